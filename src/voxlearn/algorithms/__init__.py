@@ -1,0 +1,1 @@
+"""Each algorithm, once: arrays in, arrays out."""

@@ -1,0 +1,31 @@
+"""Elementary functions that vectorise. NumPy's become one library call per sample inside a kernel."""
+
+import numpy as np
+
+from voxlearn.runtime.jit import kernel
+
+f32 = np.float32
+
+
+@kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
+def exp32(x: np.float32) -> np.float32:
+    """e to the x, to 3 parts in 10 million. x is held within ±80, so the result is never 0 or infinite."""
+    x = x if x > f32(-80) else f32(-80)
+    x = x if x < f32(80) else f32(80)
+    twos = np.rint(x * f32(1.4426950408889634))
+    rest = x - twos * f32(0.693359375) + twos * f32(2.12194440e-4)  # ln 2 in two parts keeps this exact
+    series = f32(1 / 24) + rest * (f32(1 / 120) + rest * f32(1 / 720))
+    series = f32(1) + rest * (f32(1) + rest * (f32(1 / 2) + rest * (f32(1 / 6) + rest * series)))
+    return series * np.int32((np.int32(twos) + np.int32(127)) << np.int32(23)).view(np.float32)
+
+
+@kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
+def log32(x: np.float32) -> np.float32:
+    """The natural logarithm of a positive, normal number, to 3 parts in 10 million."""
+    bits = f32(x).view(np.int32)
+    twos = np.int32(np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23))  # leaves a rest from √½ to √2
+    rest = np.int32(bits - np.int32(twos << np.int32(23))).view(np.float32)
+    ratio = (rest - f32(1)) / (rest + f32(1))
+    square = ratio * ratio
+    series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
+    return ratio * series + f32(twos) * f32(0.6931471805599453)

@@ -1,0 +1,53 @@
+"""Named errors. Each message gives the file, the fact and the way out."""
+
+import importlib
+from collections.abc import Collection
+from types import ModuleType
+
+
+class VoxlearnError(Exception):
+    """A problem that the user can mend. Commands print it and exit with status 2."""
+
+
+class InputError(VoxlearnError, ValueError):
+    """The data or a setting does not suit the job."""
+
+
+class FileFormatError(InputError):
+    """A file is missing, damaged, ambiguous or of an unknown kind."""
+
+
+class GeometryError(InputError):
+    """Images that must share a grid do not, or an affine is unusable."""
+
+
+class LimitError(InputError):
+    """The input is past a stated limit, or the job would not fit in memory."""
+
+
+class OutputError(VoxlearnError, OSError):
+    """An output cannot be written where it was asked for."""
+
+
+class MissingExtraError(VoxlearnError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class VoxlearnWarning(UserWarning):
+    """The job finished, but its result needs a second look."""
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a setting that is not among `choices`, and list those."""
+    if value not in tuple(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+
+
+def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {module}. In the voxlearn folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,75 @@
+"""The one JIT decorator.
+
+Kernels are serial and release the GIL; `runtime.threads` spreads them over cores. Each is compiled on
+first use and cached where Numba caches: under `NUMBA_CACHE_DIR`, beside the source, or in the user's
+cache folder. Where none of those can be written it is compiled in memory.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_PACKAGE_IMPORT = re.compile(rb"^from (voxlearn[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, fastmath: bool | set[str] = False, inline: bool = False) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, fastmath: bool | set[str] = False, inline: bool = False) -> Any:
+    """Compile a function with Numba.
+
+    `fastmath` lets LLVM reorder sums and assume finite values, which reductions need to vectorise.
+    `inline` is for small helpers that are called inside other kernels' loops.
+    """
+
+    def compile_on_first_use(function: Function) -> Function:
+        dispatcher = numba.njit(
+            nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline, no_cfunc_wrapper=True
+        )(function)
+        if not inline:
+            with suppress(RuntimeError):  # Numba's word for "no folder is writable"
+                dispatcher._cache = _KernelCache(function)
+        return dispatcher
+
+    return compile_on_first_use(function) if function else compile_on_first_use
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache, which alone would stay stale when a helper or constant in another file changes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _digest_with_imports(Path(function.__code__.co_filename))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run its head start, and no more
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _digest_with_imports(path: Path) -> str:
+    """Hash a source file and every file of this package that it can reach by imports."""
+    sources: dict[Path, bytes] = {}
+    waiting = [path]
+    while waiting:
+        file = waiting.pop()
+        if file in sources or not file.is_file():
+            continue
+        sources[file] = file.read_bytes()
+        for module, names in _PACKAGE_IMPORT.findall(sources[file]):
+            origin = _SOURCE_ROOT.joinpath(*module.decode().split("."))
+            waiting.append(origin.with_suffix(".py"))
+            if origin.is_dir():
+                waiting += [origin / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()

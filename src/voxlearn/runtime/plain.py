@@ -1,0 +1,40 @@
+"""Results as JSON."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+
+def to_plain(value: Any) -> Any:
+    """Turn arrays, dataclasses and paths into JSON's types. What is undefined or infinite becomes None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [to_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def to_text(value: Any) -> str:
+    """A value as a table shows it: four significant digits, and a dash where it is undefined."""
+    value = to_plain(value)
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, list):
+        return ", ".join(map(to_text, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {to_text(item)}" for key, item in value.items())
+    return str(value)

@@ -1,0 +1,54 @@
+"""What a job has to tell its user besides the result.
+
+A note says what was decided for them ("padding was left out"). A warning says that the result needs a
+second look, and is a Python warning too. Both end up in the result, its report and the command's output.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from voxlearn.runtime.errors import VoxlearnWarning
+
+
+@dataclass
+class Remarks:
+    """Remarks in the order made, each once."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+_listeners: ContextVar[tuple[Remarks, ...]] = ContextVar("listeners", default=())
+_muted: ContextVar[bool] = ContextVar("muted", default=False)
+
+
+def note(message: str) -> None:
+    """Say what was decided on the user's behalf."""
+    for remarks in _listeners.get():
+        if message not in remarks.notes:
+            remarks.notes.append(message)
+
+
+def warn(message: str) -> None:
+    """Say why the result needs a second look."""
+    for remarks in _listeners.get():
+        if message not in remarks.warnings:
+            remarks.warnings.append(message)
+    if not _muted.get():
+        warnings.warn(message, VoxlearnWarning, stacklevel=2)
+
+
+@contextmanager
+def gather_remarks(*, private: bool = False) -> Iterator[Remarks]:
+    """Collect the remarks made inside. Private ones reach nobody else: the caller passes them on or not."""
+    remarks = Remarks()
+    listening = _listeners.set((remarks,) if private else (*_listeners.get(), remarks))
+    muting = _muted.set(private or _muted.get())
+    try:
+        yield remarks
+    finally:
+        _muted.reset(muting)
+        _listeners.reset(listening)

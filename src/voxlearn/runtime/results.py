@@ -1,0 +1,71 @@
+"""What the results of all jobs have in common."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar
+
+from voxlearn.runtime.remarks import Remarks, gather_remarks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """Plain data, which `voxlearn.report.pages.<kind>` draws. Declare subclasses with the same decorator."""
+
+    kind: ClassVar[str]
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def rows(self) -> list[Row]:
+        """The result's main table, without pandas."""
+        return []
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints besides the settings, notes and warnings."""
+        return {"table": self.rows()}
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The result's main table."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+    def with_remarks(self, remarks: Remarks) -> Self:
+        """A copy that also carries `remarks`."""
+        return replace(
+            self,
+            notes=tuple(dict.fromkeys([*remarks.notes, *self.notes])),
+            warnings=tuple(dict.fromkeys([*remarks.warnings, *self.warnings])),
+        )
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+        return f"{type(self).__name__}({settings})"
+
+    def _repr_html_(self) -> str:
+        from voxlearn.report.write import render_inline
+
+        return render_inline(self)
+
+
+Arguments = ParamSpec("Arguments")
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+def job(function: Callable[Arguments, AnyResult]) -> Callable[Arguments, AnyResult]:
+    """Give a function's result the notes and warnings that were made while it ran."""
+
+    @wraps(function)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyResult:
+        with gather_remarks() as remarks:
+            return function(*args, **kwargs).with_remarks(remarks)
+
+    return run
