@@ -1,0 +1,1 @@
+"""Images: geometry, masks and file formats."""

@@ -1,0 +1,122 @@
+"""An array and its place in the world."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.runtime.errors import GeometryError, InputError
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What is known of an image besides its voxels and grid. It holds no patient fields."""
+
+    path: Path | None = None
+    modality: str | None = None
+    """DICOM's code, such as CT or MR."""
+    frame_of_reference: str | None = None
+    colour: bool = False
+    """The channels are red, green and blue."""
+    label_names: Mapping[int, str] = field(default_factory=dict)
+
+
+class Image:
+    """A 2-D or 3-D array, with channels last if it has several, and its voxel-to-RAS affine in mm.
+
+    A three-dimensional array is a volume unless `multichannel` says that its last axis holds channels.
+    Without an affine, voxels are 1 mm cubes and the image takes the grid of any it is used with.
+
+    >>> Image(np.zeros((4, 5, 6)), np.diag([1, 1, 2.5, 1])).spacing
+    (1.0, 1.0, 2.5)
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        affine: ArrayLike | None = None,
+        *,
+        multichannel: bool | None = None,
+        provenance: Provenance | None = None,
+    ) -> None:
+        self.data: NDArray[Any] = np.asarray(data)
+        self.affine = np.eye(4) if affine is None else _checked_affine(affine)
+        self.has_grid = affine is not None
+        self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
+        self.provenance = provenance or Provenance()
+        if self.data.dtype.kind not in "biuf":
+            raise InputError(f"{self.name} holds {self.data.dtype} values; an image needs real numbers.")
+        if self.ndim not in (2, 3) or not self.data.size:
+            raise InputError(
+                f"{self.name} has shape {self.data.shape}; an image needs two or three spatial axes, "
+                "then any channels."
+            )
+
+    @property
+    def name(self) -> str:
+        """The file's name without its folder, for messages and reports."""
+        return self.provenance.path.name if self.provenance.path else "the image"
+
+    @property
+    def ndim(self) -> int:
+        """The number of spatial axes."""
+        return self.data.ndim - self.multichannel
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The lengths of the spatial axes."""
+        return self.data.shape[: self.ndim]
+
+    @property
+    def channel_count(self) -> int:
+        return self.data.shape[-1] if self.multichannel else 1
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """The step along each spatial axis, in mm."""
+        return tuple(np.linalg.norm(self.affine[:3, : self.ndim], axis=0).tolist())
+
+    @property
+    def voxel_size(self) -> float:
+        """A voxel's volume in mm³, or in 2-D a pixel's area in mm². Right for sheared grids too."""
+        steps = self.affine[:3, : self.ndim]
+        return float(np.sqrt(np.linalg.det(steps.T @ steps)))
+
+    def channels(self) -> list["Image"]:
+        """Each channel as an image of its own, sharing this one's memory."""
+        if not self.multichannel:
+            return [self]
+        provenance = replace(self.provenance, colour=False)
+        return [self.with_data(channel, provenance) for channel in np.moveaxis(self.data, -1, 0)]
+
+    def with_data(self, data: ArrayLike, provenance: Provenance | None = None) -> "Image":
+        """Other values on this grid. An axis beyond the spatial ones holds channels."""
+        data = np.asarray(data)
+        if data.shape[: self.ndim] != self.shape:
+            raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")
+        return Image(
+            data,
+            self.affine if self.has_grid else None,
+            multichannel=data.ndim > self.ndim,
+            provenance=provenance or Provenance(frame_of_reference=self.provenance.frame_of_reference),
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.data, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        channels = f", {self.channel_count} channels" if self.multichannel else ""
+        spacing = "x".join(f"{step:.4g}" for step in self.spacing)
+        return f"Image({'x'.join(map(str, self.shape))}{channels}, {self.data.dtype}, {spacing} mm)"
+
+
+def _checked_affine(affine: ArrayLike) -> NDArray[np.float64]:
+    matrix = np.array(affine, dtype=np.float64)
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or not np.allclose(matrix[3], [0, 0, 0, 1]):
+        raise GeometryError("An affine must be a finite 4x4 matrix whose last row is 0, 0, 0, 1.")
+    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise GeometryError("The affine is singular: it gives a voxel no extent along one axis.")
+    return matrix

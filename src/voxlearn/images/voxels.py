@@ -1,0 +1,131 @@
+"""The step from images to a matrix of samples, and back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image
+from voxlearn.images.labels import mask_array
+from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import note, warn
+
+_FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """The voxels that a job works on: inside the mask, and finite in every channel.
+
+    They are listed with the first axis running fastest, as in NIfTI, whatever the arrays' memory order.
+    """
+
+    channels: list[Image]
+    inside: NDArray[np.bool_]
+    """In Fortran order, so that `inside.T` is C-contiguous."""
+
+    @property
+    def grid(self) -> Image:
+        """The image on whose grid the outputs lie."""
+        return self.channels[0]
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
+    @cached_property
+    def values(self) -> NDArray[np.floating[Any]]:
+        """Channels by voxels: float32 where that holds the values exactly, else float64."""
+        dtype = np.result_type(np.float32, *(channel.data.dtype for channel in self.channels))
+        values = np.empty((len(self.channels), self.count), np.float32 if dtype == np.float32 else np.float64)
+        for row, channel in zip(values, self.channels, strict=True):
+            row[:] = self.pick(channel.data)
+        return values
+
+    def pick(self, volume: NDArray[Any]) -> NDArray[Any]:
+        """These voxels' values in an array on the same grid."""
+        return volume.T[self.inside.T]
+
+    def to_image(self, values: NDArray[Any], outside: float = 0) -> Image:
+        """Put one value per voxel, or channels by voxels, back on the grid."""
+        volume = np.zeros((*values.shape[:-1], *self.inside.T.shape), values.dtype)
+        if outside:
+            volume.fill(outside)
+        for channel in np.ndindex(values.shape[:-1]):
+            volume[channel][self.inside.T] = values[channel]
+        return self.grid.with_data(volume.T)
+
+
+def select_voxels(
+    scan: ScanLike, mask: ImageLike | None = None, *, keep_padding: bool = False, distinct: int = 2
+) -> Voxels:
+    """Read a scan's channels and choose its voxels.
+
+    Without a mask, padding is left out, unless `keep_padding` is set, `mask` is "none", or fewer than
+    `distinct` different values would remain.
+    """
+    channels = [channel for image in Reading().scan(scan) for channel in image.channels()]
+    region = Reading().mask(mask, channels[0])
+    if isinstance(region, Image):
+        inside = np.asfortranarray(mask_array(region))
+        if not inside.any():
+            raise InputError(f"The mask ({region.name}) is empty: all its voxels are 0.")
+    elif region is None and not keep_padding:
+        inside = _without_padding(channels, distinct)
+    else:
+        inside = np.ones(channels[0].shape, bool, order="F")
+    return Voxels(channels, _only_finite(channels, inside))
+
+
+def _without_padding(channels: list[Image], distinct: int) -> NDArray[np.bool_]:
+    everything = np.ones(channels[0].shape, bool, order="F")
+    padded = [(image, value) for image in channels if (value := _padding_value(image.data)) is not None]
+    if len(padded) < len(channels):
+        return everything
+    inside = ~everything
+    for image, value in padded:
+        inside |= ~np.isnan(image.data) if np.isnan(value) else image.data != value
+    if not _has_distinct(Voxels(channels, inside), distinct):
+        return everything
+    note(
+        f"No mask was given, so the padding ({inside.size - np.count_nonzero(inside):,} voxels of value "
+        f"{padded[0][1]:g}) was left out. To keep it, use --mask none."
+    )
+    return inside
+
+
+def _padding_value(data: NDArray[Any]) -> float | None:
+    """The one value that fills at least half of the border's faces, if there is one."""
+    data = np.atleast_1d(data.squeeze())
+    faces = [np.moveaxis(data, axis, 0)[end] for axis in range(data.ndim) for end in (0, -1)]
+    fillers = []
+    for face in faces:
+        values, counts = np.unique(face, return_counts=True)
+        if counts.max() >= _FILLED * np.size(face):
+            fillers.append(values[counts.argmax()])
+    values, counts = np.unique(fillers, return_counts=True)
+    return values[counts.argmax()] if fillers and 2 * counts.max() >= len(faces) else None
+
+
+def _has_distinct(voxels: Voxels, needed: int) -> bool:
+    values = voxels.values
+    sample = values[:, :: max(1, voxels.count // (16 * needed))]
+    return any(np.unique(part, axis=1).shape[1] >= needed for part in (sample, values))
+
+
+def _only_finite(channels: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    usable = inside
+    for channel in channels:
+        if channel.data.dtype.kind == "f" and not (finite := np.isfinite(channel.data)).all():
+            usable = np.asfortranarray(usable & finite)
+    if usable is not inside and (lost := np.count_nonzero(inside) - np.count_nonzero(usable)):
+        if not usable.any():
+            raise InputError(f"Every voxel of {channels[0].name} that was to be used is NaN or infinite.")
+        warn(
+            f"{lost:,} {'voxel is' if lost == 1 else 'voxels are'} NaN or infinite, and left out as label 0."
+        )
+    return usable
