@@ -1,0 +1,35 @@
+"""How far two segmentations overlap."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxlearn.images.image import Image
+from voxlearn.images.labels import label_array, mask_array
+from voxlearn.images.reading import Reading
+
+
+def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
+    """Twice the overlap over the sum of the sizes: of one `label`, or else of all that is not 0.
+
+    NaN if both are empty. Images are matched in world space; arrays may have any shape.
+
+    >>> dice([1, 1, 0, 0], [1, 0, 0, 0])
+    0.6666666666666666
+    """
+    images = Reading().scan([_as_grid(truth), _as_grid(prediction)])
+    first, second = (mask_array(image) if label is None else label_array(image) == label for image in images)
+    sizes = np.count_nonzero(first) + np.count_nonzero(second)
+    return float(2 * np.count_nonzero(first & second) / sizes) if sizes else np.nan
+
+
+def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
+    """The overlap over the union, with the arguments of `dice`."""
+    score = dice(truth, prediction, label)
+    return score / (2 - score)
+
+
+def _as_grid(source: ArrayLike | Image) -> ArrayLike | Image:
+    if hasattr(source, "affine") or not hasattr(source, "__len__") or isinstance(source, str):
+        return source
+    array = np.asarray(source)
+    return array if array.ndim in (2, 3) else array.reshape(len(array), -1)

@@ -1,0 +1,126 @@
+"""Slices of an image in three planes, with labels or a map laid over them."""
+
+import io
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgba_array
+from numpy.typing import NDArray
+
+from voxlearn.images.grid import upright
+from voxlearn.images.image import Image
+from voxlearn.report.page import Plane, Viewer
+from voxlearn.report.palette import colour
+from voxlearn.report.plots import data_uri
+from voxlearn.runtime.plain import to_text
+
+Painter = Callable[[NDArray[Any]], NDArray[np.uint8]]
+
+_MOST_SLICES = 25
+_MOST_PIXELS = 900
+_COLOURS = 250
+_PLANES = (("Axial", "ALPR"), ("Coronal", "SLIR"), ("Sagittal", "SPIA"))
+
+
+def view_image(image: Image, caption: str = "", *, window_of: Image | None = None) -> Viewer:
+    """The image alone, in the grey scale of `window_of` if two are to be compared."""
+    return Viewer(_planes(image, None, None, window_of), {}, caption)
+
+
+def view_labels(
+    image: Image, labels: Image, names: Mapping[int, str], caption: str = "", *, outlines: bool = False
+) -> Viewer:
+    """Labels in their classes' colours, with a legend of `names`; or only their outlines."""
+    colours = (255 * to_rgba_array([colour(index) for index in range(_COLOURS)])).astype(np.uint8)
+
+    def paint(section: NDArray[Any]) -> NDArray[np.uint8]:
+        section = section.astype(np.int64)
+        shown = _edges(section) if outlines else section > 0
+        tones = np.ones_like(section) if outlines and not names else (section - 1) % _COLOURS
+        return colours[tones] * shown[..., None]
+
+    legend = {name: colour((label - 1) % _COLOURS) for label, name in names.items()}
+    return Viewer(_planes(image, labels, paint), legend, caption)
+
+
+def view_map(image: Image, values: Image, low: float, high: float, caption: str = "") -> Viewer:
+    """A map of scores, clear up to `low` and brightest from `high`."""
+    shades = colormaps["viridis"].resampled(32)
+
+    def paint(section: NDArray[Any]) -> NDArray[np.uint8]:
+        level = (np.nan_to_num(section, nan=low) - low) / (high - low or 1)
+        return shades(level, bytes=True) * (level > 0)[..., None]
+
+    legend = {to_text(low + part * (high - low)): to_hex(shades(part)) for part in (0.0, 0.5, 1.0)}
+    return Viewer(_planes(image, values, paint), legend, caption)
+
+
+def _planes(
+    image: Image, overlay: Image | None, paint: Painter | None, window_of: Image | None = None
+) -> list[Plane]:
+    data, spacing = upright(image if image.provenance.colour else image.channels()[0])
+    marks = None if overlay is None else upright(image.with_data(overlay.data))[0]
+    if image.ndim == 2:
+        data, spacing, marks = data[None], (1, *spacing), None if marks is None else marks[None]
+    low, high = _window(data if window_of is None else window_of.channels()[0].data)
+    marked = None if marks is None else np.nan_to_num(marks) != 0
+    anatomical = image.ndim == 3 and image.has_grid
+
+    planes = []
+    for axis, (title, sides) in enumerate(_PLANES):
+        others = [other for other in range(3) if other != axis]
+        if min(data.shape[other] for other in others) == 1 and (axis or min(data.shape[:3]) < data.shape[0]):
+            continue
+        height, width = (data.shape[other] * spacing[other] for other in others)
+        indices, first = _slices(data.shape[axis], None if marked is None else marked.sum(tuple(others)))
+        sections = np.moveaxis(data, axis, 0)
+        pictures = [_encode(_grey(sections[index], low, high), "jpeg") for index in indices]
+        overlays = []
+        if marks is not None and paint is not None:
+            overlays = [_encode(paint(np.moveaxis(marks, axis, 0)[index]), "png") for index in indices]
+        title, sides = (title, sides) if anatomical else ("", "")
+        planes.append(Plane(title, sides, width / height, pictures, overlays, first))
+    return planes
+
+
+def _slices(length: int, marked: NDArray[Any] | None) -> tuple[list[int], int]:
+    """Evenly spread slices through what is marked, and which of them to show first."""
+    weights = marked if marked is not None and marked.any() else np.ones(length)
+    occupied = np.flatnonzero(weights)
+    middle = int(np.searchsorted(np.cumsum(weights), weights.sum() / 2))
+    spread = occupied[np.linspace(0, len(occupied) - 1, _MOST_SLICES).round().astype(int)]
+    indices = sorted({middle, *spread.tolist()})
+    return indices, indices.index(middle)
+
+
+def _window(data: NDArray[Any]) -> tuple[float, float]:
+    sample = data[(slice(None, None, max(1, round((data.size / 1e6) ** (1 / 3)))),) * 2].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0, 1
+    low = np.percentile(sample, 0.5)
+    brighter = sample[sample > low]
+    return (low, np.percentile(brighter, 99.5)) if brighter.size else (low - 1, low)
+
+
+def _grey(section: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+    level = np.nan_to_num((section.astype(np.float64) - low) / (high - low))
+    return (255 * level.clip(0, 1)).astype(np.uint8)
+
+
+def _edges(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Labelled pixels beside the outside, and one side of each border between labels."""
+    around = np.pad(labels, 1)
+    differs = (around[2:, 1:-1] != labels) | (around[1:-1, 2:] != labels)
+    return (labels > 0) & (differs | (around[:-2, 1:-1] == 0) | (around[1:-1, :-2] == 0))
+
+
+def _encode(pixels: NDArray[np.uint8], picture_format: str) -> str:
+    picture = PIL.Image.fromarray(np.ascontiguousarray(pixels))
+    picture.thumbnail((_MOST_PIXELS, _MOST_PIXELS))
+    stream = io.BytesIO()
+    picture.save(stream, picture_format, quality=85)
+    return data_uri(stream.getvalue(), picture_format)

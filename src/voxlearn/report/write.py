@@ -1,0 +1,60 @@
+"""A result as one HTML file that loads nothing from anywhere."""
+
+import html
+import importlib
+import re
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+
+import jinja2
+
+from voxlearn.report.page import Page
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.outputs import PathLike, replacing
+from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.results import Result
+
+
+def write_report(result: Result, path: PathLike, *, anonymous: bool = False) -> None:
+    """Write any result as a self-contained HTML file. `anonymous` replaces file names and ids."""
+    content = render(result, anonymous=anonymous)
+    with replacing(path) as temporary:
+        temporary.write_text(content, encoding="utf-8")
+
+
+def render(result: Result, *, anonymous: bool = False) -> str:
+    """The report's HTML."""
+    if not isinstance(result, Result):
+        raise InputError(f"A report shows the result of a voxlearn job, not a {type(result).__name__}.")
+    page: Page = importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result)
+    hide = _replacer(page.private_names if anonymous else ())
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("voxlearn.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["text"] = lambda value: hide(to_text(_without_folder(value)))
+    environment.tests["numeric"] = lambda value: isinstance(value, Number)
+    template = environment.get_template("report.html")
+    return template.render(page=page, result=result, version=version("voxlearn"))
+
+
+def render_inline(result: Result) -> str:
+    """The report for a notebook, in a frame that keeps its style and script to itself."""
+    content = html.escape(render(result))
+    style = "width:100%;height:46em;border:0"
+    return f'<iframe srcdoc="{content}" sandbox="allow-scripts" style="{style}"></iframe>'
+
+
+def _without_folder(value: Any) -> Any:
+    return value.name if isinstance(value, PurePath) else value
+
+
+def _replacer(names: Sequence[str]) -> Callable[[str], str]:
+    if not names:
+        return lambda text: text
+    aliases = {name: f"item {number}" for number, name in enumerate(dict.fromkeys(names), 1)}
+    longest_first = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w.])(?:{longest_first})(?!\w|\.\w)")
+    return lambda text: pattern.sub(lambda match: aliases[match[0]], text)

@@ -1,0 +1,1 @@
+"""Jobs that turn a scan into labels."""
