@@ -1,0 +1,1 @@
+"""voxlearn beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""One module per page of docs/benchmarks. Its docstring is the method; its `case_*` functions yield rows."""
