@@ -1,0 +1,1 @@
+"""Jobs on tables: clustering, embedding, training and evaluation."""
