@@ -1,0 +1,10 @@
+"""The options of every command on tables."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from voxlearn.tables.reading import TableReading
+
+TableOptions = Annotated[TableReading, Parameter(name="*", group="Reading tables")]
+"""Declare `tables: TableOptions = TableReading()`, and list `tables.join` among the command's inputs."""

@@ -1,0 +1,1 @@
+"""Tables, dissimilarity matrices and case lists, as users really save them."""
