@@ -1,37 +1,150 @@
 """Reading and writing images, whatever their format."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from numpy.typing import ArrayLike
 
 from voxlearn.images.image import Image
-from voxlearn.runtime.errors import FileFormatError
+from voxlearn.images.pictures import with_spacing
+from voxlearn.images.request import Request
+from voxlearn.runtime.errors import FileFormatError, GeometryError, LimitError, OutputError, VoxlearnError
 from voxlearn.runtime.outputs import PathLike, replacing
 
 ImageLike = Image | PathLike | ArrayLike
+"""Also nibabel's and SimpleITK's image objects."""
+
+# The module in `formats` for each ending. Any other file, and any folder, is tried as DICOM.
+_WRITERS = {
+    ".nii.gz": "nifti",
+    ".nii": "nifti",
+    ".nrrd": "itk",
+    ".mha": "itk",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".png": "png",
+    ".npy": "npy",
+    ".dcm": "dicom.seg_writer",
+}
+READERS = {
+    **_WRITERS,
+    **dict.fromkeys([".nhdr", ".mhd"], "itk"),
+    **dict.fromkeys([".jpg", ".jpeg", ".bmp"], "png"),
+    **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nibabel_images"),
+    ".dcm": "dicom.read",
+}
 
 
-def read_image(path: PathLike) -> Image:
-    """Read an image file."""
-    from voxlearn.images import nifti
+def read_image(
+    path: PathLike,
+    *,
+    series: str | int | None = None,
+    time: int | None = None,
+    spacing: float | Sequence[float] | None = None,
+    roi: str | int | None = None,
+    like: ImageLike | None = None,
+) -> Image:
+    """Read NIfTI, DICOM (a folder or a file), NRRD, MHA, TIFF, PNG, JPEG or .npy.
 
-    path = Path(path)
-    if not path.exists():
-        raise FileFormatError(f"{path} does not exist.")
-    return nifti.read(path)
+    Parameters
+    ----------
+    series
+        Which of several series: its number, description or UID.
+    time
+        Which of several time points, echoes or volumes, from 0.
+    spacing
+        The pixel size in mm of a picture or array: one number, or one for each axis.
+    roi
+        Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
+    like
+        The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
+    """
+    if like is not None:
+        from voxlearn.images.grid import match_grid
+
+        scan = as_image(like)
+        return match_grid(as_image(path, Request(series, time, roi, scan)), scan)
+    image = as_image(path, Request(series, time, roi))
+    return image if spacing is None else with_spacing(image, spacing)
 
 
 def write_image(image: ImageLike, path: PathLike) -> None:
-    """Write an image in the format that the name's ending asks for."""
-    from voxlearn.images import nifti
-
+    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .png or .npy; or labels of a DICOM series as SEG, .dcm."""
+    source = as_image(image)
+    check_writable_format(path, like=source)
     with replacing(path) as temporary:
-        nifti.write(as_image(image), temporary)
+        _module(_WRITERS[ending(path)]).write(source, temporary)
 
 
-def as_image(source: ImageLike) -> Image:
+def check_writable_format(path: PathLike, like: Image | None = None) -> None:
+    """Refuse, before any long work, a name whose format cannot be written, or not on the grid of `like`."""
+    name, kind = Path(path).name, _WRITERS.get(ending(path))
+    if kind is None:
+        raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
+    if kind == "itk":
+        _module(kind)  # says how to install SimpleITK
+    if like is not None and kind == "png" and like.ndim == 3 and min(like.shape) > 1:
+        raise OutputError(f"Cannot write {name}: PNG holds one slice, not {like!r}. Use .tif or .nii.gz.")
+    if like is not None and ending(path) == ".dcm" and not like.space.dicom_files:
+        raise OutputError(
+            f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
+        )
+
+
+def as_image(source: ImageLike, request: Request | None = None) -> Image:
     """The `Image` for whatever a public function accepts in its place."""
     if isinstance(source, Image):
         return source
-    return read_image(source) if isinstance(source, str | os.PathLike) else Image(source)
+    if isinstance(source, str | os.PathLike):
+        return _read(Path(source), request or Request())
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if "SimpleITK" in libraries:
+        return Image.from_simpleitk(source)
+    return (
+        Image.from_nibabel(source) if "nibabel" in libraries and hasattr(source, "affine") else Image(source)
+    )
+
+
+def ending(path: PathLike) -> str:
+    """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
+    name = Path(path).name.lower()
+    return next((known for known in READERS if name.endswith(known)), "")
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Turn the many ways in which libraries fail on a bad file into one line that names it."""
+    try:
+        yield
+    except GeometryError as error:
+        if path.name in str(error):
+            raise
+        raise GeometryError(f"{path.name}: {error}") from error
+    except VoxlearnError:
+        raise
+    except MemoryError as error:
+        raise LimitError(f"{path.name} does not fit in the memory that this process may use.") from error
+    except EOFError as error:
+        raise FileFormatError(f"{path.name} is cut short. Copy or download it again.") from error
+    except PermissionError as error:
+        raise FileFormatError(f"Cannot read {path.name}: {error.strerror}.") from error
+    except Exception as error:
+        cause = " ".join(str(error).replace(str(path), path.name).split())[:200] or type(error).__name__
+        raise FileFormatError(f"{path.name} is damaged or not what its name says: {cause}") from error
+
+
+def _read(path: Path, request: Request) -> Image:
+    with naming_damage(path):
+        if not path.exists():
+            raise FileFormatError(f"{path} does not exist.")
+        kind = READERS[".dcm" if path.is_dir() else ending(path) or ".dcm"]
+        image: Image = _module(kind).read(path if path.name not in ("", "..") else path.resolve(), request)
+        return image
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"voxlearn.images.formats.{name}")

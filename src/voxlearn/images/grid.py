@@ -6,34 +6,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import Image
+from voxlearn.images.image import Image, pair_axes
+from voxlearn.images.pictures import is_typed_in
 from voxlearn.runtime.errors import GeometryError
 
-_ROUNDING_NOISE = 0.02  # in voxels: headers keep positions as float32 or as short decimals
+ROUNDING_NOISE = 0.02  # in voxels: headers keep positions as float32 or as short decimals
 _WORLD_AXES = ("left-right", "front-back", "head-foot")
 
 
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
-    if not (image.has_grid and like.has_grid):
-        if image.shape != like.shape:
+    if _match_as_arrays(image, like):
+        if _solid_shape(image) != _solid_shape(like):
             raise GeometryError(f"{image.name} has shape {image.shape}, but {like.name} has {like.shape}.")
-        return like.with_data(image.data, image.provenance)
+        return like.with_data(
+            image.data.reshape(like.shape + image.data.shape[image.ndim :]), image.provenance
+        )
 
-    data = as_volume(image)
+    data, affine = reordered(as_volume(image), image.affine, np.linalg.solve(image.affine, like.affine))
+    if not (image.space.placed and like.space.placed):
+        affine = _with_steps_of(affine, like)
     shape = as_volume(like).shape[:3]
-    steps = np.linalg.solve(image.affine, like.affine)[:3, :3]
-    data, affine = _reordered(data, image.affine, steps)
-    corners = np.array([[*corner, 1] for corner in product(*((0, length - 1) for length in shape))]).T
-    offsets = ((affine - like.affine) @ corners)[:3]
-    way_out = f"If both show the same patient in the same position, add --align to resample {image.name}."
+    if image.provenance.label_names and data.shape[:3] != shape:
+        data, affine = _padded(data, affine, like)
     if data.shape[:3] != shape:
-        raise GeometryError(f"{image.name} is {image!r}, but {like.name} is {like!r}.\n{way_out}")
-    if np.abs(np.linalg.solve(like.affine[:3, :3], offsets)).max() > _ROUNDING_NOISE:
+        raise GeometryError(
+            f"{image.name} is {image!r}, but {like.name} is {like!r}.\n{_way_out(image, like)}"
+        )
+    offsets = ((affine - like.affine) @ corners(shape))[:3]
+    if np.abs(np.linalg.solve(like.affine[:3, :3], offsets)).max() > ROUNDING_NOISE:
         worst = offsets[:, np.linalg.norm(offsets, axis=0).argmax()]
         raise GeometryError(
             f"{image.name} lies {float(f'{np.linalg.norm(worst):.3g}')} mm from {like.name} "
-            f"along the {_WORLD_AXES[np.abs(worst).argmax()]} axis.\n{way_out}"
+            f"along the {_WORLD_AXES[np.abs(worst).argmax()]} axis.\n{_way_out(image, like)}"
         )
     return like.with_data(data[:, :, 0] if like.ndim == 2 else data, image.provenance)
 
@@ -43,33 +48,44 @@ def as_volume(image: Image) -> NDArray[Any]:
     return image.data[:, :, None] if image.ndim == 2 else image.data
 
 
+def corners(shape: tuple[int, ...]) -> NDArray[np.intp]:
+    """The indices of a volume's corner voxels, as columns that an affine can multiply."""
+    return np.array([[*corner, 1] for corner in product(*((0, length - 1) for length in shape))]).T
+
+
 def upright(image: Image) -> tuple[NDArray[Any], tuple[float, ...]]:
     """The data and spacing with axes that run to the feet, the back and the patient's left.
 
     A slice across any axis, as rows and columns, is then the picture that a radiologist expects. A 2-D
-    image keeps two axes. An image without a grid stays as it is stored.
+    image keeps two axes. A picture or an image without a grid stays as it is stored.
     """
-    if not image.has_grid:
+    if not image.space.placed:
         return image.data, image.spacing
-    directions = image.affine[:3, :3] / np.linalg.norm(image.affine[:3, :3], axis=0)
-    data, affine = _reordered(as_volume(image), image.affine, -directions[::-1].T)
-    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    turned = turned_to(image, -np.eye(3)[::-1])
+    return turned.data, turned.spacing
+
+
+def turned_to(image: Image, directions: NDArray[Any]) -> Image:
+    """The same image with axis j running most nearly along the RAS direction `directions[:, j]`.
+
+    The two axes of a 2-D image take the two directions that they are nearest to, in order.
+    """
+    own = image.affine[:3, :3] / np.linalg.norm(image.affine[:3, :3], axis=0)
+    steps = own.T @ directions
+    data, affine = reordered(as_volume(image), image.affine, steps)
     if image.ndim == 2:
-        normal = int(np.abs(affine[:3, :3].T / spacing[:, None] @ directions[:, 2]).argmax())
-        data, spacing = data.squeeze(normal), np.delete(spacing, normal)
-    return data, tuple(spacing.tolist())
+        normal = pair_axes(steps).index(2)
+        data, affine = data.squeeze(normal), affine[:, [*np.delete(range(3), normal), normal, 3]]
+    return Image(
+        data, affine, multichannel=image.multichannel, provenance=image.provenance, space=image.space
+    )
 
 
-def _reordered(
+def reordered(
     data: NDArray[Any], affine: NDArray[np.float64], steps: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Permute and flip axes so that new axis j runs most nearly along `steps[:, j]`, given in old axes."""
-    likeness = np.abs(steps)
-    order = [0, 0, 0]
-    for _ in range(3):
-        old, new = divmod(int(likeness.argmax()), 3)
-        order[new] = old
-        likeness[old, :] = likeness[:, new] = -1
+    order = pair_axes(steps[:3, :3] / np.linalg.norm(steps[:3, :3], axis=0))
     data = data.transpose(*order, *range(3, data.ndim))
     affine = affine[:, [*order, 3]]
     for new, old in enumerate(order):
@@ -78,3 +94,50 @@ def _reordered(
             affine[:, 3] += affine[:, new] * (data.shape[new] - 1)
             affine[:, new] *= -1
     return data, affine
+
+
+def _match_as_arrays(image: Image, like: Image) -> bool:
+    """Whether the two can only be laid over each other index by index."""
+    if not (image.has_grid and like.has_grid):
+        return True
+    if image.space.placed == like.space.placed:
+        return not image.space.placed and is_typed_in(image) != is_typed_in(like)
+    placed, loose = (image, like) if image.space.placed else (like, image)
+    if is_typed_in(loose) or (placed.ndim == 2 and placed.space.dicom_files):
+        return True
+    # A file made from a picture's array may hold its transpose, which only unequal lengths rule out.
+    in_doubt = placed.provenance.path is not None and len(set(loose.shape)) < loose.ndim
+    return is_typed_in(placed) and not in_doubt
+
+
+def _solid_shape(image: Image) -> tuple[int, ...]:
+    return tuple(length for length in image.shape if length > 1)
+
+
+def _with_steps_of(affine: NDArray[np.float64], like: Image) -> NDArray[np.float64]:
+    """Beside a picture, a step of exactly 1 mm means "unknown", and fits any other."""
+    own, wanted = (np.linalg.norm(matrix[:3, :3], axis=0) for matrix in (affine, like.affine))
+    return affine * [*np.where((own == 1) | (wanted == 1), wanted / own, 1), 1]
+
+
+def _padded(
+    data: NDArray[Any], affine: NDArray[np.float64], like: Image
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Fill out a segmentation that was saved cropped, if it lies inside the grid of `like`."""
+    before = np.rint(np.linalg.solve(like.affine, affine[:, 3])[:3]).astype(int)
+    after = np.array(as_volume(like).shape[:3]) - data.shape[:3] - before
+    if min(*before, *after) < 0:
+        return data, affine
+    moved = affine.copy()
+    moved[:, 3] -= affine[:, :3] @ before
+    return np.pad(data, [*zip(before, after, strict=True), *[(0, 0)] * (data.ndim - 3)]), moved
+
+
+def _way_out(image: Image, like: Image) -> str:
+    if image.space.placed == like.space.placed:
+        return f"If both show the same patient in the same position, add --align to resample {image.name}."
+    loose = like if image.space.placed else image
+    return (
+        f"{loose.name} holds no position, so which way round they fit is unknown. Save both in one format, "
+        "or save one as .npy with the other's axis order."
+    )

@@ -10,18 +10,36 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.runtime.errors import GeometryError, InputError
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""DICOM and ITK count x to the left and y to the back. The matrix is its own inverse."""
+
 
 @dataclass(frozen=True)
 class Provenance:
-    """What is known of an image besides its voxels and grid. It holds no patient fields."""
+    """What is known of an image's values. It holds no patient fields."""
 
     path: Path | None = None
     modality: str | None = None
-    """DICOM's code, such as CT or MR."""
-    frame_of_reference: str | None = None
+    """DICOM's code, such as CT, MR or PT."""
     colour: bool = False
     """The channels are red, green and blue."""
+    lossy: bool = False
+    """Compression has changed the values, as in JPEG."""
     label_names: Mapping[int, str] = field(default_factory=dict)
+    """The names of a segmentation's regions. Such a file may cover only part of its scan."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """What the affine is worth. Every image on the same grid shares it."""
+
+    placed: bool = True
+    """The affine gives a position. A picture has none, and lies where ITK would put it."""
+    scaled: bool = True
+    """The spacing was measured, not assumed to be 1 mm."""
+    frame_of_reference: str | None = None
+    dicom_files: tuple[Path, ...] = ()
+    """The series that the grid came from, which a DICOM segmentation must refer to."""
 
 
 class Image:
@@ -41,10 +59,12 @@ class Image:
         *,
         multichannel: bool | None = None,
         provenance: Provenance | None = None,
+        space: Space | None = None,
     ) -> None:
         self.data: NDArray[Any] = np.asarray(data)
         self.affine = np.eye(4) if affine is None else _checked_affine(affine)
         self.has_grid = affine is not None
+        self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
         self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
         self.provenance = provenance or Provenance()
         if self.data.dtype.kind not in "biuf":
@@ -85,6 +105,15 @@ class Image:
         steps = self.affine[:3, : self.ndim]
         return float(np.sqrt(np.linalg.det(steps.T @ steps)))
 
+    @property
+    def orientation(self) -> str | None:
+        """Where each axis runs in the patient, such as RAS or LPS. None for a picture or a bare array."""
+        if not self.space.placed:
+            return None
+        steps = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
+        world_axes = pair_axes(steps)[: self.ndim]
+        return "".join(("LR", "PA", "IS")[to][int(steps[to, axis] > 0)] for axis, to in enumerate(world_axes))
+
     def channels(self) -> list["Image"]:
         """Each channel as an image of its own, sharing this one's memory."""
         if not self.multichannel:
@@ -101,8 +130,35 @@ class Image:
             data,
             self.affine if self.has_grid else None,
             multichannel=data.ndim > self.ndim,
-            provenance=provenance or Provenance(frame_of_reference=self.provenance.frame_of_reference),
+            provenance=provenance,
+            space=self.space,
         )
+
+    @staticmethod
+    def from_nibabel(source: Any) -> "Image":
+        """The image that a nibabel object holds."""
+        from voxlearn.images.formats import nibabel_images
+
+        return nibabel_images.to_image(source)
+
+    def to_nibabel(self) -> Any:
+        """This image as a `nibabel.Nifti1Image`."""
+        from voxlearn.images.formats import nibabel_images
+
+        return nibabel_images.from_image(self)
+
+    @staticmethod
+    def from_simpleitk(source: Any) -> "Image":
+        """The image that a `SimpleITK.Image` holds, indexed as ITK indexes it: x, y, z."""
+        from voxlearn.images.formats import itk
+
+        return itk.to_image(source)
+
+    def to_simpleitk(self) -> Any:
+        """This image as a `SimpleITK.Image`."""
+        from voxlearn.images.formats import itk
+
+        return itk.from_image(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype=dtype, copy=copy)
@@ -111,6 +167,17 @@ class Image:
         channels = f", {self.channel_count} channels" if self.multichannel else ""
         spacing = "x".join(f"{step:.4g}" for step in self.spacing)
         return f"Image({'x'.join(map(str, self.shape))}{channels}, {self.data.dtype}, {spacing} mm)"
+
+
+def pair_axes(steps: NDArray[Any]) -> list[int]:
+    """For each column of a 3x3 matrix, the axis that it most nearly runs along, each axis used once."""
+    likeness = np.abs(steps)
+    order = [0, 0, 0]
+    for _ in range(3):
+        axis, column = divmod(int(likeness.argmax()), 3)
+        order[column] = axis
+        likeness[axis, :] = likeness[:, column] = -1
+    return order
 
 
 def _checked_affine(affine: ArrayLike) -> NDArray[np.float64]:

@@ -1,0 +1,80 @@
+"""PNG, and the other everyday pictures: JPEG and BMP."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import BmpImagePlugin, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import Image as Pillow
+
+from voxlearn.images.formats import geometry_note
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.limits import check_length, check_size
+from voxlearn.images.pictures import from_palette, picture, visible_colours
+from voxlearn.images.request import Request
+from voxlearn.images.values import exactly_as
+from voxlearn.runtime.errors import FileFormatError, OutputError
+
+# Opened by class, since `PIL.Image.open` has a size limit of its own that only a global can lift.
+_KINDS = {
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
+_PNG_DEPTH_AT = 24
+
+
+def read(path: Path, request: Request) -> Image:
+    """Read a picture as it is seen: upright, in grey or RGB. Its resolution for printing is no spacing."""
+    with path.open("rb") as file:
+        start = file.peek(32)
+        if start[:2] not in _KINDS:
+            raise FileFormatError(f"{path.name} is not a PNG, JPEG or BMP picture, or it is damaged.")
+        source = _KINDS[start[:2]](file)
+        check_size(path, source.size[::-1], 2 * len(source.getbands()))
+        check_length(path, source.width * source.height // 8, deflated=True)
+        if source.format == "PNG" and start[_PNG_DEPTH_AT] == 16 and source.mode != "I;16":
+            from imagecodecs import png_decode  # Pillow would drop the low byte
+
+            samples = png_decode(path.read_bytes())
+            pixels = visible_colours(samples, alpha=samples.shape[-1] != 3)
+        else:
+            source.seek(request.pick_time(path, getattr(source, "n_frames", 1), "frames"))
+            pixels = _pixels(ImageOps.exif_transpose(source))
+    provenance = Provenance(path, colour=pixels.ndim == 3, lossy=source.format == "JPEG")
+    return geometry_note.restored(picture(pixels, 2, None, provenance), source.info.get(geometry_note.KEY))
+
+
+def write(image: Image, path: Path) -> None:
+    """Write one slice of grey in 8 or 16 bits, or of RGB in 8."""
+    stored, geometry = geometry_note.as_picture(image, path)
+    plane = [length for length in stored.shape if length > 1] if stored.ndim == 3 else stored.shape
+    if len(plane) > 2 or image.channel_count not in (1, 3):
+        raise OutputError(f"PNG holds one grey or RGB slice, not {image!r}. Use .tif or .nii.gz.")
+    rgb = image.channel_count == 3
+    pixels = exactly_as(stored.data, np.uint8) if rgb else exactly_as(stored.data, np.uint8, np.uint16)
+    if pixels is None:
+        raise OutputError(
+            f"PNG holds whole numbers from 0 to {255 if rgb else 65535}, but these are {image.data.dtype} "
+            f"values from {np.nanmin(image.data):g} to {np.nanmax(image.data):g}. Use .tif or .nii.gz."
+        )
+    texts = PngImagePlugin.PngInfo()
+    if geometry:
+        texts.add_text(geometry_note.KEY, geometry)
+    pixels = pixels.reshape((*plane, 1, 1)[:2] + (3,) * rgb)
+    Pillow.fromarray(np.ascontiguousarray(pixels)).save(path, "png", pnginfo=texts, compress_level=3)
+
+
+def _pixels(source: Pillow.Image) -> NDArray[Any]:
+    if source.mode == "P":
+        source.apply_transparency()
+        return from_palette(
+            np.array(source), np.reshape(source.getpalette("RGBA") or [], (-1, 4)).astype("u1")
+        )
+    if source.mode in ("CMYK", "YCbCr"):
+        source = source.convert("RGB")
+    pixels = np.array(source)
+    if pixels.dtype == bool:
+        return pixels.astype(np.uint8)
+    return pixels if pixels.ndim == 2 else visible_colours(pixels, alpha=source.mode.endswith("A"))

@@ -1,0 +1,38 @@
+"""The limits on an image's size, checked from its header before anything is allocated."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from voxlearn.runtime.errors import FileFormatError, LimitError
+
+MOST_VALUES = 8_000_000_000
+MOST_BYTES = 32_000_000_000
+_SURELY_FITS = 2**26
+_BEST_DEFLATE_RATIO = 1032
+
+
+def check_size(path: Path, shape: Sequence[int], item_size: int) -> None:
+    """Refuse an image that is empty, past the limits, or too large for the free memory."""
+    lengths = "x".join(map(str, shape))
+    if min(shape, default=0) < 1:
+        raise FileFormatError(f"{path.name} is damaged: its header gives it the shape {lengths or 0}.")
+    count = math.prod(map(int, shape))
+    if count > MOST_VALUES or count * item_size > MOST_BYTES:
+        raise LimitError(
+            f"{path.name} claims {lengths} voxels ({count * item_size / 1e9:,.0f} GB); the limits are "
+            f"{MOST_VALUES / 1e9:.0f} billion values and {MOST_BYTES / 1e9:.0f} GB. Is its header damaged?"
+        )
+    if count * item_size > _SURELY_FITS:
+        from voxlearn.runtime.memory import require_memory
+
+        require_memory(count * item_size, purpose=f"Reading {path.name}", instead="Crop it or free memory.")
+
+
+def check_length(path: Path, needed: int, *, deflated: bool = False) -> None:
+    """Refuse a file that is too short to hold `needed` bytes."""
+    length = path.stat().st_size
+    if needed > length * (_BEST_DEFLATE_RATIO if deflated else 1):
+        raise FileFormatError(
+            f"{path.name} is cut short: its {length:,} bytes cannot hold the {needed:,} that its header claims."
+        )

@@ -1,0 +1,87 @@
+"""Pictures: images stored as [page,] row, column, with no position in a patient.
+
+They lie where ITK and Slicer put them: the first pixel at the origin, columns running to the left, rows to
+the back and pages to the head. So a mask drawn on a picture in those programs matches it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.image import LPS_TO_RAS, Image, Provenance, Space
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import warn
+
+_MOST_PALETTE_LABELS = 64
+
+
+def picture(data: NDArray[Any], ndim: int, spacing: Sequence[float] | None, provenance: Provenance) -> Image:
+    """An image of `ndim` spatial axes in NumPy's order, with their spacing if the file gives it."""
+    return Image(
+        data,
+        picture_affine(spacing or (1,) * ndim),
+        multichannel=data.ndim > ndim,
+        provenance=provenance,
+        space=Space(placed=False, scaled=spacing is not None),
+    )
+
+
+def picture_affine(spacing: Sequence[float]) -> NDArray[np.float64]:
+    """The affine of a picture with these steps between [pages,] rows and columns."""
+    order = [1, 0, 2, 3] if len(spacing) == 2 else [2, 1, 0, 3]
+    return LPS_TO_RAS[:, order] * [*spacing, 1, 1][:4]
+
+
+def is_typed_in(image: Image) -> bool:
+    """Whether the affine is a positive diagonal, which is what people write to give an array a spacing."""
+    return bool(np.array_equal(image.affine, np.diag(np.abs(image.affine.diagonal()))))
+
+
+def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
+    """Give a picture or bare array its spacing in mm: one number, or one for each axis in stored order."""
+    steps = np.atleast_1d(np.asarray(spacing, dtype=np.float64))
+    if steps.shape not in ((1,), (image.ndim,)) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise InputError(
+            f"--spacing takes one positive number, or {image.ndim} for the axes of {image.name} "
+            f"{image.shape}; got {steps.tolist()}."
+        )
+    steps = np.broadcast_to(steps, image.ndim)
+    if image.space.placed:
+        if not np.allclose(steps, image.spacing, rtol=1e-3, atol=0):
+            warn(f"--spacing was not used for {image.name}, whose header gives its geometry: {image!r}.")
+        return image
+    return Image(
+        image.data,
+        picture_affine(steps.tolist()) if image.has_grid else np.diag([*steps, 1, 1][:4]),
+        multichannel=image.multichannel,
+        provenance=image.provenance,
+        space=replace(image.space, scaled=True),
+    )
+
+
+def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:
+    """Grey or RGB samples, last axis, as they are seen: transparent is 0, and grey has no channel axis."""
+    if alpha:
+        pixels, opacity = pixels[..., :-1], pixels[..., -1]
+        if opacity.min() < opacity.max():
+            pixels = pixels * (opacity > 0)[..., None]
+            if not pixels.any():  # drawn in black on a clear sheet
+                return opacity
+    first = pixels[..., 0]
+    if all(np.array_equal(first, pixels[..., other]) for other in range(1, pixels.shape[-1])):
+        return np.ascontiguousarray(first)
+    return np.ascontiguousarray(pixels)
+
+
+def from_palette(indices: NDArray[Any], palette: NDArray[np.uint8]) -> NDArray[Any]:
+    """What a palette of RGBA rows shows; but a few colours on a background of index 0 are labels."""
+    used = np.flatnonzero(np.bincount(indices.ravel()))
+    colours = visible_colours(palette[None, used], alpha=True)[0]
+    if colours.ndim == 2 and len(used) <= _MOST_PALETTE_LABELS and colours[used > 0].any(axis=1).all():
+        return indices
+    table = np.zeros((used[-1] + 1, *colours.shape[1:]), np.uint8)
+    table[used] = colours
+    return table[indices]

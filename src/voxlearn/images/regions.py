@@ -1,0 +1,47 @@
+"""Named regions, as RTSTRUCT, DICOM SEG and Slicer hold them, turned into one label image."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.labels import label_dtype
+from voxlearn.images.request import Option, Request
+from voxlearn.runtime.errors import FileFormatError
+
+
+@dataclass(frozen=True)
+class Region:
+    """A region whose voxels are worked out only if it is wanted."""
+
+    label: int
+    name: str
+    voxels: Callable[[], NDArray[np.bool_]]
+
+
+def pick_region(regions: Sequence[Region], path: Path, request: Request) -> Region:
+    """The one region that the request names, by name or by number."""
+    options = [Option(f"{each.label}: {each.name}", (each.name, str(each.label))) for each in regions]
+    return regions[request.pick_region(path, options)]
+
+
+def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> Image:
+    """The requested region as label 1; or, if none is named, all of them under their own numbers."""
+    path = grid.provenance.path or Path(grid.name)
+    if request.roi is not None:
+        chosen = pick_region(regions, path, request)
+        return grid.with_data(chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}))
+    names = {region.label: region.name for region in regions}
+    labels = np.zeros(grid.shape, label_dtype(max(names)), order="F")
+    for region in regions:
+        inside = region.voxels()
+        if taken := labels[inside].max(initial=0):
+            raise FileFormatError(
+                f"In {path.name}, {names[taken]} and {region.name} overlap, so they cannot share one label "
+                f"image. Choose one region with --roi: {', '.join(names.values())}."
+            )
+        labels[inside] = region.label
+    return grid.with_data(labels, Provenance(path, label_names=names))

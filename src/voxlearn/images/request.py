@@ -1,0 +1,82 @@
+"""Which part of a file is wanted, and the messages that ask when that is not clear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from voxlearn.images.image import Image
+from voxlearn.runtime.errors import FileFormatError, InputError
+
+_MOST_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Option:
+    """One of several things in a file: its line in a list, and the words that choose it, the best first."""
+
+    line: str
+    keys: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a format's reader is asked for. `like` is the scan that a mask or further channel belongs to."""
+
+    series: str | int | None = None
+    time: int | None = None
+    roi: str | int | None = None
+    like: Image | None = None
+    ignore_frame: bool = False
+
+    def pick_series(self, path: Path, options: Sequence[Option]) -> int:
+        """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""
+        if len(options) == 1 and (self.series is None or self.like is not None):
+            return 0
+        return _pick(path, options, self.series, "series", "--series")
+
+    def pick_region(self, path: Path, options: Sequence[Option]) -> int:
+        """The index of the wanted region."""
+        if len(options) == 1 and self.roi is None:
+            return 0
+        return _pick(path, options, self.roi, "regions", "--roi")
+
+    def pick_time(self, path: Path, count: int, what: str = "time points") -> int:
+        """The index of the wanted time point among `count`."""
+        if count == 1 and (not self.time or self.like is not None):
+            return 0
+        if self.time is None:
+            raise FileFormatError(
+                f"{path.name} holds {count} {what}. Choose one with --time 0 to {count - 1}."
+            )
+        if not 0 <= self.time < count:
+            raise InputError(f"--time must be from 0 to {count - 1} for {path.name}; got {self.time}.")
+        return self.time
+
+
+def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what: str, flag: str) -> int:
+    fact = f"holds {len(options)} {what}"
+    if wanted is not None:
+        found = _matches(options, str(wanted).strip())
+        if len(found) == 1:
+            return found[0]
+        fact = f"holds {len(found) or 'no'} {what} called {str(wanted)!r}"
+    lines = [f"  {option.line}" for option in options[:_MOST_LISTED]]
+    if len(options) > _MOST_LISTED:
+        lines.append(f"  and {len(options) - _MOST_LISTED:,} more")
+    raise FileFormatError("\n".join([f"{path.name} {fact}. Choose one of these with {flag}:", *lines]))
+
+
+def _matches(options: Sequence[Option], wanted: str) -> list[int]:
+    """The options that match best: exactly before in any case, and by an earlier key before a later one."""
+    ranks = {
+        index: min(ranked)
+        for index, option in enumerate(options)
+        if (
+            ranked := [
+                (key != wanted, place)
+                for place, key in enumerate(option.keys)
+                if key.casefold() == wanted.casefold()
+            ]
+        )
+    }
+    return [index for index, rank in ranks.items() if rank == min(ranks.values())]
