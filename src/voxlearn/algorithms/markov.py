@@ -72,7 +72,9 @@ def label_sites(
         def update(start: int, stop: int) -> None:
             scratch = np.empty((sum(slopes.shape) + 3, _RUN), np.float32)
             site_data = (features, lattice.inside.view(np.uint8), old, new, labels)
-            _sweep(runs[start:stop], site_data, lattice.strides, nearness, (slopes, intercepts, outputs), scratch)
+            _sweep(
+                runs[start:stop], site_data, lattice.strides, nearness, (slopes, intercepts, outputs), scratch
+            )
 
         map_blocks(update, len(runs), runs_per_block)
 
@@ -94,7 +96,9 @@ def _occupied_runs(lattice: Lattice) -> NDArray[np.int64]:
 @kernel(fastmath=True)
 def _sweep(
     runs: NDArray[np.int64],
-    site_data: tuple[NDArray[np.float32], NDArray[np.uint8], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]],
+    site_data: tuple[
+        NDArray[np.float32], NDArray[np.uint8], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]
+    ],
     strides: NDArray[np.int64],
     nearness: NDArray[np.float32],
     model: tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]],

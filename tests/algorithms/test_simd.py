@@ -1,0 +1,15 @@
+import numpy as np
+
+from voxlearn.algorithms.simd import exp32, log32
+
+
+def test_exp_and_log_agree_with_numpy():
+    powers = np.linspace(-80, 80, 4001, dtype=np.float32)
+    values = np.exp(powers.astype(float))
+    np.testing.assert_allclose([exp32(power) for power in powers], values, rtol=3e-7)
+    values = values.astype(np.float32)
+    np.testing.assert_allclose([log32(value) for value in values], np.log(values.astype(float)), rtol=3e-7)
+
+
+def test_exp_stays_positive_and_finite():
+    assert 0 < exp32(np.float32(-1e30)) < exp32(np.float32(1e30)) < np.inf

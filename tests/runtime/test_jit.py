@@ -1,0 +1,61 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import voxlearn
+
+HELPER = """
+from voxlearn.runtime.jit import kernel
+
+@kernel(inline=True)
+def step(x):
+    return x + {}
+"""
+CALLER = """
+from voxlearn.helper import step
+from voxlearn.runtime.jit import kernel
+
+@kernel
+def twice(x):
+    return step(step(x))
+"""
+PROGRAM = "from voxlearn.caller import twice; print(twice(0), sum(twice.stats.cache_hits.values()))"
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the runtime, with a kernel that inlines a helper from another file."""
+    folder = tmp_path / "voxlearn"
+    source = Path(voxlearn.__file__).parent / "runtime"
+    shutil.copytree(source, folder / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "__init__.py").touch()
+    (folder / "helper.py").write_text(HELPER.format(1))
+    (folder / "caller.py").write_text(CALLER)
+    return folder
+
+
+def answer_and_cache_hits(package, **variables):
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    line = [sys.executable, "-B", "-c", PROGRAM]
+    return subprocess.check_output(line, cwd=package.parent, env=environment, text=True).split()
+
+
+def test_the_cache_is_used_until_an_inlined_helper_changes(package, tmp_path):
+    cache = tmp_path / "cache"
+    assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=cache) == ["2", "0"]
+    assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=cache) == ["2", "1"]
+    assert list(cache.rglob("*.nbc"))
+    (package / "helper.py").write_text(HELPER.format(5))
+    assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=cache) == ["10", "0"]
+
+
+def test_kernels_compile_in_memory_where_no_folder_is_writable(package, tmp_path):
+    # A file in a folder's place stops even root.
+    (blocked := package / "__pycache__").touch()
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"], blocked / "inside")
+    assert answer_and_cache_hits(package, **places) == ["2", "0"]
+    assert not list(tmp_path.rglob("*.nbc"))

@@ -1,0 +1,42 @@
+import errno
+
+import pytest
+
+from voxlearn import OutputError
+from voxlearn.runtime.outputs import check_outputs, replacing
+
+
+def write_until_the_disk_is_full(path):
+    with replacing(path) as temporary:
+        temporary.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_failed_write_keeps_the_earlier_output(tmp_path):
+    target = tmp_path / "labels.csv"
+    target.write_text("earlier")
+    with pytest.raises(OutputError, match=r"labels.csv: No space left"):
+        write_until_the_disk_is_full(target)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("labels.csv", "earlier")]
+
+
+def test_a_write_makes_its_folder_and_keeps_the_ending(tmp_path):
+    with replacing(tmp_path / "new" / "a.nii.gz") as temporary:
+        assert temporary.name.endswith(".nii.gz")
+        temporary.write_text("whole")
+    assert (tmp_path / "new" / "a.nii.gz").read_text() == "whole"
+
+
+def test_an_input_is_never_an_output_under_any_name(tmp_path):
+    (scan := tmp_path / "scan.nii").touch()
+    (link := tmp_path / "link.nii").symlink_to(scan)
+    with pytest.raises(OutputError, match="is an input"):
+        check_outputs([link], [scan])
+
+
+def test_outputs_need_their_own_names_and_a_folder(tmp_path):
+    with pytest.raises(OutputError, match="two outputs"):
+        check_outputs([tmp_path / "a.nii", tmp_path / "b" / ".." / "a.nii"])
+    (tmp_path / "file").touch()
+    with pytest.raises(OutputError, match="not a writable folder"):
+        check_outputs([tmp_path / "file" / "a.nii"])

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.spatial.distance import cdist
+from sklearn.metrics import f1_score, jaccard_score
+
+import voxlearn as vl
+from voxlearn.metrics import dice, jaccard
+
+SHEARED = np.array([[0.8, 0, 0, 3], [0, 1.1, 0.6, -7], [0, 0, 2.5, 1], [0, 0, 0, 1]])
+
+
+def blobs(shape, seed):
+    smooth = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 3)
+    return np.digitize(smooth, np.quantile(smooth, [0.4, 0.7, 0.93])).astype(np.uint8)
+
+
+@pytest.mark.parametrize("shape", [(22, 25, 14), (60, 70)])
+def test_scores_equal_brute_force(shape):
+    found, true = blobs(shape, 0), blobs(shape, 1)
+    steps = SHEARED[:3, : len(shape)]
+    for row in vl.compare(vl.Image(found, SHEARED), vl.Image(true, SHEARED)).rows():
+        first, second = found == row["label"], true == row["label"]
+        assert row["dice"] == pytest.approx(f1_score(second.ravel(), first.ravel()))
+        assert row["jaccard"] == pytest.approx(jaccard_score(second.ravel(), first.ravel()))
+        assert dice(true, found, row["label"]) == pytest.approx(row["dice"])
+        assert jaccard(second.ravel(), first.ravel()) == pytest.approx(row["jaccard"])
+        between = cdist(
+            *(np.argwhere(part & ~ndimage.binary_erosion(part)) @ steps.T for part in (first, second))
+        )
+        distances = np.concatenate([between.min(0), between.min(1)])
+        assert row["hd95_mm"] == pytest.approx(np.percentile(distances, 95))
+        assert row["mean_surface_distance_mm"] == pytest.approx(distances.mean())
+        if len(shape) == 3:
+            assert row["volume_difference_ml"] == pytest.approx((first.sum() - second.sum()) * 2.2e-3)
+
+
+def test_reversed_classes_are_noticed_and_can_be_paired(command):
+    true = blobs((20, 20, 20), 0)
+    vl.write_image(true, "truth.nii")
+    vl.write_image(np.array([0, 3, 2, 1], np.uint8)[true], "labels.nii")
+
+    answer = command("compare", "labels.nii", "truth.nii", "--json").json
+    assert [row["dice"] for row in answer["classes"]] == [0, 1, 0]
+    assert [row["dice"] for row in answer["better_pairing"]["classes"]] == [1, 1, 1]
+    assert "--map 1:3 3:1" in answer["warnings"][0]
+
+    paired = command("compare", "labels.nii", "truth.nii", "--map", "1:3", "3:1", "--json").json
+    assert (paired["mean_dice"], paired["warnings"]) == (1, [])
+    assert command("compare", "labels.nii", "truth.nii", "--map", "one:3").status == 2
+
+
+def test_what_is_undefined_is_not_zero():
+    true = blobs((20, 20, 20), 0)
+    result = vl.compare(np.where(true == 3, 0, true), true)
+    assert result.rows()[2]["dice"] == 0
+    assert np.isnan(result.rows()[2]["hd95_mm"])
+    assert "Class 3 is missing" in result.notes[0]
+    assert np.isnan(dice([0, 0], [0, 0]))
