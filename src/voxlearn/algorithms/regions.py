@@ -1,0 +1,133 @@
+"""Connected pieces of a volume of labels, and the moments of each. All take one pass over the voxels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.runtime.jit import kernel
+
+u32 = np.uint32
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Per label from 1 up: its voxels, and the mean of their indices."""
+
+    sizes: NDArray[np.int64]
+    centroids: NDArray[np.float64]
+
+
+def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
+    """The smallest box around the true voxels of a volume that has some."""
+    section = inside.any(0)
+    spans = (np.flatnonzero(used) for used in (inside.any((1, 2)), section.any(1), section.any(0)))
+    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+
+
+def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]:
+    """Number from 1, in scan order, the pieces in which equal labels share faces. 0 stays 0."""
+    pieces = np.empty(labels.shape, np.int32)
+    parents = np.empty(labels.size + 2, np.int32)  # only the pages in use take memory
+    runs = _link_runs(labels, pieces, parents)
+    count = number_sets(parents[:runs])
+    renumber(pieces.ravel(), parents)
+    return pieces, count
+
+
+def region_moments(labels: NDArray[np.int32], count: int) -> Moments:
+    """The sizes and centroids of labels 1 to `count`."""
+    sums = np.zeros((count + 1, 4), np.int64)
+    _add_positions(labels, sums)
+    return Moments(sums[1:, 0], sums[1:, 1:] / sums[1:, :1])
+
+
+def region_sums(labels: NDArray[np.int32], count: int, values: NDArray[Any]) -> NDArray[np.float64]:
+    """The sum of `values` over each label from 1 to `count`."""
+    sums = np.zeros(count + 1)
+    _add_values(labels.ravel(), values.ravel(), sums)
+    return sums[1:]
+
+
+@kernel(inline=True)
+def find_root(parents: NDArray[np.int32], member: Any) -> Any:
+    """The first member of a disjoint set, halving the path on the way."""
+    while parents[u32(member)] != member:
+        parents[u32(member)] = parents[u32(parents[u32(member)])]
+        member = parents[u32(member)]
+    return member
+
+
+@kernel
+def number_sets(parents: NDArray[np.int32]) -> int:
+    """Replace each parent, which precedes its child, by the set's number. Returns the highest."""
+    count = 0
+    for member in range(1, len(parents)):
+        if parents[member] == member:
+            count += 1
+            parents[member] = count
+        else:
+            parents[member] = parents[parents[member]]
+    return count
+
+
+@kernel
+def renumber(labels: NDArray[np.int32], numbers: NDArray[np.int32]) -> None:
+    """`labels[:] = numbers[labels]`, without the index array that NumPy would make."""
+    for voxel in range(len(labels)):
+        labels[voxel] = numbers[u32(labels[voxel])]
+
+
+@kernel
+def _link_runs(labels: NDArray[np.int32], runs: NDArray[np.int32], parents: NDArray[np.int32]) -> int:
+    """Number the runs of equal labels along rows, and join those that touch. Returns the count, with 0."""
+    depth, height, width = labels.shape
+    parents[0], count = 0, 1
+    for z in range(depth):
+        for y in range(height):
+            label = 0
+            for x in range(width):
+                parents[count] = count
+                count += (labels[z, y, x] != label) & (labels[z, y, x] != 0)
+                label = labels[z, y, x]
+                runs[z, y, x] = count - 1 if label else 0
+            for k, j in ((z, y - 1), (z - 1, y)):
+                if k >= 0 and j >= 0:
+                    _join_rows(labels[z, y], labels[k, j], runs[z, y], runs[k, j], parents)
+    return count
+
+
+@kernel(inline=True)
+def _join_rows(
+    labels: NDArray[Any], others: NDArray[Any], runs: NDArray[Any], other_runs: NDArray[Any], parents: Any
+) -> None:
+    joined = 0
+    for x in range(len(labels)):
+        shared = labels[x] if labels[x] == others[x] else 0
+        if (shared != joined) & (shared != 0):
+            first, second = find_root(parents, runs[x]), find_root(parents, other_runs[x])
+            parents[max(first, second)] = min(first, second)
+        joined = shared
+
+
+@kernel
+def _add_positions(labels: NDArray[np.int32], sums: NDArray[np.int64]) -> None:
+    depth, height, width = labels.shape
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                label = u32(labels[z, y, x])
+                if label:
+                    sums[label, 0] += 1
+                    sums[label, 1] += z
+                    sums[label, 2] += y
+                    sums[label, 3] += x
+
+
+@kernel
+def _add_values(labels: NDArray[np.int32], values: NDArray[Any], sums: NDArray[np.float64]) -> None:
+    for voxel in range(len(labels)):
+        label = u32(labels[voxel])
+        if label:
+            sums[label] += values[voxel]
