@@ -19,7 +19,7 @@ u32 = np.uint32
 def absorb_pieces(
     pieces: NDArray[np.int32], piece_count: int, features: list[NDArray[np.float32]], count: int
 ) -> NDArray[np.int32]:
-    """Renumber `pieces` in place as regions from 1. Pieces that touch no kept one form regions of their own."""
+    """Renumber `pieces` in place as regions from 1. An island with no kept piece is one more region."""
     sizes = np.zeros(piece_count + 1, np.int64)
     borders = _borders(pieces, sizes)
     sizes[0] = 0

@@ -23,12 +23,13 @@ _ENOUGH_PATCHES = 12
 _FLATTEST = 0.3
 _THICK = 2.0  # the ratio of spacings from which a volume is a stack of slices
 _FLOOR = np.sqrt(np.pi / 2)
+_FLOOR_MARGIN = 1.3
 _MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Noise of standard deviation `sigma`: added to the values, or if `rician` to both parts of a magnitude."""
+    """Noise of standard deviation `sigma`, added to the values or, if `rician`, to their complex source."""
 
     sigma: float
     rician: bool = False
@@ -70,9 +71,14 @@ def estimate_noise(
 
 
 def rician_signal(mean: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The signal whose magnitude has this mean. Both are in units of sigma."""
+    """The signal whose magnitude has this mean. Both are in units of sigma.
+
+    The exact inverse is vertical at the floor, where it would blow up the mean's own error. So means that are
+    barely above the floor give 0.
+    """
     square = np.square(mean.clip(0, 1e9))
-    return np.sqrt(np.maximum(square - 1 - _lost_variance(square), 0))
+    lost = _lost_variance(square)
+    return np.sqrt(np.maximum(square - 1 - lost - _FLOOR_MARGIN * np.square(lost), 0))
 
 
 def _lost_variance(squared_mean: Any) -> Any:

@@ -2,8 +2,8 @@
 
 Each voxel becomes a mean of those near it, weighted by how alike the patches around the two are. Patches are
 compared on a lightly blurred copy, which is worth half a decibel. The work goes one offset at a time, so that
-a patch's distance is a running sum and a pair's weight serves both its voxels; tiles are flat arrays that stay
-in cache. The cost is voxels x offsets, whatever the patch.
+a patch's distance is a running sum and a pair's weight serves both its voxels; tiles are flat arrays that
+stay in cache. The cost is voxels x offsets, whatever the patch.
 
 A voxel's result depends only on those within `REACH` of it, and not on where tiles or chunks are cut.
 """
@@ -130,7 +130,7 @@ def _padded(
     volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, halo: NDArray[np.int64], sigma: float
 ) -> NDArray[np.float32]:
     """A box and its halo in units of sigma, with NaN for what lies outside."""
-    starts, stops = np.array([(part.start, part.stop) for part in box]).T + [-halo, halo]
+    starts, stops = np.array([(part.start, part.stop) for part in box]).T + np.array([-halo, halo])
     lows, highs = np.maximum(starts, 0), np.minimum(stops, volume.shape)
     tile = np.full(stops - starts, np.nan, f32)
     known = tuple(map(slice, lows, highs))
@@ -150,7 +150,9 @@ def _blur(
     share_z, share_y, share_x = shares[0], shares[1], shares[2]
     for step in range(len(values) - 2 * np.int64(margin)):
         at = margin + u64(step)
-        change = share_z * _rise(values, at, z) + share_y * _rise(values, at, y) + share_x * _rise(values, at, x)
+        change = (
+            share_z * _rise(values, at, z) + share_y * _rise(values, at, y) + share_x * _rise(values, at, x)
+        )
         guide[at] = gain * (values[at] + change)
 
 

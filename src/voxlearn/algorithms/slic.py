@@ -115,7 +115,8 @@ class _Tiles:
 
     def assign(self, centres: NDArray[np.float32]) -> None:
         """Give each voxel to the nearest centre that reaches it."""
-        reached = np.floor((centres[:, None, :3] + [[-_REACH], [_REACH]]) / self.extent) + [[0], [1]]
+        reached = (centres[:, None, :3] + np.array([[-_REACH], [_REACH]])) // self.extent
+        reached[:, 1] += 1
         self.windows = reached.clip(0, self.counts).astype(np.int64)
 
         def assign_slab(start: int, stop: int) -> None:
@@ -163,7 +164,10 @@ def _assign(
                     dz = f32(z) * extent[0] - centres[centre, 0]
                     dy = f32(y) * extent[1] - centres[centre, 1]
                     dx = f32(x) * extent[2] - centres[centre, 2]
-                    if _gap(dz, offsets[0, -1]) + _gap(dy, offsets[1, -1]) + _gap(dx, offsets[2, -1]) > _REACH**2:
+                    if (
+                        _gap(dz, offsets[0, -1]) + _gap(dy, offsets[1, -1]) + _gap(dx, offsets[2, -1])
+                        > _REACH**2
+                    ):
                         continue
                     for lane in range(_LANES):
                         w, v, u = offsets[0, lane] + dz, offsets[1, lane] + dy, offsets[2, lane] + dx
@@ -190,7 +194,9 @@ def _gap(start: Any, length: Any) -> Any:
 
 
 @kernel(fastmath={"reassoc", "nsz"})
-def _add_up(values: NDArray[Any], geometry: tuple[Any, ...], owners: NDArray[Any], sums: NDArray[Any]) -> None:
+def _add_up(
+    values: NDArray[Any], geometry: tuple[Any, ...], owners: NDArray[Any], sums: NDArray[Any]
+) -> None:
     """For centres from start to stop, the sums of their voxels' positions and features, then their count."""
     offsets, extent, windows, start, stop = geometry
     for centre in range(start, stop):
@@ -203,7 +209,11 @@ def _add_up(values: NDArray[Any], geometry: tuple[Any, ...], owners: NDArray[Any
                     for lane in range(_LANES):
                         own = f32(np.int32(owner[lane] >> 1) == number)
                         size += own
-                        w, v, u = w + own * offsets[0, lane], v + own * offsets[1, lane], u + own * offsets[2, lane]
+                        w, v, u = (
+                            w + own * offsets[0, lane],
+                            v + own * offsets[1, lane],
+                            u + own * offsets[2, lane],
+                        )
                     if size == 0:
                         continue
                     sums[centre, 0] += w + size * z * extent[0]

@@ -1,0 +1,47 @@
+"""The report of `supervoxels`."""
+
+from typing import Any
+
+import numpy as np
+
+from voxlearn.report.page import Page, Section, Table
+from voxlearn.report.plots import plot
+from voxlearn.report.viewer import view_image, view_labels
+from voxlearn.segmentation.supervoxels import Supervoxels
+
+
+def build(result: Supervoxels) -> Page:
+    image, summary = result.voxels.grid, result.summary()
+    lead = f"{result.count:,} supervoxels, typically of {summary['median']:,} voxels."
+    if summary["variance_kept"] is not None:
+        lead += f" Their means keep {summary['variance_kept']:.0%} of the image's variance."
+
+    def draw_sizes(axes: Any) -> None:
+        axes.hist(np.bincount(result.owners), 40)
+        axes.set(xlabel="voxels", ylabel="supervoxels")
+
+    def draw_means(axes: Any) -> None:
+        values = result.voxels.values[0]
+        edges = np.histogram_bin_edges(result.means[0], 50)
+        axes.hist(values, edges, density=True, histtype="step", label="voxels")
+        axes.hist(
+            result.means[0], edges, weights=np.bincount(result.owners), density=True, alpha=0.6, label="means"
+        )
+        axes.set(xlabel="intensity", yticks=[])
+        axes.legend()
+
+    pictures = [
+        view_labels(image, result.labels, {}, "Borders should follow the edges in the image.", outlines=True),
+        view_image(result.mean, "Each voxel set to its supervoxel's mean.", window_of=image),
+    ]
+    figures = [
+        plot(draw_sizes, "Sizes. Small supervoxels are kept where they stand out from all around them."),
+        plot(draw_means, "The first channel before and after averaging."),
+        Table(result.rows(), "Positions are centroids in world coordinates.", most_rows=20),
+    ]
+    return Page(
+        title=f"Supervoxels of {image.name}",
+        lead=lead,
+        sections=[Section("Supervoxels", pictures), Section("Sizes and intensities", figures)],
+        private_names=[channel.name for channel in result.voxels.channels],
+    )

@@ -1,0 +1,127 @@
+"""Taking noise out of an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from voxlearn.algorithms.noise import Noise, estimate_noise
+from voxlearn.algorithms.nonlocal_means import nonlocal_means
+from voxlearn.images.files import ImageLike, as_image
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.volumes import Volumes
+
+NoiseModel = Literal["auto", "gaussian", "rician"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Denoised(Result):
+    """The `image` with less noise, and the noise that each channel of the `original` had."""
+
+    kind = "denoised"
+
+    image: Image
+    original: Image
+    noises: list[Noise]
+    voxels: Voxels
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the first channel's noise."""
+        return self.noises[0].sigma
+
+    def rows(self) -> list[Row]:
+        pairs = zip(self.noises, self.voxels.values, self.image.channels(), strict=True)
+        return [
+            {
+                "channel": number,
+                "noise": "rician" if noise.rician else "gaussian",
+                "sigma": noise.sigma,
+                "removed_sd": float(np.std(before - self.voxels.pick(after.data), dtype=np.float64)),
+            }
+            for number, (noise, before, after) in enumerate(pairs, 1)
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        rows = self.rows()
+        return {"sigma": self.sigma, "noise": rows[0]["noise"], "channels": rows}
+
+
+@job
+def denoise(
+    image: ImageLike, mask: ImageLike | None = None, *, sigma: float | None = None, noise: NoiseModel = "auto"
+) -> Denoised:
+    """Reduce an image's noise by non-local means, each channel by itself.
+
+    Parameters
+    ----------
+    image
+        A 2-D or 3-D image. The result holds floats on the same grid.
+    mask
+        Voxels outside keep their values and have no influence. Without it that holds for padding, unless
+        it is "none".
+    sigma
+        The noise's standard deviation, in the image's units. By default it is estimated.
+    noise
+        "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
+        when the darkest parts lie on the floor that such noise makes.
+    """
+    original = as_image(image)
+    voxels = select_voxels(original, mask)
+    noises = measure_noise(voxels, sigma, noise)
+    channels = [channel.data.T for channel in denoise_voxels(voxels, noises).channels]
+    data = (np.stack(channels) if original.multichannel else channels[0]).T
+    return Denoised(
+        image=original.with_data(data, replace(original.provenance, path=None)),
+        original=original,
+        noises=noises,
+        voxels=voxels,
+        settings={"sigma": sigma, "noise": noise},
+    )
+
+
+def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel = "auto") -> list[Noise]:
+    """Each channel's noise. What the caller does not fix is estimated."""
+    check_choice("noise", model, get_args(NoiseModel))
+    if sigma is not None and not 0 <= sigma < np.inf:
+        raise InputError(f"sigma is the noise's standard deviation, from 0 up; got {sigma!r}.")
+    volumes = Volumes(voxels)
+    noises = []
+    for number, (image, volume) in enumerate(zip(voxels.channels, volumes.channels, strict=True), 1):
+        name = f"channel {number} of {image.name}" if len(voxels.channels) > 1 else image.name
+        if model == "rician" and voxels.pick(image.data).min() < 0:
+            raise InputError(
+                f"There are negative values in {name}, so its noise is not Rician. Use gaussian."
+            )
+        magnitude = image.provenance.modality in (None, "MR") and not voxels.grid.provenance.colour
+        rician = None if model == "auto" and magnitude else model == "rician"
+        found = estimate_noise(volume, volumes.inside, volumes.spacing, rician)
+        noises.append(found if sigma is None else replace(found, sigma=float(sigma)))
+        if sigma is None and np.isnan(found.sigma):
+            warn(f"Too little of {name} is in use to measure its noise, so it is unchanged. Give --sigma.")
+        elif sigma is None and found.sigma == 0:
+            note(f"No noise was found in {name}, so it is unchanged.")
+    return noises
+
+
+def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Voxels:
+    """The same voxels in denoised channels. A chunk needs the `noises` of the whole image."""
+    require_memory(
+        voxels.inside.size * 8 * len(voxels.channels),
+        purpose=f"Denoising {voxels.grid.name}",
+        instead="Crop the image or use fewer channels.",
+    )
+    volumes = Volumes(voxels)
+    channels = []
+    for image, volume, noise in zip(
+        voxels.channels, volumes.channels, noises or measure_noise(voxels), strict=True
+    ):
+        smooth = nonlocal_means(volume, volumes.inside, volumes.spacing, noise)
+        channels.append(image.with_data(volumes.to_image(smooth).data, image.provenance))
+    return replace(voxels, channels=channels)

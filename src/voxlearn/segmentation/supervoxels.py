@@ -1,0 +1,131 @@
+"""Cutting an image into small regions that follow its edges."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.slic import slic
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image
+from voxlearn.images.labels import label_dtype
+from voxlearn.images.reading import ScanLike
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.volumes import Volumes, region_means, region_rows
+
+COMPACTNESS = 0.15
+_USUAL_COUNT = 2000
+_SMALLEST_USUAL = 64  # voxels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Supervoxels(Result):
+    """Connected labels from 1 to `count`, with 0 outside the mask."""
+
+    kind = "supervoxels"
+
+    labels: Image
+    count: int
+    voxels: Voxels
+
+    @cached_property
+    def owners(self) -> NDArray[np.int32]:
+        """The supervoxel of each of `voxels`, from 0."""
+        return self.voxels.pick(self.labels.data).astype(np.int32) - 1
+
+    @cached_property
+    def means(self) -> NDArray[np.float64]:
+        """Channels by supervoxels."""
+        return region_means(self.owners + 1, self.voxels.values)
+
+    @cached_property
+    def mean(self) -> Image:
+        """The image with each voxel set to its supervoxel's mean, and 0 outside."""
+        values = self.means.astype(self.voxels.values.dtype)[:, self.owners]
+        return self.voxels.to_image(values if len(values) > 1 else values[0])
+
+    def rows(self) -> list[Row]:
+        return region_rows(self.labels, self.voxels)
+
+    def summary(self) -> dict[str, Any]:
+        sizes = np.bincount(self.owners)
+        values = self.voxels.values
+        total = np.array([row.var(dtype=np.float64) for row in values])
+        between = np.square(self.means - (self.means @ sizes / sizes.sum())[:, None]) @ sizes / sizes.sum()
+        return {
+            "count": self.count,
+            "voxels": self.voxels.count,
+            "smallest": int(sizes.min()),
+            "median": int(np.median(sizes)),
+            "largest": int(sizes.max()),
+            "variance_kept": float(np.mean(between[total > 0] / total[total > 0])) if total.any() else None,
+        }
+
+
+@job
+def supervoxels(
+    scan: ScanLike,
+    count: int | None = None,
+    mask: ImageLike | None = None,
+    *,
+    compactness: float = COMPACTNESS,
+) -> Supervoxels:
+    """Cut a scan into connected regions of like size that follow its edges, by SLIC.
+
+    Parameters
+    ----------
+    scan
+        An image, or a list of images that are channels of one scan.
+    count
+        How many to make. By default 2,000, or one for every 64 voxels of a small image.
+    mask
+        Use only these voxels. Without it padding is left out; "none" keeps it.
+    compactness
+        The share of the range of intensities that weighs as much as one supervoxel's width. Higher values
+        give rounder regions, and lower ones follow fainter edges.
+
+    Examples
+    --------
+    >>> square = np.pad(np.ones((20, 20)), 10)
+    >>> supervoxels(square, count=16).count
+    16
+    """
+    return find_supervoxels(select_voxels(scan, mask), count, compactness)
+
+
+def find_supervoxels(
+    voxels: Voxels, count: int | None = None, compactness: float = COMPACTNESS
+) -> Supervoxels:
+    """`supervoxels` of voxels that are already chosen."""
+    if count is None:
+        count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL))
+    if not isinstance(count, Integral) or not 1 <= count <= voxels.count:
+        raise InputError(
+            f"The count of supervoxels must be a whole number from 1 to the {voxels.count:,} voxels of "
+            f"{voxels.grid.name} that are in use; got {count!r}."
+        )
+    if not 1e-3 <= compactness <= 1e6:
+        raise InputError(f"The compactness must be from 0.001 to a million; got {compactness!r}.")
+    require_memory(
+        voxels.inside.size * (20 + 8 * len(voxels.channels)),
+        purpose=f"Finding supervoxels in {voxels.grid.name}",
+        instead="Crop the image or use fewer channels.",
+    )
+    volumes = Volumes(voxels)
+    labels = slic(volumes.channels, volumes.inside, volumes.spacing, int(count), compactness)
+    found = int(labels.max())
+    if found > count:
+        note(f"Small separate parts of the mask are supervoxels of their own, which makes {found:,} in all.")
+    return Supervoxels(
+        labels=volumes.to_image(labels.astype(label_dtype(found))),
+        count=found,
+        voxels=voxels,
+        settings={"count": count, "compactness": compactness},
+    )
