@@ -1,0 +1,70 @@
+"""k-means: the centres with the least sum of squared distances to their samples.
+
+One channel is solved outright by `partition`. For more, `kmeans_search` finds good centres, on a coreset if
+the samples are many, and `lloyd` settles them on all samples.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxlearn.algorithms.coreset import coreset
+from voxlearn.algorithms.kmeans_search import split_and_drop, spread_seeds
+from voxlearn.algorithms.lloyd import Centres, lloyd
+from voxlearn.algorithms.nearest import errors_in_block, label_block
+from voxlearn.algorithms.partition import optimal_partition
+from voxlearn.algorithms.samples import Block, Doubles, Floats, Labels, Samples, as_samples
+
+Seeding = Callable[[Samples, int, np.random.Generator], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """Each sample's nearest centre, and the weighted sum of squared distances to those."""
+
+    labels: Labels
+    inertia: float
+
+
+def fit_kmeans(
+    samples: Samples | ArrayLike,
+    clusters: int,
+    *,
+    seed: int = 0,
+    starts: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+) -> Centres:
+    """The best centres that can be found quickly, in rising order of the first channel."""
+    samples = as_samples(samples)
+    if samples.channels == 1:
+        best = optimal_partition(samples, clusters, bins=int(np.clip(64 * clusters, 2**12, 2**16)))
+        return Centres(best.means[:, None], best.weights, (best.inertia,))
+    samples.require_distinct(clusters)
+    few = coreset(samples, max(2**14, 128 * clusters), seed)
+    if few.count < clusters:
+        few = Samples(*samples.gather())
+    rng = np.random.default_rng(seed)
+    fits = []
+    for _ in range(starts):
+        fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
+        fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
+    fit = min(fits, key=lambda fit: fit.history[-1])
+    if few is not samples:
+        fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
+    order = np.lexsort(fit.centres.T[:8][::-1])
+    return Centres(fit.centres[order], fit.weights[order], fit.history, fit.converged)
+
+
+def assign(samples: Samples | ArrayLike, centres: Floats) -> Assignment:
+    """Label samples in memory, and measure how well the centres fit them."""
+    samples = as_samples(samples)
+    labels = np.empty(samples.count, np.int32)
+    return Assignment(labels, samples.sum_blocks(_assign_block, np.asarray(centres, np.float64), labels))
+
+
+def _assign_block(block: Block, centres: Doubles, labels: Labels) -> float:
+    found = labels[block.key[1] : block.key[1] + len(block)] = label_block(block, centres)
+    return float(np.einsum("i,i->", errors_in_block(block, centres, found), block.weights))

@@ -1,0 +1,186 @@
+"""Fitting a Gaussian mixture from scratch: its starts, the floor under its variances, and shortcuts.
+
+Starts are compared on a coreset, and the best is run on all samples. One channel is fitted to a fine
+histogram instead, as long as the levels prove narrow beside the classes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxlearn.algorithms.coreset import coreset
+from voxlearn.algorithms.histogram import Histogram, histogram, open_levels
+from voxlearn.algorithms.kmeans import fit_kmeans
+from voxlearn.algorithms.kmeans_search import spread_seeds
+from voxlearn.algorithms.mixture import Covariance, Mixture
+from voxlearn.algorithms.mixture_em import MixtureFit, converge, iterate
+from voxlearn.algorithms.mixture_moments import Regulariser, maximise, weighted_moments
+from voxlearn.algorithms.nearest import nearest_centres
+from voxlearn.algorithms.samples import Doubles, Labels, Samples, as_samples
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.threads import serial_blas
+
+Grouping = Callable[[Samples, int, np.random.Generator], Iterator[Labels]]
+
+_LEVELS = 2**13
+_MOST_STARTS = 6
+_STARTS_BUDGET = 2e7  # samples x parameters, summed over the starts
+_GREY_LEVELS = 16  # a channel with fewer values holds categories, not rounded measurements
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to fit. With neither `max_iter` nor `tol`, accelerated EM runs until the parameters settle."""
+
+    max_iter: int | None = None
+    tol: float | None = None
+    added_variance: float | None = None
+    """Added to each variance. None keeps them above a floor that suits the data instead."""
+    starts: int | None = None
+    grouping: Grouping | None = None
+    """Yields first labels for the starts; by default `varied_groups`."""
+    adjust: Callable[[Mixture], Mixture] | None = None
+    """Replaces parts of each start with what the caller knows. The components then keep their order."""
+
+    @property
+    def plain(self) -> bool:
+        return self.max_iter is not None or self.tol is not None
+
+
+def fit_mixture(
+    samples: Samples | ArrayLike,
+    components: int,
+    covariance: Covariance = "full",
+    *,
+    seed: int = 0,
+    settings: Settings | None = None,
+) -> MixtureFit:
+    """The most likely mixture found, its components in rising order of the first channel."""
+    samples, settings = as_samples(samples), settings or Settings()
+    samples.require_distinct(components)
+    if covariance in ("full", "tied"):
+        require_memory(
+            8 * (16 + min(64, len(samples.blocks))) * components * samples.channels**2,
+            purpose=f"A {covariance} covariance of {samples.channels:,} columns",
+            instead="Use diagonal covariances, or reduce the columns by PCA.",
+        )
+    fit = None
+    if samples.channels == 1 and samples.count > 8 * _LEVELS:
+        levels = _even_levels(samples)
+        if len(levels) >= components:
+            fit = _fit(levels.as_samples(), components, covariance, seed, settings)
+            fit = fit if _fine_enough(levels, fit.mixture) else None
+    fit = fit or _fit(samples, components, covariance, seed, settings)
+    if settings.adjust:
+        return fit
+    return replace(fit, mixture=fit.mixture.reordered(np.lexsort(fit.mixture.means.T[:8][::-1])))
+
+
+def varied_groups(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[Labels]:
+    """k-means as the samples are, then with channels of equal variance, then ever new k-means++ seeds."""
+    yield nearest_centres(samples, fit_kmeans(samples, count, seed=rng.integers(2**32)).centres)
+    if samples.channels > 1:
+        values, weights = samples.gather()
+        deviations = np.sqrt(samples.summary.variance)
+        samples = Samples(values / np.where(deviations > 0, deviations, 1)[:, None], weights)
+        yield nearest_centres(samples, fit_kmeans(samples, count, seed=rng.integers(2**32)).centres)
+    while True:
+        yield nearest_centres(samples, spread_seeds(samples, count, rng))
+
+
+def _fit(samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings) -> MixtureFit:
+    few = _stand_in(samples, components, seed)
+    groups = (settings.grouping or varied_groups)(few, components, np.random.default_rng(seed))
+    labels = next(groups)
+    if settings.added_variance is None:
+        regulariser = Regulariser(floors=_floors(few, labels, components))
+    else:
+        regulariser = Regulariser(added=settings.added_variance)
+    starts = [_from_labels(few, labels, components, kind, regulariser)]
+    affordable = int(np.clip(_STARTS_BUDGET / (few.count * starts[0].parameter_count), 1, _MOST_STARTS))
+    wanted = settings.starts or (1 if settings.plain or components == 1 else affordable)
+    starts += [_from_labels(few, more, components, kind, regulariser) for more in islice(groups, wanted - 1)]
+    if settings.adjust:
+        starts = [settings.adjust(start) for start in starts]
+    if settings.plain:
+        max_iter = 10_000 if settings.max_iter is None else settings.max_iter
+        tol = 1e-10 if settings.tol is None else settings.tol
+        fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
+        return max(fits, key=lambda fit: fit.history[-1:])
+    rough = [converge(few, start, regulariser, cycles=30, precision=1e-3) for start in starts]
+    # Rounded, so that of starts that reach one optimum the first wins whatever the units.
+    best = max(
+        rough,
+        key=lambda fit: (not _degenerate(fit, regulariser), round(fit.history[-1] - rough[0].history[-1], 6)),
+    )
+    fit = converge(samples, best.mixture, regulariser)
+    return replace(fit, history=best.history + fit.history) if samples.count <= few.count else fit
+
+
+def _stand_in(samples: Samples, components: int, seed: int) -> Samples:
+    """A coreset. A small one is sorted and rid of repeats, so that the rows' order cannot matter."""
+    few = coreset(samples, max(2**14, 128 * components), seed)
+    try:
+        few.require_distinct(components)
+    except InputError:  # the draw has missed some rare values
+        few = Samples(*samples.gather())
+    if few.count * few.channels > 2**14:
+        return few
+    values, weights = few.gather()
+    rows, row_of = np.unique(values.T[weights > 0], axis=0, return_inverse=True)
+    return Samples(rows.T, np.bincount(row_of, weights[weights > 0]))
+
+
+def _from_labels(
+    samples: Samples, labels: Labels, count: int, kind: Covariance, regulariser: Regulariser
+) -> Mixture:
+    values, weights = samples.gather()
+    shares = (labels == np.arange(count)[:, None]) * weights
+    origins = values.T[shares.argmax(axis=1)].astype(np.float64)
+    with serial_blas:
+        moments = weighted_moments(values, shares, origins, kind in ("diag", "spherical"))
+    return maximise(moments, origins, kind, regulariser)
+
+
+def _floors(samples: Samples, labels: Labels, count: int) -> Doubles:
+    """The least variance of each channel: a millionth of that within groups, or what rounding causes.
+
+    Values rounded to steps of s hide a variance of s²/12, so no class can shrink onto one grey level.
+    """
+    groups = _from_labels(samples, labels, count, "diag", Regulariser())
+    within = np.einsum("k,kd->d", groups.weights, groups.variances)
+    values, weights = samples.gather()
+    steps = np.diff(np.sort(values[:, weights > 0], axis=1), axis=1).astype(np.float64)
+    rounded = np.count_nonzero(steps, axis=1) >= _GREY_LEVELS
+    rounding = np.where(rounded, steps.min(axis=1, where=steps > 0, initial=np.inf), 0) ** 2 / 12
+    varying, overall = steps.any(axis=1), samples.summary.variance
+    floors = np.maximum(1e-6 * np.where(within > 1e-24 * overall, within, overall), rounding)
+    spare = floors[varying].mean() if varying.any() else 1e-12 * np.square(samples.summary.mean).max() or 1e-6
+    return np.where(varying, floors, spare)
+
+
+def _degenerate(fit: MixtureFit, regulariser: Regulariser) -> bool:
+    """Whether a component owes its likelihood to the floor, by sitting on a spike or a handful of samples."""
+    mixture = fit.mixture
+    floors = regulariser.added if regulariser.floors is None else regulariser.floors
+    pivots = mixture.roots if mixture.diagonal else np.diagonal(mixture.roots, axis1=1, axis2=2)
+    return bool((pivots**2 < 10 * floors).any())
+
+
+def _even_levels(samples: Samples) -> Histogram:
+    """A histogram in which no level of several values holds much of the weight, even beside outliers."""
+    levels = histogram(samples, _LEVELS)
+    while (crowded := (levels.widths > 0) & (levels.weights > levels.weights.sum() / 256)).any():
+        levels = open_levels(samples, levels, crowded)
+    return levels
+
+
+def _fine_enough(levels: Histogram, mixture: Mixture) -> bool:
+    """Whether the variance lost within levels is under 1 part in 10,000 of each component's."""
+    shares = mixture.explain(levels.means[None])[0] * levels.weights
+    lost = (shares * levels.widths**2).sum(axis=1) / 12
+    return bool((lost <= 1e-4 * shares.sum(axis=1) * mixture.variances[:, 0]).all())

@@ -1,0 +1,230 @@
+"""Weighted samples, cut into blocks.
+
+Thresholds, k-means and mixtures see their data only through `Samples.sum_blocks`: the statistics of each
+block, merged in order. So one copy of each serves a histogram, the threads of this machine and the chunks
+of an image that no memory holds.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import blocks, map_threads
+
+Floats = NDArray[np.floating[Any]]
+Doubles = NDArray[np.float64]
+Labels = NDArray[np.int32]
+Statistic = TypeVar("Statistic")
+
+WIDE = 80
+"""With more channels than this, vector instructions run along a sample instead of across samples."""
+
+_MERGED_AT_ONCE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """What one thread works on at a time."""
+
+    values: Floats
+    """Channels by samples; in C order, or in Fortran order if the block is wide."""
+    weights: Doubles
+    key: tuple[int, int]
+    """The part, and the block's first sample within it."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """What an earlier pass left to save work. A statistic must give the same result without it."""
+
+    @property
+    def wide(self) -> bool:
+        return len(self.values) > WIDE
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The number of samples, their total weight, and the mean and variance of each channel."""
+
+    count: int
+    weight: float
+    mean: Doubles
+    variance: Doubles
+
+    def __add__(self, other: "Summary") -> "Summary":
+        weight = self.weight + other.weight
+        share = other.weight / weight if weight else 0.0
+        gap = other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * gap**2
+        return Summary(self.count + other.count, weight, self.mean + share * gap, variance)
+
+
+class Samples:
+    """Finite values, channels by samples, with weights that count as repeats.
+
+    Samples held elsewhere are a subclass that sets `channels` and `count`, leaves `blocks` empty, and
+    overrides `sum_blocks` to add up `Samples(chunk, part=number).sum_blocks(...)` over its chunks.
+    """
+
+    blocks: Sequence[Block] = ()
+
+    def __init__(self, values: ArrayLike, weights: ArrayLike | None = None, *, part: int = 0) -> None:
+        values = np.atleast_2d(values)
+        self.channels, self.count = values.shape
+        size = max(64, int(np.clip(values.size // 16, 2**16, 2**20)) // self.channels)
+        bounds = blocks(self.count, size)
+        ones = np.ones(min(size, self.count))
+        given = None if weights is None else np.ascontiguousarray(weights, np.float64)
+        self.blocks = [
+            Block(
+                piece, _read_only(ones[: stop - start] if given is None else given[start:stop]), (part, start)
+            )
+            for piece, (start, stop) in zip(_laid_out(values, bounds), bounds, strict=True)
+        ]
+
+    def sum_blocks(self, statistic: Callable[..., Statistic], *arguments: Any) -> Statistic:
+        """The sum, by `+` and in order, of `statistic(block, *arguments)`. Lists are thus joined."""
+        batches = (self.blocks[start:stop] for start, stop in blocks(len(self.blocks), _MERGED_AT_ONCE))
+        return _total(_total(map_threads(lambda b: statistic(b, *arguments), batch)) for batch in batches)
+
+    def per_sample(
+        self, measure: Callable[..., NDArray[Any]], *arguments: Any, rows: int | None = None, dtype: Any
+    ) -> NDArray[Any]:
+        """Join `measure(block, *arguments)`, which gives one value, or `rows` of them, for each sample."""
+        joined = np.empty(self.count if rows is None else (rows, self.count), dtype)
+
+        def fill(block: Block) -> None:
+            joined[..., block.key[1] : block.key[1] + len(block)] = measure(block, *arguments)
+
+        map_threads(fill, self.blocks)
+        return joined
+
+    def remembering(self) -> Self:
+        """The same samples, each block with an empty memory of its own."""
+        twin = copy(self)
+        twin.blocks = [Block(block.values, block.weights, block.key) for block in self.blocks]
+        return twin
+
+    def gather(self) -> tuple[Floats, Doubles]:
+        """All values and weights, as two arrays."""
+        return join(self.sum_blocks(_contents))
+
+    def take(self, indices: NDArray[np.intp]) -> Doubles:
+        """Some of the samples in memory, one a row."""
+        rows = np.empty((len(indices), self.channels))
+        homes, places = np.divmod(indices, len(self.blocks[0]))
+        for home in set(homes.tolist()):
+            rows[homes == home] = self.blocks[home].values.T[places[homes == home]]
+        return rows
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self.sum_blocks(_summarise)
+
+    def require_distinct(self, needed: int, noun: str = "classes") -> None:
+        """Refuse samples that take too few different values to make `needed` groups."""
+        found = len(set(self.sum_blocks(_distinct, needed))) if self.count else 0
+        if found < needed:
+            kind = ("value" if self.channels == 1 else "sample") + "s" * (found != 1)
+            raise InputError(f"{found} distinct {kind} cannot make {needed} {noun}. Ask for fewer {noun}.")
+
+
+def as_samples(samples: Samples | ArrayLike) -> Samples:
+    """Samples as they are, or made of an array of channels by samples."""
+    return samples if isinstance(samples, Samples) else Samples(samples)
+
+
+def join(pieces: list[tuple[Floats, Doubles]]) -> tuple[Floats, Doubles]:
+    """One array of values and one of weights from those of many blocks."""
+    values, weights = zip(*pieces, strict=True)
+    return np.concatenate(values, axis=1), np.concatenate(weights)
+
+
+def _total(statistics: Iterable[Statistic]) -> Statistic:
+    return reduce(add, statistics)
+
+
+def _laid_out(values: NDArray[Any], bounds: list[tuple[int, int]]) -> list[Floats]:
+    """Each block contiguous, in float32 where that holds the values and their squares."""
+    probe = np.abs(values[:, :: 1 + values.shape[1] // 64], dtype=np.float64).max(initial=0)
+    single = np.result_type(np.float32, values.dtype) == np.float32 and (not probe or 1e-12 < probe < 1e15)
+    dtype, channels = np.float32 if single else np.float64, len(values)
+    if values.dtype == dtype and values.flags.f_contiguous and not 1 < channels <= WIDE:
+        return [_read_only(values[:, start:stop]) for start, stop in bounds]
+    store = np.empty(values.size, dtype)
+
+    def lay_out(span: tuple[int, int]) -> Floats:
+        flat = store[span[0] * channels : span[1] * channels]
+        piece = flat.reshape(-1, channels).T if channels > WIDE else flat.reshape(channels, -1)
+        piece[:] = values[:, span[0] : span[1]]
+        return _read_only(piece)
+
+    return map_threads(lay_out, bounds)
+
+
+def _read_only(view: NDArray[Any]) -> NDArray[Any]:
+    view.flags.writeable = False  # else each kernel is compiled again for callers whose arrays are so
+    return view
+
+
+def _contents(block: Block) -> list[tuple[Floats, Doubles]]:
+    return [(block.values, block.weights)]
+
+
+def _distinct(block: Block, enough: int) -> list[bytes]:
+    """At least `enough` different samples, or all that there are. A few usually show that many."""
+    step = max(1, len(block) // (2 * enough))
+    found = _spellings(block.values[:, ::step][:, block.weights[::step] > 0])
+    if len(found) < enough:
+        unseen = block.weights > 0
+        for _ in range(enough):
+            if not unseen.any():
+                break
+            sample = block.values[:, [unseen.argmax()]]
+            found |= _spellings(sample)
+            unseen &= (block.values != sample).any(axis=0)
+    return list(found)
+
+
+def _spellings(values: Floats) -> set[bytes]:
+    return {
+        sample.tobytes() for sample in np.add(values.T, 0.0, dtype=np.float64)
+    }  # adding 0 turns -0 into 0
+
+
+def _summarise(block: Block) -> Summary:
+    origin = block.values[:, block.weights.argmax()].astype(np.float64)
+    sums = np.zeros((2, len(origin)))
+    (_sum_powers_wide if block.wide else _sum_powers)(block.values, block.weights, origin, sums)
+    weight = float(block.weights.sum())
+    shift, square = sums / (weight or 1)
+    return Summary(len(block), weight, origin + shift, np.maximum(square - shift**2, 0))
+
+
+@kernel(fastmath=True)
+def _sum_powers(values: Floats, weights: Doubles, origin: Doubles, sums: Doubles) -> None:
+    for channel in range(len(values)):
+        first = second = 0.0
+        for sample in range(len(weights)):
+            gap = values[channel, sample] - origin[channel]
+            first += weights[sample] * gap
+            second += weights[sample] * gap * gap
+        sums[0, channel], sums[1, channel] = first, second
+
+
+@kernel(fastmath=True)
+def _sum_powers_wide(values: Floats, weights: Doubles, origin: Doubles, sums: Doubles) -> None:
+    for sample in range(len(weights)):
+        weight = weights[sample]
+        for channel in range(len(values)):
+            gap = values[channel, sample] - origin[channel]
+            sums[0, channel] += weight * gap
+            sums[1, channel] += weight * gap * gap
