@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from voxlearn.algorithms.regions import bounding_box
 from voxlearn.runtime.threads import map_blocks
 
 _SLAB_VOXELS = 2**17
@@ -20,9 +21,7 @@ class Lattice:
     """
 
     def __init__(self, mask: NDArray[np.bool_], spacing: Sequence[float]) -> None:
-        footprint = mask.any(0)
-        occupied = [np.flatnonzero(line) for line in (mask.any((1, 2)), footprint.any(1), footprint.any(0))]
-        self.crop = tuple(slice(line[0], line[-1] + 1) for line in occupied)
+        self.crop = bounding_box(mask)
         self.mask = mask[self.crop]
         self.rim = np.array([int(length > 1) for length in self.mask.shape])
         self.shape = tuple((self.mask.shape + 2 * self.rim).tolist())

@@ -85,7 +85,7 @@ class Running:
     outputs: list[Path]
 
     def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> None:
-        """Write the report, then print the remarks and either JSON or `tables` (by default the main one)."""
+        """Write the report, then print the remarks and either JSON or `tables` (by default the result's)."""
         result = result.with_remarks(self.remarks)
         if self.options.report:
             from voxlearn.report.write import write_report
@@ -98,7 +98,7 @@ class Running:
             common = {"settings": result.settings, "notes": result.notes, "warnings": result.warnings}
             print(json.dumps(to_plain({**result.summary(), **common, "outputs": self.outputs})))
             return
-        for rows in [result.rows()] if tables is None else tables:
+        for rows in result.tables() if tables is None else tables:
             print_table(rows)
         if self.outputs:
             print(f"Wrote {', '.join(map(str, self.outputs))}")

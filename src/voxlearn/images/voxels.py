@@ -1,7 +1,9 @@
 """The step from images to a matrix of samples, and back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from voxlearn.images.labels import mask_array
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.threads import blocks, map_threads
 
 _FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
 
@@ -35,29 +38,56 @@ class Voxels:
 
     @cached_property
     def count(self) -> int:
-        return int(np.count_nonzero(self.inside))
+        return self._slabs[-1][1].stop
 
     @cached_property
     def values(self) -> NDArray[np.floating[Any]]:
         """Channels by voxels: float32 where that holds the values exactly, else float64."""
         dtype = np.result_type(np.float32, *(channel.data.dtype for channel in self.channels))
         values = np.empty((len(self.channels), self.count), np.float32 if dtype == np.float32 else np.float64)
-        for row, channel in zip(values, self.channels, strict=True):
-            row[:] = self.pick(channel.data)
+
+        def gather(slab: slice, span: slice) -> None:
+            for row, channel in zip(values, self.channels, strict=True):
+                row[span] = channel.data.T[slab][self.inside.T[slab]]
+
+        self._map_slabs(gather)
         return values
 
     def pick(self, volume: NDArray[Any]) -> NDArray[Any]:
         """These voxels' values in an array on the same grid."""
-        return volume.T[self.inside.T]
+        return np.concatenate(self._map_slabs(lambda slab, _: volume.T[slab][self.inside.T[slab]]))
 
     def to_image(self, values: NDArray[Any], outside: float = 0) -> Image:
         """Put one value per voxel, or channels by voxels, back on the grid."""
         volume = np.zeros((*values.shape[:-1], *self.inside.T.shape), values.dtype)
         if outside:
             volume.fill(outside)
-        for channel in np.ndindex(values.shape[:-1]):
-            volume[channel][self.inside.T] = values[channel]
+
+        def scatter(slab: slice, span: slice) -> None:
+            for channel in np.ndindex(values.shape[:-1]):
+                volume[channel][slab][self.inside.T[slab]] = values[channel][span]
+
+        self._map_slabs(scatter)
         return self.grid.with_data(volume.T)
+
+    def with_values(self, values: NDArray[Any]) -> "Voxels":
+        """The same voxels with other values, channels by voxels."""
+        images = [self.to_image(row).data for row in values]
+        return Voxels(
+            [old.with_data(new, old.provenance) for old, new in zip(self.channels, images, strict=True)],
+            self.inside,
+        )
+
+    def _map_slabs(self, work: Callable[[slice, slice], Any]) -> list[Any]:
+        return map_threads(lambda bounds: work(*bounds), self._slabs)
+
+    @cached_property
+    def _slabs(self) -> list[tuple[slice, slice]]:
+        """Ranges of the last axis, each with the range that its voxels have in the list."""
+        planes = self.inside.T
+        slabs = [slice(*bounds) for bounds in blocks(len(planes), max(1, 2**19 // planes[0].size))]
+        ends = np.cumsum([0, *(np.count_nonzero(planes[slab]) for slab in slabs)]).tolist()
+        return [(slab, slice(*span)) for slab, span in zip(slabs, pairwise(ends), strict=True)]
 
 
 def select_voxels(

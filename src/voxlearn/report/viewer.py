@@ -67,7 +67,7 @@ def _planes(
         data, spacing, marks = data[None], (1, *spacing), None if marks is None else marks[None]
     low, high = _window(data if window_of is None else window_of.channels()[0].data)
     marked = None if marks is None else np.nan_to_num(marks) != 0
-    anatomical = image.ndim == 3 and image.has_grid
+    anatomical = image.ndim == 3 and image.space.placed
 
     planes = []
     for axis, (title, sides) in enumerate(_PLANES):

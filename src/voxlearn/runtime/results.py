@@ -27,6 +27,10 @@ class Result:
         """The result's main table, without pandas."""
         return []
 
+    def tables(self) -> list[list[Row]]:
+        """What a command prints."""
+        return [self.rows()]
+
     def summary(self) -> dict[str, Any]:
         """What `--json` prints besides the settings, notes and warnings."""
         return {"table": self.rows()}

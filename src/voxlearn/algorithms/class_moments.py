@@ -1,0 +1,48 @@
+"""The size, mean and spread of each class, in one pass."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import map_blocks
+
+_TALLIES = 4  # neighbours mostly share a class, and one tally would wait for its own last sum
+
+
+@dataclass(frozen=True)
+class ClassMoments:
+    """Means and standard deviations are classes by channels, and NaN for an empty class."""
+
+    counts: NDArray[np.int64]
+    means: NDArray[np.float64]
+    deviations: NDArray[np.float64]
+
+
+def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], classes: int) -> ClassMoments:
+    """Summarise channels-by-samples `values` by labels 1..`classes`."""
+    origins = np.median(values[:, :: 1 + len(labels) // 64], axis=1).astype(np.float64)
+
+    def tally(start: int, stop: int) -> NDArray[np.float64]:
+        sums = np.zeros((len(values), _TALLIES, classes + 1, 3))
+        for row, origin, tallies in zip(values, origins, sums, strict=True):
+            _sum_powers(row[start:stop], labels[start:stop], origin, tallies)
+        return sums.sum(1)
+
+    counts, totals, squares = np.sum(map_blocks(tally, len(labels), 2**18), axis=0)[:, 1:].T
+    sizes = np.where(counts > 0, counts, np.nan)
+    deviations = np.sqrt(np.maximum(squares / sizes - (totals / sizes) ** 2, 0))
+    return ClassMoments(counts[:, 0].astype(np.int64), origins + totals / sizes, deviations)
+
+
+@kernel
+def _sum_powers(
+    values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], origin: float, sums: NDArray[np.float64]
+) -> None:
+    for index in range(len(labels)):
+        tally, label, gap = index & (_TALLIES - 1), labels[index], values[index] - origin
+        sums[tally, label, 0] += 1
+        sums[tally, label, 1] += gap
+        sums[tally, label, 2] += gap * gap

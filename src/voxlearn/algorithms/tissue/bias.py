@@ -1,0 +1,115 @@
+"""A scanner's smooth, multiplicative bias, as a cubic polynomial in its logarithm.
+
+Each step fits the polynomial to what the classes leave unexplained in the flat voxels (after Van Leemput
+et al., IEEE TMI 18(10), 1999), together with the class means, so that a tissue which lies mostly on one
+side is not taken for a gradient.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from numpy.typing import NDArray
+
+_DEGREE = 3
+_VOXELS_PER_DEGREE = 6
+
+
+@dataclass(frozen=True)
+class BiasField:
+    """The field over a box. Beyond the box, and beyond the values seen inside the mask, it is level."""
+
+    coefficients: NDArray[np.float32]
+    """Channels, then the Legendre degree along each axis."""
+    box: tuple[slice, ...]
+    limits: tuple[float, float]
+    """Of its logarithm."""
+
+    def correction(self, channel: int, region: tuple[slice, ...]) -> NDArray[np.float32]:
+        """The factor that removes the bias from `volume[region]`."""
+        along = [
+            _powers(np.arange(part.start, part.stop), box) for part, box in zip(region, self.box, strict=True)
+        ]
+        field = along[1] @ np.tensordot(along[0], -self.coefficients[channel], 1) @ along[2].T
+        return np.exp(field.clip(-self.limits[1], -self.limits[0], out=field), out=field)
+
+
+class BiasEstimate:
+    """A field while it is being fitted, at the sampled voxels."""
+
+    def __init__(self, positions: NDArray[np.intp], box: tuple[slice, ...], channels: int) -> None:
+        degrees = [min(_DEGREE, (part.stop - part.start) // _VOXELS_PER_DEGREE) for part in box]
+        self._terms = np.array([t for t in product(*(range(d + 1) for d in degrees)) if sum(t) <= _DEGREE]).T
+        along = [_powers(np.arange(part.start, part.stop), part).T for part in box]
+        basis = np.prod(
+            [
+                powers[terms].take(at, 1)
+                for powers, terms, at in zip(along, self._terms, positions, strict=True)
+            ],
+            0,
+        )
+        self._averages = basis[1:].mean(1)
+        self._basis = basis[1:] - self._averages[:, None]  # so that the field's logarithm averages 0
+        self._box = box
+        self._weights = np.zeros((channels, len(self._basis)), np.float32)
+        self.log_field = self._weights @ self._basis
+
+    def improve(
+        self,
+        values: NDArray[np.float32],
+        flatness: NDArray[np.float32],
+        labels: NDArray[np.intp],
+        means: NDArray[Any],
+    ) -> float:
+        """Take one Gauss-Newton step from `values`, which are already corrected. Returns the step's size."""
+        members = (labels == np.arange(len(means))[:, None]).astype(np.float32)
+        steps = np.zeros_like(self._weights)
+        for step, own, levels in zip(steps, values, means.T.astype(np.float32), strict=True):
+            expected = levels[labels]
+            design = np.vstack([self._basis * expected, members])
+            step[:] = _least_squares(design, own - expected, flatness)[0][: len(step)]
+        self._weights += steps
+        self.log_field = self._weights @ self._basis
+        return float((steps @ self._basis).std())
+
+    def disagreement(
+        self,
+        values: NDArray[np.float32],
+        flatness: NDArray[np.float32],
+        labels: NDArray[np.intp],
+        means: NDArray[Any],
+    ) -> float:
+        """How far the classes would each pull the field their own way. A true bias is the same for all."""
+        explained = 0.0
+        for label in np.flatnonzero(np.bincount(labels)):
+            member = labels == label
+            design, weights = self._basis[:, member], flatness[member]
+            design = design - (design @ weights / weights.sum())[:, None]
+            for own, level in zip(values[:, member], means[label], strict=True):
+                explained += _least_squares(design, own - np.float32(level), weights)[1]
+        return float(np.sqrt(explained / (flatness @ (means**2).sum(1)[labels])))
+
+    def field(self, share: float) -> BiasField:
+        """The fitted field, or that share of it."""
+        coefficients = np.zeros((len(self._weights), *[_DEGREE + 1] * 3), np.float32)
+        constant = -self._weights @ self._averages
+        coefficients[(slice(None), *self._terms)] = share * np.column_stack([constant, self._weights])
+        logs = share * self.log_field
+        return BiasField(coefficients, self._box, (float(logs.min()), float(logs.max())))
+
+
+def _powers(indices: NDArray[np.intp], box: slice) -> NDArray[np.float32]:
+    coordinates = (2 * indices - box.start - box.stop + 1) / (box.stop - box.start)
+    return legvander(coordinates.clip(-1, 1), _DEGREE).astype(np.float32)
+
+
+def _least_squares(
+    design: NDArray[np.float32], target: NDArray[np.float32], weights: NDArray[np.float32]
+) -> tuple[NDArray[Any], float]:
+    """The weighted solution, slightly damped, and the sum of squares that it explains."""
+    weighted = design * weights
+    gram, moments = (weighted @ design.T).astype(np.float64), (weighted @ target).astype(np.float64)
+    solution = np.linalg.solve(gram + np.diag(1e-4 * gram.diagonal() + 1e-9), moments)
+    return solution, float(solution @ moments)

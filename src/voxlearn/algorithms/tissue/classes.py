@@ -1,0 +1,108 @@
+"""Placing the class means on the pure tissues.
+
+k-means and plain likelihood both spend classes where the voxels are: given little CSF, they cut grey
+matter in two. Here a class sits on its flat voxels. An outermost class sits on its own peak, however
+small, and if it has none and holds only mixed voxels, at the far end of their tail.
+"""
+
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.kmeans import fit_kmeans
+from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.tissue.partial_volume import (
+    PartialVolumeMixture,
+    fit_partial_volume,
+    neighbouring_classes,
+)
+from voxlearn.algorithms.tissue.patches import Cloud, Patches
+
+_TAIL = 0.002  # of all voxels
+_BINS = 24
+# What a start must gain over the first, in log-likelihood per voxel.
+_CLEAR_GAIN = 0.01
+_GAIN_WITHOUT_NEIGHBOURS = 0.15
+
+
+def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
+    """The likeliest of several placements."""
+    local, voxels = patches.local_cloud, patches.voxel_cloud
+    options = [(settle(local, even_start(local, classes)), 0.0)]
+    one_more = even_start(local, classes + 1)
+    for dropped in range(classes + 1) if classes < 6 else ():
+        options.append((settle(local, np.delete(one_more, dropped, axis=0)), _CLEAR_GAIN))
+    # Structures one voxel thin have no flat voxels, and only the voxels' own values show them.
+    options.append((even_start(voxels, classes), _GAIN_WITHOUT_NEIGHBOURS))
+
+    fits: list[tuple[PartialVolumeMixture, float]] = []
+    for means, handicap in options:
+        if not any(np.allclose(means, fit.means, rtol=0, atol=0.05) for fit, _ in fits):
+            fits.append((fit_partial_volume(voxels, means), handicap))
+    return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
+
+
+def even_start(cloud: Cloud, classes: int) -> NDArray[np.float64]:
+    """The k-means centres of the cloud."""
+    if len(cloud.points) <= classes:
+        return np.resize(cloud.points, (classes, cloud.points.shape[1]))
+    return fit_kmeans(Samples(cloud.points.T, cloud.counts), classes).centres
+
+
+def settle(
+    cloud: Cloud, means: NDArray[np.float64], iterations: int = 6, *, peaks: bool = True
+) -> NDArray[np.float64]:
+    """Move each mean to its class's flat voxels, and with `peaks` the outermost on to their peak or tail."""
+    for _ in range(iterations):
+        members = nearest_class(cloud.points.T, means) == np.arange(len(means))[:, None]
+        flat_mass, counts = members @ cloud.flatness, members @ cloud.counts
+        centres = (members * cloud.flatness) @ cloud.points / np.maximum(flat_mass, 1e-300)[:, None]
+        centres = np.where(counts[:, None] > 0, centres, means)
+        purity = flat_mass / np.maximum(counts, 1)
+        means = centres.copy()
+        for outer, inner in _outermost(centres) if peaks else ():
+            if counts[outer]:
+                outward = centres[outer] - centres[inner]
+                # Rougher than its neighbour, or within the noise of it: a flank of that class, not a tissue.
+                flank = len(means) > 2 and (
+                    purity[outer] < 0.7 * purity[inner] or np.linalg.norm(outward) < 2
+                )
+                means[outer] = _outer_mean(cloud, members[outer], outward, None if flank else centres[outer])
+    return means
+
+
+def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The nearest mean to each column of `values`."""
+    if len(values) == 1:
+        order = np.argsort(means[:, 0])
+        return order[sum(values[0] > cut for cut in np.convolve(means[order, 0], [0.5, 0.5], "valid"))]
+    return (means @ values - (means**2).sum(1, keepdims=True) / 2).argmax(0)
+
+
+def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:
+    """Each class that mixes with just one other, and that other."""
+    pairs = neighbouring_classes(means)
+    links = Counter(chain(*pairs))
+    return [(outer, inner) for pair in pairs for outer, inner in (pair, pair[::-1]) if links[outer] == 1]
+
+
+def _outer_mean(
+    cloud: Cloud, members: NDArray[np.bool_], outward: NDArray[np.float64], centre: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """The centre of what rises again beyond the valley. As that vanishes: `centre`, or else the tail's end."""
+    points, counts, flatness = cloud.points[members], cloud.counts[members], cloud.flatness[members]
+    distance = points @ outward
+    if centre is None:
+        order = np.argsort(-distance)
+        tail = min(_TAIL * cloud.counts.sum(), counts.sum() / 2)
+        centre = points[order[np.searchsorted(np.cumsum(counts[order]), tail)]]
+
+    bins = ((distance - distance.min()) * ((_BINS - 0.01) / (np.ptp(distance) or 1))).astype(np.intp)
+    density = np.bincount(bins, flatness)
+    density = np.convolve([density[0], *density, 0], [0.25, 0.5, 0.25], "valid")
+    excess = flatness * (1 - np.minimum.accumulate(density)[bins] / density[bins])
+    doubt = 0.005 * flatness.sum()
+    return (excess @ points + doubt * centre) / (excess.sum() + doubt)

@@ -1,0 +1,112 @@
+"""`voxlearn segment`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import voxlearn as vl
+from voxlearn.cli.options import Mask, Output, Pairing, ReadingOptions, Run, Seed, parse_pairing
+from voxlearn.images.files import check_writable_format
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.errors import InputError
+
+
+@Parameter(name="*", group="Options of one method")
+@dataclass(frozen=True)
+class MethodOptions:
+    """What only one method takes.
+
+    Parameters
+    ----------
+    bias
+        tissue: remove a bias field where the scan shows one (the default), or never.
+    smoothing
+        tissue: how strongly neighbours pull together; 1 by default, 0 for not at all.
+    thresholds
+        threshold: the highest value of each class but the last.
+    rule
+        threshold: by default minimum-error for two classes, otsu for more.
+    covariance
+        gmm: the shape of the classes; full by default.
+    """
+
+    bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None
+    smoothing: float | None = None
+    thresholds: list[float] | None = None
+    rule: Literal["minimum-error", "otsu"] | None = None
+    covariance: Literal["full", "tied", "diag", "spherical"] | None = None
+
+
+def segment(
+    images: list[Path],
+    /,
+    *,
+    output: Output,
+    mask: Mask = None,
+    method: Literal["tissue", "threshold", "kmeans", "gmm"] = "tissue",
+    classes: int | Literal["auto"] | None = None,
+    names: list[str] | None = None,
+    denoise: bool = False,
+    supervoxels: int | None = None,
+    probabilities: Path | None = None,
+    corrected: Path | None = None,
+    truth: Path | None = None,
+    pairing: Pairing = None,
+    seed: Seed = 0,
+    options: MethodOptions | None = None,
+    reading: ReadingOptions = Reading(),
+    run: Run = Run(),
+) -> None:
+    """Divide a scan into tissue classes.
+
+    Example: `voxlearn segment t1.nii.gz --mask brain.nii.gz -o labels.nii.gz --report report.html`
+
+    Parameters
+    ----------
+    images
+        The scan. Several images are its channels.
+    output
+        Where to write the labels: 1, 2, ... from the darkest class up, and 0 outside.
+    method
+        tissue models mixed voxels, neighbours and bias; the others look at values alone.
+    classes
+        How many classes, or auto. By default 3.
+    names
+        The classes' names, from the darkest up.
+    denoise
+        Remove noise first.
+    supervoxels
+        Classify about this many supervoxels, by their means, instead of single voxels.
+    probabilities
+        Also write each class's probability, one channel for each.
+    corrected
+        Also write the scan without its bias field.
+    truth
+        Score the labels against these.
+    """
+    if corrected and method != "tissue":
+        raise InputError("--corrected needs --method tissue, the only one that estimates a bias field.")
+    outputs = {"labels": output, "probabilities": probabilities, "corrected": corrected}
+    with run.start(inputs=[*images, mask, truth], outputs=outputs.values()) as running:
+        scan = reading.scan(images)
+        for path in filter(None, outputs.values()):
+            check_writable_format(path, like=scan[0])
+        result = vl.segment(
+            scan,
+            reading.mask(mask, scan[0]),
+            method=method,
+            classes=classes,
+            names=names or (),
+            denoise=denoise,
+            supervoxels=supervoxels,
+            truth=truth and reading.labels(truth, scan[0]),
+            pairing=parse_pairing(pairing),
+            seed=seed,
+            **asdict(options or MethodOptions()),
+        )
+        for name, path in outputs.items():
+            if path:
+                vl.write_image(getattr(result, name), path)
+        running.finish(result)

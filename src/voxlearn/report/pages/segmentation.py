@@ -1,0 +1,96 @@
+"""The report of `segment`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.pages.comparison import agreement
+from voxlearn.report.palette import GREY, INK, colour
+from voxlearn.report.plots import plot
+from voxlearn.report.viewer import view_labels
+from voxlearn.segmentation.segmentation import Segmentation
+
+_MOST_IN_LEGEND = 12
+
+
+def build(result: Segmentation) -> Page:
+    scan = result.voxels.grid
+    names = {label: result.names.get(label, f"class {label}") for label in sorted(result.numbers.tolist())}
+    lead = (
+        f"{result.voxels.count:,} voxels in {len(names)} classes, by the {result.settings['method']} method."
+    )
+    files = [image.name for image in result.voxels.channels]
+    if result.comparison:
+        lead += f" Mean Dice against the truth: {result.comparison.summary()['mean_dice']:.3f}."
+        files.append(result.comparison.truth.name)
+    return Page(
+        title=f"Segmentation of {scan.name}",
+        lead=lead,
+        sections=[
+            Section("Labels", [view_labels(scan, result.labels, names), Table(result.rows())]),
+            Section("Fit", _fit(result, names)),
+            Section("Agreement with the truth", agreement(result.comparison) if result.comparison else []),
+        ],
+        private_names=files,
+    )
+
+
+def _fit(result: Segmentation, names: dict[int, str]) -> list[Block]:
+    fit = result.fit
+    caption = "The first channel's values" if len(result.voxels.channels) > 1 else "The voxels' values"
+    values = result.voxels.values[0]
+    if fit.details.get("bias_range") is not None:
+        values, caption = (
+            result.voxels.pick(result.corrected.channels()[0].data),
+            f"{caption} without the bias",
+        )
+    caption += ", by class. Lines are the fitted classes." if fit.bells else ", by class."
+    blocks: list[Block] = [plot(lambda axes: _draw_histogram(axes, result, values, names), caption)]
+    if len(fit.history) > 1:
+        blocks.append(
+            plot(lambda axes: _draw_history(axes, result), f"The {fit.objective} as the fit went on.")
+        )
+    return blocks
+
+
+def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names: dict[int, str]) -> None:
+    edges = _bin_edges(values)
+    axes.stairs(np.histogram(values, edges)[0], edges, color=GREY, label="all")
+    fine = np.linspace(edges[0], edges[-1], 400)
+    for index in np.argsort(result.numbers):
+        label = int(result.numbers[index])
+        counts = np.histogram(values[result.fit.labels == index], edges)[0]
+        axes.stairs(counts, edges, fill=True, alpha=0.45, color=colour(label - 1), label=names[label])
+        if bells := [bell for bell in result.fit.bells if bell.index == index]:
+            density = sum(
+                b.weight / b.deviation * np.exp(-(((fine - b.mean) / b.deviation) ** 2) / 2) for b in bells
+            )
+            top = axes.get_ylim()[1]
+            curve = density * len(values) * (edges[1] - edges[0]) / np.sqrt(2 * np.pi)
+            axes.plot(fine, np.minimum(curve, 1.5 * top), color=colour(label - 1))
+    for cut in result.fit.details.get("thresholds", ()):
+        axes.axvline(cut, color=INK, linestyle=":", linewidth=1)
+    axes.set(xlabel="value", ylabel="voxels")
+    if len(names) <= _MOST_IN_LEGEND:
+        axes.legend()
+
+
+def _bin_edges(values: NDArray[Any]) -> NDArray[np.float64]:
+    """About 100 bins over all but the extremes. Whole numbers get whole bins, or the plot would be a comb."""
+    sample = values[:: 1 + len(values) // 100_000].astype(np.float64)
+    low, high = np.quantile(sample, [0.0005, 0.9995], method="nearest")
+    if low == high:
+        low, high = float(values.min()), float(values.max())
+    if low == high or (sample == np.rint(sample)).all():
+        step = np.ceil((high - low + 1) / 100)
+        return np.arange(low - 0.5, high + step, step)
+    return np.linspace(low, high, 101)
+
+
+def _draw_history(axes: Any, result: Segmentation) -> None:
+    axes.plot(range(1, len(result.fit.history) + 1), result.fit.history, color=INK, marker=".")
+    axes.set(xlabel="iteration", ylabel=result.fit.objective)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -1,0 +1,1 @@
+"""One module per method of `segment`. Its `fit(voxels, classes, seed, *, ...)` returns a `Fit`."""

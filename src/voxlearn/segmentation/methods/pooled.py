@@ -1,0 +1,32 @@
+"""Running any method on the means of supervoxels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.samples import Samples
+from voxlearn.images.voxels import Voxels
+from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.supervoxels import find_supervoxels
+
+
+def fit_on_supervoxels(run: Callable[[Voxels], Fit], voxels: Voxels, count: int, classes: int) -> Fit:
+    """Each supervoxel weighs as much as its voxels, and takes one class."""
+    found = find_supervoxels(voxels, count)
+    Samples(found.means).require_distinct(classes)
+    fit = run(voxels.with_values(found.means[:, found.owners]))
+    if fit.posteriors is None:
+        return fit
+    # Neighbours and bias can still part a supervoxel's voxels.
+    sums = np.array([np.bincount(found.owners, row) for row in fit.posteriors()])
+    shares = (sums / sums.sum(0)).astype(np.float32)
+    return replace(
+        fit, labels=shares.argmax(0)[found.owners], posteriors=partial(_spread, shares, found.owners)
+    )
+
+
+def _spread(shares: NDArray[np.float32], owners: NDArray[np.integer]) -> NDArray[np.float32]:
+    return shares[:, owners]

@@ -1,0 +1,87 @@
+"""The tissue model, the default method."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.markov import Labelling
+from voxlearn.algorithms.tissue.bias import BiasField
+from voxlearn.algorithms.tissue.fit import TissueModel, TissueScan
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.threads import serial_blas
+from voxlearn.segmentation.frame import Frame
+from voxlearn.segmentation.methods.fit import Bell, Fit
+
+
+def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
+    if not 0 <= smoothing <= 100:
+        raise InputError(f"smoothing must be from 0 (none) to 100; got {smoothing}.")
+    frame = Frame(voxels)
+    scan = prepare(frame)
+    if bias and not may_be_biased(voxels):
+        note("No bias field was fitted: like CT, this scan's values do not start from zero.")
+        bias = False
+    model = scan.fit(classes, bias=bias)
+    if model.field:
+        low, high = np.exp(model.field.limits)
+        note(f"A bias field, from {low:.0%} to {high:.0%} of the mean signal, was removed.")
+    elif bias:
+        note("The scan shows no clear bias field, so none was removed.")
+    labelling = scan.label(model, smoothing)
+    units = scan.scales * model.noise
+    return Fit(
+        frame.per_voxel(labelling.labels) - 1,
+        classes,
+        posteriors=partial(_posteriors, frame, labelling),
+        corrected=partial(_corrected, frame, model.field),
+        objective="log-likelihood per voxel",
+        history=(np.array(model.mixture.log_likelihoods) - np.log(units).sum()).tolist(),
+        bells=_bells(model, scan.origins[0], units[0]),
+        details={"bias_range": np.exp(model.field.limits) if model.field else None},
+    )
+
+
+def prepare(frame: Frame) -> TissueScan:
+    return TissueScan([frame.turn(channel.data) for channel in frame.voxels.channels], frame.lattice)
+
+
+def may_be_biased(voxels: Voxels) -> bool:
+    """A bias multiplies a signal. CT has none, and values well below zero show that zero has been moved."""
+    sample = voxels.values[:, :: 1 + voxels.count // 10_000]
+    negative = sample < -0.2 * np.quantile(np.abs(sample), 0.9, axis=1, keepdims=True)
+    return negative.mean(1).max() < 0.02 and not any(map(_is_ct, voxels.channels))
+
+
+def _is_ct(channel: Image) -> bool:
+    """By its header or, since NIfTI names no modality, by the air at -1000 HU round the patient."""
+    sample = channel.data[::4, ::4]
+    return channel.provenance.modality == "CT" or bool(np.mean((sample > -1100) & (sample < -900)) > 0.05)
+
+
+def _bells(model: TissueModel, origin: float, unit: float) -> list[Bell]:
+    mixture = model.mixture
+    levels = origin + unit * mixture.mixes @ mixture.means[:, 0]
+    deviation = unit * np.sqrt(mixture.covariance[0, 0])
+    states = zip(mixture.mixes.argmax(1), mixture.weights, levels, strict=True)
+    return [Bell(int(index), weight, level, deviation) for index, weight, level in states]
+
+
+def _posteriors(frame: Frame, labelling: Labelling) -> NDArray[np.float32]:
+    return np.array([frame.per_voxel(row) for row in labelling.probabilities()])
+
+
+def _corrected(frame: Frame, field: BiasField | None) -> Image:
+    channels = frame.voxels.channels
+    volume: NDArray[Any] = np.empty((*channels[0].shape, len(channels)), frame.voxels.values.dtype, order="F")
+    for index, channel in enumerate(channels):
+        volume[..., index] = channel.data
+        if field:
+            view = frame.turn(volume[..., index])
+            with serial_blas:
+                view *= field.correction(index, tuple(slice(0, length) for length in view.shape))
+    return channels[0].with_data(volume if len(channels) > 1 else volume[..., 0], channels[0].provenance)

@@ -1,0 +1,181 @@
+"""From a scan to labels."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.class_moments import ClassMoments, class_moments
+from voxlearn.algorithms.samples import Samples
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Provenance
+from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.results import job
+from voxlearn.segmentation.compare import compare
+from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.segmentation import Segmentation
+
+Method = Literal["tissue", "threshold", "kmeans", "gmm"]
+
+MOST_CLASSES = 255
+
+
+@job
+def segment(
+    scan: ScanLike,
+    mask: ImageLike | None = None,
+    *,
+    method: Method = "tissue",
+    classes: int | Literal["auto"] | None = None,
+    names: Sequence[str] = (),
+    denoise: bool = False,
+    supervoxels: int | None = None,
+    truth: ImageLike | None = None,
+    pairing: Mapping[int, int] | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Segmentation:
+    """Divide a scan's voxels into classes.
+
+    Parameters
+    ----------
+    scan
+        An image, path or array. A list gives the channels of one scan.
+    mask
+        The voxels to use. Without it padding is left out; "none" keeps every voxel.
+    method
+        "tissue" (partial volumes, neighbours and bias), "threshold", "kmeans" or "gmm".
+    classes
+        How many, or "auto". By default 3, or as many as `names` or `thresholds` imply.
+    names
+        The classes' names, from the darkest up.
+    denoise
+        Remove noise first, as `denoise` does.
+    supervoxels
+        Classify about this many supervoxels, by their means, instead of single voxels.
+    truth, pairing
+        Reference labels to score against, as in `compare`.
+    **options
+        The method's own: `bias` and `smoothing` for tissue, `thresholds` and `rule` for threshold,
+        `covariance` for gmm.
+
+    Examples
+    --------
+    >>> stripes = np.repeat([10.0, 50.0, 90.0], 400).reshape(30, 40)
+    >>> segment(stripes).table["voxels"].tolist()
+    [400, 400, 400]
+    """
+    run, options = _method(method, options)
+    wanted = _wanted_classes(classes, names, options)
+    given = options.get("thresholds") is not None
+    voxels = select_voxels(
+        scan, mask, keep_padding=method == "threshold" and wanted == 2, distinct=wanted or 2
+    )
+    true_labels = None if truth is None else Reading().labels(truth, voxels.grid)
+    if not given:
+        _require_distinct(voxels.values, wanted or 2)
+    fit = _fit(partial(run, seed=seed, **options), voxels, wanted, denoise, supervoxels)
+
+    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
+    moments = class_moments(voxels.values, found, fit.classes)
+    numbers = _numbered_by_mean(moments)
+    if (numbers != np.arange(1, fit.classes + 1)).any():
+        found = np.array([0, *numbers], np.uint8)[found]
+    for label in numbers[moments.counts == 0]:
+        warn(f"Class {label} has no voxels." + ("" if given else " The scan may show fewer classes."))
+    named = dict(enumerate(names, 1))
+    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=named))
+    return Segmentation(
+        labels=labels,
+        voxels=voxels,
+        fit=fit,
+        numbers=numbers,
+        moments=moments,
+        names=named,
+        comparison=None if true_labels is None else compare(labels, true_labels, pairing=pairing),
+        settings={
+            "method": method,
+            "classes": fit.classes,
+            **options,
+            "denoise": denoise,
+            "supervoxels": supervoxels,
+            "seed": seed,
+        },
+    )
+
+
+def _fit(
+    run: Callable[..., Fit], voxels: Voxels, classes: int | None, denoise: bool, supervoxels: int | None
+) -> Fit:
+    if denoise:
+        from voxlearn.segmentation.denoise import denoise_voxels
+
+        voxels = denoise_voxels(voxels)
+    if classes is None:
+        from voxlearn.segmentation.class_count import count_classes
+
+        classes = count_classes(voxels)
+    if supervoxels is None:
+        return run(voxels, classes)
+    from voxlearn.segmentation.methods.pooled import fit_on_supervoxels
+
+    return fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes)
+
+
+def _method(method: Method, options: Mapping[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
+    """The method's function and all its options, with defaults for those that are None or not given."""
+    check_choice("method", method, get_args(Method))
+    run = import_module(f"voxlearn.segmentation.methods.{method}").fit
+    parameters = inspect.signature(run).parameters.values()
+    defaults = {option.name: option.default for option in parameters if option.kind == option.KEYWORD_ONLY}
+    given = {name: value for name, value in options.items() if value is not None}
+    if unknown := given.keys() - defaults:
+        raise InputError(
+            f"The {method} method has no option {min(unknown)}. It has: {', '.join(defaults) or 'none'}."
+        )
+    if "thresholds" in given:
+        given["thresholds"] = np.ravel(given["thresholds"]).tolist()
+    return run, defaults | given
+
+
+def _wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, Any]) -> int | None:
+    """The number of classes, or None if the scan is to decide."""
+    if classes is None:
+        thresholds = options.get("thresholds")
+        classes = (
+            len(thresholds) + 1
+            if thresholds
+            else len(names) or (2 if options.get("rule") == "minimum-error" else 3)
+        )
+    if names and len(names) != classes:
+        raise InputError(f"{len(names)} names were given for {classes} classes.")
+    if classes == "auto":
+        return None
+    if not isinstance(classes, Integral) or int(classes) < 2:
+        raise InputError(f'classes must be "auto" or a whole number from 2 up; got {classes!r}.')
+    if int(classes) > MOST_CLASSES:
+        raise LimitError(f"At most {MOST_CLASSES} classes can be made, not {classes}. Try `supervoxels`.")
+    return int(classes)
+
+
+def _require_distinct(values: NDArray[Any], classes: int) -> None:
+    try:
+        Samples(values[:, :: 1 + values.shape[1] // 4096]).require_distinct(classes)
+    except InputError:  # a few voxels nearly always settle it
+        Samples(values).require_distinct(classes)
+
+
+def _numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:
+    """Each class's label. An empty class keeps its place."""
+    numbers = np.arange(1, len(moments.counts) + 1)
+    filled = np.flatnonzero(moments.counts)
+    numbers[filled[np.argsort(moments.means[filled, 0], kind="stable")]] = filled + 1
+    return numbers

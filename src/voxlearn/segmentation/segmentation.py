@@ -1,0 +1,74 @@
+"""The result of `segment`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.class_moments import ClassMoments
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.results import Result, Row
+from voxlearn.segmentation.compare import Comparison
+from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.sizes import size_unit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Segmentation(Result):
+    """A scan's labels, 1..K by rising mean of the first channel and 0 outside."""
+
+    kind = "segmentation"
+
+    labels: Image
+    voxels: Voxels
+    fit: Fit
+    numbers: NDArray[np.intp]
+    """The label that each of the fit's classes was given."""
+    moments: ClassMoments
+    """In the order of the fit's classes."""
+    names: Mapping[int, str]
+    comparison: Comparison | None = None
+
+    @cached_property
+    def probabilities(self) -> Image:
+        """One channel for each class, summing to 1 inside the mask. A method without them gives 0 or 1."""
+        order = np.argsort(self.numbers)
+        if self.fit.posteriors is None:
+            return self.voxels.to_image((self.fit.labels == order[:, None]).astype(np.float32))
+        return self.voxels.to_image(self.fit.posteriors()[order])
+
+    @cached_property
+    def corrected(self) -> Image:
+        """The scan without its bias field."""
+        if self.fit.corrected is None:
+            raise InputError("Only the tissue method estimates a bias field, so there is no corrected scan.")
+        return self.fit.corrected()
+
+    def rows(self) -> list[Row]:
+        unit, size = size_unit(self.labels)
+        rows = []
+        for index in np.argsort(self.numbers):
+            label, count = int(self.numbers[index]), int(self.moments.counts[index])
+            row: Row = {"label": label, **({"name": self.names.get(label, "")} if self.names else {})}
+            row |= {"voxels": count, unit: count * size, "percent": 100 * count / self.voxels.count}
+            spreads = zip(
+                self.moments.means[index].tolist(), self.moments.deviations[index].tolist(), strict=True
+            )
+            for channel, (mean, deviation) in enumerate(spreads, 1):
+                suffix = f"_{channel}" if len(self.voxels.channels) > 1 else ""
+                row |= {f"mean{suffix}": mean, f"sd{suffix}": deviation}
+            rows.append(row)
+        return rows
+
+    def tables(self) -> list[list[Row]]:
+        scores = [self.comparison.scores, self.comparison.better_scores or []] if self.comparison else []
+        return [self.rows(), *scores]
+
+    def summary(self) -> dict[str, Any]:
+        comparison = {"comparison": self.comparison.summary()} if self.comparison else {}
+        return {"method": self.settings["method"], "classes": self.rows(), **self.fit.details, **comparison}
