@@ -5,6 +5,7 @@ Importing this module does not import pandas, so a worker can load a `Case` with
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -91,11 +92,12 @@ def case_columns(table: "pd.DataFrame") -> list[str]:
 
 def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     """Read a case list. `require` names those of "mask" and "labels" that the job cannot do without."""
-    from voxlearn.tables.columns import require_column
+    from voxlearn.tables.columns import missing_column
 
     table = _as_table(source)
     for name in ("image", *require):
-        require_column(table, _find(table, name) or name, "a case list")
+        if not _find(table, name):
+            raise missing_column(table, name, "a case list")
     if table.empty:
         raise InputError(f"{table_name(table)} lists no cases.")
     channels, settings = _channel_columns(table), _setting_columns(table)
@@ -171,7 +173,9 @@ def _path(cell: Any, folder: Path) -> Path | None:
     text = _text(cell)
     if text is None:
         return None
-    return folder / os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
+    text = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
+    decomposed = folder / unicodedata.normalize("NFD", text)  # as files from a Mac are named
+    return decomposed if not text.isascii() and os.path.lexists(decomposed) else folder / text
 
 
 def _spacing(cell: Any) -> tuple[float, ...] | None:

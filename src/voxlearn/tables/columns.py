@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,9 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.origin import row_place, table_name
+from voxlearn.tables.ids import is_id_column, is_id_name, is_person_name
+from voxlearn.tables.origin import declared_text, row_place, table_name
+from voxlearn.tables.strays import find_stray, refuse_stray, stray_message
 
-_ID_NAME = re.compile(r"(?i)(.*[_ ])?id|(patient|subject|case)[_ ]?(id|#)?|name|unnamed: 0")
+_MOST_LISTED = 15
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,36 @@ class Roles:
 
 def column_roles(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> Roles:
     """Sort the columns, less `exclude`, by role. A stray word in a column of numbers is an error."""
-    skipped = set(exclude)
-    ids = [name for name in id_columns(table) if name not in skipped]
-    rest = [name for name in table.columns if name not in skipped and name not in ids]
-    numeric = [name for name in rest if pd.api.types.is_numeric_dtype(table[name])]
-    return Roles(ids, numeric, [name for name in rest if name not in numeric])
+    skipped, ids = set(exclude), set(id_columns(table))
+    roles = Roles([], [], [])
+    for name, dtype in table.dtypes.items():
+        if name in skipped:
+            continue
+        if name in ids:
+            roles.ids.append(name)
+        elif dtype.kind in "biuf":
+            roles.numeric.append(name)
+        else:
+            refuse_stray(table, name)
+            (roles.numeric if _is_numbers_as_text(table, name) else roles.text).append(name)
+    return roles
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:
     """The columns that say which row or whose row this is, by their name or their content."""
-    return [name for name in table.columns if _ID_NAME.fullmatch(name)]
+    return [
+        name
+        for name, dtype in table.dtypes.items()
+        if (dtype.kind != "f" or is_id_name(name))
+        and is_id_column(table, name)
+        and find_stray(table, name) is None
+        and not _is_numbers_as_text(table, name)
+    ]
+
+
+def person_columns(table: pd.DataFrame) -> list[str]:
+    """The id columns that are named for a person: `patient`, `PatientID`, `subject#`, `MRN`."""
+    return [name for name in table.columns if is_person_name(name) and is_id_column(table, name)]
 
 
 def row_ids(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> pd.DataFrame:
@@ -48,27 +71,83 @@ def row_ids(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> pd.Da
     return pd.DataFrame({"row": np.arange(1, len(table) + 1)})
 
 
-def require_column(table: pd.DataFrame, name: str, option: str | None = None) -> str:
-    """The table's own spelling of `name`, or an error with the likeliest. `option` is who asked: "--target"."""
+def find_column(table: pd.DataFrame, name: str) -> str | None:
+    """The table's own spelling of `name`: the same, or the only one that differs in capitals and spacing."""
     if name in table.columns:
         return name
-    close = difflib.get_close_matches(name, list(table.columns), 1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(table.columns[:20])}."
-    raise InputError(f"{table_name(table)} has no column {name!r}{f' for {option}' if option else ''}. {hint}")
+    alike = [column for column in table.columns if _folded(column) == _folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def require_column(table: pd.DataFrame, name: str, option: str | None = None) -> str:
+    """As `find_column`, for a column that will be used: it must be there, and hold no stray word.
+
+    `option` is who asked for it, such as "--target".
+    """
+    found = find_column(table, name)
+    if found is None:
+        raise missing_column(table, name, option)
+    refuse_stray(table, found)
+    return found
+
+
+def missing_column(table: pd.DataFrame, name: str, option: str | None = None) -> InputError:
+    """The error for a name that the table lacks, with the likeliest one or a list."""
+    folded = {_folded(column): column for column in table.columns}
+    close = difflib.get_close_matches(_folded(name), folded, 1)
+    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listed(list(table.columns))}."
+    return InputError(
+        f"{table_name(table)} has no column {name!r}{f' for {option}' if option else ''}. {hint}"
+    )
 
 
 def numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    """A column as floats, NaN where missing. A word is an error that gives its row and column."""
-    column = table[require_column(table, name)]
-    values = pd.to_numeric(column, errors="coerce")
-    for position in np.flatnonzero(values.isna() & column.notna())[:1]:
-        raise InputError(
-            f"{table_name(table)}, {row_place(table, position)}, column {name!r}: "
-            f"{column.iloc[position]!r} is not a number."
-        )
-    return values.to_numpy(np.float64, na_value=np.nan)
+    """A column as floats, NaN where missing. A word or an infinity is an error that gives its place."""
+    return numeric_matrix(table, [name])[:, 0]
 
 
 def numeric_matrix(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.float64]:
-    """Several columns as by `numbers`, in a new array with a row for each of the table's."""
-    return np.column_stack([numbers(table, name) for name in names])
+    """Several columns as by `numbers`, in a new C-ordered array with a row for each of the table's."""
+    names = [name if name in table.columns else require_column(table, name) for name in names]
+    chosen = table[names]
+    for position, (name, dtype) in enumerate(chosen.dtypes.items()):
+        if dtype.kind not in "biuf":
+            chosen.isetitem(position, _parsed(table, name))
+    values = np.array(chosen.to_numpy(np.float64, na_value=np.nan), order="C")
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(
+            f"{table_name(table)}, {row_place(table, row)}, column {names[column]!r} is infinite. "
+            "Correct the value, or empty the cell to mark it as missing."
+        )
+    return values
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few of `items`, for a message."""
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+
+
+def _parsed(table: pd.DataFrame, name: str) -> pd.Series:
+    refuse_stray(table, name)
+    values = pd.to_numeric(table[name].astype(object), errors="coerce")
+    words = np.flatnonzero(values.isna() & table[name].notna())
+    if words.size:
+        raise InputError(stray_message(table, name, int(words[0])))
+    return values
+
+
+def _is_numbers_as_text(table: pd.DataFrame, name: str) -> bool:
+    """Measurements that a DataFrame or Parquet file holds as text or as decimal objects."""
+    column = table[name]
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if is_id_name(name) or name in declared_text(table):
+        return False
+    values = pd.to_numeric(column.dropna().head(1000), errors="coerce")
+    return bool(values.notna().all() and (values % 1 > 0).any())
+
+
+def _folded(name: object) -> str:
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()

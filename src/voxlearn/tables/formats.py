@@ -1,10 +1,11 @@
-"""What a file's name says of its format. Nothing here imports pandas."""
+"""What a file's name, and its user, say of its format. Nothing here imports pandas."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.errors import OutputError, check_choice
 from voxlearn.runtime.outputs import PathLike
 
 if TYPE_CHECKING:
@@ -14,8 +15,47 @@ if TYPE_CHECKING:
 TableLike: TypeAlias = "PathLike | pd.DataFrame | NDArray[Any]"
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
-_BINARY = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_READ = (*_TEXT, *_WORKBOOKS, ".parquet", ".pq")
 _WRITTEN = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """What a file's content cannot tell.
+
+    Parameters
+    ----------
+    sheet
+        The sheet to read from a workbook that has several.
+    transpose
+        The file's columns are the observations.
+    header
+        Whether the first row holds names. By default its content decides.
+    delimiter
+        What separates the values: a character, `tab` or `space`. By default the content decides.
+    decimal
+        The decimal mark, where `1,234` could be read either way.
+    encoding
+        The text encoding, such as `cp1250`, if it is not UTF-8, UTF-16 or Windows-1252.
+    missing
+        Further words that stand for a missing value, such as `pending` or `999`.
+    text
+        Columns to keep as text although they look like numbers.
+    """
+
+    sheet: str | None = None
+    transpose: bool = False
+    header: Literal["yes", "no"] | None = None
+    delimiter: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_choice("header", self.header, ("yes", "no", None))
+        check_choice("decimal", self.decimal, ("point", "comma", None))
 
 
 def is_table(source: object) -> bool:
@@ -23,14 +63,25 @@ def is_table(source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
         return hasattr(source, "columns") and hasattr(source, "iloc")
     path = Path(source)
-    return path.name.lower().removesuffix(".gz").endswith(_TEXT + _BINARY) and not path.is_dir()
+    return _plain_name(path).endswith(_READ) and not path.is_dir()
+
+
+def is_workbook(source: object) -> bool:
+    """Whether `source` is a path named like a workbook."""
+    return isinstance(source, str | os.PathLike) and _plain_name(Path(source)).endswith(_WORKBOOKS)
 
 
 def check_table_output(path: PathLike) -> str:
     """Refuse, before any long work, a name that `write_table` cannot write. Returns the name's ending."""
     if Path(path).is_dir():
-        raise OutputError(f"{path} is a folder. Name a file for the table, such as {Path(path, 'table.csv')}.")
+        raise OutputError(
+            f"{path} is a folder. Name a file for the table, such as {Path(path, 'table.csv')}."
+        )
     for ending in _WRITTEN:
         if Path(path).name.lower().endswith(ending):
             return ending
     raise OutputError(f"Cannot write a table as {path}. End the name in one of {', '.join(_WRITTEN)}.")
+
+
+def _plain_name(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz")

@@ -1,12 +1,17 @@
 """Where a table came from, kept in `DataFrame.attrs` for messages and relative paths."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PATH = "voxlearn.path"
+# The values are strings, because pandas copies `attrs` deeply in every operation.
+PATH, ROWS, TEXT = "voxlearn.path", "voxlearn.rows", "voxlearn.text"
 
 
 def table_name(table: "pd.DataFrame") -> str:
@@ -24,6 +29,22 @@ def has_header(table: "pd.DataFrame") -> bool:
     return not all(str(name).removeprefix("column_").isdigit() for name in table.columns)
 
 
+def declared_text(table: "pd.DataFrame") -> list[str]:
+    """The columns that the user asked to keep as text."""
+    return json.loads(table.attrs.get(TEXT, "[]"))
+
+
+def remember_rows(table: "pd.DataFrame", numbers: NDArray[np.int64]) -> None:
+    """Keep each row's number in the file, as the positions at which the offset changes."""
+    offsets = numbers - np.arange(len(numbers))
+    changes = np.flatnonzero(np.diff(offsets, prepend=-1))
+    table.attrs[ROWS] = json.dumps([len(numbers), changes.tolist(), offsets[changes].tolist()])
+
+
 def row_place(table: "pd.DataFrame", position: int) -> str:
-    """Words that lead the user to the row at `position`."""
-    return f"row {position + 1}"
+    """Where the row at `position` is, as a spreadsheet counts if the rows are still the file's."""
+    length, changes, offsets = json.loads(table.attrs.get(ROWS, "[0, [], []]"))
+    if length != len(table) or table.index[position] != position:
+        return f"data row {position + 1}"
+    number = position + offsets[np.searchsorted(changes, position, side="right") - 1]
+    return f"row {number}" + (f" (data row {position + 1})" if number != position + 1 else "")

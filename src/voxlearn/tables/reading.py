@@ -1,11 +1,11 @@
 """Reading the tables of one job. Pandas is imported only once a table is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.formats import TableLike
+from voxlearn.tables.formats import Hints, TableLike, is_workbook
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from voxlearn.tables.matrices import Dissimilarities
 
 
-@dataclass(frozen=True)
-class TableReading:
+@dataclass(frozen=True, kw_only=True)
+class TableReading(Hints):
     """How tables are read. Every command on tables takes these as options.
 
     Parameters
@@ -23,47 +23,43 @@ class TableReading:
         Add this table's columns, such as labels, to the rows that have the same id.
     on
         The id column for `--join`. Write `ID=patient` if the second table calls it otherwise.
-    sheet
-        The sheet to read from a workbook that has several.
-    transpose
-        The file's columns are the observations.
-    header
-        Whether the first row holds names. By default its content decides.
-    delimiter
-        What separates the values: a character, `tab` or `space`. By default the content decides.
-    decimal
-        The decimal mark, for a file in which `1,234` could be read either way.
-    encoding
-        The text encoding, such as `cp1250`. By default the content decides.
-    missing
-        Further words that stand for a missing value, such as `pending` or `999`.
-    text
-        Columns to keep as text although they look like numbers.
+    join_sheet
+        The sheet for `--join`, if the first table needs `--sheet` for itself.
     """
 
     join: Path | None = None
     on: str | None = None
-    sheet: str | None = None
-    transpose: bool = False
-    header: Literal["yes", "no"] | None = None
-    delimiter: str | None = None
-    decimal: Literal["point", "comma"] | None = None
-    encoding: str | None = None
-    missing: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
+    join_sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.on or self.join_sheet) and not self.join:
+            raise InputError("--on and --join-sheet describe a second table. Name it with --join TABLE.")
 
     def table(self, source: TableLike) -> "pd.DataFrame":
         """Read a table and join the second one to it."""
         from voxlearn.tables.files import as_table
-        from voxlearn.tables.joins import join_tables
 
-        if self.on and not self.join:
-            raise InputError("--on names the id column for --join. Add --join TABLE, or leave --on out.")
-        table = as_table(source)
-        return join_tables(table, as_table(self.join), self.on) if self.join else table
+        first, second = self._hints()
+        return self._joined(as_table(source, first), second)
 
     def matrix(self, source: TableLike) -> "Dissimilarities":
         """Read a dissimilarity matrix. The joined table's columns end up in its `rows`."""
         from voxlearn.tables.matrices import as_dissimilarities
 
-        return as_dissimilarities(source)
+        first, second = self._hints()
+        matrix = as_dissimilarities(source, first)
+        return replace(matrix, rows=self._joined(matrix.rows, second))
+
+    def _hints(self) -> tuple[Hints, Hints]:
+        """For the first table and the joined one. A lone `--sheet` goes to a joined workbook."""
+        second = Hints(decimal=self.decimal, encoding=self.encoding, missing=self.missing, text=self.text)
+        if is_workbook(self.join) and not self.join_sheet:
+            return replace(self, sheet=None), replace(second, sheet=self.sheet)
+        return self, replace(second, sheet=self.join_sheet)
+
+    def _joined(self, table: "pd.DataFrame", hints: Hints) -> "pd.DataFrame":
+        from voxlearn.tables.files import as_table
+        from voxlearn.tables.joins import join_tables
+
+        return join_tables(table, as_table(self.join, hints), self.on) if self.join else table

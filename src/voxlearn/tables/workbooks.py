@@ -1,0 +1,120 @@
+"""Excel and OpenDocument workbooks."""
+
+import datetime
+import io
+import math
+import re
+import zipfile
+from typing import Any
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.tables.contents import check_bytes
+from voxlearn.tables.grid import Grid, check_size
+
+_RECORD_SHEET = "voxlearn record"
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
+_LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+
+
+def read_workbook(name: str, data: bytes, sheet: str | None) -> tuple[Grid, str | None]:
+    """One sheet's cells, and the record that was stored with them."""
+    try:
+        if data.startswith(b"PK"):
+            _check_archive(name, data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        grid = Grid.from_rows(name, _text_rows(_choose_sheet(name, book, sheet)))
+        if _RECORD_SHEET not in book.sheet_names:
+            return grid, None
+        return grid, "".join(str(row[0]) for row in book.get_sheet_by_name(_RECORD_SHEET).to_python())
+    except (CalamineError, zipfile.BadZipFile, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
+        raise FileFormatError(
+            f"{name} is damaged, locked by a password or not a workbook: {error}."
+        ) from error
+
+
+def write_workbook(name: str, table: pd.DataFrame, record: str | None) -> bytes:
+    """The table as .xlsx, its text in text cells, and `record` on a hidden sheet."""
+    import xlsxwriter
+
+    if len(table) > _MOST_ROWS or table.shape[1] > _MOST_COLUMNS:
+        raise OutputError(
+            f"{name} cannot hold {len(table):,} rows of {table.shape[1]:,} columns: a sheet ends at "
+            f"{_MOST_ROWS:,} and {_MOST_COLUMNS:,}. Write .csv or .parquet."
+        )
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # the same table gives the same bytes
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        for column, (title, cells) in enumerate(table.items()):
+            sheet.write_string(0, column, title, bold)
+            sheet.set_column(column, column, min(max(len(title) + 2, 12), 40))
+            for row, cell in enumerate(cells.astype(object).where(cells.notna(), None), 1):
+                if _write_cell(sheet, row, column, cell):
+                    raise OutputError(f"{name} cannot hold the long text in column {title!r}. Write .csv.")
+        if record:
+            hidden = book.add_worksheet(_RECORD_SHEET)
+            hidden.very_hidden()
+            for row, start in enumerate(range(0, len(record), _LONGEST_TEXT)):
+                hidden.write_string(row, 0, record[start : start + _LONGEST_TEXT])
+    return buffer.getvalue()
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> int:
+    """Returns XlsxWriter's status. Whole numbers past 15 digits are text, since Excel would round them."""
+    if cell is None:
+        return 0
+    if pd.api.types.is_bool(cell):
+        return sheet.write_boolean(row, column, cell)
+    if (pd.api.types.is_float(cell) and math.isfinite(cell)) or (
+        pd.api.types.is_integer(cell) and abs(cell) < 1e15
+    ):
+        return sheet.write_number(row, column, cell)
+    return sheet.write_string(row, column, str(cell))
+
+
+def _check_archive(name: str, data: bytes) -> None:
+    """Check the sizes that the workbook declares, since a sheet is allocated as one dense block."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/") and (
+                last := _LAST_CELL.search(archive.open(member).read(4096))
+            ):
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
+                check_size(name, int(last[2]), width)
+
+
+def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    if wanted is not None:
+        for title in sorted(book.sheet_names, key=lambda title: title != wanted):
+            if title.strip().casefold() == wanted.strip().casefold():
+                return book.get_sheet_by_name(title)
+        raise FileFormatError(f"{name} has no sheet {wanted!r}. It has {', '.join(names)}.")
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None]
+    if not sheets:
+        raise FileFormatError(f"{name} is empty.")
+    if len(sheets) > 1:
+        raise FileFormatError(
+            f"{name} has several sheets: {', '.join(sheet.name for sheet in sheets)}. Choose one with "
+            "--sheet. If two workbooks are joined, --join-sheet chooses in the second."
+        )
+    return sheets[0]
+
+
+def _text_rows(sheet: CalamineSheet) -> list[list[str]]:
+    """The cells as text. One that is merged over several rows, as a patient's id may be, fills them all."""
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left == right < len(row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell)

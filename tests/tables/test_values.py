@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import voxlearn as vl
+
+
+def column(saved, cells, name="x", delimiter=";", **options):
+    lines = [f"{name}{delimiter}kind", *(f'"{cell}"{delimiter}a' for cell in cells)]
+    return vl.read_table(saved("\n".join(lines)), **options)[name]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1.234", "0,5"], [1234, 0.5]),
+        (["1.234", "1.234.567"], [1234, 1234567]),
+        (["1.5", "2,5"], [1.5, 2.5]),
+        (["1'234.5", "−2", "+3", "１２"], [1234.5, -2, 3, 12]),
+        (["1,5E-3", "2"], [0.0015, 2]),
+        (["45%", "2,5 %"], [0.45, 0.025]),
+        (["1", "N/A", "null", ".", "--", "None", "-inf"], [1, *[np.nan] * 5, -np.inf]),
+    ],
+)
+def test_numbers_in_any_spelling(saved, cells, expected):
+    np.testing.assert_array_equal(column(saved, cells).to_numpy(float), expected)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.floats(allow_nan=False), min_size=1), st.sampled_from(".,"))
+def test_floats_come_back_exactly(saved, values, mark):
+    values = [*values, 0.5]
+    assert column(saved, [repr(value).replace(".", mark) for value in values]).tolist() == values
+
+
+@pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ";"), ("1.234", ";"), ("1,234", ",")])
+def test_an_ambiguous_number_is_refused_until_the_mark_is_named(saved, cell, delimiter):
+    with pytest.raises(vl.FileFormatError, match=r"row 3, column 'x'.*1\.234 or 1234.*--decimal"):
+        column(saved, ["12", cell], delimiter=delimiter)
+    readings = [
+        column(saved, ["12", cell], delimiter=delimiter, decimal=mark)[1] for mark in ("point", "comma")
+    ]
+    assert readings == ([1234, 1.234] if "," in cell else [1.234, 1234])
+
+
+def test_other_columns_settle_the_decimal_mark(saved):
+    assert vl.read_table(saved("a;b;c\n1,234;1.234;0,5\n")).iloc[0].tolist() == [1.234, 1234, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("x", ["12", "007"]),
+        ("x", ["12345678901234567890", "12345678901234567891"]),
+        ("patient", ["1e3", "1000"]),
+        ("PatientID", ["1.1", "1.10"]),
+        ("id", ["AB", "NA"]),
+        ("x", ["+", "-", "None"]),
+        ("x", ["2", "3", "3", "4a", "5"]),
+    ],
+)
+def test_ids_and_categories_stay_as_written(saved, name, cells):
+    assert column(saved, cells, name).tolist() == cells
+
+
+def test_a_feature_that_is_named_like_an_id_is_a_number(saved):
+    assert column(saved, ["0.25", "0.5"], "original_glcm_Id").tolist() == [0.25, 0.5]
+
+
+@pytest.mark.parametrize("word", ["pending", "<0.5", "12 mm", "1..5", "#DIV/0!", "5%"])
+@pytest.mark.parametrize("position", [0, 2, 9000])
+def test_a_stray_word_is_refused_with_its_row_and_column(saved, word, position):
+    cells = [str(index + 0.5) for index in range(max(position + 1, 4))]
+    cells[position] = word
+    with pytest.raises(vl.InputError, match=rf"row {position + 2} \(data row {position + 1}\), column 'x'"):
+        column(saved, cells)
+
+
+def test_a_stray_word_can_be_declared(saved):
+    cells = ["1", "2", "3", "999", "pending"]
+    assert column(saved, cells, missing=["pending", "999"]).isna().tolist() == [False] * 3 + [True] * 2
+    assert column(saved, cells, text=["x"]).tolist() == cells
