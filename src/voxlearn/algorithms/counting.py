@@ -1,0 +1,89 @@
+"""Counting how often each pair of labels occurs together, and each row in a resample.
+
+Whole numbers within a short span, as in label images, are counted in one threaded pass. Other labels
+are sorted first.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.runtime.errors import LimitError
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import map_blocks
+
+MOST_LABELS = 4000
+_BLOCK = 2**18
+_SHORT_SPAN = 128
+_LANES = 4  # neighbours mostly hold the same pair, and each would wait for the last one's count
+
+
+def count_pairs(
+    first: NDArray[Any], second: NDArray[Any], weights: NDArray[np.float64] | None = None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The sorted labels of two flat arrays, and the count of each pair with `first` along the rows."""
+    if weights is None and (counted := _count_short_span(first, second)):
+        return counted
+    labels = np.union1d(np.unique(first), np.unique(second))
+    if len(labels) > MOST_LABELS:
+        raise LimitError(f"There are {len(labels):,} different labels; at most {MOST_LABELS:,} are compared.")
+    pairs = np.searchsorted(labels, first) * len(labels) + np.searchsorted(labels, second)
+    return labels, np.bincount(pairs, weights, len(labels) ** 2).reshape(len(labels), -1)
+
+
+def draw_resamples(size: int, resamples: int, seed: int) -> NDArray[np.uint8]:
+    """Resamples by items: how often each of `size` items comes up in as many draws with replacement."""
+    bits = np.random.default_rng(seed).bit_generator.random_raw((resamples, (size + 1) // 2))
+    counts = np.zeros((resamples, size), np.uint8)
+    _count_draws(bits.view(np.uint32), counts)
+    return counts
+
+
+def _count_short_span(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    parts = map_blocks(lambda a, b: _count_block(first[a:b], second[a:b]), len(first), _BLOCK)
+    counted = [part for part in parts if part]
+    if not parts or len(counted) < len(parts):
+        return None
+    low = min(start for start, _ in counted)
+    span = max(start + len(counts) for start, counts in counted) - low
+    if span > _SHORT_SPAN:
+        return None
+    total = np.zeros((span, span), np.int64)
+    for start, counts in counted:
+        place = slice(start - low, start - low + len(counts))
+        total[place, place] += counts
+    used = np.flatnonzero(total.any(0) | total.any(1))
+    return used + low, total[np.ix_(used, used)]
+
+
+def _count_block(first: NDArray[Any], second: NDArray[Any]) -> tuple[int, NDArray[np.int64]] | None:
+    """The lowest label and the counts from it up, unless the labels are fractions or far apart."""
+    low, high = min(float(first.min()), float(second.min())), max(float(first.max()), float(second.max()))
+    if not (high - low < _SHORT_SPAN and abs(low) < 2**14):
+        return None
+    rows, columns = first.astype(np.int16), second.astype(np.int16)
+    for whole, labels in ((rows, first), (columns, second)):
+        if labels.dtype.kind == "f" and (whole != labels).any():
+            return None
+        whole -= int(low)
+    span = int(high - low) + 1
+    rows *= span
+    rows += columns
+    counts = np.zeros((span * span, _LANES), np.int32)
+    _count_codes(rows.view(np.uint16), counts)
+    return int(low), counts.sum(1, dtype=np.int64).reshape(span, span)
+
+
+@kernel
+def _count_codes(codes: NDArray[np.uint16], counts: NDArray[np.int32]) -> None:
+    for index in range(len(codes)):
+        counts[codes[index], index & (_LANES - 1)] += 1
+
+
+@kernel
+def _count_draws(bits: NDArray[np.uint32], counts: NDArray[np.uint8]) -> None:
+    resamples, size = counts.shape
+    for resample in range(resamples):
+        for draw in range(size):
+            counts[resample, np.uint64(bits[resample, draw]) * np.uint64(size) >> np.uint64(32)] += 1

@@ -1,0 +1,154 @@
+"""Intervals and tests for areas under curves.
+
+DeLong, DeLong and Clarke-Pearson (Biometrics 44, 1988) find the variance of an AUC from each row's
+influence on it. Adding up a patient's influences before squaring them, as Obuchowski does (Biometrics 53,
+1997), makes the patient the unit.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit, ndtr, stdtr
+
+from voxlearn.algorithms.ranking import Floats, Ranking
+from voxlearn.metrics.bootstrap import Bootstrap
+from voxlearn.metrics.inputs import as_patients, binary_inputs
+from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile
+from voxlearn.metrics.roc import ONE_CLASS, MultiClass, split_into_contests
+from voxlearn.runtime.errors import check_choice
+
+
+@dataclass(frozen=True)
+class AucComparison:
+    """The first AUC less the second, and the two-sided test of no difference."""
+
+    difference: Estimate
+    z: float
+    p_value: float
+
+
+def auc_interval(
+    truth: ArrayLike,
+    score: ArrayLike,
+    *,
+    positive: object = None,
+    patient: ArrayLike | None = None,
+    multi_class: MultiClass = "ovo",
+    method: Literal["delong", "bootstrap"] = "delong",
+    seed: int = 0,
+) -> Estimate:
+    """`roc_auc` with its 95% interval. Rows with the same `patient` count as one unit.
+
+    Where DeLong's variance is 0, as on separable data, the interval is a score interval for the largest
+    variance that an AUC can have: that of a proportion in the smaller class. "bootstrap" is for two classes.
+
+    >>> print(auc_interval([1, 1, 1, 1, 0, 0, 0, 0], [0.9, 0.8, 0.7, 0.35, 0.4, 0.3, 0.2, 0.1]))
+    0.938 (0.764 to 1.00)
+    """
+    check_choice("method", method, ("delong", "bootstrap"))
+    if method == "bootstrap":
+        hits, scores, ids = binary_inputs(truth, score, positive, patient)
+        return bootstrap_areas(hits, scores, Bootstrap(len(hits), as_patients(ids), seed))[0]
+    area, influences, smallest, by_patient = _influences(truth, score, positive, patient, multi_class)
+    if math.isnan(area):
+        return Estimate.undefined(ONE_CLASS)
+    error = _standard_error(influences)
+    if not error or smallest < 2:
+        return score_interval(area, smallest, "score")
+    if not by_patient:
+        return Estimate(area, max(area - Z * error, 0.0), min(area + Z * error, 1.0), "DeLong")
+    # Patients are fewer than rows, and a symmetric interval would miss too often.
+    reach = student_quantile(_freedom(influences)) * error / (area * (1 - area))
+    low, high = expit(logit(area) + np.array([-reach, reach])).tolist()
+    return Estimate(area, low, high, "DeLong, by patient")
+
+
+def compare_aucs(
+    truth: ArrayLike,
+    first: ArrayLike,
+    second: ArrayLike,
+    *,
+    positive: object = None,
+    patient: ArrayLike | None = None,
+) -> AucComparison:
+    """DeLong's paired test of two scores for the same cases."""
+    one, other = (_influences(truth, score, positive, patient, "ovo") for score in (first, second))
+    difference, influences = one.area - other.area, one.influences - other.influences
+    if math.isnan(difference):
+        return AucComparison(Estimate.undefined(ONE_CLASS), math.nan, math.nan)
+    error = _standard_error(influences)
+    if one.smallest < 2 or (difference and not error):
+        return AucComparison(Estimate(difference, reason="its variance cannot be found"), math.nan, math.nan)
+    z = difference / error if error else 0.0
+    quantile, tail, method = Z, ndtr(-abs(z)), "DeLong"
+    if one.by_patient:
+        freedom = one.smallest - 1
+        quantile, tail, method = student_quantile(freedom), stdtr(freedom, -abs(z)), "DeLong, by patient"
+    low, high = max(difference - quantile * error, -1.0), min(difference + quantile * error, 1.0)
+    return AucComparison(Estimate(difference, low, high, method), z, float(2 * tail))
+
+
+def average_precision_interval(
+    truth: ArrayLike,
+    score: ArrayLike,
+    *,
+    positive: object = None,
+    patient: ArrayLike | None = None,
+    seed: int = 0,
+) -> Estimate:
+    """`average_precision` with a 95% bootstrap interval."""
+    hits, scores, ids = binary_inputs(truth, score, positive, patient)
+    return bootstrap_areas(hits, scores, Bootstrap(len(hits), as_patients(ids), seed))[1]
+
+
+def bootstrap_areas(hits: NDArray[np.bool_], scores: NDArray[Any], bootstrap: Bootstrap) -> list[Estimate]:
+    """The AUC and the average precision, with bootstrap intervals."""
+    if hits.all() or not hits.any():
+        return [Estimate.undefined(ONE_CLASS)] * 2
+    patients = min(map(bootstrap.patients_among, (hits, ~hits)))
+    areas = Ranking(hits, scores).resampled_areas(bootstrap.units, bootstrap.counts)
+    return [bootstrap.corrected(values, patients) for values in areas]
+
+
+class _Influences(NamedTuple):
+    area: float
+    influences: Floats
+    """Per patient, scaled so that their squares add up to the variance."""
+    smallest: int
+    """The patients in the smallest class."""
+    by_patient: bool
+
+
+def _influences(
+    truth: ArrayLike, score: ArrayLike, positive: object, patient: ArrayLike | None, multi_class: MultiClass
+) -> _Influences:
+    contests, ids = split_into_contests(truth, score, positive, multi_class, patient)
+    patients = as_patients(ids)
+    units = np.arange(np.size(truth)) if patients is None else patients
+    influences = np.zeros(len(units))
+    areas, sizes = [], []
+    for rows, hits, scores in contests:
+        if hits.all() or not hits.any():
+            continue
+        placements = Ranking(hits, scores).placements()
+        areas.append(placements[hits].mean())
+        for side in (hits, ~hits):
+            size = np.count_nonzero(side if patients is None else np.bincount(patients[rows][side]))
+            scale = math.sqrt(size / max(size - 1, 1)) / np.count_nonzero(side)
+            influences[rows] += side * (placements - areas[-1]) * scale
+            sizes.append(int(size))
+    by_unit = np.bincount(units, influences) / max(len(areas), 1)
+    return _Influences(float(np.mean(areas or np.nan)), by_unit, min(sizes, default=0), patients is not None)
+
+
+def _standard_error(influences: Floats) -> float:
+    error = math.sqrt(np.square(influences).sum())
+    return error if error > 1e-14 else 0.0
+
+
+def _freedom(influences: Floats) -> float:
+    """Satterthwaite's degrees of freedom: few when a few patients make up most of the variance."""
+    return min(3 * np.square(influences).sum() ** 2 / np.sum(influences**4), len(influences) - 1)

@@ -1,0 +1,168 @@
+"""The figures that follow from a confusion matrix, with their intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.algorithms.ranking import Floats
+from voxlearn.metrics.bootstrap import Bootstrap
+from voxlearn.metrics.classes import positive_class
+from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten
+from voxlearn.metrics.intervals import Estimate
+from voxlearn.runtime.errors import InputError, LimitError
+
+_MOST_CLASSES = 200
+
+
+def classification_metrics(
+    truth: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    positive: object = None,
+    beta: float = 1,
+    patient: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    seed: int = 0,
+) -> dict[str, Estimate]:
+    """Accuracy, sensitivity, specificity, precision, F-beta, MCC and more, each with its 95% interval.
+
+    For more than two classes the figures of a class are averaged, unless one is named `positive`.
+
+    >>> print(classification_metrics([0, 0, 1, 1, 1], [0, 1, 1, 1, 0])["sensitivity"])
+    0.667 (0.208 to 0.939)
+    """
+    true, predicted, patients, weights = flatten(truth, prediction, patient, sample_weight)
+    names, codes = as_classes(true, predicted)
+    if len(names) <= 2 or positive is not None:
+        index = positive_class(names, positive)
+        names, codes = ("negative", names[index]), [(column == index).astype(np.intp) for column in codes]
+    bootstrap = Bootstrap(len(true), as_patients(patients), seed, as_weights(weights))
+    return Confusion(codes[0], codes[1], names, bootstrap, beta).overall()
+
+
+def check_class_count(count: int) -> None:
+    if count > _MOST_CLASSES:
+        raise LimitError(f"There are {count:,} classes; at most {_MOST_CLASSES} are evaluated.")
+
+
+@dataclass(frozen=True)
+class _Rate:
+    """A proportion of one class's figures: its counts per resample, its rows, and why it may have none."""
+
+    successes: Floats
+    trials: Floats
+    rows: NDArray[np.bool_]
+    lack: str
+
+
+class Confusion:
+    """Each class against the rest, in the data and in every resample. Of two, the second is positive."""
+
+    def __init__(
+        self,
+        truth: NDArray[np.intp],
+        prediction: NDArray[np.intp],
+        names: tuple[str, ...],
+        bootstrap: Bootstrap,
+        beta: float = 1,
+    ) -> None:
+        if not 0 < beta < np.inf:
+            raise InputError(f"beta must be above 0; got {beta}.")
+        check_class_count(len(names))
+        self.truth, self.prediction, self.names = truth, prediction, names
+        self.bootstrap, self.beta = bootstrap, beta
+        self.right = bootstrap.sum_by_class(truth, len(names), truth == prediction)
+        self.true = bootstrap.sum_by_class(truth, len(names))
+        self.called = bootstrap.sum_by_class(prediction, len(names))
+        self.total = self.true.sum(0)
+        self.present = np.flatnonzero(self.true[:, 0])
+        self.smallest = min(bootstrap.patients_among(truth == index) for index in self.present)
+
+    def overall(self) -> dict[str, Estimate]:
+        """The figures of the positive class or the means over classes, and those of the whole matrix."""
+        accuracy = self.bootstrap.proportion(self.right.sum(0), self.total, np.ones(len(self.truth), bool))
+        by_class = self.of_class(1) if len(self.names) == 2 else self._averaged()
+        recalls = _ratio(self.right, self.true)[self.present].mean(0)
+        return {
+            "accuracy": accuracy,
+            "error_rate": accuracy.transformed(_complement),
+            "balanced_accuracy": self._figure(
+                recalls if len(self.present) > 1 else recalls * np.nan, "the truth holds only one class"
+            ),
+            **by_class,
+            "false_positive_rate": by_class["specificity"].transformed(_complement),
+            "false_negative_rate": by_class["sensitivity"].transformed(_complement),
+            "mcc": self._figure(self._mcc(), "the truth or the predictions hold only one class", floor=-1),
+        }
+
+    def of_class(self, index: int) -> dict[str, Estimate]:
+        """The figures of one class against the rest."""
+        figures = {}
+        for name, rate in self._rates(index).items():
+            if not rate.rows.any() or rate.trials[0] <= 0:
+                figures[name] = Estimate.undefined(rate.lack)
+            elif name == self._f_name:
+                values = _ratio(rate.successes, rate.trials)
+                figures[name] = self.bootstrap.corrected(values, self.bootstrap.patients_among(rate.rows))
+            else:
+                figures[name] = self.bootstrap.proportion(rate.successes, rate.trials, rate.rows)
+        return figures
+
+    @property
+    def _f_name(self) -> str:
+        return f"f{self.beta:g}"
+
+    def _rates(self, index: int) -> dict[str, _Rate]:
+        right, true, called = self.right[index], self.true[index], self.called[index]
+        is_true, is_called, name = self.truth == index, self.prediction == index, self.names[index]
+        cleared = np.maximum(self.total - true - called + right, 0)
+        square = self.beta**2
+        return {
+            "sensitivity": _Rate(right, true, is_true, f"no case is '{name}'"),
+            "specificity": _Rate(cleared, self.total - true, ~is_true, f"every case is '{name}'"),
+            "precision": _Rate(right, called, is_called, f"no case is predicted '{name}'"),
+            "npv": _Rate(cleared, self.total - called, ~is_called, f"every case is predicted '{name}'"),
+            self._f_name: _Rate(
+                (1 + square) * right,
+                square * true + called,
+                is_true | is_called,
+                f"no case is, or is predicted, '{name}'",
+            ),
+        }
+
+    def _averaged(self) -> dict[str, Estimate]:
+        """Means over the classes that occur in the truth: plain, and weighted by the classes' sizes."""
+        values: dict[str, list[Floats]] = {}
+        lacks: dict[str, str] = {}
+        for index in self.present:
+            for name, rate in self._rates(index).items():
+                values.setdefault(name, []).append(_ratio(rate.successes, rate.trials))
+                if np.isnan(values[name][-1][0]):
+                    lacks[name] = rate.lack
+        shares = _ratio(self.true[self.present], self.total)
+        plain = {name: self._figure(np.mean(rows, 0), lacks.get(name, "")) for name, rows in values.items()}
+        return plain | {
+            f"weighted_{name}": self._figure((shares * values[name]).sum(0), lacks.get(name, ""))
+            for name in ("precision", self._f_name)
+        }
+
+    def _mcc(self) -> Floats:
+        """Matthews's correlation, in Gorodkin's form for any number of classes."""
+        true, called = _ratio(self.true, self.total), _ratio(self.called, self.total)
+        covariance = _ratio(self.right.sum(0), self.total) - (true * called).sum(0)
+        spread = (1 - np.square(true).sum(0)) * (1 - np.square(called).sum(0))
+        return np.clip(_ratio(covariance, np.sqrt(np.maximum(spread, 0))), -1, 1)
+
+    def _figure(self, values: Floats, lack: str, floor: float = 0) -> Estimate:
+        if np.isnan(values[0]):
+            return Estimate.undefined(lack)
+        return self.bootstrap.corrected(values, self.smallest, floor)
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _complement(share: float) -> float:
+    return 1 - share

@@ -1,0 +1,172 @@
+"""The plots of an evaluation. Each draws on the axes that it is given, for a report or for print."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.ranking import Ranking, Tally
+from voxlearn.metrics.intervals import Estimate, score_interval
+from voxlearn.metrics.probabilities import calibration_bins
+from voxlearn.report.palette import GREY, INK, colour
+from voxlearn.study.predictions import Predictions
+
+_MOST_IN_LEGEND = 10
+_MOST_POINTS = 20_000
+_UNIT = (-0.02, 1.02)
+
+
+def draw_roc(axes: Any, predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    tallies = _tallies(predictions, rivals)
+    curves = {
+        f"{name} (AUC {tally.roc_area():.3f})": axes.plot(
+            tally.false_positive_rate, tally.sensitivity, color=colour(index)
+        )[0]
+        for index, (name, tally) in enumerate(tallies.items())
+    }
+    if predictions.positive:
+        rates = [predictions.prediction[predictions.truth == code].mean() for code in (0, 1)]
+        curves["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
+    label_roc(axes)
+    _legend(axes, curves, "lower right")
+
+
+def label_roc(axes: Any) -> None:
+    axes.set(xlabel="False-positive rate (1 − specificity)", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
+
+
+def draw_precision_recall(
+    axes: Any, predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None
+) -> None:
+    curves = {}
+    for index, (name, tally) in enumerate(_tallies(predictions, rivals).items()):
+        precision = np.r_[tally.precision[1], tally.precision[1:]]
+        (line,) = axes.step(tally.sensitivity, precision, where="pre", color=colour(index))
+        curves[f"{name} (average {tally.average_precision():.3f})"] = line
+    if predictions.positive:
+        axes.axhline(predictions.truth.mean(), color=GREY, linestyle=":")
+    axes.set(xlabel="Recall (sensitivity)", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
+    _legend(axes, curves, "lower left")
+
+
+def draw_calibration(axes: Any, predictions: Predictions) -> None:
+    """For more than two classes, the probability of the likeliest against how often that one is right."""
+    scores, units = np.asarray(predictions.scores), predictions.units()
+    if scores.ndim == 1:
+        hits, labels = predictions.truth == 1, ("Predicted probability", "Share of positives")
+    else:
+        hits, scores = predictions.truth == scores.argmax(1), scores.max(1)
+        labels = ("Probability of the likeliest class", "Share that are that class")
+    places = calibration_bins(scores, int(np.clip(len(scores) // 25, 2, 10)))
+    bins = [places == place for place in range(places.max() + 1)]
+    shares = [score_interval(hits[rows].mean(), len(np.unique(units[rows])), "Wilson") for rows in bins]
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    means = [scores[rows].mean() for rows in bins]
+    axes.errorbar(means, [share.value for share in shares], _reaches(shares), marker="o", elinewidth=1)
+    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=_UNIT, ylim=_UNIT)
+
+
+def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None = None) -> None:
+    (tally,) = _tallies(predictions).values()
+    rates = {
+        "sensitivity": tally.sensitivity,
+        "specificity": 1 - tally.false_positive_rate,
+        "precision": tally.precision,
+    }
+    curves = {
+        name: axes.step(tally.thresholds[1:], rate[1:], where="post")[0] for name, rate in rates.items()
+    }
+    if threshold is not None:
+        curves[f"threshold {threshold:.4g}"] = axes.axvline(threshold, color=INK, linestyle="--", linewidth=1)
+    axes.set(xlabel="Threshold", ylim=_UNIT)
+    axes.legend(
+        curves.values(),
+        curves,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4,
+        columnspacing=1,
+        handlelength=1.2,
+        fontsize=9,
+    )
+
+
+def draw_confusion(axes: Any, predictions: Predictions) -> None:
+    matrix, names = predictions.confusion(), [_short(name) for name in predictions.classes]
+    shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(xlabel="Predicted", ylabel="Truth")
+    axes.spines[:].set_visible(False)
+    if len(names) > 15:
+        return
+    crowded = {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 36 else {}
+    axes.set_xticks(range(len(names)), names, **crowded)
+    axes.set_yticks(range(len(names)), names)
+    axes.tick_params(length=0)
+    for (row, column), count in np.ndenumerate(matrix):
+        kind = ("TN", "FP", "FN", "TP")[2 * row + column] + "\n" if predictions.positive else ""
+        ink = "white" if shares[row, column] > 0.55 else INK
+        axes.text(
+            column, row, f"{kind}{count:,}", ha="center", va="center", color=ink, size=12 - len(names) / 2.5
+        )
+
+
+def draw_scatter(axes: Any, predictions: Predictions) -> None:
+    _dots(axes, predictions.truth, predictions.prediction)
+    middle = predictions.truth.mean()
+    axes.axline((middle, middle), slope=1, color=GREY, linestyle=":")
+    axes.set(xlabel="Truth", ylabel="Prediction")
+
+
+def draw_bland_altman(axes: Any, predictions: Predictions, metrics: Mapping[str, Estimate]) -> None:
+    truth, prediction = predictions.truth, predictions.prediction
+    _dots(axes, (truth + prediction) / 2, prediction - truth)
+    for name, style in (("bias", "-"), ("lower_agreement_limit", "--"), ("upper_agreement_limit", "--")):
+        axes.axhline(metrics[name].value, color=INK, linestyle=style, linewidth=1)
+        axes.axhspan(metrics[name].low, metrics[name].high, color=GREY, alpha=0.25, linewidth=0)
+    axes.set(xlabel="Mean of prediction and truth", ylabel="Prediction − truth")
+
+
+def draw_intervals(axes: Any, figures: Mapping[str, Estimate], marked: Sequence[bool], title: str) -> None:
+    """One figure per line, with its interval. Those that are marked are orange."""
+    for place, (figure, mark) in enumerate(zip(figures.values(), marked, strict=True)):
+        axes.errorbar(
+            figure.value, place, xerr=_reaches([figure]), marker="o", color=colour(5 if mark else 0)
+        )
+    axes.set_yticks(range(len(figures)), [_short(name, 40) for name in figures])
+    axes.set(xlabel=title, ylim=(len(figures) - 0.5, -0.5))
+
+
+def _tallies(predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None) -> dict[str, Tally]:
+    truth, scores = predictions.truth, np.asarray(predictions.scores)
+    if scores.ndim == 2:
+        present = np.unique(truth)
+        return {
+            predictions.classes[code]: Ranking(truth == code, scores[:, code]).tally() for code in present
+        }
+    return {
+        name: Ranking(truth == 1, values).tally() for name, values in (rivals or {"model": scores}).items()
+    }
+
+
+def _legend(axes: Any, curves: Mapping[str, Any], corner: str) -> None:
+    if len(curves) <= _MOST_IN_LEGEND:
+        axes.legend(curves.values(), [_short(name, 44) for name in curves], loc=corner, fontsize=9)
+
+
+def _dots(axes: Any, x: NDArray[Any], y: NDArray[Any]) -> None:
+    step = -(-len(x) // _MOST_POINTS)
+    few = len(x) < 500
+    axes.scatter(
+        x[::step], y[::step], s=18 if few else 5, alpha=0.7 if few else 0.3, linewidths=0, rasterized=not few
+    )
+
+
+def _reaches(figures: Sequence[Estimate]) -> NDArray[np.float64]:
+    return np.abs([[figure.value - figure.low, figure.high - figure.value] for figure in figures]).T
+
+
+def _short(text: str, most: int = 18) -> str:
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"

@@ -1,0 +1,177 @@
+"""What `evaluate` returns, as JSON and as tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from voxlearn.algorithms.ranking import Floats
+from voxlearn.metrics.auc_intervals import AucComparison
+from voxlearn.metrics.intervals import Estimate
+from voxlearn.runtime.results import Result, Row
+from voxlearn.study.predictions import Predictions
+from voxlearn.study.shift import Shift
+from voxlearn.study.subclasses import Subclass
+from voxlearn.study.subgroups import Subgroup
+
+_LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
+_IN_CAPITALS = ("auc", "mcc", "mae", "mse", "rmse", "mape")
+_HEADLINE = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Scores from `value` up count as positive."""
+
+    value: float
+    rule: str
+    optimistic: bool
+    """It was chosen on the data that it is scored on."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evaluation(Result):
+    """A model's figures with their 95% intervals, and what the pitfall checks found."""
+
+    kind = "evaluation"
+
+    predictions: Predictions | None
+    """None if the table was only compared with a reference."""
+    metrics: Mapping[str, Estimate] = field(default_factory=dict)
+    classes: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
+    """Each class against the rest."""
+    threshold: Threshold | None = None
+    rivals: Mapping[str, Floats] = field(default_factory=dict)
+    """The scores of two or more columns that are compared, with their `aucs` and `comparisons`."""
+    aucs: Mapping[str, Estimate] = field(default_factory=dict)
+    comparisons: Mapping[tuple[str, str], AucComparison] = field(default_factory=dict)
+    subgroups: Sequence[Subgroup] = ()
+    subclasses: Sequence[Subclass] = ()
+    shift: Shift | None = None
+    source: str = "the table"
+    id_groups: Sequence[str] = ()
+    """The columns of `subgroups` whose values are ids."""
+
+    @property
+    def positive(self) -> str | None:
+        return self.predictions.positive if self.predictions else None
+
+    def rows(self) -> list[Row]:
+        return [
+            {"metric": name, **_bounds(figure), "interval": figure.method or figure.reason}
+            for name, figure in self.metrics.items()
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            **self._about_predictions(),
+            "metrics": _all_bounds(self.metrics),
+            "intervals": {name: figure.method for name, figure in self.metrics.items() if figure.method},
+            "undefined": {name: figure.reason for name, figure in self.metrics.items() if figure.reason},
+            "threshold": self.threshold,
+            "per_class": {name: _all_bounds(figures) for name, figures in self.classes.items()},
+            "aucs": _all_bounds(self.aucs),
+            "comparisons": [
+                {"first": first, "second": second, **vars(test), "difference": _bounds(test.difference)}
+                for (first, second), test in self.comparisons.items()
+            ],
+            "subgroups": [vars(group) | {"metrics": _all_bounds(group.metrics)} for group in self.subgroups],
+            "subclasses": self.subclasses,
+            "shift": self.shift and vars(self.shift) | {"moved": self.shift.moved},
+        }
+
+    def tables(self) -> list[list[Row]]:
+        """What the terminal shows."""
+        return [
+            self.rows(),
+            self.confusion_rows(),
+            [] if self.positive else self.class_rows(),
+            self.comparison_rows(),
+            self.subgroup_rows(),
+            [row for row in self.shift.features if row["moved"]] if self.shift else [],
+        ]
+
+    def confusion_rows(self) -> list[Row]:
+        if not (self.predictions and self.predictions.classes):
+            return []
+        names, cells = self.predictions.classes, self.predictions.confusion().tolist()
+        if self.positive:
+            kinds = (("TN", "FP"), ("FN", "TP"))
+            cells = [[f"{kinds[i][j]} {cells[i][j]:,}" for j in (0, 1)] for i in (0, 1)]
+        return [
+            {"truth": name, **{f"predicted {called}": cell for called, cell in zip(names, row, strict=True)}}
+            for name, row in zip(names, cells, strict=True)
+        ]
+
+    def class_rows(self) -> list[Row]:
+        return [
+            {
+                "class": name,
+                **self._outcomes(index),
+                **{label(key): str(value) for key, value in figures.items()},
+            }
+            for index, (name, figures) in enumerate(self.classes.items())
+        ]
+
+    def comparison_rows(self) -> list[Row]:
+        return [
+            {
+                "first": first,
+                "its AUC": str(self.aucs[first]),
+                "second": second,
+                "second's AUC": str(self.aucs[second]),
+                "difference": str(test.difference),
+                "z": test.z,
+                "p": test.p_value,
+            }
+            for (first, second), test in self.comparisons.items()
+        ]
+
+    def subgroup_rows(self) -> list[Row]:
+        return [
+            {
+                "subgroup": group.name,
+                "cases": group.cases,
+                **{label(name): str(group.metrics[name]) for name in _HEADLINE if name in self.metrics},
+                "clearly worse": group.worse,
+            }
+            for group in self.subgroups
+        ]
+
+    def _about_predictions(self) -> dict[str, Any]:
+        if not (predictions := self.predictions):
+            return {}
+        about = {"cases": len(predictions.truth), "patients": predictions.patient_count}
+        if not predictions.classes:
+            return {"task": "regression", **about}
+        outcomes = {key.lower(): count for key, count in self._outcomes(1).items()} if self.positive else {}
+        return {
+            "task": "classes",
+            **about,
+            "classes": predictions.classes,
+            "positive": self.positive,
+            "confusion": {"matrix": predictions.confusion(), **outcomes},
+        }
+
+    def _outcomes(self, index: int) -> dict[str, int]:
+        assert self.predictions
+        true, called = self.predictions.truth == index, self.predictions.prediction == index
+        cells = {"TP": true & called, "FP": ~true & called, "TN": ~true & ~called, "FN": true & ~called}
+        return {name: int(np.count_nonzero(rows)) for name, rows in cells.items()}
+
+
+def label(name: str) -> str:
+    """A metric's name as a reader writes it."""
+    words = (
+        word.upper() if word in _IN_CAPITALS or word[1:2].isdigit() else word for word in name.split("_")
+    )
+    return _LABELS.get(name) or " ".join(words)
+
+
+def _bounds(figure: Estimate) -> dict[str, float]:
+    return {"value": figure.value, "low": figure.low, "high": figure.high}
+
+
+def _all_bounds(figures: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
+    return {name: _bounds(figure) for name, figure in figures.items()}

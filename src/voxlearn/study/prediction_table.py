@@ -1,0 +1,210 @@
+"""Finding the truth, the predictions and the scores in a table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.ranking import Floats
+from voxlearn.metrics.classes import class_key, encode_classes, holds_quantities, listed, positive_class
+from voxlearn.metrics.classification import check_class_count
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.study.predictions import Predictions
+from voxlearn.tables.columns import numbers, require_column
+from voxlearn.tables.origin import row_place, table_name
+
+Task = Literal["classes", "regression"]
+
+_CLASS_COLUMN = re.compile(r"(?i)(?:probability|proba?|p|score)[_ .:(-]+(.+?)\)?")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that hold a model's output, by the table's own names."""
+
+    target: str
+    scores: list[str]
+    prediction: str | None
+
+    @classmethod
+    def find(
+        cls, table: pd.DataFrame, target: str, scores: Sequence[str], prediction: str | None
+    ) -> "Columns":
+        """The columns named; if none is, those that `predict` writes, or one called `score`."""
+        target = require_column(table, target, "--target")
+        if not scores and prediction is None:
+            others = {name.casefold(): name for name in table.columns if name != target}
+            scores = [name for key, name in others.items() if key.startswith("probability_")]
+            scores = scores or [others[key] for key in ("probability", "score") if key in others][:1]
+            prediction = others.get("prediction")
+            if found := [name for name in (prediction, *scores) if name]:
+                note(f"The model's output was taken from {listed(found)}.")
+        scores = list(dict.fromkeys(require_column(table, name, "--score") for name in scores))
+        prediction = prediction and require_column(table, prediction, "--prediction")
+        if target in (*scores, prediction):
+            raise InputError(f"'{target}' is the truth, so it cannot be the model's output too.")
+        return cls(target, scores, prediction)
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*self.scores, *filter(None, [self.prediction])]
+
+
+def complete_rows(table: pd.DataFrame, columns: Columns) -> NDArray[np.bool_]:
+    """The rows that have a truth and every output. The others are counted in a warning."""
+    used = table[[columns.target, *columns.outputs]]
+    gaps = used.isna() | used.select_dtypes(exclude=["number", "bool"]).map(
+        lambda cell: not str(cell).strip()
+    )
+    kept = ~gaps.any(axis=1).to_numpy()
+    where = listed(list(gaps.columns[gaps.any()]))
+    if not kept.any():
+        raise InputError(
+            f"{table_name(table)} has no row with a value in each of {listed(list(used.columns))}."
+        )
+    if not kept.all():
+        warn(f"{np.count_nonzero(~kept):,} of {len(kept):,} rows were left out for an empty cell in {where}.")
+    return kept
+
+
+def find_task(table: pd.DataFrame, columns: Columns, task: Task | None, positive: object) -> Task:
+    if task is not None:
+        check_choice("task", task, ("classes", "regression"))
+        return task
+    truth = table[columns.target].dropna().infer_objects()
+    if positive is not None or truth.nunique() <= 2:
+        return "classes"
+    if truth.dtype.kind not in "iuf":
+        mostly_numbers = pd.to_numeric(truth, errors="coerce").dropna()
+        is_measured = len(mostly_numbers) > len(truth) / 2 and holds_quantities(mostly_numbers)
+    else:
+        output = pd.to_numeric(table[columns.prediction], errors="coerce") if columns.prediction else truth
+        is_measured = holds_quantities(truth) or bool((output.dropna() % 1).any())
+    if not is_measured:
+        return "classes"
+    note(f"'{columns.target}' was taken as a quantity. If it holds classes, add --task classes.")
+    return "regression"
+
+
+def read_quantities(table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool_]) -> Predictions:
+    if len(columns.outputs) != 1:
+        raise InputError(
+            f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with --prediction."
+        )
+    truth, prediction = (_finite(table, name, kept) for name in (columns.target, *columns.outputs))
+    return Predictions(truth, prediction)
+
+
+def read_classes(
+    table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool_], positive: object
+) -> tuple[Predictions, dict[str, Floats]]:
+    """The predictions, and for two classes each score that is to be compared.
+
+    Without a column of predictions, the likeliest of many classes is predicted; two await a threshold.
+    """
+    labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
+    names, codes = encode_classes(*labels)
+    if columns.prediction:
+        _check_predicted(columns, names, *codes)
+    check_class_count(len(names))
+    scores = {name: _finite(table, name, kept) for name in columns.scores}
+    names = (*names, *_classes_without_cases(columns.scores, names, positive))
+    if len(names) > 2 and positive is None:
+        matrix = _score_matrix(scores, names, codes[0]) if scores else None
+        predicted = codes[1] if matrix is None or columns.prediction else matrix.argmax(1)
+        return Predictions.of_classes(codes[0], predicted, names, scores=matrix), {}
+    index = positive_class(names, positive)
+    if len(names) > 2:
+        note(f"These classes count as negative: {listed([name for name in names if name != names[index]])}.")
+    rivals = _positive_scores(scores, names, index)
+    first = next(iter(rivals.values()), None)
+    return Predictions.of_classes(codes[0], codes[-1], names, positive=index, scores=first), rivals
+
+
+def _finite(table: pd.DataFrame, name: str, kept: NDArray[np.bool_]) -> Floats:
+    values = numbers(table, name)
+    for row in np.flatnonzero(kept & ~np.isfinite(values))[:1]:
+        raise InputError(
+            f"{table_name(table)}, {row_place(table, row)}, column '{name}': the value is infinite."
+        )
+    return values[kept]
+
+
+def _check_predicted(
+    columns: Columns, names: Sequence[str], truth: NDArray[Any], predicted: NDArray[Any]
+) -> None:
+    true_codes = np.unique(truth)
+    strangers = [names[code] for code in np.setdiff1d(predicted, true_codes)]
+    if not strangers or (len(true_codes) == 1 and len(names) == 2):
+        return
+    problem = f"'{columns.prediction}' holds {listed(strangers, 4)}, which '{columns.target}' never does"
+    if len(true_codes) == 2 or not np.isin(predicted, true_codes).any():
+        raise InputError(
+            f"{problem}: its classes are {listed([names[code] for code in true_codes])}. "
+            "Use the same labels in both columns, or give scores with --score."
+        )
+    warn(f"{problem}. Those predictions count as wrong.")
+
+
+def _class_named(column: str) -> str:
+    return match[1] if (match := _CLASS_COLUMN.fullmatch(column)) else column
+
+
+def _classes_without_cases(scores: Sequence[str], names: Sequence[str], positive: object) -> list[str]:
+    """Classes of the model that this table lacks, as a small test set may."""
+    keys = set(map(class_key, names))
+    named = [_class_named(column) for column in scores if column.casefold().startswith("probability_")]
+    if keys <= set(map(class_key, named)):
+        return [name for name in named if class_key(name) not in keys]
+    return (
+        [str(positive)]
+        if len(names) == 1 and positive is not None and class_key(positive) not in keys
+        else []
+    )
+
+
+def _columns_by_class(columns: Sequence[str], names: Sequence[str]) -> list[str | None]:
+    by_key = {class_key(_class_named(column)): column for column in columns}
+    return [by_key.get(class_key(name)) for name in names]
+
+
+def _positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: int) -> dict[str, Floats]:
+    """Scores that rise with the positive class. One named for the other class is turned around."""
+    owned = _columns_by_class(list(scores), names)
+    if len(names) > 1 and all(owned):
+        return {
+            name: values for name, values in scores.items() if name not in owned or name == owned[positive]
+        }
+    negative = owned[1 - positive] if len(names) == 2 else None
+    # score_0 may be the first of several models, but probability_0 can only be the other class's.
+    if (
+        negative
+        and negative.casefold().startswith("prob")
+        and 0 <= scores[negative].min() <= scores[negative].max() <= 1
+    ):
+        note(f"'{negative}' is the negative class's probability, so 1 less it was used.")
+        return scores | {negative: 1 - scores[negative]}
+    return scores
+
+
+def _score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray[np.intp]) -> Floats:
+    """One column per class: matched by name, or else in the order given if the scores bear that out."""
+    owned = _columns_by_class(list(scores), names)
+    if all(owned):
+        return np.column_stack([scores[column] for column in owned if column])
+    matrix = np.column_stack(list(scores.values()))
+    if len(scores) == len(names) and len(np.unique(truth)) == len(names):
+        means = np.array([matrix[truth == code].mean(0) for code in range(len(names))])
+        if (means.argmax(0) == np.arange(len(names))).all():
+            pairs = ", ".join(f"'{column}' for '{name}'" for column, name in zip(scores, names, strict=True))
+            note(f"The scores were taken in the order of the classes: {pairs}.")
+            return matrix
+    raise InputError(
+        f"The truth has {len(names)} classes ({listed(names)}). Give --score one column for each, named "
+        f"like probability_{names[0]}, or score one class against the rest with --positive."
+    )
