@@ -18,6 +18,16 @@ def coreset(samples: Samples, size: int, seed: int) -> Samples:
     return Samples(*join(samples.sum_blocks(_draw, samples.summary, size, seed)))
 
 
+def stand_in(samples: Samples, groups: int, seed: int) -> Samples:
+    """A coreset large and varied enough to be cut into `groups`, if the samples themselves are."""
+    few = coreset(samples, max(2**14, 128 * groups), seed)
+    if few is samples or len(few.distinct(groups)) == groups:
+        return few
+    rare = samples.distinct(groups).T
+    light = np.full(rare.shape[1], samples.summary.weight / samples.count)
+    return Samples(*join([few.gather(), (rare, light)]))
+
+
 def _draw(block: Block, summary: Summary, size: int, seed: int) -> list[tuple[Floats, Doubles]]:
     remoteness = distances_in_block(block, summary.mean[None])[0] / (summary.variance.sum() or 1)
     rates = (1 + remoteness) * (size / 2 / summary.weight)

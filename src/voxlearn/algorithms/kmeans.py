@@ -4,20 +4,18 @@ One channel is solved outright by `partition`. For more, `kmeans_search` finds g
 the samples are many, and `lloyd` settles them on all samples.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.coreset import coreset
-from voxlearn.algorithms.kmeans_search import split_and_drop, spread_seeds
+from voxlearn.algorithms.coreset import stand_in
+from voxlearn.algorithms.kmeans_search import split_and_drop, spread_seeds, with_one_more
 from voxlearn.algorithms.lloyd import Centres, lloyd
 from voxlearn.algorithms.nearest import errors_in_block, label_block
 from voxlearn.algorithms.partition import optimal_partition
 from voxlearn.algorithms.samples import Block, Doubles, Floats, Labels, Samples, as_samples
-
-Seeding = Callable[[Samples, int, np.random.Generator], Floats]
+from voxlearn.runtime.progress import track
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,7 @@ def fit_kmeans(
         best = optimal_partition(samples, clusters, bins=int(np.clip(64 * clusters, 2**12, 2**16)))
         return Centres(best.means[:, None], best.weights, (best.inertia,))
     samples.require_distinct(clusters)
-    few = coreset(samples, max(2**14, 128 * clusters), seed)
-    if few.count < clusters:
-        few = Samples(*samples.gather())
+    few = stand_in(samples, clusters, seed)
     rng = np.random.default_rng(seed)
     fits = []
     for _ in range(starts):
@@ -56,6 +52,20 @@ def fit_kmeans(
         fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
     order = np.lexsort(fit.centres.T[:8][::-1])
     return Centres(fit.centres[order], fit.weights[order], fit.history, fit.converged)
+
+
+def sweep_kmeans(samples: Samples | ArrayLike, most: int, *, seed: int = 0) -> list[Centres]:
+    """Fits with 1 to `most` clusters, or as many as there are distinct samples. Each grows from the last."""
+    samples = as_samples(samples)
+    most = len(samples.distinct(most))
+    few = stand_in(samples, most, seed)
+    fits = [lloyd(few, few.summary.mean[None])]
+    for count in track(range(2, most + 1), "Trying numbers of clusters"):
+        if samples.channels == 1:
+            fits.append(fit_kmeans(few, count))
+        else:
+            fits.append(split_and_drop(few, lloyd(few, with_one_more(few, fits[-1]))))
+    return fits if few is samples else [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
 
 
 def assign(samples: Samples | ArrayLike, centres: Floats) -> Assignment:

@@ -31,7 +31,7 @@ class Split:
 
 def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few draws by squared distance, the best."""
-    weights = samples.per_sample(lambda block: block.weights, dtype=np.float64)
+    weights = samples.weights
     draws = 2 + int(np.log(count))
     seeds = [samples.take(_draw(weights, 1, rng))[0]]
     errors = squared_distances(samples, seeds[0][None])[0]
@@ -46,12 +46,12 @@ def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doub
 
 def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
     """Samples drawn by weight, none twice if there are enough."""
-    weights = samples.per_sample(lambda block: block.weights, dtype=np.float64)
+    weights = samples.weights
     too_few = np.count_nonzero(weights) < count
     return samples.take(rng.choice(len(weights), count, replace=too_few, p=weights / weights.sum()))
 
 
-def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int, tol: float) -> Centres:
+def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
     """Make moves, each followed by Lloyd's iterations, for as long as they lower the squared error."""
     gambles = min(_MOST_GAMBLES, int(_GAMBLING_BUDGET / (samples.count * fit.centres.size)))
     while len(fit.centres) > 1:
@@ -65,10 +65,17 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int, tol: float)
     return fit
 
 
+def with_one_more(samples: Samples, fit: Centres) -> Doubles:
+    """The centres after splitting the cluster that gains most."""
+    splits = best_splits(samples, fit.centres)
+    target = int(np.argmax(fit.weights * [split.saving for split in splits]))
+    return np.vstack([np.delete(fit.centres, target, axis=0), splits[target].halves])
+
+
 def best_splits(samples: Samples, centres: Doubles) -> list[Split]:
     """For each cluster, its best cut across its longest axis."""
     labels = nearest_centres(samples, centres)
-    weights = samples.per_sample(lambda block: block.weights, dtype=np.float64)
+    weights = samples.weights
     splits = []
     with serial_blas:
         for label, centre in enumerate(centres):

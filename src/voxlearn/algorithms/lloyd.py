@@ -38,13 +38,13 @@ def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 
     history = []
     for _ in track(range(max_iter), "k-means"):
         tally = samples.sum_blocks(_tally_block, centres, drift)
-        if not tally[:, _MEMBERS].all():
+        if refilled := not tally[:, _MEMBERS].all():
             tally = _refill_empty(samples, centres, tally)
         weights = tally[:, _WEIGHT]
         previous, centres = centres, tally[:, :_WEIGHT] / weights[:, None]
         history.append(inertia_of_means(samples, centres, weights))
         moves = ((centres - previous) ** 2).sum(axis=1)
-        if converged := bool(moves.sum() <= tol * summary.variance.mean()):
+        if converged := not refilled and bool(moves.sum() <= tol * summary.variance.mean()):
             break
         drift = drift + _worst_loss_of_margin(np.sqrt(moves))
     return Centres(centres, weights, tuple(history), converged)

@@ -20,13 +20,19 @@ FEW_CHANNELS = 16
 """Up to here, loops across a tile of samples beat matrix products."""
 
 
+def covariance_shape(kind: Covariance, components: int, channels: int) -> tuple[int, ...]:
+    """The shape of a mixture's `covariances`, which is scikit-learn's."""
+    return {
+        "full": (components, channels, channels),
+        "tied": (channels, channels),
+        "diag": (components, channels),
+        "spherical": (components,),
+    }[kind]
+
+
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Components' weights, means (one a row) and covariances.
-
-    For k components and d channels, `covariances` has scikit-learn's shapes: (k, d, d) if full, (d, d) if
-    tied, (k, d) if diagonal and (k,) if spherical.
-    """
+    """Components' weights, means (one a row) and covariances."""
 
     weights: Doubles
     means: Doubles
@@ -75,6 +81,11 @@ class Mixture:
             "Leave reg_covar at its default, raise it, or ask for fewer components."
         )
 
+    @property
+    def pivots(self) -> Doubles:
+        """Each channel's standard deviation once the channels before it are known."""
+        return self.roots if self.diagonal else np.diagonal(self.roots, axis1=1, axis2=2)
+
     @cached_property
     def whiteners(self) -> Doubles:
         """The inverses of `roots`, which turn deviations from a mean into standard normal ones."""
@@ -87,17 +98,13 @@ class Mixture:
     @cached_property
     def log_peaks(self) -> Doubles:
         """The logarithm of each component's weighted density at its mean."""
-        pivots = self.roots if self.diagonal else np.diagonal(self.roots, axis1=1, axis2=2)
-        return np.log(np.maximum(self.weights, 1e-300)) - np.log(np.sqrt(2 * np.pi) * pivots).sum(axis=1)
+        return np.log(np.maximum(self.weights, 1e-300)) - np.log(np.sqrt(2 * np.pi) * self.pivots).sum(axis=1)
 
     @cached_property
     def tile_terms(self) -> tuple[Doubles, Doubles, Doubles]:
         """For `whiten_tile`: the means, the inverse standard deviations, and whiteners without units."""
         scales = np.sqrt(self.variances)
-        if self.diagonal:
-            factors = np.empty((len(scales), 0, 0))
-        else:
-            factors = self.whiteners * scales[:, None, :]
+        factors = np.empty((len(scales), 0, 0)) if self.diagonal else self.whiteners * scales[:, None, :]
         return np.array(self.means, order="C"), np.array(1 / scales, order="C"), np.array(factors, order="C")
 
     def reordered(self, order: NDArray[np.intp]) -> "Mixture":

@@ -27,6 +27,8 @@ class MixtureFit:
     converged: bool
     weight: float
     """The samples' total weight: their number, if they have no weights."""
+    collapsed: bool = False
+    """Whether a component owes its likelihood to the regulariser, as on a spike or a handful of samples."""
 
     @property
     def bic(self) -> float:

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.coreset import coreset
+from voxlearn.algorithms.coreset import stand_in
 from voxlearn.algorithms.histogram import Histogram, histogram, open_levels
 from voxlearn.algorithms.kmeans import fit_kmeans
 from voxlearn.algorithms.kmeans_search import spread_seeds
@@ -20,8 +20,8 @@ from voxlearn.algorithms.mixture_em import MixtureFit, converge, iterate
 from voxlearn.algorithms.mixture_moments import Regulariser, maximise, weighted_moments
 from voxlearn.algorithms.nearest import nearest_centres
 from voxlearn.algorithms.samples import Doubles, Labels, Samples, as_samples
-from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas
 
 Grouping = Callable[[Samples, int, np.random.Generator], Iterator[Labels]]
@@ -29,6 +29,7 @@ Grouping = Callable[[Samples, int, np.random.Generator], Iterator[Labels]]
 _LEVELS = 2**13
 _MOST_STARTS = 6
 _STARTS_BUDGET = 2e7  # samples x parameters, summed over the starts
+_PATIENCE = 4  # further numbers of components that are tried after the best so far
 _GREY_LEVELS = 16  # a channel with fewer values holds categories, not rounded measurements
 
 
@@ -45,6 +46,8 @@ class Settings:
     """Yields first labels for the starts; by default `varied_groups`."""
     adjust: Callable[[Mixture], Mixture] | None = None
     """Replaces parts of each start with what the caller knows. The components then keep their order."""
+    rough: bool = False
+    """Stop accelerated EM once the likelihood is good enough to compare models."""
 
     @property
     def plain(self) -> bool:
@@ -80,6 +83,25 @@ def fit_mixture(
     return replace(fit, mixture=fit.mixture.reordered(np.lexsort(fit.mixture.means.T[:8][::-1])))
 
 
+def choose_mixture(
+    samples: Samples | ArrayLike, most: int, covariance: Covariance = "full", *, seed: int = 0, least: int = 1
+) -> tuple[MixtureFit, dict[int, float]]:
+    """The mixture with the lowest BIC, and the BIC of each number of components that was tried.
+
+    A collapsed mixture's likelihood means nothing, so its BIC is NaN.
+    """
+    samples = as_samples(samples)
+    best, criteria = least, {}
+    for count in track(range(least, len(samples.distinct(most)) + 1), "Trying numbers of components"):
+        fit = fit_mixture(samples, count, covariance, seed=seed, settings=Settings(rough=True))
+        criteria[count] = np.nan if fit.collapsed else fit.bic
+        if not fit.collapsed and not criteria[best] <= fit.bic:
+            best = count
+        if count >= best + _PATIENCE:
+            break
+    return fit_mixture(samples, best, covariance, seed=seed), criteria
+
+
 def varied_groups(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[Labels]:
     """k-means as the samples are, then with channels of equal variance, then ever new k-means++ seeds."""
     yield nearest_centres(samples, fit_kmeans(samples, count, seed=rng.integers(2**32)).centres)
@@ -93,7 +115,7 @@ def varied_groups(samples: Samples, count: int, rng: np.random.Generator) -> Ite
 
 
 def _fit(samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings) -> MixtureFit:
-    few = _stand_in(samples, components, seed)
+    few = _tidy_stand_in(samples, components, seed)
     groups = (settings.grouping or varied_groups)(few, components, np.random.default_rng(seed))
     labels = next(groups)
     if settings.added_variance is None:
@@ -106,28 +128,34 @@ def _fit(samples: Samples, components: int, kind: Covariance, seed: int, setting
     starts += [_from_labels(few, more, components, kind, regulariser) for more in islice(groups, wanted - 1)]
     if settings.adjust:
         starts = [settings.adjust(start) for start in starts]
-    if settings.plain:
-        max_iter = 10_000 if settings.max_iter is None else settings.max_iter
-        tol = 1e-10 if settings.tol is None else settings.tol
-        fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
-        return max(fits, key=lambda fit: fit.history[-1:])
-    rough = [converge(few, start, regulariser, cycles=30, precision=1e-3) for start in starts]
+    if not settings.plain:
+        return _race(samples, few, starts, regulariser, settings.rough)
+    max_iter = 10_000 if settings.max_iter is None else settings.max_iter
+    tol = 1e-10 if settings.tol is None else settings.tol
+    fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
+    return max(fits, key=lambda fit: fit.history[-1:])
+
+
+def _race(samples: Samples, few: Samples, starts: list[Mixture], regulariser: Regulariser, rough: bool) -> MixtureFit:
+    """Run every start for a while on the stand-in, and the most likely sound one to the end."""
+    # Channels that are constant or repeat others put every component on the floor, through no fault of its own.
+    whole = _from_labels(few, np.zeros(few.count, np.int32), 1, starts[0].kind, regulariser)
+    floor = 10 * (regulariser.added if regulariser.floors is None else regulariser.floors)
+
+    def judged(fit: MixtureFit) -> MixtureFit:
+        return replace(fit, collapsed=bool(((fit.mixture.pivots**2 < floor) & (whole.pivots**2 > floor)).any()))
+
+    heats = [judged(converge(few, start, regulariser, cycles=30, precision=1e-3)) for start in starts]
     # Rounded, so that of starts that reach one optimum the first wins whatever the units.
-    best = max(
-        rough,
-        key=lambda fit: (not _degenerate(fit, regulariser), round(fit.history[-1] - rough[0].history[-1], 6)),
-    )
-    fit = converge(samples, best.mixture, regulariser)
-    return replace(fit, history=best.history + fit.history) if samples.count <= few.count else fit
+    best = max(heats, key=lambda fit: (not fit.collapsed, round(fit.history[-1] - heats[0].history[-1], 4)))
+    final = converge(samples, best.mixture, regulariser, cycles=1 if rough else 1000)
+    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)
+    return judged(replace(final, history=best.history + final.history) if same_data else final)
 
 
-def _stand_in(samples: Samples, components: int, seed: int) -> Samples:
+def _tidy_stand_in(samples: Samples, components: int, seed: int) -> Samples:
     """A coreset. A small one is sorted and rid of repeats, so that the rows' order cannot matter."""
-    few = coreset(samples, max(2**14, 128 * components), seed)
-    try:
-        few.require_distinct(components)
-    except InputError:  # the draw has missed some rare values
-        few = Samples(*samples.gather())
+    few = stand_in(samples, components, seed)
     if few.count * few.channels > 2**14:
         return few
     values, weights = few.gather()
@@ -161,14 +189,6 @@ def _floors(samples: Samples, labels: Labels, count: int) -> Doubles:
     floors = np.maximum(1e-6 * np.where(within > 1e-24 * overall, within, overall), rounding)
     spare = floors[varying].mean() if varying.any() else 1e-12 * np.square(samples.summary.mean).max() or 1e-6
     return np.where(varying, floors, spare)
-
-
-def _degenerate(fit: MixtureFit, regulariser: Regulariser) -> bool:
-    """Whether a component owes its likelihood to the floor, by sitting on a spike or a handful of samples."""
-    mixture = fit.mixture
-    floors = regulariser.added if regulariser.floors is None else regulariser.floors
-    pivots = mixture.roots if mixture.diagonal else np.diagonal(mixture.roots, axis1=1, axis2=2)
-    return bool((pivots**2 < 10 * floors).any())
 
 
 def _even_levels(samples: Samples) -> Histogram:

@@ -126,12 +126,22 @@ class Samples:
         return rows
 
     @cached_property
+    def weights(self) -> Doubles:
+        """The weights of the samples in memory."""
+        return np.concatenate([block.weights for block in self.blocks])
+
+    @cached_property
     def summary(self) -> Summary:
         return self.sum_blocks(_summarise)
 
+    def distinct(self, enough: int) -> Doubles:
+        """`enough` samples that differ, one a row, or all that there are."""
+        found = sorted(set(self.sum_blocks(_distinct, enough)))[:enough] if self.count else []
+        return np.frombuffer(b"".join(found)).reshape(-1, self.channels)
+
     def require_distinct(self, needed: int, noun: str = "classes") -> None:
         """Refuse samples that take too few different values to make `needed` groups."""
-        found = len(set(self.sum_blocks(_distinct, needed))) if self.count else 0
+        found = len(self.distinct(needed))
         if found < needed:
             kind = ("value" if self.channels == 1 else "sample") + "s" * (found != 1)
             raise InputError(f"{found} distinct {kind} cannot make {needed} {noun}. Ask for fewer {noun}.")

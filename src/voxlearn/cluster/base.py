@@ -23,6 +23,11 @@ def rows_to_place(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDAr
     return _validated(estimator, X, reset=False, **checks)
 
 
+def checked_rows(X: ArrayLike) -> NDArray[Any]:
+    """The same for a function."""
+    return _validated(BaseEstimator(), X, reset=True)
+
+
 def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
     """A parameter as a finite array of the given shape."""
     try:
