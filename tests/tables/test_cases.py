@@ -74,6 +74,12 @@ def test_a_bad_row_fails_alone(saved):
             case.load()
 
 
+def test_a_picture_needs_a_spacing_if_others_have_one(saved, tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(3))
+    with pytest.raises(vl.InputError, match="spacing is empty"):
+        read_cases(saved("image,spacing\na.npy,0.1\na.npy,\n"))[1].load()
+
+
 def test_a_missing_column_is_named(saved):
     with pytest.raises(vl.InputError, match=r"no column 'mask'.*'masks'"):
         read_cases(saved("image,masks\na.png,m.png\n"), require=["mask"])

@@ -31,6 +31,8 @@ from voxlearn.runtime.remarks import gather_remarks
         (",T1,,T2,\nid,mean,sd,mean,sd\na,1,2,3,4\n", ["id", "T1 mean", "T1 sd", "T2 mean", "T2 sd"], 1),
         ("id,x\na,-\nb,1\nc,2\nd,3\n", ["id", "x"], 4),
         ("surgery,age\npartial,50\npartial,60\npartial,65\ntotal,70\n", ["surgery", "age"], 4),
+        ("site,age\na,50\na,60\nb,65\nTotal,175\n", ["site", "age"], 3),
+        ("id,age\na,50\nb,60\nc,70\nMean,60\nSD,10\n", ["id", "age"], 3),
         ("name,x\nAnn,1\nBob,2\nEve,3\nMax,4\n", ["name", "x"], 4),
         ("name,x\nAnn,1\nBob,2\nEve,3\nJo Ann,\n", ["name", "x"], 4),
     ],

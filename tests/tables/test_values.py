@@ -59,11 +59,20 @@ def test_other_columns_settle_the_decimal_mark(saved):
         ("PatientID", ["1.1", "1.10"]),
         ("id", ["AB", "NA"]),
         ("x", ["+", "-", "None"]),
+        ("x", ["AA", "Aa", "aa", "aa"]),
+        ("x", ["scan.nii", "Scan.nii", "scan.nii"]),
         ("x", ["2", "3", "3", "4a", "5"]),
     ],
 )
 def test_ids_and_categories_stay_as_written(saved, name, cells):
     assert column(saved, cells, name).tolist() == cells
+
+
+@pytest.mark.parametrize("odd", ["BENIGN", "benign.", "ｂｅｎｉｇｎ"])
+def test_a_category_typed_another_way_is_no_further_class(saved, odd):
+    cells = [odd, "benign", "benign", "malignant"]
+    assert column(saved, cells).tolist() == ["benign"] * 3 + ["malignant"]
+    assert column(saved, cells, text=["x"]).tolist() == cells
 
 
 def test_a_feature_that_is_named_like_an_id_is_a_number(saved):

@@ -53,6 +53,8 @@ class Case:
     """The row's other cells, None where empty."""
     row: int = 0
     """The position in the table, from 0."""
+    needs_spacing: bool = False
+    """Other rows give a spacing, so that pixels of 1 mm would put this one on another scale."""
     problem: str | None = None
     """What is wrong with the row. It is raised on loading, so that the other cases still run."""
 
@@ -72,6 +74,10 @@ class Case:
         """Read the scan, and the mask and labels where the row names them."""
         reading = self.reading(defaults)
         scan = reading.scan(self.images)
+        if self.needs_spacing and not scan[0].has_grid:
+            raise InputError(
+                f"{scan[0].name} carries no pixel size, and its row's spacing is empty. Fill it in."
+            )
         mask, labels = (reading.labels(path, scan[0]) if path else None for path in (self.mask, self.labels))
         return CaseImages(scan, mask, labels)
 
@@ -103,6 +109,7 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     channels, settings = _channel_columns(table), _setting_columns(table)
     settings |= {name: _find(table, name) or name for name in require}
     needed = [*channels, *(settings[name] for name in require)]
+    has_spacings = "spacing" in settings and bool(table[settings["spacing"]].notna().any())
     folder, cases = table_folder(table), []
     for position, row in enumerate(table.astype(object).where(table.notna(), None).to_dict("records")):
         problem = next((f"column {name!r} is empty." for name in needed if row[name] is None), None)
@@ -125,6 +132,7 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
                 roi=_text(given.get("roi")),
                 columns=row,
                 row=position,
+                needs_spacing=has_spacings and spacing is None,
                 problem=problem and f"{table_name(table)}, {row_place(table, position)}: {problem}",
             )
         )

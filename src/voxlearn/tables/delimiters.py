@@ -64,7 +64,7 @@ def _is_spaced(name: str, lines: list[str]) -> bool:
     """Tell columns between spaces from one column of text, such as paths with spaces in a CSV file."""
     rows = [line.split() for line in lines]
     several = 2 * sum(len(row) > 1 for row in rows) > len(rows)
-    numeric = 2 * sum(any(map(is_number, row[:20])) for row in rows) > len(rows)
+    numeric = 2 * sum(any(map(is_number, row[:20])) for row in rows) >= len(rows)
     return several and (numeric or ".csv" not in name.lower())
 
 

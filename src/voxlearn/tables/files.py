@@ -14,6 +14,7 @@ from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import map_threads
+from voxlearn.tables.categories import unified
 from voxlearn.tables.contents import read_contents, to_utf8
 from voxlearn.tables.delimited import read_delimited, unescaped, write_delimited
 from voxlearn.tables.formats import Hints, TableLike, check_table_output
@@ -147,6 +148,9 @@ def _typed(grid: Grid, hints: Hints) -> pd.DataFrame:
 
     columns = map_threads(convert, zip(names, body.columns, strict=True))
     table = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+    for name in _text_columns(table):
+        if not is_id_name(name) and name not in (*hints.text, "image", "mask", "roi", "series"):
+            table[name] = unified(grid.name, name, table[name])
     if not hints.transpose:
         remember_rows(table, body.numbers)
     if hints.text:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import FileFormatError, LimitError
 from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import note
 
 Cells = pa.Array | pa.ChunkedArray
 TextRow = list[str | None]
@@ -73,10 +74,19 @@ class Grid:
         grid = replace(self, columns=self.columns[used[0] : used[-1] + 1], lengths=lengths)
         if any(cells.null_count == 0 for cells in grid.columns):
             return grid
-        filled = np.zeros(len(grid), dtype=bool)
+        in_use = np.zeros(len(grid), dtype=bool)
         for cells in grid.columns:
-            filled |= np.asarray(cells.is_valid())
-        return grid if filled.all() else grid.select(filled)
+            in_use |= np.asarray(cells.is_valid())
+        return grid if in_use.all() else grid.select(in_use)
+
+    def note_left_out(self, rows: range, why: str) -> None:
+        """Say that the rows at these positions are not data."""
+        if len(rows) == 1:
+            note(f"Row {self.numbers[rows[0]]} of {self.name} was left out, {why}.")
+        elif rows:
+            note(
+                f"Rows {self.numbers[rows[0]]} to {self.numbers[rows[-1]]} of {self.name} were left out, {why}."
+            )
 
     def transposed(self) -> Self:
         """Rows for columns."""
@@ -85,6 +95,11 @@ class Grid:
         cells = pa.chunked_array(self.columns, pa.string()).combine_chunks()
         columns = [cells.take(np.arange(width) * height + row) for row in range(height)]
         return replace(self, columns=columns, numbers=np.arange(1, width + 1), lengths=None)
+
+
+def filled(row: TextRow) -> int:
+    """How many of a row's cells are not empty."""
+    return len(row) - row.count(None)
 
 
 def tidy(cells: Cells) -> Cells:

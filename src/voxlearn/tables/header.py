@@ -24,11 +24,11 @@ def find_header(head: list[TextRow], lengths: list[int], choice: str | None) -> 
     head = [row[:_MOST_COLUMNS] for row in head]
     later = head[max(len(head) // 2, min(1, len(head) - 1)) :]
     numeric = _numeric_columns(later)
-    usual = statistics.median_high(map(_filled, later))
+    usual = statistics.median_high(map(_breadth, later))
     if choice != "no" and (candidates := _rows_of_names(head, numeric, usual)):
         # Names are as many as the values, fill more cells than a title, and repeat less than groups or units.
         ranks = [
-            (length == lengths[-1], _filled(row), len(set(row)))
+            (length == lengths[-1], _breadth(row), len(set(row)))
             for length, row in zip(lengths, head, strict=True)
         ]
         return max(candidates, key=ranks.__getitem__), True
@@ -52,8 +52,8 @@ def is_lone_text(row: TextRow) -> bool:
     return len(row) > 1 and is_word(row[0]) and not any(row[1:])
 
 
-def _filled(row: TextRow) -> int:
-    """The first cell always counts: it is empty above a saved index."""
+def _breadth(row: TextRow) -> int:
+    """The filled cells. The first always counts: it is empty above a saved index."""
     return len(row) - row[1:].count(None)
 
 
@@ -66,14 +66,14 @@ def _rows_of_names(head: list[TextRow], numeric: list[int], usual: int) -> list[
     """The rows that have words above the numbers. Without numbers, the first full row."""
     if not numeric:
         least = max(usual, min(2, len(head[0])))
-        return [next((index for index, row in enumerate(head) if _filled(row) >= least), 0)]
+        return [next((index for index, row in enumerate(head) if _breadth(row) >= least), 0)]
     found = []
     for index, row in enumerate(head):
         cells = [row[column] for column in numeric]
         words, numbers = sum(map(is_word, cells)), sum(map(is_number, cells))
-        if numbers and numbers >= words and 2 * _filled(row) > usual:
+        if numbers and numbers >= words and 2 * _breadth(row) > usual:
             break
-        if words > numbers and _filled(row) >= min(2, usual):
+        if words > numbers and _breadth(row) >= min(2, usual):
             found.append(index)
     return found
 

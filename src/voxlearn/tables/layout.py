@@ -13,16 +13,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from voxlearn.runtime.errors import FileFormatError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.remarks import note
+from voxlearn.tables.footers import without_footnotes, without_totals
 from voxlearn.tables.formats import Hints
-from voxlearn.tables.grid import Grid, TextRow
+from voxlearn.tables.grid import Grid, TextRow, filled
 from voxlearn.tables.header import find_header, is_lone_text, is_units
-from voxlearn.tables.values import is_number, is_word
+from voxlearn.tables.values import is_word
 
-_HEAD_ROWS, _TAIL_ROWS = 60, 10
-_SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|sd|std|stdev|min|max)[.:]?"
-)
+_HEAD_ROWS, _FEW_ROWS = 60, 12
 _CORNER = re.compile(r"(?i)(feature|variable|gene|measure|parameter)s?[ _]?(name)?")
 
 
@@ -31,10 +29,10 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
     grid = without_footnotes(grid.without_blanks())
     if hints.transpose:
         grid = _turned(grid)
-    head = grid.rows(0, _HEAD_ROWS if len(grid.columns) < 1000 else _HEAD_ROWS // 5)
+    head = grid.rows(0, _HEAD_ROWS if len(grid.columns) < 1000 else _FEW_ROWS)
     lengths = [len(grid.columns)] * len(head) if grid.lengths is None else grid.lengths[: len(head)].tolist()
     start, named = find_header(head, lengths, hints.header)
-    leave_out(grid, range(start), "above the table")
+    grid.note_left_out(range(start), "above the table")
     if not named:
         if hints.header is None and any(map(is_word, head[start])):
             note(f"The first row of {grid.name} was read as data. If it holds names, add --header yes.")
@@ -43,10 +41,10 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
 
     names, body = head[start], grid.select(slice(start + 1, None))
     if len(head) > start + 2 and is_units(head[start + 1], head[start + 2 :]):
-        leave_out(body, range(1), "as units")
+        body.note_left_out(range(1), "as units")
         body = body.select(slice(1, None))
     if not hints.transpose:
-        body = _without_summaries(_without_repeats(body, names))
+        body = without_totals(_without_repeats(body, names))
     if not len(body):
         raise FileFormatError(f"{grid.name} has column names but no rows.")
     if grid.lengths is not None:
@@ -64,43 +62,11 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
     )
 
 
-def without_footnotes(grid: Grid) -> Grid:
-    """Leave out the lines of prose below a table of several columns."""
-    first = max(len(grid) - _TAIL_ROWS, 0)
-    tail, end = grid.rows(first, len(grid)), len(grid)
-    while end - first > 2 and is_lone_text(tail[end - first - 1]):
-        end -= 1
-    if end == len(grid) or _filled(tail[end - first - 1]) < 2:
-        return grid
-    apart = grid.numbers[end] > grid.numbers[end - 1] + 1 and (np.diff(grid.numbers[first:end]) == 1).any()
-    prose = re.compile(r"[#*†`].*|\w+: .*|\S+( \S+){3,}" if not apart else r"[#*†`].*|.*[ :].*")
-    if not all(prose.fullmatch(row[0] or "") for row in tail[end - first :]):
-        return grid
-    leave_out(grid, range(end, len(grid)), "below the table")
-    return grid.select(slice(end))
-
-
-def leave_out(grid: Grid, rows: range, why: str) -> None:
-    """Say that these rows are not data."""
-    if rows:
-        first, last = grid.numbers[rows[0]], grid.numbers[rows[-1]]
-        which = (
-            f"Row {first} of {grid.name} was"
-            if first == last
-            else f"Rows {first} to {last} of {grid.name} were"
-        )
-        note(f"{which} left out, {why}.")
-
-
-def _filled(row: TextRow) -> int:
-    return len(row) - row.count(None)
-
-
 def _turned(grid: Grid) -> Grid:
     """Transpose, once the titles are gone and the top row is over the right columns."""
-    head = grid.rows(0, _TAIL_ROWS)
+    head = grid.rows(0, _FEW_ROWS)
     start = sum(1 for _ in itertools.takewhile(is_lone_text, head[:-1]))
-    leave_out(grid, range(start), "above the table")
+    grid.note_left_out(range(start), "above the table")
     grid = grid.select(slice(start, None))
     if grid.lengths is not None and _has_row_names(grid.select(slice(1, None)), int(grid.lengths[0])):
         turned = _checked(grid.select(slice(1, None)), None).transposed()
@@ -160,40 +126,12 @@ def _without_repeats(body: Grid, names: TextRow) -> Grid:
     return body.select(~repeats)
 
 
-def _without_summaries(body: Grid) -> Grid:
-    """Leave out last rows such as `Total` or `Mean`, which would pass for one more patient."""
-    first = max(len(body) - _TAIL_ROWS, 0)
-    tail = body.rows(first, len(body))
-    summaries = list(itertools.takewhile(_is_summary, reversed(tail[2:])))
-    if len(summaries) == 1 and "Max" in summaries[0]:  # a first name
-        return body
-    end = len(body) - len(summaries)
-    for row in summaries:
-        column = next(index for index, cell in enumerate(row) if cell)
-        above = body.columns[column][:end]
-        ordinary = tail[end - first - 1]
-        is_category = pc.count_distinct(above).as_py() < end and is_word(ordinary[column])
-        if pc.index(above, row[column]).as_py() >= 0 or (is_category and _filled(row) >= _filled(ordinary)):
-            return body
-    if summaries:
-        labels = ", ".join(next(filter(None, row)) for row in reversed(summaries))
-        warn(
-            f"{body.name} ends with a summary from row {body.numbers[end]} on ({labels}), which was left out."
-        )
-    return body.select(slice(end)) if summaries else body
-
-
-def _is_summary(row: TextRow) -> bool:
-    label, *rest = filter(None, row)
-    return bool(_SUMMARY.fullmatch(label)) and any(map(is_number, rest)) and not any(map(is_word, rest))
-
-
 def _with_groups(names: TextRow, above: TextRow) -> TextRow:
     """Tell repeated names apart by the row of groups above them: `T1 mean`, `T2 mean`."""
     counts = Counter(names)
     groups = itertools.accumulate(above, lambda last, cell: cell or last)
     return [
-        f"{group} {name}" if name and group and counts[name] > 1 and _filled(above) > 1 else name
+        f"{group} {name}" if name and group and counts[name] > 1 and filled(above) > 1 else name
         for name, group in zip(names, groups, strict=True)
     ]
 

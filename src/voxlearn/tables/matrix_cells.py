@@ -10,9 +10,9 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_threads
 from voxlearn.tables.columns import numeric_matrix
 from voxlearn.tables.delimited import unescaped
+from voxlearn.tables.footers import without_footnotes
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.grid import Grid, TextRow
-from voxlearn.tables.layout import leave_out, without_footnotes
 from voxlearn.tables.origin import has_header
 from voxlearn.tables.strays import refuse_stray
 from voxlearn.tables.values import ValueReader, as_text, is_number, is_word
@@ -53,7 +53,7 @@ def blocks_of_grid(grid: Grid, hints: Hints) -> list[Block]:
     start = next((index for index, row in enumerate(head) if _holds_values(row[named:])), 0)
     header = _header(head, start, named, hints)
     if header is not None:
-        leave_out(grid, range(header), "above the matrix")
+        grid.note_left_out(range(header), "above the matrix")
         return _blocks(grid, hints, header, header + 1, named)
     above = head[start - 1][0] if start else None
     blocks = [replace(block, above=above) for block in _blocks(grid, hints, None, start, named)]
