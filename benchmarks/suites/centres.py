@@ -79,7 +79,9 @@ def case_one_channel():
     peer = timed(lambda: kmeans_1d(values, 3, random_state=0)[1])
     excess, peer_excess = (inertia(values, run.answer) / optimum - 1 for run in (ours, peer))
     answers = f"inertia above the optimum: {abs(excess):.0e}; peer {peer_excess:.0e}"
-    yield race("k-means, 1 channel, k=3", ours, "flash1dkmeans", peer, target=3, agree=excess < 1e-4, answers=answers)
+    yield race(
+        "k-means, 1 channel, k=3", ours, "flash1dkmeans", peer, target=3, agree=excess < 1e-4, answers=answers
+    )
 
 
 def kmeans_row(work, rows, peers, target, *, slack=1e-4, **settings):
@@ -104,8 +106,12 @@ def case_mnist():
 
     rows = digits()[0]
     peers = {"scikit-learn": cluster.KMeans, "scikit-learn-intelex": IntelKMeans}
-    yield kmeans_row("k-means, MNIST, k=10, from given centres", rows, peers, 2, n_clusters=10, init=some_rows(rows, 10))
-    yield kmeans_row("k-means, MNIST, k=10, defaults", rows, peers, 2, slack=5e-3, n_clusters=10, random_state=0)
+    yield kmeans_row(
+        "k-means, MNIST, k=10, from given centres", rows, peers, 2, n_clusters=10, init=some_rows(rows, 10)
+    )
+    yield kmeans_row(
+        "k-means, MNIST, k=10, defaults", rows, peers, 2, slack=5e-3, n_clusters=10, random_state=0
+    )
 
 
 def solved_share(estimator, rows, labels):
@@ -120,7 +126,13 @@ def solved_share(estimator, rows, labels):
 def case_sipu():
     for name in SIPU:
         ours, peer = (solved_share(estimator, *labelled(name)) for estimator in (KMeans, cluster.KMeans))
-        yield Row(f"every cluster of {name} found", f"**{ours:.0%}** of seeds", f"scikit-learn: {peer:.0%}", "95%", ours >= 0.95)
+        yield Row(
+            f"every cluster of {name} found",
+            f"**{ours:.0%}** of seeds",
+            f"scikit-learn: {peer:.0%}",
+            "95%",
+            ours >= 0.95,
+        )
 
 
 def case_elbow():
@@ -136,4 +148,11 @@ def case_elbow():
         peer_hits += knee.elbow == count
     hits = len(names) - len(misses)
     work = "elbow at the true count: those sets, hepta and tetra"
-    yield Row(work, f"**{hits}** of 9", f"kneed: {peer_hits}", "8", hits >= 8, ", ".join(f"not {name}" for name in misses))
+    yield Row(
+        work,
+        f"**{hits}** of 9",
+        f"kneed: {peer_hits}",
+        "8",
+        hits >= 8,
+        ", ".join(f"not {name}" for name in misses),
+    )

@@ -1,8 +1,8 @@
 """The elbow of a curve of within-cluster variation against the number of clusters.
 
 Cutting shapeless data into k parts shrinks the variation as a power of k: a straight line on logarithmic
-axes. Separating real groups is steeper than that. The elbow is the count at which a steep step is followed
-by the flattest ones, which depends neither on the data's units nor on how far the curve was drawn.
+axes. Separating real groups is steeper than that. The elbow is the count k whose step is steepest beside the
+curve from k to 2k, which depends neither on the data's units nor on how much further the curve was drawn.
 """
 
 import numpy as np
@@ -10,30 +10,35 @@ from numpy.typing import ArrayLike
 
 from voxlearn.algorithms.samples import Doubles
 
-_STEPS_AHEAD = 4
-_LEAST_SHARPNESS = 2.0  # shapeless data stay below this
-_NOTHING_LEFT = 1e-12  # of the total variation
-
-
-def sharpness(variation: ArrayLike) -> Doubles:
-    """For each count from 1, how many times steeper the step to it is than any of the next few.
-
-    It is NaN for the first and last count, which have no step on one side.
-    """
-    variation = np.asarray(variation, np.float64)
-    ratios = np.full(len(variation), np.nan)
-    if len(variation) > 2 and variation[0] > 0:
-        logs = np.log(np.maximum(variation / variation[0], _NOTHING_LEFT))
-        slopes = np.maximum(-np.diff(logs) / np.diff(np.log(np.arange(1, len(logs) + 1))), 1e-9)
-        for step in range(len(slopes) - 1):
-            ratios[step + 1] = slopes[step] / slopes[step + 1 : step + 1 + _STEPS_AHEAD].max()
-    return ratios
+_LEAST_SHARPNESS = 1.55  # uniform and normal samples stay below this
+_NOTHING_LEFT = 1e-13  # of the total variation
 
 
 def find_elbow(variation: ArrayLike, samples: int) -> int | None:
-    """The count at the elbow of a curve that starts at one cluster, or None if it has none.
+    """The count at the elbow of a curve that starts at one cluster, or None if it has none."""
+    variation = np.asarray(variation, np.float64)
+    left = int(np.count_nonzero(variation > _NOTHING_LEFT * variation[0]))
+    # The curve ends where each distinct sample has a cluster. That is an elbow only for want of another.
+    exhausted = 0 < left < len(variation)
+    ratios = sharpness(variation[:left], left + 1 if exhausted else samples)
+    if ratios.max(initial=0) >= _LEAST_SHARPNESS:
+        return int(ratios.argmax()) + 1
+    return left + 1 if exhausted and left < samples // 2 else None
 
-    Counts above half the number of samples are no candidates: clusters of one have no variation to show.
+
+def sharpness(variation: Doubles, samples: int) -> Doubles:
+    """For each count from 1, how many times steeper the step to it is than what follows.
+
+    The ratio is discounted where clusters are so small that it could be chance. It is 0 for the first and
+    last count, which lack a step on one side, and where clusters would average under two samples.
     """
-    ratios = np.nan_to_num(sharpness(variation)[: samples // 2])
-    return int(ratios.argmax()) + 1 if ratios.max(initial=0) >= _LEAST_SHARPNESS else None
+    heights, places = np.log(variation), np.log(np.arange(1, len(variation) + 1))
+
+    def slope(fewer: int, more: int) -> float:
+        return (heights[fewer - 1] - heights[more - 1]) / (places[more - 1] - places[fewer - 1])
+
+    ratios = np.zeros(len(variation))
+    for count in range(2, min(len(variation), samples // 2 + 1)):
+        ahead = slope(count, min(len(variation), max(count + 3, 2 * count)))
+        ratios[count - 1] = slope(count - 1, count) / max(ahead, 1e-6) / (1 + np.sqrt(count / samples))
+    return ratios

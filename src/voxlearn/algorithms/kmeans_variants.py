@@ -46,7 +46,9 @@ def online_kmeans(samples: Samples, start: Floats, *, max_iter: int = 300, tol: 
     return Centres(centres, weights, tuple(history), converged)
 
 
-def isodata(samples: Samples, fit: Centres, rules: SizeRules, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
+def isodata(
+    samples: Samples, fit: Centres, rules: SizeRules, *, max_iter: int = 300, tol: float = 1e-4
+) -> Centres:
     """Drop clusters that are too small and split those too large (Ball and Hall, 1965).
 
     The least size always holds in the end. Where the rules contradict it, the result is not `converged`.
@@ -91,7 +93,12 @@ def _sum_squares(block: Block, centres: Doubles) -> Doubles:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _visit(
-    values: Floats, weights: Doubles, labels: Labels, centres: Doubles, sizes: Doubles, members: NDArray[np.intp]
+    values: Floats,
+    weights: Doubles,
+    labels: Labels,
+    centres: Doubles,
+    sizes: Doubles,
+    members: NDArray[np.intp],
 ) -> None:
     for sample in range(len(weights)):
         old, weight = labels[sample], weights[sample]

@@ -136,14 +136,18 @@ def _fit(samples: Samples, components: int, kind: Covariance, seed: int, setting
     return max(fits, key=lambda fit: fit.history[-1:])
 
 
-def _race(samples: Samples, few: Samples, starts: list[Mixture], regulariser: Regulariser, rough: bool) -> MixtureFit:
+def _race(
+    samples: Samples, few: Samples, starts: list[Mixture], regulariser: Regulariser, rough: bool
+) -> MixtureFit:
     """Run every start for a while on the stand-in, and the most likely sound one to the end."""
     # Channels that are constant or repeat others put every component on the floor, through no fault of its own.
     whole = _from_labels(few, np.zeros(few.count, np.int32), 1, starts[0].kind, regulariser)
     floor = 10 * (regulariser.added if regulariser.floors is None else regulariser.floors)
 
     def judged(fit: MixtureFit) -> MixtureFit:
-        return replace(fit, collapsed=bool(((fit.mixture.pivots**2 < floor) & (whole.pivots**2 > floor)).any()))
+        return replace(
+            fit, collapsed=bool(((fit.mixture.pivots**2 < floor) & (whole.pivots**2 > floor)).any())
+        )
 
     heats = [judged(converge(few, start, regulariser, cycles=30, precision=1e-3)) for start in starts]
     # Rounded, so that of starts that reach one optimum the first wins whatever the units.

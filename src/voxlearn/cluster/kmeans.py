@@ -110,7 +110,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The sum of squared distances to the nearest centres, negated."""
         rows = rows_to_place(self, X)
-        return -assign(Samples(rows.T, checked_weights(sample_weight, len(rows))), self.cluster_centers_).inertia
+        return -assign(
+            Samples(rows.T, checked_weights(sample_weight, len(rows))), self.cluster_centers_
+        ).inertia
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,9 +137,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         spread = isinstance(self.init, str) and self.init == "k-means++"
         starts = (1 if spread else 10) if self.n_init == "auto" else int(self.n_init)
         if spread and self.algorithm != "online":
-            return fit_kmeans(samples, self.n_clusters, seed=seed, starts=starts, max_iter=self.max_iter, tol=self.tol)
+            return fit_kmeans(
+                samples, self.n_clusters, seed=seed, starts=starts, max_iter=self.max_iter, tol=self.tol
+            )
         run = online_kmeans if self.algorithm == "online" else lloyd
-        fits = [run(samples, start, max_iter=self.max_iter, tol=self.tol) for start in self._starts(rows, samples, starts, seed)]
+        fits = [
+            run(samples, start, max_iter=self.max_iter, tol=self.tol)
+            for start in self._starts(rows, samples, starts, seed)
+        ]
         return min(fits, key=lambda fit: fit.history[-1])
 
     def _starts(self, rows: NDArray[Any], samples: Samples, count: int, seed: int) -> Iterator[Doubles]:
@@ -153,7 +160,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             yield checked_array("init", self.init, shape)
 
     def _apply_size_rules(self, samples: Samples, fit: Centres) -> Centres:
-        rules = SizeRules(self.min_cluster_size or 0.0, self.max_cluster_size or np.inf, self.max_spread or np.inf)
+        rules = SizeRules(
+            self.min_cluster_size or 0.0, self.max_cluster_size or np.inf, self.max_spread or np.inf
+        )
         if rules == SizeRules():
             return fit
         fit = isodata(samples, fit, rules, max_iter=self.max_iter, tol=self.tol)

@@ -149,12 +149,22 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             tol=self.tol,
             added_variance=self.reg_covar,
             starts=1 if "means" in known else None if self.n_init == "auto" else int(self.n_init),
-            grouping=None if self.init_params == "kmeans" and "means" not in known else partial(self._groups, known),
+            grouping=None
+            if self.init_params == "kmeans" and "means" not in known
+            else partial(self._groups, known),
             adjust=partial(replace, **known) if known else None,
         )
-        fit = fit_mixture(samples, self.n_components, self.covariance_type, seed=seed_from(self.random_state), settings=settings)
+        fit = fit_mixture(
+            samples,
+            self.n_components,
+            self.covariance_type,
+            seed=seed_from(self.random_state),
+            settings=settings,
+        )
         if not fit.converged and self.max_iter != 0 and self.tol != 0:
-            warn(f"The mixture had not converged after {len(fit.history):,} iterations. Raise max_iter or tol, or ask for fewer components.")
+            warn(
+                f"The mixture had not converged after {len(fit.history):,} iterations. Raise max_iter or tol, or ask for fewer components."
+            )
         self._keep(fit.mixture)
         self.converged_, self.n_iter_, self.lower_bounds_ = fit.converged, len(fit.history), list(fit.history)
         self.lower_bound_ = fit.history[-1] if fit.history else -np.inf
@@ -185,10 +195,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             known["means"] = checked_array("means_init", means, (count, channels))
         if precisions is not None:
             shape = covariance_shape(self.covariance_type, count, channels)
-            known["covariances"] = _inverse(checked_array("precisions_init", precisions, shape), self.covariance_type)
+            known["covariances"] = _inverse(
+                checked_array("precisions_init", precisions, shape), self.covariance_type
+            )
         return known
 
-    def _groups(self, known: dict[str, Doubles], samples: Samples, count: int, rng: np.random.Generator) -> Iterator[Labels]:
+    def _groups(
+        self, known: dict[str, Doubles], samples: Samples, count: int, rng: np.random.Generator
+    ) -> Iterator[Labels]:
         if "means" in known and len(np.unique(labels := nearest_centres(samples, known["means"]))) == count:
             yield labels
         while True:
@@ -204,7 +218,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             self.precisions_ = 1 / mixture.covariances
             self.precisions_cholesky_ = np.sqrt(self.precisions_)
         else:
-            self.precisions_cholesky_ = (mixture.whiteners[0] if mixture.kind == "tied" else mixture.whiteners).mT
+            self.precisions_cholesky_ = (
+                mixture.whiteners[0] if mixture.kind == "tied" else mixture.whiteners
+            ).mT
             self.precisions_ = self.precisions_cholesky_ @ self.precisions_cholesky_.mT
 
     def _mixture(self) -> Mixture:
@@ -224,6 +240,9 @@ def _inverse(precisions: Doubles, kind: Covariance) -> Doubles:
     if kind in ("diag", "spherical"):
         if (precisions > 0).all():
             return 1 / precisions
-    elif np.abs(precisions - precisions.mT).max() <= 1e-5 * np.abs(precisions).max() and (np.linalg.eigvalsh(precisions) > 0).all():
+    elif (
+        np.abs(precisions - precisions.mT).max() <= 1e-5 * np.abs(precisions).max()
+        and (np.linalg.eigvalsh(precisions) > 0).all()
+    ):
         return np.linalg.inv(precisions)
     raise InputError("precisions_init must be symmetric and positive definite.")

@@ -1,0 +1,56 @@
+"""The scalers by name: scikit-learn's, and softmax scaling, which it lacks."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils import Tags
+
+from voxlearn.cluster.base import rows_to_fit, rows_to_place
+from voxlearn.runtime.errors import InputError, check_choice
+
+__all__ = ["MinMaxScaler", "RobustScaler", "SoftmaxScaler", "StandardScaler", "make_scaler", "scale"]
+
+
+class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """The logistic function of the z-score: nearly linear near the mean, with outliers held within 0 to 1."""
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn each column's mean and standard deviation. NaN is passed over."""
+        standard = StandardScaler().fit(rows_to_fit(self, X, ensure_all_finite="allow-nan"))
+        self.mean_, self.scale_ = standard.mean_, standard.scale_
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        return expit((rows_to_place(self, X, ensure_all_finite="allow-nan") - self.mean_) / self.scale_)
+
+    def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        return logit(X) * self.scale_ + self.mean_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> Any:
+    """The transformer for "zscore", "minmax" (onto `feature_range`), "unit" (0 to 1), "softmax" or "robust"."""
+    check_choice("The scaling", method, ("zscore", "minmax", "unit", "softmax", "robust"))
+    low, high = feature_range
+    if not -np.inf < low < high < np.inf:
+        raise InputError(f"The range to scale to must run from low to high; got {low:g} to {high:g}.")
+    if method in ("minmax", "unit"):
+        return MinMaxScaler((low, high) if method == "minmax" else (0, 1))
+    return {"zscore": StandardScaler, "softmax": SoftmaxScaler, "robust": RobustScaler}[method]()
+
+
+def scale(X: ArrayLike, method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> NDArray[Any]:
+    """The columns of X, scaled as by `make_scaler`.
+
+    >>> scale([[1], [2], [5]], "minmax", (-1, 1)).ravel().tolist()
+    [-1.0, -0.5, 1.0]
+    """
+    return make_scaler(method, feature_range).fit_transform(X)

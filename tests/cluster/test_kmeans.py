@@ -1,0 +1,154 @@
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.spatial.distance import cdist
+from sklearn import cluster
+from sklearn.datasets import make_blobs
+from sklearn.utils.estimator_checks import check_estimator
+
+import voxlearn as vl
+from voxlearn.cluster import GaussianMixture, KMeans
+
+
+def blobs(count=600, channels=3, groups=5, spread=2.0):
+    return make_blobs(count, channels, centers=groups, cluster_std=spread, random_state=0)[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"algorithm": "online"}, {"min_cluster_size": 1}])
+def test_is_an_estimator(settings):
+    excused = {"check_sample_weight_equivalence_on_dense_data": "scikit-learn's own KMeans fails it too"}
+    check_estimator(KMeans(2, **settings), expected_failed_checks=excused, on_skip=None)
+
+
+@pytest.mark.parametrize(("count", "channels"), [(500, 1), (40_000, 3), (500, 7), (1500, 101)])
+@pytest.mark.parametrize(("max_iter", "tol"), [(1, 0), (300, 0), (300, 1e-2)])
+def test_given_centres_mean_scikit_learns_iterations(count, channels, max_iter, tol):
+    rows, weights = blobs(count, channels, spread=4), np.random.default_rng(0).uniform(0.1, 2, count)
+    settings = {"n_clusters": 7, "init": rows[:7], "max_iter": max_iter, "tol": tol}
+    ours, theirs = (kind(**settings).fit(rows, sample_weight=weights) for kind in (KMeans, cluster.KMeans))
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-9)
+    np.testing.assert_allclose(ours.transform(rows), theirs.transform(rows), atol=1e-5)
+    assert (ours.inertia_, ours.n_iter_) == (pytest.approx(theirs.inertia_), theirs.n_iter_)
+    assert ours.score(rows) == pytest.approx(theirs.score(rows))
+
+
+@pytest.mark.parametrize("algorithm", ["lloyd", "online"])
+def test_an_empty_cluster_is_refilled(algorithm):
+    rows = blobs()
+    model = KMeans(3, init=[rows[0], rows[0], [1e3] * 3], algorithm=algorithm).fit(rows)
+    assert set(model.labels_) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("name", ["a1", "a2", "s1", "s2", "s3", "r15", "unbalance"])
+def test_defaults_find_every_true_cluster(data, name):
+    stem = data / "tables" / "clustering_benchmarks" / "sipu" / name
+    rows, labels = np.loadtxt(f"{stem}.data.gz"), np.loadtxt(f"{stem}.labels0.gz")
+    truth = np.array([rows[labels == label].mean(0) for label in np.unique(labels)])
+    solved = 0
+    for seed in range(20):
+        gaps = cdist(truth, KMeans(len(truth), random_state=seed).fit(rows).cluster_centers_)
+        solved += len(set(gaps.argmin(0))) == len(set(gaps.argmin(1))) == len(truth)
+    assert solved >= 19
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_float32_far_from_zero_keeps_its_inertia(channels):
+    rows = np.zeros((1000, channels), np.float32)
+    rows[:, 0] = np.repeat([2999.75, 3000.25, -2999.75, -3000.25], 250)
+    assert KMeans(2).fit(rows).inertia_ == 62.5
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-9, "f8"), (1e9, "f8"), (2.0**-100, "f4"), (2.0**80, "f4")])
+def test_units_do_not_matter(channels, unit, dtype):
+    rows = blobs(channels=channels).astype(dtype)
+    np.testing.assert_array_equal(KMeans(6).fit_predict(rows * unit), KMeans(6).fit_predict(rows))
+
+
+def test_a_few_far_rows_among_many_get_their_cluster():
+    rows = np.vstack([blobs(100_000, groups=3, spread=1), np.full((5, 3), 900)]).astype(np.float32)
+    assert sorted(np.bincount(KMeans(4).fit_predict(rows)))[0] == 5
+
+
+def fitted_bytes(threads):
+    rows = blobs(100_000).astype(np.float32)
+    with vl.use_threads(threads):
+        models = KMeans(5).fit(rows), KMeans(3).fit(rows[:, :1]), GaussianMixture(5).fit(rows)
+    arrays = models[0].cluster_centers_, models[0].inertia_, models[1].inertia_, models[2].covariances_
+    return b"".join(np.asarray(array).tobytes() for array in arrays)
+
+
+def test_the_same_bytes_on_any_threads():
+    with ThreadPoolExecutor(4) as pool:
+        assert len({fitted_bytes(1), *pool.map(fitted_bytes, [4, 4, 2, 3])}) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_the_same_bytes_in_a_forked_child():
+    expected = fitted_bytes(4)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(fitted_bytes(4) != expected))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_online_equals_moving_the_means_after_each_sample():
+    rows = blobs(200, spread=5)
+    labels = cdist(rows, rows[:4]).argmin(1)
+    for index, row in enumerate(rows):
+        labels[index] = cdist([row], [rows[labels == label].mean(0) for label in range(4)]).argmin()
+    model = KMeans(4, init=rows[:4], algorithm="online", max_iter=2).fit(rows)
+    np.testing.assert_allclose(model.cluster_centers_, [rows[labels == label].mean(0) for label in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("start", "rules"),
+    [(1, {"max_spread": 0.5}), (2, {"max_cluster_size": 150}), (12, {"min_cluster_size": 90})],
+)
+def test_size_rules_reach_the_true_count(start, rules):
+    model = KMeans(start, **rules).fit(blobs(500, spread=0.3))
+    assert model.n_clusters_ == 5
+    assert np.bincount(model.labels_).tolist() == [100] * 5
+
+
+def test_contradictory_size_rules_keep_the_least_size_and_warn():
+    with pytest.warns(vl.VoxlearnWarning, match="did not settle"):
+        model = KMeans(2, min_cluster_size=80, max_spread=0.01).fit(blobs(500))
+    assert np.bincount(model.labels_).min() >= 80
+
+
+@given(
+    arrays(float, st.tuples(st.integers(1, 25), st.integers(1, 3)), elements=st.integers(-4, 4)),
+    st.integers(1, 6),
+)
+def test_any_rows_give_k_means_of_their_clusters_or_a_refusal(rows, count):
+    if len(np.unique(rows, axis=0)) < count:
+        with pytest.raises(vl.InputError, match=r"distinct|n_samples"):
+            KMeans(count).fit(rows)
+        return
+    model = KMeans(count, tol=0).fit(rows)
+    means = [rows[model.labels_ == label].mean(0) for label in range(count)]
+    np.testing.assert_allclose(model.cluster_centers_, means, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "message"),
+    [
+        ({"n_clusters": 3}, None, "2 distinct values cannot make 3 clusters"),
+        ({"n_clusters": 2.5}, None, "whole number"),
+        ({"init": "best"}, None, "k-means.., random"),
+        ({"init": [[1, 2]]}, None, r"shape \(2, 1\)"),
+        ({}, [1, -1, 1, 1], "negative"),
+        ({}, [1, 0, 1, 0], "1 distinct value cannot"),
+    ],
+)
+def test_refusals_name_the_cause(settings, weights, message):
+    with pytest.raises(vl.InputError, match=message):
+        KMeans(**{"n_clusters": 2, **settings}).fit([[50], [120], [50], [120]], sample_weight=weights)
