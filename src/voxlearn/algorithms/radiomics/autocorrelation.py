@@ -1,0 +1,39 @@
+"""Moran's I and Geary's C.
+
+Both sum over all pairs of voxels, weighted by inverse distance. Those sums are convolutions, so Fourier
+transforms give them exactly in n log n.
+"""
+
+import numpy as np
+from scipy import fft
+
+from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.runtime.memory import require_memory
+
+
+def autocorrelation_features(region: Region) -> Values:
+    inner = [length - 2 for length in region.mask.shape]
+    shape = [fft.next_fast_len(2 * length - 1, real=True) for length in inner]
+    require_memory(40.0 * np.prod(shape), purpose="Moran's I", instead="Use --resample, or leave out --all.")
+    lags = np.ix_(*(fft.fftfreq(length, 1 / length) for length in shape))
+    weights = np.sqrt(
+        sum(sum(step * lag for step, lag in zip(row, lags, strict=True)) ** 2 for row in region.steps)
+    )
+    weights[0, 0, 0] = np.inf
+    spectrum = fft.rfftn(1 / weights)
+    places = tuple(index - 1 for index in np.unravel_index(region.kept.view(np.int64), region.mask.shape))
+
+    def sum_over_others(values: Floats) -> Floats:
+        volume = np.zeros(inner)
+        volume[places] = values
+        return fft.irfftn(fft.rfftn(volume, shape) * spectrum, shape)[places]
+
+    gaps = region.values - region.values[0]
+    gaps -= gaps.mean()
+    nearness = sum_over_others(np.ones(len(gaps)))
+    products = (gaps * sum_over_others(gaps)).sum()
+    scale = nearness.sum() * (gaps**2).sum()
+    return {
+        "moran_i": len(gaps) * products / scale,
+        "geary_c": (len(gaps) - 1) * ((gaps**2 * nearness).sum() - products) / scale,
+    }

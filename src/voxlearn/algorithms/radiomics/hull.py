@@ -1,0 +1,155 @@
+"""Convex hulls of a mask's mesh and of an outline.
+
+The hull of a mesh is grown one point at a time. Its points lie on half steps of the grid, so every test of
+sides is exact, and the many coplanar points that slow a general library down need no special care.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.mesh import area_scaling
+from voxlearn.algorithms.radiomics.region import Floats, Region, directions, strides
+from voxlearn.runtime.jit import kernel
+
+_SEED_POINTS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 0]])
+_SEED_FACES = ((0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0))
+
+
+class Hull(NamedTuple):
+    vertices: Floats
+    normals: Floats
+    """The faces' area vectors."""
+    volume: float
+    area: float
+
+
+def mesh_hull(region: Region) -> Hull:
+    mask = region.mask
+    points = np.empty((4 + 12 * mask.shape[0] * mask.shape[1], 3))
+    count = _outer_points(mask.ravel(), *mask.shape[1:], directions(False) @ strides(mask.shape), points[4:])
+    points = points[: 4 + count]
+    # Any voxel's own octahedron lies inside the hull. In a scattered order, few points are added in vain.
+    points[:4] = 2 * np.array(np.unravel_index(int(region.voxels[0]), mask.shape)) + _SEED_POINTS
+    points[4:] = points[4 + np.argsort(np.arange(count) * 0.6180339887 % 1)]
+    faces, planes = np.empty((2 * len(points), 3), np.int64), np.empty((4, 2 * len(points)))
+    faces[:4] = _SEED_FACES
+    face_count = _grow_hull(points, faces, planes, np.empty((3 * len(faces), 2), np.int64))
+    normals = planes[:3, :face_count].T @ area_scaling(region.steps) / 8
+    vertices = points[np.bincount(faces[:face_count].ravel()).nonzero()] @ region.steps.T / 2
+    volume = planes[3, :face_count].sum() / 48 * region.voxel_size
+    return Hull(vertices, normals, volume, np.sqrt((normals**2).sum(1)).sum())
+
+
+def plane_hull(points: Floats) -> NDArray[np.int64]:
+    """The indices of the corners of the hull of 2-D points, in order round it (Andrew's chain)."""
+    order = np.lexsort(points.T)
+    chain = np.empty(2 * len(points), np.int64)
+    return chain[: _wrap(np.ascontiguousarray(points), order, chain)]
+
+
+@kernel
+def diameter(points: Floats) -> float:
+    """The largest distance between two rows."""
+    largest = 0.0
+    for one in range(len(points)):
+        for other in range(one):
+            square = 0.0
+            for axis in range(points.shape[1]):
+                square += (points[one, axis] - points[other, axis]) ** 2
+            largest = square if square > largest else largest
+    return np.sqrt(largest)
+
+
+@kernel
+def _outer_points(
+    mask: NDArray[np.bool_], height: int, width: int, offsets: NDArray[np.int64], points: Floats
+) -> int:
+    """The mesh's vertices round each voxel that ends a row and lies between no two others."""
+    count = 0
+    for line in range(len(mask) // width):
+        for side in (1, -1):
+            column = 0 if side == 1 else width - 1
+            while 0 <= column < width and not mask[line * width + column]:
+                column += side
+            if not 0 <= column < width:
+                break
+            voxel, between = line * width + column, False
+            for offset in offsets:
+                between |= mask[voxel + offset] & mask[voxel - offset]
+            for face in range(0 if between else 6):
+                axis, sign = face // 2, 2 * (face % 2) - 1
+                if not mask[voxel + sign * (height * width, width, 1)[axis]]:
+                    points[count, 0], points[count, 1] = 2 * (line // height), 2 * (line % height)
+                    points[count, 2] = 2 * column
+                    points[count, axis] += sign
+                    count += 1
+    return count
+
+
+@kernel
+def _grow_hull(points: Floats, faces: NDArray[np.int64], planes: Floats, edges: NDArray[np.int64]) -> int:
+    """From the four faces of a first tetrahedron, replace those that each point sees by a cone."""
+    a, b, c, level = planes[0], planes[1], planes[2], planes[3]
+    count, placed = 4, 0
+    for point in range(4, len(points) + 1):
+        for face in range(placed, count):
+            _set_plane(points, faces, planes, face)
+        placed = count
+        if point == len(points):
+            break
+        x, y, z = points[point, 0], points[point, 1], points[point, 2]
+        seen = 0
+        for face in range(count):
+            seen += a[face] * x + b[face] * y + c[face] * z > level[face]
+        edge_count, face = 0, count
+        while edge_count < 3 * seen:
+            face -= 1
+            if a[face] * x + b[face] * y + c[face] * z > level[face]:
+                count -= 1
+                for corner in range(3):
+                    edges[edge_count, 0], edges[edge_count, 1] = faces[face, corner], faces[face, corner - 1]
+                    edge_count += 1
+                for corner in range(3):
+                    faces[face, corner] = faces[count, corner]
+                a[face], b[face], c[face], level[face] = a[count], b[count], c[count], level[count]
+        placed = count
+        for edge in range(edge_count):
+            end, start, shared = edges[edge, 0], edges[edge, 1], False
+            for other in range(edge_count):
+                shared |= (edges[other, 0] == start) & (edges[other, 1] == end)
+            if not shared:
+                faces[count, 0], faces[count, 1], faces[count, 2] = start, end, point
+                count += 1
+    return count
+
+
+@kernel(inline=True)
+def _set_plane(points: Floats, faces: NDArray[np.int64], planes: Floats, face: int) -> None:
+    p, q, r = faces[face, 0], faces[face, 1], faces[face, 2]
+    planes[3, face] = 0
+    for axis in range(3):
+        i, j = axis - 2, axis - 1
+        normal = (points[q, i] - points[p, i]) * (points[r, j] - points[p, j])
+        normal -= (points[q, j] - points[p, j]) * (points[r, i] - points[p, i])
+        planes[axis, face] = normal
+        planes[3, face] += normal * points[p, axis]
+
+
+@kernel
+def _wrap(points: Floats, order: NDArray[np.int64], chain: NDArray[np.int64]) -> int:
+    count, fixed = 0, 1
+    for turn in range(2 * len(order) - 1):
+        point = order[turn if turn < len(order) else 2 * len(order) - 2 - turn]
+        if turn == len(order):
+            fixed = count
+        while count > fixed:
+            p, q = chain[count - 2], chain[count - 1]
+            across = (points[q, 0] - points[p, 0]) * (points[point, 1] - points[p, 1])
+            if across > (points[q, 1] - points[p, 1]) * (points[point, 0] - points[p, 0]):
+                break
+            count -= 1
+        chain[count] = point
+        count += 1
+    return count - 1

@@ -1,0 +1,137 @@
+"""Discretising intensities, and IBSI's ways of gathering texture matrices over slices and directions.
+
+Matrices have a row for each grey level that occurs, not for each bin, so fine bins cost a small region
+little.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, directions, strides
+from voxlearn.runtime.errors import LimitError
+from voxlearn.runtime.jit import kernel
+
+MOST_BINS = 2**20
+MOST_LEVELS = 4096
+_ON_THE_EDGE = 1e-9  # a value on a bin's edge belongs above it, however its scaling was rounded
+
+
+class Bins(NamedTuple):
+    """`count` bins of one width. Values beyond either end go to the bin at that end."""
+
+    start: float
+    width: float
+    number: int
+
+    @classmethod
+    def of_count(cls, low: float, high: float, count: int) -> Self:
+        return cls(low, (high - low) / count or 1.0, count)
+
+    @classmethod
+    def of_width(cls, start: float, high: float, width: float) -> Self:
+        count = max(high - start, 0) / width + _ON_THE_EDGE + 1
+        if count > MOST_BINS:
+            raise LimitError(
+                f"Bins of width {width:g} from {start:g} to {high:g} number {count:,.0f}; at most "
+                f"{MOST_BINS:,} are allowed. Use wider bins or --bin-count."
+            )
+        return cls(start, width, int(count))
+
+    def assign(self, values: Floats) -> NDArray[np.uint32]:
+        """Each value's grey level, from 1."""
+        greys = np.empty(len(values), np.uint32)
+        _assign(values, float(self.start), float(self.width), float(self.number), greys)
+        return greys
+
+
+class Aggregation(NamedTuple):
+    """Which voxels and directions share a texture matrix. Features are averaged over the matrices."""
+
+    flat: bool
+    """Neighbours lie within a slice."""
+    by_slice: bool
+    merged: bool
+    """All directions share a matrix."""
+
+
+AGGREGATIONS = {
+    f"{space}_{way}": Aggregation(space != "3D", space == "2D", way == "comb")
+    for space in ("2D", "2_5D", "3D")
+    for way in ("avg", "comb")
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A discretised region."""
+
+    region: Region
+    ranks: NDArray[np.uint16]
+    """The flat volume: 0 outside, else the place of the voxel's grey level in `greys`."""
+    greys: NDArray[np.int64]
+    """0, then the grey levels that occur."""
+    histogram: NDArray[np.int64]
+    """The voxels in every bin."""
+
+    def offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
+        """For each matrix, the offsets of its directions."""
+        offsets = directions(aggregation.flat) @ strides(self.region.mask.shape)
+        return offsets.reshape((1, -1) if aggregation.merged else (-1, 1))
+
+    def row_offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
+        """The offsets of the neighbouring rows that come later in the volume."""
+        steps = directions(aggregation.flat)
+        return steps[steps[:, 2] == 0] @ strides(self.region.mask.shape)
+
+    def parts(self, aggregation: Aggregation, voxels: NDArray[Any] | None = None) -> list[slice]:
+        """The stretches of the sorted `voxels`, by default the kept ones, that have matrices of their own."""
+        if not aggregation.by_slice or self.region.flat:
+            return [slice(None)]
+        depth, height, width = self.region.mask.shape
+        voxels = self.region.kept if voxels is None else voxels
+        bounds = np.searchsorted(voxels, (np.arange(depth) * height * width).astype(voxels.dtype))
+        return [slice(start, stop) for start, stop in pairwise(bounds) if stop > start]
+
+
+def discretise(region: Region, bins: Bins) -> Levels:
+    assigned = bins.assign(region.values)
+    histogram = np.zeros(bins.number + 1, np.int64)
+    _count(assigned, histogram)
+    histogram[0] = 1
+    greys = np.flatnonzero(histogram)
+    if len(greys) > MOST_LEVELS + 1:
+        raise LimitError(
+            f"Bins of width {bins.width:g} give the region {len(greys) - 1:,} grey levels; at most "
+            f"{MOST_LEVELS:,} are allowed, and 8 to 128 are usual. Use wider or fewer bins."
+        )
+    rank_of = np.zeros(len(histogram), np.uint16)
+    rank_of[greys] = np.arange(len(greys))
+    ranks = np.zeros(region.mask.size, np.uint16)
+    _paint(region.kept, assigned, rank_of, ranks)
+    return Levels(region, ranks, greys, histogram[1:])
+
+
+@kernel
+def _assign(values: Floats, start: float, width: float, count: float, greys: NDArray[np.uint32]) -> None:
+    for index in range(len(values)):
+        grey = (values[index] - start) / width + (1 + _ON_THE_EDGE)
+        grey = grey if grey > 1 else 1.0
+        greys[index] = np.int32(grey if grey < count else count)
+
+
+@kernel
+def _count(greys: NDArray[np.uint32], histogram: NDArray[np.int64]) -> None:
+    for grey in greys:
+        histogram[grey] += 1
+
+
+@kernel
+def _paint(
+    voxels: Indices, greys: NDArray[np.uint32], rank_of: NDArray[np.uint16], ranks: NDArray[np.uint16]
+) -> None:
+    for index in range(len(voxels)):
+        ranks[voxels[index]] = rank_of[greys[index]]

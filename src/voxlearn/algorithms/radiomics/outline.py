@@ -1,0 +1,142 @@
+"""The outline of a flat region, and how far it is from a smooth oval.
+
+Readers call a lesion's margin lobulated, angular or spiculated. Each has a measure here that depends on
+neither the lesion's size nor the pixel's: the outline is sampled at a fixed number of points, and smoothed
+over a fixed share of the region's radius. Turns are measured after stretching the best-fitting ellipse to a
+circle, so that the tips of a long oval do not count as corners.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import elliprg
+
+from voxlearn.algorithms.radiomics.hull import plane_hull
+from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.runtime.jit import kernel
+
+Curve = NDArray[np.complex128]
+
+_POINTS = 256
+_FINE, _COARSE = 0.04, 0.2  # the widths of smoothing, in radii
+_LEAST_SMOOTHING = 1.5  # in pixels: less leaves their staircase in the curvature
+_NOTCH = 0.05  # the least depth that parts two lobes, in radii
+_CORNER = _POINTS // 32  # a corner turns within a sixteenth of the outline
+
+
+def trace_outlines(region: Region) -> list[Floats]:
+    """Marching-squares polygons in mm. Those round holes run the other way, and enclose a negative area."""
+    picture = region.mask[1]
+    edge_count = 2 * (
+        np.count_nonzero(picture[1:] > picture[:-1]) + np.count_nonzero(picture[:, 1:] > picture[:, :-1])
+    )
+    points, ends = np.empty((edge_count, 2)), np.empty(edge_count // 4, np.int64)
+    count = _trace(picture, np.zeros_like(picture), points, ends)
+    return np.split(points @ region.steps[1:, 1:].T, ends[: count - 1])
+
+
+def enclosed_area(polygon: Floats) -> float:
+    following = np.concatenate([polygon[1:], polygon[:1]])
+    return (polygon[:, 1] * following[:, 0] - polygon[:, 0] * following[:, 1]).sum() / 2
+
+
+def length(polygon: Floats) -> float:
+    return np.abs(_sides(_as_curve(polygon))).sum()
+
+
+def outline_features(region: Region) -> Values:
+    """Of the region's largest piece."""
+    polygon = max(trace_outlines(region), key=enclosed_area)
+    radius = np.sqrt(enclosed_area(polygon) / np.pi)
+    even, perimeter = _evenly_spaced(_as_curve(polygon))
+    widths = np.maximum(np.array([[_FINE], [_COARSE]]) * radius, _LEAST_SMOOTHING * region.spacing[1:].max())
+    widths = np.minimum(widths, radius / 2)
+    frequencies = np.fft.fftfreq(_POINTS, perimeter / _POINTS)
+    fine, coarse = np.fft.ifft(np.fft.fft(even) * np.exp(-2 * (np.pi * frequencies * widths) ** 2))
+
+    rounded, semi_axes = _stretched_to_circle(fine)
+    sides = _sides(rounded)
+    lengths = np.abs(sides)
+    turns = np.angle(sides / np.roll(sides, 1))
+    reach = np.roll(rounded, -_CORNER) - rounded
+    notches = _notch_depths(fine) / radius
+    fine_length = np.abs(_sides(fine)).sum()
+    return {
+        "ellipse_perimeter": fine_length / (8 * elliprg(0, *semi_axes**2)),
+        "roughness": 1 - np.abs(_sides(coarse)).sum() / fine_length,
+        "undulation": np.abs(turns).sum() / (2 * np.pi) - 1,
+        "concave_share": ((lengths + np.roll(lengths, 1)) / 2)[turns < 0].sum() / lengths.sum(),
+        "lobulations": np.count_nonzero(notches > _NOTCH),
+        "notch_depth": notches.max(),
+        "angularity": np.degrees(np.abs(np.angle(reach / np.roll(reach, _CORNER))).max()),
+        "spiculation": np.degrees(
+            np.abs(np.angle(sides / (1j * (rounded + sides / 2)))) @ lengths / lengths.sum()
+        ),
+    }
+
+
+def _as_curve(polygon: Floats) -> Curve:
+    return polygon[:, 1] + 1j * polygon[:, 0]
+
+
+def _sides(curve: Curve) -> Curve:
+    return np.concatenate([curve[1:], curve[:1]]) - curve
+
+
+def _evenly_spaced(curve: Curve) -> tuple[Curve, float]:
+    """Sampling starts at the outermost point, so a turned or mirrored outline gets the same samples."""
+    curve = curve - curve.mean()
+    curve = np.roll(curve, -np.abs(curve).argmax())
+    along = np.append(0, np.abs(_sides(curve)).cumsum())
+    return np.interp(np.arange(_POINTS) * along[-1] / _POINTS, along, np.append(curve, curve[0])), along[-1]
+
+
+def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
+    """Also the semi-axes of the ellipse with the curve's area and proportions."""
+    following = curve + _sides(curve)
+    wedges = (curve.conj() * following).imag / 2
+    area = wedges.sum()
+    centre = wedges @ (curve + following) / 3 / area
+    skew = wedges @ (curve**2 + curve * following + following**2) / 6 / area - centre**2
+    squares = np.abs(curve) ** 2 + (curve.conj() * following).real + np.abs(following) ** 2
+    spread = wedges @ squares / 6 / area - abs(centre) ** 2
+    stretch = ((spread + abs(skew)) / (spread - abs(skew))) ** 0.25
+    level = (curve - centre) * np.exp(-0.5j * np.angle(skew))
+    return level.real / stretch + 1j * level.imag * stretch, np.sqrt(area / np.pi) * np.array(
+        [stretch, 1 / stretch]
+    )
+
+
+def _notch_depths(curve: Curve) -> Floats:
+    """How far the curve retreats from each side of its convex hull."""
+    corners = np.sort(plane_hull(np.column_stack([curve.real, curve.imag])))
+    curve, corners = np.roll(curve, -corners[0]), corners - corners[0]
+    side = np.searchsorted(corners, np.arange(len(curve)), side="right") - 1
+    chords = _sides(curve[corners])
+    depths = np.abs(((curve - curve[corners][side]) * (np.abs(chords) / chords)[side]).imag)
+    return np.maximum.reduceat(depths, corners)
+
+
+@kernel
+def _trace(
+    picture: NDArray[np.bool_], done: NDArray[np.bool_], points: Floats, ends: NDArray[np.int64]
+) -> int:
+    """Walk along the pixels' edges with the region on the right hand, noting the middle of each edge."""
+    count = loops = 0
+    for first_row in range(1, len(picture) - 1):
+        for first_column in range(1, picture.shape[1] - 1):
+            row, column, down, right = first_row, first_column, 0, 1
+            if not picture[row, column] or picture[row - 1, column] or done[row, column]:
+                continue
+            while not (right == 1 and done[row, column]):
+                done[row, column] |= right == 1
+                points[count, 0], points[count, 1] = row - right / 2, column + down / 2
+                count += 1
+                if not picture[row + down, column + right]:
+                    down, right = right, -down
+                elif picture[row + down - right, column + right + down]:
+                    row, column, down, right = row + down - right, column + right + down, -right, down
+                else:
+                    row, column = row + down, column + right
+            ends[loops] = count
+            loops += 1
+    return loops

@@ -1,0 +1,52 @@
+"""What lies below a region in a picture: in ultrasound, its acoustic shadow or enhancement.
+
+Echoes fade with depth, so the band below the lesion is compared with the tissue to either side of it at the
+same depth. The band keeps to the middle two thirds of the lesion's width, clear of the thin shadows that any
+smooth lesion casts from its edges. Differences are divided by the spread of all the pixels compared.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.region import Region, Values
+
+_STRIPS = 3
+
+
+def posterior_box(region: Region) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The corners of the part of the image that is needed, counted from the corner of `region.mask`."""
+    _, height, width = region.mask.shape
+    depth, flank = max(2, round(region.radius / region.spacing[1])), max(2, round((width - 2) / 2))
+    return np.array([1, height - 1, 1 - flank]), np.array([2, height - 1 + depth, width - 1 + flank])
+
+
+def posterior_features(region: Region, band: NDArray[np.floating[Any]]) -> Values:
+    """`band` is the image over `posterior_box`, NaN where there is none."""
+    width = region.mask.shape[2] - 2
+    flank, edge = (band.shape[-1] - width) // 2, width // 6
+    pixels = band[0] - region.values[0]
+    known = np.isfinite(pixels)
+    pixels[~known] = 0
+    sums = np.stack([known.sum(0), pixels.sum(0), (pixels**2).sum(0)])
+    left, right, behind = (
+        sums[:, :flank].sum(1),
+        sums[:, -flank:].sum(1),
+        sums[:, flank + edge : -flank - edge],
+    )
+    third = -(-behind.shape[1] // _STRIPS)
+    running = np.pad(behind, ((0, 0), (1, 0))).cumsum(1)
+    strips = running[:, third:] - running[:, :-third]
+    behind, sides = behind.sum(1), left + right
+    count, total, squares = behind + sides
+    spread = np.sqrt(squares / count - (total / count) ** 2)
+    beside, below = sides[1] / sides[0], behind[1] / behind[0]
+    return {
+        "posterior": (below - beside) / spread,
+        "posterior_enhancement": (below - np.fmax(left[1] / left[0], right[1] / right[0])) / spread,
+        "posterior_shadow": (
+            np.fmin(left[1] / left[0], right[1] / right[0]) - np.fmin.reduce(strips[1] / strips[0])
+        )
+        / spread,
+    }

@@ -1,0 +1,142 @@
+"""First-order features: statistics, the intensity histogram and the intensity-volume histogram.
+
+All work on a tally, the distinct values in order with their counts, so one kernel describes intensities,
+grey levels and the sliding window of a feature map.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.levels import Bins, Levels
+from voxlearn.algorithms.radiomics.region import Floats, Values
+from voxlearn.runtime.jit import kernel
+
+STATISTICS = (
+    "mean", "var", "std", "skew", "kurt", "median", "min", "p10", "p90", "max", "iqr", "range", "mad", "rmad",
+    "medad", "cov", "qcod", "energy", "rms", "smoothness", "mode", "entropy", "uniformity",
+)  # fmt: skip
+
+
+class Tally(NamedTuple):
+    values: Floats
+    counts: NDArray[np.int64]
+
+
+def tally(values: Floats) -> Tally:
+    ordered, counts = np.sort(values), np.empty(len(values), np.int64)
+    size = merge_equal(ordered, ordered, counts)
+    return Tally(ordered[:size], counts[:size])
+
+
+def statistics(tallied: Tally) -> Values:
+    return dict(zip(STATISTICS, describe(*tallied), strict=True))
+
+
+def histogram_features(levels: Levels) -> Values:
+    greys, histogram = levels.greys[1:], levels.histogram
+    slopes = np.gradient(histogram) if len(histogram) > 1 else np.array([np.nan])
+    rise, fall = slopes.argmax(), slopes.argmin()
+    return statistics(Tally(greys.astype(np.float64), histogram[greys - 1])) | {
+        "max_grad": slopes[rise],
+        "max_grad_g": rise + 1 if len(histogram) > 1 else np.nan,
+        "min_grad": slopes[fall],
+        "min_grad_g": fall + 1 if len(histogram) > 1 else np.nan,
+    }
+
+
+def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: float) -> Values:
+    """Features of the share of the volume that reaches each bin. Bin k stands for `first + k * step`."""
+    places = np.clip(np.floor((tallied.values - bins.start) / bins.width + 1e-9), 0, bins.number - 1)
+    reaching = np.append(tallied.counts[::-1].cumsum()[::-1], 0)
+    total, last = reaching[0], bins.number - 1
+    v10, v90, at_top = reaching[places.searchsorted([last / 10, 9 * last / 10, last])] / total
+    i10, i90 = (
+        first + step * (places[np.count_nonzero(10 * reaching > tenths * total) - 1] + 1) for tenths in (1, 9)
+    )
+    if not last:
+        v10 = v90 = np.nan
+    return {
+        "v10": v10,
+        "v90": v90,
+        "i10": i10,
+        "i90": i90,
+        "diff_v10_v90": v10 - v90,
+        "diff_i10_i90": i10 - i90,
+        "auc": ((places * tallied.counts).sum() / total + (1 - at_top) / 2) / last,
+    }
+
+
+@kernel
+def merge_equal(ordered: Floats, values: Floats, counts: NDArray[np.int64]) -> int:
+    """Tally sorted values, and return how many are distinct. `values` may be `ordered` itself."""
+    last, count, previous = 0, 0, ordered[0]
+    for value in ordered:
+        differs = value != previous
+        last += differs
+        count = 1 if differs else count + 1
+        values[last], counts[last], previous = value, count, value
+    return last + 1
+
+
+@kernel
+def describe(values: Floats, counts: NDArray[np.int64]) -> tuple[float, ...]:
+    """The STATISTICS of a tally."""
+    low, high = values[0], values[-1]
+    total, excess = 0, 0.0
+    for index in range(len(values)):
+        total += counts[index]
+        excess += counts[index] * (values[index] - low)
+    mean = low + excess / total
+    p10, p25 = _percentile(values, counts, total, 10.0), _percentile(values, counts, total, 25.0)
+    p75, p90 = _percentile(values, counts, total, 75.0), _percentile(values, counts, total, 90.0)
+    median = _percentile(values, counts, total, 50.0)
+
+    second = third = fourth = from_mean = from_median = central = central_sum = 0.0
+    for index in range(len(values)):
+        value, count = values[index], counts[index]
+        gap = value - mean
+        second += count * gap**2
+        third += count * gap**3
+        fourth += count * gap**4
+        from_mean += count * abs(gap)
+        from_median += count * abs(value - median)
+        if p10 <= value <= p90:
+            central += count
+            central_sum += count * gap
+
+    from_central = information = squares = 0.0
+    mode, most = low, counts[0]
+    for index in range(len(values)):
+        value, count = values[index], counts[index]
+        if p10 <= value <= p90:
+            from_central += count * abs(value - mean - central_sum / central)
+        if count > 1:
+            information += count * np.log2(count)
+        squares += float(count) ** 2
+        if count > most or (count == most and abs(value - mean) < abs(mode - mean)):
+            mode, most = value, count
+
+    variance = second / total
+    deviation, power = np.sqrt(variance), variance + mean**2
+    scaled_variance = variance / (high - low) ** 2 if high > low else 0.0
+    return (
+        mean, variance, deviation, third / total / deviation**3, fourth / total / variance**2 - 3, median,
+        low, p10, p90, high, p75 - p25, high - low, from_mean / total, from_central / central,
+        from_median / total, deviation / mean, (p75 - p25) / (p75 + p25), power * total, np.sqrt(power),
+        1 - 1 / (1 + scaled_variance), mode, (total * np.log2(total) - information) / total,
+        squares / total / total,
+    )  # fmt: skip
+
+
+@kernel(inline=True)
+def _percentile(values: Floats, counts: NDArray[np.int64], total: int, percent: float) -> float:
+    """Interpolated between the two nearest values, as NumPy does."""
+    place = (total - 1) * percent / 100
+    index, passed = 0, counts[0]
+    while passed <= place:
+        index += 1
+        passed += counts[index]
+    beyond = place - (passed - 1)
+    return values[index] + beyond * (values[index + 1] - values[index]) if beyond > 0 else values[index]

@@ -1,0 +1,84 @@
+"""Balls that slide along the rows of a volume, and sums over them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.region import Floats, padded
+from voxlearn.runtime.jit import kernel
+
+Offsets = NDArray[np.int64]
+
+PEAK_RADIUS = (3000 / (4 * np.pi)) ** (1 / 3)
+"""Of a ball of 1 cm³, in mm."""
+
+
+class Window(NamedTuple):
+    """Flat offsets: of all its voxels, and of those that a step along the row adds and drops."""
+
+    members: Offsets
+    entering: Offsets
+    leaving: Offsets
+
+    @classmethod
+    def of(cls, members: Offsets) -> Self:
+        """From offsets in rising order."""
+        ends, starts = np.ones((2, len(members)), bool)
+        ends[:-1] = starts[1:] = members[1:] - members[:-1] > 1
+        return cls(members, members[ends], members[starts] - 1)
+
+
+def ball_reach(steps: Floats, radius: float, shape: tuple[int, ...]) -> Offsets:
+    """How many voxels a ball reaches along each axis, within an image of `shape`."""
+    reach = radius * (1 + 1e-6) * np.sqrt((np.linalg.inv(steps) ** 2).sum(1))
+    return np.minimum(reach, np.array(shape) - 1).astype(np.int64)
+
+
+def ball(steps: Floats, radius: float, reach: Offsets) -> NDArray[np.bool_]:
+    """The voxels whose centres lie within `radius` mm of the middle one."""
+    i, j, k = np.ix_(*(np.arange(-extra, extra + 1) for extra in reach))
+    return sum((a * i + b * j + c * k) ** 2 for a, b, c in steps) <= (radius * (1 + 1e-6)) ** 2
+
+
+def row_spans(mask: NDArray[np.bool_]) -> Offsets:
+    """The flat start and stop of each stretch of the mask, which must not touch the ends of the rows."""
+    cells = mask.ravel()
+    return np.flatnonzero(cells[1:] != cells[:-1]).reshape(-1, 2) + 1
+
+
+def window_sums(volume: NDArray[np.number], spans: Offsets, window: Window) -> Floats:
+    """The sum over the window round each voxel of `spans`, from running totals along the rows."""
+    sums = np.zeros((spans[:, 1] - spans[:, 0]).sum())
+    totals = np.cumsum(volume, axis=-1, dtype=np.float64).ravel()
+    _add_rows(totals, spans, window.entering, window.leaving, sums)
+    return sums
+
+
+def peak_mean(image: NDArray[np.floating], centres: NDArray[np.bool_], members: NDArray[np.bool_]) -> float:
+    """The highest mean of the finite values in the ball `members` round any of `centres`.
+
+    `image` must reach half a ball beyond `centres` on every side.
+    """
+    known = np.isfinite(image)
+    values = np.where(known, image, 0)
+    if centres.size == 1:
+        return values.sum(where=members, dtype=np.float64) / np.count_nonzero(known & members)
+    values, known = padded(values, (0, 0, 1)), padded(known, (0, 0, 1))
+    reach = np.array(members.shape) // 2 + [0, 0, 1]
+    offsets = np.ravel_multi_index(members.nonzero(), values.shape)
+    window, spans = Window.of(offsets - offsets[len(offsets) // 2]), row_spans(padded(centres, reach))
+    return (window_sums(values, spans, window) / window_sums(known, spans, window)).max()
+
+
+@kernel
+def _add_rows(totals: Floats, spans: Offsets, entering: Offsets, leaving: Offsets, sums: Floats) -> None:
+    done = 0
+    for span in range(len(spans)):
+        start, length = spans[span, 0], spans[span, 1] - spans[span, 0]
+        here = sums[done:]
+        for row in range(len(entering)):
+            ends, before = totals[start + entering[row] :], totals[start + leaving[row] :]
+            for i in range(length):
+                here[i] += ends[i] - before[i]
+        done += length

@@ -1,0 +1,1 @@
+"""Measuring regions: intensity, shape, texture and margin features."""

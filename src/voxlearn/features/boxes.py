@@ -1,0 +1,50 @@
+"""Boxes of voxels, as the slices that cut them out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Box = tuple[slice, ...]
+
+
+def bounding_box(volume: NDArray[Any]) -> Box | None:
+    """Round all that is not 0. Axes are narrowed from the slowest in memory, which reads the least."""
+    box = [slice(None)] * 3
+    for axis in np.argsort(-np.abs(volume.strides), kind="stable"):
+        occupied = np.flatnonzero(volume[tuple(box)].max(tuple(other for other in range(3) if other != axis)))
+        if not len(occupied):
+            return None
+        box[axis] = slice(int(occupied[0]), int(occupied[-1]) + 1)
+    return tuple(box)
+
+
+def within(box: Box, outer: Box) -> Box:
+    """A box that is counted from the corner of `outer`, counted from the corner of the image."""
+    return tuple(slice(b.start + a.start, b.start + a.stop) for a, b in zip(box, outer, strict=True))
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """The reverse of `within`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
+
+
+def lengths(box: Box) -> list[int]:
+    return [side.stop - side.start for side in box]
+
+
+def grown(box: Box, reach: Iterable[float]) -> Box:
+    return tuple(slice(side.start - int(n), side.stop + int(n)) for side, n in zip(box, reach, strict=True))
+
+
+def common(one: Box, other: Box) -> Box:
+    """Where two boxes overlap. If they do not, some length is below 1."""
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+
+
+def enclosing(*boxes: Box) -> Box:
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*boxes, strict=True)
+    )

@@ -1,0 +1,157 @@
+"""Measuring a case list."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from voxlearn.features.readings import Readings, measure_readings
+from voxlearn.features.reliability import reliability
+from voxlearn.features.result import Features
+from voxlearn.features.scans import Measured, Scan, read_regions
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.features.table import feature_table, some_of
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.executor import Attempt, Executor, attempt, run_cases
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.threads import blocks, map_threads, thread_count, use_threads
+from voxlearn.tables.cases import Case, read_cases
+from voxlearn.tables.formats import TableLike
+from voxlearn.tables.origin import table_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CASES_A_THREAD = 12
+_MOST_AT_ONCE = 8  # each holds a whole scan in memory
+_LIKE_SPACING = 1.2
+
+
+class CaseFiles(NamedTuple):
+    """A case, with the further masks that only this job reads."""
+
+    case: Case
+    reference_mask: Path | None
+    second_mask: Path | None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.case.paths, *(path for path in self[1:] if isinstance(path, Path))]
+
+
+@dataclass(frozen=True)
+class CaseJob:
+    """What is done to each case. It can be sent to another process."""
+
+    settings: FeatureSettings
+    reading: Reading
+    readings: Readings
+
+    def __call__(self, files: CaseFiles) -> list[Measured]:
+        case = files.case
+        reading = case.reading(self.reading)
+        images = reading.scan(case.images)
+        mask, reference, second = (
+            read_regions(path, images[0], reading) for path in (case.mask or case.labels, *files[1:])
+        )
+        names = [name.removeprefix("image_") for name in case.channels]
+        return measure_readings(Scan(images, mask, self.settings, reference, names), second, self.readings)
+
+
+def case_files(
+    table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None
+) -> list[CaseFiles]:
+    """The cases of a list. If any has a mask, one without is a mistake rather than a wish for the whole image."""
+    cases = read_cases(table)
+    if masks := ["mask"] * any(case.mask for case in cases) or ["labels"] * any(
+        case.labels for case in cases
+    ):
+        cases = read_cases(table, require=masks)
+    by_file = settings.normalise == "reference" and settings.reference_label is None
+    references, seconds = (
+        [None] * len(cases) if column is None else _paths(table, str(column))
+        for column in ("reference_mask" if by_file else None, second_column)
+    )
+    return list(map(CaseFiles, cases, references, seconds))
+
+
+def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: Executor | None) -> Features:
+    from voxlearn.tables.files import as_table
+
+    table = as_table(source)
+    files = case_files(table, work.settings, second_column)
+    attempts = list(run_cases(work, files, "Measuring", client) if client else _in_threads(work, files))
+    cases = [entry.case for entry in files]
+    done = [(case, tried.value) for case, tried in zip(cases, attempts, strict=True) if tried.value]
+    failures = {
+        case.name: tried.failure for case, tried in zip(cases, attempts, strict=True) if tried.failure
+    }
+    if not done:
+        raise InputError(
+            f"No case of {table_name(table)} could be measured. {cases[0].name}: {attempts[0].failure}"
+        )
+    _pass_on_remarks(cases, attempts)
+    for name, cause in failures.items():
+        warn(f"{name} was not measured: {cause}")
+    firsts = [measured[0] for _, measured in done]
+    _check_spacings(firsts, work.settings)
+    frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
+    return Features(
+        frame=frame,
+        record=record,
+        row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
+        failures=failures,
+        reliability=reliability([measured for _, measured in done], work.readings),
+        settings=work.settings.to_dict(),
+    )
+
+
+def _paths(table: "pd.DataFrame", column: str) -> list[Path | None]:
+    from voxlearn.tables.columns import require_column
+
+    column = require_column(table, column, "its masks")
+    return [
+        case.mask
+        for case in read_cases(
+            table.drop(columns=[name for name in table if name.lower() == "mask"]).assign(mask=table[column])
+        )
+    ]
+
+
+def _in_threads(work: CaseJob, files: Sequence[CaseFiles]) -> Iterator[Attempt[list[Measured]]]:
+    """Reading takes as long as measuring, and only different cases can be read at the same time."""
+    threads = min(thread_count(), _MOST_AT_ONCE)
+
+    def attempts() -> Iterator[Attempt[list[Measured]]]:
+        for start, stop in blocks(len(files), threads * _CASES_A_THREAD):
+            with use_threads(threads):
+                batch = map_threads(partial(attempt, work), files[start:stop])
+            yield from batch
+
+    return track(attempts(), "Measuring", len(files))
+
+
+def _pass_on_remarks(cases: Sequence[Case], attempts: Sequence[Attempt[Any]]) -> None:
+    """Say each thing once, with the cases that it is about."""
+    for kind, say in (("notes", note), ("warnings", warn)):
+        subjects = defaultdict(list)
+        for case, tried in zip(cases, attempts, strict=True):
+            for message in getattr(tried.remarks, kind):
+                subjects[message].append(case.name)
+        for message, names in subjects.items():
+            say(message if len(names) == len(cases) else f"{some_of(names)}: {message}")
+
+
+def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:
+    sizes = np.array([np.prod(scan.spacing) ** (1 / len(scan.spacing)) for scan in scans])
+    if not settings.resample and sizes.max() > _LIKE_SPACING * sizes.min():
+        note(
+            f"Voxel sizes range from {sizes.min():.3g} to {sizes.max():.3g} mm, and texture depends on them. "
+            f"To compare the cases, use --resample {np.median(sizes):.2g}."
+        )

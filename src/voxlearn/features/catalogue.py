@@ -1,0 +1,88 @@
+"""Which features there are, what their columns are called, and what they mean."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+VERSION = 1
+"""Of the definitions. It rises whenever the same image, mask and settings would give another value."""
+
+FAMILIES: dict[str, Any] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+DIRECTIONAL = ("cm", "rlm")
+TEXTURES = (*DIRECTIONAL, "szm", "dzm", "ngt", "ngl")
+GROUPS = {
+    "shape": ("morph",),
+    "morphology": ("morph",),
+    "intensity": ("loc", "stat", "ih", "ivh"),
+    "firstorder": ("loc", "stat", "ih", "ivh"),
+    "statistics": ("stat",),
+    "histogram": ("ih",),
+    "texture": TEXTURES,
+    "glcm": ("cm",),
+    "glrlm": ("rlm",),
+    "glszm": ("szm",),
+    "gldzm": ("dzm",),
+    "ngtdm": ("ngt",),
+    "ngldm": ("ngl",),
+    "gldm": ("ngl",),
+}
+"""Other names for families."""
+AGGREGATION_NAMES = ("2D_avg", "2D_comb", "2_5D_avg", "2_5D_comb", "3D_avg", "3D_comb")
+
+
+class Feature(NamedTuple):
+    column: str
+    family: str
+    tag: str
+    aggregation: str
+    """As it ends the column's name, or empty."""
+    meaning: str
+    slow: bool
+    of_mask: bool
+    """The same for every channel of a scan."""
+
+
+@cache
+def select_features(
+    families: tuple[str, ...], aggregations: tuple[str, ...], *, flat: bool, slow: bool
+) -> tuple[Feature, ...]:
+    """The columns of one channel, in order."""
+    features = []
+    for family in families:
+        entry = FAMILIES[family]
+        meanings = entry.get("flat" if flat else "solid", {}) | entry["features"]
+        for ending in dict.fromkeys(column_ending(family, aggregation) for aggregation in aggregations):
+            for tag, meaning in meanings.items():
+                column = "_".join(filter(None, (family, tag, ending)))
+                of_mask = "geometry" in entry and tag not in entry["with_intensity"]
+                features.append(
+                    Feature(column, family, tag, ending, meaning, tag in entry.get("slow", ()), of_mask)
+                )
+    return tuple(feature for feature in features if slow or not feature.slow)
+
+
+def column_ending(family: str, aggregation: str) -> str:
+    """Only matrices that have a direction can be averaged or merged over directions."""
+    if family not in TEXTURES:
+        return ""
+    return aggregation if family in DIRECTIONAL else aggregation.rpartition("_")[0]
+
+
+def explain_features(families: tuple[str, ...] = tuple(FAMILIES)) -> list[dict[str, str]]:
+    """Each feature once, without its aggregation."""
+    solid, flat = (
+        {(f.family, f.tag): f for f in select_features(families, ("3D_avg",), flat=is_flat, slow=True)}
+        for is_flat in (False, True)
+    )
+    return [
+        {
+            "feature": f"{family}_{tag}",
+            "family": FAMILIES[family]["title"],
+            "images": "2-D" if (family, tag) not in solid else "3-D" if (family, tag) not in flat else "any",
+            "meaning": feature.meaning + " (needs --all)" * feature.slow,
+        }
+        for (family, tag), feature in sorted(
+            (solid | flat).items(), key=lambda item: families.index(item[0][0])
+        )
+    ]

@@ -1,0 +1,141 @@
+"""A scan's channels as they are measured: in grey, normalised and resampled, one box at a time."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
+from voxlearn.features.boxes import Box, bounding_box, common, enclosing, lengths, relative, within
+from voxlearn.features.layout import Layout
+from voxlearn.features.regions import Patch
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import select_voxels
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import gather_remarks
+
+_LUMINANCE = (299, 587, 114)  # thousandths of red, green and blue: ITU-R BT.601
+_BYTES_A_VOXEL = 60
+
+
+class Channel:
+    """One channel on the grid on which it is measured. Only the boxes that are asked for are computed."""
+
+    def __init__(
+        self, image: Image, layout: Layout, settings: FeatureSettings, reference: Patch | None
+    ) -> None:
+        self.name, self.flat = image.name, layout.flat
+        self._data = layout.arrange(image.data)
+        self._cubic = settings.interpolation == "cubic"
+        self._axes = _resampled_axes(layout, settings.resample)
+        self._resampled = any(axis.step != 1 for axis in self._axes)
+        self.shape = tuple(axis.length for axis in self._axes)
+        self.steps = layout.steps * [axis.step for axis in self._axes]
+        self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
+
+    def place(self, patch: Patch) -> tuple[Box, NDArray[np.bool_]] | None:
+        """A patch's box and mask on this grid, unless it is too small to keep a voxel."""
+        if not self._resampled:
+            return patch.box, patch.mask
+        box = tuple(
+            slice(*axis.covering(old.start, old.stop))
+            for axis, old in zip(self._axes, patch.box, strict=True)
+        )
+        sources, positions = self._sources(box, cubic=False)
+        around = enclosing(sources, patch.box)
+        old = np.zeros(lengths(around), bool)
+        old[relative(patch.box, around)] = patch.mask
+        mask = interpolate(old[relative(sources, around)], positions, cubic=False) >= 0.5 - 1e-9
+        tight = bounding_box(mask)
+        return None if tight is None else (within(tight, box), mask[tight])
+
+    def crop(self, box: Box) -> NDArray[Any]:
+        """The intensities in a box that lies within the grid."""
+        if self._resampled:
+            sources, positions = self._sources(box, self._cubic)
+            values = interpolate(_grey(self._data[sources]), positions, self._cubic)
+            if self._whole and not self._normalising:
+                values = np.rint(values.round(6))  # noise must not decide which way a half goes
+        else:
+            values = _grey(self._data[box])
+        return (values - self._normalising[0]) / self._normalising[1] if self._normalising else values
+
+    def window(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> NDArray[np.floating[Any]]:
+        """The intensities between two corners as a new array of floats, NaN beyond the grid."""
+        wanted = tuple(map(slice, start.tolist(), stop.tolist()))
+        box = common(wanted, tuple(slice(0, length) for length in self.shape))
+        if min(lengths(box)) < 1:
+            return np.full(lengths(wanted), np.nan)
+        values = self.crop(box)
+        window = np.empty(
+            lengths(wanted), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+        )
+        if box != wanted:
+            window.fill(np.nan)
+        window[relative(box, wanted)] = values
+        return window
+
+    @cached_property
+    def _whole(self) -> bool:
+        return self._data.dtype.kind != "f" or all(
+            np.array_equal(part, np.rint(part), equal_nan=True) for part in self._data
+        )
+
+    def _sources(self, box: Box, cubic: bool) -> tuple[Box, list[NDArray[np.float64]]]:
+        """The box of the image that a box of this grid depends on, and the voxels' positions in that."""
+        require_memory(
+            _BYTES_A_VOXEL * np.prod(lengths(box), dtype=float),
+            purpose=f"Resampling {self.name} to {' x '.join(f'{n:,}' for n in self.shape[self.flat :])} voxels",
+            instead="Give --resample a larger spacing, in mm.",
+        )
+        pairs = list(zip(self._axes, box, strict=True))
+        sources = tuple(slice(*axis.sources(side.start, side.stop, cubic)) for axis, side in pairs)
+        return sources, [
+            axis.positions(side.start, side.stop) - old.start
+            for (axis, side), old in zip(pairs, sources, strict=True)
+        ]
+
+    def _centre_and_unit(self, reference: Patch | None) -> tuple[np.float64, np.float64]:
+        if reference is None:
+            with gather_remarks(private=True):
+                values = select_voxels(_grey(self._data)).values
+            centre, unit = values.mean(dtype=np.float64), values.std(dtype=np.float64)
+            if not unit > 0:
+                raise InputError(f"{self.name} has one value throughout, so it has no z-scores.")
+            return centre, unit
+        values = _grey(self._data[reference.box])[reference.mask]
+        values = values[np.isfinite(values)]
+        if not values.sum(dtype=np.float64) > 0:
+            raise InputError(
+                f"The reference tissue in {self.name} has no mean above 0 to divide by. Use --normalise zscore."
+            )
+        return np.float64(0), values.mean(dtype=np.float64)
+
+
+def measured_channels(scan: Sequence[Image]) -> list[list[Image]]:
+    """Each image's channels. A colour picture is one, its luminance."""
+    return [[image] if image.provenance.colour else image.channels() for image in scan]
+
+
+def _grey(values: NDArray[Any]) -> NDArray[Any]:
+    if values.ndim == 3:
+        return values
+    red, green, blue = (values[..., index] * np.float64(weight) for index, weight in enumerate(_LUMINANCE))
+    luminance = (red + green + blue) / 1000
+    return luminance if values.dtype.kind == "f" else np.rint(luminance).astype(values.dtype)
+
+
+def _resampled_axes(layout: Layout, spacing: tuple[float, ...] | None) -> list[Axis]:
+    old = np.linalg.norm(layout.steps, axis=0)
+    new = old.copy()
+    if spacing:
+        given = spacing * 3 if len(spacing) == 1 else spacing
+        count = min(len(given), 3 - layout.flat)
+        new[::-1][:count] = given[:count]
+    return [
+        Axis.with_step(length, step) for length, step in zip(layout.shape, (new / old).tolist(), strict=True)
+    ]

@@ -1,0 +1,41 @@
+"""What a feature table remembers of how it was made, in memory and through its file."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from voxlearn.features.catalogue import VERSION
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.tables.record import table_record, with_record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROW_NAMES = ("region", "region_name", "lesion")
+"""The columns that say which part of a mask a row measures."""
+_SIZES = ("morph_vol_approx", "morph_area_approx")
+
+
+@dataclass(frozen=True)
+class FeatureRecord:
+    settings: FeatureSettings
+    columns: tuple[str, ...]
+    """The measured features, as opposed to the columns that name a row or came from a case list."""
+    version: int = VERSION
+
+    @property
+    def size_column(self) -> str | None:
+        """The region's volume or area, if shape was measured."""
+        return next((name for name in _SIZES if name in self.columns), None)
+
+    def attach(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        entry = {"version": self.version, "settings": self.settings.to_dict(), "columns": self.columns}
+        return with_record(table, {"features": entry})
+
+
+def feature_record(table: "pd.DataFrame") -> FeatureRecord | None:
+    """The record of a table that `extract_features` made, less any columns that were dropped since."""
+    entry = table_record(table).get("features")
+    if entry is None:
+        return None
+    columns = tuple(name for name in entry["columns"] if name in table.columns)
+    return FeatureRecord(FeatureSettings.from_dict(entry["settings"]), columns, entry["version"])

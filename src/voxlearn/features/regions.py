@@ -1,0 +1,150 @@
+"""Finding the regions of a mask: its labels, picked, merged or split."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.features.boxes import Box, bounding_box, enclosing, within
+from voxlearn.features.layout import Layout
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.image import Image
+from voxlearn.images.labels import label_array
+from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.remarks import warn
+
+MOST_REGIONS = 200_000
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """One region before any resampling, and the cells that name its row."""
+
+    names: dict[str, Any]
+    box: Box
+    labels: NDArray[Any]
+    """The labels within `box`."""
+    members: tuple[int, ...]
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        return (
+            self.labels == self.members[0] if len(self.members) == 1 else np.isin(self.labels, self.members)
+        )
+
+    @property
+    def title(self) -> str:
+        return " ".join(
+            f"{column} {self.names[column]}" for column in ("region", "lesion") if column in self.names
+        )
+
+
+class Labels:
+    """A mask in the order of a `Layout`."""
+
+    def __init__(self, mask: Image, layout: Layout) -> None:
+        self.name = mask.name if mask.provenance.path else "the mask"
+        self.label_names: Mapping[int, str] = mask.provenance.label_names
+        self.data = layout.arrange(label_array(mask))
+
+    @cached_property
+    def boxes(self) -> dict[int, Box]:
+        """Each label's bounding box, by rising label."""
+        whole = bounding_box(self.data)
+        if whole is None:
+            raise InputError(f"There is nothing to measure: {self.name} is empty. All its voxels are 0.")
+        labels = np.ascontiguousarray(self.data[whole])
+        highest = int(labels.max())
+        if np.count_nonzero(labels == highest) == np.count_nonzero(labels):
+            return {highest: whole}
+        values = np.union1d(np.unique(labels, sorted=False), np.zeros(1, labels.dtype))
+        _check_count(len(values) - 1, self.name)
+        if highest > 4 * MOST_REGIONS:
+            return dict(zip(values[1:].tolist(), _boxes(np.searchsorted(values, labels), whole), strict=True))
+        return dict(zip(values[1:].tolist(), _boxes(labels, whole), strict=True))
+
+    def patches(self, settings: FeatureSettings) -> list[Patch]:
+        """A patch for each row of the table."""
+        if settings.region:
+            patches = [
+                self.patch(choice, settings.reference_label) for choice in dict.fromkeys(settings.region)
+            ]
+            if not all(isinstance(patch.names["region"], int) for patch in patches):
+                for patch in patches:
+                    patch.names["region"] = str(patch.names["region"])
+        else:
+            patches = [self._patch(label, (label,)) for label in self._measured(settings.reference_label)]
+            self._check_soft_edge()
+        if settings.split:
+            patches = [lesion for patch in patches for lesion in _lesions(patch, self.name)]
+        return patches
+
+    def patch(self, choice: str, reference_label: int | None = None) -> Patch:
+        """The region that a label's number or name stands for, or several joined by `+`, or `all`."""
+        by_name = {name.casefold(): label for label, name in self.label_names.items()}
+        if choice.casefold() == "all" and "all" not in by_name:
+            return self._patch("all", self._measured(reference_label))
+        parts = [choice] if choice.casefold() in by_name else [part.strip() for part in choice.split("+")]
+        wanted = [int(part) if part.isdecimal() else by_name.get(part.casefold()) for part in parts]
+        # A merged region, such as a whole tumour, need not have every one of its parts in every patient.
+        members = tuple(label for label in wanted if label in self.boxes and label is not None)
+        if not members or None in wanted:
+            held = [f"{label} {self.label_names.get(label, '')}".strip() for label in self.boxes]
+            more = f" and {len(held) - _MOST_LISTED:,} more" * (len(held) > _MOST_LISTED)
+            raise InputError(
+                f"{self.name} has no region {choice}. It has {', '.join(held[:_MOST_LISTED])}{more}."
+            )
+        return self._patch(members[0] if len(parts) == 1 else choice, members)
+
+    def _measured(self, reference_label: int | None) -> tuple[int, ...]:
+        if labels := tuple(label for label in self.boxes if label != reference_label):
+            return labels
+        raise InputError(f"There is nothing to measure: {self.name} holds only the reference tissue.")
+
+    def _patch(self, region: int | str, members: tuple[int, ...]) -> Patch:
+        box = enclosing(*(self.boxes[label] for label in members))
+        names: dict[str, Any] = {"region": region}
+        if self.label_names:
+            names["region_name"] = " + ".join(self.label_names.get(label, str(label)) for label in members)
+        return Patch(names, box, self.data[box], members)
+
+    def _check_soft_edge(self) -> None:
+        smoothed = len(self.boxes) > _MOST_LISTED and max(self.boxes) == 255
+        if smoothed and 2 * np.count_nonzero(self.data == 255) > np.count_nonzero(self.data):
+            warn(
+                f"{self.name} looks like one region with a smoothed edge, but each of its {len(self.boxes)} "
+                "shades was measured as a label. For one row, use --region all or --region 255."
+            )
+
+
+def _boxes(labels: NDArray[Any], outer: Box) -> list[Box]:
+    from scipy.ndimage import find_objects
+
+    return [within(box, outer) for box in find_objects(labels) if box]
+
+
+def _lesions(patch: Patch, name: str) -> Iterator[Patch]:
+    """The pieces that touch not even at a corner, largest first."""
+    from scipy.ndimage import find_objects, label
+
+    pieces, count = label(patch.mask, np.ones((3, 3, 3)))
+    _check_count(count, f"{name}, split into lesions,")
+    boxes = find_objects(pieces)
+    for number, piece in enumerate(np.argsort(-np.bincount(pieces.ravel())[1:], kind="stable").tolist(), 1):
+        yield Patch(
+            patch.names | {"lesion": number},
+            within(boxes[piece], patch.box),
+            pieces[boxes[piece]],
+            (piece + 1,),
+        )
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MOST_REGIONS:
+        raise LimitError(
+            f"{name} has {count:,} regions; at most {MOST_REGIONS:,} are measured. Is it a mask?"
+        )

@@ -1,0 +1,186 @@
+"""Everything that decides a feature's value, as one object that is recorded with the output."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Literal, Self
+
+from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, GROUPS, Feature, select_features
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.plain import to_plain
+
+DEFAULT_BIN_COUNT = 32
+_MOST_BINS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureSettings:
+    """How regions are prepared and what is measured.
+
+    Parameters
+    ----------
+    bin_width
+        Make grey levels of this width, as suits calibrated units such as HU.
+    bin_min
+        Where the first bin of `--bin-width` starts. By default at the start of `--range`, or else at the
+        region's minimum.
+    bin_count
+        Make this many grey levels between the region's minimum and maximum. The default is 32.
+    resample
+        Resample to this spacing in mm: one number for all axes, two within the slices only, or three with
+        the distance between slices last.
+    interpolation
+        How intensities are resampled. Masks are always resampled linearly.
+    range
+        Leave out intensities beyond these two.
+    outliers
+        Leave out intensities further than this many standard deviations from the region's mean.
+    normalise
+        Make MR scans comparable. `zscore` uses the whole scan less its padding. `reference` divides by the
+        mean of a reference tissue.
+    reference_label
+        The label in the mask that marks the reference tissue. It is not measured itself.
+    region
+        Measure only these labels, by number or name. `1+2` merges two, and `all` merges every label.
+    split
+        Give each connected lesion a row of its own.
+    families
+        Measure only these: morph, loc, stat, ih, ivh, cm, rlm, szm, dzm, ngt, ngl, margin; or the groups
+        shape, intensity and texture.
+    aggregation
+        How texture matrices are gathered: 2D_avg, 2D_comb, 2_5D_avg, 2_5D_comb, 3D_avg or 3D_comb. The
+        default is 3D_avg, or 2D_avg for a 2-D image.
+    all
+        Measure every aggregation that applies, and the slow features too.
+    ivh_bin_width
+        Bin the intensity-volume histogram by this width. By default whole values are taken as they are, and
+        others in 1,000 steps.
+    ivh_bin_count
+        Bin the intensity-volume histogram by this count, and give its intensities as bin numbers.
+    """
+
+    bin_width: float | None = None
+    bin_min: float | None = None
+    bin_count: int | None = None
+    resample: tuple[float, ...] | None = None
+    interpolation: Literal["linear", "cubic"] = "linear"
+    range: tuple[float, float] | None = None
+    outliers: float | None = None
+    normalise: Literal["zscore", "reference"] | None = None
+    reference_label: int | None = None
+    region: tuple[str, ...] = ()
+    split: bool = False
+    families: tuple[str, ...] = ()
+    aggregation: tuple[str, ...] = ()
+    all: bool = False
+    ivh_bin_width: float | None = None
+    ivh_bin_count: int | None = None
+
+    def __post_init__(self) -> None:
+        tidied = {
+            "resample": None if self.resample is None else _listed(self.resample),
+            "range": None if self.range is None else _open_ended(_listed(self.range)),
+            "region": tuple("+".join(map(str, _listed(region))) for region in _listed(self.region)),
+            "families": _families(_listed(self.families)),
+            "aggregation": tuple(map(_aggregation, _listed(self.aggregation))),
+        }
+        for name, value in tidied.items():
+            object.__setattr__(self, name, value)
+        self._check_each()
+        self._check_together()
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """From keywords, or from what `to_dict` gave."""
+        for name in values:
+            check_choice("A feature setting", name, [field.name for field in fields(cls)])
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings in JSON's types. An open end of `range` is None."""
+        return to_plain(self)
+
+    def aggregations(self, flat: bool) -> tuple[str, ...]:
+        """In a single slice, every aggregation is one of the first two."""
+        names = self.aggregation or (AGGREGATION_NAMES if self.all else ("3D_avg",))
+        return tuple(dict.fromkeys(f"2D_{name.rpartition('_')[2]}" if flat else name for name in names))
+
+    def features(self, flat: bool) -> tuple[Feature, ...]:
+        return select_features(
+            self.families or tuple(FAMILIES), self.aggregations(flat), flat=flat, slow=self.all
+        )
+
+    def _check_each(self) -> None:
+        check_choice("--interpolation", self.interpolation, ("linear", "cubic"))
+        check_choice("--normalise", self.normalise, (None, "zscore", "reference"))
+        positive = [(name, getattr(self, name)) for name in ("bin_width", "outliers", "ivh_bin_width")]
+        for name, value in [*positive, *(("resample", step) for step in self.resample or ())]:
+            if value is not None and not (_is_finite(value) and value > 0):
+                raise InputError(f"{_option(name)} must be a number above 0; got {value!r}.")
+        for name, least, most in (
+            ("bin_count", 2, _MOST_BINS),
+            ("ivh_bin_count", 2, 10**6),
+            ("reference_label", 1, 2**31),
+        ):
+            if (value := getattr(self, name)) is not None:
+                if not (_is_finite(value) and value == int(value) and least <= value <= most):
+                    raise InputError(
+                        f"{_option(name)} must be a whole number from {least} to {most:,}; got {value!r}."
+                    )
+                object.__setattr__(self, name, int(value))
+        if self.bin_min is not None and not _is_finite(self.bin_min):
+            raise InputError(f"--bin-min must be a number; got {self.bin_min!r}.")
+        if self.resample is not None and not 1 <= len(self.resample) <= 3:
+            raise InputError(f"--resample takes one, two or three sizes in mm; got {len(self.resample)}.")
+
+    def _check_together(self) -> None:
+        for prefix in ("", "ivh_"):
+            if getattr(self, f"{prefix}bin_width") and getattr(self, f"{prefix}bin_count"):
+                raise InputError(
+                    f"Give {_option(f'{prefix}bin_width')} or {_option(f'{prefix}bin_count')}, not both."
+                )
+        if self.bin_min is not None and self.bin_width is None:
+            raise InputError("--bin-min says where the bins of --bin-width start. Add --bin-width.")
+        if self.reference_label and self.normalise != "reference":
+            raise InputError("--reference-label is for --normalise reference. Add that, or leave it out.")
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def _open_ended(ends: tuple[Any, ...]) -> tuple[float, float]:
+    if len(ends) == 2:
+        low, high = (
+            limit if end is None else end for end, limit in zip(ends, (-math.inf, math.inf), strict=True)
+        )
+        if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
+            return float(low), float(high)
+    raise InputError(f"--range takes a lower and then a higher intensity; got {ends}.")
+
+
+def _families(names: tuple[Any, ...]) -> tuple[str, ...]:
+    chosen: set[str] = set()
+    for name in (part for name in names for part in str(name).replace(",", " ").split()):
+        key = name.lower().replace("-", "").replace("_", "")
+        check_choice("--families", key, [*FAMILIES, *GROUPS])
+        chosen.update(GROUPS.get(key, [key]))
+    return tuple(family for family in FAMILIES if family in chosen)
+
+
+def _aggregation(name: Any) -> str:
+    spelled = str(name).lower().replace(".", "_").replace("d", "D", 1)
+    spelled += "_avg" * spelled.endswith("D")
+    check_choice("--aggregation", spelled, AGGREGATION_NAMES)
+    return spelled

@@ -1,0 +1,77 @@
+"""Putting the rows of one or many scans into a table, and saying why any cells are empty."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voxlearn.algorithms.radiomics.region import Floats
+from voxlearn.features.catalogue import FAMILIES
+from voxlearn.features.record import ROW_NAMES, FeatureRecord
+from voxlearn.features.scans import Measured
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.runtime.remarks import note, warn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_NAMED = 3
+
+
+def feature_table(
+    scans: Sequence[Measured], settings: FeatureSettings, carried: "pd.DataFrame | None" = None
+) -> tuple["pd.DataFrame", FeatureRecord]:
+    """The columns of `carried`, which has a row for each scan, then the regions' names, then the features."""
+    import pandas as pd
+
+    columns, values = stacked(scans)
+    if any(len(scan.columns) != len(columns) for scan in scans):
+        warn(
+            "The cases differ in their number of axes or channels, so some features apply to only some of them."
+        )
+    else:
+        _explain_undefined(columns, values)
+    table = pd.DataFrame(values, columns=list(columns), copy=False)
+    names = [row for scan in scans for row in scan.names]
+    for column in reversed(ROW_NAMES):
+        if any(column in row for row in names):
+            table.insert(0, column, [row.get(column) for row in names])
+    if carried is not None:
+        carried = carried.drop(columns=[name for name in carried if name in columns])
+        for name in set(ROW_NAMES).intersection(carried, table):
+            note(f"The case list's column {name} is now called case_{name}.")
+            carried = carried.rename(columns={name: f"case_{name}"})
+        rows = np.repeat(np.arange(len(scans)), [len(scan.names) for scan in scans])
+        table = pd.concat([carried.iloc[rows].reset_index(drop=True), table], axis=1)
+    record = FeatureRecord(settings, tuple(columns))
+    return record.attach(table), record
+
+
+def stacked(scans: Sequence[Measured]) -> tuple[dict[str, str], Floats]:
+    """Every column of any scan with its family, and all the rows."""
+    if len(scans) == 1:
+        return scans[0].columns, scans[0].values
+    columns = {name: family for scan in scans for name, family in scan.columns.items()}
+    places = {name: place for place, name in enumerate(columns)}
+    parts = [np.full((len(scan.values), len(columns)), np.nan) for scan in scans]
+    for part, scan in zip(parts, scans, strict=True):
+        part[:, [places[name] for name in scan.columns]] = scan.values
+    return columns, np.concatenate(parts)
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
+        len(names) > _MOST_NAMED
+    )
+
+
+def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
+    undefined = np.isnan(values)
+    undefined = undefined[~undefined.all(1)]  # a region without voxels has had its own warning
+    for family in dict.fromkeys(compress(columns.values(), undefined.any(0))):
+        cells = undefined & [own == family for own in columns.values()]
+        note(
+            f"Undefined (NaN) in {cells.any(1).sum():,} of {len(values):,} rows, where "
+            f"{FAMILIES[family].get('undefined', 'a channel has no voxels')}: {some_of(list(compress(columns, cells.any(0))))}."
+        )
