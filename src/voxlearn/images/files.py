@@ -1,19 +1,20 @@
 """Reading and writing images, whatever their format."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from numpy.typing import ArrayLike
 
+from voxlearn.images.damage import naming_damage
+from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.request import Request
-from voxlearn.runtime.errors import FileFormatError, GeometryError, LimitError, OutputError, VoxlearnError
-from voxlearn.runtime.outputs import PathLike, replacing
+from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
 
 ImageLike = Image | PathLike | ArrayLike
 """Also nibabel's and SimpleITK's image objects."""
@@ -64,10 +65,8 @@ def read_image(
         The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
     """
     if like is not None:
-        from voxlearn.images.grid import match_grid
-
         scan = as_image(like)
-        return match_grid(as_image(path, Request(series, time, roi, scan)), scan)
+        return match_grid(as_image(path, Request(series, time, roi, scan, labels=roi is not None)), scan)
     image = as_image(path, Request(series, time, roi))
     return image if spacing is None else with_spacing(image, spacing)
 
@@ -87,12 +86,16 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
         raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
     if kind == "itk":
         _module(kind)  # says how to install SimpleITK
-    if like is not None and kind == "png" and like.ndim == 3 and min(like.shape) > 1:
+    if like is None:
+        return
+    if kind == "png" and like.ndim == 3 and min(like.shape) > 1:
         raise OutputError(f"Cannot write {name}: PNG holds one slice, not {like!r}. Use .tif or .nii.gz.")
-    if like is not None and ending(path) == ".dcm" and not like.space.dicom_files:
+    if ending(path) == ".dcm" and not like.space.dicom_files:
         raise OutputError(
             f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
         )
+    if Path(path).exists():
+        check_outputs([path], like.space.dicom_files)
 
 
 def as_image(source: ImageLike, request: Request | None = None) -> Image:
@@ -113,28 +116,6 @@ def ending(path: PathLike) -> str:
     """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
     name = Path(path).name.lower()
     return next((known for known in READERS if name.endswith(known)), "")
-
-
-@contextmanager
-def naming_damage(path: Path) -> Iterator[None]:
-    """Turn the many ways in which libraries fail on a bad file into one line that names it."""
-    try:
-        yield
-    except GeometryError as error:
-        if path.name in str(error):
-            raise
-        raise GeometryError(f"{path.name}: {error}") from error
-    except VoxlearnError:
-        raise
-    except MemoryError as error:
-        raise LimitError(f"{path.name} does not fit in the memory that this process may use.") from error
-    except EOFError as error:
-        raise FileFormatError(f"{path.name} is cut short. Copy or download it again.") from error
-    except PermissionError as error:
-        raise FileFormatError(f"Cannot read {path.name}: {error.strerror}.") from error
-    except Exception as error:
-        cause = " ".join(str(error).replace(str(path), path.name).split())[:200] or type(error).__name__
-        raise FileFormatError(f"{path.name} is damaged or not what its name says: {cause}") from error
 
 
 def _read(path: Path, request: Request) -> Image:

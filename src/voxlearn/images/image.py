@@ -62,11 +62,11 @@ class Image:
         space: Space | None = None,
     ) -> None:
         self.data: NDArray[Any] = np.asarray(data)
-        self.affine = np.eye(4) if affine is None else _checked_affine(affine)
+        self.provenance = provenance or Provenance()
+        self.affine = np.eye(4) if affine is None else _checked_affine(affine, self.name)
         self.has_grid = affine is not None
         self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
         self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
-        self.provenance = provenance or Provenance()
         if self.data.dtype.kind not in "biuf":
             raise InputError(f"{self.name} holds {self.data.dtype} values; an image needs real numbers.")
         if self.ndim not in (2, 3) or not self.data.size:
@@ -180,10 +180,10 @@ def pair_axes(steps: NDArray[Any]) -> list[int]:
     return order
 
 
-def _checked_affine(affine: ArrayLike) -> NDArray[np.float64]:
+def _checked_affine(affine: ArrayLike, name: str) -> NDArray[np.float64]:
     matrix = np.array(affine, dtype=np.float64)
     if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or not np.allclose(matrix[3], [0, 0, 0, 1]):
-        raise GeometryError("An affine must be a finite 4x4 matrix whose last row is 0, 0, 0, 1.")
+        raise GeometryError(f"The affine of {name} must be a finite 4x4 matrix whose last row is 0, 0, 0, 1.")
     if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
-        raise GeometryError("The affine is singular: it gives a voxel no extent along one axis.")
+        raise GeometryError(f"The affine of {name} is singular: it gives a voxel no extent along one axis.")
     return matrix

@@ -57,7 +57,7 @@ class Reading:
 
     def labels(self, source: ImageLike, like: Image) -> Image:
         """Read a mask or label image onto the grid of `like`."""
-        image = as_image(source, self._request(like))
+        image = as_image(source, self._request(like, labels=True))
         if (
             self.roi is not None
             and isinstance(source, str | os.PathLike)
@@ -72,10 +72,14 @@ class Reading:
             return source
         return self.labels(source, like)
 
-    def _request(self, like: Image | None) -> Request:
-        return Request(self.series, self.time, self.roi, like, self.ignore_frame)
+    def onto(self, source: ImageLike, like: Image) -> Image:
+        """Read an image that may or may not hold labels onto the grid of `like`."""
+        return self._fitted(as_image(source, self._request(like)), like, labels=None)
 
-    def _fitted(self, image: Image, like: Image, *, labels: bool) -> Image:
+    def _request(self, like: Image | None, *, labels: bool = False) -> Request:
+        return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)
+
+    def _fitted(self, image: Image, like: Image, *, labels: bool | None) -> Image:
         if not self.align:
             return match_grid(image, like)
         from voxlearn.images.align import align

@@ -1,6 +1,6 @@
 """Named regions, as RTSTRUCT, DICOM SEG and Slicer hold them, turned into one label image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,19 +22,20 @@ class Region:
     voxels: Callable[[], NDArray[np.bool_]]
 
 
-def pick_region(regions: Sequence[Region], path: Path, request: Request) -> Region:
-    """The one region that the request names, by name or by number."""
-    options = [Option(f"{each.label}: {each.name}", (each.name, str(each.label))) for each in regions]
-    return regions[request.pick_region(path, options)]
+def pick_region(names: Mapping[int, str], path: Path, request: Request) -> int:
+    """The number of the one region that the request asks for, by name or by number."""
+    options = [Option(f"{number}: {name}", (name, str(number))) for number, name in names.items()]
+    return list(names)[request.pick_region(path, options)]
 
 
 def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> Image:
     """The requested region as label 1; or, if none is named, all of them under their own numbers."""
     path = grid.provenance.path or Path(grid.name)
-    if request.roi is not None:
-        chosen = pick_region(regions, path, request)
-        return grid.with_data(chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}))
     names = {region.label: region.name for region in regions}
+    if request.roi is not None:
+        label = pick_region(names, path, request)
+        chosen = next(region for region in regions if region.label == label)
+        return grid.with_data(chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}))
     labels = np.zeros(grid.shape, label_dtype(max(names)), order="F")
     for region in regions:
         inside = region.voxels()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from voxlearn.images.image import Image
-from voxlearn.runtime.errors import FileFormatError, InputError
+from voxlearn.runtime.errors import FileFormatError, GeometryError, InputError
 
 _MOST_LISTED = 40
 
@@ -20,13 +20,26 @@ class Option:
 
 @dataclass(frozen=True)
 class Request:
-    """What a format's reader is asked for. `like` is the scan that a mask or further channel belongs to."""
+    """What a format's reader is asked for: the options of `Reading`, and the file's part in the job."""
 
     series: str | int | None = None
     time: int | None = None
     roi: str | int | None = None
     like: Image | None = None
+    """The scan that this mask or further channel belongs to."""
+    labels: bool = False
+    align: bool = False
     ignore_frame: bool = False
+
+    def check_frame(self, name: str, frame_of_reference: str | None) -> None:
+        """Refuse a file whose coordinates belong to another DICOM frame of reference than its scan's."""
+        if self.like is None or self.ignore_frame:
+            return
+        if len({frame_of_reference, self.like.space.frame_of_reference} - {None}) > 1:
+            raise GeometryError(
+                f"{name} and {self.like.name} have different DICOM frames of reference, so their positions "
+                "cannot be compared.\nRegister them first; or, if they are known to agree, add --ignore-frame."
+            )
 
     def pick_series(self, path: Path, options: Sequence[Option]) -> int:
         """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""

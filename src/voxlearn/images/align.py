@@ -1,0 +1,122 @@
+"""Resampling a mask or a channel onto another image's grid, by their headers alone."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.files import ImageLike, as_image
+from voxlearn.images.grid import as_volume, match_grid
+from voxlearn.images.image import Image
+from voxlearn.images.overlays import record_overlay
+from voxlearn.images.request import Request
+from voxlearn.images.values import storable
+from voxlearn.runtime.errors import GeometryError
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.threads import map_blocks
+
+_BLOCK_VOXELS = 2**18
+_TIE = 1e-4  # in voxels: a centre on the border of two voxels takes the later one, despite rounding
+_MOST_GUESSED_LABELS = 32
+
+
+def align(
+    image: ImageLike, like: ImageLike, *, labels: bool | None = None, ignore_frame: bool = False
+) -> Image:
+    """`image` on the grid of `like`. This trusts the headers and does not register.
+
+    Parameters
+    ----------
+    labels
+        Labels take the nearest voxel, and are 0 beyond the image. Other values are interpolated linearly,
+        and are NaN beyond it. By default an image of at most 32 distinct whole numbers counts as labels.
+    ignore_frame
+        Go on even though the two have different DICOM frames of reference.
+
+    >>> coarse = Image(np.array([[0, 1]]), np.diag([2, 2, 1, 1]))
+    >>> align(coarse, Image(np.zeros((1, 3)), np.diag([2, 0.8, 1, 1]))).data.tolist()
+    [[0, 0, 1]]
+    """
+    grid = as_image(like)
+    request = Request(like=grid, labels=bool(labels), align=True, ignore_frame=ignore_frame)
+    source = as_image(image, request)
+    request.check_frame(source.name, source.space.frame_of_reference)
+    with suppress(GeometryError):
+        return match_grid(source, grid)
+    _check_comparable(source, grid)
+    if labels is None:
+        labels = _looks_like_labels(source)
+    data, covered = _resampled(source, grid, labels)
+    if not covered:
+        raise GeometryError(
+            f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them first."
+        )
+    if labels and (lost := _share_outside(source, grid)) > 0.005:
+        warn(f"{lost:.0%} of what {source.name} marks lies outside {grid.name}, and was cut off.")
+    note(
+        f"{source.name} was resampled to the grid of {grid.name} ({'nearest voxel' if labels else 'linear'})."
+    )
+    aligned = grid.with_data(data[:, :, 0] if grid.ndim == 2 else data, source.provenance)
+    record_overlay(grid, aligned, labels)
+    return aligned
+
+
+def _check_comparable(source: Image, grid: Image) -> None:
+    both_placed = source.space.placed and grid.space.placed
+    both_pictures = (
+        not (source.space.placed or grid.space.placed) and source.space.scaled and grid.space.scaled
+    )
+    if not (both_placed or both_pictures):
+        loose = grid if source.space.placed or not grid.space.scaled else source
+        raise GeometryError(
+            f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {loose.name} does not say "
+            "where its voxels lie."
+        )
+
+
+def _looks_like_labels(image: Image) -> bool:
+    if image.provenance.label_names or image.data.dtype == bool:
+        return True
+    if image.multichannel or image.provenance.modality:
+        return False
+    values = np.unique(image.data, sorted=False)
+    return len(values) <= _MOST_GUESSED_LABELS and bool(np.all((values >= 0) & (values == np.rint(values))))
+
+
+def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], int]:
+    """The values at the centres of the grid's voxels, and how many of those the source covers."""
+    from scipy.ndimage import map_coordinates
+
+    values, shape = as_volume(source), as_volume(grid).shape[:3]
+    dtype = values.dtype if labels else np.result_type(values.dtype, np.float32)
+    output = np.full((*shape, *values.shape[3:]), 0 if labels else np.nan, dtype, order="F")
+    rows = output.reshape(-1, source.channel_count, order="F")
+    channels = [storable(as_volume(channel)) for channel in source.channels()]
+    matrix = np.linalg.solve(source.affine, grid.affine)
+    ends = np.array(values.shape[:3])[:, None] - 0.5
+
+    def fill(start: int, stop: int) -> int:
+        places = matrix[:3, 3:] + sum(
+            matrix[:3, axis, None] * index
+            for axis, index in enumerate(np.unravel_index(np.arange(start, stop), shape, order="F"))
+        )
+        inside = ((places >= -0.5 - _TIE) & (places < ends - _TIE)).all(axis=0)
+        places = places[:, inside]
+        for column, channel in zip(rows[start:stop].T, channels, strict=True):
+            if labels:
+                column[inside] = channel[tuple((places + (0.5 + _TIE)).astype(np.intp))]
+            else:
+                column[inside] = map_coordinates(channel, places, dtype, order=1, mode="nearest")
+        return places.shape[1]
+
+    return output, sum(map_blocks(fill, len(rows), _BLOCK_VOXELS))
+
+
+def _share_outside(labels: Image, grid: Image) -> float:
+    marked = np.argwhere(as_volume(labels.channels()[0]))
+    marked = marked[:: max(1, len(marked) // 100_000)]
+    matrix = np.linalg.solve(grid.affine, labels.affine)
+    places = marked @ matrix[:3, :3].T + matrix[:3, 3]
+    outside = (places < -0.5 - _TIE) | (places > np.subtract(as_volume(grid).shape[:3], 0.5 - _TIE))
+    return float(outside.any(axis=1).sum() / max(1, len(marked)))

@@ -1,0 +1,1 @@
+"""DICOM: files are parsed into frames, frames sorted into stacks, and one stack decoded into an image."""

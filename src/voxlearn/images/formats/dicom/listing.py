@@ -1,0 +1,68 @@
+"""The DICOM scans in a folder of many cases, each with the masks that refer to it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from voxlearn.images.formats.dicom.headers import Header, lenient
+from voxlearn.images.formats.dicom.rtstruct import structure_names
+from voxlearn.images.formats.dicom.series import Series, drawn_on, find_series, series_keys
+from voxlearn.runtime.results import Row
+
+
+def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path, str]]:
+    """Rows of a case list, by the file or folder to be read; and the files left out, with the reason."""
+    with lenient():
+        found, damaged = find_series(files)
+        left_out = {path: str(error) for path, error in damaged.items()}
+        scans = {scan: _common_path(scan.headers) for each in found if each.is_scan for scan in _copies(each)}
+        regions: dict[Series, list[Row]] = defaultdict(list)
+        for mask in (header for each in found if each.is_segmentation for header in each.headers):
+            if owner := _nearest(mask, drawn_on(mask, list(scans)), scans):
+                names = list(structure_names(mask).values()) or [None]
+                regions[owner] += [{"mask": mask.path, "roi": name} for name in names]
+            else:
+                left_out[mask.path] = "no one scan matches this mask"
+
+        within: dict[Path, list[Series]] = defaultdict(
+            list
+        )  # reading a folder finds its subfolders' scans too
+        for scan, path in scans.items():
+            for place in (path, *path.parents):
+                within[place].append(scan)
+        rows: dict[Path, list[Row]] = defaultdict(list)
+        for scan, path in scans.items():
+            key = series_keys(within[path])[within[path].index(scan)] if len(within[path]) > 1 else None
+            row = {
+                "image": path,
+                "series": key,
+                "patient": str(scan.headers[0].dataset.get("PatientID") or ""),
+            }
+            rows[path] += [row | region for region in regions[scan] or [{}]]
+    return dict(rows), left_out
+
+
+def _copies(series: Series) -> list[Series]:
+    """A series; or one for each folder, if they repeat its images, as when an anonymiser gives all one UID."""
+    folders: dict[Path, list[Header]] = defaultdict(list)
+    for header in series.headers:
+        folders[header.path.parent].append(header)
+    numbers = [
+        number for headers in folders.values() for number in {each["InstanceNumber"] for each in headers}
+    ]
+    return (
+        [series]
+        if len(set(numbers)) == len(numbers)
+        else [Series(series.uid, each) for each in folders.values()]
+    )
+
+
+def _common_path(headers: Sequence[Header]) -> Path:
+    return Path(os.path.commonpath([header.path for header in headers]))
+
+
+def _nearest(mask: Header, candidates: list[Series], paths: dict[Series, Path]) -> Series | None:
+    """The one candidate that shares the most folders with the mask."""
+    depths = [len(Path(os.path.commonpath([mask.path, paths[scan]])).parts) for scan in candidates]
+    return candidates[depths.index(max(depths))] if depths and depths.count(max(depths)) == 1 else None
