@@ -4,9 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from voxlearn.features.settings import FeatureSettings
+from voxlearn.features.settings import DEFAULTS, FeatureSettings
+
+__all__ = ["DEFAULTS", "FeatureOptions"]
 
 FeatureOptions = Annotated[FeatureSettings, Parameter(name="*", group="Measuring")]
 """Declare `settings: FeatureOptions = DEFAULTS`."""
-
-DEFAULTS = FeatureSettings()

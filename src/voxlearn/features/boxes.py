@@ -1,6 +1,6 @@
 """Boxes of voxels, as the slices that cut them out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -48,3 +48,18 @@ def enclosing(*boxes: Box) -> Box:
         slice(min(side.start for side in sides), max(side.stop for side in sides))
         for sides in zip(*boxes, strict=True)
     )
+
+
+def cut_out(
+    read: Callable[[Box], NDArray[Any]], shape: tuple[int, ...], box: Box
+) -> NDArray[np.floating[Any]]:
+    """A new array of floats over `box`: what `read` gives within a grid of `shape`, and NaN beyond it."""
+    known = common(box, tuple(slice(0, length) for length in shape))
+    if min(lengths(known)) < 1:
+        return np.full(lengths(box), np.nan)
+    values = read(known)
+    window = np.empty(lengths(box), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
+    if known != box:
+        window.fill(np.nan)
+    window[relative(known, box)] = values
+    return window

@@ -107,6 +107,7 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
         record=record,
         row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
         failures=failures,
+        file_names=tuple(name for entry in files for path in entry.paths for name in (str(path), path.name)),
         reliability=reliability([measured for _, measured in done], work.readings),
         settings=work.settings.to_dict(),
     )

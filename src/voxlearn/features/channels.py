@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
-from voxlearn.features.boxes import Box, bounding_box, common, enclosing, lengths, relative, within
+from voxlearn.features.boxes import Box, bounding_box, cut_out, enclosing, lengths, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.regions import Patch
 from voxlearn.features.settings import FeatureSettings
@@ -66,18 +66,7 @@ class Channel:
 
     def window(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> NDArray[np.floating[Any]]:
         """The intensities between two corners as a new array of floats, NaN beyond the grid."""
-        wanted = tuple(map(slice, start.tolist(), stop.tolist()))
-        box = common(wanted, tuple(slice(0, length) for length in self.shape))
-        if min(lengths(box)) < 1:
-            return np.full(lengths(wanted), np.nan)
-        values = self.crop(box)
-        window = np.empty(
-            lengths(wanted), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-        )
-        if box != wanted:
-            window.fill(np.nan)
-        window[relative(box, wanted)] = values
-        return window
+        return cut_out(self.crop, self.shape, tuple(map(slice, start.tolist(), stop.tolist())))
 
     @cached_property
     def _whole(self) -> bool:

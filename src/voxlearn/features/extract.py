@@ -7,7 +7,7 @@ from voxlearn.features.readings import Readings, measure_readings
 from voxlearn.features.reliability import reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Scan, read_regions
-from voxlearn.features.settings import FeatureSettings
+from voxlearn.features.settings import DEFAULTS, FeatureSettings
 from voxlearn.features.table import feature_table
 from voxlearn.images.files import ImageLike
 from voxlearn.images.reading import Reading, ScanLike
@@ -54,9 +54,7 @@ def extract_features(
     >>> extract_features(image, image > 31, bin_width=4)["stat_mean"].item()
     47.5
     """
-    if settings and options:
-        raise InputError(f"Give either settings or keywords such as {next(iter(options))}, not both.")
-    settings = settings or FeatureSettings.from_dict(options)
+    settings = FeatureSettings.given(settings, options)
     return measure_features(
         source, mask, settings=settings, reference_mask=reference_mask, reading=reading, client=client
     ).table
@@ -67,7 +65,7 @@ def measure_features(
     source: "ScanLike | TableLike",
     mask: ImageLike | None = None,
     *,
-    settings: FeatureSettings = FeatureSettings(),  # noqa: B008 (frozen)
+    settings: FeatureSettings = DEFAULTS,
     reference_mask: ImageLike | None = None,
     second_mask: ImageLike | None = None,
     perturb: int = 0,

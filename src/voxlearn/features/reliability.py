@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 
+GRADES = {"excellent": 0.9, "good": 0.75, "moderate": 0.5, "poor": -np.inf}
+"""The least ICC of each."""
 _FEWEST_REGIONS = 3
 _ENOUGH_REGIONS = 30
 
@@ -44,6 +47,19 @@ def reliability(scans: Sequence[Sequence[Measured]], readings: Readings) -> list
     if undefined := sum(np.isnan(row["icc"]) for row in rows):
         note(f"{undefined} features have no ICC, because they do not vary or are undefined in most regions.")
     return rows
+
+
+def grade_counts(rows: Sequence[Row]) -> list[Row]:
+    """How many features have each grade of ICC."""
+    iccs = np.array([row["icc"] for row in rows])
+    return [
+        {
+            "reliability": grade,
+            "icc": f"{least} or more" if least > 0 else f"below {limit}",
+            "features": np.count_nonzero((iccs >= least) & (iccs < limit)),
+        }
+        for grade, (limit, least) in zip(GRADES, pairwise([np.inf, *GRADES.values()]), strict=True)
+    ]
 
 
 def _rows_of(first: Measured, other: Measured) -> Measured:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from voxlearn.features.record import ROW_NAMES, FeatureRecord, feature_record
+from voxlearn.features.reliability import grade_counts
 from voxlearn.images.image import Image
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
@@ -30,6 +31,8 @@ class Features(Result):
     """Why each case that has no rows failed."""
     reliability: list[Row] = field(default_factory=list)
     """Each feature's ICC, if a second reader's or perturbed masks were measured."""
+    file_names: tuple[str, ...] = ()
+    """The files that messages about a case list may name."""
     image: Image | None = None
     mask: Image | None = None
 
@@ -54,6 +57,9 @@ class Features(Result):
         shown += [name for name in self.record.columns if name.startswith(_AT_A_GLANCE_BY_CHANNEL)]
         values = self.frame[shown[:8] or list(self.record.columns[:5])].to_dict("records")
         return [names | cells for names, cells in zip(self.row_names, values, strict=True)]
+
+    def tables(self) -> list[list[Row]]:
+        return [self.rows(), grade_counts(self.reliability) if self.reliability else []]
 
     def summary(self) -> dict[str, Any]:
         cells = self.frame.astype(object).where(self.frame.notna(), None)

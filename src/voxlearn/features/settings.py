@@ -97,6 +97,13 @@ class FeatureSettings:
             check_choice("A feature setting", name, [field.name for field in fields(cls)])
         return cls(**values)
 
+    @classmethod
+    def given(cls, settings: Self | None, keywords: Mapping[str, Any]) -> Self:
+        """For functions that take either the object or its fields."""
+        if settings and keywords:
+            raise InputError(f"Give either settings or keywords such as {next(iter(keywords))}, not both.")
+        return settings or cls.from_dict(keywords)
+
     def to_dict(self) -> dict[str, Any]:
         """The settings in JSON's types. An open end of `range` is None."""
         return to_plain(self)
@@ -184,3 +191,6 @@ def _aggregation(name: Any) -> str:
     spelled += "_avg" * spelled.endswith("D")
     check_choice("--aggregation", spelled, AGGREGATION_NAMES)
     return spelled
+
+
+DEFAULTS = FeatureSettings()

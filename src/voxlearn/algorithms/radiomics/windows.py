@@ -1,6 +1,6 @@
 """Balls that slide along the rows of a volume, and sums over them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,11 +47,21 @@ def row_spans(mask: NDArray[np.bool_]) -> Offsets:
     return np.flatnonzero(cells[1:] != cells[:-1]).reshape(-1, 2) + 1
 
 
-def window_sums(volume: NDArray[np.number], spans: Offsets, window: Window) -> Floats:
-    """The sum over the window round each voxel of `spans`, from running totals along the rows."""
-    sums = np.zeros((spans[:, 1] - spans[:, 0]).sum())
-    totals = np.cumsum(volume, axis=-1, dtype=np.float64).ravel()
-    _add_rows(totals, spans, window.entering, window.leaving, sums)
+def span_length(spans: Offsets) -> int:
+    return int((spans[:, 1] - spans[:, 0]).sum())
+
+
+def window_sums(
+    volume: NDArray[Any], spans: Offsets, window: Window, weights: Floats | None = None
+) -> Floats:
+    """The sum of `volume`, or of `weights[volume]`, over the window round each voxel of `spans`."""
+    if weights is None:
+        totals = np.cumsum(volume, axis=-1, dtype=np.float64)
+    else:
+        totals = np.empty(volume.shape)
+        _accumulate(volume.reshape(-1, volume.shape[-1]), weights, totals.reshape(-1, volume.shape[-1]))
+    sums = np.zeros(span_length(spans))
+    _add_rows(totals.ravel(), spans, window.entering, window.leaving, sums)
     return sums
 
 
@@ -82,3 +92,12 @@ def _add_rows(totals: Floats, spans: Offsets, entering: Offsets, leaving: Offset
             for i in range(length):
                 here[i] += ends[i] - before[i]
         done += length
+
+
+@kernel
+def _accumulate(keys: NDArray[np.uint32], weights: Floats, totals: Floats) -> None:
+    for row in range(len(keys)):
+        total = 0.0
+        for column in range(keys.shape[1]):
+            total += weights[keys[row, column]]
+            totals[row, column] = total

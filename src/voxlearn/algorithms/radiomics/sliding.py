@@ -1,0 +1,248 @@
+"""Features of the ball round every voxel of a mask, by sliding the ball along the rows.
+
+A step adds and drops only the ends of the ball's rows, so it costs the ball's cross-section and not its
+volume. First-order features keep the ball's values sorted. Co-occurrence features keep running sums or a
+histogram, whichever their formula asks for. Volumes must have a border of the ball's reach and one more.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS, Pairs
+from voxlearn.algorithms.radiomics.levels import Aggregation
+from voxlearn.algorithms.radiomics.region import Floats, directions, strides
+from voxlearn.algorithms.radiomics.statistics import STATISTICS, describe, merge_equal
+from voxlearn.algorithms.radiomics.windows import Offsets, Window, span_length, window_sums
+from voxlearn.runtime.jit import kernel
+
+Keys = NDArray[np.uint32]
+"""A number for each pair of neighbours, at its first voxel; 0 where there is no pair."""
+
+_FIXED_POINT = 2**28  # sums of whole numbers do not drift as a window slides
+
+
+def statistic_map(volume: Floats, spans: Offsets, ball: Offsets, tag: str) -> Floats:
+    """One of STATISTICS at the voxels of `spans`, of the values in `volume` that are not NaN."""
+    window = Window.of(ball @ strides(volume.shape))
+    result, scratch = np.empty(span_length(spans)), np.empty((5, len(ball) + 1))
+    counts = np.empty(len(ball), np.int64)
+    _slide_sorted(volume.ravel(), spans, *window, STATISTICS.index(tag), scratch, counts, result)
+    return result
+
+
+def cooccurrence_map(
+    greys: Keys, spans: Offsets, ball: Offsets, tag: str, aggregation: Aggregation, bin_count: int
+) -> Floats:
+    """One of FORMULAS at the voxels of `spans`, of the pairs that lie in the ball and have no grey of 0."""
+    members = ball @ strides(greys.shape)
+    offsets = directions(aggregation.flat) @ strides(greys.shape)
+    windows = [
+        (offset, Window.of(members[np.isin(members + offset, members)])) for offset in offsets.tolist()
+    ]
+    windows = [(offset, window) for offset, window in windows if len(window.members)]
+    total, count = np.zeros((2, span_length(spans)))
+    for group in [windows] if aggregation.merged and windows else [[window] for window in windows]:
+        pairs = _SlidingPairs(greys, spans, group)
+        top = bin_count + 1
+        values = FORMULAS[tag](
+            Pairs(
+                joint=_Sliding(pairs, top**2, lambda a, b: a * top + b, lambda a, b: b * top + a),
+                level=_Sliding(pairs, top, lambda a, b: a, lambda a, b: b),
+                difference=_Sliding(pairs, top, lambda a, b: np.maximum(a, b) - np.minimum(a, b)),
+                sum=_Sliding(pairs, 2 * top, lambda a, b: a + b),
+                bin_count=bin_count,
+            )
+        )
+        defined = np.isfinite(values)
+        total += np.where(defined, values, 0)
+        count += defined
+    return total / count
+
+
+class _SlidingPairs:
+    """The pairs that share a matrix: for each direction, its offset and where a pair may start."""
+
+    def __init__(self, greys: Keys, spans: Offsets, windows: Sequence[tuple[int, Window]]) -> None:
+        self.greys, self.spans, self.windows = greys, spans, windows
+
+    def keys(self, offset: int, key: Callable[[Keys, Keys], Keys]) -> Keys:
+        keys = np.zeros(self.greys.shape, np.uint32)
+        first, second = self.greys.ravel()[:-offset], self.greys.ravel()[offset:]
+        np.multiply(key(first, second) + 1, (first != 0) & (second != 0), out=keys.ravel()[:-offset])
+        return keys
+
+    def total(self, key: Callable[[Keys, Keys], Keys], weights: Floats) -> Floats:
+        sums = np.zeros(span_length(self.spans))
+        for offset, window in self.windows:
+            sums += window_sums(self.keys(offset, key), self.spans, window, np.append(0, weights))
+        return sums
+
+    @cached_property
+    def count(self) -> Floats:
+        return self.total(lambda a, b: a & 0, np.ones(1))
+
+
+class _Sliding:
+    """A distribution in every window, of a number below `size` that each of `keys` makes from a pair."""
+
+    def __init__(self, pairs: _SlidingPairs, size: int, *keys: Callable[[Keys, Keys], Keys]) -> None:
+        self._pairs, self._size, self._keys = pairs, size, keys
+
+    def mean_of(self, function: Callable[[Floats], Floats]) -> Floats:
+        weights = function(np.arange(float(self._size)))
+        return sum(self._pairs.total(key, weights) for key in self._keys) / (
+            len(self._keys) * self._pairs.count
+        )
+
+    def central_moment(self, order: int) -> Floats:
+        moment = (1 - order) * (-self.mean) ** order
+        for power in range(2, order + 1):
+            raw = self.mean_of(lambda value, power=power: value**power)  # type: ignore[misc]
+            moment += comb(order, power) * raw * (-self.mean) ** (order - power)
+        return moment
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.mean_of(lambda value: value)
+
+    @cached_property
+    def variance(self) -> Floats:
+        return self.central_moment(2)
+
+    @cached_property
+    def entropy(self) -> Floats:
+        counts = self._possible_counts()
+        terms = np.rint(counts * np.log2(np.maximum(counts, 1)) * _FIXED_POINT).astype(np.int64)
+        count, total, _ = self._histogram_sums(terms)
+        return (terms[count] - total) / _FIXED_POINT / count
+
+    @property
+    def energy(self) -> Floats:
+        count, total, _ = self._histogram_sums(self._possible_counts() ** 2)
+        return total / count**2
+
+    @property
+    def maximum(self) -> Floats:
+        count, _, most = self._histogram_sums(self._possible_counts(), find_most=True)
+        return most / count
+
+    def _possible_counts(self) -> Offsets:
+        return np.arange(len(self._keys) * sum(len(window.members) for _, window in self._pairs.windows) + 2)
+
+    def _histogram_sums(self, terms: Offsets, *, find_most: bool = False) -> Offsets:
+        """For each window: its keys' number, the sum of `terms` over their counts, and the highest count."""
+        layers = [
+            (self._pairs.keys(offset, key), window)
+            for offset, window in self._pairs.windows
+            for key in self._keys
+        ]
+        stacked = [
+            np.concatenate([window[part] + layer * keys.size for layer, (keys, window) in enumerate(layers)])
+            for part in range(len(Window._fields))
+        ]
+        result = np.empty((3, span_length(self._pairs.spans)), np.int64)
+        keys = np.concatenate([keys.ravel() for keys, _ in layers])
+        histogram, ties = np.zeros(self._size + 1, np.uint32), np.zeros(len(terms) * find_most, np.int64)
+        _slide_histogram(keys, self._pairs.spans, *stacked, terms, histogram, ties, result)
+        return result
+
+
+@kernel
+def _slide_histogram(
+    keys: Keys,
+    spans: Offsets,
+    members: Offsets,
+    entering: Offsets,
+    leaving: Offsets,
+    terms: Offsets,
+    histogram: NDArray[np.uint32],
+    ties: Offsets,
+    result: Offsets,
+) -> None:
+    """Key 0 is counted like any other and taken out at the end. `ties` counts the keys with each count."""
+    one, done = np.uint32(1), 0
+    for span in range(len(spans)):
+        start, stop, total, most = spans[span, 0], spans[span, 1], 0, 0
+        for voxel in range(start, stop):
+            for offset in leaving[: len(leaving) * (voxel > start)]:
+                key = keys[np.uint64(voxel + offset)]
+                histogram[key] = count = np.uint32(histogram[key] - one)
+                total -= terms[count + one] - terms[count]
+                if len(ties) and key:
+                    ties[count + one] -= 1
+                    most -= ties[np.uint64(most)] == 0
+            for offset in members if voxel == start else entering:
+                key = keys[np.uint64(voxel + offset)]
+                count = histogram[key]
+                histogram[key] = count + one
+                total += terms[count + one] - terms[count]
+                if len(ties) and key:
+                    ties[count + one] += 1
+                    most += count == most
+            result[0, done] = len(members) - histogram[0]
+            result[1, done], result[2, done] = total - terms[histogram[0]], most
+            done += 1
+        for offset in members:
+            histogram[keys[stop - 1 + offset]] = 0
+        for level in range(len(ties)):
+            ties[level] = level == 0
+
+
+@kernel
+def _slide_sorted(
+    volume: Floats,
+    spans: Offsets,
+    members: Offsets,
+    entering: Offsets,
+    leaving: Offsets,
+    statistic: int,
+    scratch: Floats,
+    counts: Offsets,
+    result: Floats,
+) -> None:
+    ordered, merged, added, dropped, distinct = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    done = 0
+    for span in range(len(spans)):
+        start, size = spans[span, 0], 0
+        for voxel in range(start, spans[span, 1]):
+            gain = _gather_sorted(volume, voxel, members if voxel == start else entering, added)
+            loss = _gather_sorted(volume, voxel, leaving[: len(leaving) * (voxel > start)], dropped)
+            kept = gone = np.uint64(0)
+            for index in range(size):
+                value = ordered[index]
+                leaves = np.uint64(value == dropped[gone])
+                ordered[kept] = value
+                gone, kept = gone + leaves, kept + np.uint64(1) - leaves
+            ordered[kept], size = np.inf, size + gain - loss
+            old = new = np.uint64(0)
+            for index in range(size):
+                enters = np.uint64(added[new] < ordered[old])
+                merged[index] = added[new] if enters else ordered[old]
+                new, old = new + enters, old + np.uint64(1) - enters
+            ordered, merged = merged, ordered
+            count = merge_equal(ordered[:size], distinct, counts)
+            result[done] = describe(distinct[:count], counts[:count])[statistic]
+            done += 1
+
+
+@kernel(inline=True)
+def _gather_sorted(volume: Floats, voxel: int, offsets: Offsets, values: Floats) -> int:
+    """Put the window's values that are not NaN in order, followed by infinity, and return their number."""
+    count = 0
+    values[0] = np.inf
+    for offset in offsets:
+        value = volume[np.uint64(voxel + offset)]
+        if value == value:
+            count += 1
+            values[count] = np.inf
+            below = -np.inf
+            for place in range(count):  # an insertion without branches
+                here = values[place]
+                lower = here if here < value else value
+                values[place] = lower if lower > below else below
+                below = here
+    return count

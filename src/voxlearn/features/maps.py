@@ -1,0 +1,196 @@
+"""Feature maps: one first-order or co-occurrence feature for the ball round every voxel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.radiomics import sliding, windows
+from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS
+from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, MOST_LEVELS
+from voxlearn.algorithms.radiomics.region import Floats, Region, padded
+from voxlearn.algorithms.radiomics.statistics import STATISTICS
+from voxlearn.features.boxes import bounding_box, cut_out, enclosing, grown, lengths, relative, within
+from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
+from voxlearn.features.preparation import check_bin_width, grey_bins, prepare
+from voxlearn.features.scans import Scan, read_regions
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image
+from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.runtime.threads import blocks, map_threads, thread_count
+
+_TAGS = {"stat": STATISTICS, "ih": STATISTICS, "cm": tuple(FORMULAS)}
+_LARGEST_BALL = 20_000  # voxels
+_USUAL_REACH = 3  # voxels
+_TILE_VOXELS = 2**16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FeatureMap(Result):
+    """A feature at every voxel of the mask. It is NaN outside, and where it is undefined."""
+
+    kind = "feature_map"
+
+    values: Image
+    image: Image
+    feature: Feature
+    radius: float
+
+    def rows(self) -> list[Row]:
+        defined = self.values.data[np.isfinite(self.values.data)]
+        marks = np.percentile(defined, [0, 2, 50, 98, 100]) if defined.size else np.full(5, np.nan)
+        spread = dict(zip(("min", "p2", "median", "p98", "max"), marks.tolist(), strict=True))
+        return [{"feature": self.feature.column, "voxels": defined.size, **spread}]
+
+
+@job
+def feature_map(
+    scan: ScanLike,
+    name: str,
+    mask: ImageLike | None = None,
+    *,
+    radius: float | None = None,
+    settings: FeatureSettings | None = None,
+    reference_mask: ImageLike | None = None,
+    reading: Reading = Reading(),
+    **options: Any,
+) -> FeatureMap:
+    """Compute one feature for the ball round each voxel of a mask, from the mask's voxels in that ball.
+
+    Parameters
+    ----------
+    name
+        A feature of the families stat, ih or cm, such as `ih_entropy` or `cm_contrast`.
+    radius
+        Of the ball, in mm. By default three voxels of the finest spacing.
+    settings, **options
+        As for `extract_features`. Grey levels are binned once, over the whole mask.
+    """
+    settings = FeatureSettings.given(settings, options)
+    if settings.resample:
+        raise InputError("A map lies on its image's grid. Leave --resample out.")
+    images = reading.scan(scan)
+    labels, reference = (read_regions(given, images[0], reading) for given in (mask, reference_mask))
+    source = Scan(images, labels, settings, reference)
+    if len(source.channels) > 1:
+        raise InputError(f"A map is of one channel, and {source.grid.name} has {len(source.channels)}.")
+    (channel,), layout = source.channels.values(), source.layout
+    feature = _feature(name, settings.aggregations(layout.flat)[0], layout.flat)
+
+    patches = source.labels.patches(settings)
+    box = enclosing(*(patch.box for patch in patches))
+    inside = np.zeros(lengths(box), bool)
+    for patch in patches:
+        inside[relative(patch.box, box)] |= patch.mask
+    region = prepare(channel, box, inside, settings)
+    if not len(region.values):
+        raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and --range.")
+    if feature.family != "stat":
+        check_bin_width(region.values.min(), region.values.max(), settings, channel.name)
+    radius = _USUAL_REACH * region.spacing[int(layout.flat) :].min() if radius is None else radius
+    ball = _ball(region, radius)
+    values = np.full(source.grid.shape, np.nan, np.float32, order="F")
+    layout.arrange(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
+    if undefined := len(region.kept) - np.count_nonzero(np.isfinite(values)):
+        note(
+            f"{undefined:,} voxels are NaN, because within the ball {FAMILIES[feature.family]['undefined']}."
+        )
+    return FeatureMap(
+        values=source.grid.with_data(values),
+        image=source.grid,
+        feature=feature,
+        radius=radius,
+        settings={"map": feature.column, "radius": radius} | settings.to_dict(),
+    )
+
+
+def _feature(name: str, aggregation: str, flat: bool) -> Feature:
+    possible = select_features(tuple(_TAGS), AGGREGATION_NAMES, flat=flat, slow=False)
+    by_name = {feature.column: feature for feature in possible if feature.tag in _TAGS[feature.family]}
+    feature = by_name.get(name) or by_name.get(f"{name}_{aggregation}")
+    if feature is None:
+        from difflib import get_close_matches
+
+        likely = get_close_matches(name, [f"{f.family}_{f.tag}" for f in by_name.values()], 1)
+        raise InputError(
+            f"There is no map of {name!r}. Maps are of the features stat_*, ih_* (but for the gradients) and "
+            f"cm_*{f', such as {likely[0]}' if likely else ''}. `voxlearn features --list` explains them."
+        )
+    if not flat and feature.aggregation.startswith("2D"):
+        raise InputError(
+            f"A ball's slices are not measured one by one. Use {name.replace('_2D', '_2_5D')} or 3D."
+        )
+    return feature
+
+
+def _ball(region: Region, radius: float) -> NDArray[np.int64]:
+    """The steps from the middle of the ball to each of its voxels."""
+    finest = region.spacing[int(region.flat) :].min()
+    if not finest * (1 - 1e-6) <= radius < np.inf:
+        raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius}.")
+    reach = windows.ball_reach(region.steps, radius, tuple(length - 2 for length in region.mask.shape))
+    if (size := np.prod(2.0 * reach + 1) / 2) > _LARGEST_BALL:
+        raise LimitError(
+            f"A radius of {radius:g} mm holds about {size:,.0f} voxels; at most {_LARGEST_BALL:,} are allowed."
+        )
+    return np.argwhere(windows.ball(region.steps, radius, reach)) - reach
+
+
+def _mapped(
+    region: Region, ball: NDArray[np.int64], feature: Feature, settings: FeatureSettings
+) -> NDArray[np.float32]:
+    volume = np.full(region.mask.shape, np.nan)
+    if feature.family == "stat":
+        volume.ravel()[region.kept] = region.values
+    else:
+        bins = grey_bins(region.values.min(), region.values.max(), settings)
+        volume.ravel()[region.kept] = bins.assign(region.values)
+    if feature.family != "cm":
+        return _by_tiles(volume, ball, partial(sliding.statistic_map, ball=ball, tag=feature.tag))
+    if bins.number > MOST_LEVELS:
+        raise LimitError(
+            f"A co-occurrence map takes at most {MOST_LEVELS:,} bins, not {bins.number:,}. Use wider ones."
+        )
+
+    def of_tile(greys: Floats, spans: NDArray[np.int64]) -> Floats:
+        way = AGGREGATIONS[feature.aggregation]
+        return sliding.cooccurrence_map(
+            np.fmax(greys, 0).astype(np.uint32), spans, ball, feature.tag, way, bins.number
+        )
+
+    return _by_tiles(volume, ball, of_tile)
+
+
+def _by_tiles(
+    volume: Floats, ball: NDArray[np.int64], of_tile: Callable[[Floats, Any], Floats]
+) -> NDArray[np.float32]:
+    """Work through tiles of whole rows, each with the border that its balls reach into."""
+    reach = ball.max(0) + np.array([0, 0, 1])
+    result = np.full(volume.shape, np.nan, np.float32)
+    side = max(2 * reach.max(), round((_TILE_VOXELS / volume.shape[2]) ** 0.5))
+    tiles = [(a, b) for a in blocks(volume.shape[0], side) for b in blocks(volume.shape[1], side)]
+
+    def fill(tile: tuple[tuple[int, int], ...]) -> None:
+        rows = (*(slice(*ends) for ends in tile), slice(0, volume.shape[2]))
+        if (tight := bounding_box(~np.isnan(volume[rows]))) is None:
+            return
+        box = within(tight, rows)
+        centres = ~np.isnan(volume[box])
+        with np.errstate(all="ignore"):
+            values = of_tile(
+                cut_out(volume.__getitem__, volume.shape, grown(box, reach)),
+                windows.row_spans(padded(centres, reach)),
+            )
+        result[box][centres] = np.where(np.isinf(values), np.nan, values)
+
+    for start, stop in track(blocks(len(tiles), 8 * thread_count()), "Mapping"):
+        map_threads(fill, tiles[start:stop])
+    return result

@@ -1,0 +1,168 @@
+"""The report of `features`."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.features.catalogue import FAMILIES
+from voxlearn.features.reliability import GRADES, grade_counts
+from voxlearn.features.result import Features
+from voxlearn.images.labels import label_array
+from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.palette import colour
+from voxlearn.report.plots import plot
+from voxlearn.report.viewer import view_labels
+from voxlearn.runtime.results import Row
+
+_SIDE_BY_SIDE = 4
+_ENOUGH_TO_PLOT = 10
+_MOST_IN_LEGEND = 12
+_MOST_CORRELATED = 600
+_REDUNDANT = 0.9
+
+
+def build(result: Features) -> Page:
+    values = result.frame[list(result.record.columns)]
+    cases = list(dict.fromkeys(names["case"] for names in result.row_names if "case" in names))
+    images = [image.name for image in (result.image, result.mask) if image and image.provenance.path]
+    sections = [Section("Regions", _regions(result))]
+    if result.failures:
+        rows = [{"case": case, "cause": cause} for case, cause in result.failures.items()]
+        sections.append(Section("Cases that were not measured", [Table(rows)]))
+    if len(values) >= _ENOUGH_TO_PLOT:
+        sections.append(Section("Across the regions", _overview(result, values)))
+    if result.reliability:
+        sections.append(Section("Reliability", _reliability(result.reliability)))
+    sections += _families(result, values)
+    counted = f"{len(values):,} region{'s' * (len(values) != 1)}" + f" in {len(cases):,} cases" * (
+        len(cases) > 1
+    )
+    return Page(
+        title=f"Features of {result.image.name}" if result.image else "Features",
+        lead=f"{values.shape[1]:,} features of {counted}, by version {result.record.version} of the definitions.",
+        sections=sections,
+        private_names=[*images, *cases, *result.failures, *result.file_names],
+    )
+
+
+def _regions(result: Features) -> list[Block]:
+    table = Table(result.rows(), "A few features of each region. Lengths are in mm.")
+    if result.image is None or result.mask is None:
+        return [table]
+    labels = label_array(result.mask)
+    found = [label for label in np.unique(labels, sorted=False).tolist() if label]
+    named = result.mask.provenance.label_names
+    legend = {label: named.get(label, f"region {label}") for label in sorted(found)}
+    shown = result.mask.with_data(labels)
+    legend = legend if len(legend) <= _MOST_IN_LEGEND else {}
+    return [view_labels(result.image, shown, legend, "The mask as it was given.", outlines=True), table]
+
+
+def _overview(result: Features, values: pd.DataFrame) -> list[Block]:
+    shown = [name for name in result.rows()[0] if name in values and values[name].nunique() > 1][:6]
+    blocks: list[Block] = []
+    if shown:
+        draw = partial(_draw_histograms, values[shown])
+        blocks.append(
+            plot(
+                draw,
+                "Look at any region that stands alone.",
+                wide=True,
+                height=2.2,
+                ncols=len(shown),
+                squeeze=False,
+            )
+        )
+    ranks = values.loc[:, values.nunique() > 1].iloc[:, :_MOST_CORRELATED].rank()
+    if ranks.shape[1] > 1:
+        strength = np.abs(np.corrcoef(ranks.fillna(ranks.mean()), rowvar=False))
+        repeats = np.count_nonzero(np.tril(strength > _REDUNDANT, -1).any(1))
+        caption = (
+            f"Rank correlation, without its sign. {repeats} of {len(strength)} features follow an earlier one "
+            f"at more than {_REDUNDANT}."
+        )
+        blocks.append(plot(partial(_draw_correlations, strength, list(ranks)), caption, height=4.4))
+        if (size := result.record.size_column) in ranks:
+            with_size = strength[ranks.columns.get_loc(size)]
+            caption = f"{np.count_nonzero(with_size > _REDUNDANT) - 1} features say little more than the region's size."
+            draw = partial(
+                _draw_by_family, with_size, list(ranks), "rank correlation with size", [_REDUNDANT]
+            )
+            blocks.append(plot(draw, caption, height=4.4))
+    return blocks
+
+
+def _reliability(rows: list[Row]) -> list[Block]:
+    ranked = sorted((row for row in rows if not np.isnan(row["icc"])), key=lambda row: row["icc"])
+    iccs, names = np.array([row["icc"] for row in rows]), [row["feature"] for row in rows]
+    draw = partial(_draw_by_family, iccs, names, "ICC", [least for least in GRADES.values() if least > 0])
+    return [
+        plot(
+            draw, "Each dot is a feature. An ICC of 1 means that the outline makes no difference.", height=4.4
+        ),
+        Table(grade_counts(rows)),
+        Table(ranked, "The least reliable features, with 95% intervals.", most_rows=20),
+    ]
+
+
+def _families(result: Features, values: pd.DataFrame) -> list[Section]:
+    features = {f.column: f for flat in (False, True) for f in result.record.settings.features(flat)}
+    if len(values) <= _SIDE_BY_SIDE:
+        cells = values.T.set_axis(
+            [" ".join(f"{k} {v}" for k, v in names.items()) for names in result.row_names], axis=1
+        )
+    else:
+        cells = values.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
+            ["min", "25%", "median", "75%", "max"], axis=1
+        )
+        cells["undefined"] = values.isna().sum()
+    rows: dict[str, list[Row]] = {}
+    for column, row in cells.to_dict("index").items():
+        stem = column
+        while stem and stem not in features:  # less any channel's suffix
+            stem = stem.rpartition("_")[0]
+        meaning = features[stem].meaning if stem else ""
+        rows.setdefault(_family(column), []).append({"feature": column, **row, "meaning": meaning})
+    return [Section(FAMILIES[family]["title"], [Table(listed)]) for family, listed in rows.items()]
+
+
+def _family(column: str) -> str:
+    return column.partition("_")[0]
+
+
+def _draw_histograms(values: pd.DataFrame, grid: Any) -> None:
+    for axes, name in zip(grid[0], values, strict=True):
+        axes.hist(values[name].dropna(), 20)
+        axes.set_xlabel(name)
+        axes.locator_params(nbins=4)
+    grid[0, 0].set_ylabel("regions")
+
+
+def _draw_correlations(strength: Any, names: list[str], axes: Any) -> None:
+    order = sorted(range(len(names)), key=lambda index: list(FAMILIES).index(_family(names[index])))
+    sizes = Counter(_family(names[index]) for index in order)
+    middles = np.cumsum(list(sizes.values())) - np.array(list(sizes.values())) / 2 - 0.5
+    ticks = {
+        family: middle
+        for family, middle in zip(sizes, middles, strict=True)
+        if sizes[family] > len(names) / 30
+    }
+    axes.figure.colorbar(axes.imshow(strength[np.ix_(order, order)], "Blues", vmin=0, vmax=1), shrink=0.7)
+    axes.set_xticks(list(ticks.values()), list(ticks), rotation=90)
+    axes.set_yticks(list(ticks.values()), list(ticks))
+
+
+def _draw_by_family(scores: Any, names: list[str], label: str, marks: list[float], axes: Any) -> None:
+    families = list(dict.fromkeys(map(_family, names)))
+    jitter = np.arange(len(names)) * 0.618 % 1 * 0.5 - 0.25
+    axes.scatter(scores, [families.index(_family(name)) for name in names] + jitter, 12, colour(0), alpha=0.7)
+    for mark in marks:
+        axes.axvline(mark, color=colour(-1), linewidth=0.8, linestyle=":")
+    axes.set_yticks(
+        range(len(families)), [FAMILIES[family]["title"].split(" tone")[0] for family in families]
+    )
+    axes.invert_yaxis()
+    axes.set_xlabel(label)
