@@ -15,10 +15,12 @@ _TYPOGRAPHY = str.maketrans("–—‘’", "--''")
 def unified(file: str, name: str, cells: pd.Series) -> pd.Series:
     """Give `BENIGN` and `benign.` the spelling that the column uses most, lest each count as a class.
 
-    Paths, columns that never repeat, and codes of one or two letters such as the genotype `Aa` are left alone.
+    Paths, columns that never repeat, and short codes such as the genotype `Aa` are left alone.
     """
+    if cells.iloc[:1000].nunique() > _MOST_CATEGORIES:
+        return cells
     counts = cells.value_counts()
-    if len(counts) > min(_MOST_CATEGORIES, cells.count() - 1):
+    if len(counts) > min(_MOST_CATEGORIES, counts.sum() - 1):
         return cells
     usual: dict[str, str] = {}
     changes = {}

@@ -12,7 +12,7 @@ import pyarrow.csv
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.threads import map_threads, thread_count
 from voxlearn.tables.delimiters import QUOTED, SAMPLE_BYTES, find_delimiter
-from voxlearn.tables.grid import Grid, check_size, tidy
+from voxlearn.tables.grid import Grid, bytes_of, check_size, tidy
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
@@ -52,6 +52,8 @@ def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
 
 def unescaped(cells: pd.Series) -> pd.Series:
     """Undo what `write_delimited` did to text."""
+    if ord("'") not in bytes_of(pa.array(cells)):
+        return cells
     marked = cells.str.match(f"'(?:{_FORMULA})", na=False)
     return cells.mask(marked, cells.str[1:]) if marked.any() else cells
 

@@ -32,8 +32,9 @@ def find_delimiter(name: str, data: bytes) -> str:
 
 
 def _sample(data: bytes) -> list[str]:
-    text = QUOTED.sub("x", data[:SAMPLE_BYTES].decode(errors="ignore"))
-    lines = [line.strip(" ") for line in re.split(r"[\r\n]+", text, maxsplit=_SAMPLE_LINES)[:_SAMPLE_LINES]]
+    text = data[:SAMPLE_BYTES].decode(errors="ignore")
+    text = QUOTED.sub("x", text) if '"' in text else text
+    lines = [line.strip(" ") for line in filter(None, text.replace("\r", "\n").split("\n"))][:_SAMPLE_LINES]
     return [line for line in lines if line and not line.startswith(("# ", "```"))]
 
 

@@ -46,6 +46,11 @@ def without_totals(body: Grid) -> Grid:
     return above
 
 
+def could_be_footer(row: TextRow) -> bool:
+    """Whether a table that ends with this row needs a closer look."""
+    return is_lone_text(row) or _is_summary(row)
+
+
 def _label(row: TextRow) -> str:
     return next(filter(None, row))
 

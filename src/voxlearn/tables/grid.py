@@ -18,7 +18,6 @@ TextRow = list[str | None]
 
 MOST_COLUMNS = 250_000
 _PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
-_NOTHING = pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +83,8 @@ class Grid:
         if len(rows) == 1:
             note(f"Row {self.numbers[rows[0]]} of {self.name} was left out, {why}.")
         elif rows:
-            note(
-                f"Rows {self.numbers[rows[0]]} to {self.numbers[rows[-1]]} of {self.name} were left out, {why}."
-            )
+            first, last = self.numbers[[rows[0], rows[-1]]]
+            note(f"Rows {first} to {last} of {self.name} were left out, {why}.")
 
     def transposed(self) -> Self:
         """Rows for columns."""
@@ -104,15 +102,23 @@ def filled(row: TextRow) -> int:
 
 def tidy(cells: Cells) -> Cells:
     """Trim the cells, and make the empty ones null."""
-    cells = pc.utf8_trim(cells, _PADDING)
+    contents = bytes_of(cells)
+    if contents.min(initial=255) <= ord(" ") or contents.max(initial=0) >= 128:
+        cells = pc.utf8_trim(cells, _PADDING)
     if pc.min(pc.binary_length(cells)).as_py() == 0:
         return blank_where(pc.equal(cells, ""), cells)
     return cells
 
 
+def bytes_of(cells: Cells) -> NDArray[np.uint8]:
+    """The UTF-8 behind the cells, and perhaps their neighbours: a quick way to rule a character out."""
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    return np.frombuffer(b"".join(chunk.buffers()[2] or b"" for chunk in chunks), np.uint8)
+
+
 def blank_where(condition: Cells, cells: Cells) -> Cells:
     """The cells, null where `condition` holds."""
-    return pc.if_else(condition, _NOTHING, cells)
+    return pc.if_else(condition, pa.scalar(None, cells.type), cells) if pc.any(condition).as_py() else cells
 
 
 def check_size(name: str, height: int, width: int) -> None:

@@ -1,6 +1,7 @@
 """Which columns say which row, or whose row, this is."""
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,7 @@ _ID_NAME = re.compile(
 _CODE = r"([A-Za-z][\w.-]*?)\d+"
 
 
+@lru_cache(maxsize=2**16)
 def is_id_name(name: str) -> bool:
     """Whether a column is named like an id: `ID`, `PatientID`, `subject#`, `Name`, a saved pandas index."""
     return _ID_NAME.fullmatch(_words(name)) is not None

@@ -13,7 +13,7 @@ from voxlearn.tables.values import is_number, is_word
 _GRADE = re.compile(r"[0-9][a-cA-C+]")
 _NEARLY_A_NUMBER = re.compile(r"\D{0,10}\d+([.,]\d+)?\D{0,10}")
 _MAY_MIX = ("spacing", "series", "roi")  # in a case list
-_MOST_JUDGED = 2000
+_MOST_JUDGED = 500
 
 
 def find_stray(table: pd.DataFrame, name: str) -> int | None:
@@ -23,9 +23,9 @@ def find_stray(table: pd.DataFrame, name: str) -> int | None:
         return None
     if is_id_name(name) or name.lower() in _MAY_MIX or name in declared_text(table):
         return None
-    cells = column.dropna().astype(str)
-    step = len(cells) // _MOST_JUDGED + 1
-    if not _is_meant_as_numbers(cells.iloc[::step].str.strip().tolist()):
+    cells = column.dropna() if column.hasnans else column
+    sample = cells.iloc[:: len(cells) // _MOST_JUDGED + 1]
+    if not _is_meant_as_numbers([str(cell).strip() for cell in sample.tolist()]):
         return None
     text = column.astype("str").str.strip()
     odd = np.flatnonzero(text.notna() & ~text.str.fullmatch(r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?"))
@@ -53,12 +53,15 @@ def refuse_stray(table: pd.DataFrame, name: str) -> None:
 
 
 def _is_meant_as_numbers(cells: list[str]) -> bool:
-    numbers, words = list(filter(is_number, cells)), list(filter(is_word, cells))
+    numbers = list(filter(is_number, cells))
+    if not numbers:
+        return False
+    words = list(filter(is_word, cells))
     distinct_numbers, distinct_words = set(numbers), set(words)
     if words and len(distinct_numbers) <= 10 and all(map(_GRADE.fullmatch, distinct_words)):
         return not all(len(number) == 1 for number in distinct_numbers)  # grades, as BI-RADS 3, 4a, 4b, 5
     if len(numbers) >= 9 * len(words):
-        return bool(numbers)
+        return True
     if sum(not _NEARLY_A_NUMBER.fullmatch(word) for word in distinct_words) > 5:
         return False
     return len(numbers) > len(words) or len(distinct_numbers) > max(4, 2 * len(distinct_words))

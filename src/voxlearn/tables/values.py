@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.tables.formats import Hints
-from voxlearn.tables.grid import Cells, Grid, blank_where
+from voxlearn.tables.grid import Cells, Grid, blank_where, bytes_of
 
 _MISSING_ANYWHERE = [
     "NA",
@@ -60,10 +60,12 @@ class ValueReader:
     """Gives the columns of one grid their types. One column's decimal mark serves the others."""
 
     def __init__(self, grid: Grid, hints: Hints) -> None:
-        self._grid, self._hints = grid, hints
+        self.grid, self.hints = grid, hints
         rows = max(10, 5000 // len(grid.columns))
         sample = pa.chunked_array([cells[:rows] for cells in grid.columns], pa.string()).combine_chunks()
         self._table_marks = _marks(_matches(sample, _WITH_POINT), _matches(sample, _WITH_COMMA))
+        self.mark = self._mark_for(".", set())
+        """The decimal mark, if the table as a whole settles what `1.234` is."""
 
     def column(self, name: str, cells: Cells) -> Any:
         """Integers, floats or booleans if every cell allows, else text."""
@@ -79,7 +81,7 @@ class ValueReader:
             return as_text(blank_where(pa.array(np.isnan(values)), cells))
         if (np.abs(values) >= 2**53).any() and _all(_matches(cells, "-?[0-9]+")):
             return _integers_or_text(cells)  # floats would merge neighbouring codes
-        written_whole = not _any(pc.match_substring(cells[:100], "."))
+        written_whole = not _any(pc.match_substring_regex(cells[:100], "[.eE]"))
         return values.astype(np.int64) if written_whole and (np.abs(values) < 2**53).all() else values
 
     def ids(self, name: str, cells: Cells) -> Any:
@@ -87,18 +89,20 @@ class ValueReader:
         cells = self._without_declared(cells)
         if _any(_matches(cells[:100], _MEASURED)) and (values := self.floats(name, cells)) is not None:
             return values  # named like an id, as the texture feature `glcm_Id` is
+        if any(map(is_word, cells[:3].to_pylist())):
+            return as_text(cells)
         known = _without_missing(cells)
         if _all(_matches(known, r"(?:0|[1-9][0-9]*)\.0")):  # integers that were once in a column with gaps
             known = pc.utf8_slice_codeunits(known, 0, -2)
         return _integers_or_text(known) if _all(_matches(known, "0|[1-9][0-9]*")) else as_text(cells)
 
-    def text(self, name: str, cells: Cells) -> pd.Series:
+    def text(self, cells: Cells) -> pd.Series:
         """Text, whatever it looks like."""
         return as_text(_without_missing(self._without_declared(cells)))
 
     def floats(self, name: str, cells: Cells) -> NDArray[np.float64] | None:
         """The column as floats, or None if it holds a word."""
-        if self._mark_for(".", set()) == "point" and (values := _cast(cells)) is not None:
+        if self.mark == "point" and (values := _cast(cells)) is not None:
             return values
         if any(map(is_word, _narrowed(cells[:3]).to_pylist())):
             return None
@@ -131,11 +135,11 @@ class ValueReader:
 
     def _mark_for(self, sign: str, column_marks: set[str]) -> str | None:
         """The decimal mark by which to read `1.234` or `1,234`, or None if nothing settles it."""
-        delimiter = self._grid.delimiter
+        delimiter = self.grid.delimiter
         if sign == "." and delimiter is None:  # a workbook's numbers, which have no spelling of their own
             return "point"
-        if self._hints.decimal:
-            return self._hints.decimal
+        if self.hints.decimal:
+            return self.hints.decimal
         marks = column_marks or self._table_marks
         if marks == {"comma"} and sign == "." and delimiter != ";" and not column_marks:
             return None  # the other column's `1,2` may be a list
@@ -146,13 +150,13 @@ class ValueReader:
     def _ambiguity(self, name: str, cells: Cells, position: int) -> FileFormatError:
         cell = cells[position].as_py()
         return FileFormatError(
-            f"{self._grid.name}, row {self._grid.numbers[position]}, column {name!r}: {cell} could be "
+            f"{self.grid.name}, row {self.grid.numbers[position]}, column {name!r}: {cell} could be "
             f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}. "
             "Name the decimal mark with --decimal point or --decimal comma."
         )
 
     def _without_declared(self, cells: Cells) -> Cells:
-        words = self._hints.missing
+        words = self.hints.missing
         return blank_where(pc.is_in(cells, pa.array(words)), cells) if words else cells
 
 
@@ -168,9 +172,8 @@ def _without_missing(cells: Cells) -> Cells:
 
 def _text_or_booleans(cells: Cells) -> Any:
     truths = pa.array(["True", "TRUE", "true"])
-    if not cells.null_count and _all(
-        pc.is_in(cells, pa.array([*truths.to_pylist(), "False", "FALSE", "false"]))
-    ):
+    either = pa.array([*truths.to_pylist(), "False", "FALSE", "false"])
+    if not cells.null_count and _all(pc.is_in(cells[:1], either)) and _all(pc.is_in(cells, either)):
         return np.array(pc.is_in(cells, truths))
     return as_text(cells)
 
@@ -208,7 +211,7 @@ def _matches(cells: Cells, pattern: str) -> Cells:
 
 
 def _is_ascii(cells: Cells) -> bool:
-    return pc.all(pc.string_is_ascii(cells), min_count=0).as_py()
+    return bytes_of(cells).max(initial=0) < 128
 
 
 def _any(flags: Cells) -> bool:
