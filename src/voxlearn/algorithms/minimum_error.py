@@ -1,7 +1,7 @@
 """The two-class minimum-error threshold (Kittler and Illingworth, Pattern Recognition 19(1), 1986).
 
 Each cut of the histogram is scored by how well two Gaussians, each with its own weight and variance, explain
-the two sides. Unlike Otsu's threshold it is not drawn towards the larger or wider class. Linear in the levels.
+its two sides. Unlike Otsu's, the cut is not drawn towards the larger or wider class. Linear in the levels.
 """
 
 import numpy as np

@@ -90,7 +90,8 @@ def _slices(length: int, marked: NDArray[Any] | None) -> tuple[list[int], int]:
     """Evenly spread slices through what is marked, and which of them to show first."""
     weights = marked if marked is not None and marked.any() else np.ones(length)
     occupied = np.flatnonzero(weights)
-    middle = int(np.searchsorted(np.cumsum(weights), weights.sum() / 2))
+    # Not the very middle, which in a brain is the gap between the hemispheres.
+    middle = int(np.searchsorted(np.cumsum(weights), 0.56 * weights.sum()))
     spread = occupied[np.linspace(0, len(occupied) - 1, _MOST_SLICES).round().astype(int)]
     indices = sorted({middle, *spread.tolist()})
     return indices, indices.index(middle)

@@ -120,9 +120,9 @@ def _fit(
 
         voxels = denoise_voxels(voxels)
     if classes is None:
-        from voxlearn.segmentation.class_count import count_classes
+        from voxlearn.segmentation.methods.tissue import choose_classes
 
-        classes = count_classes(voxels)
+        classes = choose_classes(voxels)
     if supervoxels is None:
         return run(voxels, classes)
     from voxlearn.segmentation.methods.pooled import fit_on_supervoxels

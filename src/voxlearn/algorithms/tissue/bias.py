@@ -13,7 +13,11 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.tissue.classes import nearest_class
+from voxlearn.algorithms.tissue.patches import Patches
+
 _DEGREE = 3
+_WILDEST = 3  # in the logarithm: no scanner is 20 times off
 _VOXELS_PER_DEGREE = 6
 
 
@@ -56,32 +60,27 @@ class BiasEstimate:
         self._weights = np.zeros((channels, len(self._basis)), np.float32)
         self.log_field = self._weights @ self._basis
 
-    def improve(
-        self,
-        values: NDArray[np.float32],
-        flatness: NDArray[np.float32],
-        labels: NDArray[np.intp],
-        means: NDArray[Any],
-    ) -> float:
-        """Take one Gauss-Newton step from `values`, which are already corrected. Returns the step's size."""
+    def improve(self, patches: Patches, means: NDArray[np.float64], degree: int) -> float:
+        """From corrected patches, take one Gauss-Newton step up to `degree`, and return its size."""
+        labels = nearest_class(patches.local_means, means)
         members = (labels == np.arange(len(means))[:, None]).astype(np.float32)
+        free = self._terms.sum(0)[1:] <= degree
         steps = np.zeros_like(self._weights)
-        for step, own, levels in zip(steps, values, means.T.astype(np.float32), strict=True):
+        for step, own, levels in zip(steps, patches.local_means, means.T.astype(np.float32), strict=True):
             expected = levels[labels]
-            design = np.vstack([self._basis * expected, members])
-            step[:] = _least_squares(design, own - expected, flatness)[0][: len(step)]
+            design = np.vstack([self._basis[free] * expected, members])
+            step[free] = _least_squares(design, own - expected, patches.flatness)[0][: -len(means)]
+        log_field = (self._weights + steps) @ self._basis
+        if not np.abs(log_field).max() < _WILDEST:
+            return 0
         self._weights += steps
-        self.log_field = self._weights @ self._basis
-        return float((steps @ self._basis).std())
+        self.log_field, previous = log_field, self.log_field
+        return float((log_field - previous).std())
 
-    def disagreement(
-        self,
-        values: NDArray[np.float32],
-        flatness: NDArray[np.float32],
-        labels: NDArray[np.intp],
-        means: NDArray[Any],
-    ) -> float:
+    def disagreement(self, patches: Patches, means: NDArray[np.float64]) -> float:
         """How far the classes would each pull the field their own way. A true bias is the same for all."""
+        values, flatness = patches.local_means, patches.flatness
+        labels = nearest_class(values, means)
         explained = 0.0
         for label in np.flatnonzero(np.bincount(labels)):
             member = labels == label

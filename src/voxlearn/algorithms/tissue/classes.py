@@ -26,6 +26,7 @@ _BINS = 24
 # What a start must gain over the first, in log-likelihood per voxel.
 _CLEAR_GAIN = 0.01
 _GAIN_WITHOUT_NEIGHBOURS = 0.15
+_COST_OF_HOLLOW_CLASS = 0.03
 
 
 def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
@@ -35,13 +36,20 @@ def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
     one_more = even_start(local, classes + 1)
     for dropped in range(classes + 1) if classes < 6 else ():
         options.append((settle(local, np.delete(one_more, dropped, axis=0)), _CLEAR_GAIN))
+    if classes > 2:
+        one_fewer = even_start(local, classes - 1)
+        for outer, inner in _outermost(one_fewer)[:2]:
+            furthest = local.points[(local.points @ (one_fewer[outer] - one_fewer[inner])).argmax()]
+            options.append((settle(local, np.vstack([one_fewer, furthest])), _CLEAR_GAIN))
     # Structures one voxel thin have no flat voxels, and only the voxels' own values show them.
     options.append((even_start(voxels, classes), _GAIN_WITHOUT_NEIGHBOURS))
 
     fits: list[tuple[PartialVolumeMixture, float]] = []
     for means, handicap in options:
+        means = means[np.argsort(means[:, 0])]
         if not any(np.allclose(means, fit.means, rtol=0, atol=0.05) for fit, _ in fits):
-            fits.append((fit_partial_volume(voxels, means), handicap))
+            fit = fit_partial_volume(voxels, means)
+            fits.append((fit, handicap + _COST_OF_HOLLOW_CLASS * hollow_classes(fit)))
     return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
 
 
@@ -82,6 +90,12 @@ def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[n
     return (means @ values - (means**2).sum(1, keepdims=True) / 2).argmax(0)
 
 
+def hollow_classes(mixture: PartialVolumeMixture) -> int:
+    """The inner classes that have next to no pure voxels, and so only mark the edge between two others."""
+    pure = mixture.weights[: len(mixture.means)]
+    return np.count_nonzero(np.delete(pure, [outer for outer, _ in _outermost(mixture.means)]) < 0.005)
+
+
 def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:
     """Each class that mixes with just one other, and that other."""
     pairs = neighbouring_classes(means)
@@ -92,7 +106,7 @@ def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:
 def _outer_mean(
     cloud: Cloud, members: NDArray[np.bool_], outward: NDArray[np.float64], centre: NDArray[np.float64] | None
 ) -> NDArray[np.float64]:
-    """The centre of what rises again beyond the valley. As that vanishes: `centre`, or else the tail's end."""
+    """The centre of what rises again beyond the valley; failing that, `centre` or the tail's end."""
     points, counts, flatness = cloud.points[members], cloud.counts[members], cloud.flatness[members]
     distance = points @ outward
     if centre is None:

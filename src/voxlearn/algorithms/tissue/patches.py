@@ -72,7 +72,7 @@ class Patches:
 def sample_patches(
     lattice: Lattice, features: NDArray[np.float32], sites: NDArray[np.intp], fences: NDArray[Any]
 ) -> Patches:
-    """Describe the voxels at `sites`, as if values beyond `fences` (low, high; per channel) were not there."""
+    """Describe the voxels at `sites`, without the values beyond `fences` (low and high, by channel)."""
     low, high = fences[:, :, None]
     own = features[:, sites]
     sites = sites[((own >= low) & (own <= high)).all(0)]

@@ -40,7 +40,7 @@ def choose_thresholds(
         cuts = np.unique(given)
         if rule or len(cuts) != classes - 1 or not np.isfinite(cuts).all():
             raise InputError(
-                f"{classes} classes need {classes - 1} different, finite thresholds and no rule; got {list(given)}."
+                f"{classes} classes need {classes - 1} different thresholds and no rule; got {list(given)}."
             )
         return cuts.astype(float).tolist()
     rule = rule or ("minimum-error" if classes == 2 else "otsu")

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.markov import Labelling
 from voxlearn.algorithms.tissue.bias import BiasField
-from voxlearn.algorithms.tissue.fit import TissueModel, TissueScan
+from voxlearn.algorithms.tissue.count import count_classes
+from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.algorithms.tissue.model import TissueModel
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.frame import Frame
 from voxlearn.segmentation.methods.fit import Bell, Fit
@@ -22,8 +24,8 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
     if not 0 <= smoothing <= 100:
         raise InputError(f"smoothing must be from 0 (none) to 100; got {smoothing}.")
     frame = Frame(voxels)
-    scan = prepare(frame)
-    if bias and not may_be_biased(voxels):
+    scan = _prepare(frame)
+    if bias and not _may_be_biased(voxels):
         note("No bias field was fitted: like CT, this scan's values do not start from zero.")
         bias = False
     model = scan.fit(classes, bias=bias)
@@ -33,7 +35,7 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
     elif bias:
         note("The scan shows no clear bias field, so none was removed.")
     labelling = scan.label(model, smoothing)
-    units = scan.scales * model.noise
+    units = scan.scales * model.patches.noise
     return Fit(
         frame.per_voxel(labelling.labels) - 1,
         classes,
@@ -46,11 +48,21 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
     )
 
 
-def prepare(frame: Frame) -> TissueScan:
+def choose_classes(voxels: Voxels) -> int:
+    """The number of classes that the scan shows, for any method."""
+    classes = count_classes(_prepare(Frame(voxels)), bias=_may_be_biased(voxels))
+    if classes is None:
+        warn("The scan shows no separate classes, so it was cut into 2.")
+    else:
+        note(f"The scan shows {classes} classes: with more, some would have no valley between them.")
+    return classes or 2
+
+
+def _prepare(frame: Frame) -> TissueScan:
     return TissueScan([frame.turn(channel.data) for channel in frame.voxels.channels], frame.lattice)
 
 
-def may_be_biased(voxels: Voxels) -> bool:
+def _may_be_biased(voxels: Voxels) -> bool:
     """A bias multiplies a signal. CT has none, and values well below zero show that zero has been moved."""
     sample = voxels.values[:, :: 1 + voxels.count // 10_000]
     negative = sample < -0.2 * np.quantile(np.abs(sample), 0.9, axis=1, keepdims=True)
