@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks import suites
 from voxlearn.runtime.threads import thread_count
 
+PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 HEADER = "| work | voxlearn | peer | target | met | answers |\n|---|---|---|---|---|---|"
 
 
@@ -56,7 +57,8 @@ def main():
     for name in options.suites:
         page = run_suite(name, options.only)
         if options.write:
-            (Path(__file__).parents[1] / "docs" / "benchmarks" / f"{name}.md").write_text(page, "utf-8")
+            PAGES.mkdir(exist_ok=True)
+            (PAGES / f"{name}.md").write_text(page, "utf-8")
 
 
 if __name__ == "__main__":

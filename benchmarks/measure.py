@@ -58,7 +58,10 @@ def duration(seconds):
 def run_python(*arguments, env=None):
     """Run Python in a new process and return its stdout."""
     line = [sys.executable, *map(str, arguments)]
-    return subprocess.run(line, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+    process = subprocess.run(line, env=env, capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(process.stderr)
+    return process.stdout
 
 
 def run_command(*arguments, env=None):

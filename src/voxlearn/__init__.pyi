@@ -3,7 +3,12 @@ from . import embed as embed
 from . import metrics as metrics
 from . import preprocess as preprocess
 from .features.extract import extract_features as extract_features
+from .features.extract import measure_features as measure_features
+from .features.maps import feature_map as feature_map
+from .features.settings import FeatureSettings as FeatureSettings
 from .images.align import align as align
+from .images.describe import describe as describe
+from .images.drafts import draft_cases as draft_cases
 from .images.files import read_image as read_image
 from .images.files import write_image as write_image
 from .images.image import Image as Image

@@ -1,5 +1,6 @@
 """`python -m voxlearn` is the `voxlearn` command."""
 
-from voxlearn.cli.main import main
+from voxlearn.cli.main import launch
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    launch()

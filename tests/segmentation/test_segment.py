@@ -122,6 +122,15 @@ def test_a_picture_is_measured_in_square_millimetres(phantom):
     assert result.table["area_mm2"].sum() == pytest.approx(np.count_nonzero(phantom[1].data[:, :, 18]) / 4)
 
 
+@pytest.mark.parametrize(
+    "options", [{"online": True}, {"classes": 2, "max_spread": 12}, {"classes": 12, "min_size": 4000}]
+)
+def test_the_variants_of_kmeans(phantom, options):
+    table = vl.segment(*phantom, method="kmeans", **options).table
+    assert table["sd"].max() < 12
+    assert table["voxels"].min() >= 4000
+
+
 def test_denoising_helps_a_method_without_neighbours(phantom):
     scan, truth = phantom
     values = scan.data + np.random.default_rng(1).normal(0, 12, scan.shape)

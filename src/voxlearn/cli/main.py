@@ -1,13 +1,24 @@
 """The `voxlearn` command: finds the subcommand, runs it, and turns mistakes into short messages."""
 
 import ast
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 from voxlearn.runtime.errors import VoxlearnError
+
+
+def launch() -> NoReturn:
+    """Be the whole process."""
+    # Imports make many lasting objects. Searching them for garbage, on the way and at exit, takes 0.15 s.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,6 +12,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from voxlearn.cli.terminal import print_table
+from voxlearn.images.overlays import Overlay, gather_overlays
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import PathLike, check_outputs
@@ -72,8 +73,12 @@ class Run:
         """Check the outputs, then run the enclosed work with these options."""
         targets = [Path(output) for output in (*outputs, self.report) if output is not None]
         check_outputs(targets, inputs)
-        with use_threads(self.threads), gather_remarks(private=True) as remarks:
-            yield Running(self, remarks, targets)
+        with (
+            use_threads(self.threads),
+            gather_remarks(private=True) as remarks,
+            gather_overlays() as overlays,
+        ):
+            yield Running(self, remarks, overlays, targets)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class Running:
 
     options: Run
     remarks: Remarks
+    overlays: list[Overlay]
     outputs: list[Path]
 
     def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> None:
@@ -90,7 +96,9 @@ class Running:
         if self.options.report:
             from voxlearn.report.write import write_report
 
-            write_report(result, self.options.report, anonymous=self.options.anonymous)
+            write_report(
+                result, self.options.report, anonymous=self.options.anonymous, overlays=self.overlays
+            )
         for prefix, messages in (("Note", result.notes), ("Warning", result.warnings)):
             for message in messages:
                 print(f"{prefix}: {message}", file=sys.stderr)

@@ -7,29 +7,48 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from numbers import Number
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from voxlearn.report.page import Page
+from voxlearn.images.overlays import Overlay
+from voxlearn.report.alignment import with_alignment
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.results import Result
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def write_report(result: Result, path: PathLike, *, anonymous: bool = False) -> None:
-    """Write any result as a self-contained HTML file. `anonymous` replaces file names and ids."""
-    content = render(result, anonymous=anonymous)
+
+def write_report(
+    result: "Result | pd.DataFrame",
+    path: PathLike,
+    *,
+    anonymous: bool = False,
+    overlays: Sequence[Overlay] = (),
+) -> None:
+    """Write any result, or a table of features, as a self-contained HTML file.
+
+    `anonymous` replaces file names and ids. `overlays` are images that were aligned on the way.
+    """
+    if hasattr(result, "attrs"):
+        from voxlearn.features.result import Features
+
+        result = Features.from_table(result)
+    if not isinstance(result, Result):
+        raise InputError(f"A report shows the result of a voxlearn job, not a {type(result).__name__}.")
+    content = render(result, anonymous=anonymous, overlays=overlays)
     with replacing(path) as temporary:
         temporary.write_text(content, encoding="utf-8")
 
 
-def render(result: Result, *, anonymous: bool = False) -> str:
+def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overlay] = ()) -> str:
     """The report's HTML."""
-    if not isinstance(result, Result):
-        raise InputError(f"A report shows the result of a voxlearn job, not a {type(result).__name__}.")
-    page: Page = importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result)
+    page = with_alignment(
+        importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result), overlays
+    )
     hide = _replacer(page.private_names if anonymous else ())
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("voxlearn.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True

@@ -6,6 +6,7 @@ cache folder. Where none of those can be written it is compiled in memory.
 """
 
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,9 +16,11 @@ from typing import Any, TypeVar, overload
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_UNUSABLE = (OSError, EOFError, pickle.UnpicklingError)  # a full disk or damaged cache only costs time
 _SOURCE_ROOT = Path(__file__).parents[2]
 _PACKAGE_IMPORT = re.compile(rb"^from (voxlearn[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -52,8 +55,14 @@ class _KernelCache(FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = _digest_with_imports(Path(function.__code__.co_filename))
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # Numba would first import all that compiling needs, SciPy included: a fifth of a second.
+        rtsys.initialize(target_context)
+        with suppress(*_UNUSABLE):
+            return self._load_overload(signature, target_context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next run its head start, and no more
+        with suppress(*_UNUSABLE):
             super().save_overload(signature, compiled)
 
 

@@ -65,7 +65,7 @@ def segment(
         Reference labels to score against, as in `compare`.
     **options
         The method's own: `bias` and `smoothing` for tissue, `thresholds` and `rule` for threshold,
-        `covariance` for gmm.
+        `max_iter`, `tol`, `online`, `min_size`, `max_size` and `max_spread` for kmeans, `covariance` for gmm.
 
     Examples
     --------
@@ -84,6 +84,10 @@ def segment(
         _require_distinct(voxels.values, wanted or 2)
     fit = _fit(partial(run, seed=seed, **options), voxels, wanted, denoise, supervoxels)
 
+    if fit.classes > MOST_CLASSES:
+        raise LimitError(
+            f"The {method} method made {fit.classes:,} classes; at most {MOST_CLASSES} are kept."
+        )
     found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
     moments = class_moments(voxels.values, found, fit.classes)
     numbers = _numbered_by_mean(moments)

@@ -28,6 +28,18 @@ class MethodOptions:
         threshold: the highest value of each class but the last.
     rule
         threshold: by default minimum-error for two classes, otsu for more.
+    max_iter
+        kmeans: the most iterations; 300 by default.
+    tol
+        kmeans: stop when the centres move less than this share of the variance; 1e-4 by default.
+    online
+        kmeans: move the centres after every voxel.
+    min_size
+        kmeans: drop classes of fewer voxels.
+    max_size
+        kmeans: split classes of more voxels.
+    max_spread
+        kmeans: split classes with a larger standard deviation.
     covariance
         gmm: the shape of the classes; full by default.
     """
@@ -36,6 +48,12 @@ class MethodOptions:
     smoothing: float | None = None
     thresholds: list[float] | None = None
     rule: Literal["minimum-error", "otsu"] | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    online: bool | None = None
+    min_size: int | None = None
+    max_size: int | None = None
+    max_spread: float | None = None
     covariance: Literal["full", "tied", "diag", "spherical"] | None = None
 
 
