@@ -59,7 +59,8 @@ def _count_short_span(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArra
 
 def _count_block(first: NDArray[Any], second: NDArray[Any]) -> tuple[int, NDArray[np.int64]] | None:
     """The lowest label and the counts from it up, unless the labels are fractions or far apart."""
-    low, high = min(float(first.min()), float(second.min())), max(float(first.max()), float(second.max()))
+    ends = np.array([first.min(), first.max(), second.min(), second.max()], np.float64)
+    low, high = float(ends.min()), float(ends.max())
     if not (high - low < _SHORT_SPAN and abs(low) < 2**14):
         return None
     rows, columns = first.astype(np.int16), second.astype(np.int16)

@@ -21,6 +21,8 @@ from voxlearn.runtime.threads import serial_blas
 
 RESAMPLES = 2000
 _MOST_UNITS = 1000  # more patients are dealt at random into this many lots, which are as independent
+_FEWEST_TO_STUDENTISE = 10
+_WILDEST_PIVOT = 10  # beyond it, resamples with a standard error near 0 have taken over
 _TOO_FEW = "an interval needs at least two patients"
 
 
@@ -119,9 +121,10 @@ class Bootstrap:
             slopes = np.array([figure(*step[1:] / step[0]).imag * 1e100 for step in stepped])
             errors = np.sqrt(np.einsum("ir,ijr,jr->r", slopes, products, slopes))
             pivots = Resampled.split((values - values[0]) / errors).resamples
-        if self.size < 10 or len(pivots) < (1 - TAIL) * RESAMPLES:  # standard errors near 0 would blow it up
+        ends = np.quantile(pivots, [TAIL, 1 - TAIL]) if len(pivots) > (1 - TAIL) * RESAMPLES else np.inf
+        if self.size < _FEWEST_TO_STUDENTISE or np.abs(ends).max() > _WILDEST_PIVOT:
             return self.corrected(values, self.size, floor=None)
-        high, low = (values[0] - errors[0] * np.quantile(pivots, [TAIL, 1 - TAIL])).tolist()
+        high, low = (values[0] - errors[0] * ends).tolist()
         value = float(values[0])
         return Estimate(value, min(low, value), max(high, value), self._named("bootstrap"))
 

@@ -77,7 +77,7 @@ class Confusion:
         self.called = bootstrap.sum_by_class(prediction, len(names))
         self.total = self.true.sum(0)
         self.present = np.flatnonzero(self.true[:, 0])
-        self.smallest = min(bootstrap.patients_among(truth == index) for index in self.present)
+        self.patients = np.array([bootstrap.patients_among(truth == index) for index in self.present])
 
     def overall(self) -> dict[str, Estimate]:
         """The figures of the positive class or the means over classes, and those of the whole matrix."""
@@ -157,7 +157,9 @@ class Confusion:
     def _figure(self, values: Floats, lack: str, floor: float = 0) -> Estimate:
         if np.isnan(values[0]):
             return Estimate.undefined(lack)
-        return self.bootstrap.corrected(values, self.smallest, floor)
+        # A mean over classes is as certain as if each had the harmonic mean of their patients.
+        worth = len(self.patients) ** 2 / np.sum(1 / self.patients)
+        return self.bootstrap.corrected(values, worth, floor)
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:

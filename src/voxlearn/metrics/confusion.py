@@ -28,7 +28,7 @@ def confusion_matrix(
     true, predicted, weights = flatten(truth, prediction, sample_weight)
     if true.dtype.kind in "biuf" and predicted.dtype.kind in "biuf":
         found, matrix = count_pairs(true, predicted, as_weights(weights))
-        if (found != np.rint(found)).any():
+        if not (np.isfinite(found) & (found == np.rint(found))).all():
             raise InputError("A confusion matrix needs classes, but some values are fractions or missing.")
     else:
         names, codes = as_classes(true, predicted)

@@ -74,7 +74,9 @@ def average_precision(
 
 def tally(truth: ArrayLike, score: ArrayLike, positive: object, sample_weight: ArrayLike | None) -> Tally:
     hits, scores, weights = binary_inputs(truth, score, positive, sample_weight)
-    return Ranking(hits, scores).tally(as_weights(weights))
+    if (weights := as_weights(weights)) is not None:
+        hits, scores, weights = (values[weights > 0] for values in (hits, scores, weights))
+    return Ranking(hits, scores).tally(weights)
 
 
 def split_into_contests(

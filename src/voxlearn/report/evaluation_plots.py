@@ -10,31 +10,20 @@ from voxlearn.algorithms.ranking import Ranking, Tally
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.palette import GREY, INK, colour
+from voxlearn.report.roc import UNIT, draw_roc_curves
 from voxlearn.study.predictions import Predictions
 
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000
-_UNIT = (-0.02, 1.02)
 
 
 def draw_roc(axes: Any, predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None) -> None:
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
-    tallies = _tallies(predictions, rivals)
-    curves = {
-        f"{name} (AUC {tally.roc_area():.3f})": axes.plot(
-            tally.false_positive_rate, tally.sensitivity, color=colour(index)
-        )[0]
-        for index, (name, tally) in enumerate(tallies.items())
-    }
+    tallies = {f"{name} (AUC {t.roc_area():.3f})": t for name, t in _tallies(predictions, rivals).items()}
+    curves = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
     if predictions.positive:
         rates = [predictions.prediction[predictions.truth == code].mean() for code in (0, 1)]
         curves["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
-    label_roc(axes)
     _legend(axes, curves, "lower right")
-
-
-def label_roc(axes: Any) -> None:
-    axes.set(xlabel="False-positive rate (1 − specificity)", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
 
 
 def draw_precision_recall(
@@ -47,7 +36,7 @@ def draw_precision_recall(
         curves[f"{name} (average {tally.average_precision():.3f})"] = line
     if predictions.positive:
         axes.axhline(predictions.truth.mean(), color=GREY, linestyle=":")
-    axes.set(xlabel="Recall (sensitivity)", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
+    axes.set(xlabel="Recall (sensitivity)", ylabel="Precision", xlim=UNIT, ylim=UNIT)
     _legend(axes, curves, "lower left")
 
 
@@ -65,7 +54,7 @@ def draw_calibration(axes: Any, predictions: Predictions) -> None:
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     means = [scores[rows].mean() for rows in bins]
     axes.errorbar(means, [share.value for share in shares], _reaches(shares), marker="o", elinewidth=1)
-    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=_UNIT, ylim=_UNIT)
+    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=UNIT, ylim=UNIT)
 
 
 def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None = None) -> None:
@@ -80,7 +69,7 @@ def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None 
     }
     if threshold is not None:
         curves[f"threshold {threshold:.4g}"] = axes.axvline(threshold, color=INK, linestyle="--", linewidth=1)
-    axes.set(xlabel="Threshold", ylim=_UNIT)
+    axes.set(xlabel="Threshold", ylim=UNIT)
     axes.legend(
         curves.values(),
         curves,

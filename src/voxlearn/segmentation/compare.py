@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.counting import count_pairs
 from voxlearn.algorithms.surfaces import nearest_distances, surface_labels
 from voxlearn.images.files import ImageLike
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
-from voxlearn.images.labels import label_array
+from voxlearn.images.labels import label_array, mask_array
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.metrics.inputs import flatten
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.probability_maps import MapScores, is_probability_map, score_map
 from voxlearn.segmentation.sizes import size_unit
 
-_MOST_CLASSES = 4000
 _FAR_BETTER = 0.15  # in mean Dice
 
 
@@ -35,13 +37,17 @@ class Comparison(Result):
     better_pairing: Mapping[int, int] | None = None
     """From label to true class, if that fits far better than the pairing that was used."""
     better_scores: list[Row] | None = None
+    probabilities: MapScores | None = None
+    """Set if a probability map was scored. Its classes' figures are in `scores` too."""
 
     def rows(self) -> list[Row]:
         return self.scores
 
     def summary(self) -> dict[str, Any]:
+        of_map = self.probabilities
         return {
             "classes": self.scores,
+            **({"auc": of_map.auc, "cross_entropy": of_map.cross_entropy} if of_map else {}),
             "mean_dice": np.mean([row["dice"] for row in self.scores]),
             "better_pairing": self.better_pairing
             and {"map": self.better_pairing, "classes": self.better_scores},
@@ -49,25 +55,35 @@ class Comparison(Result):
 
 
 @job
-def compare(labels: ImageLike, truth: ImageLike, *, pairing: Mapping[int, int] | None = None) -> Comparison:
+def compare(
+    labels: ImageLike,
+    truth: ImageLike,
+    *,
+    pairing: Mapping[int, int] | None = None,
+    mask: ImageLike | None = None,
+) -> Comparison:
     """Score `labels` against `truth`: Dice, Jaccard, volumes, HD95 and mean surface distance per class.
 
     Parameters
     ----------
     labels, truth
-        Label images on one grid. 0 is not a class.
+        Label images on one grid. 0 is not a class. `labels` may be a probability map, with one channel per
+        class: it gets voxel-level AUC and cross-entropy, and its likeliest labels get the other scores.
     pairing
         The true class that each label stands for. Labels that it leaves out stand for themselves.
+    mask
+        Score only the voxels inside this image.
     """
     found_image, true_image = Reading().scan([labels, truth])
-    found, true = label_array(found_image), label_array(true_image)
-    if pairing:
-        found = _renumbered(found, pairing)
+    found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, mask)
     classes, overlaps = _overlaps(found, true)
     if len(classes) == 1:
         raise InputError(f"There is nothing to compare: {found_image.name} and {true_image.name} are all 0.")
     scores = _scores(found_image, found, true, classes, overlaps)
+    of_map = {row["label"]: row for row in map_scores.classes} if map_scores else {}
     for row in scores:
+        if of_map:
+            row |= of_map.get(row["label"], {"auc": np.nan, "cross_entropy": np.nan})
         if np.isnan(row["hd95_mm"]):
             note(f"Class {row['label']} is missing from one image, so it has no surface distances.")
 
@@ -87,20 +103,34 @@ def compare(labels: ImageLike, truth: ImageLike, *, pairing: Mapping[int, int] |
         scores=scores,
         better_pairing=better,
         better_scores=better_scores,
+        probabilities=map_scores,
         settings={"pairing": pairing},
     )
 
 
+def _label_arrays(
+    image: Image, truth: Image, pairing: Mapping[int, int], mask: ImageLike | None
+) -> tuple[NDArray[Any], NDArray[Any], MapScores | None]:
+    """The found and the true labels, 0 outside the mask, and the scores of `image` if it is a map."""
+    if pairing and (min(*pairing, *pairing.values()) < 0 or max(pairing.values()) >= 2**31):
+        raise InputError(f"A pairing joins labels from 0 up; got {dict(pairing)}.")
+    region = Reading().mask(mask, image)
+    inside = mask_array(region) if isinstance(region, Image) else None
+    true = label_array(truth) if inside is None else label_array(truth) * inside
+    if is_probability_map(image):
+        if image.channel_count == 1 and not pairing and true.max() > 1:
+            note("The map stands for every true label but 0. To score it against one, add --map 1:LABEL.")
+            true = (true != 0).view(np.uint8)
+        found, scores = score_map(image, true, inside, pairing)
+        return found, true, scores
+    found = _renumbered(label_array(image), pairing) if pairing else label_array(image)
+    return found if inside is None else found * inside, true, None
+
+
 def _overlaps(found: NDArray[Any], true: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The labels in use, 0 first, and the voxels that each pair of them shares."""
-    used = (found.T != 0) | (true.T != 0)
-    pairs = np.stack([found.T[used], true.T[used]]).astype(np.int64)
-    classes = np.union1d(np.unique(pairs, sorted=False), [0])
-    if len(classes) > _MOST_CLASSES:
-        raise LimitError(f"The images hold {len(classes):,} labels; at most {_MOST_CLASSES:,} are compared.")
-    rows, columns = np.searchsorted(classes, pairs)
-    counts = np.bincount(rows * len(classes) + columns, minlength=len(classes) ** 2)
-    return classes, counts.reshape(len(classes), -1)
+    classes, counts = count_pairs(*flatten(found, true))
+    return (classes, counts) if classes[0] == 0 else (np.r_[0, classes], np.pad(counts, (1, 0)))
 
 
 def _scores(
@@ -158,8 +188,6 @@ def _better_pairing(classes: NDArray[Any], overlaps: NDArray[np.intp]) -> dict[i
 
 
 def _renumbered(labels: NDArray[Any], pairing: Mapping[int, int]) -> NDArray[np.int32]:
-    if min(*pairing, *pairing.values()) < 0 or max(pairing.values()) >= 2**31:
-        raise InputError(f"A pairing joins labels from 0 up; got {dict(pairing)}.")
     renumbered = labels.astype(np.int32)
     for label, target in pairing.items():
         renumbered[labels == label] = target

@@ -16,7 +16,7 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.predictions import Predictions
 from voxlearn.tables.columns import numbers, require_column
-from voxlearn.tables.origin import row_place, table_name
+from voxlearn.tables.origin import table_name
 
 Task = Literal["classes", "regression"]
 
@@ -58,9 +58,9 @@ class Columns:
 def complete_rows(table: pd.DataFrame, columns: Columns) -> NDArray[np.bool_]:
     """The rows that have a truth and every output. The others are counted in a warning."""
     used = table[[columns.target, *columns.outputs]]
-    gaps = used.isna() | used.select_dtypes(exclude=["number", "bool"]).map(
-        lambda cell: not str(cell).strip()
-    )
+    gaps = used.isna()
+    for name in used.select_dtypes(exclude=["number", "bool"]):
+        gaps[name] |= used[name].astype("str").str.strip() == ""
     kept = ~gaps.any(axis=1).to_numpy()
     where = listed(list(gaps.columns[gaps.any()]))
     if not kept.any():
@@ -96,7 +96,7 @@ def read_quantities(table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool
         raise InputError(
             f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with --prediction."
         )
-    truth, prediction = (_finite(table, name, kept) for name in (columns.target, *columns.outputs))
+    truth, prediction = (numbers(table, name)[kept] for name in (columns.target, *columns.outputs))
     return Predictions(truth, prediction)
 
 
@@ -112,7 +112,7 @@ def read_classes(
     if columns.prediction:
         _check_predicted(columns, names, *codes)
     check_class_count(len(names))
-    scores = {name: _finite(table, name, kept) for name in columns.scores}
+    scores = {name: numbers(table, name)[kept] for name in columns.scores}
     names = (*names, *_classes_without_cases(columns.scores, names, positive))
     if len(names) > 2 and positive is None:
         matrix = _score_matrix(scores, names, codes[0]) if scores else None
@@ -124,15 +124,6 @@ def read_classes(
     rivals = _positive_scores(scores, names, index)
     first = next(iter(rivals.values()), None)
     return Predictions.of_classes(codes[0], codes[-1], names, positive=index, scores=first), rivals
-
-
-def _finite(table: pd.DataFrame, name: str, kept: NDArray[np.bool_]) -> Floats:
-    values = numbers(table, name)
-    for row in np.flatnonzero(kept & ~np.isfinite(values))[:1]:
-        raise InputError(
-            f"{table_name(table)}, {row_place(table, row)}, column '{name}': the value is infinite."
-        )
-    return values[kept]
 
 
 def _check_predicted(

@@ -13,7 +13,7 @@ from voxlearn.metrics.classes import encode_classes, listed
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.tables.columns import column_roles, numbers
+from voxlearn.tables.columns import column_roles
 
 _FALSE_ALARMS = 0.04  # shared by the test of single features and the joint test
 _SINGLE_SHARE = 0.75
@@ -49,7 +49,8 @@ def check_shift(
     rng = np.random.default_rng(seed)
     rows, units = _sample(patients, len(features), rng)
     reference_rows, reference_units = _sample(reference_patients, len(reference), rng)
-    units = np.r_[units, reference_units + units.max() + 1]
+    own_patients = units.max() + 1
+    units = np.r_[units, reference_units + own_patients]
     aspects: dict[tuple[str, str], Floats] = {}
     described = {}
     for name, (ours, theirs) in _shared_columns(features, reference).items():
@@ -61,7 +62,7 @@ def check_shift(
             "The table and its reference share no feature that varies, so they cannot be compared."
         )
     means = np.column_stack(list(aspects.values())) / np.bincount(units)[:, None]
-    difference = compare_samples(means, np.arange(len(means)) < units[len(rows)], seed)
+    difference = compare_samples(means, np.arange(len(means)) < own_patients, seed)
 
     clearest: dict[str, Row] = {}
     names = list(aspects)
@@ -115,7 +116,7 @@ def _shared_columns(features: pd.DataFrame, reference: pd.DataFrame) -> dict[str
         if name in roles[0].ids and name in roles[1].ids:
             continue
         if all(name in role.numeric or column.isna().all() for role, column in zip(roles, pair, strict=True)):
-            columns[name] = [numbers(table, name) for table in (features, reference)]
+            columns[name] = [column.to_numpy(np.float64, na_value=np.nan) for column in pair]
             continue
         levels, codes = encode_classes(*pair)
         if len(levels) == 2 and not any(map(np.ptp, codes)):

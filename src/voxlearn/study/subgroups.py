@@ -40,7 +40,7 @@ class Subgroup:
 
     @property
     def name(self) -> str:
-        return f"{self.column} = {self.value}"
+        return _name(self.column, self.value)
 
 
 class Losses:
@@ -108,24 +108,41 @@ def check_subgroups(
 ) -> list[Subgroup]:
     """Measure each value of each column in `by`, and warn of those on which the model does clearly worse."""
     groups = {(column, value): rows for column in by for value, rows in _groups(column, by[column]).items()}
+    verdicts = judge_groups(predictions, {_name(*key): members for key, members in groups.items()})
+    return [
+        Subgroup(
+            *key,
+            int(members.sum()),
+            measure(predictions.take(members), beta=beta, seed=seed),
+            *verdicts[_name(*key)],
+        )
+        for key, members in track(groups.items(), "Subgroups")
+    ]
+
+
+def judge_groups(
+    predictions: Predictions, groups: Mapping[str, NDArray[np.bool_]]
+) -> dict[str, tuple[float, bool]]:
+    """Each group's p-value and whether it does clearly worse: in all classes together, or in any one."""
     losses = Losses(predictions)
     classes = np.unique(losses.strata).tolist()
     scopes = [classes, *([code] for code in classes if len(classes) > 1)]
-    subgroups = []
-    for (column, value), members in track(groups.items(), "Subgroups"):
-        p_values = [min(losses.p_value(members, scope) * len(scopes) * len(groups), 1.0) for scope in scopes]
-        scope = scopes[int(np.argmin(p_values))]
-        shortfall = losses.shortfall(members, scope) if min(p_values) <= FALSE_ALARMS else None
-        metrics = measure(predictions.take(members), beta=beta, seed=seed)
-        group = Subgroup(column, value, int(members.sum()), metrics, min(p_values), bool(shortfall))
+    verdicts = {}
+    for name, members in groups.items():
+        p_values = [losses.p_value(members, scope) for scope in scopes]
+        p_value, scope = min(min(p_values) * len(scopes) * len(groups), 1.0), scopes[int(np.argmin(p_values))]
+        shortfall = p_value <= FALSE_ALARMS and losses.shortfall(members, scope)
+        verdicts[name] = p_value, bool(shortfall)
         if shortfall:
-            kind = "" if scope is classes else f" '{predictions.classes[scope[0]]}'"
+            cases = "cases" if scope is classes else f"'{predictions.classes[scope[0]]}' cases"
             warn(
-                f"The model does clearly worse on the{kind} cases with {group.name}: "
-                f"{shortfall} for the other{kind} cases."
+                f"The model does clearly worse on the {cases} with {name}: {shortfall} for the other {cases}."
             )
-        subgroups.append(group)
-    return subgroups
+    return verdicts
+
+
+def _name(column: str, value: str) -> str:
+    return f"{column} = {value}"
 
 
 def _groups(column: str, values: Any) -> dict[str, NDArray[np.bool_]]:

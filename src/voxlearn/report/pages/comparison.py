@@ -1,8 +1,13 @@
 """The report of `compare`."""
 
+from typing import Any
+
 import numpy as np
 
 from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.palette import colour
+from voxlearn.report.plots import plot
+from voxlearn.report.roc import draw_roc_curves
 from voxlearn.report.viewer import view_labels
 from voxlearn.segmentation.compare import Comparison
 
@@ -12,7 +17,7 @@ def build(result: Comparison) -> Page:
     return Page(
         title=f"{labels.name} against {truth.name}",
         lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {len(result.scores)} classes.",
-        sections=[Section("Agreement", agreement(result))],
+        sections=[Section("Agreement", agreement(result)), Section("Probabilities", _ranking(result))],
         private_names=[labels.name, truth.name],
     )
 
@@ -27,3 +32,21 @@ def agreement(result: Comparison) -> list[Block]:
         blocks.append(Table(result.better_scores, "With the better pairing."))
     caption = "Where the labels differ from the truth, which is shown in grey."
     return [*blocks, view_labels(result.truth, result.truth.with_data(kinds), names, caption)]
+
+
+def _ranking(result: Comparison) -> list[Block]:
+    if not (scores := result.probabilities):
+        return []
+    aucs = {row["label"]: row["auc"] for row in scores.classes}
+
+    def draw(axes: Any) -> None:
+        curves = {f"class {label} (AUC {aucs[label]:.4f})": tally for label, tally in scores.curves.items()}
+        lines = draw_roc_curves(axes, curves, [colour(label - 1) for label in scores.curves])
+        if 0 < len(lines) <= 10:
+            axes.legend(lines.values(), lines, loc="lower right")
+
+    return [
+        f"Over {scores.voxels:,} voxels the mean AUC is {scores.auc:.4f} and the cross-entropy "
+        f"{scores.cross_entropy:.4g}. Neighbouring voxels are not independent, so these have no intervals.",
+        plot(draw, "Voxel-level ROC curve of each class against all other voxels."),
+    ]

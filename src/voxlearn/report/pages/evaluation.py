@@ -62,8 +62,7 @@ def sections(result: Evaluation) -> list[Section]:
         return shift
     return [
         Section("Figures", [Table(_figure_rows(result), _figures_caption(result))]),
-        Section("Scores", _scores(result, predictions)),
-        Section("Classes", _classes(result, predictions))
+        Section("Classes", [*_scores(result, predictions), *_classes(result, predictions)])
         if predictions.classes
         else Section("Agreement", _agreement(result, predictions)),
         Section("Subgroups", _subgroups(result)),
@@ -87,6 +86,19 @@ def shift_section(shift: Shift) -> Section:
             ),
         ],
     )
+
+
+def _unbroken(rows: list[Row]) -> list[Row]:
+    """Narrow columns should fold before an interval, not inside it."""
+    return [
+        {
+            key: cell.replace(" to ", "\u00a0to\u00a0")
+            if str(cell).endswith(")") and key != "subgroup"
+            else cell
+            for key, cell in row.items()
+        }
+        for row in rows
+    ]
 
 
 def _figure_rows(result: Evaluation) -> list[Row]:
@@ -149,7 +161,10 @@ def _classes(result: Evaluation, predictions: Predictions) -> list[Block]:
     caption = "The confusion matrix, shaded by the share of each true class."
     return [
         plot(partial(plots.draw_confusion, predictions=predictions), caption),
-        Table(result.class_rows(), "Each class as the positive one: true and false positives and negatives."),
+        Table(
+            _unbroken(result.class_rows()),
+            "Each class as the positive one: true and false positives and negatives.",
+        ),
     ]
 
 
@@ -169,8 +184,10 @@ def _agreement(result: Evaluation, predictions: Predictions) -> list[Block]:
 def _subgroups(result: Evaluation) -> list[Block]:
     if not result.subgroups:
         return []
-    caption = "Each subgroup is compared with the other cases of the same true class."
-    blocks: list[Block] = [Table(result.subgroup_rows(), caption)]
+    caption = (
+        f"Each subgroup is compared with the other cases{' of the same true class' * bool(result.classes)}."
+    )
+    blocks: list[Block] = [Table(_unbroken(result.subgroup_rows()), caption)]
     drawn = [group for group in result.subgroups if group.column not in result.id_groups]
     for name in ("auc", "accuracy", "mae", "bias"):
         if drawn and name in result.metrics:

@@ -1,0 +1,154 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn.metrics import roc_auc_score
+
+import voxlearn as vl
+
+
+def said(result):
+    return " ".join([*result.notes, *result.warnings])
+
+
+@pytest.fixture
+def two():
+    rng = np.random.default_rng(0)
+    ill = np.arange(120) % 3 == 0
+    risk = expit(rng.normal(size=120) + 2 * ill - 1)
+    return pd.DataFrame({"label": np.where(ill, "malignant", "benign"), "risk": risk})
+
+
+@pytest.fixture
+def three():
+    codes = np.arange(120) % 3
+    scores = softmax(np.random.default_rng(0).normal(size=(120, 3)) + 1.5 * np.eye(3)[codes], axis=1)
+    return pd.DataFrame(scores, columns=["probability_a", "probability_b", "probability_c"]).assign(
+        label=np.array(["a", "b", "c"])[codes]
+    )
+
+
+def test_the_positive_class_is_asked_for_and_named():
+    table = pd.DataFrame(
+        {"y": ["cancer"] * 4 + ["healthy"] * 4, "s": [0.9, 0.8, 0.7, 0.35, 0.4, 0.3, 0.2, 0.1]}
+    )
+    with pytest.raises(vl.InputError, match="--positive"):
+        vl.evaluate(table, target="y", score="s")
+    result = vl.evaluate(table, target="y", score="s", positive="cancer")
+    assert (result.metrics["auc"].value, result.positive) == (0.9375, "cancer")
+    confusion = result.summary()["confusion"]
+    assert [confusion[cell] for cell in ("tp", "fp", "tn", "fn")] == [3, 0, 4, 1]
+
+
+def test_only_a_threshold_from_the_data_is_optimistic(two):
+    for rule, optimistic in [({}, False), ({"threshold": 0.3}, False), ({"threshold": "youden"}, True)]:
+        result = vl.evaluate(two, target="label", score="risk", **rule)
+        assert result.threshold.optimistic == ("optimistic" in said(result)) == optimistic
+    assert vl.evaluate(two, target="label", score="risk", sensitivity=0.9).metrics["sensitivity"].value == 0.9
+
+
+def test_untidy_labels_and_gaps_give_the_tidy_result(two):
+    untidy = pd.concat(
+        [two, pd.DataFrame({"label": [None, " ", "benign"], "risk": [0.5, 0.5, np.nan]})], ignore_index=True
+    )
+    untidy.loc[[0, 1], "label"] = ["MALIGNANT ", " Benign"]
+    result = vl.evaluate(untidy, target="label", score="risk")
+    assert result.metrics == vl.evaluate(two, target="label", score="risk").metrics
+    assert "3 of 123 rows" in said(result)
+    assert "one class" in said(result)
+
+
+@pytest.mark.parametrize(
+    "score", [None, "probability_benign", ["probability_benign", "probability_malignant"]]
+)
+def test_probability_columns_are_matched_to_their_classes(two, score):
+    table = two.assign(probability_benign=1 - two.risk, probability_malignant=two.risk).drop(columns="risk")
+    result = vl.evaluate(table, target="label", score=score)
+    assert result.metrics["auc"].value == pytest.approx(roc_auc_score(two.label, two.risk))
+    assert not result.comparisons
+
+
+def test_a_falling_score_is_not_turned_around(two):
+    result = vl.evaluate(two.assign(risk=-two.risk), target="label", score="risk")
+    assert result.metrics["auc"].high < 0.5
+    assert "below 0.5" in said(result)
+
+
+def test_scores_of_many_classes_are_matched_by_name_or_checked_by_content(three):
+    expected = pytest.approx(roc_auc_score(three.label, three.iloc[:, :3], multi_class="ovo"))
+    assert vl.evaluate(three.iloc[:, ::-1], target="label").metrics["auc"].value == expected
+    unnamed = three.set_axis(["x", "y", "z", "label"], axis=1)
+    assert vl.evaluate(unnamed, target="label", score=["x", "y", "z"]).metrics["auc"].value == expected
+    with pytest.raises(vl.InputError, match="probability_a"):
+        vl.evaluate(unnamed, target="label", score=["y", "x", "z"])
+
+
+def test_one_of_many_classes_against_the_rest(three):
+    result = vl.evaluate(three, target="label", positive="b")
+    assert result.metrics["auc"].value == pytest.approx(
+        roc_auc_score(three.label == "b", three.probability_b)
+    )
+
+
+def test_a_test_set_may_lack_a_class(three):
+    table = three[three.label != "c"]
+    result = vl.evaluate(table, target="label")
+    likeliest = table.iloc[:, :3].idxmax(axis=1).str[-1]
+    assert result.metrics["accuracy"].value == pytest.approx((likeliest == table.label).mean())
+    assert np.isnan(result.classes["c"]["sensitivity"].value)
+
+
+def test_a_column_named_patient_is_honoured_and_other_ids_are_pointed_out(two):
+    def width(table, **options):
+        result = vl.evaluate(table, target="label", score="risk", **options)
+        return result.metrics["auc"].high - result.metrics["auc"].low, said(result)
+
+    copies = two.rename_axis("patient").reset_index().loc[np.arange(120).repeat(9)]
+    assert width(copies)[0] == pytest.approx(width(two)[0], rel=0.15)
+    assert width(copies, patient="none")[0] == pytest.approx(width(two)[0] / 3, rel=0.05)
+    assert "--patient PatientID" in width(copies.rename(columns={"patient": "PatientID"}))[1]
+
+
+def test_separable_data_name_their_score_interval(two):
+    result = vl.evaluate(two.assign(risk=(two.label == "malignant") + two.risk), target="label", score="risk")
+    assert 0 < result.metrics["auc"].low < result.metrics["auc"].high == 1
+    assert "score interval" in said(result)
+
+
+def test_quantities_are_recognised_and_mape_says_why_it_is_undefined():
+    result = vl.evaluate(
+        pd.DataFrame({"grade": np.arange(40) % 4, "guess": np.arange(40) % 4 + 0.5}),
+        target="grade",
+        prediction="guess",
+    )
+    assert result.metrics["mae"].value == pytest.approx(0.5)
+    assert "MAPE: undefined, because a true value is 0." in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "--score or --prediction"),
+        ({"score": "rsk"}, "Did you mean 'risk'"),
+        ({"score": "label"}, "is the truth"),
+        ({"prediction": "risk"}, "--score"),
+        ({"prediction": "coded"}, "same labels"),
+        ({"score": "risk", "positive": "cancer"}, "does not occur"),
+        ({"score": "risk", "patient": "gappy"}, "is empty"),
+        ({"score": "risk", "threshold": "best"}, "number or youden"),
+        ({"prediction": "copy", "sensitivity": 0.9}, "needs two classes and a --score"),
+        ({"score": "copy"}, "not a number"),
+    ],
+)
+def test_mistakes_are_named(two, options, message):
+    table = two.assign(coded=np.arange(120) % 2, gappy=[None, *"a" * 119], copy=two.label)
+    with pytest.raises(vl.InputError, match=message):
+        vl.evaluate(table, target="label", **options)
+
+
+def test_threads_do_not_change_the_result(three):
+    results = []
+    for count in (1, 4):
+        with vl.use_threads(count):
+            results.append(vl.evaluate(three, target="label", positive="a").metrics)
+    assert results[0] == results[1]
