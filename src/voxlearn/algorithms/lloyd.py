@@ -37,7 +37,7 @@ def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 
     centres, drift = np.array(start, np.float64), np.zeros(len(start))
     history = []
     for _ in track(range(max_iter), "k-means"):
-        tally = samples.sum_blocks(_tally_block, centres, drift)
+        tally = samples.sum_blocks(tally_block, centres, drift)
         if refilled := not tally[:, _MEMBERS].all():
             tally = _refill_empty(samples, centres, tally)
         weights = tally[:, _WEIGHT]
@@ -63,7 +63,7 @@ def _worst_loss_of_margin(moves: Doubles) -> Doubles:
     return moves + np.where(moves == longest, runner_up, longest)
 
 
-def _tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
+def tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
     """For each centre, the weighted sum of its samples, their weight, and how many have any weight."""
     chosen: Indices
     if block.memory:

@@ -91,9 +91,13 @@ class Mixture:
         """The inverses of `roots`, which turn deviations from a mean into standard normal ones."""
         if self.diagonal:
             return 1 / self.roots
+        if self.means.shape[1] > FEW_CHANNELS:
+            from scipy.linalg.lapack import dtrtri  # eight times less work, but slow to import
+
+            with serial_blas:
+                return np.array([dtrtri(root, lower=True)[0] for root in self.roots])
         scales = np.sqrt(self.variances)  # inverted without units, so that pivoting cannot depend on them
-        with serial_blas:
-            return np.tril(np.linalg.inv(self.roots / scales[:, :, None])) / scales[:, None, :]
+        return np.tril(np.linalg.inv(self.roots / scales[:, :, None])) / scales[:, None, :]
 
     @cached_property
     def log_peaks(self) -> Doubles:
@@ -133,13 +137,7 @@ class Mixture:
 
     def explain(self, values: Floats) -> tuple[Doubles, Doubles]:
         """The posteriors and log densities of a few samples, in double precision."""
-        joint = np.empty((len(self.means), values.shape[1]))
-        for row, mean, whitener in zip(joint, self.means, self.whiteners, strict=True):
-            gaps = values - mean[:, None]
-            white = (
-                np.multiply(gaps, whitener[:, None], out=gaps) if self.diagonal else np.dot(whitener, gaps)
-            )
-            np.einsum("ij,ij->j", white, white, out=row)
+        joint = self._squared_distances(values)
         joint *= -0.5
         joint += self.log_peaks[:, None]
         highest = joint.max(axis=0)
@@ -148,6 +146,21 @@ class Mixture:
         total = joint.sum(axis=0)
         joint /= total
         return joint, highest + np.log(total)
+
+    def _squared_distances(self, values: Floats) -> Doubles:
+        """Mahalanobis distances, components by samples."""
+        if self.diagonal and len(values) > FEW_CHANNELS:
+            # Expanding the square serves all components with two matrix products.
+            middle, precisions = self.weights @ self.means, self.whiteners**2
+            gaps, offsets = values - middle[:, None], self.means - middle
+            linear = (offsets**2 * precisions).sum(axis=1, keepdims=True) - 2 * (offsets * precisions) @ gaps
+            return linear + precisions @ np.square(gaps, out=gaps)
+        squares = np.empty((len(self.means), values.shape[1]))
+        for row, mean, whitener in zip(squares, self.means, self.whiteners, strict=True):
+            gaps = values - mean[:, None]
+            white = gaps * whitener[:, None] if self.diagonal else np.dot(whitener, gaps)
+            np.einsum("ij,ij->j", white, white, out=row)
+        return squares
 
     def _label_block(self, block: Block) -> NDArray[np.integer]:
         if len(block.values) > FEW_CHANNELS:

@@ -1,20 +1,27 @@
 """Expectation-maximisation for Gaussian mixtures (Dempster, Laird and Rubin, 1977), plain and accelerated.
 
 Where classes overlap, EM creeps, and a small gain in likelihood does not mean that it has arrived.
-`converge` therefore watches the parameters, and leaps along the path of each two steps (Varadhan and
-Roland's SQUAREM, 2008), keeping a leap only if the likelihood did not fall.
+`converge` therefore watches the parameters. An EM step is the likelihood's gradient divided by the Fisher
+information of labelled samples, so L-BFGS can learn the missing curvature from the steps themselves
+(after Jamshidian and Jennrich, 1997). Its leap is kept only if the likelihood does not fall.
 """
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from voxlearn.algorithms.mixture import Mixture
 from voxlearn.algorithms.mixture_moments import Regulariser, expected_moments, in_single_precision, maximise
-from voxlearn.algorithms.samples import Doubles, Samples
+from voxlearn.algorithms.samples import WIDE, Doubles, Samples
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas
+
+_CREEPING = 1e-3  # a larger gain in mean log-likelihood is left to plain steps, which choose the optimum
+_REMEMBERED_STEPS = 12
+_STALL_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +57,42 @@ def iterate(
 
 
 def converge(
-    samples: Samples, start: Mixture, regulariser: Regulariser, *, cycles: int = 1000, precision: float = 1e-8
+    samples: Samples,
+    start: Mixture,
+    regulariser: Regulariser,
+    *,
+    max_iter: int = 3000,
+    precision: float = 1e-9,
 ) -> MixtureFit:
-    """Accelerated EM, until a step moves the parameters by less than `precision` standard deviations."""
+    """Accelerated EM, until a step moves the parameters by less than `precision` standard deviations.
+
+    Spare components can trade places along a ridge for ever, so it also ends when the likelihood has stalled.
+    """
     single = in_single_precision(samples)
-    precision, rounding = max(precision, 3e-6 * single), 1e-6 if single else 1e-12
-    mixture, history, reach = start, [], 4.0
-    once, log_likelihood = _step(samples, mixture, regulariser)
-    for _ in track(range(cycles), "Gaussian mixture"):
+    precision = max(precision, 2e-6 * single)
+    rounding, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
+    patience = _STALL_STEPS if samples.channels <= WIDE else 2  # wide steps are dear, and do not creep
+    mixture, history, curvature = start, [], _Curvature()
+    improved, log_likelihood = _step(samples, mixture, regulariser)
+    for _ in track(range(max_iter), "Gaussian mixture"):
         history.append(log_likelihood)
-        first = _change(mixture, once, mixture)
-        if converged := bool(_length(first) < precision):
+        leaps: Iterator[Mixture] = iter(())
+        converged = len(history) > patience and history[-1] - history[-1 - patience] < stall
+        if len(history) > 1 and history[-1] - history[-2] < _CREEPING:
+            converged |= curvature.observe(mixture, improved) < precision
+            leaps = curvature.leaps(mixture, regulariser)
+        if converged:
             break
-        twice, to_beat = _step(samples, once, regulariser)
-        bend = _length(_change(once, twice, mixture) - first)
-        stride = float(np.clip(_length(first) / (bend or np.inf), 1, reach))
-        if leap := _leap(mixture, once, twice, stride, regulariser):
-            landed, log_likelihood = _step(samples, leap, regulariser)
-        if leap and log_likelihood >= to_beat - rounding:
-            mixture, reach = landed, reach * (4 if stride == reach else 1)
+        plain = improved
+        for mixture in leaps:
+            improved, log_likelihood = _step(samples, mixture, regulariser)
+            if log_likelihood >= history[-1] - rounding:
+                break
         else:
-            mixture, reach = twice, max(2.0, stride / 4)
-        once, log_likelihood = _step(samples, mixture, regulariser)
-    return MixtureFit(once, tuple(history), converged, samples.summary.weight)
+            curvature.forget()
+            mixture = plain
+            improved, log_likelihood = _step(samples, mixture, regulariser)
+    return MixtureFit(improved, tuple(history), converged, samples.summary.weight)
 
 
 def _step(samples: Samples, mixture: Mixture, regulariser: Regulariser) -> tuple[Mixture, float]:
@@ -82,40 +102,94 @@ def _step(samples: Samples, mixture: Mixture, regulariser: Regulariser) -> tuple
     return improved, float(moments.log_likelihood / moments.weights.sum())
 
 
-def _change(old: Mixture, new: Mixture, ruler: Mixture) -> Doubles:
-    """All parameters' changes as one vector, in the standard deviations of `ruler`."""
-    deviations = np.sqrt(ruler.variances)
-    if ruler.diagonal:
-        spreads = (new.variances - old.variances) / ruler.variances
-    else:
-        spreads = (new.matrices - old.matrices) / (deviations[:, :, None] * deviations[:, None, :])
-    shapes = np.hstack([(new.means - old.means) / deviations, spreads.reshape(len(deviations), -1)])
-    return np.append(
-        shapes * np.sqrt(ruler.weights)[:, None], 2 * (np.sqrt(new.weights) - np.sqrt(old.weights))
+class _Curvature:
+    """L-BFGS's memory: recent moves of the parameters, and how the gradient fell with each."""
+
+    def __init__(self) -> None:
+        self._pairs: deque[tuple[Doubles, Doubles]] = deque(maxlen=_REMEMBERED_STEPS)
+        self._place = self._gradient = np.empty(0)
+
+    def observe(self, mixture: Mixture, improved: Mixture) -> float:
+        """Learn from an EM step, and return its length in standard deviations."""
+        place = _flat(mixture)
+        step = _flat(improved) - place
+        gradient = _times_information(mixture, step)
+        if self._place.size and mixture.means.shape[1] <= WIDE:
+            move, fall = place - self._place, self._gradient - gradient
+            if _dot(move, fall) > 0:
+                self._pairs.append((move, fall))
+        self._place, self._gradient = place, gradient
+        return float(np.sqrt(abs(_dot(step, gradient))))
+
+    def forget(self) -> None:
+        self._pairs.clear()
+
+    def leaps(self, mixture: Mixture, regulariser: Regulariser) -> Iterator[Mixture]:
+        """The valid mixtures among the quasi-Newton step from the one last observed, and shorter ones."""
+        if not self._pairs:
+            return
+        direction, shares = self._gradient, []
+        for move, fall in reversed(self._pairs):
+            shares.append(_dot(move, direction) / _dot(move, fall))
+            direction = direction - shares[-1] * fall
+        direction = _times_information(mixture, direction, inverse=True)
+        for (move, fall), share in zip(self._pairs, reversed(shares), strict=True):
+            direction += move * (share - _dot(fall, direction) / _dot(move, fall))
+        for length in (1, 0.3, 0.05):
+            if leap := _valid(mixture, self._place + length * direction, regulariser):
+                yield leap
+
+
+def _dot(first: Doubles, second: Doubles) -> float:
+    return float(np.einsum("i,i->", first, second))  # BLAS would round by its number of threads
+
+
+def _flat(mixture: Mixture) -> Doubles:
+    return np.concatenate([mixture.weights, mixture.means.ravel(), mixture.covariances.ravel()])
+
+
+def _parts(like: Mixture, flat: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+    count, size = len(like.weights), len(like.weights) + like.means.size
+    return (
+        flat[:count],
+        flat[count:size].reshape(like.means.shape),
+        flat[size:].reshape(like.covariances.shape),
     )
 
 
-def _length(change: Doubles) -> float:
-    return float(np.sqrt(np.square(change).sum()))
+def _times_information(mixture: Mixture, vector: Doubles, *, inverse: bool = False) -> Doubles:
+    """Multiply by the Fisher information of one labelled sample, which makes a step a gradient, or divide."""
+    weights, means, covariances = _parts(mixture, vector)
+    power = -1 if inverse else 1
+    weights = (
+        mixture.weights * (weights - mixture.weights @ weights) if inverse else weights / mixture.weights
+    )
+    shares = mixture.weights**power
+    if mixture.diagonal:
+        precisions = mixture.variances**-power
+        means = means * precisions
+        counts = mixture.means.shape[1] if mixture.kind == "spherical" else 1
+        covariances = (covariances.T * shares).T / mixture.covariances ** (2 * power) * (counts / 2) ** power
+    else:
+        with serial_blas:
+            precisions = mixture.matrices if inverse else mixture.whiteners.mT @ mixture.whiteners
+            means = np.matvec(precisions, means)
+            if mixture.kind == "tied":
+                covariances = precisions[0] @ covariances @ precisions[0] / 2**power
+            else:
+                covariances = shares[:, None, None] * (precisions @ covariances @ precisions) / 2**power
+    return np.concatenate([weights, (shares[:, None] * means).ravel(), covariances.ravel()])
 
 
-def _leap(
-    start: Mixture, once: Mixture, twice: Mixture, stride: float, regulariser: Regulariser
-) -> Mixture | None:
-    """The mixture `stride` times as far along the curve through three, unless it is no valid one."""
-
-    def extrapolated(name: str) -> Doubles:
-        a, b, c = (getattr(mixture, name) for mixture in (start, once, twice))
-        return a + 2 * stride * (b - a) + stride**2 * ((c - b) - (b - a))
-
-    weights, covariances = extrapolated("weights"), extrapolated("covariances")
-    if (weights <= 0).any():
+def _valid(like: Mixture, flat: Doubles, regulariser: Regulariser) -> Mixture | None:
+    weights, means, covariances = _parts(like, flat)
+    if not (np.isfinite(flat).all() and (weights > 0).all()):
         return None
     if regulariser.floors is not None:
         with serial_blas:
-            covariances = regulariser.apply(covariances, start.kind)
-    leap = Mixture(weights / weights.sum(), extrapolated("means"), covariances, start.kind)
+            covariances = regulariser.apply(covariances, like.kind)
+    mixture = Mixture(weights / weights.sum(), means, covariances, like.kind)
     try:
-        return leap if np.isfinite(leap.roots).all() else None
+        return mixture if mixture.roots.size else None
     except InputError:
         return None

@@ -149,10 +149,10 @@ def _race(
             fit, collapsed=bool(((fit.mixture.pivots**2 < floor) & (whole.pivots**2 > floor)).any())
         )
 
-    heats = [judged(converge(few, start, regulariser, cycles=30, precision=1e-3)) for start in starts]
+    heats = [judged(converge(few, start, regulariser, max_iter=60, precision=1e-3)) for start in starts]
     # Rounded, so that of starts that reach one optimum the first wins whatever the units.
     best = max(heats, key=lambda fit: (not fit.collapsed, round(fit.history[-1] - heats[0].history[-1], 4)))
-    final = converge(samples, best.mixture, regulariser, cycles=1 if rough else 1000)
+    final = converge(samples, best.mixture, regulariser, max_iter=1 if rough else 3000)
     same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)
     return judged(replace(final, history=best.history + final.history) if same_data else final)
 

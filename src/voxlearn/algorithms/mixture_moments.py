@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.mixture import FEW_CHANNELS, TILE, Covariance, Mixture, whiten_tile
-from voxlearn.algorithms.samples import Block, Doubles, Floats, Samples
+from voxlearn.algorithms.samples import WIDE, Block, Doubles, Floats, Samples
 from voxlearn.algorithms.simd import exp32, f32, log32
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
@@ -51,6 +51,8 @@ class Regulariser:
             )
         if kind in ("diag", "spherical"):
             return np.maximum(covariances, self.floors if kind == "diag" else self.floors.mean())
+        if len(self.floors) > WIDE:  # finding the axes would take longer than the rest of the step
+            return covariances + np.diag(self.floors)
         units = np.outer(np.sqrt(self.floors), np.sqrt(self.floors))
         try:
             np.linalg.cholesky(covariances / units - np.eye(len(units)))
@@ -83,7 +85,11 @@ def weighted_moments(values: Floats, shares: Doubles, origins: Doubles, diagonal
     """The moments of samples of which each component has the given shares (components by samples)."""
     firsts, seconds = [], []
     for share, origin in zip(shares, origins, strict=True):
-        gaps = values - origin[:, None]
+        felt = share > 1e-30 * share.max()  # among many channels, most samples belong to one component
+        if len(values) > FEW_CHANNELS and not felt.all():
+            gaps, share = values.T[felt].T - origin[:, None], share[felt]
+        else:
+            gaps = values - origin[:, None]
         firsts.append(gaps @ share)
         if diagonal:
             seconds.append(np.square(gaps, out=gaps) @ share)

@@ -37,7 +37,7 @@ class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> Any:
-    """The transformer for "zscore", "minmax" (onto `feature_range`), "unit" (0 to 1), "softmax" or "robust"."""
+    """The scaler for "zscore", "minmax" (onto `feature_range`), "unit" (0 to 1), "softmax" or "robust"."""
     check_choice("The scaling", method, ("zscore", "minmax", "unit", "softmax", "robust"))
     low, high = feature_range
     if not -np.inf < low < high < np.inf:
