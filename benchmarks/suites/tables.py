@@ -2,8 +2,9 @@
 
 Each file is made from seeded random numbers and read from the page cache. The peer is `pandas.read_csv` with
 its default parser, told the dialect where the file needs it; voxlearn is told nothing. Answers agree if the
-names, types and values are equal, floats to 1e-12. The refusal is timed in a new process, imports included,
-with its data segment capped at 1 GB.
+names, types and values are equal, floats to 1e-12. On plain files voxlearn calls the same parser, and the
+difference is its checks on ids, categories and short rows. The refusal is timed in a new process, imports
+included, with its data segment capped at 1 GB.
 """
 
 import gzip

@@ -62,6 +62,11 @@ def test_ids_of_public_tables(data, file, ids):
     assert id_columns(vl.read_table(data / "tables" / file)) == ids
 
 
+def test_one_person_spelled_in_two_ways_is_refused():
+    with pytest.raises(vl.InputError, match="P01, p01"):
+        person_columns(pd.DataFrame({"patient": ["P01", "P02", "p01"]}))
+
+
 def test_rows_without_ids_are_numbered_from_one():
     assert row_ids(as_table(np.eye(2))).to_dict("list") == {"row": [1, 2]}
 

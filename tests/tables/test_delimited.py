@@ -46,6 +46,7 @@ SAVINGS = {
     "utf-16": lambda text: text.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "windows-1252": lambda text: european(text).encode("cp1252"),
+    "ids as formulas": lambda text: re.sub(r"(?m)^\d+", r'="\g<0>"', text),
     "gzip": lambda text: gzip.compress(text.encode()),
     "all quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "padded": lambda text: text.replace(",", " , "),
@@ -102,6 +103,11 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, monkeypatch, s
 )
 def test_the_delimiter_is_found(saved, text, expected):
     assert vl.read_table(saved(text)).to_numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("age", [1, 12])  # an even number of bytes is valid UTF-16 too
+def test_a_tiny_windows_file(saved, age):
+    assert vl.read_table(saved(f"id,age\nMüller,{age}\n".encode("cp1252")))["id"].tolist() == ["Müller"]
 
 
 def test_the_delimiter_and_encoding_can_be_named(saved):

@@ -75,6 +75,11 @@ def test_a_category_typed_another_way_is_no_further_class(saved, odd):
     assert column(saved, cells, text=["x"]).tolist() == cells
 
 
+def test_ids_that_excel_has_rounded_are_pointed_out(saved):
+    with pytest.warns(vl.VoxlearnWarning, match="rounded"):
+        column(saved, ["1.23457E+11", "1.23457E+11"], "MRN")
+
+
 def test_a_feature_that_is_named_like_an_id_is_a_number(saved):
     assert column(saved, ["0.25", "0.5"], "original_glcm_Id").tolist() == [0.25, 0.5]
 

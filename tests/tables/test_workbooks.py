@@ -53,6 +53,11 @@ def test_several_sheets_need_a_choice(tmp_path, saved):
     assert list(TableReading(join=path, sheet="sizes", join_sheet="labels").table(path)) == ["id", "x", "y"]
 
 
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", about=[["Made in 2020"], ["by Jo"]], data=[["id", "x"], ["a", 1]])
+    assert list(vl.read_table(path)) == ["id", "x"]
+
+
 def test_a_cell_far_outside_the_table_is_refused_before_allocating(tmp_path):
     import xlsxwriter
 

@@ -6,5 +6,5 @@ from cyclopts import Parameter
 
 from voxlearn.tables.reading import TableReading
 
-TableOptions = Annotated[TableReading, Parameter(name="*", group="Reading tables")]
+TableOptions = Annotated[TableReading, Parameter(name="*", group="Reading tables", show_default=False)]
 """Declare `tables: TableOptions = TableReading()`, and list `tables.join` among the command's inputs."""

@@ -66,15 +66,19 @@ def _ends(path: Path, size: int) -> tuple[str, list[TextRow], TextRow]:
 
 def _is_plain(head: list[TextRow], last: TextRow) -> bool:
     """Distinct names in the first row, and data from the second to the last."""
-    lengths = [len(row) for row in head]
-    if len(head) < 3 or set(lengths) != {len(last)} or len(last) < 2 or not all(map(any, [*head, last])):
+    if (
+        len(head) < 3
+        or set(map(len, head)) != {len(last)}
+        or len(last) < 2
+        or not all(map(any, [*head, last]))
+    ):
         return False
     names = head[0]
     if None in names[1:] or len(set(names)) < len(names) or (names[0] or "").startswith("#"):
         return False
     if is_units(head[1], head[2:]) or could_be_footer(last):
         return False
-    return find_header(head, lengths, None) == (0, True)
+    return find_header(head, [True] * len(head), None) == (0, True)
 
 
 def _parse(path: Path, delimiter: str, head: list[TextRow], mark: str) -> pd.DataFrame:

@@ -70,14 +70,18 @@ class Case:
         own: dict[str, Any] = {"spacing": self.spacing, "series": self.series, "roi": self.roi}
         return replace(defaults, **{name: value for name, value in own.items() if value is not None})
 
-    def load(self, defaults: Reading = Reading()) -> CaseImages:
-        """Read the scan, and the mask and labels where the row names them."""
-        reading = self.reading(defaults)
-        scan = reading.scan(self.images)
+    def scan(self, defaults: Reading = Reading()) -> list[Image]:
+        """Read the channels onto the first one's grid."""
+        scan = self.reading(defaults).scan(self.images)
         if self.needs_spacing and not scan[0].has_grid:
             raise InputError(
                 f"{scan[0].name} carries no pixel size, and its row's spacing is empty. Fill it in."
             )
+        return scan
+
+    def load(self, defaults: Reading = Reading()) -> CaseImages:
+        """Read the scan, and the mask and labels where the row names them."""
+        reading, scan = self.reading(defaults), self.scan(defaults)
         mask, labels = (reading.labels(path, scan[0]) if path else None for path in (self.mask, self.labels))
         return CaseImages(scan, mask, labels)
 

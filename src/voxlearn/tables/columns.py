@@ -57,8 +57,20 @@ def id_columns(table: pd.DataFrame) -> list[str]:
 
 
 def person_columns(table: pd.DataFrame) -> list[str]:
-    """The id columns that are named for a person: `patient`, `PatientID`, `subject#`, `MRN`."""
-    return [name for name in table.columns if is_person_name(name) and is_id_column(table, name)]
+    """The id columns that are named for a person: `patient`, `PatientID`, `subject#`, `MRN`.
+
+    `P01` beside `p01` is an error: one person could land on both sides of a split.
+    """
+    names = [name for name in table.columns if is_person_name(name) and is_id_column(table, name)]
+    for name in names:
+        ids = table[name].dropna().astype(str).drop_duplicates()
+        alike = ids.str.casefold().str.lstrip("0").duplicated(keep=False)
+        if alike.any():
+            raise InputError(
+                f"Column {name!r} of {table_name(table)} has ids that differ only in capitals or leading "
+                f"zeros: {listed(sorted(ids[alike], key=str.casefold))}. Spell each person's id in one way."
+            )
+    return names
 
 
 def row_ids(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from voxlearn.runtime.remarks import note
 
 MOST_BYTES = 2_000_000_000
 _PIECE = 2**22
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def read_contents(path: Path) -> bytes:
@@ -43,7 +43,8 @@ def to_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
         from charset_normalizer import from_bytes
 
         # Among all code pages, a table's few accents are too little to choose by.
-        match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        encodings = _WIDE_ENCODINGS if b"\0" in data[:64] else ["cp1252"]
+        match = from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
         if match is None or "\0\0" in str(match)[:1000]:
             raise FileFormatError(
                 f"{name} is not a table, or its text is not UTF-8, UTF-16 or Windows-1252. "
@@ -75,5 +76,5 @@ def _unpacked(name: str, data: bytes) -> bytes:
             check_bytes(name, size)
             stream.seek(0)
             return stream.read(size)
-    except (OSError, EOFError, isal_zlib.error) as error:
+    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
         raise FileFormatError(f"{name} is damaged or cut short: {error}.") from error

@@ -51,9 +51,11 @@ def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
 
 
 def unescaped(cells: pd.Series) -> pd.Series:
-    """Undo what `write_delimited` did to text."""
-    if ord("'") not in bytes_of(pa.array(cells)):
+    """Undo what `write_delimited` did to text, and the `="007"` by which exports keep zeros from Excel."""
+    contents = bytes_of(pa.array(cells))
+    if ord("'") not in contents and ord("=") not in contents:
         return cells
+    cells = cells.str.replace(r'^="([0-9]+)"$', r"\1", regex=True)
     marked = cells.str.match(f"'(?:{_FORMULA})", na=False)
     return cells.mask(marked, cells.str[1:]) if marked.any() else cells
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.threads import map_threads
+from voxlearn.runtime.threads import map_threads, use_threads
 from voxlearn.tables.categories import unified
 from voxlearn.tables.delimited import unescaped
 from voxlearn.tables.formats import Hints
@@ -18,6 +18,7 @@ from voxlearn.tables.layout import names_and_body
 from voxlearn.tables.origin import ROWS, TEXT, remember_rows
 from voxlearn.tables.values import ValueReader, as_text
 
+_ROWS_WORTH_THREADS = 5000
 _LITERAL = ("image", "mask", "roi", "series")  # in a case list these name files, and what is in them
 
 
@@ -25,7 +26,8 @@ def table_of_grid(grid: Grid, hints: Hints) -> pd.DataFrame:
     """Find a grid's names, and give each column its type."""
     names, body = names_and_body(grid, hints)
     names, reader = _plain_names(names, body), ValueReader(body, hints)
-    columns = map_threads(lambda named: _typed(reader, *named), zip(names, body.columns, strict=True))
+    with use_threads(None if len(body) > _ROWS_WORTH_THREADS else 1):
+        columns = map_threads(lambda named: _typed(reader, *named), zip(names, body.columns, strict=True))
     table = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
     if not hints.transpose:
         remember_rows(table, body.numbers)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from voxlearn.runtime.errors import FileFormatError, LimitError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 TextRow = list[str | None]
 
 MOST_COLUMNS = 250_000

@@ -13,25 +13,22 @@ _BASE_UNIT = (
     r"(?:[kcdmµμunp]?(?:m|l|g|s|mol|hz|gy|bq|pa|v|u)|mmhg|hu|suv|cc|min|h|d|days?|weeks?|months?|y|yrs?|years?"
     r"|px|pixels?|voxels?|bpm|deg|rad|db|iu|a\.?u\.?|ratio|units?|%|°c?|1)(?:\^?-?[23²³])?"
 )
-_UNIT = re.compile(rf"(?i)\(.*\)|\[.*\]|[-–—]|{_BASE_UNIT}(?:[/·* ]{_BASE_UNIT})*")
+_UNIT = re.compile(rf"(?i)\(.*\)|\[.*\]|[-–—:]+|{_BASE_UNIT}(?:[/·* ]{_BASE_UNIT})*")
 
 
-def find_header(head: list[TextRow], lengths: list[int], choice: str | None) -> tuple[int, bool]:
+def find_header(head: list[TextRow], attached: list[bool], choice: str | None) -> tuple[int, bool]:
     """The row at which the table starts, and whether it holds names.
 
-    `lengths` counts each row's cells, empty ones too. `choice` is the user's yes or no.
+    `attached` marks the rows that are as long as the data and have no empty row below them. `choice` is the
+    user's yes or no.
     """
     head = [row[:_MOST_COLUMNS] for row in head]
     later = head[max(len(head) // 2, min(1, len(head) - 1)) :]
     numeric = _numeric_columns(later)
     usual = statistics.median_high(map(_breadth, later))
     if choice != "no" and (candidates := _rows_of_names(head, numeric, usual)):
-        # Names are as many as the values, fill more cells than a title, and repeat less than groups or units.
-        ranks = [
-            (length == lengths[-1], _breadth(row), len(set(row)))
-            for length, row in zip(lengths, head, strict=True)
-        ]
-        return max(candidates, key=ranks.__getitem__), True
+        # Names fill more cells than a title does, and repeat less than groups or units do.
+        return max(candidates, key=lambda at: (attached[at], _breadth(head[at]), len(set(head[at])))), True
     start = next((index for index, row in enumerate(head) if not is_lone_text(row)), 0)
     if choice:
         return start, choice == "yes"
@@ -65,6 +62,8 @@ def _numeric_columns(rows: list[TextRow]) -> list[int]:
 def _rows_of_names(head: list[TextRow], numeric: list[int], usual: int) -> list[int]:
     """The rows that have words above the numbers. Without numbers, the first full row."""
     if not numeric:
+        if found := [index for index, pair in enumerate(pairwise(head)) if _starts_case_list(*pair)]:
+            return found[:1]
         least = max(usual, min(2, len(head[0])))
         return [next((index for index, row in enumerate(head) if _breadth(row) >= least), 0)]
     found = []
@@ -76,6 +75,11 @@ def _rows_of_names(head: list[TextRow], numeric: list[int], usual: int) -> list[
         if words > numbers and _breadth(row) >= min(2, usual):
             found.append(index)
     return found
+
+
+def _starts_case_list(row: TextRow, below: TextRow) -> bool:
+    pairs = zip(row, below, strict=True)
+    return any(name in ("image", "Image") and re.search(r"[./\\]", cell or "") for name, cell in pairs)
 
 
 def _are_names(row: TextRow, below: list[TextRow], numeric: list[int]) -> bool:

@@ -30,8 +30,7 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
     if hints.transpose:
         grid = _turned(grid)
     head = grid.rows(0, _HEAD_ROWS if len(grid.columns) < 1000 else _FEW_ROWS)
-    lengths = [len(grid.columns)] * len(head) if grid.lengths is None else grid.lengths[: len(head)].tolist()
-    start, named = find_header(head, lengths, hints.header)
+    start, named = find_header(head, _attached(grid), hints.header)
     grid.note_left_out(range(start), "above the table")
     if not named:
         if hints.header is None and any(map(is_word, head[start])):
@@ -60,6 +59,14 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
         _distinct(grid.name, [names[index] or f"Unnamed: {index}" for index in kept]),
         replace(body, columns=[body.columns[index] for index in kept]),
     )
+
+
+def _attached(grid: Grid) -> list[bool]:
+    numbers = grid.numbers[: _HEAD_ROWS + 1]
+    attached = np.diff(numbers, append=numbers[-1] + 1) == 1
+    if grid.lengths is not None:
+        attached &= grid.lengths[: len(numbers)] == grid.lengths[len(numbers) - 1]
+    return attached.tolist()
 
 
 def _turned(grid: Grid) -> Grid:
@@ -129,11 +136,13 @@ def _without_repeats(body: Grid, names: TextRow) -> Grid:
 def _with_groups(names: TextRow, above: TextRow) -> TextRow:
     """Tell repeated names apart by the row of groups above them: `T1 mean`, `T2 mean`."""
     counts = Counter(names)
-    groups = itertools.accumulate(above, lambda last, cell: cell or last)
-    return [
-        f"{group} {name}" if name and group and counts[name] > 1 and filled(above) > 1 else name
-        for name, group in zip(names, groups, strict=True)
-    ]
+    if filled(above) < 2:
+        return names
+    group, grouped = None, []
+    for name, cell in zip(names, above, strict=True):
+        group = cell or group
+        grouped.append(f"{group} {name}" if name and group and counts[name] > 1 else name)
+    return grouped
 
 
 def _distinct(file: str, names: list[str]) -> list[str]:

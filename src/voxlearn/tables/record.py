@@ -77,7 +77,7 @@ def _fits(table: pd.DataFrame, contents: dict[str, Any]) -> bool:
         return len(table) == contents["rows"] and set(contents["columns"]) <= set(table.columns)
     shares = [_share_found(probes, table[name]) for name, probes in contents["seal"].items() if name in table]
     rows_left = min(len(table) / contents["rows"], 1)
-    return bool(shares) and min(shares) > 0 and np.mean(shares) >= rows_left / 2
+    return bool(shares) and min(shares) > 0 and sum(shares) / len(shares) >= rows_left / 2
 
 
 def _share_found(probes: list[float], column: pd.Series) -> float:

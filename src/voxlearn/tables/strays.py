@@ -12,7 +12,7 @@ from voxlearn.tables.values import is_number, is_word
 
 _GRADE = re.compile(r"[0-9][a-cA-C+]")
 _NEARLY_A_NUMBER = re.compile(r"\D{0,10}\d+([.,]\d+)?\D{0,10}")
-_MAY_MIX = ("spacing", "series", "roi")  # in a case list
+_MAY_MIX = ("spacing", "series", "roi", "region")  # in case lists and feature tables
 _MOST_JUDGED = 500
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.remarks import warn
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.grid import Cells, Grid, blank_where, bytes_of
 
@@ -43,6 +44,7 @@ _WITH_POINT = _spelling(r"\.", ",") + "|[-+]?(?i:inf|infinity)"
 _WITH_COMMA = _spelling(",", r"\.") + "|[-+]?(?i:inf|infinity)"
 _NUMBER = re.compile(f"(?:{_WITH_POINT}|{_WITH_COMMA})(?: ?%)?")
 _MISSING = re.compile(_MISSING_NUMBER)
+_SHORTENED = r"[1-9](?:[.,][0-9]{1,5})?E\+[12][0-9]"
 _MEASURED = r"-?0[.,][0-9]+|-?[0-9]+[.,][0-9]{4,}(?:[eE][-+]?[0-9]+)?|-[0-9]+[.,][0-9]+"
 
 
@@ -87,6 +89,8 @@ class ValueReader:
     def ids(self, name: str, cells: Cells) -> Any:
         """Ids as they were written: integers only if these print the same."""
         cells = self._without_declared(cells)
+        if _any(_matches(cells[:100], _SHORTENED)):
+            warn(f"Column {name!r} of {self.grid.name} holds ids that Excel has rounded, like 1.23E+11.")
         if _any(_matches(cells[:100], _MEASURED)) and (values := self.floats(name, cells)) is not None:
             return values  # named like an id, as the texture feature `glcm_Id` is
         if any(map(is_word, cells[:3].to_pylist())):

@@ -5,12 +5,14 @@ import io
 import math
 import re
 import zipfile
+import zlib
 from typing import Any
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.remarks import note
 from voxlearn.tables.contents import check_bytes
 from voxlearn.tables.grid import Grid, check_size
 
@@ -29,7 +31,7 @@ def read_workbook(name: str, data: bytes, sheet: str | None) -> tuple[Grid, str 
         if _RECORD_SHEET not in book.sheet_names:
             return grid, None
         return grid, "".join(str(row[0]) for row in book.get_sheet_by_name(_RECORD_SHEET).to_python())
-    except (CalamineError, zipfile.BadZipFile, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise FileFormatError(
             f"{name} is damaged, locked by a password or not a workbook: {error}."
         ) from error
@@ -98,6 +100,10 @@ def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> Cala
     sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None]
     if not sheets:
         raise FileFormatError(f"{name} is empty.")
+    tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1]
+    if len(tables) == 1 < len(sheets):  # the others hold notes
+        note(f"Of the sheets in {name}, only {tables[0].name!r} holds a table, so that was read.")
+        return tables[0]
     if len(sheets) > 1:
         raise FileFormatError(
             f"{name} has several sheets: {', '.join(sheet.name for sheet in sheets)}. Choose one with "
