@@ -5,7 +5,8 @@ from voxlearn.algorithms.gaps import separated_clusters
 
 
 def search(columns):
-    return separated_clusters(columns, np.ones(len(columns), bool))
+    clusters = separated_clusters(columns, np.ones(len(columns), bool))
+    return [cluster.members for cluster in clusters if cluster.is_wide]
 
 
 @pytest.mark.parametrize("law", ["normal", "uniform", "exponential", "lognormal", "standard_cauchy"])

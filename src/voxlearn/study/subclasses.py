@@ -1,7 +1,8 @@
 """Hidden subclasses: unlabelled groups within a class on which the model fails.
 
 The idea is Oakden-Rayner et al.'s (ACM CHIL, 2020). Only clusters that a gap sets apart are tested, because
-in any single cloud the half that lies nearer the other class does worse.
+in any single cloud the half that lies nearer the other class does worse. Where the gap is narrow, the
+model's loss must also jump at it.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.gaps import SMALLEST, separated_clusters
+from voxlearn.algorithms.gaps import SMALLEST, Cluster, separated_clusters
 from voxlearn.algorithms.ranking import Floats
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import note, warn
@@ -20,6 +21,8 @@ from voxlearn.study.subgroups import FALSE_ALARMS, Losses
 _FEWEST_VALUES = 11  # a coded category is all gaps, and is not hidden: `by` is for those
 _MOST_VOTERS = 2000
 _MOST_MARKS = 3
+_STEP_SHARE = 0.6
+_STEP_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,13 @@ def check_subclasses(predictions: Predictions, features: pd.DataFrame, *, seed: 
     if measured.empty:
         return []
     losses = Losses(predictions)
-    searched = {code: _clusters(measured, losses, code, seed) for code in np.unique(losses.strata).tolist()}
-    candidates = [(code, members) for code, clusters in searched.items() for members in clusters or []]
+    searched = {code: _candidates(measured, losses, code, seed) for code in np.unique(losses.strata).tolist()}
+    count = sum(len(candidates or []) for candidates in searched.values())
     tested = [
-        (losses.p_value(members, [code]) * len(candidates), code, members) for code, members in candidates
+        (losses.p_value(members, [code]) * count, code, members)
+        for code, candidates in searched.items()
+        for members, is_real in candidates or []
+        if is_real
     ]
     rows = np.asarray(features.index if features.index.dtype.kind == "i" else range(len(features))) + 1
 
@@ -67,15 +73,14 @@ def check_subclasses(predictions: Predictions, features: pd.DataFrame, *, seed: 
                 f"model does clearly worse there: {shortfall} for the other{kind} cases."
             )
     if not found and any(clusters is not None for clusters in searched.values()):
-        count = measured.shape[1]
-        note(
-            f"No cluster in {count:,} measured feature{'s' * (count > 1)} fares clearly worse than its class."
-        )
+        note("The search of the features found no hidden subclass on which the model does clearly worse.")
     return found
 
 
-def _clusters(measured: pd.DataFrame, losses: Losses, code: int, seed: int) -> list[NDArray[np.bool_]] | None:
-    """Masks over all rows, or None if the class is too small to search. One row of each patient votes."""
+def _candidates(
+    measured: pd.DataFrame, losses: Losses, code: int, seed: int
+) -> list[tuple[NDArray[np.bool_], bool]] | None:
+    """A class's clusters and whether each is real, or None if it is too small. Each patient has one vote."""
     rows = np.flatnonzero(losses.strata == code)
     shuffled = np.random.default_rng(seed).permutation(len(rows))
     firsts = np.sort(np.unique(losses.units[rows][shuffled], return_index=True)[1])
@@ -83,11 +88,24 @@ def _clusters(measured: pd.DataFrame, losses: Losses, code: int, seed: int) -> l
         return None
     voters = np.zeros(len(rows), bool)
     voters[shuffled[firsts[:_MOST_VOTERS]]] = True
-    masks = []
+    candidates = []
     for cluster in separated_clusters(_filled(measured.iloc[rows]), voters):
-        masks.append(np.zeros(len(measured), bool))
-        masks[-1][rows] = cluster
-    return masks
+        members = np.zeros(len(measured), bool)
+        members[rows] = cluster.members
+        candidates.append((members, cluster.is_wide or _is_step(cluster, losses.ranks[rows], voters)))
+    return candidates
+
+
+def _is_step(cluster: Cluster, losses: Floats, voters: NDArray[np.bool_]) -> bool:
+    """Whether the loss jumps at the cluster's edge, rather than rising steadily towards it."""
+    rows = voters & ~np.isnan(cluster.positions)
+    inside, losses = cluster.members[rows], losses[rows]
+    terms = np.column_stack([inside, cluster.positions[rows], np.ones(len(inside))])
+    inverse = np.linalg.pinv(terms)
+    fit = inverse @ losses
+    error = np.std(losses - terms @ fit, ddof=len(fit)) * np.linalg.norm(inverse[0])
+    difference = losses[inside].mean() - losses[~inside].mean()
+    return bool(fit[0] > max(_STEP_SHARE * difference, _STEP_ERRORS * error))
 
 
 def _filled(measured: pd.DataFrame) -> Floats:

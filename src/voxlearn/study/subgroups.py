@@ -60,7 +60,7 @@ class Losses:
             self.errors = np.abs(predictions.prediction - truth)
         self.misranked = _misranked(predictions)
         total = self.errors if self.misranked is None else self.errors + self.misranked
-        self._ranks = pd.Series(total).groupby(self.strata).rank(pct=True).to_numpy()
+        self.ranks = pd.Series(total).groupby(self.strata).rank(pct=True).to_numpy()
 
     def p_value(self, members: NDArray[np.bool_], classes: Sequence[int]) -> float:
         """The chance that as many patients of these classes, picked at random, would do as badly."""
@@ -71,7 +71,7 @@ class Losses:
             keys = 2 * self.units[rows] + members[rows]
             sizes = np.bincount(keys)
             used = np.flatnonzero(sizes)
-            strata.append((np.bincount(keys, self._ranks[rows])[used] / sizes[used], used % 2 == 1))
+            strata.append((np.bincount(keys, self.ranks[rows])[used] / sizes[used], used % 2 == 1))
         return excess_p_value(strata)
 
     def shortfall(self, members: NDArray[np.bool_], classes: Sequence[int]) -> str | None:
