@@ -72,12 +72,14 @@ class Run:
     ) -> Iterator["Running"]:
         """Check the outputs, then run the enclosed work with these options."""
         targets = [Path(output) for output in (*outputs, self.report) if output is not None]
-        check_outputs(targets, inputs)
+        sources = [Path(source) for source in inputs if source is not None]
+        check_outputs(targets, sources)
         with (
             use_threads(self.threads),
             gather_remarks(private=True) as remarks,
             gather_overlays() as overlays,
         ):
+            remarks.private_names += [source.name for source in sources if source.exists()]
             yield Running(self, remarks, overlays, targets)
 
 

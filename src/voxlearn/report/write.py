@@ -21,6 +21,12 @@ from voxlearn.runtime.results import Result
 if TYPE_CHECKING:
     import pandas as pd
 
+# The folders before a file's name, as the cause of a case's failure may quote them.
+_FOLDERS = re.compile(
+    r"""(?x) (?: (?<![\w/\\.]) (?:[A-Z]:)? [/\\] (?:[\w.~-]+ (?:\ [\w.~-]+){0,3} [/\\])+
+           | (?<![\w.~-]) (?:[\w.~-]+ [/\\])+ (?=[\w.~-]+ \.[A-Za-z]{3,7} \b) )"""
+)
+
 
 def write_report(
     result: "Result | pd.DataFrame",
@@ -49,11 +55,11 @@ def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overla
     page = with_alignment(
         importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result), overlays
     )
-    hide = _replacer(page.private_names if anonymous else ())
+    hide = _replacer([*page.private_names, *result.private_names] if anonymous else ())
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("voxlearn.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["text"] = lambda value: hide(to_text(_without_folder(value)))
+    environment.filters["text"] = lambda value: hide(_FOLDERS.sub("", to_text(_without_folder(value))))
     environment.tests["numeric"] = lambda value: isinstance(value, Number)
     template = environment.get_template("report.html")
     return template.render(page=page, result=result, version=version("voxlearn"))
@@ -71,6 +77,7 @@ def _without_folder(value: Any) -> Any:
 
 
 def _replacer(names: Sequence[str]) -> Callable[[str], str]:
+    names = [name for name in names if name and name not in ("the image", "the table")]
     if not names:
         return lambda text: text
     aliases = {name: f"item {number}" for number, name in enumerate(dict.fromkeys(names), 1)}

@@ -19,6 +19,7 @@ class Remarks:
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    private_names: list[str] = field(default_factory=list)
 
 
 _listeners: ContextVar[tuple[Remarks, ...]] = ContextVar("listeners", default=())
@@ -39,6 +40,13 @@ def warn(message: str) -> None:
             remarks.warnings.append(message)
     if not _muted.get():
         warnings.warn(message, VoxlearnWarning, stacklevel=2)
+
+
+def private_name(name: object) -> str:
+    """A file name or id that a remark quotes, marked so that an anonymous report replaces it."""
+    for remarks in _listeners.get():
+        remarks.private_names.append(str(name))
+    return str(name)
 
 
 @contextmanager

@@ -22,6 +22,8 @@ class Result:
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    private_names: tuple[str, ...] = ()
+    """File names and ids that the notes and warnings may quote."""
 
     def rows(self) -> list[Row]:
         """The result's main table, without pandas."""
@@ -48,6 +50,7 @@ class Result:
             self,
             notes=tuple(dict.fromkeys([*remarks.notes, *self.notes])),
             warnings=tuple(dict.fromkeys([*remarks.warnings, *self.warnings])),
+            private_names=tuple(dict.fromkeys([*remarks.private_names, *self.private_names])),
         )
 
     def __repr__(self) -> str:

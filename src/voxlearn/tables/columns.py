@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -135,10 +135,10 @@ def numeric_matrix(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.floa
     return values
 
 
-def listed(items: Sequence[object]) -> str:
+def listed(items: Sequence[object], spell: Callable[[object], str] = str) -> str:
     """The first few of `items`, for a message."""
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+    return ", ".join(map(spell, items[:_MOST_LISTED])) + more
 
 
 def _parsed(table: pd.DataFrame, name: str) -> pd.Series:

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.remarks import note, private_name, warn
 from voxlearn.tables.columns import find_column, id_columns, listed, missing_column
 from voxlearn.tables.origin import TEXT, row_place, table_name
 
@@ -89,11 +89,13 @@ def _report_unmatched(
             "Check the column given to --on."
         )
     if unmatched:
-        warn(f"{other_name} has no row for {len(unmatched):,} of the ids in {name}: {listed(unmatched)}.")
+        ids = listed(unmatched, private_name)
+        warn(f"{other_name} has no row for {len(unmatched):,} of the ids in {name}: {ids}.")
     if keys.hasnans:
         warn(f"{name} has no id in {keys.isna().sum():,} of its rows, so nothing was joined to those.")
     if unused:
-        note(f"{name} has no row for {len(unused):,} of the ids in {other_name}: {listed(unused)}.")
+        ids = listed(unused, private_name)
+        note(f"{name} has no row for {len(unused):,} of the ids in {other_name}: {ids}.")
 
 
 def _loosely(key: str) -> str:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.runtime.remarks import private_name
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -16,7 +18,7 @@ PATH, ROWS, TEXT = "voxlearn.path", "voxlearn.rows", "voxlearn.text"
 
 def table_name(table: "pd.DataFrame") -> str:
     """The file's name without its folder, for messages and reports."""
-    return Path(table.attrs[PATH]).name if PATH in table.attrs else "the table"
+    return private_name(Path(table.attrs[PATH]).name) if PATH in table.attrs else "the table"
 
 
 def table_folder(table: "pd.DataFrame") -> Path:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import private_name
 from voxlearn.tables.ids import is_id_name
 from voxlearn.tables.origin import declared_text, row_place, table_name
 from voxlearn.tables.values import is_number, is_word
@@ -38,7 +39,7 @@ def find_stray(table: pd.DataFrame, name: str) -> int | None:
 
 def stray_message(table: pd.DataFrame, name: str, position: int) -> str:
     """Where the word is, and what it is."""
-    cell = str(table[name].iloc[position])[:60]
+    cell = private_name(str(table[name].iloc[position])[:60])
     return f"{table_name(table)}, {row_place(table, position)}, column {name!r}: {cell!r} is not a number."
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import zipfile
 import zlib
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ from voxlearn.runtime.remarks import note
 from voxlearn.tables.contents import check_bytes
 from voxlearn.tables.grid import Grid, check_size
 
+_OPEN_DOCUMENT = b"vnd.oasis.opendocument"  # the one kind whose merged cells calamine cannot list
 _RECORD_SHEET = "voxlearn record"
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
@@ -27,10 +29,13 @@ def read_workbook(name: str, data: bytes, sheet: str | None) -> tuple[Grid, str 
         if data.startswith(b"PK"):
             _check_archive(name, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        grid = Grid.from_rows(name, _text_rows(_choose_sheet(name, book, sheet)))
+        grid = Grid.from_rows(
+            name, _text_rows(_choose_sheet(name, book, sheet, merged=_OPEN_DOCUMENT not in data[:100]))
+        )
         if _RECORD_SHEET not in book.sheet_names:
             return grid, None
-        return grid, "".join(str(row[0]) for row in book.get_sheet_by_name(_RECORD_SHEET).to_python())
+        record = book.get_sheet_by_name(_RECORD_SHEET, load_merged_cells=False)
+        return grid, "".join(str(row[0]) for row in record.to_python())
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise FileFormatError(
             f"{name} is damaged, locked by a password or not a workbook: {error}."
@@ -90,14 +95,15 @@ def _check_archive(name: str, data: bytes) -> None:
                 check_size(name, int(last[2]), width)
 
 
-def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None, *, merged: bool) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=merged)
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     if wanted is not None:
         for title in sorted(book.sheet_names, key=lambda title: title != wanted):
             if title.strip().casefold() == wanted.strip().casefold():
-                return book.get_sheet_by_name(title)
+                return load(title)
         raise FileFormatError(f"{name} has no sheet {wanted!r}. It has {', '.join(names)}.")
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None]
+    sheets = [sheet for sheet in map(load, names) if sheet.start is not None]
     if not sheets:
         raise FileFormatError(f"{name} is empty.")
     tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1]
