@@ -16,14 +16,16 @@ from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Provenance
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.models.model import Model
 from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.segmentation import Segmentation
 
-Method = Literal["tissue", "threshold", "kmeans", "gmm"]
+Method = Literal["tissue", "threshold", "kmeans", "gmm", "meanshift", "som"]
 
 MOST_CLASSES = 255
 
@@ -33,7 +35,8 @@ def segment(
     scan: ScanLike,
     mask: ImageLike | None = None,
     *,
-    method: Method = "tissue",
+    method: Method | None = None,
+    model: Model | PathLike | None = None,
     classes: int | Literal["auto"] | None = None,
     names: Sequence[str] = (),
     denoise: bool = False,
@@ -73,6 +76,9 @@ def segment(
     >>> segment(stripes).table["voxels"].tolist()
     [400, 400, 400]
     """
+    method = method or "tissue"
+    if model is not None:
+        raise InputError("This release cannot apply a taught model yet.")
     run, options = _method(method, options)
     wanted = _wanted_classes(classes, names, options)
     given = options.get("thresholds") is not None

@@ -43,6 +43,14 @@ class Segmentation(Result):
         return self.voxels.to_image(self.fit.posteriors()[order])
 
     @cached_property
+    def uncertainty(self) -> Image:
+        """1 minus the lead of the likeliest class over the next: 0 is sure, and 1 a tie."""
+        if self.fit.posteriors is None:
+            raise InputError("There is no uncertainty without probabilities. Use tissue, gmm or a model.")
+        second, first = np.partition(self.fit.posteriors(), -2, axis=0)[-2:]
+        return self.voxels.to_image(1 - first + second)
+
+    @cached_property
     def corrected(self) -> Image:
         """The scan without its bias field."""
         if self.fit.corrected is None:

@@ -23,7 +23,8 @@ class MethodOptions:
     bias
         tissue: remove a bias field where the scan shows one (the default), or never.
     smoothing
-        tissue: how strongly neighbours pull together; 1 by default, 0 for not at all.
+        tissue and --model: how strongly neighbours pull together; 0 for not at all. By default 1 for
+        tissue, and 0 for a model.
     thresholds
         threshold: the highest value of each class but the last.
     rule
@@ -42,6 +43,8 @@ class MethodOptions:
         kmeans: split classes with a larger standard deviation.
     covariance
         gmm: the shape of the classes; full by default.
+    bandwidth
+        meanshift: the reach of the kernel, in the scan's units; by default taken from the values.
     """
 
     bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None
@@ -55,6 +58,7 @@ class MethodOptions:
     max_size: int | None = None
     max_spread: float | None = None
     covariance: Literal["full", "tied", "diag", "spherical"] | None = None
+    bandwidth: float | None = None
 
 
 def segment(
@@ -63,12 +67,14 @@ def segment(
     *,
     output: Output,
     mask: Mask = None,
-    method: Literal["tissue", "threshold", "kmeans", "gmm"] = "tissue",
+    method: Literal["tissue", "threshold", "kmeans", "gmm", "meanshift", "som"] | None = None,
+    model: Path | None = None,
     classes: int | Literal["auto"] | None = None,
     names: list[str] | None = None,
     denoise: bool = False,
     supervoxels: int | None = None,
     probabilities: Path | None = None,
+    uncertainty: Path | None = None,
     corrected: Path | None = None,
     truth: Path | None = None,
     pairing: Pairing = None,
@@ -88,9 +94,11 @@ def segment(
     output
         Where to write the labels: 1, 2, ... from the darkest class up, and 0 outside.
     method
-        tissue models mixed voxels, neighbours and bias; the others look at values alone.
+        tissue, the default, models mixed voxels, neighbours and bias; the others look at values alone.
+    model
+        Apply this model from `teach` instead of a method. The labels keep the values that it was taught.
     classes
-        How many classes, or auto. By default 3.
+        How many classes, or auto. By default 3; meanshift finds the number itself.
     names
         The classes' names, from the darkest up.
     denoise
@@ -99,15 +107,22 @@ def segment(
         Classify about this many supervoxels, by their means, instead of single voxels.
     probabilities
         Also write each class's probability, one channel for each.
+    uncertainty
+        Also write how close the two likeliest classes are, from 0 (sure) to 1 (a tie).
     corrected
         Also write the scan without its bias field.
     truth
         Score the labels against these.
     """
-    if corrected and method != "tissue":
+    if corrected and (model or method not in (None, "tissue")):
         raise InputError("--corrected needs --method tissue, the only one that estimates a bias field.")
-    outputs = {"labels": output, "probabilities": probabilities, "corrected": corrected}
-    with run.start(inputs=[*images, mask, truth], outputs=outputs.values()) as running:
+    outputs = {
+        "labels": output,
+        "probabilities": probabilities,
+        "uncertainty": uncertainty,
+        "corrected": corrected,
+    }
+    with run.start(inputs=[*images, mask, truth, model], outputs=outputs.values()) as running:
         scan = reading.scan(images)
         for path in filter(None, outputs.values()):
             check_writable_format(path, like=scan[0])
@@ -115,6 +130,7 @@ def segment(
             scan,
             reading.mask(mask, scan[0]),
             method=method,
+            model=model,
             classes=classes,
             names=names or (),
             denoise=denoise,
