@@ -122,7 +122,8 @@ def _read(path: Path, request: Request) -> Image:
     with naming_damage(path):
         if not path.exists():
             raise FileFormatError(f"{path} does not exist.")
-        kind = READERS[".dcm" if path.is_dir() else ending(path) or ".dcm"]
+        is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
+        kind = READERS[ending(path) if ending(path) and is_pair and not path.is_dir() else ".dcm"]
         image: Image = _module(kind).read(path if path.name not in ("", "..") else path.resolve(), request)
         return image
 

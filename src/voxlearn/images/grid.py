@@ -134,6 +134,8 @@ def _padded(
 
 
 def _way_out(image: Image, like: Image) -> str:
+    if not (image.space.placed or like.space.placed):
+        return "Pictures must agree in shape and pixel size. Give both one --spacing, or add --align to resample."
     if image.space.placed == like.space.placed:
         return f"If both show the same patient in the same position, add --align to resample {image.name}."
     loose = like if image.space.placed else image

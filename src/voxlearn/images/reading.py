@@ -80,6 +80,8 @@ class Reading:
         return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)
 
     def _fitted(self, image: Image, like: Image, *, labels: bool | None) -> Image:
+        if self.spacing is not None and image.space.scaled and not (image.space.placed or like.space.placed):
+            image = with_spacing(image, self.spacing)
         if not self.align:
             return match_grid(image, like)
         from voxlearn.images.align import align

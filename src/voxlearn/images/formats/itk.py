@@ -1,5 +1,6 @@
 """NRRD and MetaImage files, Slicer's segmentations, and SimpleITK's image objects."""
 
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.images.formats.itk_checks import TextHeader, check_voxels, read_text_header
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
 from voxlearn.images.limits import check_size
 from voxlearn.images.regions import Region, merge_regions
 from voxlearn.images.request import Request
+from voxlearn.images.units import millimetres
 from voxlearn.images.values import storable
-from voxlearn.runtime.errors import FileFormatError, import_extra
+from voxlearn.runtime.errors import import_extra
 
 sitk = import_extra("SimpleITK", extra="itk", purpose="Reading or writing NRRD and MHA")
 
@@ -23,21 +26,15 @@ _MODALITY_KEY = "voxlearn_modality"
 
 def read(path: Path, request: Request) -> Image:
     """Read a .nrrd, .nhdr, .mha or .mhd file."""
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
-        item_size = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-        components = reader.GetNumberOfComponents()
-        check_size(path, reader.GetSize() + (components,) * (components > 1), item_size)
-        source = reader.Execute()
-    except RuntimeError as error:  # ITK's text is a trace whose last line has the cause
-        raise FileFormatError(f"{path.name} is damaged: {str(error).strip().splitlines()[-1]}") from error
+    nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    header = read_text_header(path, nrrd=nrrd)
+    source = _read_checked(path, header, "NrrdImageIO" if nrrd else "MetaImageIO")
     if source.GetDimension() == 4 and request.time is not None:
         source = source[..., request.pick_time(path, source.GetSize()[3])]
         request = replace(request, time=None)
     image = to_image(source, path)
+    if nrrd:
+        image = _with_stated_geometry(image, header.fields)
     if source.HasMetaDataKey("Segment0_ID") or source.HasMetaDataKey("Segment0_Name"):
         return merge_regions(_segments(source, image), image, request)
     if request.time is None:
@@ -103,6 +100,30 @@ def from_image(image: Image) -> Any:
     target.SetDirection((affine[:ndim, :ndim] / spacing).ravel().tolist())
     target.SetOrigin(affine[:ndim, 3].tolist())
     return target
+
+
+def _read_checked(path: Path, header: TextHeader, io: str) -> Any:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(io)
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        item_size = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        components = reader.GetNumberOfComponents()
+        shape = reader.GetSize() + (components,) * (components > 1)
+        check_size(path, shape, item_size)
+        check_voxels(header, math.prod(shape) * item_size)
+        return reader.Execute()
+    except RuntimeError as error:  # ITK's text is a trace whose last line has the cause
+        raise ValueError(str(error).strip().splitlines()[-1]) from error
+
+
+def _with_stated_geometry(image: Image, fields: dict[str, str]) -> Image:
+    """ITK ignores a NRRD file's unit, and makes up a grid for a bare array."""
+    unit = millimetres(fields.get("spaceunits", "").partition(" ")[0].strip('"')) or 1
+    has_grid = "spacedirections" in fields or "spacings" in fields
+    affine = np.diag([unit, unit, unit, 1]) @ image.affine if has_grid else None
+    return Image(image.data, affine, multichannel=image.multichannel, provenance=image.provenance)
 
 
 def _segments(source: Any, image: Image) -> list[Region]:

@@ -14,7 +14,7 @@ from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.pictures import from_palette, picture, visible_colours
 from voxlearn.images.request import Request
 from voxlearn.images.values import exactly_as
-from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.errors import FileFormatError, LimitError, OutputError
 
 # Opened by class, since `PIL.Image.open` has a size limit of its own that only a global can lift.
 _KINDS = {
@@ -23,6 +23,7 @@ _KINDS = {
     b"BM": BmpImagePlugin.BmpImageFile,
 }
 _PNG_DEPTH_AT = 24
+_MOST_PIXELS = 500_000_000
 
 
 def read(path: Path, request: Request) -> Image:
@@ -33,6 +34,11 @@ def read(path: Path, request: Request) -> Image:
             raise FileFormatError(f"{path.name} is not a PNG, JPEG or BMP picture, or it is damaged.")
         source = _KINDS[start[:2]](file)
         check_size(path, source.size[::-1], 2 * len(source.getbands()))
+        if source.width * source.height > _MOST_PIXELS:
+            raise LimitError(
+                f"{path.name} claims {source.height}x{source.width} pixels; the limit for PNG, JPEG and BMP is "
+                f"{_MOST_PIXELS // 10**6} million. Use TIFF."
+            )
         check_length(path, source.width * source.height // 8, deflated=True)
         if source.format == "PNG" and start[_PNG_DEPTH_AT] == 16 and source.mode != "I;16":
             from imagecodecs import png_decode  # Pillow would drop the low byte

@@ -32,7 +32,7 @@ _COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 
 def read(path: Path, request: Request) -> Image:
     """Read one series at one time, as [slice,] row, column[, channel]. Colour tables are not applied."""
-    with _refusing_damage(path), tifffile.TiffFile(path) as file:
+    with _refusing_damage(path), _opened(path) as file:
         number, chosen = _choose(file, path, request)
         series = file.series[number]
         data, axes = _read_planes(file, series, chosen, path)
@@ -57,6 +57,8 @@ def write(image: Image, path: Path) -> None:
         axes += "S"
     elif image.multichannel:
         data, axes = np.moveaxis(data, -1, -3), axes[:-2] + "CYX"
+    if data.shape[-1] == 1:  # or tifffile would take a single column for a single sample
+        data, axes = data[..., None], axes + "S"
     ome = ".ome." in path.name.lower()[-10:] or data.dtype not in _IMAGEJ_TYPES or data.nbytes > 2**31
     metadata: dict[str, Any] = {"axes": axes, **({"UUID": _FIXED_UUID} if ome else {})}
     options: dict[str, Any] = {"extratags": [(_GEOMETRY_TAG, "s", 0, geometry, True)] if geometry else []}
@@ -71,6 +73,13 @@ def write(image: Image, path: Path) -> None:
     tifffile.imwrite(
         path, data, imagej=not ome, ome=ome, photometric=photometric, metadata=metadata, **options
     )
+
+
+def _opened(path: Path) -> tifffile.TiffFile:
+    """Pages that tifffile appended one by one each claim to be a series, but are one stack."""
+    with tifffile.TiffFile(path) as file:
+        appended = file.is_shaped and len(file.series) > 1 and all(len(each) == 1 for each in file.series)
+    return tifffile.TiffFile(path, is_shaped=False) if appended else tifffile.TiffFile(path)
 
 
 def _choose(file: tifffile.TiffFile, path: Path, request: Request) -> tuple[int, dict[str, int]]:

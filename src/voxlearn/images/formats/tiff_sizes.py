@@ -7,12 +7,9 @@ from xml.etree import ElementTree
 
 import tifffile
 
+from voxlearn.images.units import millimetres
 from voxlearn.runtime.remarks import warn
 
-_MILLIMETRES = {
-    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer"], 1e-3),
-    **{"pm": 1e-9, "å": 1e-7, "nm": 1e-6, "mm": 1, "cm": 10, "m": 1e3, "meter": 1e3},
-}
 _RESOLUTION_UNITS = {2: 25.4, 3: 10, 4: 1, 5: 1e-3}
 _PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
 
@@ -64,5 +61,5 @@ def _from_tags(page: Any) -> Sizes:
 
 
 def _length(value: Any, unit: Any) -> float | None:
-    scale = _MILLIMETRES.get(str(unit).lower())
+    scale = millimetres(unit)
     return float(value) * scale if value and scale else None

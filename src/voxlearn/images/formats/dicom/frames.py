@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.formats.dicom.headers import Header, value_of
+from voxlearn.images.formats.dicom.headers import NATIVE, Header, value_of
 from voxlearn.images.limits import check_length, check_size
-from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.errors import FileFormatError, LimitError
 
 Numbers = tuple[float, ...]
 
@@ -31,6 +31,7 @@ _REPEAT_ORDER = (
     (None, "InstanceNumber"),
 )
 _CENTIMETRES = 3
+_MOST_FRAMES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,10 @@ def frames_of(header: Header) -> list[Frame]:
     """The frames of one file."""
     count, shape = header["NumberOfFrames"] or 1, (header["Rows"] or 0, header["Columns"] or 0)
     check_size(header.path, (count, *shape), max(1, (header["BitsAllocated"] or 8) // 8))
-    check_length(header.path, count)
+    if count > _MOST_FRAMES:
+        raise LimitError(f"{header.path.name} claims {count:,} frames; the limit is {_MOST_FRAMES:,}.")
+    if header.syntax in NATIVE:
+        check_length(header.path, count * math.prod(shape) * (header["BitsAllocated"] or 8) // 8)
     frames = [_frame(header, index, shape) for index in range(count)]
     if count > 1 and frames[0].position and not header.frame_groups:
         return _spread(frames)

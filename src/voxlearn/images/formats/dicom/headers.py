@@ -20,6 +20,7 @@ from pydicom.tag import BaseTag
 
 from voxlearn.runtime.errors import LimitError
 
+NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _STARTS_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")  # the first tag's group, in either byte order
 _MOST_INFLATED = 500_000_000
 _TAGS = {keyword: BaseTag(tag) for keyword, tag in keyword_dict.items()}

@@ -18,20 +18,21 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
 from voxlearn.images.damage import naming_damage
 from voxlearn.images.formats.dicom.frames import Frame
-from voxlearn.images.formats.dicom.headers import Header
-from voxlearn.images.limits import check_length, check_size
+from voxlearn.images.formats.dicom.headers import NATIVE, Header
+from voxlearn.images.limits import check_size
 from voxlearn.images.values import exactly_as
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.threads import map_blocks, map_threads
 
-_NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _CODECS = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
     uid.RLELossless: "dicomrle_decode",
 }
+# pydicom would try GDCM first, which can end the process on bad data.
+_PYDICOM_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")}
 _PIXEL_DATA = b"\xe0\x7f\x10\0"
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _MEASURED_MODALITIES = ("CT", "PT", "RTDOSE")
@@ -73,8 +74,6 @@ def stored_values(frames: Sequence[Frame]) -> NDArray[Any]:
         places[frame.header][frame.index].append(place)
     shape = (len(frames), *frames[0].shape) + (3,) * (first["SamplesPerPixel"] == 3)
     dtype = np.result_type(*{_stored_type(header) for header in places})
-    if first.syntax in _NATIVE:
-        check_length(first.path, math.prod(frames[0].shape) * first["BitsAllocated"] // 8)
     check_size(first.path, shape, dtype.itemsize)
     values = np.empty(shape, dtype)
 
@@ -98,7 +97,7 @@ def _stored_type(header: Header) -> np.dtype[Any]:
 
 
 def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
-    grey = header["SamplesPerPixel"] in (1, None) and (header.syntax in _NATIVE or header.syntax in _CODECS)
+    grey = header["SamplesPerPixel"] in (1, None) and (header.syntax in NATIVE or header.syntax in _CODECS)
     decodes_to_rgb = header["PhotometricInterpretation"] in ("RGB", "YBR_RCT", "YBR_ICT")
     if grey or (header.syntax in uid.JPEG2000TransferSyntaxes and decodes_to_rgb):
         with header.path.open("rb") as file:
@@ -106,7 +105,7 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
             start = file.read(8)
             if start[:4] == _PIXEL_DATA:
                 length = file.read(4) if start[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") else start[4:]
-                if header.syntax in _NATIVE:
+                if header.syntax in NATIVE:
                     frames = _native_frames(header, file, indices, int.from_bytes(length, "little"))
                 else:
                     frames = _compressed_frames(header, file.read(), indices)
@@ -155,8 +154,7 @@ def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[
         )
     dataset = pydicom.dcmread(header.path, force=True)
     dataset.file_meta.TransferSyntaxUID = header.syntax
-    plugin = "pillow" if header.syntax == uid.JPEGBaseline8Bit else ""  # GDCM can end the process on bad data
-    return iter_pixels(dataset, indices=indices, decoding_plugin=plugin)
+    return iter_pixels(dataset, indices=indices, decoding_plugin=_PYDICOM_PLUGINS.get(header.syntax, ""))
 
 
 def _without_unused_bits(frame: NDArray[Any], header: Header) -> NDArray[Any]:

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import voxlearn as vl
+
+GRID = vl.Image(np.zeros((8, 9, 7)), np.diag([-1, -2, 3, 1]))
+
+
+@pytest.mark.parametrize(
+    ("case", "shape", "spacing", "count", "mean"),
+    [
+        ("brain1", (256, 256, 25), (0.78125, 0.78125, 6.5), 4137, 825.235436),
+        ("brain2", (256, 256, 23), (0.78125, 0.78125, 6.5), 453, 390.785872),
+        ("breast1", (45, 120, 21), (0.664062, 0.664062, 2.1), 143, 131.125874),
+    ],
+)
+def test_published_facts(data, case, shape, spacing, count, mean):
+    image = vl.read_image(data / "nrrd" / f"{case}_image.nrrd")
+    inside = vl.read_image(data / "nrrd" / f"{case}_label.nrrd", like=image).data == 1
+    assert (image.shape, inside.sum()) == (shape, count)
+    assert (*image.spacing, image.data[inside].mean()) == pytest.approx((*spacing, mean), rel=1e-5)
+
+
+def write_slicer(path, layers, segments):
+    """A segmentation cropped to start at voxel (2, 1, 3) of `GRID`, written as text the way Slicer does."""
+    listed = len(layers) > 1
+    lines = [
+        "NRRD0004",
+        "type: unsigned char",
+        f"dimension: {3 + listed}",
+        "space: left-posterior-superior",
+        f"sizes: {f'{len(layers)} ' * listed}4 4 2",
+        f"space directions: {'none ' * listed}(1,0,0) (0,2,0) (0,0,3)",
+        f"kinds: {'list ' * listed}domain domain domain",
+        "encoding: raw",
+        "space origin: (2,2,9)",
+        *(
+            f"Segment{index}_{key}:={value}"
+            for index, each in enumerate(segments)
+            for key, value in each.items()
+        ),
+    ]
+    path.write_bytes("\n".join([*lines, "", ""]).encode() + np.uint8(layers).tobytes("F"))
+    return path
+
+
+def test_slicer_segments_are_chosen_by_name_and_padded(tmp_path):
+    layer = np.zeros((4, 4, 2))
+    layer[0, 0, 0], layer[1, 2, 1] = 1, 5
+    segments = [
+        {"Name": "liver", "LabelValue": 1, "Layer": 0},
+        {"Name": "Tumör", "LabelValue": 5, "Layer": 0},
+    ]
+    path = write_slicer(tmp_path / "x.seg.nrrd", [layer], segments)
+    whole = vl.read_image(path, like=GRID)
+    assert (whole.data[2, 1, 3], whole.data[3, 3, 4], whole.data.sum()) == (1, 5, 6)
+    assert whole.provenance.label_names == {1: "liver", 5: "Tumör"}
+    assert np.argwhere(vl.read_image(path, roi="tumör", like=GRID).data).tolist() == [[3, 3, 4]]
+    with pytest.raises(vl.FileFormatError, match=r"no regions called 'lung'(.|\n)*1: liver"):
+        vl.read_image(path, roi="lung")
+
+    vl.write_image(whole, tmp_path / "copy.seg.nrrd")
+    assert sitk.ReadImage(tmp_path / "copy.seg.nrrd").GetMetaData("Segment1_Name") == "Tumör"
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_overlapping_layers_need_a_choice(tmp_path, old):
+    layers = np.zeros((2, 4, 4, 2))
+    layers[0], layers[1, 0, 0, 0] = 1, 1
+    segments = [
+        {"Name": name, **({} if old else {"LabelValue": 1, "Layer": at})} for at, name in enumerate("ab")
+    ]
+    path = write_slicer(tmp_path / "x.seg.nrrd", layers, segments)
+    assert [vl.read_image(path, roi=name).data.sum() for name in "ab"] == [32, 1]
+    with pytest.raises(vl.FileFormatError, match=r"a and b overlap.*--roi"):
+        vl.read_image(path)
+
+
+@pytest.mark.parametrize("ending", [".nhdr", ".mhd", ".mha"])
+def test_detached_and_uncompressed_files(tmp_path, ending):
+    values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    sitk.WriteImage(sitk.GetImageFromArray(values), tmp_path / f"x{ending}")
+    np.testing.assert_array_equal(vl.read_image(tmp_path / f"x{ending}").data, values.T)
+    voxels = next(tmp_path.glob("x.raw"), tmp_path / "x.mha")
+    voxels.write_bytes(voxels.read_bytes()[:-9])
+    with pytest.raises(vl.FileFormatError, match=f"x{ending}"):
+        vl.read_image(tmp_path / f"x{ending}")
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".mha"])
+def test_a_changed_byte_never_gives_wrong_voxels(tmp_path, ending):
+    vl.write_image(np.random.default_rng(0).integers(0, 99, (20, 20, 20), np.int16), path := tmp_path / f"x{ending}")
+    content = path.read_bytes()
+    for place in range(1000, len(content), 500):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :])
+        with pytest.raises(vl.FileFormatError, match=f"x{ending}"):
+            vl.read_image(path)
+
+
+def test_units_are_applied_and_no_grid_is_made_up(tmp_path):
+    start = "NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 1\nencoding: raw\n"
+    (tmp_path / "bare.nrrd").write_text(f"{start}\nab")
+    assert not vl.read_image(tmp_path / "bare.nrrd").has_grid
+    space = 'space dimension: 2\nspace directions: (2,0) (0,3)\nspace units: "microns" "microns"\n'
+    (tmp_path / "fiji.nrrd").write_text(f"{start}{space}\nab")
+    assert vl.read_image(tmp_path / "fiji.nrrd").spacing == pytest.approx((0.002, 0.003))

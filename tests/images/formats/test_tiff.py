@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import tifffile
+
+import voxlearn as vl
+
+STACKS = np.random.default_rng(0).integers(0, 999, (3, 5, 2, 6, 7), np.uint16)  # TZCYX
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "microns", "mean"),
+    [
+        ("Bead_Image1_crop.tif", (41, 150, 150), (0.125, 0.022492, 0.022492), 1.565051),
+        ("hela-cells.tif", (512, 672, 3), (0.051493, 0.051493), 381.247332),
+    ],
+)
+def test_imagej_files(data, name, shape, microns, mean):
+    image = vl.read_image(data / "microscopy" / name)
+    assert (image.data.shape, image.provenance.colour) == (shape, False)
+    assert (*np.multiply(image.spacing, 1000), image.data.mean()) == pytest.approx((*microns, mean), rel=1e-5)
+
+
+def test_ome_files(data):
+    image = vl.read_image(data / "microscopy" / "multi-channel-z-series.ome.tif")
+    assert (image.data.shape, image.data.dtype, image.space.scaled) == ((5, 167, 439, 3), np.int8, False)
+
+    (path,) = (data / "microscopy").glob("*MMStack*")
+    with pytest.raises(vl.FileFormatError, match=r"2 series(.|\n)*--series(.|\n)*10 times"):
+        vl.read_image(path)
+    image = vl.read_image(path, series=1, time=7)
+    np.testing.assert_array_equal(image.data, tifffile.imread(path, series=1, is_mmstack=False)[7])
+    assert image.spacing == pytest.approx((0.0052304, 0.0052304))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (4, 2), "metadata": {"axes": "TZCYX", "unit": "nm", "spacing": 3}},
+        {
+            "ome": True,
+            "compression": "lzw",
+            "metadata": {
+                "axes": "TZCYX",
+                "PhysicalSizeX": 25e-5,
+                "PhysicalSizeY": 5e-4,
+                "PhysicalSizeZ": 3e-3,
+            },
+        },
+    ],
+)
+def test_hyperstacks(tmp_path, options):
+    tifffile.imwrite(tmp_path / "x.tif", STACKS, **options)
+    with pytest.raises(vl.FileFormatError, match="3 time points"):
+        vl.read_image(tmp_path / "x.tif")
+    image = vl.read_image(tmp_path / "x.tif", time=2)
+    np.testing.assert_array_equal(image.data, np.moveaxis(STACKS[2], 1, -1))
+    assert image.spacing == pytest.approx((3e-6, 5e-7, 2.5e-7))
+
+
+def test_pages_added_one_by_one_are_slices(tmp_path):
+    for page in STACKS[0, :, 0]:
+        tifffile.imwrite(tmp_path / "x.tif", page, append=True)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "x.tif").data, STACKS[0, :, 0])
+
+
+def test_unnamed_axes_are_not_guessed(tmp_path):
+    tifffile.imwrite(tmp_path / "x.tif", STACKS[0])
+    with pytest.raises(vl.FileFormatError, match="which axes"):
+        vl.read_image(tmp_path / "x.tif")
+
+
+@pytest.mark.parametrize(("dpi", "spacing"), [(72, 1), (300, 1), (2540, 0.01)])
+def test_a_printing_resolution_is_no_pixel_size(tmp_path, dpi, spacing):
+    tifffile.imwrite(tmp_path / "x.tif", STACKS[0, 0, 0], resolution=(dpi, dpi), resolutionunit="inch")
+    assert vl.read_image(tmp_path / "x.tif").spacing == pytest.approx((spacing, spacing))
+
+
+def test_a_mask_drawn_in_itk_fits_a_stack(tmp_path):
+    cube = STACKS[0, :, 0, :5, :5]
+    fields = {"axes": "ZYX", "unit": "um", "spacing": 2}
+    tifffile.imwrite(tmp_path / "x.tif", cube, imagej=True, resolution=(3, 3), metadata=fields)
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "x.tif") > 500, tmp_path / "mask.nrrd")
+    np.testing.assert_array_equal(
+        vl.read_image(tmp_path / "mask.nrrd", like=tmp_path / "x.tif").data, cube > 500
+    )
+
+
+def test_a_scan_is_written_as_axial_pages(scan, volume, tmp_path):
+    vl.write_image(scan, tmp_path / "x.tif")
+    with tifffile.TiffFile(tmp_path / "x.tif") as file:
+        np.testing.assert_array_equal(file.asarray(), volume)
+        assert (file.imagej_metadata["spacing"], *file.pages[0].resolution) == pytest.approx((2, 1.25, 2))
