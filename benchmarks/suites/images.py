@@ -1,7 +1,7 @@
 """Reading and writing images.
 
 NIfTI: the simulated 1 mm T1 (197x233x189, float32), against nibabel's defaults, which write gzip at level 1.
-DICOM: 500 slices of 512x512 with the header of a GE CT scan, against SimpleITK finding and reading the series.
+DICOM: 500 slices of 512x512 with the header of a GE CT scan, against SimpleITK finding and reading them.
 Files are in the page cache. Refusals are whole commands in a new process whose address space is capped at
 1 GB; each file but the truncated one is a few kilobytes that claim 30000 voxels a side.
 """
@@ -41,7 +41,10 @@ def case_nifti():
 def case_dicom():
     import SimpleITK as sitk
 
-    for work, count, compressed in (("read 500 DICOM slices", 500, False), ("read 100 JPEG lossless", 100, True)):
+    for work, count, compressed in (
+        ("read 500 DICOM slices", 500, False),
+        ("read 100 JPEG lossless", 100, True),
+    ):
         with TemporaryDirectory() as folder:
             _write_series(Path(folder), count, compressed)
             ours = timed(lambda: vl.read_image(folder))
@@ -62,13 +65,21 @@ def case_refusals():
         folder = Path(name)
         (folder / "truncated.nii.gz").write_bytes(scan_path("t1").read_bytes()[:-1000])
         (folder / "huge.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(2**20)))
-        (folder / "huge.nrrd").write_text("NRRD0004\ntype: uchar\ndimension: 3\nsizes: 30000 30000 30000\nencoding: raw\n\n0")
+        (folder / "huge.nrrd").write_text(
+            "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 30000 30000 30000\nencoding: raw\n\n0"
+        )
         dataset.save_as(folder / "huge.dcm")
         for path in sorted(folder.iterdir()):
             run = timed(lambda path=path: _capped_info(path), budget=0.5)
-            clear = run.answer.returncode == 2 and path.name in run.answer.stderr and run.answer.stderr.count("\n") == 1
+            clear = (
+                run.answer.returncode == 2
+                and path.name in run.answer.stderr
+                and run.answer.stderr.count("\n") == 1
+            )
             answers = "one line that names the file" if clear else "no clear refusal"
-            yield Row(f"refuse {path.name}", duration(run.seconds), "", "2 s", clear and run.seconds < 2, answers)
+            yield Row(
+                f"refuse {path.name}", duration(run.seconds), "", "2 s", clear and run.seconds < 2, answers
+            )
 
 
 def _capped_info(path):
@@ -94,7 +105,9 @@ def _write_series(folder, count, compressed):
     import pydicom
 
     dataset, rng = _ct_slice(), np.random.default_rng(0)
-    pixels = np.kron(dataset.pixel_array, np.ones((4, 4), np.int16)) + rng.integers(0, 40, (512, 512), np.int16)
+    pixels = np.kron(dataset.pixel_array, np.ones((4, 4), np.int16)) + rng.integers(
+        0, 40, (512, 512), np.int16
+    )
     dataset.Rows = dataset.Columns = 512
     for index in rng.permutation(count).tolist():
         values = np.roll(pixels, index)

@@ -33,6 +33,15 @@ def test_common_layouts(tmp_path, cases, strays):
     assert sorted(row["file"] for row in draft.unpaired) == sorted(strays.split())
 
 
+def test_linked_folders_are_searched_and_loops_are_not(tmp_path):
+    for folder in ("store", "study"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "store" / "scan.nii").touch()
+    (tmp_path / "study" / "case").symlink_to(tmp_path / "store")
+    (tmp_path / "store" / "back").symlink_to(tmp_path / "study")
+    assert draft_cases(tmp_path / "study", relative_to=tmp_path).cases == [{"image": "study/case/scan.nii"}]
+
+
 def test_bids_subjects_are_patients(tmp_path):
     for session in "12":
         for folder, kind in (("", "T1w"), ("derivatives/", "mask")):

@@ -173,7 +173,8 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path, dicom_slice):
         "NRRD0004\ntype: short\ndimension: 3\nsizes: 30000 30000 30000\nendian: little\nencoding: raw\n\n0"
     )
     (tmp_path / "huge.mha").write_text(
-        "ObjectType = Image\nNDims = 3\nDimSize = 30000 30000 30000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n0"
+        "ObjectType = Image\nNDims = 3\nDimSize = 30000 30000 30000\n"
+        "ElementType = MET_SHORT\nElementDataFile = LOCAL\n0"
     )
     with (tmp_path / "huge.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(
@@ -200,7 +201,7 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path, dicom_slice):
 def test_nifti_needs_no_heavy_library(tmp_path):
     script = (
         "import sys, voxlearn as vl; vl.write_image([[1, 2]], sys.argv[1]); vl.read_image(sys.argv[1]);"
-        "print(*{'nibabel', 'pydicom', 'SimpleITK', 'pandas', 'sklearn', 'scipy', 'numba'} & set(sys.modules))"
+        "print(*{*'nibabel pydicom SimpleITK pandas sklearn scipy numba'.split()} & {*sys.modules})"
     )
     assert not subprocess.check_output([sys.executable, "-c", script, tmp_path / "x.nii.gz"]).strip()
 

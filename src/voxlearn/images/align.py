@@ -50,7 +50,8 @@ def align(
     data, covered = _resampled(source, grid, labels)
     if not covered:
         raise GeometryError(
-            f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them first."
+            f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them "
+            "first."
         )
     if labels and (lost := _share_outside(source, grid)) > 0.005:
         warn(f"{lost:.0%} of what {source.name} marks lies outside {grid.name}, and was cut off.")
@@ -70,8 +71,8 @@ def _check_comparable(source: Image, grid: Image) -> None:
     if not (both_placed or both_pictures):
         loose = grid if source.space.placed or not grid.space.scaled else source
         raise GeometryError(
-            f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {loose.name} does not say "
-            "where its voxels lie."
+            f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {loose.name} does not "
+            "say where its voxels lie."
         )
 
 

@@ -42,7 +42,8 @@ class Description(Result):
 
     def rows(self) -> list[Row]:
         image = self.image
-        spacing = " x ".join(f"{step:.5g}" for step in image.spacing) + " mm"
+        scale, unit = (1000, "µm") if max(image.spacing) < 0.02 else (1, "mm")
+        spacing = " x ".join(f"{scale * step:.5g}" for step in image.spacing) + f" {unit}"
         facts = {
             "shape": " x ".join(map(str, image.shape)),
             "channels": "RGB" if image.provenance.colour else image.multichannel and image.channel_count,

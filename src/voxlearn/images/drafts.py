@@ -62,7 +62,7 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
         raise InputError(
             f"{folder} holds {'masks, but ' * bool(strays)}no scans. Looked for DICOM and {endings}."
         )
-    unpaired = [{"file": path, "reason": reason} for path, reason in left_out.items()]
+    unpaired: list[Row] = [{"file": path, "reason": reason} for path, reason in left_out.items()]
     if any("mask" in row for row in rows):
         unpaired += [_maskless(row) for row in rows if "mask" not in row]
         rows = [row for row in rows if "mask" in row]

@@ -17,7 +17,7 @@ _WORLD_AXES = ("left-right", "front-back", "head-foot")
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
     if _match_as_arrays(image, like):
-        if _solid_shape(image) != _solid_shape(like):
+        if long_axes(image.shape) != long_axes(like.shape):
             raise GeometryError(f"{image.name} has shape {image.shape}, but {like.name} has {like.shape}.")
         return like.with_data(
             image.data.reshape(like.shape + image.data.shape[image.ndim :]), image.provenance
@@ -46,6 +46,11 @@ def match_grid(image: Image, like: Image) -> Image:
 def as_volume(image: Image) -> NDArray[Any]:
     """The data with three spatial axes: a 2-D image is one slice thick."""
     return image.data[:, :, None] if image.ndim == 2 else image.data
+
+
+def long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The lengths other than 1."""
+    return tuple(length for length in shape if length > 1)
 
 
 def corners(shape: tuple[int, ...]) -> NDArray[np.intp]:
@@ -110,10 +115,6 @@ def _match_as_arrays(image: Image, like: Image) -> bool:
     return is_typed_in(placed) and not in_doubt
 
 
-def _solid_shape(image: Image) -> tuple[int, ...]:
-    return tuple(length for length in image.shape if length > 1)
-
-
 def _with_steps_of(affine: NDArray[np.float64], like: Image) -> NDArray[np.float64]:
     """Beside a picture, a step of exactly 1 mm means "unknown", and fits any other."""
     own, wanted = (np.linalg.norm(matrix[:3, :3], axis=0) for matrix in (affine, like.affine))
@@ -135,7 +136,7 @@ def _padded(
 
 def _way_out(image: Image, like: Image) -> str:
     if not (image.space.placed or like.space.placed):
-        return "Pictures must agree in shape and pixel size. Give both one --spacing, or add --align to resample."
+        return "Pictures must agree in shape and pixel size. Give both one --spacing, or add --align."
     if image.space.placed == like.space.placed:
         return f"If both show the same patient in the same position, add --align to resample {image.name}."
     loose = like if image.space.placed else image

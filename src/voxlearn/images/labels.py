@@ -56,7 +56,7 @@ def label_dtype(largest: int) -> np.dtype[Any]:
 
 def _colour_codes(image: Image) -> NDArray[np.int64]:
     """One number for each colour, and 0 for the background: black, or white if nothing is black."""
-    codes = image.data.astype(np.int64) @ [1, 2**16, 2**32]
+    codes = image.data.astype(np.int64) @ np.array([1, 2**16, 2**32], np.int64)
     if codes.all():
         codes[(image.data == image.data.max()).all(axis=-1)] = 0
     return codes

@@ -34,5 +34,6 @@ def check_length(path: Path, needed: int, *, deflated: bool = False) -> None:
     length = path.stat().st_size
     if needed > length * (_BEST_DEFLATE_RATIO if deflated else 1):
         raise FileFormatError(
-            f"{path.name} is cut short: its {length:,} bytes cannot hold the {needed:,} that its header claims."
+            f"{path.name} is cut short: its {length:,} bytes cannot hold the {needed:,} that its header "
+            "claims."
         )

@@ -1,7 +1,7 @@
 """Telling scans from masks by their names, and which belong together.
 
-A path is cut into words. Words for a role (`images`, `mask`) or a channel (`flair`) are set aside, and what is
-left names the case: `imagesTr/liver_7_0000.nii.gz` and `labelsTr/liver_7.nii.gz` are both `liver 7`.
+A path is cut into words. Words for a role (`images`, `mask`) or a channel (`flair`) are set aside, and what
+is left names the case: `imagesTr/liver_7_0000.nii.gz` and `labelsTr/liver_7.nii.gz` are both `liver 7`.
 """
 
 import re

@@ -38,7 +38,8 @@ class Request:
         if len({frame_of_reference, self.like.space.frame_of_reference} - {None}) > 1:
             raise GeometryError(
                 f"{name} and {self.like.name} have different DICOM frames of reference, so their positions "
-                "cannot be compared.\nRegister them first; or, if they are known to agree, add --ignore-frame."
+                "cannot be compared.\nRegister them first; or, if they are known to agree, add "
+                "--ignore-frame."
             )
 
     def pick_series(self, path: Path, options: Sequence[Option]) -> int:

@@ -90,7 +90,9 @@ def test_detached_and_uncompressed_files(tmp_path, ending):
 
 @pytest.mark.parametrize("ending", [".nrrd", ".mha"])
 def test_a_changed_byte_never_gives_wrong_voxels(tmp_path, ending):
-    vl.write_image(np.random.default_rng(0).integers(0, 99, (20, 20, 20), np.int16), path := tmp_path / f"x{ending}")
+    vl.write_image(
+        np.random.default_rng(0).integers(0, 99, (20, 20, 20), np.int16), path := tmp_path / f"x{ending}"
+    )
     content = path.read_bytes()
     for place in range(1000, len(content), 500):
         path.write_bytes(content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :])

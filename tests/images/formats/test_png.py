@@ -118,7 +118,13 @@ def test_masks_without_a_pixel_size_fit_a_tiff_that_has_one(tmp_path):
 
 def test_spacing_overrides_the_scan_s_pixel_size_and_its_mask_s(tmp_path):
     for name, resolution in (("x.tif", 2), ("mask.tif", 3)):
-        tifffile.imwrite(tmp_path / name, np.uint8(INSIDE), imagej=True, resolution=(resolution,) * 2, metadata={"unit": "um"})
+        tifffile.imwrite(
+            tmp_path / name,
+            np.uint8(INSIDE),
+            imagej=True,
+            resolution=(resolution,) * 2,
+            metadata={"unit": "um"},
+        )
     with pytest.raises(vl.GeometryError, match="--spacing"):
         Reading().scan([tmp_path / "x.tif", tmp_path / "mask.tif"])
     assert Reading(spacing=(0.1,)).scan([tmp_path / "x.tif", tmp_path / "mask.tif"])[1].spacing == (0.1, 0.1)

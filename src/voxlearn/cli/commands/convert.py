@@ -28,7 +28,8 @@ def convert(
     target
         The file to write: .nii.gz, .nii, .nrrd, .mha, .tif, .png or .npy; or .dcm for labels, with --like.
     like
-        Put the image on the grid of this scan: to fill an RTSTRUCT, write a DICOM SEG or, with --align, resample.
+        Put the image on the grid of this scan: to fill an RTSTRUCT, write a DICOM SEG or, with --align,
+        resample.
     """
     check_writable_format(target)
     with run.start(inputs=[source, like], outputs=[target]) as running:

@@ -4,12 +4,11 @@ Such a file is written turned the way that ITK would place it, so it looks right
 note turns it back, so that labels saved as a picture still fit their scan.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from voxlearn.images.grid import turned_to
+from voxlearn.images.grid import long_axes, turned_to
 from voxlearn.images.image import Image, Space
 from voxlearn.images.pictures import is_typed_in, picture_affine
 from voxlearn.runtime.remarks import note
@@ -33,12 +32,10 @@ def as_picture(image: Image, path: Path) -> tuple[Image, str | None]:
 
 
 def restored(picture: Image, text: str | None) -> Image:
-    """The image that `as_picture` was given, unless there is no note or the picture has been resized since."""
-    numbers: Sequence[float] = [float(word) for word in (text or "").split()]
+    """The image that `as_picture` was given, unless there is no note or the picture was resized since."""
+    numbers = [float(word) for word in (text or "").split()]
     shape = tuple(int(length) for length in numbers[22:])
-    if [length for length in shape if length > 1] != [length for length in picture.shape if length > 1]:
-        return picture
-    if not shape:
+    if not shape or long_axes(shape) != long_axes(picture.shape):
         return picture
     stored = Image(
         picture.data.reshape(shape + picture.data.shape[picture.ndim :]),

@@ -1,4 +1,4 @@
-"""What ITK overlooks in NRRD and MetaImage files: it returns wrong voxels from a damaged compressed stream."""
+"""Checking NRRD and MetaImage files, since ITK returns wrong voxels from a damaged compressed stream."""
 
 import re
 from dataclasses import dataclass

@@ -58,7 +58,7 @@ def read_header(stream: Any, path: Path) -> np.void:
     """Read either version in either byte order."""
     start = stream.read(4)
     for version, size in enumerate(_SIZES):
-        for order in "<>":
+        for order in ("<", ">"):
             if start == np.array(size, f"{order}i4").tobytes():
                 content = start + stream.read(size - 4)
                 if len(content) < size:
@@ -142,7 +142,7 @@ def _handedness(header: np.void) -> int:
 
 def _rotation(quaternion: NDArray[Any]) -> NDArray[np.float64]:
     vector = quaternion.astype(np.float64)
-    rest = 1 - vector @ vector
+    rest = 1 - float(vector @ vector)
     if rest < 3 * np.finfo(quaternion.dtype).eps:  # a half turn, blurred by rounding
         rest, vector = 0, vector / np.linalg.norm(vector)
     cross = np.cross(np.eye(3), vector)

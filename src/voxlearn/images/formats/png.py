@@ -9,6 +9,7 @@ from PIL import BmpImagePlugin, ImageOps, JpegImagePlugin, PngImagePlugin
 from PIL import Image as Pillow
 
 from voxlearn.images.formats import geometry_note
+from voxlearn.images.grid import long_axes
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.pictures import from_palette, picture, visible_colours
@@ -17,7 +18,7 @@ from voxlearn.images.values import exactly_as
 from voxlearn.runtime.errors import FileFormatError, LimitError, OutputError
 
 # Opened by class, since `PIL.Image.open` has a size limit of its own that only a global can lift.
-_KINDS = {
+_KINDS: dict[bytes, Any] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
@@ -36,8 +37,8 @@ def read(path: Path, request: Request) -> Image:
         check_size(path, source.size[::-1], 2 * len(source.getbands()))
         if source.width * source.height > _MOST_PIXELS:
             raise LimitError(
-                f"{path.name} claims {source.height}x{source.width} pixels; the limit for PNG, JPEG and BMP is "
-                f"{_MOST_PIXELS // 10**6} million. Use TIFF."
+                f"{path.name} claims {source.height}x{source.width} pixels; the limit for PNG, JPEG and BMP "
+                f"is {_MOST_PIXELS // 10**6} million. Use TIFF."
             )
         check_length(path, source.width * source.height // 8, deflated=True)
         if source.format == "PNG" and start[_PNG_DEPTH_AT] == 16 and source.mode != "I;16":
@@ -55,7 +56,7 @@ def read(path: Path, request: Request) -> Image:
 def write(image: Image, path: Path) -> None:
     """Write one slice of grey in 8 or 16 bits, or of RGB in 8."""
     stored, geometry = geometry_note.as_picture(image, path)
-    plane = [length for length in stored.shape if length > 1] if stored.ndim == 3 else stored.shape
+    plane = long_axes(stored.shape) if stored.ndim == 3 else stored.shape
     if len(plane) > 2 or image.channel_count not in (1, 3):
         raise OutputError(f"PNG holds one grey or RGB slice, not {image!r}. Use .tif or .nii.gz.")
     rgb = image.channel_count == 3

@@ -57,18 +57,19 @@ def write(image: Image, path: Path) -> None:
         axes += "S"
     elif image.multichannel:
         data, axes = np.moveaxis(data, -1, -3), axes[:-2] + "CYX"
-    if data.shape[-1] == 1:  # or tifffile would take a single column for a single sample
-        data, axes = data[..., None], axes + "S"
     ome = ".ome." in path.name.lower()[-10:] or data.dtype not in _IMAGEJ_TYPES or data.nbytes > 2**31
+    if data.shape[-1] == 1 and not ome:  # or tifffile would take the one column for a sample
+        data, axes = data[..., None], axes + "S"
     metadata: dict[str, Any] = {"axes": axes, **({"UUID": _FIXED_UUID} if ome else {})}
     options: dict[str, Any] = {"extratags": [(_GEOMETRY_TAG, "s", 0, geometry, True)] if geometry else []}
     if image.space.scaled:
-        sizes = dict(zip("XYZ", stored.spacing[::-1], strict=False))
+        unit = "um" if ome or min(image.spacing) < 0.02 else "mm"
+        steps = np.multiply(stored.spacing[::-1], 1000 if unit == "um" else 1).tolist()
         if ome:
-            metadata |= {f"PhysicalSize{axis}": 1000 * size for axis, size in sizes.items()}
+            metadata |= {f"PhysicalSize{axis}": step for axis, step in zip("XYZ", steps, strict=False)}
         else:
-            metadata |= {"unit": "mm", **({"spacing": sizes["Z"]} if "Z" in sizes else {})}
-            options["resolution"] = (1 / sizes["X"], 1 / sizes["Y"])
+            metadata |= {"unit": unit, **({"spacing": steps[2]} if image.ndim == 3 else {})}
+            options["resolution"] = (1 / steps[0], 1 / steps[1])
     photometric = "rgb" if is_rgb(image) else "minisblack"
     tifffile.imwrite(
         path, data, imagej=not ome, ome=ome, photometric=photometric, metadata=metadata, **options

@@ -165,8 +165,8 @@ def _tiles(mosaic: Frame) -> list[Frame]:
     normal = csareader.get_slice_normal(private) if count else None
     if normal is None or not (mosaic.directions and mosaic.spacing and mosaic.thickness):
         raise FileFormatError(
-            f"{header.path.name} is a mosaic of slices without the Siemens header that says how to cut it up. "
-            "Export the series again with its private fields, or as single slices."
+            f"{header.path.name} is a mosaic of slices without the Siemens header that says how to cut it "
+            "up. Export the series again with its private fields, or as single slices."
         )
     across = math.isqrt(count - 1) + 1
     rows, columns = (length // across for length in mosaic.shape)

@@ -57,7 +57,7 @@ class Header:
 def value_of(dataset: pydicom.Dataset, keyword: str | int) -> Any:
     """A number, code, UID or sequence; a tuple if there are several; None if it is absent or empty.
 
-    Most values repeat from slice to slice, and converting each once halves the time to sort a series.
+    Most values repeat from slice to slice, so each is converted once.
     """
     element = dataset.get_item(_TAGS[keyword] if isinstance(keyword, str) else BaseTag(keyword))
     if element is None:
@@ -70,16 +70,22 @@ def value_of(dataset: pydicom.Dataset, keyword: str | int) -> Any:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """The files in a folder and its subfolders, in order of name."""
-    for parent, folders, names in os.walk(folder):
-        folders.sort()
+    """The files in a folder and its subfolders, in order of name. Links are followed, but not upwards."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        above = {
+            Path(parent).resolve(),
+            *Path(parent).resolve().parents,
+            *map(Path.resolve, Path(parent).parents),
+        }
+        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in above)
         yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
 
 
 def read_header(path: Path) -> Header | None:
     """The header, or None if this is no DICOM file."""
     with path.open("rb", buffering=2**14) as file:
-        start = file.peek(1024)[:1024]
+        start = file.read(1024)
+        file.seek(0)
         if start[128:132] == b"DICM":
             return _parsed(path, file, start)
         if start[:2] in _STARTS_WITHOUT_PREAMBLE and start[2:4].count(0):

@@ -20,7 +20,7 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
         regions: dict[Series, list[Row]] = defaultdict(list)
         for mask in (header for each in found if each.is_segmentation for header in each.headers):
             if owner := _nearest(mask, drawn_on(mask, list(scans)), scans):
-                names = list(structure_names(mask).values()) or [None]
+                names = list(structure_names(mask).values()) or [""]
                 regions[owner] += [{"mask": mask.path, "roi": name} for name in names]
             else:
                 left_out[mask.path] = "no one scan matches this mask"
@@ -44,7 +44,7 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
 
 
 def _copies(series: Series) -> list[Series]:
-    """A series; or one for each folder, if they repeat its images, as when an anonymiser gives all one UID."""
+    """A series; or one for each folder that repeats its images, as when all were given one UID."""
     folders: dict[Path, list[Header]] = defaultdict(list)
     for header in series.headers:
         folders[header.path.parent].append(header)

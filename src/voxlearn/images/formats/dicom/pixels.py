@@ -128,7 +128,7 @@ def _native_frames(header: Header, file: BinaryIO, indices: list[int], length: i
         yield content.view(_stored_type(header)).reshape(shape)
 
 
-def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> list[NDArray[Any]]:
+def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> Iterator[NDArray[Any]]:
     import imagecodecs
 
     if content.rfind(_END_OF_FRAGMENTS) < 0:
@@ -144,13 +144,14 @@ def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> li
         room = bytearray(math.prod(shape) * dtype.itemsize)  # a stream that claims more is refused
         return decode(streams[index], out=room).astype(dtype, copy=False).reshape(shape)
 
-    return map_threads(frame, indices)
+    return iter(map_threads(frame, indices))
 
 
 def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
     if header.syntax not in (*uid.UncompressedTransferSyntaxes, *_CODECS):
         raise FileFormatError(
-            f"{header.path.name} is encoded as {header.syntax.name}, which cannot be read. Export it uncompressed."
+            f"{header.path.name} is encoded as {header.syntax.name}, which cannot be read. Export it "
+            "uncompressed."
         )
     dataset = pydicom.dcmread(header.path, force=True)
     dataset.file_meta.TransferSyntaxUID = header.syntax

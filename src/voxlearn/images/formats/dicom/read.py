@@ -81,8 +81,9 @@ def _scan_beside(structures: Header) -> Image:
     scans = drawn_on(structures, found)
     if len(scans) != 1:
         raise FileFormatError(
-            f"{path.name} holds contours ({', '.join(structure_names(structures).values())}), which have no grid "
-            "of their own.\nGive it as the mask of its scan, or use: voxlearn convert FILE OUTPUT --like SCAN"
+            f"{path.name} holds contours ({', '.join(structure_names(structures).values())}), which have no "
+            "grid of their own.\nGive it as the mask of its scan, or use: voxlearn convert FILE OUTPUT "
+            "--like SCAN"
         )
     return _read_scan(scans[0], scans[0].uid, None, scans[0].headers[0].path.parent, Request())
 
@@ -94,6 +95,6 @@ def _no_image(path: Path, found: list[Series]) -> str:
     if path.is_dir():
         return f"The folder {path.name} holds no DICOM files. To list other images in it, use voxlearn cases."
     return (
-        f"{path.name} is not DICOM, or is damaged. Other formats are known by their endings: .nii, .nii.gz, .nrrd, "
-        ".mha, .tif, .png, .jpg and .npy."
+        f"{path.name} is not DICOM, or is damaged. Other formats are known by their endings: .nii, .nii.gz, "
+        ".nrrd, .mha, .tif, .png, .jpg and .npy."
     )

@@ -48,8 +48,8 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
     axis, offset = _slice_axis(_indices(contours, like))
     if offset > _ON_SLICE and not request.align:
         raise GeometryError(
-            f"The contours of {what} lie up to {offset * np.linalg.norm(like.affine[:3, axis]):.3g} mm off the "
-            f"slices of {like.name}.\nIf both show the same patient in the same position, add --align."
+            f"The contours of {what} lie up to {offset * np.linalg.norm(like.affine[:3, axis]):.3g} mm off "
+            f"the slices of {like.name}.\nIf both show the same patient in the same position, add --align."
         )
     planes = np.unique([np.rint(points[:, axis].mean()) for points in _indices(contours, like)])
     sparse = len(planes) > 2 and np.diff(planes).min() > 1
@@ -62,7 +62,7 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
 
 def _contours(header: Header, number: int) -> Contours:
     """Each closed contour's points in RAS, once: a repeated contour would erase itself."""
-    found = {}
+    found: dict[bytes, None] = {}
     for structure in header["ROIContourSequence"]:
         if structure.ReferencedROINumber == number:
             for contour in structure.get("ContourSequence", ()):

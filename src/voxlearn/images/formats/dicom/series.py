@@ -107,7 +107,8 @@ def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list
         marked = all(map(_is_localiser, others))
         if not _is_localiser(stacks[0][0]) and (marked or len(others) == 1):
             note(
-                f"Left out of {path.name} as a localiser, in another plane or size: {others[0].header.path.name}."
+                f"Left out of {path.name} as a localiser, in another plane or size: "
+                f"{others[0].header.path.name}."
             )
             return stacks[0]
     options = [

@@ -47,7 +47,7 @@ def slice_step(frames: Sequence[Frame], path: Path) -> NDArray[np.float64]:
     strays = np.linalg.norm(positions - positions[0] - np.arange(len(frames))[:, None] * step, axis=1)
     if strays.max() > position_tolerance(step):
         raise GeometryError(_unevenness(frames, positions, strays, path))
-    tilt = np.degrees(np.arccos(min(1, step @ normal / np.linalg.norm(step))))
+    tilt = np.degrees(np.arccos(min(1.0, float(step @ normal / np.linalg.norm(step)))))
     if tilt > 0.5:
         note(f"The slices of {path.name} are tilted by {tilt:.3g} degrees. The affine keeps that shear.")
     return step
@@ -62,7 +62,7 @@ def position_tolerance(step: NDArray[np.float64]) -> float:
 def stack_image(
     values: NDArray[Any], first: Frame, step: NDArray[Any], provenance: Provenance, space: Space
 ) -> Image:
-    """Frames by rows by columns as an image: a volume by column, row and slice; one frame by row and column."""
+    """Decoded frames as an image: a volume by column, row and slice; one frame by row and column."""
     if first.position and first.directions and first.spacing:
         along, down = np.reshape(first.directions, (2, 3)) * np.reshape(first.spacing[::-1], (2, 1))
         affine = np.eye(4)
@@ -96,8 +96,8 @@ def _in_order(frames: list[Frame], path: Path) -> list[Frame]:
                 note(f"{path.name} holds some images twice. The copies were left out.")
             elif first.position:
                 raise FileFormatError(
-                    f"{first.header.path.name} and {twin.header.path.name} in {path.name} differ, yet have the same "
-                    "series, position and numbers. Put each scan in a folder of its own."
+                    f"{first.header.path.name} and {twin.header.path.name} in {path.name} differ, yet have "
+                    "the same series, position and numbers. Put each scan in a folder of its own."
                 )
             else:
                 distinct.append(twin)
@@ -115,13 +115,13 @@ def _unevenness(frames: Sequence[Frame], positions: NDArray[Any], strays: NDArra
     if multiple > 1 and abs(gaps[worst] / usual - multiple) < 0.1:
         missing = "A slice is" if multiple == 2 else f"{multiple - 1} slices are"
         return (
-            f"{path.name} has a gap of {multiple * usual:.3g} mm {between}; its other slices are {usual:.3g} mm "
-            f"apart.\n{missing} missing there, or the spacing changes. Export the whole series again."
+            f"{path.name} has a gap of {multiple * usual:.3g} mm {between}; its other slices are {usual:.3g} "
+            f"mm apart.\n{missing} missing there, or the spacing changes. Export the whole series again."
         )
     return (
-        f"{path.name} is not evenly spaced: the gap {between} is {gaps[worst]:.3g} mm, most are {usual:.3g} mm, and "
-        f"{_name(frames[strays.argmax()])} lies {strays.max():.3g} mm off an even stack.\n"
-        "Put one evenly spaced run of slices in a folder of its own."
+        f"{path.name} is not evenly spaced: the gap {between} is {gaps[worst]:.3g} mm, most are {usual:.3g} "
+        f"mm, and {_name(frames[int(strays.argmax())])} lies {strays.max():.3g} mm off an even stack.\nPut "
+        "one evenly spaced run of slices in a folder of its own."
     )
 
 
