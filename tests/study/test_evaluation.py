@@ -68,6 +68,21 @@ def test_probability_columns_are_matched_to_their_classes(two, score):
     assert not result.comparisons
 
 
+def test_two_numbered_models_are_not_taken_for_two_classes(two):
+    table = pd.DataFrame(
+        {"y": (two.label == "malignant") * 1, "score_0": two.risk, "score_1": two.risk.round(1)}
+    )
+    result = vl.evaluate(table, target="y", score=["score_0", "score_1"])
+    assert result.aucs["score_0"].value == pytest.approx(roc_auc_score(table.y, two.risk))
+
+
+def test_a_cohort_without_positives_still_has_a_specificity(two):
+    table = two[two.label == "benign"]
+    figures = vl.evaluate(table, target="label", score="risk").metrics
+    assert figures["specificity"].value == pytest.approx((table.risk < 0.5).mean())
+    assert np.isnan([figures["auc"].value, figures["sensitivity"].value]).all()
+
+
 def test_a_falling_score_is_not_turned_around(two):
     result = vl.evaluate(two.assign(risk=-two.risk), target="label", score="risk")
     assert result.metrics["auc"].high < 0.5

@@ -145,7 +145,7 @@ def _part(
 ) -> None:
     """Copy positives to `parted` from `front` on and negatives from `back` on, without a branch."""
     for index in range(len(scores)):
-        step = np.int64(positive[index])
+        step = int(positive[index])
         parted[np.uint64(back + step * (front - back))] = scores[index]
         front += step
         back += 1 - step

@@ -136,10 +136,10 @@ def _influences(
         placements = Ranking(hits, scores).placements()
         areas.append(placements[hits].mean())
         for side in (hits, ~hits):
-            size = np.count_nonzero(side if patients is None else np.bincount(patients[rows][side]))
+            size = int(np.count_nonzero(side if patients is None else np.bincount(patients[rows][side])))
             scale = math.sqrt(size / max(size - 1, 1)) / np.count_nonzero(side)
             influences[rows] += side * (placements - areas[-1]) * scale
-            sizes.append(int(size))
+            sizes.append(size)
     by_unit = np.bincount(units, influences) / max(len(areas), 1)
     return _Influences(float(np.mean(areas or np.nan)), by_unit, min(sizes, default=0), patients is not None)
 

@@ -80,7 +80,7 @@ class Bootstrap:
             variance = Resampled.split(successes / trials).resamples.var()
         if patients < 2 or variance < 1e-20:
             return score_interval(share, patients, method)
-        worth = min(share * (1 - share) / variance * (patients - 1) / patients, np.count_nonzero(rows))
+        worth = min(share * (1 - share) / variance * (patients - 1) / patients, int(rows.sum()))
         return score_interval(share, worth, method, student_quantile(patients - 1))
 
     def corrected(self, values: Floats, patients: float, floor: float | None = 0) -> Estimate:
@@ -109,7 +109,7 @@ class Bootstrap:
     def studentised(self, figure: Callable[..., Any], *terms: NDArray[Any]) -> Estimate:
         """The bootstrap-t interval of `figure(*means)`, a smooth function of the means of per-row terms."""
         weights = np.ones(len(self.units)) if self.weights is None else self.weights
-        sums = np.array([np.bincount(self.units, weights * term, self.size) for term in (1, *terms)])
+        sums = np.array([np.bincount(self.units, weights * term, self.size) for term in (np.ones(1), *terms)])
         totals = self._totals(sums)
         products = self._totals((sums[:, None] * sums).reshape(-1, self.size)).reshape(
             len(sums), len(sums), -1
@@ -134,7 +134,7 @@ class Bootstrap:
             return Estimate(0.0, 0.0, 0.0, self._named("bootstrap"))
         return self.studentised(np.log, losses).transformed(np.exp)
 
-    def _totals(self, sums: Floats) -> Floats:
+    def _totals(self, sums: NDArray[Any]) -> Floats:
         with serial_blas:
             return sums @ self._real_counts
 

@@ -17,6 +17,7 @@ Key = tuple[float, str]
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _POSITIVE_WORDS = ("yes", "malignant", "positive")
 _POSITIVE_AND_NEGATIVE = (("1", "0"), ("1", "-1"), ("y", "n"), ("pos", "neg"))
+_OPPOSITES = {"0": "1", "false": "True", "no": "yes", "benign": "malignant", "negative": "positive"}
 _MOST_NUMBERED_CLASSES = 20
 
 
@@ -63,6 +64,14 @@ def positive_class(names: Sequence[str], positive: object = None) -> int:
         raise InputError(f"{problem}. The classes are {listed(names)}: name one with --positive.")
     note(f"The positive class is '{names[index]}'.")
     return index
+
+
+def with_other_class(names: tuple[str, ...], positive: object = None) -> tuple[str, ...]:
+    """Where only negatives occur, add the positive class: the one named, or their plain opposite."""
+    if len(names) != 1:
+        return names
+    other = _OPPOSITES.get(names[0].casefold()) if positive is None else str(positive)
+    return names if other is None or class_key(other) == class_key(names[0]) else (*names, other)
 
 
 def holds_quantities(values: ArrayLike) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.ranking import Floats
 from voxlearn.metrics.bootstrap import Bootstrap
-from voxlearn.metrics.classes import positive_class
+from voxlearn.metrics.classes import positive_class, with_other_class
 from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import InputError, LimitError
@@ -34,6 +34,7 @@ def classification_metrics(
     """
     true, predicted, patients, weights = flatten(truth, prediction, patient, sample_weight)
     names, codes = as_classes(true, predicted)
+    names = with_other_class(names, positive)
     if len(names) <= 2 or positive is not None:
         index = positive_class(names, positive)
         names, codes = ("negative", names[index]), [(column == index).astype(np.intp) for column in codes]
@@ -135,7 +136,7 @@ class Confusion:
         """Means over the classes that occur in the truth: plain, and weighted by the classes' sizes."""
         values: dict[str, list[Floats]] = {}
         lacks: dict[str, str] = {}
-        for index in self.present:
+        for index in self.present.tolist():
             for name, rate in self._rates(index).items():
                 values.setdefault(name, []).append(_ratio(rate.successes, rate.trials))
                 if np.isnan(values[name][-1][0]):

@@ -25,7 +25,7 @@ def flatten(truth: ArrayLike, *others: ArrayLike | None) -> list[Any]:
     return [None if array is None else array.ravel("F" if in_columns else "C") for array in arrays]
 
 
-def as_numbers(values: ArrayLike, name: str) -> NDArray[np.floating[Any]]:
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Finite float32 where that holds the values exactly, else float64."""
     array = np.asarray(values)
     try:

@@ -75,7 +75,8 @@ def average_precision(
 def tally(truth: ArrayLike, score: ArrayLike, positive: object, sample_weight: ArrayLike | None) -> Tally:
     hits, scores, weights = binary_inputs(truth, score, positive, sample_weight)
     if (weights := as_weights(weights)) is not None:
-        hits, scores, weights = (values[weights > 0] for values in (hits, scores, weights))
+        counted = weights > 0
+        hits, scores, weights = hits[counted], scores[counted], weights[counted]
     return Ranking(hits, scores).tally(weights)
 
 

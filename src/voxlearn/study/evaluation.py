@@ -105,7 +105,7 @@ def evaluate(
     if columns.outputs:
         kept = complete_rows(table, columns)
         if find_task(table, columns, task, positive) == "regression":
-            predictions, rivals = read_quantities(table, columns, kept), {}
+            predictions, rivals = read_quantities(table, columns, kept), dict[str, Floats]()
         else:
             predictions, rivals = read_classes(table, columns, kept, positive)
         predictions = replace(predictions, patients=patient_codes(table, patient, kept))

@@ -1,6 +1,5 @@
 """Finding the truth, the predictions and the scores in a table."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,17 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranking import Floats
-from voxlearn.metrics.classes import class_key, encode_classes, holds_quantities, listed, positive_class
+from voxlearn.metrics.classes import (
+    encode_classes,
+    holds_quantities,
+    listed,
+    positive_class,
+    with_other_class,
+)
 from voxlearn.metrics.classification import check_class_count
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.predictions import Predictions
+from voxlearn.study.score_columns import positive_scores, score_matrix, with_scored_classes
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import table_name
 
 Task = Literal["classes", "regression"]
-
-_CLASS_COLUMN = re.compile(r"(?i)(?:probability|proba?|p|score)[_ .:(-]+(.+?)\)?")
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def complete_rows(table: pd.DataFrame, columns: Columns) -> NDArray[np.bool_]:
     where = listed(list(gaps.columns[gaps.any()]))
     if not kept.any():
         raise InputError(
-            f"{table_name(table)} has no row with a value in each of {listed(list(used.columns))}."
+            f"No row of {table_name(table)} has a value in each of {listed(list(used.columns))}."
         )
     if not kept.all():
         warn(f"{np.count_nonzero(~kept):,} of {len(kept):,} rows were left out for an empty cell in {where}.")
@@ -76,15 +80,18 @@ def find_task(table: pd.DataFrame, columns: Columns, task: Task | None, positive
     if task is not None:
         check_choice("task", task, ("classes", "regression"))
         return task
-    truth = table[columns.target].dropna().infer_objects()
-    if positive is not None or truth.nunique() <= 2:
+    truth = table[columns.target].dropna()
+    if (
+        truth.dtype.kind == "O"
+        and (parsed := pd.to_numeric(truth.astype(object), errors="coerce")).notna().all()
+    ):
+        truth = parsed
+    if positive is not None or truth.nunique() <= 2 or len(columns.scores) > 2:
         return "classes"
-    if truth.dtype.kind not in "iuf":
-        mostly_numbers = pd.to_numeric(truth, errors="coerce").dropna()
-        is_measured = len(mostly_numbers) > len(truth) / 2 and holds_quantities(mostly_numbers)
-    else:
-        output = pd.to_numeric(table[columns.prediction], errors="coerce") if columns.prediction else truth
-        is_measured = holds_quantities(truth) or bool((output.dropna() % 1).any())
+    output = (
+        pd.to_numeric(table[columns.prediction], errors="coerce").dropna() if columns.prediction else truth
+    )
+    is_measured = truth.dtype.kind in "iuf" and (holds_quantities(truth) or (output % 1).any())
     if not is_measured:
         return "classes"
     note(f"'{columns.target}' was taken as a quantity. If it holds classes, add --task classes.")
@@ -113,15 +120,15 @@ def read_classes(
         _check_predicted(columns, names, *codes)
     check_class_count(len(names))
     scores = {name: numbers(table, name)[kept] for name in columns.scores}
-    names = (*names, *_classes_without_cases(columns.scores, names, positive))
+    names = with_other_class(with_scored_classes(names, columns.scores), positive)
     if len(names) > 2 and positive is None:
-        matrix = _score_matrix(scores, names, codes[0]) if scores else None
+        matrix = score_matrix(scores, names, codes[0]) if scores else None
         predicted = codes[1] if matrix is None or columns.prediction else matrix.argmax(1)
         return Predictions.of_classes(codes[0], predicted, names, scores=matrix), {}
     index = positive_class(names, positive)
     if len(names) > 2:
-        note(f"These classes count as negative: {listed([name for name in names if name != names[index]])}.")
-    rivals = _positive_scores(scores, names, index)
+        warn(f"These classes count as negative: {listed([name for name in names if name != names[index]])}.")
+    rivals = positive_scores(scores, names, index)
     first = next(iter(rivals.values()), None)
     return Predictions.of_classes(codes[0], codes[-1], names, positive=index, scores=first), rivals
 
@@ -140,62 +147,3 @@ def _check_predicted(
             "Use the same labels in both columns, or give scores with --score."
         )
     warn(f"{problem}. Those predictions count as wrong.")
-
-
-def _class_named(column: str) -> str:
-    return match[1] if (match := _CLASS_COLUMN.fullmatch(column)) else column
-
-
-def _classes_without_cases(scores: Sequence[str], names: Sequence[str], positive: object) -> list[str]:
-    """Classes of the model that this table lacks, as a small test set may."""
-    keys = set(map(class_key, names))
-    named = [_class_named(column) for column in scores if column.casefold().startswith("probability_")]
-    if keys <= set(map(class_key, named)):
-        return [name for name in named if class_key(name) not in keys]
-    return (
-        [str(positive)]
-        if len(names) == 1 and positive is not None and class_key(positive) not in keys
-        else []
-    )
-
-
-def _columns_by_class(columns: Sequence[str], names: Sequence[str]) -> list[str | None]:
-    by_key = {class_key(_class_named(column)): column for column in columns}
-    return [by_key.get(class_key(name)) for name in names]
-
-
-def _positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: int) -> dict[str, Floats]:
-    """Scores that rise with the positive class. One named for the other class is turned around."""
-    owned = _columns_by_class(list(scores), names)
-    if len(names) > 1 and all(owned):
-        return {
-            name: values for name, values in scores.items() if name not in owned or name == owned[positive]
-        }
-    negative = owned[1 - positive] if len(names) == 2 else None
-    # score_0 may be the first of several models, but probability_0 can only be the other class's.
-    if (
-        negative
-        and negative.casefold().startswith("prob")
-        and 0 <= scores[negative].min() <= scores[negative].max() <= 1
-    ):
-        note(f"'{negative}' is the negative class's probability, so 1 less it was used.")
-        return scores | {negative: 1 - scores[negative]}
-    return scores
-
-
-def _score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray[np.intp]) -> Floats:
-    """One column per class: matched by name, or else in the order given if the scores bear that out."""
-    owned = _columns_by_class(list(scores), names)
-    if all(owned):
-        return np.column_stack([scores[column] for column in owned if column])
-    matrix = np.column_stack(list(scores.values()))
-    if len(scores) == len(names) and len(np.unique(truth)) == len(names):
-        means = np.array([matrix[truth == code].mean(0) for code in range(len(names))])
-        if (means.argmax(0) == np.arange(len(names))).all():
-            pairs = ", ".join(f"'{column}' for '{name}'" for column, name in zip(scores, names, strict=True))
-            note(f"The scores were taken in the order of the classes: {pairs}.")
-            return matrix
-    raise InputError(
-        f"The truth has {len(names)} classes ({listed(names)}). Give --score one column for each, named "
-        f"like probability_{names[0]}, or score one class against the rest with --positive."
-    )

@@ -51,7 +51,7 @@ def check_shift(
     reference_rows, reference_units = _sample(reference_patients, len(reference), rng)
     own_patients = units.max() + 1
     units = np.r_[units, reference_units + own_patients]
-    aspects: dict[tuple[str, str], Floats] = {}
+    aspects: dict[tuple[str, str], NDArray[Any]] = {}
     described = {}
     for name, (ours, theirs) in _shared_columns(features, reference).items():
         found = _aspects(np.concatenate([ours[rows], theirs[reference_rows]]))

@@ -148,7 +148,7 @@ def _scores(result: Evaluation, predictions: Predictions) -> list[Block]:
         draw = partial(
             plots.draw_trade_off,
             predictions=predictions,
-            threshold=result.threshold and result.threshold.value,
+            threshold=result.threshold.value if result.threshold else None,
         )
         blocks.append(plot(draw, "What each threshold would give."))
     if predictions.has_probabilities:
