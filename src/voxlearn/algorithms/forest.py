@@ -6,6 +6,7 @@ branch to mispredict. The cost is one step per node that any of the 64 reaches, 
 by their leaf in the first tree so that they mostly travel together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -56,7 +57,12 @@ class Forest:
     @classmethod
     def from_sklearn(cls, fitted: Any) -> Self:
         """The trees of a fitted scikit-learn random forest or extra-trees ensemble with one target."""
-        trees = [estimator.tree_ for estimator in fitted.estimators_]
+        return cls.from_trees(fitted.estimators_)
+
+    @classmethod
+    def from_trees(cls, fitted: Sequence[Any]) -> Self:
+        """A forest of fitted scikit-learn trees. A regression tree may have several outputs."""
+        trees = [estimator.tree_ for estimator in fitted]
         sizes = [tree.node_count for tree in trees]
         starts = np.cumsum([0, *sizes[:-1]])
         left, right, features, thresholds, values = (
@@ -64,15 +70,17 @@ class Forest:
             for name in ("children_left", "children_right", "feature", "threshold", "value")
         )
         is_split = left >= 0
-        links = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split)).astype(np.int32)
+        links = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=np.intp)).astype(
+            np.int32
+        )
         children = np.stack([left, right], axis=1) + np.repeat(starts, sizes)[:, None]
         return cls(
-            feature_count=int(fitted.n_features_in_),
+            feature_count=int(trees[0].n_features),
             roots=links[starts],
             features=features[is_split].astype(np.int32),
             thresholds=_rounded_down(thresholds[is_split]),
             children=links[children[is_split]],
-            leaves=values[~is_split, 0],
+            leaves=values.reshape(len(values), -1)[~is_split],
         )
 
     def predict(self, samples: NDArray[Any]) -> NDArray[np.float64]:
@@ -127,7 +135,7 @@ def _rounded_down(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
 def _aligned_zeros(shape: tuple[int, int, int], dtype: type) -> NDArray[Any]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long."""
     size = int(np.prod(shape))
-    spare = np.zeros(size + LANES, dtype)
+    spare: NDArray[Any] = np.zeros(size + LANES, dtype)
     start = -spare.ctypes.data % 64 // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
