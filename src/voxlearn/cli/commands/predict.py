@@ -1,0 +1,43 @@
+"""`voxlearn predict`."""
+
+from pathlib import Path
+
+from voxlearn.cli.options import Output, ReadingOptions, Run
+from voxlearn.cli.table_options import TableOptions
+from voxlearn.images.reading import Reading
+from voxlearn.tables.formats import check_table_output
+from voxlearn.tables.reading import TableReading
+
+
+def predict(
+    model: Path,
+    table: Path,
+    /,
+    *,
+    output: Output,
+    tables: TableOptions = TableReading(),
+    reading: ReadingOptions = Reading(),
+    run: Run = Run(),
+) -> int:
+    """Apply a saved model to a table or to the images of a case list.
+
+    Example: `voxlearn predict model.vxl new.csv -o predictions.csv`
+
+    Parameters
+    ----------
+    model
+        A .vxl file from `train` or `cluster --save`.
+    table
+        The new cases. Columns are matched by name.
+    output
+        The table to write: ids, `prediction`, and `probability_<class>` for each class.
+    """
+    from voxlearn.study.prediction import predict as predict_table
+    from voxlearn.tables.files import write_table
+
+    check_table_output(output)
+    with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
+        result = predict_table(model, tables.table(table), reading=reading)
+        write_table(result.predictions, output)
+        running.finish(result, [result.overview()])
+    return 1 if result.failures else 0

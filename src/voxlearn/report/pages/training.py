@@ -1,0 +1,116 @@
+"""The report of `train`."""
+
+from dataclasses import replace
+from functools import partial
+
+from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.pages import evaluation
+from voxlearn.report.plots import plot
+from voxlearn.report.training_plots import draw_importance, draw_sources
+from voxlearn.study.assessment import Holdout
+from voxlearn.study.importance import leader_count
+from voxlearn.study.training_result import Study
+
+_SHOWN_FEATURES = 15
+
+
+def build(result: Study) -> Page:
+    return Page(
+        title=f"Predicting {result.model.layout.target.name} from {result.source}",
+        lead=result.headline(),
+        sections=[
+            Section("Estimate", _estimate(result)),
+            Section("Kinds of feature", _sources(result)),
+            Section("Features that matter", _features(result)),
+            Section("Model", _model(result)),
+            *evaluation.sections(result.evaluation),
+            *(_holdout(result.holdout) if result.holdout else ()),
+            Section("Methods", [result.methods]),
+        ],
+        private_names=_private_names(result),
+    )
+
+
+def _estimate(study: Study) -> list[Block]:
+    caption = (
+        "Each case was predicted by a model that was prepared, tuned, chosen and calibrated without that "
+        "patient. Chance is a model without features."
+    )
+    if len(study.design.repeats) > 1:
+        caption += " Figures are means over the repeats; curves, counts and subgroups show the first."
+    return [Table(study.main_rows(), caption)]
+
+
+def _sources(study: Study) -> list[Block]:
+    if not study.sources:
+        return []
+    return [
+        Table(study.source_rows(), "The same search on the same folds. The saved model is the combined one."),
+        plot(partial(draw_sources, study=study), "Each kind of feature alone, and both together."),
+    ]
+
+
+def _features(study: Study) -> list[Block]:
+    leaders, folds = leader_count(len(study.importance)), len(study.validation.folds)
+    verdict = "stable" if study.stability > 0.75 else "fairly stable" if study.stability > 0.4 else "unstable"
+    rows = [
+        {
+            "feature": row["feature"],
+            "reliance (%)": round(100 * row["importance"], 1),
+            f"folds in top {leaders}": f"{round(row['leads'] * folds)} of {folds}",
+        }
+        for row in study.importance[:_SHOWN_FEATURES]
+    ]
+    summary = (
+        f"The top {leaders} are {verdict} across folds: Nogueira's index is {study.stability:.2f}, where 1 "
+        "is always the same and 0 is chance. Correlated features share their importance, "
+        "and none is shown to be a cause."
+    )
+    caption = "How far the score moves when a feature is taken from another row. Lines span 80% of the folds."
+    return [
+        *([summary] if len(rows) > 1 else []),
+        plot(partial(draw_importance, importance=study.importance), caption, wide=True),
+        Table(rows),
+    ]
+
+
+def _model(study: Study) -> list[Block]:
+    model = study.model
+    caption = "The saved model was fitted to all rows in the same way, and averages the models that it kept."
+    if model.ensemble.threshold is not None:
+        positive, threshold = study.evaluation.positive, model.ensemble.threshold
+        caption += f" It predicts '{positive}' from a probability of {threshold:.3g} up."
+    if model.holds_training_rows:
+        caption += " Its file contains rows of the training data."
+    unit = "log-odds" if model.layout.target.labels else "the target's units"
+    coefficients = [
+        {key.replace("_", " "): cell for key, cell in row.items()} for row in model.coefficients()
+    ]
+    return [
+        Table(study.model_rows(), caption),
+        Table(
+            coefficients,
+            f"Linear coefficients, in {unit} per standard deviation of the scaled feature.",
+            _SHOWN_FEATURES,
+        ),
+    ]
+
+
+def _holdout(holdout: Holdout) -> list[Section]:
+    use = "It was scored once, with the saved model."
+    if holdout.times_scored > 1:
+        use = f"It has been scored {holdout.times_scored} times: it has been tuned to, and is optimistic."
+    about = f"It holds {holdout.row_count:,} rows from {holdout.patient_count:,} other patients."
+    parts = evaluation.sections(holdout.evaluation)
+    return [
+        Section("Hold-out set", [f"{about} {use} {evaluation.headline(holdout.evaluation)}"]),
+        *(replace(part, title=f"Hold-out set: {part.title.lower()}") for part in parts),
+    ]
+
+
+def _private_names(study: Study) -> list[str]:
+    evaluations = [study.evaluation, *([study.holdout.evaluation] if study.holdout else [])]
+    ids = [
+        group.name for found in evaluations for group in found.subgroups if group.column in found.id_groups
+    ]
+    return [study.source, *(found.source for found in evaluations), *ids, *study.failures]

@@ -1,0 +1,96 @@
+"""The figures of a study: for its report, and as files for print."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.report import evaluation_plots as plots
+from voxlearn.report.palette import INK, colour
+from voxlearn.report.plots import draw_figure, figure_bytes
+from voxlearn.runtime.outputs import PathLike, replacing
+from voxlearn.runtime.results import Row
+from voxlearn.study.evaluation_result import Evaluation
+from voxlearn.study.training_result import Study
+from voxlearn.tables.files import write_table
+
+Draw = Callable[[Any], object]
+
+_DRAWN_FEATURES = 15
+_LONGEST_NAME = 56
+
+
+def draw_importance(axes: Any, importance: Sequence[Row]) -> None:
+    rows = [row for row in importance[:_DRAWN_FEATURES] if row["importance"] > 0][::-1]
+    places = np.arange(len(rows))
+    means, lows, highs = (100 * np.array([row[key] for row in rows]) for key in ("importance", "low", "high"))
+    axes.barh(places, means, color=colour(0), height=0.7)
+    axes.hlines(places, lows, highs, color=INK, linewidth=1)
+    names = [row["feature"] for row in rows]
+    axes.set_yticks(
+        places,
+        [name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}" for name in names],
+        fontsize=9,
+    )
+    axes.set(xlabel="Share of the model's reliance (%)")
+    axes.tick_params(axis="y", length=0)
+
+
+def draw_sources(axes: Any, study: Study) -> None:
+    """The ROC curves of the clinical, image and combined models, or else their main figures."""
+    predictions = study.evaluation.predictions
+    if predictions and predictions.positive:
+        plots.draw_roc(
+            axes,
+            predictions,
+            {name: np.asarray(source.predictions.scores) for name, source in study.sources.items()},
+        )
+    else:
+        figure = "auc" if "auc" in study.metrics else "mae"
+        figures = {name: source.metrics[figure] for name, source in study.sources.items()}
+        plots.draw_intervals(axes, figures, [False] * len(figures), figure.upper())
+
+
+def export_study(study: Study, folder: PathLike) -> None:
+    """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text."""
+    figures: dict[str, Draw] = {
+        **_figures(study.evaluation),
+        "importance": partial(draw_importance, importance=study.importance),
+    }
+    if study.sources:
+        figures["sources"] = partial(draw_sources, study=study)
+    if study.holdout:
+        figures |= {f"test-{name}": draw for name, draw in _figures(study.holdout.evaluation).items()}
+    files = {"methods.txt": f"{study.methods}\n".encode()}
+    for name, draw in figures.items():
+        figure = draw_figure(draw, wide=name == "importance")
+        files |= {f"{name}.{ending}": figure_bytes(figure, ending, dpi=600) for ending in ("pdf", "png")}
+    for name, content in files.items():
+        with replacing(Path(folder, name)) as temporary:
+            temporary.write_bytes(content)
+    tables = {
+        "metrics": study.rows(),
+        "importance": study.importance,
+        "coefficients": study.model.coefficients(),
+    }
+    for name, rows in tables.items():
+        write_table(
+            pd.DataFrame(rows, columns=list(rows[0]) if rows else ["feature"]), Path(folder, f"{name}.csv")
+        )
+
+
+def _figures(evaluation: Evaluation) -> dict[str, Draw]:
+    predictions = evaluation.predictions
+    assert predictions
+    draws: dict[str, Any] = {
+        "scatter": plots.draw_scatter,
+        "bland-altman": partial(plots.draw_bland_altman, metrics=evaluation.metrics),
+    }
+    if predictions.classes:
+        draws = {"calibration": plots.draw_calibration, "confusion": plots.draw_confusion}
+        if not np.isnan(evaluation.metrics["auc"].value):
+            draws |= {"roc": plots.draw_roc, "precision-recall": plots.draw_precision_recall}
+    return {name: partial(draw, predictions=predictions) for name, draw in draws.items()}

@@ -1,0 +1,158 @@
+"""A table, checked and turned into samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.features.record import ROW_NAMES, feature_record
+from voxlearn.metrics.classes import listed
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.study.dataset.duplicates import duplicate_pairs, joined
+from voxlearn.study.dataset.inputs import Inputs
+from voxlearn.study.dataset.patients import PatientColumn
+from voxlearn.study.dataset.scans import Measured
+from voxlearn.study.dataset.target import LEAST_PER_CLASS, Target
+from voxlearn.study.learning.pooling import Pooling
+from voxlearn.study.learning.samples import Indices, Samples
+from voxlearn.tables.cases import case_columns, is_case_list
+from voxlearn.tables.columns import numbers, row_ids
+from voxlearn.tables.origin import row_place, table_name
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table is read: the same for training, for a hold-out set and for new cases."""
+
+    target: Target
+    inputs: Inputs
+    patient: PatientColumn | None
+    pooling: Pooling | None
+    size: str | None
+
+    def patients(self, table: pd.DataFrame) -> Indices:
+        """Each row's patient, numbered in order of appearance."""
+        return pd.factorize(self.patient.keys(table))[0] if self.patient else np.arange(len(table))
+
+    def sizes(self, table: pd.DataFrame) -> np.ndarray:
+        return numbers(table, self.size) if self.size else np.zeros(len(table))
+
+    def ids(self, table: pd.DataFrame) -> pd.DataFrame:
+        """What each row of an output starts with."""
+        if self.patient and self.pooling:
+            firsts = np.unique(self.patients(table), return_index=True)[1]
+            return pd.DataFrame({self.patient.name: self.patient.ids(table).to_numpy()[firsts]})
+        ids = row_ids(table, exclude=[self.target.name, *self.inputs.names])
+        if self.patient and self.patient.name in table and self.patient.name not in ids:
+            ids[self.patient.name] = table[self.patient.name].to_numpy()
+        if feature_record(table) and is_case_list(table) and table[case_columns(table)[0]].duplicated().any():
+            ids = ids.assign(
+                **{
+                    name: table[name].to_numpy()
+                    for name in (case_columns(table)[0], *ROW_NAMES)
+                    if name in table
+                }
+            )
+        return ids
+
+
+@dataclass(frozen=True)
+class Dataset:
+    measured: Measured
+    labelled: Indices
+    """The rows that have a target. These are the samples."""
+    layout: Layout
+    samples: Samples
+    clinical: Sequence[str]
+    """The features that `--columns` added."""
+
+    @classmethod
+    def of(cls, measured: Measured, layout: Layout, clinical: Sequence[str] = ()) -> "Dataset":
+        table, target = measured.table, layout.target
+        values = target.values(table)
+        labelled = np.flatnonzero(~np.isnan(values))
+        if not len(labelled):
+            raise InputError(f"{table_name(table)} has no row with a value of '{target.name}'.")
+        if len(labelled) < len(table):
+            warn(
+                f"{len(table) - len(labelled):,} rows of {table_name(table)} have no '{target.name}', "
+                "and were left out."
+            )
+        patients = pd.factorize(layout.patients(table)[labelled])[0]
+        y = values[labelled].astype(np.intp if target.labels else np.float64)
+        x = layout.inputs.matrix(table)[labelled]
+        samples = Samples(x, y, len(target.labels), patients, patients, layout.sizes(table)[labelled])
+        return cls(measured, labelled, layout, samples, clinical)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every row, so that messages and outputs number them as the file does."""
+        return self.measured.table
+
+    @property
+    def unclinical(self) -> list[str]:
+        return [name for name in self.layout.inputs.names if name not in self.clinical]
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The table's row for each sample."""
+        return self.table.iloc[self.labelled].reset_index(drop=True)
+
+    @property
+    def patient_count(self) -> int:
+        return int(self.samples.patients.max()) + 1
+
+    def ids(self) -> pd.DataFrame:
+        if self.layout.pooling:
+            return self.layout.ids(self.rows)
+        return self.layout.ids(self.table).iloc[self.labelled].reset_index(drop=True)
+
+    def with_duplicates_together(self) -> "Dataset":
+        """Clinical columns count only if there are no others: one scan may be listed with two ages."""
+        patients = self.samples.patients
+        pairs = duplicate_pairs(self.samples.x[:, self.columns_of(self.unclinical or self.clinical)])
+        pairs = pairs[:, patients[pairs[0]] != patients[pairs[1]]]
+        if not pairs.size:
+            return self
+        first, second = (row_place(self.table, row) for row in sorted(self.labelled[pairs[:, 0]]))
+        warn(
+            f"{len(np.unique(pairs)):,} rows are copies or near-copies of others, such as {first} and "
+            f"{second}, although no id says so. They were kept on one side of every split."
+        )
+        return replace(self, samples=replace(self.samples, groups=joined(patients, pairs)))
+
+    def columns_of(self, names: Sequence[str]) -> Indices:
+        """The columns of the samples that come from these of the table's."""
+        inputs = self.layout.inputs
+        return np.flatnonzero(np.isin(inputs.names, names)[inputs.sources()])
+
+    def check_size(self) -> None:
+        """Refuse what is too small to validate, and say what there is."""
+        samples, target = self.samples, self.layout.target
+        counts = samples.groups_per_class()
+        if rare := [
+            name for name, count in zip(target.classes, counts, strict=True) if count < LEAST_PER_CLASS
+        ]:
+            raise InputError(
+                f"{table_name(self.table)}: each class of '{target.name}' needs at least {LEAST_PER_CLASS} "
+                f"unrelated patients, and {listed(rare)} {'has' if len(rare) == 1 else 'have'} fewer. "
+                "Mend a misspelt label, join classes, or leave those rows out."
+            )
+        if self.layout.pooling in ("mean", "max") and samples.class_count > 2:
+            is_mixed = counts.sum() > len(np.unique(samples.groups))
+            if is_mixed or self.layout.pooling == "max":
+                raise InputError(
+                    "With more than two classes, use --per-patient largest, "
+                    "or mean if each patient has one class."
+                )
+        if self.patient_count < len(samples.y):
+            note(
+                f"There are {len(samples.y):,} rows from {self.patient_count:,} patients. "
+                "A patient's rows are never split."
+            )
+        if missing := np.isnan(
+            samples.x[:, np.unique(self.layout.inputs.sources(), return_index=True)[1]]
+        ).sum():
+            note(f"{missing:,} missing values were filled with the median of each training fold.")

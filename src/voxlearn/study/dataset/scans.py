@@ -1,0 +1,147 @@
+"""Features from a case list's images, measured in the same way for training and ever after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from voxlearn.features.catalogue import VERSION
+from voxlearn.features.record import feature_record
+from voxlearn.features.settings import DEFAULTS, FeatureSettings
+from voxlearn.images.image import Image
+from voxlearn.images.pictures import with_spacing
+from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.remarks import warn
+from voxlearn.study.dataset.survey import harmonised, spacing_text
+from voxlearn.tables.cases import is_case_list
+from voxlearn.tables.origin import table_name
+
+_CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
+_STURDY = ("morph_", "margin_")
+_IN_SCANNER_UNITS = ("morph_integ_int", "margin_rim_mean", "margin_rim_difference")
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """What a model stores of how its features were measured."""
+
+    settings: dict[str, Any]
+    version: int
+    """Of the features' definitions."""
+    usual_spacing: Sequence[float] | None = None
+    """The training scans' median, if it is known."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    table: pd.DataFrame
+    features: Sequence[str] = ()
+    """The columns that came from images."""
+    measuring: Measuring | None = None
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why each case that has no rows could not be measured."""
+
+    def scanner_bound(self) -> list[str]:
+        """The features of texture and intensity, which change with a scanner's gain and resolution."""
+        return [
+            name
+            for name in self.features
+            if not name.startswith(_STURDY) or name.startswith(_IN_SCANNER_UNITS)
+        ]
+
+
+@dataclass(frozen=True)
+class _AssumingReading(Reading):
+    """A picture without a pixel size would be taken as 1 mm, and its lesion as many times too large."""
+
+    usual_spacing: tuple[float, ...] = ()
+
+    def scan(self, sources: ScanLike) -> list[Image]:
+        images = super().scan(sources)
+        if images[0].space.scaled or images[0].ndim != len(self.usual_spacing):
+            return images
+        warn(
+            "The pixel size is unknown, so the training scans' median was assumed, "
+            f"{spacing_text(self.usual_spacing)}. For true sizes, add the column `spacing` or give --spacing."
+        )
+        return [with_spacing(image, self.usual_spacing) for image in images]
+
+
+def measure_for_training(
+    table: pd.DataFrame,
+    given: FeatureSettings | Mapping[str, Any] | None,
+    as_scanned: bool,
+    reading: Reading,
+    client: Executor | None,
+) -> Measured:
+    """Measure a case list. A table that was measured before, or that names no images, stays as it is."""
+    settings = given if isinstance(given, FeatureSettings) else FeatureSettings.from_dict(given or {})
+    record = feature_record(table)
+    if record or not is_case_list(table):
+        if settings != DEFAULTS and not (record and settings == record.settings):
+            raise InputError(
+                f"{table_name(table)} holds its features already. Feature settings apply to a case list."
+            )
+        if record is None:
+            return Measured(table)
+        return Measured(table, record.columns, Measuring(record.settings.to_dict(), record.version))
+    settings, spacing = (settings, None) if as_scanned else harmonised(table, settings, reading, client)
+    return _measure(table, Measuring(settings.to_dict(), VERSION, spacing), reading, client)
+
+
+def measure_like(
+    table: pd.DataFrame,
+    measuring: Measuring | None,
+    needed: Sequence[str],
+    reading: Reading,
+    client: Executor | None,
+) -> Measured:
+    """The table with the `needed` features, measured as those of a model were."""
+    if measuring is None:
+        return Measured(table)
+    record = feature_record(table)
+    version = record.version if record else VERSION
+    if version != measuring.version:
+        warn(
+            f"The model learnt from features of definition version {measuring.version}, and these have "
+            f"version {version}. Values may differ: train it again."
+        )
+    if record:
+        _check_settings(
+            table, record.settings.to_dict(), FeatureSettings.from_dict(measuring.settings).to_dict()
+        )
+    if record or set(needed) <= set(table.columns) or not is_case_list(table):
+        return Measured(table)
+    return _measure(table, measuring, reading, client)
+
+
+def _measure(
+    table: pd.DataFrame, measuring: Measuring, reading: Reading, client: Executor | None
+) -> Measured:
+    from voxlearn.features.extract import measure_features
+
+    reading = _AssumingReading(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
+    found = measure_features(
+        table, settings=FeatureSettings.from_dict(measuring.settings), reading=reading, client=client
+    )
+    found.frame.attrs = table.attrs | found.frame.attrs
+    return Measured(found.frame, found.record.columns, measuring, found.failures)
+
+
+def _check_settings(table: pd.DataFrame, found: dict[str, Any], wanted: dict[str, Any]) -> None:
+    if differing := [
+        name for name in wanted if name not in _CHOICE_OF_OUTPUT and found[name] != wanted[name]
+    ]:
+        differences = "; ".join(
+            f"--{name.replace('_', '-')} {to_text(found[name] or 'none')} instead of "
+            f"{to_text(wanted[name] or 'none')}"
+            for name in differing
+        )
+        raise InputError(
+            f"{table_name(table)} was not measured as the training images were: {differences}. "
+            "Give the case list itself, and it is measured with the model's settings."
+        )

@@ -1,0 +1,54 @@
+"""What the user has chosen about learning. It is the same in every fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from voxlearn.metrics.thresholds import ThresholdRule
+from voxlearn.study.learning.balancing import Balance
+from voxlearn.study.learning.learners import Learner
+from voxlearn.study.learning.pooling import Pooling
+from voxlearn.study.learning.preparation import Scaling
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learners: Sequence[Learner]
+    is_default: bool
+    """The user named no model."""
+    balance: Balance
+    scale: Scaling | None
+    select: Sequence[int]
+    pooling: Pooling | None
+    positive: int | None
+    rule: ThresholdRule
+
+    @property
+    def cuts_at_prevalence(self) -> bool:
+        """There calibrated probabilities have their highest Youden's index, without the noise of a search."""
+        return not (self.rule.is_given or self.pooling)
+
+    def favouring(self, columns: Sequence[int]) -> Self:
+        """Give each learner a twin that sees only the features of shape and margin.
+
+        Texture and intensity outnumber those three to one, are mostly redundant, and change with the scanner.
+        The twins give the sturdy features half the say, and are dropped where they are clearly worse.
+        """
+        twins = [
+            replace(
+                learner,
+                name=f"{learner.name} on shape",
+                title=f"{learner.title} without texture and intensity",
+                columns=columns,
+            )
+            for learner in self.learners
+        ]
+        return replace(self, learners=[*self.learners, *twins])
+
+    def variants(self, learner: Learner, feature_count: int) -> list[tuple[Scaling, int | None]]:
+        """The scalings and numbers of features to try, the usual one first."""
+        feature_count = len(learner.columns or ()) or feature_count
+        wanted = sorted(self.select, reverse=True) or learner.counts
+        counts = dict.fromkeys(count if count and count < feature_count else None for count in wanted)
+        scalings = [self.scale] if self.scale else learner.scalings
+        return [(scaling, count) for scaling in scalings for count in counts]

@@ -1,0 +1,43 @@
+"""How much a fitted model leans on each feature."""
+
+import numpy as np
+
+from voxlearn.runtime.threads import blocks
+from voxlearn.study.learning.ensemble import Ensemble
+from voxlearn.study.learning.predictors import Linear, Predictor
+from voxlearn.study.learning.samples import Floats
+from voxlearn.study.learning.search import centred
+
+_ROWS = 32
+_MOST_FEATURES = 256
+_MOST_VALUES = 2**21
+
+
+def reliance(ensemble: Ensemble, x: Floats, seed: int) -> Floats:
+    """Per column, the mean change of the members' scores when it is taken from another row. Adds up to 1.
+
+    It needs no labels, so it is far steadier on small tables than a fall in held-out accuracy.
+    """
+    rows = x[np.random.default_rng(seed).permutation(len(x))[: 8 * _ROWS]]
+    changes = np.zeros(x.shape[1])
+    for member in ensemble.members:
+        prepared = member.preparation.apply(rows)
+        changes[member.preparation.columns] += member.calibration.slope * _changes(member.predictor, prepared)
+    return changes / (changes.sum() or 1)
+
+
+def _changes(predictor: Predictor, rows: Floats) -> Floats:
+    others = np.roll(rows, 1, axis=0)
+    if isinstance(predictor, Linear):
+        return np.abs(rows - others).mean(0) * np.abs(centred(predictor.coefficients.T)).mean(1)
+    scores = centred(predictor.scores(rows))
+    # Trying every column of a wide table would take quadratic time: try those that the scores follow most.
+    tried = np.argsort(-np.abs((scores - scores.mean(0)).T @ rows).sum(0), kind="stable")[:_MOST_FEATURES]
+    own, changes = rows[:_ROWS], np.zeros(rows.shape[1])
+    for start, stop in blocks(len(tried), max(_MOST_VALUES // own.size, 1)):
+        columns = tried[start:stop]
+        swapped = np.tile(own, (len(columns), 1, 1))
+        swapped[np.arange(len(columns)), :, columns] = others[:_ROWS, columns].T
+        after = centred(predictor.scores(np.concatenate(swapped))).reshape(len(columns), len(own), -1)
+        changes[columns] = np.abs(after - scores[:_ROWS]).mean((1, 2))
+    return changes

@@ -1,0 +1,94 @@
+"""The outer cross-validation, whose held-out rows nothing has learnt from."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from voxlearn.runtime.executor import Executor, run_tasks
+from voxlearn.runtime.remarks import gather_remarks, warn
+from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
+from voxlearn.study.learning.ensemble import Ensemble
+from voxlearn.study.learning.folds import Split
+from voxlearn.study.learning.recipe import Recipe
+from voxlearn.study.learning.reliance import reliance
+from voxlearn.study.learning.samples import Floats, Samples
+from voxlearn.study.learning.search import search
+
+_PROBE_ROWS = 64
+_FOLDS_PER_THREAD = 4  # between two steps of the progress bar
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What one training set gave."""
+
+    split: Split
+    outputs: Floats
+    """For the held-out rows."""
+    ensemble: Ensemble
+    """With its members only where no row was held out: there, it is the model to keep."""
+    members: dict[str, dict[str, Any]]
+    """The settings of each model that was chosen."""
+    reliance: Floats
+    spread: float
+    wobble: float
+    warnings: list[str]
+
+
+def fit_folds(
+    samples: Samples,
+    recipe: Recipe,
+    splits: Sequence[Split],
+    *,
+    is_stratified: bool,
+    seed: int,
+    client: Executor | None = None,
+) -> list[Fold]:
+    """Fit the recipe to each split's training rows and score its held-out ones.
+
+    Stratified folds all get the whole table's class shares. Otherwise holding out a positive would lower the
+    probabilities of just that fold, which drags a pooled AUC below chance, under leave-one-out to 0.
+    """
+    prior = samples.class_shares() if samples.class_count and is_stratified else None
+    seeds = np.random.default_rng(seed).integers(2**30, size=len(splits)).tolist()
+    tasks = list(zip(splits, seeds, strict=True))
+    size = 1 if client else _FOLDS_PER_THREAD * thread_count()
+    batches = [tasks[start:stop] for start, stop in blocks(len(tasks), size)]
+    work = partial(_fit_batch, samples, recipe, prior)
+    folds = [fold for batch in run_tasks(work, batches, "Cross-validating", client) for fold in batch]
+    for message in dict.fromkeys(message for fold in folds for message in fold.warnings):
+        warn(message)
+    return folds
+
+
+def _fit_batch(
+    samples: Samples, recipe: Recipe, prior: Floats | None, tasks: list[tuple[Split, int]]
+) -> list[Fold]:
+    with warnings.catch_warnings(), serial_blas:
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a model is judged by its held-out scores
+        return map_threads(lambda task: _fit_fold(samples, recipe, prior, *task), tasks)
+
+
+def _fit_fold(samples: Samples, recipe: Recipe, prior: Floats | None, split: Split, seed: int) -> Fold:
+    training, held_out = samples.take(split.train), samples.x[split.test]
+    if prior is None and samples.class_count:
+        prior = training.class_shares()
+    with gather_remarks(private=True) as remarks:
+        ensemble, spread, wobble = search(
+            training, recipe, prior, held_out[:: len(held_out) // _PROBE_ROWS + 1], seed
+        )
+    return Fold(
+        split=split,
+        outputs=ensemble.outputs(held_out) if len(held_out) else np.empty(0),
+        ensemble=Ensemble([], prior, ensemble.positive, ensemble.threshold) if len(held_out) else ensemble,
+        members={member.name: member.settings for member in ensemble.members},
+        reliance=reliance(ensemble, training.x, seed),
+        spread=spread,
+        wobble=wobble,
+        warnings=remarks.warnings,
+    )

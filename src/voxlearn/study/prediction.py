@@ -1,0 +1,81 @@
+"""Applying a saved model to a table or a case list."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from voxlearn.images.reading import Reading
+from voxlearn.models.files import load_model
+from voxlearn.models.model import Model, TableModel
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.study.trained_model import TrainedModel
+from voxlearn.tables.files import as_table
+from voxlearn.tables.formats import TableLike
+from voxlearn.tables.origin import table_name
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Prediction(Result):
+    """A model's predictions for new cases."""
+
+    kind = "prediction"
+
+    predictions: pd.DataFrame
+    is_quantity: bool
+    failures: Mapping[str, str]
+    source: str
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.predictions
+
+    def rows(self) -> list[Row]:
+        return self.predictions.astype(object).where(self.predictions.notna(), None).to_dict("records")
+
+    def summary(self) -> dict[str, Any]:
+        return {"rows": len(self.predictions), "overview": self.overview(), "failures": self.failures}
+
+    def overview(self) -> list[Row]:
+        """How many cases each class got, or the spread of the quantities."""
+        predicted = self.predictions["prediction"]
+        if self.is_quantity:
+            return [
+                {"cases": len(predicted), **{name: predicted.agg(name) for name in ("min", "median", "max")}}
+            ]
+        return [
+            {"prediction": str(name), "cases": count}
+            for name, count in predicted.value_counts().sort_index().items()
+        ]
+
+
+@job
+def predict(
+    model: Model | PathLike, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
+) -> Prediction:
+    """As `model.predict(table)`, for any kind of model that works on tables, with its notes and a report."""
+    loaded = model if isinstance(model, Model) else load_model(model)
+    name = None if isinstance(model, Model) else Path(model).name
+    if not isinstance(loaded, TableModel):
+        raise InputError(
+            f"{name or 'This'} is a model for images. Apply it with: voxlearn segment IMAGE --model MODEL.vxl"
+        )
+    rows, failures, is_quantity = as_table(table), {}, False
+    settings: dict[str, Any] = {"model": name, "kind": loaded.kind}
+    if isinstance(loaded, TrainedModel):
+        measured, target = loaded.measure(rows, reading=reading, client=client), loaded.layout.target
+        rows, failures, is_quantity = measured.table, dict(measured.failures), not target.labels
+        positive = None if target.positive is None else target.classes[target.positive]
+        settings |= {"target": target.name, "positive": positive, "threshold": loaded.ensemble.threshold}
+    return Prediction(
+        predictions=loaded.predict(rows),
+        is_quantity=is_quantity,
+        failures=failures,
+        source=table_name(rows),
+        settings=settings,
+    )

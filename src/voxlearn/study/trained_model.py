@@ -1,0 +1,128 @@
+"""The model that `train` makes: from a table or from images to predictions, without scikit-learn."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.images.reading import Reading
+from voxlearn.models.model import Content, TableModel
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.results import Row
+from voxlearn.study.dataset.dataset import Layout
+from voxlearn.study.dataset.inputs import Inputs
+from voxlearn.study.dataset.patients import PatientColumn
+from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
+from voxlearn.study.dataset.target import Target
+from voxlearn.study.learning.ensemble import Ensemble
+from voxlearn.study.learning.pooling import pool_outputs
+from voxlearn.study.learning.predictors import Linear, Neighbours, SupportVectors
+from voxlearn.study.learning.samples import Floats, Indices
+from voxlearn.tables.files import as_table
+from voxlearn.tables.formats import TableLike
+from voxlearn.tables.origin import table_name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedModel(TableModel):
+    """Feature settings, preparation, models, calibration and threshold, as fitted to all training rows."""
+
+    kind = "trained"
+
+    layout: Layout
+    ensemble: Ensemble
+    measuring: Measuring | None
+    """How the features were measured, if they came from images."""
+
+    def predict(
+        self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
+    ) -> pd.DataFrame:
+        """The id columns, `prediction`, and `probability_<class>` for each class.
+
+        Columns are matched by name. A case list's images are measured as the training images were, and a
+        case that cannot be is left out with a warning. A model trained per patient gives one row for each.
+        """
+        table, layout = self.measure(table, reading=reading, client=client).table, self.layout
+        if layout.pooling and not (layout.patient and layout.patient.name in table):
+            note(f"{table_name(table)} does not name its patients, so each row is taken as one.")
+            layout = replace(layout, patient=None, pooling=None)
+        outputs = self.outputs(table, layout.inputs.matrix(table))
+        if layout.pooling:
+            pooling = (layout.patients(table), layout.sizes(table), layout.pooling, layout.target.positive)
+            outputs = pool_outputs(outputs, *pooling)
+        columns = layout.target.columns(self.ensemble.decide(outputs), outputs)
+        return layout.ids(table).assign(**columns)
+
+    def measure(
+        self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
+    ) -> Measured:
+        """The table with the features that the model reads."""
+        table = as_table(table)
+        if table.empty:
+            raise InputError(f"{table_name(table)} has no rows to predict.")
+        return measure_like(table, self.measuring, self.layout.inputs.names, reading, client)
+
+    def outputs(self, table: pd.DataFrame, x: Floats) -> Floats:
+        """The probabilities or quantities for the table's matrix, with a warning where it is unfamiliar."""
+        self.layout.inputs.check(table, x, self._used_columns())
+        return self.ensemble.outputs(x)
+
+    def coefficients(self) -> list[Row]:
+        """Those of each linear model, calibrated, per standard deviation of the scaled feature.
+
+        They are log-odds of the positive class, those of each class against the mean of all, or quantities.
+        """
+        target, labels, rows = self.layout.target, self.layout.inputs.labels(), []
+        for member in self.ensemble.members:
+            if isinstance(member.predictor, Linear):
+                weights = member.calibration.slope * member.predictor.coefficients
+                names = [f"coefficient_{name}" for name in target.classes]
+                if target.positive is not None:
+                    weights = weights[[target.positive]] - weights[[1 - target.positive]]
+                elif target.labels:
+                    weights = weights - weights.mean(0)
+                names = names if len(weights) > 1 else ["coefficient"]
+                for place in np.argsort(-np.abs(weights).max(0), kind="stable"):
+                    about = {"model": member.name, "feature": labels[member.preparation.columns[place]]}
+                    values = dict(zip(names, weights[:, place].tolist(), strict=True))
+                    rows.append({**about, "scaling": member.settings["scaling"], **values})
+        return rows
+
+    @property
+    def holds_training_rows(self) -> bool:
+        return any(
+            isinstance(member.predictor, Neighbours | SupportVectors) for member in self.ensemble.members
+        )
+
+    def to_content(self) -> Content:
+        measuring = self.measuring and asdict(self.measuring)
+        return {**asdict(self.layout), "measuring": measuring, "ensemble": self.ensemble.to_content()}
+
+    @classmethod
+    def from_content(cls, content: Content) -> Self:
+        target, patient, measuring = Target(**content["target"]), content["patient"], content["measuring"]
+        inputs = Inputs.from_content(content["inputs"])
+        layout = Layout(
+            target, inputs, patient and PatientColumn(**patient), content["pooling"], content["size"]
+        )
+        ensemble = Ensemble.from_content(content["ensemble"], len(target.labels))
+        trial = ensemble.outputs(
+            np.full((1, len(inputs.labels())), np.nan)
+        )  # arrays that do not fit fail here
+        if (
+            trial.shape != (1, len(target.labels) or 1)
+            or not np.isfinite(ensemble.decide(trial) + trial).all()
+        ):
+            raise ValueError("its arrays do not fit each other")
+        return cls(layout, ensemble, measuring and Measuring(**measuring))
+
+    def __repr__(self) -> str:
+        members = " + ".join(member.name for member in self.ensemble.members)
+        target, inputs = self.layout.target, self.layout.inputs
+        return f"TrainedModel({members}: {target.name!r} from {len(inputs.names)} features)"
+
+    def _used_columns(self) -> Indices:
+        return np.unique(np.concatenate([member.preparation.columns for member in self.ensemble.members]))

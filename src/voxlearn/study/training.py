@@ -1,0 +1,207 @@
+"""Training a model, with an estimate of it that can be trusted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.reading import Reading
+from voxlearn.metrics.thresholds import ThresholdRule
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.results import job
+from voxlearn.study.case_columns import Names, as_names
+from voxlearn.study.dataset.dataset import Dataset, Layout
+from voxlearn.study.dataset.design import Folds, plan
+from voxlearn.study.dataset.giveaways import check_giveaways
+from voxlearn.study.dataset.holdout import check_unshared
+from voxlearn.study.dataset.patients import PatientColumn, by_image, find_patients
+from voxlearn.study.dataset.scans import Measured, measure_for_training, measure_like
+from voxlearn.study.dataset.selection import Selection, choose_inputs, matching, size_column
+from voxlearn.study.dataset.target import Target, Task, find_target
+from voxlearn.study.experiment import Experiment
+from voxlearn.study.learning.balancing import Balance
+from voxlearn.study.learning.learners import find_learners
+from voxlearn.study.learning.pooling import Pooling
+from voxlearn.study.learning.preparation import Scaling
+from voxlearn.study.learning.recipe import Recipe
+from voxlearn.study.training_result import Study
+from voxlearn.tables.columns import require_column
+from voxlearn.tables.files import as_table
+from voxlearn.tables.formats import TableLike
+
+
+@job
+def train(
+    table: TableLike,
+    *,
+    target: str,
+    patient: str | None = None,
+    site: str | None = None,
+    positive: object = None,
+    task: Task | None = None,
+    features: Names = None,
+    columns: Names = None,
+    drop: Names = None,
+    allow: Names = None,
+    model: Any = None,
+    balance: Balance | None = None,
+    scale: Scaling | None = None,
+    select: int | Sequence[int] | None = None,
+    threshold: float | Literal["youden"] | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    costs: tuple[float, float] | None = None,
+    folds: Folds | None = None,
+    repeats: int | None = None,
+    per_patient: Pooling | None = None,
+    size: str | None = None,
+    split_duplicates: bool = False,
+    by: Names = None,
+    test: "TableLike | None" = None,
+    feature_settings: FeatureSettings | Mapping[str, Any] | None = None,
+    as_scanned: bool = False,
+    reading: Reading = Reading(),
+    seed: int = 0,
+    client: Executor | None = None,
+) -> Study:
+    """Tune a model on a table or a case list, and estimate it by nested cross-validation over patients.
+
+    Parameters
+    ----------
+    target, positive, task
+        The column to predict, the class that counts as positive, and "classes" or "regression" if the
+        column alone would mislead.
+    patient
+        The column that says whose row it is: by default `patient`. "none" makes each row a patient.
+    site
+        Hold out each value of this column in turn, instead of random folds.
+    features, columns, drop, allow
+        Use only these features; add these clinical ones, and compare the two kinds; leave these out; use
+        these although they give the target away. In a name, * stands for any text.
+    model
+        logistic, linear, lasso, lda, qda, bayes, neighbours, svm, forest, all, any scikit-learn estimator,
+        or a list of these. By default a ridge model and a forest.
+    balance, scale, select
+        How classes are balanced (by default with weights), how features are scaled, and how many are kept.
+    threshold, sensitivity, specificity, costs
+        See `ThresholdRule`. By default the threshold is the positive class's share.
+    folds, repeats
+        By default 5 folds, 3 times; once past 1,000 rows. "loo" leaves one patient out.
+    per_patient, size
+        Give one result per patient: that of the largest lesion by the column `size`, the mean or the highest.
+    split_duplicates
+        Do not keep near-duplicate rows together.
+    by
+        Give results for each value of these columns.
+    test
+        A hold-out table or case list, scored once with the final model.
+    feature_settings, as_scanned
+        The settings of `extract_features` for a case list. Unless `as_scanned`, a spacing and a normalisation
+        that they leave open are chosen to make the scans comparable.
+    client
+        Runs the cases and the outer folds, such as a Dask `Client`.
+
+    Examples
+    --------
+    >>> study = train("features.csv", target="label")  # doctest: +SKIP
+    >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
+    """
+    _check_choices(
+        task=(task, Task),
+        balance=(balance, Balance),
+        scale=(scale, Scaling),
+        per_patient=(per_patient, Pooling),
+    )
+    table, test = as_table(table), None if test is None else as_table(test)
+    selection = Selection(*map(as_names, (features, columns, drop, allow)))
+    goal = find_target(table, target, positive, task)
+    recipe = _recipe(
+        goal,
+        model,
+        balance,
+        scale,
+        select,
+        per_patient,
+        ThresholdRule(threshold, sensitivity, specificity, costs),
+    )
+    site = site and require_column(table, site, "--site")
+    subgroups = matching(table, [*as_names(site), *as_names(by)], "--by")
+    patients = find_patients(table, patient, goal.name, [*as_names(site), *selection.drop])
+
+    measured = Measured(table)
+    if not selection.finds_features_in(table):
+        measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
+    dataset = _dataset(
+        measured, goal, patients or by_image(measured.table), site, selection, per_patient, size
+    )
+    dataset = dataset if split_duplicates else dataset.with_duplicates_together()
+    dataset.check_size()
+    design = plan(dataset, site, folds, repeats, seed)
+    check_giveaways(dataset, allowed=matching(dataset.table, selection.allow, "--allow"))
+
+    holdout = None
+    if test is not None:
+        holdout = Dataset.of(
+            measure_like(test, measured.measuring, dataset.layout.inputs.names, reading, client),
+            dataset.layout,
+        )
+        check_unshared(dataset, holdout, duplicates=not split_duplicates)
+    return Experiment(dataset, design, recipe, seed, client).run(holdout, subgroups)
+
+
+def _check_choices(**settings: tuple[str | None, Any]) -> None:
+    for name, (value, literal) in settings.items():
+        if value is not None:
+            check_choice(name, value, get_args(literal))
+
+
+def _recipe(
+    target: Target,
+    model: Any,
+    balance: Balance | None,
+    scale: Scaling | None,
+    select: int | Sequence[int] | None,
+    pooling: Pooling | None,
+    rule: ThresholdRule,
+) -> Recipe:
+    models = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
+    counts = [] if select is None else np.ravel(select).tolist()
+    if not target.labels and balance not in (None, "none"):
+        raise InputError(f"--balance needs classes, and '{target.name}' is a quantity.")
+    if rule.is_given and target.positive is None:
+        raise InputError("A threshold needs two classes. Name one to tell from the rest with --positive.")
+    if rule.is_fixed and not 0 < float(rule.threshold or 0) < 1:
+        raise InputError(f"--threshold is a probability between 0 and 1; got {rule.threshold}.")
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise InputError(f"--select takes numbers of features, from 1 up; got {select}.")
+    return Recipe(
+        learners=find_learners(models, bool(target.labels)),
+        is_default=not models,
+        balance=balance or ("weights" if target.labels else "none"),
+        scale=scale,
+        select=counts,
+        pooling=pooling,
+        positive=target.positive,
+        rule=rule,
+    )
+
+
+def _dataset(
+    measured: Measured,
+    target: Target,
+    patients: PatientColumn | None,
+    site: str | None,
+    selection: Selection,
+    pooling: Pooling | None,
+    size: str | None,
+) -> Dataset:
+    if pooling and not patients:
+        raise InputError("--per-patient needs to know the patients. Name their column with --patient.")
+    taken = [name for name in (target.name, patients and patients.name, site) if name]
+    if len(set(taken)) < len(taken):
+        raise InputError("The target, the patient and the site must be different columns.")
+    inputs, clinical = choose_inputs(measured.table, selection, measured=measured.features, taken=taken)
+    size = size_column(measured.table, size) if pooling == "largest" else None
+    return Dataset.of(measured, Layout(target, inputs, patients, pooling, size), clinical)

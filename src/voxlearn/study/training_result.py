@@ -1,0 +1,172 @@
+"""What `train` returns."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from voxlearn.metrics.intervals import Estimate
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.remarks import gather_remarks, warn
+from voxlearn.runtime.results import Result, Row
+from voxlearn.study.assessment import Holdout, Source
+from voxlearn.study.dataset.dataset import Dataset
+from voxlearn.study.dataset.design import Design
+from voxlearn.study.dataset.holdout import count_scoring
+from voxlearn.study.estimation import Validation
+from voxlearn.study.evaluation_result import Evaluation, label
+from voxlearn.study.learning.recipe import Recipe
+from voxlearn.study.methods import methods_paragraph
+from voxlearn.study.trained_model import TrainedModel
+
+_MAIN_FIGURES = (
+    "auc",
+    "accuracy",
+    "balanced_accuracy",
+    "sensitivity",
+    "specificity",
+    "brier",
+    "mae",
+    "rmse",
+    "r2",
+)
+_SHOWN_FEATURES = 20
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Study(Result):
+    """A model fitted to all rows, and the nested cross-validation of the way that it was made."""
+
+    kind = "training"
+
+    model: TrainedModel
+    evaluation: Evaluation
+    validation: Validation
+    design: Design
+    recipe: Recipe
+    chance: Mapping[str, float]
+    """The figures of a model without features."""
+    sources: Mapping[str, Source]
+    """The clinical, image and combined models, if clinical columns were added."""
+    importance: list[Row]
+    stability: float
+    holdout: Holdout | None
+    failures: Mapping[str, str]
+    """Why each case that could not be measured was left out."""
+    source: str
+
+    @property
+    def metrics(self) -> Mapping[str, Estimate]:
+        """Each figure's `value`, and the `low` and `high` ends of its 95% interval."""
+        return self.evaluation.metrics
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The out-of-fold predictions: every case once per `repeat`, with its `fold` and its truth."""
+        return self.validation.table()
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.validation.repeats[0].dataset
+
+    @property
+    def methods(self) -> str:
+        """A paragraph that says what was done, for a paper."""
+        return methods_paragraph(self)
+
+    def save(self, path: PathLike) -> Self:
+        """Save the model, and count the hold-out set's use in its folder. Returns the study so counted."""
+        with gather_remarks() as remarks:
+            self.model.save(path)
+            if not self.holdout:
+                return self.with_remarks(remarks)
+            count = count_scoring(Path(path).parent, self.holdout.fingerprint)
+            if count > 1:
+                warn(
+                    f"This hold-out set has now been scored {count} times beside this output, so it has been "
+                    "tuned to. Its figures are no longer an independent test."
+                )
+        return replace(self, holdout=replace(self.holdout, times_scored=count)).with_remarks(remarks)
+
+    def rows(self) -> list[Row]:
+        return [row | {"chance": self.chance[row["metric"]]} for row in self.evaluation.rows()]
+
+    def summary(self) -> dict[str, Any]:
+        ensemble, holdout = self.model.ensemble, self.holdout
+        return {
+            **self.evaluation.summary(),
+            "rows": len(self.dataset.labelled),
+            "patients": self.dataset.patient_count,
+            "features": self.model.layout.inputs.names,
+            "validation": self.design.description,
+            "interval_widening": self.validation.widening,
+            "chance": self.chance,
+            "model": {member.name: member.settings for member in ensemble.members},
+            "holds_training_rows": self.model.holds_training_rows,
+            "threshold": ensemble.threshold,
+            "sources": {
+                name: {"metrics": source.metrics, "gain": source.gain}
+                for name, source in self.sources.items()
+            },
+            "importance": self.importance[:_SHOWN_FEATURES],
+            "stability": self.stability,
+            "test": holdout
+            and holdout.evaluation.summary()
+            | {
+                "rows": holdout.row_count,
+                "patients": holdout.patient_count,
+                "times_scored": holdout.times_scored,
+            },
+            "failures": self.failures,
+            "methods": self.methods,
+        }
+
+    def headline(self) -> str:
+        """The estimate in a sentence, with both counts."""
+        name = "auc" if "auc" in self.metrics else "mae"
+        unit = " per patient" if self.model.layout.pooling else ""
+        return (
+            f"{label(name)} {self.metrics[name]}{unit} on {len(self.dataset.labelled):,} rows from "
+            f"{self.dataset.patient_count:,} patients, by nested {self.design.description}."
+        )
+
+    def main_rows(self) -> list[Row]:
+        """The main figures beside chance and any hold-out set."""
+        return [
+            {
+                "figure": label(name),
+                "cross-validated (95% interval)": str(self.metrics[name]),
+                "chance": self.chance[name],
+                **({"hold-out": str(self.holdout.metrics[name])} if self.holdout else {}),
+            }
+            for name in _MAIN_FIGURES
+            if name in self.metrics
+        ]
+
+    def source_rows(self) -> list[Row]:
+        shown = [name for name in ("auc", "balanced_accuracy", "mae", "r2") if name in self.metrics]
+        return [
+            {
+                "features": name,
+                **{label(figure): str(source.metrics[figure]) for figure in shown},
+                **({"AUC gained by combining": source.gain and str(source.gain)} if "auc" in shown else {}),
+            }
+            for name, source in self.sources.items()
+        ]
+
+    def model_rows(self) -> list[Row]:
+        """Each candidate: how often the folds kept it, and its settings in the saved model."""
+        folds = self.validation.folds
+        kept = Counter(name for fold in folds for name in fold.members)
+        saved = {member.name: member.settings for member in self.model.ensemble.members}
+        return [
+            {
+                "model": learner.name,
+                "kept in": f"{kept[learner.name]} of {len(folds)} folds",
+                "in the saved model": saved.get(learner.name, "not kept"),
+            }
+            for learner in self.recipe.learners
+        ]
