@@ -27,7 +27,7 @@ def match_grid(image: Image, like: Image) -> Image:
     if not (image.space.placed and like.space.placed):
         affine = _with_steps_of(affine, like)
     shape = as_volume(like).shape[:3]
-    if image.provenance.label_names and data.shape[:3] != shape:
+    if image.provenance.cropped and data.shape[:3] != shape:
         data, affine = _padded(data, affine, like)
     if data.shape[:3] != shape:
         raise GeometryError(

@@ -26,7 +26,8 @@ class Provenance:
     lossy: bool = False
     """Compression has changed the values, as in JPEG."""
     label_names: Mapping[int, str] = field(default_factory=dict)
-    """The names of a segmentation's regions. Such a file may cover only part of its scan."""
+    cropped: bool = False
+    """The format may leave out the empty part of a scan's grid, as DICOM SEG and Slicer's do."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Image:
         self.has_grid = affine is not None
         self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
         self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
+        if self.provenance.colour and not self.multichannel:
+            self.provenance = replace(self.provenance, colour=False)
         if self.data.dtype.kind not in "biuf":
             raise InputError(f"{self.name} holds {self.data.dtype} values; an image needs real numbers.")
         if self.ndim not in (2, 3) or not self.data.size:
@@ -118,8 +121,7 @@ class Image:
         """Each channel as an image of its own, sharing this one's memory."""
         if not self.multichannel:
             return [self]
-        provenance = replace(self.provenance, colour=False)
-        return [self.with_data(channel, provenance) for channel in np.moveaxis(self.data, -1, 0)]
+        return [self.with_data(channel, self.provenance) for channel in np.moveaxis(self.data, -1, 0)]
 
     def with_data(self, data: ArrayLike, provenance: Provenance | None = None) -> "Image":
         """Other values on this grid. An axis beyond the spatial ones holds channels."""

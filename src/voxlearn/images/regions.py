@@ -35,7 +35,9 @@ def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> I
     if request.roi is not None:
         label = pick_region(names, path, request)
         chosen = next(region for region in regions if region.label == label)
-        return grid.with_data(chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}))
+        return grid.with_data(
+            chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}, cropped=True)
+        )
     labels = np.zeros(grid.shape, label_dtype(max(names)), order="F")
     for region in regions:
         inside = region.voxels()
@@ -45,4 +47,4 @@ def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> I
                 f"image. Choose one region with --roi: {', '.join(names.values())}."
             )
         labels[inside] = region.label
-    return grid.with_data(labels, Provenance(path, label_names=names))
+    return grid.with_data(labels, Provenance(path, label_names=names, cropped=True))

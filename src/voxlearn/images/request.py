@@ -42,11 +42,11 @@ class Request:
                 "--ignore-frame."
             )
 
-    def pick_series(self, path: Path, options: Sequence[Option]) -> int:
+    def pick_series(self, path: Path, options: Sequence[Option], what: str = "series") -> int:
         """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""
         if len(options) == 1 and (self.series is None or self.like is not None):
             return 0
-        return _pick(path, options, self.series, "series", "--series")
+        return _pick(path, options, self.series, what, "--series")
 
     def pick_region(self, path: Path, options: Sequence[Option]) -> int:
         """The index of the wanted region."""

@@ -321,3 +321,19 @@ def test_changed_bytes_give_an_image_or_our_own_error(tmp_path_factory, write_se
     (folder / "000").write_bytes(content)
     with suppress(vl.InputError):
         assert vl.read_image(folder).data.size
+
+
+def test_enhanced_frames_in_any_order_with_two_time_points(data, tmp_path):
+    (path,) = (data / "dicom/mr_enhanced_multiframe/dicom").iterdir()
+    whole, dataset = vl.read_image(path), pydicom.dcmread(path)
+    groups = dataset.PerFrameFunctionalGroupsSequence
+    places = [group.PlanePositionSequence for group in groups]
+    for group, place, time in zip(groups, [3, 0, 0, 1, 2, 3, 1, 2], [1, 2, 1, 1, 2, 2, 2, 1], strict=True):
+        group.PlanePositionSequence, group.FrameContentSequence[0].TemporalPositionIndex = places[place], time
+    dataset.save_as(tmp_path / "two.dcm")
+    later = vl.read_image(tmp_path / "two.dcm", time=1)
+    expected = dataset.pixel_array[[1, 6, 4, 5]].T * 4.25885225885225
+    np.testing.assert_allclose(later.data, expected)
+    np.testing.assert_allclose(later.affine, whole.affine, atol=1e-4)
+    vl.write_image(later.with_data(later.data > 500), tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=later).data, later.data > 500)

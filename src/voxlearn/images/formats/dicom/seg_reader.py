@@ -39,7 +39,7 @@ def read_segmentation(header: Header, request: Request) -> Image:
         stored = stored_values(frames)
         labels = np.zeros(shape, stored.dtype)
         labels[slices] = stored
-        image = place(labels, provenance=Provenance(header.path, label_names=names))
+        image = place(labels, provenance=Provenance(header.path, label_names=names, cropped=True))
         regions = [Region(label, name, partial(np.equal, image.data, label)) for label, name in names.items()]
         return image if request.roi is None else merge_regions(regions, image, request)
 
@@ -82,18 +82,12 @@ def _lattice(frames: list[Frame], like: Image | None) -> tuple[Frame, NDArray[An
 def _slice_distances(first: Frame, depths: NDArray[Any], like: Image | None) -> list[float]:
     """The distances between slices that are worth trying, the most credible first."""
     gaps = np.diff(np.sort(depths))
-    smallest = min(gaps[gaps > SAME_POSITION], default=None)
-    stated = first.value("PixelMeasuresSequence", "SpacingBetweenSlices")
-    of_scan = None if like is None or not like.space.placed else abs(_scan_step(like, first) @ first.normal)
+    smallest = min(gaps[gaps > SAME_POSITION], default=0)
+    stated = abs(first.value("PixelMeasuresSequence", "SpacingBetweenSlices") or 0)
+    of_scan = abs(_scan_step(like, first) @ first.normal) if like is not None and like.space.placed else 0
     # A finer scan's slices would fit too, but leave every other one empty.
-    if (
-        of_scan
-        and (stated or first.thickness)
-        and smallest
-        and min(smallest, first.thickness or 0) > 1.5 * of_scan
-    ):
-        of_scan = None
-    candidates = (of_scan, stated and abs(stated), smallest, first.thickness, 1.0)
+    too_fine = min(smallest, first.thickness or 0) > 1.5 * of_scan
+    candidates = (0 if too_fine else of_scan, stated, smallest, first.thickness, 1)
     return [float(distance) for distance in candidates if distance]
 
 

@@ -115,7 +115,8 @@ def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list
         Option(f"{key}:{number}: {_describe(stack)}", (f"{key}:{number}",))
         for number, stack in enumerate(stacks, 1)
     ]
-    return stacks[Request(series=wanted and f"{key}:{wanted}").pick_series(path, options)]
+    request = Request(series=wanted and f"{key}:{wanted}")
+    return stacks[request.pick_series(path, options, f"stacks of images in series {key}")]
 
 
 def _series_uid(header: Header) -> str:
@@ -136,7 +137,7 @@ def _stacks(series: Series) -> list[list[Frame]]:
     exact: dict[tuple[tuple[float, ...], ...], list[Frame]] = defaultdict(list)
     for header in filter(_should_have_pixels, series.headers):
         if header.pixels_at is None:
-            raise FileFormatError(f"{header.path.name} is cut short: it ends before its pixels.")
+            raise FileFormatError(f"{header.path.name} has no pixels: it was cut short, or stripped of them.")
         with naming_damage(header.path):
             for frame in frames_of(header):
                 size = (*frame.shape, header["SamplesPerPixel"] or 1)
