@@ -30,7 +30,7 @@ def pictures(case_list):
 
 logging.disable(logging.WARNING)
 if len(sys.argv) == 2:
-    extractor = RadiomicsFeatureExtractor(binCount=32, label=255, force2D=True, additionalInfo=False)
+    extractor = RadiomicsFeatureExtractor(binCount=32, label=255, additionalInfo=False)
     extractor.enableFeatureClassByName("shape", False)
     extractor.enableFeatureClassByName("shape2D")
     cases = pictures(Path(sys.argv[1]))
@@ -40,4 +40,6 @@ else:
 start = time.perf_counter()
 rows = [extractor.execute(*case) for case in cases]
 seconds = time.perf_counter() - start
-print(json.dumps({"seconds": seconds, "answer": {name: [float(row[name]) for row in rows] for name in rows[0]}}))
+print(
+    json.dumps({"seconds": seconds, "answer": {name: [float(row[name]) for row in rows] for name in rows[0]}})
+)

@@ -79,7 +79,9 @@ def case_phantom():
     by_code = {name.rpartition("_")[2]: value for name, value in peer.answer.items()}
     pairs = [(merged[name], by_code[code]) for name, code in IBSI_CODES.items()]
     work = f"CT phantom in memory, {ours.answer.shape[1] - 1} features"
-    yield race(work, ours, f"Pictologics, {len(peer.answer)} features", peer, target=2, **agreement(pairs, 1e-3))
+    yield race(
+        work, ours, f"Pictologics, {len(peer.answer)} features", peer, target=2, **agreement(pairs, 1e-3)
+    )
 
 
 def case_pyradiomics_phantom():
@@ -93,13 +95,17 @@ def case_breast():
     ours, peer = timed(lambda: vl.extract_features(BREAST)), run_peer("pyradiomics", BREAST)
     pairs = against_pyradiomics(ours.answer, peer.answer, "2D")
     pairs.append((ours.answer["morph_perimeter"], peer.answer["original_shape2D_Perimeter"]))
-    yield race("180 breast ultrasound cases, read too", ours, "PyRadiomics", peer, target=4, **agreement(pairs, 1e-2))
+    yield race(
+        "180 breast ultrasound cases, read too", ours, "PyRadiomics", peer, target=4, **agreement(pairs, 1e-2)
+    )
 
 
 def case_first_run():
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        run_command("features", *PHANTOM, "-o", f"{folder}/f.csv", env=os.environ | {"NUMBA_CACHE_DIR": folder})
+        run_command(
+            "features", *PHANTOM, "-o", f"{folder}/f.csv", env=os.environ | {"NUMBA_CACHE_DIR": folder}
+        )
         yield within("The command's first run, compiling included", time.perf_counter() - start, 26, "")
 
 

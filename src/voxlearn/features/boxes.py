@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms import regions
+
 Box = tuple[slice, ...]
 
 
 def bounding_box(volume: NDArray[Any]) -> Box | None:
-    """Round all that is not 0. Axes are narrowed from the slowest in memory, which reads the least."""
-    box = [slice(None)] * 3
-    for axis in np.argsort(-np.abs(volume.strides), kind="stable"):
-        occupied = np.flatnonzero(volume[tuple(box)].max(tuple(other for other in range(3) if other != axis)))
-        if not len(occupied):
-            return None
-        box[axis] = slice(int(occupied[0]), int(occupied[-1]) + 1)
-    return tuple(box)
+    """Round all that is not 0, if anything is. The search follows the order in memory."""
+    order = np.argsort(-np.abs(volume.strides), kind="stable")
+    inside = volume.transpose(order) != 0
+    if not inside.any():
+        return None
+    box = regions.bounding_box(inside)
+    return tuple(box[axis] for axis in order.argsort())
 
 
 def within(box: Box, outer: Box) -> Box:

@@ -28,7 +28,7 @@ from voxlearn.tables.origin import table_name
 if TYPE_CHECKING:
     import pandas as pd
 
-_CASES_A_THREAD = 12
+_CASES_A_THREAD = 16
 _MOST_AT_ONCE = 8  # each holds a whole scan in memory
 _LIKE_SPACING = 1.2
 
@@ -67,7 +67,7 @@ class CaseJob:
 def case_files(
     table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None
 ) -> list[CaseFiles]:
-    """The cases of a list. If any has a mask, one without is a mistake rather than a wish for the whole image."""
+    """If any case has a mask, one without is a mistake and not a wish to measure the whole image."""
     cases = read_cases(table)
     if masks := ["mask"] * any(case.mask for case in cases) or ["labels"] * any(
         case.labels for case in cases
@@ -109,7 +109,7 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
         failures=failures,
         file_names=tuple(name for entry in files for path in entry.paths for name in (str(path), path.name)),
         reliability=reliability([measured for _, measured in done], work.readings),
-        settings=work.settings.to_dict(),
+        settings=work.settings.stated(),
     )
 
 

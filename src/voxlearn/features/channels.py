@@ -76,9 +76,10 @@ class Channel:
 
     def _sources(self, box: Box, cubic: bool) -> tuple[Box, list[NDArray[np.float64]]]:
         """The box of the image that a box of this grid depends on, and the voxels' positions in that."""
+        voxels = " x ".join(f"{length:,}" for length in self.shape[self.flat :])
         require_memory(
             _BYTES_A_VOXEL * np.prod(lengths(box), dtype=float),
-            purpose=f"Resampling {self.name} to {' x '.join(f'{n:,}' for n in self.shape[self.flat :])} voxels",
+            purpose=f"Resampling {self.name} to {voxels} voxels",
             instead="Give --resample a larger spacing, in mm.",
         )
         pairs = list(zip(self._axes, box, strict=True))
@@ -100,7 +101,7 @@ class Channel:
         values = values[np.isfinite(values)]
         if not values.sum(dtype=np.float64) > 0:
             raise InputError(
-                f"The reference tissue in {self.name} has no mean above 0 to divide by. Use --normalise zscore."
+                f"The reference tissue's mean in {self.name} is not above 0. Use --normalise zscore."
             )
         return np.float64(0), values.mean(dtype=np.float64)
 
@@ -113,9 +114,12 @@ def measured_channels(scan: Sequence[Image]) -> list[list[Image]]:
 def _grey(values: NDArray[Any]) -> NDArray[Any]:
     if values.ndim == 3:
         return values
-    red, green, blue = (values[..., index] * np.float64(weight) for index, weight in enumerate(_LUMINANCE))
-    luminance = (red + green + blue) / 1000
-    return luminance if values.dtype.kind == "f" else np.rint(luminance).astype(values.dtype)
+    kind = np.int32 if values.dtype.kind != "f" and values.itemsize < 4 else np.float64
+    red, green, blue = (values[..., index] * kind(weight) for index, weight in enumerate(_LUMINANCE))
+    thousandths = red + green + blue
+    return (
+        thousandths / 1000 if values.dtype.kind == "f" else ((thousandths + 500) // 1000).astype(values.dtype)
+    )
 
 
 def _resampled_axes(layout: Layout, spacing: tuple[float, ...] | None) -> list[Axis]:

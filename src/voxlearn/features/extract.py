@@ -99,7 +99,7 @@ def measure_features(
             reliability=reliability([measured], readings),
             image=images[0],
             mask=scan.mask,
-            settings=settings.to_dict(),
+            settings=settings.stated(),
         )
     if mask is not None or reference_mask is not None:
         raise InputError("A case list names its own masks, in the columns mask and reference_mask.")

@@ -61,7 +61,7 @@ def _tasks(
     yield ("margin",), "", lambda: (_margin(region, corner, channel),)
     yield ("morph",), "", lambda: (_shape(region, settings.all),)
     if wanted & BINNED:
-        levels = discretise(region, grey_bins(region.values.min(), region.values.max(), settings))
+        levels = discretise(region, grey_bins(region.low, region.high, settings))
         yield from _texture_tasks(levels, settings.aggregations(region.flat))
         yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
     yield ("stat", "ivh"), "", partial(_intensities, region, settings)
@@ -105,10 +105,10 @@ def _margin(region: Region, corner: NDArray[np.int64], channel: Channel) -> Valu
 
 
 def _peaks(region: Region, corner: NDArray[np.int64], channel: Channel, slow: bool) -> Values:
-    reach = windows.ball_reach(region.steps, windows.PEAK_RADIUS, channel.shape)
-    if np.prod(2.0 * reach + 1) > _LARGEST_BALL:
+    ball = windows.ball(region.steps, windows.PEAK_RADIUS, channel.shape, _LARGEST_BALL)
+    if ball is None:
         return {"peak_loc": np.nan, "peak_glob": np.nan}
-    ball = windows.ball(region.steps, windows.PEAK_RADIUS, reach)
+    reach = np.array(ball.shape) // 2
 
     def peak(voxels: NDArray[np.uint64]) -> float:
         places = np.array(np.unravel_index(voxels.view(np.int64), region.mask.shape)).T
@@ -117,5 +117,5 @@ def _peaks(region: Region, corner: NDArray[np.int64], channel: Channel, slow: bo
         centres[tuple((places - start).T)] = True
         return windows.peak_mean(channel.window(corner + start - reach, corner + stop + reach), centres, ball)
 
-    brightest = region.kept[region.values == region.values.max()]
+    brightest = region.kept[region.values == region.high]
     return {"peak_loc": peak(brightest), "peak_glob": peak(region.kept) if slow else None}

@@ -28,7 +28,7 @@ from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import blocks, map_threads, thread_count
 
 _TAGS = {"stat": STATISTICS, "ih": STATISTICS, "cm": tuple(FORMULAS)}
-_LARGEST_BALL = 20_000  # voxels
+_WIDEST_BALL = 33  # voxels
 _USUAL_REACH = 3  # voxels
 _TILE_VOXELS = 2**16
 
@@ -91,10 +91,10 @@ def feature_map(
     for patch in patches:
         inside[relative(patch.box, box)] |= patch.mask
     region = prepare(channel, box, inside, settings)
-    if not len(region.values):
+    if region is None:
         raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and --range.")
     if feature.family != "stat":
-        check_bin_width(region.values.min(), region.values.max(), settings, channel.name)
+        check_bin_width(region.low, region.high, settings, channel.name)
     radius = _USUAL_REACH * region.spacing[int(layout.flat) :].min() if radius is None else radius
     ball = _ball(region, radius)
     values = np.full(source.grid.shape, np.nan, np.float32, order="F")
@@ -108,7 +108,7 @@ def feature_map(
         image=source.grid,
         feature=feature,
         radius=radius,
-        settings={"map": feature.column, "radius": radius} | settings.to_dict(),
+        settings={"map": feature.column, "radius": radius} | settings.stated(),
     )
 
 
@@ -136,12 +136,13 @@ def _ball(region: Region, radius: float) -> NDArray[np.int64]:
     finest = region.spacing[int(region.flat) :].min()
     if not finest * (1 - 1e-6) <= radius < np.inf:
         raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius}.")
-    reach = windows.ball_reach(region.steps, radius, tuple(length - 2 for length in region.mask.shape))
-    if (size := np.prod(2.0 * reach + 1) / 2) > _LARGEST_BALL:
+    ball = windows.ball(region.steps, radius, tuple(n - 2 for n in region.mask.shape), _WIDEST_BALL**3)
+    if ball is None:
         raise LimitError(
-            f"A radius of {radius:g} mm holds about {size:,.0f} voxels; at most {_LARGEST_BALL:,} are allowed."
+            f"A radius of {radius:g} mm is too large for voxels of {finest:.3g} mm: the box round the ball "
+            f"may hold {_WIDEST_BALL**3:,} of them."
         )
-    return np.argwhere(windows.ball(region.steps, radius, reach)) - reach
+    return np.argwhere(ball) - np.array(ball.shape) // 2
 
 
 def _mapped(
@@ -151,14 +152,12 @@ def _mapped(
     if feature.family == "stat":
         volume.ravel()[region.kept] = region.values
     else:
-        bins = grey_bins(region.values.min(), region.values.max(), settings)
+        bins = grey_bins(region.low, region.high, settings)
         volume.ravel()[region.kept] = bins.assign(region.values)
     if feature.family != "cm":
         return _by_tiles(volume, ball, partial(sliding.statistic_map, ball=ball, tag=feature.tag))
     if bins.number > MOST_LEVELS:
-        raise LimitError(
-            f"A co-occurrence map takes at most {MOST_LEVELS:,} bins, not {bins.number:,}. Use wider ones."
-        )
+        raise LimitError(f"This map takes at most {MOST_LEVELS:,} bins, not {bins.number:,}. Use wider ones.")
 
     def of_tile(greys: Floats, spans: NDArray[np.int64]) -> Floats:
         way = AGGREGATIONS[feature.aggregation]

@@ -15,21 +15,22 @@ from voxlearn.runtime.remarks import warn
 _FINE_STEPS = 1000
 
 
-def prepare(channel: Channel, box: Box, mask: NDArray[np.bool_], settings: FeatureSettings) -> Region:
-    """The region with the intensities that count, which may be none."""
-    values = channel.crop(box)[mask].astype(np.float64, copy=False)
+def prepare(channel: Channel, box: Box, mask: NDArray[np.bool_], settings: FeatureSettings) -> Region | None:
+    """The region with the intensities that count, unless none do."""
+    values = channel.crop(box)[mask]
     mask = padded(mask)
     voxels = kept = indices_of(mask)
     if not (finite := np.isfinite(values)).all():
         warn("Voxels that are NaN or infinite count towards the shape, and are left out of all else.")
         kept, values = kept[finite], values[finite]
+    values = values.astype(np.float64, copy=False)
     if settings.range:
         inside = (values >= settings.range[0]) & (values <= settings.range[1])
         kept, values = kept[inside], values[inside]
     if settings.outliers and len(values) and values.min() < values.max():
         inside = np.abs(values - values.mean()) <= settings.outliers * values.std()
         kept, values = kept[inside], values[inside]
-    return Region(mask, voxels, kept, values, channel.steps, channel.flat)
+    return Region(mask, voxels, kept, values, channel.steps, channel.flat) if len(values) else None
 
 
 def grey_bins(low: float, high: float, settings: FeatureSettings) -> Bins:

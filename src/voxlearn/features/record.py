@@ -28,7 +28,11 @@ class FeatureRecord:
         return next((name for name in _SIZES if name in self.columns), None)
 
     def attach(self, table: "pd.DataFrame") -> "pd.DataFrame":
-        entry = {"version": self.version, "settings": self.settings.to_dict(), "columns": self.columns}
+        entry = {
+            "version": self.version,
+            "settings": self.settings.to_dict(),
+            "columns": "\t".join(self.columns),
+        }
         return with_record(table, {"features": entry})
 
 
@@ -37,5 +41,5 @@ def feature_record(table: "pd.DataFrame") -> FeatureRecord | None:
     entry = table_record(table).get("features")
     if entry is None:
         return None
-    columns = tuple(name for name in entry["columns"] if name in table.columns)
+    columns = tuple(name for name in entry["columns"].split("\t") if name in table.columns)
     return FeatureRecord(FeatureSettings.from_dict(entry["settings"]), columns, entry["version"])

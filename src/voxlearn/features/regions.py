@@ -1,6 +1,6 @@
 """Finding the regions of a mask: its labels, picked, merged or split."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,11 +61,11 @@ class Labels:
         highest = int(labels.max())
         if np.count_nonzero(labels == highest) == np.count_nonzero(labels):
             return {highest: whole}
-        values = np.union1d(np.unique(labels, sorted=False), np.zeros(1, labels.dtype))
-        _check_count(len(values) - 1, self.name)
-        if highest > 4 * MOST_REGIONS:
-            return dict(zip(values[1:].tolist(), _boxes(np.searchsorted(values, labels), whole), strict=True))
-        return dict(zip(values[1:].tolist(), _boxes(labels, whole), strict=True))
+        if highest <= MOST_REGIONS:
+            return _boxes(labels, range(1, highest + 1), whole)
+        values = np.setdiff1d(labels, np.zeros(1, labels.dtype))
+        _check_count(len(values), self.name)
+        return _boxes(np.searchsorted(values, labels, side="right"), values.tolist(), whole)
 
     def patches(self, settings: FeatureSettings) -> list[Patch]:
         """A patch for each row of the table."""
@@ -121,10 +121,12 @@ class Labels:
             )
 
 
-def _boxes(labels: NDArray[Any], outer: Box) -> list[Box]:
+def _boxes(numbered: NDArray[Any], labels: Iterable[int], outer: Box) -> dict[int, Box]:
     from scipy.ndimage import find_objects
 
-    return [within(box, outer) for box in find_objects(labels) if box]
+    return {
+        label: within(box, outer) for label, box in zip(labels, find_objects(numbered), strict=True) if box
+    }
 
 
 def _lesions(patch: Patch, name: str) -> Iterator[Patch]:

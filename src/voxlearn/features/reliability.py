@@ -21,20 +21,18 @@ _ENOUGH_REGIONS = 30
 
 
 def reliability(scans: Sequence[Sequence[Measured]], readings: Readings) -> list[Row]:
-    """Each feature's ICC with its 95% interval, from each scan's readings. Without further readings, nothing."""
+    """Each feature's ICC with its 95% interval, if the scans have further readings."""
     if not (readings.perturb or readings.second_reader):
         return []
     paired = [(_rows_of(scan[0], scan[-1]), *scan[1:]) for scan in scans if len(scan) > 1]
     count, total = sum(len(scan[0].names) for scan in paired), sum(len(scan[0].names) for scan in scans)
     if count < _FEWEST_REGIONS:
         raise InputError(
-            f"An ICC compares the readings of at least {_FEWEST_REGIONS} regions, and {count} had more than one. "
+            f"An ICC needs at least {_FEWEST_REGIONS} regions with two readings, and there are {count}. "
             "Use a case list, or masks with more labels."
         )
     if count < total:
-        note(
-            f"The second reader has no match for {total - count:,} of {total:,} regions, which the ICCs leave out."
-        )
+        note(f"The ICCs leave out {total - count:,} of {total:,} regions, which have no second reading.")
     if count < _ENOUGH_REGIONS:
         warn(f"The ICCs rest on only {count} regions. Go by their intervals.")
     tables = [stacked(reading) for reading in zip(*paired, strict=True)]

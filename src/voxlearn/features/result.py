@@ -45,7 +45,7 @@ class Features(Result):
         names = [{"row": number} for number in range(1, len(table) + 1)]
         if kept := [name for name in ROW_NAMES if name in table]:
             names = [row | cells for row, cells in zip(names, table[kept].to_dict("records"), strict=True)]
-        return cls(frame=table, record=record, row_names=names, settings=record.settings.to_dict())
+        return cls(frame=table, record=record, row_names=names, settings=record.settings.stated())
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -1,6 +1,6 @@
 """Measuring every region of one scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -24,7 +24,8 @@ from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import gather_remarks, note, warn
 from voxlearn.runtime.threads import blocks, map_threads
 
-_REGIONS_A_BATCH = 256
+_REGIONS_A_BATCH = 64
+_WORTH_THREADS = 15_000  # voxels in the mean region's box
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,39 +78,21 @@ class Scan:
         )
 
     def _measure_channel(self, channel: Channel, patches: Sequence[Patch]) -> Floats:
-        with gather_remarks(private=True) as remarks:
-            outcomes = [
-                outcome
-                for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions")
-                for outcome in map_threads(partial(self._measure_patch, channel), patches[start:stop])
-            ]
-        for message in sorted(remarks.warnings):  # threads make them in any order
-            warn(message)
+        outcomes = _for_each(partial(self._measure_patch, channel), patches)
         found = [outcome for outcome in outcomes if outcome]
-        if len(found) < len(patches):
-            self._report_empty(
-                channel,
-                [patch for patch, outcome in zip(patches, outcomes, strict=True) if not outcome],
-                bool(found),
-            )
+        if empty := [patch for patch, outcome in zip(patches, outcomes, strict=True) if not outcome]:
+            self._report_empty(channel, empty, bool(found))
+        rows, lows, highs = zip(*found, strict=True)
         if BINNED.intersection(self.settings.families or BINNED):
-            check_bin_width(
-                min(low for _, low, _ in found), max(high for *_, high in found), self.settings, channel.name
-            )
-        return np.array(
-            [outcome[0] if outcome else np.full_like(found[0][0], np.nan) for outcome in outcomes]
-        )
+            check_bin_width(min(lows), max(highs), self.settings, channel.name)
+        return np.array([outcome[0] if outcome else np.full_like(rows[0], np.nan) for outcome in outcomes])
 
     def _measure_patch(self, channel: Channel, patch: Patch) -> tuple[Floats, float, float] | None:
         """The features, and the lowest and highest intensity."""
         placed = channel.place(patch)
-        if placed is None or not len((region := prepare(channel, *placed, self.settings)).values):
+        if placed is None or (region := prepare(channel, *placed, self.settings)) is None:
             return None
-        return (
-            measure_region(region, placed[0], channel, self.settings),
-            region.values.min(),
-            region.values.max(),
-        )
+        return measure_region(region, placed[0], channel, self.settings), region.low, region.high
 
     def _report_empty(self, channel: Channel, empty: Sequence[Patch], others_remain: bool) -> None:
         steps = {
@@ -143,6 +126,18 @@ def read_regions(source: ImageLike | None, like: Image, reading: Reading) -> Ima
     """Read labels onto the grid of `like`. As in other jobs, the mask "none" means every voxel."""
     mask = reading.mask(source, like)
     return like.with_data(np.ones(like.shape, bool)) if isinstance(mask, str) else mask
+
+
+def _for_each(work: Callable[[Patch], Any], patches: Sequence[Patch]) -> list[Any]:
+    """Small regions spend their time in Python, where threads would only queue for the interpreter."""
+    large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
+    outcomes: list[Any] = []
+    with gather_remarks(private=True) as remarks:
+        for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
+            outcomes += (map_threads if large else map)(work, patches[start:stop])
+    for message in sorted(remarks.warnings):  # threads make them in any order
+        warn(message)
+    return outcomes
 
 
 def _suffixes(by_image: list[list[Image]], image_names: Sequence[str]) -> list[str]:

@@ -108,6 +108,12 @@ class FeatureSettings:
         """The settings in JSON's types. An open end of `range` is None."""
         return to_plain(self)
 
+    def stated(self) -> dict[str, Any]:
+        """What a methods section would say: the binning, and whatever else was set."""
+        binning = {} if self.bin_width else {"bin_count": DEFAULT_BIN_COUNT}
+        changed = {name: value for name, value in vars(self).items() if value != getattr(DEFAULTS, name)}
+        return binning | changed | ({"interpolation": self.interpolation} if self.resample else {})
+
     def aggregations(self, flat: bool) -> tuple[str, ...]:
         """In a single slice, every aggregation is one of the first two."""
         names = self.aggregation or (AGGREGATION_NAMES if self.all else ("3D_avg",))
@@ -179,7 +185,7 @@ def _open_ended(ends: tuple[Any, ...]) -> tuple[float, float]:
 
 def _families(names: tuple[Any, ...]) -> tuple[str, ...]:
     chosen: set[str] = set()
-    for name in (part for name in names for part in str(name).replace(",", " ").split()):
+    for name in " ".join(map(str, names)).replace(",", " ").split():
         key = name.lower().replace("-", "").replace("_", "")
         check_choice("--families", key, [*FAMILIES, *GROUPS])
         chosen.update(GROUPS.get(key, [key]))

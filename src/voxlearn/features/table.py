@@ -27,9 +27,7 @@ def feature_table(
 
     columns, values = stacked(scans)
     if any(len(scan.columns) != len(columns) for scan in scans):
-        warn(
-            "The cases differ in their number of axes or channels, so some features apply to only some of them."
-        )
+        warn("The cases differ in their axes or channels, so some features apply to only some of them.")
     else:
         _explain_undefined(columns, values)
     table = pd.DataFrame(values, columns=list(columns), copy=False)
@@ -71,7 +69,6 @@ def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
     undefined = undefined[~undefined.all(1)]  # a region without voxels has had its own warning
     for family in dict.fromkeys(compress(columns.values(), undefined.any(0))):
         cells = undefined & [own == family for own in columns.values()]
-        note(
-            f"Undefined (NaN) in {cells.any(1).sum():,} of {len(values):,} rows, where "
-            f"{FAMILIES[family].get('undefined', 'a channel has no voxels')}: {some_of(list(compress(columns, cells.any(0))))}."
-        )
+        reason = FAMILIES[family].get("undefined", "a channel has no voxels")
+        which = some_of(list(compress(columns, cells.any(0))))
+        note(f"Undefined (NaN) in {cells.any(1).sum():,} of {len(values):,} rows: {which}. There {reason}.")

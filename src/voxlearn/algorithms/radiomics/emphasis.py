@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.radiomics.region import Floats, Values, mean_of_defined
 from voxlearn.runtime.jit import kernel
 
+# The small, large, low and high emphases and their four pairs; then the non-uniformities and the rest.
 _TAGS = {
-    "rlm": "sre lre lgre hgre srlge srhge lrlge lrhge glnu glnu_norm rlnu rlnu_norm r_perc gl_var rl_var rl_entr",
-    "szm": "sze lze lgze hgze szlge szhge lzlge lzhge glnu glnu_norm zsnu zsnu_norm z_perc gl_var zs_var zs_entr",
-    "dzm": "sde lde lgze hgze sdlge sdhge ldlge ldhge glnu glnu_norm zdnu zdnu_norm z_perc gl_var zd_var zd_entr",
-    "ngl": "lde hde lgce hgce ldlge ldhge hdlge hdhge glnu glnu_norm dcnu dcnu_norm dc_perc gl_var dc_var dc_entr "
-    "dc_energy",
+    "rlm": "sre lre lgre hgre srlge srhge lrlge lrhge "
+    "glnu glnu_norm rlnu rlnu_norm r_perc gl_var rl_var rl_entr",
+    "szm": "sze lze lgze hgze szlge szhge lzlge lzhge "
+    "glnu glnu_norm zsnu zsnu_norm z_perc gl_var zs_var zs_entr",
+    "dzm": "sde lde lgze hgze sdlge sdhge ldlge ldhge "
+    "glnu glnu_norm zdnu zdnu_norm z_perc gl_var zd_var zd_entr",
+    "ngl": "lde hde lgce hgce ldlge ldhge hdlge hdhge "
+    "glnu glnu_norm dcnu dcnu_norm dc_perc gl_var dc_var dc_entr dc_energy",
 }
 
 
@@ -82,8 +86,8 @@ def _describe_matrices(
 
         totals = (
             small, large, low, high, small_low, small_high, large_low, large_high,
-            grey_evenness, grey_evenness / total, size_evenness, size_evenness / total, total**2 / voxel_count,
-            grey_squares - grey_sum**2 / total, large - size_sum**2 / total,
+            grey_evenness, grey_evenness / total, size_evenness, size_evenness / total,
+            total**2 / voxel_count, grey_squares - grey_sum**2 / total, large - size_sum**2 / total,
             total * np.log2(total) - information, squares / total,
         )  # fmt: skip
         for column in range(len(totals)):

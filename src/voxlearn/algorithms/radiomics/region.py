@@ -62,7 +62,7 @@ class Region:
     voxels: Indices
     kept: Indices
     values: Floats
-    """The intensities at `kept`."""
+    """The intensities at `kept`, of which there is at least one."""
     steps: Floats
     flat: bool
     """The image is 2-D."""
@@ -70,13 +70,14 @@ class Region:
     def __post_init__(self) -> None:
         self.spacing: Floats = np.sqrt((self.steps**2).sum(0))
         self.voxel_size = float(abs(np.linalg.det(self.steps)))
+        self.mean, self.variance, self.low, self.high = _summarise(self.values)
         self.size = len(self.voxels) * self.voxel_size
         self.radius = equivalent_radius(self.size, self.flat)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """The centre of the mask, and the covariance of its voxels' positions, in mm."""
-        return self.weighted_moments(self.voxels, np.ones(len(self.voxels)))
+        return self.weighted_moments(self.voxels, np.ones(1))
 
     def weighted_moments(self, voxels: Indices, weights: Floats) -> tuple[Floats, Floats]:
         sums = np.zeros((4, 4))
@@ -86,18 +87,32 @@ class Region:
         return self.steps @ first / total, self.steps @ covariance @ self.steps.T
 
 
+@kernel(fastmath=True)
+def _summarise(values: Floats) -> tuple[float, float, float, float]:
+    """The mean, variance, minimum and maximum of some finite values."""
+    low = high = origin = values[0]
+    total = squares = 0.0
+    for index in range(len(values)):
+        value = values[index]
+        total += value - origin
+        squares += (value - origin) ** 2
+        low, high = value if value < low else low, value if value > high else high
+    shift = total / len(values)
+    return origin + shift, max(squares / len(values) - shift**2, 0.0), low, high
+
+
 @kernel
 def _sum_positions(voxels: NDArray[np.int64], weights: Floats, height: int, width: int, sums: Floats) -> None:
-    """Add up the outer products of (1, slice, row, column), a row of the volume at a time."""
-    index = 0
+    """Add up the outer products of (1, slice, row, column), a row at a time. One weight serves for all."""
+    index, step = 0, np.uint64(len(weights) > 1)
     while index < len(voxels):
         line = voxels[index] // width
         total = first = second = 0.0
-        while index < len(voxels) and voxels[index] < (line + 1) * width:
-            column = voxels[index] - line * width
-            total += weights[index]
-            first += weights[index] * column
-            second += weights[index] * column * column
+        while index < len(voxels) and voxels[np.uint64(index)] < (line + 1) * width:
+            column, weight = voxels[np.uint64(index)] - line * width, weights[np.uint64(index) * step]
+            total += weight
+            first += weight * column
+            second += weight * column * column
             index += 1
         shared = (1, line // height, line % height)
         for a in range(3):

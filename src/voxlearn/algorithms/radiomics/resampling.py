@@ -46,7 +46,7 @@ class Axis(NamedTuple):
 
 
 def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) -> Floats:
-    """`volume` at each axis's `positions`. The result is NaN where most of the weight is on unknown voxels."""
+    """`volume` at each axis's `positions`. It is NaN where most of the weight is on unknown voxels."""
     volume = volume.astype(np.float64)
     unknown = ~np.isfinite(volume)
     if unknown.any() and not unknown.all():

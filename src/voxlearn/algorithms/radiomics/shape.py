@@ -43,7 +43,7 @@ def solid_features(region: Region, *, slow: bool) -> Values:
         "pca_least_axis": least,
         "pca_elongation": minor / major,
         "pca_flatness": least / major,
-        "integ_int": volume * region.values.mean(),
+        "integ_int": volume * region.mean,
         **{f"vol_dens_{name}": volume / size[0] for name, size in enclosures.items()},
         **{f"area_dens_{name}": area / size[1] for name, size in enclosures.items()},
     }
@@ -66,7 +66,7 @@ def flat_features(region: Region) -> Values:
         "pca_maj_axis": major,
         "pca_min_axis": minor,
         "pca_elongation": minor / major,
-        "integ_int": area * region.values.mean(),
+        "integ_int": area * region.mean,
         "extent": area / region.voxel_size / (region.mask.shape[1] - 2) / (region.mask.shape[2] - 2),
         "ellipse_fill": area / (np.pi * major * minor / 4),
         "solidity": area / abs(enclosed_area(hull)),
@@ -82,7 +82,7 @@ def _axis_lengths(region: Region) -> Floats:
 
 
 def _ellipsoid_size(semi_axes: Floats) -> tuple[float, float]:
-    """The area is the sum of IBSI's Legendre series, which for three unequal axes is not quite the true one."""
+    """The area is the sum of IBSI's Legendre series, which is a few percent off the true one."""
     least, minor, major = semi_axes
     return 4 / 3 * np.pi * least * minor * major, 4 * np.pi * minor * elliprg(least**2, minor**2, major**2)
 

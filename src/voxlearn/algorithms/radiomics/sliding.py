@@ -45,9 +45,9 @@ def cooccurrence_map(
     ]
     windows = [(offset, window) for offset, window in windows if len(window.members)]
     total, count = np.zeros((2, span_length(spans)))
+    top = bin_count + 1
     for group in [windows] if aggregation.merged and windows else [[window] for window in windows]:
         pairs = _SlidingPairs(greys, spans, group)
-        top = bin_count + 1
         values = FORMULAS[tag](
             Pairs(
                 joint=_Sliding(pairs, top**2, lambda a, b: a * top + b, lambda a, b: b * top + a),

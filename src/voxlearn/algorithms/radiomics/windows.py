@@ -1,5 +1,6 @@
 """Balls that slide along the rows of a volume, and sums over them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,16 +30,22 @@ class Window(NamedTuple):
         return cls(members, members[ends], members[starts] - 1)
 
 
-def ball_reach(steps: Floats, radius: float, shape: tuple[int, ...]) -> Offsets:
-    """How many voxels a ball reaches along each axis, within an image of `shape`."""
-    reach = radius * (1 + 1e-6) * np.sqrt((np.linalg.inv(steps) ** 2).sum(1))
-    return np.minimum(reach, np.array(shape) - 1).astype(np.int64)
+def ball(steps: Floats, radius: float, shape: tuple[int, ...], most: int) -> NDArray[np.bool_] | None:
+    """The voxels within `radius` mm of the middle one, as far as an image of `shape` can hold them.
+
+    None if the box round them has more than `most` voxels.
+    """
+    return _ball(steps.tobytes(), radius * (1 + 1e-6), shape, most)  # float32 spacings must not shave it
 
 
-def ball(steps: Floats, radius: float, reach: Offsets) -> NDArray[np.bool_]:
-    """The voxels whose centres lie within `radius` mm of the middle one."""
+@lru_cache(maxsize=4)
+def _ball(packed_steps: bytes, radius: float, shape: tuple[int, ...], most: int) -> NDArray[np.bool_] | None:
+    steps = np.frombuffer(packed_steps).reshape(3, 3)
+    reach = np.minimum(radius * np.linalg.norm(np.linalg.inv(steps), axis=1), np.array(shape) - 1) // 1
+    if np.prod(2 * reach + 1) > most:
+        return None
     i, j, k = np.ix_(*(np.arange(-extra, extra + 1) for extra in reach))
-    return sum((a * i + b * j + c * k) ** 2 for a, b, c in steps) <= (radius * (1 + 1e-6)) ** 2
+    return sum((a * i + b * j + c * k) ** 2 for a, b, c in steps) <= radius**2
 
 
 def row_spans(mask: NDArray[np.bool_]) -> Offsets:
@@ -71,10 +78,9 @@ def peak_mean(image: NDArray[np.floating], centres: NDArray[np.bool_], members: 
     `image` must reach half a ball beyond `centres` on every side.
     """
     known = np.isfinite(image)
-    values = np.where(known, image, 0)
     if centres.size == 1:
-        return values.sum(where=members, dtype=np.float64) / np.count_nonzero(known & members)
-    values, known = padded(values, (0, 0, 1)), padded(known, (0, 0, 1))
+        return image[known & members].mean(dtype=np.float64)
+    values, known = padded(np.where(known, image, 0), (0, 0, 1)), padded(known, (0, 0, 1))
     reach = np.array(members.shape) // 2 + [0, 0, 1]
     offsets = np.ravel_multi_index(members.nonzero(), values.shape)
     window, spans = Window.of(offsets - offsets[len(offsets) // 2]), row_spans(padded(centres, reach))

@@ -31,7 +31,7 @@ def build(result: FeatureMap) -> Page:
         ]
     return Page(
         title=f"{name} in {result.image.name}",
-        lead=f"{result.feature.meaning}, within {result.radius:.3g} mm of each voxel.",
+        lead=f"Measured within {result.radius:.3g} mm of each voxel of the mask.",
         sections=[Section("Map", blocks)],
         private_names=[result.image.name],
     )

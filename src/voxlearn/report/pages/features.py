@@ -42,14 +42,14 @@ def build(result: Features) -> Page:
     )
     return Page(
         title=f"Features of {result.image.name}" if result.image else "Features",
-        lead=f"{values.shape[1]:,} features of {counted}, by version {result.record.version} of the definitions.",
+        lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",
         sections=sections,
         private_names=[*images, *cases, *result.failures, *result.file_names],
     )
 
 
 def _regions(result: Features) -> list[Block]:
-    table = Table(result.rows(), "A few features of each region. Lengths are in mm.")
+    table = Table(result.rows(), "A few features of each region. Lengths are in mm.", most_rows=12)
     if result.image is None or result.mask is None:
         return [table]
     labels = label_array(result.mask)
@@ -81,13 +81,14 @@ def _overview(result: Features, values: pd.DataFrame) -> list[Block]:
         strength = np.abs(np.corrcoef(ranks.fillna(ranks.mean()), rowvar=False))
         repeats = np.count_nonzero(np.tril(strength > _REDUNDANT, -1).any(1))
         caption = (
-            f"Rank correlation, without its sign. {repeats} of {len(strength)} features follow an earlier one "
-            f"at more than {_REDUNDANT}."
+            f"Rank correlation, without its sign. {repeats} of {len(strength)} features follow "
+            f"an earlier one at more than {_REDUNDANT}."
         )
         blocks.append(plot(partial(_draw_correlations, strength, list(ranks)), caption, height=4.4))
         if (size := result.record.size_column) in ranks:
             with_size = strength[ranks.columns.get_loc(size)]
-            caption = f"{np.count_nonzero(with_size > _REDUNDANT) - 1} features say little more than the region's size."
+            proxies = np.count_nonzero(with_size > _REDUNDANT) - 1
+            caption = f"{proxies} features say little more than the region's size."
             draw = partial(
                 _draw_by_family, with_size, list(ranks), "rank correlation with size", [_REDUNDANT]
             )
