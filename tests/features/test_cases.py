@@ -18,7 +18,7 @@ def test_a_list_keeps_its_columns_and_tells_them_from_features(case_list):
     assert table.patient[0] == "000"
     folder = case_list.parent
     alone = vl.extract_features(folder / "i3.png", folder / "m3.png", reading=Reading(spacing=(0.1,)))
-    assert table.loc[3, alone.columns].equals(alone.astype(object).loc[0])
+    np.testing.assert_array_equal(table.loc[[3], alone.columns], alone)
 
 
 def test_a_client_gives_the_same_table(case_list):

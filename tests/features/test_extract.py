@@ -123,7 +123,7 @@ def test_resampling_a_crop_equals_resampling_everything(lesion, interpolation, o
     image, mask = lesion
     steps = 1.5 / np.array(image.spacing)
     axes = [
-        (np.arange(count) - (count - 1) / 2) * step + (length - 1) / 2
+        np.clip((np.arange(count) - (count - 1) / 2) * step + (length - 1) / 2, 0, length - 1)
         for length, step, count in zip(image.shape, steps, np.ceil(image.shape / steps), strict=True)
     ]
     grid = np.meshgrid(*axes, indexing="ij")
@@ -169,7 +169,7 @@ def test_regions_are_picked_merged_and_split():
     assert rows(region="core") == rows(region=2) == [[2, 20]]
     assert rows(region=["2+rim", "all", 2]) == [["2+rim", 29], ["all", 29], ["2", 20]]
     assert rows(split=True) == [[2, 1, 16], [2, 2, 4], [2_000_000, 1, 9]]
-    with pytest.raises(vl.InputError, match="no region 3. It has 2 Core, 2000000 rim"):
+    with pytest.raises(vl.InputError, match=r"no region 3\. It has 2 Core, 2000000 rim"):
         rows(region=3)
 
 

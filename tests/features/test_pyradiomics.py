@@ -15,7 +15,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "pyradiomics.md").read_text("utf-8"
 NAMES = re.findall(r"^\| `([a-z2D]+)_(\w+)` \| `(\w+)` \|(.*)\|$", PAGE, re.MULTILINE)
 CASES = ["brain1", "brain2", "breast1"]
 TEXTURES = ["glcm", "glrlm", "glszm", "ngtdm", "gldm"]
-MESH_TOLERANCE = 0.002
+MESH_TOLERANCE = 0.005  # PyRadiomics joins or parts diagonal neighbours according to their orientation
 
 
 def read_case(data, case):

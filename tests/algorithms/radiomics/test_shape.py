@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -6,6 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from skimage.measure import find_contours, marching_cubes, mesh_surface_area
 
 import voxlearn as vl
+from voxlearn.algorithms.radiomics.enclosures import smallest_ellipsoid
 
 SPACING = (0.7, 1.1, 2.0)
 
@@ -60,16 +63,19 @@ def test_flat_shape_follows_marching_squares_round_holes_and_pieces(smoothing):
     assert row.morph_area / row.morph_solidity == pytest.approx(hull.volume)
 
 
-def test_smallest_enclosures_find_a_tilted_box_and_ellipsoid():
-    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
-    scaled = (np.indices((70, 70, 70)).T - 34.5) @ turn / [24, 16, 12]
-    box, ellipsoid = (
-        measure(np.linalg.norm(scaled, order, axis=-1) < 1, (1, 1, 1), all=True) for order in (np.inf, 2)
-    )
-    assert box.morph_vol_dens_aabb < 0.5 < 0.9 < box.morph_vol_dens_ombb <= 1
-    assert 0.92 < ellipsoid.morph_vol_dens_mvee <= 1
-    cube = measure(np.pad(np.ones((30, 30, 30), bool), 1), (1, 1, 1), all=True)
-    assert cube.morph_vol_dens_mvee == pytest.approx(2 / np.pi / 3**0.5, rel=0.08)
+TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+
+
+def test_the_smallest_box_finds_a_tilted_one():
+    mask = (np.abs((np.indices((70, 70, 70)).T - 34.5) @ TURN) < [24, 16, 12]).all(-1)
+    row = measure(mask, (1, 1, 1), all=True)
+    assert row.morph_vol_dens_aabb < 0.5 < 0.9 < row.morph_vol_dens_ombb <= 1
+
+
+def test_the_smallest_ellipsoid_round_a_box_is_root_three_times_as_long():
+    corners = np.array(list(product((-1, 1), repeat=3)))
+    points = np.vstack([corners, np.random.default_rng(0).uniform(-0.5, 1, (200, 3))]) * [2, 3, 7] @ TURN
+    assert smallest_ellipsoid(points) == pytest.approx(3**0.5 * np.array([2, 3, 7]), rel=1e-3)
 
 
 def test_spatial_autocorrelation_equals_the_sum_over_all_pairs():
