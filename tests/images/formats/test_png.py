@@ -81,6 +81,13 @@ def test_sixteen_bits_are_kept(tmp_path, shape):
     np.testing.assert_array_equal(vl.read_image(tmp_path / "x.png").data, pixels)
 
 
+def test_a_truncated_colour_picture_is_refused(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 255, (50, 70, 4), np.uint8)
+    (tmp_path / "x.png").write_bytes(imagecodecs.png_encode(pixels)[:9000])
+    with pytest.raises(vl.FileFormatError, match=r"x\.png"):
+        vl.read_image(tmp_path / "x.png")
+
+
 def test_a_camera_s_rotation_is_applied(tmp_path):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6

@@ -1,5 +1,6 @@
 """PNG, and the other everyday pictures: JPEG and BMP."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ _KINDS: dict[bytes, Any] = {
 _PNG_DEPTH_AT = 24
 _MOST_PIXELS = 500_000_000
 
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng remarks on colour profiles
+
 
 def read(path: Path, request: Request) -> Image:
     """Read a picture as it is seen: upright, in grey or RGB. Its resolution for printing is no spacing."""
@@ -41,13 +44,12 @@ def read(path: Path, request: Request) -> Image:
                 f"is {_MOST_PIXELS // 10**6} million. Use TIFF."
             )
         check_length(path, source.width * source.height // 8, deflated=True)
-        if source.format == "PNG" and start[_PNG_DEPTH_AT] == 16 and source.mode != "I;16":
-            from imagecodecs import png_decode  # Pillow would drop the low byte
-
-            samples = png_decode(path.read_bytes())
-            pixels = visible_colours(samples, alpha=samples.shape[-1] != 3)
+        frame_count = getattr(source, "n_frames", 1)
+        source.seek(request.pick_time(path, frame_count, "frames"))
+        colour_png = source.format == "PNG" and source.mode in ("RGB", "RGBA", "LA") and frame_count == 1
+        if colour_png and ("exif" not in source.info or start[_PNG_DEPTH_AT] == 16):
+            pixels = _decoded_by_libpng(path)
         else:
-            source.seek(request.pick_time(path, getattr(source, "n_frames", 1), "frames"))
             pixels = _pixels(ImageOps.exif_transpose(source))
     provenance = Provenance(path, colour=pixels.ndim == 3, lossy=source.format == "JPEG")
     return geometry_note.restored(picture(pixels, 2, None, provenance), source.info.get(geometry_note.KEY))
@@ -71,6 +73,14 @@ def write(image: Image, path: Path) -> None:
         texts.add_text(geometry_note.KEY, geometry)
     pixels = pixels.reshape((*plane, 1, 1)[:2] + (3,) * rgb)
     Pillow.fromarray(np.ascontiguousarray(pixels)).save(path, "png", pnginfo=texts, compress_level=3)
+
+
+def _decoded_by_libpng(path: Path) -> NDArray[Any]:
+    """Faster than Pillow, which would also drop the low byte of 16-bit colour."""
+    from imagecodecs import png_decode
+
+    samples = png_decode(path.read_bytes())
+    return visible_colours(samples, alpha=samples.shape[-1] != 3)
 
 
 def _pixels(source: Pillow.Image) -> NDArray[Any]:
