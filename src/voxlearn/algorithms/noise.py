@@ -52,8 +52,7 @@ def estimate_noise(
     flat = patches.reshape(len(patches), -1)
     levels = flat.mean(1)
     bright = levels >= min(levels.mean(), levels.max())
-    ties = np.diff(np.sort(flat), axis=1) == 0
-    noisy = (~ties).sum(1) >= min(3, flat.shape[1] - 1)  # a plateau or a drawn edge has a value or two
+    noisy = _is_noisy(patches)
     if noisy[bright].mean() < 0.5:
         return Noise(0.0, bool(rician))
 
@@ -99,6 +98,13 @@ def _patches(volume: NDArray[Any], inside: NDArray[np.bool_], flat_axis: int | N
         if len(corners) >= _ENOUGH_PATCHES:
             break
     return windows[tuple(corners.T if np.prod(shape) >= 4 else corners[:0].T)].astype(np.float64)
+
+
+def _is_noisy(patches: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """A plateau or a drawn edge has a few values in runs. Noise has many, or if faint a few that flicker."""
+    values = 1 + np.count_nonzero(np.diff(np.sort(patches.reshape(len(patches), -1))), axis=1)
+    steps = np.hstack([np.diff(patches, axis=axis).reshape(len(patches), -1) for axis in (1, 2, 3)])
+    return (values >= 4) | (((steps != 0).mean(1) > 0.35) & (steps.shape[1] > 12))
 
 
 def _cosine_bands(patches: NDArray[np.float64]) -> NDArray[np.float64]:

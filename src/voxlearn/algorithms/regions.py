@@ -21,7 +21,7 @@ class Moments:
 
 def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
     """The smallest box around the true voxels of a volume that has some."""
-    section = inside.any(0)
+    section = np.logical_or.reduce(inside)
     spans = (np.flatnonzero(used) for used in (inside.any((1, 2)), section.any(1), section.any(0)))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 

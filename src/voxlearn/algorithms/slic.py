@@ -104,7 +104,7 @@ class _Tiles:
             self.sides[2 - lengths[::-1].argmin()] *= 2
         self.counts = -(-np.array(self.shape) // self.sides)
         self.extent = (self.sides * pitch).astype(f32)
-        self.offsets = (np.indices(self.sides).reshape(3, -1) * pitch[:, None]).astype(f32)
+        self.offsets = (np.indices(self.sides.tolist()).reshape(3, -1) * pitch[:, None]).astype(f32)
         self.values = np.empty((*self.counts, len(features), _LANES), f32)
         padded = np.full(self.counts * self.sides, np.nan, f32)
         for channel, feature in enumerate(features):

@@ -54,6 +54,9 @@ class Supervoxels(Result):
     def rows(self) -> list[Row]:
         return region_rows(self.labels, self.voxels)
 
+    def tables(self) -> list[list[Row]]:
+        return [[self.summary()]]
+
     def summary(self) -> dict[str, Any]:
         sizes = np.bincount(self.owners)
         values = self.voxels.values

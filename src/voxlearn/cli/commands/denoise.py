@@ -4,6 +4,8 @@ from pathlib import Path
 
 import voxlearn as vl
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run
+from voxlearn.cli.rounding import rounded_for
+from voxlearn.images.files import check_writable_format
 from voxlearn.images.reading import Reading
 from voxlearn.segmentation.denoise import NoiseModel
 
@@ -36,6 +38,7 @@ def denoise(
     """
     with run.start(inputs=[image, mask], outputs=[output]) as running:
         (noisy,) = reading.scan(image)
+        check_writable_format(output, like=noisy)
         result = vl.denoise(noisy, reading.mask(mask, noisy), sigma=sigma, noise=noise)
-        vl.write_image(result.image, output)
+        vl.write_image(rounded_for(output, result.image, noisy), output)
         running.finish(result)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import voxlearn as vl
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run
+from voxlearn.cli.rounding import rounded_for
+from voxlearn.images.files import check_writable_format
 from voxlearn.images.reading import Reading
 from voxlearn.segmentation.supervoxels import COMPACTNESS
 from voxlearn.tables.formats import check_table_output
@@ -45,10 +47,12 @@ def supervoxels(
         if table:
             check_table_output(table)
         scan = reading.scan(images)
+        for path in filter(None, [output, mean]):
+            check_writable_format(path, like=scan[0])
         result = vl.supervoxels(scan, count, reading.mask(mask, scan[0]), compactness=compactness)
-        vl.write_image(result.labels, output)
         if mean:
-            vl.write_image(result.mean, mean)
+            vl.write_image(rounded_for(mean, result.mean, scan[0]), mean)
+        vl.write_image(result.labels, output)
         if table:
             vl.write_table(result.table, table)
-        running.finish(result, [] if run.json else [[result.summary()]])
+        running.finish(result)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.report.page import Page, Section, Table
+from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_image, view_labels
 from voxlearn.segmentation.supervoxels import Supervoxels
@@ -34,7 +34,7 @@ def build(result: Supervoxels) -> Page:
         view_labels(image, result.labels, {}, "Borders should follow the edges in the image.", outlines=True),
         view_image(result.mean, "Each voxel set to its supervoxel's mean.", window_of=image),
     ]
-    figures = [
+    figures: list[Block] = [
         plot(draw_sizes, "Sizes. Small supervoxels are kept where they stand out from all around them."),
         plot(draw_means, "The first channel before and after averaging."),
         Table(result.rows(), "Positions are centroids in world coordinates.", most_rows=20),
