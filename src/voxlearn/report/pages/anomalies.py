@@ -1,0 +1,68 @@
+"""The report of `anomalies` on a scan."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.report.page import Block, Page, Plot, Section, Table
+from voxlearn.report.palette import INK
+from voxlearn.report.plots import plot
+from voxlearn.report.viewer import view_labels, view_map
+from voxlearn.runtime.plain import to_text
+from voxlearn.segmentation.anomalies import Anomalies
+
+
+def build(result: Anomalies) -> Page:
+    image, summary, threshold = result.voxels.grid, result.summary(), result.settings["threshold"]
+    size = f"{to_text(summary['volume_ml'])} ml" if image.ndim == 3 else f"{to_text(summary['area_mm2'])} mm²"
+    lead = f"Nothing reaches a score of {threshold:g}."
+    if count := summary["count"]:
+        lead = (
+            f"{count:,} finding{'s' * (count > 1)} of {size}: {summary['fraction']:.2%} of what was searched."
+        )
+    marked = result.voxels.pick(result.labels.data) > 0
+
+    def draw_intensities(axes: Any) -> None:
+        values = result.voxels.values[0].astype(np.float64)
+        axes.hist(
+            [values[~marked], values[marked]], 80, histtype="step", log=True, label=["the rest", "findings"]
+        )
+        _label_counts(axes, "intensity", "voxels")
+        axes.legend(reverse=True)
+
+    findings: list[Block] = [
+        view_labels(image, result.mask, {1: "finding"}, "Unusual, which is not yet a diagnosis."),
+        Table(summary["findings"], "From the highest score down. Positions are in world coordinates.", 30),
+    ]
+    low = 0.75 * threshold
+    high_scores = image.with_data(result.scores.data * (result.scores.data > low))
+    scores: list[Block] = [
+        view_map(image, high_scores, low, 1.5 * threshold, "Deviations beyond healthy tissue."),
+        plot_scores(result.voxels.pick(result.scores.data), threshold, "voxels"),
+        plot(draw_intensities, "Where the findings lie among the first channel's intensities."),
+    ]
+    return Page(
+        title=f"Anomalies in {image.name}",
+        lead=lead,
+        sections=[Section("Findings", findings), Section("Scores", scores)],
+        private_names=[channel.name for channel in result.voxels.channels],
+    )
+
+
+def plot_scores(scores: NDArray[Any], threshold: float, counted: str) -> Plot:
+    """The scores' histogram beside the threshold."""
+
+    def draw(axes: Any) -> None:
+        axes.hist(scores.clip(0, 3 * threshold), np.linspace(0, 3 * threshold, 49), log=True)
+        axes.axvline(threshold, color=INK, linestyle="--", label="threshold")
+        _label_counts(axes, "score", counted)
+        axes.legend()
+
+    return plot(draw, "The last bar also holds all higher scores.")
+
+
+def _label_counts(axes: Any, measure: str, counted: str) -> None:
+    axes.set(xlabel=measure, ylabel=counted)
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_minor_formatter("")

@@ -1,0 +1,146 @@
+"""Finding what healthy tissue does not explain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.findings import find_findings
+from voxlearn.algorithms.healthy import FEWEST_VOXELS, cell_side, score_voxels
+from voxlearn.algorithms.regions import bounding_box
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image
+from voxlearn.images.labels import label_dtype
+from voxlearn.images.reading import ScanLike
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.sizes import size_unit
+from voxlearn.segmentation.volumes import Volumes, region_rows
+from voxlearn.tables.formats import is_table
+
+if TYPE_CHECKING:
+    from voxlearn.segmentation.row_anomalies import RowAnomalies
+
+Direction = Literal["both", "bright", "dark"]
+
+THRESHOLD = 4.25
+_RADII_PER_CELL = 22
+_LEAST_RADIUS = 0.7  # in voxels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Anomalies(Result):
+    """Each voxel's score, and the connected findings, numbered from the one that scores highest."""
+
+    kind = "anomalies"
+
+    scores: Image
+    labels: Image
+    peaks: NDArray[np.float32]
+    voxels: Voxels
+
+    @cached_property
+    def mask(self) -> Image:
+        """1 in every finding."""
+        return self.labels.with_data((self.labels.data > 0).view(np.uint8))
+
+    def rows(self) -> list[Row]:
+        pairs = zip(region_rows(self.labels, self.voxels), self.peaks.tolist(), strict=True)
+        return [{"label": row["label"], "peak_score": peak, **row} for row, peak in pairs]
+
+    def tables(self) -> list[list[Row]]:
+        return [self.rows(), [self._totals()]]
+
+    def summary(self) -> dict[str, Any]:
+        return {**self._totals(), "findings": self.rows()}
+
+    def _totals(self) -> Row:
+        marked = int(np.count_nonzero(self.labels.data))
+        unit, size = size_unit(self.labels)
+        return {
+            "count": len(self.peaks),
+            "voxels": marked,
+            unit: marked * size,
+            "fraction": marked / self.voxels.count,
+        }
+
+
+@job
+def anomalies(
+    scan: ScanLike,
+    mask: ImageLike | None = None,
+    *,
+    direction: Direction = "both",
+    threshold: float = THRESHOLD,
+    radius: float | None = None,
+    seed: int = 0,
+) -> "Anomalies | RowAnomalies":
+    """Find the voxels of a scan, or the rows of a table, that the rest of it does not explain.
+
+    Parameters
+    ----------
+    scan
+        An image, a list of images that are channels of one scan, or a table as a path or DataFrame.
+    mask
+        The organ to search. Without it padding is left out; "none" keeps it.
+    direction
+        Look only for what is "bright" or "dark" in the first channel.
+    threshold
+        The score, in standard deviations, that a finding or a row must reach.
+    radius
+        The neighbourhood that is averaged, as a Gaussian's sigma in mm. By default it follows the size of the
+        mask, and is 1 mm in a brain.
+    seed
+        Picks the rows that those of a large table are compared with.
+    """
+    check_choice("direction", direction, get_args(Direction))
+    if not 0 < threshold < np.inf:
+        raise InputError(f"The threshold is a score above 0; got {threshold!r}.")
+    if not is_table(scan):
+        return _in_voxels(select_voxels(scan, mask), direction, threshold, radius)
+    if mask is not None or radius is not None or direction != "both":
+        raise InputError("A table's rows are scored without a mask, radius or direction. Leave those out.")
+    from voxlearn.segmentation.row_anomalies import row_anomalies
+
+    return row_anomalies(scan, threshold, seed)
+
+
+def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: float | None) -> Anomalies:
+    if voxels.count < FEWEST_VOXELS:
+        raise InputError(
+            f"{voxels.count} voxels of {voxels.grid.name} are in use; learning what is healthy takes "
+            f"{FEWEST_VOXELS}. Use a mask of the whole organ, or --mask none."
+        )
+    require_memory(
+        voxels.inside.size * 24 + voxels.count * (24 + 8 * len(voxels.channels)),
+        purpose=f"Finding anomalies in {voxels.grid.name}",
+        instead="Crop the image or use fewer channels.",
+    )
+    volumes = Volumes(voxels)
+    box, spacing = bounding_box(volumes.inside), np.array(volumes.spacing)
+    inside = np.ascontiguousarray(volumes.inside[box])
+    width = float((spacing * inside.shape).max())
+    if radius is None:
+        radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(volumes.spacing))
+    elif not 0 <= radius <= width / 4:
+        raise InputError(
+            f"The radius must be from 0 to {width / 4:.3g} mm, a quarter of the mask; got {radius!r}."
+        )
+
+    scores = np.zeros(volumes.inside.shape, np.float32)
+    sign = {"both": 0, "bright": 1, "dark": -1}[direction]
+    scores[box] = score_voxels([channel[box] for channel in volumes.channels], inside, spacing, radius, sign)
+    findings, peaks = find_findings(scores[box], threshold, radius / spacing)
+    labels = np.zeros(scores.shape, label_dtype(len(peaks)))
+    labels[box] = findings
+    return Anomalies(
+        scores=volumes.to_image(scores),
+        labels=volumes.to_image(labels),
+        peaks=peaks,
+        voxels=voxels,
+        settings={"direction": direction, "threshold": threshold, "radius": radius},
+    )
