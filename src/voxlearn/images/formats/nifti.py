@@ -8,11 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
+from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
-from voxlearn.images.formats.nifti_header import DATA_TYPES, RGB, header_affine, new_header, read_header
+from voxlearn.images.formats.nifti_header import RGB, header_affine, new_header, read_header
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.request import Request
@@ -34,9 +36,9 @@ def read(path: Path, request: Request) -> Image:
         header = read_header(stream, path)
         stored = _read_voxels(stream, header, path, deflated)
         stream.read(_BLOCK_BYTES)  # gzip checks its sum on reaching the end
-    colour = bool(DATA_TYPES[int(header["datatype"])].shape)
+    colour = stored.dtype.names is not None
     if colour:
-        stored = np.moveaxis(stored[:3], 0, -1)
+        stored = structured_to_unstructured(stored)[..., :3]
     elif np.isfinite(slope := float(header["scl_slope"])) and slope:
         stored = rescaled(stored, slope, float(np.nan_to_num(header["scl_inter"])))
     provenance = Provenance(path, _modality(path, header), colour)
@@ -77,15 +79,16 @@ def write(image: Image, path: Path) -> None:
         file.writelines(_gzipped(header, voxels) if path.suffix.lower() == ".gz" else [header, voxels])
 
 
-def _read_voxels(stream: Any, header: np.void, path: Path, deflated: bool) -> NDArray[Any]:
-    """The stored values, straight into their array. Red, green and blue make a first axis."""
+def _read_voxels(stream: Any, header: nib.Nifti1Header, path: Path, deflated: bool) -> NDArray[Any]:
+    """The stored values, straight into their array."""
     rank, *lengths = header["dim"].tolist()
-    offset = max(float(header["vox_offset"]), header.nbytes + 4)
+    offset = max(float(header["vox_offset"]), header.sizeof_hdr + 4)
     if not (1 <= rank <= 7 and offset < _LONGEST_EXTENSIONS):
         raise FileFormatError(f"{path.name} is damaged: its header makes no sense.")
-    if (dtype := DATA_TYPES.get(int(header["datatype"]))) is None:
+    dtype = header.get_data_dtype()
+    if dtype.kind not in "iuf" and not dtype.names:
         raise FileFormatError(
-            f"{path.name} holds NIfTI type {header['datatype']}; an image needs real numbers."
+            f"{path.name} holds {header.get_value_label('datatype')} values; an image needs real numbers."
         )
     shape = lengths[:rank]
     check_size(path, shape, dtype.itemsize)
@@ -94,7 +97,7 @@ def _read_voxels(stream: Any, header: np.void, path: Path, deflated: bool) -> ND
     data = np.empty(shape[::-1], dtype)
     if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
         raise EOFError
-    return data.T if header.dtype["dim"].base.isnative else data.byteswap(inplace=True).T
+    return data.T if dtype.isnative else data.byteswap(inplace=True).view(dtype.newbyteorder()).T
 
 
 def _gzipped(header: bytes, voxels: memoryview) -> list[bytes]:
@@ -110,10 +113,10 @@ def _gzipped(header: bytes, voxels: memoryview) -> list[bytes]:
     return [_GZIP_HEADER, deflate(header), *blocks, _LAST_DEFLATE_BLOCK, trailer]
 
 
-def _modality(path: Path, header: np.void) -> str | None:
+def _modality(path: Path, header: nib.Nifti1Header) -> str | None:
     """From a BIDS sidecar, or from the description that `write` leaves."""
     sidecar = path.with_name(re.sub(r"(\.nii)?(\.gz)?$", "", path.name, flags=re.IGNORECASE) + ".json")
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
         return json.loads(sidecar.read_bytes())["Modality"].upper().replace("PET", "PT").replace("MRI", "MR")
-    described = re.fullmatch(rb"modality=([A-Z]+)", header["descrip"])
+    described = re.fullmatch(rb"modality=([A-Z]+)", header["descrip"].item())
     return described[1].decode() if described else None
