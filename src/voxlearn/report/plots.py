@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
 
 from voxlearn.report.page import Plot
 from voxlearn.report.palette import INK, colour
@@ -31,6 +32,10 @@ def draw_figure(
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(10.4 if wide else 5.2, height), layout="constrained")
         draw(figure.subplots(**grid))
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):  # which needs the maths that is off
+            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(LogFormatter())
     return figure
 
 

@@ -52,6 +52,7 @@ def write_report(
 
 def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overlay] = ()) -> str:
     """The report's HTML."""
+    result = result.anonymised() if anonymous else result
     page = with_alignment(
         importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result), overlays
     )
