@@ -232,6 +232,9 @@ def test_heart_disease_by_site_with_missing_cells(data):
         vl.train(table, target="disease", site="site")
     study = train(table, target="disease", site="site", drop="num")
     assert study.metrics["auc"].value > 0.82
+    groups = pd.Series(study.dataset.samples.groups)
+    assert groups[table.duplicated(keep=False)].value_counts().tolist() == [2, 2]  # its two known copies
+    assert groups.nunique() > 910
     assert study.predictions["fold"].value_counts().sort_index().tolist() == [303, 294, 123, 200]
 
 

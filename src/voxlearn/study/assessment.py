@@ -1,6 +1,7 @@
 """Judging a study's held-out predictions: pitfalls, chance, kinds of feature, and the hold-out set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from voxlearn.metrics.auc_intervals import compare_aucs
 from voxlearn.metrics.intervals import Estimate
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.remarks import gather_remarks, note, private_name, warn
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.holdout import fingerprint
 from voxlearn.study.estimation import Metrics, Scored, Validation, averaged, combined
@@ -54,7 +55,7 @@ def assess(
     """The figures of all repeats, with the plots and pitfall checks of the first."""
     first, dataset = repeats[0].predictions(), repeats[0].dataset
     cases = dataset.rows.iloc[repeats[0].rows].reset_index(drop=True)
-    per_class = [measure_classes(repeat.predictions(), seed=seed) for repeat in repeats if first.classes]
+    per_class = [measure_classes(repeat.ranked(), seed=seed) for repeat in repeats if first.classes]
     subsets = {name: cases[name] for name in by if name in cases}
     patient = dataset.layout.patient
     return Evaluation(
@@ -75,11 +76,11 @@ def assess_holdout(
 ) -> Holdout:
     outputs = model.outputs(holdout.table, model.layout.inputs.matrix(holdout.table))[holdout.labelled]
     scored = Scored.of(holdout, [(np.arange(len(outputs)), outputs, model.ensemble)])
-    evaluation = assess([scored], scored.measure(seed), 1, by, seed)
     new, old = (model.layout.inputs.columns(dataset.rows) for dataset in (holdout, training))
-    shift = check_shift(
-        new, old, patients=holdout.samples.groups, reference_patients=training.samples.groups, seed=seed
-    )
+    with _about_holdout():
+        evaluation = assess([scored], scored.measure(seed), 1, by, seed)
+        patients = {"patients": holdout.samples.groups, "reference_patients": training.samples.groups}
+        shift = check_shift(new, old, seed=seed, **patients)
     return Holdout(
         replace(evaluation, shift=shift),
         scored.table(),
@@ -110,6 +111,17 @@ def warn_of_chance(metrics: Metrics, chance: Mapping[str, float]) -> None:
             f"The model is not shown to be better than chance: its MAE is {metrics['mae']}, "
             f"and always predicting the mean gives {chance['mae']:.3g}."
         )
+
+
+@contextmanager
+def _about_holdout() -> Iterator[None]:
+    with gather_remarks(private=True) as remarks:
+        yield
+    for name in remarks.private_names:
+        private_name(name)
+    for say, messages in ((note, remarks.notes), (warn, remarks.warnings)):
+        for message in messages:
+            say(f"Hold-out set: {message}")
 
 
 def _gain(together: Validation, rival: Validation) -> Estimate | None:

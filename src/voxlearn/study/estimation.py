@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.study.dataset.dataset import Dataset
-from voxlearn.study.learning.ensemble import Ensemble
+from voxlearn.study.learning.ensemble import Ensemble, from_scores
 from voxlearn.study.learning.pooling import pool_outputs, pool_truth, top_rows
 from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.study.learning.search import centred
@@ -19,6 +19,7 @@ from voxlearn.study.predictions import Predictions, measure
 
 Metrics = dict[str, Estimate]
 
+_OF_RANKS = ("auc", "auc_one_against_all", "average_precision")
 _UNBOUNDED = (-np.inf, np.inf)
 _RANGES = {
     **dict.fromkeys(["mae", "mse", "rmse", "mape", "cross_entropy"], (0, np.inf)),
@@ -41,7 +42,7 @@ class Scored:
     decisions: NDArray[Any]
     folds: Indices
     scores: Floats | None = None
-    """For two classes under cross-validation, what the cases are ranked by: see `of_folds`."""
+    """For classes under cross-validation, what the cases are ranked by: see `of_folds`."""
 
     @classmethod
     def of(cls, dataset: Dataset, parts: Sequence[tuple[Indices, Floats, Ensemble]]) -> "Scored":
@@ -62,24 +63,25 @@ class Scored:
 
     @classmethod
     def of_folds(cls, dataset: Dataset, folds: Sequence[Fold]) -> "Scored":
-        """Two classes are ranked by the evidence for the positive one, in units of its own fold's spread.
+        """Cases are ranked by their log-odds against their fold's prior, with each fold's spread made equal.
 
         Probabilities would rank worse than any single model does. A hard case flattens the calibration of
         every fold but its own, and so stands out the more: on noise that costs 0.02 of AUC.
         """
         scored = cls.of(dataset, [(fold.split.test, fold.outputs, fold.ensemble) for fold in folds])
-        if (positive := dataset.layout.target.positive) is None:
+        if not dataset.samples.class_count:
             return scored
         priors = np.array([fold.ensemble.prior for fold in folds])[scored.folds]
-        spreads = np.array([fold.spread or 1 for fold in folds])[scored.folds]
-        return replace(scored, scores=_log_odds(scored.outputs / priors)[:, positive] / spreads)
+        spreads = np.array([fold.spread or 1 for fold in folds])
+        evidence = _log_odds(scored.outputs / priors) / spreads[scored.folds, None]
+        if (positive := dataset.layout.target.positive) is not None:
+            return replace(scored, scores=evidence[:, positive])
+        return replace(scored, scores=from_scores(evidence * spreads.mean(), dataset.samples.class_shares()))
 
     def measure(self, seed: int) -> Metrics:
         figures = measure(self.predictions(), seed=seed)
-        if self.scores is not None:
-            ranked = measure(self.ranked(), seed=seed)
-            figures |= {name: ranked[name] for name in ("auc", "average_precision")}
-        return figures
+        ranked = {} if self.scores is None else measure(self.ranked(), seed=seed)
+        return figures | {name: figure for name, figure in ranked.items() if name in _OF_RANKS}
 
     def ranked(self) -> Predictions:
         """As `predictions`, with the scores that AUCs are computed from."""
@@ -103,7 +105,9 @@ class Scored:
         """The ids, then `leading`, the truth and the predictions."""
         target = self.dataset.layout.target
         predicted = target.columns(self.decisions, self.outputs)
-        predicted |= {} if self.scores is None else {"score": self.scores}
+        if self.scores is not None:
+            names = [f"score_{name}" for name in target.classes] if self.scores.ndim == 2 else ["score"]
+            predicted |= dict(zip(names, np.atleast_2d(self.scores.T), strict=True))
         name = f"true_{target.name}" if target.name in (*predicted, *leading) else target.name
         columns = {**leading, name: target.labelled(self.truth), **predicted}
         ids = self.dataset.ids()

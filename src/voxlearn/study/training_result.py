@@ -139,7 +139,7 @@ class Study(Result):
             {
                 "figure": label(name),
                 "cross-validated (95% interval)": str(self.metrics[name]),
-                "chance": self.chance[name],
+                "chance": str(Estimate(self.chance[name])),
                 **({"hold-out": str(self.holdout.metrics[name])} if self.holdout else {}),
             }
             for name in _MAIN_FIGURES

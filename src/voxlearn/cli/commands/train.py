@@ -16,7 +16,7 @@ from voxlearn.runtime.errors import OutputError
 from voxlearn.tables.reading import TableReading
 
 
-@Parameter(name="*", group="Columns")
+@Parameter(name="*", show_default=False, group="Columns")
 @dataclass(frozen=True)
 class Columns:
     """Which columns are used, and for what.
@@ -48,7 +48,7 @@ class Columns:
     allow: tuple[str, ...] = ()
 
 
-@Parameter(name="*", group="Learning, inside each fold")
+@Parameter(name="*", show_default=False, group="Learning, inside each fold")
 @dataclass(frozen=True)
 class Learning:
     """What is fitted.
@@ -72,7 +72,7 @@ class Learning:
     select: tuple[int, ...] = ()
 
 
-@Parameter(name="*", group="Validation")
+@Parameter(name="*", show_default=False, group="Validation")
 @dataclass(frozen=True)
 class Validating:
     """How the model is estimated.

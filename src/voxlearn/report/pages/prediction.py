@@ -45,5 +45,5 @@ def _draw_spread(axes: Any, result: Prediction, column: str) -> None:
     )
     if not result.is_quantity:
         axes.axvline(result.settings["threshold"], color=INK, linestyle=":")
-    axes.set(xlabel=column.replace("_", " of ", 1).capitalize(), ylabel="Cases")
+    axes.set(xlabel="P" + column[1:].replace("_", " of ", 1), ylabel="Cases")
     axes.yaxis.get_major_locator().set_params(integer=True)

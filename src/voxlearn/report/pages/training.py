@@ -46,7 +46,11 @@ def _sources(study: Study) -> list[Block]:
         return []
     return [
         Table(study.source_rows(), "The same search on the same folds. The saved model is the combined one."),
-        plot(partial(draw_sources, study=study), "Each kind of feature alone, and both together."),
+        plot(
+            partial(draw_sources, study=study),
+            "Each kind of feature alone, and both together.",
+            height=3.6 if study.evaluation.positive else 1.8,
+        ),
     ]
 
 
@@ -62,9 +66,9 @@ def _features(study: Study) -> list[Block]:
         for row in study.importance[:_SHOWN_FEATURES]
     ]
     summary = (
-        f"The top {leaders} are {verdict} across folds: Nogueira's index is {study.stability:.2f}, where 1 "
-        "is always the same and 0 is chance. Correlated features share their importance, "
-        "and none is shown to be a cause."
+        f"The leading features are {verdict} across folds: Nogueira's index for the top {leaders} is "
+        f"{study.stability:.2f}, where 1 is always the same and 0 is chance. Folds share most of their rows, "
+        "so another cohort would agree less. Correlated features share their importance."
     )
     caption = "How far the score moves when a feature is taken from another row. Lines span 80% of the folds."
     return [

@@ -45,12 +45,12 @@ def joined(patients: Indices, pairs: Indices) -> Indices:
 
 
 def _may_coincide(distinct: Floats, rows: int) -> bool:
-    """Whether the features are so coarse that unrelated rows are likely to be equal, as with a few ticks."""
+    """Whether the features are so coarse that unrelated rows are expected to be equal, as with ticks."""
     log_chance = 0.0
     for column in distinct.T:
         counts = np.unique(column, return_counts=True)[1]
         log_chance += float(np.log((counts @ (counts - 1) + 1) / len(distinct) ** 2))
-        if log_chance + 2 * np.log(rows) < np.log(_FALSE_ALARM):
+        if log_chance + 2 * np.log(rows) < 0:
             return False
     return True
 
@@ -60,7 +60,10 @@ def _near_pairs(z: Floats) -> Indices:
     neighbours, distances = _nearest(z, 2 * copies + 1)
     distances = np.maximum(distances, 1e-6)  # below this the product form has only rounding to show
     far = distances[:, copies:]
-    dimension = np.clip(1 / max(np.log(far[:, -1:] / far[:, :-1]).mean(), 1e-9), 1, z.shape[1])
+    dimension = 1 / max(np.log(far[:, -1:] / far[:, :-1]).mean(), 1e-9)
+    # Real tables have pockets of lower dimension, and between near rows only finely graded features differ.
+    graded = np.count_nonzero(np.count_nonzero(np.diff(np.sort(z, axis=0), axis=0), axis=0) >= _FEWEST_ROWS)
+    dimension = max(min(dimension / 2, graded), 1)
     widest = min(_WIDEST_RATIO, (_FALSE_ALARM / len(z)) ** (1 / dimension))
     near = distances[:, :copies]
     before_gap = (near < widest * distances[:, 1 : copies + 1]) & (near < _NEAR * np.sqrt(z.shape[1]))

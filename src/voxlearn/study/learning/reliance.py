@@ -13,13 +13,15 @@ _MOST_FEATURES = 256
 _MOST_VALUES = 2**21
 
 
-def reliance(ensemble: Ensemble, x: Floats, seed: int) -> Floats:
+def reliance(ensemble: Ensemble, held_out: Floats, training: Floats, seed: int) -> Floats:
     """Per column, the mean change of the members' scores when it is taken from another row. Adds up to 1.
 
     It needs no labels, so it is far steadier on small tables than a fall in held-out accuracy.
+    Held-out rows go first: a forest knows its training rows by features that otherwise do not matter.
     """
-    rows = x[np.random.default_rng(seed).permutation(len(x))[: 8 * _ROWS]]
-    changes = np.zeros(x.shape[1])
+    random = np.random.default_rng(seed)
+    rows = np.vstack([x[random.permutation(len(x))[: 4 * _ROWS]] for x in (held_out, training)])
+    changes = np.zeros(rows.shape[1])
     for member in ensemble.members:
         prepared = member.preparation.apply(rows)
         changes[member.preparation.columns] += member.calibration.slope * _changes(member.predictor, prepared)

@@ -87,7 +87,7 @@ def _fit_fold(samples: Samples, recipe: Recipe, prior: Floats | None, split: Spl
         outputs=ensemble.outputs(held_out) if len(held_out) else np.empty(0),
         ensemble=Ensemble([], prior, ensemble.positive, ensemble.threshold) if len(held_out) else ensemble,
         members={member.name: member.settings for member in ensemble.members},
-        reliance=reliance(ensemble, training.x, seed),
+        reliance=reliance(ensemble, held_out, training.x, seed),
         spread=spread,
         wobble=wobble,
         warnings=remarks.warnings,
