@@ -19,7 +19,7 @@ from voxlearn.runtime.threads import map_blocks
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-TREE_DIMENSIONS = 12
+TREE_DIMENSIONS = 15
 STACK_SIZE = 160
 """Room for the nodes that wait during a depth-first walk of any tree."""
 
@@ -79,6 +79,12 @@ def build_tree(
     return KDTree(columns, order, start, stop, child, lower, upper, manhattan, axes_of(len(columns)))
 
 
+def leaves_of(tree: KDTree) -> Indices:
+    """The leaves, in the order of their samples."""
+    leaves = np.flatnonzero(tree.child == 0)
+    return leaves[np.argsort(tree.start[leaves])]
+
+
 @kernel(inline=True)
 def term(difference: float, manhattan: bool) -> float:
     """One feature's share of a reduced distance."""
@@ -112,6 +118,24 @@ def reach_across(tree: KDTree, node: int, lower: Floats, upper: Floats) -> float
         across = max(tree.upper[box, axis] - lower[axis], upper[axis] - tree.lower[box, axis])
         total += term(across, tree.manhattan)
     return total
+
+
+@kernel(inline=True)
+def copy_sample(tree: KDTree, position: int, point: Floats) -> None:
+    """Fill `point` with the sample at `position`."""
+    for axis in range(len(tree.axes)):
+        point[axis] = tree.columns[axis, unsigned(position)]
+
+
+@kernel(inline=True)
+def push_children(tree: KDTree, node: int, point: Floats, stack: Indices, gaps: Floats, top: int) -> int:
+    """Put a node's children and their gaps from `point` on a stack, the nearer last. Returns its height."""
+    left = tree.child[unsigned(node)]
+    one, other = gap_between(tree, left, point, point), gap_between(tree, left + 1, point, point)
+    swap = other < one
+    stack[unsigned(top)], gaps[unsigned(top)] = left + 1 - swap, max(one, other)
+    stack[unsigned(top + 1)], gaps[unsigned(top + 1)] = left + swap, min(one, other)
+    return top + 2
 
 
 @kernel(fastmath={"nnan", "nsz"})

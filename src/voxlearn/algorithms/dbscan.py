@@ -1,0 +1,132 @@
+"""Exact DBSCAN (Ester et al., 1996) in memory linear in the samples.
+
+With few features, a k-d tree is cut until its leaves are small or no wider than eps. A full leaf that
+narrow is all core and all one cluster without any distance being measured, and one close pair joins two
+leaves: the grid method of Wang, Gu and Shun, on cells that adapt to the data. Otherwise each pair of samples
+is measured once, and an edge is kept only while one of its ends is not yet known to be core.
+
+Clusters are numbered by their first core sample, and a border sample joins the lowest cluster that
+reaches it, which gives scikit-learn's labels.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms import cells
+from voxlearn.algorithms.disjoint import flatten, number_by_appearance, unite_pairs
+from voxlearn.algorithms.distances import Space, Vectors, map_strips, spaces_of, tiles
+from voxlearn.algorithms.kdtree import Floats, Indices
+from voxlearn.algorithms.neighbours import nearest_neighbours, tree_of, wants_tree
+
+Flags = NDArray[np.bool_]
+
+_CURVE_SAMPLES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class CoreReach:
+    """Gives a new sample the lowest label among the core samples within `eps`, or -1."""
+
+    anchors: NDArray[Any]
+    labels: Indices
+    metric: str
+    eps: float
+
+    def place(self, samples: NDArray[Any]) -> Indices:
+        if not len(self.anchors):
+            return np.full(len(samples), -1)
+        queries, cores = spaces_of(samples, self.anchors, self.metric)
+        if wants_tree(cores) and isinstance(queries, Vectors):
+            radius = cores.reduce(self.eps)
+            tree = tree_of(cores, cell=radius)
+            return cells.lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
+
+        def lowest(start: int, stop: int) -> Indices:
+            found = np.full(stop - start, cells.UNREACHED)
+            for columns, tile in tiles(queries[start:stop], cores):
+                found = np.minimum(
+                    found, np.where(tile <= self.eps, self.labels[columns], cells.UNREACHED).min(1)
+                )
+            return np.where(found == cells.UNREACHED, -1, found)
+
+        return np.concatenate(list(map_strips(lowest, len(samples))))
+
+
+def dbscan(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+    """Each sample's cluster, or -1 for noise, and whether it is core. One of weight 0 never is."""
+    if wants_tree(space):
+        return _in_tree(space, eps, min_samples, weights)
+    return _in_tiles(space, eps, min_samples, weights)
+
+
+def k_distances(space: Space, min_samples: int, weights: Floats) -> tuple[Floats, Floats]:
+    """The least eps that would make a sample core, rising, and the weight of each. Many are thinned evenly."""
+    if not weights.all():
+        space, weights = space[np.flatnonzero(weights)], weights[weights > 0]
+    some = slice(None, None, 1 + (len(space) - 1) // _CURVE_SAMPLES)
+    queries, count = space[np.arange(len(space))[some]], min(min_samples, len(space))
+    while True:
+        distances, numbers = nearest_neighbours(space, count, queries)
+        short = (np.cumsum(weights[numbers], axis=1) < min_samples).sum(1)
+        if short.max() < count or count == len(space):
+            break
+        count = min(2 * count, len(space))
+    curve = distances[np.arange(len(queries)), np.minimum(short, count - 1)]
+    order = np.argsort(curve, kind="stable")
+    return curve[order], weights[some][order]
+
+
+def suggest_eps(curve: Floats, weights: Floats) -> float:
+    """The knee of a k-distance curve: where it lies furthest below the line between its ends."""
+    shares = np.cumsum(weights) / weights.sum()
+    top = curve[np.searchsorted(shares, 0.99)]  # one far outlier must not flatten the rest
+    heights = (curve - curve[0]) / (top - curve[0]) if top > curve[0] else curve > top
+    return (
+        float(curve[np.argmax(shares - heights)]) * 1.0001
+    )  # rounding must not decide the knee's own sample
+
+
+def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+    radius = space.reduce(eps)
+    tree = tree_of(space, cell=radius)
+    core = cells.find_cores(tree, radius, min_samples, weights[tree.order])
+    roots = np.empty(len(space), np.intp)
+    roots[tree.order] = np.where(core, cells.connect_cores(tree, radius, core), -1)
+    labels, is_core = _label_cores(roots, roots >= 0), roots >= 0
+    rest = tree.order[~core]
+    labels[rest] = cells.lowest_labels(tree, radius, labels[tree.order], space.rows[rest])
+    return labels, is_core
+
+
+def _in_tiles(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+    def close_pairs(start: int, stop: int) -> tuple[int, Flags]:
+        return start, np.hstack([tile <= eps for _, tile in tiles(space[start:stop], space, start)])
+
+    totals, roots, waiting = weights.copy(), np.arange(len(space)), []
+    for start, close in map_strips(close_pairs, len(space)):
+        ones, others = (part + start for part in np.divmod(np.flatnonzero(close), close.shape[1]))
+        ones, others = ones[ones < others], others[ones < others]
+        totals += np.bincount(ones, weights[others], len(space))
+        totals += np.bincount(others, weights[ones], len(space))
+        core = (totals >= min_samples) & (weights > 0)
+        settled = core[ones] & core[others]
+        unite_pairs(roots, ones[settled], others[settled])
+        waiting.append((ones[~settled], others[~settled]))
+    ones, others = map(np.concatenate, zip(*waiting, strict=True))
+    settled = core[ones] & core[others]
+    unite_pairs(roots, ones[settled], others[settled])
+    flatten(roots)
+    labels = _label_cores(roots, core)
+    lowest = np.full(len(space), cells.UNREACHED)
+    for source, target in ((ones, others), (others, ones)):
+        np.minimum.at(lowest, target[core[source]], labels[source[core[source]]])
+    return np.where(core | (lowest == cells.UNREACHED), labels, lowest), core
+
+
+def _label_cores(roots: Indices, core: Flags) -> Indices:
+    labels = np.full(len(roots), -1)
+    labels[core] = number_by_appearance(roots[core])
+    return labels

@@ -1,0 +1,66 @@
+"""DBSCAN as an estimator."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClusterMixin
+
+from voxlearn.algorithms.dbscan import CoreReach, dbscan, k_distances, suggest_eps
+from voxlearn.algorithms.distances import anchors_of, space_of
+from voxlearn.cluster.base import check_amount, check_count, checked_weights, rows_to_fit, rows_to_place
+from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.runtime.remarks import note
+
+
+class DBSCAN(ClusterMixin, MetricEstimator):
+    """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
+
+    A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, the knee of the
+    k-distance curve is used.
+
+    Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed), `kinds_`,
+    `eps_`, and `k_distances_` (the rising curve that `eps_` was read from; None if `eps` was given).
+
+    >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [10], [11]])
+    array([ 0,  0, -1,  1,  1])
+    """
+
+    def __init__(self, eps: float | None = None, *, min_samples: int = 5, metric: str = "euclidean") -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the clusters. A sample of weight w counts as w samples."""
+        rows = rows_to_fit(self, X)
+        check_count("min_samples", self.min_samples)
+        weights = checked_weights(sample_weight, len(rows))
+        weights = np.ones(len(rows)) if weights is None else weights
+        space = space_of(rows, self.metric)
+        self.k_distances_: NDArray[np.float64] | None = None
+        if self.eps is None:
+            self.k_distances_, shares = k_distances(space, self.min_samples, weights)
+            self.eps_ = suggest_eps(self.k_distances_, shares)
+            note(f"eps was set to {self.eps_:.4g}, from the knee of the {self.min_samples}-distance curve.")
+        else:
+            check_amount("eps", self.eps, zero=False)
+            self.eps_ = float(self.eps)
+        self.labels_, core = dbscan(space, self.eps_, self.min_samples, weights)
+        self.core_sample_indices_ = np.flatnonzero(core)
+        anchors = anchors_of(rows, self.metric, self.core_sample_indices_)
+        self.components_ = None if self.metric == "precomputed" else anchors
+        self.placement_ = CoreReach(anchors, self.labels_[core], self.metric, self.eps_)
+        return self
+
+    @property
+    def kinds_(self) -> NDArray[np.str_]:
+        """Whether each fitted sample is "core", "border" or "noise"."""
+        kinds = np.where(self.labels_ < 0, "noise", "border")
+        kinds[self.core_sample_indices_] = "core"
+        return kinds
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The cluster that each sample would border on, or -1."""
+        rows = rows_to_place(self, X)
+        return self.placement_.place(rows)

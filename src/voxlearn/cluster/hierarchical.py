@@ -1,0 +1,84 @@
+"""Agglomerative clustering as an estimator."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClusterMixin
+
+from voxlearn.algorithms.classical import negative_share
+from voxlearn.algorithms.distances import anchors_of, space_of
+from voxlearn.algorithms.linkage import GEOMETRIC, clusters_below, cut, link
+from voxlearn.algorithms.neighbours import NearestAnchor
+from voxlearn.cluster.base import check_amount, check_count, rows_to_fit, rows_to_place
+from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import warn
+
+_ROUNDING = 0.005  # Euclidean distances typed with three digits stay below this negative share
+
+
+class Hierarchical(ClusterMixin, MetricEstimator):
+    """Merge the two closest clusters until one is left, and cut that tree.
+
+    `linkage` is "single", "complete", "average", "centroid" or "ward". The cut leaves exactly `n_clusters`;
+    with `n_clusters=None`, it keeps the merges below the height `distance_threshold`.
+
+    Attributes: `labels_`, `n_clusters_`, `linkage_matrix_` (SciPy's), and scikit-learn's `children_`,
+    `distances_` and `n_leaves_`.
+
+    >>> Hierarchical(2, "average").fit_predict([[0], [1], [10], [12]])
+    array([0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        linkage: str = "ward",
+        metric: str = "euclidean",
+        *,
+        distance_threshold: float | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.linkage = linkage
+        self.metric = metric
+        self.distance_threshold = distance_threshold
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Build the whole tree and cut it."""
+        rows = rows_to_fit(self, X)
+        self._check_cut(len(rows))
+        space = space_of(rows, self.metric)
+        self.linkage_matrix_ = merges = link(space, self.linkage)
+        if self.linkage in GEOMETRIC and self.metric != "euclidean":
+            self._check_euclidean(negative_share(space))
+        self.children_, self.distances_, self.n_leaves_ = (
+            merges[:, :2].astype(np.intp),
+            merges[:, 2],
+            len(rows),
+        )
+        self.n_clusters_ = self.n_clusters or clusters_below(merges, self.distance_threshold or 0)
+        self.labels_ = cut(merges, self.n_clusters_)
+        self.placement_ = NearestAnchor(anchors_of(rows, self.metric), self.labels_, self.metric)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The cluster of each sample's nearest fitted sample."""
+        rows = rows_to_place(self, X)
+        return self.placement_.place(rows)
+
+    def _check_cut(self, samples: int) -> None:
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise InputError("Give either n_clusters, or distance_threshold with n_clusters=None.")
+        if self.n_clusters is None:
+            check_amount("distance_threshold", self.distance_threshold)
+        else:
+            check_count("n_clusters", self.n_clusters, samples=samples)
+
+    def _check_euclidean(self, share: float) -> None:
+        if share > _ROUNDING:
+            warn(
+                f"These dissimilarities are not Euclidean (a negative eigenvalue is {share:.1%} of the largest), "
+                f"so the centroids that {self.linkage} linkage assumes do not exist. "
+                "Average and complete linkage suit any dissimilarity."
+            )

@@ -1,0 +1,75 @@
+"""Isomap as an estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxlearn.algorithms.classical import scale_distances, triangulate
+from voxlearn.algorithms.distances import anchors_of, map_strips, space_of
+from voxlearn.algorithms.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
+from voxlearn.cluster.base import check_count, rows_to_fit
+from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import warn
+
+
+class Isomap(DistanceEmbedding):
+    """Unroll curved data: classical scaling of the shortest paths between near neighbours.
+
+    Tenenbaum, de Silva and Langford (2000). `n_landmarks` is a count, None for all samples, or "auto":
+    500 where there are more than 10,000 samples.
+
+    Attributes: `embedding_`, `eigenvalues_`, `dist_matrix_` (the paths from each sample to each landmark),
+    `landmark_indices_` (None without landmarks) and `n_connected_components_` (before they were joined).
+
+    >>> Isomap(n_neighbors=1, n_components=1).fit_transform([[0, 0], [3, 0], [3, 6]]).round(6).ravel()
+    array([-4., -1.,  5.])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        n_components: int = 2,
+        metric: str = "euclidean",
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.metric = metric
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Make the map."""
+        rows = rows_to_fit(self, X)
+        self._check_settings(len(rows))
+        graph, self.n_connected_components_ = neighbour_graph(space_of(rows, self.metric), self.n_neighbors)
+        if self.n_connected_components_ > 1:
+            warn(
+                f"With {self.n_neighbors} neighbours the samples fall into {self.n_connected_components_} "
+                "separate parts, which were joined at their closest samples. More neighbours may connect them."
+            )
+        self.landmark_indices_ = landmarks = self._choose_landmarks(len(rows), exact_up_to=10_000, usual=500)
+        self.dist_matrix_ = paths = geodesics(graph, np.arange(len(rows)) if landmarks is None else landmarks)
+        scaling = scale_distances(paths if landmarks is None else paths[landmarks], self.n_components)
+        warn_of_flat_axes(scaling)
+        rule = scaling.centre, scaling.axes
+        self.eigenvalues_, self.embedding_ = scaling.eigenvalues, scaling.coordinates
+        if landmarks is not None:
+            self.embedding_ = np.vstack(
+                list(map_strips(lambda a, b: triangulate(paths[a:b], *rule), len(rows)))
+            )
+        anchors = anchors_of(rows, self.metric)
+        self.placement_ = GeodesicTriangulation(anchors, self.metric, self.n_neighbors, paths, *rule)
+        return self
+
+    def _check_settings(self, samples: int) -> None:
+        check_count("n_components", self.n_components, samples=samples)
+        check_count("n_neighbors", self.n_neighbors)
+        if self.n_neighbors >= samples:
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs more samples than that; got n_samples={samples}."
+            )

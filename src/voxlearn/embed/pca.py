@@ -1,0 +1,84 @@
+"""Principal component analysis: scikit-learn's, with a fixed seed and exact far from the origin."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn import decomposition
+
+from voxlearn.algorithms.classical import Projection
+from voxlearn.cluster.base import rows_to_fit
+from voxlearn.runtime.errors import InputError
+
+
+class PCA(decomposition.PCA):
+    """scikit-learn's `PCA`, with its parameters and attributes, plus `loadings_` and `placement_`.
+
+    >>> PCA(1).fit([[0, 0], [3, 4], [6, 8]]).components_.round(6)
+    array([[0.6, 0.8]])
+    """
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            n_components,
+            copy=copy,
+            whiten=whiten,
+            svd_solver=svd_solver,
+            tol=tol,
+            iterated_power=iterated_power,
+            n_oversamples=n_oversamples,
+            power_iteration_normalizer=power_iteration_normalizer,
+            random_state=random_state,
+        )
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the components."""
+        rows = rows_to_fit(
+            self, X, accept_sparse=("csr", "csc"), ensure_min_samples=2, ensure_all_finite=False
+        )
+        origin = _far_origin(rows)
+        try:
+            super().fit(X if origin is None else rows - origin)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        if origin is not None:
+            self.mean_ += origin
+            rows_to_fit(self, X)  # the shifted rows had no column names
+        return self
+
+    def fit_transform(self, X: ArrayLike, y: object = None) -> NDArray[np.floating]:
+        """Find the components and return the samples' coordinates."""
+        return self.fit(X if self.copy else X.copy()).transform(X)  # type: ignore[union-attr]
+
+    @property
+    def loadings_(self) -> NDArray[np.floating]:
+        """(features, components): each direction times the standard deviation along it."""
+        return self.components_.T * np.sqrt(self.explained_variance_)
+
+    @property
+    def placement_(self) -> Projection:
+        """Plain arrays whose `place(rows)` does what `transform` does."""
+        spread = np.sqrt(self.explained_variance_).clip(np.finfo(float).eps) if self.whiten else 1.0
+        return Projection(self.mean_.astype(np.float64), self.components_.T.astype(np.float64) / spread)
+
+
+def _far_origin(rows: Any) -> NDArray[Any] | None:
+    """A row to subtract first, if the data lie so far from 0 that sums of raw products would cancel."""
+    if sparse.issparse(rows):
+        return None
+    some = rows[:: 1 + len(rows) // 32]
+    with np.errstate(invalid="ignore"):  # scikit-learn refuses values that are not finite next
+        return some[0] if np.abs(some[0]).max() > 10 * np.ptp(some, axis=0).max() else None

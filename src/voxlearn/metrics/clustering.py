@@ -1,0 +1,197 @@
+"""How good a clustering is: by its own geometry, or against known classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.algorithms.distances import space_of
+from voxlearn.algorithms.groups import silhouettes, squared_distance_sums
+from voxlearn.metrics.pairwise import finite_rows
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import warn
+
+NOISE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """Sums of squares for each cluster. Together they make up the total about the overall mean."""
+
+    clusters: NDArray[Any]
+    sizes: NDArray[np.intp]
+    within: NDArray[np.float64]  # squared distances from the members to their centroid
+    between: NDArray[np.float64]  # size times the squared distance from the centroid to the overall mean
+
+    @property
+    def compactness(self) -> float:
+        """The sum of squared errors: lower is tighter. NaN if all is noise."""
+        return float(self.within.sum()) if len(self.sizes) else np.nan
+
+    @property
+    def separation(self) -> float:
+        """The between-cluster sum of squares: higher is further apart. NaN if all is noise."""
+        return float(self.between.sum()) if len(self.sizes) else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedConfusion:
+    """Classes (rows) against clusters (columns), with the best one-to-one matching on the diagonal.
+
+    The first `matched` rows and columns are paired. Spare classes or clusters follow, and noise comes last.
+    """
+
+    classes: NDArray[Any]
+    clusters: NDArray[Any]
+    counts: NDArray[np.intp]
+    matched: int
+
+    @property
+    def accuracy(self) -> float:
+        """The share of all samples that lie in their class's own cluster."""
+        return float(self.counts.diagonal()[: self.matched].sum() / self.counts.sum())
+
+
+def silhouette(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = None) -> float:
+    """The mean silhouette, from -1 to 1; NaN with a warning if there are not two clusters to compare.
+
+    Every label is a cluster, as in scikit-learn. Give `noise=-1` to leave DBSCAN's noise out.
+
+    >>> silhouette([[0], [0], [5], [5]], ["a", "a", "b", "b"])
+    1.0
+    """
+    widths = silhouette_samples(X, labels, metric, noise=noise)
+    return float(np.nan if np.isnan(widths).all() else np.nanmean(widths))
+
+
+def silhouette_samples(
+    X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = None
+) -> NDArray[np.float64]:
+    """(b - a) / max(a, b) for each sample, from its mean distances to its own and the next nearest cluster.
+
+    A sample alone in its cluster has 0, and noise has NaN.
+    """
+    rows = finite_rows(X)
+    names, groups, kept = _clusters(labels, len(rows), noise)
+    space, widths = space_of(rows, metric), np.full(len(rows), np.nan)
+    if 1 < len(names) < len(kept):
+        widths[kept] = silhouettes(space[kept], groups)
+    else:
+        warn(
+            "The silhouette is undefined: it needs at least 2 clusters, and fewer clusters than samples; "
+            f"got {len(names)} for {len(kept)}."
+        )
+    return widths
+
+
+def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = NOISE) -> Variation:
+    """Compactness and separation, overall and per cluster, without the noise.
+
+    Other metrics have no centroids, so they use the identity that holds for Euclidean distances: a
+    cluster's sum of squared errors is the sum of its squared pairwise distances over its size.
+    """
+    rows = finite_rows(X)
+    names, groups, kept = _clusters(labels, len(rows), noise)
+    sizes = np.bincount(groups)
+    if not len(kept):
+        return Variation(names, sizes, np.zeros(0), np.zeros(0))
+    if metric == "euclidean":
+        within, between = np.zeros((2, len(sizes)))
+        for column in rows.T:
+            centred = column[kept] - column[kept].mean(dtype=np.float64)
+            centres = np.bincount(groups, centred) / sizes
+            within += np.bincount(groups, np.square(centred - centres[groups]))
+            between += sizes * np.square(centres)
+        return Variation(names, sizes, within, between)
+    own, everyone = squared_distance_sums(space_of(rows, metric)[kept], groups)
+    within = np.bincount(groups, own) / (2 * sizes)
+    to_mean = (everyone - everyone.mean() / 2) / len(kept)
+    return Variation(names, sizes, within, np.bincount(groups, to_mean) - within)
+
+
+def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> MatchedConfusion:
+    """Pair classes with clusters so that the most samples agree. Noise is paired with no class."""
+    from scipy.optimize import linear_sum_assignment
+
+    classes, rows = _encoded(truth, "truth")
+    clusters, columns = _encoded(labels, "labels", len(rows))
+    require_memory(
+        32 * len(classes) * len(clusters),
+        purpose=f"Matching {len(classes):,} classes with {len(clusters):,} clusters",
+        instead="Check that the truth is a column of classes, not of ids or measurements.",
+    )
+    counts = np.bincount(rows * len(clusters) + columns, minlength=len(classes) * len(clusters))
+    counts = counts.reshape(len(classes), -1)
+    is_noise = _is_noise(clusters, noise)
+    real = np.flatnonzero(~is_noise)
+    paired_rows, paired = linear_sum_assignment(counts[:, real], maximize=True)
+    row_order = np.concatenate([paired_rows, np.setdiff1d(np.arange(len(classes)), paired_rows)])
+    order = np.concatenate([real[paired], np.delete(real, paired), np.flatnonzero(is_noise)])
+    return MatchedConfusion(
+        classes[row_order], clusters[order], counts[np.ix_(row_order, order)], len(paired)
+    )
+
+
+def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> float:
+    """Accuracy under the best one-to-one matching of clusters to classes. Noise counts as wrong.
+
+    >>> clustering_accuracy(["a", "a", "b", "b"], [1, 1, 0, -1])
+    0.75
+    """
+    return matched_confusion(truth, labels, noise=noise).accuracy
+
+
+def adjusted_rand(truth: ArrayLike, labels: ArrayLike) -> float:
+    """Agreement on pairs of samples, corrected for chance: 1 for equal groupings, about 0 for unrelated ones.
+
+    Every label is a group, noise too (Hubert and Arabie, 1985).
+    """
+    _, rows = _encoded(truth, "truth")
+    clusters, columns = _encoded(labels, "labels", len(rows))
+
+    def pairs(groups: NDArray[np.intp]) -> int:  # a Python integer, so that products cannot overflow
+        sizes = np.unique_counts(groups).counts
+        return int((sizes * (sizes - 1) // 2).sum())
+
+    both, in_truth, in_labels = pairs(rows * len(clusters) + columns), pairs(rows), pairs(columns)
+    if both == in_truth == in_labels:
+        return 1.0
+    total = len(rows) * (len(rows) - 1) // 2
+    return (
+        2
+        * (both * total - in_truth * in_labels)
+        / ((in_truth + in_labels) * total - 2 * in_truth * in_labels)
+    )
+
+
+def _encoded(
+    labels: ArrayLike, name: str, length: int | None = None
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The sorted distinct labels, and each sample's place among them."""
+    values = np.asarray(labels)
+    if values.ndim != 1 or not len(values) or length not in (None, len(values)):
+        wanted = "each sample" if length is None else f"each of {length:,} samples"
+        raise InputError(f"{name} must hold one value for {wanted}; got shape {values.shape}.")
+    try:
+        names, codes = np.unique(values, return_inverse=True)
+        if (names == names).all():
+            return names, codes
+    except TypeError:
+        pass
+    raise InputError(f"{name} has missing values, or mixes text with numbers. Leave those samples out.")
+
+
+def _clusters(
+    labels: ArrayLike, length: int, noise: Any
+) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The clusters' names, and the cluster and the row of each sample that is not noise."""
+    names, codes = _encoded(labels, "labels", length)
+    real = ~_is_noise(names, noise)
+    kept = np.flatnonzero(real[codes])
+    return names[real], (np.cumsum(real) - 1)[codes[kept]], kept
+
+
+def _is_noise(names: NDArray[Any], noise: Any) -> NDArray[np.bool_]:
+    return names.astype(object) == noise

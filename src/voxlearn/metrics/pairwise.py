@@ -1,0 +1,53 @@
+"""Distances and similarities between rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.algorithms.distances import METRICS, all_distances, space_of, spaces_of
+from voxlearn.runtime.errors import InputError, check_choice
+
+
+def pairwise_distances(
+    X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean"
+) -> NDArray[np.float64]:
+    """From each row of X to each row of Y, or of X itself: "euclidean", "manhattan" or "cosine".
+
+    >>> pairwise_distances([[0, 0]], [[3, 4], [0, 0]])
+    array([[5., 0.]])
+    """
+    rows = finite_rows(X)
+    if Y is None:
+        return all_distances(space_of(rows, metric))
+    check_choice("metric", metric, METRICS[:-1])
+    others = finite_rows(Y, "Y")
+    if rows.shape[1] != others.shape[1]:
+        raise InputError(f"X has {rows.shape[1]} columns and Y has {others.shape[1]}; they must match.")
+    return all_distances(*spaces_of(rows, others, metric))
+
+
+def pairwise_similarities(
+    X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean"
+) -> NDArray[np.float64]:
+    """1 / distance, which is infinite between equal rows."""
+    distances = pairwise_distances(X, Y, metric)
+    with np.errstate(divide="ignore"):
+        return np.reciprocal(distances, out=distances)
+
+
+def finite_rows(values: ArrayLike, name: str = "X") -> NDArray[np.floating]:
+    """`values` as a table of floats, or an error that says what is wrong with it."""
+    try:
+        rows = np.asarray(values)
+        rows = rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a table of numbers: {error}.") from error
+    if rows.ndim != 2 or not rows.size:
+        raise InputError(
+            f"{name} must have a row per sample and a column per feature; got shape {rows.shape}."
+        )
+    if not np.isfinite(rows).all():
+        bad = ~np.isfinite(rows).all(1)
+        raise InputError(
+            f"{name} has missing or infinite values in {bad.sum():,} of its rows, first in row {bad.argmax() + 1}."
+        )
+    return rows

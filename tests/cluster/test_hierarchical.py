@@ -1,0 +1,106 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.metrics import adjusted_rand_score
+
+from voxlearn.algorithms.agglomeration import agglomerate
+from voxlearn.algorithms.distances import space_of
+from voxlearn.algorithms.linkage import GEOMETRIC, LINKAGES
+from voxlearn.cluster import Hierarchical
+from voxlearn.runtime.errors import InputError, LimitError, VoxlearnWarning
+
+each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
+
+
+@each_linkage
+@pytest.mark.parametrize(
+    ("shape", "metric"),
+    [
+        ((60, 4), "euclidean"),
+        ((2600, 3), "euclidean"),
+        ((1400, 3), "manhattan"),
+        ((1400, 3), "cosine"),
+        ((1100, 30), "euclidean"),
+        ((1100, 3), "precomputed"),
+    ],
+)
+def test_equal_to_scipy(linkage, shape, metric):
+    random = np.random.default_rng(shape[0])
+    rows = random.normal(size=shape) + 6 * random.integers(3, size=(shape[0], 1))
+    distances = pdist(rows, {"manhattan": "cityblock", "precomputed": "euclidean"}.get(metric, metric))
+    model = Hierarchical(4, linkage, metric).fit(squareform(distances) if metric == "precomputed" else rows)
+    np.testing.assert_allclose(model.linkage_matrix_, hierarchy.linkage(distances, linkage), atol=1e-10)
+
+
+@given(
+    arrays(float, (14, 3), elements=st.integers(0, 2), fill=st.nothing()),
+    st.sampled_from(["average", "complete", "centroid", "ward"]),
+)
+def test_every_merge_among_ties_is_a_closest_pair(rows, linkage):
+    def link(one, other):
+        if linkage in GEOMETRIC:
+            factor = 2 * len(one) * len(other) / (len(one) + len(other)) if linkage == "ward" else 1
+            return np.sqrt(factor) * np.linalg.norm(one.mean(0) - other.mean(0))
+        return (np.mean if linkage == "average" else np.max)(cdist(one, other))
+
+    groups = np.arange(len(rows))
+    for one, other, height in zip(*agglomerate(space_of(rows), linkage), strict=True):
+        members = {group: rows[groups == group] for group in set(groups)}
+        closest = min(link(members[a], members[b]) for a in members for b in members if a < b)
+        assert groups[one] != groups[other]
+        assert [height, link(members[groups[one]], members[groups[other]])] == pytest.approx([closest] * 2)
+        groups[groups == groups[other]] = groups[one]
+
+
+@each_linkage
+def test_cuts_give_the_exact_count_despite_ties_and_inversions(linkage):
+    triangle = np.array([[0, 0], [2, 0], [1, 1.8]])
+    lattice = np.tile(np.indices((7, 7, 7)).reshape(3, -1).T, (4, 1))
+    for rows in (np.vstack([triangle, triangle + 50]), lattice, np.ones((1100, 3))):
+        for count in range(1, 7) if len(rows) == 6 else [5]:
+            model = Hierarchical(count, linkage).fit(rows)
+            assert set(model.labels_) == set(range(count))
+            assert hierarchy.is_valid_linkage(model.linkage_matrix_)
+
+
+def test_a_cut_by_height_equals_scikit_learn():
+    rows = np.random.default_rng(0).normal(size=(80, 2))
+    ours = Hierarchical(None, distance_threshold=2.5).fit(rows)
+    theirs = AgglomerativeClustering(None, distance_threshold=2.5).fit(rows)
+    assert ours.n_clusters_ == theirs.n_clusters_ > 2
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+
+
+def test_a_cut_by_height_stays_below_an_inversion():
+    model = Hierarchical(None, "centroid", distance_threshold=1.9).fit([[0, 0], [2, 0], [1, 1.8]])
+    assert model.distances_.tolist() == pytest.approx([2, 1.8])
+    assert model.n_clusters_ == 3
+
+
+@pytest.mark.parametrize("linkage", GEOMETRIC)
+def test_only_a_matrix_that_is_not_euclidean_is_remarked_on(data, linkage):
+    for name in ("eurodist", "countries"):
+        with pytest.warns(VoxlearnWarning, match="not Euclidean"):
+            Hierarchical(2, linkage, "precomputed").fit(
+                pd.read_csv(data / f"tables/{name}/{name}.csv", index_col=0)
+            )
+    with warnings.catch_warnings(action="error"):
+        rounded = squareform(pdist(np.random.default_rng(0).normal(size=(50, 4)))).round(2)
+        Hierarchical(2, linkage, "precomputed").fit(rounded)
+
+
+def test_refusals():
+    with pytest.raises(InputError, match="either n_clusters"):
+        Hierarchical(2, distance_threshold=1).fit(np.eye(3))
+    with pytest.raises(InputError, match="single, complete, average, centroid, ward"):
+        Hierarchical(2, "median").fit(np.eye(3))
+    with pytest.raises(LimitError, match=r"GB.*PCA"):
+        Hierarchical(2, "average").fit(np.zeros((500_000, 16), np.float32))
