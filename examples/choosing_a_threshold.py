@@ -41,7 +41,7 @@ print(f"   The area under it is {metrics.auc_interval(study.ill, study.marker)}.
 print("\n3. Which threshold is best depends on what mistakes cost:")
 rules = {
     "Youden's index": {},
-    "sensitivity of 90% or more": {"sensitivity": 0.9},
+    "specificity of 95% or more": {"specificity": 0.95},
     "a miss costs 2 alarms": {"costs": (1, 2)},
 }
 chosen = {title: metrics.choose_threshold(study.ill, study.marker, **rule) for title, rule in rules.items()}

@@ -83,6 +83,12 @@ def test_a_cohort_without_positives_still_has_a_specificity(two):
     assert np.isnan([figures["auc"].value, figures["sensitivity"].value]).all()
 
 
+def test_three_positives_among_many_get_finite_intervals():
+    table = pd.DataFrame({"y": np.arange(300) < 3, "score": np.r_[0.6, 1e-4, 1e-3, np.full(297, 1e-9)]})
+    for figure in vl.evaluate(table, target="y").metrics.values():
+        assert -1 <= figure.low <= figure.value <= figure.high <= 1
+
+
 def test_a_falling_score_is_not_turned_around(two):
     result = vl.evaluate(two.assign(risk=-two.risk), target="label", score="risk")
     assert result.metrics["auc"].high < 0.5

@@ -147,7 +147,7 @@ def _aspects(values: NDArray[Any]) -> dict[str, Floats]:
 
 def _describe(values: NDArray[Any]) -> str:
     known = values[values != ""] if values.dtype == object else values[np.isfinite(values)]
-    parts = [f"{1 - len(known) / len(values):.0%} empty"] if len(known) < len(values) else []
+    parts = [f"{len(values) - len(known):,} of {len(values):,} empty"] if len(known) < len(values) else []
     if len(known) and (values.dtype == object or len(np.unique(known)) <= 2):
         shares = pd.Series(known).value_counts(normalize=True)
         parts.insert(0, f"{shares.iloc[0]:.0%} are {str(shares.index[0]).removesuffix('.0')}")

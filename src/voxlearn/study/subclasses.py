@@ -20,6 +20,7 @@ from voxlearn.study.subgroups import FALSE_ALARMS, Losses
 
 _FEWEST_VALUES = 11  # a coded category is all gaps, and is not hidden: `by` is for those
 _MOST_VOTERS = 2000
+_LARGEST_SHARE = 0.65  # more is the class itself, beside a few easy cases
 _MOST_MARKS = 3
 _STEP_SHARE = 0.6
 _STEP_ERRORS = 2
@@ -90,6 +91,8 @@ def _candidates(
     voters[shuffled[firsts[:_MOST_VOTERS]]] = True
     candidates = []
     for cluster in separated_clusters(_filled(measured.iloc[rows]), voters):
+        if cluster.members.mean() > _LARGEST_SHARE:
+            continue
         members = np.zeros(len(measured), bool)
         members[rows] = cluster.members
         candidates.append((members, cluster.is_wide or _is_step(cluster, losses.ranks[rows], voters)))

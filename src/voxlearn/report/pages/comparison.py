@@ -9,6 +9,7 @@ from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 from voxlearn.report.roc import draw_roc_curves
 from voxlearn.report.viewer import view_labels
+from voxlearn.runtime.results import Row
 from voxlearn.segmentation.compare import Comparison
 
 
@@ -27,11 +28,17 @@ def agreement(result: Comparison) -> list[Block]:
     found, true = result.labels.data, result.truth.data
     kinds = np.select([found == true, true == 0, found == 0], [0, 2, 3], 1).astype(np.uint8)
     names = {1: "another class", 2: "not in the truth", 3: "missed"}
-    blocks: list[Block] = [Table(result.scores, "Surface distances are pooled over both directions.")]
+    blocks: list[Block] = [
+        Table(_foldable(result.scores), "Surface distances are pooled over both directions.")
+    ]
     if result.better_scores:
-        blocks.append(Table(result.better_scores, "With the better pairing."))
+        blocks.append(Table(_foldable(result.better_scores), "With the better pairing."))
     caption = "Where the labels differ from the truth, which is shown in grey."
     return [*blocks, view_labels(result.truth, result.truth.with_data(kinds), names, caption)]
+
+
+def _foldable(rows: list[Row]) -> list[Row]:
+    return [{name.replace("_", " "): cell for name, cell in row.items()} for row in rows]
 
 
 def _ranking(result: Comparison) -> list[Block]:
