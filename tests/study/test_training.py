@@ -189,7 +189,11 @@ def test_a_users_own_estimator_predicts_but_says_that_it_cannot_be_saved(tmp_pat
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        ({"patient": np.arange(120) // 30}, {}, "4 unrelated patients, which cannot fill 5 folds"),
+        (
+            {"patient": np.arange(120) // 30, "label": np.arange(120) // 60},
+            {},
+            "4 unrelated patients, which cannot fill 5 folds",
+        ),
         ({"label": [1, 1] + [0] * 118}, {}, "at least 3 unrelated patients, and '1' has fewer"),
         ({"label": 1}, {}, "nothing to learn"),
         ({"label": ["cyst", "mass"] * 60}, {}, "--positive"),

@@ -129,6 +129,7 @@ def train(
     site = site and require_column(table, site, "--site")
     subgroups = matching(table, [*as_names(site), *as_names(by)], "--by")
     patients = find_patients(table, patient, goal.name, [*as_names(site), *selection.drop])
+    matching(table, selection.columns, "--columns")  # a misspelling should not wait for the images
 
     measured = Measured(table)
     if not selection.finds_features_in(table):
@@ -137,7 +138,6 @@ def train(
         measured, goal, patients or by_image(measured.table), site, selection, per_patient, size
     )
     dataset = dataset if split_duplicates else dataset.with_duplicates_together()
-    dataset.check_size()
     design = plan(dataset, site, folds, repeats, seed)
     check_giveaways(dataset, allowed=matching(dataset.table, selection.allow, "--allow"))
 

@@ -176,6 +176,15 @@ def test_which_scans_are_normalised(command, modality, gains, expected):
     assert stored_settings()["normalise"] == expected
 
 
+def test_a_case_lists_own_region_column_can_be_the_site(command):
+    cases = write_cases("old", 12, 0)
+    pd.read_csv(cases).assign(region=["north"] * 6 + ["south"] * 6).to_csv(cases, index=False)
+    study = vl.train(
+        cases, target="label", site="region", model="logistic", feature_settings={"families": "morph"}
+    )
+    assert study.design.sites == ("north", "south")
+
+
 def test_a_feature_table_trains_without_its_images_and_predicts_from_new_ones(command):
     vl.write_table(
         vl.extract_features(write_cases("old", 18, 0), families=["morph"], resample=1), "features.csv"

@@ -54,6 +54,7 @@ def plan(dataset: Dataset, site: str | None, folds: Folds | None, repeats: int |
         design = _stratified(
             dataset, _USUAL_FOLDS if folds is None else folds, usual if repeats is None else repeats, seed
         )
+    dataset.check_size()
     for index, split in enumerate(design.splits):
         _check_training(dataset, split, f"site '{design.sites[index]}'" if site else "a fold")
     return design

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voxlearn.features.catalogue import VERSION
-from voxlearn.features.record import feature_record
+from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.features.settings import DEFAULTS, FeatureSettings
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
@@ -128,8 +128,11 @@ def _measure(
     found = measure_features(
         table, settings=FeatureSettings.from_dict(measuring.settings), reading=reading, client=client
     )
-    found.frame.attrs = table.attrs | found.frame.attrs
-    return Measured(found.frame, found.record.columns, measuring, found.failures)
+    # A column of the list such as `region` may be the site or the target, so it keeps its name.
+    renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
+    frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
+    frame.attrs = table.attrs | found.frame.attrs
+    return Measured(frame, found.record.columns, measuring, found.failures)
 
 
 def _check_settings(table: pd.DataFrame, found: dict[str, Any], wanted: dict[str, Any]) -> None:
