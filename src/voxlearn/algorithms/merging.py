@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.regions import find_root, number_sets, region_sums, renumber
+from voxlearn.algorithms.disjoint import root_of
+from voxlearn.algorithms.regions import number_sets, region_sums, renumber
 from voxlearn.runtime.jit import kernel
 
 _SPECK = 20  # a piece under this fraction of the mean size is never kept for its contrast
@@ -80,7 +81,7 @@ def _plane_borders(
 @kernel
 def _join(borders: NDArray[Any], order: NDArray[Any], kept: NDArray[Any], parents: NDArray[Any]) -> None:
     for border in order:
-        first, second = find_root(parents, borders[border, 0]), find_root(parents, borders[border, 1])
+        first, second = root_of(parents, borders[border, 0]), root_of(parents, borders[border, 1])
         if not (kept[first] and kept[second]):
             parents[max(first, second)] = min(first, second)
             kept[min(first, second)] = kept[first] or kept[second]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.disjoint import unite
 from voxlearn.runtime.jit import kernel
 
 u32 = np.uint32
@@ -48,15 +49,6 @@ def region_sums(labels: NDArray[np.int32], count: int, values: NDArray[Any]) -> 
     sums = np.zeros(count + 1)
     _add_values(labels.ravel(), values.ravel(), sums)
     return sums[1:]
-
-
-@kernel(inline=True)
-def find_root(parents: NDArray[np.int32], member: Any) -> Any:
-    """The first member of a disjoint set, halving the path on the way."""
-    while parents[u32(member)] != member:
-        parents[u32(member)] = parents[u32(parents[u32(member)])]
-        member = parents[u32(member)]
-    return member
 
 
 @kernel
@@ -106,8 +98,7 @@ def _join_rows(
     for x in range(len(labels)):
         shared = labels[x] if labels[x] == others[x] else 0
         if (shared != joined) & (shared != 0):
-            first, second = find_root(parents, runs[x]), find_root(parents, other_runs[x])
-            parents[max(first, second)] = min(first, second)
+            unite(parents, runs[x], other_runs[x])
         joined = shared
 
 

@@ -26,6 +26,7 @@ _ROUNDS = 10
 _FULL_ROUNDS = 2
 _COARSE_SAMPLES = 4  # per step and axis, that the early rounds must still have
 _GREY_LEVELS = 1024
+_VOXELS_AT_ONCE = 2**17
 f32 = np.float32
 
 
@@ -70,7 +71,7 @@ def _feature(
             part = np.floor((channel[start:stop] - low) * np.float64(scale) + 0.4817).clip(-1e6, 1e6)
         np.copyto(levels[start:stop], part, where=inside[start:stop])
 
-    map_blocks(quantise, len(levels), 2)
+    map_blocks(quantise, len(levels), _VOXELS_AT_ONCE // levels[0].size + 1)
     sigma = np.nan_to_num(estimate_noise(levels, inside, spacing, rician=False).sigma)
     smooth = nonlocal_means(levels, inside, spacing, Noise(sigma), pairs=3)
     smooth /= unit * max(_GREY_LEVELS, 12 * sigma)  # a range that is all noise has no edges to follow
@@ -125,7 +126,7 @@ class _Tiles:
             geometry = (self.offsets, self.extent, self.windows, start, stop)
             _assign(self.values, geometry, centres, np.empty(_LANES, f32), nearest, self.owners)
 
-        map_blocks(assign_slab, self.counts[1], max(1, 2**11 // (self.counts[0] * self.counts[2])))
+        map_blocks(assign_slab, self.counts[1], _VOXELS_AT_ONCE // self.owners[:, 0].size + 1)
 
     def recentre(self, centres: NDArray[np.float32]) -> None:
         """Move each centre to the mean of its voxels."""
@@ -134,7 +135,7 @@ class _Tiles:
         def add_up(start: int, stop: int) -> None:
             _add_up(self.values, (self.offsets, self.extent, self.windows, start, stop), self.owners, sums)
 
-        map_blocks(add_up, len(centres), len(centres) // 32 + 1)
+        map_blocks(add_up, len(centres), len(centres) * _VOXELS_AT_ONCE // self.owners.size + 1)
         np.divide(sums[:, :-1], sums[:, -1:], out=centres, where=sums[:, -1:] > 0, casting="unsafe")
 
     def owner_volume(self) -> NDArray[np.int32]:

@@ -28,7 +28,7 @@ def build(result: Anomalies) -> Page:
         axes.hist(
             [values[~marked], values[marked]], 80, histtype="step", log=True, label=["the rest", "findings"]
         )
-        _label_counts(axes, "intensity", "voxels")
+        axes.set(xlabel="intensity", ylabel="voxels")
         axes.legend(reverse=True)
 
     findings: list[Block] = [
@@ -56,13 +56,7 @@ def plot_scores(scores: NDArray[Any], threshold: float, counted: str) -> Plot:
     def draw(axes: Any) -> None:
         axes.hist(scores.clip(0, 3 * threshold), np.linspace(0, 3 * threshold, 49), log=True)
         axes.axvline(threshold, color=INK, linestyle="--", label="threshold")
-        _label_counts(axes, "score", counted)
+        axes.set(xlabel="score", ylabel=counted)
         axes.legend()
 
     return plot(draw, "The last bar also holds all higher scores.")
-
-
-def _label_counts(axes: Any, measure: str, counted: str) -> None:
-    axes.set(xlabel=measure, ylabel=counted)
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.yaxis.set_minor_formatter("")
