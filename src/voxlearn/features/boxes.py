@@ -12,12 +12,14 @@ Box = tuple[slice, ...]
 
 
 def bounding_box(volume: NDArray[Any]) -> Box | None:
-    """Round all that is not 0, if anything is. The search follows the order in memory."""
+    """Round all that is above 0, if anything is. The search follows the order in memory."""
     order = np.argsort(-np.abs(volume.strides), kind="stable")
-    inside = volume.transpose(order) != 0
-    if not inside.any():
+    stored = volume.transpose(order)
+    layers = np.flatnonzero(stored.max((1, 2)))
+    if not len(layers):
         return None
-    box = regions.bounding_box(inside)
+    _, *others = regions.bounding_box(stored[layers[0] : layers[-1] + 1].max(0, keepdims=True) != 0)
+    box = slice(int(layers[0]), int(layers[-1]) + 1), *others
     return tuple(box[axis] for axis in order.argsort())
 
 
@@ -59,7 +61,9 @@ def cut_out(
     if min(lengths(known)) < 1:
         return np.full(lengths(box), np.nan)
     values = read(known)
-    window = np.empty(lengths(box), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
+    window: NDArray[Any] = np.empty(
+        lengths(box), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    )
     if known != box:
         window.fill(np.nan)
     window[relative(known, box)] = values

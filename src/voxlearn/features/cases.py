@@ -56,7 +56,7 @@ class CaseJob:
     def __call__(self, files: CaseFiles) -> list[Measured]:
         case = files.case
         reading = case.reading(self.reading)
-        images = reading.scan(case.images)
+        images = case.scan(self.reading)
         mask, reference, second = (
             read_regions(path, images[0], reading) for path in (case.mask or case.labels, *files[1:])
         )

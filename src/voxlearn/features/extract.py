@@ -103,4 +103,4 @@ def measure_features(
         )
     if mask is not None or reference_mask is not None:
         raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
-    return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)  # type: ignore[arg-type]
+    return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)

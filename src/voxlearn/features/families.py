@@ -58,13 +58,14 @@ def _tasks(
     region: Region, corner: NDArray[np.int64], channel: Channel, settings: FeatureSettings, wanted: set[str]
 ) -> Iterator[Task]:
     """The longest come first, so that threads finish together."""
-    yield ("margin",), "", lambda: (_margin(region, corner, channel),)
-    yield ("morph",), "", lambda: (_shape(region, settings.all),)
     if wanted & BINNED:
         levels = discretise(region, grey_bins(region.low, region.high, settings))
         yield from _texture_tasks(levels, settings.aggregations(region.flat))
-        yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
+    yield ("margin",), "", lambda: (_margin(region, corner, channel),)
+    yield ("morph",), "", lambda: (_shape(region, settings.all),)
     yield ("stat", "ivh"), "", partial(_intensities, region, settings)
+    if "ih" in wanted:
+        yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
     yield ("loc",), "", lambda: (_peaks(region, corner, channel, settings.all),)
 
 

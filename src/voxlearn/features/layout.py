@@ -35,8 +35,13 @@ class Layout:
         products = affine[:3, self._order].T @ affine[:3, self._order]
         if self.flat:
             products[0] = products[:, 0] = [1, 0, 0]
-        self.steps: NDArray[np.float64] = np.linalg.cholesky(products).T.copy()
+        self.steps: NDArray[Any] = np.linalg.cholesky(products).T.copy()
         """The step along each axis in mm, as columns. Rotation is taken out, and shear is kept."""
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """In the order of `FeatureSettings.resample`: along a row, down a column, and between any slices."""
+        return tuple(np.linalg.norm(self.steps, axis=0)[::-1].tolist()[: 3 - self.flat])
 
     def arrange(self, data: NDArray[Any]) -> NDArray[Any]:
         """A view of an array on the image's grid. Any channels stay last."""
@@ -46,6 +51,5 @@ class Layout:
 
 
 def measured_spacing(image: Image) -> tuple[float, ...]:
-    """The spacing in the order of `FeatureSettings.resample`: along a row, down a column, between slices."""
-    layout = Layout(image)
-    return tuple(np.linalg.norm(layout.steps, axis=0)[::-1].tolist()[: 3 - layout.flat])
+    """The spacing in the order of `FeatureSettings.resample`, whatever the order of the stored axes."""
+    return Layout(image).spacing

@@ -168,9 +168,7 @@ def _mapped(
     return _by_tiles(volume, ball, of_tile)
 
 
-def _by_tiles(
-    volume: Floats, ball: NDArray[np.int64], of_tile: Callable[[Floats, Any], Floats]
-) -> NDArray[np.float32]:
+def _by_tiles(volume: Floats, ball: NDArray[np.int64], of_tile: Callable[..., Floats]) -> NDArray[np.float32]:
     """Work through tiles of whole rows, each with the border that its balls reach into."""
     reach = ball.max(0) + np.array([0, 0, 1])
     result = np.full(volume.shape, np.nan, np.float32)

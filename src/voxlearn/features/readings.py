@@ -65,7 +65,7 @@ def _overlap(one: Patch, other: Patch) -> int:
     shared = common(one.box, other.box)
     if min(lengths(shared)) < 1:
         return 0
-    return np.count_nonzero(one.mask[relative(shared, one.box)] & other.mask[relative(shared, other.box)])
+    return int((one.mask[relative(shared, one.box)] & other.mask[relative(shared, other.box)]).sum())
 
 
 def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:

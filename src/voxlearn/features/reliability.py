@@ -37,7 +37,7 @@ def reliability(scans: Sequence[Sequence[Measured]], readings: Readings) -> list
         warn(f"The ICCs rest on only {count} regions. Go by their intervals.")
     tables = [stacked(reading) for reading in zip(*paired, strict=True)]
     ratings = np.stack([values for _, values in tables], axis=-1)
-    rows = []
+    rows: list[Row] = []
     for column, rated in zip(tables[0][0], ratings.transpose(1, 0, 2), strict=True):
         complete = rated[np.isfinite(rated).all(1)]
         icc, low, high = intraclass_correlation(complete, same_readers=readings.second_reader)

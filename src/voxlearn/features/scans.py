@@ -11,7 +11,7 @@ import numpy as np
 from voxlearn.algorithms.radiomics.region import Floats
 from voxlearn.features.channels import Channel, measured_channels
 from voxlearn.features.families import BINNED, measure_region
-from voxlearn.features.layout import Layout, measured_spacing
+from voxlearn.features.layout import Layout
 from voxlearn.features.preparation import check_bin_width, prepare
 from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
@@ -73,9 +73,7 @@ class Scan:
             names = [feature.column + suffix * (not feature.of_mask) for feature in features]
             parts.append(self._measure_channel(channel, patches)[:, [name not in columns for name in names]])
             columns |= {name: feature.family for name, feature in zip(names, features, strict=True)}
-        return Measured(
-            [patch.names for patch in patches], columns, np.hstack(parts), measured_spacing(self.grid)
-        )
+        return Measured([patch.names for patch in patches], columns, np.hstack(parts), self.layout.spacing)
 
     def _measure_channel(self, channel: Channel, patches: Sequence[Patch]) -> Floats:
         outcomes = _for_each(partial(self._measure_patch, channel), patches)

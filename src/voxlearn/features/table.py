@@ -1,8 +1,9 @@
 """Putting the rows of one or many scans into a table, and saying why any cells are empty."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,11 +31,12 @@ def feature_table(
         warn("The cases differ in their axes or channels, so some features apply to only some of them.")
     else:
         _explain_undefined(columns, values)
-    table = pd.DataFrame(values, columns=list(columns), copy=False)
     names = [row for scan in scans for row in scan.names]
-    for column in reversed(ROW_NAMES):
-        if any(column in row for row in names):
-            table.insert(0, column, [row.get(column) for row in names])
+    naming = [column for column in ROW_NAMES if any(column in row for row in names)]
+    cells = np.hstack([np.empty((len(values), len(naming))), values])
+    table = pd.DataFrame(cells, columns=_index((*naming, *columns)).copy(), copy=False)
+    for place, column in enumerate(naming):
+        table.isetitem(place, [row.get(column) for row in names])
     if carried is not None:
         carried = carried.drop(columns=[name for name in carried if name in columns])
         for name in set(ROW_NAMES).intersection(carried, table):
@@ -64,11 +66,19 @@ def some_of(names: Sequence[str]) -> str:
     )
 
 
+@lru_cache(maxsize=4)
+def _index(names: tuple[str, ...]) -> "pd.Index":
+    """Making one takes as long as measuring a small region."""
+    import pandas as pd
+
+    return pd.Index(names)
+
+
 def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
-    undefined = np.isnan(values)
+    undefined: Any = np.isnan(values)
     undefined = undefined[~undefined.all(1)]  # a region without voxels has had its own warning
-    for family in dict.fromkeys(compress(columns.values(), undefined.any(0))):
+    for family in dict.fromkeys(compress(columns.values(), undefined.any(0).tolist())):
         cells = undefined & [own == family for own in columns.values()]
         reason = FAMILIES[family].get("undefined", "a channel has no voxels")
-        which = some_of(list(compress(columns, cells.any(0))))
+        which = some_of(list(compress(columns, cells.any(0).tolist())))
         note(f"Undefined (NaN) in {cells.any(1).sum():,} of {len(values):,} rows: {which}. There {reason}.")

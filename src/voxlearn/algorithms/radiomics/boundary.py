@@ -34,7 +34,8 @@ def find_boundary(region: Region) -> Boundary:
     count = _find_exposed(region.mask.ravel(), region.voxels, offsets.view(np.uint64), voxels)
     places = np.empty((count, 3), np.int64)
     count = _thin_out(voxels[:count], region.mask.shape, _ENOUGH_VOXELS / count, places)
-    boundary = Boundary(places[:count], *np.empty((2, count, 3)), np.empty(count), np.empty(count, np.uint64))
+    radial, normals = np.empty((2, count, 3))
+    boundary = Boundary(places[:count], radial, normals, np.empty(count), np.empty(count, np.uint64))
     _orient(region.mask.ravel(), voxels, offsets, region.spacing, boundary.normals, boundary.areas)
     _locate(boundary.places, region.steps, region.moments[0], boundary.radial, boundary.sectors)
     return boundary

@@ -27,8 +27,9 @@ class Hull(NamedTuple):
 
 def mesh_hull(region: Region) -> Hull:
     mask = region.mask
-    points = np.empty((4 + 12 * mask.shape[0] * mask.shape[1], 3))
-    count = _outer_points(mask.ravel(), *mask.shape[1:], directions(False) @ strides(mask.shape), points[4:])
+    depth, height, width = mask.shape
+    points = np.empty((4 + 12 * depth * height, 3))
+    count = _outer_points(mask.ravel(), height, width, directions(False) @ strides(mask.shape), points[4:])
     points = points[: 4 + count]
     # Any voxel's own octahedron lies inside the hull. In a scattered order, few points are added in vain.
     points[:4] = 2 * np.array(np.unravel_index(int(region.voxels[0]), mask.shape)) + _SEED_POINTS

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import pairwise
 from math import hypot
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +30,10 @@ _SQUARE_AREAS = np.array([0, 1, 1, 4, 1, 4, 2, 7, 1, 2, 4, 7, 4, 7, 7, 8]) / 8
 def mesh_size(mask: NDArray[np.bool_], steps: Floats) -> tuple[float, float]:
     """The volume and surface area of the mesh round `mask`, which must have an empty border."""
     counts = np.zeros(256, np.int64)
-    _count_cubes(mask.view(np.uint8).ravel(), *mask.shape[1:], np.empty(mask.shape[2], np.uint8), counts)
+    _, height, width = mask.shape
+    _count_cubes(mask.view(np.uint8).ravel(), height, width, np.empty(width, np.uint8), counts)
     volumes, areas = _cube_sizes(steps.tobytes())
-    return counts @ volumes, counts @ areas
+    return np.float64(counts @ volumes), np.float64(counts @ areas)
 
 
 def area_scaling(steps: Floats) -> Floats:
@@ -40,7 +42,7 @@ def area_scaling(steps: Floats) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _cube_sizes(packed_steps: bytes) -> tuple[Floats, Floats]:
+def _cube_sizes(packed_steps: bytes) -> tuple[Floats, NDArray[Any]]:
     steps = np.frombuffer(packed_steps).reshape(3, 3)
     kinds, normals, heights = _triangles()
     # By the divergence theorem: the flux of height through the surface and through the top of the cube.

@@ -61,7 +61,7 @@ def _compare_neighbours(
     index = 0
     while index < len(voxels):
         start = np.int64(voxels[index])
-        length = min(_BLOCK, np.int64(voxels[-1]) + 1 - start)
+        length = min(_BLOCK, int(np.int64(voxels[-1]) + 1 - start))
         centre = codes[start:]
         for i in range(length):
             sums[i], alike[i] = -centre[i], -1

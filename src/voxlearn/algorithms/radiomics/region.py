@@ -24,7 +24,7 @@ def directions(flat: bool) -> NDArray[np.int64]:
     return _DIRECTIONS[:4] if flat else _DIRECTIONS
 
 
-def strides(shape: tuple[int, ...]) -> NDArray[np.int64]:
+def strides(shape: tuple[int, ...]) -> NDArray[Any]:
     """The offsets of the next slice, row and column."""
     return np.array([shape[1] * shape[2], shape[2], 1])
 
@@ -70,7 +70,8 @@ class Region:
     def __post_init__(self) -> None:
         self.spacing: Floats = np.sqrt((self.steps**2).sum(0))
         self.voxel_size = float(abs(np.linalg.det(self.steps)))
-        self.mean, self.variance, self.low, self.high = _summarise(self.values)
+        self.low, self.high = float(self.values.min()), float(self.values.max())
+        self.mean, self.variance = _mean_and_variance(self.values, self.low)
         self.size = len(self.voxels) * self.voxel_size
         self.radius = equivalent_radius(self.size, self.flat)
 
@@ -81,29 +82,26 @@ class Region:
 
     def weighted_moments(self, voxels: Indices, weights: Floats) -> tuple[Floats, Floats]:
         sums = np.zeros((4, 4))
-        _sum_positions(voxels.view(np.int64), weights, *self.mask.shape[1:], sums)
+        _sum_positions(voxels.view(np.int64), weights, self.mask.shape, sums)
         total, first, second = sums[0, 0], sums[0, 1:], sums[1:, 1:]
         covariance = (second * total - first * first[:, None]) / total**2
         return self.steps @ first / total, self.steps @ covariance @ self.steps.T
 
 
 @kernel(fastmath=True)
-def _summarise(values: Floats) -> tuple[float, float, float, float]:
-    """The mean, variance, minimum and maximum of some finite values."""
-    low = high = origin = values[0]
+def _mean_and_variance(values: Floats, origin: float) -> tuple[float, float]:
     total = squares = 0.0
     for index in range(len(values)):
-        value = values[index]
-        total += value - origin
-        squares += (value - origin) ** 2
-        low, high = value if value < low else low, value if value > high else high
+        total += values[index] - origin
+        squares += (values[index] - origin) ** 2
     shift = total / len(values)
-    return origin + shift, max(squares / len(values) - shift**2, 0.0), low, high
+    return origin + shift, max(squares / len(values) - shift**2, 0.0)
 
 
 @kernel
-def _sum_positions(voxels: NDArray[np.int64], weights: Floats, height: int, width: int, sums: Floats) -> None:
+def _sum_positions(voxels: NDArray[np.int64], weights: Floats, shape: tuple[int, ...], sums: Floats) -> None:
     """Add up the outer products of (1, slice, row, column), a row at a time. One weight serves for all."""
+    _, height, width = shape
     index, step = 0, np.uint64(len(weights) > 1)
     while index < len(voxels):
         line = voxels[index] // width

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -73,4 +74,7 @@ def _interpolate_axis(volume: Floats, axis: int, positions: Floats, cubic: bool)
     mirrored = np.pad(np.arange(volume.shape[axis]), (1, 2), mode="reflect")
     s = 1 - t
     weights = (s**3 / 6, 2 / 3 - t**2 + t**3 / 2, 2 / 3 - s**2 + s**3 / 2, t**3 / 6)
-    return sum(weight * coefficients.take(mirrored[below + tap], axis) for tap, weight in enumerate(weights))
+    return reduce(
+        np.add,
+        (weight * coefficients.take(mirrored[below + tap], axis) for tap, weight in enumerate(weights)),
+    )

@@ -89,4 +89,4 @@ def _ellipsoid_size(semi_axes: Floats) -> tuple[float, float]:
 
 def _centre_of_mass_shift(region: Region) -> float:
     shift = region.weighted_moments(region.kept, region.values)[0] - region.moments[0]
-    return np.sqrt(shift @ shift)
+    return float(np.sqrt(shift @ shift))

@@ -83,7 +83,7 @@ class _SlidingPairs:
 
     @cached_property
     def count(self) -> Floats:
-        return self.total(lambda a, b: a & 0, np.ones(1))
+        return self.total(lambda a, b: np.zeros_like(a), np.ones(1))
 
 
 class _Sliding:
@@ -140,14 +140,14 @@ class _Sliding:
             for offset, window in self._pairs.windows
             for key in self._keys
         ]
-        stacked = [
+        members, entering, leaving = [
             np.concatenate([window[part] + layer * keys.size for layer, (keys, window) in enumerate(layers)])
             for part in range(len(Window._fields))
         ]
         result = np.empty((3, span_length(self._pairs.spans)), np.int64)
         keys = np.concatenate([keys.ravel() for keys, _ in layers])
         histogram, ties = np.zeros(self._size + 1, np.uint32), np.zeros(len(terms) * find_most, np.int64)
-        _slide_histogram(keys, self._pairs.spans, *stacked, terms, histogram, ties, result)
+        _slide_histogram(keys, self._pairs.spans, members, entering, leaving, terms, histogram, ties, result)
         return result
 
 

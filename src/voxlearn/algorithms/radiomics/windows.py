@@ -45,7 +45,7 @@ def _ball(packed_steps: bytes, radius: float, shape: tuple[int, ...], most: int)
     if np.prod(2 * reach + 1) > most:
         return None
     i, j, k = np.ix_(*(np.arange(-extra, extra + 1) for extra in reach))
-    return sum((a * i + b * j + c * k) ** 2 for a, b, c in steps) <= radius**2
+    return np.sum([(a * i + b * j + c * k) ** 2 for a, b, c in steps], axis=0) <= radius**2
 
 
 def row_spans(mask: NDArray[np.bool_]) -> Offsets:
