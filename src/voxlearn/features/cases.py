@@ -19,7 +19,7 @@ from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Attempt, Executor, attempt, run_cases
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.remarks import note, private_name, warn
 from voxlearn.runtime.threads import blocks, map_threads, thread_count, use_threads
 from voxlearn.tables.cases import Case, read_cases
 from voxlearn.tables.formats import TableLike
@@ -69,16 +69,13 @@ def case_files(
 ) -> list[CaseFiles]:
     """If any case has a mask, one without is a mistake and not a wish to measure the whole image."""
     cases = read_cases(table)
-    if masks := ["mask"] * any(case.mask for case in cases) or ["labels"] * any(
-        case.labels for case in cases
-    ):
-        cases = read_cases(table, require=masks)
+    for role in ("mask", "labels"):
+        if any(getattr(case, role) for case in cases):
+            cases = read_cases(table, require=[role])
+            break
     by_file = settings.normalise == "reference" and settings.reference_label is None
-    references, seconds = (
-        [None] * len(cases) if column is None else _paths(table, str(column))
-        for column in ("reference_mask" if by_file else None, second_column)
-    )
-    return list(map(CaseFiles, cases, references, seconds))
+    references = _paths(table, "reference_mask" if by_file else None, "--normalise reference")
+    return list(map(CaseFiles, cases, references, _paths(table, second_column, "--second-mask")))
 
 
 def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: Executor | None) -> Features:
@@ -87,18 +84,16 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     table = as_table(source)
     files = case_files(table, work.settings, second_column)
     attempts = list(run_cases(work, files, "Measuring", client) if client else _in_threads(work, files))
-    cases = [entry.case for entry in files]
-    done = [(case, tried.value) for case, tried in zip(cases, attempts, strict=True) if tried.value]
-    failures = {
-        case.name: tried.failure for case, tried in zip(cases, attempts, strict=True) if tried.failure
-    }
+    outcomes = [(entry.case, tried) for entry, tried in zip(files, attempts, strict=True)]
+    done = [(case, tried.value) for case, tried in outcomes if tried.value]
+    failures = {case.name: tried.failure for case, tried in outcomes if tried.failure}
     if not done:
-        raise InputError(
-            f"No case of {table_name(table)} could be measured. {cases[0].name}: {attempts[0].failure}"
-        )
-    _pass_on_remarks(cases, attempts)
-    for name, cause in failures.items():
-        warn(f"{name} was not measured: {cause}")
+        name, cause = next(iter(failures.items()))
+        raise InputError(f"No case of {table_name(table)} could be measured. {name}: {cause}")
+    for entry in files:
+        for name in (entry.case.name, *(path.name for path in entry.paths)):
+            private_name(name)
+    _pass_on_remarks(outcomes)
     firsts = [measured[0] for _, measured in done]
     _check_spacings(firsts, work.settings)
     frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
@@ -107,22 +102,19 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
         record=record,
         row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
         failures=failures,
-        file_names=tuple(name for entry in files for path in entry.paths for name in (str(path), path.name)),
         reliability=reliability([measured for _, measured in done], work.readings),
         settings=work.settings.stated(),
     )
 
 
-def _paths(table: "pd.DataFrame", column: str) -> list[Path | None]:
+def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]:
+    """The files in a further column, found as those in `mask` are."""
     from voxlearn.tables.columns import require_column
 
-    column = require_column(table, column, "its masks")
-    return [
-        case.mask
-        for case in read_cases(
-            table.drop(columns=[name for name in table if name.lower() == "mask"]).assign(mask=table[column])
-        )
-    ]
+    if column is None:
+        return [None] * len(table)
+    files = table[require_column(table, str(column), option)]
+    return [case.mask for case in read_cases(table.assign(mask=files))]
 
 
 def _in_threads(work: CaseJob, files: Sequence[CaseFiles]) -> Iterator[Attempt[list[Measured]]]:
@@ -138,15 +130,18 @@ def _in_threads(work: CaseJob, files: Sequence[CaseFiles]) -> Iterator[Attempt[l
     return track(attempts(), "Measuring", len(files))
 
 
-def _pass_on_remarks(cases: Sequence[Case], attempts: Sequence[Attempt[Any]]) -> None:
+def _pass_on_remarks(outcomes: Sequence[tuple[Case, Attempt[Any]]]) -> None:
     """Say each thing once, with the cases that it is about."""
     for kind, say in (("notes", note), ("warnings", warn)):
         subjects = defaultdict(list)
-        for case, tried in zip(cases, attempts, strict=True):
+        for case, tried in outcomes:
             for message in getattr(tried.remarks, kind):
                 subjects[message].append(case.name)
         for message, names in subjects.items():
-            say(message if len(names) == len(cases) else f"{some_of(names)}: {message}")
+            say(message if len(names) == len(outcomes) else f"{some_of(names)}: {message}")
+    for case, tried in outcomes:
+        if tried.failure:
+            warn(f"{case.name} was not measured: {tried.failure}")
 
 
 def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:

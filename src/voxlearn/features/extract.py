@@ -84,23 +84,23 @@ def measure_features(
         Instead, measure each region again with this many randomly shifted outlines.
     """
     readings = Readings(perturb, seed, second_mask is not None)
-    if not is_table(source):
-        images = reading.scan(source)
-        labels, reference, second = (
-            read_regions(given, images[0], reading) for given in (mask, reference_mask, second_mask)
-        )
-        scan = Scan(images, labels, settings, reference)
-        measured = measure_readings(scan, second, readings)
-        frame, record = feature_table([measured[0]], settings)
-        return Features(
-            frame=frame,
-            record=record,
-            row_names=measured[0].names,
-            reliability=reliability([measured], readings),
-            image=images[0],
-            mask=scan.mask,
-            settings=settings.stated(),
-        )
-    if mask is not None or reference_mask is not None:
-        raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
-    return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)
+    if is_table(source):
+        if mask is not None or reference_mask is not None:
+            raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
+        return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)
+    images = reading.scan(source)
+    labels, reference, second = (
+        read_regions(given, images[0], reading) for given in (mask, reference_mask, second_mask)
+    )
+    scan = Scan(images, labels, settings, reference)
+    measured = measure_readings(scan, second, readings)
+    frame, record = feature_table(measured[:1], settings)
+    return Features(
+        frame=frame,
+        record=record,
+        row_names=measured[0].names,
+        reliability=reliability([measured], readings),
+        image=images[0],
+        mask=scan.mask,
+        settings=settings.stated(),
+    )

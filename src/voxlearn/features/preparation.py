@@ -10,13 +10,20 @@ from voxlearn.features.boxes import Box
 from voxlearn.features.channels import Channel
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.remarks import note, warn
 
 _FINE_STEPS = 1000
+_BYTES_A_VOXEL = 60
 
 
 def prepare(channel: Channel, box: Box, mask: NDArray[np.bool_], settings: FeatureSettings) -> Region | None:
     """The region with the intensities that count, unless none do."""
+    require_memory(
+        _BYTES_A_VOXEL * mask.size,
+        purpose=f"Measuring a region whose box has {mask.size:,} voxels",
+        instead="Use --split for scattered lesions, or --resample with a larger spacing.",
+    )
     values = channel.crop(box)[mask]
     mask = padded(mask)
     voxels = kept = indices_of(mask)
@@ -47,6 +54,8 @@ def check_bin_width(low: float, high: float, settings: FeatureSettings, name: st
     """Refuse bins that cannot show any texture in all that is measured of a channel."""
     if settings.bin_width is None or low == high:
         return
+    if settings.bin_min is None and not np.isfinite(_ends(np.nan, high, settings)[0]):
+        note("Bins start at each region's own minimum. To compare levels across regions, give --bin-min.")
     measured = f"The measured intensities of {name} range from {low:.4g} to {high:.4g}"
     if high - low < settings.bin_width:
         raise InputError(

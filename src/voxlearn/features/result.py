@@ -31,8 +31,6 @@ class Features(Result):
     """Why each case that has no rows failed."""
     reliability: list[Row] = field(default_factory=list)
     """Each feature's ICC, if a second reader's or perturbed masks were measured."""
-    file_names: tuple[str, ...] = ()
-    """The files that messages about a case list may name."""
     image: Image | None = None
     mask: Image | None = None
 
@@ -50,6 +48,13 @@ class Features(Result):
     @property
     def table(self) -> "pd.DataFrame":
         return self.frame
+
+    @property
+    def icc(self) -> "pd.DataFrame":
+        """`reliability` as a table."""
+        import pandas as pd
+
+        return pd.DataFrame(self.reliability)
 
     def rows(self) -> list[Row]:
         """Each row's name and a few of its features. `table` has them all."""

@@ -60,8 +60,17 @@ def test_a_blurred_edge_is_less_sharp():
     sharp, blurred = (measure(*draw(blur=blur, noise=10)) for blur in (0.01, 0.15))
     assert sharp.sharpness > 2 * blurred.sharpness
     assert sharp.abruptness > 0.8 > 0.3 > blurred.abruptness
+    assert blurred.blending > 2 * sharp.blending
     assert sharp.rim_difference == pytest.approx(-70, abs=3)
     assert sharp.relative_intensity < -1.7
+
+
+def test_the_radial_gradient_and_the_echo_pattern():
+    data, mask = draw(noise=10)
+    plain, spiky = measure(data, mask), measure(*draw("spiculated", noise=10))
+    assert plain.radial_gradient > 0.8 > 0.65 > spiky.radial_gradient
+    data[:, 175:][mask[:, 175:]] += 50
+    assert measure(data, mask).heterogeneity > 0.6 > 0.2 > plain.heterogeneity
 
 
 def test_gain_offset_and_mirroring_change_nothing():

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.boundary import find_boundary, profile_sums
+from voxlearn.algorithms.radiomics.echoes import echo_features
 from voxlearn.algorithms.radiomics.region import Floats, Region, Values
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
@@ -35,6 +36,7 @@ def margin_features(region: Region, surround: NDArray[np.floating[Any]]) -> Valu
         "radial_variation": _variation(np.sqrt(np.einsum("ij,ij->i", radial, radial)), boundary.areas),
         "irregularity": _variation(np.sqrt(np.einsum("ij,ij->i", whitened, radial)), boundary.areas),
         **_orientation(region, covariance),
+        **(echo_features(region, boundary, surround) if region.flat else {}),
     }
 
 
@@ -66,6 +68,7 @@ def _contrasts(sums: Floats, level: float, variance: float) -> Values:
         "rim_contrast_std": _deviation(contrasts, weights),
         "relative_intensity": -outer / scene,
         "relative_spread": np.sqrt(variance) / (np.sqrt(variance) + np.sqrt(outer_variance)),
+        "blending": inner * np.sign(outer) / scene,
         "halo": (rim - beyond) / scene,
         "sharpness": sharpness,
         "sharpness_std": _deviation(steps, weights),

@@ -38,7 +38,7 @@ def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     run_of, parents = np.empty(mask.size, np.uint32), np.empty(len(voxels) + 1, np.uint32)
     runs = np.empty((3, len(voxels) + 1), np.uint32)
     run_count = _find_runs(levels.ranks, voxels, depths, run_of, parents, runs)
-    links = np.empty((_BLOCK, 2), np.uint32)
+    links = np.empty((2 * _BLOCK, 2), np.uint32)
     _join_runs(levels.ranks, voxels, levels.row_offsets(aggregation), run_of, parents, links)
     return runs[:, : _gather_zones(parents, run_count, runs)]
 
@@ -118,7 +118,8 @@ def _join_runs(
                 links[count, 0], links[count, 1] = voxel, above + np.uint64(right) - np.uint64(left & ~right)
                 count += np.uint64(starts & straight | left | right)
                 if left & right:
-                    _unite(parents, run_of[voxel], run_of[above - _ONE])
+                    links[count, 0], links[count, 1] = voxel, above - _ONE
+                    count += _ONE
             for link in range(count):
                 _unite(parents, run_of[links[link, 0]], run_of[links[link, 1]])
 

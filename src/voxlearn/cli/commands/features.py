@@ -1,11 +1,13 @@
 """`voxlearn features`."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+import voxlearn as vl
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
@@ -16,6 +18,44 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
 from voxlearn.tables.formats import check_table_output, is_table
 from voxlearn.tables.reading import TableReading
+
+
+@Parameter(name="*", group="Reliability")
+@dataclass(frozen=True)
+class Reliability:
+    """How far each feature depends on who drew the mask.
+
+    Parameters
+    ----------
+    second_mask
+        A second reader's mask, or the case list's column of those. Gives each feature's ICC.
+    perturb
+        Give each feature's ICC over this many randomly shifted outlines.
+    icc
+        Write the ICCs to this table, instead of beside the output as `NAME_icc`.
+    """
+
+    second_mask: str | None = None
+    perturb: int = 0
+    icc: Path | None = None
+    seed: Seed = 0
+
+    @property
+    def asked(self) -> bool:
+        return bool(self.second_mask or self.perturb or self.icc)
+
+    def table_path(self, output: Path) -> Path | None:
+        """Where the ICCs go, if there are any."""
+        ending = check_table_output(output)
+        if self.second_mask or self.perturb:
+            check_table_output(self.icc or output)
+            return self.icc or output.with_name(f"{output.name[: -len(ending)]}_icc{ending}")
+        if self.icc:
+            raise InputError("--icc needs a second reading of the regions. Add --second-mask or --perturb.")
+        return None
+
+
+_ONE_READING = Reliability()
 
 
 def features(
@@ -30,10 +70,7 @@ def features(
     explain: Annotated[bool, Parameter(name="--list")] = False,
     mapped: Annotated[str | None, Parameter(name="--map", group="Feature maps")] = None,
     radius: Annotated[float | None, Parameter(group="Feature maps")] = None,
-    second_mask: Annotated[str | None, Parameter(group="Reliability")] = None,
-    perturb: Annotated[int, Parameter(group="Reliability")] = 0,
-    icc: Annotated[Path | None, Parameter(group="Reliability")] = None,
-    seed: Annotated[Seed, Parameter(group="Reliability")] = 0,
+    reliability: Reliability = _ONE_READING,
     settings: FeatureOptions = DEFAULTS,
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
@@ -61,77 +98,55 @@ def features(
         Write this feature, such as `cm_contrast` or `ih_entropy`, for the ball round every voxel.
     radius
         Of that ball, in mm. The default is three voxels.
-    second_mask
-        A second reader's mask, or the case list's column of those. Gives each feature's ICC.
-    perturb
-        Give each feature's ICC over this many randomly shifted outlines.
-    icc
-        Write the ICCs to this table, instead of beside the output as `NAME_icc`.
     """
     if explain:
         _explain(settings, as_json=run.json)
         return 0
     if image is None or output is None:
-        raise InputError(
-            "Name what to measure and where it goes: `voxlearn features IMAGE MASK -o features.csv`."
-        )
-    if mask and mask_option:
-        raise InputError("The mask is named twice. Further channels go after --channels.")
-    mask, compared = mask or mask_option, bool(second_mask or perturb)
-    if icc and not compared:
-        raise InputError("--icc needs a second reading of the regions. Add --second-mask or --perturb.")
-    if radius is not None and not mapped:
-        raise InputError("--radius is the size of a map's ball. Add --map NAME, or leave it out.")
-    if mapped and (compared or is_table(image)):
-        raise InputError("--map works on one image, and without --second-mask or --perturb.")
-    if is_table(image) and channels or not is_table(image) and tables != TableReading():  # noqa: RUF021
-        raise InputError(
-            "--channels is for an image, and the options for reading tables are for a case list."
-        )
-    inputs = [image, mask, *channels, reference_mask, second_mask, tables.join]
+        raise InputError("Name an image and an output: voxlearn features IMAGE MASK -o features.csv")
+    listed = is_table(image)
+    mistakes = {
+        "The mask is named twice. Further channels go after --channels.": mask and mask_option,
+        "--radius is the size of a map's ball. Add --map NAME.": radius is not None and not mapped,
+        "--map works on one image, not on a case list.": mapped and listed,
+        "A map has no ICC. Leave out --second-mask and --perturb.": mapped and reliability.asked,
+        "A case list names its further channels in columns such as image_t2.": listed and channels,
+        "The options for reading tables are for a case list.": not listed and tables != TableReading(),
+    }
+    for message in filter(mistakes.get, mistakes):
+        raise InputError(message)
 
-    if mapped:
-        from voxlearn.features.maps import feature_map
-        from voxlearn.images.files import write_image
-
-        with run.start(inputs=inputs, outputs=[output]) as running:
-            shown = feature_map(
-                [image, *channels],
-                mapped,
-                mask,
-                radius=radius,
-                settings=settings,
-                reference_mask=reference_mask,
-                reading=reading,
-            )
-            write_image(shown.values, output)
-            running.finish(shown)
-        return 0
-
-    import pandas as pd
-
-    from voxlearn.features.cases import case_files
-    from voxlearn.features.extract import measure_features
-    from voxlearn.tables.files import write_table
-
-    ending = check_table_output(output)
-    if compared:
-        icc = icc or output.with_name(f"{output.name[: -len(ending)]}_icc{ending}")
-        check_table_output(icc)
+    mask = mask or mask_option
+    icc = None if mapped else reliability.table_path(output)
+    inputs = [image, mask, *channels, reference_mask, reliability.second_mask, tables.join]
+    shared: dict[str, Any] = {
+        "mask": mask,
+        "settings": settings,
+        "reference_mask": reference_mask,
+        "reading": reading,
+    }
     with run.start(inputs=inputs, outputs=[output, icc]) as running:
-        source = tables.table(image) if is_table(image) else [image, *channels]
-        if is_table(source):
-            check_outputs(
-                running.outputs,
-                (path for case in case_files(source, settings, second_mask) for path in case.paths),
-            )
-        result = measure_features(
-            source, mask, settings=settings, reference_mask=reference_mask, second_mask=second_mask,
-            perturb=perturb, seed=seed, reading=reading,
-        )  # fmt: skip
-        write_table(result.table, output)
+        if mapped:
+            shown = vl.feature_map([image, *channels], mapped, radius=radius, **shared)
+            vl.write_image(shown.values, output)
+            running.finish(shown)
+            return 0
+        source = tables.table(image) if listed else [image, *channels]
+        if listed:
+            from voxlearn.features.cases import case_files
+
+            cases = case_files(source, settings, reliability.second_mask)
+            check_outputs(running.outputs, (path for case in cases for path in case.paths))
+        result = vl.measure_features(
+            source,
+            second_mask=reliability.second_mask,
+            perturb=reliability.perturb,
+            seed=reliability.seed,
+            **shared,
+        )
+        vl.write_table(result.table, output)
         if icc:
-            write_table(pd.DataFrame(result.reliability), icc)
+            vl.write_table(result.icc, icc)
         running.finish(result)
     return 1 if result.failures else 0
 

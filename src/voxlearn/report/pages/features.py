@@ -44,7 +44,7 @@ def build(result: Features) -> Page:
         title=f"Features of {result.image.name}" if result.image else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",
         sections=sections,
-        private_names=[*images, *cases, *result.failures, *result.file_names],
+        private_names=[*images, *cases, *result.failures],
     )
 
 
