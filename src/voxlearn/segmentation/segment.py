@@ -23,11 +23,9 @@ from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.fit import Fit
-from voxlearn.segmentation.segmentation import Segmentation
+from voxlearn.segmentation.segmentation import MOST_CLASSES, Segmentation
 
 Method = Literal["tissue", "threshold", "kmeans", "gmm", "meanshift", "som"]
-
-MOST_CLASSES = 255
 
 
 @job
@@ -55,7 +53,10 @@ def segment(
     mask
         The voxels to use. Without it padding is left out; "none" keeps every voxel.
     method
-        "tissue" (partial volumes, neighbours and bias), "threshold", "kmeans" or "gmm".
+        "tissue" (partial volumes, neighbours and bias), the default, or "threshold", "kmeans", "gmm",
+        "meanshift" or "som".
+    model
+        A model from `teach`, or its file, to apply instead. Its one option is `smoothing`.
     classes
         How many, or "auto". By default 3, or as many as `names` or `thresholds` imply.
     names
@@ -76,9 +77,12 @@ def segment(
     >>> segment(stripes).table["voxels"].tolist()
     [400, 400, 400]
     """
-    method = method or "tissue"
     if model is not None:
-        raise InputError("This release cannot apply a taught model yet.")
+        from voxlearn.segmentation.teaching.applying import apply_model
+
+        others = {"method": method, "classes": classes, "names": names, "denoise": denoise}
+        return apply_model(scan, mask, model, truth, pairing, supervoxels=supervoxels, **others, **options)
+    method = method or "tissue"
     run, options = _method(method, options)
     wanted = _wanted_classes(classes, names, options)
     given = options.get("thresholds") is not None

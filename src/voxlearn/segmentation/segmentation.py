@@ -17,10 +17,12 @@ from voxlearn.segmentation.compare import Comparison
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.sizes import size_unit
 
+MOST_CLASSES = 255
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Segmentation(Result):
-    """A scan's labels, 1..K by rising mean of the first channel and 0 outside."""
+    """A scan's labels, 1..K by rising mean of the first channel or as a model was taught, and 0 outside."""
 
     kind = "segmentation"
 

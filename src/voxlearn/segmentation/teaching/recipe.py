@@ -1,0 +1,123 @@
+"""How a model looks at a scan: which voxels and channels, and what it measures there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from voxlearn.algorithms.scale_space import MEASURES
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.remarks import warn
+
+Region = Literal["mask", "padding", "all"]
+
+_POSITIONS = ("height", "depth", "side", "distance from the midline", "distance from the centre")
+_LUMINANCE = np.array([0.299, 0.587, 0.114])
+_MOST_SCALES = 12
+_WIDEST_IN_VOXELS = {2: 256, 3: 32}
+_SPACING_TOLERANCE = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that must be the same when a model is taught and when it is applied."""
+
+    dimensions: int
+    channels: Sequence[str]
+    """The case list's columns, or numbers."""
+    colour: bool
+    region: Region
+    """What it was taught on: the inside of a mask, all but the padding, or the whole image."""
+    voxel_size: float
+    """The finest spacing of the scan that set the scales."""
+    scaled: bool
+    """Whether that spacing was measured."""
+    scales: Sequence[float]
+    normalise: bool
+    bias: bool
+    ranks: bool
+    position: bool
+
+    def __post_init__(self) -> None:
+        check_choice("dimensions", self.dimensions, (2, 3))
+        check_choice("region", self.region, ("mask", "padding", "all"))
+        lengths = (self.voxel_size, *self.scales)
+        if not (0 < len(self.scales) <= _MOST_SCALES and all(0 < length < np.inf for length in lengths)):
+            raise InputError(f"scales must be 1 to {_MOST_SCALES} positive lengths in mm; got {self.scales}.")
+
+    @property
+    def feature_names(self) -> list[str]:
+        """In the order of the features' rows."""
+        widths = [f"at {scale:g} {'mm' if self.scaled else 'pixels'}" for scale in self.scales]
+
+        def per_channel(names: Sequence[str]) -> list[str]:
+            prefixes = [f"{channel}: " for channel in self.channels] if len(self.channels) > 1 else [""]
+            return [prefix + name for prefix in prefixes for name in names]
+
+        return [
+            *per_channel(["value"]),
+            *per_channel([f"{measure} {width}" for width in widths for measure in MEASURES]),
+            *per_channel(["rank of the value", "rank of the local mean"] * self.ranks),
+            *[*_POSITIONS, *(f"share inside the mask {width}" for width in widths)] * self.position,
+        ]
+
+    def select(self, scan: list[Image], mask: ImageLike | None) -> Voxels:
+        """The voxels that the features may see. A model that was taught on whole images always sees all."""
+        voxels = select_voxels(self._matched(scan), "none" if self.region == "all" else mask)
+        if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
+            warn(
+                f"The model knows only the inside of a mask or of padding, and {scan[0].name} has neither. "
+                "If it shows more than the scans that taught the model, the labels are wrong: add --mask."
+            )
+        return voxels
+
+    def spacing_of(self, grid: Image) -> tuple[float, ...]:
+        """The grid's spacing in the unit of the scales."""
+        finest = finest_spacing(grid)
+        if grid.space.scaled != self.scaled:
+            unknown = grid.name if self.scaled else "the scan that taught the model"
+            warn(f"The pixel size of {unknown} is unknown, so both were taken to have the same.")
+            return tuple(step / finest * self.voxel_size for step in grid.spacing)
+        if max(self.scales) / finest > (widest := _WIDEST_IN_VOXELS[self.dimensions]):
+            raise LimitError(
+                f"The scale of {max(self.scales):g} mm spans more than {widest} of the {finest:.3g} mm "
+                f"voxels of {grid.name}. Check its spacing, or teach with smaller --scales."
+            )
+        if not 1 / _SPACING_TOLERANCE <= finest / self.voxel_size <= _SPACING_TOLERANCE:
+            warn(
+                f"{grid.name} has voxels of {finest:.3g} mm, but the model is made for "
+                f"{self.voxel_size:.3g} mm. It may not carry over so far."
+            )
+        return grid.spacing
+
+    def _matched(self, scan: list[Image]) -> list[Image]:
+        """The scan with the model's channels. A folder of pictures often mixes grey with tinted ones."""
+        first, count = scan[0], sum(image.channel_count for image in scan)
+        if dimensions_of(first) != self.dimensions:
+            raise InputError(
+                f"{first.name} is {dimensions_of(first)}-D, but the model is for {self.dimensions}-D images."
+            )
+        if self.colour and count == 1:
+            return scan * 3
+        if len(self.channels) == len(scan) == 1 and first.provenance.colour:
+            return [first.with_data(first.data @ _LUMINANCE, first.channels()[0].provenance)]
+        if count != len(self.channels):
+            raise InputError(
+                f"The model is for scans of {len(self.channels)} channel(s), but {first.name} comes with "
+                f"{count}. Give the same channels, in the same order, as it was taught."
+            )
+        return scan
+
+
+def dimensions_of(grid: Image) -> int:
+    """2 for a volume of one slice too."""
+    return 3 if sum(length > 1 for length in grid.shape) == 3 else 2
+
+
+def finest_spacing(grid: Image) -> float:
+    steps = [step for step, length in zip(grid.spacing, grid.shape, strict=True) if length > 1]
+    return min(steps or grid.spacing)

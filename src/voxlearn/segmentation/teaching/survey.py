@@ -1,0 +1,130 @@
+"""What must be known of a whole scan before any part of it can be described.
+
+It all comes from an overview, an evenly thinned copy, so it costs the same for a scan of any size.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.lattice import Lattice
+from voxlearn.algorithms.regions import bounding_box
+from voxlearn.algorithms.scale_space import Box
+from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.threads import serial_blas
+from voxlearn.segmentation.methods.tissue import _may_be_biased
+from voxlearn.segmentation.teaching.layout import Layout
+from voxlearn.segmentation.teaching.recipe import Recipe
+
+_LEVELS = np.linspace(0, 1, 201)
+_LOW, _MEDIAN, _HIGH = 1, 100, 190  # 0.5%, 50% and 95%: below any lesions, and within even a little CSF
+_PROFILE = [10, 50, 150, 190]
+_TISSUES = 3
+_FARTHEST = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A scan's normalisation, and the place of its mask. Indices and axes are the layout's."""
+
+    layout: Layout
+    start: NDArray[np.intp]
+    strides: NDArray[np.intp]
+    """With `start`, where the overview's voxels lie."""
+    gains: NDArray[np.float32] | None
+    """Channels by the overview: the factors that remove a bias field."""
+    origins: NDArray[np.float64]
+    units: NDArray[np.float64]
+    quantiles: NDArray[np.float64]
+    """Of each channel, normalised."""
+    centre: NDArray[np.float64]
+    extent: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, voxels: Voxels, recipe: Recipe) -> Self:
+        """Survey a scan that is in memory."""
+        layout = Layout(voxels.grid, recipe.spacing_of(voxels.grid))
+        box = bounding_box(np.atleast_3d(voxels.inside).T)[::-1][: voxels.grid.ndim]
+        part = layout.overview(box, voxels.count)
+        channels = [Image(channel.data[part], provenance=channel.provenance) for channel in voxels.channels]
+        return cls.of_overview(Voxels(channels, np.asfortranarray(voxels.inside[part])), part, layout, recipe)
+
+    @classmethod
+    def of_overview(cls, overview: Voxels, part: Box, layout: Layout, recipe: Recipe) -> Self:
+        """Survey a scan from its voxels at `part`, which is `layout.overview(...)`."""
+        if not overview.count:
+            raise InputError(f"The mask of {overview.grid.name} is too finely striped to be sampled.")
+        inside, strides = layout.turn(overview.inside), layout.strides(part)
+        channels = [layout.turn(channel.data) for channel in overview.channels]
+        values = np.array([channel[inside] for channel in channels], np.float64)
+        gains = None
+        if recipe.bias and _may_be_biased(overview):
+            gains = _gains(channels, inside, strides * layout.spacing)
+        if gains is not None:
+            values *= gains[:, inside]
+        values.sort()
+        quantiles = values[:, np.rint(_LEVELS * (values.shape[1] - 1)).astype(int)]
+        origins, units = np.zeros(len(values)), np.ones(len(values))
+        if recipe.normalise:
+            origins, units = quantiles[:, _MEDIAN], np.array([_unit(row) for row in quantiles])
+        start = layout.corner(part)
+        centre, extent = np.array([_middle_and_spread(inside, axis) for axis in range(3)]).T
+        quantiles = (quantiles - origins[:, None]) / units[:, None]
+        centre, extent = start + strides * centre, np.maximum(strides * extent, 1)
+        return cls(layout, start, strides, gains, origins, units, quantiles, centre, extent)
+
+    @property
+    def profile(self) -> NDArray[np.float64]:
+        """A few quantiles of each channel, which tell one contrast from another."""
+        return self.quantiles[:, _PROFILE]
+
+    def normalised(
+        self, channel: int, values: NDArray[Any], inside: NDArray[np.bool_], corner: NDArray[np.intp]
+    ) -> NDArray[np.float32]:
+        """A block of a channel, which starts at `corner`, in the model's unit and 0 outside the mask."""
+        result = np.zeros(values.shape, np.result_type(np.float32, values.dtype))
+        np.copyto(result, values, where=inside)
+        if self.gains is not None:
+            gains = self.gains[channel]
+            for axis in (2, 1, 0):
+                indices = corner[axis] - self.start[axis] + np.arange(values.shape[axis])
+                gains = gains.take(indices // self.strides[axis], axis, mode="clip")
+            result *= gains
+        result -= float(self.origins[channel])
+        result /= float(self.units[channel])
+        result *= inside
+        return result.clip(-_FARTHEST, _FARTHEST, out=result).astype(np.float32, copy=False)
+
+    def ranks(self, channel: int, values: NDArray[np.float32]) -> NDArray[np.float64]:
+        """The share of the mask that is darker than each normalised value. Equal voxels count half."""
+        steps, first, counts = np.unique(self.quantiles[channel], return_index=True, return_counts=True)
+        return np.interp(values, steps, (_LEVELS[first] + _LEVELS[first + counts - 1]) / 2)
+
+
+def _gains(
+    channels: list[NDArray[Any]], inside: NDArray[np.bool_], spacing: NDArray[np.float64]
+) -> NDArray[np.float32] | None:
+    field = TissueScan(channels, Lattice(inside, spacing.tolist())).fit(_TISSUES, bias=True).field
+    if field is None:
+        return None
+    note("A bias field was removed first.")
+    whole = tuple(slice(0, length) for length in inside.shape)
+    with serial_blas:
+        return np.array([field.correction(channel, whole) for channel in range(len(channels))])
+
+
+def _unit(quantiles: NDArray[np.float64]) -> float:
+    return quantiles[_HIGH] - quantiles[_LOW] or np.ptp(quantiles) or abs(quantiles[0]) or 1
+
+
+def _middle_and_spread(inside: NDArray[np.bool_], axis: int) -> tuple[float, float]:
+    counts = inside.sum(tuple(other for other in range(3) if other != axis))
+    indices = np.arange(len(counts))
+    middle = np.average(indices, weights=counts)
+    return middle, np.sqrt(np.average((indices - middle) ** 2, weights=counts))
