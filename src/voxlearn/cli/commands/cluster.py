@@ -1,0 +1,88 @@
+"""`voxlearn cluster`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import voxlearn as vl
+from voxlearn.cli.options import Output, Run, Seed
+from voxlearn.cli.table_options import TableOptions
+from voxlearn.runtime.errors import InputError
+from voxlearn.study.groups.options import MethodOptions, Selection
+from voxlearn.tables.formats import check_table_output
+from voxlearn.tables.reading import TableReading
+
+
+def cluster(
+    table: Path,
+    /,
+    *,
+    output: Output,
+    method: Literal["kmeans", "kmedoids", "gmm", "hierarchical", "dbscan", "meanshift", "som"] | None = None,
+    clusters: int | Literal["auto"] = "auto",
+    max_clusters: int = 30,
+    criterion: Literal["elbow", "silhouette", "bic"] | None = None,
+    embed: Literal["pca", "mds", "isomap"] | None = None,
+    components: int | None = None,
+    probabilities: bool = False,
+    save: Path | None = None,
+    seed: Seed = 0,
+    selection: Annotated[Selection | None, Parameter(name="*", group="Columns and distances")] = None,
+    options: Annotated[MethodOptions | None, Parameter(name="*", group="Options of one method")] = None,
+    tables: TableOptions = TableReading(),
+    run: Run = Run(),
+) -> int:
+    """Find groups among a table's rows, or in a matrix of dissimilarities.
+
+    Example: `voxlearn cluster features.csv -o clusters.csv --label diagnosis --report clusters.html`
+
+    Parameters
+    ----------
+    table
+        Measurements with a row for each case, or with --distances a matrix.
+    output
+        The table to write: the id columns and `cluster`, from 1. Noise is 0.
+    method
+        By default kmeans, or kmedoids with --distances or another --metric.
+    clusters
+        How many clusters, or auto.
+    max_clusters
+        The most that auto tries.
+    criterion
+        How auto chooses. By default elbow for kmeans and som, bic for gmm, and else silhouette.
+    embed
+        Cluster in a reduced space.
+    components
+        That space's dimensions. By default pca keeps 90% of the variance, and the others keep 2.
+    probabilities
+        gmm: also write each cluster's probability.
+    save
+        Also write a .vxl model, with which `voxlearn predict` places new rows.
+    """
+    from voxlearn.study.clustering_result import check_savable
+
+    check_table_output(output)
+    check_savable(save and embed)
+    if probabilities and method != "gmm":
+        raise InputError("--probabilities needs --method gmm, the only one that has them.")
+    selection = selection or Selection()
+    with run.start(inputs=[table, tables.join], outputs=[output, save]) as running:
+        result = vl.find_clusters(
+            tables.matrix(table) if selection.distances else tables.table(table),
+            method=method,
+            clusters=clusters,
+            max_clusters=max_clusters,
+            criterion=criterion,
+            embed=embed,
+            components=components,
+            seed=seed,
+            **asdict(selection),
+            **asdict(options or MethodOptions()),
+        )
+        if save:
+            (result.model.anonymised() if run.anonymous else result.model).save(save)
+        vl.write_table(result.table.join(result.probabilities) if probabilities else result.table, output)
+        running.finish(result)
+    return 1 if result.data.failures else 0

@@ -1,0 +1,185 @@
+"""The report of `cluster`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.algorithms.dbscan import k_distances
+from voxlearn.algorithms.distances import space_of
+from voxlearn.report.dendrogram import dendrogram
+from voxlearn.report.group_plots import (
+    Map,
+    count_plots,
+    draw_counts,
+    draw_ellipses,
+    draw_map,
+    k_distance_plot,
+    shortened,
+)
+from voxlearn.report.page import Block, Page, Plot, Section, Table
+from voxlearn.report.pages.embedding import labelled_map
+from voxlearn.report.plots import plot
+from voxlearn.report.som import som_plots
+from voxlearn.runtime.remarks import gather_remarks
+from voxlearn.study.clustering_result import Clustering
+from voxlearn.study.groups.observations import Observations
+from voxlearn.study.groups.quality import Agreement
+from voxlearn.study.groups.reduction import natural_method, reduce_rows
+
+_MOST_CLUSTERS = 12
+_MOST_COLUMNS = 20
+_MOST_LISTED = 60
+_MOST_MATRIX_COLUMNS = 8
+
+
+def build(result: Clustering) -> Page:
+    data, count = result.data, result.n_clusters
+    lead = f"{count:,} cluster{'s' * (count != 1)} among {len(data):,} rows, by {result.settings['method']}."
+    if result.agreement and data.labels is not None:
+        lead += f" They match {data.labels.name} for {result.agreement.confusion.accuracy:.0%} of the rows."
+    quality = (
+        "Compactness is the sum of squared distances to the cluster's centroid, and separation that from the "
+        "centroid to the overall mean for each row; both after scaling."
+    )
+    sections = [
+        Section(
+            "Clusters",
+            [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)],
+        ),
+        Section("How many", count_plots(result.grouping.curve, count) if result.grouping.curve else []),
+        Section("The method", _method(result)),
+        Section("Against the labels", [_confusion(result.agreement)] if result.agreement and count else []),
+        Section("What sets them apart", _profiles(result)),
+    ]
+    return Page(
+        f"Clusters in {data.source}", lead, [section for section in sections if section.blocks], [data.source]
+    )
+
+
+def _view(data: Observations) -> tuple[Map, str]:
+    """The columns themselves if there are at most two, else a map in two dimensions."""
+    if data.embedded:
+        names = ["Component 1", "Component 2"]
+        return Map(data.points[:, :2], names, data.names), f"The first {data.embedded} components."
+    if data.values is not None and (data.values.shape[1] <= 2 or not np.ptp(data.points, axis=0).any()):
+        return Map(
+            data.values[:, :2], data.preparation.columns, data.names, data.scale == "none"
+        ), "The rows."
+    with gather_remarks(private=True):
+        reduction = reduce_rows(data, natural_method(data), 2)
+    caption = (
+        f"A map by {reduction.method.upper()}. Clusters that overlap here may be apart in other directions."
+    )
+    return Map(reduction.coordinates, reduction.axis_names, data.names), caption
+
+
+def _maps(result: Clustering) -> list[Block]:
+    data, labels, mixture = result.data, result.grouping.labels, result.mixture
+    view, caption = _view(data)
+    legend = {-1: "noise"} if labels.min() < 0 else {}
+    legend |= {row["cluster"] - 1: str(row["cluster"]) for row in result.cluster_quality}
+    outlined = data.has_columns and data.points.shape[1] == 2
+
+    def draw(axes: Any) -> None:
+        draw_map(axes, view, labels, legend, "Cluster")
+        if mixture and outlined:
+            draw_ellipses(axes, mixture.means, mixture.matrices)
+        if result.grouping.medoids is not None and view.points.shape[1] == 2:
+            axes.scatter(*view.points[result.grouping.medoids].T, 110, facecolors="none", edgecolors="black")
+
+    if result.grouping.medoids is not None and view.points.shape[1] == 2:
+        caption += " Medoids are ringed."
+    if mixture and outlined:
+        caption += " Outlines lie at two standard deviations."
+    if data.labels is None:
+        return [plot(draw, caption, wide=True, height=5.2)]
+    return [plot(draw, caption, height=4.2), labelled_map(data, view)]
+
+
+def _members(result: Clustering) -> list[Block]:
+    if len(result.data) > _MOST_LISTED:
+        return []
+    members = pd.Series(result.data.names).groupby(result.grouping.labels + 1).agg(list)
+    return [Table([{"cluster": number, "members": names} for number, names in members.items()])]
+
+
+def _method(result: Clustering) -> list[Block]:
+    data, grouping = result.data, result.grouping
+    if grouping.merges is not None:
+        return [dendrogram(grouping.merges, grouping.labels, data.names)]
+    if grouping.roles is not None:
+        neighbours = result.settings["min_samples"]
+        curve = k_distances(space_of(data.points, data.metric), neighbours, np.ones(len(data)))[0]
+        return [k_distance_plot(curve, result.settings["eps"], neighbours)]
+    if grouping.chart is not None:
+        components = [f"component {index + 1}" for index in range(data.points.shape[1])]
+        return som_plots(grouping.chart, components if data.embedded else data.preparation.columns)
+    if grouping.mixtures:
+        compared = " Agreement is with the kept mixture's clusters, under the best matching." * (
+            len(grouping.mixtures) > 1
+        )
+        return [Table(grouping.mixtures, f"A lower BIC is better.{compared}")]
+    return []
+
+
+def _confusion(agreement: Agreement) -> Plot:
+    confusion = agreement.confusion
+    clusters = [str(cluster + 1) if cluster >= 0 else "noise" for cluster in confusion.clusters]
+
+    def draw(axes: Any) -> None:
+        draw_counts(axes, confusion.counts, agreement.classes, clusters)
+        axes.set(xlabel="Cluster", ylabel="Class")
+
+    return plot(
+        draw,
+        f"The best one-to-one matching is on the diagonal: accuracy {confusion.accuracy:.3f}, with noise "
+        f"counted as wrong. Adjusted Rand index {agreement.adjusted_rand:.3f}.",
+    )
+
+
+def _profiles(result: Clustering) -> list[Block]:
+    """The centres of the largest clusters, in the columns that differ most between them."""
+    centres, values = result.centres, result.data.values
+    if centres is None or values is None or centres.empty:
+        return []
+    sizes = pd.Series([row["rows"] for row in result.cluster_quality], centres.index)
+    shown = sizes.nlargest(_MOST_CLUSTERS).index.sort_values()
+    spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    standard = (centres.loc[shown] - values.mean(axis=0)) / spreads
+    telling = (standard**2).mul(sizes[shown], axis=0).sum().sort_values(ascending=False, kind="stable").index
+    rows = [{"column": name} | {f"cluster {k}": centres.at[k, name] for k in shown} for name in telling[:200]]
+    noun = "Centres" if result.grouping.medoids is None else "Medoids"
+    caption = f"{noun} in the input's units, the most telling columns first."
+    if len(shown) < len(centres):
+        caption += f" These are the {len(shown)} largest clusters."
+    blocks: list[Block] = [Table(rows, caption, most_rows=2 * _MOST_COLUMNS), *_covariances(result)]
+    return [_profile_plot(standard[telling[:_MOST_COLUMNS]].T), *blocks] if len(telling) > 2 else blocks
+
+
+def _profile_plot(standard: pd.DataFrame) -> Plot:
+    def draw(axes: Any) -> None:
+        reach = float(np.clip(standard.abs().to_numpy().max(), 0.5, 3))
+        cells = axes.imshow(standard, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
+        axes.set_xticks(range(standard.shape[1]), standard.columns)
+        axes.set_yticks(range(len(standard)), [shortened(name, 28) for name in standard.index], size=8)
+        axes.set(xlabel="Cluster")
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+        axes.figure.colorbar(cells)
+
+    caption = "How many standard deviations each centre lies from the column's mean."
+    return plot(draw, caption, height=1.6 + 0.15 * len(standard))
+
+
+def _covariances(result: Clustering) -> list[Block]:
+    mixture, columns = result.mixture, result.data.preparation.columns
+    if mixture is None or len(columns) > _MOST_MATRIX_COLUMNS:
+        return []
+    rows = [
+        {"cluster": number, "covariance with": name}
+        | dict(zip((f"{other} " for other in columns), row, strict=True))
+        for number, matrix in enumerate(mixture.matrices.tolist(), 1)
+        for name, row in zip(columns, matrix, strict=True)
+    ]
+    return [Table(rows, "Covariances in the input's units.")]

@@ -1,0 +1,99 @@
+"""Finding groups among the rows of a table, or the objects of a dissimilarity matrix."""
+
+from dataclasses import fields
+from typing import Any, Literal
+
+from voxlearn.cluster.base import check_count
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.results import job
+from voxlearn.study.clustering_result import Clustering
+from voxlearn.study.groups.methods import ANY_METRIC, METHODS
+from voxlearn.study.groups.observations import Observations, observe
+from voxlearn.study.groups.options import MethodOptions, Selection
+from voxlearn.study.groups.quality import measure_agreement, measure_quality
+from voxlearn.study.groups.reduction import reduce_rows, reduced
+from voxlearn.study.groups.request import Request
+from voxlearn.tables.formats import TableLike
+from voxlearn.tables.matrices import Dissimilarities
+
+
+@job
+def find_clusters(
+    table: "TableLike | Dissimilarities",
+    *,
+    method: str | None = None,
+    clusters: int | Literal["auto"] = "auto",
+    max_clusters: int = 30,
+    criterion: str | None = None,
+    embed: str | None = None,
+    components: int | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Clustering:
+    """Group similar rows, and measure how good the groups are.
+
+    Parameters
+    ----------
+    table
+        A path, DataFrame or array: measurements, or with `distances=True` a dissimilarity matrix.
+    method
+        "kmeans", "kmedoids", "gmm", "hierarchical", "dbscan", "meanshift" or "som". By default k-means, or
+        k-medoids where the distances are not Euclidean ones between rows.
+    clusters, max_clusters, criterion
+        The number of clusters, or "auto" to try up to `max_clusters` and choose by "elbow" (k-means and SOM),
+        "silhouette" (k-medoids and hierarchical) or "bic" (mixtures).
+    embed, components
+        Cluster in this many components of "pca", "mds" or "isomap". By default PCA keeps 90% of the variance.
+    **options
+        Those of `Selection` (`distances`, `label`, `scale`...) and `MethodOptions` (`eps`...).
+    """
+    selection = Selection(
+        **{part.name: options.pop(part.name) for part in fields(Selection) if part.name in options}
+    )
+    request = Request(
+        None if clusters == "auto" else clusters, max_clusters, criterion, seed, MethodOptions(**options)
+    )
+    check_choice("method", method or "kmeans", METHODS)
+    if components is not None and embed is None:
+        raise InputError("--components says how many to keep of an embedding. Name one, as in --embed pca.")
+    data = observe(table, selection)
+    settings = data.settings()
+    if embed:
+        data = reduced(data, reduce_rows(data, embed, components, seed=seed))
+        settings |= {"embed": embed, "components": data.points.shape[1]}
+    method = method or ("kmeans" if data.metric == "euclidean" else "kmedoids")
+    _check(data, method, request)
+    grouping = METHODS[method](data, request)
+    quality, cluster_quality = measure_quality(data, grouping.labels, seed)
+    return Clustering(
+        data=data,
+        grouping=grouping,
+        quality=quality,
+        cluster_quality=cluster_quality,
+        agreement=measure_agreement(data, grouping.labels),
+        settings={"method": method, "clusters": clusters, **grouping.settings, **settings, "seed": seed},
+    )
+
+
+def _check(data: Observations, method: str, request: Request) -> None:
+    request.options.check(method)
+    check_count("max_clusters", request.most, 2)
+    check_count("seed", request.seed, 0)
+    if request.clusters is not None:
+        check_count('clusters, unless "auto",', request.clusters)
+        if request.clusters > len(data):
+            raise InputError(
+                f"{data.source} has {len(data):,} rows, which cannot make {request.clusters:,} clusters."
+            )
+    chooses = (
+        request.clusters is None and request.options.height is None and method not in ("dbscan", "meanshift")
+    )
+    if request.criterion and not chooses:
+        raise InputError(
+            "--criterion chooses the number of clusters, which is settled otherwise here. Leave it out."
+        )
+    if data.metric != "euclidean" and method not in ANY_METRIC:
+        raise InputError(
+            f"{method} needs measurements and Euclidean distances. For other dissimilarities use --method "
+            f"{', '.join(ANY_METRIC[:-1])} or {ANY_METRIC[-1]}, or make coordinates first with --embed mds."
+        )

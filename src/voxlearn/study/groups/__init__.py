@@ -1,0 +1,1 @@
+"""The parts of `find_clusters` and `embed_table`."""

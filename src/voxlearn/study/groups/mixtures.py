@@ -1,0 +1,115 @@
+"""Gaussian mixtures of a table: comparing covariances, and the parameters in the input's units."""
+
+import numpy as np
+
+from voxlearn.algorithms.mixture import COVARIANCES, Covariance, Mixture
+from voxlearn.algorithms.mixture_em import MixtureFit
+from voxlearn.algorithms.mixture_fit import choose_mixture, fit_mixture
+from voxlearn.algorithms.mixture_moments import Regulariser, maximise, weighted_moments
+from voxlearn.algorithms.samples import Samples
+from voxlearn.metrics.clustering import adjusted_rand, clustering_accuracy
+from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.results import Row
+from voxlearn.runtime.threads import serial_blas
+from voxlearn.study.groups.count import check_criterion
+from voxlearn.study.groups.observations import Observations
+from voxlearn.study.groups.request import Grouping, Request
+
+_ROWS_PER_COLUMN = 10
+_MOST_MATRIX_COLUMNS = 50
+
+
+def gmm(data: Observations, request: Request) -> Grouping:
+    check_criterion(request.criterion, "gmm", ("bic",))
+    samples = Samples(data.points.T)
+    fits = [_fit(samples, kind, request) for kind in _kinds(samples, request)]
+    best, criteria = min(fits, key=lambda pair: (pair[0].collapsed, pair[0].bic))
+    labels = best.mixture.labels(samples)
+    # Scaling stretches a density, so its logarithm is shifted back to the input's units where there are such.
+    shift = -len(data) * np.log(data.preparation.scales).sum() if data.has_columns else 0.0
+
+    def described(fit: MixtureFit) -> Row:
+        own = fit.mixture.labels(samples)
+        row = {
+            "covariance": fit.mixture.kind,
+            "clusters": len(fit.mixture.weights),
+            "parameters": fit.mixture.parameter_count,
+            "log_likelihood": fit.history[-1] * len(data) + shift,
+            "bic": fit.bic - 2 * shift,
+        }
+        if len(fits) > 1:
+            agreement = {
+                "agreement": clustering_accuracy(labels, own),
+                "adjusted_rand": adjusted_rand(labels, own),
+            }
+            row |= {"collapsed": fit.collapsed, "kept": fit is best, **agreement}
+        return row
+
+    _remark(best, criteria, len(fits), request)
+    curve = [{"clusters": count, "bic": bic - 2 * shift} for count, bic in criteria.items()]
+    scores = {name: described(best)[name] for name in ("log_likelihood", "bic")}
+    mixtures = [described(fit) for fit, _ in fits]
+    return Grouping(
+        labels, best.mixture, {"covariance": best.mixture.kind}, curve, mixtures=mixtures, scores=scores
+    )
+
+
+def in_input_units(mixture: Mixture, data: Observations) -> Mixture:
+    """The mixture on the table's own columns. Of very many columns, only the variances are kept."""
+    if data.values is None:
+        return mixture
+    diagonal = data.values.shape[1] > _MOST_MATRIX_COLUMNS
+    if data.has_columns:
+        offsets, scales = data.preparation.offsets, data.preparation.scales
+        means = offsets + scales * mixture.means
+        if diagonal:
+            return Mixture(mixture.weights, means, mixture.variances * scales**2, "diag")
+        return Mixture(mixture.weights, means, mixture.matrices * np.outer(scales, scales))
+    # No linear map leads back, so each component is measured on the rows that it explains.
+    shares = mixture.posteriors(data.points.T, np.float64)
+    origins = data.values[shares.argmax(axis=1)]
+    with serial_blas:
+        moments = weighted_moments(data.values.T, shares, origins, diagonal)
+    return maximise(moments, origins, "diag" if diagonal else "full", Regulariser())
+
+
+def _kinds(samples: Samples, request: Request) -> list[Covariance]:
+    if given := request.options.covariance:
+        names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+        for name in names:
+            check_choice("covariance", name, COVARIANCES)
+        return names  # type: ignore[return-value]
+    if samples.count >= _ROWS_PER_COLUMN * samples.channels:
+        return ["full"]
+    note(
+        f"{samples.count:,} rows are too few for full covariances of {samples.channels:,} columns, "
+        "so they are diagonal."
+    )
+    return ["diag"]
+
+
+def _fit(samples: Samples, kind: Covariance, request: Request) -> tuple[MixtureFit, dict[int, float]]:
+    if request.clusters is None:
+        return choose_mixture(samples, request.most, kind, seed=request.seed)
+    samples.require_distinct(request.clusters, "clusters")
+    return fit_mixture(samples, request.clusters, kind, seed=request.seed), {}
+
+
+def _remark(best: MixtureFit, criteria: dict[int, float], compared: int, request: Request) -> None:
+    count = len(best.mixture.weights)
+    if criteria:
+        note(f"Of the counts from 1 to {max(criteria)}, {count} has the lowest BIC.")
+    if criteria and count == request.most:
+        warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
+    if criteria and np.isnan(list(criteria.values())).any():
+        note("Counts at which a component collapsed onto few rows or one value were passed over.")
+    if compared > 1:
+        note(f"The {best.mixture.kind} covariance has the best BIC, and its clusters were kept.")
+    if best.collapsed:
+        warn(
+            "A component has collapsed onto few rows, or onto one value of a column, so the BIC and "
+            "probabilities are overconfident. Try fewer clusters, --covariance tied, or --embed pca."
+        )
+    if not best.converged:
+        warn("The mixture had not converged. It may have more components than the rows support.")

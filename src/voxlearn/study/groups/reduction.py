@@ -1,0 +1,141 @@
+"""Reducing observations to a few coordinates by PCA, MDS or Isomap."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from voxlearn.algorithms.samples import Doubles
+from voxlearn.cluster.base import check_count
+from voxlearn.embed import MDS, PCA, Isomap
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.remarks import note
+from voxlearn.runtime.results import Row
+from voxlearn.runtime.threads import serial_blas
+from voxlearn.study.groups.observations import Observations
+
+METHODS = ("pca", "mds", "isomap")
+
+_ENOUGH_VARIANCE = 0.9
+_NEIGHBOURS = 10
+_CLEARLY_NEGATIVE = 0.01  # of the largest eigenvalue
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """The coordinates, and what tells how faithful they are."""
+
+    method: str
+    coordinates: Doubles
+    settings: Row = field(default_factory=dict)
+    scores: Row = field(default_factory=dict)
+    eigenvalues: Doubles | None = None
+    shares: Doubles | None = None
+    """Of the variance, for each component; from PCA."""
+    origin: Doubles | None = None
+    axes: Doubles | None = None
+    """The principal axes, one a row."""
+
+    @property
+    def axis_names(self) -> list[str]:
+        if self.shares is not None:
+            return [f"Component {number} ({share:.0%})" for number, share in enumerate(self.shares, 1)]
+        return [f"Component {number + 1}" for number in range(self.coordinates.shape[1])]
+
+
+def natural_method(data: Observations) -> str:
+    """PCA where there are Euclidean coordinates, else MDS."""
+    return "pca" if data.metric == "euclidean" else "mds"
+
+
+def reduce_rows(
+    data: Observations,
+    method: str,
+    components: int | None,
+    *,
+    smacof: bool = False,
+    neighbours: int | None = None,
+    landmarks: int | None = None,
+    seed: int = 0,
+) -> Reduction:
+    """Without a number of `components`, PCA keeps 90% of the variance and the others keep two."""
+    check_choice("The embedding", method, METHODS)
+    for option, given, owners in (
+        ("smacof", smacof, "mds"),
+        ("neighbours", neighbours, "isomap"),
+        ("landmarks", landmarks, "mds or isomap"),
+    ):
+        if given not in (None, False) and method not in owners:
+            raise InputError(f"--{option} belongs to {owners}, not {method}.")
+    if components is not None:
+        check_count("components", components, samples=len(data))
+    if method == "pca":
+        return _pca(data, components, seed)
+    shared = {"n_components": components or 2, "metric": data.metric, "random_state": seed}
+    shared["n_landmarks"] = "auto" if landmarks is None else landmarks
+    if method == "mds":
+        return _mds(MDS(method="smacof" if smacof else "classical", **shared).fit(data.points))
+    neighbours = min(_NEIGHBOURS, max(1, len(data) // 3)) if neighbours is None else neighbours
+    model = Isomap(n_neighbors=neighbours, **shared).fit(data.points)
+    scores = {"parts": model.n_connected_components_}
+    return Reduction("isomap", model.embedding_, {"neighbours": neighbours}, scores, model.eigenvalues_)
+
+
+def reduced(data: Observations, reduction: Reduction) -> Observations:
+    """The same rows with the reduction's coordinates as their points."""
+    count = reduction.coordinates.shape[1]
+    kept = "" if reduction.shares is None else f", which explain {reduction.shares.sum():.0%} of the variance"
+    note(f"The rows were clustered in {count} {reduction.method} component{'s' * (count > 1)}{kept}.")
+    preparation = replace(data.preparation, origin=reduction.origin, axes=reduction.axes)
+    return replace(
+        data,
+        points=reduction.coordinates,
+        metric="euclidean",
+        preparation=preparation,
+        embedded=reduction.method,
+    )
+
+
+def _pca(data: Observations, components: int | None, seed: int) -> Reduction:
+    if data.metric != "euclidean":
+        raise InputError(
+            "PCA needs measurements and Euclidean distances. For other dissimilarities, use mds."
+        )
+    width = data.points.shape[1]
+    if components is not None and components > width:
+        raise InputError(
+            f"{width} column{'s' * (width > 1)} cannot give {components} components. Lower --components."
+        )
+    if not np.ptp(data.points, axis=0).any():
+        raise InputError(f"All rows of {data.source} are the same, so they have no components.")
+    with serial_blas:
+        model = PCA(
+            components or _ENOUGH_VARIANCE,
+            svd_solver="covariance_eigh" if len(data) > width else "full",
+            random_state=seed,
+        )
+        coordinates = model.fit_transform(data.points)
+    shares = model.explained_variance_ratio_
+    scores = {"explained_variance": float(shares.sum())}
+    return Reduction(
+        "pca", coordinates, {}, scores, model.explained_variance_, shares, model.mean_, model.components_
+    )
+
+
+def _mds(model: MDS) -> Reduction:
+    if model.method == "smacof":
+        scores = {"stress": model.normalized_stress_, "iterations": model.n_iter_}
+        return Reduction("mds", model.embedding_, {"smacof": True}, scores)
+    scores = {}
+    if model.spectrum_ is not None and model.goodness_of_fit_:
+        spectrum = model.spectrum_
+        scores = {
+            "goodness_of_fit": model.goodness_of_fit_[0],
+            "goodness_of_fit_positive": model.goodness_of_fit_[1],
+            "negative_eigenvalues": int(np.count_nonzero(spectrum < -1e-9 * spectrum[0])),
+        }
+        if spectrum.min() < -_CLEARLY_NEGATIVE * spectrum[0]:
+            note(
+                f"These dissimilarities are not Euclidean ({scores['negative_eigenvalues']} eigenvalues are "
+                "negative), so no map can show them exactly."
+            )
+    return Reduction("mds", model.embedding_, {"smacof": False}, scores, model.eigenvalues_)

@@ -1,0 +1,68 @@
+"""Whether and how a table's columns are scaled before distances are measured."""
+
+import re
+
+import numpy as np
+
+from voxlearn.algorithms.samples import Doubles
+from voxlearn.preprocess.scalers import StandardScaler, make_scaler
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.remarks import note
+
+SCALINGS = ("auto", "none", "zscore", "minmax", "unit", "softmax", "robust")
+
+_WIDELY = 5  # the ratio of standard deviations beyond which one column drowns another
+_COORDINATE = re.compile(
+    r"((pos|position|coord|centroid|centre|center) ?)?[xyz]( ?(pos|coord|mm|cm|um|µm|px|m))?"
+    r"|lat(itude)?|lon(g|gitude)?|easting|northing"
+    r"|(component|pc|pca|dim|coord|axis|umap|tsne|mds|pixel|pix|px|voxel) ?\d+( \d+)*|\d+x\d+"
+)
+
+
+def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bool) -> str:
+    """Resolve "auto", and say why: z-scores for named measurements of widely different spread, else none."""
+    check_choice("scale", scale, SCALINGS)
+    if scale != "auto":
+        return scale
+    spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.nan)
+    if np.count_nonzero(spreads > 0) < 2:
+        reason = "only one of them varies"
+    elif np.nanmax(spreads) <= _WIDELY * np.nanmin(spreads):
+        reason = "their spreads are alike"
+    elif not named:
+        reason = "without names they are taken for coordinates or pixels"
+    elif all(_COORDINATE.fullmatch(re.sub(r"[\W_]+", " ", name.lower()).strip()) for name in columns):
+        reason = "their names are those of coordinates or pixels"
+    elif _are_grey_levels(values):
+        reason = "they share one range, as pixels do"
+    else:
+        wide, narrow = np.nanargmax(spreads), np.nanargmin(spreads)
+        note(
+            f"The columns were z-scored, as {columns[wide]} spreads {spreads[wide] / spreads[narrow]:.3g} "
+            f"times as widely as {columns[narrow]}. To leave them as they are, use --scale none."
+        )
+        return "zscore"
+    note(f"The columns were not scaled: {reason}. To give each the same weight, use --scale zscore.")
+    return "none"
+
+
+def offsets_and_scales(
+    values: Doubles, scale: str, target: tuple[float, float] | None
+) -> tuple[Doubles, Doubles]:
+    """The scaling as `(x - offsets) / scales`; for softmax, what comes before the logistic function."""
+    if target is not None and scale != "minmax":
+        raise InputError("--range belongs to --scale minmax.")
+    if scale == "none":
+        return np.zeros(values.shape[1]), np.ones(values.shape[1])
+    standard = StandardScaler().fit(values)
+    if scale in ("zscore", "softmax"):
+        return standard.mean_, standard.scale_
+    # Fitted to z-scores, a scaler's fallback for a spread of 0 does not depend on the column's unit.
+    scaler = make_scaler(scale, target or (0, 1)).fit(standard.transform(values))
+    zero, one = scaler.inverse_transform(np.outer([0.0, 1.0], np.ones(values.shape[1])))
+    return standard.mean_ + zero * standard.scale_, (one - zero) * standard.scale_
+
+
+def _are_grey_levels(values: Doubles) -> bool:
+    """Many columns, most of which reach nearly from the table's lowest value to its highest."""
+    return values.shape[1] >= 16 and bool(np.median(np.ptp(values, axis=0)) >= 0.75 * np.ptp(values))

@@ -1,0 +1,202 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.cluster import hierarchy
+from sklearn import metrics
+from sklearn.datasets import make_blobs
+
+import voxlearn as vl
+from voxlearn.report.write import render
+from voxlearn.study.groups.methods import METHODS
+
+
+def patients(count=90):
+    """Three groups, in columns of very different units."""
+    points, group = make_blobs(count, centers=9 * np.eye(3), random_state=0)
+    table = pd.DataFrame(points * [1000, 1, 0.01] + [5e4, 60, 0], columns=["volume", "age", "ratio"])
+    return table.assign(patient=[f"P{i:03}" for i in range(count)], kind=np.array(["a", "b", "c"])[group])
+
+
+def test_countries_fall_into_the_published_groups(command, data):
+    path = data / "tables" / "countries" / "countries.csv"
+    found = command("cluster", path, "--distances", "-o", "out.csv", "--json").json
+    assert (found["clusters"], found["medoids"]) == (3, ["CUB", "USA", "ZAI"])
+    assert found["cost"] == pytest.approx(30.08)
+    groups = {" ".join(names) for _, names in pd.read_csv("out.csv").groupby("cluster")["country"]}
+    assert groups == {"CHI CUB USS YUG", "BEL EGY FRA ISR USA", "BRA IND ZAI"}
+
+
+@pytest.mark.parametrize("scale", ["none", "zscore", "minmax"])
+def test_old_faithful_is_reported_in_minutes_whatever_the_scaling(command, data, scale):
+    options = "--columns waiting --method gmm --covariance tied -o out.csv --json --scale".split()  # noqa: SIM905
+    found = command("cluster", data / "tables" / "faithful" / "faithful.csv", *options, scale).json
+    assert found["weights"] == pytest.approx([0.3608494, 0.6391506], abs=1e-6)
+    assert np.ravel(found["centres"]) == pytest.approx([54.613626, 80.090304], abs=1e-5)
+    assert np.sqrt(found["covariances"]).ravel() == pytest.approx([5.869091] * 2, abs=1e-5)
+    assert found["log_likelihood"] == pytest.approx(-1034.001760, abs=1e-5)
+    assert pd.read_csv("out.csv")["row"].tolist() == list(range(1, 273))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_groups_by_itself_and_places_new_rows(command, method):
+    table = patients(150)
+    table[:120].to_csv("old.csv", index=False)
+    table[120:].iloc[:, ::-1].to_csv("new.csv", index=False)
+    extra = ["--eps", 0.8] if method == "dbscan" else []
+    options = ["--method", method, "--label", "kind", "--save", "m.vxl", "--report", "r.html", *extra]
+    found = command("cluster", "old.csv", "-o", "out.csv", "--json", *options).json
+    assert (found["clusters"], found["accuracy"], found["settings"]["scale"]) == (3, 1, "zscore")
+    assert list(pd.read_csv("out.csv")) == ["patient", "cluster", *["role"] * (method == "dbscan")]
+    assert command("predict", "m.vxl", "new.csv", "-o", "new_out.csv").status == 0
+    class_of = {row["cluster"]: row["class"] for row in found["table"]}
+    assert pd.read_csv("new_out.csv")["prediction"].map(class_of).tolist() == table["kind"][120:].tolist()
+
+
+@pytest.mark.parametrize(
+    "options", [{"scale": "softmax"}, {"embed": "pca"}, {"embed": "mds"}, {"scale": "robust"}]
+)
+@pytest.mark.parametrize("method", ["kmeans", "gmm"])
+def test_centres_and_covariances_are_in_the_inputs_units(method, options):
+    table = patients()
+    found = vl.find_clusters(table, method=method, clusters=3, **options)
+    groups = table[["volume", "age", "ratio"]].groupby(found.labels)
+    np.testing.assert_allclose(found.centres, groups.mean(), rtol=1e-4)
+    if method == "gmm":
+        np.testing.assert_allclose(found.mixture.matrices.reshape(9, 3), groups.cov(ddof=0), rtol=1e-3)
+
+
+def test_quality_equals_scikit_learns_and_noise_is_wrong():
+    points, truth = make_blobs(200, cluster_std=1.5, random_state=2)
+    found = vl.find_clusters(
+        pd.DataFrame(points, columns=["x", "y"]).assign(truth=truth), label="truth", method="dbscan", eps=0.8
+    )
+    scores, kept = found.scores(), found.labels > 0
+    assert 0 < scores["noise"] == np.count_nonzero(~kept) == np.count_nonzero(found.table["role"] == "noise")
+    assert scores["accuracy"] <= kept.mean()
+    assert scores["silhouette"] == pytest.approx(metrics.silhouette_score(points[kept], found.labels[kept]))
+    assert scores["adjusted_rand"] == pytest.approx(metrics.adjusted_rand_score(truth, found.labels))
+    assert scores["compactness"] + scores["separation"] == pytest.approx(
+        points[kept].var(0).sum() * kept.sum()
+    )
+
+
+def test_a_tree_is_cut_by_height_as_scipy_cuts_it():
+    points = np.random.default_rng(0).normal(size=(300, 2))
+    found = vl.find_clusters(points, method="hierarchical", linkage="complete", height=2.5)
+    expected = hierarchy.fcluster(hierarchy.linkage(points, "complete"), 2.5, "distance")
+    assert metrics.adjusted_rand_score(expected, found.labels) == 1
+    assert "top 60 branches" in render(found)
+
+
+def test_covariances_are_compared(command):
+    patients().to_csv("in.csv", index=False)
+    options = ["--method", "gmm", "--clusters", 3, "--covariance", "full", "diag", "--probabilities"]
+    full, diag = command("cluster", "in.csv", "-o", "out.csv", "--json", *options).json["mixtures"]
+    assert (full["parameters"], diag["parameters"], diag["kept"], full["agreement"]) == (29, 20, True, 1)
+    assert full["log_likelihood"] > diag["log_likelihood"]
+    assert diag["bic"] == pytest.approx(20 * np.log(90) - 2 * diag["log_likelihood"])
+    np.testing.assert_allclose(pd.read_csv("out.csv").filter(like="probability_").sum(axis=1), 1)
+
+
+def test_without_an_elbow_it_says_so_and_gives_the_curve():
+    found = vl.find_clusters(np.random.default_rng(0).normal(size=(200, 4)), max_clusters=8)
+    assert "No elbow" in found.warnings[0]
+    assert [row["clusters"] for row in found.summary()["curve"]] == list(range(1, 9))
+    assert vl.find_clusters(np.ones((9, 3))).n_clusters == 1
+
+
+def test_columns_may_be_the_observations(command):
+    np.savetxt(
+        "points.txt", make_blobs(80, centers=[(0, 0), (20, 0), (0, 20), (20, 20)], random_state=0)[0].T
+    )
+    assert command("cluster", "points.txt", "--transpose", "-o", "out.csv", "--json").json["clusters"] == 4
+    assert "--transpose" in command("cluster", "points.txt", "-o", "out.csv").err
+
+
+@pytest.mark.parametrize(
+    ("columns", "scale"),
+    [(["volume", "age"], "zscore"), (["x", "y"], "none"), (["pixel0", "pixel1"], "none"), ([0, 1], "none")],
+)
+def test_only_named_measurements_are_scaled(columns, scale):
+    found = vl.find_clusters(patients()[["volume", "age"]].set_axis(columns, axis=1), clusters=2)
+    assert found.settings["scale"] == scale
+    assert ("z-scored" if scale == "zscore" else "not scaled") in found.notes[0]
+
+
+@pytest.mark.parametrize("scale", ["auto", "none", "minmax", "softmax", "robust"])
+def test_units_do_not_matter(scale):
+    table = patients()[["volume", "age", "ratio"]].assign(flag=np.arange(90) // 80, fixed=0.1)
+    first, *others = (
+        vl.find_clusters(table * unit, clusters=4, scale=scale).labels for unit in (1, 1e-9, 1e9)
+    )
+    np.testing.assert_array_equal(others, [first, first])
+
+
+def test_ids_text_and_outcomes_are_never_features():
+    table = patients().assign(record_id=np.arange(90) * 7, Target=np.arange(90) % 2, grade=np.arange(90) % 3)
+    assert vl.find_clusters(table, label="grade", clusters=3).summary()["columns"] == [
+        "volume",
+        "age",
+        "ratio",
+    ]
+
+
+def test_missing_values_are_counted_and_every_row_is_kept():
+    table = patients().assign(rare=[1.5] + [np.nan] * 89)
+    table.loc[[3, 4], "age"] = table.loc[7, ["volume", "age", "ratio"]] = np.nan
+    table.loc[9, "kind"] = None
+    found = vl.find_clusters(table, clusters=3, label="kind", method="gmm")
+    said = " ".join(found.warnings)
+    assert re.search(r"left out: rare\..*left out: 1\. 2 missing values in 2 of 89 rows .* age \(2\)", said)
+    assert np.flatnonzero(found.labels == 0).tolist() == [7]
+    assert found.agreement.confusion.counts.sum() == 88
+    np.testing.assert_array_equal(found.model.predict(table)["prediction"], found.labels)
+
+
+def test_an_anonymous_report_and_model_hold_no_names(command, tmp_path):
+    points = make_blobs(12, random_state=0)[0]
+    for prefix in ("Smith", "Jones"):
+        names = [f"{prefix}{number}" for number in range(12)]
+        pd.DataFrame(metrics.pairwise_distances(points), names, names).to_csv("in.csv")
+        options = ["--method", "hierarchical", "--report", f"{prefix}.html", "--save", f"{prefix}.vxl"]
+        assert (
+            command("cluster", "in.csv", "--distances", "-o", "out.csv", "--anonymous", *options).status == 0
+        )
+    for ending in ("html", "vxl"):
+        assert (tmp_path / f"Smith.{ending}").read_bytes() == (tmp_path / f"Jones.{ending}").read_bytes()
+    placed = vl.load_model("Jones.vxl").predict("in.csv")["prediction"]
+    assert placed.tolist() == pd.read_csv("out.csv")["cluster"].tolist()
+
+
+def test_users_text_stays_text_in_the_report():
+    table = patients(30).rename(columns={"age": "<b>$\\bad{$"}).replace({"a": "<script>_x"})
+    page = render(vl.find_clusters(table, label="kind", clusters=3))
+    assert "<b>$" not in page
+    assert "&lt;script&gt;_x" in page
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--clusters 91", "90 rows, which cannot make 91 clusters"),
+        ("--label knid", "Did you mean 'kind'"),
+        ("--eps 1", "belongs to --method dbscan"),
+        ("--method dbscan --clusters 2", "finds the number of clusters itself"),
+        ("--method gmm --metric cosine", "needs measurements and Euclidean"),
+        ("--method gmm --criterion elbow", "--criterion is bic"),
+        ("--components 2", "--embed pca"),
+        ("--embed pca --components 4", "3 columns cannot give 4"),
+        ("--embed isomap --save m.vxl", "cannot be saved"),
+        ("--range 0 5", "--scale minmax"),
+        ("--exclude volume age ratio", "no column of measurements"),
+        ("--distances", "--distances out"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(command, tmp_path, options, message):
+    patients().to_csv("in.csv", index=False)
+    outcome = command("cluster", "in.csv", "-o", "out.csv", *options.split())
+    assert outcome.status == 2
+    assert message in outcome.err
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
