@@ -23,7 +23,10 @@ def test_an_unusual_combination_is_flagged():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(500, 1)) + rng.normal(0, 0.1, (500, 2))
     rows[7] = [1, -1]
-    assert flagged(rows) == [7]
+    mahalanobis = np.sqrt((rows @ np.linalg.inv(1 + 0.01 * np.eye(2)) * rows).sum(1))
+    assert np.abs(rows[7]).max() < 2 < 10 < mahalanobis[7]
+    assert 7 in flagged(rows)
+    assert mahalanobis[flagged(rows)].min() > 3.5
 
 
 def test_a_second_group_is_normal_and_the_gap_is_not():

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.regions import connected_pieces, renumber
 
-_EXTENT = 0.57  # of the threshold: how far a finding's flanks are followed
+_EXTENT = 0.6  # of the threshold: how far a finding's flanks are followed
 _HALF_HEIGHT = 0.45
 _LEAST_EXCESS = 1.5  # over the threshold, summed: among a million voxels, noise alone grazes it
 

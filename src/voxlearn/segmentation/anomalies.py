@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Direction = Literal["both", "bright", "dark"]
 
-THRESHOLD = 4.25
+THRESHOLD = 4.0
 _RADII_PER_CELL = 22
 _LEAST_RADIUS = 0.7  # in voxels
 

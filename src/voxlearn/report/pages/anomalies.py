@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.report.page import Block, Page, Plot, Section, Table
-from voxlearn.report.palette import INK
+from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_labels, view_map
 from voxlearn.runtime.plain import to_text
@@ -25,8 +25,9 @@ def build(result: Anomalies) -> Page:
 
     def draw_intensities(axes: Any) -> None:
         values = result.voxels.values[0].astype(np.float64)
+        names, colours = ["the rest", "findings"], [GREY, colour(0)]
         axes.hist(
-            [values[~marked], values[marked]], 80, histtype="step", log=True, label=["the rest", "findings"]
+            [values[~marked], values[marked]], 80, histtype="step", log=True, label=names, color=colours
         )
         axes.set(xlabel="intensity", ylabel="voxels")
         axes.legend(reverse=True)
