@@ -5,12 +5,17 @@ from .auc_intervals import compare_aucs as compare_aucs
 from .classification import classification_metrics as classification_metrics
 from .clustering import adjusted_rand as adjusted_rand
 from .clustering import clustering_accuracy as clustering_accuracy
+from .clustering import matched_confusion as matched_confusion
 from .clustering import silhouette as silhouette
+from .clustering import silhouette_samples as silhouette_samples
+from .clustering import variation as variation
 from .confusion import confusion_matrix as confusion_matrix
 from .intervals import Estimate as Estimate
 from .intervals import wilson_interval as wilson_interval
 from .overlap import dice as dice
 from .overlap import jaccard as jaccard
+from .pairwise import pairwise_distances as pairwise_distances
+from .pairwise import pairwise_similarities as pairwise_similarities
 from .probabilities import brier_score as brier_score
 from .probabilities import calibration_curve as calibration_curve
 from .probabilities import cross_entropy as cross_entropy
