@@ -2,6 +2,8 @@ from . import cluster as cluster
 from . import embed as embed
 from . import metrics as metrics
 from . import preprocess as preprocess
+from .cohort.cases import run_cohort as run_cohort
+from .cohort.chunks.run import run_by_chunk as run_by_chunk
 from .features.extract import extract_features as extract_features
 from .features.extract import measure_features as measure_features
 from .features.maps import feature_map as feature_map

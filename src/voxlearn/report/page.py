@@ -44,7 +44,21 @@ class Viewer:
     caption: str
 
 
-Block = str | Table | Plot | Viewer
+@dataclass(frozen=True)
+class Tile:
+    uri: str
+    title: str
+    flag: str = ""
+    """Why a person should look at it."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    tiles: Sequence[Tile]
+    caption: str = ""
+
+
+Block = str | Table | Plot | Viewer | Gallery
 
 
 @dataclass(frozen=True)

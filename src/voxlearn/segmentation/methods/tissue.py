@@ -25,7 +25,7 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
         raise InputError(f"smoothing must be from 0 (none) to 100; got {smoothing}.")
     frame = Frame(voxels)
     scan = _prepare(frame)
-    if bias and not _may_be_biased(voxels):
+    if bias and not may_be_biased(voxels):
         note("No bias field was fitted: like CT, this scan's values do not start from zero.")
         bias = False
     model = scan.fit(classes, bias=bias)
@@ -50,7 +50,7 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
 
 def choose_classes(voxels: Voxels) -> int:
     """The number of classes that the scan shows, for any method."""
-    classes = count_classes(_prepare(Frame(voxels)), bias=_may_be_biased(voxels))
+    classes = count_classes(_prepare(Frame(voxels)), bias=may_be_biased(voxels))
     if classes is None:
         warn("The scan shows no separate classes, so it was cut into 2.")
     else:
@@ -62,14 +62,14 @@ def _prepare(frame: Frame) -> TissueScan:
     return TissueScan([frame.turn(channel.data) for channel in frame.voxels.channels], frame.lattice)
 
 
-def _may_be_biased(voxels: Voxels) -> bool:
+def may_be_biased(voxels: Voxels) -> bool:
     """A bias multiplies a signal. CT has none, and values well below zero show that zero has been moved."""
     sample = voxels.values[:, :: 1 + voxels.count // 10_000]
     negative = sample < -0.2 * np.quantile(np.abs(sample), 0.9, axis=1, keepdims=True)
-    return negative.mean(1).max() < 0.02 and not any(map(_is_ct, voxels.channels))
+    return negative.mean(1).max() < 0.02 and not any(map(is_ct, voxels.channels))
 
 
-def _is_ct(channel: Image) -> bool:
+def is_ct(channel: Image) -> bool:
     """By its header or, since NIfTI names no modality, by the air at -1000 HU round the patient."""
     sample = channel.data[::4, ::4]
     return channel.provenance.modality == "CT" or bool(np.mean((sample > -1100) & (sample < -900)) > 0.05)

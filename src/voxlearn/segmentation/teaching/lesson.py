@@ -12,7 +12,7 @@ from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import gather_remarks, note
-from voxlearn.segmentation.methods.tissue import _is_ct, _may_be_biased
+from voxlearn.segmentation.methods.tissue import is_ct, may_be_biased
 from voxlearn.segmentation.teaching.examples import DENSE, Examples, gather_examples
 from voxlearn.segmentation.teaching.recipe import Recipe, Region, dimensions_of, finest_spacing
 from voxlearn.tables.cases import Case
@@ -54,7 +54,7 @@ class Wishes:
         grid, dimensions = voxels.grid, dimensions_of(voxels.grid)
         size = float(f"{finest_spacing(grid):.3g}")
         widths = (1,) if self.local else _SCALES_IN_VOXELS[dimensions]
-        is_ct = any(map(_is_ct, voxels.channels))
+        is_ct = any(map(is_ct, voxels.channels))
         if is_ct and self.normalise is None:
             note("CT values mean the same in every scan, so they were not normalised.")
         marked = np.count_nonzero(voxels.pick(label_array(first.marks)))
@@ -69,7 +69,7 @@ class Wishes:
             scaled=grid.space.scaled,
             scales=[size * width for width in widths] if self.scales is None else sorted(set(self.scales)),
             normalise=_chosen(self.normalise, not is_ct),
-            bias=_chosen(self.bias, dimensions == 3 and region != "all" and _may_be_biased(voxels)),
+            bias=_chosen(self.bias, dimensions == 3 and region != "all" and may_be_biased(voxels)),
             ranks=subjects >= _FEWEST_FOR_RANKS and _chosen(self.normalise, not is_ct) and not self.local,
             position=_chosen(self.position, subjects > 1 and dense and not self.local),
         )

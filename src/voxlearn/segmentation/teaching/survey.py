@@ -18,7 +18,7 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.segmentation.methods.tissue import _may_be_biased
+from voxlearn.segmentation.methods.tissue import may_be_biased
 from voxlearn.segmentation.teaching.layout import Layout
 from voxlearn.segmentation.teaching.recipe import Recipe
 
@@ -64,7 +64,7 @@ class Survey:
         channels = [layout.turn(channel.data) for channel in overview.channels]
         values = np.array([channel[inside] for channel in channels], np.float64)
         gains = None
-        if recipe.bias and _may_be_biased(overview):
+        if recipe.bias and may_be_biased(overview):
             gains = _gains(channels, inside, strides * layout.spacing)
         if gains is not None:
             values *= gains[:, inside]
