@@ -54,8 +54,8 @@ class Wishes:
         grid, dimensions = voxels.grid, dimensions_of(voxels.grid)
         size = float(f"{finest_spacing(grid):.3g}")
         widths = (1,) if self.local else _SCALES_IN_VOXELS[dimensions]
-        is_ct = any(map(is_ct, voxels.channels))
-        if is_ct and self.normalise is None:
+        ct = any(map(is_ct, voxels.channels))
+        if ct and self.normalise is None:
             note("CT values mean the same in every scan, so they were not normalised.")
         marked = np.count_nonzero(voxels.pick(label_array(first.marks)))
         dense = self.background or marked >= DENSE * voxels.count
@@ -68,9 +68,9 @@ class Wishes:
             voxel_size=size,
             scaled=grid.space.scaled,
             scales=[size * width for width in widths] if self.scales is None else sorted(set(self.scales)),
-            normalise=_chosen(self.normalise, not is_ct),
+            normalise=_chosen(self.normalise, not ct),
             bias=_chosen(self.bias, dimensions == 3 and region != "all" and may_be_biased(voxels)),
-            ranks=subjects >= _FEWEST_FOR_RANKS and _chosen(self.normalise, not is_ct) and not self.local,
+            ranks=subjects >= _FEWEST_FOR_RANKS and _chosen(self.normalise, not ct) and not self.local,
             position=_chosen(self.position, subjects > 1 and dense and not self.local),
         )
 
