@@ -78,9 +78,7 @@ def test_the_default_binning_suits_any_units(lesion, factor):
     unitless = "^(ih|cm|rlm|szm|dzm|ngt|ngl|ivh_v|margin_(?!rim_mean|rim_diff))"
     for data in (lesion[0].data, np.rint(lesion[0].data / 8)):
         plain, scaled = (vl.extract_features(lesion[0].with_data(data * k), lesion[1]) for k in (1, factor))
-        same(
-            *(table.filter(regex=unitless).drop(columns=["ivh_v10", "ivh_v90"]) for table in (plain, scaled))
-        )
+        same(*(table.filter(regex=unitless) for table in (plain, scaled)))
 
 
 def test_threads_do_not_change_a_byte():
@@ -249,6 +247,24 @@ def test_any_tiny_region_is_measured_without_infinities(data, resample):
     assert resample or table.stat_max.tolist() == [data[data // 2 == label].max() for label in table.region]
 
 
+def test_a_float_mask_equals_an_integer_one(lesion):
+    image, mask = lesion
+    labels = mask.data * (1 + (image.data > 500))
+    same(vl.extract_features(image, labels * 0.99999), vl.extract_features(image, labels))
+
+
+def test_a_round_region_has_no_undefined_feature():
+    mask = np.linalg.norm(np.indices((21, 21, 21)) - 10, axis=0) < 6
+    data = np.random.default_rng(0).normal(size=mask.shape) + mask
+    assert vl.extract_features(data, mask).notna().all(axis=None)
+    assert vl.extract_features(data[10], mask[10]).notna().all(axis=None)
+
+
+def test_a_scan_given_as_the_mask_is_refused(lesion):
+    with pytest.raises(vl.InputError, match="looks like a scan"):
+        vl.extract_features(lesion[1], lesion[0].data.astype(np.uint16))
+
+
 def test_settings_survive_json_and_files(lesion, tmp_path):
     settings = FeatureSettings(
         bin_width=np.float32(5), range=(0, np.inf), resample=1, region=1, families="GLCM"
@@ -269,6 +285,7 @@ def test_settings_survive_json_and_files(lesion, tmp_path):
         ({"range": (5, 1)}, "lower and then a higher"),
         ({"resample": (1, 1, 1, 1)}, "one, two or three"),
         ({"resample": 1e-4}, "larger spacing"),
+        ({"resample": 100}, "leaves one voxel"),
         ({"families": "colour"}, "must be one of"),
         ({"binwidth": 25}, "bin_width"),
         ({"normalise": "reference"}, "needs a reference tissue"),

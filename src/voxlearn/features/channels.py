@@ -34,6 +34,10 @@ class Channel:
         self._axes = _resampled_axes(layout, settings.resample)
         self._resampled = any(axis.step != 1 for axis in self._axes)
         self.shape = tuple(axis.length for axis in self._axes)
+        if self._resampled and max(self.shape[1:]) == 1:
+            raise InputError(
+                f"--resample leaves one voxel across {self.name}, {image!r}. It takes a size in mm."
+            )
         self.steps = layout.steps * [axis.step for axis in self._axes]
         self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
 

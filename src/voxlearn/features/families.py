@@ -26,7 +26,9 @@ Task = tuple[tuple[str, ...], str, Callable[[], tuple[Values, ...]]]
 
 BINNED = frozenset({"ih", *TEXTURES})
 _WORTH_THREADS = 20_000  # voxels
-_LARGEST_BALL = 2**22  # voxels: beyond it the image is a microscope's, and 1 cm³ is not local
+# Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
+_LARGEST_BALL = 2**22  # voxels
+_FINEST_SPACING = 0.015  # mm
 
 
 def measure_region(region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> Floats:
@@ -107,7 +109,7 @@ def _margin(region: Region, corner: NDArray[np.int64], channel: Channel) -> Valu
 
 def _peaks(region: Region, corner: NDArray[np.int64], channel: Channel, slow: bool) -> Values:
     ball = windows.ball(region.steps, windows.PEAK_RADIUS, channel.shape, _LARGEST_BALL)
-    if ball is None:
+    if ball is None or region.spacing.min() < _FINEST_SPACING:
         return {"peak_loc": np.nan, "peak_glob": np.nan}
     reach = np.array(ball.shape) // 2
 

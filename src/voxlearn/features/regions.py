@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.features.boxes import Box, bounding_box, enclosing, within
+from voxlearn.features.boxes import Box, bounding_box, enclosing, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Image
@@ -18,6 +18,7 @@ from voxlearn.runtime.remarks import warn
 
 MOST_REGIONS = 200_000
 _MOST_LISTED = 12
+_MOST_SCATTERED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +50,22 @@ class Labels:
     def __init__(self, mask: Image, layout: Layout) -> None:
         self.name = mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
-        self.data = layout.arrange(label_array(mask))
+        self._frame: Box = tuple(slice(0, length) for length in layout.shape)
+        if mask.data.dtype.kind == "f" and not mask.multichannel:
+            # Checking that floats are whole is slow, so only the part that is not 0 is kept.
+            values = layout.arrange(mask.data)
+            self._frame = bounding_box(values != 0) or self._frame
+            self._data = label_array(Image(values[self._frame], provenance=mask.provenance))
+        else:
+            self._data = layout.arrange(label_array(mask))
 
     @cached_property
     def boxes(self) -> dict[int, Box]:
         """Each label's bounding box, by rising label."""
-        whole = bounding_box(self.data)
-        if whole is None:
+        tight = bounding_box(self._data)
+        if tight is None:
             raise InputError(f"There is nothing to measure: {self.name} is empty. All its voxels are 0.")
-        labels = np.ascontiguousarray(self.data[whole])
+        labels, whole = np.ascontiguousarray(self._data[tight]), within(tight, self._frame)
         highest = int(labels.max())
         if np.count_nonzero(labels == highest) == np.count_nonzero(labels):
             return {highest: whole}
@@ -78,7 +86,7 @@ class Labels:
                     patch.names["region"] = str(patch.names["region"])
         else:
             patches = [self._patch(label, (label,)) for label in self._measured(settings.reference_label)]
-            self._check_soft_edge()
+            self._check_labels(patches)
         if settings.split:
             patches = [lesion for patch in patches for lesion in _lesions(patch, self.name)]
         return patches
@@ -110,15 +118,23 @@ class Labels:
         names: dict[str, Any] = {"region": region}
         if self.label_names:
             names["region_name"] = " + ".join(self.label_names.get(label, str(label)) for label in members)
-        return Patch(names, box, self.data[box], members)
+        return Patch(names, box, self._data[relative(box, self._frame)], members)
 
-    def _check_soft_edge(self) -> None:
+    def _check_labels(self, patches: list[Patch]) -> None:
+        """Catch a scan given as the mask, and a picture of a mask whose edge was smoothed."""
         smoothed = len(self.boxes) > _MOST_LISTED and max(self.boxes) == 255
-        if smoothed and 2 * np.count_nonzero(self.data == 255) > np.count_nonzero(self.data):
+        if smoothed and 2 * np.count_nonzero(self._data == 255) > np.count_nonzero(self._data):
             warn(
                 f"{self.name} looks like one region with a smoothed edge, but each of its {len(self.boxes)} "
                 "shades was measured as a label. For one row, use --region all or --region 255."
             )
+        elif len(patches) > _MOST_SCATTERED:
+            extent = self._data[relative(enclosing(*self.boxes.values()), self._frame)].size
+            if sum(patch.labels.size for patch in patches) > _MOST_SCATTERED * extent:
+                raise InputError(
+                    f"{self.name} looks like a scan, not a mask: its {len(patches):,} values are scattered "
+                    "all over it. Name the image first. If they are labels, pick some with --region."
+                )
 
 
 def _boxes(numbered: NDArray[Any], labels: Iterable[int], outer: Box) -> dict[int, Box]:

@@ -81,4 +81,5 @@ def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
         cells = undefined & [own == family for own in columns.values()]
         reason = FAMILIES[family].get("undefined", "a channel has no voxels")
         which = some_of(list(compress(columns, cells.any(0).tolist())))
-        note(f"Undefined (NaN) in {cells.any(1).sum():,} of {len(values):,} rows: {which}. There {reason}.")
+        rows = f"{cells.any(1).sum():,} of {len(values):,} rows"
+        note(f"Undefined (NaN) in {rows}: {which}. That happens where {reason}.")

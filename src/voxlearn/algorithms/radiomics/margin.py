@@ -83,11 +83,11 @@ def _orientation(region: Region, covariance: Floats) -> Values:
     extent = ((np.array(region.mask.shape) - 2) * region.spacing)[axes]
     covariance = covariance[axes, axes]
     variances, principal = np.linalg.eigh(covariance)
-    has_long_axis = variances[-1] - variances[-2] > 1e-9 * variances[-1]
+    longest = variances > (1 - 1e-9) * variances[-1]  # a round region has several
     upright, level = covariance[0, 0], covariance.diagonal()[1:].mean()
     return {
         "height_to_width": extent[0] / extent[1:].max(),
-        "tilt": np.degrees(np.arcsin(min(abs(principal[0, -1]), 1))) if has_long_axis else np.nan,
+        "tilt": np.degrees(np.arcsin(min(np.sqrt((principal[0, longest] ** 2).mean()), 1))),
         "uprightness": (upright - level) / (upright + level),
     }
 

@@ -7,16 +7,22 @@ when a reader draws generously, and one varies from place to place.
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, equivalent_radius
+from voxlearn.algorithms.radiomics.region import Floats, padded
 
 _SHARE_OF_RADIUS = 0.07
 _SHIFTS_A_WAVE = 8
 
 
 def usual_shift(mask: NDArray[np.bool_], spacing: Floats, flat: bool) -> float:
-    """The standard deviation of the movement in mm: 7% of the radius, and at least half a voxel."""
-    radius = equivalent_radius(np.count_nonzero(mask) * spacing.prod(), flat)
-    return max(_SHARE_OF_RADIUS * radius, spacing[int(flat) :].min() / 2)
+    """The standard deviation of the movement in mm: 7% of the radius, and at least half a voxel.
+
+    The radius is that of a ball with the same volume for its surface, so thin shapes move less.
+    """
+    axes = range(int(flat), 3)
+    bordered = padded(mask)
+    surface = sum(np.count_nonzero(np.diff(bordered, axis=axis)) / spacing[axis] for axis in axes)
+    radius = (8 / np.pi if flat else 4.5) * np.count_nonzero(mask) / surface  # voxels' faces make a staircase
+    return max(_SHARE_OF_RADIUS * radius, spacing[axes].min() / 2)
 
 
 def perturbed(

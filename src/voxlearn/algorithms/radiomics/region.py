@@ -40,11 +40,6 @@ def padded(volume: NDArray[Any], reach: Any = (1, 1, 1)) -> NDArray[Any]:
     return larger
 
 
-def equivalent_radius(size: float, flat: bool) -> float:
-    """Of the disc of this area, or the ball of this volume."""
-    return (size / np.pi) ** (1 / 2) if flat else (size / (4 / 3 * np.pi)) ** (1 / 3)
-
-
 def mean_of_defined(rows: Floats) -> Floats:
     """The mean of each column over the matrices, one a row, for which that feature is defined."""
     if len(rows) == 1:
@@ -73,7 +68,10 @@ class Region:
         self.low, self.high = float(self.values.min()), float(self.values.max())
         self.mean, self.variance = _mean_and_variance(self.values, self.low)
         self.size = len(self.voxels) * self.voxel_size
-        self.radius = equivalent_radius(self.size, self.flat)
+        self.radius: float = (
+            (self.size / np.pi) ** (1 / 2) if self.flat else (self.size * 0.75 / np.pi) ** (1 / 3)
+        )
+        """Of the disc or ball of the same size."""
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
