@@ -63,7 +63,10 @@ def dbscan(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple
 
 
 def k_distances(space: Space, min_samples: int, weights: Floats) -> tuple[Floats, Floats]:
-    """The least eps that would make a sample core, rising, and the weight of each. Many are thinned evenly."""
+    """The least eps that makes each sample core, rising, and the share that is core by then.
+
+    Of many samples, an evenly spread 10,000 at most are measured.
+    """
     if not weights.all():
         space, weights = space[np.flatnonzero(weights)], weights[weights > 0]
     some = slice(None, None, 1 + (len(space) - 1) // _CURVE_SAMPLES)
@@ -76,17 +79,23 @@ def k_distances(space: Space, min_samples: int, weights: Floats) -> tuple[Floats
         count = min(2 * count, len(space))
     curve = distances[np.arange(len(queries)), np.minimum(short, count - 1)]
     order = np.argsort(curve, kind="stable")
-    return curve[order], weights[some][order]
+    return curve[order], np.cumsum(weights[some][order]) / weights[some].sum()
 
 
-def suggest_eps(curve: Floats, weights: Floats) -> float:
-    """The knee of a k-distance curve: where it lies furthest below the line between its ends."""
-    shares = np.cumsum(weights) / weights.sum()
+def suggest_eps(space: Space, min_samples: int, weights: Floats) -> tuple[float, Floats]:
+    """An eps, and the k-distance curve that it was read from.
+
+    It is the curve's knee, the point furthest below the line between its ends. Where the density is even,
+    that would break clusters at chance gaps. So eps also gives the median sample four times `min_samples`
+    neighbours, unless that takes more than twice its k-distance, as when clusters are smaller than that.
+    """
+    curve, shares = k_distances(space, min_samples, weights)
+    wider, wider_shares = k_distances(space, 4 * min_samples, weights)
     top = curve[np.searchsorted(shares, 0.99)]  # one far outlier must not flatten the rest
     heights = (curve - curve[0]) / (top - curve[0]) if top > curve[0] else curve > top
-    return (
-        float(curve[np.argmax(shares - heights)]) * 1.0001
-    )  # rounding must not decide the knee's own sample
+    knee = curve[np.argmax(shares - heights)]
+    floor = min(wider[np.searchsorted(wider_shares, 0.5)], 2 * curve[np.searchsorted(shares, 0.5)])
+    return float(max(knee, floor)) * 1.0001, curve  # rounding must not decide the sample that it came from
 
 
 def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 
-from voxlearn.algorithms.dbscan import CoreReach, dbscan, k_distances, suggest_eps
+from voxlearn.algorithms.dbscan import CoreReach, dbscan, suggest_eps
 from voxlearn.algorithms.distances import anchors_of, space_of
 from voxlearn.cluster.base import check_amount, check_count, checked_weights, rows_to_fit, rows_to_place
 from voxlearn.cluster.metric import MetricEstimator
@@ -16,8 +16,8 @@ from voxlearn.runtime.remarks import note
 class DBSCAN(ClusterMixin, MetricEstimator):
     """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
 
-    A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, the knee of the
-    k-distance curve is used.
+    A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, one is read from
+    the k-distance curve.
 
     Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed), `kinds_`,
     `eps_`, and `k_distances_` (the rising curve that `eps_` was read from; None if `eps` was given).
@@ -40,9 +40,8 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         space = space_of(rows, self.metric)
         self.k_distances_: NDArray[np.float64] | None = None
         if self.eps is None:
-            self.k_distances_, shares = k_distances(space, self.min_samples, weights)
-            self.eps_ = suggest_eps(self.k_distances_, shares)
-            note(f"eps was set to {self.eps_:.4g}, from the knee of the {self.min_samples}-distance curve.")
+            self.eps_, self.k_distances_ = suggest_eps(space, self.min_samples, weights)
+            note(f"eps was set to {self.eps_:.4g}, from the {self.min_samples}-distance curve.")
         else:
             check_amount("eps", self.eps, zero=False)
             self.eps_ = float(self.eps)
