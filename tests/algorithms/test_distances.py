@@ -52,7 +52,7 @@ def test_bad_input_is_named(values, metric, cause):
 
 
 def test_a_matrix_that_cannot_fit_is_refused():
-    with pytest.raises(LimitError, match="8,000.0 GB"):
+    with pytest.raises(LimitError, match=r"8,000\.0 GB"):
         all_distances(space_of(np.zeros((1_000_000, 1))))
 
 

@@ -59,7 +59,7 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
         chains = following, heads[tree.order], tails[tree.order], sizes[tree.order]
         clusters = _Clusters(_LINKAGES.index(linkage), space.kind, rows, *chains, *Edges.blank(len(sizes)))
         goal = max(remaining, len(sizes) // 2 if len(sizes) > 64 else 1)
-        _merge_some(tree, clusters, Edges(*(part[count - len(sizes) : count - goal] for part in merges)))
+        _merge_some(tree, clusters, merges.part(count - len(sizes), count - goal))
         alive = clusters.sizes > 0
         centroids = tree.columns.T[alive]
         heads, tails, sizes = clusters.heads[alive], clusters.tails[alive], clusters.sizes[alive]
@@ -76,7 +76,7 @@ def _merge_some(tree: KDTree, clusters: _Clusters, merges: Edges) -> None:
     winners = np.tile(np.arange(count), 2)
     _hold_tournament(winners, clusters.links)
     for start, stop in track(blocks(len(merges.lengths), block), "Merging clusters"):
-        _merge_closest(tree, homes, parents, clusters, winners, Edges(*(part[start:stop] for part in merges)))
+        _merge_closest(tree, homes, parents, clusters, winners, merges.part(start, stop))
 
 
 @kernel

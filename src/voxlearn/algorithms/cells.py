@@ -1,11 +1,13 @@
 """DBSCAN's three passes over the leaves of a k-d tree. Samples are in the tree's order, radii reduced."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.kdtree import (
     STACK_SIZE,
+    Flags,
     Floats,
     Indices,
     KDTree,
@@ -20,11 +22,10 @@ from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_blocks, map_threads, thread_count
 
-Flags = NDArray[np.bool_]
-
 UNREACHED = np.iinfo(np.intp).max
 
 _NO_CORE, _SEVERAL = -1, -2
+_ANYWHERE: Any = np.intp(0)  # a plain 0 would compile `_leaves_near` a second time
 _LEAVES_PER_TASK = 512
 _MOST_FORESTS = 8
 
@@ -128,7 +129,7 @@ def _unmark_sparse(
             copy_sample(tree, sample, point)
             total = _weight_near(tree, leaf, point, radius, weights, least)
             if total < least and count < 0:
-                count = _leaves_near(tree, lower, upper, radius, np.intp(0), stack, near)
+                count = _leaves_near(tree, lower, upper, radius, _ANYWHERE, stack, near)
             for index in range(count):
                 if total >= least:
                     break
@@ -202,7 +203,7 @@ def _search_lowest(
     stack, near = np.empty(STACK_SIZE, np.intp), np.empty(len(tree.child), np.intp)
     for query in range(len(points)):
         point, label = points[query], UNREACHED
-        for index in range(_leaves_near(tree, point, point, radius, np.intp(0), stack, near)):
+        for index in range(_leaves_near(tree, point, point, radius, _ANYWHERE, stack, near)):
             leaf = near[index]
             for position in range(tree.start[leaf], tree.stop[leaf]):
                 if label <= lowest[leaf]:

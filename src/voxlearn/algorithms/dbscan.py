@@ -16,12 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms import cells
-from voxlearn.algorithms.disjoint import flatten, number_by_appearance, unite_pairs
+from voxlearn.algorithms.disjoint import flatten, unite_pairs
 from voxlearn.algorithms.distances import Space, Vectors, map_strips, spaces_of, tiles
-from voxlearn.algorithms.kdtree import Floats, Indices
+from voxlearn.algorithms.kdtree import Flags, Floats, Indices
 from voxlearn.algorithms.neighbours import nearest_neighbours, tree_of, wants_tree
-
-Flags = NDArray[np.bool_]
 
 _CURVE_SAMPLES = 10_000
 
@@ -102,11 +100,10 @@ def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> t
     radius = space.reduce(eps)
     tree = tree_of(space, cell=radius)
     core = cells.find_cores(tree, radius, min_samples, weights[tree.order])
-    roots = np.empty(len(space), np.intp)
-    roots[tree.order] = np.where(core, cells.connect_cores(tree, radius, core), -1)
-    labels, is_core = _label_cores(roots, roots >= 0), roots >= 0
-    rest = tree.order[~core]
-    labels[rest] = cells.lowest_labels(tree, radius, labels[tree.order], space.rows[rest])
+    found = _label_cores(cells.connect_cores(tree, radius, core), core, tree.order)
+    found[~core] = cells.lowest_labels(tree, radius, found, space.rows[tree.order[~core]])
+    labels, is_core = np.empty_like(found), np.ones_like(core)
+    labels[tree.order], is_core[tree.order[~core]] = found, False
     return labels, is_core
 
 
@@ -128,14 +125,17 @@ def _in_tiles(space: Space, eps: float, min_samples: int, weights: Floats) -> tu
     settled = core[ones] & core[others]
     unite_pairs(roots, ones[settled], others[settled])
     flatten(roots)
-    labels = _label_cores(roots, core)
+    labels = _label_cores(roots, core, np.arange(len(space)))
     lowest = np.full(len(space), cells.UNREACHED)
     for source, target in ((ones, others), (others, ones)):
         np.minimum.at(lowest, target[core[source]], labels[source[core[source]]])
     return np.where(core | (lowest == cells.UNREACHED), labels, lowest), core
 
 
-def _label_cores(roots: Indices, core: Flags) -> Indices:
-    labels = np.full(len(roots), -1)
-    labels[core] = number_by_appearance(roots[core])
-    return labels
+def _label_cores(roots: Indices, core: Flags, rows: Indices) -> Indices:
+    """Number the sets of cores by the first of their `rows`. Other samples, their own roots, get -1."""
+    numbers = np.full(len(roots), cells.UNREACHED)
+    np.minimum.at(numbers, roots, rows)
+    heads = np.flatnonzero(core & (numbers != cells.UNREACHED))
+    numbers[heads[np.argsort(numbers[heads])]], numbers[~core] = np.arange(len(heads)), -1
+    return numbers[roots]

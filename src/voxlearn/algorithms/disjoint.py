@@ -1,18 +1,7 @@
 """Disjoint sets as an array of parents. A set's root is its lowest member."""
 
-import numpy as np
-
 from voxlearn.algorithms.kdtree import Indices, unsigned
 from voxlearn.runtime.jit import kernel
-
-
-def number_by_appearance(groups: Indices) -> Indices:
-    """Rename groups, given as numbers from 0, to 0, 1, ... in the order in which they first appear."""
-    first = np.full(groups.max(initial=0) + 1, len(groups))
-    np.minimum.at(first, groups, np.arange(len(groups)))
-    present = np.flatnonzero(first < len(groups))
-    first[present[np.argsort(first[present])]] = np.arange(len(present))
-    return first[groups]
 
 
 @kernel(inline=True)

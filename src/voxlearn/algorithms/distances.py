@@ -8,7 +8,7 @@ a pair too close for that to be accurate is compared directly, so equal rows are
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,10 +81,10 @@ class Matrix:
         return len(self.chosen)
 
     def __getitem__(self, part: slice | Indices) -> "Matrix":
-        chosen = self.chosen
+        chosen: Any = self.chosen
         if isinstance(chosen, range) and not isinstance(part, slice):
             chosen = np.arange(chosen.start, chosen.stop, chosen.step)
-        return replace(self, chosen=chosen[part])  # type: ignore[index]
+        return Matrix(self.values, chosen[part])
 
     def to(self, other: Any) -> Floats:
         """A new array of the dissimilarities from each of these samples to each of `other`."""
@@ -169,7 +169,7 @@ def _vectors(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> Vecto
         raise InputError(f"Values beyond {_LARGEST_VALUE:g} are too large for distances. Rescale the data.")
     rows = _directions(samples) if kind == COSINE else samples
     if kind == MANHATTAN or rows.shape[1] <= _DIRECT_DIMENSIONS:
-        return Vectors(np.require(rows, np.float64, "CWE"), kind)
+        return Vectors(np.require(rows, np.float64, ["C", "W", "E"]), kind)
     some = anchors[:: 1 + len(anchors) // 32]
     origin = np.sort(_directions(some) if kind == COSINE else some, axis=0)[len(some) // 2]
     rows = np.subtract(rows, origin, dtype=np.float64, order="C")  # a median keeps whole numbers exact

@@ -59,14 +59,13 @@ class GeodesicTriangulation:
 
 
 def neighbour_graph(space: Space, neighbours: int) -> tuple[Graph, int]:
-    """The graph, and how many parts it fell into. Parts are joined by the shortest edges that connect them."""
+    """The graph, and how many parts it fell into. The shortest edges between parts join them."""
     count = len(space)
     lengths, others = nearest_neighbours(space, neighbours + 1)
     edges = Edges(np.repeat(np.arange(count), neighbours + 1), others.ravel(), lengths.ravel())
     part_count, parts = csgraph.connected_components(_numbered_links(edges, count), directed=False)
     if part_count > 1:
-        bridges = spanning_edges(space, parts.astype(np.intp))
-        edges = Edges(*map(np.concatenate, zip(edges, bridges, strict=True)))  # type: ignore[arg-type]
+        edges = edges.plus(spanning_edges(space, parts.astype(np.intp)))
     links = _numbered_links(edges, count)
     order = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
     links = links[order][:, order]

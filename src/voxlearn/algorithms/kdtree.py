@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 

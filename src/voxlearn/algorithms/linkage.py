@@ -8,7 +8,7 @@ more than once would cost more. All else goes to SciPy with a matrix of distance
 import numpy as np
 
 from voxlearn.algorithms.agglomeration import agglomerate
-from voxlearn.algorithms.disjoint import flatten, number_by_appearance, root_of, unite, unite_pairs
+from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.distances import EUCLIDEAN, Space, Vectors, map_strips, tiles
 from voxlearn.algorithms.groups import group_linkages
 from voxlearn.algorithms.kdtree import Floats, Indices
@@ -51,7 +51,10 @@ def cut(merges: Floats, clusters: int) -> Indices:
     tops[merges[:done, :2].astype(np.intp)] = np.arange(samples, samples + done)[:, None]
     while not np.array_equal(higher := tops[tops], tops):
         tops = higher
-    return number_by_appearance(tops[:samples])
+    first = np.full(len(tops), samples)
+    np.minimum.at(first, tops[:samples], np.arange(samples))
+    leaders = first[tops[:samples]]
+    return (np.cumsum(leaders == np.arange(samples)) - 1)[leaders]
 
 
 def clusters_below(merges: Floats, height: float) -> int:
@@ -89,13 +92,13 @@ def _link_by_pairs(space: Vectors, linkage: str) -> Edges:
     members, groups, sizes = np.unique(roots, return_inverse=True, return_counts=True)
     longest = linkage == "complete"
     late = _follow_chains(group_linkages(space, groups, longest=longest), sizes, longest=longest)
-    late = Edges(members[late.ones], members[late.others], late.lengths)
-    return Edges(*map(np.concatenate, zip(early, late, strict=True)))  # type: ignore[arg-type]
+    return early.plus(Edges(members[late.ones], members[late.others], late.lengths))
 
 
 def _follow_chains(table: Floats, sizes: Indices, *, longest: bool) -> Edges:
     """Go from cluster to nearest cluster until two are each other's, and merge those. Uses up its input."""
-    merges, chain = Edges.blank(len(sizes) - 1), []
+    merges = Edges.blank(len(sizes) - 1)
+    chain: list[np.intp] = []
     for merge in range(len(sizes) - 1):
         chain = chain or [sizes.argmax()]
         while True:

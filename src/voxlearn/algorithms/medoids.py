@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxlearn.algorithms.distances import Space, all_distances
+from voxlearn.algorithms.distances import Matrix, Space, Vectors, all_distances
 from voxlearn.algorithms.kdtree import Floats, Indices
 from voxlearn.algorithms.swaps import TOLERANCE, descend, price_swaps
 from voxlearn.runtime.errors import InputError
@@ -21,6 +21,8 @@ from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
 
 _SUBSET = 1000
+_WHOLE_MATRIX = 2000
+_REMEMBERED = 5500  # wide rows are dear to compare again, so up to 250 MB of their distances are kept
 _STEPS, _STEPS_ON_SUBSET = 1500, 60
 _HELD_DISTANCES = 2**22
 _FEWER = "Ask for fewer clusters."
@@ -38,13 +40,18 @@ class Medoids:
 def find_medoids(
     space: Space, count: int, random: np.random.Generator, *, max_iter: int, start: Indices | None = None
 ) -> Medoids:
-    """Search for `count` medoids; from an explicit `start`, by swaps alone. A descent swaps at most
-    `max_iter` times per medoid."""
-    seeds, max_swaps = _spread_seeds(space, count, random), max_iter * count
+    """Search for `count` medoids; from an explicit `start`, by swaps alone.
+
+    A descent swaps at most `max_iter` times per medoid.
+    """
     size = max(_SUBSET, 3 * count)
+    whole = len(space) <= max(size, _WHOLE_MATRIX if isinstance(space, Matrix) else 0)
+    if isinstance(space, Vectors) and not space.suits_tree and len(space) <= _REMEMBERED:
+        space = Matrix(all_distances(space, instead="Use fewer features."), range(len(space)))
+    seeds, max_swaps = _spread_seeds(space, count, random), max_iter * count
     if start is not None:
         return _polish(space, start, max_swaps)
-    if len(space) <= size:
+    if whole:
         return _relax(all_distances(space, instead=_FEWER), seeds, _STEPS, max_swaps)
     subset = np.union1d(seeds, random.choice(len(space), size - count, replace=False))
     costs = all_distances(space[subset], instead=_FEWER)
@@ -103,7 +110,9 @@ def _polish(space: Space, medoids: Indices, max_swaps: int) -> Medoids:
     _, assignment, _ = descend(all_distances(space, space[medoids], instead=_FEWER), everyone[:count], 0)
     pool = np.flatnonzero(assignment.first <= np.quantile(assignment.first, 0.03))
     while swaps < max_swaps:
-        changes, slots = price_swaps(space, pool, assignment, count)
+        changes, slots = price_swaps(
+            space, space[pool] if len(pool) < len(space) else space, assignment, count
+        )
         made = 0
         if changes.min() < -TOLERANCE * assignment.first.sum():
             columns = np.concatenate([medoids, pool[_best_of_each(changes, slots)[:held]]])

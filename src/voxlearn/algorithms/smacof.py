@@ -65,7 +65,7 @@ def smacof(matrix: Floats, start: Floats, *, max_iter: int, eps: float) -> Layou
             return _pull_pairs(matrix, *rows, columns, pulls), pulls
 
         stresses, pulls = zip(*map_threads(pull, pairwise(bounds)), strict=True)
-        return sum(stresses), sum(pulls) / count
+        return sum(stresses), np.sum(pulls, axis=0) / count
 
     stresses: list[float] = []
     _, following = transform(np.array(start.T, np.float64, order="C"))

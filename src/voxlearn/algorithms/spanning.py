@@ -41,6 +41,12 @@ class Edges(NamedTuple):
     def blank(cls, count: int) -> "Edges":
         return cls(np.zeros(count, np.intp), np.zeros(count, np.intp), np.full(count, np.inf))
 
+    def part(self, start: int, stop: int) -> "Edges":
+        return Edges(self.ones[start:stop], self.others[start:stop], self.lengths[start:stop])
+
+    def plus(self, more: "Edges") -> "Edges":
+        return Edges._make(map(np.concatenate, zip(self, more, strict=True)))
+
 
 def spanning_edges(space: Space, parts: Indices | None = None) -> Edges:
     """The shortest edges that connect all samples, or all `parts` (a number from 0 for each sample)."""
@@ -60,7 +66,7 @@ def _join_parts(
     search: Callable[[Indices, Indices, Floats, Edges], None],
 ) -> Edges:
     roots = np.arange(len(distances)) if parts is None else np.unique(parts, return_index=True)[1][parts]
-    edges, found = Edges.blank(np.count_nonzero(roots == np.arange(len(roots))) - 1), 0
+    edges, found = Edges.blank(len(roots) - 1 if parts is None else parts.max()), 0
     floors = distances[:, -1].copy()  # no unlisted sample of another part is nearer than this
     ranks, best = np.zeros(len(roots), np.intp), Edges.blank(len(roots))
     while found < len(edges.lengths):

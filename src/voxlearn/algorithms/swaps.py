@@ -34,14 +34,14 @@ def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Indices, A
 
 
 def price_swaps(
-    space: Space, candidates: Indices, assignment: Assignment, count: int
+    space: Space, candidates: Space, assignment: Assignment, count: int
 ) -> tuple[Floats, Indices]:
     """For each candidate, the change in cost of its best swap, and which of the `count` medoids would go."""
 
     def price(start: int, stop: int) -> tuple[Floats, Indices]:
-        strip, prices = space[candidates[start:stop]], np.zeros((count + 1, stop - start))
+        strip, prices = candidates[start:stop], np.zeros((count + 1, stop - start))
         for rows, tile in tiles(strip, space, turned=True):
-            _price_all(tile, Assignment(*(part[rows] for part in assignment)), prices)  # type: ignore[arg-type]
+            _price_all(tile, Assignment._make(part[rows] for part in assignment), prices)
         return prices[:-1].min(0) + prices[-1], prices[:-1].argmin(0)
 
     changes, slots = zip(*map_strips(price, len(candidates)), strict=True)
@@ -50,7 +50,7 @@ def price_swaps(
 
 @kernel(inline=True, fastmath={"nnan", "nsz"})
 def _price(costs: Floats, sample: int, assignment: Assignment, sign: float, prices: Floats) -> None:
-    """Add or take back one sample's share: the last row is for adding a candidate, the others for removals."""
+    """Add or take back one sample's share. The last row prices additions, the others removals."""
     slot, first, second = assignment.slots[sample], assignment.first[sample], assignment.second[sample]
     shared = len(prices) - 1
     for candidate in range(costs.shape[1]):

@@ -19,8 +19,8 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, one is read from
     the k-distance curve.
 
-    Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed), `kinds_`,
-    `eps_`, and `k_distances_` (the rising curve that `eps_` was read from; None if `eps` was given).
+    Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed),
+    `kinds_`, `eps_`, and `k_distances_` (the rising curve behind `eps_`; None if `eps` was given).
 
     >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [10], [11]])
     array([ 0,  0, -1,  1,  1])
@@ -36,7 +36,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         rows = rows_to_fit(self, X)
         check_count("min_samples", self.min_samples)
         weights = checked_weights(sample_weight, len(rows))
-        weights = np.ones(len(rows)) if weights is None else weights
+        weights = np.broadcast_to(1.0, len(rows)) if weights is None else weights
         space = space_of(rows, self.metric)
         self.k_distances_: NDArray[np.float64] | None = None
         if self.eps is None:

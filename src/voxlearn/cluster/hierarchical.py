@@ -78,7 +78,7 @@ class Hierarchical(ClusterMixin, MetricEstimator):
     def _check_euclidean(self, share: float) -> None:
         if share > _ROUNDING:
             warn(
-                f"These dissimilarities are not Euclidean (a negative eigenvalue is {share:.1%} of the largest), "
-                f"so the centroids that {self.linkage} linkage assumes do not exist. "
+                f"These dissimilarities are not Euclidean (a negative eigenvalue is {share:.1%} of the "
+                f"largest), so the centroids that {self.linkage} linkage assumes do not exist. "
                 "Average and complete linkage suit any dissimilarity."
             )

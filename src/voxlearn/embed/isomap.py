@@ -50,7 +50,7 @@ class Isomap(DistanceEmbedding):
         if self.n_connected_components_ > 1:
             warn(
                 f"With {self.n_neighbors} neighbours the samples fall into {self.n_connected_components_} "
-                "separate parts, which were joined at their closest samples. More neighbours may connect them."
+                "separate parts, which were joined at their closest samples. More neighbours may link them."
             )
         self.landmark_indices_ = landmarks = self._choose_landmarks(len(rows), exact_up_to=10_000, usual=500)
         self.dist_matrix_ = paths = geodesics(graph, np.arange(len(rows)) if landmarks is None else landmarks)

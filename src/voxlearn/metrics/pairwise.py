@@ -48,6 +48,7 @@ def finite_rows(values: ArrayLike, name: str = "X") -> NDArray[np.floating]:
     if not np.isfinite(rows).all():
         bad = ~np.isfinite(rows).all(1)
         raise InputError(
-            f"{name} has missing or infinite values in {bad.sum():,} of its rows, first in row {bad.argmax() + 1}."
+            f"{name} has missing or infinite values in {bad.sum():,} of its rows, "
+            f"first in row {bad.argmax() + 1}."
         )
     return rows

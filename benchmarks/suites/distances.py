@@ -1,0 +1,164 @@
+"""Methods on distances.
+
+Voxels are the z-scored T1, T2 and PD values of the simulated scan: all 1.9 million, or a fixed sample.
+Digits are the first of the MNIST test set, with 784 features; there, 0.9x means "at most 10% slower".
+voxlearn's times are medians after a first call, and cover the estimator's whole `fit`. Slow peers run once.
+The time of `kmedoids` includes its matrix. Memory is the peak of a new process that loads the rows and fits.
+The p-median problems are OR-Library's pmed1 to pmed20, with their published optima.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.data import DATA, digits, standard_voxels
+from benchmarks.measure import Row, duration, peak_megabytes, race, timed
+from voxlearn.cluster import DBSCAN, Hierarchical, KMedoids
+from voxlearn.embed import MDS, Isomap
+from voxlearn.metrics import adjusted_rand, silhouette
+
+LEVEL = 0.9
+
+
+def our_time(call):
+    return timed(call, budget=0.8)
+
+
+def peer_time(call):
+    return timed(call, warm=False, budget=0.5)
+
+
+def voxels():
+    return standard_voxels(20_000).astype(np.float64)
+
+
+def some_digits(count):
+    return digits()[0][:count].astype(np.float64)
+
+
+def memory(work, estimator, rows, limit):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder) / "rows.npy", rows)
+        script = f"import sys, numpy, voxlearn.cluster as c; c.{estimator}.fit(numpy.load(sys.argv[1]))"
+        peak = peak_megabytes("-c", script, path)
+    return Row(f"{work}, memory", f"{peak:.0f} MB", "", f"under {limit} MB", peak < limit)
+
+
+def race_values(work, ours, peer_name, peer, target, what, tolerance=1e-6):
+    error = np.abs(ours.answer - peer.answer).max() / np.abs(peer.answer).max()
+    answers = f"{what} within {error:.0e}"
+    return race(work, ours, peer_name, peer, target=target, agree=error <= tolerance, answers=answers)
+
+
+def case_dbscan():
+    import dbscan
+
+    rows, work = standard_voxels().astype(np.float64), "DBSCAN, 1.9M voxels, eps 0.1, 20 neighbours"
+    ours = our_time(lambda: DBSCAN(0.1, min_samples=20).fit(rows))
+    peer = peer_time(lambda: dbscan.DBSCAN(rows, eps=0.1, min_samples=20))
+    labels, core = peer.answer
+    agree = (
+        np.array_equal(ours.answer.core_sample_indices_, np.flatnonzero(core))
+        and np.array_equal(ours.answer.labels_ < 0, labels < 0)
+        and adjusted_rand(ours.answer.labels_[core], labels[core]) == 1
+    )
+    yield race(work, ours, "dbscan", peer, target=2, agree=agree, answers="same cores, clusters and noise")
+    yield memory(work, "DBSCAN(0.1, min_samples=20)", rows, 600)
+
+
+def race_linkage(rows, name, linkage, target):
+    import fastcluster
+    import genieclust
+
+    ours = our_time(lambda: np.sort(Hierarchical(3, linkage).fit(rows).distances_))
+    if linkage == "single":
+        peer_name, genie = "genieclust", genieclust.Genie(3, gini_threshold=1.0)
+        peer = timed(lambda: np.sort(genie.fit(rows.copy()).distances_), warm=rows.shape[1] < 10, budget=0.5)
+    else:
+        link = fastcluster.linkage if linkage in ("average", "complete") else fastcluster.linkage_vector
+        peer_name, peer = "fastcluster", peer_time(lambda: np.sort(link(rows, linkage)[:, 2]))
+    return race_values(f"{linkage} linkage, {name}", ours, peer_name, peer, target, "heights")
+
+
+def case_linkage_by_pairs():
+    for linkage in ("average", "complete"):
+        yield race_linkage(voxels(), "20,000 voxels", linkage, 5)
+        yield memory(f"{linkage} linkage, 20,000 voxels", f"Hierarchical(3, {linkage!r})", voxels(), 800)
+
+
+def case_linkage_by_tree():
+    for linkage, target in (("ward", 3), ("centroid", 2), ("single", 1)):
+        yield race_linkage(voxels(), "20,000 voxels", linkage, target)
+
+
+def race_medoids(rows, name, target):
+    import kmedoids
+    from sklearn.metrics import pairwise_distances
+
+    ours = our_time(lambda: KMedoids(10).fit(rows).inertia_)
+    peer = peer_time(lambda: kmedoids.fasterpam(pairwise_distances(rows), 10, random_state=0).loss)
+    excess = ours.answer / peer.answer - 1
+    work, answers = f"k-medoids, {name}, k=10", f"cost {excess:+.2%}"
+    return race(work, ours, "kmedoids", peer, target=target, agree=excess <= 0.002, answers=answers)
+
+
+def case_medoids():
+    yield race_medoids(voxels(), "20,000 voxels", 5)
+    yield memory("k-medoids, 20,000 voxels, k=10", "KMedoids(10)", voxels(), 400)
+
+
+def case_p_median():
+    import pandas as pd
+    from scipy.sparse.csgraph import shortest_path
+
+    folder, problems = DATA / "tables" / "orlib_pmed", []
+    for problem in pd.read_csv(folder / "pmedopt.csv").itertuples():
+        lengths = np.zeros((problem.n, problem.n))
+        for one, other, length in np.loadtxt(folder / f"{problem.instance}.txt", int, skiprows=1):
+            lengths[one - 1, other - 1] = lengths[other - 1, one - 1] = length
+        problems.append((shortest_path(lengths), problem.p, problem.optimum))
+    ours = our_time(lambda: sum(KMedoids(p, "precomputed").fit(d).inertia_ == best for d, p, best in problems))
+    met, answers = ours.answer >= 19 and ours.seconds < 5, f"{ours.answer} of 20 optimal"
+    yield Row("k-medoids, 20 p-median problems", duration(ours.seconds), "", "19 in 5 s", met, answers)
+
+
+def race_silhouette(rows, labels, name, target):
+    from sklearn.metrics import silhouette_score
+
+    ours, peer = our_time(lambda: silhouette(rows, labels)), peer_time(lambda: silhouette_score(rows, labels))
+    return race_values(f"silhouette, {name}", ours, "scikit-learn", peer, target, "score")
+
+
+def case_silhouette():
+    yield race_silhouette(voxels(), np.digitize(voxels()[:, 0], [-1, 0.5]), "20,000 voxels", 10)
+
+
+def case_embeddings():
+    from sklearn import manifold
+
+    smacof = {"init": "random", "n_init": 1, "max_iter": 100, "eps": 0.0, "random_state": 0}
+    for work, count, our_model, peer_model, target in (
+        ("Isomap, 5,000 digits, 10 neighbours", 5000, Isomap(n_neighbors=10), manifold.Isomap(n_neighbors=10), 2),
+        ("classical MDS, 5,000 digits", 5000, MDS(), manifold.ClassicalMDS(), 20),
+        ("SMACOF, 2,000 digits, 100 iterations", 2000, MDS(method="smacof", **smacof), manifold.MDS(**smacof), 10),
+    ):
+        rows = some_digits(count)
+        ours = our_time(lambda model=our_model, rows=rows: model.fit_transform(rows))
+        peer = peer_time(lambda model=peer_model, rows=rows: model.fit_transform(rows))
+        yield race_values(work, ours, "scikit-learn", peer, target, "coordinates")
+
+
+def case_wide_rows():
+    from sklearn import cluster
+
+    rows, name = some_digits(5000), "5,000 digits"
+    ours = our_time(lambda: DBSCAN(1300).fit_predict(rows))
+    peer = peer_time(lambda: cluster.DBSCAN(1300, n_jobs=-1).fit_predict(rows))
+    agree = np.array_equal(ours.answer, peer.answer)
+    yield race(f"DBSCAN, {name}", ours, "scikit-learn", peer, target=LEVEL, agree=agree, answers="same labels")
+    yield race_medoids(rows, name, LEVEL)
+    yield race_silhouette(rows, digits()[1][:5000], name, LEVEL)
+    yield race_linkage(rows, name, "single", LEVEL)
+    for linkage in ("average", "complete", "ward", "centroid"):
+        yield race_linkage(rows[:2000], "2,000 digits", linkage, LEVEL)
