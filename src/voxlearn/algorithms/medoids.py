@@ -5,8 +5,8 @@ each sample offers a price for being served, the k candidates that would earn mo
 move by how often each sample was served. Swap search starts again from those candidates, and the
 relaxation's lower bound ends the search early when it proves a solution optimal.
 
-Many samples are solved on a subset first. Swaps on all of them then finish the job, in passes through
-all pairs that keep only the most promising candidates' distances.
+Many samples are first solved on a few subsets, each member weighted by the samples nearest to it. From the
+best result, swaps finish the job in passes through all pairs that keep only some candidates' distances.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ import numpy as np
 
 from voxlearn.algorithms.distances import Matrix, Space, Vectors, all_distances
 from voxlearn.algorithms.kdtree import Floats, Indices
-from voxlearn.algorithms.swaps import TOLERANCE, descend, price_swaps
+from voxlearn.algorithms.neighbours import nearest_neighbours
+from voxlearn.algorithms.swaps import TOLERANCE, Assignment, descend, price_swaps
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
@@ -25,6 +26,7 @@ _WHOLE_MATRIX = 2000
 _REMEMBERED = 5500  # wide rows are dear to compare again, so up to 250 MB of their distances are kept
 _STEPS, _STEPS_ON_SUBSET = 1500, 60
 _HELD_DISTANCES = 2**22
+_NOBODY = np.empty(0, np.intp)
 _FEWER = "Ask for fewer clusters."
 
 
@@ -44,19 +46,74 @@ def find_medoids(
 
     A descent swaps at most `max_iter` times per medoid.
     """
-    size = max(_SUBSET, 3 * count)
+    size, max_swaps = max(_SUBSET, 3 * count), max_iter * count
     whole = len(space) <= max(size, _WHOLE_MATRIX if isinstance(space, Matrix) else 0)
-    if isinstance(space, Vectors) and not space.suits_tree and len(space) <= _REMEMBERED:
+    wide = isinstance(space, Vectors) and not space.suits_tree
+    if wide and len(space) <= _REMEMBERED:
         space = Matrix(all_distances(space, instead="Use fewer features."), range(len(space)))
-    seeds, max_swaps = _spread_seeds(space, count, random), max_iter * count
     if start is not None:
-        return _polish(space, start, max_swaps)
+        return _swap_with_all(space, Medoids(start, np.inf, 0), max_swaps)
     if whole:
-        return _relax(all_distances(space, instead=_FEWER), seeds, _STEPS, max_swaps)
+        return _relax(
+            all_distances(space, instead=_FEWER), _spread_seeds(space, count, random), _STEPS, max_swaps
+        )
+    tries = np.clip(len(space) // size - 1, 1, 2 if wide else 6)  # a small share of the passes that follow
+    rough = (_from_subset(space, count, size, random, max_swaps) for _ in range(tries))
+    return _swap_with_all(space, min(rough, key=lambda medoids: medoids.cost), max_swaps)
+
+
+def _from_subset(space: Space, count: int, size: int, random: np.random.Generator, max_swaps: int) -> Medoids:
+    """Solve a weighted subset, then swap the medoids with the samples near them."""
+    seeds = _spread_seeds(space, count, random)
     subset = np.union1d(seeds, random.choice(len(space), size - count, replace=False))
-    costs = all_distances(space[subset], instead=_FEWER)
+    followers = np.bincount(nearest_neighbours(space[subset], 1, space)[1][:, 0], minlength=len(subset))
+    costs = all_distances(space[subset], instead=_FEWER) * np.maximum(followers, 1)[:, None]
     rough = _relax(costs, np.searchsorted(subset, seeds), _STEPS_ON_SUBSET, max_swaps)
-    return _polish(space, subset[rough.indices], max_swaps)
+    medoids, assignment = _swap_with(space, Medoids(subset[rough.indices], np.inf, 0), _NOBODY, 0)
+    while True:
+        near = _best_of_each(assignment.first, assignment.slots)[: max(8 * count, len(space) // 50)]
+        candidates = near[_promising(space, space[near], assignment, count)[: _held(space, count)]]
+        before = medoids.swaps
+        medoids, assignment = _swap_with(space, medoids, candidates, max_swaps)
+        if medoids.swaps == before:
+            return medoids
+
+
+def _swap_with_all(space: Space, medoids: Medoids, max_swaps: int) -> Medoids:
+    """Swap until no sample would lower the cost. Between full passes only a shortlist is priced."""
+    count, shortlist = len(medoids.indices), None
+    held = _held(space, count)
+    medoids, assignment = _swap_with(space, medoids, _NOBODY, 0)
+    while True:
+        ranked = _promising(space, space if shortlist is None else space[shortlist], assignment, count)
+        before, candidates = medoids.swaps, ranked if shortlist is None else shortlist[ranked]
+        medoids, assignment = _swap_with(space, medoids, candidates[:held], max_swaps)
+        if shortlist is None and medoids.swaps == before:
+            return medoids
+        if shortlist is None:
+            shortlist = np.sort(ranked[: max(held, len(space) // 10)])
+        elif medoids.swaps == before:
+            shortlist = None
+
+
+def _swap_with(
+    space: Space, medoids: Medoids, candidates: Indices, max_swaps: int
+) -> tuple[Medoids, Assignment]:
+    """Descend among some candidates, whose distances to all samples are held meanwhile."""
+    columns, slots = np.concatenate([medoids.indices, candidates]), np.arange(len(medoids.indices))
+    costs = all_distances(space, space[columns], instead=_FEWER)
+    chosen, assignment, swaps = descend(costs, slots, max(max_swaps - medoids.swaps, 0))
+    return Medoids(columns[chosen], assignment.first.sum(), medoids.swaps + swaps), assignment
+
+
+def _held(space: Space, count: int) -> int:
+    return max(2 * count, min(_HELD_DISTANCES // len(space), 12 * count))
+
+
+def _promising(space: Space, candidates: Space, assignment: Assignment, count: int) -> Indices:
+    """The candidates, best first; none if no swap would help."""
+    changes, slots = price_swaps(space, candidates, assignment, count)
+    return _best_of_each(changes, slots) if changes.min() < -TOLERANCE * assignment.first.sum() else _NOBODY
 
 
 def _spread_seeds(space: Space, count: int, random: np.random.Generator) -> Indices:
@@ -81,15 +138,14 @@ def _relax(costs: Floats, seeds: Indices, steps: int, max_swaps: int) -> Medoids
     best, count = Medoids(medoids, assignment.first.sum(), swaps), len(seeds)
     if count == 1:
         return best
-    offers, earnings, served = assignment.first.copy(), np.empty(len(costs)), np.empty(len(costs))
+    offers, earnings = assignment.first.copy(), np.empty(len(costs))
     bound, stride, stalled, tried = 0.0, 2.0, 0, set()
     for step in range(1, steps + 1):
         _earn(costs, offers, earnings)
         opened = np.sort(np.argpartition(-earnings, count - 1)[:count])
         value = offers.sum() - earnings[opened].sum()
         bound, stalled = (value, 0) if value > bound + TOLERANCE * best.cost else (bound, stalled + 1)
-        _count_serving(costs, offers, opened, served)
-        slope = 1 - served
+        slope = 1.0 - np.count_nonzero(costs.take(opened, axis=1) < offers[:, None], axis=1)
         if (step % 10 == 0 or not slope.any()) and opened.tobytes() not in tried:
             tried.add(opened.tobytes())
             medoids, assignment, swaps = descend(costs, opened, max_swaps)
@@ -103,52 +159,19 @@ def _relax(costs: Floats, seeds: Indices, steps: int, max_swaps: int) -> Medoids
     return best
 
 
-def _polish(space: Space, medoids: Indices, max_swaps: int) -> Medoids:
-    """Swap until no sample would improve the cost. Between full passes only a shortlist is priced."""
-    everyone, count, swaps = np.arange(len(space)), len(medoids), 0
-    held = max(2 * count, min(_HELD_DISTANCES // len(space), 16 * count))
-    _, assignment, _ = descend(all_distances(space, space[medoids], instead=_FEWER), everyone[:count], 0)
-    pool = np.flatnonzero(assignment.first <= np.quantile(assignment.first, 0.03))
-    while swaps < max_swaps:
-        changes, slots = price_swaps(
-            space, space[pool] if len(pool) < len(space) else space, assignment, count
-        )
-        made = 0
-        if changes.min() < -TOLERANCE * assignment.first.sum():
-            columns = np.concatenate([medoids, pool[_best_of_each(changes, slots)[:held]]])
-            costs = all_distances(space, space[columns], instead=_FEWER)
-            chosen, assignment, made = descend(costs, everyone[:count], max_swaps - swaps)
-            medoids, swaps = columns[chosen], swaps + made
-        if len(pool) < len(space):
-            pool = pool if made else everyone
-        elif made:
-            pool = np.sort(_best_of_each(changes, slots)[: max(held, len(space) // 10)])
-        else:
-            break
-    return Medoids(medoids, assignment.first.sum(), swaps)
-
-
-def _best_of_each(changes: Floats, slots: Indices) -> Indices:
-    """Order candidates so that every medoid's best replacement comes before any second best."""
-    order = np.lexsort((changes, slots))
+def _best_of_each(values: Floats, slots: Indices) -> Indices:
+    """An order in which every slot's lowest value comes before any slot's second lowest, and so on."""
+    order = np.lexsort((values, slots))
     ranks = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
-    return order[np.lexsort((changes[order], ranks))]
+    return order[np.lexsort((values[order], ranks))]
 
 
 @kernel(fastmath=True)
 def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
     """What each candidate would earn from the samples that offer more than it costs to serve them."""
     for candidate in range(len(costs)):
-        total = 0.0
-        for sample in range(len(costs)):
-            total += max(offers[sample] - costs[candidate, sample], 0.0)
-        earnings[candidate] = total
-
-
-@kernel
-def _count_serving(costs: Floats, offers: Floats, opened: Indices, served: Floats) -> None:
+        earnings[candidate] = 0
     for sample in range(len(costs)):
-        served[sample] = 0
-    for candidate in opened:
-        for sample in range(len(costs)):
-            served[sample] += costs[candidate, sample] < offers[sample]
+        offer = offers[sample]
+        for candidate in range(len(costs)):
+            earnings[candidate] += max(offer - costs[sample, candidate], 0.0)
