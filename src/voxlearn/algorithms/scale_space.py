@@ -133,20 +133,20 @@ class ScaleSpace:
 def _convolve(source: NDArray[Any], taps: NDArray[Any], step: int, first: int, target: NDArray[Any]) -> None:
     """Smooth each row of `source`, from `first` on, with symmetric taps that lie `step` apart."""
     for row in range(len(target)):
-        values, sums = source[row], target[row]
-        for start in range(0, len(sums), _RUN):
-            length, here, centre = u64(min(_RUN, len(sums) - start)), u64(start), u64(first + start)
-            weight = taps[0]
+        values = source[row]
+        for start in range(0, target.shape[1], _RUN):
+            length, centre = min(_RUN, target.shape[1] - start), first + start
+            sums, own, weight = target[row][start:], values[centre:], taps[0]
             for i in range(length):
-                sums[here + i] = weight * values[centre + i]
+                sums[i] = weight * own[i]
             for tap in range(1, len(taps), 2):
                 other = min(tap + 1, len(taps) - 1)
-                near, far = u64(tap * step), u64(other * step)
                 weight, next_weight = taps[tap], taps[other] * f32(other > tap)
+                # Offsets that are subtracted inside the loop would keep it from vectorising.
+                left, right = values[centre - tap * step :], values[centre + tap * step :]
+                far_left, far_right = values[centre - other * step :], values[centre + other * step :]
                 for i in range(length):
-                    at = centre + i
-                    inner, outer = values[at - near] + values[at + near], values[at - far] + values[at + far]
-                    sums[here + i] += weight * inner + next_weight * outer
+                    sums[i] += weight * (left[i] + right[i]) + next_weight * (far_left[i] + far_right[i])
 
 
 @kernel

@@ -58,7 +58,7 @@ def segment(
     model
         A model from `teach`, or its file, to apply instead. Its one option is `smoothing`.
     classes
-        How many, or "auto". By default 3, or as many as `names` or `thresholds` imply.
+        How many, or "auto". By default what `names` or `thresholds` imply, else 3; for meanshift, "auto".
     names
         The classes' names, from the darkest up.
     denoise
@@ -69,7 +69,8 @@ def segment(
         Reference labels to score against, as in `compare`.
     **options
         The method's own: `bias` and `smoothing` for tissue, `thresholds` and `rule` for threshold,
-        `max_iter`, `tol`, `online`, `min_size`, `max_size` and `max_spread` for kmeans, `covariance` for gmm.
+        `max_iter`, `tol`, `online`, `min_size`, `max_size` and `max_spread` for kmeans, `covariance` for gmm,
+        `bandwidth` and `kernel` for meanshift, `shape` and `topology` for som.
 
     Examples
     --------
@@ -83,8 +84,9 @@ def segment(
         others = {"method": method, "classes": classes, "names": names, "denoise": denoise}
         return apply_model(scan, mask, model, truth, pairing, supervoxels=supervoxels, **others, **options)
     method = method or "tissue"
-    run, options = _method(method, options)
-    wanted = _wanted_classes(classes, names, options)
+    run, options = method_options(method, options)
+    counts_itself = method == "meanshift" and not names and classes in (None, "auto")
+    wanted = None if counts_itself else wanted_classes(classes, names, options)
     given = options.get("thresholds") is not None
     voxels = select_voxels(
         scan, mask, keep_padding=method == "threshold" and wanted == 2, distinct=wanted or 2
@@ -92,7 +94,7 @@ def segment(
     true_labels = None if truth is None else Reading().labels(truth, voxels.grid)
     if not given:
         _require_distinct(voxels.values, wanted or 2)
-    fit = _fit(partial(run, seed=seed, **options), voxels, wanted, denoise, supervoxels)
+    fit = _fit(partial(run, seed=seed, **options), voxels, wanted, counts_itself, denoise, supervoxels)
 
     if fit.classes > MOST_CLASSES:
         raise LimitError(
@@ -100,7 +102,7 @@ def segment(
         )
     found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
     moments = class_moments(voxels.values, found, fit.classes)
-    numbers = _numbered_by_mean(moments)
+    numbers = numbered_by_mean(moments)
     if (numbers != np.arange(1, fit.classes + 1)).any():
         found = np.array([0, *numbers], np.uint8)[found]
     for label in numbers[moments.counts == 0]:
@@ -127,13 +129,18 @@ def segment(
 
 
 def _fit(
-    run: Callable[..., Fit], voxels: Voxels, classes: int | None, denoise: bool, supervoxels: int | None
+    run: Callable[..., Fit],
+    voxels: Voxels,
+    classes: int | None,
+    counts_itself: bool,
+    denoise: bool,
+    supervoxels: int | None,
 ) -> Fit:
     if denoise:
         from voxlearn.segmentation.denoise import denoise_voxels
 
         voxels = denoise_voxels(voxels)
-    if classes is None:
+    if classes is None and not counts_itself:
         from voxlearn.segmentation.methods.tissue import choose_classes
 
         classes = choose_classes(voxels)
@@ -141,10 +148,10 @@ def _fit(
         return run(voxels, classes)
     from voxlearn.segmentation.methods.pooled import fit_on_supervoxels
 
-    return fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes)
+    return fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes or 2)
 
 
-def _method(method: Method, options: Mapping[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
+def method_options(method: Method, options: Mapping[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     """The method's function and all its options, with defaults for those that are None or not given."""
     check_choice("method", method, get_args(Method))
     run = import_module(f"voxlearn.segmentation.methods.{method}").fit
@@ -160,7 +167,7 @@ def _method(method: Method, options: Mapping[str, Any]) -> tuple[Callable[..., F
     return run, defaults | given
 
 
-def _wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, Any]) -> int | None:
+def wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, Any]) -> int | None:
     """The number of classes, or None if the scan is to decide."""
     if classes is None:
         thresholds = options.get("thresholds")
@@ -187,7 +194,7 @@ def _require_distinct(values: NDArray[Any], classes: int) -> None:
         Samples(values).require_distinct(classes)
 
 
-def _numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:
+def numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:
     """Each class's label. An empty class keeps its place."""
     numbers = np.arange(1, len(moments.counts) + 1)
     filled = np.flatnonzero(moments.counts)

@@ -60,20 +60,7 @@ class Segmentation(Result):
         return self.fit.corrected()
 
     def rows(self) -> list[Row]:
-        unit, size = size_unit(self.labels)
-        rows = []
-        for index in np.argsort(self.numbers):
-            label, count = int(self.numbers[index]), int(self.moments.counts[index])
-            row: Row = {"label": label, **({"name": self.names.get(label, "")} if self.names else {})}
-            row |= {"voxels": count, unit: count * size, "percent": 100 * count / self.voxels.count}
-            spreads = zip(
-                self.moments.means[index].tolist(), self.moments.deviations[index].tolist(), strict=True
-            )
-            for channel, (mean, deviation) in enumerate(spreads, 1):
-                suffix = f"_{channel}" if len(self.voxels.channels) > 1 else ""
-                row |= {f"mean{suffix}": mean, f"sd{suffix}": deviation}
-            rows.append(row)
-        return rows
+        return class_rows(self.labels, self.moments, self.numbers, self.names)
 
     def tables(self) -> list[list[Row]]:
         scores = [self.comparison.scores, self.comparison.better_scores or []] if self.comparison else []
@@ -82,3 +69,21 @@ class Segmentation(Result):
     def summary(self) -> dict[str, Any]:
         comparison = {"comparison": self.comparison.summary()} if self.comparison else {}
         return {"method": self.settings["method"], "classes": self.rows(), **self.fit.details, **comparison}
+
+
+def class_rows(
+    grid: Image, moments: ClassMoments, numbers: NDArray[np.intp], names: Mapping[int, str]
+) -> list[Row]:
+    """Each class's size, and its mean and spread in each channel, by rising label."""
+    unit, size = size_unit(grid)
+    rows = []
+    for index in np.argsort(numbers):
+        label, count = int(numbers[index]), int(moments.counts[index])
+        row: Row = {"label": label, **({"name": names.get(label, "")} if names else {})}
+        row |= {"voxels": count, unit: count * size, "percent": 100 * count / int(moments.counts.sum())}
+        spreads = zip(moments.means[index].tolist(), moments.deviations[index].tolist(), strict=True)
+        for channel, (mean, deviation) in enumerate(spreads, 1):
+            suffix = f"_{channel}" if moments.means.shape[1] > 1 else ""
+            row |= {f"mean{suffix}": mean, f"sd{suffix}": deviation}
+        rows.append(row)
+    return rows

@@ -10,7 +10,8 @@ from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.comparison import agreement
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
-from voxlearn.report.viewer import view_labels
+from voxlearn.report.som import som_plots
+from voxlearn.report.viewer import view_labels, view_map
 from voxlearn.segmentation.segmentation import Segmentation
 
 _MOST_IN_LEGEND = 12
@@ -18,10 +19,13 @@ _MOST_IN_LEGEND = 12
 
 def build(result: Segmentation) -> Page:
     scan = result.voxels.grid
+    method = result.settings["method"]
+    taught = method in ("forest", "bayes")
     names = {label: result.names.get(label, f"class {label}") for label in sorted(result.numbers.tolist())}
-    lead = (
-        f"{result.voxels.count:,} voxels in {len(names)} classes, by the {result.settings['method']} method."
-    )
+    names |= {0: "background"} if 0 in names else {}
+    source = f"a taught {method} model" if taught else f"the {method} method"
+    lead = f"{result.voxels.count:,} voxels in {len(names)} classes, by {source}."
+    legend = {label: name for label, name in names.items() if label}
     files = [image.name for image in result.voxels.channels]
     if result.comparison:
         lead += f" Mean Dice against the truth: {result.comparison.summary()['mean_dice']:.3f}."
@@ -30,12 +34,24 @@ def build(result: Segmentation) -> Page:
         title=f"Segmentation of {scan.name}",
         lead=lead,
         sections=[
-            Section("Labels", [view_labels(scan, result.labels, names), Table(result.rows())]),
+            Section("Labels", [view_labels(scan, result.labels, legend), Table(result.rows())]),
             Section("Fit", _fit(result, names)),
+            Section("Uncertainty", [view_uncertainty(result)] if taught else []),
+            Section("The map", _map(result) if method == "som" else []),
             Section("Agreement with the truth", agreement(result.comparison) if result.comparison else []),
         ],
         private_names=files,
     )
+
+
+def view_uncertainty(result: Segmentation) -> Block:
+    caption = "Where two classes are nearly tied. More marks help most here."
+    return view_map(result.voxels.grid, result.uncertainty, 0.3, 1, caption)
+
+
+def _map(result: Segmentation) -> list[Block]:
+    channels = [f"channel {number}" for number in range(1, len(result.voxels.channels) + 1)]
+    return som_plots(result.fit.model, channels, (result.numbers - 1).tolist())
 
 
 def _fit(result: Segmentation, names: dict[int, str]) -> list[Block]:

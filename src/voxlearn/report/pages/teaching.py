@@ -6,9 +6,10 @@ import numpy as np
 
 from voxlearn.images.labels import label_array
 from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.pages.segmentation import view_uncertainty
 from voxlearn.report.palette import GREY, colour
 from voxlearn.report.plots import plot
-from voxlearn.report.viewer import view_labels, view_map
+from voxlearn.report.viewer import view_labels
 from voxlearn.segmentation.teaching.folds import GAP
 from voxlearn.segmentation.teaching.result import Teaching
 
@@ -55,7 +56,7 @@ def _overlays(result: Teaching, names: dict[int, str]) -> list[Block]:
     return [
         view_labels(scan, scan.with_data(label_array(result.first.marks)), names, "The marks."),
         view_labels(scan, found.labels, names, "The model's labels. It was taught on this scan."),
-        view_map(scan, found.uncertainty, 0.5, 1, "Where two classes are nearly tied: paint here next."),
+        view_uncertainty(found),
     ]
 
 
