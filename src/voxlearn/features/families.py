@@ -25,6 +25,8 @@ Task = tuple[tuple[str, ...], str, Callable[[], tuple[Values, ...]]]
 """Some families, their aggregation, and the call that gives the values of each."""
 
 BINNED = frozenset({"ih", *TEXTURES})
+# Long tasks come first, and those that are mostly Python overlap with one that leaves the interpreter free.
+_ORDER = ("szm", "margin", "morph", "rlm", "cm", "ngt", "stat", "loc", "ih")
 _WORTH_THREADS = 20_000  # voxels
 # Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
 _LARGEST_BALL = 2**22  # voxels
@@ -38,6 +40,7 @@ def measure_region(region: Region, box: Box, channel: Channel, settings: Feature
     tasks = [
         task for task in _tasks(region, corner, channel, settings, wanted) if wanted.intersection(task[0])
     ]
+    tasks.sort(key=lambda task: _ORDER.index(task[0][0]))
     outcomes = map_threads(_run, tasks) if len(region.voxels) > _WORTH_THREADS else map(_run, tasks)
     found = {
         (family, column_ending(family, aggregation)): values
@@ -59,15 +62,13 @@ def _run(task: Task) -> tuple[Values, ...]:
 def _tasks(
     region: Region, corner: NDArray[np.int64], channel: Channel, settings: FeatureSettings, wanted: set[str]
 ) -> Iterator[Task]:
-    """The longest come first, so that threads finish together."""
     if wanted & BINNED:
         levels = discretise(region, grey_bins(region.low, region.high, settings))
         yield from _texture_tasks(levels, settings.aggregations(region.flat))
+        yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
     yield ("margin",), "", lambda: (_margin(region, corner, channel),)
     yield ("morph",), "", lambda: (_shape(region, settings.all),)
     yield ("stat", "ivh"), "", partial(_intensities, region, settings)
-    if "ih" in wanted:
-        yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
     yield ("loc",), "", lambda: (_peaks(region, corner, channel, settings.all),)
 
 

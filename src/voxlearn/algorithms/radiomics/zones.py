@@ -38,7 +38,7 @@ def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     run_of, parents = np.empty(mask.size, np.uint32), np.empty(len(voxels) + 1, np.uint32)
     runs = np.empty((3, len(voxels) + 1), np.uint32)
     run_count = _find_runs(levels.ranks, voxels, depths, run_of, parents, runs)
-    links = np.empty((2 * _BLOCK, 2), np.uint32)
+    links = np.empty((2, 2 * _BLOCK + 1), np.uint32)
     _join_runs(levels.ranks, voxels, levels.row_offsets(aggregation), run_of, parents, links)
     return runs[:, : _gather_zones(parents, run_count, runs)]
 
@@ -106,22 +106,19 @@ def _join_runs(
     parents: Numbers,
     links: Numbers,
 ) -> None:
-    """List a block's links to an earlier row, almost without branching, then follow them."""
+    """List a block's links to an earlier row without branching, then follow them."""
     for start in range(0, len(voxels), _BLOCK):
         for offset in row_offsets:
             count = np.uint64(0)
             for voxel in voxels[start : start + _BLOCK]:
                 rank, above = ranks[voxel], voxel - np.uint64(offset)
-                starts, straight = ranks[voxel - _ONE] != rank, ranks[above] == rank
-                left = starts & ~straight & (ranks[above - _ONE] == rank)
-                right = ~straight & (ranks[above + _ONE] == rank)
-                links[count, 0], links[count, 1] = voxel, above + np.uint64(right) - np.uint64(left & ~right)
-                count += np.uint64(starts & straight | left | right)
-                if left & right:
-                    links[count, 0], links[count, 1] = voxel, above - _ONE
-                    count += _ONE
+                starts, differs = ranks[voxel - _ONE] != rank, ranks[above] != rank
+                links[0, count], links[1, count] = voxel, above - np.uint64(differs)
+                count += np.uint64(starts & (~differs | (ranks[above - _ONE] == rank)))
+                links[0, count], links[1, count] = voxel, above + _ONE
+                count += np.uint64(differs & (ranks[above + _ONE] == rank))
             for link in range(count):
-                _unite(parents, run_of[links[link, 0]], run_of[links[link, 1]])
+                _unite(parents, run_of[links[0, link]], run_of[links[1, link]])
 
 
 @kernel(inline=True)
