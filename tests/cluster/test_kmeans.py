@@ -78,7 +78,7 @@ def test_a_few_far_rows_among_many_get_their_cluster():
 
 
 def fitted_bytes(threads):
-    rows = blobs(100_000).astype(np.float32)
+    rows = blobs(70_000, spread=0.7).astype(np.float32)
     with vl.use_threads(threads):
         models = KMeans(5).fit(rows), KMeans(3).fit(rows[:, :1]), GaussianMixture(5).fit(rows)
     arrays = models[0].cluster_centers_, models[0].inertia_, models[1].inertia_, models[2].covariances_

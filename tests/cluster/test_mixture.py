@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import voxlearn as vl
 from voxlearn.algorithms.mixture import COVARIANCES
-from voxlearn.algorithms.mixture_fit import choose_mixture
+from voxlearn.algorithms.mixture_fit import choose_mixture, fit_mixture
 from voxlearn.cluster import GaussianMixture
 
 each_covariance = pytest.mark.parametrize("kind", COVARIANCES)
@@ -151,6 +151,12 @@ def test_bic_finds_the_number_of_components():
     assert criteria[3] == pytest.approx(
         mixture.GaussianMixture(3, tol=1e-8, random_state=0).fit(rows).bic(rows), abs=0.1
     )
+
+
+def test_a_component_on_one_value_is_collapsed_but_a_constant_channel_is_not():
+    rows = np.column_stack([slanted(), np.ones(600)])
+    assert not fit_mixture(rows.T, 3).collapsed
+    assert fit_mixture(np.vstack([rows, np.tile([90, 90, 90, 1], (20, 1))]).T, 4).collapsed
 
 
 @given(

@@ -170,6 +170,21 @@ def test_an_anonymous_report_and_model_hold_no_names(command, tmp_path):
     assert placed.tolist() == pd.read_csv("out.csv")["cluster"].tolist()
 
 
+def test_a_case_list_is_measured_and_a_bad_case_is_named(command):
+    rng, cases = np.random.default_rng(0), []
+    for number, radius in enumerate([4, 12] * 3):
+        disc = np.hypot(*np.mgrid[-16:16, -16:16]) < radius
+        vl.write_image(vl.Image(rng.normal(100, radius, disc.shape), np.eye(4)), f"scan{number}.nii")
+        vl.write_image(vl.Image(disc.astype(np.uint8), np.eye(4)), f"mask{number}.nii")
+        cases.append({"image": f"scan{number}.nii", "mask": f"mask{number}.nii", "size": radius})
+    pd.DataFrame([*cases, {"image": "gone.nii", "mask": "mask0.nii"}]).to_csv("cases.csv", index=False)
+    outcome = command("cluster", "cases.csv", "--clusters", 2, "-o", "out.csv", "--save", "m.vxl")
+    assert (outcome.status, "gone.nii" in outcome.err) == (1, True)
+    clusters = pd.read_csv("out.csv")["cluster"].tolist()
+    assert clusters in ([1, 2] * 3, [2, 1] * 3)
+    assert vl.load_model("m.vxl").predict("cases.csv")["prediction"].tolist() == clusters
+
+
 def test_users_text_stays_text_in_the_report():
     table = patients(30).rename(columns={"age": "<b>$\\bad{$"}).replace({"a": "<script>_x"})
     page = render(vl.find_clusters(table, label="kind", clusters=3))

@@ -81,11 +81,6 @@ class Mixture:
             "Leave reg_covar at its default, raise it, or ask for fewer components."
         )
 
-    @property
-    def pivots(self) -> Doubles:
-        """Each channel's standard deviation once the channels before it are known."""
-        return self.roots if self.diagonal else np.diagonal(self.roots, axis1=1, axis2=2)
-
     @cached_property
     def whiteners(self) -> Doubles:
         """The inverses of `roots`, which turn deviations from a mean into standard normal ones."""
@@ -102,7 +97,8 @@ class Mixture:
     @cached_property
     def log_peaks(self) -> Doubles:
         """The logarithm of each component's weighted density at its mean."""
-        return np.log(np.maximum(self.weights, 1e-300)) - np.log(np.sqrt(2 * np.pi) * self.pivots).sum(axis=1)
+        pivots = self.roots if self.diagonal else np.diagonal(self.roots, axis1=1, axis2=2)
+        return np.log(np.maximum(self.weights, 1e-300)) - np.log(np.sqrt(2 * np.pi) * pivots).sum(axis=1)
 
     @cached_property
     def tile_terms(self) -> tuple[Doubles, Doubles, Doubles]:

@@ -140,20 +140,18 @@ def _race(
     samples: Samples, few: Samples, starts: list[Mixture], regulariser: Regulariser, rough: bool
 ) -> MixtureFit:
     """Run every start for a while on the stand-in, and the most likely sound one to the end."""
-    # Channels that are constant or repeat others put every component on the floor, through no fault of its own.
+    # Constant or repeated channels put every component on the floor, through no fault of its own.
     whole = _from_labels(few, np.zeros(few.count, np.int32), 1, starts[0].kind, regulariser)
-    floor = 10 * (regulariser.added if regulariser.floors is None else regulariser.floors)
+    excused = regulariser.flat_axes(whole)
 
     def judged(fit: MixtureFit) -> MixtureFit:
-        return replace(
-            fit, collapsed=bool(((fit.mixture.pivots**2 < floor) & (whole.pivots**2 > floor)).any())
-        )
+        return replace(fit, collapsed=regulariser.flat_axes(fit.mixture) > excused)
 
     heats = [judged(converge(few, start, regulariser, max_iter=60, precision=1e-3)) for start in starts]
     # Rounded, so that of starts that reach one optimum the first wins whatever the units.
     best = max(heats, key=lambda fit: (not fit.collapsed, round(fit.history[-1] - heats[0].history[-1], 4)))
     final = converge(samples, best.mixture, regulariser, max_iter=1 if rough else 3000)
-    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)
+    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)  # not a coreset
     return judged(replace(final, history=best.history + final.history) if same_data else final)
 
 

@@ -62,6 +62,18 @@ class Regulariser:
             return covariances + units * ((axes * np.maximum(1 - lengths, 0)[..., None, :]) @ axes.mT)
         return covariances
 
+    def flat_axes(self, mixture: Mixture) -> int:
+        """The most directions in which any component has little variance but what the regulariser gives."""
+        floors = np.full(mixture.means.shape[1], self.added) if self.floors is None else self.floors
+        if not floors.all():
+            return 0
+        if mixture.diagonal:
+            lengths = mixture.variances / (floors if mixture.kind == "diag" else floors.mean())
+        else:
+            with serial_blas:
+                lengths = np.linalg.eigvalsh(mixture.covariances / np.outer(floors**0.5, floors**0.5))
+        return int((lengths < 2).sum(axis=-1).max())
+
 
 def in_single_precision(samples: Samples) -> bool:
     """Whether the moments of these samples carry rounding errors near 1e-7 rather than 1e-16."""

@@ -14,7 +14,7 @@ from voxlearn.algorithms.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.mixture import COVARIANCES, Covariance, Mixture, covariance_shape
 from voxlearn.algorithms.mixture_fit import Settings, fit_mixture
 from voxlearn.algorithms.nearest import nearest_centres
-from voxlearn.algorithms.samples import Doubles, Labels, Samples
+from voxlearn.algorithms.samples import Doubles, Floats, Labels, Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,
@@ -37,7 +37,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         The number of Gaussians, and their shape: "full", "tied", "diag" or "spherical".
     tol, max_iter
         Give either for plain EM, which stops when the mean log-likelihood changes by less than `tol`
-        (1e-10) or after `max_iter` (10,000) steps. By default accelerated EM runs until the parameters settle.
+        (1e-10) or after `max_iter` (10,000) steps. By default, accelerated EM runs to convergence.
     reg_covar
         Added to every variance. By default nothing is added, and variances have a floor that suits the data.
     n_init
@@ -103,7 +103,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """Each row's most probable component."""
         return self._mixture().labels(rows_to_place(self, X).T)
 
-    def predict_proba(self, X: ArrayLike) -> Doubles:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's posterior probability of each component."""
         return self._mixture().posteriors(rows_to_place(self, X).T, np.float64).T
 
@@ -163,7 +163,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         )
         if not fit.converged and self.max_iter != 0 and self.tol != 0:
             warn(
-                f"The mixture had not converged after {len(fit.history):,} iterations. Raise max_iter or tol, or ask for fewer components."
+                f"The mixture had not converged after {len(fit.history):,} iterations. "
+                "Raise max_iter or tol, or ask for fewer components."
             )
         self._keep(fit.mixture)
         self.converged_, self.n_iter_, self.lower_bounds_ = fit.converged, len(fit.history), list(fit.history)
@@ -182,9 +183,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 check_amount(name, getattr(self, name))
 
-    def _known_parts(self, channels: int, warm: bool) -> dict[str, Doubles]:
+    def _known_parts(self, channels: int, warm: bool) -> dict[str, Floats]:
         """The fields of the starting mixture that were given."""
-        count, known = self.n_components, {}
+        count = self.n_components
+        known: dict[str, Floats] = {}
         given = (self.weights_init, self.means_init, self.precisions_init)
         weights, means, precisions = (self.weights_, self.means_, self.precisions_) if warm else given
         if weights is not None:
@@ -201,7 +203,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return known
 
     def _groups(
-        self, known: dict[str, Doubles], samples: Samples, count: int, rng: np.random.Generator
+        self, known: dict[str, Floats], samples: Samples, count: int, rng: np.random.Generator
     ) -> Iterator[Labels]:
         if "means" in known and len(np.unique(labels := nearest_centres(samples, known["means"]))) == count:
             yield labels
@@ -236,7 +238,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return float((weights * densities).sum()), float(weights.sum())
 
 
-def _inverse(precisions: Doubles, kind: Covariance) -> Doubles:
+def _inverse(precisions: Doubles, kind: Covariance) -> Floats:
     if kind in ("diag", "spherical"):
         if (precisions > 0).all():
             return 1 / precisions

@@ -12,9 +12,9 @@ from voxlearn.algorithms.neighbours import NearestAnchor
 from voxlearn.images.reading import Reading
 from voxlearn.models.model import Content, TableModel, stored_array
 from voxlearn.runtime.errors import check_choice
-from voxlearn.study.dataset.scans import Measuring, measure_like
-from voxlearn.study.groups.preparation import Preparation
-from voxlearn.tables.columns import row_ids
+from voxlearn.runtime.executor import Executor
+from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
+from voxlearn.study.groups.preparation import Preparation, output_ids
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 
@@ -38,13 +38,19 @@ class ClusteringModel(TableModel):
     def holds_training_rows(self) -> bool:
         return self.method not in ("kmeans", "gmm", "som") and self.preparation.medians is not None
 
+    def measure(
+        self, table: pd.DataFrame, *, reading: Reading = Reading(), client: Executor | None = None
+    ) -> Measured:
+        """The table with the features that the model needs, which for a case list come from its images."""
+        return measure_like(table, self.measuring, self.preparation.columns, reading, client)
+
     def predict(self, table: TableLike) -> pd.DataFrame:
         """The table's ids and `prediction`: the cluster from 1, or 0 for noise and for rows without values.
 
         A mixture adds `probability_<cluster>`. A model of dissimilarities needs a column for each object
         that was clustered.
         """
-        rows = measure_like(as_table(table), self.measuring, self.preparation.columns, Reading(), None).table
+        rows = self.measure(as_table(table)).table
         points, usable = self.preparation.read(rows)
         clusters = np.zeros(len(rows), np.int64)
         if usable.any():
@@ -52,15 +58,14 @@ class ClusteringModel(TableModel):
             clusters[usable] = 1 + (
                 rule.labels(points.T) if isinstance(rule, Mixture) else rule.place(points)
             )
-        ids = row_ids(rows, exclude=self.preparation.columns)
+        ids = output_ids(rows, self.preparation.columns)
         return ids.assign(prediction=clusters, **probability_columns(self.rule, points, usable))
 
     def anonymised(self) -> Self:
         """Without the names of the objects, if it was made from dissimilarities."""
         if self.preparation.medians is not None:
             return self
-        numbered = [f"column_{number}" for number in range(1, len(self.preparation.columns) + 1)]
-        return replace(self, preparation=replace(self.preparation, columns=numbered))
+        return replace(self, preparation=self.preparation.nameless())
 
     def to_content(self) -> Content:
         rule = {part.name: _widened(getattr(self.rule, part.name)) for part in fields(self.rule)}

@@ -64,7 +64,8 @@ def cluster(
     from voxlearn.study.clustering_result import check_savable
 
     check_table_output(output)
-    check_savable(save and embed)
+    if save:
+        check_savable(embed)
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm, the only one that has them.")
     selection = selection or Selection()

@@ -27,6 +27,7 @@ from voxlearn.study.groups.observations import Observations
 from voxlearn.study.groups.quality import Agreement
 from voxlearn.study.groups.reduction import natural_method, reduce_rows
 
+_METHOD_TITLES = {"hierarchical": "Dendrogram", "dbscan": "Density", "som": "The map", "gmm": "Fit"}
 _MOST_CLUSTERS = 12
 _MOST_COLUMNS = 20
 _MOST_LISTED = 60
@@ -48,7 +49,7 @@ def build(result: Clustering) -> Page:
             [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)],
         ),
         Section("How many", count_plots(result.grouping.curve, count) if result.grouping.curve else []),
-        Section("The method", _method(result)),
+        Section(_METHOD_TITLES.get(result.settings["method"], ""), _method(result)),
         Section("Against the labels", [_confusion(result.agreement)] if result.agreement and count else []),
         Section("What sets them apart", _profiles(result)),
     ]
@@ -93,7 +94,7 @@ def _maps(result: Clustering) -> list[Block]:
     if mixture and outlined:
         caption += " Outlines lie at two standard deviations."
     if data.labels is None:
-        return [plot(draw, caption, wide=True, height=5.2)]
+        return [plot(draw, caption, wide=True, height=5.8)]
     return [plot(draw, caption, height=4.2), labelled_map(data, view)]
 
 

@@ -50,7 +50,7 @@ def build(result: Embedding) -> Page:
 
 def labelled_map(data: Observations, view: Map, *, large: bool = False) -> Plot:
     """The rows, coloured by their label if they have one."""
-    size: dict[str, Any] = {"wide": large, "height": 5.6 if large else 4.2}
+    size: dict[str, Any] = {"wide": large, "height": 6.6 if large else 4.2}
     if data.labels is None or not (data.has_classes or view.points.shape[1] > 1):
         return plot(lambda axes: draw_map(axes, view, np.zeros(len(data), int), {}), "One dot a row.", **size)
     title = str(data.labels.name)
@@ -63,14 +63,17 @@ def labelled_map(data: Observations, view: Map, *, large: bool = False) -> Plot:
 
 
 def _draw_variance(axes: Any, result: Embedding) -> None:
-    shares = np.asarray(result.reduction.shares)
+    kept = len(result.rows())
+    shares = np.asarray(result.reduction.scree)[: max(10, kept + 3)]
     numbers = np.arange(1, len(shares) + 1)
-    axes.bar(numbers, shares, 0.6, label="each")
+    axes.bar(numbers[:kept], shares[:kept], 0.6, label="kept")
+    if kept < len(shares):
+        axes.bar(numbers[kept:], shares[kept:], 0.6, color=GREY, label="left out")
     axes.plot(numbers, shares.cumsum(), "o-", color=INK, markersize=3.5, label="together")
     axes.set(xlabel="Component", ylabel="Explained variance", ylim=(0, 1.03))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left")
+    axes.legend(loc="center right")
 
 
 def _draw_distances(axes: Any, result: Embedding) -> None:

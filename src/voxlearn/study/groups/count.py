@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.elbow import find_elbow
 from voxlearn.metrics.clustering import variation
+from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import note, warn
@@ -17,21 +18,30 @@ from voxlearn.study.groups.quality import silhouettes
 Labelling = Callable[[int], NDArray[np.integer]]
 
 JUDGED_ROWS = 2000
+_FEW_COLUMNS = 32  # with more, reading a distance is quicker than computing it again
 _WEAK_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's limit for "no substantial structure"
 
 
-def trace_curve(data: Observations, labelling: Labelling, most: int, seed: int) -> list[Row]:
-    """The variation and silhouette for each count, given `labelling(count)` of all of the rows."""
+def trace_curve(
+    data: Observations, labelling: Labelling, most: int, seed: int, sums: list[float] | None = None
+) -> list[Row]:
+    """The variation and silhouette for each count, given `labelling(count)` of all of the rows.
+
+    Both are estimated from a sample if the rows are many, unless the `sums` of squares are known.
+    """
     judged, sample = data.some(JUDGED_ROWS, seed)
+    metric = data.metric
+    if metric != "precomputed" and sample.shape[1] > _FEW_COLUMNS:
+        sample, metric = pairwise_distances(sample, metric=metric), "precomputed"
     curve: list[Row] = []
     for count in track(range(1, most + 1), "Comparing numbers of clusters"):
         labels = labelling(count)
-        if data.metric == "euclidean":
-            within = variation(data.points, labels).compactness
-        else:  # without centroids every pair is visited
-            within = variation(sample, labels[judged], data.metric).compactness * len(data) / len(judged)
+        if sums is not None:
+            within = sums[count - 1]
+        else:
+            within = variation(sample, labels[judged], metric).compactness * len(data) / len(judged)
         total = curve[0]["within"] if curve else within
-        silhouette = float(silhouettes(sample, labels[judged], data.metric).mean())
+        silhouette = float(silhouettes(sample, labels[judged], metric).mean())
         curve.append(
             {"clusters": count, "within": within, "between": total - within, "silhouette": silhouette}
         )
@@ -58,7 +68,7 @@ def choose_count(curve: list[Row], criterion: str, rows: int, most: int) -> int:
     elif widths[count - 1] < _WEAK_SILHOUETTE:
         warn(f"{choice}, but that is weak: the rows may have no distinct groups.")
     else:
-        note(f"Of the counts {searched}, {choice}.")
+        note(f"{choice}, in a search {searched}.")
     if count == most:
         warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
     return count

@@ -117,9 +117,14 @@ def som(data: Observations, request: Request) -> Grouping:
     rule = NearestAnchor(
         model.weights_.reshape(-1, data.points.shape[1]), model.unit_labels_.ravel(), "euclidean"
     )
+    chart = model.chart_
+    if data.has_columns:
+        chart = replace(
+            chart, components=data.preparation.offsets + data.preparation.scales * chart.components
+        )
     scores = {"quantisation_error": model.quantization_error_, "topographic_error": model.topographic_error_}
     settings = {"shape": shape, "epochs": model.n_epochs, "topology": model.topology}
-    return Grouping(model.labels_, rule, settings, curve, chart=model.chart_, scores=scores)
+    return Grouping(model.labels_, rule, settings, curve, chart=chart, scores=scores)
 
 
 METHODS: dict[str, Callable[[Observations, Request], Grouping]] = {
@@ -134,8 +139,9 @@ def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[in
     criterion = check_criterion(request.criterion, method, ("elbow", "silhouette"))
     samples = Samples(data.points.T)
     fits = sweep_kmeans(samples, request.most, seed=request.seed)
+    sums = [fit.history[-1] for fit in fits]
     curve = trace_curve(
-        data, lambda count: nearest_centres(samples, fits[count - 1].centres), len(fits), request.seed
+        data, lambda count: nearest_centres(samples, fits[count - 1].centres), len(fits), request.seed, sums
     )
     count = choose_count(curve, criterion, len(data), request.most)
     return count, curve, fits[count - 1].centres

@@ -102,8 +102,12 @@ def _remark(best: MixtureFit, criteria: dict[int, float], compared: int, request
         note(f"Of the counts from 1 to {max(criteria)}, {count} has the lowest BIC.")
     if criteria and count == request.most:
         warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
-    if criteria and np.isnan(list(criteria.values())).any():
-        note("Counts at which a component collapsed onto few rows or one value were passed over.")
+    if collapsed := [str(tried) for tried, bic in criteria.items() if np.isnan(bic)]:
+        (warn if count == 1 else note)(
+            f"With {', '.join(collapsed)} clusters, a component collapsed onto few rows or one value of a "
+            "column, so those counts were passed over. Columns of categories do that: --exclude them, or use "
+            "--embed pca."
+        )
     if compared > 1:
         note(f"The {best.mixture.kind} covariance has the best BIC, and its clusters were kept.")
     if best.collapsed:

@@ -16,7 +16,7 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_for_training
 from voxlearn.study.groups.options import Selection
-from voxlearn.study.groups.preparation import Preparation, fill_gaps
+from voxlearn.study.groups.preparation import Preparation, fill_gaps, output_ids
 from voxlearn.study.groups.scaling import choose_scaling, offsets_and_scales
 from voxlearn.tables.columns import (
     column_roles,
@@ -25,7 +25,6 @@ from voxlearn.tables.columns import (
     missing_column,
     numeric_matrix,
     require_column,
-    row_ids,
 )
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
@@ -75,8 +74,10 @@ class Observations:
 
     @property
     def names(self) -> list[str]:
-        """What each usable row is called: its cell in the id column that tells most rows apart."""
-        return list(map(str, self.ids[self.ids.nunique().idxmax()][self.usable]))
+        """What each usable row is called: its most telling id, and its number if others share that."""
+        names = self.ids[self.ids.nunique().idxmax()].map(str)
+        numbers = pd.Series(range(1, len(names) + 1), names.index).map(" (row {})".format)
+        return names.where(~names.duplicated(keep=False), names + numbers)[self.usable].tolist()
 
     def classes(self) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's known class from 0, or -1 if it has none, and the classes' names."""
@@ -129,7 +130,7 @@ def observe(source: "TableLike | Dissimilarities", selection: Selection) -> Obse
     points = values if scale == "none" else preparation.points(values)
     return Observations(
         source=table_name(table),
-        ids=row_ids(table, exclude=columns),
+        ids=output_ids(table, columns),
         usable=usable,
         points=points,
         metric=selection.metric,
@@ -149,7 +150,7 @@ def _measured(table: pd.DataFrame, selection: Selection) -> Measured:
         selection.columns and not feature_record(table) and set(selection.columns) <= set(table)
     ):
         return Measured(table)
-    return measure_for_training(table, None, False, Reading(), None)
+    return measure_for_training(table, None, selection.as_scanned, Reading(), None)
 
 
 def _from_matrix(matrix: Dissimilarities, selection: Selection) -> Observations:
@@ -159,6 +160,8 @@ def _from_matrix(matrix: Dissimilarities, selection: Selection) -> Observations:
             raise InputError(f"--{name} applies to measurements, and --distances says that these are not.")
     count, ids = len(matrix.values), matrix.rows.iloc[:, :1]
     preparation = Preparation(list(map(str, ids.iloc[:, 0])), None, np.zeros(count), np.ones(count))
+    if len(set(preparation.columns)) < count:
+        preparation = preparation.nameless()
     labels, usable = _labels(matrix.rows, selection.label), np.ones(count, bool)
     return Observations(
         source=table_name(matrix.rows),

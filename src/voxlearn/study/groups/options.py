@@ -27,6 +27,8 @@ class Selection:
         What `--scale minmax` maps each column onto; 0 1 by default.
     metric
         euclidean, manhattan or cosine.
+    as_scanned
+        Measure a case list's scans as they are, without evening out their spacing and intensity.
     """
 
     distances: bool = False
@@ -36,6 +38,7 @@ class Selection:
     scale: str = "auto"
     range: tuple[float, float] | None = None
     metric: str = "euclidean"
+    as_scanned: bool = False
 
     def __post_init__(self) -> None:
         for name in ("columns", "exclude"):

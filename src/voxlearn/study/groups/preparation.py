@@ -1,6 +1,6 @@
 """The learned step from a table's columns to the points that are clustered, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from voxlearn.algorithms.samples import Doubles
+from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix
+from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix, row_ids
 from voxlearn.tables.origin import has_header, table_name
 
 
@@ -54,6 +55,10 @@ class Preparation:
         values, usable = fill_gaps(values, self.medians, self.columns)
         return self.points(values), usable
 
+    def nameless(self) -> "Preparation":
+        """The same for columns that are known by their position."""
+        return replace(self, columns=[f"column_{index + 1}" for index in range(len(self.columns))])
+
     def _columns_in(self, table: pd.DataFrame) -> list[str]:
         """By name; by position where either side has no names."""
         if has_header(table) and has_header(pd.DataFrame(columns=self.columns)):
@@ -88,6 +93,15 @@ class Preparation:
         return cls(
             *scaling, per_column("origin"), stored_array(content["axes"], np.float64, None, len(columns))
         )
+
+
+def output_ids(table: pd.DataFrame, features: list[str]) -> pd.DataFrame:
+    """What an output starts with: the ids, and in a table of features the region that each row measures."""
+    ids = row_ids(table, exclude=features)
+    regions = (
+        [name for name in ROW_NAMES if name in table and name not in ids] if feature_record(table) else []
+    )
+    return ids.assign(**{name: table[name].array for name in regions if table[name].nunique() > 1})
 
 
 def fill_gaps(values: Doubles, medians: Doubles, columns: list[str]) -> tuple[Doubles, NDArray[np.bool_]]:

@@ -29,11 +29,16 @@ class Reduction:
     settings: Row = field(default_factory=dict)
     scores: Row = field(default_factory=dict)
     eigenvalues: Doubles | None = None
-    shares: Doubles | None = None
-    """Of the variance, for each component; from PCA."""
+    scree: Doubles | None = None
+    """Each principal component's share of the variance, kept or not."""
     origin: Doubles | None = None
     axes: Doubles | None = None
     """The principal axes, one a row."""
+
+    @property
+    def shares(self) -> Doubles | None:
+        """Those of the kept components."""
+        return None if self.scree is None else self.scree[: self.coordinates.shape[1]]
 
     @property
     def axis_names(self) -> list[str]:
@@ -60,16 +65,16 @@ def reduce_rows(
     """Without a number of `components`, PCA keeps 90% of the variance and the others keep two."""
     check_choice("The embedding", method, METHODS)
     for option, given, owners in (
-        ("smacof", smacof, "mds"),
+        ("smacof", smacof or None, "mds"),
         ("neighbours", neighbours, "isomap"),
         ("landmarks", landmarks, "mds or isomap"),
     ):
-        if given not in (None, False) and method not in owners:
+        if given is not None and method not in owners:
             raise InputError(f"--{option} belongs to {owners}, not {method}.")
     if components is not None:
         check_count("components", components, samples=len(data))
     if method == "pca":
-        return _pca(data, components, seed)
+        return _pca(data, components)
     shared = {"n_components": components or 2, "metric": data.metric, "random_state": seed}
     shared["n_landmarks"] = "auto" if landmarks is None else landmarks
     if method == "mds":
@@ -95,7 +100,7 @@ def reduced(data: Observations, reduction: Reduction) -> Observations:
     )
 
 
-def _pca(data: Observations, components: int | None, seed: int) -> Reduction:
+def _pca(data: Observations, components: int | None) -> Reduction:
     if data.metric != "euclidean":
         raise InputError(
             "PCA needs measurements and Euclidean distances. For other dissimilarities, use mds."
@@ -108,16 +113,14 @@ def _pca(data: Observations, components: int | None, seed: int) -> Reduction:
     if not np.ptp(data.points, axis=0).any():
         raise InputError(f"All rows of {data.source} are the same, so they have no components.")
     with serial_blas:
-        model = PCA(
-            components or _ENOUGH_VARIANCE,
-            svd_solver="covariance_eigh" if len(data) > width else "full",
-            random_state=seed,
-        )
-        coordinates = model.fit_transform(data.points)
-    shares = model.explained_variance_ratio_
-    scores = {"explained_variance": float(shares.sum())}
+        model = PCA(svd_solver="covariance_eigh" if len(data) > width else "full").fit(data.points)
+        shares = model.explained_variance_ratio_
+        count = components or int(np.searchsorted(shares.cumsum(), _ENOUGH_VARIANCE)) + 1
+        axes = model.components_[:count].copy()
+        coordinates = (data.points - model.mean_) @ axes.T
+    scores = {"explained_variance": float(shares[:count].sum())}
     return Reduction(
-        "pca", coordinates, {}, scores, model.explained_variance_, shares, model.mean_, model.components_
+        "pca", coordinates, {}, scores, model.explained_variance_[:count], shares, model.mean_, axes
     )
 
 

@@ -24,10 +24,12 @@ def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bo
     check_choice("scale", scale, SCALINGS)
     if scale != "auto":
         return scale
-    spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.nan)
+    varying = np.ptp(values, axis=0) > 1e-13 * np.abs(values[0])  # less is the rounding of a constant
+    spreads = np.where(varying, values.std(axis=0), np.nan)
     if np.count_nonzero(spreads > 0) < 2:
-        reason = "only one of them varies"
-    elif np.nanmax(spreads) <= _WIDELY * np.nanmin(spreads):
+        note("The columns were not scaled: there are no two that vary.")
+        return "none"
+    if np.nanmax(spreads) <= _WIDELY * np.nanmin(spreads):
         reason = "their spreads are alike"
     elif not named:
         reason = "without names they are taken for coordinates or pixels"
