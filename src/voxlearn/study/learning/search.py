@@ -19,6 +19,7 @@ from voxlearn.study.learning.fitting import Workbench
 from voxlearn.study.learning.folds import Split, stratified_splits
 from voxlearn.study.learning.learners import Learner
 from voxlearn.study.learning.pooling import pool_outputs, pool_truth
+from voxlearn.study.learning.preparation import Scaling
 from voxlearn.study.learning.recipe import Recipe
 from voxlearn.study.learning.samples import Floats, Samples, balanced_weights
 
@@ -87,17 +88,13 @@ def _try_all(samples: Samples, split: Split, recipe: Recipe, probe: Floats, seed
         raise InputError("A class has too few patients to tune a model. Leave it out or join it to another.")
     bench = Workbench(training, recipe.balance, seed, is_final=False)
 
-    def scores(members: list[Member]) -> list[Floats]:
+    def scores(learner: Learner, variant: tuple[Scaling, int | None]) -> list[Floats]:
+        members = bench.fit(learner, *variant, learner.settings)
         prepared = members[0].preparation.apply(x)
         return [member.calibration.apply(member.predictor.scores(prepared)) for member in members]
 
     return [
-        np.array(
-            [
-                scores(bench.fit(learner, *variant, learner.settings))
-                for variant in recipe.variants(learner, x.shape[1])
-            ]
-        )
+        np.array([scores(learner, variant) for variant in recipe.variants(learner, x.shape[1])])
         for learner in recipe.learners
     ]
 
@@ -123,11 +120,9 @@ def _tune(samples: Samples, splits: Sequence[Split], learner: Learner, trials: S
 
 
 def _calibration(samples: Samples, scores: Floats) -> Calibration:
-    return (
-        fit_calibration(scores, samples.y, len(np.unique(samples.groups)))
-        if samples.class_count
-        else _UNCHANGED
-    )
+    if not samples.class_count:
+        return _UNCHANGED
+    return fit_calibration(scores, samples.y, len(np.unique(samples.groups)))
 
 
 def _calibrated_together(samples: Samples, chosen: list[_Tuned]) -> list[_Tuned]:
@@ -142,9 +137,8 @@ def _choose_blend(samples: Samples, tuned: list[_Tuned]) -> list[_Tuned]:
     ranked = sorted(tuned, key=lambda choice: _losses(samples, choice.held_out).mean())
     blends = [ranked[:count] for count in range(len(ranked), 0, -1)]
     scores = np.array([np.mean([choice.held_out for choice in blend], axis=0) for blend in blends])
-    names = {
-        choice.learner.name for choice in blends[_first_unless_beaten(samples, _losses(samples, scores))]
-    }
+    best = blends[_first_unless_beaten(samples, _losses(samples, scores))]
+    names = {choice.learner.name for choice in best}
     return [choice for choice in tuned if choice.learner.name in names]
 
 
@@ -152,9 +146,8 @@ def _losses(samples: Samples, scores: Floats) -> Floats:
     """Each row's squared error, or its cross-entropy weighted so that classes count equally."""
     if not samples.class_count:
         return np.square(scores[..., 0] - samples.y)
-    return -log_softmax(scores, axis=-1)[..., np.arange(len(samples.y)), samples.y] * balanced_weights(
-        samples.y
-    )
+    own = log_softmax(scores, axis=-1)[..., np.arange(len(samples.y)), samples.y]
+    return -own * balanced_weights(samples.y)
 
 
 def _first_unless_beaten(samples: Samples, losses: Floats) -> int:
