@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.report import evaluation_plots as plots
+from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.outputs import PathLike, replacing
@@ -29,12 +30,7 @@ def draw_importance(axes: Any, importance: Sequence[Row]) -> None:
     means, lows, highs = (100 * np.array([row[key] for row in rows]) for key in ("importance", "low", "high"))
     axes.barh(places, means, color=colour(0), height=0.7)
     axes.hlines(places, lows, highs, color=INK, linewidth=1)
-    names = [row["feature"] for row in rows]
-    axes.set_yticks(
-        places,
-        [name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}" for name in names],
-        fontsize=9,
-    )
+    axes.set_yticks(places, [shortened(row["feature"], _LONGEST_NAME) for row in rows], fontsize=9)
     axes.set(xlabel="Share of the model's reliance (%)")
     axes.tick_params(axis="y", length=0)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
@@ -14,10 +14,18 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.study.dataset.scans import Measured
 from voxlearn.study.trained_model import TrainedModel
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
+
+
+@runtime_checkable
+class MeasuresImages(Protocol):
+    """A model that can take its features from a case list."""
+
+    def measure(self, table: pd.DataFrame, *, reading: Reading, client: Executor | None) -> Measured: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -67,9 +75,12 @@ def predict(
         )
     rows, failures, is_quantity = as_table(table), {}, False
     settings: dict[str, Any] = {"model": name, "kind": loaded.kind}
+    if isinstance(loaded, MeasuresImages):
+        measured = loaded.measure(rows, reading=reading, client=client)
+        rows, failures = measured.table, dict(measured.failures)
     if isinstance(loaded, TrainedModel):
-        measured, target = loaded.measure(rows, reading=reading, client=client), loaded.layout.target
-        rows, failures, is_quantity = measured.table, dict(measured.failures), not target.labels
+        target = loaded.layout.target
+        is_quantity = not target.labels
         positive = None if target.positive is None else target.classes[target.positive]
         settings |= {"target": target.name, "positive": positive, "threshold": loaded.ensemble.threshold}
     return Prediction(
