@@ -1,0 +1,66 @@
+"""The files that the manual's examples name, made small from public data."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voxlearn as vl
+
+
+def write_brains(data, folder):
+    brain = {name: vl.read_image(data / "brain" / "brainweb" / f"{name}.nii.gz") for name in ("t1", "labels")}
+    t1, truth = (image.data[15:75, 20:90, 40:56] for image in brain.values())
+    noise = np.random.default_rng(0).normal(0, 5, t1.shape)
+    scribbles = np.zeros_like(truth)
+    scribbles[:, 10::12, 4::6] = truth[:, 10::12, 4::6]
+    volumes = {
+        **dict.fromkeys(["t1", "flair", "other", "next", "new"], t1),
+        **dict.fromkeys(["brain", "mask"], truth > 0),
+        **dict.fromkeys(["truth", "labels"], truth),
+        "t2": (np.array([0, 250, 120, 85])[truth] + noise).astype(np.float32),
+        "scribbles": scribbles,
+    }
+    for name, values in volumes.items():
+        vl.write_image(vl.Image(values, brain["t1"].affine), folder / f"{name}.nii.gz")
+    for patient in ("ann", "bob", "cy"):
+        (folder / "study" / patient).mkdir(parents=True)
+        for name in ("t1", "mask", "labels"):
+            shutil.copy(folder / f"{name}.nii.gz", folder / "study" / patient)
+
+
+def write_lung(data, folder):
+    source = data / "ibsi" / "ct_phantom"
+    shutil.copytree(source / "dicom", folder / "dicom", copy_function=shutil.copyfile)
+    for old, new in (("rtstruct.dcm",) * 2, ("image.nii.gz", "ct.nii.gz"), ("mask.nii.gz", "tumour.nii.gz")):
+        shutil.copyfile(source / old, folder / new)
+
+
+def write_tables(data, folder):
+    source = data / "breast_ultrasound"
+    cases = pd.read_csv(source / "cases.csv").groupby("label").head(12)
+    cases = cases.assign(image=f"{source}/" + cases["image"], mask=f"{source}/" + cases["mask"])
+    cases = cases[["image", "mask", "label", "patient", "spacing"]]
+    cases.assign(mask_reader2=cases["mask"]).to_csv(folder / "cases.csv", index=False)
+    cases.head(3).drop(columns="label").to_csv(folder / "new.csv", index=False)
+
+    hearts = pd.read_csv(data / "tables" / "acdc_features" / "acdc_features.csv")
+    hearts = hearts.rename(columns={"Name": "patient", "GROUP": "diagnosis"})
+    hearts.drop(columns="diagnosis").to_csv(folder / "features.csv", index=False)
+    hearts[["patient", "diagnosis"]].to_excel(folder / "clinical.xlsx", index=False)
+
+
+@pytest.fixture(scope="session")
+def example_files(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    for write in (write_brains, write_lung, write_tables):
+        write(data, folder)
+    return folder
+
+
+@pytest.fixture
+def workplace(example_files, tmp_path):
+    """The working folder, with its own copy of those files."""
+    shutil.copytree(example_files, tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    return tmp_path

@@ -1,0 +1,61 @@
+"""The manual says what is so: its `sh` and `python` blocks run, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+COMMANDS = sorted(file.stem for file in (ROOT / "src/voxlearn/cli/commands").glob("[!_]*.py"))
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", sorted(pages), ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each(page for page in PAGES if EXAMPLE.search(page.read_text("utf-8")))
+def test_examples_run(page, workplace, command):
+    names = {"__name__": "__main__"}
+    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if line.startswith("voxlearn "):
+                outcome = command(*shlex.split(line, comments=True)[1:])
+                assert outcome.status == 0, f"{line}\n{outcome.err}"
+            else:
+                subprocess.run(line, shell=True, check=True)
+
+
+@each(PAGES)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_api_reference_is_current():
+    reference = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["reference"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == reference, "run python docs/write_api.py"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help_with_an_example(command, name):
+    outcome = command(name, "--help")
+    assert outcome.status == 0
+    assert re.search(rf"Examples?:\s+voxlearn\s+{name}", outcome.out)
