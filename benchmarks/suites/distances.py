@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from benchmarks.data import DATA, digits, standard_voxels
 from benchmarks.measure import Row, duration, peak_megabytes, race, timed
@@ -51,19 +52,26 @@ def race_values(work, ours, peer_name, peer, target, what, tolerance=1e-6):
     return race(work, ours, peer_name, peer, target=target, agree=error <= tolerance, answers=answers)
 
 
+def judge_dbscan(rows, model, peer_labels, peer_core):
+    """Settle each sample whose kind is disputed by measuring its distance to all others."""
+    core = model.kinds_ == "core"
+    disputed = np.flatnonzero((core != peer_core) | ((model.labels_ < 0) != (peer_labels < 0)))
+    right = adjusted_rand(model.labels_[core & peer_core], peer_labels[core & peer_core]) == 1
+    for sample in disputed:
+        near = cdist(rows[[sample]], rows)[0] <= model.eps
+        right &= core[sample] == (near.sum() >= model.min_samples)
+        right &= (model.labels_[sample] >= 0) == core[near].any()
+    return right, f"same clusters; a direct count sides with voxlearn on all {len(disputed)} disputed samples"
+
+
 def case_dbscan():
     import dbscan
 
     rows, work = standard_voxels().astype(np.float64), "DBSCAN, 1.9M voxels, eps 0.1, 20 neighbours"
     ours = our_time(lambda: DBSCAN(0.1, min_samples=20).fit(rows))
     peer = peer_time(lambda: dbscan.DBSCAN(rows, eps=0.1, min_samples=20))
-    labels, core = peer.answer
-    agree = (
-        np.array_equal(ours.answer.core_sample_indices_, np.flatnonzero(core))
-        and np.array_equal(ours.answer.labels_ < 0, labels < 0)
-        and adjusted_rand(ours.answer.labels_[core], labels[core]) == 1
-    )
-    yield race(work, ours, "dbscan", peer, target=2, agree=agree, answers="same cores, clusters and noise")
+    agree, answers = judge_dbscan(rows, ours.answer, *peer.answer)
+    yield race(work, ours, "dbscan", peer, target=2, agree=agree, answers=answers)
     yield memory(work, "DBSCAN(0.1, min_samples=20)", rows, 600)
 
 
@@ -118,7 +126,9 @@ def case_p_median():
         for one, other, length in np.loadtxt(folder / f"{problem.instance}.txt", int, skiprows=1):
             lengths[one - 1, other - 1] = lengths[other - 1, one - 1] = length
         problems.append((shortest_path(lengths), problem.p, problem.optimum))
-    ours = our_time(lambda: sum(KMedoids(p, "precomputed").fit(d).inertia_ == best for d, p, best in problems))
+    ours = our_time(
+        lambda: sum(KMedoids(p, "precomputed").fit(d).inertia_ == best for d, p, best in problems)
+    )
     met, answers = ours.answer >= 19 and ours.seconds < 5, f"{ours.answer} of 20 optimal"
     yield Row("k-medoids, 20 p-median problems", duration(ours.seconds), "", "19 in 5 s", met, answers)
 
@@ -134,19 +144,23 @@ def case_silhouette():
     yield race_silhouette(voxels(), np.digitize(voxels()[:, 0], [-1, 0.5]), "20,000 voxels", 10)
 
 
+def race_embedding(work, rows, model, peer_model, target):
+    ours, peer = (
+        our_time(lambda: model.fit_transform(rows)),
+        peer_time(lambda: peer_model.fit_transform(rows)),
+    )
+    return race_values(work, ours, "scikit-learn", peer, target, "coordinates")
+
+
 def case_embeddings():
     from sklearn import manifold
 
-    smacof = {"init": "random", "n_init": 1, "max_iter": 100, "eps": 0.0, "random_state": 0}
-    for work, count, our_model, peer_model, target in (
-        ("Isomap, 5,000 digits, 10 neighbours", 5000, Isomap(n_neighbors=10), manifold.Isomap(n_neighbors=10), 2),
-        ("classical MDS, 5,000 digits", 5000, MDS(), manifold.ClassicalMDS(), 20),
-        ("SMACOF, 2,000 digits, 100 iterations", 2000, MDS(method="smacof", **smacof), manifold.MDS(**smacof), 10),
-    ):
-        rows = some_digits(count)
-        ours = our_time(lambda model=our_model, rows=rows: model.fit_transform(rows))
-        peer = peer_time(lambda model=peer_model, rows=rows: model.fit_transform(rows))
-        yield race_values(work, ours, "scikit-learn", peer, target, "coordinates")
+    rows = some_digits(5000)
+    yield race_embedding("Isomap, 5,000 digits", rows, Isomap(), manifold.Isomap(), 2)
+    yield race_embedding("classical MDS, 5,000 digits", rows, MDS(), manifold.ClassicalMDS(), 20)
+    settings = {"init": "random", "n_init": 1, "max_iter": 100, "eps": 0.0, "random_state": 0}
+    models = MDS(method="smacof", **settings), manifold.MDS(**settings)
+    yield race_embedding("SMACOF, 2,000 digits, 100 iterations", rows[:2000], *models, 10)
 
 
 def case_wide_rows():
@@ -156,7 +170,9 @@ def case_wide_rows():
     ours = our_time(lambda: DBSCAN(1300).fit_predict(rows))
     peer = peer_time(lambda: cluster.DBSCAN(1300, n_jobs=-1).fit_predict(rows))
     agree = np.array_equal(ours.answer, peer.answer)
-    yield race(f"DBSCAN, {name}", ours, "scikit-learn", peer, target=LEVEL, agree=agree, answers="same labels")
+    yield race(
+        f"DBSCAN, {name}", ours, "scikit-learn", peer, target=LEVEL, agree=agree, answers="same labels"
+    )
     yield race_medoids(rows, name, LEVEL)
     yield race_silhouette(rows, digits()[1][:5000], name, LEVEL)
     yield race_linkage(rows, name, "single", LEVEL)

@@ -43,6 +43,7 @@ def test_parts_of_a_matrix_index_both_ways():
         ([[1, 0.5], [0.5, 1]], "precomputed", "similarities"),
         ([[1, 1], [0, 0]], "cosine", "row of zeros, such as row 2"),
         ([[1e200], [0]], "euclidean", "too large"),
+        ([[1e-200], [0]], "euclidean", "too small"),
         ([[1], [0]], "chebyshev", "euclidean, manhattan, cosine, precomputed"),
     ],
 )

@@ -27,8 +27,9 @@ each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
         ((60, 4), "euclidean"),
         ((2600, 3), "euclidean"),
         ((1400, 3), "manhattan"),
+        ((1200, 9), "euclidean"),
         ((1400, 3), "cosine"),
-        ((1100, 30), "euclidean"),
+        ((1100, 70), "euclidean"),
         ((1100, 3), "precomputed"),
     ],
 )

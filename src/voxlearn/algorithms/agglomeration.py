@@ -10,20 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.distances import COSINE, EUCLIDEAN, MANHATTAN, Vectors, from_reduced
+from voxlearn.algorithms.distances import COSINE, EUCLIDEAN, Vectors, from_reduced
 from voxlearn.algorithms.kdtree import (
+    LARGEST_LEAF,
     STACK_SIZE,
     Floats,
     Indices,
     KDTree,
-    build_tree,
     copy_sample,
-    distance_to,
     leaves_of,
+    measure_run,
     push_children,
     term,
     unsigned,
 )
+from voxlearn.algorithms.neighbours import tree_of
 from voxlearn.algorithms.spanning import Edges
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -55,7 +56,7 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
     merges, following = Edges.blank(count - remaining), np.full(count, -1)
     centroids, heads, tails, sizes = rows, np.arange(count), np.arange(count), np.ones(count, np.intp)
     while len(sizes) > remaining:
-        tree = build_tree(centroids, leaf_size=16, manhattan=space.kind == MANHATTAN)
+        tree = tree_of(Vectors(centroids, space.kind))
         chains = following, heads[tree.order], tails[tree.order], sizes[tree.order]
         clusters = _Clusters(_LINKAGES.index(linkage), space.kind, rows, *chains, *Edges.blank(len(sizes)))
         goal = max(remaining, len(sizes) // 2 if len(sizes) > 64 else 1)
@@ -68,7 +69,7 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
 
 def _merge_some(tree: KDTree, clusters: _Clusters, merges: Edges) -> None:
     count = len(clusters.sizes)
-    block = 1 + 2**20 // (count if len(tree.axes) > 6 else 512)
+    block = 1024 if len(tree.axes) <= 6 else min(1 + 2**28 // tree.columns.size, 1024)
     map_blocks(lambda start, stop: _find_partners(tree, clusters, start, stop), count, block)
     leaves = leaves_of(tree)
     homes = np.repeat(leaves, tree.stop[leaves] - tree.start[leaves])
@@ -144,6 +145,7 @@ def _stretch_boxes(tree: KDTree, parents: Indices, node: int, slot: int) -> None
 @kernel
 def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> None:
     stack, gaps, point = np.empty(STACK_SIZE, np.intp), np.empty(STACK_SIZE), np.empty(len(tree.axes))
+    reduced, by_pairs = np.empty(LARGEST_LEAF), clusters.linkage in (_AVERAGE, _COMPLETE)
     for slot in range(start, stop):
         copy_sample(tree, slot, point)
         partner, link, limit = slot, np.inf, np.inf
@@ -156,12 +158,16 @@ def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> 
             if tree.child[node]:
                 top = push_children(tree, node, point, stack, gaps, top)
                 continue
-            for other in range(tree.start[node], tree.stop[node]):
-                apart = distance_to(tree, other, point)
-                if apart < limit and other != slot:
-                    candidate = _link(tree, clusters, slot, other, apart, link)
-                    if candidate < link:
-                        partner, link, limit = other, candidate, _centroid_limit(clusters, slot, candidate)
+            first, last = tree.start[node], tree.stop[node]
+            measure_run(tree, first, last, point, reduced)
+            if clusters.linkage == _WARD:
+                _weigh_for_ward(clusters.sizes, slot, first, last, reduced)
+            for other in range(first, last):
+                value = reduced[unsigned(other - first)]
+                if value < (limit if by_pairs else link) and other != slot:
+                    value = _link_by_pairs(tree, clusters, slot, other, link) if by_pairs else value
+                    if value < link:
+                        partner, link, limit = other, value, _centroid_limit(clusters, slot, value)
         clusters.partners[slot], clusters.partner_sizes[slot] = partner, clusters.sizes[partner]
         clusters.links[slot] = link
 
@@ -177,14 +183,17 @@ def _centroid_limit(clusters: _Clusters, slot: int, link: float) -> float:
 
 
 @kernel(inline=True)
-def _link(tree: KDTree, clusters: _Clusters, slot: int, other: int, apart: float, best: float) -> float:
-    """The linkage of two clusters whose centroids are `apart`; or anything above `best` once it is."""
-    size, other_size = clusters.sizes[slot], clusters.sizes[other]
-    if clusters.linkage == _CENTROID:
-        return apart
-    if clusters.linkage == _WARD:
-        return apart * (2 * size * other_size / (size + other_size))
-    rows, total, pairs = clusters.rows, 0.0, size * other_size
+def _weigh_for_ward(sizes: Indices, slot: int, first: int, last: int, reduced: Floats) -> None:
+    size = float(sizes[slot])
+    for index in range(last - first):
+        other_size = float(sizes[unsigned(first + index)])
+        reduced[index] *= 2 * size * other_size / (size + other_size)  # NaN if merged away
+
+
+@kernel(inline=True)
+def _link_by_pairs(tree: KDTree, clusters: _Clusters, slot: int, other: int, best: float) -> float:
+    """The average or complete linkage of two clusters; or anything above `best` once it is."""
+    rows, total, pairs = clusters.rows, 0.0, clusters.sizes[slot] * clusters.sizes[other]
     one = clusters.heads[slot]
     while one >= 0 and total <= (best * pairs if clusters.linkage == _AVERAGE else best):
         two, longest = clusters.heads[other], 0.0

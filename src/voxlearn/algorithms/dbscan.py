@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms import cells
 from voxlearn.algorithms.disjoint import flatten, unite_pairs
-from voxlearn.algorithms.distances import Space, Vectors, map_strips, spaces_of, tiles
-from voxlearn.algorithms.kdtree import Flags, Floats, Indices
-from voxlearn.algorithms.neighbours import nearest_neighbours, tree_of, wants_tree
+from voxlearn.algorithms.distances import MANHATTAN, Space, Vectors, map_strips, spaces_of, tiles
+from voxlearn.algorithms.kdtree import Flags, Floats, Indices, KDTree, build_tree
+from voxlearn.algorithms.neighbours import nearest_neighbours, wants_tree
 
 _CURVE_SAMPLES = 10_000
 
@@ -38,8 +38,7 @@ class CoreReach:
             return np.full(len(samples), -1)
         queries, cores = spaces_of(samples, self.anchors, self.metric)
         if wants_tree(cores) and isinstance(queries, Vectors):
-            radius = cores.reduce(self.eps)
-            tree = tree_of(cores, cell=radius)
+            tree, radius = _cells_of(cores, self.eps)
             return cells.lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
 
         def lowest(start: int, stop: int) -> Indices:
@@ -96,9 +95,13 @@ def suggest_eps(space: Space, min_samples: int, weights: Floats) -> tuple[float,
     return float(max(knee, floor)) * 1.0001, curve  # rounding must not decide the sample that it came from
 
 
-def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+def _cells_of(space: Vectors, eps: float) -> tuple[KDTree, float]:
     radius = space.reduce(eps)
-    tree = tree_of(space, cell=radius)
+    return build_tree(space.rows, manhattan=space.kind == MANHATTAN, cell=radius), radius
+
+
+def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+    tree, radius = _cells_of(space, eps)
     core = cells.find_cores(tree, radius, min_samples, weights[tree.order])
     found = _label_cores(cells.connect_cores(tree, radius, core), core, tree.order)
     found[~core] = cells.lowest_labels(tree, radius, found, space.rows[tree.order[~core]])

@@ -165,8 +165,10 @@ def all_distances(space: Space, other: Space | None = None, *, instead: str = "U
 def _vectors(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> Vectors:
     check_choice("metric", metric, METRICS)
     kind = METRICS.index(metric)
-    if max(float(samples.max()), -float(samples.min())) > _LARGEST_VALUE:
-        raise InputError(f"Values beyond {_LARGEST_VALUE:g} are too large for distances. Rescale the data.")
+    largest = max(float(samples.max()), -float(samples.min()))
+    if largest > _LARGEST_VALUE or (samples is anchors and 0 < largest < 1 / _LARGEST_VALUE):
+        size = "large" if largest > 1 else "small"
+        raise InputError(f"Values of about {largest:.0e} are too {size} to square. Rescale the data.")
     rows = _directions(samples) if kind == COSINE else samples
     if kind == MANHATTAN or rows.shape[1] <= _DIRECT_DIMENSIONS:
         return Vectors(np.require(rows, np.float64, ["C", "W", "E"]), kind)

@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 TREE_DIMENSIONS = 15
+LARGEST_LEAF = 1024
 STACK_SIZE = 160
 """Room for the nodes that wait during a depth-first walk of any tree."""
 
@@ -47,6 +48,11 @@ class KDTree(NamedTuple):
 def axes_of(features: int) -> Sized:
     """Something of length `features`. A tuple's length is known when compiling, which unrolls the loops."""
     return (0,) * features if features in (2, 3) else np.empty(features, np.uint8)
+
+
+def leaf_size_for(features: int) -> int:
+    """With more features boxes rule out less, and long runs of vector instructions pay more."""
+    return 24 if features <= 3 else min(4 * features**2, LARGEST_LEAF)
 
 
 def build_tree(
@@ -99,6 +105,29 @@ def distance_to(tree: KDTree, position: int, point: Floats) -> float:
     for axis in range(len(tree.axes)):
         total += term(tree.columns[axis, unsigned(position)] - point[axis], tree.manhattan)
     return total
+
+
+@kernel(inline=True)
+def measure_run(tree: KDTree, start: int, stop: int, point: Floats, reduced: Floats) -> None:
+    """Fill `reduced` with `distance_to` for the positions start:stop, in loops that vectorise."""
+    if len(tree.axes) <= 3:
+        for index in range(stop - start):
+            reduced[index] = distance_to(tree, start + index, point)
+        return
+    for index in range(stop - start):
+        reduced[index] = 0
+    columns, manhattan, odd = tree.columns, tree.manhattan, len(tree.axes) % 4
+    for axis in range(odd):
+        here = point[axis]
+        for index in range(stop - start):
+            reduced[index] += term(columns[axis, unsigned(start + index)] - here, manhattan)
+    for axis in range(odd, len(tree.axes), 4):  # four features a pass spare three loads and stores
+        four = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
+        for index in range(stop - start):
+            total = reduced[index]
+            for step in range(4):
+                total += term(columns[axis + step, unsigned(start + index)] - four[step], manhattan)
+            reduced[index] = total
 
 
 @kernel(inline=True)

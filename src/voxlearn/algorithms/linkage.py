@@ -11,7 +11,7 @@ from voxlearn.algorithms.agglomeration import agglomerate
 from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.distances import EUCLIDEAN, Space, Vectors, map_strips, tiles
 from voxlearn.algorithms.groups import group_linkages
-from voxlearn.algorithms.kdtree import Floats, Indices
+from voxlearn.algorithms.kdtree import TREE_DIMENSIONS, Floats, Indices
 from voxlearn.algorithms.spanning import Edges, spanning_edges
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.jit import kernel
@@ -22,7 +22,7 @@ GEOMETRIC = ("centroid", "ward")
 """The linkages that are defined by centroids, and so assume Euclidean distances."""
 
 _TABLE_SIZE = 1024
-_TREE_DIMENSIONS = 8
+_MANY_FEATURES = 64
 _LARGEST_OPTIONAL_MATRIX = 20_000
 
 
@@ -34,11 +34,10 @@ def link(space: Space, linkage: str) -> Floats:
     if linkage == "single":
         return _number(spanning_edges(space), sort=True)
     if isinstance(space, Vectors):
-        few_features = space.rows.shape[1] <= _TREE_DIMENSIONS
-        large = len(space) > _LARGEST_OPTIONAL_MATRIX
-        if linkage in GEOMETRIC and space.kind == EUCLIDEAN and (few_features or large):
+        matrix_pays = space.rows.shape[1] > _MANY_FEATURES and len(space) <= _LARGEST_OPTIONAL_MATRIX
+        if linkage in GEOMETRIC and space.kind == EUCLIDEAN and not matrix_pays:
             return _number(agglomerate(space, linkage), sort=linkage == "ward")
-        if linkage not in GEOMETRIC and (few_features or (large and space.suits_tree)):
+        if linkage not in GEOMETRIC and space.suits_tree:
             return _number(_link_by_pairs(space, linkage), sort=True)
     return _link_matrix(space, linkage)
 
@@ -71,7 +70,7 @@ def _link_matrix(space: Space, linkage: str) -> Floats:
     require_memory(
         8 * count * count,  # half the matrix, and SciPy's copy of that
         purpose=f"{linkage.capitalize()} linkage of {count:,} samples",
-        instead=f"Reduce the samples to {_TREE_DIMENSIONS} features or fewer, for instance by PCA, "
+        instead=f"Reduce the samples to {TREE_DIMENSIONS} Euclidean features or fewer, for instance by PCA, "
         "or use single linkage.",
     )
     condensed = np.empty(count * (count - 1) // 2)

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.distances import MANHATTAN, Space, Vectors, map_strips, spaces_of, tiles
 from voxlearn.algorithms.kdtree import (
+    LARGEST_LEAF,
     STACK_SIZE,
     Floats,
     Indices,
     KDTree,
     build_tree,
-    distance_to,
+    leaf_size_for,
+    measure_run,
     push_children,
     unsigned,
 )
@@ -41,9 +43,10 @@ def wants_tree(space: Space) -> TypeGuard[Vectors]:
     return isinstance(space, Vectors) and space.suits_tree and len(space) > _FEW_SAMPLES
 
 
-def tree_of(space: Vectors, *, leaf_size: int = 32, cell: float = -1.0) -> KDTree:
-    """A k-d tree in the space's metric."""
-    return build_tree(space.rows, leaf_size=leaf_size, manhattan=space.kind == MANHATTAN, cell=cell)
+def tree_of(space: Vectors) -> KDTree:
+    """A k-d tree in the space's metric, with leaves that suit `nearest_in_tree`."""
+    leaf_size = leaf_size_for(space.rows.shape[1])
+    return build_tree(space.rows, leaf_size=leaf_size, manhattan=space.kind == MANHATTAN)
 
 
 def nearest_neighbours(space: Space, count: int, queries: Any = None) -> tuple[Floats, Indices]:
@@ -113,6 +116,7 @@ def _keep_nearest(tile: Floats, first: int, distances: Floats, numbers: Indices)
 @kernel
 def _search(tree: KDTree, points: Floats, distances: Floats, positions: Indices) -> None:
     stack, gaps, point = np.empty(STACK_SIZE, np.intp), np.empty(STACK_SIZE), np.empty(len(tree.axes))
+    reduced = np.empty(LARGEST_LEAF)
     for query in range(len(points)):
         for axis in range(len(tree.axes)):
             point[axis] = points[query, axis]
@@ -125,7 +129,8 @@ def _search(tree: KDTree, points: Floats, distances: Floats, positions: Indices)
             if tree.child[node]:
                 top = push_children(tree, node, point, stack, gaps, top)
                 continue
-            for position in range(tree.start[node], tree.stop[node]):
-                distance = distance_to(tree, position, point)
-                if distance < limit:
-                    limit = _insert(distances, positions, query, distance, position)
+            first, last = tree.start[node], tree.stop[node]
+            measure_run(tree, first, last, point, reduced)
+            for index in range(last - first):
+                if reduced[index] < limit:
+                    limit = _insert(distances, positions, query, reduced[index], first + index)

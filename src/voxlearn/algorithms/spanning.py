@@ -14,13 +14,15 @@ import numpy as np
 from voxlearn.algorithms.disjoint import flatten, unite
 from voxlearn.algorithms.distances import Space
 from voxlearn.algorithms.kdtree import (
+    LARGEST_LEAF,
     STACK_SIZE,
     Floats,
     Indices,
     KDTree,
     copy_sample,
-    distance_to,
+    measure_run,
     push_children,
+    unsigned,
 )
 from voxlearn.algorithms.neighbours import nearest_in_tiles, nearest_in_tree, tree_of, wants_tree
 from voxlearn.runtime.jit import kernel
@@ -53,7 +55,7 @@ def spanning_edges(space: Space, parts: Indices | None = None) -> Edges:
     if not wants_tree(space):
         listed = nearest_in_tiles(space, min(_LISTED_IN_TILES, len(space)) if parts is None else 1, space)
         return _join_parts(*listed, parts, partial(_search_tiles, space))
-    tree = tree_of(space, leaf_size=24)
+    tree = tree_of(space)
     listed = nearest_in_tree(tree, _LISTED_IN_TREE, space.rows[tree.order])
     edges = _join_parts(*listed, None if parts is None else parts[tree.order], partial(_search_tree, tree))
     return Edges(tree.order[edges.ones], tree.order[edges.others], space.restore(edges.lengths))
@@ -148,6 +150,7 @@ def _search_outside(
     tree: KDTree, owners: Indices, doubtful: Indices, roots: Indices, floors: Floats, best: Edges
 ) -> None:
     stack, gaps, point = np.empty(STACK_SIZE, np.intp), np.empty(STACK_SIZE), np.empty(len(tree.axes))
+    reduced = np.empty(LARGEST_LEAF)
     for sample in doubtful:
         part = roots[sample]
         limit = best.lengths[part]
@@ -165,9 +168,13 @@ def _search_outside(
             elif tree.child[node]:
                 top = push_children(tree, node, point, stack, gaps, top)
             else:
-                for position in range(tree.start[node], tree.stop[node]):
-                    distance = distance_to(tree, position, point) if roots[position] != part else np.inf
-                    floor = min(floor, distance)
+                first, last = tree.start[node], tree.stop[node]
+                measure_run(tree, first, last, point, reduced)
+                for position in range(first, last):
+                    distance = reduced[unsigned(position - first)]
+                    if distance >= floor or roots[position] == part:
+                        continue
+                    floor = distance
                     if distance < limit:
                         limit = distance
                         _offer(best, part, sample, position, distance)
