@@ -114,6 +114,15 @@ def case_mnist():
     )
 
 
+def case_mnist_short():
+    from sklearnex.cluster import KMeans as IntelKMeans
+
+    rows = digits()[0]
+    peers = {"scikit-learn": cluster.KMeans, "scikit-learn-intelex": IntelKMeans}
+    settings = {"n_clusters": 10, "init": some_rows(rows, 10), "max_iter": 20, "tol": 0}
+    yield kmeans_row("k-means, MNIST, k=10, first 20 iterations", rows, peers, 2, **settings)
+
+
 def solved_share(estimator, rows, labels):
     truth = np.array([rows[labels == label].mean(0) for label in np.unique(labels)])
     solved = 0

@@ -7,11 +7,14 @@ dot products, that loses nothing far from the origin, and gives a sample the sam
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.prefetch import prefetch
 from voxlearn.algorithms.samples import Block, Doubles, Floats, Labels, Samples, as_samples
 from voxlearn.runtime.jit import kernel
 
 Indices = NDArray[np.uint32]
+Four = tuple[float, float, float, float]
 
+_LINE = 64  # bytes in a line of the cache
 _TILE = 256  # samples whose distances to all centres stay in the fastest caches
 _GROUP = 4  # channels, or in wide blocks centres, that one loop handles together
 
@@ -64,11 +67,20 @@ def _by_layout(block: Block) -> tuple[Floats | None, Floats | None]:
 def _workspace(block: Block, centres: Floats) -> tuple[Floats, Floats, Floats]:
     """The centres padded with zeros to whole groups, a tile of samples, and a table of distances."""
     count, channels = centres.shape
-    shape = (count + -count % _GROUP, channels) if block.wide else (count, channels + -channels % _GROUP)
-    padded = np.zeros(shape, block.values.dtype)
+    if block.wide:
+        shape = (count + -count % _GROUP, channels + -channels % (_LINE // 4))
+    else:
+        shape = (count, channels + -channels % _GROUP)
+    padded = _aligned_zeros(shape, block.values.dtype)
     padded[:count, :channels] = centres
-    tile = np.zeros((0 if block.wide else shape[1], _TILE), padded.dtype)
-    return padded, tile, np.zeros((len(padded) + 2, _TILE), padded.dtype)
+    scratch = _aligned_zeros((len(padded) + 2 + (0 if block.wide else shape[1]), _TILE), padded.dtype)
+    return padded, scratch[len(padded) + 2 :], scratch[: len(padded) + 2]
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Floats:
+    """Zeros that start on a line of the cache: a vector that straddles two takes twice as long to load."""
+    store = np.zeros(shape[0] * shape[1] + _LINE, dtype)
+    return np.ndarray(shape, dtype, store, -store.ctypes.data % _LINE)
 
 
 @kernel(fastmath={"nnan", "nsz"})
@@ -148,18 +160,32 @@ def _fill_narrow(values: Floats, chosen: Indices, centres: Floats, tile: Floats,
 
 @kernel(fastmath=True)
 def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) -> None:
-    zero = table.dtype.type(0)
-    for slot in range(len(chosen)):
-        row = rows[chosen[slot]]
+    """Two samples against four centres at a time, so that each value loaded serves several sums."""
+    zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
+    share = -(-channels * _GROUP // len(centres))
+    for slot in range(0, len(chosen), 2):
+        one, other = chosen[slot], chosen[min(slot + 1, last)]
         for first in range(0, len(centres), _GROUP):
+            # The next two samples arrive from memory, a share with each group, while these are worked on.
+            for channel in range(
+                first // _GROUP * share, min((first // _GROUP + 1) * share, channels), _LINE // rows.itemsize
+            ):
+                prefetch(rows, chosen[min(slot + 2, last)], channel)
+                prefetch(rows, chosen[min(slot + 3, last)], channel)
+            ones = others = (zero, zero, zero, zero)
             group = centres[first:]
-            a = b = c = d = zero
-            for channel in range(len(row)):
-                da, db = row[channel] - group[0, channel], row[channel] - group[1, channel]
-                dc, dd = row[channel] - group[2, channel], row[channel] - group[3, channel]
-                a, b, c, d = a + da * da, b + db * db, c + dc * dc, d + dd * dd
-            table[first, slot], table[first + 1, slot] = a, b
-            table[first + 2, slot], table[first + 3, slot] = c, d
+            for channel in range(channels):
+                four = (group[0, channel], group[1, channel], group[2, channel], group[3, channel])
+                ones = _add_squares(ones, rows[one, channel], four)
+                others = _add_squares(others, rows[other, channel], four)
+            for index in range(_GROUP):
+                table[first + index, slot], table[first + index, slot + 1] = ones[index], others[index]
+
+
+@kernel(inline=True, fastmath=True)
+def _add_squares(sums: Four, value: float, centres: Four) -> Four:
+    a, b, c, d = value - centres[0], value - centres[1], value - centres[2], value - centres[3]
+    return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
 
 
 @kernel

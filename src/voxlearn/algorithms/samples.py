@@ -79,7 +79,7 @@ class Samples:
     def __init__(self, values: ArrayLike, weights: ArrayLike | None = None, *, part: int = 0) -> None:
         values = np.atleast_2d(values)
         self.channels, self.count = values.shape
-        size = max(64, int(np.clip(values.size // 16, 2**16, 2**20)) // self.channels)
+        size = _block_size(self.channels, self.count)
         bounds = blocks(self.count, size)
         ones = np.ones(min(size, self.count))
         given = None if weights is None else np.ascontiguousarray(weights, np.float64)
@@ -160,6 +160,12 @@ def join(pieces: list[tuple[Floats, Doubles]]) -> tuple[Floats, Doubles]:
 
 def _total(statistics: Iterable[Statistic]) -> Statistic:
     return reduce(add, statistics)
+
+
+def _block_size(channels: int, count: int) -> int:
+    """Enough blocks to share among threads, each long enough to outweigh the Python around its kernels."""
+    parts, least, most = (4, 2**17, 2**21) if channels > WIDE else (16, 2**16, 2**20)
+    return max(64, int(np.ceil(np.clip(count / parts, least / channels, most / channels))))
 
 
 def _laid_out(values: NDArray[Any], bounds: list[tuple[int, int]]) -> list[Floats]:
