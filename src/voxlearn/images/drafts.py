@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from voxlearn.images.files import READERS, ending
-from voxlearn.images.formats.dicom.headers import files_under
 from voxlearn.images.formats.dicom.listing import list_dicom
 from voxlearn.images.pairing import Group, pair_names, parse_name, usual_channels
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import warn
@@ -51,6 +51,7 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
     files = [
         path for path in files_under(root) if not any(part[0] == "." for part in path.relative_to(root).parts)
     ]
+    files = list(dict.fromkeys(_store_of(path, root) for path in files))
     images = [path for path in files if ending(path) not in ("", ".dcm", ".img")]
     dicom, left_out = list_dicom(track(sorted(set(files) - set(images)), "Listing"))
     groups, strays = pair_names([parse_name(path.relative_to(root)) for path in (*images, *dicom)])
@@ -72,6 +73,12 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
         warn(f"Not paired, and left out of the list: {named}{more}.")
     base = Path(relative_to).resolve()
     return CaseDraft(cases=_relative(_tidied(rows), base), unpaired=_relative(unpaired, base))
+
+
+def _store_of(path: Path, root: Path) -> Path:
+    """The OME-Zarr folder that a file is part of, or else the file."""
+    folders = reversed(path.relative_to(root).parents)
+    return next((root / folder for folder in folders if ending(folder) == ".zarr"), path)
 
 
 def _rows(

@@ -1,7 +1,7 @@
 """Reading and writing images, whatever their format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +13,9 @@ from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.request import Request
+from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.folders import replacing_folder
 from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
 
 ImageLike = Image | PathLike | ArrayLike
@@ -29,6 +31,7 @@ _WRITERS = {
     ".tiff": "tiff",
     ".png": "png",
     ".npy": "npy",
+    ".zarr": "ome_zarr.write",
     ".dcm": "dicom.seg_writer",
 }
 READERS = {
@@ -36,8 +39,11 @@ READERS = {
     **dict.fromkeys([".nhdr", ".mhd"], "itk"),
     **dict.fromkeys([".jpg", ".jpeg", ".bmp"], "png"),
     **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nibabel_images"),
+    ".zarr": "ome_zarr.read",
     ".dcm": "dicom.read",
 }
+_BY_CHUNK = ("nifti", "tiff", "ome_zarr.read")
+_FOR_CASE_LISTS = 'For a case list, call vl.run_cohort(vl.segment, "cases.csv", "folder"), or the like.'
 
 
 def read_image(
@@ -49,7 +55,7 @@ def read_image(
     roi: str | int | None = None,
     like: ImageLike | None = None,
 ) -> Image:
-    """Read NIfTI, DICOM (a folder or a file), NRRD, MHA, TIFF, PNG, JPEG or .npy.
+    """Read NIfTI, DICOM (a folder or a file), NRRD, MHA, TIFF, OME-Zarr, PNG, JPEG or .npy.
 
     Parameters
     ----------
@@ -72,10 +78,10 @@ def read_image(
 
 
 def write_image(image: ImageLike, path: PathLike) -> None:
-    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .png or .npy; or labels of a DICOM series as SEG, .dcm."""
+    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm."""
     source = as_image(image)
     check_writable_format(path, like=source)
-    with replacing(path) as temporary:
+    with (replacing_folder if ending(path) == ".zarr" else replacing)(path) as temporary:
         _module(_WRITERS[ending(path)]).write(source, temporary)
 
 
@@ -84,8 +90,10 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
     name, kind = Path(path).name, _WRITERS.get(ending(path))
     if kind is None:
         raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
-    if kind == "itk":
-        _module(kind)  # says how to install SimpleITK
+    if kind in ("itk", "ome_zarr.write"):
+        _module(kind)  # says how to install its extra
+    if kind == "ome_zarr.write":
+        check_replaceable(Path(path), [like and like.provenance.path])
     if like is None:
         return
     if kind == "png" and like.ndim == 3 and min(like.shape) > 1:
@@ -98,12 +106,37 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
         check_outputs([path], like.space.dicom_files)
 
 
+def check_replaceable(store: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse to replace a folder that is no Zarr image, or that holds an input."""
+    if not store.exists():
+        return
+    if not (store.is_dir() and (is_zarr(store) or not any(store.iterdir()))):
+        raise OutputError(f"{store} is there already, and is no Zarr image. Choose another name.")
+    for source in inputs:
+        if source and source.resolve().is_relative_to(store.resolve()):
+            raise OutputError(f"{store} holds an input, which would be lost. Choose another name.")
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether this is the folder of a Zarr group or array, whatever its name."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """The image without its voxels, if it can be read by chunk: OME-Zarr, plain NIfTI and most TIFF."""
+    with naming_damage(path):
+        kind = _reader(path)
+        return _module(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
+
+
 def as_image(source: ImageLike, request: Request | None = None) -> Image:
     """The `Image` for whatever a public function accepts in its place."""
     if isinstance(source, Image):
         return source
     if isinstance(source, str | os.PathLike):
         return _read(Path(source), request or Request())
+    if "image" in getattr(source, "columns", ()):
+        raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "SimpleITK" in libraries:
         return Image.from_simpleitk(source)
@@ -120,12 +153,20 @@ def ending(path: PathLike) -> str:
 
 def _read(path: Path, request: Request) -> Image:
     with naming_damage(path):
-        if not path.exists():
-            raise FileFormatError(f"{path} does not exist.")
-        is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
-        kind = READERS[ending(path) if ending(path) and is_pair and not path.is_dir() else ".dcm"]
-        image: Image = _module(kind).read(path if path.name not in ("", "..") else path.resolve(), request)
+        named = path if path.name not in ("", "..") else path.resolve()
+        image: Image = _module(_reader(path)).read(named, request)
         return image
+
+
+def _reader(path: Path) -> str:
+    if not path.exists():
+        raise FileFormatError(f"{path} does not exist.")
+    if path.is_dir():
+        return READERS[".zarr" if ending(path) == ".zarr" or is_zarr(path) else ".dcm"]
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise FileFormatError(f"{path.name} is a table, not an image. {_FOR_CASE_LISTS}")
+    is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
+    return READERS[ending(path) if ending(path) and is_pair else ".dcm"]
 
 
 def _module(name: str) -> ModuleType:

@@ -16,7 +16,7 @@ _WORLD_AXES = ("left-right", "front-back", "head-foot")
 
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
-    if _match_as_arrays(image, like):
+    if match_as_arrays(image, like):
         if long_axes(image.shape) != long_axes(like.shape):
             raise GeometryError(f"{image.name} has shape {image.shape}, but {like.name} has {like.shape}.")
         return like.with_data(
@@ -101,7 +101,7 @@ def reordered(
     return data, affine
 
 
-def _match_as_arrays(image: Image, like: Image) -> bool:
+def match_as_arrays(image: Image, like: Image) -> bool:
     """Whether the two can only be laid over each other index by index."""
     if not (image.has_grid and like.has_grid):
         return True

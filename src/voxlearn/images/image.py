@@ -28,6 +28,8 @@ class Provenance:
     label_names: Mapping[int, str] = field(default_factory=dict)
     cropped: bool = False
     """The format may leave out the empty part of a scan's grid, as DICOM SEG and Slicer's do."""
+    labels: bool = False
+    """The values are labels, which OME-Zarr can tell a viewer."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Space:
     frame_of_reference: str | None = None
     dicom_files: tuple[Path, ...] = ()
     """The series that the grid came from, which a DICOM segmentation must refer to."""
+    unit: str | None = "millimeter"
+    """The unit in which OME-Zarr gave the spacing, and gives it again. The affine is in mm all the same."""
 
 
 class Image:

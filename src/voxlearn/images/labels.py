@@ -34,8 +34,11 @@ def label_array(image: Image) -> NDArray[np.integer[Any]]:
     return data
 
 
-def mask_array(image: Image) -> NDArray[np.bool_]:
-    """Where the image is not 0. A map of fractions, from 0 to 1, is cut at half its height."""
+def mask_array(image: Image, height: float | None = None) -> NDArray[np.bool_]:
+    """Where the image is not 0. A map of fractions, from 0 to 1, is cut at half its height.
+
+    A part of an image needs the `height` of the whole.
+    """
     if image.provenance.lossy:
         brightness = image.data.max(axis=-1) if image.multichannel else image.data
         return brightness > brightness.max() / 2
@@ -44,9 +47,13 @@ def mask_array(image: Image) -> NDArray[np.bool_]:
     data = _single_channel(image)
     if data.dtype.kind != "f":
         return data if data.dtype == bool else data != 0
-    size = np.abs(data)
-    height = np.fmax.reduce(size, axis=None)
-    return size > (height / 2 if height <= 1 + _NEARLY_WHOLE else _NEARLY_WHOLE)
+    height = mask_height(image) if height is None else height
+    return np.abs(data) > (height / 2 if height <= 1 + _NEARLY_WHOLE else _NEARLY_WHOLE)
+
+
+def mask_height(image: Image) -> float:
+    """The size of the largest value."""
+    return float(np.fmax.reduce(np.abs(image.data), axis=None, initial=0))
 
 
 def label_dtype(largest: int) -> np.dtype[Any]:

@@ -69,7 +69,7 @@ class Group:
 def parse_name(path: PurePath) -> Name:
     """Read a path that is relative to the folder being listed."""
     text = path.as_posix().lower()
-    text = text.removesuffix(ending(path))
+    text = text.removesuffix(ending(path)).removesuffix(".ome")
     channel = ""
     if numbered := _NUMBERED_CHANNEL.search(text):
         text, channel = text[:-5], numbered[1]

@@ -58,7 +58,7 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
         picture_affine(steps.tolist()) if image.has_grid else np.diag([*steps, 1, 1][:4]),
         multichannel=image.multichannel,
         provenance=image.provenance,
-        space=replace(image.space, scaled=True),
+        space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"),
     )
 
 

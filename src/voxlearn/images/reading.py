@@ -3,13 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from voxlearn.images.files import ImageLike, as_image
+from voxlearn.images.files import ImageLike, as_image, open_stored
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.request import Request
+from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 
@@ -75,6 +77,16 @@ class Reading:
     def onto(self, source: ImageLike, like: Image) -> Image:
         """Read an image that may or may not hold labels onto the grid of `like`."""
         return self._fitted(as_image(source, self._request(like)), like, labels=None)
+
+    def stored(self, source: ImageLike, like: Image | None = None) -> StoredImage | None:
+        """An image to be read by chunk, on the grid of `like`; None if it has to be read whole."""
+        if not isinstance(source, str | os.PathLike) or (like is not None and self.align):
+            return None
+        if (stored := open_stored(Path(source), self._request(like))) is None:
+            return None
+        if self.spacing is not None and (like is None or not (stored.space.placed or like.space.placed)):
+            stored = stored.with_grid(with_spacing(stored.outline, self.spacing))
+        return stored if like is None else stored.matched(like)
 
     def _request(self, like: Image | None, *, labels: bool = False) -> Request:
         return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
+from voxlearn.images.padding import note_padding, padding_values, tally_faces, without_padding
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import blocks, map_threads
-
-_FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,43 +101,24 @@ def select_voxels(
     region = Reading().mask(mask, channels[0])
     if isinstance(region, Image):
         inside = np.asfortranarray(mask_array(region))
-        if not inside.any():
-            raise InputError(f"The mask ({region.name}) is empty: all its voxels are 0.")
     elif region is None and not keep_padding:
         inside = _without_padding(channels, distinct)
     else:
         inside = np.ones(channels[0].shape, bool, order="F")
-    return Voxels(channels, _only_finite(channels, inside))
+    usable = only_finite(channels, inside)
+    check_counts(channels[0].name, getattr(region, "name", None), *map(np.count_nonzero, (inside, usable)))
+    return Voxels(channels, usable)
 
 
 def _without_padding(channels: list[Image], distinct: int) -> NDArray[np.bool_]:
-    everything = np.ones(channels[0].shape, bool, order="F")
-    padded = [(image, value) for image in channels if (value := _padding_value(image.data)) is not None]
-    if len(padded) < len(channels):
-        return everything
-    inside = ~everything
-    for image, value in padded:
-        inside |= ~np.isnan(image.data) if np.isnan(value) else image.data != value
-    if not _has_distinct(Voxels(channels, inside), distinct):
-        return everything
-    note(
-        f"No mask was given, so the padding ({inside.size - np.count_nonzero(inside):,} voxels of value "
-        f"{padded[0][1]:g}) was left out. To keep it, use --mask none."
-    )
-    return inside
-
-
-def _padding_value(data: NDArray[Any]) -> float | None:
-    """The one value that fills at least half of the border's faces, if there is one."""
-    data = np.atleast_1d(data.squeeze())
-    faces = [np.moveaxis(data, axis, 0)[end] for axis in range(data.ndim) for end in (0, -1)]
-    fillers = []
-    for face in faces:
-        values, counts = np.unique(face, return_counts=True)
-        if counts.max() >= _FILLED * np.size(face):
-            fillers.append(values[counts.argmax()])
-    values, counts = np.unique(fillers, return_counts=True)
-    return values[counts.argmax()] if fillers and 2 * counts.max() >= len(faces) else None
+    shape = channels[0].shape
+    whole = tuple(slice(0, length) for length in shape)
+    if values := padding_values([tally_faces(image.data, whole, shape) for image in channels], shape):
+        inside = without_padding(channels, values)
+        if _has_distinct(Voxels(channels, inside), distinct):
+            note_padding(inside.size - np.count_nonzero(inside), values)
+            return inside
+    return np.ones(shape, bool, order="F")
 
 
 def _has_distinct(voxels: Voxels, needed: int) -> bool:
@@ -147,15 +127,21 @@ def _has_distinct(voxels: Voxels, needed: int) -> bool:
     return any(np.unique(part, axis=1).shape[1] >= needed for part in (sample, values))
 
 
-def _only_finite(channels: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    usable = inside
+def only_finite(channels: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`inside` less the voxels that are NaN or infinite in any channel; the same array if there are none."""
     for channel in channels:
         if channel.data.dtype.kind == "f" and not (finite := np.isfinite(channel.data)).all():
-            usable = np.asfortranarray(usable & finite)
-    if usable is not inside and (lost := np.count_nonzero(inside) - np.count_nonzero(usable)):
-        if not usable.any():
-            raise InputError(f"Every voxel of {channels[0].name} that was to be used is NaN or infinite.")
+            inside = np.asfortranarray(inside & finite)
+    return inside
+
+
+def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
+    """Refuse a choice that leaves no voxels, and warn of those that are not finite."""
+    if not chosen:
+        raise InputError(f"The mask ({mask}) is empty: all its voxels are 0.")
+    if not usable:
+        raise InputError(f"Every voxel of {scan} that was to be used is NaN or infinite.")
+    if lost := chosen - usable:
         warn(
             f"{lost:,} {'voxel is' if lost == 1 else 'voxels are'} NaN or infinite, and left out as label 0."
         )
-    return usable

@@ -15,9 +15,10 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from voxlearn.images.formats.nifti_header import RGB, header_affine, new_header, read_header
-from voxlearn.images.image import Image, Provenance
+from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.request import Request
+from voxlearn.images.stored import RawArray, StoredImage
 from voxlearn.images.values import is_rgb, rescaled, storable
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.threads import map_blocks
@@ -37,12 +38,25 @@ def read(path: Path, request: Request) -> Image:
         stored = _read_voxels(stream, header, path, deflated)
         stream.read(_BLOCK_BYTES)  # gzip checks its sum on reaching the end
     colour = stored.dtype.names is not None
-    if colour:
-        stored = structured_to_unstructured(stored)[..., :3]
-    elif np.isfinite(slope := float(header["scl_slope"])) and slope:
-        stored = rescaled(stored, slope, float(np.nan_to_num(header["scl_inter"])))
+    stored = structured_to_unstructured(stored)[..., :3] if colour else rescaled(stored, *_rescale(header))
     provenance = Provenance(path, _modality(path, header), colour)
     return arranged(stored, header_affine(header, path), provenance, request)
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """An uncompressed grey volume, with any channels, to be read by chunk."""
+    with path.open("rb") as file:
+        if file.peek(2)[:2] == _GZIP_HEADER[:2]:
+            return None
+        header = read_header(file, path)
+    offset, shape, dtype = _layout(header, path)
+    if dtype.names or len(shape) < 3 or min(shape[:3]) <= 1 or math.prod(shape[4:]) != 1:
+        return None
+    check_length(path, offset + math.prod(shape) * dtype.itemsize)
+    array = RawArray(path, offset, (math.prod(shape[3:]), *shape[2::-1]), dtype)
+    fixed = {} if request.time is None else {0: request.pick_time(path, array.shape[0])}
+    affine, provenance = header_affine(header, path), Provenance(path, _modality(path, header))
+    return StoredImage(array, (3, 2, 1), affine, Space(), provenance, fixed, rescale=_rescale(header))
 
 
 def arranged(data: NDArray[Any], affine: NDArray[Any], provenance: Provenance, request: Request) -> Image:
@@ -79,8 +93,13 @@ def write(image: Image, path: Path) -> None:
         file.writelines(_gzipped(header, voxels) if path.suffix.lower() == ".gz" else [header, voxels])
 
 
-def _read_voxels(stream: Any, header: nib.Nifti1Header, path: Path, deflated: bool) -> NDArray[Any]:
-    """The stored values, straight into their array."""
+def _rescale(header: nib.Nifti1Header) -> tuple[float, float]:
+    slope = float(header["scl_slope"])
+    return (slope, float(np.nan_to_num(header["scl_inter"]))) if np.isfinite(slope) and slope else (1, 0)
+
+
+def _layout(header: nib.Nifti1Header, path: Path) -> tuple[int, list[int], np.dtype[Any]]:
+    """Where the stored values start, their shape and their type."""
     rank, *lengths = header["dim"].tolist()
     offset = max(float(header["vox_offset"]), header.sizeof_hdr + 4)
     if not (1 <= rank <= 7 and offset < _LONGEST_EXTENSIONS):
@@ -90,10 +109,15 @@ def _read_voxels(stream: Any, header: nib.Nifti1Header, path: Path, deflated: bo
         raise FileFormatError(
             f"{path.name} holds {header.get_value_label('datatype')} values; an image needs real numbers."
         )
-    shape = lengths[:rank]
+    return int(offset), lengths[:rank], dtype
+
+
+def _read_voxels(stream: Any, header: nib.Nifti1Header, path: Path, deflated: bool) -> NDArray[Any]:
+    """The stored values, straight into their array."""
+    offset, shape, dtype = _layout(header, path)
     check_size(path, shape, dtype.itemsize)
-    check_length(path, int(offset) + math.prod(shape) * dtype.itemsize, deflated=deflated)
-    stream.seek(int(offset))
+    check_length(path, offset + math.prod(shape) * dtype.itemsize, deflated=deflated)
+    stream.seek(offset)
     data = np.empty(shape[::-1], dtype)
     if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
         raise EOFError

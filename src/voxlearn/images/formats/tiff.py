@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from voxlearn.images.formats import geometry_note
 from voxlearn.images.formats.tiff_sizes import pixel_sizes
-from voxlearn.images.image import Image, Provenance
-from voxlearn.images.limits import check_size
-from voxlearn.images.pictures import picture, visible_colours
+from voxlearn.images.formats.tiff_tiles import tiled_array
+from voxlearn.images.image import Image, Provenance, Space
+from voxlearn.images.limits import check_length, check_size
+from voxlearn.images.pictures import picture, picture_affine, visible_colours
 from voxlearn.images.request import Option, Request
+from voxlearn.images.stored import FileArray, RawArray, StoredImage
 from voxlearn.images.values import is_rgb, storable
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.threads import thread_count
@@ -38,15 +40,48 @@ def read(path: Path, request: Request) -> Image:
         data, axes = _read_planes(file, series, chosen, path)
         data, ndim = _in_picture_order(data, axes, path)
         page = series.keyframe
-        # Microscopes store three stains as the samples of one pixel too.
-        stains = (file.is_imagej or file.is_ome) and data.dtype != np.uint8
-        colour = page.photometric in _COLOUR and "C" not in axes and data.dtype.kind == "u" and not stains
+        colour = _is_colour(file, series)
         if colour or (page.samplesperpixel == 2 and page.extrasamples and page.extrasamples[0]):
             data = visible_colours(data, alpha=data.shape[-1] in (2, 4))
         provenance = Provenance(path, colour=colour and data.ndim > ndim, lossy=page.compression == 7)
         geometry = page.tags.valueof(_GEOMETRY_TAG)
         spacing = None if geometry else pixel_sizes(file, number, ndim, path)
     return geometry_note.restored(picture(storable(data), ndim, spacing, provenance), geometry)
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """One series at one time, to be read by chunk; None if it has to be turned or made opaque first."""
+    with _refusing_damage(path), _opened(path) as file:
+        number, chosen = _choose(file, path, request)
+        series, page = file.series[number], file.series[number].keyframe
+        colour = _is_colour(file, series)
+        if page.tags.valueof(_GEOMETRY_TAG) or any(page.extrasamples) or (colour and page.extrasamples):
+            return None
+        array: FileArray
+        if series.dataoffset is not None and not page.is_tiled and not series.is_multifile:
+            dtype, axes = series.dtype.newbyteorder(file.byteorder), series.axes
+            check_length(path, series.dataoffset + series.nbytes)
+            array = RawArray(path, series.dataoffset, series.shape, dtype)
+        elif tiled := tiled_array(path, series):
+            array, axes = tiled
+        else:
+            return None
+        spatial = [
+            place
+            for place, axis in enumerate(axes)
+            if axis in "YX" or (axis not in "CSERT" and array.shape[place] > 1)
+        ]
+        if len(spatial) > 3:
+            return None
+        spacing = pixel_sizes(file, number, len(spatial), path)
+    return StoredImage(
+        array,
+        tuple(spatial),
+        picture_affine(spacing or (1,) * len(spatial)),
+        Space(placed=False, scaled=spacing is not None),
+        Provenance(path, colour=colour, lossy=page.compression == 7),
+        {place: chosen[axis] for place, axis in enumerate(axes) if axis in chosen},
+    )
 
 
 def write(image: Image, path: Path) -> None:
@@ -74,6 +109,13 @@ def write(image: Image, path: Path) -> None:
     tifffile.imwrite(
         path, data, imagej=not ome, ome=ome, photometric=photometric, metadata=metadata, **options
     )
+
+
+def _is_colour(file: tifffile.TiffFile, series: Any) -> bool:
+    # Microscopes store three stains as the samples of one pixel too.
+    stains = (file.is_imagej or file.is_ome) and series.dtype != np.uint8
+    rgb = series.keyframe.photometric in _COLOUR and "C" not in series.axes
+    return rgb and series.dtype.kind == "u" and not stains
 
 
 def _opened(path: Path) -> tifffile.TiffFile:

@@ -1,6 +1,5 @@
 """Finding DICOM files and reading their headers."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -67,18 +66,6 @@ def value_of(dataset: pydicom.Dataset, keyword: str | int) -> Any:
             return _converted(element._replace(value_tell=0))
         element = dataset[element.tag]
     return _plain(element.value)
-
-
-def files_under(folder: Path) -> Iterator[Path]:
-    """The files in a folder and its subfolders, in order of name. Links are followed, but not upwards."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        above = {
-            Path(parent).resolve(),
-            *Path(parent).resolve().parents,
-            *map(Path.resolve, Path(parent).parents),
-        }
-        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in above)
-        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
 
 
 def read_header(path: Path) -> Header | None:

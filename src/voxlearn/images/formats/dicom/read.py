@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from voxlearn.images.formats.dicom.headers import Header, files_under, lenient
+from voxlearn.images.formats.dicom.headers import Header, lenient
 from voxlearn.images.formats.dicom.pixels import real_values
 from voxlearn.images.formats.dicom.rtstruct import read_structures, structure_names
 from voxlearn.images.formats.dicom.seg_reader import read_segmentation
@@ -20,6 +20,7 @@ from voxlearn.images.image import Image, Provenance
 from voxlearn.images.pictures import visible_colours
 from voxlearn.images.request import Request
 from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import gather_remarks, note
 

@@ -1,0 +1,51 @@
+"""Cutting a grid into boxes."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+from voxlearn.images.stored import Box
+from voxlearn.runtime.threads import blocks
+
+
+def box_shape(shape: Sequence[int], grain: Sequence[int], voxels: int) -> tuple[int, ...]:
+    """A shape of at most `voxels`, as near a cube as whole pieces of `grain` allow."""
+    sides = list(map(min, shape, grain))
+    while math.prod(sides) > voxels:
+        longest = sides.index(max(sides))
+        sides[longest] = (sides[longest] + 1) // 2
+    while short := [axis for axis, side in enumerate(sides) if side < shape[axis]]:
+        axis = min(reversed(short), key=sides.__getitem__)
+        longer = min(2 * sides[axis], shape[axis])
+        if math.prod(sides) // sides[axis] * longer > voxels:
+            break
+        sides[axis] = longer
+    return tuple(sides)
+
+
+def cut(shape: Sequence[int], sides: Sequence[int]) -> list[Box]:
+    """The boxes that tile a grid."""
+    return list(product(*([slice(*span) for span in spans] for spans in map(blocks, shape, sides))))
+
+
+def widened(box: Box, margin: Sequence[int], shape: Sequence[int]) -> tuple[Box, Box]:
+    """The box with a margin, as far as the grid goes; and where the box lies within that."""
+    wide = tuple(
+        slice(max(0, span.start - reach), min(length, span.stop + reach))
+        for span, reach, length in zip(box, margin, shape, strict=True)
+    )
+    core = (slice(span.start - at.start, span.stop - at.start) for span, at in zip(box, wide, strict=True))
+    return wide, tuple(core)
+
+
+def thinned(box: Box, lattice: Box) -> tuple[Box, Box]:
+    """The points of a strided `lattice` that lie in a box: as slices of the box, and of the lattice."""
+    within, place = [], []
+    for span, line in zip(box, lattice, strict=True):
+        first, end = (
+            len(range(line.start, min(edge, line.stop), line.step)) for edge in (span.start, span.stop)
+        )
+        start = max(0, line.start + first * line.step - span.start)
+        within.append(slice(start, start + (end - first) * line.step, line.step))
+        place.append(slice(first, end))
+    return tuple(within), tuple(place)

@@ -1,0 +1,1 @@
+"""OME-Zarr: chunked arrays in a folder (ngff.openmicroscopy.org)."""

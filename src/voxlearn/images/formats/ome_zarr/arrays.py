@@ -1,0 +1,86 @@
+"""The arrays and attributes of a Zarr folder, in format 2 or 3."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.stored import Box
+from voxlearn.runtime.errors import OutputError, import_extra
+from voxlearn.runtime.threads import thread_count
+
+zarrista = import_extra("zarrista", extra="dask", purpose="OME-Zarr")
+
+
+@dataclass(frozen=True)
+class ZarrArray:
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    grain: tuple[int, ...]
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        array = _opened(path)
+        grain = array.effective_subchunk_shape or array.chunk_shape([0] * array.ndim)
+        return cls(path.absolute(), tuple(array.shape), np.dtype(array.dtype.name), tuple(grain))
+
+    @classmethod
+    def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], grain: tuple[int, ...]) -> Self:
+        """An array of zeros in format 2, which every viewer reads."""
+        description = {
+            "zarr_format": 2,
+            "shape": shape,
+            "chunks": grain,
+            "dtype": dtype.str,
+            "order": "C",
+            "fill_value": 0,
+            "compressor": {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1, "blocksize": 0},
+            "filters": None,
+            "dimension_separator": "/",
+        }
+        write_json(path / ".zarray", description)
+        return cls(path.absolute(), shape, dtype, grain)
+
+    def read(self, box: Box) -> NDArray[Any]:
+        return _opened(self.path).retrieve_array_subset(box, **_threads()).to_numpy()
+
+    def write(self, box: Box, values: NDArray[Any]) -> None:
+        """Boxes that are written at the same time must share no chunk."""
+        try:
+            values = np.require(values, self.dtype, ["C", "W"])
+            _opened(self.path).store_array_subset(box, values, **_threads())
+        except zarrista.exceptions.ZarristaError as error:
+            raise OutputError(f"Cannot write in {self.path.parents[1]}: {error}") from error
+
+
+def attributes(node: Path) -> dict[str, Any]:
+    """What a group or array says of itself, with OME's part at the top as before version 0.5."""
+    if (node / "zarr.json").is_file():
+        description = json.loads((node / "zarr.json").read_bytes())
+        found = {"_ARRAY_DIMENSIONS": description.get("dimension_names"), **description.get("attributes", {})}
+    else:
+        found = json.loads((node / ".zattrs").read_bytes()) if (node / ".zattrs").is_file() else {}
+    return {**found, **found.get("ome", {})}
+
+
+def is_array(node: Path) -> bool:
+    if (node / "zarr.json").is_file():
+        return bool(json.loads((node / "zarr.json").read_bytes())["node_type"] == "array")
+    return (node / ".zarray").is_file()
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content, indent=2), "utf-8")
+
+
+def _opened(path: Path) -> Any:
+    return zarrista.Array.open(zarrista.store.FilesystemStore(path))
+
+
+def _threads() -> dict[str, int]:
+    return {"concurrent_target": thread_count(), "chunk_concurrent_minimum": 1}

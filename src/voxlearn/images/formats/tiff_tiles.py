@@ -1,0 +1,77 @@
+"""Reading a box of a TIFF file from only the tiles or strips that it touches."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from voxlearn.images.stored import Box
+
+
+@dataclass(frozen=True, eq=False)
+class TiledArray:
+    """A series, with the axes of its stack of pages and then: plane of samples, row, column, sample."""
+
+    path: Path
+    pages: NDArray[np.int64]
+    """Where each page's tags start."""
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    grain: tuple[int, ...]
+
+    def read(self, box: Box) -> NDArray[Any]:
+        values = np.zeros([span.stop - span.start for span in box], self.dtype)
+        pages = self.pages[box[:-4]]
+        with tifffile.TiffFile(self.path, _multifile=False) as file:
+            for place in np.ndindex(pages.shape):
+                file.filehandle.seek(int(pages[place]))
+                self._fill(values[place], tifffile.TiffPage(file, 0), box[-4:])
+        return values
+
+    def _fill(self, values: NDArray[Any], page: tifffile.TiffPage, box: Box) -> None:
+        grain, handle = self.grain[-4:-1], page.parent.filehandle
+        counts = [math.ceil(length / side) for length, side in zip(self.shape[-4:-1], grain, strict=True)]
+        spans = (
+            range(span.start // side, math.ceil(span.stop / side))
+            for span, side in zip(box, grain, strict=False)
+        )
+        for tile in product(*spans):
+            number = int(np.ravel_multi_index(tile, counts))
+            if not (size := page.databytecounts[number]):
+                continue
+            handle.seek(page.dataoffsets[number])
+            if len(content := handle.read(size)) < size:
+                raise EOFError
+            pixels: Any = page.decode(
+                content, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader
+            )[0]
+            source, target = [], []
+            for span, index, side in zip(box, tile, grain, strict=False):
+                start, stop = max(span.start, index * side), min(span.stop, (index + 1) * side)
+                source.append(slice(start - index * side, stop - index * side))
+                target.append(slice(start - span.start, stop - span.start))
+            values[tuple(target)] = pixels[(*source, box[-1])]
+
+
+def tiled_array(path: Path, series: Any) -> tuple[TiledArray, str] | None:
+    """The array and the letters of its axes; None if pages are missing, elsewhere, or themselves volumes."""
+    page = series.keyframe
+    stack = series.shape[: len(series.shape) - len(page.shape)]
+    regular = len(series) == math.prod(stack) and series.shape[len(stack) :] == page.shape
+    if not regular or series.is_multifile or page.imagedepth > 1 or any(each is None for each in series):
+        return None
+    planes, _, rows, columns, samples = page.shaped
+    tile = (page.tilelength, page.tilewidth) if page.is_tiled else (min(page.rowsperstrip, rows), columns)
+    array = TiledArray(
+        path.absolute(),
+        np.reshape([each.offset for each in series], stack),
+        (*stack, planes, rows, columns, samples),
+        series.dtype,
+        (*[1] * len(stack), 1, *tile, samples),
+    )
+    return array, series.axes[: len(stack)] + "SYXS"
