@@ -1,5 +1,6 @@
 """The size, mean and spread of each class, in one pass."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,16 @@ def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], 
     sizes = np.where(counts > 0, counts, np.nan)
     deviations = np.sqrt(np.maximum(squares / sizes - (totals / sizes) ** 2, 0))
     return ClassMoments(counts[:, 0].astype(np.int64), origins + totals / sizes, deviations)
+
+
+def merged_moments(parts: Iterable[ClassMoments | None]) -> ClassMoments:
+    """The moments of all samples, from those of their parts. A part without samples may be None."""
+    known = [(part.counts, part.means, part.deviations) for part in parts if part]
+    counts, means, deviations = (np.nan_to_num(np.array(column)) for column in zip(*known, strict=True))
+    totals = counts.sum(0)
+    shares = (counts / np.where(totals > 0, totals, np.nan))[..., None]
+    mean = (shares * means).sum(0)
+    return ClassMoments(totals, mean, np.sqrt((shares * (deviations**2 + (means - mean) ** 2)).sum(0)))
 
 
 @kernel

@@ -1,9 +1,7 @@
 """Measuring a case list."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,22 +12,18 @@ from voxlearn.features.reliability import reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Measured, Scan, read_regions
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.features.table import feature_table, some_of
+from voxlearn.features.table import feature_table
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Attempt, Executor, attempt, run_cases
-from voxlearn.runtime.progress import track
+from voxlearn.runtime.executor import Executor, pass_on_remarks, run_cases
 from voxlearn.runtime.remarks import note, private_name, warn
-from voxlearn.runtime.threads import blocks, map_threads, thread_count, use_threads
-from voxlearn.tables.cases import Case, read_cases
+from voxlearn.tables.cases import Case, column_paths, read_cases
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CASES_A_THREAD = 16
-_MOST_AT_ONCE = 8  # each holds a whole scan in memory
 _LIKE_SPACING = 1.2
 
 
@@ -39,6 +33,10 @@ class CaseFiles(NamedTuple):
     case: Case
     reference_mask: Path | None
     second_mask: Path | None
+
+    @property
+    def name(self) -> str:
+        return self.case.name
 
     @property
     def paths(self) -> list[Path]:
@@ -83,7 +81,8 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
 
     table = as_table(source)
     files = case_files(table, work.settings, second_column)
-    attempts = list(run_cases(work, files, "Measuring", client) if client else _in_threads(work, files))
+    bare = [entry._replace(case=entry.case.bare()) for entry in files]
+    attempts = run_cases(work, bare, "Measuring", client, restore=_restored)
     outcomes = [(entry.case, tried) for entry, tried in zip(files, attempts, strict=True)]
     done = [(case, tried.value) for case, tried in outcomes if tried.value]
     failures = {case.name: tried.failure for case, tried in outcomes if tried.failure}
@@ -93,7 +92,9 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     for entry in files:
         for name in (entry.case.name, *(path.name for path in entry.paths)):
             private_name(name)
-    _pass_on_remarks(outcomes)
+    pass_on_remarks({case.name: tried.remarks for case, tried in outcomes})
+    for name, cause in failures.items():
+        warn(f"{name} was not measured: {cause}")
     firsts = [measured[0] for _, measured in done]
     _check_spacings(firsts, work.settings)
     frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
@@ -108,40 +109,14 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
 
 
 def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]:
-    """The files in a further column, found as those in `mask` are."""
-    from voxlearn.tables.columns import require_column
-
-    if column is None:
-        return [None] * len(table)
-    files = table[require_column(table, str(column), option)]
-    return [case.mask for case in read_cases(table.assign(mask=files))]
+    return [None] * len(table) if column is None else column_paths(table, str(column), option)
 
 
-def _in_threads(work: CaseJob, files: Sequence[CaseFiles]) -> Iterator[Attempt[list[Measured]]]:
-    """Reading takes as long as measuring, and only different cases can be read at the same time."""
-    threads = min(thread_count(), _MOST_AT_ONCE)
-
-    def attempts() -> Iterator[Attempt[list[Measured]]]:
-        for start, stop in blocks(len(files), threads * _CASES_A_THREAD):
-            with use_threads(threads):
-                batch = map_threads(partial(attempt, work), files[start:stop])
-            yield from batch
-
-    return track(attempts(), "Measuring", len(files))
-
-
-def _pass_on_remarks(outcomes: Sequence[tuple[Case, Attempt[Any]]]) -> None:
-    """Say each thing once, with the cases that it is about."""
-    for kind, say in (("notes", note), ("warnings", warn)):
-        subjects = defaultdict(list)
-        for case, tried in outcomes:
-            for message in getattr(tried.remarks, kind):
-                subjects[message].append(case.name)
-        for message, names in subjects.items():
-            say(message if len(names) == len(outcomes) else f"{some_of(names)}: {message}")
-    for case, tried in outcomes:
-        if tried.failure:
-            warn(f"{case.name} was not measured: {tried.failure}")
+def _restored(content: list[dict[str, Any]]) -> list[Measured]:
+    return [
+        Measured(**each | {"values": np.array(each["values"], np.float64), "spacing": tuple(each["spacing"])})
+        for each in content
+    ]
 
 
 def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:

@@ -1,19 +1,33 @@
 """Running many independent tasks, here or on a cluster, with the same outcome."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from voxlearn.runtime.errors import VoxlearnError
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.remarks import Remarks, gather_remarks
+from voxlearn.runtime.remarks import Remarks, gather_remarks, note, private_name, warn
+from voxlearn.runtime.resuming import Shelf, code_version, next_shelf
+from voxlearn.runtime.threads import serial_blas, thread_count, use_threads
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-_MOST_PENDING = 4096
+_MOST_AT_ONCE = 8
+_MEMORY_FOR_A_CASE = 4e9
+_MOST_NAMED = 3
+_FIGURES = re.compile(r"\S*\d\S*")
+_DIED = "Its worker died each time that it was tried, most likely for lack of memory."
+
+
+class ClusterError(VoxlearnError):
+    """The cluster cannot be reached, was lost, or cannot do the work."""
 
 
 class Executor(Protocol):
@@ -29,39 +43,167 @@ class Attempt(Generic[Value]):
     value: Value | None
     failure: str | None
     remarks: Remarks
+    resumed: bool = False
+    """The value was kept by an earlier run."""
 
 
 def run_tasks(
     work: Callable[[Item], Value], items: Sequence[Item], description: str, client: Executor | None = None
 ) -> Iterator[Value]:
     """Yield `work(item)` for each item, in order, with progress. For a client, both must be picklable."""
-    values = map(work, items) if client is None else _submitted(work, items, client)
+    values = map(work, items) if client is None else _submitted(_on_worker(work), items, client)
     return track(values, description, len(items))
 
 
+def run_in_parallel(
+    work: Callable[[Item], Value],
+    items: Sequence[Item],
+    description: str,
+    client: Executor | None = None,
+    *,
+    memory: float,
+) -> Iterator[Value]:
+    """As `run_tasks`, but without a client several run at once, if each can have `memory` bytes."""
+    if client is not None:
+        return run_tasks(work, items, description, client)
+    return track(_in_threads(work, items, memory), description, len(items))
+
+
 def run_cases(
-    work: Callable[[Item], Value], cases: Sequence[Item], description: str, client: Executor | None = None
+    work: Callable[[Item], Value],
+    cases: Sequence[Item],
+    description: str,
+    client: Executor | None = None,
+    *,
+    restore: Callable[[Any], Value] | None = None,
 ) -> Iterator[Attempt[Value]]:
-    """As `run_tasks`, but a bad case does not stop the others."""
-    return run_tasks(partial(attempt, work), cases, description, client)
+    """As `run_in_parallel`, but a bad case does not stop the others.
+
+    With `restore`, which rebuilds a value from its JSON, cases are kept and resumed inside `resuming`.
+    """
+    shelf = None if restore is None else next_shelf(work, restore)
+    task = partial(attempt, work, shelf=shelf)
+    if client is None:
+        return run_in_parallel(task, cases, description, memory=_MEMORY_FOR_A_CASE)
+    attempts = _submitted(_on_worker(task), cases, client, fatal=Attempt(None, _DIED, Remarks()))
+    return track(attempts, description, len(cases))
 
 
-def attempt(work: Callable[[Item], Value], case: Item) -> Attempt[Value]:
+def pass_on_remarks(made: Mapping[str, Remarks]) -> None:
+    """Repeat the remarks of named cases. Those that differ only in their figures are made once."""
+    for kind, say in (("notes", note), ("warnings", warn)):
+        alike: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, remarks in made.items():
+            for message in getattr(remarks, kind):
+                pattern = _FIGURES.sub("", message)  # a case's second of a kind says something else
+                alike[message if name in alike[pattern] else pattern][name] = message
+        for messages in alike.values():
+            (first, message), *others = messages.items()
+            if len(set(messages.values())) > 1:
+                say(f"{first}: {message} Likewise {_some_of([name for name, _ in others])}.")
+            else:
+                say(message if len(messages) == len(made) else f"{_some_of([*messages])}: {message}")
+    for name, remarks in made.items():
+        for quoted in (name, *remarks.private_names):
+            private_name(quoted)
+
+
+def _some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def attempt(work: Callable[[Item], Value], case: Item, shelf: Shelf | None = None) -> Attempt[Value]:
     """Run one case, keeping its remarks and any failure to itself."""
     with gather_remarks(private=True) as remarks:
         try:
-            return Attempt(work(case), None, remarks)
+            if shelf is None:
+                return Attempt(work(case), None, remarks)
+            key = shelf.key(case)
+            if kept := shelf.fetch(case, key):
+                return Attempt(kept[0], None, kept[1], resumed=True)
+            value = work(case)
+            shelf.keep(case, key, value, remarks)
+            return Attempt(value, None, remarks)
         except VoxlearnError as error:
             return Attempt(None, str(error), remarks)
         except Exception as error:  # one odd scan must not cost a night's run
             return Attempt(None, f"{type(error).__name__}: {error}", remarks)
 
 
-def _submitted(work: Callable[[Item], Value], items: Iterable[Item], client: Executor) -> Iterator[Value]:
-    pending: deque[Any] = deque()
-    for item in items:
-        pending.append(client.submit(work, item))
-        if len(pending) >= _MOST_PENDING:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+def _in_threads(work: Callable[[Item], Value], items: Sequence[Item], memory: float) -> Iterator[Value]:
+    """Reading and writing use one core, so only several items at once keep all cores busy."""
+    import psutil
+
+    room = int(psutil.virtual_memory().available / memory)
+    count = min(thread_count(), len(items), room, _MOST_AT_ONCE)
+    if count < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(count, "voxlearn-task") as pool:
+        yield from _submitted(partial(_with_threads, thread_count() // count, work), items, pool)
+
+
+def _with_threads(threads: int, work: Callable[[Item], Value], item: Item) -> Value:
+    with use_threads(threads):
+        return work(item)
+
+
+def _on_worker(work: Callable[[Item], Value]) -> Callable[[Item], Value]:
+    return partial(_as_guest, code_version(), work)
+
+
+def _as_guest(version: str, work: Callable[[Item], Value], item: Item) -> Value:
+    """A worker's slot stands for one core, unless its VOXLEARN_THREADS says more."""
+    if version != code_version():
+        raise ClusterError(
+            f"A worker runs voxlearn {code_version()}, but this is {version}. Install the same on both, "
+            "and restart the workers."
+        )
+    with use_threads(None if os.environ.get("VOXLEARN_THREADS") else 1), serial_blas:
+        return work(item)
+
+
+def _submitted(
+    work: Callable[[Item], Value], items: Iterable[Item], client: Any, fatal: Value | None = None
+) -> Iterator[Value]:
+    """Only a few tasks for each slot are out at a time. `fatal` is the value of one that kills workers."""
+    is_dask = hasattr(client, "scheduler_info")
+    # Dask would else answer with what it remembers of an equal task, whose files may have changed since.
+    submit = partial(client.submit, work, pure=False) if is_dask else partial(client.submit, work)
+    pending: deque[tuple[Item, Any]] = deque()
+
+    def oldest() -> Value:
+        item, future = pending.popleft()
+        if is_dask and _killed_worker(future) and _killed_worker(future := submit(item)):
+            if fatal is None:  # the second try clears a task that only shared a worker with the killer
+                raise ClusterError(f"A task could not be run. {_DIED}")
+            return fatal
+        return future.result()
+
+    slots, counted = os.cpu_count() or 1, 0.0
+    try:
+        for item in items:
+            if is_dask and time.monotonic() > counted + 5:  # workers from a job queue come and go
+                slots, counted = sum(client.nthreads().values()), time.monotonic()
+            pending.append((item, submit(item)))
+            while len(pending) > 16 + 4 * slots:
+                yield oldest()
+        while pending:
+            yield oldest()
+    except VoxlearnError:
+        raise
+    except Exception as error:
+        if isinstance(error, CancelledError | BrokenExecutor) or (is_dask and client.status != "running"):
+            raise ClusterError("The cluster was lost. Run this again to do what is left.") from error
+        raise
+    finally:
+        if not is_dask:  # Dask drops a task with its future
+            for _, future in pending:
+                future.cancel()
+
+
+def _killed_worker(future: Any) -> bool:
+    from distributed import KilledWorker
+
+    return isinstance(future.exception(), KilledWorker)

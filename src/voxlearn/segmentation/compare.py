@@ -43,6 +43,9 @@ class Comparison(Result):
     def rows(self) -> list[Row]:
         return self.scores
 
+    def tables(self) -> list[list[Row]]:
+        return [self.scores, self.better_scores or []]
+
     def summary(self) -> dict[str, Any]:
         of_map = self.probabilities
         return {

@@ -21,7 +21,7 @@ from voxlearn.tables.origin import row_place, table_folder, table_name
 if TYPE_CHECKING:
     import pandas as pd
 
-_FILE_ENDING = re.compile(r"\.[A-Za-z]\w{1,4}(\.gz)?$")
+_FILE_ENDING = re.compile(r"(\.ome)?\.[A-Za-z]\w{1,4}(\.gz)?$")
 _NAMING_COLUMNS = ("case", "case_id", "id", "name")
 _LONGEST_NAME = 100
 
@@ -63,6 +63,11 @@ class Case:
         """Every file or folder that the case reads."""
         return [path for path in (*self.images, self.mask, self.labels) if path]
 
+    def bare(self, *kept: str) -> "Case":
+        """Without its row's place and other cells, so that a change in those is not one of the case."""
+        columns = {name: cell for name, cell in self.columns.items() if name.lower() in kept}
+        return replace(self, columns=columns, row=0)
+
     def reading(self, defaults: Reading = Reading()) -> Reading:
         """`defaults`, overridden by what the row says."""
         if self.problem:
@@ -92,7 +97,7 @@ def is_case_list(source: object) -> bool:
         return False
     table = _as_table(source)
     column = _find(table, "image")
-    return column is not None and _holds_paths(table, column)
+    return column is not None and holds_paths(table, column)
 
 
 def case_columns(table: "pd.DataFrame") -> list[str]:
@@ -143,6 +148,14 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     return [replace(case, name=name) for case, name in zip(cases, _names(cases), strict=True)]
 
 
+def column_paths(table: "pd.DataFrame", column: str, purpose: str) -> list[Path | None]:
+    """The files that any column of a case list names."""
+    from voxlearn.tables.columns import require_column
+
+    cells, folder = table[require_column(table, column, purpose)], table_folder(table)
+    return [_path(cell, folder) for cell in cells.astype(object).where(cells.notna(), None)]
+
+
 def _as_table(source: Any) -> "pd.DataFrame":
     from voxlearn.tables.files import as_table
 
@@ -155,18 +168,18 @@ def _find(table: "pd.DataFrame", role: str) -> str | None:
 
 
 def _channel_columns(table: "pd.DataFrame") -> list[str]:
-    further = [name for name in table if name.lower().startswith("image_") and _holds_paths(table, name)]
+    further = [name for name in table if name.lower().startswith("image_") and holds_paths(table, name)]
     return [name for name in (_find(table, "image"), *further) if name]
 
 
 def _setting_columns(table: "pd.DataFrame") -> dict[str, str]:
     found = {role: _find(table, role) for role in ("mask", "labels", "spacing", "series", "roi")}
-    if found["labels"] and not _holds_paths(table, found["labels"]):
+    if found["labels"] and not holds_paths(table, found["labels"]):
         found["labels"] = None
     return {role: name for role, name in found.items() if name}
 
 
-def _holds_paths(table: "pd.DataFrame", name: str) -> bool:
+def holds_paths(table: "pd.DataFrame", name: str) -> bool:
     """Tell a column of files from `image_quality`, `image_date` or a `labels` column of diagnoses."""
     folder = table_folder(table)
     return any(

@@ -21,6 +21,11 @@ def table_name(table: "pd.DataFrame") -> str:
     return private_name(Path(table.attrs[PATH]).name) if PATH in table.attrs else "the table"
 
 
+def table_path(table: "pd.DataFrame") -> Path | None:
+    """The file that the table was read from, if any."""
+    return Path(table.attrs[PATH]) if PATH in table.attrs else None
+
+
 def table_folder(table: "pd.DataFrame") -> Path:
     """The folder that the table's relative paths start from: its file's, or else the working folder."""
     return Path(table.attrs[PATH]).parent if PATH in table.attrs else Path.cwd()

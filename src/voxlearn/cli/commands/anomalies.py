@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import voxlearn as vl
+from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.files import check_writable_format
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.segmentation.anomalies import THRESHOLD, Anomalies, Direction
+from voxlearn.segmentation.anomalies import THRESHOLD, Direction
+from voxlearn.tables.cases import is_case_list
 from voxlearn.tables.formats import check_table_output, is_table
 from voxlearn.tables.reading import TableReading
 
@@ -29,8 +30,9 @@ def anomalies(
     seed: Seed = 0,
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
+    batch: Batch = BATCH,
     run: Run = Run(),
-) -> None:
+) -> int:
     """Find the voxels that healthy tissue does not explain, or the unusual rows of a table.
 
     Example: `voxlearn anomalies flair.nii.gz --bright -o lesions.nii.gz --report lesions.html`
@@ -38,9 +40,9 @@ def anomalies(
     Parameters
     ----------
     images
-        One image, several that are channels of one scan, or one table.
+        One image, several that are channels of one scan, a case list, or a table.
     output
-        The mask of the findings; for a table, each row's score.
+        The mask of the findings; for a case list, a folder; for a table, each row's score.
     bright
         Look only for what is bright in the first image.
     dark
@@ -55,27 +57,20 @@ def anomalies(
         Also write each finding's score, size and position.
     """
     direction: Direction = "both" if bright == dark else "bright" if bright else "dark"
-    with run.start(inputs=[*images, mask, tables.join], outputs=[output, scores, table]) as running:
-        source: Any
-        region: Any = mask
-        if is_table(images[0]):
-            if len(images) > 1 or scores or table:
-                raise InputError("Give one table, without --scores or --table: the output holds its scores.")
-            source, table = tables.table(images[0]), output
-        else:
-            source = reading.scan(images)
-            region = reading.mask(mask, source[0])
-            for path in filter(None, [output, scores]):
-                check_writable_format(path, like=source[0])
-        if table:
-            check_table_output(table)
-        result = vl.anomalies(
-            source, region, direction=direction, threshold=threshold, radius=radius, seed=seed
+    options: dict[str, Any] = {"direction": direction, "threshold": threshold, "radius": radius, "seed": seed}
+    if not is_table(images[0]) or (not is_table(output) and is_case_list(tables.table(images[0]))):
+        return run_image_job(
+            "anomalies", images, {"mask": output, "scores": scores, "table": table}, options, mask=mask,
+            reading=reading, tables=tables, batch=batch, run=run,
+        )  # fmt: skip
+    if len(images) > 1 or scores or table or batch != BATCH:
+        raise InputError(
+            "Give one table, without --scores, --table or the options for case lists: the output holds its "
+            "scores."
         )
-        if isinstance(result, Anomalies):
-            if scores:
-                vl.write_image(result.scores, scores)
-            vl.write_image(result.mask, output)
-        if table:
-            vl.write_table(result.table, table)
+    check_table_output(output)
+    with run.start(inputs=[*images, tables.join], outputs=[output]) as running:
+        result = vl.anomalies(tables.table(images[0]), mask, **options)
+        vl.write_table(result.table, output)
         running.finish(result)
+    return 0

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import voxlearn as vl
+from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run
-from voxlearn.cli.rounding import rounded_for
-from voxlearn.images.files import check_writable_format
+from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
 from voxlearn.segmentation.denoise import NoiseModel
+from voxlearn.tables.reading import TableReading
 
 
 def denoise(
@@ -19,8 +19,10 @@ def denoise(
     sigma: float | None = None,
     noise: NoiseModel = "auto",
     reading: ReadingOptions = Reading(),
+    tables: TableOptions = TableReading(),
+    batch: Batch = BATCH,
     run: Run = Run(),
-) -> None:
+) -> int:
     """Reduce an image's noise and keep its edges (non-local means).
 
     Example: `voxlearn denoise t1.nii.gz -o clean.nii.gz --report noise.html`
@@ -28,17 +30,15 @@ def denoise(
     Parameters
     ----------
     image
-        The noisy image.
+        The noisy image, or a case list.
     output
-        The denoised image. Voxels outside the mask keep their values.
+        The denoised image, or a folder for a case list. Voxels outside the mask keep their values.
     sigma
         The noise's standard deviation, in the image's units. By default it is estimated.
     noise
         Rician noise, that of magnitude MR images, also brightens what is dark; that is then undone.
     """
-    with run.start(inputs=[image, mask], outputs=[output]) as running:
-        (noisy,) = reading.scan(image)
-        check_writable_format(output, like=noisy)
-        result = vl.denoise(noisy, reading.mask(mask, noisy), sigma=sigma, noise=noise)
-        vl.write_image(rounded_for(output, result.image, noisy), output)
-        running.finish(result)
+    return run_image_job(
+        "denoise", [image], {"image": output}, {"sigma": sigma, "noise": noise}, mask=mask, reading=reading,
+        tables=tables, batch=batch, run=run,
+    )  # fmt: skip

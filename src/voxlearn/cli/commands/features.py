@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
@@ -16,6 +17,7 @@ from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
+from voxlearn.runtime.resuming import resuming
 from voxlearn.tables.formats import check_table_output, is_table
 from voxlearn.tables.reading import TableReading
 
@@ -74,6 +76,7 @@ def features(
     settings: FeatureOptions = DEFAULTS,
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
+    cluster: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Measure the intensity, shape, texture and margin of each region, as IBSI defines them.
@@ -137,13 +140,15 @@ def features(
 
             cases = case_files(source, settings, reliability.second_mask)
             check_outputs(running.outputs, (path for case in cases for path in case.paths))
-        result = vl.measure_features(
-            source,
-            second_mask=reliability.second_mask,
-            perturb=reliability.perturb,
-            seed=reliability.seed,
-            **shared,
-        )
+        with cluster.connect() as client, resuming(output):
+            result = vl.measure_features(
+                source,
+                second_mask=reliability.second_mask,
+                perturb=reliability.perturb,
+                seed=reliability.seed,
+                client=client,
+                **shared,
+            )
         vl.write_table(result.table, output)
         if icc:
             vl.write_table(result.icc, icc)

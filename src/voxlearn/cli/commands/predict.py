@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
+from voxlearn.runtime.resuming import resuming
 from voxlearn.tables.formats import check_table_output
 from voxlearn.tables.reading import TableReading
 
@@ -17,6 +19,7 @@ def predict(
     output: Output,
     tables: TableOptions = TableReading(),
     reading: ReadingOptions = Reading(),
+    cluster: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Apply a saved model to a table or to the images of a case list.
@@ -37,7 +40,8 @@ def predict(
 
     check_table_output(output)
     with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
-        result = predict_table(model, tables.table(table), reading=reading)
+        with cluster.connect() as client, resuming(output):
+            result = predict_table(model, tables.table(table), reading=reading, client=client)
         write_table(result.predictions, output)
         running.finish(result, [result.overview()])
     return 1 if result.failures else 0

@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-import voxlearn as vl
+from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, Pairing, ReadingOptions, Run, Seed, parse_pairing
-from voxlearn.images.files import check_writable_format
+from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
+from voxlearn.tables.reading import TableReading
 
 
 @Parameter(name="*", group="Options of one method")
@@ -45,6 +46,12 @@ class MethodOptions:
         gmm: the shape of the classes; full by default.
     bandwidth
         meanshift: the reach of the kernel, in the scan's units; by default taken from the values.
+    kernel
+        meanshift: flat by default.
+    shape
+        som: the map's rows and columns; 10 10 by default.
+    topology
+        som: rectangular by default.
     """
 
     bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None
@@ -59,6 +66,9 @@ class MethodOptions:
     max_spread: float | None = None
     covariance: Literal["full", "tied", "diag", "spherical"] | None = None
     bandwidth: float | None = None
+    kernel: Literal["flat", "gaussian"] | None = None
+    shape: tuple[int, int] | None = None
+    topology: Literal["rectangular", "hexagonal"] | None = None
 
 
 def segment(
@@ -81,8 +91,10 @@ def segment(
     seed: Seed = 0,
     options: MethodOptions | None = None,
     reading: ReadingOptions = Reading(),
+    tables: TableOptions = TableReading(),
+    batch: Batch = BATCH,
     run: Run = Run(),
-) -> None:
+) -> int:
     """Divide a scan into tissue classes.
 
     Example: `voxlearn segment t1.nii.gz --mask brain.nii.gz -o labels.nii.gz --report report.html`
@@ -90,9 +102,10 @@ def segment(
     Parameters
     ----------
     images
-        The scan. Several images are its channels.
+        The scan, or a case list. Several images are channels of one scan.
     output
-        Where to write the labels: 1, 2, ... from the darkest class up, and 0 outside.
+        Where to write the labels: 1, 2, ... from the darkest class up, and 0 outside. For a case list this
+        and the other outputs are folders.
     method
         tissue, the default, models mixed voxels, neighbours and bias; the others look at values alone.
     model
@@ -112,7 +125,7 @@ def segment(
     corrected
         Also write the scan without its bias field.
     truth
-        Score the labels against these.
+        Score the labels against these; for a case list, against those in this column.
     """
     if corrected and (model or method not in (None, "tissue")):
         raise InputError("--corrected needs --method tissue, the only one that estimates a bias field.")
@@ -122,25 +135,18 @@ def segment(
         "uncertainty": uncertainty,
         "corrected": corrected,
     }
-    with run.start(inputs=[*images, mask, truth, model], outputs=outputs.values()) as running:
-        scan = reading.scan(images)
-        for path in filter(None, outputs.values()):
-            check_writable_format(path, like=scan[0])
-        result = vl.segment(
-            scan,
-            reading.mask(mask, scan[0]),
-            method=method,
-            model=model,
-            classes=classes,
-            names=names or (),
-            denoise=denoise,
-            supervoxels=supervoxels,
-            truth=truth and reading.labels(truth, scan[0]),
-            pairing=parse_pairing(pairing),
-            seed=seed,
-            **asdict(options or MethodOptions()),
-        )
-        for name, path in outputs.items():
-            if path:
-                vl.write_image(getattr(result, name), path)
-        running.finish(result)
+    settings = {
+        "method": method,
+        "model": model,
+        "classes": classes,
+        "names": names or (),
+        "denoise": denoise,
+        "supervoxels": supervoxels,
+        "pairing": parse_pairing(pairing),
+        "seed": seed,
+        **asdict(options or MethodOptions()),
+    }
+    return run_image_job(
+        "segment", images, outputs, settings, mask=mask, truth=truth, reading=reading, tables=tables,
+        batch=batch, run=run,
+    )  # fmt: skip

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import voxlearn as vl
+from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run
-from voxlearn.cli.rounding import rounded_for
-from voxlearn.images.files import check_writable_format
+from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
 from voxlearn.segmentation.supervoxels import COMPACTNESS
-from voxlearn.tables.formats import check_table_output
+from voxlearn.tables.reading import TableReading
 
 
 def supervoxels(
@@ -22,8 +21,10 @@ def supervoxels(
     mean: Path | None = None,
     table: Path | None = None,
     reading: ReadingOptions = Reading(),
+    tables: TableOptions = TableReading(),
+    batch: Batch = BATCH,
     run: Run = Run(),
-) -> None:
+) -> int:
     """Cut an image into small connected regions that follow its edges (SLIC).
 
     Example: `voxlearn supervoxels t1.nii.gz -o supervoxels.nii.gz --count 2000 --mean flat.nii.gz`
@@ -31,9 +32,9 @@ def supervoxels(
     Parameters
     ----------
     images
-        One image, or several that are channels of one scan.
+        One image, several that are channels of one scan, or a case list.
     output
-        The labels, from 1 up.
+        The labels, from 1 up. For a case list this and the other outputs are folders.
     count
         How many to make: by default 2,000, or one for every 64 voxels of a small image.
     compactness
@@ -43,16 +44,8 @@ def supervoxels(
     table
         Also write each supervoxel's size, position, mean and spread.
     """
-    with run.start(inputs=[*images, mask], outputs=[output, mean, table]) as running:
-        if table:
-            check_table_output(table)
-        scan = reading.scan(images)
-        for path in filter(None, [output, mean]):
-            check_writable_format(path, like=scan[0])
-        result = vl.supervoxels(scan, count, reading.mask(mask, scan[0]), compactness=compactness)
-        if mean:
-            vl.write_image(rounded_for(mean, result.mean, scan[0]), mean)
-        vl.write_image(result.labels, output)
-        if table:
-            vl.write_table(result.table, table)
-        running.finish(result)
+    outputs = {"labels": output, "mean": mean, "table": table}
+    return run_image_job(
+        "supervoxels", images, outputs, {"count": count, "compactness": compactness}, mask=mask,
+        reading=reading, tables=tables, batch=batch, run=run,
+    )  # fmt: skip

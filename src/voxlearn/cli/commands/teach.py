@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
@@ -34,6 +35,7 @@ def teach(
     seed: Seed = 0,
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
+    cluster: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Learn a segmentation from scribbles or from labelled scans, for `segment --model`.
@@ -76,21 +78,23 @@ def teach(
         source: Any = tables.table(images[0]) if listed else images
         if listed:
             check_outputs(running.outputs, (path for case in read_cases(source) for path in case.paths))
-        result = vl.teach(
-            source,
-            labels,
-            mask,
-            classifier=classifier,
-            names=names or (),
-            background=background,
-            scales=scales,
-            trees=trees,
-            normalise=normalise,
-            bias=bias,
-            position=position,
-            seed=seed,
-            reading=reading,
-        )
+        with cluster.connect() as client:
+            result = vl.teach(
+                source,
+                labels,
+                mask,
+                classifier=classifier,
+                names=names or (),
+                background=background,
+                scales=scales,
+                trees=trees,
+                normalise=normalise,
+                bias=bias,
+                position=position,
+                seed=seed,
+                reading=reading,
+                client=client,
+            )
         result.model.save(output)
         running.finish(result)
     return 1 if result.failures else 0

@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.resuming import resuming
 from voxlearn.tables.reading import TableReading
 
 
@@ -124,6 +126,7 @@ def train(
     measuring: FeatureOptions = DEFAULTS,
     tables: TableOptions = TableReading(),
     reading: ReadingOptions = Reading(),
+    cluster: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Train a model on images or on a table, with a nested cross-validated estimate.
@@ -151,16 +154,18 @@ def train(
     with run.start(
         inputs=[table, test, tables.join], outputs=[output, out_of_fold, tested, export]
     ) as running:
-        study = vl.train(
-            tables.table(table),
-            target=target,
-            test=test and tables.table(test),
-            feature_settings=measuring,
-            as_scanned=as_scanned,
-            reading=reading,
-            seed=seed,
-            **{**vars(columns), **vars(learning), **vars(validating), **vars(rule)},
-        ).save(output)
+        with cluster.connect() as client, resuming(output):
+            study = vl.train(
+                tables.table(table),
+                target=target,
+                test=test and tables.table(test),
+                feature_settings=measuring,
+                as_scanned=as_scanned,
+                reading=reading,
+                client=client,
+                seed=seed,
+                **{**vars(columns), **vars(learning), **vars(validating), **vars(rule)},
+            ).save(output)
         vl.write_table(study.predictions, out_of_fold)
         if tested and study.holdout:
             vl.write_table(study.holdout.predictions, tested)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.samples import Samples
 from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,30 @@ class Fit:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Fitted values that the user may want, such as thresholds."""
     model: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Classes that depend on a voxel's values alone, and so can be given to any part of an image."""
+
+    label: Callable[[Samples], NDArray[np.integer[Any]]]
+    classes: int
+    posteriors: Callable[[Samples], NDArray[np.float32]] | None = None
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    """The further fields of a `Fit`."""
+
+    def apply(self, samples: Samples) -> Fit:
+        posteriors = self.posteriors and partial(self.posteriors, samples)
+        return Fit(self.label(samples), self.classes, posteriors, **self.findings)
+
+
+class OnValues:
+    """Makes a method of `learn(samples, classes, seed, **options)`, which chunked runs call directly."""
+
+    def __init__(self, learn: Callable[..., Classifier]) -> None:
+        self.learn = learn
+        update_wrapper(self, learn)
+
+    def __call__(self, voxels: Voxels, classes: int, seed: int, **options: Any) -> Fit:
+        samples = Samples(voxels.values)
+        return self.learn(samples, classes, seed, **options).apply(samples)

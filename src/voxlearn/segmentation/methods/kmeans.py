@@ -1,5 +1,7 @@
 """k-means on the voxels' values."""
 
+from functools import partial
+
 import numpy as np
 
 from voxlearn.algorithms.kmeans import fit_kmeans
@@ -7,14 +9,14 @@ from voxlearn.algorithms.kmeans_search import spread_seeds
 from voxlearn.algorithms.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.nearest import nearest_centres
 from voxlearn.algorithms.samples import Samples
-from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.methods.fit import Classifier, OnValues
 
 
+@OnValues
 def fit(
-    voxels: Voxels,
+    samples: Samples,
     classes: int,
     seed: int,
     *,
@@ -24,11 +26,10 @@ def fit(
     min_size: int | None = None,
     max_size: int | None = None,
     max_spread: float | None = None,
-) -> Fit:
+) -> Classifier:
     rules = SizeRules(min_size or 0, max_size or np.inf, max_spread or np.inf)
     if max_iter < 1 or not min(tol, rules.min_size, rules.max_size, rules.max_spread) >= 0:
         raise InputError("max_iter must be at least 1, and tol and the size rules cannot be negative.")
-    samples = Samples(voxels.values)
     if online:
         start = spread_seeds(samples, classes, np.random.default_rng(seed))
         found = online_kmeans(samples, start, max_iter=max_iter, tol=tol)
@@ -39,10 +40,9 @@ def fit(
         note(f"The size rules made {len(found.centres)} classes of {classes}.")
     if not found.converged:
         warn("k-means did not settle. Raise --max-iter, or loosen any size rules.")
-    return Fit(
-        nearest_centres(samples, found.centres),
-        len(found.centres),
-        objective="sum of squares within classes",
-        history=found.history,
-        details={"centres": found.centres[np.argsort(found.centres[:, 0])]},
-    )
+    findings = {
+        "objective": "sum of squares within classes",
+        "history": found.history,
+        "details": {"centres": found.centres[np.argsort(found.centres[:, 0])]},
+    }
+    return Classifier(partial(nearest_centres, centres=found.centres), len(found.centres), None, findings)

@@ -1,6 +1,7 @@
 """Thresholds on one channel."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,25 +10,24 @@ from voxlearn.algorithms.histogram import histogram
 from voxlearn.algorithms.minimum_error import minimum_error_threshold
 from voxlearn.algorithms.partition import optimal_partition
 from voxlearn.algorithms.samples import Block, Samples
-from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note
-from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.methods.fit import Classifier, OnValues
 
 Rule = Literal["minimum-error", "otsu"]
 
 
+@OnValues
 def fit(
-    voxels: Voxels,
+    samples: Samples,
     classes: int,
     seed: int,
     *,
     thresholds: Sequence[float] | None = None,
     rule: Rule | None = None,
-) -> Fit:
-    samples = Samples(voxels.values)
+) -> Classifier:
     cuts = choose_thresholds(samples, classes, thresholds, rule)
-    return Fit(samples.per_sample(label_block, cuts, dtype=np.uint8), classes, details={"thresholds": cuts})
+    return Classifier(partial(_label, cuts), classes, findings={"details": {"thresholds": cuts}})
 
 
 def choose_thresholds(
@@ -55,7 +55,11 @@ def choose_thresholds(
     return optimal_partition(samples, classes).thresholds.tolist()
 
 
-def label_block(block: Block, cuts: Sequence[float]) -> np.ndarray:
+def _label(cuts: Sequence[float], samples: Samples) -> np.ndarray:
+    return samples.per_sample(_label_block, cuts, dtype=np.uint8)
+
+
+def _label_block(block: Block, cuts: Sequence[float]) -> np.ndarray:
     """How many of the thresholds each sample exceeds."""
     labels = np.zeros(len(block), np.uint8)
     for cut in cuts:

@@ -1,0 +1,130 @@
+"""The options that spread a command over workers, and the way in for every job on images."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
+
+from voxlearn.cli.options import Run
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.outputs import check_outputs
+from voxlearn.tables.cases import Case
+from voxlearn.tables.formats import is_table
+from voxlearn.tables.reading import TableReading
+
+_GROUP = "Case lists and huge images"
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True)
+class Cluster:
+    """Where the work is done. By default in this process.
+
+    Parameters
+    ----------
+    workers
+        Share the work among this many new processes on this machine.
+    scheduler
+        Share it among the workers of the Dask scheduler at this address, or in this .json file.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+
+    @contextmanager
+    def connect(self) -> Iterator[Executor | None]:
+        if self.workers is None and self.scheduler is None:
+            yield None
+            return
+        if self.workers is not None and self.scheduler is not None:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+        from voxlearn.cohort.cluster import joined_cluster, local_cluster
+
+        with (
+            joined_cluster(self.scheduler) if self.workers is None else local_cluster(self.workers) as client
+        ):
+            if not client.nthreads():
+                print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
+            yield client
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True)
+class Batch(Cluster):
+    """The same for a job that writes images.
+
+    Parameters
+    ----------
+    workers
+        Share the work among this many new processes on this machine.
+    scheduler
+        Share it among the workers of the Dask scheduler at this address, or in this .json file.
+    format
+        The ending of a case list's outputs, such as nrrd. By default nii.gz; pictures and stacks stay such.
+    by_chunk
+        Never hold a whole image in memory, even one that fits.
+    """
+
+    format: str | None = None
+    by_chunk: bool = False
+
+
+HERE = Cluster()
+"""Declare `cluster: Cluster = HERE`."""
+BATCH = Batch()
+"""Declare `batch: Batch = BATCH`."""
+
+
+def run_image_job(
+    job: str,
+    images: Sequence[Path],
+    outputs: Mapping[str, Path | None],
+    options: Mapping[str, Any],
+    *,
+    mask: str | Path | None,
+    truth: Path | None = None,
+    reading: Reading,
+    tables: TableReading,
+    batch: Batch,
+    run: Run,
+) -> int:
+    """Run a job on one scan or on a case list, and return the exit status."""
+    from voxlearn.cohort.task import Task, named_outputs
+
+    listed = any(map(is_table, images))
+    if len(images) > 1 if listed else (tables != TableReading() or batch.format):
+        raise InputError(
+            "Give one case list, or the images of one scan. --format and the options for tables need a list."
+        )
+    inputs = [*images, mask, None if listed else truth, options.get("model"), tables.join]
+    # A case list's outputs are folders, which may well be one and the same.
+    with run.start(
+        inputs=inputs, outputs=dict.fromkeys(outputs.values()) if listed else outputs.values()
+    ) as running:
+        if not listed:
+            task, case = (
+                Task(job, options, reading, mask, batch.by_chunk),
+                Case("", tuple(images), labels=truth),
+            )
+            with batch.connect() as client:
+                result = task.run(case, named_outputs(job, outputs), client)
+            running.finish(result)
+            return 0
+        from voxlearn.cohort.cases import run_cohort
+
+        table = tables.table(images[0])
+        if job != "compare":
+            check_outputs([Path(str(next(iter(outputs.values())))) / "results.csv"], inputs)
+        with batch.connect() as client:
+            cohort = run_cohort(
+                job, table, outputs, mask=mask, truth=truth and str(truth), file_format=batch.format,
+                by_chunk=batch.by_chunk, reading=reading, client=client, **options,
+            )  # fmt: skip
+        running.finish(cohort)
+        return 1 if cohort.failures else 0

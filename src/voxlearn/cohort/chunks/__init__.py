@@ -1,0 +1,1 @@
+"""Jobs on images larger than memory, one box at a time."""

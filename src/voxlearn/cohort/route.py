@@ -1,0 +1,75 @@
+"""Whether a job runs in memory, by chunk, or not at all. It is settled from the headers alone."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from voxlearn.images.files import ending
+from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.remarks import gather_remarks, note
+from voxlearn.tables.cases import Case
+
+if TYPE_CHECKING:
+    from voxlearn.cohort.task import Task
+
+_LARGE = 2**26  # values, from which chunks are no slower than memory
+_BY_VALUE = ("threshold", "kmeans", "gmm")
+_WHOLE_IMAGE_OPTIONS = ("denoise", "supervoxels", "online", "min_size", "max_size", "max_spread")
+# Peak bytes in memory for each voxel, and for each of its channels, rounded up from measurements.
+_BYTES = {
+    **dict.fromkeys(_BY_VALUE, (8, 12)),
+    "denoise": (4, 20),
+    "supervoxels": (24, 12),
+    "anomalies": (48, 12),
+}
+_USUAL_BYTES = (40, 16)
+
+
+def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_client: bool) -> bool:
+    """Chunks are used where they are asked for, needed, or better. What can do neither is refused."""
+    reading = case.reading(task.reading)
+    with gather_remarks(private=True):  # reading it in earnest will make them again
+        stored = reading.stored(case.images[0])
+    if stored is None:
+        reason = f"{case.images[0].name} cannot be read by chunk, as OME-Zarr, .nii and TIFF can"
+        if task.by_chunk:
+            raise InputError(f"{reason}. Leave out --by-chunk.")
+        if has_client:
+            note(f"{reason}, so the workers were not used.")
+        return False
+
+    import psutil
+
+    grid, free = stored.outline, psutil.virtual_memory().available
+    method = task.options.get("method") or task.job
+    fixed, per_channel = _BYTES.get(method, _USUAL_BYTES)
+    voxels, channels = math.prod(grid.shape), grid.channel_count + len(case.images) - 1
+    needed, large = voxels * (fixed + per_channel * channels), voxels * channels > _LARGE
+    obstacle = _obstacle(task.job, task.options, scored=case.labels is not None)
+    if obstacle is None:
+        to_zarr = all(ending(path) == ".zarr" for path in outputs.values())
+        return (
+            task.by_chunk or needed > free or (large and (to_zarr or has_client)) or (to_zarr and has_client)
+        )
+    fact = f"{obstacle} cannot run by chunk, and for {grid.name} needs about {needed / 1e9:,.1f} GB of memory"
+    ways = "By chunk run denoise, and segment with --method threshold, kmeans or gmm, or with --model."
+    if needed > free:
+        raise LimitError(f"{fact}; {free / 1e9:,.1f} GB is free. {ways}")
+    if task.by_chunk or (has_client and large):
+        raise LimitError(f"{fact}. To run it here, leave out --by-chunk, --workers and --scheduler. {ways}")
+    if has_client:
+        note(f"{obstacle} cannot run by chunk, so the workers were not used.")
+    return False
+
+
+def _obstacle(job: str, options: Mapping[str, Any], *, scored: bool) -> str | None:
+    """What needs the whole image at once, if anything."""
+    if job != "segment":
+        return None if job == "denoise" else f"`{job}`"
+    method = options.get("method") or "tissue"
+    if options.get("model") is None and method not in _BY_VALUE:
+        return f"The {method} method"
+    flags = [name.replace("_", "-") for name in (*_WHOLE_IMAGE_OPTIONS, "smoothing") if options.get(name)]
+    flags += ["classes auto"] * (options.get("classes") == "auto") + ["truth"] * scored
+    return f"--{flags[0]}" if flags else None

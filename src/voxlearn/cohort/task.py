@@ -1,0 +1,109 @@
+"""One job on one scan, from its files to its outputs. Every command on images comes through here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxlearn.cohort.route import runs_by_chunk
+from voxlearn.images.files import ImageLike, check_writable_format, ending, write_image
+from voxlearn.images.image import Image
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.results import Result
+from voxlearn.tables.cases import Case
+from voxlearn.tables.formats import check_table_output
+
+OUTPUTS = {
+    "segment": ("labels", "probabilities", "uncertainty", "corrected"),
+    "supervoxels": ("labels", "mean", "table"),
+    "anomalies": ("mask", "scores", "table"),
+    "denoise": ("image",),
+    "compare": ("table",),
+}
+"""The parts of each job's result that can be written, the main one first."""
+LABELS = ("labels", "mask")
+
+Job = str | Callable[..., Result]
+Outputs = Mapping[str, Path]
+
+
+def job_name(job: Job) -> str:
+    name = getattr(job, "__name__", job)
+    check_choice("job", name, OUTPUTS)
+    return str(name)
+
+
+def named_outputs(job: str, output: PathLike | Mapping[str, PathLike | None] | None) -> dict[str, Path]:
+    """The outputs that are asked for, the main one first. A lone path is for that one."""
+    given = output if isinstance(output, Mapping) else {OUTPUTS[job][0]: output}
+    for part in given:
+        check_choice(f"An output of {job}", part, OUTPUTS[job])
+    if job != "compare" and not given.get(OUTPUTS[job][0]):
+        raise InputError(f"Name an output for the {OUTPUTS[job][0]}.")
+    return {part: Path(path).absolute() for part in OUTPUTS[job] if (path := given.get(part))}
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job with its settings. It can be sent to another process."""
+
+    job: str
+    options: Mapping[str, Any]
+    reading: Reading = Reading()
+    mask: ImageLike | None = None
+    """Used instead of each case's own."""
+    by_chunk: bool = False
+    """Go by chunk even if the image fits in memory."""
+
+    def run(self, case: Case, outputs: Outputs, client: Executor | None = None) -> Result:
+        """Read the case, do the job and write `outputs`. The case's labels are the truth to score against."""
+        for part, path in outputs.items():
+            check_table_output(path) if part == "table" else check_writable_format(path)
+        case, reading = self._in_model_order(case), case.reading(self.reading)
+        mask = case.mask if self.mask is None else self.mask
+        if runs_by_chunk(self, case, outputs, has_client=client is not None):
+            from voxlearn.cohort.chunks.run import run_chunked
+
+            return run_chunked(self.job, case.images, mask, outputs, self.options, reading, client)
+        scan = case.scan(self.reading)
+        for path in (path for part, path in outputs.items() if part != "table"):
+            check_writable_format(path, like=scan[0])
+        options = {**self.options, "mask": reading.mask(mask, scan[0])}
+        if case.labels:
+            options["truth"] = reading.labels(case.labels, scan[0])
+        function = getattr(import_module(f"voxlearn.segmentation.{self.job}"), self.job)
+        result: Result = function(scan[0] if self.job in ("denoise", "compare") else scan, **options)
+        contents = {part: getattr(result, part) for part in outputs}  # any that fails, fails before writing
+        for part, path in outputs.items():
+            _write(part, contents[part], path, scan[0])
+        return result
+
+    def _in_model_order(self, case: Case) -> Case:
+        """A list's channels are matched with those that taught a model by the names of their columns."""
+        if self.options.get("model") is None or len(case.channels) < 2 or case.problem:
+            return case
+        from voxlearn.segmentation.teaching.applying import as_voxel_model
+
+        taught = tuple(as_voxel_model(self.options["model"]).recipe.channels)
+        if sorted(taught) != sorted(case.channels):
+            return case
+        return replace(case, images=tuple(case.images[case.channels.index(name)] for name in taught))
+
+
+def _write(part: str, content: Any, path: Path, scan: Image) -> None:
+    if part == "table":
+        from voxlearn.tables.files import write_table
+
+        write_table(content, path)
+        return
+    if part in LABELS:
+        content = content.with_data(content.data, replace(content.provenance, labels=True))
+    elif part in ("image", "mean") and ending(path) == ".png" and scan.data.dtype.kind != "f":
+        content = content.with_data(np.rint(content.data), content.provenance)  # PNG holds whole numbers
+    write_image(content, path)

@@ -1,0 +1,82 @@
+"""The report of a job on a case list."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voxlearn.report.page import Block, Gallery, Page, Section, Table, Tile
+from voxlearn.report.palette import colour
+from voxlearn.report.plots import plot
+
+if TYPE_CHECKING:
+    from voxlearn.cohort.result import Cohort
+
+_MOST_PANELS = 6
+_MOST_ROWS = 1000
+_TITLES = {
+    "segment": ("Segmentation", "An axial slice through the middle of the labels."),
+    "supervoxels": ("Supervoxels", "An axial slice through the middle of the supervoxels."),
+    "anomalies": ("Anomalies", "An axial slice through the middle of the findings."),
+    "denoise": ("Denoising", "The middle slice of the denoised image."),
+    "compare": ("Agreement", "The truth in grey, and in red where the labels differ from it."),
+}
+
+
+def build(result: "Cohort") -> Page:
+    counts, (title, caption) = result.counts(), _TITLES[result.job]
+    rows = sorted(result.rows(), key=lambda row: not row["outlier"])
+    flagged = [row["case"] for row in rows if row["outlier"]]
+    others = [row["case"] for row in rows if not row["outlier"]]
+    lead = f"{len(rows):,} finished and {counts['failed']:,} failed. Outliers: {len(flagged):,}."
+    how = "Far from the others in volume or fit. That calls for a look; it is no verdict."
+    table = [row | {"outlier": bool(row["outlier"])} for row in rows]
+    legend = "misfit is the share of the variance that the labels leave unexplained. " * ("misfit" in rows[0])
+    return Page(
+        title=f"{title} of {counts['cases']:,} {'case' if counts['cases'] == 1 else 'cases'}",
+        lead=lead,
+        sections=[
+            Section("To look at", _gallery(result, flagged, how)),
+            Section("Classes", [Table(result.classes(), "Over the cases.")] if result.scores else []),
+            Section("Spread", _spread(result)),
+            Section("Other cases" if flagged else "Cases", _gallery(result, others, caption)),
+            Section("Measures", [Table(table, f"{legend}Outliers come first.", _MOST_ROWS)]),
+        ],
+        private_names=[*result.measures, *result.failures],
+    )
+
+
+def _gallery(result: "Cohort", cases: list[str], caption: str) -> list[Block]:
+    tiles = [
+        Tile(result.thumbnails[case], case, _first_reason(result, case))
+        for case in cases
+        if case in result.thumbnails
+    ]
+    if len(tiles) < len(cases):
+        caption += f" {len(tiles):,} of {len(cases):,} are shown."
+    return [Gallery(tiles, caption)] if tiles else []
+
+
+def _first_reason(result: "Cohort", case: str) -> str:
+    first, *others = [*result.outliers.get(case, {}).values()] or [""]
+    return first + f" and {len(others)} more" * bool(others)
+
+
+def _spread(result: "Cohort") -> list[Block]:
+    names = result.judged[:_MOST_PANELS]
+    if len(result.measures) < 3 or not names:
+        return []
+    jitter = np.random.default_rng(0).uniform(-1, 1, len(result.measures))
+
+    def draw(panels: Any) -> None:
+        for axes, name in zip(panels[0], names, strict=True):
+            values = np.array([row.get(name) for row in result.measures.values()], np.float64)
+            far = np.array([name in result.outliers.get(case, ()) for case in result.measures])
+            axes.scatter(
+                jitter[~far], values[~far], 14 if len(values) < 500 else 3, colour(0), alpha=0.6, lw=0
+            )
+            axes.scatter(jitter[far], values[far], 36, colour(1), marker="D", lw=0)
+            axes.set(xlim=(-2, 2), xticks=[], xlabel=name)
+            axes.ticklabel_format(axis="y", useOffset=False)
+
+    caption = "A point for each case. Orange diamonds are outliers."
+    return [plot(draw, caption, wide=len(names) > 3, height=3, ncols=len(names), squeeze=False)]

@@ -1,0 +1,56 @@
+"""One small slice of a scan. Every case of a cohort makes one, so it loads no plotting library."""
+
+import base64
+import io
+
+import numpy as np
+import PIL.Image
+
+from voxlearn.images.grid import upright
+from voxlearn.images.image import Image
+from voxlearn.report.palette import colour
+
+_SIDE = 128
+_OPACITY = 0.5
+_COLOURS = np.array([list(bytes.fromhex(colour(index)[1:])) for index in range(50)], np.float32)
+
+
+def thumbnail(scan: Image, labels: Image | None = None) -> str:
+    """A data URI of the axial slice through the middle of the labels, or else of the scan."""
+    grey, spacing = upright(scan.channels()[0])
+    marks = None if labels is None else upright(scan.with_data(labels.data))[0]
+    if scan.ndim == 3:
+        axis = grey.shape.index(1) if 1 in grey.shape else 0
+        grey, spacing = np.moveaxis(grey, axis, 0), np.delete(spacing, axis).tolist()
+        index = len(grey) // 2
+        if marks is not None:
+            marks = np.moveaxis(marks, axis, 0)
+            index = _middle(marks)
+            marks = marks[index]
+        grey = grey[index]
+    thinned = (slice(None, None, 1 + max(grey.shape) // (4 * _SIDE)),) * 2
+    pixels = np.repeat(_windowed(grey[thinned])[..., None], 3, axis=-1)
+    if marks is not None:
+        marks = marks[thinned].astype(np.intp)
+        pixels += (marks > 0)[..., None] * _OPACITY * (_COLOURS[(marks - 1) % len(_COLOURS)] - pixels)
+    extent = np.multiply(grey.shape, spacing)[::-1]
+    size = np.ceil(extent / extent.max() * min(_SIDE, max(grey.shape))).astype(int).tolist()
+    stream = io.BytesIO()
+    PIL.Image.fromarray(pixels.astype(np.uint8)).resize(size).save(stream, "jpeg", quality=70)
+    return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def _middle(marks: np.ndarray) -> int:
+    """The slice that halves the labelled voxels, judged from a few in each unless those miss them all."""
+    for step in (4, 1):
+        if (running := np.count_nonzero(marks[:, ::step, ::step], axis=(1, 2)).cumsum())[-1]:
+            return int(np.searchsorted(running, 0.56 * running[-1]))
+    return len(marks) // 2
+
+
+def _windowed(section: np.ndarray) -> np.ndarray:
+    values = np.sort(section[np.isfinite(section)]).astype(np.float64)
+    if not values.size:
+        return np.zeros(section.shape)
+    low, high = values[[len(values) // 200, -1 - len(values) // 200]]
+    return 255 * np.nan_to_num((section - low) / (high - low or values[-1] - low or 1)).clip(0, 1)

@@ -1,0 +1,23 @@
+import numpy as np
+
+from voxlearn.cohort.outliers import find_outliers
+
+
+def flagged(name, values):
+    return [index for index, how in enumerate(find_outliers([{name: value} for value in values])) if how]
+
+
+def test_ordinary_cohorts_are_seldom_flagged():
+    rng = np.random.default_rng(0)
+    for size in (6, 20, 200):
+        assert sum(len(flagged("volume_ml", rng.normal(1200, 130, size))) for _ in range(100)) < size
+
+
+def test_far_cases_do_not_hide_each_other():
+    assert flagged("volume_ml_2", [600, 640, 580, 620, 610, 590, 630, 90, 95, np.nan, None]) == [7, 8]
+
+
+def test_a_trifle_among_copies_and_a_better_fit_are_not_flagged():
+    assert flagged("volume_ml", [100] * 9 + [101]) == []
+    assert flagged("mean_dice", [0.6, 0.61, 0.59, 0.6, 0.62, 0.99, 0.1]) == [6]
+    assert flagged("volume_ml", [0] * 9 + [5]) == [9]
