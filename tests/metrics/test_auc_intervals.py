@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from voxlearn import metrics
 
@@ -63,3 +63,15 @@ def test_the_bootstrap_agrees_with_delong_where_rows_are_pooled_into_lots():
     delong, resampled = (metrics.auc_interval(truth, score, method=name) for name in ("delong", "bootstrap"))
     assert resampled.value == pytest.approx(ndtr(np.sqrt(0.5)), abs=0.01)
     assert (resampled.low, resampled.high) == pytest.approx((delong.low, delong.high), abs=0.001)
+
+
+def test_the_interval_holds_a_high_auc_as_often_as_it_should():
+    rng, truth = np.random.default_rng(0), np.arange(200) < 70
+    shift = np.sqrt(2) * ndtri(0.95) * truth
+    found = [metrics.auc_interval(truth, shift + rng.normal(size=200)) for _ in range(2000)]
+    assert 0.93 <= np.mean([auc.low <= 0.95 <= auc.high for auc in found]) <= 0.97
+
+
+def test_the_highest_auc_of_asah_keeps_the_symmetric_interval(asah):
+    auc = metrics.auc_interval(asah.outcome, asah.wfns, positive="Poor")
+    assert (auc.low, auc.high) == pytest.approx((0.748534887819, 0.898822835758), abs=1e-11)

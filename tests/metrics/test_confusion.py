@@ -35,3 +35,8 @@ def test_a_label_that_never_occurs_has_an_empty_row():
 def test_scores_and_gaps_are_not_classes(prediction):
     with pytest.raises(InputError, match="needs classes"):
         confusion_matrix([0, 1], prediction)
+
+
+def test_numbers_held_as_objects_sort_as_numbers():
+    truth = np.array([10, 2, 2], object)
+    assert confusion_matrix(truth, truth).tolist() == [[2, 0], [0, 1]]

@@ -55,3 +55,10 @@ def test_few_cases_and_mostly_exact_predictions_have_finite_intervals(count, wro
     truth = np.arange(1.0, count + 1)
     for figure in regression_metrics(truth, truth + (truth <= wrong)).values():
         assert -1e4 < figure.low <= figure.value <= figure.high < 1e4
+
+
+def test_a_lone_error_may_have_been_bad_luck():
+    truth = np.arange(1.0, 101)
+    mae = regression_metrics(truth, truth + 50 * (truth == 1))["mae"]
+    assert (mae.low, mae.value) == (0, 0.5)
+    assert mae.high >= 1.5

@@ -84,3 +84,13 @@ def test_one_class_is_undefined():
 def test_bad_input_is_named(truth, score, message):
     with pytest.raises(vl.InputError, match=message):
         metrics.roc_auc(truth, score)
+
+
+def test_a_named_class_stands_against_the_rest():
+    truth, scores = np.arange(60) % 3, np.random.default_rng(0).dirichlet(np.ones(3), 60)
+    for function in (metrics.roc_auc, metrics.average_precision, metrics.brier_score):
+        assert function(truth, scores, positive=2) == function(truth == 2, scores[:, 2])
+
+
+def test_a_mask_of_0_and_255_needs_no_positive_class():
+    assert metrics.roc_auc(np.array([0, 255, 0, 255], np.uint8), [1, 2, 3, 4]) == 0.75

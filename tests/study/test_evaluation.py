@@ -127,7 +127,7 @@ def test_a_column_named_patient_is_honoured_and_other_ids_are_pointed_out(two):
     copies = two.rename_axis("patient").reset_index().loc[np.arange(120).repeat(9)]
     assert width(copies)[0] == pytest.approx(width(two)[0], rel=0.15)
     assert width(copies, patient="none")[0] == pytest.approx(width(two)[0] / 3, rel=0.05)
-    assert "--patient PatientID" in width(copies.rename(columns={"patient": "PatientID"}))[1]
+    assert "--patient scan_id" in width(copies.rename(columns={"patient": "scan_id"}))[1]
 
 
 def test_separable_data_name_their_score_interval(two):
@@ -173,3 +173,78 @@ def test_threads_do_not_change_the_result(three):
         with vl.use_threads(count):
             results.append(vl.evaluate(three, target="label", positive="a").metrics)
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("pattern", ["p{}", "prob{}", "{}_prob", "y_prob_{}", "P({})", "pred_class_{}"])
+def test_columns_are_matched_to_classes_however_they_are_named(three, pattern):
+    names = [pattern.format(code) for code in range(3)]
+    table = three.set_axis([*names, "label"], axis=1).assign(label=np.arange(120) % 3)
+    result = vl.evaluate(table, target="label", score=names[::-1])
+    expected = roc_auc_score(table.label, table[names], multi_class="ovo")
+    assert result.metrics["auc"].value == pytest.approx(expected)
+    result = vl.evaluate(table, target="label", score=names, positive=2)
+    assert result.metrics["auc"].value == pytest.approx(roc_auc_score(table.label == 2, table[names[2]]))
+
+
+@pytest.mark.parametrize(("kind", "total"), [("prob", 1), ("score", 100), ("logit", None)])
+def test_the_negative_class_s_column_is_no_rival(two, kind, total):
+    shift = np.arange(120.0)
+    benign, malignant = (total * (1 - two.risk), total * two.risk) if total else (shift, shift + two.risk)
+    table = pd.DataFrame({"label": two.label, f"benign_{kind}": benign, f"malignant_{kind}": malignant})
+    result = vl.evaluate(table, target="label", score=list(table.columns[1:]))
+    assert result.metrics["auc"].value == pytest.approx(roc_auc_score(two.label, two.risk))
+    assert not result.comparisons
+
+
+def test_probabilities_of_unknown_classes_are_refused(two):
+    with pytest.raises(vl.InputError, match="add up to 1"):
+        vl.evaluate(two.assign(safety=1 - two.risk), target="label", score=["safety", "risk"])
+
+
+def test_numbered_models_are_not_taken_for_numbered_classes(two):
+    table = pd.DataFrame({"label": 1 + (two.label == "malignant"), "prob_1": two.risk, "prob_2": two.risk**2})
+    result = vl.evaluate(table, target="label", score=["prob_1", "prob_2"], positive=2)
+    expected = roc_auc_score(two.label, two.risk)
+    assert [auc.value for auc in result.aucs.values()] == pytest.approx([expected, expected])
+
+
+def test_a_test_set_may_lack_a_class_that_is_predicted(three):
+    table = three.assign(prediction=three.iloc[:, :3].idxmax(axis=1).str[-1])[three.label != "c"]
+    accuracy = vl.evaluate(table, target="label").metrics["accuracy"].value
+    assert (table.prediction == "c").any()
+    assert accuracy == pytest.approx((table.label == table.prediction).mean())
+
+
+def test_the_predictions_tell_numbered_classes_from_counts():
+    rng = np.random.default_rng(0)
+    truth, wrong = rng.integers(30, size=600), rng.random(600) < 0.3
+    tables = {
+        "classes": {"y": truth, "p": np.where(wrong, rng.permutation(truth), truth)},
+        "regression": {"y": truth, "p": truth + wrong},
+    }
+    for task, table in tables.items():
+        assert vl.evaluate(table, target="y", prediction="p").summary()["task"] == task
+
+
+def test_a_constant_quantity_has_no_r2():
+    result = vl.evaluate({"y": [5] * 4, "p": [4.5, 5.5, 5.25, 4.75]}, target="y", prediction="p")
+    assert result.metrics["mae"].value == 0.375
+    assert result.metrics["r2"].reason == "all true values are equal"
+
+
+def test_a_patient_column_is_used_under_any_usual_name(two):
+    result = vl.evaluate(two.assign(PatientID=np.arange(120) // 4), target="label", score="risk")
+    assert result.summary()["patients"] == 30
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_quantity_that_is_mostly_zero_still_makes_subgroups(two, sign):
+    table = two.assign(dose=sign * np.maximum(np.arange(120) - 99, 0))
+    groups = vl.evaluate(table, target="label", score="risk", by="dose").subgroups
+    assert sorted(group.cases for group in groups) == [20, 100]
+
+
+def test_a_reference_may_spell_its_columns_in_capitals(two):
+    table = two.assign(size=np.arange(120.0) % 17)
+    reference = table.assign(size=table["size"] + 20).rename(columns=str.upper)
+    assert vl.evaluate(table, target="label", score="risk", reference=reference).shift.moved == ["size"]

@@ -20,6 +20,9 @@ from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quan
 from voxlearn.metrics.roc import ONE_CLASS, MultiClass, split_into_contests
 from voxlearn.runtime.errors import check_choice
 
+_NEAR_AN_END = 0.1
+_SKEWING_SHARE = 0.25  # of the room between the AUC and that end
+
 
 @dataclass(frozen=True)
 class AucComparison:
@@ -42,11 +45,13 @@ def auc_interval(
 ) -> Estimate:
     """`roc_auc` with its 95% interval. Rows with the same `patient` count as one unit.
 
-    Where DeLong's variance is 0, as on separable data, the interval is a score interval for the largest
-    variance that an AUC can have: that of a proportion in the smaller class. "bootstrap" is for two classes.
+    DeLong's interval is symmetric, as in pROC, unless an AUC above 0.9 or below 0.1 has too little room for
+    that to cover 95%: then it is taken on the logit scale. Where the variance is 0, as on separable data, it
+    is a score interval for the largest variance that an AUC can have: that of a proportion in the smaller
+    class. "bootstrap" is for two classes.
 
     >>> print(auc_interval([1, 1, 1, 1, 0, 0, 0, 0], [0.9, 0.8, 0.7, 0.35, 0.4, 0.3, 0.2, 0.1]))
-    0.938 (0.764 to 1.00)
+    0.938 (0.438 to 0.997)
     """
     check_choice("method", method, ("delong", "bootstrap"))
     if method == "bootstrap":
@@ -58,12 +63,12 @@ def auc_interval(
     error = _standard_error(influences)
     if not error or smallest < 2:
         return score_interval(area, smallest, "score")
-    if not by_patient:
-        return Estimate(area, max(area - Z * error, 0.0), min(area + Z * error, 1.0), "DeLong")
-    # Patients are fewer than rows, and a symmetric interval would miss too often.
-    reach = student_quantile(_freedom(influences)) * error / (area * (1 - area))
-    low, high = expit(logit(area) + np.array([-reach, reach])).tolist()
-    return Estimate(area, low, high, "DeLong, by patient")
+    if by_patient:  # patients are fewer than rows, and a symmetric interval would miss too often
+        return _on_logit_scale(area, student_quantile(_freedom(influences)) * error, "DeLong, by patient")
+    room = min(area, 1 - area)
+    if room < _NEAR_AN_END and Z * error > _SKEWING_SHARE * room:
+        return _on_logit_scale(area, Z * error, "DeLong, logit scale")
+    return Estimate(area, max(area - Z * error, 0.0), min(area + Z * error, 1.0), "DeLong")
 
 
 def compare_aucs(
@@ -142,6 +147,11 @@ def _influences(
             sizes.append(size)
     by_unit = np.bincount(units, influences) / max(len(areas), 1)
     return _Influences(float(np.mean(areas or np.nan)), by_unit, min(sizes, default=0), patients is not None)
+
+
+def _on_logit_scale(area: float, reach: float, method: str) -> Estimate:
+    low, high = expit(logit(area) + np.array([-reach, reach]) / (area * (1 - area))).tolist()
+    return Estimate(area, low, high, method)
 
 
 def _standard_error(influences: Floats) -> float:

@@ -22,6 +22,7 @@ from voxlearn.runtime.threads import serial_blas
 RESAMPLES = 2000
 _MOST_UNITS = 1000  # more patients are dealt at random into this many lots, which are as independent
 _FEWEST_TO_STUDENTISE = 10
+_FEWEST_LOSSES = 2  # the number of equal losses that would be as concentrated
 _WILDEST_PIVOT = 10  # beyond it, resamples with a standard error near 0 have taken over
 _TOO_FEW = "an interval needs at least two patients"
 
@@ -108,12 +109,8 @@ class Bootstrap:
 
     def studentised(self, figure: Callable[..., Any], *terms: NDArray[Any]) -> Estimate:
         """The bootstrap-t interval of `figure(*means)`, a smooth function of the means of per-row terms."""
-        weights = np.ones(len(self.units)) if self.weights is None else self.weights
-        sums = np.array([np.bincount(self.units, weights * term, self.size) for term in (np.ones(1), *terms)])
-        totals = self._totals(sums)
-        products = self._totals((sums[:, None] * sums).reshape(-1, self.size)).reshape(
-            len(sums), len(sums), -1
-        )
+        sums = self._sums(np.ones(1), *terms)
+        totals, products = self._totals(sums), self._totals(sums[:, None] * sums)
         with np.errstate(all="ignore"):
             values = figure(*totals[1:] / totals[0])
             # A tiny imaginary step gives the derivative without rounding error.
@@ -132,11 +129,21 @@ class Bootstrap:
         """The mean of values from 0 up, studentised on the log scale so that its interval stays above 0."""
         if not np.average(losses, weights=self.weights):
             return Estimate(0.0, 0.0, 0.0, self._named("bootstrap"))
+        sums = self._sums(np.ones(1), losses)
+        if np.square(sums[1] / sums[1].sum()).sum() * _FEWEST_LOSSES > 1:  # many resamples hold next to none
+            sizes, totals = self._totals(sums)
+            with np.errstate(invalid="ignore"):
+                return self.corrected(totals / sizes, self.size, floor=None)
         return self.studentised(np.log, losses).transformed(np.exp)
+
+    def _sums(self, *terms: NDArray[Any]) -> Floats:
+        """Terms by units."""
+        weights = np.ones(len(self.units)) if self.weights is None else self.weights
+        return np.array([np.bincount(self.units, weights * term, self.size) for term in terms])
 
     def _totals(self, sums: NDArray[Any]) -> Floats:
         with serial_blas:
-            return sums @ self._real_counts
+            return (sums.reshape(-1, self.size) @ self._real_counts).reshape(*sums.shape[:-1], -1)
 
     @cached_property
     def _real_counts(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed as listed
 from voxlearn.runtime.remarks import note
 
 Key = tuple[float, str]
@@ -16,7 +17,7 @@ Key = tuple[float, str]
 
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _POSITIVE_WORDS = ("yes", "malignant", "positive")
-_POSITIVE_AND_NEGATIVE = (("1", "0"), ("1", "-1"), ("y", "n"), ("pos", "neg"))
+_POSITIVE_AND_NEGATIVE = (("1", "0"), ("1", "-1"), ("255", "0"), ("y", "n"), ("pos", "neg"))
 _OPPOSITES = {"0": "1", "false": "True", "no": "yes", "benign": "malignant", "negative": "positive"}
 _MOST_NUMBERED_CLASSES = 20
 
@@ -84,12 +85,6 @@ def holds_quantities(values: ArrayLike) -> bool:
     mostly_single = len(distinct) > max(5, len(numbers) / 3)
     many = len(distinct) > _MOST_NUMBERED_CLASSES or mostly_single
     return len(distinct) > 2 and bool(many or (distinct != np.rint(distinct)).any())
-
-
-def listed(names: Sequence[object], most: int = 8) -> str:
-    """Names in quotes, for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(f"'{name}'" for name in names[:most]) + more
 
 
 def _factorise(column: ArrayLike) -> tuple[list[str], NDArray[np.intp]]:

@@ -9,6 +9,7 @@ from voxlearn.algorithms.counting import count_pairs
 from voxlearn.metrics.classes import class_key
 from voxlearn.metrics.inputs import as_classes, as_weights, flatten
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 
 
 def confusion_matrix(
@@ -34,11 +35,13 @@ def confusion_matrix(
         names, codes = as_classes(true, predicted)
         _, matrix = count_pairs(codes[0], codes[1], as_weights(weights))
         found = np.array(names)
-        if true.dtype.kind not in "biuf":  # scikit-learn sorts words by their characters' codes
+        if isinstance(true[0], str):  # scikit-learn sorts words by their characters' codes
             order = np.argsort(found)
             found, matrix = found[order], matrix[np.ix_(order, order)]
     if labels is None:
         return matrix
     places = {class_key(label): place for place, label in enumerate(found)}
     chosen = [places.get(class_key(label), -1) for label in np.ravel(labels)]
+    if max(chosen, default=-1) < 0:
+        raise InputError(f"None of the labels occurs. The classes are {listed(found.tolist())}.")
     return np.pad(matrix, (0, 1))[np.ix_(chosen, chosen)]

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
-from voxlearn.metrics.classes import encode_classes, listed, positive_class
+from voxlearn.metrics.classes import encode_classes, positive_class
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 
 
 def flatten(truth: ArrayLike, *others: ArrayLike | None) -> list[Any]:
@@ -77,8 +78,8 @@ def is_positive(truth: NDArray[Any], positive: object = None) -> NDArray[np.bool
     names, (codes,) = as_classes(truth)
     if len(names) > 2 and positive is None:
         raise InputError(
-            f"The truth has {len(names):,} classes ({listed(names)}). Give one column of scores per class, "
-            "or name the positive class."
+            f"The truth has {len(names):,} classes ({listed(names)}). Name the positive one, or give "
+            "roc_auc one column of scores per class."
         )
     return codes == positive_class(names, positive)
 
@@ -86,7 +87,14 @@ def is_positive(truth: NDArray[Any], positive: object = None) -> NDArray[np.bool
 def binary_inputs(
     truth: ArrayLike, score: ArrayLike, positive: object, per_row: ArrayLike | None = None
 ) -> tuple[NDArray[np.bool_], NDArray[np.floating[Any]], NDArray[Any] | None]:
-    """Where the truth is positive, the scores, and any weights or patients, all flat."""
+    """Where the truth is positive, the scores, and any weights or patients, all flat.
+
+    Of one column of scores per class, the positive class's is taken.
+    """
+    if has_class_columns(truth, score):
+        codes, columns, extra = class_inputs(truth, score, per_row)
+        hits = is_positive(_as_array(truth), positive)
+        return hits, columns[:, codes[hits.argmax()]].copy(), extra
     labels, scores, extra = flatten(truth, score, per_row)
     return is_positive(labels, positive), as_numbers(scores, "scores"), extra
 

@@ -89,7 +89,7 @@ def _checked(
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64] | None]:
     labels, probabilities, weights = (
         class_inputs(truth, probability, sample_weight)
-        if has_class_columns(truth, probability)
+        if positive is None and has_class_columns(truth, probability)
         else binary_inputs(truth, probability, positive, sample_weight)
     )
     _require_probabilities(probabilities)

@@ -30,7 +30,8 @@ def roc_auc(
     """The area under the ROC curve: the chance that a positive outscores a negative. NaN for one class.
 
     With one column of scores per class, in sorted order, it is the mean over pairs of classes ("ovo": Hand
-    and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr").
+    and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr"). Truths that
+    are all column numbers, from 0, are taken as such. With `positive`, it is that class's against the rest.
 
     >>> roc_auc(["cancer", "cancer", "healthy", "healthy"], [0.9, 0.35, 0.4, 0.1], positive="cancer")
     0.75
@@ -85,7 +86,7 @@ def split_into_contests(
 ) -> tuple[Iterator[Contest], NDArray[Any] | None]:
     """The two-class problems whose mean AUC is asked for, and `per_row` flattened to match."""
     check_choice("multi_class", multi_class, ("ovo", "ovr"))
-    if not has_class_columns(truth, score):
+    if positive is not None or not has_class_columns(truth, score):
         hits, scores, extra = binary_inputs(truth, score, positive, per_row)
         return iter([(slice(None), hits, scores)]), extra
     codes, columns, extra = class_inputs(truth, score, per_row)

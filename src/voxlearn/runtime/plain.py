@@ -1,8 +1,8 @@
-"""Results as JSON."""
+"""Values as JSON and as text."""
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -38,3 +38,9 @@ def to_text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {to_text(item)}" for key, item in value.items())
     return str(value)
+
+
+def listed(items: Sequence[object], most: int = 8, spell: Callable[[object], str] = "'{}'".format) -> str:
+    """The first few of `items`, for a message: in quotes, unless `spell` writes them otherwise."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(spell, items[:most])) + more

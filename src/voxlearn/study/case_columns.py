@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.metrics.classes import listed
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.plain import listed
+from voxlearn.runtime.remarks import note, warn
 from voxlearn.tables.columns import id_columns, require_column
+from voxlearn.tables.ids import is_person_name
 from voxlearn.tables.origin import row_place, table_name
 
 Names = str | Sequence[str] | None
@@ -30,9 +31,10 @@ def patient_column(table: pd.DataFrame, patient: str | None, target: str) -> str
     repeating = [
         name for name in id_columns(table) if name != target and table[name].dropna().duplicated().any()
     ]
-    for name in repeating:
-        if name.casefold() == "patient":
-            return name
+    if people := list(filter(is_person_name, repeating)):
+        patient = min(people, key=lambda name: table[name].nunique())
+        note(f"Rows with the same '{patient}' count as one patient. --patient names another column, or none.")
+        return patient
     if repeating:
         warn(
             f"The ids in {listed(repeating)} repeat. If a patient has several rows, the intervals are too "

@@ -30,7 +30,7 @@ from voxlearn.study.predictions import Predictions, measure, measure_classes
 from voxlearn.study.shift import Shift, check_shift
 from voxlearn.study.subclasses import check_subclasses
 from voxlearn.study.subgroups import check_subgroups
-from voxlearn.tables.columns import id_columns, require_column
+from voxlearn.tables.columns import find_column, id_columns, require_column
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
@@ -70,8 +70,8 @@ def evaluate(
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
-        Rows with the same value here are one unit in every interval and test. By default the column
-        `patient`, if there is one; "none" makes each row a unit.
+        Rows with the same value here are one unit in every interval and test. By default a column that is
+        named for a patient or subject; "none" makes each row a unit.
     by
         Give results for each value of these columns.
     features
@@ -148,6 +148,8 @@ def evaluate_predictions(
 def _shift(
     table: pd.DataFrame, features: pd.DataFrame, reference: pd.DataFrame, patient: str | None, seed: int
 ) -> Shift:
+    spellings = {find_column(reference, name): name for name in table.columns if name not in reference}
+    reference = reference.rename(columns={own: name for own, name in spellings.items() if own not in table})
     ours, theirs = (
         patient_codes(side, patient if patient in side.columns else None, np.ones(len(side), bool))
         for side in (table, reference)

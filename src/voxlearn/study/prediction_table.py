@@ -9,18 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranking import Floats
-from voxlearn.metrics.classes import (
-    encode_classes,
-    holds_quantities,
-    listed,
-    positive_class,
-    with_other_class,
-)
+from voxlearn.metrics.classes import encode_classes, holds_quantities, positive_class, with_other_class
 from voxlearn.metrics.classification import check_class_count
 from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.predictions import Predictions
-from voxlearn.study.score_columns import positive_scores, score_matrix, with_scored_classes
+from voxlearn.study.score_columns import columns_by_class, positive_scores, score_matrix, with_scored_classes
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import table_name
 
@@ -80,19 +75,7 @@ def find_task(table: pd.DataFrame, columns: Columns, task: Task | None, positive
     if task is not None:
         check_choice("task", task, ("classes", "regression"))
         return task
-    truth = table[columns.target].dropna()
-    if (
-        truth.dtype.kind == "O"
-        and (parsed := pd.to_numeric(truth.astype(object), errors="coerce")).notna().all()
-    ):
-        truth = parsed
-    if positive is not None or truth.nunique() <= 2 or len(columns.scores) > 2:
-        return "classes"
-    output = (
-        pd.to_numeric(table[columns.prediction], errors="coerce").dropna() if columns.prediction else truth
-    )
-    is_measured = truth.dtype.kind in "iuf" and (holds_quantities(truth) or (output % 1).any())
-    if not is_measured:
+    if positive is not None or len(columns.scores) > 2 or not _is_measured(table, columns):
         return "classes"
     note(f"'{columns.target}' was taken as a quantity. If it holds classes, add --task classes.")
     return "regression"
@@ -116,11 +99,12 @@ def read_classes(
     """
     labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
     names, codes = encode_classes(*labels)
-    if columns.prediction:
+    scores = {name: numbers(table, name)[kept] for name in columns.scores}
+    names = with_scored_classes(names, scores)
+    if columns.prediction and not all(columns_by_class(columns.scores, names)):
         _check_predicted(columns, names, *codes)
     check_class_count(len(names))
-    scores = {name: numbers(table, name)[kept] for name in columns.scores}
-    names = with_other_class(with_scored_classes(names, columns.scores), positive)
+    names = with_other_class(names, positive)
     if len(names) > 2 and positive is None:
         matrix = score_matrix(scores, names, codes[0]) if scores else None
         predicted = codes[1] if matrix is None or columns.prediction else matrix.argmax(1)
@@ -131,6 +115,25 @@ def read_classes(
     rivals = positive_scores(scores, names, index)
     first = next(iter(rivals.values()), None)
     return Predictions.of_classes(codes[0], codes[-1], names, positive=index, scores=first), rivals
+
+
+def _is_measured(table: pd.DataFrame, columns: Columns) -> bool:
+    """Whether the truth is a quantity. Whole numbers could be classes, and there the predictions tell."""
+    rows = table[list({columns.target, *columns.outputs})].dropna()
+    truth, predicted = (
+        pd.to_numeric(rows[name], errors="coerce").to_numpy(np.float64)
+        for name in (columns.target, columns.prediction or columns.target)
+    )
+    if not (np.isfinite(truth).all() and np.isfinite(predicted).all()):
+        return not np.isnan(truth).any() and holds_quantities(truth)
+    values = set(truth)
+    is_yes_or_no = values <= {0, 1} or (len(values) == 2 and not (truth % 1).any())
+    if columns.prediction and (predicted % 1).any() and not is_yes_or_no:
+        return True
+    # Numbered classes are often hit exactly, and a miss lands anywhere. A count is missed by a little.
+    misses = np.abs(predicted - truth)[predicted != truth]
+    is_nominal = 0 < len(misses) < len(truth) / 2 and np.median(misses) > truth.std() / 2
+    return holds_quantities(truth) and not is_nominal
 
 
 def _check_predicted(

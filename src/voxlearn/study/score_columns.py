@@ -7,45 +7,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranking import Floats
-from voxlearn.metrics.classes import class_key, listed
+from voxlearn.metrics.classes import class_key
 from voxlearn.metrics.probabilities import are_probabilities
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 
-_CLASS_COLUMN = re.compile(r"(?i)(?:probability|proba?|p|score)[_ .:(-]+(.+?)\)?")
+_KIND = r"(?:probabilit(?:y|ies)|prob[as]?|pred(?:icted|iction)?|score|logit|class|p|y)"
+_BEFORE_THE_CLASS = re.compile(rf"(?i:{_KIND}(?:[_ .:(-]{_KIND})*)(?:[_ .:(-]+?|(?=[0-9A-Z]))(.+?)\)?")
+_AFTER_THE_CLASS = re.compile(rf"(.+?)(?i:[_ .-]{_KIND})+")
 
 
-def with_scored_classes(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-    """`names`, then the classes that have a `probability_` column but no case, as in a small test set."""
-    keys = set(map(class_key, names))
-    named = [_class_named(column) for column in columns if column.casefold().startswith("probability_")]
-    lacking = [name for name in named if class_key(name) not in keys]
-    return (*names, *lacking) if keys <= set(map(class_key, named)) else tuple(names)
+def with_scored_classes(names: Sequence[str], scores: dict[str, Floats]) -> tuple[str, ...]:
+    """`names`, then the classes that have a probability but no case, as in a small test set."""
+    owned = columns_by_class(list(scores), names)
+    if not all(owned) or not are_probabilities(np.column_stack(list(scores.values()))):
+        return tuple(names)
+    return (*names, *(_class_named(column) for column in scores if column not in owned))
 
 
 def positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: int) -> dict[str, Floats]:
-    """Scores that rise with the positive class. The other class's probability is turned around."""
-    owned = _columns_by_class(list(scores), names)
-    if all(owned):
-        matrix = np.column_stack([scores[column] for column in owned if column])
-        if len(names) > 2 or are_probabilities(matrix):
-            return {
-                name: values
-                for name, values in scores.items()
-                if name not in owned or name == owned[positive]
-            }
-    negative = owned[1 - positive] if len(names) == 2 else None
-    if negative is None or not are_probabilities(scores[negative]):
-        return scores
-    if names[1 - positive].isdigit() and not negative.casefold().startswith("prob"):
-        return scores  # score_0 may be the first of several models
-    note(f"'{negative}' is the negative class's probability, so 1 less it was used.")
-    return scores | {negative: 1 - scores[negative]}
+    """Scores that rise with the positive class. Columns that belong to other classes are not rivals."""
+    owned = columns_by_class(list(scores), names)
+    own, others = owned[positive], [name for name in owned if name and name != owned[positive]]
+    if own and all(owned) and others:
+        total = sum(scores[name] for name in (own, *others))
+        if len(names) > 2 or np.ptp(total) <= 0.021 * abs(np.mean(total)):  # shares, perhaps rounded
+            return {name: values for name, values in scores.items() if name not in others}
+        if not names[positive].isdigit() or "logit" in own.casefold():
+            note(f"The score is '{own}' less '{others[0]}'.")
+            return {own: scores[own] - scores[others[0]]}
+    elif len(names) == 2 and others and _is_probability_of_class(others[0], scores[others[0]]):
+        note(f"'{others[0]}' is the negative class's probability, so 1 less it was used.")
+        return scores | {others[0]: 1 - scores[others[0]]}
+    if len(scores) > 1 and are_probabilities(np.column_stack(list(scores.values()))):
+        raise InputError(
+            f"{listed(list(scores))} add up to 1, so they are one model's probabilities. "
+            f"Give --score only that of '{names[positive]}'."
+        )
+    return scores
 
 
 def score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray[np.intp]) -> Floats:
     """One column per class: matched by name, or else in the order given if the scores bear that out."""
-    owned = _columns_by_class(list(scores), names)
+    owned = columns_by_class(list(scores), names)
     if all(owned):
         return np.column_stack([scores[column] for column in owned if column])
     matrix = np.column_stack(list(scores.values()))
@@ -61,10 +66,19 @@ def score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray
     )
 
 
-def _columns_by_class(columns: Sequence[str], names: Sequence[str]) -> list[str | None]:
-    by_key = {class_key(_class_named(column)): column for column in columns}
+def columns_by_class(columns: Sequence[str], names: Sequence[str]) -> list[str | None]:
+    """Each class's column, if one is named for it: `cyst`, `probability_cyst`, `P(cyst)`, `cyst_prob`."""
+    by_key = {class_key(spelling(column)): column for spelling in (_class_named, str) for column in columns}
     return [by_key.get(class_key(name)) for name in names]
 
 
 def _class_named(column: str) -> str:
-    return match[1] if (match := _CLASS_COLUMN.fullmatch(column)) else column
+    if column.startswith("probability_"):  # as `predict` writes it, whatever the class is called
+        return column.removeprefix("probability_")
+    match = _BEFORE_THE_CLASS.fullmatch(column) or _AFTER_THE_CLASS.fullmatch(column)
+    return match[1] if match else column
+
+
+def _is_probability_of_class(column: str, scores: Floats) -> bool:
+    """`score_0` and `p0` may be the first of several models."""
+    return are_probabilities(scores) and ("prob" in column.casefold() or not _class_named(column).isdigit())

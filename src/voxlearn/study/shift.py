@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranking import Floats
 from voxlearn.algorithms.two_samples import compare_samples
-from voxlearn.metrics.classes import encode_classes, listed
+from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import column_roles

@@ -149,15 +149,23 @@ def _groups(column: str, values: Any) -> dict[str, NDArray[np.bool_]]:
     """The rows with each value. A quantity is cut at its quartiles."""
     series = pd.Series(values)
     if _is_quantity(series):
-        quarters = pd.qcut(series.replace([np.inf, -np.inf], np.nan), 4, labels=False, duplicates="drop")
-        ranges = series.groupby(quarters).agg(["min", "max"])
-        names = tuple(f"{low:.6g} to {high:.6g}" for low, high in ranges.to_numpy())
-        codes = ranges.index.get_indexer(quarters)
+        names, codes = _quarters(series.to_numpy(np.float64, na_value=np.nan))
     else:
         names, (codes,) = encode_classes(series)
     if len(names) > _MOST_GROUPS:
         raise LimitError(f"'{column}' has {len(names):,} values; --by takes at most {_MOST_GROUPS}.")
     return {names[code] if code >= 0 else "(empty)": codes == code for code in np.unique(codes)}
+
+
+def _quarters(values: Floats) -> tuple[tuple[str, ...], NDArray[np.intp]]:
+    """The ranges between the quartiles, and each row's. Ties at either end leave at least two."""
+    known = np.sort(values[~np.isnan(values)])
+    quartiles = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
+    second_highest = known[known < known[-1]][-1]
+    tops = np.unique([*np.minimum(quartiles, second_highest), known[-1]])
+    bottoms = known[np.r_[0, np.searchsorted(known, tops[:-1], "right")]]
+    names = tuple(f"{low:.6g} to {high:.6g}" for low, high in zip(bottoms, tops, strict=True))
+    return names, np.where(np.isnan(values), -1, np.searchsorted(tops, values))
 
 
 def _is_quantity(values: pd.Series) -> bool:

@@ -3,19 +3,22 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from voxlearn.runtime import plain
 from voxlearn.runtime.errors import InputError
 from voxlearn.tables.ids import is_id_column, is_id_name, is_person_name
 from voxlearn.tables.origin import declared_text, row_place, table_name
 from voxlearn.tables.strays import find_stray, refuse_stray, stray_message
 
-_MOST_LISTED = 15
+listed = partial(plain.listed, most=15, spell=str)
+"""For ids and rows, of which a message shows more, and without quotes."""
 
 
 @dataclass(frozen=True)
@@ -133,12 +136,6 @@ def numeric_matrix(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.floa
             "Correct the value, or empty the cell to mark it as missing."
         )
     return values
-
-
-def listed(items: Sequence[object], spell: Callable[[object], str] = str) -> str:
-    """The first few of `items`, for a message."""
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(map(spell, items[:_MOST_LISTED])) + more
 
 
 def _parsed(table: pd.DataFrame, name: str) -> pd.Series:

@@ -89,12 +89,12 @@ def _report_unmatched(
             "Check the column given to --on."
         )
     if unmatched:
-        ids = listed(unmatched, private_name)
+        ids = listed(unmatched, spell=private_name)
         warn(f"{other_name} has no row for {len(unmatched):,} of the ids in {name}: {ids}.")
     if keys.hasnans:
         warn(f"{name} has no id in {keys.isna().sum():,} of its rows, so nothing was joined to those.")
     if unused:
-        ids = listed(unused, private_name)
+        ids = listed(unused, spell=private_name)
         note(f"{name} has no row for {len(unused):,} of the ids in {other_name}: {ids}.")
 
 

@@ -47,7 +47,7 @@ def evaluate(
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
-        The column that says whose row it is: by default `patient`. `none` makes each row a patient.
+        Whose row it is: by default a column named like `patient`. `none` makes each row a patient.
     by
         Give results for each value of these columns.
     features
