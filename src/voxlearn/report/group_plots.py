@@ -115,7 +115,9 @@ def k_distance_plot(distances: NDArray[Any], eps: float, neighbours: int) -> Plo
         axes.set(xlabel="Rows, sorted (%)", ylabel=f"Radius that holds {neighbours} rows", ylim=(0, None))
         axes.legend()
 
-    return plot(draw, "The k-distance curve. Rows below the line are core; a good eps lies at the bend.")
+    return plot(
+        draw, "The k-distance curve. Rows below the line are core; a good eps lies at the top of the bend."
+    )
 
 
 def draw_counts(axes: Any, counts: NDArray[Any], rows: Sequence[str], columns: Sequence[str]) -> None:

@@ -79,7 +79,7 @@ class MethodOptions:
     height
         hierarchical: cut the tree at this height instead of by count.
     eps
-        dbscan: the neighbourhood's radius. By default, the bend of the k-distance curve.
+        dbscan: the neighbourhood's radius. By default, suggested by the k-distance curve.
     min_samples
         dbscan: the rows within eps, itself included, that make a row core; 5 by default.
     bandwidth
