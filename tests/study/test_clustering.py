@@ -82,6 +82,15 @@ def test_quality_equals_scikit_learns_and_noise_is_wrong():
     )
 
 
+def test_a_cluster_is_not_named_for_a_class_that_it_lacks():
+    table = pd.DataFrame({"x": [0] * 6 + [5] * 3 + [9] * 2, "truth": list("aaaabbccccc")})
+    assert [row["class"] for row in vl.find_clusters(table, label="truth", clusters=3).rows()] == [
+        "a",
+        "c",
+        None,
+    ]
+
+
 def test_a_tree_is_cut_by_height_as_scipy_cuts_it():
     points = np.random.default_rng(0).normal(size=(300, 2))
     found = vl.find_clusters(points, method="hierarchical", linkage="complete", height=2.5)

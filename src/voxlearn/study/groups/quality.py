@@ -31,8 +31,12 @@ class Agreement:
     adjusted_rand: float
 
     def class_of(self, cluster: int) -> str | None:
-        paired = self.confusion.clusters[: self.confusion.matched].tolist()
-        return self.classes[paired.index(cluster)] if cluster in paired else None
+        """The class that it was matched with, unless they were both left over and share no row."""
+        confusion = self.confusion
+        pairs = zip(
+            confusion.clusters[: confusion.matched], self.classes, confusion.counts.diagonal(), strict=False
+        )
+        return next((name for paired, name, shared in pairs if paired == cluster and shared), None)
 
 
 def silhouettes(points: Doubles, labels: NDArray[np.integer], metric: str) -> Doubles:
