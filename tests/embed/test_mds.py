@@ -57,6 +57,14 @@ def test_smacof_on_a_grid_at_any_scale(metric, init):
     assert (np.diff(large.stress_history_) <= 0).all()
 
 
+def test_a_given_start_is_used_or_refused():
+    rows, start = np.random.default_rng(0).normal(size=(2, 30, 2))
+    expected = manifold.smacof(cdist(rows, rows), init=start, n_init=1, max_iter=3)[0]
+    np.testing.assert_allclose(MDS(2, "smacof", max_iter=3).fit_transform(rows, init=start), expected)
+    with pytest.raises(InputError, match="smacof"):
+        MDS().fit(rows, init=start)
+
+
 def test_repeated_eigenvalues_of_a_large_matrix():
     grid = np.indices((26, 26)).reshape(2, -1).T
     layout = MDS(metric="precomputed").fit_transform(squareform(pdist(grid)))

@@ -7,7 +7,7 @@ from voxlearn.runtime.errors import InputError
 
 def test_similarity_is_one_over_distance():
     assert pairwise_similarities([[0, 0], [3, 4]]).tolist() == [[np.inf, 0.2], [0.2, np.inf]]
-    assert pairwise_similarities([[0, 0]], [[3, 1]], "manhattan").tolist() == [[0.25]]
+    assert pairwise_similarities([[0, 0]], [[3, 1]], "cityblock").tolist() == [[0.25]]
 
 
 @pytest.mark.parametrize(

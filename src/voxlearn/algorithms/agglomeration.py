@@ -20,7 +20,7 @@ from voxlearn.algorithms.kdtree import (
     copy_sample,
     leaves_of,
     measure_run,
-    push_children,
+    next_leaf,
     term,
     unsigned,
 )
@@ -150,15 +150,11 @@ def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> 
         copy_sample(tree, slot, point)
         partner, link, limit = slot, np.inf, np.inf
         stack[0], gaps[0], top = 0, 0.0, 1
-        while top:
-            top -= 1
-            node = stack[top]
-            if gaps[top] >= limit:
-                continue
-            if tree.child[node]:
-                top = push_children(tree, node, point, stack, gaps, top)
-                continue
-            first, last = tree.start[node], tree.stop[node]
+        while True:
+            top = next_leaf(tree, point, limit, stack, gaps, top) - 1
+            if top < 0:
+                break
+            first, last = tree.start[stack[top]], tree.stop[stack[top]]
             measure_run(tree, first, last, point, reduced)
             if clusters.linkage == _WARD:
                 _weigh_for_ward(clusters.sizes, slot, first, last, reduced)

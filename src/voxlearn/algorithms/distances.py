@@ -15,22 +15,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.kdtree import TREE_DIMENSIONS, Floats, Indices, term, unsigned
+from voxlearn.algorithms.matrix_checks import check_matrix, check_not_negative
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.threads import blocks, map_blocks, map_threads, serial_blas, thread_count
+from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 
 Outcome = TypeVar("Outcome")
 
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 
+_SYNONYMS = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _DIRECT_DIMENSIONS = 24
 _STRIP = 256
 _CHUNK = 256
 _LARGEST_VALUE = 1e100
-_MATRIX_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ Space = Vectors | Matrix
 def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
     """Finite rows of features, or with `metric="precomputed"` a square matrix, which is checked."""
     if metric == "precomputed":
-        _check_matrix(samples)
+        check_matrix(samples)
         return Matrix(samples, range(len(samples)))
     return _vectors(samples, samples, metric)
 
@@ -118,7 +119,7 @@ def anchors_of(samples: NDArray[Any], metric: str, chosen: Indices | None = None
 def spaces_of(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> tuple[Space, Space]:
     """New samples and a model's anchors. Precomputed ones have a column for each sample of the fit."""
     if metric == "precomputed":
-        _check_not_negative(samples)
+        check_not_negative(samples)
         return Matrix(samples, range(len(samples))), Matrix(samples, anchors)
     return _vectors(samples, anchors, metric), _vectors(anchors, anchors, metric)
 
@@ -126,7 +127,7 @@ def spaces_of(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> tupl
 def map_strips(work: Callable[[int, int], Outcome], length: int) -> Iterator[Outcome]:
     """Yield `work(start, stop)` for each strip of rows, in order. Only a few results exist at a time."""
     strips = blocks(length, _STRIP)
-    for first, last in track(blocks(len(strips), 8 * thread_count()), "Measuring distances"):
+    for first, last in track(blocks(len(strips), 4 * thread_count()), "Measuring distances"):
         with serial_blas:
             outcomes = map_threads(lambda strip: work(*strip), strips[first:last])
         yield from outcomes
@@ -163,6 +164,7 @@ def all_distances(space: Space, other: Space | None = None, *, instead: str = "U
 
 
 def _vectors(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> Vectors:
+    metric = _SYNONYMS.get(str(metric), metric)  # scikit-learn's other names
     check_choice("metric", metric, METRICS)
     kind = METRICS.index(metric)
     largest = max(float(samples.max()), -float(samples.min()))
@@ -186,38 +188,6 @@ def _directions(samples: NDArray[Any]) -> Floats:
             "Leave such rows out, or choose another metric."
         )
     return samples / lengths[:, None]
-
-
-def _check_not_negative(matrix: NDArray[Any]) -> None:
-    if matrix.min() < 0:
-        row, column = np.unravel_index(matrix.argmin(), matrix.shape)
-        raise InputError(
-            f"Negative values in data: the dissimilarity in row {row + 1}, column {column + 1} is "
-            f"{matrix[row, column]:g}, and none may be below 0."
-        )
-
-
-def _check_matrix(matrix: NDArray[Any]) -> None:
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
-    _check_not_negative(matrix)
-    tolerance = _MATRIX_TOLERANCE * float(matrix.max())
-    if matrix[(row := matrix.diagonal().argmax()), row] > tolerance:
-        raise InputError(
-            f"A sample's dissimilarity to itself must be 0, but row {row + 1} has {matrix[row, row]:g}. "
-            "If these are similarities, convert them first, for instance to 1 / similarity."
-        )
-
-    def check_symmetry(start: int, stop: int) -> None:
-        uneven = np.abs(matrix[start:, start:stop] - matrix[start:stop, start:].T) > tolerance
-        if uneven.any():
-            row, column = np.argwhere(uneven)[0] + start
-            raise InputError(
-                f"The matrix is not symmetric: row {row + 1}, column {column + 1} is {matrix[row, column]:g} "
-                f"and its mirror image is {matrix[column, row]:g}. Average the two if both are measurements."
-            )
-
-    map_blocks(check_symmetry, len(matrix), 64)
 
 
 @kernel(inline=True)

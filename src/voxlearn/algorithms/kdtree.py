@@ -168,6 +168,16 @@ def push_children(tree: KDTree, node: int, point: Floats, stack: Indices, gaps: 
     return top + 2
 
 
+@kernel(inline=True)
+def next_leaf(tree: KDTree, point: Floats, limit: float, stack: Indices, gaps: Floats, top: int) -> int:
+    """Walk on until the stack's top is a leaf nearer than `limit`. Returns its height, 0 if none is left."""
+    while top and (gaps[top - 1] >= limit or tree.child[stack[top - 1]]):
+        top -= 1
+        if gaps[top] < limit:
+            top = push_children(tree, stack[top], point, stack, gaps, top)
+    return top
+
+
 @kernel(fastmath={"nnan", "nsz"})
 def _bound(columns: Floats, runs: Indices, lower: Floats, upper: Floats) -> None:
     for node in range(len(runs)):

@@ -70,7 +70,7 @@ def _link_matrix(space: Space, linkage: str) -> Floats:
     require_memory(
         8 * count * count,  # half the matrix, and SciPy's copy of that
         purpose=f"{linkage.capitalize()} linkage of {count:,} samples",
-        instead=f"Reduce the samples to {TREE_DIMENSIONS} Euclidean features or fewer, for instance by PCA, "
+        instead=f"Reduce the samples to {TREE_DIMENSIONS} features or fewer, for instance by PCA, "
         "or use single linkage.",
     )
     condensed = np.empty(count * (count - 1) // 2)

@@ -25,7 +25,7 @@ _SUBSET = 1000
 _WHOLE_MATRIX = 2000
 _REMEMBERED = 5500  # wide rows are dear to compare again, so up to 250 MB of their distances are kept
 _STEPS, _STEPS_ON_SUBSET = 1500, 60
-_HELD_DISTANCES = 2**22
+_HELD_DISTANCES = 2**21
 _NOBODY = np.empty(0, np.intp)
 _FEWER = "Ask for fewer clusters."
 
@@ -67,7 +67,8 @@ def _from_subset(space: Space, count: int, size: int, random: np.random.Generato
     seeds = _spread_seeds(space, count, random)
     subset = np.union1d(seeds, random.choice(len(space), size - count, replace=False))
     followers = np.bincount(nearest_neighbours(space[subset], 1, space)[1][:, 0], minlength=len(subset))
-    costs = all_distances(space[subset], instead=_FEWER) * np.maximum(followers, 1)[:, None]
+    costs = all_distances(space[subset], instead=_FEWER)
+    costs *= np.maximum(followers, 1)[:, None]
     rough = _relax(costs, np.searchsorted(subset, seeds), _STEPS_ON_SUBSET, max_swaps)
     medoids, assignment = _swap_with(space, Medoids(subset[rough.indices], np.inf, 0), _NOBODY, 0)
     while True:

@@ -16,7 +16,7 @@ from voxlearn.algorithms.kdtree import (
     build_tree,
     leaf_size_for,
     measure_run,
-    push_children,
+    next_leaf,
     unsigned,
 )
 from voxlearn.runtime.jit import kernel
@@ -121,15 +121,11 @@ def _search(tree: KDTree, points: Floats, distances: Floats, positions: Indices)
         for axis in range(len(tree.axes)):
             point[axis] = points[query, axis]
         stack[0], gaps[0], top, limit = 0, 0.0, 1, np.inf
-        while top:
-            top -= 1
-            node = stack[top]
-            if gaps[top] >= limit:
-                continue
-            if tree.child[node]:
-                top = push_children(tree, node, point, stack, gaps, top)
-                continue
-            first, last = tree.start[node], tree.stop[node]
+        while True:
+            top = next_leaf(tree, point, limit, stack, gaps, top) - 1
+            if top < 0:
+                break
+            first, last = tree.start[stack[top]], tree.stop[stack[top]]
             measure_run(tree, first, last, point, reduced)
             for index in range(last - first):
                 if reduced[index] < limit:

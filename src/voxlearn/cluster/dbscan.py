@@ -17,7 +17,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
 
     A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, one is read from
-    the k-distance curve.
+    the k-distance curve. `algorithm`, `leaf_size` and `n_jobs` are accepted for scikit-learn's sake.
 
     Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed),
     `kinds_`, `eps_`, and `k_distances_` (the rising curve behind `eps_`; None if `eps` was given).
@@ -26,10 +26,22 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     array([ 0,  0, -1,  1,  1])
     """
 
-    def __init__(self, eps: float | None = None, *, min_samples: int = 5, metric: str = "euclidean") -> None:
+    def __init__(
+        self,
+        eps: float | None = None,
+        *,
+        min_samples: int = 5,
+        metric: str = "euclidean",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
+    ) -> None:
         self.eps = eps
         self.min_samples = min_samples
         self.metric = metric
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the clusters. A sample of weight w counts as w samples."""

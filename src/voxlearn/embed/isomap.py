@@ -18,7 +18,7 @@ class Isomap(DistanceEmbedding):
     """Unroll curved data: classical scaling of the shortest paths between near neighbours.
 
     Tenenbaum, de Silva and Langford (2000). `n_landmarks` is a count, None for all samples, or "auto":
-    500 where there are more than 10,000 samples.
+    500 where there are more than 10,000 samples. `n_jobs` is accepted for scikit-learn's sake.
 
     Attributes: `embedding_`, `eigenvalues_`, `dist_matrix_` (the paths from each sample to each landmark),
     `landmark_indices_` (None without landmarks) and `n_connected_components_` (before they were joined).
@@ -35,12 +35,14 @@ class Isomap(DistanceEmbedding):
         metric: str = "euclidean",
         n_landmarks: int | str | None = "auto",
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Make the map."""

@@ -10,7 +10,7 @@ from voxlearn.algorithms.distances import Space, all_distances, anchors_of, spac
 from voxlearn.algorithms.smacof import LeastStress, smacof
 from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, seed_from
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.errors import InputError, check_choice
 
 METHODS = ("classical", "smacof")
 
@@ -24,7 +24,7 @@ class MDS(DistanceEmbedding):
     `method="classical"` solves an eigenproblem. `method="smacof"` lowers the stress from `init`
     ("classical_mds", or the best of `n_init` "random" starts), with scikit-learn's `max_iter` and `eps`.
     `n_landmarks` is a count, None for all samples, or "auto": 2,000 where more than 10,000 samples
-    would otherwise need a new matrix of all their distances.
+    would otherwise need a new matrix of all their distances. `n_jobs` is accepted for scikit-learn's sake.
 
     Attributes: `embedding_` and `landmark_indices_` (None without landmarks). Classical: `eigenvalues_`,
     and `spectrum_` (all of them) with `goodness_of_fit_`, which are None for a matrix of more than 600
@@ -47,6 +47,7 @@ class MDS(DistanceEmbedding):
         eps: float = 1e-6,
         n_landmarks: int | str | None = "auto",
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.method = method
@@ -57,12 +58,15 @@ class MDS(DistanceEmbedding):
         self.eps = eps
         self.n_landmarks = n_landmarks
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None, init: ArrayLike | None = None) -> Self:
         """Make the map. `init` gives SMACOF its first coordinates."""
         rows = rows_to_fit(self, X)
         self._check_settings(len(rows))
         classical = self.method == "classical"
+        if classical and init is not None:
+            raise InputError('Classical MDS has no start. To use init, set method="smacof".')
         by_covariance = classical and self.metric == "euclidean" and rows.shape[1] <= len(rows)
         needs_matrix = not (by_covariance or (classical and self.metric == "precomputed"))
         self.landmark_indices_ = landmarks = self._choose_landmarks(

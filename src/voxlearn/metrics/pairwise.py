@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.distances import METRICS, all_distances, space_of, spaces_of
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.algorithms.distances import all_distances, space_of, spaces_of
+from voxlearn.runtime.errors import InputError
 
 
 def pairwise_distances(
@@ -18,7 +18,8 @@ def pairwise_distances(
     rows = finite_rows(X)
     if Y is None:
         return all_distances(space_of(rows, metric))
-    check_choice("metric", metric, METRICS[:-1])
+    if metric == "precomputed":
+        raise InputError("Distances between X and Y need features, not a precomputed matrix.")
     others = finite_rows(Y, "Y")
     if rows.shape[1] != others.shape[1]:
         raise InputError(f"X has {rows.shape[1]} columns and Y has {others.shape[1]}; they must match.")
