@@ -48,6 +48,25 @@ def test_a_cluster_writes_the_same_bytes(command, study, scheduler, tmp_path, co
     assert contents(tmp_path / "here") == contents(tmp_path / "there") != {}
 
 
+def test_training_on_a_cluster_or_resumed_gives_the_same_model(
+    command, scheduler, tmp_path, phantom, contents
+):
+    lines = ["image,label"]
+    for number in range(20):
+        scan = phantom((14, 14, 14), seed=number, radius=0.7 + number / 100)[0]
+        vl.write_image(vl.Image(scan, np.eye(4)), tmp_path / f"t{number}.nii")
+        lines.append(f"t{number}.nii,{'ab'[number % 7 > 3]}")
+    (tmp_path / "cases.csv").write_text("\n".join(lines))
+    found, there = [], ("--scheduler", scheduler.address)
+    for place, options in (("here", ()), ("there", there), ("there", ())):
+        learning = ("--target", "label", "--families", "statistics", "--model", "lda")
+        outcome = command("train", "cases.csv", "-o", f"{place}/m.vxl", *learning, *options)
+        assert outcome.status == 0, outcome.err
+        assert command("predict", f"{place}/m.vxl", "cases.csv", "-o", f"{place}/p.csv", *options).status == 0
+        found.append(contents(tmp_path / place))
+    assert found[0] == found[1] == found[2]
+
+
 def test_chunks_on_a_cluster_give_the_same_bytes(scheduler, tmp_path, phantom, contents, monkeypatch):
     monkeypatch.setattr(run, "BOX_VALUES", 2**12)
     vl.write_image(phantom(dtype=np.float32)[0], tmp_path / "a.ome.zarr")

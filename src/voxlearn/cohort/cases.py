@@ -10,7 +10,7 @@ from voxlearn.cohort.files import RESULTS, case_outputs, check_apart, check_fold
 from voxlearn.cohort.outcome import Outcome, outcome_of
 from voxlearn.cohort.outliers import find_outliers
 from voxlearn.cohort.result import Cohort
-from voxlearn.cohort.task import Job, Task, job_name, named_outputs
+from voxlearn.cohort.task import Job, Task, full_options, job_name, named_outputs
 from voxlearn.images.files import ImageLike
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
@@ -130,7 +130,7 @@ def _task(
         mask = Path(mask).absolute()
     if isinstance(options.get("model"), str | Path):
         options = {**options, "model": Path(options["model"]).absolute()}
-    return Task(job, options, reading, mask, by_chunk)
+    return Task(job, full_options(job, options), reading, mask, by_chunk)
 
 
 def _listed(
@@ -211,7 +211,11 @@ def _gathered(task: Task, orders: Sequence[_Order], attempts: Any) -> tuple[Coho
         resumed=resumed,
         thumbnails=thumbnails,
         scores=scores,
-        settings={name: value for name, value in task.options.items() if value not in (None, ())},
+        settings={
+            name: value
+            for name, value in task.options.items()
+            if isinstance(value, Path) or (value and isinstance(value, str | int | float | list | tuple))
+        },
     )
     return result, {name: made.warnings for name, made in remarks.items()}
 

@@ -1,5 +1,6 @@
 """One job on one scan, from its files to its outputs. Every command on images comes through here."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -37,6 +38,29 @@ def job_name(job: Job) -> str:
     name = getattr(job, "__name__", job)
     check_choice("job", name, OUTPUTS)
     return str(name)
+
+
+def job_function(job: str) -> Callable[..., Result]:
+    return getattr(import_module(f"voxlearn.segmentation.{job}"), job)
+
+
+def full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options with their defaults and in one order, checked as far as can be without an image."""
+    parameters = inspect.signature(job_function(job)).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    full = defaults | {name: value for name, value in sorted(options.items()) if value is not None}
+    others = {name: value for name, value in full.items() if name not in defaults}
+    if full.get("model") is not None:
+        from voxlearn.segmentation.teaching.applying import as_voxel_model
+
+        as_voxel_model(full["model"])
+    elif job == "segment":
+        from voxlearn.segmentation.segment import method_options, wanted_classes
+
+        wanted_classes(full["classes"], full["names"], method_options(full["method"] or "tissue", others)[1])
+    elif others:
+        raise InputError(f"{job} has no option {min(others)}. It has: {', '.join(defaults)}.")
+    return {name: value for name, value in full.items() if value is not None}
 
 
 def named_outputs(job: str, output: PathLike | Mapping[str, PathLike | None] | None) -> dict[str, Path]:
@@ -77,8 +101,7 @@ class Task:
         options = {**self.options, "mask": reading.mask(mask, scan[0])}
         if case.labels:
             options["truth"] = reading.labels(case.labels, scan[0])
-        function = getattr(import_module(f"voxlearn.segmentation.{self.job}"), self.job)
-        result: Result = function(scan[0] if self.job in ("denoise", "compare") else scan, **options)
+        result = job_function(self.job)(scan[0] if self.job in ("denoise", "compare") else scan, **options)
         contents = {part: getattr(result, part) for part in outputs}  # any that fails, fails before writing
         for part, path in outputs.items():
             _write(part, contents[part], path, scan[0])

@@ -1,7 +1,7 @@
 """Cutting a grid into boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from voxlearn.images.stored import Box
@@ -26,6 +26,20 @@ def box_shape(shape: Sequence[int], grain: Sequence[int], voxels: int) -> tuple[
 def cut(shape: Sequence[int], sides: Sequence[int]) -> list[Box]:
     """The boxes that tile a grid."""
     return list(product(*([slice(*span) for span in spans] for spans in map(blocks, shape, sides))))
+
+
+def pieces_in(box: Box, grain: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
+    """Each piece that a box touches: its index, and what they share as slices of the piece and of the box."""
+    spans = (
+        range(span.start // side, math.ceil(span.stop / side)) for span, side in zip(box, grain, strict=True)
+    )
+    for index in product(*spans):
+        source, target = [], []
+        for span, place, side in zip(box, index, grain, strict=True):
+            start, stop = max(span.start, place * side), min(span.stop, (place + 1) * side)
+            source.append(slice(start - place * side, stop - place * side))
+            target.append(slice(start - span.start, stop - span.start))
+        yield index, tuple(source), tuple(target)
 
 
 def widened(box: Box, margin: Sequence[int], shape: Sequence[int]) -> tuple[Box, Box]:

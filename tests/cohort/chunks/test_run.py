@@ -104,8 +104,12 @@ def test_denoising_leaves_no_seams(phantom, shape):
     assert image.data.dtype == whole.image.data.dtype
     assert (image.data == whole.image.data).all()
     assert chunked.rows()[0]["removed_sd"] == pytest.approx(whole.rows()[0]["removed_sd"])
+
+
+def test_noise_is_measured_as_in_memory(phantom):
+    vl.write_image(phantom((700, 600))[0], "a.ome.zarr")
     _, chunked, whole = both(vl.denoise, "a.ome.zarr")
-    assert chunked.details["sigma"] == pytest.approx(whole.sigma, rel=0.05)
+    assert chunked.details["sigma"] == pytest.approx(whole.sigma, rel=0.03)
 
 
 def test_the_command_goes_by_chunk_for_a_large_image(command, phantom, monkeypatch, tmp_path):

@@ -1,3 +1,6 @@
+import json
+import zlib
+
 import numpy as np
 import pytest
 
@@ -48,6 +51,17 @@ def test_a_scan_keeps_its_affine_and_label_names(tmp_path):
     assert (image.affine == affine).all()
     assert image.provenance.label_names == {1: "grey"}
     assert ngff.from_ngff_zarr(str(tmp_path / "a.zarr")).images[0].scale == {"z": 3, "y": 2, "x": 1}
+
+
+def test_zlib_chunks_with_one_missing(tmp_path):
+    data = np.arange(24, dtype=">f4").reshape(4, 6)
+    description = {"zarr_format": 2, "shape": [4, 5], "chunks": [4, 2], "dtype": ">f4", "order": "F"}
+    description |= {"fill_value": "NaN", "compressor": {"id": "zlib", "level": 1}, "filters": None}
+    (tmp_path / ".zarray").write_text(json.dumps(description))
+    for index in (0, 2):
+        (tmp_path / f"0.{index}").write_bytes(zlib.compress(data[:, 2 * index :][:, :2].tobytes("F")))
+    data[:, 2:4] = np.nan
+    assert np.array_equal(vl.read_image(tmp_path).data, data[:, :5], equal_nan=True)
 
 
 def test_a_large_image_gets_coarser_levels(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.task import Job, Task, job_name, named_outputs
+from voxlearn.cohort.task import Job, Task, full_options, job_name, named_outputs
 from voxlearn.images.boxes import box_shape
 from voxlearn.images.files import ImageLike, check_replaceable, ending, write_image
 from voxlearn.images.image import Image, Provenance
@@ -62,7 +62,9 @@ def run_by_chunk(
     if not images or "truth" in options:
         raise InputError("Give an image, and no truth: labels cannot be scored by chunk.")
     check_outputs(outputs.values(), [*images, mask if isinstance(mask, str | Path) else None])
-    return Task(name, options, reading, mask, by_chunk=True).run(Case("", images), outputs, client)
+    return Task(name, full_options(name, options), reading, mask, by_chunk=True).run(
+        Case("", images), outputs, client
+    )
 
 
 def run_chunked(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from voxlearn.images.boxes import pieces_in
 from voxlearn.images.stored import Box
 
 
@@ -36,11 +36,7 @@ class TiledArray:
     def _fill(self, values: NDArray[Any], page: tifffile.TiffPage, box: Box) -> None:
         grain, handle = self.grain[-4:-1], page.parent.filehandle
         counts = [math.ceil(length / side) for length, side in zip(self.shape[-4:-1], grain, strict=True)]
-        spans = (
-            range(span.start // side, math.ceil(span.stop / side))
-            for span, side in zip(box, grain, strict=False)
-        )
-        for tile in product(*spans):
+        for tile, source, target in pieces_in(box[:-1], grain):
             number = int(np.ravel_multi_index(tile, counts))
             if not (size := page.databytecounts[number]):
                 continue
@@ -50,12 +46,7 @@ class TiledArray:
             pixels: Any = page.decode(
                 content, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader
             )[0]
-            source, target = [], []
-            for span, index, side in zip(box, tile, grain, strict=False):
-                start, stop = max(span.start, index * side), min(span.stop, (index + 1) * side)
-                source.append(slice(start - index * side, stop - index * side))
-                target.append(slice(start - span.start, stop - span.start))
-            values[tuple(target)] = pixels[(*source, box[-1])]
+            values[target] = pixels[(*source, box[-1])]
 
 
 def tiled_array(path: Path, series: Any) -> tuple[TiledArray, str] | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,12 +28,20 @@ class _Look:
     ranges: list[tuple[float, float]]
     """For each image of the case, the 1st and 99th percentile."""
 
+    @staticmethod
+    def from_json(content: dict[str, Any]) -> "_Look":
+        spacing = content["spacing"] and tuple(content["spacing"])
+        return _Look(spacing, content["modality"], list(map(tuple, content["ranges"])))
+
 
 def harmonised(
     table: pd.DataFrame, settings: FeatureSettings, reading: Reading, client: Executor | None
 ) -> tuple[FeatureSettings, tuple[float, ...] | None]:
     """`settings`, with a spacing and a normalisation where they have none; and any median spacing."""
-    attempts = run_cases(partial(_look_at, reading), read_cases(table), "Surveying the scans", client)
+    cases = [replace(case.bare("modality"), mask=None, labels=None) for case in read_cases(table)]
+    attempts = run_cases(
+        partial(_look_at, reading), cases, "Surveying the scans", client, restore=_Look.from_json
+    )
     looks = [attempt.value for attempt in attempts if attempt.value]  # measuring will name the bad cases
     spacings = [look.spacing for look in looks if look.spacing]
     median = _median_spacing(spacings) if len(spacings) > len(looks) / 2 else None

@@ -1,15 +1,18 @@
 """The arrays and attributes of a Zarr folder, in format 2 or 3."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
-from voxlearn.images.stored import Box
-from voxlearn.runtime.errors import OutputError, import_extra
+from voxlearn.images.boxes import pieces_in
+from voxlearn.images.stored import Box, FileArray
+from voxlearn.runtime.errors import FileFormatError, OutputError, import_extra
 from voxlearn.runtime.threads import thread_count
 
 zarrista = import_extra("zarrista", extra="dask", purpose="OME-Zarr")
@@ -55,6 +58,47 @@ class ZarrArray:
             _opened(self.path).store_array_subset(box, values, **_threads())
         except zarrista.exceptions.ZarristaError as error:
             raise OutputError(f"Cannot write in {self.path.parents[1]}: {error}") from error
+
+
+@dataclass(frozen=True)
+class DeflatedArray:
+    """Format 2 with the zlib codec, which bioformats2raw offers and zarrista lacks."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    grain: tuple[int, ...]
+    description: dict[str, Any]
+
+    def read(self, box: Box) -> NDArray[Any]:
+        fill, separator = (
+            self.description["fill_value"] or 0,
+            self.description.get("dimension_separator") or ".",
+        )
+        values = np.full([span.stop - span.start for span in box], np.array(fill, self.dtype))
+        for index, source, target in pieces_in(box, self.grain):
+            if (file := self.path / separator.join(map(str, index))).exists():
+                size = math.prod(self.grain) * self.dtype.itemsize
+                chunk = np.frombuffer(
+                    isal_zlib.decompressobj().decompress(file.read_bytes(), size + 1), self.dtype
+                )
+                values[target] = chunk.reshape(self.grain, order=self.description["order"])[source]
+        return values
+
+
+def open_array(path: Path) -> FileArray:
+    described = json.loads((path / ".zarray").read_bytes()) if (path / ".zarray").is_file() else {}
+    if (described.get("compressor") or {}).get("id") == "zlib" and not described.get("filters"):
+        shape, grain = tuple(described["shape"]), tuple(described["chunks"])
+        return DeflatedArray(path.absolute(), shape, np.dtype(described["dtype"]), grain, described)
+    try:
+        return ZarrArray.open(path)
+    except zarrista.exceptions.ArrayCreateError as error:
+        if "not supported" not in str(error):
+            raise
+        raise FileFormatError(
+            f"Cannot read {path.name}: {error}. Save it with Blosc, Zstandard or gzip."
+        ) from error
 
 
 def attributes(node: Path) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.images.formats.ome_zarr.arrays import ZarrArray, attributes, is_array
+from voxlearn.images.formats.ome_zarr.arrays import attributes, is_array, open_array
 from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.limits import check_size
 from voxlearn.images.pictures import picture_affine
 from voxlearn.images.request import Option, Request
-from voxlearn.images.stored import StoredImage
+from voxlearn.images.stored import FileArray, StoredImage
 from voxlearn.images.units import millimetres
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.remarks import note
@@ -45,10 +45,10 @@ def open_stored(path: Path, request: Request) -> StoredImage:
     facts = attributes(node)
     if "multiscales" in facts:
         multiscale = facts["multiscales"][0]
-        array = ZarrArray.open(_within(node, multiscale["datasets"][0]["path"]))
+        array = open_array(_within(node, multiscale["datasets"][0]["path"]))
         axes = _described_axes(multiscale)
     else:
-        array = ZarrArray.open(node)
+        array = open_array(node)
         axes = _plain_axes(path, array, facts.get("_ARRAY_DIMENSIONS"))
     spatial = [place for place, axis in enumerate(axes) if axis.type == "space"]
     if len(axes) != len(array.shape) or len(spatial) not in (2, 3) or not min(array.shape):
@@ -116,7 +116,7 @@ def _described_axes(multiscale: dict[str, Any]) -> list[_Axis]:
     ]
 
 
-def _plain_axes(path: Path, array: ZarrArray, names: list[str] | None) -> list[_Axis]:
+def _plain_axes(path: Path, array: FileArray, names: list[str] | None) -> list[_Axis]:
     spelled = [str(name).lower() for name in names or ()]
     if spelled and set(spelled) <= _TYPES.keys():
         return [_Axis(name, _TYPES[name]) for name in spelled]
