@@ -1,8 +1,8 @@
 """Write api.md from the docstrings of the public names."""
 
+import dataclasses
 import importlib
 import inspect
-import re
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,10 @@ def entry(name: str, value: Any) -> str:
     if isinstance(value, type) and issubclass(value, Exception):
         return f"- **`{name}`**: {summary}"
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
-    arguments = re.sub(r"<[^>]*>", "...", str(inspect.Signature(parameters)))
+    arguments = str(inspect.Signature(parameters))
+    for parameter in parameters:
+        if dataclasses.is_dataclass(parameter.default):
+            arguments = arguments.replace(repr(parameter.default), f"{type(parameter.default).__name__}()")
     return f"- **`{name}`**`{arguments}`: {summary}"
 
 

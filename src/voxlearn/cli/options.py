@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
 from voxlearn.cli.terminal import print_table
 from voxlearn.images.overlays import Overlay, gather_overlays
@@ -26,7 +27,7 @@ Mask = Annotated[
     str | None,
     Parameter(help="Use only the voxels inside this image. Without it padding is left out; `none` keeps it."),
 ]
-Seed = Annotated[int, Parameter(help="Fixes every random choice.")]
+Seed = Annotated[int, Parameter(help="Fixes every random choice.", validator=Number(gte=0, lt=2**32))]
 ReadingOptions = Annotated[Reading, Parameter(name="*", group="Reading images")]
 Pairing = Annotated[
     list[str] | None,

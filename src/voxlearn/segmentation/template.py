@@ -1,11 +1,12 @@
 """The brain that the demo segments: MNI152 2009a (Fonov et al., McConnell Brain Imaging Centre)."""
 
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
 from voxlearn.images.files import read_image
-from voxlearn.images.image import Image
+from voxlearn.images.image import Image, Provenance
 from voxlearn.runtime.errors import import_extra
 
 TISSUES = ("CSF", "grey matter", "white matter")
@@ -20,4 +21,5 @@ def template_brain() -> tuple[Image, Image]:
     )
     fluid = 255 - grey.data.astype(np.int16) - white.data
     labels = (np.argmax([fluid, grey.data, white.data], axis=0) + 1) * (scan.data > 0)
+    scan = scan.with_data(scan.data, Provenance(Path("MNI152 T1")))
     return scan, scan.with_data(labels.astype(np.uint8))
