@@ -1,10 +1,11 @@
 """Teaching a segmentation.
 
-5,000 random brain voxels of the simulated T1 (197x233x189 at 1 mm) are marked with their true tissue. The peer
-is scikit-image's `multiscale_basic_features` (sigma 1 to 4) and a scikit-learn forest of 100 trees on all
-cores, which labels the brain's voxels; it always runs in one process, with its imports and reading done. The
-answers agree if voxlearn's Dice (CSF, grey, white) is no lower for any tissue. BrainWeb has 2 mm voxels and
-another range of values. The lesions are those of two real FLAIR scans, against their consensus masks.
+5,000 random brain voxels of the simulated T1 (197x233x189 at 1 mm) are marked with their true tissue. The
+peer is scikit-image's `multiscale_basic_features` (sigma 1 to 4) and a scikit-learn forest of 100 trees on
+all cores, which labels the brain's voxels; it always runs in one process, with its imports and reading
+done. The answers agree if voxlearn's Dice (CSF, grey, white) is no lower for any tissue. BrainWeb has 2 mm
+voxels and another range of values. The lesions are those of two real FLAIR scans, against their consensus
+masks.
 """
 
 import tempfile

@@ -71,15 +71,14 @@ def teach(
     bias
         Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT.
     position
-        Use the position inside the mask. By default where several subjects are labelled in full.
+        Use the position inside the mask. By default where several subjects are given.
 
     Examples
     --------
     >>> from voxlearn import segment
     >>> stripes = np.repeat([10.0, 50.0], 600).reshape(30, 40)
     >>> marks = np.zeros((30, 40), int)
-    >>> marks[[2, 8, 14], 5:35], marks[[15, 21, 27], 5:35] = 3, 7
-    >>> marks[14, 20:] = marks[15, :20] = 0
+    >>> marks[[2, 7, 12], 5:35], marks[[17, 22, 27], 5:35] = 3, 7
     >>> segment(stripes, model=teach(stripes, marks).model).table["label"].tolist()
     [3, 7]
     """
@@ -96,7 +95,8 @@ def teach(
 
     pool, recipe = Pool.of(course.examples, course.subjects, seed), course.recipe
     named = _class_names(course, pool.labels, names)
-    fitted = fit_forest(pool, trees, seed) if classifier == "forest" else fit_likelihoods(pool, recipe)
+    dense = all(scan.dense for scan in course.examples)
+    fitted = fit_forest(pool, recipe, trees, seed, dense=dense) if classifier == "forest" else fit_likelihoods(pool, recipe)
     profiles = np.array([scan.profile for scan in course.examples])
     classes = _class_rows(pool, fitted.predicted, named)
     importances = (

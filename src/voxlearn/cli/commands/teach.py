@@ -65,7 +65,7 @@ def teach(
     bias
         Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT.
     position
-        Use the position inside the mask. By default where several subjects are labelled in full.
+        Use the position inside the mask. By default where several subjects are given.
     """
     if output.suffix.lower() != ".vxl":
         raise InputError(

@@ -43,7 +43,7 @@ def apply_model(
     **others: Any,
 ) -> Segmentation:
     """`others` are the options of `segment` that a model has no use for."""
-    if given := [name for name, value in others.items() if value]:
+    if given := [name for name, value in others.items() if value is not None]:
         raise InputError(f"A model brings its own classes and method, so leave {given[0]} out.")
     model, images = as_voxel_model(source), Reading().scan(scan)
     region = Reading().mask(mask, images[0])

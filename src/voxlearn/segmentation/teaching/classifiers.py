@@ -22,7 +22,7 @@ from voxlearn.segmentation.teaching.recipe import Recipe
 from voxlearn.segmentation.voxel_model import Classifier, Likelihoods
 
 _MOST_PER_TREE = 30_000
-_SAMPLES_PER_LEAF_SAMPLE = 10_000
+_MOST_LEAVES = 5000  # sets the smallest leaf: 1 for scribbles, 6 for full labels, which are noisier
 _RIDGE = 1e-3  # of a feature's variance: a stroke on one grey level still gets a Gaussian
 
 
@@ -34,14 +34,20 @@ class Fitted:
     importances: NDArray[np.float64] | None = None
 
 
-def fit_forest(pool: Pool, trees: int, seed: int) -> Fitted:
-    """A random forest (Breiman, Machine Learning 45, 2001), its trees grown by scikit-learn."""
+def fit_forest(pool: Pool, recipe: Recipe, trees: int, seed: int, *, dense: bool) -> Fitted:
+    """A random forest (Breiman, Machine Learning 45, 2001), its trees grown by scikit-learn.
+
+    A few strokes can be told apart by almost any wide feature, which then says where they lie rather than
+    what they are. So unless the marks are `dense`, the trees take turns at seeing ever fewer of the scales.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     samples = np.ascontiguousarray(pool.features.T)
     # Rare classes are drawn more often and weigh less, so that every tree meets them but the priors stay.
     damping = np.sqrt(np.bincount(pool.classes, pool.weights))[pool.classes]
     every_class = np.unique(pool.classes, return_index=True)[1]
+
+    reaches = recipe.feature_reaches
 
     def grow(number: int) -> Any:
         rng, odds = (
@@ -52,11 +58,12 @@ def fit_forest(pool: Pool, trees: int, seed: int) -> Fitted:
         draws = rng.multinomial(size, odds / odds.sum())
         rows = np.union1d(np.flatnonzero(draws), every_class)  # even with no weight, they keep their column
         tree = DecisionTreeClassifier(
-            max_features="sqrt",
-            min_samples_leaf=max(1, size // _SAMPLES_PER_LEAF_SAMPLE),
+            max_features="sqrt" if dense else 0.5,
+            min_samples_leaf=max(1, size // _MOST_LEAVES),
             random_state=int(rng.integers(2**31)),
         )
-        return tree.fit(samples[rows], pool.classes[rows], (draws * damping)[rows], check_input=False)
+        seen = dense | (reaches <= reaches.max() - number // FOLDS % (reaches.max() + 1))
+        return tree.fit(samples[rows] * seen, pool.classes[rows], (draws * damping)[rows], check_input=False)
 
     parts = [map_threads(grow, range(fold, trees, FOLDS)) for fold in track(range(FOLDS), "Growing trees")]
     grown = [tree for part in parts for tree in part]

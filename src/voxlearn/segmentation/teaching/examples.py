@@ -17,8 +17,7 @@ from voxlearn.segmentation.teaching.features import VoxelFeatures
 from voxlearn.segmentation.teaching.recipe import Recipe
 from voxlearn.segmentation.teaching.survey import Survey
 
-DENSE = 0.5
-"""The share of a mask from which its marks are a full labelling rather than strokes."""
+_DENSE = 0.5  # the share of a mask from which its marks are a full labelling rather than strokes
 _BLOCKS_ACROSS = 5
 
 
@@ -48,6 +47,8 @@ def gather_examples(
     """Describe about `most` of the marked voxels. With `background`, the unmarked ones are class 0."""
     survey = Survey.of(voxels, recipe)
     turn, painted = survey.layout.turn, label_array(marks)
+    if painted.max() > np.iinfo(np.int32).max:
+        raise LimitError(f"{marks.name} holds the label {painted.max():,}; labels must be below 2^31.")
     values, inside = turn(painted), turn(voxels.inside)
     marked = np.ascontiguousarray(inside if background else inside & (values != 0))
     sites, labels = np.flatnonzero(marked), values[marked].astype(np.int32)
@@ -55,7 +56,7 @@ def gather_examples(
 
     chosen, weights = _sample(labels, most, np.random.default_rng(seed))
     places = np.column_stack(np.unravel_index(sites[chosen], marked.shape))
-    dense = len(sites) >= DENSE * voxels.count
+    dense = len(sites) >= _DENSE * voxels.count
     return Examples(
         features=_features_at(VoxelFeatures(voxels, survey, recipe), places, marked.shape, recipe),
         labels=labels[chosen],

@@ -83,5 +83,9 @@ class Labeller:
         for box, row in zip(lattice.box(evidence), probabilities, strict=True):
             box[...] = frame.turn(voxels.to_image(np.log(row + _LEAST_PROBABILITY)).data)[lattice.crop]
         states = States.of_log_probabilities(len(evidence))
-        found = label_sites(lattice, evidence, states, strength=_STRENGTH * self.smoothing, sweeps=_SWEEPS)
+        # A lattice measures in its own finest step, which in a thin part need not be the scan's.
+        finest = lattice.spacing.min(where=self.survey.layout.shape > 1, initial=1)
+        found = label_sites(
+            lattice, evidence, states, strength=_STRENGTH * self.smoothing * finest**2, sweeps=_SWEEPS
+        )
         return frame.per_voxel(found.labels) - 1, np.array(list(map(frame.per_voxel, found.probabilities())))

@@ -13,7 +13,7 @@ from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import gather_remarks, note
 from voxlearn.segmentation.methods.tissue import is_ct, may_be_biased
-from voxlearn.segmentation.teaching.examples import DENSE, Examples, gather_examples
+from voxlearn.segmentation.teaching.examples import Examples, gather_examples
 from voxlearn.segmentation.teaching.recipe import Recipe, Region, dimensions_of, finest_spacing
 from voxlearn.tables.cases import Case
 
@@ -57,8 +57,6 @@ class Wishes:
         ct = any(map(is_ct, voxels.channels))
         if ct and self.normalise is None:
             note("CT values mean the same in every scan, so they were not normalised.")
-        marked = np.count_nonzero(voxels.pick(label_array(first.marks)))
-        dense = self.background or marked >= DENSE * voxels.count
         count = len(voxels.channels)
         return Recipe(
             dimensions=dimensions,
@@ -71,7 +69,7 @@ class Wishes:
             normalise=_chosen(self.normalise, not ct),
             bias=_chosen(self.bias, dimensions == 3 and region != "all" and may_be_biased(voxels)),
             ranks=subjects >= _FEWEST_FOR_RANKS and _chosen(self.normalise, not ct) and not self.local,
-            position=_chosen(self.position, subjects > 1 and dense and not self.local),
+            position=_chosen(self.position, subjects > 1 and not self.local),
         )
 
 
@@ -101,17 +99,16 @@ def _chosen(wish: bool | None, default: bool) -> bool:
 
 
 def _region(marked: Marked) -> tuple[Region, Voxels]:
-    with gather_remarks(private=True):  # they are made again when the examples are taken
+    with gather_remarks(private=True) as remarks:  # they are made again when the examples are taken
         voxels = select_voxels(marked.scan, marked.mask)
-        whole = voxels if isinstance(marked.mask, Image) else select_voxels(marked.scan, "none")
     if isinstance(marked.mask, Image):
         return "mask", voxels
-    if voxels.count == whole.count:
-        return "all", whole
+    if not any("padding" in message for message in remarks.notes):
+        return "all", voxels
     labels = label_array(marked.marks)
     values, counts = np.unique(labels[labels != 0], return_counts=True)
     on_padding = np.searchsorted(values, labels[(labels != 0) & ~voxels.inside])
     if (2 * np.bincount(on_padding, minlength=len(values)) > counts).any():
         note("A class is marked on the padding, so the padding was kept.")
-        return "all", whole
+        return "all", select_voxels(marked.scan, "none")
     return "padding", voxels

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.scale_space import MEASURES
 from voxlearn.images.files import ImageLike
@@ -64,6 +65,14 @@ class Recipe:
             *per_channel(["rank of the value", "rank of the local mean"] * self.ranks),
             *[*_POSITIONS, *(f"share inside the mask {width}" for width in widths)] * self.position,
         ]
+
+    @property
+    def feature_reaches(self) -> NDArray[np.intp]:
+        """How far each feature looks: 0 for the value and its finest mean, else its scale's number from 1."""
+        own = np.repeat(np.arange(1, len(self.scales) + 1), len(MEASURES))
+        own[0] = 0
+        local = [*[0] * len(self.channels), *np.tile(own, len(self.channels))]
+        return np.array(local + [len(self.scales)] * (len(self.feature_names) - len(local)))
 
     def select(self, scan: list[Image], mask: ImageLike | None) -> Voxels:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""
