@@ -96,7 +96,11 @@ def teach(
     pool, recipe = Pool.of(course.examples, course.subjects, seed), course.recipe
     named = _class_names(course, pool.labels, names)
     dense = all(scan.dense for scan in course.examples)
-    fitted = fit_forest(pool, recipe, trees, seed, dense=dense) if classifier == "forest" else fit_likelihoods(pool, recipe)
+    fitted = (
+        fit_forest(pool, recipe, trees, seed, dense=dense)
+        if classifier == "forest"
+        else fit_likelihoods(pool, recipe)
+    )
     profiles = np.array([scan.profile for scan in course.examples])
     classes = _class_rows(pool, fitted.predicted, named)
     importances = (
