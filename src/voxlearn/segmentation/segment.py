@@ -108,7 +108,7 @@ def segment(
     for label in numbers[moments.counts == 0]:
         warn(f"Class {label} has no voxels." + ("" if given else " The scan may show fewer classes."))
     named = dict(enumerate(names, 1))
-    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=named))
+    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=named, labels=True))
     return Segmentation(
         labels=labels,
         voxels=voxels,

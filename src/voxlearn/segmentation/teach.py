@@ -149,7 +149,7 @@ def _class_names(course: Course, labels: NDArray[np.int32], given: Sequence[str]
         raise InputError("No voxel is marked: the labels are all 0.")
     if len(labels) < 2:
         raise InputError(
-            f"Only label {marked[0]} is marked, and teaching needs two classes. Mark what surrounds it with "
+            f"Only label {marked[0]} is marked in the mask, and teaching needs two. Mark its surroundings with "
             "another label or, if it is outlined in full, add --background to learn the rest as label 0."
         )
     if len(labels) > MOST_CLASSES:

@@ -54,7 +54,9 @@ def apply_model(
     fit = Labeller(model, Survey.of(seen, model.recipe), smoothing or 0).classify(seen, voxels)
 
     values = model.labels.astype(label_dtype(model.labels[-1]))[fit.labels]
-    labels = voxels.grid.with_data(voxels.to_image(values).data, Provenance(label_names=model.names))
+    labels = voxels.grid.with_data(
+        voxels.to_image(values).data, Provenance(label_names=model.names, labels=True)
+    )
     return Segmentation(
         labels=labels,
         voxels=voxels,

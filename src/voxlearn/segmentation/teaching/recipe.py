@@ -76,7 +76,7 @@ class Recipe:
 
     def select(self, scan: list[Image], mask: ImageLike | None) -> Voxels:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""
-        voxels = select_voxels(self._matched(scan), "none" if self.region == "all" else mask)
+        voxels = select_voxels(self.matched(scan), "none" if self.region == "all" else mask)
         if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
             warn(
                 f"The model knows only the inside of a mask or of padding, and {scan[0].name} has neither. "
@@ -103,7 +103,7 @@ class Recipe:
             )
         return grid.spacing
 
-    def _matched(self, scan: list[Image]) -> list[Image]:
+    def matched(self, scan: list[Image]) -> list[Image]:
         """The scan with the model's channels. A folder of pictures often mixes grey with tinted ones."""
         first, count = scan[0], sum(image.channel_count for image in scan)
         if dimensions_of(first) != self.dimensions:
