@@ -17,6 +17,7 @@ from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import is_typed_in
 from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
@@ -62,6 +63,11 @@ class Scan:
         }
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give --spacing.")
+        if self.grid.ndim == 2 and self.grid.has_grid and is_typed_in(self.grid):
+            note(
+                "By this affine, depth runs along the array's second axis. If it runs along the first, "
+                "as in a picture, transpose the image and the mask."
+            )
 
     def measure(self, patches: Sequence[Patch] | None = None) -> Measured:
         """The features of the mask's regions, or of other patches on the same grid."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_dilation, binary_erosion, gaussian_filter
 
 import voxlearn as vl
 
@@ -42,6 +42,13 @@ def test_outlines_are_told_apart():
         assert oval[name] < lobulated[name] < spiculated[name], name
 
 
+@pytest.mark.parametrize("radius", [15, 25, 37, 60, 120])
+def test_the_staircase_of_pixels_is_not_taken_for_hollows(radius):
+    oval, spiculated = (measure(*draw(outline, radius)) for outline in ("oval", "spiculated"))
+    assert max(oval.undulation, oval.concave_share) < 0.06
+    assert spiculated.undulation > 2
+
+
 def test_taller_than_wide():
     data, mask = draw()
     wide, tall = measure(data, mask), measure(data.T, mask.T)
@@ -58,8 +65,9 @@ def test_shadow_and_enhancement_are_told_from_fading_with_depth():
 
 def test_a_blurred_edge_is_less_sharp():
     sharp, blurred = (measure(*draw(blur=blur, noise=10)) for blur in (0.01, 0.15))
-    assert sharp.sharpness > 2 * blurred.sharpness
-    assert sharp.abruptness > 0.8 > 0.3 > blurred.abruptness
+    assert sharp.sharpness == pytest.approx(2, abs=0.1)  # a clean step is twice the spread of its two sides
+    assert blurred.sharpness < 1.1
+    assert sharp.abruptness > 0.95 > 0.5 > blurred.abruptness
     assert blurred.blending > 2 * sharp.blending
     assert sharp.rim_difference == pytest.approx(-70, abs=3)
     assert sharp.relative_intensity < -1.7
@@ -71,6 +79,39 @@ def test_the_radial_gradient_and_the_echo_pattern():
     assert plain.radial_gradient > 0.8 > 0.65 > spiky.radial_gradient
     data[:, 175:][mask[:, 175:]] += 50
     assert measure(data, mask).heterogeneity > 0.6 > 0.2 > plain.heterogeneity
+
+
+@pytest.mark.parametrize("change", [binary_dilation, binary_erosion])
+def test_an_edge_is_found_although_the_outline_is_loose_or_tight(change):
+    data, mask = draw(blur=0.04, noise=10)
+    names = ["sharpness", "sharpness_min", "front_sharpness", "abruptness", "radial_gradient"]
+    redrawn = measure(data, change(mask, iterations=5))[names]
+    assert (redrawn / measure(data, mask)[names]).between(0.8, 1.3).all()
+
+
+def test_a_shadow_hides_the_back_edge_but_not_the_front():
+    plain, shadowed = (measure(*draw(behind=behind, noise=5)) for behind in (0, -70))
+    assert shadowed.sharpness < 0.8 * plain.sharpness < shadowed.front_sharpness
+
+
+def test_a_halo_at_the_sides_is_told_from_enhancement_behind():
+    data, mask = draw(noise=10)
+    ringed = measure(data + 50 * (binary_dilation(mask, iterations=12) & ~mask), mask)
+    assert ringed.side_halo > 0.7 > 0.2 > abs(measure(data, mask).side_halo)
+
+
+def test_echoes_that_fade_inside_the_lesion():
+    data, mask = draw(noise=10)
+    fading = data - mask * (np.arange(len(data))[:, None] - 110)
+    assert measure(fading, mask).attenuation > 0.7 > 0.2 > abs(measure(data, mask).attenuation)
+
+
+def test_tissue_that_wraps_round_is_told_from_spokes():
+    down, right = np.indices((300, 300)) - 149.7
+    distance = np.hypot(down, right)
+    patterns = np.sin(distance / 3), np.sin(20 * np.arctan2(down, right))
+    rings, spokes = (measure(np.where(distance < 50, 0, 5 + tissue), distance < 50) for tissue in patterns)
+    assert rings.wrapping > 0.7 > -0.7 > spokes.wrapping
 
 
 def test_gain_offset_and_mirroring_change_nothing():

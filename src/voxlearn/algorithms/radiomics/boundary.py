@@ -9,6 +9,8 @@ from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, padded
 from voxlearn.runtime.jit import kernel
 
 SECTORS = 27
+FRONT, SIDES = [9, 10, 11], [12, 14]
+"""The sectors of a picture that face up, and those that face left and right."""
 _ENOUGH_VOXELS = 4096
 _SECTOR_ROUNDING = 0.5 / np.sin(np.pi / 8)  # rounds a direction's parts to -1, 0 or 1 in equal eighths
 

@@ -13,30 +13,46 @@ from voxlearn.algorithms.radiomics.region import Floats, Region, Values, padded
 from voxlearn.runtime.jit import kernel
 
 _HALF_SQUARE = 1 / 12  # in radii
+# In radii outwards from the outline. The first band is wide enough to hold the edge, however loosely drawn.
+_ACROSS_EDGE, _IN_TISSUE = np.arange(-2, 3) / 12, np.array([3, 4]) / 12
 
 
-def echo_features(region: Region, boundary: Boundary, surround: NDArray[np.floating[Any]]) -> Values:
-    """`surround` reaches equally far beyond `region.mask` on both sides. NaN is unknown."""
-    reach = (np.array(surround.shape[1:]) - region.mask.shape[1:]) // 2
-    half = np.clip(np.rint(_HALF_SQUARE * region.radius / region.spacing[1:]).astype(int), 1, reach)
-    near = surround[1][tuple(map(slice, reach - half, reach + half + region.mask.shape[1:]))]
-    near = near.astype(np.float64) - region.mean
-    known = np.isfinite(near)
-    smooth = _square_means(near, known, half)
-    own = _square_means(near, known & padded(region.mask[1], half), half)[region.mask[1]]
+def echo_features(
+    region: Region, boundary: Boundary, outwards: Floats, surround: NDArray[np.floating[Any]]
+) -> Values:
+    """`outwards` is normal to the ellipse that fits, at each point of the boundary.
 
-    _, rows, columns = boundary.places.T
-    down = (smooth[rows + 1, columns] - smooth[rows - 1, columns]) / region.spacing[1]
-    right = (smooth[rows, columns + 1] - smooth[rows, columns - 1]) / region.spacing[2]
-    _, radial_down, radial_right = boundary.radial.T
-    outwards = (down * radial_down + right * radial_right) / np.hypot(radial_down, radial_right)
-    usable = np.isfinite(outwards)
-    lengths = boundary.areas[usable]
+    `surround` reaches equally far beyond `region.mask` on both sides. NaN is unknown.
+    """
+    mask, spacing = region.mask[1], region.spacing[1:]
+    reach = (np.array(surround.shape[1:]) - mask.shape) // 2
+    half = np.clip(np.rint(_HALF_SQUARE * region.radius / spacing).astype(int), 1, reach)
+    picture = surround[1].astype(np.float64) - region.mean
+    smooth, corner = _square_means(picture, np.isfinite(picture), half), reach - half
+    near = picture[tuple(map(slice, corner, reach + half + mask.shape))]
+    own = _square_means(near, np.isfinite(near) & padded(mask, half), half)[mask]
+    box = smooth[tuple(map(slice, corner, corner + mask.shape))]
+
+    def slopes(depths: Floats, towards: Floats) -> NDArray[np.complex128]:
+        """The gradients in a band, weighted by length of outline. Real parts are along `towards`."""
+        jumps = np.rint(depths[:, None, None] * region.radius * _unit(outwards) / spacing).astype(int)
+        rows, columns = np.clip(boundary.places[:, 1:] + corner + jumps, 1, np.array(smooth.shape) - 2).T
+        down = (smooth[rows + 1, columns] - smooth[rows - 1, columns]) / spacing[0]
+        right = (smooth[rows, columns + 1] - smooth[rows, columns - 1]) / spacing[1]
+        turned = (down + 1j * right) * (boundary.areas * (_unit(towards) @ [1, -1j]))[:, None]
+        return turned[np.isfinite(turned)]
+
+    edge, tissue = slopes(_ACROSS_EDGE, boundary.radial), slopes(_IN_TISSUE, outwards)
     return {
-        "radial_gradient": abs((lengths * outwards[usable]).sum())
-        / (lengths * np.hypot(down, right)[usable]).sum(),
-        "heterogeneity": own[np.isfinite(own)].std() / smooth[np.isfinite(smooth)].std(),
+        "radial_gradient": abs(edge.real.sum()) / np.abs(edge).sum(),
+        "wrapping": np.abs(tissue) @ np.cos(2 * np.angle(tissue)) / np.abs(tissue).sum(),
+        "heterogeneity": own[np.isfinite(own)].std() / box[np.isfinite(box)].std(),
     }
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Their directions within the picture. A vector of no length stays 0."""
+    return vectors[:, 1:] / np.maximum(np.hypot(vectors[:, 1], vectors[:, 2]), 1e-300)[:, None]
 
 
 def _square_means(picture: Floats, counted: NDArray[np.bool_], half: NDArray[np.int64]) -> Floats:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.boundary import find_boundary, profile_sums
+from voxlearn.algorithms.radiomics.boundary import FRONT, SIDES, find_boundary, profile_sums
 from voxlearn.algorithms.radiomics.echoes import echo_features
 from voxlearn.algorithms.radiomics.region import Floats, Region, Values
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
-_INSIDE, _RIM, _BEYOND, _EDGE = slice(0, 4), slice(4, 8), slice(8, 10), slice(2, 6)
+_INSIDE, _RIM, _BEYOND = slice(0, 4), slice(4, 8), slice(8, 10)
 
 
 def surround_reach(region: Region) -> NDArray[np.int64]:
@@ -27,16 +27,17 @@ def surround_reach(region: Region) -> NDArray[np.int64]:
 
 def margin_features(region: Region, surround: NDArray[np.floating[Any]]) -> Values:
     """`surround` is the image over the mask's box and `surround_reach` more, NaN where there is none."""
-    boundary, level = find_boundary(region), region.mean
-    sums = profile_sums(region, boundary, surround, _DEPTHS * _rim_width(region), level)
+    boundary = find_boundary(region)
+    sums = profile_sums(region, boundary, surround, _DEPTHS * _rim_width(region), region.mean)
     covariance = region.moments[1] + region.steps @ region.steps.T / 12  # a voxel has an extent of its own
     radial, whitened = boundary.radial, boundary.radial @ np.linalg.inv(covariance)
     return {
-        **_contrasts(sums, level, region.variance),
+        **_contrasts(sums, region),
+        **_edge(sums),
         "radial_variation": _variation(np.sqrt(np.einsum("ij,ij->i", radial, radial)), boundary.areas),
         "irregularity": _variation(np.sqrt(np.einsum("ij,ij->i", whitened, radial)), boundary.areas),
         **_orientation(region, covariance),
-        **(echo_features(region, boundary, surround) if region.flat else {}),
+        **(echo_features(region, boundary, whitened, surround) if region.flat else {}),
     }
 
 
@@ -44,37 +45,64 @@ def _rim_width(region: Region) -> float:
     return max(region.radius / 4, 2 * region.spacing[int(region.flat) :].min())
 
 
-def _contrasts(sums: Floats, level: float, variance: float) -> Values:
-    """`sums[sector, depth]` holds the weight, sum and sum of squares of the samples less `level`."""
+def _contrasts(sums: Floats, region: Region) -> Values:
+    """`sums[sector, depth]` holds the weight, sum and sum of squares of the samples less the mean."""
     by_depth = sums.sum(0)
     inner, rim, beyond = (_mean(by_depth[band].sum(0)) for band in (_INSIDE, _RIM, _BEYOND))
     around = by_depth[_RIM.start :].sum(0)
     outer, outer_variance = _mean(around), _variance(around)
-    spread = np.sqrt(_variance(by_depth[: _RIM.stop].sum(0)))
-    scene = np.sqrt((variance + outer_variance) / 2 + outer**2 / 4)
-    profile = _mean(by_depth[: _RIM.stop])
-
-    weights = sums[:, _RIM.start, 0]
-    contrasts = (_mean(sums[:, _INSIDE].sum(1)) - _mean(sums[:, _RIM].sum(1))) / spread
-    edge = _mean(sums[:, _EDGE]) * np.sign(inner - rim)
-    steps = np.fmax.reduce(edge[:, :-1] - edge[:, 1:], axis=1) / spread
-    usable = np.isfinite(contrasts + steps)
-    weights, contrasts, steps = weights[usable], contrasts[usable], steps[usable]
-    sharpness = weights @ steps / weights.sum()
-    return {
-        "rim_mean": level + rim,
+    scene = np.sqrt((region.variance + outer_variance) / 2 + outer**2 / 4)
+    values = {
+        "rim_mean": region.mean + rim,
         "rim_difference": -rim,
-        "rim_contrast": (inner - rim) / spread,
-        "rim_contrast_std": _deviation(contrasts, weights),
         "relative_intensity": -outer / scene,
-        "relative_spread": np.sqrt(variance) / (np.sqrt(variance) + np.sqrt(outer_variance)),
+        "relative_spread": np.sqrt(region.variance) / (np.sqrt(region.variance) + np.sqrt(outer_variance)),
         "blending": inner * np.sign(outer) / scene,
         "halo": (rim - beyond) / scene,
-        "sharpness": sharpness,
-        "sharpness_std": _deviation(steps, weights),
-        "sharpness_min": steps.min() if len(steps) else np.nan,
-        "abruptness": np.abs(profile[3] - profile[4]) / (np.fmax.reduce(profile) - np.fmin.reduce(profile)),
     }
+    if region.flat:
+        sides = sums[SIDES].sum(0)
+        upper, lower = _half_means(region)
+        values["side_halo"] = (_mean(sides[_RIM].sum(0)) - _mean(sides[_BEYOND].sum(0))) / scene
+        values["attenuation"] = (upper - lower) / scene
+    return values
+
+
+def _edge(sums: Floats) -> Values:
+    """Readers draw tightly or loosely, so the steepest step is looked for all across the two bands."""
+    by_depth = sums[:, : _RIM.stop].sum(0)
+    spread, profile = np.sqrt(_variance(by_depth.sum(0))), _mean(by_depth)
+    contrast = (_mean(by_depth[_INSIDE].sum(0)) - _mean(by_depth[_RIM].sum(0))) / spread
+    contrasts = (_mean(sums[:, _INSIDE].sum(1)) - _mean(sums[:, _RIM].sum(1))) / spread
+    steps = _steepest(_mean(sums[:, : _RIM.stop]) * np.sign(contrast)) / spread
+    usable = np.isfinite(contrasts + steps)
+    weights = sums[:, _RIM.start, 0] * usable
+    contrasts, steps = np.where(usable, [contrasts, steps], 0)
+    return {
+        "rim_contrast": contrast,
+        "rim_contrast_std": _deviation(contrasts, weights),
+        "sharpness": weights @ steps / weights.sum(),
+        "sharpness_std": _deviation(steps, weights),
+        "sharpness_min": steps[usable].min() if usable.any() else np.nan,
+        "front_sharpness": weights[FRONT] @ steps[FRONT] / weights[FRONT].sum(),
+        "abruptness": _steepest(profile * np.sign(contrast))
+        / (np.fmax.reduce(profile) - np.fmin.reduce(profile)),
+    }
+
+
+def _steepest(profiles: Floats) -> Any:
+    """The largest fall over two depths. Over one, it would matter where the edge lies between samples."""
+    return np.fmax.reduce(profiles[..., :-2] - profiles[..., 2:], axis=-1)
+
+
+def _half_means(region: Region) -> tuple[float, float]:
+    """The mean intensity above the middle row, and below it."""
+    _, height, width = region.mask.shape
+    above, below = np.searchsorted(
+        region.kept, np.array([height + height // 2, 2 * height - height // 2], np.uint64) * width
+    )
+    upper, lower = region.values[:above], region.values[below:]
+    return upper.sum() / np.float64(len(upper)), lower.sum() / np.float64(len(lower))
 
 
 def _orientation(region: Region, covariance: Floats) -> Values:

@@ -17,9 +17,11 @@ from voxlearn.runtime.jit import kernel
 Curve = NDArray[np.complex128]
 
 _POINTS = 256
-_FINE, _COARSE = 0.04, 0.2  # the widths of smoothing, in radii
-_LEAST_SMOOTHING = 1.5  # in pixels: less leaves their staircase in the curvature
+# Three widths of smoothing in radii, and their least in pixels. The finest takes out the pixels' staircase.
+# Curvature needs the second, or it measures the tremor of the reader's hand.
+_SMOOTHING, _LEAST_SMOOTHING = np.array([[0.04], [0.07], [0.2]]), np.array([[1.5], [2.5], [2.5]])
 _NOTCH = 0.05  # the least depth that parts two lobes, in radii
+_HOLLOW = 1.0  # the widest radius of curvature that counts as a hollow, in radii
 _CORNER = _POINTS // 32  # a corner turns within a sixteenth of the outline
 
 
@@ -48,23 +50,21 @@ def outline_features(region: Region) -> Values:
     polygon = max(trace_outlines(region), key=enclosed_area)
     radius = np.sqrt(enclosed_area(polygon) / np.pi)
     even, perimeter = _evenly_spaced(_as_curve(polygon))
-    widths = np.maximum(np.array([[_FINE], [_COARSE]]) * radius, _LEAST_SMOOTHING * region.spacing[1:].max())
+    widths = np.maximum(_SMOOTHING * radius, _LEAST_SMOOTHING * region.spacing[1:].max())
     widths = np.minimum(widths, radius / 2)
     frequencies = np.fft.fftfreq(_POINTS, perimeter / _POINTS)
-    fine, coarse = np.fft.ifft(np.fft.fft(even) * np.exp(-2 * (np.pi * frequencies * widths) ** 2))
+    fine, medium, coarse = np.fft.ifft(np.fft.fft(even) * np.exp(-2 * (np.pi * frequencies * widths) ** 2))
 
     rounded, semi_axes = _stretched_to_circle(fine)
     sides = _sides(rounded)
     lengths = np.abs(sides)
-    turns = np.angle(sides / np.roll(sides, 1))
     reach = np.roll(rounded, -_CORNER) - rounded
     notches = _notch_depths(fine) / radius
     fine_length = np.abs(_sides(fine)).sum()
     return {
         "ellipse_perimeter": fine_length / (8 * elliprg(0, *semi_axes**2)),
         "roughness": 1 - np.abs(_sides(coarse)).sum() / fine_length,
-        "undulation": np.abs(turns).sum() / (2 * np.pi) - 1,
-        "concave_share": ((lengths + np.roll(lengths, 1)) / 2)[turns < 0].sum() / lengths.sum(),
+        **_hollows(medium / radius),
         "lobulations": np.count_nonzero(notches > _NOTCH),
         "notch_depth": notches.max(),
         "angularity": np.degrees(np.abs(np.angle(reach / np.roll(reach, _CORNER))).max()),
@@ -72,6 +72,14 @@ def outline_features(region: Region) -> Values:
             np.abs(np.angle(sides / (1j * (rounded + sides / 2)))) @ lengths / lengths.sum()
         ),
     }
+
+
+def _hollows(curve: Curve) -> Values:
+    """Of a curve in radii. Gentle bends are left out, since any drawn oval has some."""
+    sides = _sides(curve)
+    arcs = (np.abs(sides) + np.roll(np.abs(sides), 1)) / 2
+    inwards = np.maximum(-np.angle(sides / np.roll(sides, 1)) - arcs / _HOLLOW, 0)
+    return {"undulation": inwards.sum() / np.pi, "concave_share": arcs[inwards > 0].sum() / arcs.sum()}
 
 
 def _as_curve(polygon: Floats) -> Curve:
