@@ -88,7 +88,9 @@ def peer_scores(x, y, new, *, default):
     )
     models = [search.fit(x, y).best_estimator_]
     if default:
-        models.append(RandomForestClassifier(67, class_weight="balanced", random_state=0))  # 400 trees in all
+        models.append(
+            RandomForestClassifier(67, class_weight="balanced", min_samples_leaf=3, random_state=0)
+        )  # 400 trees in all
     calibrated = [CalibratedClassifierCV(model, ensemble=False, n_jobs=-1).fit(x, y) for model in models]
     return np.mean([np.log(model.predict_proba(new).clip(1e-4)) @ [-1, 1] for model in calibrated], axis=0)
 

@@ -66,6 +66,13 @@ def test_nothing_in_a_held_out_site_changes_how_it_is_predicted():
     assert [group.cases for group in first.evaluation.subgroups] == [30, 30, 30]
 
 
+def test_a_patients_own_label_has_no_say_in_their_probability():
+    table = cohort(20, positives=0.5)
+    flipped = table.assign(label=np.where(table.index == 0, 1 - table["label"], table["label"]))
+    first, second = (train(rows, folds="loo").predictions.iloc[0].drop("label") for rows in (table, flipped))
+    assert first.equals(second)
+
+
 class Spy(ClassifierMixin, BaseEstimator):
     seen = []  # noqa: RUF012
 
@@ -107,6 +114,11 @@ def test_repeats_are_averaged_and_make_the_interval_no_narrower_than_a_fixed_mod
         vl.evaluate(rows, target="label", score="score").metrics["auc"]
         for _, rows in study.predictions.groupby("repeat")
     ]
+    plain = [
+        roc_auc_score(rows["label"], rows["probability_1"]) for _, rows in study.predictions.groupby("repeat")
+    ]
+    assert study.summary()["auc_of_probabilities"] == pytest.approx(np.mean(plain))
+    assert f"{np.mean(plain):.3f}" in study.methods
     auc = study.metrics["auc"]
     assert auc.value == pytest.approx(np.mean([found.value for found in repeats]))
     assert 1 <= (auc.high - auc.low) / np.mean([found.high - found.low for found in repeats]) <= 1.42

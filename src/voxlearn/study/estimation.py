@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
+from voxlearn.metrics import roc_auc
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.study.dataset.dataset import Dataset
-from voxlearn.study.learning.ensemble import Ensemble, from_scores
+from voxlearn.study.learning.ensemble import Ensemble
 from voxlearn.study.learning.pooling import pool_outputs, pool_truth, top_rows
 from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.study.learning.search import centred
@@ -65,8 +67,8 @@ class Scored:
     def of_folds(cls, dataset: Dataset, folds: Sequence[Fold]) -> "Scored":
         """Cases are ranked by their log-odds against their fold's prior, with each fold's spread made equal.
 
-        Probabilities would rank worse than any single model does. A hard case flattens the calibration of
-        every fold but its own, and so stands out the more: on noise that costs 0.02 of AUC.
+        Pooled probabilities rank worse than any single model does. A positive case is missing from the prior
+        of just its own fold, and a hard case flattens the calibration of every fold but its own.
         """
         scored = cls.of(dataset, [(fold.split.test, fold.outputs, fold.ensemble) for fold in folds])
         if not dataset.samples.class_count:
@@ -76,7 +78,7 @@ class Scored:
         evidence = _log_odds(scored.outputs / priors) / spreads[scored.folds, None]
         if (positive := dataset.layout.target.positive) is not None:
             return replace(scored, scores=evidence[:, positive])
-        return replace(scored, scores=from_scores(evidence * spreads.mean(), dataset.samples.class_shares()))
+        return replace(scored, scores=softmax(evidence * spreads.mean(), axis=1))
 
     def measure(self, seed: int) -> Metrics:
         figures = measure(self.predictions(), seed=seed)
@@ -132,6 +134,12 @@ class Validation:
         widening = _widening(dataset, folds)
         figures = [repeat.measure(seed) for repeat in scored]
         return cls(scored, folds, combined(figures, widening), widening)
+
+    def auc_of_probabilities(self) -> float | None:
+        """What a reader gets from the out-of-fold probabilities, where `metrics` ranks by the scores."""
+        found = [scored.predictions() for scored in self.repeats]
+        aucs = [roc_auc(each.truth, each.scores) for each in found if each.scores is not None]
+        return float(np.mean(aucs)) if aucs else None
 
     def table(self) -> pd.DataFrame:
         tables = [

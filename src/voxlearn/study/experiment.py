@@ -59,15 +59,7 @@ class Experiment:
 
     def _fit(self, names: Sequence[str], splits: Sequence[Split]) -> list[Fold]:
         samples = replace(self.dataset.samples, x=self.dataset.samples.x[:, self.dataset.columns_of(names)])
-        is_stratified = not self.design.site
-        return fit_folds(
-            samples,
-            self._recipe(names),
-            splits,
-            is_stratified=is_stratified,
-            seed=self.seed,
-            client=self.client,
-        )
+        return fit_folds(samples, self._recipe(names), splits, self.seed, self.client)
 
     def _recipe(self, names: Sequence[str]) -> Recipe:
         dataset = self.dataset

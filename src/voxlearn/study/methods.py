@@ -136,11 +136,16 @@ def _results(study: "Study") -> list[str]:
         "between folds.",
         f"The cross-validated {label(name)} was {study.metrics[name]}.",
     ]
+    if (plain := study.validation.auc_of_probabilities()) is not None:
+        sentences.append(
+            "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "
+            f"fold; the probabilities themselves, pooled across folds, give {plain:.3f}."
+        )
     if holdout := study.holdout:
         times = "once" if holdout.times_scored == 1 else f"{holdout.times_scored} times during development"
         sentences.append(
             f"On a hold-out set of {holdout.row_count:,} rows from {holdout.patient_count:,} other patients, "
-            f"which was scored {times}, it was {holdout.metrics[name]}."
+            f"which was scored {times}, the {label(name)} was {holdout.metrics[name]}."
         )
     return sentences
 

@@ -103,6 +103,7 @@ class Study(Result):
             "features": self.model.layout.inputs.names,
             "validation": self.design.description,
             "interval_widening": self.validation.widening,
+            "auc_of_probabilities": self.validation.auc_of_probabilities(),
             "chance": self.chance,
             "model": {member.name: member.settings for member in ensemble.members},
             "holds_training_rows": self.model.holds_training_rows,

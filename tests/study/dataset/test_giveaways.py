@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import voxlearn as vl
 from voxlearn.study.dataset.dataset import Dataset, Layout
 from voxlearn.study.dataset.giveaways import find_giveaways
 from voxlearn.study.dataset.scans import Measured
@@ -12,6 +13,7 @@ RANDOM = np.random.default_rng(0)
 GRADE = np.arange(120) % 4
 ILL = GRADE % 2
 NOISE = RANDOM.normal(size=120)
+NONE = [], []
 
 
 def giveaways(target, **columns):
@@ -39,11 +41,33 @@ def giveaways(target, **columns):
     ids=["copy", "noisy", "codes", "typos", "text", "missing", "gaps", "classes", "quantity"],
 )
 def test_the_target_is_known_in_disguise(target, column):
-    assert giveaways(target, suspect=column, other=RANDOM.normal(size=120)) == ["suspect"]
+    assert giveaways(target, suspect=column, other=RANDOM.normal(size=120)).whole == ["suspect"]
 
 
 def test_strong_features_and_chance_are_not_giveaways():
-    assert not giveaways(ILL, marker=2.5 * ILL + NOISE, sex=np.arange(120) // 60)
-    assert not giveaways(GRADE, tells_one_class=9 * (GRADE == 0) + NOISE)
-    assert not giveaways(NOISE, related=NOISE + RANDOM.normal(size=120) / 3)
-    assert not giveaways(ILL[:10], **{f"f{index}": RANDOM.normal(size=10) for index in range(500)})
+    assert giveaways(ILL, marker=2.5 * ILL + NOISE, sex=np.arange(120) // 60) == NONE
+    assert giveaways(GRADE, tells_one_class=9 * (GRADE == 0) + NOISE) == NONE
+    assert giveaways(NOISE, related=NOISE + RANDOM.normal(size=120) / 3) == NONE
+    assert giveaways(ILL[:10], **{f"f{index}": RANDOM.normal(size=10) for index in range(500)}) == NONE
+
+
+@pytest.mark.parametrize(
+    ("target", "column"),
+    [
+        (ILL, np.where(GRADE == 0, "follow-up", "biopsy")),
+        (ILL, np.where(GRADE == 1, 2.0, 1.0)),
+        (ILL, np.where(GRADE == 1, NOISE, np.nan)),
+    ],
+    ids=["text", "codes", "missing"],
+)
+def test_a_column_that_settles_the_target_for_some_is_suspected(target, column):
+    assert giveaways(target, suspect=column, sex=np.arange(120) // 60) == ([], ["suspect"])
+
+
+def test_how_a_lesion_was_confirmed_draws_a_warning_unless_allowed(data):
+    table = pd.read_csv(
+        data / "breast_ultrasound" / "cases.csv", usecols=["label", "verification", "spacing"]
+    )
+    settings = {"target": "label", "model": "logistic", "folds": 2, "repeats": 1}
+    assert "'verification' may give part" in vl.train(table, **settings).warnings[0]
+    assert "may give" not in str(vl.train(table, allow="verification", **settings).warnings)

@@ -78,7 +78,9 @@ def test_margins_of_the_svm(class_count):
 
 def test_the_forest_is_as_good_as_scikit_learns():
     found, y = scores("forest", {}, 2)
-    expected = RandomForestClassifier(200, random_state=0).fit(X, y).predict_proba(NEW)[:, 1]
+    expected = (
+        RandomForestClassifier(200, min_samples_leaf=3, random_state=0).fit(X, y).predict_proba(NEW)[:, 1]
+    )
     truth = NEW[:, 0] + NEW[:, 1] ** 2 / 2 > 0
     assert np.abs(np.exp(found[:, 1]) - 0.02 - expected).mean() < 0.04
     assert roc_auc_score(truth, found[:, 1]) > roc_auc_score(truth, expected) - 0.01

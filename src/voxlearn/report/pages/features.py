@@ -112,9 +112,7 @@ def _reliability(rows: list[Row]) -> list[Block]:
 def _families(result: Features, values: pd.DataFrame) -> list[Section]:
     features = {f.column: f for flat in (False, True) for f in result.record.settings.features(flat)}
     if len(values) <= _SIDE_BY_SIDE:
-        cells = values.T.set_axis(
-            [" ".join(f"{k} {v}" for k, v in names.items()) for names in result.row_names], axis=1
-        )
+        cells = values.T.set_axis([_heading(names) for names in result.row_names], axis=1)
     else:
         cells = values.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
             ["min", "25%", "median", "75%", "max"], axis=1
@@ -128,6 +126,13 @@ def _families(result: Features, values: pd.DataFrame) -> list[Section]:
         meaning = features[stem].meaning if stem else ""
         rows.setdefault(_family(column), []).append({"feature": column, **row, "meaning": meaning})
     return [Section(FAMILIES[family]["title"], [Table(listed)]) for family, listed in rows.items()]
+
+
+def _heading(names: Row) -> str:
+    """Such as "region 1 (GTV-1) lesion 2"."""
+    return " ".join(
+        f"({name})" if kind == "region_name" else f"{kind} {name}" for kind, name in names.items()
+    )
 
 
 def _family(column: str) -> str:

@@ -38,6 +38,11 @@ def _estimate(study: Study) -> list[Block]:
     )
     if len(study.design.repeats) > 1:
         caption += " Figures are means over the repeats; curves, counts and subgroups show the first."
+    if (plain := study.validation.auc_of_probabilities()) is not None:
+        caption += (
+            " The AUC is that of the out-of-fold scores, which are comparable between folds. "
+            f"The probabilities, which the curves show, give {plain:.3f}."
+        )
     return [Table(study.main_rows(), caption)]
 
 

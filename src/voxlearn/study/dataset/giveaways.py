@@ -1,9 +1,12 @@
 """Finding a feature that is the target under another name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import pandas as pd
+from scipy.special import bdtr, gammaln
 from scipy.stats import rankdata
 
 from voxlearn.metrics.classes import encode_classes, listed
@@ -18,37 +21,76 @@ _MOST_CODES = 20
 _FALSE_ALARM = 1e-3
 
 
+class Giveaways(NamedTuple):
+    whole: list[str]
+    """The features that tell the target alone."""
+    partial: list[str]
+    """Those that settle it for some of the patients."""
+
+
 def check_giveaways(dataset: Dataset, allowed: Collection[str]) -> None:
     """Stop at a feature that tells the target alone. One measured from the images cannot be a copy: warn."""
-    found = [name for name in find_giveaways(dataset) if name not in allowed]
-    if copies := [name for name in found if name not in dataset.measured.features]:
+    measured = set(dataset.measured.features)
+    whole, partial = ([name for name in found if name not in allowed] for found in find_giveaways(dataset))
+    if copies := [name for name in whole if name not in measured]:
         options = " ".join(f"'{name}'" for name in copies[:8])
         raise InputError(
             f"{listed(copies)} {'gives' if len(copies) == 1 else 'each give'} the target away, predicting it "
             "all but perfectly alone. Leave out what cannot be known before the target is, with --drop "
             f"{options}. If it can be, add --allow {options}."
         )
-    if found:
+    if whole:
         warn(
-            f"Alone, {listed(found, 3)} would predict the target all but perfectly. "
+            f"Alone, {listed(whole, 3)} would predict the target all but perfectly. "
             "Check that the classes were scanned and outlined in the same way."
+        )
+    if suspects := [name for name in partial if name not in measured]:
+        warn(
+            f"{listed(suspects, 5)} may give part of the target away, settling it for many patients alone. "
+            "Leave out with --drop what is known only once the target is, such as how it was confirmed or "
+            "treated. --allow silences this."
         )
 
 
-def find_giveaways(dataset: Dataset) -> list[str]:
+def find_giveaways(dataset: Dataset) -> Giveaways:
     """The features whose order, categories or missing cells tell the target, beyond what chance would do."""
-    table, inputs, samples = dataset.rows, dataset.layout.inputs, dataset.samples
+    inputs, samples = dataset.layout.inputs, dataset.samples
     if _log_arrangements(samples) < np.log(2 * len(inputs.names) / _FALSE_ALARM):
-        return []
-    numbers = samples.x[:, : len(inputs.numeric)]
-    telling = dict(zip(inputs.numeric, _order_agreement(numbers, samples) >= _PERFECT_ORDER, strict=True))
-    if samples.class_count:
-        for name, column in zip(inputs.numeric, numbers.T, strict=True):
-            values, codes = np.unique(column, return_inverse=True)
-            if len(values) <= _MOST_CODES or np.isnan(values[-1]):
-                telling[name] |= _looks_up(codes if len(values) <= _MOST_CODES else np.isnan(column), samples)
-        telling |= {name: _looks_up(encode_classes(table[name])[1][0] + 1, samples) for name in inputs.text}
-    return [name for name, tells in telling.items() if tells]
+        return Giveaways([], [])
+    agreement = _order_agreement(samples.x[:, : len(inputs.numeric)], samples)
+    whole, partial = set(compress(inputs.numeric, agreement >= _PERFECT_ORDER)), set()
+    for name, codes in _categories(dataset) if samples.class_count else ():
+        if _looks_up(codes, samples):
+            whole.add(name)
+        elif _settles_some(codes, samples, _FALSE_ALARM / len(inputs.names)):
+            partial.add(name)
+    return Giveaways(
+        *([name for name in inputs.names if name in found] for found in (whole, partial - whole))
+    )
+
+
+def _categories(dataset: Dataset) -> Iterator[tuple[str, Indices]]:
+    """Text, numbers with few values and otherwise whether a cell is empty, each as codes from 0."""
+    inputs, table = dataset.layout.inputs, dataset.rows
+    for name, column in zip(inputs.numeric, dataset.samples.x.T, strict=False):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        if len(values) <= _MOST_CODES:
+            yield name, codes
+        elif np.isnan(values).any():
+            yield name, np.isnan(column).astype(np.intp)
+    for name in inputs.text:
+        yield name, encode_classes(table[name])[1][0] + 1
+
+
+def _settles_some(codes: Indices, samples: Samples, false_alarm: float) -> bool:
+    """Whether a tenth of the patients share a code and, all but by mistake, a class."""
+    firsts = np.unique(samples.groups, return_index=True)[1]
+    counts = np.zeros((codes.max() + 1, samples.class_count), np.intp)
+    np.add.at(counts, (codes[firsts], samples.y[firsts]), 1)
+    sizes, shares = counts.sum(1, keepdims=True), counts.sum(0) / len(firsts)
+    exceptions = sizes - counts
+    is_settled = (sizes >= len(firsts) / 10) & (exceptions <= sizes * (1 - shares) / 20)
+    return bool((is_settled & (bdtr(exceptions, sizes, 1 - shares) < false_alarm / counts.size)).any())
 
 
 def _log_arrangements(samples: Samples) -> float:
@@ -89,7 +131,7 @@ def _complete_agreement(x: Floats, samples: Samples) -> Floats:
 
 def _looks_up(codes: Indices, samples: Samples) -> bool:
     """Whether a row's class follows from those of other patients' rows with the same code."""
-    codes, truth = codes.astype(np.intp), np.eye(samples.class_count)[samples.y]
+    truth = np.eye(samples.class_count)[samples.y]
     cells = np.unique(codes * (samples.groups.max() + 1) + samples.groups, return_inverse=True)[1]
 
     def votes_sharing(keys: Indices) -> Floats:

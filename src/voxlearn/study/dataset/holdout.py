@@ -23,13 +23,13 @@ LEDGER = "voxlearn-holdouts.json"
 
 def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> None:
     """Refuse patients who are in both, known by their ids or by rows that are near-copies."""
-    names = [table_name(dataset.table) for dataset in (training, holdout)]
+    name = table_name(holdout.table)
     for column in _identifying_columns(training, holdout):
         shared = column.keys(holdout.rows).isin(column.keys(training.rows))
         if shared.any():
             ids = list(dict.fromkeys(column.ids(holdout.rows)[shared]))
             raise InputError(
-                f"The hold-out set {names[1]} shares {len(ids):,} patients with {names[0]}: {listed(ids, 5)} "
+                f"{name}: the hold-out set shares {len(ids):,} patients with training: {listed(ids, 5)} "
                 f"in '{column.name}'. Remove them from one table or, if they are other people, "
                 "give them other ids."
             )
@@ -41,9 +41,9 @@ def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> 
             old = row_place(training.table, training.labelled[crossing[0, 0]])
             new = row_place(holdout.table, holdout.labelled[crossing[1, 0] - boundary])
             raise InputError(
-                f"The hold-out set {names[1]} shares patients with {names[0]}: "
+                f"{name}: the hold-out set shares patients with training: "
                 f"{len(np.unique(crossing[1])):,} of its rows are copies or near-copies, "
-                f"such as its {new} of {old}. Remove them from one table."
+                f"such as its {new} of the training table's {old}. Remove them from one table."
             )
 
 

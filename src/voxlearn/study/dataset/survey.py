@@ -17,6 +17,7 @@ from voxlearn.tables.cases import Case, read_cases
 
 _SAMPLED_VOXELS = 50_000
 _CALIBRATED = ("CT", "PT", "PET")
+_WITHOUT_UNIT = {"MR": "MR", "MRI": "MR", "US": "ultrasound", "ULTRASOUND": "ultrasound"}
 _AIR = -900  # Hounsfield units
 _WIDE_FOR_MOST, _WIDE_FOR_ANY = 2, 5
 
@@ -111,8 +112,8 @@ def _note_resampling(spacings: list[tuple[float, ...]], median: tuple[float, ...
 
 def _reason_to_normalise(looks: list[_Look]) -> str | None:
     modality = Counter(look.modality for look in looks).most_common(1)[0][0]
-    if modality in ("MR", "MRI"):
-        return "The scans are MR, whose intensities have no unit"
+    if modality in _WITHOUT_UNIT:
+        return f"The scans are {_WITHOUT_UNIT[modality]}, whose intensities have no unit"
     if modality in _CALIBRATED:
         return None
     for channel in zip(*(look.ranges for look in looks), strict=False):

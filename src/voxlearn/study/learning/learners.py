@@ -146,12 +146,14 @@ def _svm(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
 
 
 def _forest(lesson: Lesson, _settings: Sequence[Setting]) -> list[Predictor]:
-    """Breiman's forest with his defaults. Bagging the trees here is three times as fast on small tables.
+    """Breiman's forest. Bagging the trees here is three times as fast on small tables.
 
     The squared error of class indicators is Gini's impurity, so one kind of tree serves both tasks.
+    Leaves of a few rows give steadier probabilities than pure ones.
     """
     x, targets, rows = np.asfortranarray(lesson.x, np.float32), lesson.targets(), len(lesson.x)
-    rules = {"max_features": "sqrt"} if lesson.class_count else {"max_features": 1 / 3, "min_samples_leaf": 5}
+    tried, leaf = ("sqrt", 3) if lesson.class_count else (1 / 3, 5)
+    rules = {"max_features": tried, "min_samples_leaf": min(leaf, 1 + rows // 15)}
     draws = min(rows, int(40 * np.sqrt(rows)))  # past 1,600 rows, a part of them grows as good a tree
     random = np.random.RandomState(lesson.seed)
     chances = lesson.weights / lesson.weights.sum()

@@ -55,7 +55,7 @@ def inner_fold_count(samples: Samples) -> int:
     return int(min(5 if groups < _MANY_GROUPS else 3, groups, *samples.groups_per_class()))
 
 
-def search(samples: Samples, recipe: Recipe, prior: Floats | None, probe: Floats, seed: int) -> Search:
+def search(samples: Samples, recipe: Recipe, probe: Floats, seed: int) -> Search:
     """Fit the whole recipe to `samples`. The rows of `probe` are only scored, and change nothing."""
     splits = stratified_splits(samples, inner_fold_count(samples), np.random.default_rng(seed))
     with serial_blas:
@@ -70,6 +70,7 @@ def search(samples: Samples, recipe: Recipe, prior: Floats | None, probe: Floats
         bench = Workbench(samples, recipe.balance, seed, is_final=True)
         members = [_refit(bench, recipe, samples, choice) for choice in chosen]
     held_out = centred(np.mean([choice.held_out for choice in chosen], axis=0))
+    prior = samples.class_shares() if samples.class_count else None
     threshold = _threshold(samples, recipe, from_scores(held_out, prior), prior)
     probed = centred(np.mean([choice.probed for choice in chosen], axis=0))
     wobble = (len(splits) - 1) * float(probed.var(0).mean()) if len(probe) else 0.0

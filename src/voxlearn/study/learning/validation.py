@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -41,51 +41,35 @@ class Fold:
 
 
 def fit_folds(
-    samples: Samples,
-    recipe: Recipe,
-    splits: Sequence[Split],
-    *,
-    is_stratified: bool,
-    seed: int,
-    client: Executor | None = None,
+    samples: Samples, recipe: Recipe, splits: Sequence[Split], seed: int, client: Executor | None = None
 ) -> list[Fold]:
-    """Fit the recipe to each split's training rows and score its held-out ones.
-
-    Stratified folds all get the whole table's class shares. Otherwise holding out a positive would lower the
-    probabilities of just that fold, which drags a pooled AUC below chance, under leave-one-out to 0.
-    """
-    prior = samples.class_shares() if samples.class_count and is_stratified else None
+    """Fit the recipe to each split's training rows and score its held-out ones."""
     seeds = np.random.default_rng(seed).integers(2**30, size=len(splits)).tolist()
     tasks = list(zip(splits, seeds, strict=True))
     size = 1 if client else _FOLDS_PER_THREAD * thread_count()
     batches = [tasks[start:stop] for start, stop in blocks(len(tasks), size)]
-    work = partial(_fit_batch, samples, recipe, prior)
+    work = partial(_fit_batch, samples, recipe)
     folds = [fold for batch in run_tasks(work, batches, "Cross-validating", client) for fold in batch]
     for message in dict.fromkeys(message for fold in folds for message in fold.warnings):
         warn(message)
     return folds
 
 
-def _fit_batch(
-    samples: Samples, recipe: Recipe, prior: Floats | None, tasks: list[tuple[Split, int]]
-) -> list[Fold]:
+def _fit_batch(samples: Samples, recipe: Recipe, tasks: list[tuple[Split, int]]) -> list[Fold]:
     with warnings.catch_warnings(), serial_blas:
         warnings.simplefilter("ignore", ConvergenceWarning)  # a model is judged by its held-out scores
-        return map_threads(lambda task: _fit_fold(samples, recipe, prior, *task), tasks)
+        return map_threads(lambda task: _fit_fold(samples, recipe, *task), tasks)
 
 
-def _fit_fold(samples: Samples, recipe: Recipe, prior: Floats | None, split: Split, seed: int) -> Fold:
+def _fit_fold(samples: Samples, recipe: Recipe, split: Split, seed: int) -> Fold:
     training, held_out = samples.take(split.train), samples.x[split.test]
-    if prior is None and samples.class_count:
-        prior = training.class_shares()
+    probe = held_out[:: len(held_out) // _PROBE_ROWS + 1]
     with gather_remarks(private=True) as remarks:
-        ensemble, spread, wobble = search(
-            training, recipe, prior, held_out[:: len(held_out) // _PROBE_ROWS + 1], seed
-        )
+        ensemble, spread, wobble = search(training, recipe, probe, seed)
     return Fold(
         split=split,
         outputs=ensemble.outputs(held_out) if len(held_out) else np.empty(0),
-        ensemble=Ensemble([], prior, ensemble.positive, ensemble.threshold) if len(held_out) else ensemble,
+        ensemble=replace(ensemble, members=[]) if len(held_out) else ensemble,
         members={member.name: member.settings for member in ensemble.members},
         reliance=reliance(ensemble, held_out, training.x, seed),
         spread=spread,
