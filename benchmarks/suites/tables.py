@@ -66,6 +66,11 @@ def case_wide():
     yield against_pandas("clean CSV of 2,000 features, 100 MB", feature_text(2000, 100))
 
 
+def case_usual_sizes():
+    yield against_pandas("clean CSV of 100 features, 1 MB", feature_text(100, 1))
+    yield against_pandas("clean CSV of 1,500 features, 3 MB", feature_text(1500, 3))
+
+
 def case_decimal_commas():
     dialect = {"sep": ";", "decimal": ","}
     yield against_pandas("semicolons and decimal commas, 100 MB", feature_text(20, 100, **dialect), **dialect)

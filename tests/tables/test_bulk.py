@@ -40,7 +40,7 @@ def outcome(path):
 @given(st.sampled_from([1, 2, 20, 30]), st.integers(0, 4), st.sampled_from(ODD_CELLS + ODD_ROWS))
 def test_the_short_cut_changes_nothing(saved, monkeypatch, row, column, odd):
     rows = [["id", "code", "x", "label", "y"]]
-    rows += [[str(index), str(500 - index), f"{index}.25", "benign", f"-{index}.5"] for index in range(30)]
+    rows += [[str(index), str(5 * index), f"{index}.25", "benign", f"-{index}.5"] for index in range(30)]
     if odd in ODD_ROWS:
         rows[row] = [odd]
     else:
@@ -68,3 +68,10 @@ def test_a_large_clean_file_takes_the_short_cut(tmp_path, dialect):
     path.write_bytes(header + b"\n" + rows * 30)
     assert bulk.read_bulk(path, Hints()) is not None
     assert_frame_equal(vl.read_table(path), pd.concat([table] * 30, ignore_index=True), check_exact=True)
+
+
+def test_a_late_code_keeps_its_zeros(saved):
+    rows = "".join(f"{index % 90},{index}.5\n" for index in range(3000))
+    path = saved(f"ward,size\nNA,1.5\n{rows}007,1.5\n{rows}")
+    assert bulk.read_bulk(path, Hints()) is not None
+    assert vl.read_table(path).ward[3000:3003].tolist() == ["29", "007", "0"]

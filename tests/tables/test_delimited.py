@@ -121,3 +121,13 @@ def test_the_delimiter_and_encoding_can_be_named(saved):
 def test_an_open_quote_swallows_no_rows(saved, copies):
     with pytest.raises(vl.FileFormatError, match="row 3: a quote is not closed"):
         vl.read_table(saved('x,note\n1,a\n2,"b\n' + "3,c\n" * copies))
+
+
+def test_tabs_and_spaces_may_both_line_the_columns_up(saved):
+    table = vl.read_table(saved("a  b\tc\n 1 2\t\t3\n4\t5\t6\n", "table.txt"))
+    assert table.to_dict("list") == {"a": [1, 4], "b": [2, 5], "c": [3, 6]}
+
+
+def test_a_title_may_have_as_many_commas_as_the_names(saved):
+    table = vl.read_table(saved("Study export, March 2024, v2\nid,a,b\nP1,1,2\nP2,3,4\nP3,5,6\n"))
+    assert table.to_dict("list") == {"id": ["P1", "P2", "P3"], "a": [1, 3, 5], "b": [2, 4, 6]}

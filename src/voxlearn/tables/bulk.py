@@ -1,4 +1,4 @@
-"""A short cut for large, plain text files: pandas parses their numbers several times faster than a `Grid`.
+"""A short cut for plain text files: pandas parses their numbers several times faster than a `Grid`.
 
 It applies only where the first and last rows leave nothing to decide. Anything unexpected in between sends
 the file the long way, which knows how to say what is wrong.
@@ -21,12 +21,14 @@ from voxlearn.tables.contents import check_bytes
 from voxlearn.tables.delimiters import find_delimiter
 from voxlearn.tables.footers import could_be_footer
 from voxlearn.tables.formats import Hints
+from voxlearn.tables.frames import text_columns
 from voxlearn.tables.grid import Grid, TextRow
 from voxlearn.tables.header import find_header, is_units
 from voxlearn.tables.ids import is_id_name
-from voxlearn.tables.values import ValueReader, is_word
+from voxlearn.tables.values import ValueReader, is_number, is_word
 
-LEAST_BYTES = 2**22
+LEAST_BYTES = 2**13
+_MOST_SEARCHED_BYTES = 2**22  # in a larger file, the first rows alone tell whole numbers from codes
 _HEAD_ROWS, _LONGEST_LINE = 12, 2**20
 
 
@@ -47,7 +49,7 @@ def read_bulk(path: Path, hints: Hints) -> tuple[pd.DataFrame, ValueReader] | No
         return None
     if table is None or not _is_regular(table, path, delimiter):
         return None
-    return table, ValueReader(Grid(path.name, [sample], np.arange(len(table)) + 2, None, delimiter), hints)
+    return table, ValueReader(Grid(path.name, [sample], np.arange(2, len(table) + 2), None, delimiter), hints)
 
 
 def _ends(path: Path, size: int) -> tuple[str, list[TextRow], TextRow]:
@@ -84,7 +86,8 @@ def _is_plain(head: list[TextRow], last: TextRow) -> bool:
 def _parse(path: Path, delimiter: str, head: list[TextRow], mark: str) -> pd.DataFrame:
     names = [name or "Unnamed: 0" for name in head[0]]
     columns = zip(names, zip(*head[1:], strict=True), strict=True)
-    codes = [name for name, cells in columns if _could_be_codes(name, cells)]
+    zeros_follow = path.stat().st_size < _MOST_SEARCHED_BYTES and _has_leading_zero(path, delimiter)
+    codes = [name for name, cells in columns if _could_be_codes(name, cells, zeros_follow)]
     with warnings.catch_warnings(), pd.option_context("mode.max_threads", thread_count()):
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         return pd.read_csv(
@@ -101,23 +104,32 @@ def _parse(path: Path, delimiter: str, head: list[TextRow], mark: str) -> pd.Dat
         )
 
 
-def _could_be_codes(name: str, cells: tuple[str | None, ...]) -> bool:
+def _has_leading_zero(path: Path, delimiter: str) -> bool:
+    """Whether any cell starts like `007`."""
+    text = np.fromfile(path, np.uint8)
+    before, first, second = text[:-2], text[1:-1], text[2:]
+    starts_cell = (before == ord(delimiter)) | (before <= ord('"'))  # or whitespace
+    return bool((starts_cell & (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))).any())
+
+
+def _could_be_codes(name: str, cells: tuple[str | None, ...], zeros_follow: bool) -> bool:
     """Digits whose spelling may matter. Codes have one length, so later ones may start with a zero."""
     if is_id_name(name):
         return not any(map(is_word, cells))
-    if not all(cell.isdigit() for cell in cells if cell):
+    if any(is_number(cell) and not cell.lstrip("+-").isdigit() for cell in filter(None, cells)):
         return False
-    lengths = {len(cell) for cell in cells if cell}
-    has_zeros = any(cell.startswith("0") and cell != "0" for cell in cells if cell)
+    digits = [cell for cell in cells if cell and cell.isdigit()]
+    lengths = set(map(len, digits))
+    has_zeros = zeros_follow or any(cell.startswith("0") and cell != "0" for cell in digits)
     return has_zeros or (len(lengths) == 1 and min(lengths) > 2) or max(lengths, default=0) > 14
 
 
 def _is_regular(table: pd.DataFrame, path: Path, delimiter: str) -> bool:
     """Pandas pads short and empty rows, and a repeated header turns every column into text."""
-    dtypes = set(table.dtypes)
+    dtypes = set(table.dtypes.tolist())
     if np.dtype(object) in dtypes or not any(dtype.kind in "if" for dtype in dtypes):
         return False
-    if any(is_id_name(name) and table[name].hasnans for name in table.select_dtypes(exclude="number")):
+    if any(is_id_name(name) and table[name].hasnans for name in text_columns(table)):
         return False  # someone's initials may be NA
     gaps = table.iloc[:, -1].isna()
     if not gaps.any():

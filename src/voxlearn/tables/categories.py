@@ -4,6 +4,8 @@ import re
 import unicodedata
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from voxlearn.runtime.remarks import note
 
@@ -17,10 +19,13 @@ def unified(file: str, name: str, cells: pd.Series) -> pd.Series:
 
     Paths, columns that never repeat, and short codes such as the genotype `Aa` are left alone.
     """
-    if cells.iloc[:1000].nunique() > _MOST_CATEGORIES:
+    if pc.count_distinct(pa.array(cells)[:1000]).as_py() > _MOST_CATEGORIES:
+        return cells
+    spellings = pc.unique(pa.array(cells)).drop_null().to_pylist()
+    if len(spellings) > _MOST_CATEGORIES or len(set(map(_folded, spellings))) == len(spellings):
         return cells
     counts = cells.value_counts()
-    if len(counts) > min(_MOST_CATEGORIES, counts.sum() - 1):
+    if counts.max() == 1:
         return cells
     usual: dict[str, str] = {}
     changes = {}

@@ -11,12 +11,12 @@ import pyarrow.csv
 
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.threads import map_threads, thread_count
-from voxlearn.tables.delimiters import QUOTED, SAMPLE_BYTES, find_delimiter
+from voxlearn.tables.delimiters import QUOTED, find_delimiter
 from voxlearn.tables.grid import Grid, bytes_of, check_size, tidy
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
-_COMMENTS = re.compile(rb"(?:(?:#|```)[^\r\n]*(?:\r\n?|\n))+")
+_COMMENTS = re.compile(rb"(?:#[^\r\n]*(?:\r\n?|\n))+")
 # What a spreadsheet would run, and what would look like that once escaped.
 _FORMULA = r"['\s]*[=+\-@]|'*[\t\r]"
 
@@ -61,7 +61,10 @@ def unescaped(cells: pd.Series) -> pd.Series:
 
 
 def _escaped(cells: pd.Series) -> pd.Series:
-    text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)
+    text = cells.astype("str")
+    if not text.str.contains(f"^(?:{_FORMULA})|\r").any():
+        return text
+    text = text.str.replace(r"\r\n?", "\n", regex=True)
     risky = text.str.match(f"(?:{_FORMULA})", na=False)
     if cells.dtype == object:
         risky &= ~cells.map(pd.api.types.is_number).astype(bool)
@@ -80,18 +83,15 @@ def _without_comments(data: bytes, delimiter: str) -> bytes:
     comments = _COMMENTS.match(data)
     if not comments:
         return data
-    *others, last = comments[0].splitlines()
-    following = (data[comments.end() : comments.end() + SAMPLE_BYTES].lstrip(b"\r\n").splitlines() or [b""])[
-        0
-    ]
+    rest, lines = data[comments.end() :], comments[0].splitlines()
     mark = None if delimiter == " " else delimiter.encode()
-    names = last.removeprefix(b"# ")
-    if last.startswith(b"```") or len(names.split(mark)) != len(following.split(mark)):
-        names = b"" if last.startswith((b"# ", b"```")) or mark is None else last
-    kept = [
-        b"" if line.startswith((b"# ", b"```")) or not mark or mark not in line else line for line in others
-    ]
-    return b"\n".join([*kept, names, data[comments.end() :]])
+    first_row = re.search(rb"[^\r\n]+", rest)
+    # `#,age` and `#1,54` are rows, where `# age, sex` is prose.
+    kept = [line if mark and mark in line and not line.startswith(b"# ") else b"" for line in lines]
+    names = lines[-1].removeprefix(b"# ")
+    if first_row and len(names.split(mark)) == len(first_row[0].split(mark)):
+        kept[-1] = names
+    return b"\n".join([*kept, rest])
 
 
 def _split_regular(name: str, data: bytes, delimiter: str) -> Grid | None:

@@ -12,8 +12,7 @@ from voxlearn.runtime.remarks import note
 from voxlearn.tables.values import is_number
 
 QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"')
-SAMPLE_BYTES = 2**20
-_SAMPLE_LINES = 60
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 60
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 
 
@@ -28,14 +27,16 @@ def find_delimiter(name: str, data: bytes) -> str:
     found = [mark for mark in "\t;|," if 2 * sum(mark in line for line in body) >= max(len(body), 1)]
     if len(found) > 1:
         return _sniff([line for line in lines if any(mark in line for mark in found)], found)
-    return found[0] if found else " " if _is_spaced(name, body) else ","
+    if not found:
+        return " " if _is_spaced(name, body) else ","
+    return " " if found == ["\t"] and _is_aligned(lines) else found[0]
 
 
 def _sample(data: bytes) -> list[str]:
-    text = data[:SAMPLE_BYTES].decode(errors="ignore")
+    text = data[:_SAMPLE_BYTES].decode(errors="ignore")
     text = QUOTED.sub("x", text) if '"' in text else text
     lines = [line.strip(" ") for line in filter(None, text.replace("\r", "\n").split("\n"))][:_SAMPLE_LINES]
-    return [line for line in lines if line and not line.startswith(("# ", "```"))]
+    return [line for line in lines if line and not line.startswith("# ")]
 
 
 def _with_comma(texts: list[str]) -> list[str]:
@@ -67,6 +68,13 @@ def _is_spaced(name: str, lines: list[str]) -> bool:
     several = 2 * sum(len(row) > 1 for row in rows) > len(rows)
     numeric = 2 * sum(any(map(is_number, row[:20])) for row in rows) >= len(rows)
     return several and (numeric or ".csv" not in name.lower())
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether tabs merely line the columns up: their number varies, and that of the numbers does not."""
+    tabs = {line.rstrip().count("\t") for line in lines}
+    values = {len(line.split()) for line in lines}
+    return len(tabs) > 1 and len(values) == 1 and all(map(is_number, lines[-1].split()[1:]))
 
 
 def _sniff(lines: list[str], candidates: list[str]) -> str:

@@ -33,18 +33,19 @@ def table_of_grid(grid: Grid, hints: Hints) -> pd.DataFrame:
         remember_rows(table, body.numbers)
     if hints.text:
         table.attrs[TEXT] = json.dumps(hints.text)
-    return _with_unified_categories(table, reader)
+    return table
 
 
 def table_of_bulk(table: pd.DataFrame, reader: ValueReader) -> pd.DataFrame:
     """Treat the columns that pandas left as text like those of a grid."""
     table.columns = _plain_names(table.columns.tolist(), reader.grid)
     cells = {name: pa.array(table[name]) for name in text_columns(table)}
-    columns = map_threads(lambda name: _typed(reader, name, tidy(cells[name])), cells)
+    with use_threads(None if len(table) > _ROWS_WORTH_THREADS else 1):
+        columns = map_threads(lambda name: _typed(reader, name, tidy(cells[name])), cells)
     for name, values in zip(cells, columns, strict=True):
         table[name] = values
     remember_rows(table, reader.grid.numbers)
-    return _with_unified_categories(table, reader)
+    return table
 
 
 def as_frame(source: Any) -> pd.DataFrame:
@@ -93,7 +94,7 @@ def with_hints(table: pd.DataFrame, hints: Hints) -> pd.DataFrame:
 
 def text_columns(table: pd.DataFrame) -> list[str]:
     """The columns that hold neither numbers, booleans nor times."""
-    return [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    return table.columns[[dtype.kind == "O" for dtype in table.dtypes.tolist()]].tolist()
 
 
 def _plain_names(names: list[str], grid: Grid) -> list[str]:
@@ -102,15 +103,9 @@ def _plain_names(names: list[str], grid: Grid) -> list[str]:
 
 
 def _typed(reader: ValueReader, name: str, cells: Cells) -> Any:
-    if name in reader.hints.text:
-        values = reader.text(cells)
-    else:
-        values = reader.ids(name, cells) if is_id_name(name) else reader.column(name, cells)
-    return unescaped(values) if reader.grid.delimiter and isinstance(values, pd.Series) else values
-
-
-def _with_unified_categories(table: pd.DataFrame, reader: ValueReader) -> pd.DataFrame:
-    for name in text_columns(table):
-        if not is_id_name(name) and name not in reader.hints.text and name.lower() not in _LITERAL:
-            table[name] = unified(reader.grid.name, name, table[name])
-    return table
+    is_declared, is_id = name in reader.hints.text, is_id_name(name)
+    values = reader.text(cells) if is_declared else (reader.ids if is_id else reader.column)(name, cells)
+    if not isinstance(values, pd.Series):
+        return values
+    text = unescaped(values) if reader.grid.delimiter else values
+    return text if is_declared or is_id or name.lower() in _LITERAL else unified(reader.grid.name, name, text)

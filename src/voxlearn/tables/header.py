@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from voxlearn.tables.grid import TextRow
 from voxlearn.tables.ids import is_id_name
-from voxlearn.tables.values import is_number, is_word
+from voxlearn.tables.values import holds_numbers, is_number, is_word
 
 _MOST_COLUMNS = 200
 _BASE_UNIT = (
@@ -27,8 +27,7 @@ def find_header(head: list[TextRow], attached: list[bool], choice: str | None) -
     numeric = _numeric_columns(later)
     usual = statistics.median_high(map(_breadth, later))
     if choice != "no" and (candidates := _rows_of_names(head, numeric, usual)):
-        # Names fill more cells than a title does, and repeat less than groups or units do.
-        return max(candidates, key=lambda at: (attached[at], _breadth(head[at]), len(set(head[at])))), True
+        return max(candidates, key=lambda at: (attached[at], *_likeness_to_names(head[at]))), True
     start = next((index for index, row in enumerate(head) if not is_lone_text(row)), 0)
     if choice:
         return start, choice == "yes"
@@ -38,15 +37,19 @@ def find_header(head: list[TextRow], attached: list[bool], choice: str | None) -
 def is_units(row: TextRow, below: list[TextRow]) -> bool:
     """Whether the row under the names gives units, as opposed to a first case whose values are missing."""
     row = row[:_MOST_COLUMNS]
-    numeric = _numeric_columns([cells[:_MOST_COLUMNS] for cells in below])
-    if not any(row[index] for index in numeric) or any(map(is_number, row)):
+    if not all(_UNIT.fullmatch(cell) and not is_number(cell) for cell in row if cell):
         return False
-    return all(_UNIT.fullmatch(cell) for cell in row if cell)
+    return any(row[index] for index in _numeric_columns([cells[:_MOST_COLUMNS] for cells in below]))
 
 
 def is_lone_text(row: TextRow) -> bool:
     """Whether a row is a title or a footnote by its shape: text in the first of several cells only."""
     return len(row) > 1 and is_word(row[0]) and not any(row[1:])
+
+
+def _likeness_to_names(row: TextRow) -> tuple[int, int, bool]:
+    """Names fill more cells than a title, repeat less than groups or units, and often start with an id."""
+    return _breadth(row), len(set(row)), is_id_name(row[0] or "")
 
 
 def _breadth(row: TextRow) -> int:
@@ -56,7 +59,7 @@ def _breadth(row: TextRow) -> int:
 
 def _numeric_columns(rows: list[TextRow]) -> list[int]:
     columns = enumerate(zip(*rows[:12], strict=True))
-    return [index for index, cells in columns if sum(map(is_number, cells)) > sum(map(is_word, cells))]
+    return [index for index, cells in columns if holds_numbers(cells)]
 
 
 def _rows_of_names(head: list[TextRow], numeric: list[int], usual: int) -> list[int]:

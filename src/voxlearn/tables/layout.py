@@ -18,7 +18,7 @@ from voxlearn.tables.footers import without_footnotes, without_totals
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.grid import Grid, TextRow, filled
 from voxlearn.tables.header import find_header, is_lone_text, is_units
-from voxlearn.tables.values import is_word
+from voxlearn.tables.values import holds_numbers, is_word
 
 _HEAD_ROWS, _FEW_ROWS = 60, 12
 _CORNER = re.compile(r"(?i)(feature|variable|gene|measure|parameter)s?[ _]?(name)?")
@@ -39,6 +39,8 @@ def names_and_body(grid: Grid, hints: Hints) -> tuple[list[str], Grid]:
         return [f"column_{index + 1}" for index in range(len(body.columns))], body
 
     names, body = head[start], grid.select(slice(start + 1, None))
+    if hints.header is None and holds_numbers(names[1:]):
+        note(f"The first row of {grid.name} was read as names. If it is data, add --header no.")
     if len(head) > start + 2 and is_units(head[start + 1], head[start + 2 :]):
         body.note_left_out(range(1), "as units")
         body = body.select(slice(1, None))

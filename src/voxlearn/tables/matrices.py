@@ -121,13 +121,10 @@ def _rows(name: str, block: Block, count: int) -> pd.DataFrame:
         return pd.DataFrame({"row": np.arange(1, count + 1)})
     if side.shape[1]:  # a triangle without its diagonal may name its first object only on top, or above
         names = side.iloc[:, 0].tolist()
-        joined = (
-            [block.above, *names]
-            if not top
-            else [top[0], *names]
-            if top[0] != names[0]
-            else [*names, top[-1]]
-        )
+        if not top:
+            joined = [block.above, *names]
+        else:
+            joined = [*names, top[-1]] if top[0] == names[0] else [top[0], *names]
         if len(joined) == count and joined[0] is not None:
             return pd.DataFrame({side.columns[0]: joined})
     raise InputError(

@@ -12,10 +12,11 @@ from voxlearn.tables.columns import numeric_matrix
 from voxlearn.tables.delimited import unescaped
 from voxlearn.tables.footers import without_footnotes
 from voxlearn.tables.formats import Hints
+from voxlearn.tables.frames import text_columns
 from voxlearn.tables.grid import Grid, TextRow
 from voxlearn.tables.origin import has_header
 from voxlearn.tables.strays import refuse_stray
-from voxlearn.tables.values import ValueReader, as_text, is_number, is_word
+from voxlearn.tables.values import ValueReader, as_text, holds_numbers, is_number, is_word
 
 _HEAD_ROWS = 12
 
@@ -35,7 +36,7 @@ class Block:
 
 def blocks_of_frame(table: pd.DataFrame) -> list[Block]:
     """The ways to read a typed table, the likeliest first."""
-    text = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    text = text_columns(table)
     for name in text:
         refuse_stray(table, name)
     numeric = [name for name in table if name not in text]
@@ -50,7 +51,7 @@ def blocks_of_grid(grid: Grid, hints: Hints) -> list[Block]:
     grid = without_footnotes(grid.without_blanks()).without_blanks()
     head, last_rows = grid.rows(0, _HEAD_ROWS), grid.rows(max(len(grid) - 3, 1), len(grid))
     named = 2 * sum(is_word(row[0]) for row in last_rows) > len(last_rows)
-    start = next((index for index, row in enumerate(head) if _holds_values(row[named:])), 0)
+    start = next((index for index, row in enumerate(head) if holds_numbers(row[named:50])), 0)
     header = _header(head, start, named, hints)
     if header is not None:
         grid.note_left_out(range(header), "above the matrix")
@@ -81,10 +82,6 @@ def _blocks(grid: Grid, hints: Hints, header: int | None, start: int, named: boo
     if not numbered.top or not _could_be_names([*numbered.top]):
         return [plain, numbered]
     return [numbered, plain] if numbered.top == numbered.side.iloc[:, 0].tolist() else [plain]
-
-
-def _holds_values(cells: TextRow) -> bool:
-    return sum(map(is_number, cells[:50])) > sum(map(is_word, cells[:50]))
 
 
 def _could_be_names(cells: TextRow) -> bool:

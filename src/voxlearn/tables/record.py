@@ -24,7 +24,9 @@ _ROUNDING = 1e-5  # Excel saves as few as six digits
 def with_record(table: pd.DataFrame, record: Mapping[str, Any]) -> pd.DataFrame:
     """The table with `record` attached. `write_table` stores it and `read_table` brings it back."""
     table = table.copy(deep=False)
-    table.attrs[_RECORD] = json.dumps({"record": to_plain(record), "columns": list(map(str, table.columns))})
+    table.attrs[_RECORD] = json.dumps(
+        {"record": to_plain(record), "columns": table.columns.astype(str).tolist()}
+    )
     return table
 
 

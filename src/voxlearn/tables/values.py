@@ -1,6 +1,8 @@
 """From text to numbers: missing values, decimal marks, thousands and leading zeros."""
 
 import re
+from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -14,21 +16,9 @@ from voxlearn.runtime.remarks import warn
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.grid import Cells, Grid, blank_where, bytes_of
 
-_MISSING_ANYWHERE = [
-    "NA",
-    "N/A",
-    "n/a",
-    "N/a",
-    "#N/A",
-    "#NA",
-    "<NA>",
-    "NaN",
-    "nan",
-    "NULL",
-    "null",
-    "\\N",
-    "?",
-]
+_MISSING_ANYWHERE = pa.array(
+    ["NA", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"]
+)
 # Among text these may be meant: "-" is a negative test, and "None" a treatment.
 _MISSING_NUMBER = r"None|(?i:n[./]?a\.?|[-+]?nan|null|missing|not available|#n/a|#nv|<na>)|\\N|[-–—]+|[.?]"
 _GAP = "[ '’\xa0\u2009\u202f]"
@@ -58,6 +48,12 @@ def is_word(cell: str | None) -> bool:
     return cell is not None and not is_number(cell) and not _MISSING.fullmatch(cell)
 
 
+def holds_numbers(cells: Sequence[str | None]) -> bool:
+    """Whether there are more numbers than words."""
+    others = list(filterfalse(is_number, cells))
+    return len(cells) - len(others) > sum(map(is_word, others))
+
+
 class ValueReader:
     """Gives the columns of one grid their types. One column's decimal mark serves the others."""
 
@@ -77,9 +73,7 @@ class ValueReader:
             return _text_or_booleans(_without_missing(cells))
         if not np.array_equal(values, np.floor(values), equal_nan=True):
             return values
-        if _any(pc.starts_with(cells, "0")) and _any(
-            _matches(cells.filter(pc.starts_with(cells, "0")), "0[0-9]+")
-        ):
+        if _has_leading_zeros(cells):
             return as_text(blank_where(pa.array(np.isnan(values)), cells))
         if (np.abs(values) >= 2**53).any() and _all(_matches(cells, "-?[0-9]+")):
             return _integers_or_text(cells)  # floats would merge neighbouring codes
@@ -170,8 +164,13 @@ def as_text(cells: Cells) -> pd.Series:
     return text if _is_ascii(cells) else text.str.normalize("NFC")
 
 
+def _has_leading_zeros(cells: Cells) -> bool:
+    starts = pc.starts_with(cells, "0")
+    return _any(starts) and _any(_matches(cells.filter(starts), "0[0-9]+"))
+
+
 def _without_missing(cells: Cells) -> Cells:
-    return blank_where(pc.is_in(cells, pa.array(_MISSING_ANYWHERE)), cells)
+    return blank_where(pc.is_in(cells, _MISSING_ANYWHERE), cells)
 
 
 def _text_or_booleans(cells: Cells) -> Any:

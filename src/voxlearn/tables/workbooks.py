@@ -29,9 +29,8 @@ def read_workbook(name: str, data: bytes, sheet: str | None) -> tuple[Grid, str 
         if data.startswith(b"PK"):
             _check_archive(name, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        grid = Grid.from_rows(
-            name, _text_rows(_choose_sheet(name, book, sheet, merged=_OPEN_DOCUMENT not in data[:100]))
-        )
+        chosen = _choose_sheet(name, book, sheet, merged=_OPEN_DOCUMENT not in data[:100])
+        grid = Grid.from_rows(name, _text_rows(chosen))
         if _RECORD_SHEET not in book.sheet_names:
             return grid, None
         record = book.get_sheet_by_name(_RECORD_SHEET, load_merged_cells=False)
