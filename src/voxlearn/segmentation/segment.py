@@ -81,7 +81,12 @@ def segment(
     if model is not None:
         from voxlearn.segmentation.teaching.applying import apply_model
 
-        others = {"method": method, "classes": classes, "names": names or None, "denoise": denoise or None}
+        others: dict[str, Any] = {
+            "method": method,
+            "classes": classes,
+            "names": names or None,
+            "denoise": denoise or None,
+        }
         return apply_model(scan, mask, model, truth, pairing, supervoxels=supervoxels, **others, **options)
     method = method or "tissue"
     run, options = method_options(method, options)

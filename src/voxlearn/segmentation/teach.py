@@ -149,7 +149,7 @@ def _class_names(course: Course, labels: NDArray[np.int32], given: Sequence[str]
         raise InputError("No voxel is marked: the labels are all 0.")
     if len(labels) < 2:
         raise InputError(
-            f"Only label {marked[0]} is marked in the mask, and teaching needs two. Mark its surroundings with "
+            f"Only label {marked[0]} is marked in the mask; teaching needs two. Mark its surroundings with "
             "another label or, if it is outlined in full, add --background to learn the rest as label 0."
         )
     if len(labels) > MOST_CLASSES:
@@ -212,8 +212,8 @@ def _held_out(course: Course, classes: list[Row]) -> HeldOut | None:
     if missing:
         warn(f"The accuracy of label {', '.join(missing)} is unknown: none of it could be held out. {advice}")
     caveats = {
-        "strokes": " Strokes mostly avoid borders, so a whole scan will score lower.",
-        "blocks": " Another scan will score lower.",
+        "strokes": " Strokes mostly avoid borders, so a whole scan tends to score lower.",
+        "blocks": " Another scan tends to score lower.",
     }
     note(f"The scores are those of held-out {unit}.{caveats.get(unit, '')}")
     return unit

@@ -42,7 +42,7 @@ def apply_by_chunk(
         raise InputError(f"A model brings its own classes and method, so leave {given[0]} out.")
     model = as_voxel_model(model)
     recipe, sees_all = model.recipe, model.recipe.region == "all"
-    scan = replace(scan, convert=recipe._matched)
+    scan = replace(scan, convert=recipe.matched)
     seen, census = select(
         replace(scan, mask=None) if sees_all else scan, passes, keep_padding=keep_padding or sees_all
     )

@@ -54,7 +54,7 @@ def fit_forest(pool: Pool, recipe: Recipe, trees: int, seed: int, *, dense: bool
             np.random.default_rng([seed, number]),
             pool.weights / damping * (pool.folds != number % FOLDS),
         )
-        size = min(np.count_nonzero(odds), _MOST_PER_TREE)
+        size = min(int(np.count_nonzero(odds)), _MOST_PER_TREE)
         draws = rng.multinomial(size, odds / odds.sum())
         rows = np.union1d(np.flatnonzero(draws), every_class)  # even with no weight, they keep their column
         tree = DecisionTreeClassifier(

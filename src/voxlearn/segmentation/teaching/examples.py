@@ -52,7 +52,7 @@ def gather_examples(
     values, inside = turn(painted), turn(voxels.inside)
     marked = np.ascontiguousarray(inside if background else inside & (values != 0))
     sites, labels = np.flatnonzero(marked), values[marked].astype(np.int32)
-    _check_marks(marks.name, np.count_nonzero(painted), np.count_nonzero(labels), background)
+    _check_marks(marks.name, int(np.count_nonzero(painted)), int(np.count_nonzero(labels)), background)
 
     chosen, weights = _sample(labels, most, np.random.default_rng(seed))
     places = np.column_stack(np.unravel_index(sites[chosen], marked.shape))
