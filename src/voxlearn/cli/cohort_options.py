@@ -117,10 +117,11 @@ def run_image_job(
             running.finish(result)
             return 0
         from voxlearn.cohort.cases import run_cohort
+        from voxlearn.cohort.files import RESULTS
 
         table = tables.table(images[0])
         if job != "compare":
-            check_outputs([Path(str(next(iter(outputs.values())))) / "results.csv"], inputs)
+            check_outputs([Path(str(next(iter(outputs.values())))) / RESULTS], inputs)
         with batch.connect() as client:
             cohort = run_cohort(
                 job, table, outputs, mask=mask, truth=truth and str(truth), file_format=batch.format,

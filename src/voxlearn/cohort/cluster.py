@@ -22,7 +22,11 @@ def local_cluster(workers: int) -> Iterator[Any]:
         raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}; got {workers}.")
     distributed = import_extra("distributed", extra="dask", purpose="--workers")
     unused = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}  # Dask opens these ports regardless
+    import dask
+
     with (
+        # Dask has the allocator hand every array back to the system, which slows chunked work by half.
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -1,5 +1,6 @@
 """Running many independent tasks, here or on a cluster, with the same outcome."""
 
+import gc
 import os
 import re
 import time
@@ -184,8 +185,9 @@ def _submitted(
     slots, counted = os.cpu_count() or 1, 0.0
     try:
         for item in items:
-            if is_dask and time.monotonic() > counted + 5:  # workers from a job queue come and go
+            if is_dask and time.monotonic() > counted + 1:  # workers from a job queue come and go
                 slots, counted = sum(client.nthreads().values()), time.monotonic()
+                gc.collect(0)  # each task leaves cycles, and commands collect seldom
             pending.append((item, submit(item)))
             while len(pending) > 16 + 4 * slots:
                 yield oldest()
