@@ -59,7 +59,7 @@ def test_training_on_a_cluster_or_resumed_gives_the_same_model(
     (tmp_path / "cases.csv").write_text("\n".join(lines))
     found, there = [], ("--scheduler", scheduler.address)
     for place, options in (("here", ()), ("there", there), ("there", ())):
-        learning = ("--target", "label", "--families", "statistics", "--model", "lda")
+        learning = ("--target", "label", "--families", "statistics", "--model", "lda", "--positive", "b")
         outcome = command("train", "cases.csv", "-o", f"{place}/m.vxl", *learning, *options)
         assert outcome.status == 0, outcome.err
         assert command("predict", f"{place}/m.vxl", "cases.csv", "-o", f"{place}/p.csv", *options).status == 0
