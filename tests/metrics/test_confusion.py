@@ -40,3 +40,14 @@ def test_scores_and_gaps_are_not_classes(prediction):
 def test_numbers_held_as_objects_sort_as_numbers():
     truth = np.array([10, 2, 2], object)
     assert confusion_matrix(truth, truth).tolist() == [[2, 0], [0, 1]]
+
+
+def test_the_labels_of_an_atlas():
+    truth, prediction = np.array([2035, 4, 1002, 4], np.uint16), np.array([2035, 1002, 1002, 60_000])
+    expected = [[0, 1, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]
+    assert confusion_matrix(truth, prediction).tolist() == expected
+
+
+def test_labels_may_be_bytes():
+    truth = np.array([b"a", b"b", b"b"])
+    assert confusion_matrix(truth, truth, labels=["b", "a"]).tolist() == [[2, 0], [0, 1]]

@@ -59,6 +59,8 @@ def test_few_cases_and_mostly_exact_predictions_have_finite_intervals(count, wro
 
 def test_a_lone_error_may_have_been_bad_luck():
     truth = np.arange(1.0, 101)
-    mae = regression_metrics(truth, truth + 50 * (truth == 1))["mae"]
+    figures = regression_metrics(truth, truth + 50 * (truth == 1))
+    mae = figures["mae"]
+    assert figures["r2"].high == pytest.approx(1)
     assert (mae.low, mae.value) == (0, 0.5)
     assert mae.high >= 1.5

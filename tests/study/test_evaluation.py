@@ -248,3 +248,12 @@ def test_a_reference_may_spell_its_columns_in_capitals(two):
     table = two.assign(size=np.arange(120.0) % 17)
     reference = table.assign(size=table["size"] + 20).rename(columns=str.upper)
     assert vl.evaluate(table, target="label", score="risk", reference=reference).shift.moved == ["size"]
+
+
+@pytest.mark.parametrize("option", ["--sheet", "--join-sheet"])
+def test_the_sheet_of_a_joined_workbook_is_not_asked_of_the_reference(two, command, tmp_path, option):
+    table = two.assign(id=np.arange(120), size=np.arange(120.0) % 17)
+    vl.write_table(table.drop(columns="label"), tmp_path / "scores.csv")
+    vl.write_table(table[["id", "label"]], tmp_path / "labels.xlsx")
+    line = "scores.csv --target label --score risk --reference scores.csv --join labels.xlsx --on id"
+    assert command("evaluate", *line.split(), option, "Sheet1").status == 0

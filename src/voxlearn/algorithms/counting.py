@@ -1,7 +1,7 @@
 """Counting how often each pair of labels occurs together, and each row in a resample.
 
-Whole numbers within a short span, as in label images, are counted in one threaded pass. Other labels
-are sorted first.
+Whole numbers within a short span, as in label images, are counted in one threaded pass. Those of an atlas
+are ranked by a lookup table, and other labels by sorting.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from voxlearn.runtime.threads import map_blocks
 
 MOST_LABELS = 4000
 _BLOCK = 2**18
-_SHORT_SPAN = 128
+_SHORT_SPAN, _LONG_SPAN = 128, 2**16
 _LANES = 4  # neighbours mostly hold the same pair, and each would wait for the last one's count
 
 
@@ -25,11 +25,11 @@ def count_pairs(
     """The sorted labels of two flat arrays, and the count of each pair with `first` along the rows."""
     if weights is None and (counted := _count_short_span(first, second)):
         return counted
-    labels = np.union1d(np.unique(first), np.unique(second))
+    labels, rows, columns = _ranks(first, second)
     if len(labels) > MOST_LABELS:
         raise LimitError(f"There are {len(labels):,} different labels; at most {MOST_LABELS:,} are compared.")
-    pairs = np.searchsorted(labels, first) * len(labels) + np.searchsorted(labels, second)
-    return labels, np.bincount(pairs, weights, len(labels) ** 2).reshape(len(labels), -1)
+    counts = np.bincount(rows * len(labels) + columns, weights, len(labels) ** 2)
+    return labels, counts.reshape(len(labels), -1)
 
 
 def draw_resamples(size: int, resamples: int, seed: int) -> NDArray[np.uint8]:
@@ -38,6 +38,21 @@ def draw_resamples(size: int, resamples: int, seed: int) -> NDArray[np.uint8]:
     counts = np.zeros((resamples, size), np.uint8)
     _count_draws(bits.view(np.uint32), counts)
     return counts
+
+
+def _ranks(
+    first: NDArray[Any], second: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The sorted labels of both arrays, and each value's place among them."""
+    if all(
+        side.dtype.kind in "iu" and 0 <= side.min() <= side.max() < _LONG_SPAN for side in (first, second)
+    ):
+        used = np.zeros(_LONG_SPAN, bool)
+        used[first] = used[second] = True
+        places = np.cumsum(used) - 1
+        return np.flatnonzero(used), places[first], places[second]
+    labels = np.union1d(np.unique(first), np.unique(second))
+    return labels, np.searchsorted(labels, first), np.searchsorted(labels, second)
 
 
 def _count_short_span(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:

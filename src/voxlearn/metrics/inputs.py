@@ -100,7 +100,8 @@ def binary_inputs(
 
 
 def has_class_columns(truth: ArrayLike, score: ArrayLike) -> bool:
-    return np.ndim(truth) == 1 and np.ndim(score) == 2 and np.shape(score)[1] > 1
+    shape = _as_array(score).shape
+    return len(shape) == 2 and shape[1] > 1 and _as_array(truth).ndim == 1
 
 
 def class_inputs(
@@ -120,6 +121,11 @@ def class_inputs(
 
 
 def _as_array(values: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The values must form an array: {error}") from error
+    if array.dtype.kind == "S":
+        return np.char.decode(array)
     # NumPy would turn a NaN among words into the word "nan".
     return np.array(values, dtype=object) if array.dtype.kind == "U" and array is not values else array

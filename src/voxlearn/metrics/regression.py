@@ -9,6 +9,7 @@ from voxlearn.metrics.inputs import as_numbers, as_patients, as_weights, flatten
 from voxlearn.metrics.intervals import Estimate
 
 _AGREEMENT = 1.96  # standard deviations, as Bland and Altman have it (The Lancet 327, 1986)
+_TINY = 1e-300  # keeps the resamples that have no error at all
 
 
 def regression_metrics(
@@ -52,7 +53,7 @@ def _explained(bootstrap: Bootstrap, true: Floats, errors: Floats) -> Estimate:
         return Estimate(1.0, 1.0, 1.0, "bootstrap")
     centred = true - true.mean()
     unexplained = bootstrap.studentised(
-        lambda error, mean, square: np.log(error / (square - mean**2)), errors**2, centred, centred**2
+        lambda error, mean, square: np.log(error / (square - mean**2) + _TINY), errors**2, centred, centred**2
     )
     return unexplained.transformed(lambda logarithm: 1 - np.exp(logarithm))
 

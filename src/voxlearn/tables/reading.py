@@ -43,6 +43,13 @@ class TableReading(Hints):
         first, second = self._hints()
         return self._joined(as_table(source, first), second)
 
+    def second_table(self, source: TableLike) -> "pd.DataFrame":
+        """Read a table to compare with, such as a reference: in the same way, but without the join."""
+        from voxlearn.tables.files import as_table
+
+        first, _ = self._hints()
+        return as_table(source, first if is_workbook(source) else replace(first, sheet=None))
+
     def matrix(self, source: TableLike) -> "Dissimilarities":
         """Read a dissimilarity matrix. The joined table's columns end up in its `rows`."""
         from voxlearn.tables.matrices import as_dissimilarities

@@ -1,6 +1,5 @@
 """`voxlearn evaluate`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import voxlearn as vl
@@ -69,7 +68,7 @@ def evaluate(
             patient=patient,
             by=by,
             features=features,
-            reference=reference and replace(tables, join=None, on=None).table(reference),
+            reference=reference and tables.second_table(reference),
             task=task,
             beta=beta,
             seed=seed,
