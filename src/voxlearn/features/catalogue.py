@@ -62,6 +62,23 @@ def select_features(
     return tuple(feature for feature in features if slow or not feature.slow)
 
 
+def feature_named(column: str) -> Feature | None:
+    """The feature that a column holds, with or without a channel's suffix."""
+    every = _by_column()
+    while column and column not in every:
+        column = column.rpartition("_")[0]
+    return every.get(column)
+
+
+@cache
+def _by_column() -> dict[str, Feature]:
+    solid, flat = (
+        select_features(tuple(FAMILIES), AGGREGATION_NAMES, flat=is_flat, slow=True)
+        for is_flat in (False, True)
+    )
+    return {feature.column: feature for feature in (*flat, *solid)}
+
+
 def column_ending(family: str, aggregation: str) -> str:
     """Only matrices that have a direction can be averaged or merged over directions."""
     if family not in TEXTURES:

@@ -21,6 +21,8 @@ class FeatureRecord:
     columns: tuple[str, ...]
     """The measured features, as opposed to the columns that name a row or came from a case list."""
     version: int = VERSION
+    usual_spacing: list[float] | None = None
+    """The scans' median, if it is known."""
 
     @property
     def size_column(self) -> str | None:
@@ -31,6 +33,7 @@ class FeatureRecord:
         entry = {
             "version": self.version,
             "settings": self.settings.to_dict(),
+            "usual_spacing": self.usual_spacing,
             "columns": "\t".join(self.columns),
         }
         return with_record(table, {"features": entry})
@@ -42,4 +45,5 @@ def feature_record(table: "pd.DataFrame") -> FeatureRecord | None:
     if entry is None:
         return None
     columns = tuple(name for name in entry["columns"].split("\t") if name in table.columns)
-    return FeatureRecord(FeatureSettings.from_dict(entry["settings"]), columns, entry["version"])
+    settings = FeatureSettings.from_dict(entry["settings"])
+    return FeatureRecord(settings, columns, entry["version"], entry.get("usual_spacing"))

@@ -38,6 +38,8 @@ class Measured:
     """Each column's family."""
     values: Floats
     spacing: tuple[float, ...]
+    scaled: bool = True
+    """The spacing is known, and not taken as 1 mm."""
 
 
 class Scan:
@@ -79,7 +81,8 @@ class Scan:
             names = [feature.column + suffix * (not feature.of_mask) for feature in features]
             parts.append(self._measure_channel(channel, patches)[:, [name not in columns for name in names]])
             columns |= {name: feature.family for name, feature in zip(names, features, strict=True)}
-        return Measured([patch.names for patch in patches], columns, np.hstack(parts), self.layout.spacing)
+        rows = [patch.names for patch in patches]
+        return Measured(rows, columns, np.hstack(parts), self.layout.spacing, self.grid.space.scaled)
 
     def _measure_channel(self, channel: Channel, patches: Sequence[Patch]) -> Floats:
         outcomes = _for_each(partial(self._measure_patch, channel), patches)

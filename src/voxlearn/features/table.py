@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
+from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def feature_table(
             carried = carried.rename(columns={name: f"case_{name}"})
         rows = np.repeat(np.arange(len(scans)), [len(scan.names) for scan in scans])
         table = pd.concat([carried.iloc[rows].reset_index(drop=True), table], axis=1)
-    record = FeatureRecord(settings, tuple(columns))
+    record = FeatureRecord(settings, tuple(columns), usual_spacing=_usual_spacing(scans))
     return record.attach(table), record
 
 
@@ -64,6 +65,11 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
         len(names) > _MOST_NAMED
     )
+
+
+def _usual_spacing(scans: Sequence[Measured]) -> list[float] | None:
+    known = [scan.spacing for scan in scans if scan.scaled and len(scan.spacing) == len(scans[0].spacing)]
+    return [median_low(steps) for steps in zip(*known, strict=True)] if len(known) > len(scans) / 2 else None
 
 
 @lru_cache(maxsize=4)

@@ -207,3 +207,43 @@ def test_breast_ultrasound_from_images_alone_and_with_a_giveaway(data):
     assert auc > 0.836  # PyRadiomics with logistic regression
     if auc < 0.87:
         pytest.xfail(f"the AUC is {auc:.3f}, and the aim is 0.87")
+
+
+@pytest.mark.parametrize("route", ["features", "as scanned"])
+def test_pictures_without_a_pixel_size_get_the_training_median_by_any_route(command, route):
+    cases = write_cases("old", 18, 0, ending="png")
+    new = write_cases("new", 4, 1, ending="png")
+    for sized in (cases, new.with_name("sized.csv")):
+        pd.read_csv(sized.with_name("cases.csv")).assign(spacing=0.1).to_csv(sized, index=False)
+    command("features", cases, "-o", "features.csv")
+    train(command, *(["features.csv"] if route == "features" else [cases, "--as-scanned"]))
+    model = vl.load_model("model.vxl")
+    with pytest.warns(vl.VoxlearnWarning) as caught:
+        assumed = model.predict(new)
+    assert "median was assumed" in str([warning.message for warning in caught])
+    command("predict", "model.vxl", new.with_name("sized.csv"), "-o", "sized.csv")
+    np.testing.assert_allclose(assumed["probability_1"], pd.read_csv("sized.csv")["probability_1"])
+
+    pd.read_csv(new).drop(columns="mask").to_csv(new, index=False)
+    assert "names no masks" in command("predict", "model.vxl", new, "-o", "out.csv").err
+
+
+def test_features_that_lost_their_settings_are_not_silently_measured_again(command):
+    command("features", write_cases("old", 18, 0), "-o", "old/features.csv")
+    table = pd.read_csv("old/features.csv")
+    table.to_csv("old/saved.csv", index=False)
+    assert "measured again" in train(command, "old/saved.csv").json["warnings"][0]
+    pd.concat([table, table.assign(region=2)]).to_csv("old/regions.csv", index=False)
+    table.assign(image="gone/" + table["image"]).to_csv("old/moved.csv", index=False)
+    for name, rows in (("old/regions.csv", 36), ("old/moved.csv", 18)):
+        found = train(command, name).json
+        assert "used as they are" in found["warnings"][0]
+        assert (found["rows"], "note" in found["features"]) == (rows, False)
+
+
+def test_predict_sends_a_voxel_model_to_segment(command):
+    write_table("new.csv")
+    model = next((Path(__file__).parents[2] / "models" / "fixtures").glob("voxel*.vxl"))
+    refusal = command("predict", model, "new.csv", "-o", "out.csv")
+    assert (refusal.status, "voxlearn segment" in refusal.err) == (2, True)
+    assert not Path("out.csv").exists()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.features.catalogue import FAMILIES
+from voxlearn.features.catalogue import FAMILIES, feature_named
 from voxlearn.features.reliability import GRADES, grade_counts
 from voxlearn.features.result import Features
 from voxlearn.images.labels import label_array
@@ -110,7 +110,6 @@ def _reliability(rows: list[Row]) -> list[Block]:
 
 
 def _families(result: Features, values: pd.DataFrame) -> list[Section]:
-    features = {f.column: f for flat in (False, True) for f in result.record.settings.features(flat)}
     if len(values) <= _SIDE_BY_SIDE:
         cells = values.T.set_axis([_heading(names) for names in result.row_names], axis=1)
     else:
@@ -120,10 +119,8 @@ def _families(result: Features, values: pd.DataFrame) -> list[Section]:
         cells["undefined"] = values.isna().sum()
     rows: dict[str, list[Row]] = {}
     for column, row in cells.to_dict("index").items():
-        stem = column
-        while stem and stem not in features:  # less any channel's suffix
-            stem = stem.rpartition("_")[0]
-        meaning = features[stem].meaning if stem else ""
+        feature = feature_named(column)
+        meaning = feature.meaning if feature else ""
         rows.setdefault(_family(column), []).append({"feature": column, **row, "meaning": meaning})
     return [Section(FAMILIES[family]["title"], [Table(listed)]) for family, listed in rows.items()]
 

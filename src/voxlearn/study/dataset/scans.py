@@ -1,12 +1,12 @@
 """Features from a case list's images, measured in the same way for training and ever after."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from voxlearn.features.catalogue import VERSION
+from voxlearn.features.catalogue import VERSION, feature_named
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.features.settings import DEFAULTS, FeatureSettings
 from voxlearn.images.image import Image
@@ -17,7 +17,7 @@ from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.dataset.survey import harmonised, spacing_text
-from voxlearn.tables.cases import is_case_list
+from voxlearn.tables.cases import is_case_list, read_cases
 from voxlearn.tables.origin import table_name
 
 _CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
@@ -34,6 +34,8 @@ class Measuring:
     """Of the features' definitions."""
     usual_spacing: Sequence[float] | None = None
     """The training scans' median, if it is known."""
+    masked: bool = False
+    """The features are those of a mask's regions, not of whole images."""
 
 
 @dataclass(frozen=True)
@@ -81,16 +83,19 @@ def measure_for_training(
     """Measure a case list. A table that was measured before, or that names no images, stays as it is."""
     settings = given if isinstance(given, FeatureSettings) else FeatureSettings.from_dict(given or {})
     record = feature_record(table)
-    if record or not is_case_list(table):
-        if settings != DEFAULTS and not (record and settings == record.settings):
-            raise InputError(
-                f"{table_name(table)} holds its features already. Feature settings apply to a case list."
-            )
-        if record is None:
-            return Measured(table)
-        return Measured(table, record.columns, Measuring(record.settings.to_dict(), record.version))
-    settings, spacing = (settings, None) if as_scanned else harmonised(table, settings, reading, client)
-    return _measure(table, Measuring(settings.to_dict(), VERSION, spacing), reading, client)
+    if not record and _needs_measuring(table):
+        settings, spacing = (settings, None) if as_scanned else harmonised(table, settings, reading, client)
+        return _measure(
+            table, Measuring(settings.to_dict(), VERSION, spacing, _has_masks(table)), reading, client
+        )
+    if settings != DEFAULTS and not (record and settings == record.settings):
+        raise InputError(
+            f"{table_name(table)} holds its features already. Feature settings apply to a case list."
+        )
+    if record is None:
+        return Measured(table, _feature_columns(table) if is_case_list(table) else ())
+    measuring = Measuring(record.settings.to_dict(), record.version, record.usual_spacing, _has_masks(table))
+    return Measured(table, record.columns, measuring)
 
 
 def measure_like(
@@ -116,7 +121,39 @@ def measure_like(
         )
     if record or set(needed) <= set(table.columns) or not is_case_list(table):
         return Measured(table)
+    if measuring.masked and not _has_masks(table):
+        raise InputError(
+            f"{table_name(table)} names no masks, and the model learnt from outlined regions. "
+            "Add the column `mask`."
+        )
     return _measure(table, measuring, reading, client)
+
+
+def _needs_measuring(table: pd.DataFrame) -> bool:
+    """A table that `features` wrote loses its settings when another program saves it under a new name."""
+    if not (is_case_list(table) and _feature_columns(table)):
+        return is_case_list(table)
+    cases = read_cases(table)
+    is_listed_once = len({(*case.paths, case.series, case.roi) for case in cases}) == len(cases)
+    again = is_listed_once and all(path.exists() for case in cases for path in case.paths)
+    warn(
+        f"{table_name(table)} holds features, but not the settings that they were measured with. "
+        + (
+            "The images were measured again. To use the columns instead, name them with --features."
+            if again
+            else "They were used as they are, so the model predicts from such tables and not from images."
+        )
+        + " Labels from another table can be added with --join."
+    )
+    return again
+
+
+def _feature_columns(table: pd.DataFrame) -> list[str]:
+    return list(filter(feature_named, table.columns))
+
+
+def _has_masks(table: pd.DataFrame) -> bool:
+    return is_case_list(table) and any(case.mask or case.labels for case in read_cases(table))
 
 
 def _measure(
@@ -132,6 +169,7 @@ def _measure(
     renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
     frame.attrs = table.attrs | found.frame.attrs
+    measuring = replace(measuring, usual_spacing=measuring.usual_spacing or found.record.usual_spacing)
     return Measured(frame, found.record.columns, measuring, found.failures)
 
 
