@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 _MOST_PANELS = 6
 _MOST_ROWS = 1000
 _TITLES = {
-    "segment": ("Segmentation", "An axial slice through the middle of the labels."),
-    "supervoxels": ("Supervoxels", "An axial slice through the middle of the supervoxels."),
-    "anomalies": ("Anomalies", "An axial slice through the middle of the findings."),
+    "segment": ("Segmentation", "The labels, in a volume's middle slice through them."),
+    "supervoxels": ("Supervoxels", "The supervoxels, in a volume's middle slice through them."),
+    "anomalies": ("Anomalies", "The findings, in a volume's middle slice through them."),
     "denoise": ("Denoising", "The middle slice of the denoised image."),
     "compare": ("Agreement", "The truth in grey, and in red where the labels differ from it."),
 }
