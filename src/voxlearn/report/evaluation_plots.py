@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.ranking import Ranking, Tally
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
+from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc import UNIT, draw_roc_curves
 from voxlearn.study.predictions import Predictions
@@ -83,7 +84,7 @@ def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None 
 
 
 def draw_confusion(axes: Any, predictions: Predictions) -> None:
-    matrix, names = predictions.confusion(), [_short(name) for name in predictions.classes]
+    matrix, names = predictions.confusion(), [shortened(name) for name in predictions.classes]
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="Predicted", ylabel="Truth")
@@ -124,7 +125,7 @@ def draw_intervals(axes: Any, figures: Mapping[str, Estimate], marked: Sequence[
         axes.errorbar(
             figure.value, place, xerr=_reaches([figure]), marker="o", color=colour(5 if mark else 0)
         )
-    axes.set_yticks(range(len(figures)), [_short(name, 40) for name in figures])
+    axes.set_yticks(range(len(figures)), [shortened(name, 40) for name in figures])
     axes.set(xlabel=title, ylim=(len(figures) - 0.5, -0.5))
 
 
@@ -142,7 +143,7 @@ def _tallies(predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None
 
 def _legend(axes: Any, curves: Mapping[str, Any], corner: str) -> None:
     if len(curves) <= _MOST_IN_LEGEND:
-        axes.legend(curves.values(), [_short(name, 44) for name in curves], loc=corner, fontsize=9)
+        axes.legend(curves.values(), [shortened(name, 44) for name in curves], loc=corner, fontsize=9)
 
 
 def _dots(axes: Any, x: NDArray[Any], y: NDArray[Any]) -> None:
@@ -155,7 +156,3 @@ def _dots(axes: Any, x: NDArray[Any], y: NDArray[Any]) -> None:
 
 def _reaches(figures: Sequence[Estimate]) -> NDArray[np.float64]:
     return np.abs([[figure.value - figure.low, figure.high - figure.value] for figure in figures]).T
-
-
-def _short(text: str, most: int = 18) -> str:
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
