@@ -27,10 +27,10 @@ def echo_features(
     mask, spacing = region.mask[1], region.spacing[1:]
     reach = (np.array(surround.shape[1:]) - mask.shape) // 2
     half = np.clip(np.rint(_HALF_SQUARE * region.radius / spacing).astype(int), 1, reach)
-    picture = surround[1].astype(np.float64) - region.mean
-    smooth, corner = _square_means(picture, np.isfinite(picture), half), reach - half
+    picture = np.subtract(surround[1], region.mean, dtype=np.float64)
+    smooth, corner = _square_means(picture, half), reach - half
     near = picture[tuple(map(slice, corner, reach + half + mask.shape))]
-    own = _square_means(near, np.isfinite(near) & padded(mask, half), half)[mask]
+    own = _square_means(np.where(padded(mask, half), near, np.nan), half)[mask]
     box = smooth[tuple(map(slice, corner, corner + mask.shape))]
 
     def slopes(depths: Floats, towards: Floats) -> NDArray[np.complex128]:
@@ -55,23 +55,33 @@ def _unit(vectors: Floats) -> Floats:
     return vectors[:, 1:] / np.maximum(np.hypot(vectors[:, 1], vectors[:, 2]), 1e-300)[:, None]
 
 
-def _square_means(picture: Floats, counted: NDArray[np.bool_], half: NDArray[np.int64]) -> Floats:
-    """Of the counted pixels round each one that lies at least `half` from the edge."""
-    totals = np.zeros((2, picture.shape[0] + 1, picture.shape[1] + 1))
-    _accumulate(picture, counted, totals)
-    height, width = 2 * half + 1
-    rows = totals[:, height:] - totals[:, :-height]
-    sums, counts = rows[..., width:] - rows[..., :-width]
-    return sums / counts
+def _square_means(picture: Floats, half: NDArray[np.int64]) -> Floats:
+    """Of the known pixels round each one that lies at least `half` from the edge."""
+    means = np.empty(picture.shape - 2 * half)
+    _slide_square(picture, 2 * half[0], 2 * half[1], *np.zeros((2, picture.shape[1])), means)
+    return means
 
 
 @kernel
-def _accumulate(picture: Floats, counted: NDArray[np.bool_], totals: Floats) -> None:
-    """Summed-area tables of the counted pixels' values and of their number."""
+def _slide_square(picture: Floats, up: int, back: int, sums: Floats, counts: Floats, means: Floats) -> None:
+    """`sums` and `counts` run down each column, over the square's rows."""
     for row in range(len(picture)):
+        _add_known(picture[row], 1.0, sums, counts)
+        if row < up:
+            continue
         total = count = 0.0
-        for column in range(picture.shape[1]):
-            total += picture[row, column] if counted[row, column] else 0.0
-            count += counted[row, column]
-            totals[0, row + 1, column + 1] = totals[0, row, column + 1] + total
-            totals[1, row + 1, column + 1] = totals[1, row, column + 1] + count
+        for column in range(back):
+            total, count = total + sums[column], count + counts[column]
+        for column in range(means.shape[1]):
+            total, count = total + sums[column + back], count + counts[column + back]
+            means[row - up, column] = total / count if count else np.nan
+            total, count = total - sums[column], count - counts[column]
+        _add_known(picture[row - up], -1.0, sums, counts)
+
+
+@kernel
+def _add_known(line: Floats, sign: float, sums: Floats, counts: Floats) -> None:
+    for column in range(len(line)):
+        is_known = np.isfinite(line[column])
+        sums[column] += sign * line[column] if is_known else 0.0
+        counts[column] += sign * is_known

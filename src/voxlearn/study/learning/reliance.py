@@ -36,10 +36,12 @@ def _changes(predictor: Predictor, rows: Floats) -> Floats:
     # Trying every column of a wide table would take quadratic time: try those that the scores follow most.
     tried = np.argsort(-np.abs((scores - scores.mean(0)).T @ rows).sum(0), kind="stable")[:_MOST_FEATURES]
     own, changes = rows[:_ROWS], np.zeros(rows.shape[1])
-    for start, stop in blocks(len(tried), max(_MOST_VALUES // own.size, 1)):
-        columns = tried[start:stop]
-        swapped = np.tile(own, (len(columns), 1, 1))
-        swapped[np.arange(len(columns)), :, columns] = others[:_ROWS, columns].T
-        after = centred(predictor.scores(np.concatenate(swapped))).reshape(len(columns), len(own), -1)
-        changes[columns] = np.abs(after - scores[:_ROWS]).mean((1, 2))
+    batch = int(np.clip(_MOST_VALUES // own.size, 1, len(tried)))
+    copies = np.repeat(own.T[:, None], batch, axis=1)  # features first, as a forest reads them
+    for start, stop in blocks(len(tried), batch):
+        columns, places = tried[start:stop], np.arange(stop - start)
+        copies[columns, places] = others[:_ROWS, columns].T
+        after = centred(predictor.scores(copies.reshape(len(copies), -1).T)).reshape(batch, len(own), -1)
+        changes[columns] = np.abs(after[places] - scores[:_ROWS]).mean((1, 2))
+        copies[columns, places] = own[:, columns].T
     return changes
