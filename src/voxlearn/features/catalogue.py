@@ -97,7 +97,7 @@ def explain_features(families: tuple[str, ...] = tuple(FAMILIES)) -> list[dict[s
             "feature": f"{family}_{tag}",
             "family": FAMILIES[family]["title"],
             "images": "2-D" if (family, tag) not in solid else "3-D" if (family, tag) not in flat else "any",
-            "meaning": feature.meaning + " (needs --all)" * feature.slow,
+            "meaning": f"{feature.meaning} (needs --all)" if feature.slow else feature.meaning,
         }
         for (family, tag), feature in sorted(
             (solid | flat).items(), key=lambda item: families.index(item[0][0])

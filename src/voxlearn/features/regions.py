@@ -14,6 +14,7 @@ from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import warn
 
 MOST_REGIONS = 200_000
@@ -102,10 +103,7 @@ class Labels:
         members = tuple(label for label in wanted if label in self.boxes and label is not None)
         if not members or None in wanted:
             held = [f"{label} {self.label_names.get(label, '')}".strip() for label in self.boxes]
-            more = f" and {len(held) - _MOST_LISTED:,} more" * (len(held) > _MOST_LISTED)
-            raise InputError(
-                f"{self.name} has no region {choice}. It has {', '.join(held[:_MOST_LISTED])}{more}."
-            )
+            raise InputError(f"{self.name} has no region {choice}. It has {listed(held, _MOST_LISTED, str)}.")
         return self._patch(members[0] if len(parts) == 1 else choice, members)
 
     def _measured(self, reference_label: int | None) -> tuple[int, ...]:

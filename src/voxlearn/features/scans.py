@@ -21,6 +21,7 @@ from voxlearn.images.pictures import is_typed_in
 from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import gather_remarks, note, warn
 from voxlearn.runtime.threads import blocks, map_threads
@@ -78,7 +79,7 @@ class Scan:
         columns: dict[str, str] = {}
         parts = []
         for suffix, channel in self.channels.items():
-            names = [feature.column + suffix * (not feature.of_mask) for feature in features]
+            names = [feature.column + ("" if feature.of_mask else suffix) for feature in features]
             parts.append(self._measure_channel(channel, patches)[:, [name not in columns for name in names]])
             columns |= {name: feature.family for name, feature in zip(names, features, strict=True)}
         rows = [patch.names for patch in patches]
@@ -108,7 +109,7 @@ class Scan:
             "--outliers": self.settings.outliers,
         }
         causes = " and ".join(["leaving out NaN", *(option for option, value in steps.items() if value)])
-        which = empty[0].title + f" and {len(empty) - 1:,} more" * (len(empty) > 1)
+        which = listed([patch.title for patch in empty], 1, str)
         message = f"After {causes}, no voxel of {channel.name} is left in {which}."
         if not others_remain:
             raise InputError(f"{message} Check the mask, and that the settings suit the image's units.")
@@ -154,7 +155,7 @@ def _suffixes(by_image: list[list[Image]], image_names: Sequence[str]) -> list[s
     if len(image_names) < 2:
         return [f"_ch{number}" for number in range(1, count + 1)]
     return [
-        f"_{name}" + f"_ch{number}" * (len(channels) > 1)
+        f"_{name}_ch{number}" if len(channels) > 1 else f"_{name}"
         for name, channels in zip(image_names, by_image, strict=True)
         for number in range(1, len(channels) + 1)
     ]

@@ -194,7 +194,8 @@ def _families(names: tuple[Any, ...]) -> tuple[str, ...]:
 
 def _aggregation(name: Any) -> str:
     spelled = str(name).lower().replace(".", "_").replace("d", "D", 1)
-    spelled += "_avg" * spelled.endswith("D")
+    if spelled.endswith("D"):
+        spelled += "_avg"
     check_choice("--aggregation", spelled, AGGREGATION_NAMES)
     return spelled
 

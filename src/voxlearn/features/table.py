@@ -13,12 +13,11 @@ from voxlearn.features.catalogue import FAMILIES
 from voxlearn.features.record import ROW_NAMES, FeatureRecord
 from voxlearn.features.scans import Measured
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MOST_NAMED = 3
 
 
 def feature_table(
@@ -61,12 +60,6 @@ def stacked(scans: Sequence[Measured]) -> tuple[dict[str, str], Floats]:
     return columns, np.concatenate(parts)
 
 
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
-        len(names) > _MOST_NAMED
-    )
-
-
 def _usual_spacing(scans: Sequence[Measured]) -> list[float] | None:
     known = [scan.spacing for scan in scans if scan.scaled and len(scan.spacing) == len(scans[0].spacing)]
     return [median_low(steps) for steps in zip(*known, strict=True)] if len(known) > len(scans) / 2 else None
@@ -86,6 +79,6 @@ def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
     for family in dict.fromkeys(compress(columns.values(), undefined.any(0).tolist())):
         cells = undefined & [own == family for own in columns.values()]
         reason = FAMILIES[family].get("undefined", "a channel has no voxels")
-        which = some_of(list(compress(columns, cells.any(0).tolist())))
+        which = listed(list(compress(columns, cells.any(0).tolist())), 3, str)
         rows = f"{cells.any(1).sum():,} of {len(values):,} rows"
         note(f"Undefined (NaN) in {rows}: {which}. That happens where {reason}.")

@@ -62,13 +62,12 @@ class Experiment:
         return fit_folds(samples, self._recipe(names), splits, self.seed, self.client)
 
     def _recipe(self, names: Sequence[str]) -> Recipe:
-        dataset = self.dataset
-        bound = np.isin(dataset.columns_of(names), dataset.columns_of(dataset.measured.scanner_bound()))
-        has_shape = np.isin(
-            dataset.columns_of(names)[~bound], dataset.columns_of(dataset.measured.features)
-        ).any()
-        if self.recipe.is_default and bound.any() and has_shape:
-            return self.recipe.favouring(np.flatnonzero(~bound).tolist())
+        """By default, image features of both kinds get twin models that leave out those of the scanner."""
+        dataset, columns = self.dataset, self.dataset.columns_of(names)
+        is_measured = np.isin(columns, dataset.columns_of(dataset.measured.features))
+        is_bound = np.isin(columns, dataset.columns_of(dataset.measured.scanner_bound()))
+        if self.recipe.is_default and is_bound.any() and (is_measured & ~is_bound).any():
+            return self.recipe.favouring(np.flatnonzero(~is_bound).tolist())
         return self.recipe
 
     def _validation(self, folds: list[Fold]) -> Validation:

@@ -109,13 +109,10 @@ class TrainedModel(TableModel):
             target, inputs, patient and PatientColumn(**patient), content["pooling"], content["size"]
         )
         ensemble = Ensemble.from_content(content["ensemble"], len(target.labels))
-        trial = ensemble.outputs(
-            np.full((1, len(inputs.labels())), np.nan)
-        )  # arrays that do not fit fail here
-        if (
-            trial.shape != (1, len(target.labels) or 1)
-            or not np.isfinite(ensemble.decide(trial) + trial).all()
-        ):
+        blank_row = np.full((1, len(inputs.labels())), np.nan)
+        trial = ensemble.outputs(blank_row)  # arrays that do not fit fail here
+        is_whole = trial.shape == (1, len(target.labels) or 1)
+        if not (is_whole and np.isfinite(ensemble.decide(trial) + trial).all()):
             raise ValueError("its arrays do not fit each other")
         return cls(layout, ensemble, measuring and Measuring(**measuring))
 

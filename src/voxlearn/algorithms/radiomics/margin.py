@@ -98,11 +98,9 @@ def _steepest(profiles: Floats) -> Any:
 def _half_means(region: Region) -> tuple[float, float]:
     """The mean intensity above the middle row, and below it."""
     _, height, width = region.mask.shape
-    above, below = np.searchsorted(
-        region.kept, np.array([height + height // 2, 2 * height - height // 2], np.uint64) * width
-    )
-    upper, lower = region.values[:above], region.values[below:]
-    return upper.sum() / np.float64(len(upper)), lower.sum() / np.float64(len(lower))
+    from_middle = 2 * (region.kept.view(np.int64) // width % height) - (height - 1)
+    upper, lower = (region.values[half].sum() / half.sum() for half in (from_middle < 0, from_middle > 0))
+    return upper, lower
 
 
 def _orientation(region: Region, covariance: Floats) -> Values:
@@ -126,7 +124,7 @@ def _mean(sums: Floats) -> Any:
 
 def _variance(sums: Floats) -> float:
     variance = sums[2] / sums[0] - _mean(sums) ** 2
-    return variance * (variance > 1e-12 * sums[2] / sums[0]) + 0.0
+    return np.where(variance <= 1e-12 * sums[2] / sums[0], 0, variance)[()]  # less is rounding
 
 
 def _deviation(values: Floats, weights: Floats) -> float:

@@ -5,6 +5,7 @@ same depth. The band keeps to the middle two thirds of the lesion's width, clear
 smooth lesion casts from its edges. Differences are divided by the spread of all the pixels compared.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,23 +31,21 @@ def posterior_features(region: Region, band: NDArray[np.floating[Any]]) -> Value
     known = np.isfinite(pixels)
     pixels[~known] = 0
     sums = np.stack([known.sum(0), pixels.sum(0), (pixels**2).sum(0)])
-    left, right, behind = (
-        sums[:, :flank].sum(1),
-        sums[:, -flank:].sum(1),
-        sums[:, flank + edge : -flank - edge],
-    )
-    third = -(-behind.shape[1] // _STRIPS)
+    left, right = sums[:, :flank].sum(1), sums[:, -flank:].sum(1)
+    behind = sums[:, flank + edge : -flank - edge]
+    third = math.ceil(behind.shape[1] / _STRIPS)
     running = np.pad(behind, ((0, 0), (1, 0))).cumsum(1)
-    strips = running[:, third:] - running[:, :-third]
-    behind, sides = behind.sum(1), left + right
-    count, total, squares = behind + sides
+    darkest_third = np.fmin.reduce(_mean(running[:, third:] - running[:, :-third]))
+    count, total, squares = behind.sum(1) + left + right
     spread = np.sqrt(squares / count - (total / count) ** 2)
-    beside, below = sides[1] / sides[0], behind[1] / behind[0]
+    below, sides = _mean(behind.sum(1)), (_mean(left), _mean(right))
     return {
-        "posterior": (below - beside) / spread,
-        "posterior_enhancement": (below - np.fmax(left[1] / left[0], right[1] / right[0])) / spread,
-        "posterior_shadow": (
-            np.fmin(left[1] / left[0], right[1] / right[0]) - np.fmin.reduce(strips[1] / strips[0])
-        )
-        / spread,
+        "posterior": (below - _mean(left + right)) / spread,
+        "posterior_enhancement": (below - np.fmax(*sides)) / spread,
+        "posterior_shadow": (np.fmin(*sides) - darkest_third) / spread,
     }
+
+
+def _mean(sums: NDArray[Any]) -> Any:
+    """From a count and a sum."""
+    return sums[1] / sums[0]

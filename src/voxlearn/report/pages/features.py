@@ -37,9 +37,9 @@ def build(result: Features) -> Page:
     if result.reliability:
         sections.append(Section("Reliability", _reliability(result.reliability)))
     sections += _families(result, values)
-    counted = f"{len(values):,} region{'s' * (len(values) != 1)}" + f" in {len(cases):,} cases" * (
-        len(cases) > 1
-    )
+    counted = "1 region" if len(values) == 1 else f"{len(values):,} regions"
+    if len(cases) > 1:
+        counted += f" in {len(cases):,} cases"
     return Page(
         title=f"Features of {result.image.name}" if result.image else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",

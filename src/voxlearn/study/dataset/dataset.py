@@ -48,13 +48,8 @@ class Layout:
         if self.patient and self.patient.name in table and self.patient.name not in ids:
             ids[self.patient.name] = table[self.patient.name].to_numpy()
         if feature_record(table) and is_case_list(table) and table[case_columns(table)[0]].duplicated().any():
-            ids = ids.assign(
-                **{
-                    name: table[name].to_numpy()
-                    for name in (case_columns(table)[0], *ROW_NAMES)
-                    if name in table
-                }
-            )
+            naming = [name for name in (case_columns(table)[0], *ROW_NAMES) if name in table]
+            ids[naming] = table[naming].set_axis(ids.index)
         return ids
 
 
@@ -152,7 +147,6 @@ class Dataset:
                 f"There are {len(samples.y):,} rows from {self.patient_count:,} patients. "
                 "A patient's rows are never split."
             )
-        if missing := np.isnan(
-            samples.x[:, np.unique(self.layout.inputs.sources(), return_index=True)[1]]
-        ).sum():
+        one_per_feature = np.unique(self.layout.inputs.sources(), return_index=True)[1]
+        if missing := np.isnan(samples.x[:, one_per_feature]).sum():
             note(f"{missing:,} missing values were filled with the median of each training fold.")
