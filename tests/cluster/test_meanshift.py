@@ -99,3 +99,10 @@ def test_seeds_and_orphans_follow_scikit_learn():
 def test_any_rows_get_labels_that_are_all_in_use(rows):
     model = MeanShift().fit(rows)
     assert np.array_equal(np.unique(model.labels_), np.arange(len(model.cluster_centers_)))
+
+
+@pytest.mark.parametrize("levels", [[0, 1], [1, 2, 3], [50, 120, 200]])
+@pytest.mark.parametrize("scale", [1e-9, 1])
+def test_levels_without_noise_are_clusters(levels, scale):
+    values = np.repeat(levels, 400)
+    assert adjusted_rand_score(values, MeanShift().fit_predict(scale * values[:, None])) == 1

@@ -98,3 +98,12 @@ def test_impossible_settings_are_refused(settings, words):
 def test_many_features_get_a_dozen_planes():
     model = SOM((3, 4), topology="hexagonal").fit(np.random.default_rng(0).normal(size=(50, 15)))
     assert "12 of 15" in som_plots(model.chart_, [f"feature {number}" for number in range(15)])[-1].caption
+
+
+def test_wide_rows_far_from_zero_train_as_narrow_ones_do():
+    rng = np.random.default_rng(0)
+    narrow = rng.normal(size=(500, 3)) * [3, 2, 1]
+    wide = np.pad(narrow, [(0, 0), (0, 97)]) + 1e6
+    weights = rng.integers(3, size=500)
+    expected, found = (SOM((4, 5)).fit(rows, sample_weight=weights).weights_ for rows in (narrow, wide))
+    np.testing.assert_allclose(found[..., :3] - 1e6, expected, atol=1e-4)

@@ -105,3 +105,22 @@ def test_the_command_writes_mask_scores_table_and_report(command, tmp_path):
     assert finding["peak_score"] == vl.read_image("s.nii.gz").data.max()
     assert "1 finding of" in (tmp_path / "r.html").read_text()
     assert command("anomalies", "flair.nii.gz", "--dark", *outputs, "--json").json["count"] == 0
+
+
+@pytest.mark.parametrize("shape", [(48, 48, 48), (160, 160)])
+@pytest.mark.parametrize("layout", ["nested", "side by side"])
+def test_a_tissue_that_lies_in_one_place_is_healthy(shape, layout):
+    places = np.indices(shape) / (shape[0] / 2) - 1
+    depth = -np.linalg.norm(places, axis=0) if layout == "nested" else places[0]
+    tissue = np.digitize(depth, np.quantile(depth, [0.3, 0.75]))
+    image = np.array([40, 100, 140])[tissue] + np.random.default_rng(0).normal(0, 5, shape)
+    assert not vl.anomalies(image).mask.data.any()
+    lesion = ball(shape, shape[0] // 2, 5)
+    image[lesion] = 190
+    assert dice(vl.anomalies(image, direction="bright").mask.data > 0, lesion) > 0.75
+
+
+def test_uneven_disease_is_found_even_in_a_fifth_of_the_mask():
+    image, lesion = organ(tissues=(100, 100)), ball((48, 48, 48), 20, 17)
+    image[lesion] += 70 + 30 * np.sin(np.indices(image.shape)[0][lesion] / 3)
+    assert dice(vl.anomalies(image).mask.data > 0, lesion) > 0.85

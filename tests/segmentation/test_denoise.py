@@ -110,3 +110,12 @@ def test_the_command_keeps_the_grid_and_reports_sigma(command, tmp_path):
     assert np.array_equal(vl.read_image("out.nii.gz").affine, affine)
     assert error(vl.read_image("out.nii.gz").data, clean) < 4
     assert "What was removed" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_mask_drawn_on_one_slice(axis):
+    clean = np.full((48, 48, 48), 100.0)
+    mask = np.indices(clean.shape)[axis] == 8
+    result = vl.denoise(noisy(clean, 6), mask)
+    assert result.sigma == pytest.approx(6, rel=0.25)
+    assert error(result.image.data[mask], 100) < 3

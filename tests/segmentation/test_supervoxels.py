@@ -119,3 +119,18 @@ def test_the_command_writes_labels_means_table_and_report(command, tmp_path):
     assert summary["variance_kept"] == pytest.approx(1)
     assert np.array_equal(vl.read_image("m.nii.gz").data, vl.read_image("disc.nii.gz").data)
     assert "25 supervoxels" in (tmp_path / "r.html").read_text()
+
+
+def test_the_stored_order_of_the_axes_does_not_matter():
+    image = vl.Image(np.random.default_rng(0).normal(size=(20, 24, 12)).cumsum(0), np.diag([1, 1, 2, 1]))
+    turn = np.array([[0, -1, 0, 19], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
+    other = vl.Image(image.data[::-1].transpose(2, 0, 1), image.affine @ turn)
+    first, second = vl.supervoxels(image, 30), vl.supervoxels(other, 30)
+    assert np.array_equal(first.labels.data[::-1].transpose(2, 0, 1), second.labels.data)
+    pd.testing.assert_frame_equal(first.table, second.table)
+
+
+def test_many_noisy_channels_follow_an_edge():
+    channels = disc() + np.random.default_rng(0).normal(0, 0.5, (30, 64, 64))
+    labels = vl.supervoxels(list(channels), 20).labels.data
+    assert not np.intersect1d(labels[disc()], labels[~disc()]).size

@@ -23,6 +23,7 @@ _RUNG = 1.2
 _LASTING = 3  # rungs
 _STEADY = 0.04  # the drift in the entropy of the clusters' shares that still counts as none
 _SCATTERED = 0.03
+_FEW_LEVELS, _MANY_REPEATS = 6, 10
 _PROBE = 0.6  # of the radius: a narrower look sees deeper valleys
 
 
@@ -123,4 +124,8 @@ def _neighbour_distance(samples: Samples) -> float:
     rank = int(max(np.sqrt(len(rows)) / 2, len(rows) ** (4 / (4 + samples.channels)) / 6, 1))
     space = space_of(rows)
     distances = nearest_neighbours(space, rank + 1, space[:: len(rows) // 128 + 1])[0]
-    return 1.01 * float(np.median(distances[:, -1]))  # clear of the ties among whole numbers
+    distance = 1.01 * float(np.median(distances[:, -1]))  # clear of the ties among whole numbers
+    if len(rows) <= min(_FEW_LEVELS, weights.sum() / _MANY_REPEATS):
+        # Levels without noise are clusters themselves, unless they are close beside the whole spread.
+        return min(distance, float(np.sqrt(samples.summary.variance.sum())) / 4)
+    return distance

@@ -2,9 +2,9 @@
 
 The mask is cut into about 128 cells. The tail of the intensities is measured in the half with the mildest
 extremes, and other cells are admitted, in a few rounds, if that tail explains their extremes. A tissue that
-occurs all over, such as fluid in T2, thus counts as healthy however bright, and lesions do not however large,
-until they reach half of the cells. No classes are assumed, so partial volumes need no care. Several channels
-are scored one by one and by how they disagree; the worst counts.
+occurs all over, such as fluid in T2, thus counts as healthy however bright. So does one that lies in one
+place, if it is even and fills 15% of the mask. No classes are assumed, so partial volumes need no care.
+Several channels are scored one by one and by how they disagree; the worst counts.
 
 Scores are in standard deviations: a Gaussian with that tail would give them as they are. The cost is linear.
 """
@@ -27,7 +27,10 @@ _SAMPLE = 200_000
 _LOW, _HIGH, _FAR, _END = 0.75, 2.0, 2.5, 3.3  # the scores whose quantiles describe a tail
 _SHARES = np.array([NormalDist().cdf(score) for score in (_LOW, _HIGH, _FAR, _END)])
 _EXPLAINED = 4.25
+_ALIEN = 12  # the last tissue's own deviations, past which a cell is not admitted however long the tail
 _ADMISSIONS = 2
+_TISSUE = 0.15  # of the mask: what is this common is a tissue, wherever it lies
+_UNEVEN = 3  # unless it varies this many times more than the healthy do
 _BANDS = (0, 0.015, 0.03, 0.05, 0.08, 0.92, 0.95, 0.97, 0.985)  # one wide middle, where no lesion can hide
 _LEAST_SHARE = 0.8  # a voxel with fewer of its neighbours inside is noisier, and is drawn to the median
 _LEAST_SLOPE = 1e-3  # of the range of intensities, for images without noise
@@ -137,15 +140,29 @@ def _disagreements(values: NDArray[np.float32], stride: int) -> Iterator[list[ND
 
 
 def _healthy_tail(values: NDArray[np.float32], cells: NDArray[np.intp]) -> _Tail:
+    """The tail of the highest tissue."""
+    order = np.argsort(values)
+    values, cells, fewest = values[order], cells[order], _TISSUE * len(values)
+    tail = _widespread_tail(values, cells)
+    while (beyond := values > tail.centre + _EXPLAINED * tail.slope).sum() >= fewest:
+        values, cells = values[beyond], cells[beyond]
+        higher = _widespread_tail(values, cells)
+        if higher.slope > _UNEVEN * tail.slope:
+            break
+        tail = higher
+    return tail
+
+
+def _widespread_tail(values: NDArray[np.float32], cells: NDArray[np.intp]) -> _Tail:
+    """The tail that most cells share. The values are sorted."""
     peaks = np.full(cells.max() + 1, -np.inf, np.float32)
     np.maximum.at(peaks, cells, values)
-    order = np.argsort(values)
-    values, peaks = values[order], peaks[cells[order]]
+    peaks = peaks[cells]
     limit = np.median(peaks)
     for _ in range(_ADMISSIONS + 1):  # without end, faint lesions would usher in ever starker ones
         healthy = values[peaks <= limit]
         low, high, far, end = healthy[(_SHARES * len(healthy)).astype(int)].tolist()
         slope = max((high - low) / (_HIGH - _LOW), _LEAST_SLOPE)
-        limit = max(limit, high + (_EXPLAINED - _HIGH) * slope)
-    end_slope = np.clip((end - far) / (_END - _FAR), slope / 3, slope)
-    return _Tail(high - _HIGH * slope, slope, end, float(end_slope))
+        end_slope = (end - far) / (_END - _FAR)
+        limit = max(limit, min(high + (_EXPLAINED - _HIGH) * slope, end + _ALIEN * end_slope))
+    return _Tail(high - _HIGH * slope, slope, end, min(max(end_slope, slope / 3), slope))

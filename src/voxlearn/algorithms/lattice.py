@@ -48,14 +48,6 @@ class Lattice:
         """The sites' indices in the box: one row per axis."""
         return np.array(np.unravel_index(sites, self.shape)) - self.rim[:, None]
 
-    def sample(self, count: int) -> NDArray[np.intp]:
-        """At most `count` sites inside the mask, evenly spread but with no period that rows could share."""
-        sites = np.flatnonzero(self.inside)
-        if len(sites) <= count:
-            return sites
-        index = np.arange(count)
-        return sites[((index + index * 0.6180339887498949 % 1) * (len(sites) / count)).astype(np.intp)]
-
     @cached_property
     def surroundings(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The offsets of a site and its face and edge neighbours, and weights that fall along long steps."""

@@ -80,7 +80,8 @@ class _Density:
                 self.tree, self.weights, profile, points[part], np.empty(_LEAF), sums[part], totals[part]
             )
 
-        map_blocks(add_up, len(points), int(np.clip(2**22 // self.tree.columns.size, 1, 256)))
+        size = self.tree.columns.size
+        map_blocks(add_up, len(points), max(1, min(2**22 // size, 256), 2**19 // size))
         return np.divide(sums, totals[:, None], out=points.copy(), where=totals[:, None] > 0), totals
 
 
@@ -112,11 +113,8 @@ def find_basins(
         exact = density_of(samples, leaf_size=1, cell=diagonal**2)
         rough = climbers = _binned(exact, max(diagonal / 3, _MEETING))
     else:
-        exact, few, fewer = (
-            density_of(samples),
-            coreset(samples, _THINNED, 0),
-            coreset(samples, _MOST_STARTS, 0),
-        )
+        exact = density_of(samples)
+        few, fewer = coreset(samples, _THINNED, 0), coreset(samples, _MOST_STARTS, 0)
         rough = exact if few is samples else density_of(few)
         climbers = exact if fewer is samples else density_of(fewer)
     points, weights = climbers.tree.columns.T[climbers.weights > 0], climbers.weights[climbers.weights > 0]

@@ -9,13 +9,14 @@ Magnitude MR images have Rician noise, which is narrower where the signal is wea
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.regions import bounding_box
 from voxlearn.runtime.threads import serial_blas
 
 _MOST_PATCHES = 6000
@@ -46,7 +47,7 @@ def estimate_noise(
     volume: NDArray[Any], inside: NDArray[np.bool_], spacing: tuple[float, ...], rician: bool | None = None
 ) -> Noise:
     """The noise `inside` a volume. Sigma is 0 where there is none, and NaN where no patch fits."""
-    patches = _patches(volume, inside, slice_axis(volume.shape, spacing))
+    patches = _patches(volume, inside, slice_axis(inside[bounding_box(inside)].shape, spacing))
     if not len(patches):
         return Noise(np.nan, bool(rician))
     flat = patches.reshape(len(patches), -1)
@@ -56,7 +57,8 @@ def estimate_noise(
     if noisy[bright].mean() < 0.5:
         return Noise(0.0, bool(rician))
 
-    bands = _cosine_bands(patches)
+    with serial_blas:
+        bands = flat @ _cosine_basis(patches.shape[1:])
     sigma, level = _measure(bands[noisy & bright], levels[noisy & bright])
     # Where all that is bright is texture, as with beads on a dark ground, the ground bounds the noise.
     sigma = min(sigma, 2 * _measure(bands[noisy], levels[noisy])[0])
@@ -107,13 +109,12 @@ def _is_noisy(patches: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (values >= 4) | (((steps != 0).mean(1) > 0.35) & (steps.shape[1] > 12))
 
 
-def _cosine_bands(patches: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Patches by bands, from the lowest frequency up, without the mean."""
-    bases = [np.cos(np.pi * np.outer(np.arange(n) + 0.5, np.arange(n)) / n) for n in patches.shape[1:]]
+@cache
+def _cosine_basis(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """A patch's voxels by bands, from the lowest frequency up, without the mean."""
+    bases = [np.cos(np.pi * np.outer(np.arange(n) + 0.5, np.arange(n)) / n) for n in shape]
     basis = reduce(np.kron, [basis / np.linalg.norm(basis, axis=0) for basis in bases])
-    order = np.argsort(np.indices(patches.shape[1:]).sum(0).ravel(), kind="stable")
-    with serial_blas:
-        return patches.reshape(len(patches), -1) @ basis[:, order[1:]]
+    return basis[:, np.argsort(np.indices(shape).sum(0).ravel(), kind="stable")[1:]]
 
 
 def _measure(bands: NDArray[np.float64], levels: NDArray[np.float64]) -> tuple[float, float]:

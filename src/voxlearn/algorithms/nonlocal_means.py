@@ -45,7 +45,7 @@ class _Search:
     @classmethod
     def plan(cls, shape: tuple[int, ...], spacing: NDArray[np.float64], in_slices: bool, pairs: int) -> Self:
         limits = (min(1, shape[0] - 1), 6, 6) if in_slices else (2, 2, 2)
-        offsets = np.array([*product(*(range(-limit, limit + 1) for limit in limits))])
+        offsets = np.indices([2 * limit + 1 for limit in limits]).reshape(3, -1).T - limits
         offsets = offsets[len(offsets) // 2 + 1 :]
         lengths = np.linalg.norm(offsets * spacing, axis=1)
         offsets = offsets[lengths <= np.sort(lengths)[pairs - 1] * 1.001]

@@ -1,6 +1,5 @@
-"""Connected pieces of a volume of labels, and the moments of each. All take one pass over the voxels."""
+"""Connected pieces of a volume of labels, and sums over each. All take one pass over the voxels."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,8 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.disjoint import unite
 from voxlearn.runtime.jit import kernel
 
+_GOLDEN = 0.6180339887498949
 u32 = np.uint32
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Per label from 1 up: its voxels, and the mean of their indices."""
-
-    sizes: NDArray[np.int64]
-    centroids: NDArray[np.float64]
 
 
 def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
@@ -25,6 +17,15 @@ def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
     section = np.logical_or.reduce(inside)
     spans = (np.flatnonzero(used) for used in (inside.any((1, 2)), section.any(1), section.any(0)))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+
+
+def even_sample(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
+    """The flat indices of at most `count` true voxels, evenly spread but in no pattern."""
+    voxels = np.flatnonzero(inside)
+    if len(voxels) <= count:
+        return voxels
+    stretches = np.arange(count)
+    return voxels[((stretches + stretches * _GOLDEN % 1) * (len(voxels) / count)).astype(np.intp)]
 
 
 def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]:
@@ -35,13 +36,6 @@ def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]
     count = number_sets(parents[:runs])
     renumber(pieces.ravel(), parents)
     return pieces, count
-
-
-def region_moments(labels: NDArray[np.int32], count: int) -> Moments:
-    """The sizes and centroids of labels 1 to `count`."""
-    sums = np.zeros((count + 1, 4), np.int64)
-    _add_positions(labels, sums)
-    return Moments(sums[1:, 0], sums[1:, 1:] / sums[1:, :1])
 
 
 def region_sums(labels: NDArray[np.int32], count: int, values: NDArray[Any]) -> NDArray[np.float64]:
@@ -100,20 +94,6 @@ def _join_rows(
         if (shared != joined) & (shared != 0):
             unite(parents, runs[x], other_runs[x])
         joined = shared
-
-
-@kernel
-def _add_positions(labels: NDArray[np.int32], sums: NDArray[np.int64]) -> None:
-    depth, height, width = labels.shape
-    for z in range(depth):
-        for y in range(height):
-            for x in range(width):
-                label = u32(labels[z, y, x])
-                if label:
-                    sums[label, 0] += 1
-                    sums[label, 1] += z
-                    sums[label, 2] += y
-                    sums[label, 3] += x
 
 
 @kernel

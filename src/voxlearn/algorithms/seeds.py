@@ -8,17 +8,18 @@ count x log(count).
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.regions import even_sample
+
 _POINTS_PER_SEED = 12
 _FEWEST_POINTS = 8192
-_GOLDEN = 0.6180339887498949
 
 
 def spread_seeds(
     inside: NDArray[np.bool_], spacing: NDArray[np.float64], count: int
 ) -> tuple[NDArray[np.intp], float]:
     """`count` voxels of the mask, as rows of indices, and the usual distance between neighbours in mm."""
-    voxels = _sample(inside, max(_FEWEST_POINTS, _POINTS_PER_SEED * count))
-    points = voxels * spacing[:, None]
+    voxels = even_sample(inside, max(_FEWEST_POINTS, _POINTS_PER_SEED * count))
+    points = np.array(np.unravel_index(voxels, inside.shape)) * spacing[:, None]
     bounds = np.arange(count + 1) * points.shape[1] // count
     cuts = np.array([0, count])  # each part holds the seeds from one cut to the next
     while len(cuts) <= count:
@@ -38,12 +39,3 @@ def spread_seeds(
     variance = np.median(np.add.reduceat(distances, starts) / sizes) / max(1, extended.sum())
     step = np.sqrt(12 * variance + spacing.min(where=extended, initial=spacing.max()) ** 2)  # a cube's side
     return np.rint(points[:, nearest].T / spacing).astype(np.intp), float(step)
-
-
-def _sample(inside: NDArray[np.bool_], size: int) -> NDArray[np.intp]:
-    """Axes by voxels: one from each stretch of the scan order, at a place that falls into no pattern."""
-    voxels = np.flatnonzero(inside)
-    if len(voxels) > 2 * size:
-        stretches = np.arange(size)
-        voxels = voxels[((stretches + stretches * _GOLDEN % 1) * (len(voxels) / size)).astype(np.intp)]
-    return np.array(np.unravel_index(voxels, inside.shape))

@@ -26,6 +26,7 @@ _ROUNDS = 10
 _FULL_ROUNDS = 2
 _COARSE_SAMPLES = 4  # per step and axis, that the early rounds must still have
 _GREY_LEVELS = 1024
+_MOST_DENOISED = 8  # channels: among more, the noise averages out
 _VOXELS_AT_ONCE = 2**17
 f32 = np.float32
 
@@ -44,8 +45,11 @@ def slic(
     labels = np.zeros(inside.shape, np.int32)
     box = bounding_box(inside)
     inside = np.ascontiguousarray(inside[box])
-    unit = compactness * np.sqrt(len(channels))
-    features = [_feature(channel[box], inside, spacing, unit) for channel in channels]
+    features = [_grey_levels(channel[box], inside) for channel in channels]
+    if len(features) <= _MOST_DENOISED:
+        features = [_denoised(levels, inside, spacing) for levels in features]
+    for feature in features:
+        feature /= _GREY_LEVELS * compactness * np.sqrt(len(features))
     seeds, step = spread_seeds(inside, np.array(spacing), count)
     pitch = np.array(spacing) / step
     centres = np.column_stack([seeds * pitch, *(feature[tuple(seeds.T)] for feature in features)])
@@ -54,12 +58,11 @@ def slic(
     return labels
 
 
-def _feature(
-    channel: NDArray[Any], inside: NDArray[np.bool_], spacing: tuple[float, ...], unit: float
-) -> NDArray[np.float32]:
-    """A channel without units and with less noise, NaN outside."""
+def _grey_levels(channel: NDArray[Any], inside: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """A channel without units, NaN outside."""
     values = channel[inside]
-    low, high = np.percentile(values[:: len(values) // 50_000 | 1].astype(np.float64), [1, 99])
+    sample = np.sort(values[:: len(values) // 50_000 | 1])
+    low, high = float(sample[len(sample) // 100]), float(sample[-1 - len(sample) // 100])
     if low == high:
         low, high = float(values.min()), float(values.max())
     # Whole grey levels make the labels the same for any type and scale. The odd shift avoids ties.
@@ -68,13 +71,19 @@ def _feature(
 
     def quantise(start: int, stop: int) -> None:
         with np.errstate(all="ignore"):
-            part = np.floor((channel[start:stop] - low) * np.float64(scale) + 0.4817).clip(-1e6, 1e6)
+            part = np.floor((channel[start:stop] - np.float64(low)) * scale + 0.4817).clip(-1e6, 1e6)
         np.copyto(levels[start:stop], part, where=inside[start:stop])
 
     map_blocks(quantise, len(levels), _VOXELS_AT_ONCE // levels[0].size + 1)
+    return levels
+
+
+def _denoised(
+    levels: NDArray[np.float32], inside: NDArray[np.bool_], spacing: tuple[float, ...]
+) -> NDArray[np.float32]:
     sigma = np.nan_to_num(estimate_noise(levels, inside, spacing, rician=False).sigma)
     smooth = nonlocal_means(levels, inside, spacing, Noise(sigma), pairs=3)
-    smooth /= unit * max(_GREY_LEVELS, 12 * sigma)  # a range that is all noise has no edges to follow
+    smooth /= max(1, 12 * sigma / _GREY_LEVELS)  # a range that is all noise has no edges to follow
     return smooth
 
 

@@ -5,13 +5,15 @@ moves towards the samples that it or its neighbours win, and the neighbourhood s
 x units.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.coreset import coreset
 from voxlearn.algorithms.lloyd import tally_block
-from voxlearn.algorithms.samples import Doubles, Floats, Samples
+from voxlearn.algorithms.samples import Block, Doubles, Floats, Samples, Summary
 from voxlearn.algorithms.simd import exp32
 from voxlearn.algorithms.som_map import Map, Sheet
 from voxlearn.runtime.jit import kernel
@@ -40,18 +42,36 @@ def fit_map(
     """Train a map. The neighbourhood shrinks from `sigma`, by default a quarter of the longer side."""
     sigmas = (sigma or max(max(sheet.shape) / 4, final_sigma), final_sigma)
     units = _flat_start(samples, sheet)
+    samples = samples.remembering()
     if training == "online":
         return Map(sheet, _train_online(samples, sheet, units, epochs, sigmas, learning_rate, seed))
     for width in track(np.geomspace(sigmas[1], sigmas[0], epochs)[::-1], "Training the map"):
-        tally = samples.remembering().sum_blocks(tally_block, units, np.zeros(len(units)))
-        won = tally[:, -2] > 0
+        with serial_blas:
+            tally = samples.sum_blocks(_tally, units, samples.summary)
+        won = tally[:, -1] > 0
         gaps = sheet.squared_gaps[:, won]
         # Measured from the nearest unit that won anything, so that a far unit's pull cannot underflow.
         pulls = np.exp((gaps.min(1, keepdims=True) - gaps) / (2 * width**2))
         with serial_blas:
-            pooled = pulls @ tally[won, :-1]
+            pooled = pulls @ tally[won]
         units = pooled[:, :-1] / pooled[:, -1:]
     return Map(sheet, units)
+
+
+def _tally(block: Block, units: Doubles, summary: Summary) -> Doubles:
+    """For each unit, the weighted sum of the samples that it wins, and their weight."""
+    if not block.wide:
+        return tally_block(replace(block, memory={}), units, np.zeros(len(units)))[:, :-1]
+    # One matrix product ranks wide samples several times faster, and once they are centred loses little.
+    scale = np.sqrt(summary.variance.sum()) or 1
+    if not block.memory:
+        block.memory["centred"] = ((block.values.T - summary.mean) / scale).astype(f32)
+    centred = ((units - summary.mean) / scale).astype(f32)
+    likeness = block.memory["centred"] @ centred.T
+    likeness -= np.square(centred).sum(1) / 2
+    tally = np.zeros((len(units), units.shape[1] + 1))
+    _add_rows(block.values.T, block.weights, likeness.argmax(1), tally)
+    return tally
 
 
 def _flat_start(samples: Samples, sheet: Sheet) -> Doubles:
@@ -100,6 +120,15 @@ def _train_online(
         widths = f32(sigmas[0]) * np.exp(done * f32(np.log(sigmas[1] / sigmas[0])))
         _learn(rows.take(order[slice(*parts[part])], axis=0), rates, widths, places, scratch, units)
     return units.T * scale + origin
+
+
+@kernel
+def _add_rows(rows: Floats, weights: Doubles, winners: NDArray[np.intp], tally: Doubles) -> None:
+    for sample in range(len(rows)):
+        sums, weight = tally[winners[sample]], weights[sample]
+        for channel in range(rows.shape[1]):
+            sums[channel] += weight * rows[sample, channel]
+        sums[-1] += weight
 
 
 @kernel(fastmath=True)

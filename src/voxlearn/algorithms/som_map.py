@@ -125,12 +125,8 @@ class Map:
 @kernel(fastmath={"nnan", "nsz"})
 def _best_two(distances: Doubles, start: int, ranks: NDArray[Any], squares: Doubles) -> None:
     """Keep, from `start` on, each sample's two nearest units and its squared distances to them."""
-    winners, runners_up, least, second = (
-        ranks[0, start:],
-        ranks[1, start:],
-        squares[0, start:],
-        squares[1, start:],
-    )
+    winners, runners_up = ranks[0, start:], ranks[1, start:]
+    least, second = squares[0, start:], squares[1, start:]
     for unit in range(len(distances)):
         for sample in range(distances.shape[1]):
             distance = distances[unit, sample]

@@ -74,11 +74,9 @@ class MeanShift(ClusterMixin, BaseEstimator):
         check_choice("kernel", self.kernel, KERNELS)
         check_count("max_iter", self.max_iter, 0)
         check_count("min_bin_freq", self.min_bin_freq)
-        seeds = (
-            None
-            if self.seeds is None
-            else checked_array("seeds", self.seeds, (len(self.seeds), rows.shape[1]))
-        )
+        seeds = self.seeds
+        if seeds is not None:
+            seeds = checked_array("seeds", seeds, (len(seeds), rows.shape[1]))
         samples = Samples(rows.T)
         least = (self.min_bin_freq - 0.5) / len(rows) if self.bin_seeding else 0
         if self.bandwidth is None:
@@ -94,11 +92,8 @@ class MeanShift(ClusterMixin, BaseEstimator):
             starts=seeds,
             max_iter=max(1, self.max_iter),
         )
-        self.cluster_centers_, self.anchors_, self.n_iter_ = (
-            basins.modes.astype(rows.dtype),
-            basins.anchors,
-            basins.steps,
-        )
+        self.cluster_centers_ = basins.modes.astype(rows.dtype)
+        self.anchors_, self.n_iter_ = basins.anchors, basins.steps
         self.labels_ = self.anchors_.place(rows)
         if not self.cluster_all:
             self.labels_[np.linalg.norm(rows - basins.modes[self.labels_], axis=1) > self.bandwidth_] = -1

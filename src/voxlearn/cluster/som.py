@@ -87,10 +87,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         """Train the map. A weight counts as that many copies of its row."""
         rows = rows_to_fit(self, X)
         self._check_parameters(len(rows))
-        samples, seed = (
-            Samples(rows.T, checked_weights(sample_weight, len(rows))),
-            seed_from(self.random_state),
-        )
+        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
+        seed = seed_from(self.random_state)
         sheet = Sheet(self.shape, self.topology)
         self._map = fit_map(
             samples,
@@ -103,24 +101,17 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
             seed=seed,
         )
         survey = self._map.survey(samples)
-        groups = (
-            None if self.n_clusters is None else self._map.group_units(survey.hits, self.n_clusters, seed)
-        )
+        groups = None
+        if self.n_clusters is not None:
+            groups = self._map.group_units(survey.hits, self.n_clusters, seed)
         self.chart_ = self._map.chart(survey.hits, groups)
         self.weights_ = self._map.units.reshape(*sheet.shape, -1)
-        self.unit_labels_, self.hits_, self.u_matrix_ = (
-            per_unit.reshape(sheet.shape)
-            for per_unit in (
-                np.arange(len(survey.hits)) if groups is None else groups,
-                survey.hits,
-                self.chart_.u_matrix,
-            )
-        )
+        self.unit_labels_ = (np.arange(len(survey.hits)) if groups is None else groups).reshape(sheet.shape)
+        self.hits_ = survey.hits.reshape(sheet.shape)
+        self.u_matrix_ = self.chart_.u_matrix.reshape(sheet.shape)
         self.labels_ = self.unit_labels_.ravel()[survey.winners]
-        self.quantization_error_, self.topographic_error_ = (
-            survey.quantisation_error,
-            survey.topographic_error,
-        )
+        self.quantization_error_ = survey.quantisation_error
+        self.topographic_error_ = survey.topographic_error
         self.n_iter_, self._n_features_out = self.n_epochs, len(survey.hits)
         return self
 

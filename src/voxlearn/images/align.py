@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.regions import even_sample
+from voxlearn.algorithms.regrid import TIE, regrid
 from voxlearn.images.files import ImageLike, as_image
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.overlays import record_overlay
 from voxlearn.images.request import Request
-from voxlearn.images.values import storable
 from voxlearn.runtime.errors import GeometryError
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.runtime.threads import map_blocks
 
-_BLOCK_VOXELS = 2**18
-_TIE = 1e-4  # in voxels: a centre on the border of two voxels takes the later one, despite rounding
 _MOST_GUESSED_LABELS = 32
 
 
@@ -87,37 +85,19 @@ def _looks_like_labels(image: Image) -> bool:
 
 def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], int]:
     """The values at the centres of the grid's voxels, and how many of those the source covers."""
-    from scipy.ndimage import map_coordinates
-
-    values, shape = as_volume(source), as_volume(grid).shape[:3]
-    dtype = values.dtype if labels else np.result_type(values.dtype, np.float32)
-    output = np.full((*shape, *values.shape[3:]), 0 if labels else np.nan, dtype, order="F")
-    rows = output.reshape(-1, source.channel_count, order="F")
-    channels = [storable(as_volume(channel)) for channel in source.channels()]
+    shape = as_volume(grid).shape[:3]
+    dtype = source.data.dtype if labels else np.result_type(source.data.dtype, np.float32)
+    output = np.full((*shape, source.channel_count), 0 if labels else np.nan, dtype, order="F")
     matrix = np.linalg.solve(source.affine, grid.affine)
-    ends = np.array(values.shape[:3])[:, None] - 0.5
-
-    def fill(start: int, stop: int) -> int:
-        places = matrix[:3, 3:] + sum(
-            matrix[:3, axis, None] * index
-            for axis, index in enumerate(np.unravel_index(np.arange(start, stop), shape, order="F"))
-        )
-        inside = ((places >= -0.5 - _TIE) & (places < ends - _TIE)).all(axis=0)
-        places = places[:, inside]
-        for column, channel in zip(rows[start:stop].T, channels, strict=True):
-            if labels:
-                column[inside] = channel[tuple((places + (0.5 + _TIE)).astype(np.intp))]
-            else:
-                column[inside] = map_coordinates(channel, places, dtype, order=1, mode="nearest")
-        return places.shape[1]
-
-    return output, sum(map_blocks(fill, len(rows), _BLOCK_VOXELS))
+    for index, channel in enumerate(source.channels()):
+        covered = regrid(as_volume(channel), matrix, output[..., index], linear=not labels)
+    return output if source.multichannel else output[..., 0], covered
 
 
 def _share_outside(labels: Image, grid: Image) -> float:
-    marked = np.argwhere(as_volume(labels.channels()[0]))
-    marked = marked[:: max(1, len(marked) // 100_000)]
+    volume = as_volume(labels.channels()[0]).T
+    marked = np.column_stack(np.unravel_index(even_sample(volume != 0, 20_000), volume.shape)[::-1])
     matrix = np.linalg.solve(grid.affine, labels.affine)
     places = marked @ matrix[:3, :3].T + matrix[:3, 3]
-    outside = (places < -0.5 - _TIE) | (places > np.subtract(as_volume(grid).shape[:3], 0.5 - _TIE))
+    outside = (places < -0.5 - TIE) | (places > np.subtract(as_volume(grid).shape[:3], 0.5 - TIE))
     return float(outside.any(axis=1).sum() / max(1, len(marked)))

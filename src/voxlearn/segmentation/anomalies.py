@@ -18,8 +18,9 @@ from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.frame import Frame
+from voxlearn.segmentation.region_table import region_rows
 from voxlearn.segmentation.sizes import size_unit
-from voxlearn.segmentation.volumes import Volumes, region_rows
 from voxlearn.tables.formats import is_table
 
 if TYPE_CHECKING:
@@ -120,26 +121,26 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
         purpose=f"Finding anomalies in {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
-    volumes = Volumes(voxels)
-    box, spacing = bounding_box(volumes.inside), np.array(volumes.spacing)
-    inside = np.ascontiguousarray(volumes.inside[box])
+    frame = Frame(voxels)
+    box, spacing = bounding_box(frame.inside), np.array(frame.spacing)
+    inside = np.ascontiguousarray(frame.inside[box])
     width = float((spacing * inside.shape).max())
     if radius is None:
-        radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(volumes.spacing))
+        radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(frame.spacing))
     elif not 0 <= radius <= width / 4:
         raise InputError(
             f"The radius must be from 0 to {width / 4:.3g} mm, a quarter of the mask; got {radius!r}."
         )
 
-    scores = np.zeros(volumes.inside.shape, np.float32)
+    scores = np.zeros(frame.inside.shape, np.float32)
     sign = {"both": 0, "bright": 1, "dark": -1}[direction]
-    scores[box] = score_voxels([channel[box] for channel in volumes.channels], inside, spacing, radius, sign)
+    scores[box] = score_voxels([channel[box] for channel in frame.channels], inside, spacing, radius, sign)
     findings, peaks = find_findings(scores[box], threshold, radius / spacing)
     labels = np.zeros(scores.shape, label_dtype(len(peaks)))
     labels[box] = findings
     return Anomalies(
-        scores=volumes.to_image(scores),
-        labels=volumes.to_image(labels),
+        scores=frame.to_image(scores),
+        labels=frame.to_image(labels),
         peaks=peaks,
         voxels=voxels,
         settings={"direction": direction, "threshold": threshold, "radius": radius},

@@ -15,7 +15,7 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.segmentation.volumes import Volumes
+from voxlearn.segmentation.frame import Frame
 
 NoiseModel = Literal["auto", "gaussian", "rician"]
 
@@ -91,9 +91,9 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
     check_choice("noise", model, get_args(NoiseModel))
     if sigma is not None and not 0 <= sigma < np.inf:
         raise InputError(f"sigma is the noise's standard deviation, from 0 up; got {sigma!r}.")
-    volumes = Volumes(voxels)
+    frame = Frame(voxels)
     noises = []
-    for number, (image, volume) in enumerate(zip(voxels.channels, volumes.channels, strict=True), 1):
+    for number, (image, volume) in enumerate(zip(voxels.channels, frame.channels, strict=True), 1):
         name = f"channel {number} of {image.name}" if len(voxels.channels) > 1 else image.name
         if model == "rician" and voxels.pick(image.data).min() < 0:
             raise InputError(
@@ -101,7 +101,7 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
             )
         magnitude = image.provenance.modality in (None, "MR") and not voxels.grid.provenance.colour
         rician = None if model == "auto" and magnitude else model == "rician"
-        found = estimate_noise(volume, volumes.inside, volumes.spacing, rician)
+        found = estimate_noise(volume, frame.inside, frame.spacing, rician)
         noises.append(found if sigma is None else replace(found, sigma=float(sigma)))
         if sigma is None and np.isnan(found.sigma):
             warn(f"Too little of {name} is in use to measure its noise, so it is unchanged. Give --sigma.")
@@ -117,11 +117,11 @@ def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Vox
         purpose=f"Denoising {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
-    volumes = Volumes(voxels)
+    frame = Frame(voxels)
     channels = []
     for image, volume, noise in zip(
-        voxels.channels, volumes.channels, noises or measure_noise(voxels), strict=True
+        voxels.channels, frame.channels, noises or measure_noise(voxels), strict=True
     ):
-        smooth = nonlocal_means(volume, volumes.inside, volumes.spacing, noise)
-        channels.append(image.with_data(volumes.to_image(smooth).data, image.provenance))
+        smooth = nonlocal_means(volume, frame.inside, frame.spacing, noise)
+        channels.append(image.with_data(frame.to_image(smooth).data, image.provenance))
     return replace(voxels, channels=channels)

@@ -18,7 +18,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.segmentation.volumes import Volumes, region_means, region_rows
+from voxlearn.segmentation.frame import Frame
+from voxlearn.segmentation.region_table import region_rows
 
 COMPACTNESS = 0.15
 _USUAL_COUNT = 2000
@@ -43,7 +44,8 @@ class Supervoxels(Result):
     @cached_property
     def means(self) -> NDArray[np.float64]:
         """Channels by supervoxels."""
-        return region_means(self.owners + 1, self.voxels.values)
+        sums = np.array([np.bincount(self.owners, row) for row in self.voxels.values])
+        return sums / np.bincount(self.owners)
 
     @cached_property
     def mean(self) -> Image:
@@ -121,13 +123,13 @@ def find_supervoxels(
         purpose=f"Finding supervoxels in {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
-    volumes = Volumes(voxels)
-    labels = slic(volumes.channels, volumes.inside, volumes.spacing, int(count), compactness)
+    frame = Frame(voxels)
+    labels = slic(frame.channels, frame.inside, frame.spacing, int(count), compactness)
     found = int(labels.max())
     if found > count:
         note(f"Small separate parts of the mask are supervoxels of their own, which makes {found:,} in all.")
     return Supervoxels(
-        labels=volumes.to_image(labels.astype(label_dtype(found))),
+        labels=frame.to_image(labels.astype(label_dtype(found))),
         count=found,
         voxels=voxels,
         settings={"count": count, "compactness": compactness},

@@ -1,3 +1,6 @@
+import gzip
+import zlib
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -107,3 +110,20 @@ def test_units_are_applied_and_no_grid_is_made_up(tmp_path):
     space = 'space dimension: 2\nspace directions: (2,0) (0,3)\nspace units: "microns" "microns"\n'
     (tmp_path / "fiji.nrrd").write_text(f"{start}{space}\nab")
     assert vl.read_image(tmp_path / "fiji.nrrd").spacing == pytest.approx((0.002, 0.003))
+
+
+@pytest.mark.parametrize("endian", ["little", "big"])
+def test_compressed_voxels_in_either_byte_order(tmp_path, endian):
+    values = np.arange(-12, 12).reshape(2, 3, 4) * 300
+    voxels = values.astype("<i2" if endian == "little" else ">i2").tobytes("F")
+    nrrd = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 2 3 4\nendian: {endian}\nencoding: gzip\n\n"
+    (tmp_path / "a.nrrd").write_bytes(nrrd.encode() + gzip.compress(voxels))
+    packed = zlib.compress(voxels)
+    mha = (
+        f"ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = {endian == 'big'}\n"
+        f"CompressedData = True\nCompressedDataSize = {len(packed)}\nDimSize = 2 3 4\n"
+        "ElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    (tmp_path / "a.mha").write_bytes(mha.encode() + packed)
+    for name in ("a.nrrd", "a.mha"):
+        np.testing.assert_array_equal(vl.read_image(tmp_path / name).data, values)

@@ -65,6 +65,7 @@ def settle(
 ) -> NDArray[np.float64]:
     """Move each mean to its class's flat voxels, and with `peaks` the outermost on to their peak or tail."""
     for _ in range(iterations):
+        previous = means
         members = nearest_class(cloud.points.T, means) == np.arange(len(means))[:, None]
         flat_mass, counts = members @ cloud.flatness, members @ cloud.counts
         centres = (members * cloud.flatness) @ cloud.points / np.maximum(flat_mass, 1e-300)[:, None]
@@ -79,6 +80,8 @@ def settle(
                     purity[outer] < 0.7 * purity[inner] or np.linalg.norm(outward) < 2
                 )
                 means[outer] = _outer_mean(cloud, members[outer], outward, None if flank else centres[outer])
+        if np.array_equal(means, previous):
+            break
     return means
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.lattice import Lattice
 from voxlearn.algorithms.markov import Labelling, label_sites
+from voxlearn.algorithms.regions import even_sample
 from voxlearn.algorithms.tissue.classes import place_classes
 from voxlearn.algorithms.tissue.model import TissueModel, with_bias
 from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture
@@ -28,14 +29,11 @@ class TissueScan:
 
     def __init__(self, channels: Sequence[NDArray[Any]], lattice: Lattice) -> None:
         self.lattice = lattice
-        self._sites = lattice.sample(_SAMPLE)
+        self._sites = even_sample(lattice.inside, _SAMPLE)
         self._features = lattice.zeros(np.float32, len(channels))
         positions = tuple(lattice.positions(self._sites))
-        self.origins, self.scales, self._fences = (
-            np.zeros(len(channels)),
-            np.ones(len(channels)),
-            np.zeros((2, len(channels))),
-        )
+        self.origins, self.scales = np.zeros(len(channels)), np.ones(len(channels))
+        self._fences = np.zeros((2, len(channels)))
         for index, channel in enumerate(channel[lattice.crop] for channel in channels):
             sample = channel[positions].astype(np.float64)
             low, high = np.quantile(sample, [0.005, 0.98], method="nearest")

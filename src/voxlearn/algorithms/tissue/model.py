@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.lattice import Lattice
 from voxlearn.algorithms.tissue.bias import BiasEstimate, BiasField
@@ -33,7 +34,7 @@ class _Descent:
         self.estimate = BiasEstimate(lattice.positions(patches.sites), lattice.crop, len(patches.values))
         self.original = self.corrected = patches
         self.means = even_start(patches.local_cloud, classes)
-        self.log_likelihoods: list[float] = []
+        self.stages: list[tuple[Patches, NDArray[np.float64]]] = []
 
     def run(self, degrees: Sequence[int], *, peaks: bool) -> "_Descent":
         for degree in degrees:
@@ -43,9 +44,7 @@ class _Descent:
                 self.corrected = self.original.without_bias(self.estimate.log_field)
                 if step < (1e-3 if degree == degrees[-1] else 4e-3):
                     break
-            self.log_likelihoods.append(
-                fit_partial_volume(self.corrected.voxel_cloud, self.means).log_likelihood
-            )
+            self.stages.append((self.corrected, self.means))
         return self
 
     def scatter(self) -> float:
@@ -77,7 +76,10 @@ def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
     if share < 1:
         corrected = patches.without_bias(share * estimate.log_field)
         mixture = place_classes(corrected, classes)
-    history = [*plain.mixture.log_likelihoods, *descent.log_likelihoods, mixture.log_likelihood]
+    stages = [
+        fit_partial_volume(sample.voxel_cloud, means).log_likelihood for sample, means in descent.stages
+    ]
+    history = [*plain.mixture.log_likelihoods, *stages, mixture.log_likelihood]
     return TissueModel(replace(mixture, log_likelihoods=history), corrected, estimate.field(share))
 
 

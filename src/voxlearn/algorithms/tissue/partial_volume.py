@@ -80,13 +80,12 @@ def fit_partial_volume(
 
 def neighbouring_classes(means: NDArray[np.float64]) -> list[tuple[int, int]]:
     """The pairs that mix: the shortest tree through the means, which in one channel is their order."""
-    distances = np.linalg.norm(means[:, None] - means, axis=2)
-    joined = np.arange(len(means)) == 0
+    distances = np.square(means[:, None] - means).sum(2).tolist()
+    links = {outer: (distances[0][outer], 0, outer) for outer in range(1, len(means))}
     pairs = []
-    while not joined.all():
-        inner, outer = divmod(
-            int(np.where(joined[:, None] & ~joined, distances, np.inf).argmin()), len(means)
-        )
-        pairs.append((inner, outer))
-        joined[outer] = True
+    while links:
+        _, inner, joined = min(links.values())
+        pairs.append((inner, joined))
+        del links[joined]
+        links = {outer: min(link, (distances[joined][outer], joined, outer)) for outer, link in links.items()}
     return pairs

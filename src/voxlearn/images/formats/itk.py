@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.images.formats.itk_checks import TextHeader, check_voxels, read_text_header
 from voxlearn.images.grid import as_volume
@@ -28,11 +29,11 @@ def read(path: Path, request: Request) -> Image:
     """Read a .nrrd, .nhdr, .mha or .mhd file."""
     nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
     header = read_text_header(path, nrrd=nrrd)
-    source = _read_checked(path, header, "NrrdImageIO" if nrrd else "MetaImageIO")
+    source, data = _read_checked(path, header, "NrrdImageIO" if nrrd else "MetaImageIO")
     if source.GetDimension() == 4 and request.time is not None:
         source = source[..., request.pick_time(path, source.GetSize()[3])]
         request = replace(request, time=None)
-    image = to_image(source, path)
+    image = to_image(source, path, data)
     if nrrd:
         image = _with_stated_geometry(image, header.fields)
     if source.HasMetaDataKey("Segment0_ID") or source.HasMetaDataKey("Segment0_Name"):
@@ -52,12 +53,8 @@ def write(image: Image, path: Path) -> None:
         target = from_image(image.with_data(labels.astype(label_dtype(labels.max()))))
         for index, label in enumerate(np.setdiff1d(labels, [0]).tolist()):
             name = image.provenance.label_names.get(label, f"Label {label}")
-            for key, value in {
-                "ID": f"Segment_{label}",
-                "Name": name,
-                "LabelValue": label,
-                "Layer": 0,
-            }.items():
+            fields = {"ID": f"Segment_{label}", "Name": name, "LabelValue": label, "Layer": 0}
+            for key, value in fields.items():
                 target.SetMetaData(f"Segment{index}_{key}", str(value))
     if image.provenance.modality:
         target.SetMetaData(_MODALITY_KEY, image.provenance.modality)
@@ -70,16 +67,18 @@ def write(image: Image, path: Path) -> None:
         raise OSError(str(error).strip().splitlines()[-1]) from error
 
 
-def to_image(source: Any, path: Path | None = None) -> Image:
-    """The `Image` in a SimpleITK object. A fourth axis, like a pixel's components, holds channels."""
+def to_image(source: Any, path: Path | None = None, data: NDArray[Any] | None = None) -> Image:
+    """The `Image` in a SimpleITK object, or in a reader's header and its `data`.
+
+    A fourth axis, like a pixel's components, holds channels.
+    """
     rank = source.GetDimension()
     ndim = min(rank, 3)
     affine = np.eye(4)
-    affine[:ndim, :ndim] = (np.reshape(source.GetDirection(), (rank, rank)) * source.GetSpacing())[
-        :ndim, :ndim
-    ]
+    steps = np.reshape(source.GetDirection(), (rank, rank)) * source.GetSpacing()
+    affine[:ndim, :ndim] = steps[:ndim, :ndim]
     affine[:ndim, 3] = source.GetOrigin()[:ndim]
-    data = sitk.GetArrayFromImage(source)
+    data = sitk.GetArrayFromImage(source) if data is None else data
     data = data.transpose(*range(rank)[::-1], *range(rank, data.ndim))
     if data.shape[ndim:] == (1,):
         data = data[..., 0]
@@ -102,18 +101,25 @@ def from_image(image: Image) -> Any:
     return target
 
 
-def _read_checked(path: Path, header: TextHeader, io: str) -> Any:
+def _read_checked(path: Path, header: TextHeader, io: str) -> tuple[Any, NDArray[Any] | None]:
+    """An ITK image; or its reader and the voxels, if checking them has already inflated a plain array."""
     reader = sitk.ImageFileReader()
     reader.SetImageIO(io)
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        item_size = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        pixel = sitk.Image([1, 1], reader.GetPixelID())
+        item_size = pixel.GetSizeOfPixelComponent()
         components = reader.GetNumberOfComponents()
         shape = reader.GetSize() + (components,) * (components > 1)
         check_size(path, shape, item_size)
-        check_voxels(header, math.prod(shape) * item_size)
-        return reader.Execute()
+        size = math.prod(shape) * item_size
+        inflated = check_voxels(header, size)
+        plain = components == 1 and len(shape) < 4 and not header.big_endian
+        if plain and inflated and len(inflated) == size:
+            dtype = sitk.GetArrayViewFromImage(pixel).dtype
+            return reader, np.frombuffer(inflated, dtype).reshape(shape[::-1])
+        return reader.Execute(), None
     except RuntimeError as error:  # ITK's text is a trace whose last line has the cause
         raise ValueError(str(error).strip().splitlines()[-1]) from error
 
@@ -135,9 +141,8 @@ def _segments(source: Any, image: Image) -> list[Region]:
 
     def segment(index: int) -> Region:
         value = _field(source, f"Segment{index}_LabelValue")
-        layer = layers[
-            int(_field(source, f"Segment{index}_Layer") or (0 if len(layers) == 1 else index))
-        ].data
+        number = _field(source, f"Segment{index}_Layer") or (0 if len(layers) == 1 else index)
+        layer = layers[int(number)].data
         return Region(
             int(value) if value and len(layers) == 1 else index + 1,
             _field(source, f"Segment{index}_Name") or f"Segment {index + 1}",

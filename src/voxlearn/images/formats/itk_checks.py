@@ -19,6 +19,11 @@ class TextHeader:
     voxels: Path
     offset: int
 
+    @property
+    def big_endian(self) -> bool:
+        flags = (self.fields.get(name, "") for name in ("binarydatabyteordermsb", "elementbyteordermsb"))
+        return self.fields.get("endian") == "big" or any(flag[:1] in ("T", "t", "1") for flag in flags)
+
 
 def read_text_header(path: Path, *, nrrd: bool) -> TextHeader:
     """Read as far as the blank line that ends a NRRD header, or MetaImage's line that names the data."""
@@ -38,23 +43,29 @@ def read_text_header(path: Path, *, nrrd: bool) -> TextHeader:
     return TextHeader(fields, path, offset)
 
 
-def check_voxels(header: TextHeader, size: int) -> None:
-    """Check that the `size` bytes of voxels are all there and, if compressed, match their checksum."""
+def check_voxels(header: TextHeader, size: int) -> bytearray | None:
+    """Check that the `size` bytes of voxels are all there and, if compressed, match their checksum.
+
+    Compressed voxels are returned inflated, so that they need not be inflated twice.
+    """
     fields = header.fields
     if not header.voxels.is_file() or fields.get("lineskip", "0") != "0":  # a list of files is left to ITK
-        return
+        return None
     raw = fields.get("encoding") == "raw" or fields.get("binarydata", "").lower() == "true"
     gzipped = fields.get("encoding") in ("gzip", "gz")
     if gzipped or fields.get("compresseddata", "").lower() == "true":
         inflater = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16 * gzipped)
+        size += max(0, int(fields.get("byteskip", 0)))
+        inflated = bytearray()
         with header.voxels.open("rb") as file:
             file.seek(header.offset)
-            size += max(0, int(fields.get("byteskip", 0)))
-            while size >= 0 and not inflater.eof:
-                if not (chunk := file.read(2**15)):
+            while len(inflated) <= size and not inflater.eof:
+                if not (chunk := file.read(2**16)):
                     raise EOFError
-                size -= len(inflater.decompress(chunk))
-        if size < 0 or (size > 0 and not gzipped):
+                inflated += inflater.decompress(chunk)
+        if len(inflated) > size or (len(inflated) < size and not gzipped):
             raise ValueError("its voxels do not fit its header")
-    elif raw and header.voxels.stat().st_size < header.offset + size:
+        return inflated
+    if raw and header.voxels.stat().st_size < header.offset + size:
         raise EOFError
+    return None

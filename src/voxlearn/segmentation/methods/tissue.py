@@ -24,7 +24,7 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
     if not 0 <= smoothing <= 100:
         raise InputError(f"smoothing must be from 0 (none) to 100; got {smoothing}.")
     frame = Frame(voxels)
-    scan = _prepare(frame)
+    scan = TissueScan(frame.channels, frame.lattice)
     if bias and not may_be_biased(voxels):
         note("No bias field was fitted: like CT, this scan's values do not start from zero.")
         bias = False
@@ -50,16 +50,13 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
 
 def choose_classes(voxels: Voxels) -> int:
     """The number of classes that the scan shows, for any method."""
-    classes = count_classes(_prepare(Frame(voxels)), bias=may_be_biased(voxels))
+    frame = Frame(voxels)
+    classes = count_classes(TissueScan(frame.channels, frame.lattice), bias=may_be_biased(voxels))
     if classes is None:
         warn("The scan shows no separate classes, so it was cut into 2.")
     else:
         note(f"The scan shows {classes} classes: with more, some would have no valley between them.")
     return classes or 2
-
-
-def _prepare(frame: Frame) -> TissueScan:
-    return TissueScan([frame.turn(channel.data) for channel in frame.voxels.channels], frame.lattice)
 
 
 def may_be_biased(voxels: Voxels) -> bool:

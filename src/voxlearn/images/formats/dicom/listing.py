@@ -25,9 +25,8 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
             else:
                 left_out[mask.path] = "no one scan matches this mask"
 
-        within: dict[Path, list[Series]] = defaultdict(
-            list
-        )  # reading a folder finds its subfolders' scans too
+        # Reading a folder finds its subfolders' scans too.
+        within: dict[Path, list[Series]] = defaultdict(list)
         for scan, path in scans.items():
             for place in (path, *path.parents):
                 within[place].append(scan)

@@ -67,9 +67,8 @@ def _contours(header: Header, number: int) -> Contours:
         if structure.ReferencedROINumber == number:
             for contour in structure.get("ContourSequence", ()):
                 if str(contour.get("ContourGeometricType", "CLOSED")).startswith("CLOSED"):
-                    element = contour.get_item(
-                        "ContourData"
-                    )  # raw, since pydicom makes an object of each number
+                    # Raw, since pydicom would make an object of each number.
+                    element = contour.get_item("ContourData")
                     if len(element.value or b"") < element.length:
                         raise EOFError
                     found[element.value] = None
