@@ -136,7 +136,9 @@ def case_som():
     from xpysom import XPySom
 
     def train(rows):
-        return XPySom(10, 10, rows.shape[1], random_seed=0, xp=np).train(rows, 10)
+        som = XPySom(10, 10, rows.shape[1], random_seed=0, xp=np)
+        som.train(rows, 10)
+        return som
 
     for count, columns in [(300, 2), (50_000, 8), (1000, 200), (20_000, 200)]:
         rows = make_blobs(count, columns, centers=4, random_state=0)[0]

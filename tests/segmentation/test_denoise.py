@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 import voxlearn as vl
 
@@ -119,3 +120,11 @@ def test_a_mask_drawn_on_one_slice(axis):
     result = vl.denoise(noisy(clean, 6), mask)
     assert result.sigma == pytest.approx(6, rel=0.25)
     assert error(result.image.data[mask], 100) < 3
+
+
+def test_a_picture_full_of_edges_is_not_taken_for_noise():
+    field = gaussian_filter(np.random.default_rng(1).normal(size=(128, 128)), 3)
+    clean = 60.0 + 55 * np.digitize(field, np.quantile(field, [0.3, 0.7]))
+    result = vl.denoise(noisy(clean, 8))
+    assert result.sigma == pytest.approx(8, rel=0.15)
+    assert error(result.image.data, clean) < 4.8

@@ -36,8 +36,8 @@ class Lattice:
 
     def box(self, flat: NDArray[Any]) -> NDArray[Any]:
         """A view of flat arrays that has the shape of `volume[self.crop]`."""
-        within_rim = (slice(rim, length - rim) for rim, length in zip(self.rim, self.shape, strict=True))
-        return flat.reshape(*flat.shape[:-1], *self.shape)[(..., *within_rim)]
+        z, y, x = (slice(rim, length - rim) for rim, length in zip(self.rim, self.shape, strict=True))
+        return flat.reshape(*flat.shape[:-1], *self.shape)[..., z, y, x]
 
     def map_slabs(self, work: Callable[[slice], Any]) -> list[Any]:
         """Call `work` in threads on ranges of the box's first axis."""

@@ -89,8 +89,8 @@ def _lost_variance(squared_mean: Any) -> Any:
 
 
 def _patches(volume: NDArray[Any], inside: NDArray[np.bool_], flat_axis: int | None) -> NDArray[np.float64]:
-    """Patches that lie wholly inside and do not overlap: of 64 voxels, or smaller if too few of those fit."""
-    for side in (4, 2) if flat_axis is None else (8, 4, 2):
+    """Patches that lie wholly inside and do not overlap: 4 voxels wide, or narrower if too few of those fit."""
+    for side in (4, 2):  # wider ones seldom fit between the edges of a detailed picture
         shape = tuple(1 if axis == flat_axis else min(side, volume.shape[axis]) for axis in range(3))
         lattice = tuple(slice(None, None, length) for length in shape)
         masks, windows = (sliding_window_view(array, shape)[lattice] for array in (inside, volume))

@@ -51,7 +51,7 @@ class _Search:
         offsets = offsets[lengths <= np.sort(lengths)[pairs - 1] * 1.001]
         if in_slices:
             blur = _BLUR * (spacing[1:].min() / spacing) ** 2 * [0, 1, 1]
-            return cls(offsets, (0, 2, 2), blur.astype(f32), (16, 96, 142))
+            return cls(offsets, (0, 1, 1), blur.astype(f32), (16, 96, 142))
         return cls(offsets, (1, 1, 1), (_BLUR * (spacing.min() / spacing) ** 2).astype(f32), (64, 40, 72))
 
     @property

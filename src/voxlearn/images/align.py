@@ -88,7 +88,7 @@ def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], 
     shape = as_volume(grid).shape[:3]
     dtype = source.data.dtype if labels else np.result_type(source.data.dtype, np.float32)
     output = np.full((*shape, source.channel_count), 0 if labels else np.nan, dtype, order="F")
-    matrix = np.linalg.solve(source.affine, grid.affine)
+    matrix: NDArray[Any] = np.linalg.solve(source.affine, grid.affine)
     for index, channel in enumerate(source.channels()):
         covered = regrid(as_volume(channel), matrix, output[..., index], linear=not labels)
     return output if source.multichannel else output[..., 0], covered

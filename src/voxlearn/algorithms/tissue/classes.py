@@ -96,7 +96,8 @@ def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[n
 def hollow_classes(mixture: PartialVolumeMixture) -> int:
     """The inner classes that have next to no pure voxels, and so only mark the edge between two others."""
     pure = mixture.weights[: len(mixture.means)]
-    return np.count_nonzero(np.delete(pure, [outer for outer, _ in _outermost(mixture.means)]) < 0.005)
+    inner = np.delete(pure, [outer for outer, _ in _outermost(mixture.means)])
+    return int(np.count_nonzero(inner < 0.005))
 
 
 def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:

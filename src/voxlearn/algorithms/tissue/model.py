@@ -16,6 +16,7 @@ from voxlearn.algorithms.tissue.patches import Patches
 # between tissues that lie side by side. So both are tried.
 _ROUTES = ((1, 2, 3), (3,))
 _MOST_STEPS = 25
+_NEGLIGIBLE = 0.005  # the deviation of a field's logarithm
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
     # A strong bias hides the classes' peaks, so those are sought only once most of it is gone.
     descents = [_Descent(lattice, patches, classes).run(route, peaks=False) for route in _ROUTES]
     descent = min(descents, key=_Descent.scatter)
+    if descent.estimate.log_field.std() < _NEGLIGIBLE:
+        return plain
     descent.means = place_classes(descent.corrected, classes).means
     corrected, estimate = descent.run([3], peaks=True).corrected, descent.estimate
     mixture = place_classes(corrected, classes)
