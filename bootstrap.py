@@ -21,11 +21,11 @@ TASKS = {
 def install(requirements: list[str]) -> None:
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", with_pip=True)
-    subprocess.run(
-        [PYTHON, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "uv"], cwd=ROOT, check=True
-    )
+    # The pinned versions are those for Python 3.11. Some have no wheels for later ones.
+    pins = ["-c", "constraints.txt"] if sys.version_info[:2] == (3, 11) else []
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", *pins, "uv"], cwd=ROOT, check=True)
     installer = [PYTHON, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", PYTHON]
-    subprocess.run([*installer, "-c", "constraints.txt", *requirements], cwd=ROOT, check=True)
+    subprocess.run([*installer, *pins, *requirements], cwd=ROOT, check=True)
 
 
 def main(task: str = "", *options: str) -> int | str:
