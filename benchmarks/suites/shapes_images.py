@@ -3,7 +3,7 @@
 No default was chosen on these inputs: three winding tissues with noise, tiny and large, in 2-D and 3-D, with
 1 to 200 channels, of several types and in both memory orders. Calls are warm. A row is met if voxlearn is no
 slower than the peer by more than 10% or 1 ms, whichever is larger, and its answer is as good. Purity is the
-share of voxels that belong to their supervoxel's main tissue.
+share of voxels that belong to their supervoxel's main tissue. scikit-image is told the true noise level.
 """
 
 import tempfile
@@ -156,7 +156,7 @@ def case_resampling_and_files():
         return gap < 1e-3, f"voxels differ by at most {gap:.1g}"
 
     image, tissue, name = phantom((192, 192, 96), 1, "int16", "F")
-    grid = vl.Image(image.data, np.diag([0.937, 0.937, 1.113, 1]))
+    grid = vl.Image(image.data, np.diag([1.037, 1.037, 1.113, 1]))
     for source, labels in [(image, False), (image.with_data((tissue == 2).astype("uint8", order="F")), True)]:
         theirs = sitk.GetImageFromArray(source.data.T)
         way = (

@@ -89,7 +89,7 @@ def _lost_variance(squared_mean: Any) -> Any:
 
 
 def _patches(volume: NDArray[Any], inside: NDArray[np.bool_], flat_axis: int | None) -> NDArray[np.float64]:
-    """Patches that lie wholly inside and do not overlap: 4 voxels wide, or narrower if too few of those fit."""
+    """Patches that lie wholly inside and do not overlap: 4 voxels wide, or 2 if too few of those fit."""
     for side in (4, 2):  # wider ones seldom fit between the edges of a detailed picture
         shape = tuple(1 if axis == flat_axis else min(side, volume.shape[axis]) for axis in range(3))
         lattice = tuple(slice(None, None, length) for length in shape)
