@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,6 +128,19 @@ def test_new_workers_listen_on_loopback_only_and_share_the_threads():
             port for process in processes for port in process.net_connections() if port.status == "LISTEN"
         ]
         assert {port.laddr.ip for port in ports} == {"127.0.0.1"}
+
+
+def test_a_lost_scheduler_is_a_short_error(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+    ports = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=0, host="127.0.0.1", scheduler_kwargs=ports) as idle,
+        cluster.joined_cluster(idle.scheduler_address) as client,
+    ):
+        threading.Timer(0.5, idle.close).start()
+        with pytest.raises(ClusterError, match="lost"):
+            list(run_tasks(abs, [1], "", client))
 
 
 def test_an_absent_scheduler_is_a_short_error(command, study, monkeypatch):

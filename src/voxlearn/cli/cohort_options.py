@@ -47,7 +47,9 @@ class Cluster:
         from voxlearn.cohort.cluster import joined_cluster, local_cluster
 
         with (
-            joined_cluster(self.scheduler) if self.workers is None else local_cluster(self.workers) as client
+            joined_cluster(str(self.scheduler))
+            if self.workers is None
+            else local_cluster(self.workers) as client
         ):
             if not client.nthreads():
                 print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
@@ -124,7 +126,7 @@ def run_image_job(
             check_outputs([Path(str(next(iter(outputs.values())))) / RESULTS], inputs)
         with batch.connect() as client:
             cohort = run_cohort(
-                job, table, outputs, mask=mask, truth=truth and str(truth), file_format=batch.format,
+                job, table, outputs, mask=mask, truth=str(truth) if truth else None, file_format=batch.format,
                 by_chunk=batch.by_chunk, reading=reading, client=client, **options,
             )  # fmt: skip
         running.finish(cohort)

@@ -172,7 +172,8 @@ def _run(task: Task, order: _Order) -> Outcome:
 
 def _gathered(task: Task, orders: Sequence[_Order], attempts: Any) -> tuple[Cohort, dict[str, list[str]]]:
     """The result, and each case's warnings."""
-    measures, failures, thumbnails, remarks, scores, resumed = {}, {}, {}, {}, [], 0
+    measures, failures, remarks, scores, resumed = {}, {}, {}, [], 0
+    thumbnails: dict[str, str] = {}
     for order, attempt in zip(orders, attempts(orders), strict=True):
         name = private_name(order.name)
         remarks[name] = attempt.remarks

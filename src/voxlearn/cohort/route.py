@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 _LARGE = 2**26  # values, from which chunks are no slower than memory
 _BY_VALUE = ("threshold", "kmeans", "gmm")
 _WHOLE_IMAGE_OPTIONS = ("denoise", "supervoxels", "online", "min_size", "max_size", "max_spread")
-# Peak bytes in memory for each voxel, and for each of its channels, rounded up from measurements.
+# Peak bytes for each voxel, and for each of its channels: a little over what 16-bit images take.
 _BYTES = {
     **dict.fromkeys(_BY_VALUE, (8, 12)),
     "denoise": (4, 20),
     "supervoxels": (24, 12),
-    "anomalies": (48, 12),
+    "anomalies": (32, 12),
 }
-_USUAL_BYTES = (40, 16)
+_USUAL_BYTES = (20, 16)
 
 
 def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_client: bool) -> bool:

@@ -36,7 +36,8 @@ Counting = Callable[[StoredScan, Passes, int], Census]
 
 
 def take_census(scan: StoredScan, passes: Passes, enough: int) -> Census:
-    chosen, distinct, occupied = 0, np.empty((0, len(scan.outlines))), []
+    chosen, distinct = 0, np.empty((0, len(scan.outlines)))
+    occupied: list[tuple[Box, int]] = []
     for part in passes.each(_census, scan, enough, doing="Counting"):
         chosen += part.chosen
         distinct = np.unique(np.vstack([distinct, part.distinct]), axis=0)[:enough]
@@ -58,7 +59,7 @@ def select(
             scan, census = replace(scan, padding=padding), inner
             note_padding(math.prod(passes.shape) - inner.chosen, padding)
     census = census or count(scan, passes, distinct)
-    check_counts(scan.grid.name, scan.mask and scan.mask.outline.name, census.chosen, census.usable)
+    check_counts(scan.grid.name, scan.mask.outline.name if scan.mask else None, census.chosen, census.usable)
     return scan, census
 
 

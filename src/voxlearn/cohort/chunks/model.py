@@ -93,7 +93,8 @@ class _Painter:
         wide, core = widened(box, self.labeller.margin, self.seen.grid.shape)
         voxels = self.seen.voxels(wide)
         inside = np.zeros_like(voxels.inside)
-        inside[core] = voxels.inside[core] & (True if self.wanted is None else self.wanted.masked(box))
+        limit = None if self.wanted is None else self.wanted.masked(box)
+        inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
         chosen = Voxels(voxels.channels, inside)
         fit = self.labeller.classify(voxels, chosen, wide) if chosen.count else None
         parts, moments = paint_fit(chosen, fit, self.labeller.model.labels.astype(np.intp), self.parts)

@@ -1,12 +1,13 @@
 """A job on an image that no memory holds."""
 
 import math
+import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from voxlearn.images.boxes import box_shape
 from voxlearn.images.files import ImageLike, check_replaceable, ending, write_image
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
-from voxlearn.images.reading import Reading
+from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.executor import Executor
@@ -58,7 +59,7 @@ def run_by_chunk(
     """
     name = job_name(job)
     outputs = named_outputs(name, output)
-    images = tuple(map(Path, image if isinstance(image, list | tuple) else [image]))
+    images = (Path(image),) if isinstance(image, str | os.PathLike) else tuple(map(Path, image))
     if not images or "truth" in options:
         raise InputError("Give an image, and no truth: labels cannot be scored by chunk.")
     check_outputs(outputs.values(), [*images, mask if isinstance(mask, str | Path) else None])
@@ -112,7 +113,7 @@ def _opened(images: Sequence[Path], mask: ImageLike | None, reading: Reading, sc
     stored = [first]
     for number, path in enumerate(images[1:]):
         if (channel := reading.stored(path, grid)) is None:
-            whole = reading.scan([grid, path])[1]
+            whole = reading.scan(cast(ScanLike, [grid, path]))[1]
             channel = copied(whole, f"{number}.zarr")
         stored.append(channel)
     if mask is None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
-from voxlearn.segmentation.methods.fit import Classifier, Fit
+from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
 from voxlearn.segmentation.segment import method_options, numbered_by_mean, wanted_classes
 from voxlearn.segmentation.segmentation import Segmentation, class_rows
 
@@ -57,9 +57,9 @@ def segment_by_chunk(
     levels = None if census.weights is None else Samples(census.distinct.T, census.weights)
     if options.get("thresholds") is None:
         Samples(census.distinct.T).require_distinct(classes)
-    classifier: Classifier = run.learn(
+    classifier = cast(OnValues, run).learn(
         levels or ChunkedSamples(scan, passes, census), classes, seed, **options
-    )  # type: ignore[attr-defined]
+    )
 
     named, numbers = dict(enumerate(names, 1)), np.arange(1, classes + 1)
     with writing(scan.grid, outputs, output_kinds(scan.grid, numbers, named), passes, scratch) as canvas:
@@ -82,7 +82,7 @@ def segment_by_chunk(
     )
 
 
-def output_kinds(grid: Image, numbers: NDArray[np.integer], names: Mapping[int, str]) -> dict[str, Image]:
+def output_kinds(grid: Image, numbers: NDArray[np.intp], names: Mapping[int, str]) -> dict[str, Image]:
     return {
         "labels": blank(grid, label_dtype(numbers.max()), None, Provenance(label_names=names, labels=True)),
         "probabilities": blank(grid, np.float32, len(numbers)),
@@ -91,7 +91,7 @@ def output_kinds(grid: Image, numbers: NDArray[np.integer], names: Mapping[int, 
 
 
 def paint_fit(
-    voxels: Voxels, fit: Fit | None, numbers: NDArray[np.integer], parts: Sequence[str]
+    voxels: Voxels, fit: Fit | None, numbers: NDArray[np.intp], parts: Sequence[str]
 ) -> tuple[dict[str, NDArray[Any]], ClassMoments | None]:
     """A box of each of `parts`, and the classes' moments in it. A box without voxels has no fit."""
     if fit is None:

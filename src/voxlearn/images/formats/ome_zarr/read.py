@@ -52,8 +52,8 @@ def open_stored(path: Path, request: Request) -> StoredImage:
         axes = _plain_axes(path, array, facts.get("_ARRAY_DIMENSIONS"))
     spatial = [place for place, axis in enumerate(axes) if axis.type == "space"]
     if len(axes) != len(array.shape) or len(spatial) not in (2, 3) or not min(array.shape):
-        names = ", ".join(axis.name for axis in axes)
-        raise FileFormatError(f"{path.name} has the axes {names} and the shape {array.shape}: no image.")
+        listed = ", ".join(axis.name for axis in axes)
+        raise FileFormatError(f"{path.name} has the axes {listed} and the shape {array.shape}: no image.")
     if {axes[place].name for place in spatial} <= set("zyx"):
         spatial.sort(key=lambda place: axes[place].name, reverse=True)
     own = facts.get("voxlearn", {})
