@@ -43,7 +43,8 @@ class Cloud:
         used = counts > 0
         points = np.column_stack([np.bincount(cells, row)[used] / counts[used] for row in values])
         between = np.cov(points.T, aweights=counts[used], bias=True)
-        return cls(points, counts[used], np.bincount(cells, flatness)[used], total - between)
+        flat_sums: NDArray[Any] = np.bincount(cells, flatness)
+        return cls(points, counts[used], flat_sums[used], total - between)
 
 
 @dataclass(frozen=True)
