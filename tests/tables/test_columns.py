@@ -26,6 +26,12 @@ def test_ids_by_name():
     assert column_roles(table, exclude=["num", None]).numeric == [name for name in FEATURES if name != "num"]
 
 
+def test_health_service_numbers_name_a_person():
+    names = ["hospital_number", "NHS Number", "MedicalRecordNo"]
+    table = pd.DataFrame({name: [4411, 4411, 972, 972] for name in [*names, "node_number"]})
+    assert person_columns(table) == names
+
+
 def test_ids_by_content():
     rows = np.arange(30)
     table = pd.DataFrame(

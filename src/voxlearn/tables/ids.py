@@ -16,6 +16,7 @@ _THING = "case|sample|specimen|study|scan|exam|series|session|record|recording|i
 _TAG = "id|uid|no|nr|num|number|code|name|key|idx|index"
 _PERSON_NAME = re.compile(
     rf"(.* )?({_PERSON}|pat|pt|sub) ?({_TAG})|({_TAG}) ?({_PERSON})|{_PERSON}|pid|ptid|eid|rid|(.* )?mrn"
+    r"|(hospital|nhs|chi|chart|medical record|insurance|social security) ?(no|nr|num|number)|nhs|ssn"
 )
 _ID_NAME = re.compile(
     rf"{_PERSON_NAME.pattern}|(.* )?(id|uid|uuid|guid|identifier)|id .*|({_THING}|lesion|roi) ?id"
