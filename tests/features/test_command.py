@@ -92,3 +92,10 @@ def test_a_table_of_many_regions_has_a_report(lesion, tmp_path):
     labels = mask.data * (1 + (image.data.argsort(0) % 12))
     vl.write_report(vl.extract_features(image, labels), tmp_path / "r.html")
     assert "Rank correlation" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_named_region_heads_its_column_plainly(data, command, tmp_path):
+    folder = data / "ibsi" / "ct_phantom"
+    options = ("--families", "stat", "-o", "f.csv", "--report", "r.html")
+    command("features", folder / "dicom", folder / "rtstruct.dcm", *options)
+    assert "region 1 (GTV-1)" in (tmp_path / "r.html").read_text("utf-8")

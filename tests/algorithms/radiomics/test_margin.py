@@ -138,3 +138,10 @@ def test_a_ball_in_thick_slices_has_an_even_margin():
     assert measure(vl.Image(data[::-1], affine), distance[::-1] < 32).to_dict() == pytest.approx(
         row.to_dict()
     )
+
+
+def test_a_picture_given_a_diagonal_affine_is_said_to_lie_on_its_side():
+    data, mask = draw()
+    found = vl.measure_features(vl.Image(data, np.diag([0.1, 0.1, 1, 1])), mask)
+    assert found.table["margin_tilt"].item() == pytest.approx(90, abs=1)
+    assert "transpose the image" in found.notes[0]

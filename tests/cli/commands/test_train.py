@@ -169,7 +169,8 @@ def test_images_are_harmonised_and_new_ones_measured_alike(command):
 
 
 @pytest.mark.parametrize(
-    ("modality", "gains", "expected"), [("MR", (1,), "zscore"), ("CT", (1, 9), None), (None, (1,), None)]
+    ("modality", "gains", "expected"),
+    [("MR", (1,), "zscore"), ("US", (1,), "zscore"), ("CT", (1, 9), None), (None, (1,), None)],
 )
 def test_which_scans_are_normalised(command, modality, gains, expected):
     assert train(command, write_cases("old", 12, 0, gains, modality), *FEW_FEATURES).status == 0
