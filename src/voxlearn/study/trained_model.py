@@ -14,7 +14,7 @@ from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Row
 from voxlearn.study.dataset.dataset import Layout
 from voxlearn.study.dataset.inputs import Inputs
-from voxlearn.study.dataset.patients import PatientColumn
+from voxlearn.study.dataset.patients import PatientColumn, by_image
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
 from voxlearn.study.dataset.target import Target
 from voxlearn.study.learning.ensemble import Ensemble
@@ -47,8 +47,9 @@ class TrainedModel(TableModel):
         """
         table, layout = self.measure(table, reading=reading, client=client).table, self.layout
         if layout.pooling and not (layout.patient and layout.patient.name in table):
-            note(f"{table_name(table)} does not name its patients, so each row is taken as one.")
-            layout = replace(layout, patient=None, pooling=None)
+            image = by_image(table)
+            note(f"{table_name(table)} does not name its patients, so each case is taken as one.")
+            layout = replace(layout, patient=image, pooling=image and layout.pooling)
         outputs = self.outputs(table, layout.inputs.matrix(table))
         if layout.pooling:
             pooling = (layout.patients(table), layout.sizes(table), layout.pooling, layout.target.positive)

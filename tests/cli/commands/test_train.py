@@ -248,3 +248,17 @@ def test_predict_sends_a_voxel_model_to_segment(command):
     refusal = command("predict", model, "new.csv", "-o", "out.csv")
     assert (refusal.status, "voxlearn segment" in refusal.err) == (2, True)
     assert not Path("out.csv").exists()
+
+
+def test_new_scans_need_the_models_channels_and_are_pooled_by_image(command):
+    cases = write_cases("old", 12, 0)
+    table = pd.read_csv(cases).assign(image_t2=lambda rows: rows["image"], patient=range(12))
+    table.to_csv(cases, index=False)
+    train(command, cases, *FEW_FEATURES, "--split", "--per-patient", "max")
+    mask = vl.read_image("old/mask0.nii")
+    vl.write_image(mask.with_data((mask.data > 0) | (np.indices((40, 40)) < 4).all(0)), "old/mask0.nii")
+    table.drop(columns="patient").to_csv(cases, index=False)
+    command("predict", "model.vxl", cases, "-o", "out.csv")
+    assert pd.read_csv("out.csv")["image"].tolist() == table["image"].tolist()
+    table.drop(columns="image_t2").to_csv(cases, index=False)
+    assert "the same channels" in command("predict", "model.vxl", cases, "-o", "out.csv").err

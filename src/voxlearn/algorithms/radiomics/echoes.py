@@ -58,7 +58,8 @@ def _unit(vectors: Floats) -> Floats:
 def _square_means(picture: Floats, half: NDArray[np.int64]) -> Floats:
     """Of the known pixels round each one that lies at least `half` from the edge."""
     means = np.empty(picture.shape - 2 * half)
-    _slide_square(picture, 2 * half[0], 2 * half[1], *np.zeros((2, picture.shape[1])), means)
+    sums, counts = np.zeros((2, picture.shape[1]))
+    _slide_square(picture, 2 * half[0], 2 * half[1], sums, counts, means)
     return means
 
 

@@ -124,7 +124,7 @@ def _mean(sums: Floats) -> Any:
 
 def _variance(sums: Floats) -> float:
     variance = sums[2] / sums[0] - _mean(sums) ** 2
-    return np.where(variance <= 1e-12 * sums[2] / sums[0], 0, variance)[()]  # less is rounding
+    return np.float64(0) if variance <= 1e-12 * sums[2] / sums[0] else variance  # less is rounding
 
 
 def _deviation(values: Floats, weights: Floats) -> float:

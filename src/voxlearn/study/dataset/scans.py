@@ -14,7 +14,7 @@ from voxlearn.images.pictures import with_spacing
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
-from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.plain import listed, to_text
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.dataset.survey import harmonised, spacing_text
 from voxlearn.tables.cases import is_case_list, read_cases
@@ -126,7 +126,13 @@ def measure_like(
             f"{table_name(table)} names no masks, and the model learnt from outlined regions. "
             "Add the column `mask`."
         )
-    return _measure(table, measuring, reading, client)
+    measured = _measure(table, measuring, reading, client)
+    if absent := [name for name in filter(feature_named, needed) if name not in measured.table]:
+        raise InputError(
+            f"The scans of {table_name(table)} do not give {listed(absent, 3)}, which the model needs. "
+            "They must have the same channels as the training scans, and be 2-D or 3-D as those were."
+        )
+    return measured
 
 
 def _needs_measuring(table: pd.DataFrame) -> bool:
