@@ -100,14 +100,14 @@ def case_linkage_by_tree():
         yield race_linkage(voxels(), "20,000 voxels", linkage, target)
 
 
-def race_medoids(rows, name, target):
+def race_medoids(rows, name, target, count=10):
     import kmedoids
     from sklearn.metrics import pairwise_distances
 
-    ours = our_time(lambda: KMedoids(10).fit(rows).inertia_)
-    peer = peer_time(lambda: kmedoids.fasterpam(pairwise_distances(rows), 10, random_state=0).loss)
+    ours = our_time(lambda: KMedoids(count).fit(rows).inertia_)
+    peer = peer_time(lambda: kmedoids.fasterpam(pairwise_distances(rows), count, random_state=0).loss)
     excess = ours.answer / peer.answer - 1
-    work, answers = f"k-medoids, {name}, k=10", f"cost {excess:+.2%}"
+    work, answers = f"k-medoids, {name}, k={count}", f"cost {excess:+.2%}"
     return race(work, ours, "kmedoids", peer, target=target, agree=excess <= 0.002, answers=answers)
 
 
@@ -161,6 +161,19 @@ def case_embeddings():
     settings = {"init": "random", "n_init": 1, "max_iter": 100, "eps": 0.0, "random_state": 0}
     models = MDS(method="smacof", **settings), manifold.MDS(**settings)
     yield race_embedding("SMACOF, 2,000 digits, 100 iterations", rows[:2000], *models, 10)
+
+
+def case_usual_tables():
+    yield race_medoids(some_digits(1000), "1,000 digits", LEVEL)
+    yield race_medoids(voxels()[::4], "5,000 voxels", LEVEL, 50)
+    for linkage, shape in (
+        ("average", (1000, 8)),
+        ("ward", (3000, 40)),
+        ("ward", (6000, 8)),
+        ("ward", (6000, 40)),
+    ):
+        rows = np.random.default_rng(0).normal(size=shape)
+        yield race_linkage(rows, "{:,} x {} Gaussian".format(*shape), linkage, LEVEL)
 
 
 def case_wide_rows():

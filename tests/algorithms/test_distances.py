@@ -43,6 +43,8 @@ def test_parts_of_a_matrix_index_both_ways():
         ([[1, 0.5], [0.5, 1]], "precomputed", "similarities"),
         ([[1, 1], [0, 0]], "cosine", "row of zeros, such as row 2"),
         ([[1e200], [0]], "euclidean", "too large"),
+        ([[0, 1e200], [1e200, 0]], "precomputed", "too large"),
+        ([[0, 1e-200], [1e-200, 0]], "precomputed", "too small"),
         ([[1e-200], [0]], "euclidean", "too small"),
         ([[1], [0]], "chebyshev", "euclidean, manhattan, cosine, precomputed"),
     ],
@@ -50,6 +52,13 @@ def test_parts_of_a_matrix_index_both_ways():
 def test_bad_input_is_named(values, metric, cause):
     with pytest.raises(InputError, match=cause):
         space_of(np.array(values, float), metric)
+
+
+def test_values_below_0_by_rounding_count_as_0():
+    matrix = np.array([[-2e-16, 0.5], [0.5, 0]])
+    for spaces in [space_of(matrix, "precomputed")], spaces_of(matrix, np.arange(2), "precomputed"):
+        assert all_distances(*spaces).tolist() == [[0, 0.5], [0.5, 0]]
+    assert matrix[0, 0] < 0
 
 
 def test_a_matrix_that_cannot_fit_is_refused():

@@ -68,6 +68,23 @@ def test_the_suggested_eps_parts_clusters_from_scattered_noise():
     np.testing.assert_allclose(model.k_distances_[:-1], np.sort(np.sort(everything)[:, 4]))
 
 
+def test_the_suggested_eps_leaves_few_specks_around_large_clusters():
+    rows, truth = make_blobs(60_000, centers=10 * np.eye(3, 2), random_state=0)
+    model = DBSCAN().fit(rows)
+    assert model.labels_.max() < 3 + 10
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    np.testing.assert_array_equal(DBSCAN(model.eps_).fit_predict(rows), model.labels_)
+
+
+def test_the_suggested_eps_keeps_small_clusters_that_stand_apart():
+    centres = np.column_stack([100 * np.arange(21), np.zeros(21)])
+    rows, truth = make_blobs(
+        [3000] + [20] * 20, centers=centres, cluster_std=[1] + [0.02] * 20, random_state=0
+    )
+    labels = DBSCAN().fit_predict(rows)
+    assert adjusted_rand_score(truth[truth > 0], labels[truth > 0]) == 1
+
+
 def test_copies_cluster_without_eps():
     assert DBSCAN().fit_predict([[0]] * 6 + [[1]] * 6 + [[7]]).tolist() == [0] * 6 + [1] * 6 + [-1]
 

@@ -33,12 +33,22 @@ each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
         ((1100, 3), "precomputed"),
     ],
 )
-def test_equal_to_scipy(linkage, shape, metric):
+def test_equal_to_scipy(linkage, shape, metric, monkeypatch):
+    monkeypatch.setattr("voxlearn.algorithms.linkage._SMALL_TABLE", 1100)  # so that these reach the tree
     random = np.random.default_rng(shape[0])
     rows = random.normal(size=shape) + 6 * random.integers(3, size=(shape[0], 1))
     distances = pdist(rows, {"manhattan": "cityblock", "precomputed": "euclidean"}.get(metric, metric))
     model = Hierarchical(4, linkage, metric).fit(squareform(distances) if metric == "precomputed" else rows)
     np.testing.assert_allclose(model.linkage_matrix_, hierarchy.linkage(distances, linkage), atol=1e-10)
+
+
+@pytest.mark.parametrize("linkage", ["average", "complete", "ward"])
+def test_ties_in_a_matrix_fall_as_in_scipy(linkage):
+    distances = pdist(np.random.default_rng(0).integers(5, size=(1200, 4)), "cityblock")
+    matrix = squareform(distances)
+    matrix[matrix == 0] = -0.0  # as from -log(1)
+    merges = Hierarchical(2, linkage, "precomputed").fit(matrix).linkage_matrix_
+    np.testing.assert_allclose(merges, hierarchy.linkage(distances, linkage), rtol=1e-12)
 
 
 @given(

@@ -99,3 +99,10 @@ def test_missing_dimensions_are_zero_with_a_warning():
 def test_bad_settings_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         MDS(**setting).fit(np.eye(5))
+
+
+def test_normalized_stress_is_scikit_learns():
+    rows = np.random.default_rng(0).normal(size=(40, 4))
+    settings = {"init": "random", "n_init": 1, "max_iter": 20, "random_state": 0, "normalized_stress": True}
+    expected = manifold.MDS(**settings).fit(rows).stress_
+    assert MDS(method="smacof", **settings).fit(rows).stress_ == pytest.approx(expected)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.chains import place_of_least
 from voxlearn.algorithms.distances import COSINE, EUCLIDEAN, Vectors, from_reduced
 from voxlearn.algorithms.kdtree import (
     LARGEST_LEAF,
@@ -21,6 +22,7 @@ from voxlearn.algorithms.kdtree import (
     leaves_of,
     measure_run,
     next_leaf,
+    searches_per_task,
     term,
     unsigned,
 )
@@ -68,8 +70,7 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
 
 
 def _merge_some(tree: KDTree, clusters: _Clusters, merges: Edges) -> None:
-    count = len(clusters.sizes)
-    block = 1024 if len(tree.axes) <= 6 else min(1 + 2**28 // tree.columns.size, 1024)
+    count, block = len(clusters.sizes), searches_per_task(tree)
     map_blocks(lambda start, stop: _find_partners(tree, clusters, start, stop), count, block)
     leaves = leaves_of(tree)
     homes = np.repeat(leaves, tree.stop[leaves] - tree.start[leaves])
@@ -156,14 +157,21 @@ def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> 
                 break
             first, last = tree.start[stack[top]], tree.stop[stack[top]]
             measure_run(tree, first, last, point, reduced)
+            if first <= slot < last:
+                reduced[slot - first] = np.inf
+            if by_pairs:
+                for other in range(first, last):
+                    if reduced[unsigned(other - first)] < limit:
+                        value = _link_by_pairs(tree, clusters, slot, other, link)
+                        if value < link:
+                            partner, link, limit = other, value, _centroid_limit(clusters, slot, value)
+                continue
             if clusters.linkage == _WARD:
                 _weigh_for_ward(clusters.sizes, slot, first, last, reduced)
-            for other in range(first, last):
-                value = reduced[unsigned(other - first)]
-                if value < (limit if by_pairs else link) and other != slot:
-                    value = _link_by_pairs(tree, clusters, slot, other, link) if by_pairs else value
-                    if value < link:
-                        partner, link, limit = other, value, _centroid_limit(clusters, slot, value)
+            best = place_of_least(reduced, last - first)
+            if reduced[best] < link:
+                partner, link = first + best, reduced[best]
+                limit = _centroid_limit(clusters, slot, link)
         clusters.partners[slot], clusters.partner_sizes[slot] = partner, clusters.sizes[partner]
         clusters.links[slot] = link
 

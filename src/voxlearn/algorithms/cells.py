@@ -16,6 +16,7 @@ from voxlearn.algorithms.kdtree import (
     gap_between,
     leaves_of,
     reach_across,
+    searches_per_task,
     unsigned,
 )
 from voxlearn.runtime.jit import kernel
@@ -26,7 +27,6 @@ UNREACHED = np.iinfo(np.intp).max
 
 _NO_CORE, _SEVERAL = -1, -2
 _ANYWHERE: Any = np.intp(0)  # a plain 0 would compile `_leaves_near` a second time
-_LEAVES_PER_TASK = 512
 _MOST_FORESTS = 8
 
 
@@ -37,14 +37,14 @@ def find_cores(tree: KDTree, radius: float, least: int, weights: Floats) -> Flag
     def mark(first: int, last: int) -> None:
         _unmark_sparse(tree, leaves[first:last], radius, float(least), weights, core)
 
-    map_blocks(mark, len(leaves), _LEAVES_PER_TASK)
+    map_blocks(mark, len(leaves), _leaves_per_task(tree))
     return core
 
 
 def connect_cores(tree: KDTree, radius: float, core: Flags) -> Indices:
     """For each core sample, the first that it is connected to by steps within `radius`."""
     leaves, roots, leaders = leaves_of(tree), np.arange(len(core)), np.full(len(tree.child), _NO_CORE)
-    shares = [leaves[first:last] for first, last in blocks(len(leaves), _LEAVES_PER_TASK)]
+    shares = [leaves[first:last] for first, last in blocks(len(leaves), _leaves_per_task(tree))]
     map_threads(lambda share: _join_within(tree, share, radius, core, roots, leaders), shares)
     heads = np.flatnonzero(core & (roots == np.arange(len(core))))
 
@@ -70,8 +70,12 @@ def lowest_labels(tree: KDTree, radius: float, labels: Indices, points: Floats) 
     def search(start: int, stop: int) -> None:
         _search_lowest(tree, radius, labels, lowest, points[start:stop], found[start:stop])
 
-    map_blocks(search, len(points), 4096)
+    map_blocks(search, len(points), searches_per_task(tree))
     return found
+
+
+def _leaves_per_task(tree: KDTree) -> int:
+    return 1 + searches_per_task(tree) // 4  # most samples of a leaf are settled without a search
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.distances import Space, all_distances, map_strips, spaces_of
+from voxlearn.algorithms.distances import Space, all_distances, spaces_of, stack_strips
 from voxlearn.algorithms.eigen import all_eigenpairs, count_with_ties, leading_eigenpairs, orientation
 from voxlearn.algorithms.kdtree import Floats
 from voxlearn.runtime.threads import map_blocks, serial_blas
@@ -42,9 +42,7 @@ class Projection:
     axes: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
-        return np.vstack(
-            list(map_strips(lambda a, b: (samples[a:b] - self.centre) @ self.axes, len(samples)))
-        )
+        return stack_strips(lambda a, b: (samples[a:b] - self.centre) @ self.axes, len(samples))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ class Triangulation:
         def place_strip(start: int, stop: int) -> Floats:
             return triangulate(queries[start:stop].to(anchors), self.centre, self.axes)
 
-        return np.vstack(list(map_strips(place_strip, len(samples))))
+        return stack_strips(place_strip, len(samples))
 
 
 def triangulate(distances: Floats, centre: Floats, axes: Floats) -> Floats:

@@ -17,11 +17,21 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms import cells
 from voxlearn.algorithms.disjoint import flatten, unite_pairs
-from voxlearn.algorithms.distances import MANHATTAN, Space, Vectors, map_strips, spaces_of, tiles
+from voxlearn.algorithms.distances import (
+    MANHATTAN,
+    Space,
+    Vectors,
+    map_strips,
+    spaces_of,
+    stack_strips,
+    tiles,
+)
 from voxlearn.algorithms.kdtree import Flags, Floats, Indices, KDTree, build_tree
 from voxlearn.algorithms.neighbours import nearest_neighbours, wants_tree
 
 _CURVE_SAMPLES = 10_000
+_FEW_SPECKS = 10
+_WIDENING = 1.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +59,7 @@ class CoreReach:
                 )
             return np.where(found == cells.UNREACHED, -1, found)
 
-        return np.concatenate(list(map_strips(lowest, len(samples))))
+        return stack_strips(lowest, len(samples))
 
 
 def dbscan(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
@@ -93,6 +103,31 @@ def suggest_eps(space: Space, min_samples: int, weights: Floats) -> tuple[float,
     knee = curve[np.argmax(shares - heights)]
     floor = min(wider[np.searchsorted(wider_shares, 0.5)], 2 * curve[np.searchsorted(shares, 0.5)])
     return float(max(knee, floor)) * 1.0001, curve  # rounding must not decide the sample that it came from
+
+
+def absorb_specks(
+    space: Space, eps: float, min_samples: int, weights: Floats
+) -> tuple[float, tuple[Indices, Flags]]:
+    """`dbscan` at `eps`, or at a wider one if the thin tails of large clusters break into many specks.
+
+    A speck has under a hundredth of the weight of a typical sample's cluster. Widening stops before it
+    would join two other clusters, or make more specks.
+    """
+    found = dbscan(space, eps, min_samples, weights)
+    while np.count_nonzero(specks := _specks(found[0], weights)) > _FEW_SPECKS:
+        wider = dbscan(space, eps * _WIDENING, min_samples, weights)
+        fates = np.empty(len(specks), np.intp)
+        fates[found[0][found[1]]] = wider[0][found[1]]  # cores stay core, and together
+        joined = len(np.unique(fates[~specks])) < np.count_nonzero(~specks)
+        if joined or np.count_nonzero(_specks(wider[0], weights)) >= np.count_nonzero(specks):
+            break
+        eps, found = eps * _WIDENING, wider
+    return eps, found
+
+
+def _specks(labels: Indices, weights: Floats) -> Flags:
+    sizes = np.bincount(labels + 1, weights)[1:]
+    return 100 * sizes * sizes.sum() < np.square(sizes).sum()
 
 
 def _cells_of(space: Vectors, eps: float) -> tuple[KDTree, float]:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.kdtree import TREE_DIMENSIONS, Floats, Indices, term, unsigned
-from voxlearn.algorithms.matrix_checks import check_matrix, check_not_negative
+from voxlearn.algorithms.matrix_checks import check_range, checked_matrix, not_negative
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
@@ -31,7 +31,6 @@ _SYNONYMS = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "ci
 _DIRECT_DIMENSIONS = 24
 _STRIP = 256
 _CHUNK = 256
-_LARGEST_VALUE = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +103,7 @@ Space = Vectors | Matrix
 def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
     """Finite rows of features, or with `metric="precomputed"` a square matrix, which is checked."""
     if metric == "precomputed":
-        check_matrix(samples)
-        return Matrix(samples, range(len(samples)))
+        return Matrix(checked_matrix(samples), range(len(samples)))
     return _vectors(samples, samples, metric)
 
 
@@ -119,7 +117,7 @@ def anchors_of(samples: NDArray[Any], metric: str, chosen: Indices | None = None
 def spaces_of(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> tuple[Space, Space]:
     """New samples and a model's anchors. Precomputed ones have a column for each sample of the fit."""
     if metric == "precomputed":
-        check_not_negative(samples)
+        samples = not_negative(samples)
         return Matrix(samples, range(len(samples))), Matrix(samples, anchors)
     return _vectors(samples, anchors, metric), _vectors(anchors, anchors, metric)
 
@@ -131,6 +129,11 @@ def map_strips(work: Callable[[int, int], Outcome], length: int) -> Iterator[Out
         with serial_blas:
             outcomes = map_threads(lambda strip: work(*strip), strips[first:last])
         yield from outcomes
+
+
+def stack_strips(work: Callable[[int, int], NDArray[Any]], length: int) -> NDArray[Any]:
+    """The rows that `work(start, stop)` gives for each strip, as one array."""
+    return np.concatenate(list(map_strips(work, length)))
 
 
 def tiles(
@@ -167,10 +170,7 @@ def _vectors(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> Vecto
     metric = _SYNONYMS.get(str(metric), metric)  # scikit-learn's other names
     check_choice("metric", metric, METRICS)
     kind = METRICS.index(metric)
-    largest = max(float(samples.max()), -float(samples.min()))
-    if largest > _LARGEST_VALUE or (samples is anchors and 0 < largest < 1 / _LARGEST_VALUE):
-        size = "large" if largest > 1 else "small"
-        raise InputError(f"Values of about {largest:.0e} are too {size} to square. Rescale the data.")
+    check_range(max(float(samples.max()), -float(samples.min())), may_be_tiny=samples is not anchors)
     rows = _directions(samples) if kind == COSINE else samples
     if kind == MANHATTAN or rows.shape[1] <= _DIRECT_DIMENSIONS:
         return Vectors(np.require(rows, np.float64, ["C", "W", "E"]), kind)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from voxlearn.algorithms.classical import triangulate
-from voxlearn.algorithms.distances import Space, map_strips, spaces_of
+from voxlearn.algorithms.distances import Space, spaces_of, stack_strips
 from voxlearn.algorithms.kdtree import Floats, Indices, unsigned
 from voxlearn.algorithms.neighbours import nearest_neighbours
 from voxlearn.algorithms.spanning import Edges, spanning_edges
@@ -55,7 +55,7 @@ class GeodesicTriangulation:
                 np.minimum(paths, self.geodesics[anchor] + step[:, None], out=paths)
             return triangulate(paths, self.centre, self.axes)
 
-        return np.vstack(list(map_strips(place_strip, len(samples))))
+        return stack_strips(place_strip, len(samples))
 
 
 def neighbour_graph(space: Space, neighbours: int) -> tuple[Graph, int]:

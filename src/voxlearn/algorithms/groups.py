@@ -22,7 +22,7 @@ def silhouettes(space: Space, groups: Indices) -> Floats:
 
 
 def group_linkages(space: Space, groups: Indices, *, longest: bool) -> Floats:
-    """The mean or the longest distance between every two groups. The diagonal is infinite."""
+    """The mean or the longest distance between every two groups."""
     order = np.argsort(groups, kind="stable")
     space, groups = space[order], groups[order]
     sizes = np.bincount(groups)
@@ -40,7 +40,7 @@ def group_linkages(space: Space, groups: Indices, *, longest: bool) -> Floats:
         corner = table[first : first + len(part), first:]
         combine(corner, part, out=corner)
     table = np.triu(table if longest else table / np.outer(sizes, sizes), 1)
-    return table + table.T + np.diag(np.full(len(sizes), np.inf))
+    return table + table.T
 
 
 def squared_distance_sums(space: Space, groups: Indices) -> tuple[Floats, Floats]:

@@ -55,6 +55,11 @@ def leaf_size_for(features: int) -> int:
     return 24 if features <= 3 else min(4 * features**2, LARGEST_LEAF)
 
 
+def searches_per_task(tree: KDTree) -> int:
+    """Few enough for Ctrl-C to be heard. With many features, one search may read every sample."""
+    return 2048 if len(tree.axes) <= 6 else min(1 + 2**28 // tree.columns.size, 1024)
+
+
 def build_tree(
     rows: NDArray[np.floating], *, leaf_size: int = 32, manhattan: bool = False, cell: float = -1.0
 ) -> KDTree:

@@ -9,24 +9,37 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_blocks
 
 _TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
+_LARGEST_VALUE = 1e100
 
 
-def check_not_negative(matrix: NDArray[Any]) -> None:
-    """Require that no value is below 0."""
-    if matrix.min() < 0:
+def check_range(largest: float, *, may_be_tiny: bool = False) -> None:
+    """Require that the largest of some values can be squared."""
+    if largest > _LARGEST_VALUE or (0 < largest < 1 / _LARGEST_VALUE and not may_be_tiny):
+        size = "large" if largest > 1 else "small"
+        raise InputError(f"Values of about {largest:.0e} are too {size} to square. Rescale the data.")
+
+
+def not_negative(matrix: NDArray[Any]) -> NDArray[Any]:
+    """Require that no value is below 0. Those that are only by rounding, as in 1 - cosine, become 0."""
+    least = matrix.min()
+    if least >= 0:
+        return matrix
+    if least < -_TOLERANCE * matrix.max():
         row, column = np.unravel_index(matrix.argmin(), matrix.shape)
         raise InputError(
             f"Negative values in data: the dissimilarity in row {row + 1}, column {column + 1} is "
-            f"{matrix[row, column]:g}, and none may be below 0."
+            f"{least:g}, and none may be below 0."
         )
+    return np.maximum(matrix, 0)
 
 
-def check_matrix(matrix: NDArray[Any]) -> None:
+def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
     """Require a square, symmetric matrix with a zero diagonal and nothing below 0."""
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
-    check_not_negative(matrix)
-    tolerance = _TOLERANCE * float(matrix.max())
+    matrix = not_negative(matrix)
+    check_range(largest := float(matrix.max()))
+    tolerance = _TOLERANCE * largest
     if matrix[(row := matrix.diagonal().argmax()), row] > tolerance:
         raise InputError(
             f"A sample's dissimilarity to itself must be 0, but row {row + 1} has {matrix[row, row]:g}. "
@@ -43,3 +56,4 @@ def check_matrix(matrix: NDArray[Any]) -> None:
             )
 
     map_blocks(check_symmetry, len(matrix), 64)
+    return matrix

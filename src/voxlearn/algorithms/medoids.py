@@ -1,42 +1,28 @@
 """k-medoids: the k samples with the least sum of distances from every sample to its nearest.
 
-Swap search alone stops in local optima. The way out is the Lagrangian relaxation of the p-median problem:
-each sample offers a price for being served, the k candidates that would earn most are opened, and prices
-move by how often each sample was served. Swap search starts again from those candidates, and the
-relaxation's lower bound ends the search early when it proves a solution optimal.
+A few thousand samples are solved on their whole matrix, by swap search and `relaxation`. A given matrix
+gets a long search, since such problems are posed for their optimum; rows get as long as FasterPAM takes.
 
-Many samples are first solved on a few subsets, each member weighted by the samples nearest to it. From the
+More samples are first solved on a few subsets, each member weighted by the samples nearest to it. From the
 best result, swaps finish the job in passes through all pairs that keep only some candidates' distances.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from voxlearn.algorithms.distances import Matrix, Space, Vectors, all_distances
 from voxlearn.algorithms.kdtree import Floats, Indices
-from voxlearn.algorithms.neighbours import nearest_neighbours
-from voxlearn.algorithms.swaps import TOLERANCE, Assignment, descend, price_swaps
+from voxlearn.algorithms.neighbours import nearest_in_tiles
+from voxlearn.algorithms.relaxation import relax
+from voxlearn.algorithms.swaps import TOLERANCE, Assignment, Medoids, descend, price_swaps
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
 
-_SUBSET = 1000
-_WHOLE_MATRIX = 2000
-_REMEMBERED = 5500  # wide rows are dear to compare again, so up to 250 MB of their distances are kept
-_STEPS, _STEPS_ON_SUBSET = 1500, 60
+_WHOLE, _WHOLE_IF_WIDE = 2000, 5500  # wide rows are dear to compare again, so 250 MB of distances are kept
+_SUBSET, _LARGE_SUBSET = 1000, 2500
+_STEPS_ON_MATRIX, _STEPS_ON_SUBSET = 1500, 60
 _HELD_DISTANCES = 2**21
 _NOBODY = np.empty(0, np.intp)
 _FEWER = "Ask for fewer clusters."
-
-
-@dataclass(frozen=True)
-class Medoids:
-    """The chosen samples, and the swaps of the descent that reached them."""
-
-    indices: Indices
-    cost: float
-    swaps: int
 
 
 def find_medoids(
@@ -46,18 +32,19 @@ def find_medoids(
 
     A descent swaps at most `max_iter` times per medoid.
     """
-    size, max_swaps = max(_SUBSET, 3 * count), max_iter * count
-    whole = len(space) <= max(size, _WHOLE_MATRIX if isinstance(space, Matrix) else 0)
-    wide = isinstance(space, Vectors) and not space.suits_tree
-    if wide and len(space) <= _REMEMBERED:
-        space = Matrix(all_distances(space, instead="Use fewer features."), range(len(space)))
+    samples, max_swaps = len(space), max_iter * count
     if start is not None:
         return _swap_with_all(space, Medoids(start, np.inf, 0), max_swaps)
-    if whole:
-        return _relax(
-            all_distances(space, instead=_FEWER), _spread_seeds(space, count, random), _STEPS, max_swaps
-        )
-    tries = np.clip(len(space) // size - 1, 1, 2 if wide else 6)  # a small share of the passes that follow
+    wide = isinstance(space, Vectors) and not space.suits_tree
+    if samples <= max(_WHOLE_IF_WIDE if wide else _WHOLE, 3 * count):
+        # Steps on few samples are almost free.
+        steps = (10 if wide else 20) + min(2**20 // samples**2, 200)
+        steps = _STEPS_ON_MATRIX if isinstance(space, Matrix) else steps
+        costs = all_distances(space, instead=_FEWER)
+        seeds = _spread_seeds(Matrix(costs, range(samples)), count, random)
+        return relax(costs, seeds, steps, max_swaps)
+    size = max(_SUBSET, 3 * count, min(40 * count, samples // 2, _LARGE_SUBSET))
+    tries = np.clip(samples // size - 1, 1, 2 if wide else 6)  # a small share of the passes that follow
     rough = (_from_subset(space, count, size, random, max_swaps) for _ in range(tries))
     return _swap_with_all(space, min(rough, key=lambda medoids: medoids.cost), max_swaps)
 
@@ -66,10 +53,10 @@ def _from_subset(space: Space, count: int, size: int, random: np.random.Generato
     """Solve a weighted subset, then swap the medoids with the samples near them."""
     seeds = _spread_seeds(space, count, random)
     subset = np.union1d(seeds, random.choice(len(space), size - count, replace=False))
-    followers = np.bincount(nearest_neighbours(space[subset], 1, space)[1][:, 0], minlength=len(subset))
+    followers = np.bincount(nearest_in_tiles(space[subset], 1, space)[1][:, 0], minlength=len(subset))
     costs = all_distances(space[subset], instead=_FEWER)
     costs *= np.maximum(followers, 1)[:, None]
-    rough = _relax(costs, np.searchsorted(subset, seeds), _STEPS_ON_SUBSET, max_swaps)
+    rough = relax(costs, np.searchsorted(subset, seeds), _STEPS_ON_SUBSET, max_swaps)
     medoids, assignment = _swap_with(space, Medoids(subset[rough.indices], np.inf, 0), _NOBODY, 0)
     while True:
         near = _best_of_each(assignment.first, assignment.slots)[: max(8 * count, len(space) // 50)]
@@ -133,46 +120,8 @@ def _spread_seeds(space: Space, count: int, random: np.random.Generator) -> Indi
     return np.array(seeds)
 
 
-def _relax(costs: Floats, seeds: Indices, steps: int, max_swaps: int) -> Medoids:
-    """Raise the lower bound by subgradient steps, descending now and then from what it opens."""
-    medoids, assignment, swaps = descend(costs, seeds, max_swaps)
-    best, count = Medoids(medoids, assignment.first.sum(), swaps), len(seeds)
-    if count == 1:
-        return best
-    offers, earnings = assignment.first.copy(), np.empty(len(costs))
-    bound, stride, stalled, tried = 0.0, 2.0, 0, set()
-    for step in range(1, steps + 1):
-        _earn(costs, offers, earnings)
-        opened = np.sort(np.argpartition(-earnings, count - 1)[:count])
-        value = offers.sum() - earnings[opened].sum()
-        bound, stalled = (value, 0) if value > bound + TOLERANCE * best.cost else (bound, stalled + 1)
-        slope = 1.0 - np.count_nonzero(costs.take(opened, axis=1) < offers[:, None], axis=1)
-        if (step % 10 == 0 or not slope.any()) and opened.tobytes() not in tried:
-            tried.add(opened.tobytes())
-            medoids, assignment, swaps = descend(costs, opened, max_swaps)
-            if assignment.first.sum() < best.cost * (1 - TOLERANCE):
-                best = Medoids(medoids, assignment.first.sum(), swaps)
-        if stalled > steps // 50 + 2:
-            stride, stalled = stride / 2, 0
-        if bound >= best.cost * (1 - 1e-6) or stride < 1e-3 or not slope.any():
-            break
-        offers = np.maximum(offers + stride * (best.cost - value) / (slope @ slope) * slope, 0)
-    return best
-
-
 def _best_of_each(values: Floats, slots: Indices) -> Indices:
     """An order in which every slot's lowest value comes before any slot's second lowest, and so on."""
     order = np.lexsort((values, slots))
     ranks = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
     return order[np.lexsort((values[order], ranks))]
-
-
-@kernel(fastmath=True)
-def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
-    """What each candidate would earn from the samples that offer more than it costs to serve them."""
-    for candidate in range(len(costs)):
-        earnings[candidate] = 0
-    for sample in range(len(costs)):
-        offer = offers[sample]
-        for candidate in range(len(costs)):
-            earnings[candidate] += max(offer - costs[sample, candidate], 0.0)

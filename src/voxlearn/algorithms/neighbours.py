@@ -17,6 +17,7 @@ from voxlearn.algorithms.kdtree import (
     leaf_size_for,
     measure_run,
     next_leaf,
+    searches_per_task,
     unsigned,
 )
 from voxlearn.runtime.jit import kernel
@@ -72,7 +73,7 @@ def nearest_in_tree(tree: KDTree, count: int, points: Floats) -> tuple[Floats, I
     def search(start: int, stop: int) -> None:
         _search(tree, points[start:stop], reduced[start:stop], positions[start:stop])
 
-    map_blocks(search, len(points), 2048)
+    map_blocks(search, len(points), searches_per_task(tree))
     return reduced, positions
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.distances import map_strips, spaces_of
+from voxlearn.algorithms.distances import spaces_of, stack_strips
 from voxlearn.algorithms.kdtree import Floats, unsigned
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -50,7 +50,7 @@ class LeastStress:
             _settle(wanted, np.flatnonzero(moving), columns, precision, points)
             return points
 
-        return np.vstack(list(map_strips(place_strip, len(samples))))
+        return stack_strips(place_strip, len(samples))
 
 
 def smacof(matrix: Floats, start: Floats, *, max_iter: int, eps: float) -> Layout:

@@ -22,6 +22,7 @@ from voxlearn.algorithms.kdtree import (
     copy_sample,
     measure_run,
     push_children,
+    searches_per_task,
     unsigned,
 )
 from voxlearn.algorithms.neighbours import nearest_in_tiles, nearest_in_tree, tree_of, wants_tree
@@ -90,7 +91,7 @@ def _search_tiles(space: Space, doubtful: Indices, roots: Indices, floors: Float
 def _search_tree(tree: KDTree, doubtful: Indices, roots: Indices, floors: Floats, best: Edges) -> None:
     owners = np.empty(len(tree.child), np.intp)
     _find_owners(tree, roots, owners)
-    for start, stop in blocks(len(doubtful), 2**15):
+    for start, stop in blocks(len(doubtful), searches_per_task(tree)):
         _search_outside(tree, owners, doubtful[start:stop], roots, floors, best)
 
 

@@ -16,6 +16,16 @@ from voxlearn.runtime.jit import kernel
 TOLERANCE = 1e-11
 """A swap must save this share of the cost, so that rounding decides nothing."""
 
+_COSTS_PER_BURST = 2**31  # Ctrl-C is heard between bursts of swaps
+
+
+class Medoids(NamedTuple):
+    """The chosen samples, and the swaps of the descent that reached them."""
+
+    indices: Indices
+    cost: float
+    swaps: int
+
 
 class Assignment(NamedTuple):
     """Each sample's nearest medoid, the distance to it, and the distance to the second nearest."""
@@ -30,7 +40,11 @@ def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Indices, A
     medoids, samples = medoids.copy(), len(costs)
     assignment = Assignment(np.zeros(samples, np.intp), np.zeros(samples), np.zeros(samples))
     prices = np.zeros((len(medoids) + 1, costs.shape[1]))
-    return medoids, assignment, _descend(costs, medoids, assignment, prices, max_swaps)
+    _start(costs, medoids, assignment, prices)
+    swaps, burst = 0, 1 + _COSTS_PER_BURST // costs.size
+    while (made := _descend(costs, medoids, assignment, prices, min(burst, max_swaps - swaps))) == burst:
+        swaps += made
+    return medoids, assignment, swaps + made
 
 
 def price_swaps(
@@ -94,11 +108,15 @@ def _cheapest(prices: Floats, least: Floats) -> tuple[int, int]:
 
 
 @kernel
-def _descend(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats, max_swaps: int) -> int:
-    least = np.empty(costs.shape[1])
+def _start(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats) -> None:
     for sample in range(len(costs)):
         _assign(costs, sample, medoids, assignment)
     _price_all(costs, assignment, prices)
+
+
+@kernel
+def _descend(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats, max_swaps: int) -> int:
+    least = np.empty(costs.shape[1])
     for swaps in range(max_swaps):
         slot, candidate = _cheapest(prices, least)
         before, after = 0.0, 0.0  # summed afresh, since rounding builds up in the prices

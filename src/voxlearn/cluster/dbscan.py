@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 
-from voxlearn.algorithms.dbscan import CoreReach, dbscan, suggest_eps
+from voxlearn.algorithms.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
 from voxlearn.algorithms.distances import anchors_of, space_of
 from voxlearn.cluster.base import check_amount, check_count, checked_weights, rows_to_fit, rows_to_place
 from voxlearn.cluster.metric import MetricEstimator
@@ -52,12 +52,13 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         space = space_of(rows, self.metric)
         self.k_distances_: NDArray[np.float64] | None = None
         if self.eps is None:
-            self.eps_, self.k_distances_ = suggest_eps(space, self.min_samples, weights)
+            eps, self.k_distances_ = suggest_eps(space, self.min_samples, weights)
+            self.eps_, (self.labels_, core) = absorb_specks(space, eps, self.min_samples, weights)
             note(f"eps was set to {self.eps_:.4g}, from the {self.min_samples}-distance curve.")
         else:
             check_amount("eps", self.eps, zero=False)
             self.eps_ = float(self.eps)
-        self.labels_, core = dbscan(space, self.eps_, self.min_samples, weights)
+            self.labels_, core = dbscan(space, self.eps_, self.min_samples, weights)
         self.core_sample_indices_ = np.flatnonzero(core)
         anchors = anchors_of(rows, self.metric, self.core_sample_indices_)
         self.components_ = None if self.metric == "precomputed" else anchors

@@ -52,11 +52,8 @@ class Hierarchical(ClusterMixin, MetricEstimator):
         self.linkage_matrix_ = merges = link(space, self.linkage)
         if self.linkage in GEOMETRIC and self.metric != "euclidean":
             self._check_euclidean(negative_share(space))
-        self.children_, self.distances_, self.n_leaves_ = (
-            merges[:, :2].astype(np.intp),
-            merges[:, 2],
-            len(rows),
-        )
+        self.children_, self.distances_ = merges[:, :2].astype(np.intp), merges[:, 2]
+        self.n_leaves_ = len(rows)
         self.n_clusters_ = self.n_clusters or clusters_below(merges, self.distance_threshold or 0)
         self.labels_ = cut(merges, self.n_clusters_)
         self.placement_ = NearestAnchor(anchors_of(rows, self.metric), self.labels_, self.metric)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.algorithms.classical import scale_distances, triangulate
-from voxlearn.algorithms.distances import anchors_of, map_strips, space_of
+from voxlearn.algorithms.distances import anchors_of, space_of, stack_strips
 from voxlearn.algorithms.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
 from voxlearn.cluster.base import check_count, rows_to_fit
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
@@ -18,7 +18,8 @@ class Isomap(DistanceEmbedding):
     """Unroll curved data: classical scaling of the shortest paths between near neighbours.
 
     Tenenbaum, de Silva and Langford (2000). `n_landmarks` is a count, None for all samples, or "auto":
-    500 where there are more than 10,000 samples. `n_jobs` is accepted for scikit-learn's sake.
+    500 where there are more than 10,000 samples. `eigen_solver`, `path_method`, `neighbors_algorithm` and
+    `n_jobs` are accepted for scikit-learn's sake; no choice of them changes the map.
 
     Attributes: `embedding_`, `eigenvalues_`, `dist_matrix_` (the paths from each sample to each landmark),
     `landmark_indices_` (None without landmarks) and `n_connected_components_` (before they were joined).
@@ -35,6 +36,9 @@ class Isomap(DistanceEmbedding):
         metric: str = "euclidean",
         n_landmarks: int | str | None = "auto",
         random_state: Any = 0,
+        eigen_solver: str = "auto",
+        path_method: str = "auto",
+        neighbors_algorithm: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -42,6 +46,9 @@ class Isomap(DistanceEmbedding):
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.random_state = random_state
+        self.eigen_solver = eigen_solver
+        self.path_method = path_method
+        self.neighbors_algorithm = neighbors_algorithm
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -61,9 +68,7 @@ class Isomap(DistanceEmbedding):
         rule = scaling.centre, scaling.axes
         self.eigenvalues_, self.embedding_ = scaling.eigenvalues, scaling.coordinates
         if landmarks is not None:
-            self.embedding_ = np.vstack(
-                list(map_strips(lambda a, b: triangulate(paths[a:b], *rule), len(rows)))
-            )
+            self.embedding_ = stack_strips(lambda a, b: triangulate(paths[a:b], *rule), len(rows))
         anchors = anchors_of(rows, self.metric)
         self.placement_ = GeodesicTriangulation(anchors, self.metric, self.n_neighbors, paths, *rule)
         return self

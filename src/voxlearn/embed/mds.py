@@ -22,7 +22,8 @@ class MDS(DistanceEmbedding):
     """Draw a map whose distances follow the given ones.
 
     `method="classical"` solves an eigenproblem. `method="smacof"` lowers the stress from `init`
-    ("classical_mds", or the best of `n_init` "random" starts), with scikit-learn's `max_iter` and `eps`.
+    ("classical_mds", or the best of `n_init` "random" starts), with scikit-learn's `max_iter`, `eps`
+    and `normalized_stress`.
     `n_landmarks` is a count, None for all samples, or "auto": 2,000 where more than 10,000 samples
     would otherwise need a new matrix of all their distances. `n_jobs` is accepted for scikit-learn's sake.
 
@@ -45,6 +46,7 @@ class MDS(DistanceEmbedding):
         n_init: int = 1,
         max_iter: int = 300,
         eps: float = 1e-6,
+        normalized_stress: bool | str = "auto",
         n_landmarks: int | str | None = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -56,6 +58,7 @@ class MDS(DistanceEmbedding):
         self.n_init = n_init
         self.max_iter = max_iter
         self.eps = eps
+        self.normalized_stress = normalized_stress
         self.n_landmarks = n_landmarks
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -120,13 +123,10 @@ class MDS(DistanceEmbedding):
             starts = [scale_distances(matrix, self.n_components).coordinates]
         layouts = (smacof(matrix, first, max_iter=self.max_iter, eps=self.eps) for first in starts)
         best = min(layouts, key=lambda layout: layout.stresses[-1])
-        self.stress_history_, self.stress_, self.n_iter_ = (
-            best.stresses,
-            best.stresses[-1],
-            len(best.stresses),
-        )
-        squared_distances = len(matrix) * np.square(best.coordinates).sum()
-        self.normalized_stress_ = np.sqrt(self.stress_ / squared_distances) if squared_distances else np.nan
+        self.stress_history_, self.n_iter_ = best.stresses, len(best.stresses)
+        stress, squared_distances = best.stresses[-1], len(matrix) * np.square(best.coordinates).sum()
+        self.normalized_stress_ = np.sqrt(stress / squared_distances) if squared_distances else np.nan
+        self.stress_ = self.normalized_stress_ if self.normalized_stress is True else stress
         return best.coordinates
 
 

@@ -159,11 +159,8 @@ def adjusted_rand(truth: ArrayLike, labels: ArrayLike) -> float:
     if both == in_truth == in_labels:
         return 1.0
     total = len(rows) * (len(rows) - 1) // 2
-    return (
-        2
-        * (both * total - in_truth * in_labels)
-        / ((in_truth + in_labels) * total - 2 * in_truth * in_labels)
-    )
+    chance = in_truth * in_labels
+    return 2 * (both * total - chance) / ((in_truth + in_labels) * total - 2 * chance)
 
 
 def _encoded(
