@@ -76,5 +76,5 @@ def assign(samples: Samples | ArrayLike, centres: Floats) -> Assignment:
 
 
 def _assign_block(block: Block, centres: Doubles, labels: Labels) -> float:
-    found = labels[block.key[1] : block.key[1] + len(block)] = label_block(block, centres)
+    found = labels[block.span] = label_block(block, centres)
     return float(np.einsum("i,i->", errors_in_block(block, centres, found), block.weights))

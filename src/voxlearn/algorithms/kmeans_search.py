@@ -2,46 +2,43 @@
 
 Lloyd's iterations cannot carry a spare centre across a gap to where one is missing. A move can: it drops a
 centre by merging two clusters and spends it on splitting a third, as ISODATA does. Moves that gain more than
-they cost are made together; some that fall short are tried too, since the neighbours then settle better.
+they cost are made together; a few that fall short are tried too, since the neighbours then settle better.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from voxlearn.algorithms.kmeans_splits import Splits, best_splits
 from voxlearn.algorithms.lloyd import Centres, lloyd
-from voxlearn.algorithms.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.samples import Doubles, Floats, Samples
-from voxlearn.runtime.threads import serial_blas
+from voxlearn.algorithms.nearest import distances_in_block, squared_distances
+from voxlearn.algorithms.samples import Block, Doubles, Floats, Samples
+from voxlearn.runtime.jit import kernel
 
-_MOST_GAMBLES = 6
+Move = tuple[int, int, int]  # the centre that takes over, the one that is dropped, and the one to split
+
+_MOST_GAMBLES = 2
 _GAMBLING_BUDGET = 2e7  # samples x channels x centres, summed over the gambles
-_VALUES_PER_SPLIT = 2**17  # a cluster with more is judged by a part of its samples
+_LONGEST_ODDS = 6  # a move that costs more times its gain does not recover
+_TRIAL_ITERATIONS = 4  # one that recovers has done so by then
 _WORTHWHILE = 1e-4  # of the sum of squared errors
-
-
-@dataclass(frozen=True)
-class Split:
-    """Two centres in place of one, and the share of a unit weight's squared error that they save."""
-
-    halves: Doubles
-    saving: float
 
 
 def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few draws by squared distance, the best."""
-    weights = samples.weights
     draws = 2 + int(np.log(count))
-    seeds = [samples.take(_draw(weights, 1, rng))[0]]
-    errors = squared_distances(samples, seeds[0][None])[0]
-    for _ in range(1, count):
-        candidates = samples.take(_draw(weights * errors, draws, rng))
-        outcomes = np.minimum(squared_distances(samples, candidates), errors)
-        best = np.einsum("ij,j->i", outcomes, weights).argmin()
-        seeds.append(candidates[best])
-        errors = outcomes[best]
-    return np.array(seeds)
+    errors, chances = np.full(samples.count, np.inf), samples.weights
+    seeds = np.empty((count, samples.channels))
+    for index in range(count):
+        running = chances.cumsum()
+        marks = (1 - rng.random(draws if index else 1)) * running[-1]
+        candidates = samples.take(running.searchsorted(marks))
+        outcomes = samples.sum_blocks(_outcomes, candidates, errors)
+        best = np.add.reduce([totals for _, _, totals in outcomes]).argmin()
+        for span, distances, _ in outcomes:
+            errors[span] = distances[best]
+        seeds[index], chances = candidates[best], samples.weights * errors
+    return seeds
 
 
 def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
@@ -56,9 +53,9 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: 
     gambles = min(_MOST_GAMBLES, int(_GAMBLING_BUDGET / (samples.count * fit.centres.size)))
     while len(fit.centres) > 1:
         for start in _moves(fit, best_splits(samples, fit.centres), gambles):
-            trial = lloyd(samples, start, max_iter=max_iter, tol=tol)
+            trial = lloyd(samples, start, max_iter=min(max_iter, _TRIAL_ITERATIONS), tol=tol)
             if trial.history[-1] < (1 - _WORTHWHILE) * fit.history[-1]:
-                fit = trial
+                fit = trial if trial.converged else lloyd(samples, trial.centres, max_iter=max_iter, tol=tol)
                 break
         else:
             break
@@ -68,72 +65,64 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: 
 def with_one_more(samples: Samples, fit: Centres) -> Doubles:
     """The centres after splitting the cluster that gains most."""
     splits = best_splits(samples, fit.centres)
-    target = int(np.argmax(fit.weights * [split.saving for split in splits]))
-    return np.vstack([np.delete(fit.centres, target, axis=0), splits[target].halves])
+    target = int(np.argmax(fit.weights * splits.savings))
+    return np.vstack([np.delete(fit.centres, target, axis=0), splits.halves[target]])
 
 
-def best_splits(samples: Samples, centres: Doubles) -> list[Split]:
-    """For each cluster, its best cut across its longest axis."""
-    labels = nearest_centres(samples, centres)
-    weights = samples.weights
-    splits = []
-    with serial_blas:
-        for label, centre in enumerate(centres):
-            members = np.flatnonzero((labels == label) & (weights > 0))
-            members = members[:: 1 + len(members) * samples.channels // _VALUES_PER_SPLIT]
-            splits.append(_split(samples.take(members), weights[members], centre))
-    return splits
-
-
-def _draw(chances: Doubles, count: int, rng: np.random.Generator) -> np.ndarray:
-    running = np.cumsum(chances)
-    return np.searchsorted(running, (1 - rng.random(count)) * running[-1])
-
-
-def _split(rows: Floats, weights: Doubles, centre: Doubles) -> Split:
-    if len(rows) < 2 or (rows == rows[0]).all():
-        return Split(np.array([centre, centre]), 0.0)
-    shares = weights / weights.sum()
-    mean = shares @ rows
-    rows = rows - mean
-    axis = rows[np.einsum("ij,ij->i", rows, rows).argmax()]
-    for _ in range(4):  # power iteration
-        axis = (shares * (rows @ (axis / np.abs(axis).max()))) @ rows
-    along = rows @ (axis / np.abs(axis).max())
-    order = np.argsort(along)
-    below, above = np.cumsum(shares[order])[:-1], np.cumsum(shares[order][::-1])[-2::-1]
-    cut = (np.cumsum((shares * along)[order])[:-1] ** 2 / (below * above)).argmax()
-    pull = (shares * (along <= along[order[cut]])) @ rows
-    return Split(mean + np.array([pull / below[cut], -pull / above[cut]]), pull @ pull / (below * above)[cut])
-
-
-def _moves(fit: Centres, splits: list[Split], gambles: int) -> Iterator[Doubles]:
+def _moves(fit: Centres, splits: Splits, gambles: int) -> Iterator[Doubles]:
     """Starts to try: all sure moves at once, then single moves from the most promising down."""
-    centres, weights = fit.centres, fit.weights
-    gains = weights * [split.saving for split in splits]
-    costs = squared_distances(centres.T, centres) / (1 / weights + 1 / weights[:, None])  # Ward's
-    np.fill_diagonal(costs, np.inf)
-    pairs = {(min(pair), max(pair)) for pair in enumerate(costs.argmin(axis=1).tolist())}
-    merges = sorted(pairs, key=lambda pair: (costs[pair], pair))
-    targets = [target for target in np.argsort(-gains, kind="stable").tolist() if gains[target] > 0]
-
-    def moved(moves: list[tuple[int, int, int]]) -> Doubles:
-        start = centres.copy()
-        for kept, dropped, target in moves:
-            start[kept] = np.average(centres[[kept, dropped]], axis=0, weights=weights[[kept, dropped]])
-            start[[target, dropped]] = splits[target].halves
-        return start
-
-    sure: list[tuple[int, int, int]] = []
+    gains = (fit.weights * splits.savings).tolist()
+    targets = sorted((target for target, gain in enumerate(gains) if gain), key=lambda target: -gains[target])
+    merges = _cheapest_merges(fit)
+    sure: list[Move] = []
     busy: set[int] = set()
-    for pair in merges:
+    for pair, cost in merges:
         target = next((target for target in targets if target not in busy and target not in pair), None)
-        if target is not None and busy.isdisjoint(pair) and gains[target] > costs[pair]:
+        if target is not None and busy.isdisjoint(pair) and gains[target] > cost:
             sure.append((*pair, target))
             busy.update(sure[-1])
     if sure:
-        yield moved(sure)
-    singles = [(*pair, target) for pair in merges[:gambles] for target in targets[:gambles]]
-    singles.sort(key=lambda move: (move[2] in move[:2], costs[move[:2]] - gains[move[2]]))
-    for kept, dropped, target in singles[:gambles]:
-        yield moved([(dropped, kept, target) if target == dropped else (kept, dropped, target)])
+        yield _moved(fit, splits, sure)
+    singles = sorted(
+        (target in pair, cost - gains[target], pair[::-1] if target == pair[1] else pair, target)
+        for pair, cost in merges[:3]
+        for target in targets[:3]
+        if cost < _LONGEST_ODDS * gains[target]
+    )
+    for _, _, (kept, dropped), target in singles[:gambles]:
+        yield _moved(fit, splits, [(kept, dropped, target)])
+
+
+def _cheapest_merges(fit: Centres) -> list[tuple[tuple[int, int], float]]:
+    """Each cluster with the one that it would join most cheaply, by rising cost in squared error (Ward's)."""
+    costs = squared_distances(fit.centres.T, fit.centres) / (1 / fit.weights + 1 / fit.weights[:, None])
+    np.fill_diagonal(costs, np.inf)
+    pairs = sorted({(min(pair), max(pair)) for pair in enumerate(costs.argmin(axis=1).tolist())})
+    return sorted(((pair, costs.item(pair)) for pair in pairs), key=lambda merge: merge[1])
+
+
+def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Doubles:
+    centres = fit.centres.copy()
+    for kept, dropped, target in moves:
+        share = fit.weights[dropped] / (fit.weights[kept] + fit.weights[dropped])
+        centres[kept] += share * (centres[dropped] - centres[kept])
+        centres[target], centres[dropped] = splits.halves[target]
+    return centres
+
+
+def _outcomes(block: Block, candidates: Doubles, errors: Doubles) -> list[tuple[slice, Floats, Doubles]]:
+    """Where a block lies, its samples' errors if each candidate joined the seeds, and their weighted sums."""
+    distances, totals = distances_in_block(block, candidates), np.empty(len(candidates))
+    _cap_and_sum(distances, errors[block.span], block.weights, totals)
+    return [(block.span, distances, totals)]
+
+
+@kernel(fastmath={"reassoc", "contract", "nnan", "nsz"})
+def _cap_and_sum(distances: Floats, caps: Doubles, weights: Doubles, totals: Doubles) -> None:
+    for candidate in range(len(distances)):
+        total = 0.0
+        for sample in range(len(caps)):
+            distance = min(np.float64(distances[candidate, sample]), caps[sample])
+            distances[candidate, sample] = distance
+            total += weights[sample] * distance
+        totals[candidate] = total

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.kmeans_search import best_splits
-from voxlearn.algorithms.lloyd import Centres, inertia_of_means, lloyd
+from voxlearn.algorithms.kmeans_splits import best_splits
+from voxlearn.algorithms.lloyd import Centres, lloyd
 from voxlearn.algorithms.nearest import label_block, nearest_centres
 from voxlearn.algorithms.samples import Block, Doubles, Floats, Labels, Samples
 from voxlearn.runtime.jit import kernel
@@ -39,8 +39,8 @@ def online_kmeans(samples: Samples, start: Floats, *, max_iter: int = 300, tol: 
     for _ in track(range(1, max_iter), "k-means"):
         previous, centres = centres, centres.copy()
         for block in samples.blocks:
-            _visit(block.values, block.weights, labels[block.key[1] :], centres, weights, members)
-        history.append(inertia_of_means(samples, centres, weights))
+            _visit(block.values, block.weights, labels[block.span], centres, weights, members)
+        history.append(_inertia_of_means(samples, centres, weights))
         if converged := bool(((centres - previous) ** 2).sum() <= tol * samples.summary.variance.mean()):
             break
     return Centres(centres, weights, tuple(history), converged)
@@ -71,12 +71,19 @@ def isodata(
         if not large.any():
             return fit
         splits = best_splits(samples, fit.centres)
-        large &= (sizes >= 2 * rules.min_size) & [split.saving > 0 for split in splits]
-        grown = settled(np.vstack([fit.centres[~large], *(splits[i].halves for i in np.flatnonzero(large))]))
+        large &= (sizes >= 2 * rules.min_size) & (splits.savings > 0)
+        grown = settled(np.vstack([fit.centres[~large], *splits.halves[large]]))
         if len(grown.centres) <= len(fit.centres):
             break
         fit = grown
     return replace(fit, converged=False)
+
+
+def _inertia_of_means(samples: Samples, means: Doubles, weights: Doubles) -> float:
+    """The sum of squared errors of clusters with these means and weights: all variation less theirs."""
+    summary = samples.summary
+    between = (weights * ((means - summary.mean) ** 2).sum(axis=1)).sum()
+    return max(0.0, float(summary.weight * summary.variance.sum() - between))
 
 
 def _sizes_and_spreads(samples: Samples, centres: Doubles) -> tuple[Doubles, Doubles]:

@@ -35,32 +35,18 @@ def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 
     summary = samples.summary
     samples = samples.remembering()
     centres, drift = np.array(start, np.float64), np.zeros(len(start))
-    history = []
+    history, moves = [], np.empty(len(start))
+    total, settled = summary.weight * float(summary.variance.sum()), tol * float(summary.variance.mean())
     for _ in track(range(max_iter), "k-means"):
         tally = samples.sum_blocks(tally_block, centres, drift)
-        if refilled := not tally[:, _MEMBERS].all():
+        if refilled := np.count_nonzero(tally[:, _MEMBERS]) < len(tally):
             tally = _refill_empty(samples, centres, tally)
-        weights = tally[:, _WEIGHT]
-        previous, centres = centres, tally[:, :_WEIGHT] / weights[:, None]
-        history.append(inertia_of_means(samples, centres, weights))
-        moves = ((centres - previous) ** 2).sum(axis=1)
-        if converged := not refilled and bool(moves.sum() <= tol * summary.variance.mean()):
+        centres, drift = centres.copy(), drift.copy()
+        moved, between = _move_centres(tally, summary.mean, centres, moves, drift)
+        history.append(max(0.0, total - between))
+        if converged := not refilled and moved <= settled:
             break
-        drift = drift + _worst_loss_of_margin(np.sqrt(moves))
-    return Centres(centres, weights, tuple(history), converged)
-
-
-def inertia_of_means(samples: Samples, means: Doubles, weights: Doubles) -> float:
-    """The sum of squared errors of clusters with these means and weights: all variation less theirs."""
-    summary = samples.summary
-    between = (weights * ((means - summary.mean) ** 2).sum(axis=1)).sum()
-    return max(0.0, float(summary.weight * summary.variance.sum() - between))
-
-
-def _worst_loss_of_margin(moves: Doubles) -> Doubles:
-    """A sample's own centre may have moved straight away from it, and any other straight towards it."""
-    runner_up, longest = np.sort(np.append(moves, 0))[-2:]
-    return moves + np.where(moves == longest, runner_up, longest)
+    return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 
 def tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
@@ -69,7 +55,7 @@ def tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
     if block.memory:
         labels, due, tally = block.memory["lloyd"]
         chosen = np.empty(len(block), np.uint32)
-        chosen = chosen[: _find_overdue(labels, due, drift.astype(due.dtype), chosen)]
+        chosen = chosen[: _find_overdue(labels, due, drift.astype(due.dtype, copy=False), chosen)]
     else:
         labels, due = np.full(len(block), -1, np.int32), np.empty(len(block), block.values.dtype)
         tally = np.zeros((len(centres), len(block.values) + 2))
@@ -99,6 +85,28 @@ def _furthest(block: Block, centres: Doubles) -> list[tuple[float, int, Doubles]
         (errors[i], labels[i], np.append(block.weights[i] * block.values[:, i], [block.weights[i], 1]))
         for i in weighty[np.argsort(-errors[weighty], kind="stable")[: len(centres)]]
     ]
+
+
+@kernel
+def _move_centres(
+    tally: Doubles, mean: Doubles, centres: Doubles, moves: Doubles, drift: Doubles
+) -> tuple[float, float]:
+    """Move each centre to its samples' mean; return the squared moves and the variation between centres."""
+    moved = between = longest = runner_up = 0.0
+    for label in range(len(centres)):
+        weight, move, remoteness = tally[label, _WEIGHT], 0.0, 0.0
+        for channel in range(len(mean)):
+            place = tally[label, channel] / weight
+            move += (place - centres[label, channel]) ** 2
+            remoteness += (place - mean[channel]) ** 2
+            centres[label, channel] = place
+        moved, between = moved + move, between + weight * remoteness
+        moves[label] = np.sqrt(move)
+        longest, runner_up = max(longest, moves[label]), max(runner_up, min(longest, moves[label]))
+    # A sample's own centre may have moved straight away from it, and any other straight towards it.
+    for label in range(len(centres)):
+        drift[label] += moves[label] + (runner_up if moves[label] == longest else longest)
+    return moved, between
 
 
 @kernel

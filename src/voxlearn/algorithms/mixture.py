@@ -18,6 +18,10 @@ COVARIANCES: tuple[Covariance, ...] = ("full", "tied", "diag", "spherical")
 TILE = 512
 FEW_CHANNELS = 16
 """Up to here, loops across a tile of samples beat matrix products."""
+MANY_CHANNELS = 80
+"""Beyond this, decomposing the covariances would take longer than the rest of a step."""
+
+_ROOT_TWO_PI = (2 * np.pi) ** 0.5
 
 
 def covariance_shape(kind: Covariance, components: int, channels: int) -> tuple[int, ...]:
@@ -46,17 +50,18 @@ class Mixture:
     @property
     def variances(self) -> Doubles:
         """Components by channels."""
-        if self.diagonal:
-            return np.broadcast_to(self.covariances.reshape(len(self.means), -1), self.means.shape)
-        return np.broadcast_to(np.diagonal(self.covariances, axis1=-2, axis2=-1), self.means.shape)
+        if self.kind == "diag":
+            return self.covariances
+        if self.kind == "spherical":
+            return self.covariances[:, None].repeat(self.means.shape[1], axis=1)
+        return self.matrices.diagonal(axis1=1, axis2=2)
 
     @property
     def matrices(self) -> Doubles:
         """One full covariance matrix for each component."""
-        count, channels = self.means.shape
         if self.diagonal:
-            return self.variances[:, :, None] * np.eye(channels)
-        return np.broadcast_to(self.covariances, (count, channels, channels))
+            return self.variances[:, :, None] * np.eye(self.means.shape[1])
+        return self._for_each(self.covariances)
 
     @property
     def parameter_count(self) -> int:
@@ -71,7 +76,7 @@ class Mixture:
         try:
             if not self.diagonal:
                 with serial_blas:
-                    return np.broadcast_to(np.linalg.cholesky(self.covariances), self.matrices.shape)
+                    return self._for_each(np.linalg.cholesky(self.covariances))
             if (self.covariances > 0).all():
                 return np.sqrt(self.variances)
         except np.linalg.LinAlgError:
@@ -86,19 +91,16 @@ class Mixture:
         """The inverses of `roots`, which turn deviations from a mean into standard normal ones."""
         if self.diagonal:
             return 1 / self.roots
-        if self.means.shape[1] > FEW_CHANNELS:
-            from scipy.linalg.lapack import dtrtri  # eight times less work, but slow to import
-
-            with serial_blas:
-                return np.array([dtrtri(root, lower=True)[0] for root in self.roots])
-        scales = np.sqrt(self.variances)  # inverted without units, so that pivoting cannot depend on them
-        return np.tril(np.linalg.inv(self.roots / scales[:, :, None])) / scales[:, None, :]
+        roots = np.array(self.roots[: 1 if self.kind == "tied" else None], order="C")
+        inverses = np.zeros(roots.shape)
+        _invert_triangles(roots, inverses)
+        return self._for_each(inverses[0] if self.kind == "tied" else inverses)
 
     @cached_property
     def log_peaks(self) -> Doubles:
         """The logarithm of each component's weighted density at its mean."""
-        pivots = self.roots if self.diagonal else np.diagonal(self.roots, axis1=1, axis2=2)
-        return np.log(np.maximum(self.weights, 1e-300)) - np.log(np.sqrt(2 * np.pi) * pivots).sum(axis=1)
+        pivots = self.whiteners if self.diagonal else self.whiteners.diagonal(axis1=1, axis2=2)
+        return np.log(np.maximum(self.weights, 1e-300)) + np.log(pivots / _ROOT_TWO_PI).sum(axis=1)
 
     @cached_property
     def tile_terms(self) -> tuple[Doubles, Doubles, Doubles]:
@@ -106,6 +108,11 @@ class Mixture:
         scales = np.sqrt(self.variances)
         factors = np.empty((len(scales), 0, 0)) if self.diagonal else self.whiteners * scales[:, None, :]
         return np.array(self.means, order="C"), np.array(1 / scales, order="C"), np.array(factors, order="C")
+
+    def knowing(self, whiteners: Doubles) -> "Mixture":
+        """Itself, spared from factorising its covariance matrices again."""
+        vars(self)["whiteners"] = self._for_each(whiteners)
+        return self
 
     def reordered(self, order: NDArray[np.intp]) -> "Mixture":
         """The same mixture with its components in another order."""
@@ -143,6 +150,10 @@ class Mixture:
         joint /= total
         return joint, highest + np.log(total)
 
+    def _for_each(self, matrices: Doubles) -> Doubles:
+        """One matrix for each component, also where they share it."""
+        return np.broadcast_to(matrices, (len(self.means), *matrices.shape)) if self.kind == "tied" else matrices
+
     def _squared_distances(self, values: Floats) -> Doubles:
         """Mahalanobis distances, components by samples."""
         if self.diagonal and len(values) > FEW_CHANNELS:
@@ -165,6 +176,19 @@ class Mixture:
         scratch = np.empty((len(block.values) + 2, TILE))
         _most_probable(block.values, *self.tile_terms, self.log_peaks, scratch, labels)
         return labels
+
+
+@kernel(fastmath={"contract"})
+def _invert_triangles(lowers: Doubles, inverses: Doubles) -> None:
+    """Forward substitution, into zeros."""
+    for index in range(len(lowers)):
+        lower, inverse = lowers[index], inverses[index]
+        for row in range(len(lower)):
+            inverse[row, row] = 1 / lower[row, row]
+            for above in range(row):
+                share = lower[row, above] * inverse[row, row]
+                for column in range(above + 1):
+                    inverse[row, column] -= share * inverse[above, column]
 
 
 @kernel(fastmath={"contract"})

@@ -4,6 +4,8 @@ Where classes overlap, EM creeps, and a small gain in likelihood does not mean t
 `converge` therefore watches the parameters. An EM step is the likelihood's gradient divided by the Fisher
 information of labelled samples, so L-BFGS can learn the missing curvature from the steps themselves
 (after Jamshidian and Jennrich, 1997). Its leap is kept only if the likelihood does not fall.
+
+Call these under `serial_blas`, as `mixture_fit` does.
 """
 
 from collections import deque
@@ -12,12 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxlearn.algorithms.mixture import Mixture
+from voxlearn.algorithms.mixture import MANY_CHANNELS, Mixture
 from voxlearn.algorithms.mixture_moments import Regulariser, expected_moments, in_single_precision, maximise
-from voxlearn.algorithms.samples import WIDE, Doubles, Samples
+from voxlearn.algorithms.samples import Doubles, Samples
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.threads import serial_blas
 
 _CREEPING = 1e-3  # a larger gain in mean log-likelihood is left to plain steps, which choose the optimum
 _REMEMBERED_STEPS = 12
@@ -71,7 +72,7 @@ def converge(
     single = in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
     rounding, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
-    patience = _STALL_STEPS if samples.channels <= WIDE else 2  # wide steps are dear, and do not creep
+    patience = _STALL_STEPS if samples.channels <= MANY_CHANNELS else 2  # wide steps are dear, and do not creep
     mixture, history, curvature = start, [], _Curvature()
     improved, log_likelihood = _step(samples, mixture, regulariser)
     for _ in track(range(max_iter), "Gaussian mixture"):
@@ -106,7 +107,7 @@ class _Curvature:
     """L-BFGS's memory: recent moves of the parameters, and how the gradient fell with each."""
 
     def __init__(self) -> None:
-        self._pairs: deque[tuple[Doubles, Doubles]] = deque(maxlen=_REMEMBERED_STEPS)
+        self._pairs: deque[tuple[Doubles, Doubles, float]] = deque(maxlen=_REMEMBERED_STEPS)
         self._place = self._gradient = np.empty(0)
 
     def observe(self, mixture: Mixture, improved: Mixture) -> float:
@@ -114,12 +115,12 @@ class _Curvature:
         place = _flat(mixture)
         step = _flat(improved) - place
         gradient = _times_information(mixture, step)
-        if self._place.size and mixture.means.shape[1] <= WIDE:
+        if self._place.size and mixture.means.shape[1] <= MANY_CHANNELS:
             move, fall = place - self._place, self._gradient - gradient
-            if _dot(move, fall) > 0:
-                self._pairs.append((move, fall))
+            if (bend := move @ fall) > 0:
+                self._pairs.append((move, fall, bend))
         self._place, self._gradient = place, gradient
-        return float(np.sqrt(abs(_dot(step, gradient))))
+        return float(np.sqrt(abs(step @ gradient)))
 
     def forget(self) -> None:
         self._pairs.clear()
@@ -129,19 +130,15 @@ class _Curvature:
         if not self._pairs:
             return
         direction, shares = self._gradient, []
-        for move, fall in reversed(self._pairs):
-            shares.append(_dot(move, direction) / _dot(move, fall))
+        for move, fall, bend in reversed(self._pairs):
+            shares.append(move @ direction / bend)
             direction = direction - shares[-1] * fall
         direction = _times_information(mixture, direction, inverse=True)
-        for (move, fall), share in zip(self._pairs, reversed(shares), strict=True):
-            direction += move * (share - _dot(fall, direction) / _dot(move, fall))
+        for (move, fall, bend), share in zip(self._pairs, reversed(shares), strict=True):
+            direction += move * (share - fall @ direction / bend)
         for length in (1, 0.3, 0.05):
             if leap := _valid(mixture, self._place + length * direction, regulariser):
                 yield leap
-
-
-def _dot(first: Doubles, second: Doubles) -> float:
-    return float(np.einsum("i,i->", first, second))  # BLAS would round by its number of threads
 
 
 def _flat(mixture: Mixture) -> Doubles:
@@ -171,13 +168,12 @@ def _times_information(mixture: Mixture, vector: Doubles, *, inverse: bool = Fal
         counts = mixture.means.shape[1] if mixture.kind == "spherical" else 1
         covariances = (covariances.T * shares).T / mixture.covariances ** (2 * power) * (counts / 2) ** power
     else:
-        with serial_blas:
-            precisions = mixture.matrices if inverse else mixture.whiteners.mT @ mixture.whiteners
-            means = np.matvec(precisions, means)
-            if mixture.kind == "tied":
-                covariances = precisions[0] @ covariances @ precisions[0] / 2**power
-            else:
-                covariances = shares[:, None, None] * (precisions @ covariances @ precisions) / 2**power
+        precisions = mixture.matrices if inverse else mixture.whiteners.mT @ mixture.whiteners
+        means = np.matvec(precisions, means)
+        if mixture.kind == "tied":
+            covariances = precisions[0] @ covariances @ precisions[0] / 2**power
+        else:
+            covariances = shares[:, None, None] * (precisions @ covariances @ precisions) / 2**power
     return np.concatenate([weights, (shares[:, None] * means).ravel(), covariances.ravel()])
 
 
@@ -186,8 +182,7 @@ def _valid(like: Mixture, flat: Doubles, regulariser: Regulariser) -> Mixture | 
     if not (np.isfinite(flat).all() and (weights > 0).all()):
         return None
     if regulariser.floors is not None:
-        with serial_blas:
-            covariances = regulariser.apply(covariances, like.kind)
+        covariances = regulariser.apply(covariances, like.kind)
     mixture = Mixture(weights / weights.sum(), means, covariances, like.kind)
     try:
         return mixture if mixture.roots.size else None

@@ -6,7 +6,8 @@ histogram instead, as long as the levels prove narrow beside the classes.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +18,9 @@ from voxlearn.algorithms.kmeans import fit_kmeans
 from voxlearn.algorithms.kmeans_search import spread_seeds
 from voxlearn.algorithms.mixture import Covariance, Mixture
 from voxlearn.algorithms.mixture_em import MixtureFit, converge, iterate
-from voxlearn.algorithms.mixture_moments import Regulariser, maximise, weighted_moments
+from voxlearn.algorithms.mixture_moments import Moments, Regulariser, maximise, weighted_moments
 from voxlearn.algorithms.nearest import nearest_centres
-from voxlearn.algorithms.samples import Doubles, Labels, Samples, as_samples
+from voxlearn.algorithms.samples import Block, Doubles, Labels, Samples, as_samples
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas
@@ -29,6 +30,7 @@ Grouping = Callable[[Samples, int, np.random.Generator], Iterator[Labels]]
 _LEVELS = 2**13
 _MOST_STARTS = 6
 _STARTS_BUDGET = 2e7  # samples x parameters, summed over the starts
+_SAME_LIKELIHOOD = 1e-4  # in the mean of its logarithm
 _PATIENCE = 4  # further numbers of components that are tried after the best so far
 _GREY_LEVELS = 16  # a channel with fewer values holds categories, not rounded measurements
 
@@ -71,13 +73,9 @@ def fit_mixture(
             purpose=f"A {covariance} covariance of {samples.channels:,} columns",
             instead="Use diagonal covariances, or reduce the columns by PCA.",
         )
-    fit = None
-    if samples.channels == 1 and samples.count > 8 * _LEVELS:
-        levels = _even_levels(samples)
-        if len(levels) >= components:
-            fit = _fit(levels.as_samples(), components, covariance, seed, settings)
-            fit = fit if _fine_enough(levels, fit.mixture) else None
-    fit = fit or _fit(samples, components, covariance, seed, settings)
+    with serial_blas:
+        fit = _fit_to_levels(samples, components, covariance, seed, settings)
+        fit = fit or _fit(samples, components, covariance, seed, settings)
     if settings.adjust:
         return fit
     return replace(fit, mixture=fit.mixture.reordered(np.lexsort(fit.mixture.means.T[:8][::-1])))
@@ -114,6 +112,19 @@ def varied_groups(samples: Samples, count: int, rng: np.random.Generator) -> Ite
         yield nearest_centres(samples, spread_seeds(samples, count, rng))
 
 
+def _fit_to_levels(
+    samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings
+) -> MixtureFit | None:
+    """The fit to a histogram, for a long single channel that one describes well enough."""
+    if samples.channels > 1 or samples.count <= 8 * _LEVELS:
+        return None
+    levels = _even_levels(samples)
+    if len(levels) < components:
+        return None
+    fit = _fit(levels.as_samples(), components, kind, seed, settings)
+    return fit if _fine_enough(levels, fit.mixture) else None
+
+
 def _fit(samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings) -> MixtureFit:
     few = _tidy_stand_in(samples, components, seed)
     groups = (settings.grouping or varied_groups)(few, components, np.random.default_rng(seed))
@@ -122,37 +133,60 @@ def _fit(samples: Samples, components: int, kind: Covariance, seed: int, setting
         regulariser = Regulariser(floors=_floors(few, labels, components))
     else:
         regulariser = Regulariser(added=settings.added_variance)
-    starts = [_from_labels(few, labels, components, kind, regulariser)]
-    affordable = int(np.clip(_STARTS_BUDGET / (few.count * starts[0].parameter_count), 1, _MOST_STARTS))
-    wanted = settings.starts or (1 if settings.plain or components == 1 else affordable)
-    starts += [_from_labels(few, more, components, kind, regulariser) for more in islice(groups, wanted - 1)]
-    if settings.adjust:
-        starts = [settings.adjust(start) for start in starts]
-    if not settings.plain:
-        return _race(samples, few, starts, regulariser, settings.rough)
-    max_iter = 10_000 if settings.max_iter is None else settings.max_iter
-    tol = 1e-10 if settings.tol is None else settings.tol
-    fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
-    return max(fits, key=lambda fit: fit.history[-1:])
+
+    def start_from(labels: Labels) -> Mixture:
+        start = _from_labels(few, labels, components, kind, regulariser)
+        return settings.adjust(start) if settings.adjust else start
+
+    groups = chain([labels], groups)
+    if settings.plain:
+        max_iter = 10_000 if settings.max_iter is None else settings.max_iter
+        tol = 1e-10 if settings.tol is None else settings.tol
+        starts = map(start_from, islice(groups, settings.starts or 1))
+        fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
+        return max(fits, key=lambda fit: fit.history[-1:])
+
+    def judged(fit: MixtureFit) -> MixtureFit:
+        flat = regulariser.flat_axes(fit.mixture)
+        return replace(fit, collapsed=bool(flat and flat > excused()))
+
+    @cache
+    def excused() -> int:
+        """Constant or repeated channels put every component on the floor, through no fault of its own."""
+        return regulariser.flat_axes(_from_labels(few, np.zeros(few.count, np.int32), 1, kind, regulariser))
+
+    def heat(labels: Labels) -> MixtureFit:
+        return judged(converge(few, start_from(labels), regulariser, max_iter=60, precision=1e-3))
+
+    best = _race(heat, groups, few.count, settings.starts)
+    final = converge(samples, best.mixture, regulariser, max_iter=1 if settings.rough else 3000)
+    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)  # not a coreset
+    return judged(replace(final, history=best.history + final.history) if same_data else final)
 
 
 def _race(
-    samples: Samples, few: Samples, starts: list[Mixture], regulariser: Regulariser, rough: bool
+    heat: Callable[[Labels], MixtureFit], groups: Iterator[Labels], count: int, starts: int | None
 ) -> MixtureFit:
-    """Run every start for a while on the stand-in, and the most likely sound one to the end."""
-    # Constant or repeated channels put every component on the floor, through no fault of its own.
-    whole = _from_labels(few, np.zeros(few.count, np.int32), 1, starts[0].kind, regulariser)
-    excused = regulariser.flat_axes(whole)
+    """The most likely sound fit from so many `starts`, or from a few until two have led to it."""
+    leader = next(groups)
+    best = heat(leader)
+    affordable = int(np.clip(_STARTS_BUDGET / (count * best.mixture.parameter_count), 1, _MOST_STARTS))
+    for labels in islice(groups, 0 if len(best.mixture.weights) == 1 else (starts or affordable) - 1):
+        rival = best if _same_groups(labels, leader) else heat(labels)
+        gain = rival.history[-1] - best.history[-1]
+        # Of starts that reach one optimum the first wins, whatever the units.
+        if (not rival.collapsed, gain) > (not best.collapsed, _SAME_LIKELIHOOD):
+            leader, best = labels, rival
+        elif starts is None and not rival.collapsed and gain > -_SAME_LIKELIHOOD:
+            break
+    return best
 
-    def judged(fit: MixtureFit) -> MixtureFit:
-        return replace(fit, collapsed=regulariser.flat_axes(fit.mixture) > excused)
 
-    heats = [judged(converge(few, start, regulariser, max_iter=60, precision=1e-3)) for start in starts]
-    # Rounded, so that of starts that reach one optimum the first wins whatever the units.
-    best = max(heats, key=lambda fit: (not fit.collapsed, round(fit.history[-1] - heats[0].history[-1], 4)))
-    final = converge(samples, best.mixture, regulariser, max_iter=1 if rough else 3000)
-    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)  # not a coreset
-    return judged(replace(final, history=best.history + final.history) if same_data else final)
+def _same_groups(first: Labels, second: Labels) -> bool:
+    """Whether the labels differ only in how they number the groups."""
+    renumbering = np.zeros(first.max() + 1, np.int32)
+    renumbering[first] = second
+    return first.max() == second.max() and np.array_equal(renumbering[first], second)
 
 
 def _tidy_stand_in(samples: Samples, components: int, seed: int) -> Samples:
@@ -161,19 +195,24 @@ def _tidy_stand_in(samples: Samples, components: int, seed: int) -> Samples:
     if few.count * few.channels > 2**14:
         return few
     values, weights = few.gather()
-    rows, row_of = np.unique(values.T[weights > 0], axis=0, return_inverse=True)
-    return Samples(rows.T, np.bincount(row_of, weights[weights > 0]))
+    values, weights = values[:, weights > 0], weights[weights > 0]
+    order = np.lexsort(values[::-1])
+    values = values[:, order]
+    firsts = np.flatnonzero(np.append(True, (values[:, 1:] != values[:, :-1]).any(axis=0)))
+    return Samples(values[:, firsts], np.add.reduceat(weights[order], firsts))
 
 
 def _from_labels(
     samples: Samples, labels: Labels, count: int, kind: Covariance, regulariser: Regulariser
 ) -> Mixture:
-    values, weights = samples.gather()
-    shares = (labels == np.arange(count)[:, None]) * weights
-    origins = values.T[shares.argmax(axis=1)].astype(np.float64)
-    with serial_blas:
-        moments = weighted_moments(values, shares, origins, kind in ("diag", "spherical"))
+    origins = samples.take(((labels == np.arange(count)[:, None]) & (samples.weights > 0)).argmax(axis=1))
+    moments = samples.sum_blocks(_group_moments, labels, origins, kind in ("diag", "spherical"))
     return maximise(moments, origins, kind, regulariser)
+
+
+def _group_moments(block: Block, labels: Labels, origins: Doubles, diagonal: bool) -> Moments:
+    shares = (labels[block.span] == np.arange(len(origins))[:, None]) * block.weights
+    return weighted_moments(block.values, shares, origins, diagonal)
 
 
 def _floors(samples: Samples, labels: Labels, count: int) -> Doubles:
@@ -184,9 +223,9 @@ def _floors(samples: Samples, labels: Labels, count: int) -> Doubles:
     groups = _from_labels(samples, labels, count, "diag", Regulariser())
     within = np.einsum("k,kd->d", groups.weights, groups.variances)
     values, weights = samples.gather()
-    steps = np.diff(np.sort(values[:, weights > 0], axis=1), axis=1).astype(np.float64)
+    steps = np.diff(np.sort(np.ascontiguousarray(values.compress(weights > 0, axis=1)))).astype(np.float64)
     rounded = np.count_nonzero(steps, axis=1) >= _GREY_LEVELS
-    rounding = np.where(rounded, steps.min(axis=1, where=steps > 0, initial=np.inf), 0) ** 2 / 12
+    rounding = np.where(rounded, np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf), 0) ** 2 / 12
     varying, overall = steps.any(axis=1), samples.summary.variance
     floors = np.maximum(1e-6 * np.where(within > 1e-24 * overall, within, overall), rounding)
     spare = floors[varying].mean() if varying.any() else 1e-12 * np.square(samples.summary.mean).max() or 1e-6

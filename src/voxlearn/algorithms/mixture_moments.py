@@ -1,22 +1,20 @@
 """The two steps of expectation-maximisation: the moments that a mixture expects, and the mixture they imply.
 
 Moments are taken about each component's current mean, so a tight class far from zero loses no digits.
-Many samples of few channels go through a single-precision kernel, whose tile sums are added in double
-precision; all others through matrix products in double precision.
+Few channels go through a kernel, which for many samples works in single precision and adds its tiles' sums
+in double precision. More channels go through matrix products in double precision.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import add
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.mixture import FEW_CHANNELS, TILE, Covariance, Mixture, whiten_tile
-from voxlearn.algorithms.samples import WIDE, Block, Doubles, Floats, Samples
-from voxlearn.algorithms.simd import exp32, f32, log32
+from voxlearn.algorithms.mixture import FEW_CHANNELS, MANY_CHANNELS, TILE, Covariance, Mixture, whiten_tile
+from voxlearn.algorithms.samples import Block, Doubles, Floats, Samples
+from voxlearn.algorithms.simd import exp32, exp64, f32, log32
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
-
-Singles = NDArray[np.float32]
 
 _MANY_SAMPLES = 10_000
 
@@ -32,9 +30,7 @@ class Moments:
     log_likelihood: float = 0.0
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Moments(*map(add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -51,13 +47,13 @@ class Regulariser:
             )
         if kind in ("diag", "spherical"):
             return np.maximum(covariances, self.floors if kind == "diag" else self.floors.mean())
-        if len(self.floors) > WIDE:  # finding the axes would take longer than the rest of the step
+        if len(self.floors) > MANY_CHANNELS:
             return covariances + np.diag(self.floors)
-        units = np.outer(np.sqrt(self.floors), np.sqrt(self.floors))
         try:
-            np.linalg.cholesky(covariances / units - np.eye(len(units)))
+            np.linalg.cholesky(covariances - np.diag(self.floors))
         except np.linalg.LinAlgError:
             # Raising the short axes to the floor is the constrained maximum, so the likelihood still rises.
+            units = np.outer(self.floors**0.5, self.floors**0.5)
             lengths, axes = np.linalg.eigh(covariances / units)
             return covariances + units * ((axes * np.maximum(1 - lengths, 0)[..., None, :]) @ axes.mT)
         return covariances
@@ -82,12 +78,13 @@ def in_single_precision(samples: Samples) -> bool:
 
 def expected_moments(samples: Samples, mixture: Mixture) -> Moments:
     """The expectation step."""
-    if not in_single_precision(samples):
+    if samples.channels > FEW_CHANNELS:
         with serial_blas:
-            return samples.sum_blocks(_exact_moments, mixture)
-    white, roots = samples.sum_blocks(_white_moments, mixture), mixture.roots
+            return samples.sum_blocks(_moments_by_products, mixture)
+    precision = np.float32 if in_single_precision(samples) else np.float64
+    white, roots = samples.sum_blocks(_white_moments, mixture, precision), mixture.roots
     if mixture.diagonal:
-        firsts, seconds = roots * white.firsts, roots**2 * np.diagonal(white.seconds, axis1=1, axis2=2)
+        firsts, seconds = roots * white.firsts, roots**2 * white.seconds.diagonal(axis1=1, axis2=2)
     else:
         firsts, seconds = np.matvec(roots, white.firsts), roots @ white.seconds @ roots.mT
     return Moments(white.weights, firsts, seconds, white.log_likelihood)
@@ -98,10 +95,7 @@ def weighted_moments(values: Floats, shares: Doubles, origins: Doubles, diagonal
     firsts, seconds = [], []
     for share, origin in zip(shares, origins, strict=True):
         felt = share > 1e-30 * share.max()  # among many channels, most samples belong to one component
-        if len(values) > FEW_CHANNELS and not felt.all():
-            gaps, share = values.T[felt].T - origin[:, None], share[felt]
-        else:
-            gaps = values - origin[:, None]
+        gaps, share = values.T.compress(felt, axis=0).T - origin[:, None], share[felt]
         firsts.append(gaps @ share)
         if diagonal:
             seconds.append(np.square(gaps, out=gaps) @ share)
@@ -129,20 +123,27 @@ def maximise(moments: Moments, origins: Doubles, kind: Covariance, regulariser: 
         return Mixture(weights, origins + shifts, regulariser.apply(covariances, kind), kind)
 
 
-def _exact_moments(block: Block, mixture: Mixture) -> Moments:
-    posteriors, log_densities = mixture.explain(block.values)
-    posteriors *= block.weights
-    moments = weighted_moments(block.values, posteriors, mixture.means, mixture.diagonal)
-    return Moments(moments.weights, moments.firsts, moments.seconds, float(log_densities @ block.weights))
+def _moments_by_products(block: Block, mixture: Mixture) -> Moments:
+    shares, log_densities = mixture.explain(block.values)
+    shares *= block.weights
+    if mixture.diagonal:  # moments about the middle serve all components, and are then moved to their means
+        middle, weights = mixture.weights @ mixture.means, shares.sum(axis=1, keepdims=True)
+        gaps, offsets = block.values.T - middle, mixture.means - middle
+        firsts = shares @ gaps - weights * offsets
+        seconds = shares @ np.square(gaps, out=gaps) - offsets * (2 * firsts + weights * offsets)
+        moments = Moments(weights[:, 0], firsts, seconds)
+    else:
+        moments = weighted_moments(block.values, shares, mixture.means, diagonal=False)
+    return replace(moments, log_likelihood=float(log_densities @ block.weights))
 
 
-def _white_moments(block: Block, mixture: Mixture) -> Moments:
+def _white_moments(block: Block, mixture: Mixture, precision: type[np.floating]) -> Moments:
     """Moments of standardised deviations, which have no units and so never leave single precision's range."""
     count, channels = mixture.means.shape
     means, scales, factors = mixture.tile_terms
     top = mixture.log_peaks.max()
-    terms = (means, scales, factors.astype(f32), (mixture.log_peaks - top).astype(f32))
-    white, joint = np.empty((count, channels, TILE), f32), np.empty((count + 2, TILE), f32)
+    terms = (means, scales, factors.astype(precision), (mixture.log_peaks - top).astype(precision))
+    white, joint = np.empty((count, channels, TILE), precision), np.empty((count + 2, TILE), precision)
     sums = np.zeros((count, channels + 1, channels + 1))
     log_likelihood = _sum_tiles(block.values, block.weights, terms, white, joint, sums)
     weights = sums[:, -1, -1]
@@ -153,9 +154,9 @@ def _white_moments(block: Block, mixture: Mixture) -> Moments:
 def _sum_tiles(
     values: Floats,
     weights: Doubles,
-    terms: tuple[Doubles, Doubles, Singles, Singles],
-    white: Singles,
-    joint: Singles,
+    terms: tuple[Doubles, Doubles, Floats, Floats],
+    white: Floats,
+    joint: Floats,
     sums: Doubles,
 ) -> float:
     means, scales, factors, log_peaks = terms
@@ -173,7 +174,7 @@ def _sum_tiles(
 
 
 @kernel(fastmath={"contract", "nnan", "nsz"})
-def _share_out(joint: Singles, log_peaks: Singles, weights: Doubles) -> float:
+def _share_out(joint: Floats, log_peaks: Floats, weights: Doubles) -> float:
     """Turn squared distances into each component's share of each weight; return the log-likelihood."""
     size, highest, total = len(weights), joint[-2], joint[-1]
     for slot in range(size):
@@ -187,11 +188,13 @@ def _share_out(joint: Singles, log_peaks: Singles, weights: Doubles) -> float:
         row = joint[label]
         for slot in range(size):
             below = row[slot] - highest[slot]
-            row[slot] = exp32(below) if below > f32(-50) else f32(0)  # subnormal products are slow
+            share = exp32(below) if isinstance(below, np.float32) else exp64(below)
+            row[slot] = share if below > f32(-50) else f32(0)  # subnormal products are slow
             total[slot] += row[slot]
     for slot in range(size):
-        highest[slot] += log32(total[slot])
-        total[slot] = f32(weights[slot]) / total[slot]
+        whole = total[slot]
+        highest[slot] += log32(whole) if isinstance(whole, np.float32) else np.log(whole)
+        total[slot] = joint.dtype.type(weights[slot]) / whole
     for label in range(len(log_peaks)):
         row = joint[label]
         for slot in range(size):
@@ -200,7 +203,7 @@ def _share_out(joint: Singles, log_peaks: Singles, weights: Doubles) -> float:
 
 
 @kernel(fastmath=True)
-def _weighted_sum(values: Singles, weights: Doubles) -> float:
+def _weighted_sum(values: Floats, weights: Doubles) -> float:
     total = 0.0
     for slot in range(len(weights)):
         total += weights[slot] * values[slot]
@@ -209,15 +212,15 @@ def _weighted_sum(values: Singles, weights: Doubles) -> float:
 
 @kernel(fastmath=True)
 def _add_products(
-    white: Singles, shares: Singles, pulls: Singles, size: int, crossed: bool, sums: Doubles
+    white: Floats, shares: Floats, pulls: Floats, size: int, crossed: bool, sums: Doubles
 ) -> None:
     """Add the weighted products of the channels and a last one of ones; if not `crossed`, only squares."""
-    weight = f32(0)
+    weight = zero = white.dtype.type(0)
     for slot in range(size):
         weight += shares[slot]
     sums[-1, -1] += weight
     for channel in range(len(white)):
-        first = square = f32(0)
+        first = square = zero
         for slot in range(size):
             pull = pulls[slot] = shares[slot] * white[channel, slot]
             first += pull
@@ -225,7 +228,7 @@ def _add_products(
         sums[-1, channel] += first
         sums[channel, channel] += square
         for other in range(channel if crossed else 0):
-            product = f32(0)
+            product = zero
             for slot in range(size):
                 product += pulls[slot] * white[other, slot]
             sums[channel, other] += product

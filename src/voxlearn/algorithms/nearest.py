@@ -67,14 +67,18 @@ def _by_layout(block: Block) -> tuple[Floats | None, Floats | None]:
 def _workspace(block: Block, centres: Floats) -> tuple[Floats, Floats, Floats]:
     """The centres padded with zeros to whole groups, a tile of samples, and a table of distances."""
     count, channels = centres.shape
-    if block.wide:
-        shape = (count + -count % _GROUP, channels + -channels % (_LINE // 4))
-    else:
-        shape = (count, channels + -channels % _GROUP)
-    padded = _aligned_zeros(shape, block.values.dtype)
-    padded[:count, :channels] = centres
-    scratch = _aligned_zeros((len(padded) + 2 + (0 if block.wide else shape[1]), _TILE), padded.dtype)
-    return padded, scratch[len(padded) + 2 :], scratch[: len(padded) + 2]
+    if (space := block.memory.get(("workspace", count))) is None:
+        if block.wide:
+            shape = (count + -count % _GROUP, channels + -channels % (_LINE // 4))
+        else:
+            shape = (count, channels + -channels % _GROUP)
+        padded = _aligned_zeros(shape, block.values.dtype)
+        scratch = _aligned_zeros((len(padded) + 2 + (0 if block.wide else shape[1]), _TILE), padded.dtype)
+        space = padded, scratch[len(padded) + 2 :], scratch[: len(padded) + 2]
+        if block.memory:
+            block.memory["workspace", count] = space
+    space[0][:count, :channels] = centres
+    return space
 
 
 def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Floats:

@@ -5,10 +5,11 @@ block, merged in order. So one copy of each serves a histogram, the threads of t
 of an image that no memory holds.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from math import ceil
 from operator import add
 from typing import Any, Self, TypeVar
 
@@ -24,7 +25,7 @@ Doubles = NDArray[np.float64]
 Labels = NDArray[np.int32]
 Statistic = TypeVar("Statistic")
 
-WIDE = 80
+WIDE = 24
 """With more channels than this, vector instructions run along a sample instead of across samples."""
 
 _MERGED_AT_ONCE = 64
@@ -39,12 +40,17 @@ class Block:
     weights: Doubles
     key: tuple[int, int]
     """The part, and the block's first sample within it."""
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)
     """What an earlier pass left to save work. A statistic must give the same result without it."""
 
     @property
     def wide(self) -> bool:
         return len(self.values) > WIDE
+
+    @property
+    def span(self) -> slice:
+        """Its place among the samples of its part."""
+        return slice(self.key[1], self.key[1] + len(self.weights))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -92,6 +98,8 @@ class Samples:
 
     def sum_blocks(self, statistic: Callable[..., Statistic], *arguments: Any) -> Statistic:
         """The sum, by `+` and in order, of `statistic(block, *arguments)`. Lists are thus joined."""
+        if len(self.blocks) == 1:
+            return statistic(self.blocks[0], *arguments)
         batches = (self.blocks[start:stop] for start, stop in blocks(len(self.blocks), _MERGED_AT_ONCE))
         return _total(_total(map_threads(lambda b: statistic(b, *arguments), batch)) for batch in batches)
 
@@ -102,7 +110,7 @@ class Samples:
         joined = np.empty(self.count if rows is None else (rows, self.count), dtype)
 
         def fill(block: Block) -> None:
-            joined[..., block.key[1] : block.key[1] + len(block)] = measure(block, *arguments)
+            joined[..., block.span] = measure(block, *arguments)
 
         map_threads(fill, self.blocks)
         return joined
@@ -119,9 +127,11 @@ class Samples:
 
     def take(self, indices: NDArray[np.intp]) -> Doubles:
         """Some of the samples in memory, one a row."""
+        if len(self.blocks) == 1:
+            return np.ascontiguousarray(self.blocks[0].values.T[indices], np.float64)
         rows = np.empty((len(indices), self.channels))
         homes, places = np.divmod(indices, len(self.blocks[0]))
-        for home in set(homes.tolist()):
+        for home in np.flatnonzero(np.bincount(homes)).tolist():
             rows[homes == home] = self.blocks[home].values.T[places[homes == home]]
         return rows
 
@@ -165,7 +175,7 @@ def _total(statistics: Iterable[Statistic]) -> Statistic:
 def _block_size(channels: int, count: int) -> int:
     """Enough blocks to share among threads, each long enough to outweigh the Python around its kernels."""
     parts, least, most = (4, 2**17, 2**21) if channels > WIDE else (16, 2**16, 2**20)
-    return max(64, int(np.ceil(np.clip(count / parts, least / channels, most / channels))))
+    return max(64, ceil(min(max(count / parts, least / channels), most / channels)))
 
 
 def _laid_out(values: NDArray[Any], bounds: list[tuple[int, int]]) -> list[Floats]:
@@ -211,9 +221,8 @@ def _distinct(block: Block, enough: int) -> list[bytes]:
 
 
 def _spellings(values: Floats) -> set[bytes]:
-    return {
-        sample.tobytes() for sample in np.add(values.T, 0.0, dtype=np.float64)
-    }  # adding 0 turns -0 into 0
+    rows = np.add(values.T, 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
+    return {row.tobytes() for row in rows}
 
 
 def _summarise(block: Block) -> Summary:

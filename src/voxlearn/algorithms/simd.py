@@ -20,6 +20,19 @@ def exp32(x: np.float32) -> np.float32:
 
 
 @kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
+def exp64(x: np.float64) -> np.float64:
+    """e to the x, to double precision. x is held within ±700."""
+    x = x if x > -700 else np.float64(-700)
+    x = x if x < 700 else np.float64(700)
+    twos = np.rint(x * 1.4426950408889634)
+    rest = x - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10
+    series = 1.0
+    for term in range(13, 0, -1):
+        series = 1 + rest * (1 / term) * series
+    return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
+
+
+@kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
 def log32(x: np.float32) -> np.float32:
     """The natural logarithm of a positive, normal number, to 3 parts in 10 million."""
     bits = f32(x).view(np.int32)

@@ -220,14 +220,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             self.precisions_ = 1 / mixture.covariances
             self.precisions_cholesky_ = np.sqrt(self.precisions_)
         else:
-            self.precisions_cholesky_ = (
-                mixture.whiteners[0] if mixture.kind == "tied" else mixture.whiteners
-            ).mT
+            whiteners = mixture.whiteners[0] if mixture.kind == "tied" else mixture.whiteners
+            self.precisions_cholesky_ = whiteners.mT.copy()
             self.precisions_ = self.precisions_cholesky_ @ self.precisions_cholesky_.mT
 
     def _mixture(self) -> Mixture:
         check_is_fitted(self, "means_")
-        return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
+        mixture = Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
+        return mixture if mixture.diagonal else mixture.knowing(self.precisions_cholesky_.mT)
 
     def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
         """Its sum over the rows, and their number or total weight."""
