@@ -66,7 +66,7 @@ def _project_on_longest_axis(rows: Doubles, weights: Doubles, axes: Doubles, alo
         along[row] = 0
     if reach == 0:
         return False
-    along[furthest] = 1
+    along[furthest] = reach
     for _ in range(1 + _POWER_ITERATIONS):
         for channel in range(channels):
             axis[channel] = 0

@@ -152,7 +152,9 @@ class Mixture:
 
     def _for_each(self, matrices: Doubles) -> Doubles:
         """One matrix for each component, also where they share it."""
-        return np.broadcast_to(matrices, (len(self.means), *matrices.shape)) if self.kind == "tied" else matrices
+        return (
+            np.broadcast_to(matrices, (len(self.means), *matrices.shape)) if self.kind == "tied" else matrices
+        )
 
     def _squared_distances(self, values: Floats) -> Doubles:
         """Mahalanobis distances, components by samples."""
@@ -162,10 +164,10 @@ class Mixture:
             gaps, offsets = values - middle[:, None], self.means - middle
             linear = (offsets**2 * precisions).sum(axis=1, keepdims=True) - 2 * (offsets * precisions) @ gaps
             return linear + precisions @ np.square(gaps, out=gaps)
-        squares = np.empty((len(self.means), values.shape[1]))
+        squares, gaps = np.empty((len(self.means), values.shape[1])), np.empty_like(values, np.float64)
         for row, mean, whitener in zip(squares, self.means, self.whiteners, strict=True):
-            gaps = values - mean[:, None]
-            white = gaps * whitener[:, None] if self.diagonal else np.dot(whitener, gaps)
+            np.subtract(values, mean[:, None], out=gaps)
+            white = gaps * whitener[:, None] if self.diagonal else (gaps.T @ whitener.T).T
             np.einsum("ij,ij->j", white, white, out=row)
         return squares
 

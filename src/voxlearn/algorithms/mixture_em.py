@@ -72,7 +72,9 @@ def converge(
     single = in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
     rounding, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
-    patience = _STALL_STEPS if samples.channels <= MANY_CHANNELS else 2  # wide steps are dear, and do not creep
+    patience = (
+        _STALL_STEPS if samples.channels <= MANY_CHANNELS else 2
+    )  # wide steps are dear, and do not creep
     mixture, history, curvature = start, [], _Curvature()
     improved, log_likelihood = _step(samples, mixture, regulariser)
     for _ in track(range(max_iter), "Gaussian mixture"):

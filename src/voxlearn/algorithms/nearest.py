@@ -164,26 +164,29 @@ def _fill_narrow(values: Floats, chosen: Indices, centres: Floats, tile: Floats,
 
 @kernel(fastmath=True)
 def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) -> None:
-    """Two samples against four centres at a time, so that each value loaded serves several sums."""
+    """Four samples against four centres at a time, so that each value loaded serves several sums."""
     zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
     share = -(-channels * _GROUP // len(centres))
-    for slot in range(0, len(chosen), 2):
-        one, other = chosen[slot], chosen[min(slot + 1, last)]
+    for slot in range(0, len(chosen), 4):
+        a, b = chosen[slot], chosen[min(slot + 1, last)]
+        c, d = chosen[min(slot + 2, last)], chosen[min(slot + 3, last)]
         for first in range(0, len(centres), _GROUP):
-            # The next two samples arrive from memory, a share with each group, while these are worked on.
-            for channel in range(
-                first // _GROUP * share, min((first // _GROUP + 1) * share, channels), _LINE // rows.itemsize
-            ):
-                prefetch(rows, chosen[min(slot + 2, last)], channel)
-                prefetch(rows, chosen[min(slot + 3, last)], channel)
-            ones = others = (zero, zero, zero, zero)
+            # The next samples arrive from memory, a share with each group, while these are worked on.
+            begin = first // _GROUP * share
+            for ahead in range(slot + 4, min(slot + 8, len(chosen))):
+                for channel in range(begin, min(begin + share, channels), _LINE // rows.itemsize):
+                    prefetch(rows, chosen[ahead], channel)
+            from_a = from_b = from_c = from_d = (zero, zero, zero, zero)
             group = centres[first:]
             for channel in range(channels):
                 four = (group[0, channel], group[1, channel], group[2, channel], group[3, channel])
-                ones = _add_squares(ones, rows[one, channel], four)
-                others = _add_squares(others, rows[other, channel], four)
+                from_a = _add_squares(from_a, rows[a, channel], four)
+                from_b = _add_squares(from_b, rows[b, channel], four)
+                from_c = _add_squares(from_c, rows[c, channel], four)
+                from_d = _add_squares(from_d, rows[d, channel], four)
             for index in range(_GROUP):
-                table[first + index, slot], table[first + index, slot + 1] = ones[index], others[index]
+                out = table[first + index, slot:]
+                out[0], out[1], out[2], out[3] = from_a[index], from_b[index], from_c[index], from_d[index]
 
 
 @kernel(inline=True, fastmath=True)

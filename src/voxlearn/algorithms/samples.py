@@ -142,7 +142,8 @@ class Samples:
 
     @cached_property
     def summary(self) -> Summary:
-        return self.sum_blocks(_summarise)
+        with np.errstate(invalid="ignore", over="ignore"):  # callers may use it to find what is not finite
+            return self.sum_blocks(_summarise)
 
     def distinct(self, enough: int) -> Doubles:
         """`enough` samples that differ, one a row, or all that there are."""
