@@ -152,3 +152,21 @@ def test_any_rows_give_k_means_of_their_clusters_or_a_refusal(rows, count):
 def test_refusals_name_the_cause(settings, weights, message):
     with pytest.raises(vl.InputError, match=message):
         KMeans(**{"n_clusters": 2, **settings}).fit([[50], [120], [50], [120]], sample_weight=weights)
+
+
+@pytest.mark.parametrize("estimator", [KMeans, GaussianMixture])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "too large")])
+@pytest.mark.parametrize("channels", [1, 3, 30])
+def test_a_value_without_a_square_is_refused_even_without_weight(estimator, value, cause, channels):
+    rows, weights = blobs(channels=channels), np.ones(600)
+    rows[77, -1], weights[77] = value, np.isfinite(value)
+    with pytest.raises(vl.VoxlearnError, match=cause):
+        estimator(2).fit(rows, sample_weight=weights)
+
+
+def test_bytes_give_what_doubles_give():
+    pixels = np.clip(128 + 6 * blobs(channels=30, spread=9), 0, 255).astype(np.uint8)
+    ours, theirs = (kind(5, init=pixels[:5]).fit(pixels) for kind in (KMeans, cluster.KMeans))
+    assert ours.cluster_centers_.dtype == np.float64
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
+    np.testing.assert_array_equal(ours.predict(pixels), theirs.labels_)

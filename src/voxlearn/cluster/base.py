@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from voxlearn.algorithms.samples import Samples
 from voxlearn.runtime.errors import InputError
 
 
@@ -23,9 +24,16 @@ def rows_to_place(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDAr
     return _validated(estimator, X, reset=False, **checks)
 
 
-def checked_rows(X: ArrayLike) -> NDArray[Any]:
-    """The same for a function."""
-    return _validated(BaseEstimator(), X, reset=True)
+def samples_to_fit(
+    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
+) -> tuple[NDArray[Any], Samples]:
+    """The rows, and the same as weighted samples, whose summary does the work of a search for NaN."""
+    rows = _validated(estimator, X, **{"reset": True, "ensure_all_finite": False, **checks})
+    samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
+    if not np.isfinite(samples.summary.variance).all():
+        _validated(estimator, X, reset=False)
+        raise InputError("X holds values too large to square. Divide it by a constant first.")
+    return rows, samples
 
 
 def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from voxlearn.algorithms.elbow import find_elbow
 from voxlearn.algorithms.kmeans import sweep_kmeans
-from voxlearn.algorithms.samples import Doubles, Samples
-from voxlearn.cluster.base import check_count, checked_rows, seed_from
+from voxlearn.algorithms.samples import Doubles
+from voxlearn.cluster.base import check_count, samples_to_fit, seed_from
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 
@@ -50,9 +51,9 @@ def elbow(X: ArrayLike, max_clusters: int = 30, *, random_state: Any = 0) -> Elb
     >>> elbow([[0], [1], [2], [20], [21], [22], [40], [41], [42]], 6).n_clusters
     3
     """
-    rows = checked_rows(X)
+    rows, samples = samples_to_fit(BaseEstimator(), X, None)
     check_count("max_clusters", max_clusters)
-    fits = sweep_kmeans(Samples(rows.T), max_clusters, seed=seed_from(random_state))
+    fits = sweep_kmeans(samples, max_clusters, seed=seed_from(random_state))
     wcss = np.zeros(min(max_clusters, len(rows)))  # nothing is left once each distinct row has a cluster
     wcss[: len(fits)] = [fit.history[-1] for fit in fits]
     count = find_elbow(wcss, len(rows))

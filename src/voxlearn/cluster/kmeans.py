@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, as_float_array
 
 from voxlearn.algorithms.kmeans import assign, fit_kmeans
 from voxlearn.algorithms.kmeans_search import random_seeds, spread_seeds
@@ -19,12 +19,14 @@ from voxlearn.cluster.base import (
     check_count,
     checked_array,
     checked_weights,
-    rows_to_fit,
     rows_to_place,
+    samples_to_fit,
     seed_from,
 )
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import warn
+
+_KEPT_TYPES = [np.float64, np.float32, np.uint8]  # pixels become float32, which halves the work
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -86,12 +88,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. A weight counts as that many copies of its row."""
-        rows = rows_to_fit(self, X)
+        rows, samples = samples_to_fit(self, X, sample_weight, dtype=_KEPT_TYPES)
         self._check_parameters(len(rows))
-        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
         samples.require_distinct(self.n_clusters, "clusters")
         fit = self._apply_size_rules(samples, self._best_fit(rows, samples))
-        self.cluster_centers_ = fit.centres.astype(rows.dtype)
+        self.cluster_centers_ = fit.centres.astype(np.float32 if rows.dtype == np.float32 else np.float64)
         assignment = assign(samples, fit.centres)
         self.labels_, self.inertia_ = assignment.labels, assignment.inertia
         self.n_iter_ = len(fit.history)
@@ -100,7 +101,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict(self, X: ArrayLike) -> Labels:
         """The nearest centre of each row."""
-        return nearest_centres(rows_to_place(self, X).T, self.cluster_centers_)
+        return nearest_centres(rows_to_place(self, X, dtype=_KEPT_TYPES).T, self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> NDArray[Any]:
         """The distance from each row to each centre."""
@@ -110,9 +111,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The sum of squared distances to the nearest centres, negated."""
         rows = rows_to_place(self, X)
-        return -assign(
-            Samples(rows.T, checked_weights(sample_weight, len(rows))), self.cluster_centers_
-        ).inertia
+        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
+        return -assign(samples, self.cluster_centers_).inertia
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -153,7 +153,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             draw, rng = random_seeds if self.init == "random" else spread_seeds, np.random.default_rng(seed)
             yield from (draw(samples, self.n_clusters, rng) for _ in range(count))
         elif callable(self.init):
-            state = np.random.RandomState(seed)
+            state, rows = np.random.RandomState(seed), as_float_array(rows)
             for _ in range(count):
                 yield checked_array("init", self.init(rows, self.n_clusters, random_state=state), shape)
         else:

@@ -20,8 +20,8 @@ from voxlearn.cluster.base import (
     check_count,
     checked_array,
     checked_weights,
-    rows_to_fit,
     rows_to_place,
+    samples_to_fit,
     seed_from,
 )
 from voxlearn.runtime.errors import InputError, check_choice
@@ -41,7 +41,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     reg_covar
         Added to every variance. By default nothing is added, and variances have a floor that suits the data.
     n_init
-        Starts, of which the most likely is kept. "auto" is 1 for plain EM, else up to 6 on small data.
+        Starts, of which the most likely is kept. "auto" is 1 for plain EM, else up to 6 until two agree.
     init_params
         The first groups: by "kmeans", around "k-means++" or "random_from_data" seeds, or "random".
     weights_init, means_init, precisions_init, warm_start
@@ -139,28 +139,21 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Samples:
         warm = self.warm_start and hasattr(self, "converged_")
-        rows = rows_to_place(self, X) if warm else rows_to_fit(self, X, ensure_min_samples=2)
+        rows, samples = samples_to_fit(self, X, sample_weight, reset=not warm, ensure_min_samples=2)
         self._check_parameters(len(rows))
-        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
         samples.require_distinct(self.n_components, "components")
         known = self._known_parts(samples.channels, warm)
+        by_kmeans = self.init_params == "kmeans" and "means" not in known
         settings = Settings(
             max_iter=self.max_iter,
             tol=self.tol,
             added_variance=self.reg_covar,
             starts=1 if "means" in known else None if self.n_init == "auto" else int(self.n_init),
-            grouping=None
-            if self.init_params == "kmeans" and "means" not in known
-            else partial(self._groups, known),
+            grouping=None if by_kmeans else partial(self._groups, known),
             adjust=partial(replace, **known) if known else None,
         )
-        fit = fit_mixture(
-            samples,
-            self.n_components,
-            self.covariance_type,
-            seed=seed_from(self.random_state),
-            settings=settings,
-        )
+        seed = seed_from(self.random_state)
+        fit = fit_mixture(samples, self.n_components, self.covariance_type, seed=seed, settings=settings)
         if not fit.converged and self.max_iter != 0 and self.tol != 0:
             warn(
                 f"The mixture had not converged after {len(fit.history):,} iterations. "
