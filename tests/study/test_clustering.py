@@ -224,3 +224,26 @@ def test_mistakes_are_named_and_write_nothing(command, tmp_path, options, messag
     assert outcome.status == 2
     assert message in outcome.err
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_ids_named_like_an_output_column_are_kept():
+    table = patients().rename(columns={"patient": "cluster"}).drop(columns="kind")
+    written = vl.find_clusters(table, clusters=3).table
+    assert list(written) == ["input_cluster", "cluster"]
+    assert written["input_cluster"].tolist() == table["cluster"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [("z-score", "zscore"), ("standard", "zscore"), ("Min-Max", "minmax"), ("unit range", "unit")],
+)
+def test_scalings_go_by_their_usual_spellings(spelling, name):
+    assert vl.find_clusters(patients(), clusters=3, scale=spelling).settings["scale"] == name
+
+
+@pytest.mark.parametrize("job", ["find_clusters", "embed_table"])
+def test_a_value_too_large_to_square_is_refused(job):
+    table = patients()
+    table.loc[4, "age"] = -1.7e308
+    with pytest.raises(vl.VoxlearnError, match=r"'age'.* too large"):
+        getattr(vl, job)(table)

@@ -1,5 +1,6 @@
 """The scalers by name: scikit-learn's, and softmax scaling, which it lacks."""
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -36,8 +37,15 @@ class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
+def scaling_name(spelling: str) -> str:
+    """The name here of a scaling that is also written "z-score", "standard", "Min-Max" or "unit range"."""
+    name = re.sub(r"[\W_]|range$", "", str(spelling).lower())
+    return "zscore" if name == "standard" else name
+
+
 def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> Any:
     """The scaler for "zscore", "minmax" (onto `feature_range`), "unit" (0 to 1), "softmax" or "robust"."""
+    method = scaling_name(method)
     check_choice("The scaling", method, ("zscore", "minmax", "unit", "softmax", "robust"))
     low, high = feature_range
     if not -np.inf < low < high < np.inf:

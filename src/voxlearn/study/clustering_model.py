@@ -14,7 +14,7 @@ from voxlearn.models.model import Content, TableModel, stored_array
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
-from voxlearn.study.groups.preparation import Preparation, output_ids
+from voxlearn.study.groups.preparation import Preparation, beside_ids, output_ids
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 
@@ -58,8 +58,8 @@ class ClusteringModel(TableModel):
             clusters[usable] = 1 + (
                 rule.labels(points.T) if isinstance(rule, Mixture) else rule.place(points)
             )
-        ids = output_ids(rows, self.preparation.columns)
-        return ids.assign(prediction=clusters, **probability_columns(self.rule, points, usable))
+        placed = pd.DataFrame({"prediction": clusters, **probability_columns(self.rule, points, usable)})
+        return beside_ids(output_ids(rows, self.preparation.columns), placed)
 
     def anonymised(self) -> Self:
         """Without the names of the objects, if it was made from dissimilarities."""

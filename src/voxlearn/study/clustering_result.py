@@ -13,6 +13,7 @@ from voxlearn.runtime.results import Result, Row
 from voxlearn.study.clustering_model import ClusteringModel, probability_columns
 from voxlearn.study.groups.mixtures import in_input_units
 from voxlearn.study.groups.observations import Observations
+from voxlearn.study.groups.preparation import beside_ids
 from voxlearn.study.groups.quality import Agreement, measure_agreement
 from voxlearn.study.groups.request import Grouping
 
@@ -43,10 +44,10 @@ class Clustering(Result):
     @property
     def table(self) -> pd.DataFrame:
         """The id columns and `cluster`. DBSCAN adds `role`: core, border or noise."""
-        table = self.data.ids.assign(cluster=self.labels)
+        table = pd.DataFrame({"cluster": self.labels})
         if self.grouping.roles is not None:
             table["role"] = pd.Series(self.grouping.roles, np.flatnonzero(self.data.usable))
-        return table
+        return beside_ids(self.data.ids, table)
 
     @property
     def probabilities(self) -> pd.DataFrame:

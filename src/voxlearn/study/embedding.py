@@ -9,6 +9,7 @@ import pandas as pd
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.study.groups.observations import Observations, observe
 from voxlearn.study.groups.options import Selection
+from voxlearn.study.groups.preparation import beside_ids
 from voxlearn.study.groups.reduction import Reduction, natural_method, reduce_rows
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.matrices import Dissimilarities
@@ -28,7 +29,7 @@ class Embedding(Result):
         """The id columns and `component_1`, `component_2`, ..., which are empty for a row without values."""
         coordinates = np.full((len(self.data.ids), self.reduction.coordinates.shape[1]), np.nan)
         coordinates[self.data.usable] = self.reduction.coordinates
-        return pd.concat([self.data.ids, pd.DataFrame(coordinates, columns=self._names)], axis=1)
+        return beside_ids(self.data.ids, pd.DataFrame(coordinates, columns=self._names))
 
     @property
     def loadings(self) -> pd.DataFrame | None:

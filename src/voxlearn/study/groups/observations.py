@@ -35,6 +35,7 @@ METRICS = ("euclidean", "manhattan", "cosine")
 
 _OUTCOME = re.compile(r"labels?|target|class|group|cluster|diagnosis|outcome|prediction", re.IGNORECASE)
 _MOST_OUTCOMES = 50
+_LARGEST = 1e150
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,6 +122,7 @@ def observe(source: "TableLike | Dissimilarities", selection: Selection) -> Obse
         raise InputError(
             f"{table_name(table)} has one row of numbers. If its columns are the cases, add --transpose."
         )
+    _refuse_huge(values, columns, table)
     _warn_of_mistaken_shape(values, table)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
     preparation = Preparation(
@@ -232,6 +234,14 @@ def _mostly_present(values: Doubles, columns: list[str], name: str) -> tuple[Dou
     names = np.array(columns, object)
     warn(f"Columns that are more than half empty were left out: {listed(names[~kept].tolist())}.")
     return values[:, kept], names[kept].tolist()
+
+
+def _refuse_huge(values: Doubles, columns: list[str], table: pd.DataFrame) -> None:
+    if (sizes := np.maximum(values.max(axis=0), -values.min(axis=0))).max() > _LARGEST:
+        raise InputError(
+            f"The column {columns[sizes.argmax()]!r} of {table_name(table)} reaches {sizes.max():.3g}, "
+            "too large to square. If that stands for a missing value, empty the cell."
+        )
 
 
 def _warn_of_mistaken_shape(values: Doubles, table: pd.DataFrame) -> None:

@@ -104,6 +104,12 @@ def output_ids(table: pd.DataFrame, features: list[str]) -> pd.DataFrame:
     return ids.assign(**{name: table[name].array for name in regions if table[name].nunique() > 1})
 
 
+def beside_ids(ids: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """An output table. An id column that is named like one of the new columns becomes `input_<name>`."""
+    ids = ids.rename(columns={name: f"input_{name}" for name in columns})
+    return pd.concat([ids, columns.set_axis(ids.index)], axis=1)
+
+
 def fill_gaps(values: Doubles, medians: Doubles, columns: list[str]) -> tuple[Doubles, NDArray[np.bool_]]:
     """The rows that have any value, with gaps filled, and which rows those are. Says what it did."""
     gaps = np.isnan(values)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from voxlearn.algorithms.samples import Doubles
-from voxlearn.preprocess.scalers import StandardScaler, make_scaler
+from voxlearn.preprocess.scalers import StandardScaler, make_scaler, scaling_name
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note
 
@@ -21,6 +21,7 @@ _COORDINATE = re.compile(
 
 def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bool) -> str:
     """Resolve "auto", and say why: z-scores for named measurements of widely different spread, else none."""
+    scale = scaling_name(scale)
     check_choice("scale", scale, SCALINGS)
     if scale != "auto":
         return scale
