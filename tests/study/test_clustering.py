@@ -131,7 +131,7 @@ def test_columns_may_be_the_observations(command):
 def test_only_named_measurements_are_scaled(columns, scale):
     found = vl.find_clusters(patients()[["volume", "age"]].set_axis(columns, axis=1), clusters=2)
     assert found.settings["scale"] == scale
-    assert ("z-scored" if scale == "zscore" else "not scaled") in found.notes[0]
+    assert ("z-scored" if scale == "zscore" else "not scaled") in found.notes[1]
 
 
 @pytest.mark.parametrize("scale", ["auto", "none", "minmax", "softmax", "robust"])
@@ -247,3 +247,19 @@ def test_a_value_too_large_to_square_is_refused(job):
     table.loc[4, "age"] = -1.7e308
     with pytest.raises(vl.VoxlearnError, match=r"'age'.* too large"):
         getattr(vl, job)(table)
+
+
+def test_columns_are_chosen_by_pattern_and_named_in_a_note():
+    table = patients().rename(columns={"age": "mean[a]", "ratio": "mean[b]"})
+    for choice in ({"columns": "mean[*"}, {"exclude": "vol*"}):
+        result = vl.find_clusters(table, clusters=3, **choice)
+        assert list(result.centres) == ["mean[a]", "mean[b]"]
+        assert any(re.search(r"2 columns used: .*mean\[a\].*mean\[b\]", note) for note in result.notes)
+    with pytest.raises(vl.VoxlearnError, match=r"no column 'std\*'"):
+        vl.find_clusters(table, columns="std*")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_medoids_of_many_rows_find_their_count(metric):
+    found = vl.find_clusters(patients(240), method="kmedoids", metric=metric, label="kind", max_clusters=8)
+    assert (found.n_clusters, found.scores()["accuracy"]) == (3, 1)

@@ -1,9 +1,11 @@
 """Each clustering method as a function from observations and a request to a grouping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.bandwidth import choose_bandwidth
 from voxlearn.algorithms.kmeans import sweep_kmeans
@@ -12,6 +14,7 @@ from voxlearn.algorithms.nearest import nearest_centres
 from voxlearn.algorithms.neighbours import NearestAnchor
 from voxlearn.algorithms.samples import Doubles, Samples
 from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanShift
+from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
@@ -21,6 +24,8 @@ from voxlearn.study.groups.observations import Observations
 from voxlearn.study.groups.request import Grouping, Request
 
 ANY_METRIC = ("kmedoids", "hierarchical", "dbscan")
+
+_SEARCHED_ROWS = 100  # with more, a full search for each count of medoids would take seconds
 
 
 def kmeans(data: Observations, request: Request) -> Grouping:
@@ -42,20 +47,16 @@ def kmeans(data: Observations, request: Request) -> Grouping:
 
 
 def kmedoids(data: Observations, request: Request) -> Grouping:
-    def fitted(points: Doubles, count: int) -> KMedoids:
-        return KMedoids(count, metric=data.metric, random_state=request.seed).fit(points)
-
     count, curve = request.clusters, []
     if count is None:
         criterion = check_criterion(request.criterion, "kmedoids", ("silhouette", "elbow"))
         few = replace(data, points=data.some(JUDGED_ROWS, request.seed)[1])
         if len(few) < len(data):
             note(f"The numbers of clusters were compared on {len(few):,} of the rows.")
-        curve = trace_curve(
-            few, lambda count: fitted(few.points, count).labels_, _most(few, request), request.seed
-        )
+        labellings = list(islice(_growing_medoids(few, request.seed), _most(few, request)))
+        curve = trace_curve(few, lambda count: labellings[count - 1], len(labellings), request.seed)
         count = choose_count(curve, criterion, len(few), request.most)
-    model = fitted(data.points, count)
+    model = KMedoids(count, metric=data.metric, random_state=request.seed).fit(data.points)
     return Grouping(
         model.labels_,
         model.placement_,
@@ -145,6 +146,22 @@ def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[in
     )
     count = choose_count(curve, criterion, len(data), request.most)
     return count, curve, fits[count - 1].centres
+
+
+def _growing_medoids(data: Observations, seed: int) -> Iterator[NDArray[np.intp]]:
+    """Labels for 1, 2, ... medoids. Unless the rows are few, each count swaps on from the one before."""
+    matrix = (
+        data.points if data.metric == "precomputed" else pairwise_distances(data.points, metric=data.metric)
+    )
+    start = None
+    for count in range(1, len(data) + 1):
+        model = KMedoids(count, metric="precomputed", init=start, random_state=seed).fit(matrix)
+        yield model.labels_
+        if len(data) > _SEARCHED_ROWS:
+            costs = matrix[model.medoid_indices_].min(axis=0)
+            totals = np.minimum(matrix, costs).sum(axis=1)
+            totals[model.medoid_indices_] = np.inf
+            start = np.append(model.medoid_indices_, totals.argmin())
 
 
 def _most(data: Observations, request: Request) -> int:

@@ -17,7 +17,7 @@ class Selection:
     label
         A column of known classes to compare with and colour by. It is never a feature.
     columns
-        Use only these columns. By default, all that hold measurements.
+        Use only these columns; `*` stands for any text, as in `'mean_*'`. By default, all measurements.
     exclude
         Leave these columns out.
     scale
