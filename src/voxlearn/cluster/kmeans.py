@@ -13,7 +13,7 @@ from voxlearn.algorithms.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.lloyd import Centres, lloyd
 from voxlearn.algorithms.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.samples import Doubles, Labels, Samples
+from voxlearn.algorithms.samples import Doubles, Floats, Labels, Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,
@@ -92,7 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self._check_parameters(len(rows))
         samples.require_distinct(self.n_clusters, "clusters")
         fit = self._apply_size_rules(samples, self._best_fit(rows, samples))
-        self.cluster_centers_ = fit.centres.astype(np.float32 if rows.dtype == np.float32 else np.float64)
+        self.cluster_centers_: Floats = fit.centres.astype("f4") if rows.dtype == np.float32 else fit.centres
         assignment = assign(samples, fit.centres)
         self.labels_, self.inertia_ = assignment.labels, assignment.inertia
         self.n_iter_ = len(fit.history)
