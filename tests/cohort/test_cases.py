@@ -196,3 +196,55 @@ def test_a_job_on_one_scan_says_what_to_call_for_a_list(study):
     for source in (study / "cases.csv", pd.read_csv(study / "cases.csv")):
         with pytest.raises(vl.InputError, match="run_cohort"):
             vl.segment(source)
+    with pytest.raises(vl.InputError, match=r"run_cohort.*run_by_chunk"):
+        vl.segment(study / "cases.csv", client=object())
+
+
+@pytest.mark.parametrize(
+    ("table", "arguments"),
+    [
+        ("image,case\ns0.nii.gz,s1\n", ("-o", "study")),
+        ("image,truth\ns0.nii.gz,drawn/s0.nii.gz\n", ("-o", "study/drawn")),
+        ("image,case\ns0.nii.gz,new\n", ("-o", "study")),
+        ("image\ns0.nii.gz\n", ("-o", "out", "--report", "study/s0.nii.gz")),
+        ("image\ns0.nii.gz\n", ("-o", "out", "--report", "out/results.csv")),
+    ],
+)
+def test_the_users_other_files_are_not_replaced(command, study, tmp_path, contents, table, arguments):
+    (study / "drawn").mkdir()
+    shutil.copy(study / "s0_truth.nii.gz", study / "drawn/s0.nii.gz")
+    (study / ("results.csv" if "new" in table else "notes.csv")).write_text("patient,grade\n")
+    (study / "few.csv").write_text(table)
+    before = contents(tmp_path)
+    assert command("segment", study / "few.csv", *KMEANS, *arguments).status == 2
+    assert contents(tmp_path) == before
+
+
+def test_outputs_beside_the_scans_are_replaced_by_later_runs(command, study):
+    (study / "few.csv").write_text("image,case\ns0.nii.gz,new\n")
+    for classes in ("2", "3"):
+        line = ("segment", study / "few.csv", "-o", study, *KMEANS, "--classes", classes)
+        assert counts(command, *line) == (1, 0, 0)
+
+
+def test_the_results_keep_the_lists_truth_and_ids(command, study):
+    (study / "few.csv").write_text(
+        "image,truth,case\ns0.nii.gz,s0_truth.nii.gz,A 1\ns1.nii.gz,s1_truth.nii.gz,A 1\n"
+    )
+    for source, output in ((study / "few.csv", "out"), ("out/results.csv", "again")):
+        assert command("segment", source, "-o", output, *KMEANS).status == 0
+        results = pd.read_csv(f"{output}/results.csv")
+        assert results["truth"].tolist() == [str(study / f"s{n}_truth.nii.gz") for n in (0, 1)]
+        assert results["case_id"].tolist() == ["A 1", "A 1"]
+
+
+@pytest.mark.parametrize("option", ["--mask", "--truth", "--probabilities"])
+def test_what_lies_in_a_zarr_output_is_not_lost(command, study, tmp_path, contents, option):
+    pytest.importorskip("zarrista")
+    for name in ("old.zarr", "old.zarr/labels/brain.zarr"):
+        vl.write_image(vl.read_image(study / "s0_mask.nii.gz"), name)
+    before = contents(tmp_path)
+    line = ("segment", study / "s0.nii.gz", "-o", "old.zarr", "--method", "gmm")
+    outcome = command(*line, option, "old.zarr/labels/brain.zarr")
+    assert (outcome.status, contents(tmp_path)) == (2, before)
+    assert "would be lost" in outcome.err

@@ -6,7 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from voxlearn.cohort.files import RESULTS, case_outputs, check_apart, check_folders, results_rows
+from voxlearn.cohort.files import (
+    RESULTS,
+    case_outputs,
+    check_apart,
+    check_folders,
+    claim,
+    results_rows,
+    with_other_files,
+)
 from voxlearn.cohort.outcome import Outcome, outcome_of
 from voxlearn.cohort.outliers import find_outliers
 from voxlearn.cohort.result import Cohort
@@ -102,6 +110,9 @@ def run_cohort(
         *(path for case in listed for path in case.paths),
     ]
     check_apart([*written, *filter(None, [summary])], inputs)
+    if summary and folders:
+        others = [cell for case in listed for cell in case.columns.values() if isinstance(cell, Path)]
+        claim([*written, summary], [*inputs, *others])
 
     def attempts(chosen: Sequence[_Order]) -> Iterator[Attempt[Outcome]]:
         with resuming(main, folder=bool(folders)):
@@ -115,7 +126,7 @@ def run_cohort(
     if summary:
         _write(
             summary,
-            results_rows(result, listed, [order.outputs[0] for order in orders], warnings)
+            results_rows(result, listed, [order.outputs[0] for order in orders], warnings, scored=bool(truth))
             if folders
             else result.scores,
         )
@@ -142,7 +153,7 @@ def _listed(
         from voxlearn.cohort.pairs import paired_cases
 
         return paired_cases(table, columns, reading)
-    cases = read_cases(table)
+    cases = with_other_files(read_cases(table), table)
     if job == "denoise" and len(cases[0].channels) > 1:
         note(f"Only the column {cases[0].channels[0]!r} was denoised, not the further channels.")
     if truth:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from voxlearn.cohort.route import runs_by_chunk
-from voxlearn.images.files import ImageLike, check_writable_format, ending, write_image
+from voxlearn.images.files import ImageLike, check_replaceable, check_writable_format, ending, write_image
 from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.errors import InputError, OutputError, check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result
@@ -87,10 +87,14 @@ class Task:
 
     def run(self, case: Case, outputs: Outputs, client: Executor | None = None) -> Result:
         """Read the case, do the job and write `outputs`. The case's labels are the truth to score against."""
+        mask = case.mask if self.mask is None else self.mask
+        shared = [Path(each) for each in (mask, self.options.get("model")) if isinstance(each, str | Path)]
         for part, path in outputs.items():
             check_table_output(path) if part == "table" else check_writable_format(path)
+            if ending(path) == ".zarr":
+                check_replaceable(path, [*case.paths, *shared])
+                _check_not_within(path, outputs)
         case, reading = self._in_model_order(case), case.reading(self.reading)
-        mask = case.mask if self.mask is None else self.mask
         if runs_by_chunk(self, case, outputs, has_client=client is not None):
             from voxlearn.cohort.chunks.run import run_chunked
 
@@ -117,6 +121,12 @@ class Task:
         if sorted(taught) != sorted(case.channels):
             return case
         return replace(case, images=tuple(case.images[case.channels.index(name)] for name in taught))
+
+
+def _check_not_within(store: Path, outputs: Outputs) -> None:
+    for path in outputs.values():
+        if store in path.parents:
+            raise OutputError(f"{path.name} would be lost when {store.name} is written. Put it beside that.")
 
 
 def _write(part: str, content: Any, path: Path, scan: Image) -> None:

@@ -22,6 +22,7 @@ from voxlearn.runtime.folders import files_under, remove_unfinished
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.remarks import Remarks
 
+RECORDS = ".voxlearn"
 _DETACHED = (".nhdr", ".mhd")
 
 _keeping: ContextVar[tuple[Path, Iterator[int]] | None] = ContextVar("keeping", default=None)
@@ -31,7 +32,7 @@ _keeping: ContextVar[tuple[Path, Iterator[int]] | None] = ContextVar("keeping", 
 def resuming(output: PathLike | None, *, folder: bool = False) -> Iterator[None]:
     """Keep the cases that finish inside for `output`, a file or a folder, and use those kept before."""
     home = None if output is None else Path(output).absolute()
-    shelves = home and (home / ".voxlearn" if folder else home.with_name(f".{home.name}.voxlearn"))
+    shelves = home and (home / RECORDS if folder else home.with_name(f".{home.name}{RECORDS}"))
     token = _keeping.set(shelves and (shelves, count(1)))
     try:
         yield

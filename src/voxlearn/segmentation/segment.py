@@ -78,6 +78,11 @@ def segment(
     >>> segment(stripes).table["voxels"].tolist()
     [400, 400, 400]
     """
+    if options.get("client") is not None:
+        raise InputError(
+            "segment works on one scan in this process. To use a client, call vl.run_cohort(vl.segment, "
+            '"cases.csv", "folder", client=client) for a case list, or vl.run_by_chunk for one huge image.'
+        )
     if model is not None:
         from voxlearn.segmentation.teaching.applying import apply_model
 

@@ -15,7 +15,7 @@ from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.task import Job, Task, full_options, job_name, named_outputs
 from voxlearn.images.boxes import box_shape
-from voxlearn.images.files import ImageLike, check_replaceable, ending, write_image
+from voxlearn.images.files import ImageLike, write_image
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
 from voxlearn.images.reading import Reading, ScanLike
@@ -79,9 +79,6 @@ def run_chunked(
 ) -> Chunked:
     """Masks and further channels that cannot be read by chunk are first copied to a form that can."""
     keep_padding = isinstance(mask, str) and mask == "none"
-    for path in outputs.values():
-        if ending(path) == ".zarr":
-            check_replaceable(path, [*images, Path(mask) if isinstance(mask, str | Path) else None])
     main = next(iter(outputs.values()))
     scratch = main.with_name(f".{main.name}.parts")
     shutil.rmtree(scratch, ignore_errors=True)

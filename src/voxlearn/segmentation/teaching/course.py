@@ -7,8 +7,8 @@ from typing import Any
 
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Executor, attempt, run_cases
-from voxlearn.runtime.remarks import Remarks, note, private_name, warn
+from voxlearn.runtime.executor import Executor, attempt, pass_on_remarks, run_cases
+from voxlearn.runtime.remarks import private_name, warn
 from voxlearn.segmentation.teaching.examples import Examples
 from voxlearn.segmentation.teaching.lesson import Lesson, Marked, Wishes
 from voxlearn.segmentation.teaching.recipe import Recipe
@@ -65,7 +65,7 @@ def course_of_cases(
         raise InputError(f"No case could be used. {leader.name}: {failures[leader.name]}")
     for name, cause in failures.items():
         warn(f"{name} was left out. {cause}")
-    _pass_on(remarks)
+    pass_on_remarks(remarks)
     if used[0] is not leader:
         first = Marked.of_case(used[0], reading, mask)
     names = [case.name for case in used]
@@ -93,14 +93,3 @@ def _subjects(table: Any, cases: list[Case]) -> list[str]:
         f"row {first_row[case.images]}" if person is None else f"patient {person}"
         for case, person in zip(cases, people, strict=True)
     ]
-
-
-def _pass_on(remarks: dict[str, Remarks]) -> None:
-    """Say each remark once, with the cases that it was made of."""
-    for kind, say in (("notes", note), ("warnings", warn)):
-        cases: dict[str, list[str]] = {}
-        for name, made in remarks.items():
-            for message in getattr(made, kind):
-                cases.setdefault(message, []).append(name)
-        for message, names in cases.items():
-            say(f"{', '.join(names) if len(names) <= 5 else f'{len(names)} cases'}: {message}")
