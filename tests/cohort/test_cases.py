@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
+import tifffile
 
 import voxlearn as vl
 from voxlearn.cohort import cases as cases_module
@@ -248,3 +249,26 @@ def test_what_lies_in_a_zarr_output_is_not_lost(command, study, tmp_path, conten
     outcome = command(*line, option, "old.zarr/labels/brain.zarr")
     assert (outcome.status, contents(tmp_path)) == (2, before)
     assert "would be lost" in outcome.err
+
+
+def test_a_change_in_another_file_of_an_ome_tiff_is_noticed(command, tmp_path, phantom):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID>'
+        "</TiffData>"
+        for z in (0, 1)
+    )
+
+    def write(z, seed):
+        description = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{z}"><Image ID="Image:0"><Pixels ID="Pixels:0" '
+            'DimensionOrder="XYZCT" Type="uint16" SizeX="40" SizeY="30" SizeZ="2" SizeC="1" SizeT="1">'
+            f"{planes}</Pixels></Image></OME>"
+        )
+        tifffile.imwrite(f"z{z}.ome.tif", phantom((30, 40), seed)[0], description=description, metadata=None)
+
+    write(0, 0)
+    (tmp_path / "cases.csv").write_text("image\nz0.ome.tif\n")
+    for seed, expected in ((1, (1, 0, 0)), (1, (0, 1, 0)), (2, (1, 0, 0))):
+        write(1, seed)
+        assert counts(command, "segment", "cases.csv", "-o", "out", *KMEANS) == expected
+    assert vl.read_image("out/z0.tif").shape == (2, 30, 40)

@@ -113,7 +113,7 @@ def _essence(value: Any) -> Any:
 
 
 def _companions(path: Path) -> list[Path]:
-    """The files that are read with this one: a BIDS sidecar, or the voxels of a header that stands alone."""
+    """The files that are read with this one: a BIDS sidecar, or the rest of an image in several files."""
     suffix, stem = path.suffix.lower(), re.sub(r"(\.nii)?(\.\w+)?$", "", path.name, count=1, flags=re.I)
     if suffix in _DETACHED and path.is_file():
         header = path.read_text(errors="replace")
@@ -122,8 +122,22 @@ def _companions(path: Path) -> list[Path]:
         return whole or [path.parent]  # a list or a pattern of files
     if path.name.upper() == "DICOMDIR":
         return [path.parent]
-    endings = (".hdr", ".img", ".mat") if suffix in (".hdr", ".img") else (".json",)
-    return [path.parent / f"{stem}{ending}" for ending in endings]
+    if suffix in (".tif", ".tiff"):
+        return _other_tiffs(path)
+    if suffix in (".hdr", ".img"):
+        return [path.with_suffix(ending) for ending in (".hdr", ".img", ".mat", ".HDR", ".IMG", ".MAT")]
+    return [path.parent / f"{stem}.json"]
+
+
+def _other_tiffs(path: Path) -> list[Path]:
+    """OME-TIFF and Micro-Manager may spread one image over many files."""
+    import tifffile
+
+    with suppress(Exception), tifffile.TiffFile(path) as file:  # reading it in earnest names any damage
+        spread = [each for each in file.series if each.is_multifile] if file.is_ome or file.is_mmstack else []
+        parts = {page.parent.filehandle.path for each in spread for page in each if page is not None}
+        return sorted(map(Path, parts))
+    return []
 
 
 def _content(path: Path) -> str | None:
