@@ -92,7 +92,7 @@ def _cut(rows: Doubles, weights: Doubles, along: Doubles, sums: Doubles, halves:
         return 0.0
     for row in range(len(rows)):
         place = along[row] / (high - low)
-        along[row] = step = min(int((place - low / (high - low)) * _STEPS), _STEPS - 1)
+        along[row] = step = min(max(int((place - low / (high - low)) * _STEPS), 0), _STEPS - 1)
         sums[step, 0] += weights[row] / total
         sums[step, 1] += weights[row] / total * place
     below = moment = best = lower = 0.0
