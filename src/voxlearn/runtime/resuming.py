@@ -33,7 +33,7 @@ def resuming(output: PathLike | None, *, folder: bool = False) -> Iterator[None]
     """Keep the cases that finish inside for `output`, a file or a folder, and use those kept before."""
     home = None if output is None else Path(output).absolute()
     shelves = home and (home / RECORDS if folder else home.with_name(f".{home.name}{RECORDS}"))
-    token = _keeping.set(shelves and (shelves, count(1)))
+    token = _keeping.set((shelves, count(1)) if shelves else None)
     try:
         yield
     finally:
