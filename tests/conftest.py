@@ -5,10 +5,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from voxlearn.cli.main import main
 
+# Hypothesis would draw on the constants of whichever modules are loaded, and so on the order of the tests.
+providers.is_local_module_file = lambda path: False
 settings.register_profile("voxlearn", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile("thorough", deadline=None, max_examples=600, database=None)
 settings.load_profile("voxlearn")
 
 

@@ -74,6 +74,7 @@ def test_the_same_bytes_on_any_number_of_threads(command, scan):
         (["t1.nii.gz", "-o", "a.nii", "--probabilities", "p.docx"], "p.docx"),
         (["t1.nii.gz", "-o", "a.nii", "--method", "kmeans", "--corrected", "c.nii"], "--method tissue"),
         (["t1.nii.gz", "-o", "a.nii", "--method", "magic"], "magic"),
+        (["t1.nii.gz", "-o", "a.nii", "--report", "truth.nii.gz"], "should end in .html"),
         (["t1.nii.gz", "-o", "a.nii", "--threads", "0"], "threads"),
         (["truth.nii.gz", "-o", "a.nii", "--classes", "5"], "4 distinct values cannot make 5 classes"),
     ],

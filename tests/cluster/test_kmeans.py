@@ -170,3 +170,8 @@ def test_bytes_give_what_doubles_give():
     assert ours.cluster_centers_.dtype == np.float64
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
     np.testing.assert_array_equal(ours.predict(pixels), theirs.labels_)
+
+
+def test_values_too_small_to_square_are_refused():
+    with pytest.raises(ValueError, match="too small"):
+        KMeans(2).fit(np.random.default_rng(0).normal(size=(20, 2)) * 1e-170)

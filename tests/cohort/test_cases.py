@@ -123,6 +123,16 @@ def test_mistakes_are_refused_and_nothing_is_lost(command, study, tmp_path, cont
     assert words in outcome.err
 
 
+def test_a_column_named_like_a_measure_is_kept(command, study):
+    assert command("segment", study / "cases.csv", "-o", "out", *KMEANS).status == 0
+    measure = pd.read_csv("out/results.csv").filter(like="volume_ml").columns[0]
+    pd.read_csv(study / "cases.csv").assign(**{measure: -1}).to_csv(study / "mine.csv", index=False)
+    assert command("segment", study / "mine.csv", "-o", "out", *KMEANS).status == 0
+    results = pd.read_csv("out/results.csv")
+    assert (results[f"input_{measure}"] == -1).all()
+    assert (results[measure] > 0).all()
+
+
 def test_the_results_are_a_case_list_for_the_next_command(command, study):
     scored = command("segment", study / "cases.csv", "-o", "out", *KMEANS, "--truth", "labels", "--json").json
     compared = command("compare", "out/results.csv", "-o", "dice.csv", "--json").json

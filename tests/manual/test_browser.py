@@ -40,7 +40,7 @@ def browser():
 
 @pytest.mark.parametrize("name", REPORTS)
 def test_a_report_is_whole_quiet_and_legible(browser, workplace, command, name):
-    sick = pd.read_excel("clinical.xlsx")["diagnosis"].isin(["DCM", "RV"])
+    sick = pd.read_excel("clinical.xlsx", engine="calamine")["diagnosis"].isin(["DCM", "RV"])
     table = pd.read_csv("features.csv").assign(label=sick.map({True: HOSTILE, False: "other"}))
     table.to_csv("hostile.csv", index=False)
     outcome = command(*shlex.split(REPORTS[name]), "--report", "report.html")

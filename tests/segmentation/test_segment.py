@@ -181,7 +181,7 @@ def test_any_small_array_gives_labels_or_a_clear_error(values, method, classes):
         labels = labels_of(values, "none", method=method, classes=classes)
     except vl.InputError:
         finite = values[np.isfinite(values)].astype(float)
-        assert len(np.unique(finite)) < classes or not 1e-30 < np.abs(finite).max() < 1e30
+        assert len(np.unique(finite)) < classes or not 1e-100 <= np.abs(finite).max() <= 1e100
     else:
         np.testing.assert_array_equal(labels > 0, np.isfinite(values))
         assert labels.max() <= classes

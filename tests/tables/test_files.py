@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -76,6 +76,7 @@ def test_a_table_survives_writing_and_reading(tmp_path, ending):
     st.sampled_from(ENDINGS),
     st.booleans(),
 )
+@example([";0", ";0"], ".csv", False)
 def test_any_ids_survive(tmp_path, ids, ending, alone):
     table = pd.DataFrame({"id": [*ids, "P1"]} | ({} if alone else {"x": 0.5}))
     vl.write_table(table, tmp_path / f"out{ending}")

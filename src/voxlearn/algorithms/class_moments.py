@@ -24,7 +24,7 @@ class ClassMoments:
 
 def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], classes: int) -> ClassMoments:
     """Summarise channels-by-samples `values` by labels 1..`classes`."""
-    origins = np.median(values[:, :: 1 + len(labels) // 64], axis=1).astype(np.float64)
+    origins = np.median(values[:, :: 1 + len(labels) // 64].astype(np.float64), axis=1)
 
     def tally(start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros((len(values), _TALLIES, classes + 1, 3))

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.kdtree import TREE_DIMENSIONS, Floats, Indices, term, unsigned
-from voxlearn.algorithms.matrix_checks import check_range, checked_matrix, not_negative
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.algorithms.matrix_checks import checked_matrix, not_negative
+from voxlearn.runtime.errors import InputError, check_choice, check_range
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track

@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, check_range
 from voxlearn.runtime.threads import map_blocks
 
 _TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
-_LARGEST_VALUE = 1e100
-
-
-def check_range(largest: float, *, may_be_tiny: bool = False) -> None:
-    """Require that the largest of some values can be squared."""
-    if largest > _LARGEST_VALUE or (0 < largest < 1 / _LARGEST_VALUE and not may_be_tiny):
-        size = "large" if largest > 1 else "small"
-        raise InputError(f"Values of about {largest:.0e} are too {size} to square. Rescale the data.")
 
 
 def not_negative(matrix: NDArray[Any]) -> NDArray[Any]:

@@ -121,8 +121,6 @@ def run_image_job(
         from voxlearn.cohort.cases import run_cohort
         from voxlearn.cohort.files import RESULTS
 
-        if run.report and run.report.suffix.lower() not in (".html", ".htm"):  # it could be a case's file
-            raise InputError(f"A report is a web page, so {run.report.name} should end in .html.")
         table = tables.table(images[0])
         if job != "compare":
             check_outputs([Path(str(next(iter(outputs.values())))) / RESULTS], inputs)

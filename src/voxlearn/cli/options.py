@@ -75,6 +75,8 @@ class Run:
         targets = [Path(output) for output in (*outputs, self.report) if output is not None]
         sources = [Path(source) for source in inputs if source is not None]
         check_outputs(targets, sources)
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):  # it could be a listed scan
+            raise InputError(f"A report is a web page, so {self.report.name} should end in .html.")
         with (
             use_threads(self.threads),
             gather_remarks(private=True) as remarks,

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxlearn.algorithms.samples import Samples
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, check_range
 
 
 def rows_to_fit(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray[Any]:
@@ -33,6 +33,8 @@ def samples_to_fit(
     if not np.isfinite(samples.summary.variance).all():
         _validated(estimator, X, reset=False)
         raise InputError("X holds values too large to square. Divide it by a constant first.")
+    if not (samples.summary.variance > 1e-200).any():
+        check_range(float(np.abs(rows).max()))
     return rows, samples
 
 

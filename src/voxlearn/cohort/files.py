@@ -125,7 +125,9 @@ def results_rows(
             row |= {"labels": written, "within": mask, "truth": truth, "series": case.series}
         row |= {"spacing": case.spacing and " ".join(map(str, case.spacing)), "roi": case.roi}
         row = {name: cell for name, cell in row.items() if cell is not None}
-        row |= {name: cell for name, cell in others.items() if name not in row and name != "labels"}
+        for name, cell in others.items():
+            if name not in row and name != "labels":
+                row[f"input_{name}" if name in blank else name] = cell
         row |= blank | result.measures.get(case.name, {})
         remarks = {"outlier": result.flag(case.name), "warnings": " ".join(warnings.get(case.name, ()))}
         rows.append(row | remarks | {"failure": result.failures.get(case.name, "")})

@@ -14,7 +14,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import note_padding, padding_values, tally_faces, without_padding
 from voxlearn.images.reading import Reading, ScanLike
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, check_range
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import blocks, map_threads
 
@@ -107,6 +107,10 @@ def select_voxels(
         inside = np.ones(channels[0].shape, bool, order="F")
     usable = only_finite(channels, inside)
     check_counts(channels[0].name, getattr(region, "name", None), *map(np.count_nonzero, (inside, usable)))
+    for channel in channels:
+        if channel.data.dtype.itemsize > 4 and channel.data.dtype.kind == "f":
+            extremes = [extreme(channel.data, where=usable, initial=0) for extreme in (np.min, np.max)]
+            check_range(float(np.abs(extremes).max()))
     return Voxels(channels, usable)
 
 

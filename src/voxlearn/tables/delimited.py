@@ -37,15 +37,17 @@ def read_delimited(name: str, data: bytes, delimiter: str | None) -> Grid:
 def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
     """The table as text in which no cell can become a formula."""
     table = table.set_axis(_escaped(table.columns.to_series()), axis=1)
+    # Unquoted, a semicolon in most rows could be taken for the delimiter, and in a lone column a space too.
+    quoted = table.shape[1] == 1
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            table.isetitem(position, _escaped(table.iloc[:, position]))
+            table.isetitem(position, cells := _escaped(table.iloc[:, position]))
+            quoted = quoted or bool(cells[:100].str.contains("[\t;|]").any())
     text = table.to_csv(
         index=False,
         sep=delimiter,
         lineterminator="\n",
-        # Without a delimiter on each line, a space or semicolon in a cell would be taken for one.
-        quoting=csv.QUOTE_NONNUMERIC if table.shape[1] == 1 else csv.QUOTE_MINIMAL,
+        quoting=csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL,
     )
     return text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace")  # Excel needs the mark
 

@@ -9,7 +9,7 @@ from scipy.special import bdtrc
 
 from voxlearn.metrics.classes import class_key, encode_classes, listed
 from voxlearn.models.model import Content, stored_array
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import LARGEST_VALUE, InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.learning.preparation import column_quantiles
 from voxlearn.study.learning.samples import Floats, Indices
@@ -17,7 +17,6 @@ from voxlearn.tables.columns import find_column, missing_column, numeric_matrix
 from voxlearn.tables.origin import row_place, table_name
 
 _MOST_CATEGORIES = 50
-_LARGEST = 1e100  # squares of larger values overflow
 _FALSE_ALARM = 1e-3
 
 
@@ -125,7 +124,7 @@ class Inputs:
 
 def _numbers(table: pd.DataFrame, names: list[str]) -> Floats:
     values = numeric_matrix(table, names)
-    for row, column in np.argwhere(np.abs(values) > _LARGEST)[:1]:
+    for row, column in np.argwhere(np.abs(values) > LARGEST_VALUE)[:1]:
         raise InputError(
             f"{table_name(table)}, {row_place(table, row)}, column {names[column]!r}: "
             f"{values[row, column]:g} is too large to be a measurement. Correct it, "
