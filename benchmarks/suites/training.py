@@ -25,7 +25,7 @@ import pandas as pd
 import voxlearn as vl
 from benchmarks.data import DATA, brain_voxels, scan
 from benchmarks.measure import Row, duration, race, run_command, timed
-from voxlearn.algorithms.forest import Forest
+from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.metrics import roc_auc
 
 TABLES = DATA / "tables"

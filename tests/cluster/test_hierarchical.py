@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from voxlearn.algorithms.agglomeration import agglomerate
-from voxlearn.algorithms.distances import space_of
-from voxlearn.algorithms.linkage import GEOMETRIC, LINKAGES
+from voxlearn.algorithms.pairwise.agglomeration import agglomerate
+from voxlearn.algorithms.pairwise.distances import space_of
+from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, LINKAGES
 from voxlearn.cluster import Hierarchical
 from voxlearn.runtime.errors import InputError, LimitError, VoxlearnWarning
 
@@ -34,7 +34,10 @@ each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
     ],
 )
 def test_equal_to_scipy(linkage, shape, metric, monkeypatch):
-    monkeypatch.setattr("voxlearn.algorithms.linkage._SMALL_TABLE", 1100)  # so that these reach the tree
+    # So that these reach the tree.
+    monkeypatch.setattr(
+        "voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100
+    )  # so that these reach the tree
     random = np.random.default_rng(shape[0])
     rows = random.normal(size=shape) + 6 * random.integers(3, size=(shape[0], 1))
     distances = pdist(rows, {"manhattan": "cityblock", "precomputed": "euclidean"}.get(metric, metric))

@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import voxlearn as vl
-from voxlearn.algorithms.mixture import COVARIANCES
-from voxlearn.algorithms.mixture_fit import choose_mixture, fit_mixture
+from voxlearn.algorithms.centres.mixture import COVARIANCES
+from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture
 from voxlearn.cluster import GaussianMixture
 
 each_covariance = pytest.mark.parametrize("kind", COVARIANCES)

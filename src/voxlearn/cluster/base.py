@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.errors import InputError, check_range
 
 

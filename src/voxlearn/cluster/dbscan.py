@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 
-from voxlearn.algorithms.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
-from voxlearn.algorithms.distances import anchors_of, space_of
+from voxlearn.algorithms.pairwise.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
+from voxlearn.algorithms.pairwise.distances import anchors_of, space_of
 from voxlearn.cluster.base import check_amount, check_count, checked_weights, rows_to_fit, rows_to_place
 from voxlearn.cluster.metric import MetricEstimator
 from voxlearn.runtime.remarks import note

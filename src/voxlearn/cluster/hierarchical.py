@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 
-from voxlearn.algorithms.classical import negative_share
-from voxlearn.algorithms.distances import anchors_of, space_of
-from voxlearn.algorithms.linkage import GEOMETRIC, clusters_below, cut, link
-from voxlearn.algorithms.neighbours import NearestAnchor
+from voxlearn.algorithms.pairwise.classical import negative_share
+from voxlearn.algorithms.pairwise.distances import anchors_of, space_of
+from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, clusters_below, cut, link
+from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cluster.base import check_amount, check_count, rows_to_fit, rows_to_place
 from voxlearn.cluster.metric import MetricEstimator
 from voxlearn.runtime.errors import InputError

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, as_float_array
 
-from voxlearn.algorithms.kmeans import assign, fit_kmeans
-from voxlearn.algorithms.kmeans_search import random_seeds, spread_seeds
-from voxlearn.algorithms.kmeans_variants import SizeRules, isodata, online_kmeans
-from voxlearn.algorithms.lloyd import Centres, lloyd
-from voxlearn.algorithms.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.samples import Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
+from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
+from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
+from voxlearn.algorithms.centres.lloyd import Centres, lloyd
+from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
+from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,

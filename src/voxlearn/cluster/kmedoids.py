@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from voxlearn.algorithms.distances import Space, all_distances, anchors_of, space_of, spaces_of
-from voxlearn.algorithms.medoids import find_medoids
-from voxlearn.algorithms.neighbours import NearestAnchor, nearest_in_tiles
+from voxlearn.algorithms.pairwise.distances import Space, all_distances, anchors_of, space_of, spaces_of
+from voxlearn.algorithms.pairwise.medoids import find_medoids
+from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_in_tiles
 from voxlearn.cluster.base import check_count, rows_to_fit, rows_to_place, seed_from
 from voxlearn.cluster.metric import MetricEstimator
 from voxlearn.runtime.errors import InputError

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from voxlearn.algorithms.bandwidth import choose_bandwidth, least_share
-from voxlearn.algorithms.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
+from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, rows_to_place
 from voxlearn.runtime.errors import check_choice
 

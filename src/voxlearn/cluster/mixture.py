@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from voxlearn.algorithms.kmeans_search import random_seeds, spread_seeds
-from voxlearn.algorithms.mixture import COVARIANCES, Covariance, Mixture, covariance_shape
-from voxlearn.algorithms.mixture_fit import Settings, fit_mixture
-from voxlearn.algorithms.nearest import nearest_centres
-from voxlearn.algorithms.samples import Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
+from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance, Mixture, covariance_shape
+from voxlearn.algorithms.centres.mixture_fit import Settings, fit_mixture
+from voxlearn.algorithms.centres.nearest import nearest_centres
+from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,

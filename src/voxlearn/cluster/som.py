@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from voxlearn.algorithms.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.samples import Doubles, Labels, Samples
-from voxlearn.algorithms.som import FINAL_SIGMA, Training, fit_map
-from voxlearn.algorithms.som_map import Sheet, Survey, Topology
+from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
+from voxlearn.algorithms.centres.samples import Doubles, Labels, Samples
+from voxlearn.algorithms.centres.som import FINAL_SIGMA, Training, fit_map
+from voxlearn.algorithms.centres.som_map import Sheet, Survey, Topology
 from voxlearn.cluster.base import (
     check_amount,
     check_count,

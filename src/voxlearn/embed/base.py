@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from voxlearn.algorithms.classical import Scaling
+from voxlearn.algorithms.pairwise.classical import Scaling
 from voxlearn.cluster.base import check_count, rows_to_place, seed_from
 from voxlearn.cluster.metric import MetricEstimator
 from voxlearn.runtime.remarks import note, warn

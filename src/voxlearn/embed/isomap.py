@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.classical import scale_distances, triangulate
-from voxlearn.algorithms.distances import anchors_of, space_of, stack_strips
-from voxlearn.algorithms.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
+from voxlearn.algorithms.pairwise.classical import scale_distances, triangulate
+from voxlearn.algorithms.pairwise.distances import anchors_of, space_of, stack_strips
+from voxlearn.algorithms.pairwise.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
 from voxlearn.cluster.base import check_count, rows_to_fit
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
 from voxlearn.runtime.errors import InputError

@@ -5,9 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.classical import Projection, Scaling, Triangulation, scale_distances, scale_rows
-from voxlearn.algorithms.distances import Space, all_distances, anchors_of, space_of
-from voxlearn.algorithms.smacof import LeastStress, smacof
+from voxlearn.algorithms.pairwise.classical import (
+    Projection,
+    Scaling,
+    Triangulation,
+    scale_distances,
+    scale_rows,
+)
+from voxlearn.algorithms.pairwise.distances import Space, all_distances, anchors_of, space_of
+from voxlearn.algorithms.pairwise.smacof import LeastStress, smacof
 from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, seed_from
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
 from voxlearn.runtime.errors import InputError, check_choice

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import decomposition
 
-from voxlearn.algorithms.classical import Projection
+from voxlearn.algorithms.pairwise.classical import Projection
 from voxlearn.cluster.base import rows_to_fit
 from voxlearn.runtime.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms import regions
+from voxlearn.algorithms.volumes import regions
 
 Box = tuple[slice, ...]
 

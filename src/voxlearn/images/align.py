@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.regions import even_sample
-from voxlearn.algorithms.regrid import TIE, regrid
+from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.regrid import TIE, regrid
 from voxlearn.images.files import ImageLike, as_image
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Image

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit, ndtr, stdtr
 
-from voxlearn.algorithms.ranking import Floats, Ranking
+from voxlearn.algorithms.supervised.ranking import Floats, Ranking
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.inputs import as_patients, binary_inputs
 from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile

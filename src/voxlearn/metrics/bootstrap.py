@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from voxlearn.algorithms.counting import draw_resamples
-from voxlearn.algorithms.ranking import Floats
+from voxlearn.algorithms.supervised.counting import draw_resamples
+from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.intervals import TAIL, Estimate, score_interval, student_quantile
 from voxlearn.runtime.threads import serial_blas
 

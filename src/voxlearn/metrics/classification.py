@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.ranking import Floats
+from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.classes import positive_class, with_other_class
 from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten

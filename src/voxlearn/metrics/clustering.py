@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.distances import space_of
-from voxlearn.algorithms.groups import silhouettes, squared_distance_sums
+from voxlearn.algorithms.pairwise.distances import space_of
+from voxlearn.algorithms.pairwise.groups import silhouettes, squared_distance_sums
 from voxlearn.metrics.pairwise import finite_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory

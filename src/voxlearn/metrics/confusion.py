@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.counting import count_pairs
+from voxlearn.algorithms.supervised.counting import count_pairs
 from voxlearn.metrics.classes import class_key
 from voxlearn.metrics.inputs import as_classes, as_weights, flatten
 from voxlearn.runtime.errors import InputError

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.distances import all_distances, space_of, spaces_of
+from voxlearn.algorithms.pairwise.distances import all_distances, space_of, spaces_of
 from voxlearn.runtime.errors import InputError
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.ranking import Floats, Tally
+from voxlearn.algorithms.supervised.ranking import Floats, Tally
 from voxlearn.metrics.roc import ONE_CLASS, tally
 from voxlearn.runtime.errors import InputError
 

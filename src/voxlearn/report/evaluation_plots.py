@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranking import Ranking, Tally
+from voxlearn.algorithms.supervised.ranking import Ranking, Tally
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.group_plots import shortened

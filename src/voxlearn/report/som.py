@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.som_map import Chart, Sheet
+from voxlearn.algorithms.centres.som_map import Chart, Sheet
 from voxlearn.report.page import Block
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot

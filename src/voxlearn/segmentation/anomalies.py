@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.findings import find_findings
-from voxlearn.algorithms.healthy import FEWEST_VOXELS, cell_side, score_voxels
-from voxlearn.algorithms.regions import bounding_box
+from voxlearn.algorithms.volumes.findings import find_findings
+from voxlearn.algorithms.volumes.healthy import FEWEST_VOXELS, cell_side, score_voxels
+from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.counting import count_pairs
-from voxlearn.algorithms.surfaces import nearest_distances, surface_labels
+from voxlearn.algorithms.supervised.counting import count_pairs
+from voxlearn.algorithms.volumes.surfaces import nearest_distances, surface_labels
 from voxlearn.images.files import ImageLike
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image

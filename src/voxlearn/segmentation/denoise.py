@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from voxlearn.algorithms.noise import Noise, estimate_noise
-from voxlearn.algorithms.nonlocal_means import nonlocal_means
+from voxlearn.algorithms.volumes.noise import Noise, estimate_noise
+from voxlearn.algorithms.volumes.nonlocal_means import nonlocal_means
 from voxlearn.images.files import ImageLike, as_image
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels

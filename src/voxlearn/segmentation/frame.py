@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.lattice import Lattice
+from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.images.image import Image, pair_axes
 from voxlearn.images.voxels import Voxels
 

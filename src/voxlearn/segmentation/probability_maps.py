@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranking import SortedScores, Tally
+from voxlearn.algorithms.supervised.ranking import SortedScores, Tally
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.metrics.probabilities import cross_entropy, surprises

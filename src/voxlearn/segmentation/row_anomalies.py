@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.outliers import FEWEST_ROWS, score_rows
+from voxlearn.algorithms.centres.outliers import FEWEST_ROWS, score_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row

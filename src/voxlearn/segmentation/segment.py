@@ -10,8 +10,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.class_moments import ClassMoments, class_moments
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Provenance
 from voxlearn.images.reading import Reading, ScanLike

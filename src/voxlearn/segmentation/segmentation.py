@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.class_moments import ClassMoments
+from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.slic import slic
+from voxlearn.algorithms.volumes.slic import slic
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype

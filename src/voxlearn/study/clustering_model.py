@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.dbscan import CoreReach
-from voxlearn.algorithms.mixture import Mixture, covariance_shape
-from voxlearn.algorithms.neighbours import NearestAnchor
+from voxlearn.algorithms.centres.mixture import Mixture, covariance_shape
+from voxlearn.algorithms.pairwise.dbscan import CoreReach
+from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.images.reading import Reading
 from voxlearn.models.model import Content, TableModel, stored_array
 from voxlearn.runtime.errors import check_choice

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.mixture import Mixture
+from voxlearn.algorithms.centres.mixture import Mixture
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
 from voxlearn.study.clustering_model import ClusteringModel, probability_columns

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.ranking import Floats
+from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.metrics.probabilities import surprises

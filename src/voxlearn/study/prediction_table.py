@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranking import Floats
+from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.classes import encode_classes, holds_quantities, positive_class, with_other_class
 from voxlearn.metrics.classification import check_class_count
 from voxlearn.runtime.errors import InputError, check_choice

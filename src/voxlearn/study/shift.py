@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranking import Floats
-from voxlearn.algorithms.two_samples import compare_samples
+from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.supervised.two_samples import compare_samples
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed

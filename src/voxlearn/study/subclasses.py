@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.gaps import SMALLEST, Cluster, separated_clusters
-from voxlearn.algorithms.ranking import Floats
+from voxlearn.algorithms.centres.gaps import SMALLEST, Cluster, separated_clusters
+from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.predictions import Predictions

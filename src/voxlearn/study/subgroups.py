@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranking import Floats, Ranking
-from voxlearn.algorithms.two_samples import excess_p_value
+from voxlearn.algorithms.supervised.ranking import Floats, Ranking
+from voxlearn.algorithms.supervised.two_samples import excess_p_value
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import LimitError

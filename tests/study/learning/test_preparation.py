@@ -6,7 +6,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from voxlearn.algorithms.ramps import climb_ramps
+from voxlearn.algorithms.supervised.ramps import climb_ramps
 from voxlearn.study.learning.preparation import Preparation, column_quantiles
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.lattice import Lattice
 from voxlearn.algorithms.tissue.bias import BiasEstimate, BiasField
 from voxlearn.algorithms.tissue.classes import even_start, place_classes, settle
 from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, fit_partial_volume
 from voxlearn.algorithms.tissue.patches import Patches
+from voxlearn.algorithms.volumes.lattice import Lattice
 
 # A cubic from the start can pass off a corner's grey matter as white; a plane first can absorb the step
 # between tissues that lie side by side. So both are tried.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.lattice import Lattice
+from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.runtime.threads import map_blocks
 
 _CELLS_PER_AXIS = {1: 256, 2: 40, 3: 14}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Block, Samples
+from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_faces

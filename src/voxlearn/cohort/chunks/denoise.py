@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.noise import Noise
-from voxlearn.algorithms.nonlocal_means import REACH
+from voxlearn.algorithms.volumes.noise import Noise
+from voxlearn.algorithms.volumes.nonlocal_means import REACH
 from voxlearn.cohort.chunks.census import Census, select
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan

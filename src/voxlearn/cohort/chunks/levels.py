@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.class_moments import ClassMoments
-from voxlearn.algorithms.codes import all_values, count_values, translate
+from voxlearn.algorithms.supervised.codes import all_values, count_values, translate
+from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.cohort.chunks.census import Census
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.writing import Painted

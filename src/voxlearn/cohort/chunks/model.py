@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.class_moments import merged_moments
+from voxlearn.algorithms.volumes.class_moments import merged_moments
 from voxlearn.cohort.chunks.census import Census, select
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan

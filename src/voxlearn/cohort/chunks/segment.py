@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.class_moments import ClassMoments, class_moments, merged_moments
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments, merged_moments
 from voxlearn.cohort.chunks.census import ChunkedSamples, select, take_census
 from voxlearn.cohort.chunks.levels import LevelPainter, count_levels, has_levels, level_moments
 from voxlearn.cohort.chunks.result import Chunked

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.dbscan import k_distances
-from voxlearn.algorithms.distances import space_of
+from voxlearn.algorithms.pairwise.dbscan import k_distances
+from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.report.dendrogram import dendrogram
 from voxlearn.report.group_plots import (
     Map,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxlearn.algorithms.samples import Doubles, Floats, Samples
+from voxlearn.algorithms.centres.samples import Doubles, Floats, Samples
 
 
 def equalised(values: Floats) -> tuple[Floats, Doubles]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 

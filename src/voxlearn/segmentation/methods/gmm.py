@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from voxlearn.algorithms.mixture import COVARIANCES, Covariance
-from voxlearn.algorithms.mixture_fit import fit_mixture
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance
+from voxlearn.algorithms.centres.mixture_fit import fit_mixture
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.errors import check_choice
 from voxlearn.segmentation.methods.fit import Bell, Classifier, OnValues
 

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from voxlearn.algorithms.kmeans import fit_kmeans
-from voxlearn.algorithms.kmeans_search import spread_seeds
-from voxlearn.algorithms.kmeans_variants import SizeRules, isodata, online_kmeans
-from voxlearn.algorithms.nearest import nearest_centres
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.kmeans import fit_kmeans
+from voxlearn.algorithms.centres.kmeans_search import spread_seeds
+from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
+from voxlearn.algorithms.centres.nearest import nearest_centres
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.segmentation.methods.fit import Classifier, OnValues

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from voxlearn.algorithms.bandwidth import choose_bandwidth, least_share
-from voxlearn.algorithms.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
+from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import warn

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.images.voxels import Voxels
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.supervoxels import find_supervoxels

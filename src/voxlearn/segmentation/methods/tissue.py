@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.markov import Labelling
 from voxlearn.algorithms.tissue.bias import BiasField
 from voxlearn.algorithms.tissue.count import count_classes
 from voxlearn.algorithms.tissue.fit import TissueScan
 from voxlearn.algorithms.tissue.model import TissueModel
+from voxlearn.algorithms.volumes.markov import Labelling
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError

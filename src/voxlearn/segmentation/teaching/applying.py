@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.algorithms.class_moments import class_moments
+from voxlearn.algorithms.volumes.class_moments import class_moments
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.forest import Forest
-from voxlearn.algorithms.mixture import Mixture
-from voxlearn.algorithms.scale_space import MEASURES
+from voxlearn.algorithms.centres.mixture import Mixture
+from voxlearn.algorithms.supervised.forest import Forest
+from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads, serial_blas
 from voxlearn.segmentation.teaching.folds import FOLDS, Pool

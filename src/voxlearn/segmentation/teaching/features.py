@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.scale_space import MEASURES, Box, ScaleSpace
+from voxlearn.algorithms.volumes.scale_space import MEASURES, Box, ScaleSpace
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads, thread_count

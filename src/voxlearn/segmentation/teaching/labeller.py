@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.markov import States, label_sites
-from voxlearn.algorithms.scale_space import Box
+from voxlearn.algorithms.volumes.markov import States, label_sites
+from voxlearn.algorithms.volumes.scale_space import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.scale_space import Box
+from voxlearn.algorithms.volumes.scale_space import Box
 from voxlearn.images.image import Image, pair_axes
 
 _OVERVIEW_VOXELS = 200_000

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.scale_space import MEASURES
+from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels

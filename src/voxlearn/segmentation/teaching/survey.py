@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.lattice import Lattice
-from voxlearn.algorithms.regions import bounding_box
-from voxlearn.algorithms.scale_space import Box
 from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.algorithms.volumes.lattice import Lattice
+from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.scale_space import Box
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.features.record import feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn

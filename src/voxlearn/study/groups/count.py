@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.elbow import find_elbow
+from voxlearn.algorithms.centres.elbow import find_elbow
 from voxlearn.metrics.clustering import variation
 from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError

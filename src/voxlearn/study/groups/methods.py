@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.bandwidth import choose_bandwidth
-from voxlearn.algorithms.kmeans import sweep_kmeans
-from voxlearn.algorithms.linkage import cut
-from voxlearn.algorithms.nearest import nearest_centres
-from voxlearn.algorithms.neighbours import NearestAnchor
-from voxlearn.algorithms.samples import Doubles, Samples
+from voxlearn.algorithms.centres.bandwidth import choose_bandwidth
+from voxlearn.algorithms.centres.kmeans import sweep_kmeans
+from voxlearn.algorithms.centres.nearest import nearest_centres
+from voxlearn.algorithms.centres.samples import Doubles, Samples
+from voxlearn.algorithms.pairwise.linkage import cut
+from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanShift
 from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from voxlearn.algorithms.mixture import COVARIANCES, Covariance, Mixture
-from voxlearn.algorithms.mixture_em import MixtureFit
-from voxlearn.algorithms.mixture_fit import choose_mixture, fit_mixture
-from voxlearn.algorithms.mixture_moments import Regulariser, maximise, weighted_moments
-from voxlearn.algorithms.samples import Samples
+from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance, Mixture
+from voxlearn.algorithms.centres.mixture_em import MixtureFit
+from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture
+from voxlearn.algorithms.centres.mixture_moments import Regulariser, maximise, weighted_moments
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.metrics.clustering import adjusted_rand, clustering_accuracy
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import note, warn

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.features.record import feature_record
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError, check_choice

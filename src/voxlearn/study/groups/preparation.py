@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.metrics.clustering import (
     NOISE,
     MatchedConfusion,

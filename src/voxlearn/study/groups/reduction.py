@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.cluster.base import check_count
 from voxlearn.embed import MDS, PCA, Isomap
 from voxlearn.runtime.errors import InputError, check_choice

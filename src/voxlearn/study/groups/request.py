@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.samples import Doubles
-from voxlearn.algorithms.som_map import Chart
+from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.centres.som_map import Chart
 from voxlearn.runtime.results import Row
 from voxlearn.study.clustering_model import Rule
 from voxlearn.study.groups.options import MethodOptions

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from voxlearn.algorithms.samples import Doubles
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.preprocess.scalers import StandardScaler, make_scaler, scaling_name
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note

@@ -16,8 +16,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
-from voxlearn.algorithms.forest import Forest
-from voxlearn.algorithms.linear import logistic_path, ridge_path
+from voxlearn.algorithms.supervised.forest import Forest
+from voxlearn.algorithms.supervised.linear import logistic_path, ridge_path
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.study.learning import predictors

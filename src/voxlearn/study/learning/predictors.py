@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from voxlearn.algorithms.forest import Forest
+from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.models.model import Content
 from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.threads import blocks

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr
 
-from voxlearn.algorithms.ramps import climb_ramps
+from voxlearn.algorithms.supervised.ramps import climb_ramps
 from voxlearn.study.learning.samples import Floats, Indices
 
 Scaling = Literal["rank", "zscore"]

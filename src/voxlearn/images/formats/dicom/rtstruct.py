@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.polygons import fill_polygons
+from voxlearn.algorithms.volumes.polygons import fill_polygons
 from voxlearn.images.formats.dicom.headers import Header
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import LPS_TO_RAS, Image, Provenance

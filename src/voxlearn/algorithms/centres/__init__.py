@@ -1,0 +1,1 @@
+"""k-means, mixtures, thresholds and maps: methods that sum statistics over blocks of `Samples`."""

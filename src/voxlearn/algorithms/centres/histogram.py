@@ -1,0 +1,114 @@
+"""One channel as a short list of weighted levels.
+
+A level is an occupied bin that knows the weight, mean, lowest and highest of the values in it. So sums over
+whole levels are exact, a level of one value is known to be so, and any other can be opened into finer ones
+with one more pass over the samples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, as_samples
+from voxlearn.runtime.jit import kernel
+
+_SORTED_UP_TO = 2**16
+_FINER_LEVELS = 2**12
+_WEIGHT, _SUM, _LOW, _HIGH = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Levels in rising order, none of them empty."""
+
+    weights: Doubles
+    means: Doubles
+    lows: Doubles
+    highs: Doubles
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def widths(self) -> Doubles:
+        """0 for a level that holds one value."""
+        return self.highs - self.lows
+
+    def as_samples(self) -> Samples:
+        """One weighted sample for each level."""
+        return Samples(self.means, self.weights)
+
+
+def histogram(samples: Samples | ArrayLike, bins: int = 2**16) -> Histogram:
+    """The occupied ones of `bins` equal bins between the extremes of one channel.
+
+    Each distinct value gets a level of its own if there are at most 65,536 samples, or if they are whole
+    numbers that span less than `bins`.
+    """
+    samples = as_samples(samples)
+    if samples.count <= _SORTED_UP_TO:
+        values, weights = samples.gather()
+        levels, level_of = np.unique(values[0, weights > 0].astype(np.float64), return_inverse=True)
+        return Histogram(np.bincount(level_of, weights[weights > 0]), levels, levels, levels)
+    extremes = np.array(samples.sum_blocks(_extremes), np.float64)
+    return Histogram(*_levels_within(samples, extremes.min(keepdims=True), extremes.max(keepdims=True), bins))
+
+
+def open_levels(samples: Samples, levels: Histogram, chosen: NDArray[np.bool_]) -> Histogram:
+    """Replace the chosen levels, each of more than one value, by finer ones."""
+    bins = max(16, _FINER_LEVELS // np.count_nonzero(chosen))
+    finer = _levels_within(samples, levels.lows[chosen], levels.highs[chosen], bins)
+    kept = np.array([levels.weights, levels.means, levels.lows, levels.highs])[:, ~chosen]
+    return Histogram(*np.insert(kept, np.searchsorted(kept[_LOW], finer[_LOW]), finer, axis=1))
+
+
+@dataclass(frozen=True)
+class _Bins:
+    table: Doubles
+    """For each bin: the weight, the weighted sum above its range's start, the lowest and the highest."""
+
+    def __add__(self, other: "_Bins") -> "_Bins":
+        for column, merge in enumerate((np.add, np.add, np.minimum, np.maximum)):
+            merge(self.table[:, column], other.table[:, column], out=self.table[:, column])
+        return self
+
+
+def _levels_within(samples: Samples, starts: Doubles, ends: Doubles, bins: int) -> Doubles:
+    """The four rows of a histogram with `bins` bins in each of some rising, separate ranges."""
+    table = samples.sum_blocks(_fill_bins, starts, ends, bins).table
+    occupied = np.flatnonzero(table[:, _WEIGHT])
+    weights, sums, lows, highs = table[occupied].T
+    return np.array([weights, np.clip(starts[occupied // bins] + sums / weights, lows, highs), lows, highs])
+
+
+def _extremes(block: Block) -> list[float]:
+    return [block.values.min(), block.values.max()]
+
+
+def _fill_bins(block: Block, starts: Doubles, ends: Doubles, bins: int) -> _Bins:
+    table = np.tile([0, 0, np.inf, -np.inf], (len(starts) * bins, 1))
+    scales = (bins - 0.5) / np.where(ends > starts, ends - starts, 1)
+    _tally(block.values[0], block.weights, starts, ends, scales, table)
+    return _Bins(table)
+
+
+@kernel(fastmath={"nnan", "nsz"})
+def _tally(
+    values: Floats, weights: Doubles, starts: Doubles, ends: Doubles, scales: Doubles, table: Doubles
+) -> None:
+    bins = len(table) // len(starts)
+    for sample in range(len(values)):
+        value, weight = np.float64(values[sample]), weights[sample]
+        span, remaining = np.uint64(0), np.uint64(len(starts))
+        while remaining > 1:  # a binary search with no branch to mispredict
+            half = remaining >> np.uint64(1)
+            span += half * np.uint64(starts[span + half] <= value)
+            remaining -= half
+        above = value - starts[span]
+        if min(above, ends[span] - value) >= 0 and weight > 0:
+            row = np.uint64(np.int64(span) * bins + min(np.int64(above * scales[span]), bins - 1))
+            table[row, _WEIGHT] += weight
+            table[row, _SUM] += weight * above
+            table[row, _LOW] = min(table[row, _LOW], value)
+            table[row, _HIGH] = max(table[row, _HIGH], value)

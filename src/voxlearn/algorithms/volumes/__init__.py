@@ -1,0 +1,1 @@
+"""Methods on voxel grids: supervoxels, denoising, anomalies, Markov fields, surfaces and resampling."""

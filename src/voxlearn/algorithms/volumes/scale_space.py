@@ -1,0 +1,217 @@
+"""What surrounds a voxel, at several scales in mm, computed one tile at a time.
+
+At each scale the image is smoothed by a Gaussian that sees only the mask (normalised convolution: Knutsson
+and Westin, CVPR 1993). Central differences of that give the gradient and the Hessian, in units of the
+Gaussian's width, so that they keep their size across scales. Every voxel's sums are taken in one order, so
+its features are the same bytes in any tile. Cost: the tile's voxels times the Gaussians' lengths.
+
+Saved models depend on these definitions. Add features; never change one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.simd import f32
+from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import blocks
+
+Box = tuple[slice, ...]
+
+MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "lowest curvature")
+"""Spread is the local standard deviation. Curvatures are eigenvalues of the Hessian."""
+
+_CUT_OFF = 2.5  # standard deviations
+_LEAST_VARIANCE = f32(2.5e-5)  # hides the rounding noise of flat regions
+_RUN = 1024
+u64 = np.uint64
+
+
+@dataclass(frozen=True)
+class ScaleSpace:
+    """Gaussians of the widths `scales` on a 3-D grid. An axis of length 1 is not smoothed."""
+
+    scales: Sequence[float]
+    spacing: Sequence[float]
+    shape: Sequence[int]
+
+    @cached_property
+    def margin(self) -> NDArray[np.intp]:
+        """How many voxels away, along each axis, a value can still change a feature."""
+        return self._radii(max(self.scales)) + self._rim
+
+    def tiles(self, wanted: NDArray[np.bool_]) -> list[Box]:
+        """Boxes that hold each of the wanted voxels once."""
+        if not wanted.any():
+            return []
+        sides = np.maximum((32, 64, 192) if self._rim.all() else 384, 1.5 * self.margin).astype(int)
+        spans = (
+            [
+                slice(part.start + start, part.start + stop)
+                for start, stop in blocks(part.stop - part.start, side)
+            ]
+            for part, side in zip(bounding_box(wanted), sides.tolist(), strict=True)
+        )
+        return [
+            tuple(
+                slice(outer.start + inner.start, outer.start + inner.stop)
+                for outer, inner in zip(box, bounding_box(wanted[box]), strict=True)
+            )
+            for box in product(*spans)
+            if wanted[box].any()
+        ]
+
+    def around(self, volume: NDArray[Any], box: Box) -> NDArray[Any]:
+        """A copy of `volume[box]` with its margin, and zeros beyond the volume's edge."""
+        starts, stops = [part.start for part in box] - self.margin, [part.stop for part in box] + self.margin
+        low, high = np.maximum(starts, 0), np.minimum(stops, volume.shape)
+        padded = np.zeros(stops - starts, volume.dtype)
+        padded[tuple(map(slice, low - starts, high - starts))] = volume[tuple(map(slice, low, high))]
+        return padded
+
+    def describe(
+        self,
+        channels: Sequence[NDArray[np.float32]],
+        inside: NDArray[np.bool_],
+        wanted: NDArray[np.bool_],
+        measures: NDArray[np.float32],
+        enclosure: NDArray[np.float32],
+    ) -> None:
+        """Fill `measures` (channels, scales, `MEASURES`, voxels) and `enclosure` (scales, voxels).
+
+        `channels` and `inside` are a tile with its margin, 0 outside the mask; `wanted` has no margin.
+        Enclosure is the share of a Gaussian that falls inside the mask.
+        """
+        rimmed = np.pad(wanted, self._rim[:, None])
+        sites = np.flatnonzero(rimmed)
+        steps = self._rim * [rimmed[0].size, rimmed.shape[2], 1]
+        weights, squares = inside.astype(np.float32), [np.square(channel) for channel in channels]
+        for index, scale in enumerate(self.scales):
+            shares = self._smooth(weights, scale)
+            shares.take(sites, out=enclosure[index], mode="clip")
+            np.maximum(shares, f32(1e-30), out=shares)
+            units = (scale / np.array(self.spacing)).astype(np.float32)
+            for channel, square, rows in zip(channels, squares, measures[:, index], strict=True):
+                means = self._smooth(channel, scale)
+                means /= shares
+                _differentiate(means, sites, steps, units, rows, np.empty((6, _RUN), np.float32))
+                variances = self._smooth(square, scale).take(sites) / enclosure[index] - np.square(rows[0])
+                np.sqrt(np.maximum(variances, _LEAST_VARIANCE), out=rows[1])
+
+    @cached_property
+    def _rim(self) -> NDArray[np.intp]:
+        return (np.array(self.shape) > 1).astype(np.intp)
+
+    def _radii(self, scale: float) -> NDArray[np.intp]:
+        radii = np.maximum(np.floor(_CUT_OFF * scale / np.array(self.spacing) + 0.501), 1)
+        return np.minimum(radii, np.array(self.shape) - 1).astype(np.intp)
+
+    def _smooth(self, padded: NDArray[np.float32], scale: float) -> NDArray[np.float32]:
+        """The smoothed tile with a rim of one voxel, flat."""
+        for axis, radius in enumerate(self._radii(scale).tolist()):
+            if not radius:
+                continue
+            # The floor gives a voxel outside the mask its neighbour's value, however thick the slices.
+            taps = np.maximum(np.exp(-0.5 * (np.arange(radius + 1) * self.spacing[axis] / scale) ** 2), 1e-4)
+            taps = (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
+            trim, shape = int(self.margin[axis]) - 1, list(padded.shape)
+            shape[axis] -= 2 * trim
+            rows, step = int(np.prod(shape[:axis])), int(np.prod(shape[axis + 1 :]))
+            smoothed = np.empty(shape, np.float32)
+            _convolve(padded.reshape(rows, -1), taps, step, trim * step, smoothed.reshape(rows, -1))
+            padded = smoothed
+        return padded.ravel()
+
+
+@kernel
+def _convolve(source: NDArray[Any], taps: NDArray[Any], step: int, first: int, target: NDArray[Any]) -> None:
+    """Smooth each row of `source`, from `first` on, with symmetric taps that lie `step` apart."""
+    for row in range(len(target)):
+        values = source[row]
+        for start in range(0, target.shape[1], _RUN):
+            length, centre = min(_RUN, target.shape[1] - start), first + start
+            sums, own, weight = target[row][start:], values[centre:], taps[0]
+            for i in range(length):
+                sums[i] = weight * own[i]
+            for tap in range(1, len(taps), 2):
+                other = min(tap + 1, len(taps) - 1)
+                weight, next_weight = taps[tap], taps[other] * f32(other > tap)
+                # Offsets that are subtracted inside the loop would keep it from vectorising.
+                left, right = values[centre - tap * step :], values[centre + tap * step :]
+                far_left, far_right = values[centre - other * step :], values[centre + other * step :]
+                for i in range(length):
+                    sums[i] += weight * (left[i] + right[i]) + next_weight * (far_left[i] + far_right[i])
+
+
+@kernel
+def _differentiate(
+    means: NDArray[Any],
+    sites: NDArray[Any],
+    steps: NDArray[Any],
+    units: NDArray[Any],
+    rows: NDArray[Any],
+    hessian: NDArray[Any],
+) -> None:
+    """Fill all `MEASURES` but the spread. Gathering is one loop, so that the other vectorises."""
+    z, y, x = u64(steps[0]), u64(steps[1]), u64(steps[2])
+    per_z, per_y, per_x = units[0], units[1], units[2]
+    for start in range(0, len(sites), _RUN):
+        length, first = u64(min(_RUN, len(sites) - start)), u64(start)
+        for i in range(length):
+            at = u64(sites[first + i])
+            slope_z, hessian[0, i] = _along(means, at, z, per_z)
+            slope_y, hessian[1, i] = _along(means, at, y, per_y)
+            slope_x, hessian[2, i] = _along(means, at, x, per_x)
+            hessian[3, i] = _across(means, at, z, y) * per_z * per_y
+            hessian[4, i] = _across(means, at, z, x) * per_z * per_x
+            hessian[5, i] = _across(means, at, y, x) * per_y * per_x
+            rows[0, first + i] = means[at]
+            rows[2, first + i] = np.sqrt(slope_z * slope_z + slope_y * slope_y + slope_x * slope_x)
+        _eigenvalues(hessian, length, rows[3][start:], rows[4][start:], rows[5][start:])
+
+
+@kernel(inline=True)
+def _along(values: NDArray[Any], at: Any, step: Any, unit: Any) -> tuple[Any, Any]:
+    before, here, after = values[at - step], values[at], values[at + step]
+    return (after - before) * f32(0.5) * unit, ((after - here) + (before - here)) * unit * unit
+
+
+@kernel(inline=True)
+def _across(values: NDArray[Any], at: Any, one: Any, other: Any) -> Any:
+    ahead, behind = at + one, at - one
+    return f32(0.25) * (
+        (values[ahead + other] - values[ahead - other]) - (values[behind + other] - values[behind - other])
+    )
+
+
+@kernel(inline=True)
+def _eigenvalues(
+    hessian: NDArray[Any], length: Any, traces: NDArray[Any], highest: NDArray[Any], lowest: NDArray[Any]
+) -> None:
+    """By the trigonometric solution of the cubic (Smith, Communications of the ACM 4(4), 1961)."""
+    for i in range(length):
+        trace = hessian[0, i] + hessian[1, i] + hessian[2, i]
+        mean = trace * f32(1 / 3)
+        a, b, c = hessian[0, i] - mean, hessian[1, i] - mean, hessian[2, i] - mean
+        d, e, f = hessian[3, i], hessian[4, i], hessian[5, i]
+        size = np.sqrt((a * a + b * b + c * c) * f32(1 / 6) + (d * d + e * e + f * f) * f32(1 / 3))
+        determinant = a * (b * c - f * f) - d * (d * c - e * f) + e * (d * f - b * e)
+        cosine = determinant / (f32(2) * size * size * size + f32(1e-30))
+        traces[i] = trace
+        highest[i] = mean + f32(2) * size * _trisect(cosine)
+        lowest[i] = mean - f32(2) * size * _trisect(-cosine)
+
+
+@kernel(inline=True)
+def _trisect(cosine: Any) -> Any:
+    """cos(arccos(x) / 3) to 1e-5, as a polynomial in the half angle's cosine."""
+    half = np.sqrt(max(f32(0.5) + f32(0.5) * cosine, f32(0)))
+    return f32(0.500009) + half * (
+        f32(0.576849) + half * (f32(-0.106669) + half * (f32(0.038626) + half * f32(-0.008823)))
+    )

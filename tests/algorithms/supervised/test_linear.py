@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from voxlearn.algorithms.supervised.linear import logistic_path, ridge_path
+
+PENALTIES = [10, 0.1, 0.001]
+
+
+def correlated(rows, features, seed):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(rows, features)) + random.normal(size=(rows, 1)) + 3, random
+
+
+@pytest.mark.parametrize(("rows", "features", "classes"), [(80, 5, 2), (30, 90, 2), (60, 8, 4), (24, 40, 3)])
+def test_the_logistic_path_equals_scikit_learns_fits(rows, features, classes):
+    x, random = correlated(rows, features, 0)
+    y = (x[:, 0] + random.normal(size=rows)).argsort().argsort() * classes // rows
+    weights = random.uniform(0.2, 3, rows)
+    for penalty, coefficients, intercepts in zip(
+        PENALTIES, *logistic_path(x, y, weights, PENALTIES), strict=True
+    ):
+        halves = (
+            2 if classes == 2 else 1
+        )  # scikit-learn penalises the difference of two classes, not each half
+        peer = LogisticRegression(C=halves / penalty / weights.sum(), tol=1e-10, max_iter=10_000)
+        expected = peer.fit(x, y, sample_weight=weights).predict_proba(x)
+        np.testing.assert_allclose(softmax(x @ coefficients.T + intercepts, axis=1), expected, atol=1e-3)
+
+
+@given(st.integers(3, 30), st.integers(1, 40), st.integers(0, 99))
+def test_the_ridge_path_equals_scikit_learns_fits(rows, features, seed):
+    x, random = correlated(rows, features, seed)
+    y = x[:, 0] + random.normal(size=rows)
+    for penalty, coefficients, intercepts in zip(PENALTIES, *ridge_path(x, y, PENALTIES), strict=True):
+        peer = Ridge(alpha=penalty * rows).fit(x, y)
+        np.testing.assert_allclose(
+            np.append(coefficients, intercepts), np.append(peer.coef_, peer.intercept_), atol=1e-8
+        )
+
+
+@given(st.integers(4, 30), st.integers(1, 6), st.integers(0, 99))
+def test_separable_classes_and_repeated_columns_stay_finite(rows, features, seed):
+    x = np.tile(correlated(rows, features, seed)[0], 2)
+    y = (x[:, 0] > np.median(x[:, 0])).astype(np.intp)
+    (coefficients,), (intercepts,) = logistic_path(x, y, np.ones(rows), [1e-4])
+    assert np.mean((x @ coefficients.T + intercepts).argmax(1) == y) >= 0.75
+    np.testing.assert_allclose(coefficients[:, :features], coefficients[:, features:], atol=1e-6)
