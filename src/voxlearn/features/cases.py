@@ -1,7 +1,7 @@
 """Measuring a case list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -114,7 +114,7 @@ def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]
 
 def _restored(content: list[dict[str, Any]]) -> list[Measured]:
     return [
-        Measured(**each | {"values": np.array(each["values"], np.float64), "spacing": tuple(each["spacing"])})
+        replace(Measured(**each), values=np.array(each["values"], np.float64), spacing=tuple(each["spacing"]))
         for each in content
     ]
 

@@ -93,7 +93,7 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
     if kind in ("itk", "ome_zarr.write"):
         _module(kind)  # says how to install its extra
     if kind == "ome_zarr.write":
-        check_replaceable(Path(path), [like and like.provenance.path])
+        check_replaceable(Path(path), [like.provenance.path if like else None])
     if like is None:
         return
     if kind == "png" and like.ndim == 3 and min(like.shape) > 1:

@@ -106,7 +106,8 @@ def select_voxels(
     else:
         inside = np.ones(channels[0].shape, bool, order="F")
     usable = only_finite(channels, inside)
-    check_counts(channels[0].name, getattr(region, "name", None), *map(np.count_nonzero, (inside, usable)))
+    counts = (int(np.count_nonzero(chosen)) for chosen in (inside, usable))
+    check_counts(channels[0].name, getattr(region, "name", None), *counts)
     for channel in channels:
         if channel.data.dtype.itemsize > 4 and channel.data.dtype.kind == "f":
             extremes = [extreme(channel.data, where=usable, initial=0) for extreme in (np.min, np.max)]
@@ -120,7 +121,7 @@ def _without_padding(channels: list[Image], distinct: int) -> NDArray[np.bool_]:
     if values := padding_values([tally_faces(image.data, whole, shape) for image in channels], shape):
         inside = without_padding(channels, values)
         if _has_distinct(Voxels(channels, inside), distinct):
-            note_padding(inside.size - np.count_nonzero(inside), values)
+            note_padding(inside.size - int(np.count_nonzero(inside)), values)
             return inside
     return np.ones(shape, bool, order="F")
 

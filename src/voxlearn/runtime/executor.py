@@ -83,10 +83,11 @@ def run_cases(
     With `restore`, which rebuilds a value from its JSON, cases are kept and resumed inside `resuming`.
     """
     shelf = None if restore is None else next_shelf(work, restore)
-    task = partial(attempt, work, shelf=shelf)
+    task: Callable[[Item], Attempt[Value]] = partial(attempt, work, shelf=shelf)
     if client is None:
         return run_in_parallel(task, cases, description, memory=_MEMORY_FOR_A_CASE)
-    attempts = _submitted(_on_worker(task), cases, client, fatal=Attempt(None, _DIED, Remarks()))
+    died: Attempt[Value] = Attempt(None, _DIED, Remarks())
+    attempts = _submitted(_on_worker(task), cases, client, fatal=died)
     return track(attempts, description, len(cases))
 
 

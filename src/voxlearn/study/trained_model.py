@@ -49,7 +49,7 @@ class TrainedModel(TableModel):
         if layout.pooling and not (layout.patient and layout.patient.name in table):
             image = by_image(table)
             note(f"{table_name(table)} does not name its patients, so each case is taken as one.")
-            layout = replace(layout, patient=image, pooling=image and layout.pooling)
+            layout = replace(layout, patient=image, pooling=layout.pooling if image else None)
         outputs = self.outputs(table, layout.inputs.matrix(table))
         if layout.pooling:
             pooling = (layout.patients(table), layout.sizes(table), layout.pooling, layout.target.positive)

@@ -50,14 +50,16 @@ def histogram(samples: Samples | ArrayLike, bins: int = 2**16) -> Histogram:
     if samples.count <= _SORTED_UP_TO:
         values, weights = samples.gather()
         levels, level_of = np.unique(values[0, weights > 0].astype(np.float64), return_inverse=True)
-        return Histogram(np.bincount(level_of, weights[weights > 0]), levels, levels, levels)
+        return Histogram(
+            np.bincount(level_of, weights[weights > 0]).astype(np.float64), levels, levels, levels
+        )
     extremes = np.array(samples.sum_blocks(_extremes), np.float64)
     return Histogram(*_levels_within(samples, extremes.min(keepdims=True), extremes.max(keepdims=True), bins))
 
 
 def open_levels(samples: Samples, levels: Histogram, chosen: NDArray[np.bool_]) -> Histogram:
     """Replace the chosen levels, each of more than one value, by finer ones."""
-    bins = max(16, _FINER_LEVELS // np.count_nonzero(chosen))
+    bins = max(16, _FINER_LEVELS // int(chosen.sum()))
     finer = _levels_within(samples, levels.lows[chosen], levels.highs[chosen], bins)
     kept = np.array([levels.weights, levels.means, levels.lows, levels.highs])[:, ~chosen]
     return Histogram(*np.insert(kept, np.searchsorted(kept[_LOW], finer[_LOW]), finer, axis=1))
@@ -107,7 +109,7 @@ def _tally(
             remaining -= half
         above = value - starts[span]
         if min(above, ends[span] - value) >= 0 and weight > 0:
-            row = np.uint64(np.int64(span) * bins + min(np.int64(above * scales[span]), bins - 1))
+            row = np.uint64(np.int64(span) * bins + min(int(above * scales[span]), bins - 1))
             table[row, _WEIGHT] += weight
             table[row, _SUM] += weight * above
             table[row, _LOW] = min(table[row, _LOW], value)

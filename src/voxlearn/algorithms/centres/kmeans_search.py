@@ -44,7 +44,7 @@ def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doub
 def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
     """Samples drawn by weight, none twice if there are enough."""
     weights = samples.weights
-    too_few = np.count_nonzero(weights) < count
+    too_few = int(np.count_nonzero(weights)) < count
     return samples.take(rng.choice(len(weights), count, replace=too_few, p=weights / weights.sum()))
 
 

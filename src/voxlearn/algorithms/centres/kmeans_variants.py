@@ -32,7 +32,7 @@ def online_kmeans(samples: Samples, start: Floats, *, max_iter: int = 300, tol: 
     first = lloyd(samples, start, max_iter=1)
     labels = nearest_centres(samples, start)
     members = np.bincount(labels[samples.weights > 0], minlength=len(start))
-    weights = np.bincount(labels, samples.weights, len(start))
+    weights = np.bincount(labels, samples.weights, len(start)).astype(np.float64)
     centres, history, converged = first.centres, list(first.history), False
     if not members.all():  # `lloyd` has moved the empty clusters onto samples
         return online_kmeans(samples, centres, max_iter=max_iter, tol=tol)
@@ -119,7 +119,7 @@ def _visit(
         if new == old or weight == 0 or members[old] == 1:
             continue
         labels[sample] = new
-        for label, sign in ((np.int64(old), -1), (new, 1)):
+        for label, sign in ((np.int64(old), -1), (new, 1)):  # type: ignore[assignment]
             members[label] += sign
             sizes[label] += sign * weight
             step = sign * weight / sizes[label]

@@ -76,7 +76,7 @@ class Mixture:
         try:
             if not self.diagonal:
                 with serial_blas:
-                    return self._for_each(np.linalg.cholesky(self.covariances))
+                    return self._for_each(np.linalg.cholesky(self.covariances).astype(np.float64, copy=False))
             if (self.covariances > 0).all():
                 return np.sqrt(self.variances)
         except np.linalg.LinAlgError:

@@ -124,7 +124,7 @@ class _Curvature:
         gradient = _times_information(mixture, step)
         if self._place.size and mixture.means.shape[1] <= MANY_CHANNELS:
             move, fall = place - self._place, self._gradient - gradient
-            if (bend := move @ fall) > 0:
+            if (bend := float(move @ fall)) > 0:
                 self._pairs.append((move, fall, bend))
         self._place, self._gradient = place, gradient
         return float(np.sqrt(abs(step @ gradient)))

@@ -23,12 +23,12 @@ _GREY_LEVELS = 16  # a channel with fewer values holds categories, not rounded m
 
 def varied_groups(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[Labels]:
     """k-means as the samples are, then with channels of equal variance, then ever new k-means++ seeds."""
-    yield nearest_centres(samples, fit_kmeans(samples, count, seed=rng.integers(2**32)).centres)
+    yield nearest_centres(samples, fit_kmeans(samples, count, seed=int(rng.integers(2**32))).centres)
     if samples.channels > 1:
         values, weights = samples.gather()
         deviations = np.sqrt(samples.summary.variance)
         samples = Samples(values / np.where(deviations > 0, deviations, 1)[:, None], weights)
-        yield nearest_centres(samples, fit_kmeans(samples, count, seed=rng.integers(2**32)).centres)
+        yield nearest_centres(samples, fit_kmeans(samples, count, seed=int(rng.integers(2**32))).centres)
     while True:
         yield nearest_centres(samples, spread_seeds(samples, count, rng))
 

@@ -4,6 +4,8 @@ Distances are sums of squared differences, in the samples' own precision. Unlike
 dot products, that loses nothing far from the origin, and gives a sample the same label in any block.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,7 +14,7 @@ from voxlearn.algorithms.prefetch import prefetch
 from voxlearn.runtime.jit import kernel
 
 Indices = NDArray[np.uint32]
-Four = tuple[float, float, float, float]
+Four = tuple[Any, Any, Any, Any]
 
 _LINE = 64  # bytes in a line of the cache
 _TILE = 256  # samples whose distances to all centres stay in the fastest caches
@@ -176,7 +178,8 @@ def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) ->
             for ahead in range(slot + 4, min(slot + 8, len(chosen))):
                 for channel in range(begin, min(begin + share, channels), _LINE // rows.itemsize):
                     prefetch(rows, chosen[ahead], channel)
-            from_a = from_b = from_c = from_d = (zero, zero, zero, zero)
+            zeros: Four = (zero, zero, zero, zero)
+            from_a = from_b = from_c = from_d = zeros
             group = centres[first:]
             for channel in range(channels):
                 four = (group[0, channel], group[1, channel], group[2, channel], group[3, channel])

@@ -116,7 +116,9 @@ def som(data: Observations, request: Request) -> Grouping:
     settings = request.options.given(n_epochs="epochs", topology="topology")
     model = SOM(shape, n_clusters=count, random_state=request.seed, **settings).fit(data.points)
     rule = NearestAnchor(
-        model.weights_.reshape(-1, data.points.shape[1]), model.unit_labels_.ravel(), "euclidean"
+        model.weights_.reshape(-1, data.points.shape[1]),
+        model.unit_labels_.ravel().astype(np.intp),
+        "euclidean",
     )
     chart = model.chart_
     if data.has_columns:

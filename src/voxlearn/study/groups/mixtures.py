@@ -67,7 +67,7 @@ def in_input_units(mixture: Mixture, data: Observations) -> Mixture:
             return Mixture(mixture.weights, means, mixture.variances * scales**2, "diag")
         return Mixture(mixture.weights, means, mixture.matrices * np.outer(scales, scales))
     # No linear map leads back, so each component is measured on the rows that it explains.
-    shares = mixture.posteriors(data.points.T, np.float64)
+    shares = np.asarray(mixture.posteriors(data.points.T, np.float64), np.float64)
     origins = data.values[shares.argmax(axis=1)]
     with serial_blas:
         moments = weighted_moments(data.values.T, shares, origins, diagonal)

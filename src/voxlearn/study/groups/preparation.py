@@ -40,7 +40,7 @@ class Preparation:
         points = (values - self.offsets) / self.scales
         if self.softmax:
             points = expit(points)
-        if self.axes is None:
+        if self.axes is None or self.origin is None:
             return points
         with serial_blas:
             return (points - self.origin) @ self.axes.T
@@ -127,4 +127,4 @@ def fill_gaps(values: Doubles, medians: Doubles, columns: list[str]) -> tuple[Do
             f"{'was' if total == 1 else 'were'} filled with the column's median: {listed(counts)}."
         )
         values = np.where(gaps, medians, values)
-    return values, usable
+    return values, np.asarray(usable)

@@ -1,6 +1,7 @@
 """Reducing observations to a few coordinates by PCA, MDS or Isomap."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def reduce_rows(
         check_count("components", components, samples=len(data))
     if method == "pca":
         return _pca(data, components)
-    shared = {"n_components": components or 2, "metric": data.metric, "random_state": seed}
+    shared: dict[str, Any] = {"n_components": components or 2, "metric": data.metric, "random_state": seed}
     shared["n_landmarks"] = "auto" if landmarks is None else landmarks
     if method == "mds":
         return _mds(MDS(method="smacof" if smacof else "classical", **shared).fit(data.points))
