@@ -97,3 +97,8 @@ def test_blas_is_serial_inside_and_restored_after():
                 pass
             assert 1 in counts()
         assert counts() == before
+        with ThreadPoolExecutor(1) as another_thread:
+            another_thread.submit(serial_blas.__enter__).result()
+            assert 1 in counts()
+            serial_blas.__exit__()
+        assert counts() == before

@@ -10,6 +10,9 @@ from voxlearn.runtime.errors import OutputError, VoxlearnError
 
 PathLike = str | os.PathLike[str]
 
+GZIP_LEVEL = 3
+"""For isal. Its levels 1 and 2 are faster, but give other bytes for the same input once in 10,000 calls."""
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:

@@ -93,14 +93,18 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limiter = _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1)
+                libraries = _blas_libraries("scipy.linalg" in sys.modules)
+                self._counts = [(library, library.num_threads) for library in libraries]
+                for library in libraries:
+                    _set_threads(library, 1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limiter.restore_original_limits()
+                for library, count in self._counts:
+                    _set_threads(library, count)
 
 
 serial_blas = _SerialBlas()
@@ -112,7 +116,12 @@ def _blas_libraries(scipy_loaded: bool) -> Any:
     """Find the loaded BLAS libraries: slow, so done again only once SciPy has brought its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8 the public setter obeys only the first thread that used it, and ours may be any thread.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 @cache

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.runtime.errors import FileFormatError, InputError
-from voxlearn.runtime.outputs import PathLike, replacing
+from voxlearn.runtime.outputs import GZIP_LEVEL, PathLike, replacing
 from voxlearn.runtime.remarks import warn
 from voxlearn.tables.bulk import read_bulk
 from voxlearn.tables.contents import read_contents, to_utf8
@@ -91,7 +91,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     if ending.endswith(".gz"):
         from isal import igzip
 
-        data = igzip.compress(data, mtime=0)
+        data = igzip.compress(data, GZIP_LEVEL, mtime=0)
     with replacing(path) as temporary:
         temporary.write_bytes(data)
         if record:

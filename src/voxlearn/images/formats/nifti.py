@@ -21,6 +21,7 @@ from voxlearn.images.request import Request
 from voxlearn.images.stored import RawArray, StoredImage
 from voxlearn.images.values import is_rgb, rescaled, storable
 from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.outputs import GZIP_LEVEL
 from voxlearn.runtime.threads import map_blocks
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name and no time, so that the bytes repeat
@@ -128,7 +129,7 @@ def _gzipped(header: bytes, voxels: memoryview) -> list[bytes]:
     """The parts of one gzip member whose blocks are deflated apart, in threads, as pigz does."""
 
     def deflate(content: bytes | memoryview) -> bytes:
-        deflater = isal_zlib.compressobj(1, wbits=-15)
+        deflater = isal_zlib.compressobj(GZIP_LEVEL, wbits=-15)
         return deflater.compress(content) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
 
     blocks = map_blocks(lambda start, stop: deflate(voxels[start:stop]), len(voxels), _BLOCK_BYTES)
