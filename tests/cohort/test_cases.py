@@ -123,6 +123,20 @@ def test_mistakes_are_refused_and_nothing_is_lost(command, study, tmp_path, cont
     assert words in outcome.err
 
 
+def test_an_empty_spacing_fails_its_case_by_chunk_too(command, tmp_path):
+    for name in "ab":
+        tifffile.imwrite(f"{name}.tif", np.random.default_rng(0).integers(1, 200, (32, 32), np.uint8))
+    (tmp_path / "list.csv").write_text("image,spacing\na.tif,0.5\nb.tif,\n")
+    outcome = command("segment", "list.csv", "-o", "out", "--by-chunk", *KMEANS)
+    assert outcome.status == 1
+    assert "b.tif carries no pixel size" in outcome.err
+
+
+def test_scoring_the_rows_of_a_case_list_says_so():
+    cases = pd.DataFrame({"image": [f"{n}.nii" for n in range(40)], "age": np.arange(40.0) % 7})
+    assert "run_cohort" in vl.anomalies(cases).warnings[0]
+
+
 def test_a_column_named_like_a_measure_is_kept(command, study):
     assert command("segment", study / "cases.csv", "-o", "out", *KMEANS).status == 0
     measure = pd.read_csv("out/results.csv").filter(like="volume_ml").columns[0]

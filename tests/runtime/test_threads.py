@@ -54,6 +54,23 @@ def test_an_error_stops_the_remaining_blocks():
     assert len(started) <= 2
 
 
+def test_ctrl_c_does_not_wait_for_other_threads():
+    started, released, finished = threading.Event(), threading.Event(), []
+    caller = threading.get_ident()
+
+    def work(_):
+        if threading.get_ident() == caller:
+            started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        finished.append(released.wait(60))
+
+    with use_threads(2), pytest.raises(KeyboardInterrupt):
+        map_threads(work, range(2))
+    assert finished == []
+    released.set()
+
+
 def test_callers_on_several_threads_get_the_same_sums():
     with ThreadPoolExecutor(4) as callers:
         assert list(callers.map(lambda _: block_sums(), range(4))) == [block_sums()] * 4

@@ -16,10 +16,11 @@ def blobs(shape, seed):
 
 
 @pytest.mark.parametrize("shape", [(22, 25, 14), (60, 70)])
-def test_scores_equal_brute_force(shape):
+@pytest.mark.parametrize("affine", [SHEARED, np.diag([0.8, 1.1, 2.5, 1])])
+def test_scores_equal_brute_force(shape, affine):
     found, true = blobs(shape, 0), blobs(shape, 1)
-    steps = SHEARED[:3, : len(shape)]
-    for row in vl.compare(vl.Image(found, SHEARED), vl.Image(true, SHEARED)).rows():
+    steps = affine[:3, : len(shape)]
+    for row in vl.compare(vl.Image(found, affine), vl.Image(true, affine)).rows():
         first, second = found == row["label"], true == row["label"]
         assert row["dice"] == pytest.approx(f1_score(second.ravel(), first.ravel()))
         assert row["jaccard"] == pytest.approx(jaccard_score(second.ravel(), first.ravel()))

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,12 +12,16 @@ from cyclopts import App, CycloptsError, Parameter
 
 from voxlearn.runtime.errors import VoxlearnError
 
+_INTERRUPTED = 130
+
 
 def launch() -> NoReturn:
     """Be the whole process."""
     # Imports make many lasting objects. Searching them for garbage, on the way and at exit, takes 0.15 s.
     gc.set_threshold(200_000)
     status = main()
+    if status == _INTERRUPTED:
+        os._exit(status)  # a normal exit would wait for other threads to finish their tasks
     gc.freeze()
     sys.exit(status)
 
@@ -31,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
 
 
 def _app() -> App:

@@ -41,6 +41,7 @@ def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_
 
     import psutil
 
+    case.check_spacing(stored.outline)
     grid, free = stored.outline, psutil.virtual_memory().available
     method = task.options.get("method") or task.job
     fixed, per_channel = _BYTES.get(method, _USUAL_BYTES)

@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -142,8 +143,11 @@ def _in_threads(work: Callable[[Item], Value], items: Sequence[Item], memory: fl
     if count < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(count, "voxlearn-task") as pool:
+    pool = ThreadPoolExecutor(count, "voxlearn-task")
+    try:
         yield from _submitted(partial(_with_threads, thread_count() // count, work), items, pool)
+    finally:
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 def _with_threads(threads: int, work: Callable[[Item], Value], item: Item) -> Value:

@@ -73,6 +73,9 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     helpers = [_pool().submit(copy_context().run, take_tasks) for _ in range(helper_count)]
     try:
         copy_context().run(take_tasks)
+    except KeyboardInterrupt:
+        helpers.clear()  # a task may be a whole fold or case, and the user wants to stop now
+        raise
     finally:
         for helper in helpers:
             if not helper.cancel():

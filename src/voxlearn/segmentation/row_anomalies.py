@@ -10,6 +10,7 @@ from voxlearn.algorithms.centres.outliers import FEWEST_ROWS, score_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row
+from voxlearn.tables.cases import is_case_list
 from voxlearn.tables.columns import column_roles, numeric_matrix, row_ids
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
@@ -55,6 +56,11 @@ def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalie
         raise InputError(f"The seed must be a whole number from 0 up; got {seed}.")
     table = as_table(source)
     name, roles = table_name(table), column_roles(table)
+    if is_case_list(table):
+        warn(
+            f"{name} is a case list, and its rows were scored. For its scans, name a folder as the output, "
+            "or in Python call vl.run_cohort."
+        )
     if roles.text:
         note(f"Columns of text are not scored: {', '.join(roles.text)}.")
     values = numeric_matrix(table, roles.numeric) if roles.numeric else np.empty((len(table), 0))

@@ -78,11 +78,15 @@ class Case:
     def scan(self, defaults: Reading = Reading()) -> list[Image]:
         """Read the channels onto the first one's grid."""
         scan = self.reading(defaults).scan(self.images)
-        if self.needs_spacing and not scan[0].has_grid:
-            raise InputError(
-                f"{scan[0].name} carries no pixel size, and its row's spacing is empty. Fill it in."
-            )
+        self.check_spacing(scan[0])
         return scan
+
+    def check_spacing(self, image: Image) -> None:
+        """Refuse to measure in 1 mm pixels a picture whose neighbours in the list have their spacing."""
+        if self.needs_spacing and not image.space.scaled:
+            raise InputError(
+                f"{image.name} carries no pixel size, and its row's spacing is empty. Fill it in."
+            )
 
     def load(self, defaults: Reading = Reading()) -> CaseImages:
         """Read the scan, and the mask and labels where the row names them."""

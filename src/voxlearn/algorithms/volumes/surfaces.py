@@ -2,7 +2,8 @@
 
 A surface is the voxels of a class that have a face on another class or on the image's edge. Most lie
 close to the other surface, so each first looks through its neighbours in order of distance; only those
-that find nothing go to a k-d tree. Exact for any affine, and linear in the surface for good segmentations.
+that find nothing go to a k-d tree or, if they are many, to a map of distances. Exact for any affine, and
+linear in the surface for good segmentations.
 """
 
 from itertools import product
@@ -10,10 +11,12 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.distance_map import squared_distance_map
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks, thread_count
 
 _REACH = 5
+_VOXELS_PER_QUERY = 1000  # a far query of the tree costs about as much as mapping this many
 
 
 def surface_labels(labels: NDArray[np.integer]) -> NDArray[np.int32]:
@@ -35,7 +38,14 @@ def nearest_distances(
         _look_around(points[start:stop], surface, label, offsets, lengths, distances[start:stop])
 
     map_blocks(search, len(points), 2**14)
-    if (far := np.isinf(distances)).any():
+    far, products = np.isinf(distances), steps.T @ steps
+    square = np.allclose(
+        products, np.diag(products.diagonal()), rtol=0, atol=1e-6 * products.diagonal().min()
+    )
+    if square and np.count_nonzero(far) > surface.size / _VOXELS_PER_QUERY:
+        squares = squared_distance_map(surface == label, np.sqrt(products.diagonal()).tolist())
+        distances[far] = np.sqrt(squares.ravel()[points[far]])
+    elif far.any():
         from scipy.spatial import KDTree
 
         tree = KDTree(np.argwhere(surface == label) @ steps.T, balanced_tree=False)
