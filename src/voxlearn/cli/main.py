@@ -44,6 +44,7 @@ def _app() -> App:
         name="voxlearn",
         help="Classical machine learning for medical images.",
         version=_version,
+        suppress_keyboard_interrupt=False,
         default_parameter=Parameter(negative=(), consume_multiple=True),
     )
     for file in sorted(Path(__file__).with_name("commands").glob("[!_]*.py")):
