@@ -27,3 +27,9 @@ def test_padding_is_left_out_even_if_the_anatomy_is_cut_off(padding):
 def test_a_noisy_or_merely_dark_border_is_not_padding():
     assert select_voxels(NOISE).count == NOISE.size
     assert select_voxels(np.random.default_rng(0).poisson(0.4, NOISE.shape)).count == NOISE.size
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_padding_must_be_in_every_channel(step):
+    channels = [np.pad(NOISE[1:-1, 1:-1, 1:-1], 1), NOISE][::step]
+    assert select_voxels(np.stack(channels, axis=-1)).count == NOISE.size

@@ -1,7 +1,8 @@
 """Padding: one exact value that fills an image's border, as around a skull-stripped brain."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ def tally_faces(data: NDArray[Any], box: Box, shape: Sequence[int]) -> Tally:
     """The commonest values on a grid's faces, as far as they lie in the `box` that `data` fills."""
     tally: Tally = Counter()
     for axis, index in faces_of(box, shape):
-        values, counts = np.unique(np.moveaxis(data, axis, 0)[index - box[axis].start], return_counts=True)
-        for place in np.argsort(-counts, kind="stable")[:_COMMONEST]:
-            tally[axis, index, None if np.isnan(values[place]) else values[place].item()] = int(counts[place])
+        values, counts = np.unique(data.swapaxes(0, axis)[index - box[axis].start], return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:_COMMONEST]
+        for value, count in zip(values[commonest].tolist(), counts[commonest].tolist(), strict=True):
+            tally[axis, index, None if math.isnan(value) else value] = count
     return tally
 
 
@@ -38,10 +40,14 @@ def faces_of(box: Box, shape: Sequence[int]) -> list[tuple[int, int]]:
     ]
 
 
-def padding_values(tallies: Sequence[Tally], shape: Sequence[int]) -> tuple[float, ...] | None:
+def padding_values(tallies: Iterable[Tally], shape: Sequence[int]) -> tuple[float, ...] | None:
     """For each channel, the one value that fills at least half of the faces; None unless all have one."""
-    found = tuple(value for tally in tallies if (value := _filler(tally, shape)) is not None)
-    return found if len(found) == len(tallies) else None
+    found = []
+    for tally in tallies:
+        if (value := _filler(tally, shape)) is None:
+            return None
+        found.append(value)
+    return tuple(found)
 
 
 def without_padding(channels: Sequence[Image], values: Sequence[float]) -> NDArray[np.bool_]:
@@ -60,7 +66,7 @@ def note_padding(voxels: int, values: Sequence[float]) -> None:
 
 
 def _filler(tally: Mapping[tuple[int, int, float | None], int], shape: Sequence[int]) -> float | None:
-    size = np.prod(shape, dtype=np.float64)
+    size = math.prod(shape)
     fillers = [
         np.nan if value is None else value
         for (axis, _, value), count in tally.items()

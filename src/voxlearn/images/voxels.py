@@ -118,7 +118,7 @@ def select_voxels(
 def _without_padding(channels: list[Image], distinct: int) -> NDArray[np.bool_]:
     shape = channels[0].shape
     whole = tuple(slice(0, length) for length in shape)
-    if values := padding_values([tally_faces(image.data, whole, shape) for image in channels], shape):
+    if values := padding_values((tally_faces(image.data, whole, shape) for image in channels), shape):
         inside = without_padding(channels, values)
         if _has_distinct(Voxels(channels, inside), distinct):
             note_padding(inside.size - int(np.count_nonzero(inside)), values)
