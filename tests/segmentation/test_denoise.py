@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
+from skimage.restoration import denoise_nl_means
 
 import voxlearn as vl
 
@@ -128,3 +129,11 @@ def test_a_picture_full_of_edges_is_not_taken_for_noise():
     result = vl.denoise(noisy(clean, 8))
     assert result.sigma == pytest.approx(8, rel=0.15)
     assert error(result.image.data, clean) < 4.8
+
+
+def test_sharp_edges_in_a_picture_come_out_as_well_as_from_scikit_image():
+    field = gaussian_filter(np.random.default_rng(2).normal(size=(192, 192)), 3)
+    clean = 60.0 + 55 * np.digitize(field, np.quantile(field, [0.3, 0.7]))
+    image = noisy(clean, 8)
+    theirs = denoise_nl_means(image, 3, 2, 8, sigma=8, preserve_range=True)
+    assert error(vl.denoise(image).image.data, clean) < 1.02 * error(theirs, clean)

@@ -28,6 +28,7 @@ REACH = 9
 _BLUR = 0.09  # the weight of each face neighbour in the copy that is compared
 _TOLERANCE = 2.1  # the excess of a patch's distance, in noise variances, at which its weight falls to 1/e
 _UNKNOWN = 3.0  # the distance of a pair with one voxel outside: a little over pure noise's 2
+_CENTRE = 0.06  # a flat patch's extra weight on its middle, which keeps a voxel on its own side of an edge
 _TILES_AT_ONCE = 128
 f32, u64 = np.float32, np.uint64
 Box = tuple[slice, ...]
@@ -198,7 +199,11 @@ def _average(
                 spare[step] = _tap_sum(scratch, step, y_taps)
             for step in range(count):
                 gap = values[there + u64(step)] - values[here + u64(step)]
-                weight = _weight(_tap_sum(spare, step, x_taps) * per_voxel)
+                distance = _tap_sum(spare, step, x_taps) * per_voxel
+                if len(z_taps) == 1:
+                    middle = guide[there + u64(step)] - guide[here + u64(step)]
+                    distance = f32(1 - _CENTRE) * distance + f32(_CENTRE) * middle * middle
+                weight = _weight(distance)
                 scratch[step] = weight if gap == gap else f32(0)
             _pull(values, here, there, count, scratch, pulls, weights)
             _pull(values, there, here, count, scratch, pulls, weights)
