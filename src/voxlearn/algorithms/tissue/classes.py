@@ -5,8 +5,9 @@ matter in two. Here a class sits on its flat voxels. An outermost class sits on 
 small, and if it has none and holds only mixed voxels, at the far end of their tail.
 """
 
+import math
 from collections import Counter
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
     fits: list[tuple[PartialVolumeMixture, float]] = []
     for means, handicap in options:
         means = means[np.argsort(means[:, 0])]
-        if not any(np.allclose(means, fit.means, rtol=0, atol=0.05) for fit, _ in fits):
+        if not any(np.abs(means - fit.means).max() <= 0.05 for fit, _ in fits):
             fit = fit_partial_volume(voxels, means)
             fits.append((fit, handicap + _COST_OF_HOLLOW_CLASS * hollow_classes(fit)))
     return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
@@ -64,9 +65,12 @@ def settle(
     cloud: Cloud, means: NDArray[np.float64], iterations: int = 6, *, peaks: bool = True
 ) -> NDArray[np.float64]:
     """Move each mean to its class's flat voxels, and with `peaks` the outermost on to their peak or tail."""
+    nearest = np.full(len(cloud.points), -1)
     for _ in range(iterations):
-        previous = means
-        members = nearest_class(cloud.points.T, means) == np.arange(len(means))[:, None]
+        previous, nearest = nearest, nearest_class(cloud.points.T, means)
+        if (nearest == previous).all():
+            break
+        members = nearest == np.arange(len(means))[:, None]
         flat_mass, counts = members @ cloud.flatness, members @ cloud.counts
         centres = (members * cloud.flatness) @ cloud.points / np.maximum(flat_mass, 1e-300)[:, None]
         centres = np.where(counts[:, None] > 0, centres, means)
@@ -76,12 +80,8 @@ def settle(
             if counts[outer]:
                 outward = centres[outer] - centres[inner]
                 # Rougher than its neighbour, or within the noise of it: a flank of that class, not a tissue.
-                flank = len(means) > 2 and (
-                    purity[outer] < 0.7 * purity[inner] or np.linalg.norm(outward) < 2
-                )
+                flank = len(means) > 2 and (purity[outer] < 0.7 * purity[inner] or math.hypot(*outward) < 2)
                 means[outer] = _outer_mean(cloud, members[outer], outward, None if flank else centres[outer])
-        if np.array_equal(means, previous):
-            break
     return means
 
 
@@ -89,7 +89,7 @@ def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[n
     """The nearest mean to each column of `values`."""
     if len(values) == 1:
         order = np.argsort(means[:, 0])
-        return order[sum(values[0] > cut for cut in np.convolve(means[order, 0], [0.5, 0.5], "valid"))]
+        return order[sum(values[0] > (low + high) / 2 for low, high in pairwise(means[order, 0]))]
     return (means @ values - (means**2).sum(1, keepdims=True) / 2).argmax(0)
 
 
@@ -118,9 +118,10 @@ def _outer_mean(
         tail = min(_TAIL * cloud.counts.sum(), counts.sum() / 2)
         centre = points[order[np.searchsorted(np.cumsum(counts[order]), tail)]]
 
-    bins = ((distance - distance.min()) * ((_BINS - 0.01) / (np.ptp(distance) or 1))).astype(np.intp)
+    distance -= distance.min()
+    bins = (distance * ((_BINS - 0.01) / (distance.max() or 1))).astype(np.intp)
     density = np.bincount(bins, flatness)
-    density = np.convolve([density[0], *density, 0], [0.25, 0.5, 0.25], "valid")
+    density = np.convolve(np.concatenate([density[:1], density, [0]]), [0.25, 0.5, 0.25], "valid")
     excess = flatness * (1 - np.minimum.accumulate(density)[bins] / density[bins])
     doubt = 0.005 * flatness.sum()
     return (excess @ points + doubt * centre) / (excess.sum() + doubt)

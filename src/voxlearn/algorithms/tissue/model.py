@@ -31,10 +31,10 @@ class TissueModel:
 class _Descent:
     """A bias estimate, with the sample and the class means that go with it."""
 
-    def __init__(self, lattice: Lattice, patches: Patches, classes: int) -> None:
+    def __init__(self, lattice: Lattice, patches: Patches, means: NDArray[np.float64]) -> None:
         self.estimate = BiasEstimate(lattice.positions(patches.sites), lattice.crop, len(patches.values))
         self.original = self.corrected = patches
-        self.means = even_start(patches.local_cloud, classes)
+        self.means = means
         self.stages: list[tuple[Patches, NDArray[np.float64]]] = []
 
     def run(self, degrees: Sequence[int], *, peaks: bool) -> "_Descent":
@@ -57,8 +57,9 @@ class _Descent:
 def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
     """`plain`, refitted with as much of a bias field as the data support."""
     patches, (classes, channels) = plain.patches, plain.mixture.means.shape
+    start = even_start(patches.local_cloud, classes)
     # A strong bias hides the classes' peaks, so those are sought only once most of it is gone.
-    descents = [_Descent(lattice, patches, classes).run(route, peaks=False) for route in _ROUTES]
+    descents = [_Descent(lattice, patches, start).run(route, peaks=False) for route in _ROUTES]
     descent = min(descents, key=_Descent.scatter)
     if descent.estimate.log_field.std() < _NEGLIGIBLE:
         return plain

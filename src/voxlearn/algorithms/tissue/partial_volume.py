@@ -5,6 +5,7 @@ which would otherwise widen a class or claim one. The shared covariance cannot c
 a uniform component takes what no tissue explains.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,22 +60,23 @@ def fit_partial_volume(
 
     weights = np.full(len(mixes), 0.99 / len(mixes))
     covariance = np.eye(channels) * max((deviations**2).mean(2).min(0) @ shares, 1)
+    floor = _LEAST_VARIANCE * np.eye(channels)
     log_likelihoods = []
     for _ in range(iterations):
         precision = np.linalg.inv(covariance)
-        constant = np.linalg.slogdet(2 * np.pi * covariance)[1] + (precision * cloud.scatter).sum()
-        distances = ((listed @ precision) * listed).sum(1).reshape(len(mixes), -1)
-        joint = np.log(weights + 1e-300)[:, None] - (distances + constant) / 2
-        stray = np.log(max(1 - weights.sum(), _LEAST_WEIGHT)) + log_uniform
+        constant = np.linalg.slogdet(2 * np.pi * covariance)[1] + np.vdot(precision, cloud.scatter)
+        distances = np.einsum("ij,ij->i", listed.dot(precision), listed).reshape(len(mixes), -1)
+        joint = (np.log(weights + 1e-300) - constant / 2)[:, None] - distances / 2
+        stray = math.log(max(1 - weights.sum(), _LEAST_WEIGHT)) + log_uniform
         peak = np.maximum(joint.max(0), stray)
         odds = np.exp(joint - peak)
         total = odds.sum(0) + np.exp(stray - peak)
-        log_likelihoods.append(float(shares @ (np.log(total) + peak)))
+        log_likelihoods.append(float(shares.dot(np.log(total) + peak)))
 
         posteriors = odds * (shares / total)
         weights = posteriors.sum(1)
-        covariance = (listed.T * posteriors.ravel()) @ listed / max(weights.sum(), 1e-300) + cloud.scatter
-        covariance += _LEAST_VARIANCE * np.eye(channels)
+        covariance = (listed.T * posteriors.ravel()).dot(listed) / max(weights.sum(), 1e-300) + cloud.scatter
+        covariance += floor
     return PartialVolumeMixture(means, mixes, weights, covariance, log_likelihoods)
 
 

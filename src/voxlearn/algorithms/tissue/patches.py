@@ -33,7 +33,9 @@ class Cloud:
     def gather(cls, values: NDArray[Any], flatness: NDArray[Any]) -> "Cloud":
         """Bin channels-by-samples `values` along their leading principal axes."""
         values = values.astype(np.float64)
-        total = np.atleast_2d(np.cov(values, bias=True))
+        mean = values.mean(1)
+        centred = values - mean[:, None]
+        total = centred @ centred.T / values.shape[1]
         projected = np.linalg.eigh(total)[1][:, -3:].T @ values
         cells = np.zeros(values.shape[1], np.intp)
         for row in projected:
@@ -42,7 +44,7 @@ class Cloud:
         counts = np.bincount(cells).astype(np.float64)
         used = counts > 0
         points = np.column_stack([np.bincount(cells, row)[used] / counts[used] for row in values])
-        between = np.cov(points.T, aweights=counts[used], bias=True)
+        between = ((points - mean).T * counts[used]) @ (points - mean) / values.shape[1]
         flat_sums: NDArray[Any] = np.bincount(cells, flatness)
         return cls(points, counts[used], flat_sums[used], total - between)
 
