@@ -106,3 +106,11 @@ def test_any_rows_get_labels_that_are_all_in_use(rows):
 def test_levels_without_noise_are_clusters(levels, scale):
     values = np.repeat(levels, 400)
     assert adjusted_rand_score(values, MeanShift().fit_predict(scale * values[:, None])) == 1
+
+
+@pytest.mark.parametrize(("count", "features"), [(300, 2), (2000, 8)])
+def test_rows_that_climbed_themselves_have_the_labels_that_predict_gives(count, features):
+    rows = blobs(count // 2, features, gap=2)[0].repeat(2, axis=0)
+    fitted = MeanShift(bandwidth=features**0.5).fit(rows)
+    assert len(fitted.cluster_centers_) > 1
+    assert np.array_equal(fitted.labels_, fitted.predict(rows))

@@ -94,7 +94,7 @@ class MeanShift(ClusterMixin, BaseEstimator):
         )
         self.cluster_centers_ = basins.modes.astype(rows.dtype)
         self.anchors_, self.n_iter_ = basins.anchors, basins.steps
-        self.labels_ = self.anchors_.place(rows)
+        self.labels_ = self.anchors_.place(rows) if basins.sample_labels is None else basins.sample_labels
         if not self.cluster_all:
             self.labels_[np.linalg.norm(rows - basins.modes[self.labels_], axis=1) > self.bandwidth_] = -1
         return self

@@ -53,6 +53,8 @@ class Basins:
     weights: Floats
     """The weight of the samples that each start stands for."""
     steps: int
+    sample_labels: Indices | None
+    """Each sample's mode, if the samples were few enough to climb themselves."""
 
     @property
     def shares(self) -> Floats:
@@ -142,7 +144,9 @@ def find_basins(
     if settle and rough is not exact:
         modes, settled, _ = _climb(exact, modes, max_iter)
         labels = settled[labels]
-    return Basins(modes * bandwidth + origin, points * bandwidth + origin, labels, weights, steps)
+    all_climbed = starts is None and climbers is exact and len(points) == samples.count
+    own = labels[np.argsort(exact.tree.order)] if all_climbed else None
+    return Basins(modes * bandwidth + origin, points * bandwidth + origin, labels, weights, steps, own)
 
 
 def _binned(density: _Density, meeting: float) -> _Density:
