@@ -109,6 +109,13 @@ def test_an_unwritable_format_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_numpy_archive_is_called_one(tmp_path, save):
+    save(tmp_path / "x.npz", features=np.eye(2))
+    with pytest.raises(vl.FileFormatError, match=r"x\.npz is a NumPy archive.*numpy\.save"):
+        vl.read_table(tmp_path / "x.npz")
+
+
 def test_arrays_and_frames_become_tables(tmp_path):
     np.save(tmp_path / "x.npy", np.eye(2))
     assert list(as_table(np.eye(2))) == list(vl.read_table(tmp_path / "x.npy")) == ["column_1", "column_2"]

@@ -83,8 +83,13 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> int:
 
 
 def _check_archive(name: str, data: bytes) -> None:
-    """Check the sizes that the workbook declares, since a sheet is allocated as one dense block."""
+    """Refuse NumPy's archives, and check the declared sizes: a sheet is allocated as one dense block."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if any(member.endswith(".npy") for member in archive.namelist()):
+            raise FileFormatError(
+                f"{name} is a NumPy archive (.npz), not a table. "
+                "Save the array that you want with numpy.save, and give that .npy file."
+            )
         check_bytes(name, sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():
             if member.startswith("xl/worksheets/") and (
