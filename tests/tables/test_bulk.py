@@ -75,3 +75,17 @@ def test_a_late_code_keeps_its_zeros(saved):
     path = saved(f"ward,size\nNA,1.5\n{rows}007,1.5\n{rows}")
     assert bulk.read_bulk(path, Hints()) is not None
     assert vl.read_table(path).ward[3000:3003].tolist() == ["29", "007", "0"]
+
+
+@pytest.mark.parametrize("offset", range(2**16 - 2, 2**16 + 3))
+def test_a_code_is_found_where_two_blocks_meet(saved, offset):
+    rows = "ward,size\n" + "1,1.5\n" * 10_000 + "1,1.5"
+    path = saved(rows.ljust(offset - 1, "0") + "\n07,1.5\n1,1.5\n")
+    assert vl.read_table(path).ward.tolist()[-2:] == ["07", "1"]
+
+
+def test_a_late_word_in_a_wide_file_is_named(saved):
+    names, row = ",".join(f"x{index}" for index in range(1000)), ",".join(["1.5"] * 999)
+    path = saved(f"{names}\n" + f"{row},2.5\n" * 900 + f"{row},oops\n{row},2.5\n")
+    with pytest.raises(vl.InputError, match=r"row 902 .*'x999': 'oops'"):
+        vl.read_table(path)

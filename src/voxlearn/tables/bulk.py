@@ -8,7 +8,7 @@ import csv
 import io
 import os
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.runtime.threads import map_blocks, thread_count
+from voxlearn.runtime.threads import blocks, map_blocks, thread_count
 from voxlearn.tables.contents import check_bytes
 from voxlearn.tables.delimiters import find_delimiter
 from voxlearn.tables.footers import could_be_footer
@@ -28,7 +28,7 @@ from voxlearn.tables.ids import is_id_name
 from voxlearn.tables.values import ValueReader, is_number, is_word
 
 LEAST_BYTES = 2**13
-_MOST_SEARCHED_BYTES = 2**22  # in a larger file, the first rows alone tell whole numbers from codes
+_SMALL_BYTES = 2**22  # in a larger file, the first rows alone tell whole numbers from codes
 _HEAD_ROWS, _LONGEST_LINE = 12, 2**20
 
 
@@ -43,13 +43,14 @@ def read_bulk(path: Path, hints: Hints) -> tuple[pd.DataFrame, ValueReader] | No
         if delimiter == " " or not _is_plain(head, last):
             return None
         sample = pa.array([cell for row in head[1:] for cell in row[:100]], pa.string())
-        mark = ValueReader(Grid(path.name, [sample], np.arange(len(sample)), None, delimiter), hints).mark
-        table = _parse(path, delimiter, head, mark) if mark else None
+        reader = ValueReader(Grid(path.name, [sample], np.arange(len(sample)), None, delimiter), hints)
+        table = _parse(path, delimiter, head, reader.mark) if reader.mark else None
     except (ValueError, OverflowError, csv.Error):  # pandas' errors and UnicodeError are ValueErrors
         return None
     if table is None or not _is_regular(table, path, delimiter):
         return None
-    return table, ValueReader(Grid(path.name, [sample], np.arange(2, len(table) + 2), None, delimiter), hints)
+    reader.grid = replace(reader.grid, numbers=np.arange(2, len(table) + 2))
+    return table, reader
 
 
 def _ends(path: Path, size: int) -> tuple[str, list[TextRow], TextRow]:
@@ -86,7 +87,8 @@ def _is_plain(head: list[TextRow], last: TextRow) -> bool:
 def _parse(path: Path, delimiter: str, head: list[TextRow], mark: str) -> pd.DataFrame:
     names = [name or "Unnamed: 0" for name in head[0]]
     columns = zip(names, zip(*head[1:], strict=True), strict=True)
-    zeros_follow = path.stat().st_size < _MOST_SEARCHED_BYTES and _has_leading_zero(path, delimiter)
+    is_small = path.stat().st_size < _SMALL_BYTES
+    zeros_follow = is_small and _has_leading_zero(path, delimiter)
     codes = [name for name, cells in columns if _could_be_codes(name, cells, zeros_follow)]
     with warnings.catch_warnings(), pd.option_context("mode.max_threads", thread_count()):
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -101,15 +103,20 @@ def _parse(path: Path, delimiter: str, head: list[TextRow], mark: str) -> pd.Dat
             na_values=["", "NA", "NaN", "nan"],
             skip_blank_lines=False,
             compression=None,
+            low_memory=not is_small,
         )
 
 
 def _has_leading_zero(path: Path, delimiter: str) -> bool:
-    """Whether any cell starts like `007`."""
-    text = np.fromfile(path, np.uint8)
-    before, first, second = text[:-2], text[1:-1], text[2:]
-    starts_cell = (before == ord(delimiter)) | (before <= ord('"'))  # or whitespace
-    return bool((starts_cell & (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))).any())
+    """Whether any cell starts like `007`. Blocks keep the work within the cache."""
+    contents = np.asarray(np.memmap(path, mode="r"))
+    for start, stop in blocks(len(contents), 2**16):
+        text = contents[start : stop + 2]
+        before, first, second = text[:-2], text[1:-1], text[2:]
+        starts_cell = (before == ord(delimiter)) | (before <= ord('"'))  # or whitespace
+        if (starts_cell & (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))).any():
+            return True
+    return False
 
 
 def _could_be_codes(name: str, cells: tuple[str | None, ...], zeros_follow: bool) -> bool:
@@ -131,7 +138,7 @@ def _is_regular(table: pd.DataFrame, path: Path, delimiter: str) -> bool:
         return False
     if any(is_id_name(name) and table[name].hasnans for name in text_columns(table)):
         return False  # someone's initials may be NA
-    gaps = table.iloc[:, -1].isna()
+    gaps = table[table.columns[-1]].isna()
     if not gaps.any():
         return True
     contents = np.memmap(path, mode="r")
