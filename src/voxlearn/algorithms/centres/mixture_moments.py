@@ -52,8 +52,8 @@ class Regulariser:
             return covariances + self.added * (
                 np.eye(covariances.shape[-1]) if kind in ("full", "tied") else 1
             )
-        if kind in ("diag", "spherical"):
-            return np.maximum(covariances, self.floors if kind == "diag" else self.floors.mean())
+        if kind in ("diag", "spherical") or len(self.floors) == 1:
+            return np.maximum(covariances, self.floors.mean() if kind == "spherical" else self.floors)
         if len(self.floors) > MANY_CHANNELS:
             return covariances + np.diag(self.floors)
         try:

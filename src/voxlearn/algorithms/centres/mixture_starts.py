@@ -86,10 +86,13 @@ def variance_floors(samples: Samples, labels: Labels, count: int) -> Doubles:
     groups = from_labels(samples, labels, count, "diag", Regulariser())
     within = np.einsum("k,kd->d", groups.weights, groups.variances)
     values, weights = samples.gather()
-    steps = np.diff(np.sort(np.ascontiguousarray(values.compress(weights > 0, axis=1)))).astype(np.float64)
-    rounded = np.count_nonzero(steps, axis=1) >= _GREY_LEVELS
-    rounding = np.where(rounded, np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf), 0) ** 2 / 12
-    varying, overall = steps.any(axis=1), samples.summary.variance
+    values = values.compress(weights > 0, axis=1)
+    values.sort()
+    steps = np.diff(values)
+    rounded = np.count_nonzero(steps > 0, axis=1) >= _GREY_LEVELS
+    finest = steps.min(axis=1, where=steps > 0, initial=np.inf).astype(np.float64)
+    rounding = np.where(rounded, finest, 0) ** 2 / 12
+    varying, overall = values[:, -1] > values[:, 0], samples.summary.variance
     floors = np.maximum(1e-6 * np.where(within > 1e-24 * overall, within, overall), rounding)
     spare = floors[varying].mean() if varying.any() else 1e-12 * np.square(samples.summary.mean).max() or 1e-6
     return np.where(varying, floors, spare)
