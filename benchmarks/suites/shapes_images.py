@@ -1,6 +1,7 @@
 """Image jobs on inputs of many shapes.
 
-No default was chosen on these inputs: three winding tissues with noise, tiny and large, in 2-D and 3-D, with
+But for one weight of 2-D denoising, no default was chosen on inputs like these:
+three winding tissues with noise, tiny and large, in 2-D and 3-D, with
 1 to 200 channels, of several types and in both memory orders. Calls are warm. A row is met if voxlearn is no
 slower than the peer by more than 10% or 1 ms, whichever is larger, and its answer is as good. Purity is the
 share of voxels that belong to their supervoxel's main tissue. scikit-image is told the true noise level.
