@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed as listed
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 
 Key = tuple[float, str]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.features.record import ROW_NAMES, feature_record
-from voxlearn.metrics.classes import listed
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.dataset.duplicates import duplicate_pairs, joined
 from voxlearn.study.dataset.inputs import Inputs

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from voxlearn.metrics.classes import encode_classes, listed
+from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.learning.folds import Split, leave_one_out, stratified_splits

@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.special import bdtr, gammaln
 from scipy.stats import rankdata
 
-from voxlearn.metrics.classes import encode_classes, listed
+from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.learning.samples import Floats, Indices, Samples, balanced_weights

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from voxlearn.metrics.classes import listed
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.outputs import replacing
+from voxlearn.runtime.plain import listed
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.duplicates import duplicate_pairs
 from voxlearn.study.dataset.patients import PatientColumn

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from voxlearn.metrics.classes import class_key, encode_classes, listed
+from voxlearn.metrics.classes import class_key, encode_classes
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import LARGEST_VALUE, InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.learning.preparation import column_quantiles
 from voxlearn.study.learning.samples import Floats, Indices

@@ -8,8 +8,8 @@ from itertools import chain
 import pandas as pd
 
 from voxlearn.features.record import feature_record
-from voxlearn.metrics.classes import listed
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.inputs import Inputs
 from voxlearn.tables.columns import column_roles, id_columns, require_column

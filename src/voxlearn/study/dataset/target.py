@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.metrics.classes import class_key, encode_classes, holds_quantities, listed, positive_class
+from voxlearn.metrics.classes import class_key, encode_classes, holds_quantities, positive_class
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import row_place, table_name
