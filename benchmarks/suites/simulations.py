@@ -21,11 +21,11 @@ from benchmarks.data import DATA
 from benchmarks.measure import Row
 from voxlearn import metrics
 from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.study.evaluation_result import label
-from voxlearn.study.predictions import measure
-from voxlearn.study.shift import check_shift
-from voxlearn.study.subclasses import check_subclasses
-from voxlearn.study.subgroups import judge_groups
+from voxlearn.study.evaluation.predictions import measure
+from voxlearn.study.evaluation.result import label
+from voxlearn.study.evaluation.shift import check_shift
+from voxlearn.study.evaluation.subclasses import check_subclasses
+from voxlearn.study.evaluation.subgroups import judge_groups
 
 RUNS = 2000
 PLANTED_RUNS = 200

@@ -33,8 +33,8 @@ from .segmentation.supervoxels import supervoxels as supervoxels
 from .segmentation.teach import teach as teach
 from .study.clustering import find_clusters as find_clusters
 from .study.embedding import embed_table as embed_table
-from .study.evaluation import evaluate as evaluate
-from .study.prediction import predict as predict
-from .study.training import train as train
+from .study.evaluation.evaluate import evaluate as evaluate
+from .study.predict import predict as predict
+from .study.training.train import train as train
 from .tables.files import read_table as read_table
 from .tables.files import write_table as write_table

@@ -12,7 +12,7 @@ from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc import UNIT, draw_roc_curves
-from voxlearn.study.predictions import Predictions
+from voxlearn.study.evaluation.predictions import Predictions
 
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000

@@ -14,8 +14,8 @@ from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.results import Row
-from voxlearn.study.evaluation_result import Evaluation
-from voxlearn.study.training_result import Study
+from voxlearn.study.evaluation.result import Evaluation
+from voxlearn.study.training.result import Study
 from voxlearn.tables.files import write_table
 
 Draw = Callable[[Any], object]

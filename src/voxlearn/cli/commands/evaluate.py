@@ -6,7 +6,7 @@ import voxlearn as vl
 from voxlearn.cli.options import Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
-from voxlearn.study.prediction_table import Task
+from voxlearn.study.evaluation.output_columns import Task
 from voxlearn.tables.reading import TableReading
 
 

@@ -35,7 +35,7 @@ def predict(
     output
         The table to write: ids, `prediction`, and `probability_<class>` for each class.
     """
-    from voxlearn.study.prediction import predict as predict_table
+    from voxlearn.study.predict import predict as predict_table
     from voxlearn.tables.files import write_table
 
     check_table_output(output)

@@ -7,9 +7,9 @@ from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.runtime.results import Row
-from voxlearn.study.evaluation_result import Evaluation, label
-from voxlearn.study.predictions import Predictions
-from voxlearn.study.shift import Shift
+from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.result import Evaluation, label
+from voxlearn.study.evaluation.shift import Shift
 
 _MEANINGS = {
     "auc": "the chance that a case of a class outscores a case of another",

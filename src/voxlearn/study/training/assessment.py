@@ -12,13 +12,13 @@ from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.remarks import gather_remarks, note, private_name, warn
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.holdout import fingerprint
-from voxlearn.study.estimation import Metrics, Scored, Validation, averaged, combined
-from voxlearn.study.evaluation_result import Evaluation
-from voxlearn.study.predictions import Predictions, measure_classes
-from voxlearn.study.shift import check_shift
-from voxlearn.study.subclasses import check_subclasses
-from voxlearn.study.subgroups import check_subgroups
+from voxlearn.study.evaluation.predictions import Predictions, measure_classes
+from voxlearn.study.evaluation.result import Evaluation
+from voxlearn.study.evaluation.shift import check_shift
+from voxlearn.study.evaluation.subclasses import check_subclasses
+from voxlearn.study.evaluation.subgroups import check_subgroups
 from voxlearn.study.trained_model import TrainedModel
+from voxlearn.study.training.out_of_fold import Metrics, Scored, Validation, averaged, combined
 from voxlearn.tables.columns import id_columns
 from voxlearn.tables.origin import table_name
 

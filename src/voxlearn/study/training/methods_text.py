@@ -10,11 +10,11 @@ from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.plain import to_text
 from voxlearn.study.dataset.scans import Measuring
 from voxlearn.study.dataset.survey import spacing_text
-from voxlearn.study.evaluation_result import label
+from voxlearn.study.evaluation.result import label
 from voxlearn.study.learning.search import inner_fold_count
 
 if TYPE_CHECKING:
-    from voxlearn.study.training_result import Study
+    from voxlearn.study.training.result import Study
 
 _SCALINGS = {"rank": "normal scores of their ranks", "zscore": "z-scores"}
 _NORMALISING = {

@@ -10,10 +10,10 @@ from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.auc_intervals import AucComparison
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.results import Result, Row
-from voxlearn.study.predictions import Predictions
-from voxlearn.study.shift import Shift
-from voxlearn.study.subclasses import Subclass
-from voxlearn.study.subgroups import Subgroup
+from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.shift import Shift
+from voxlearn.study.evaluation.subclasses import Subclass
+from voxlearn.study.evaluation.subgroups import Subgroup
 
 _LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
 _IN_CAPITALS = ("auc", "mcc", "mae", "mse", "rmse", "mape")

@@ -11,7 +11,6 @@ from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
-from voxlearn.study.case_columns import Names, as_names
 from voxlearn.study.dataset.dataset import Dataset, Layout
 from voxlearn.study.dataset.design import Folds, plan
 from voxlearn.study.dataset.giveaways import check_giveaways
@@ -20,13 +19,14 @@ from voxlearn.study.dataset.patients import PatientColumn, by_image, find_patien
 from voxlearn.study.dataset.scans import Measured, measure_for_training, measure_like
 from voxlearn.study.dataset.selection import Selection, choose_inputs, matching, size_column
 from voxlearn.study.dataset.target import Target, Task, find_target
-from voxlearn.study.experiment import Experiment
+from voxlearn.study.evaluation.case_columns import Names, as_names
 from voxlearn.study.learning.balancing import Balance
 from voxlearn.study.learning.learners import find_learners
 from voxlearn.study.learning.pooling import Pooling
 from voxlearn.study.learning.preparation import Scaling
 from voxlearn.study.learning.recipe import Recipe
-from voxlearn.study.training_result import Study
+from voxlearn.study.training.experiment import Experiment
+from voxlearn.study.training.result import Study
 from voxlearn.tables.columns import require_column
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import voxlearn as vl
-from voxlearn.study.shift import check_shift
+from voxlearn.study.evaluation.shift import check_shift
 
 
 def cohort(seed, count=300):

@@ -12,12 +12,12 @@ from scipy.special import softmax
 from voxlearn.metrics import roc_auc
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.study.dataset.dataset import Dataset
+from voxlearn.study.evaluation.predictions import Predictions, measure
 from voxlearn.study.learning.ensemble import Ensemble
 from voxlearn.study.learning.pooling import pool_outputs, pool_truth, top_rows
 from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.study.learning.search import centred
 from voxlearn.study.learning.validation import Fold
-from voxlearn.study.predictions import Predictions, measure
 
 Metrics = dict[str, Estimate]
 

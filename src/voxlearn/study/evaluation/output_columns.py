@@ -14,8 +14,13 @@ from voxlearn.metrics.classification import check_class_count
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.predictions import Predictions
-from voxlearn.study.score_columns import columns_by_class, positive_scores, score_matrix, with_scored_classes
+from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.score_columns import (
+    columns_by_class,
+    positive_scores,
+    score_matrix,
+    with_scored_classes,
+)
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import table_name
 

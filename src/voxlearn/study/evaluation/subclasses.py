@@ -15,8 +15,8 @@ from voxlearn.algorithms.centres.gaps import SMALLEST, Cluster, separated_cluste
 from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.predictions import Predictions
-from voxlearn.study.subgroups import FALSE_ALARMS, Losses
+from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.subgroups import FALSE_ALARMS, Losses
 
 _FEWEST_VALUES = 11  # a coded category is all gaps, and is not hidden: `by` is for those
 _MOST_VOTERS = 2000

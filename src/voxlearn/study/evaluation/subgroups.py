@@ -17,7 +17,7 @@ from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import warn
-from voxlearn.study.predictions import Predictions, measure
+from voxlearn.study.evaluation.predictions import Predictions, measure
 
 FALSE_ALARMS = 0.04
 _MOST_GROUPS = 100

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from voxlearn.runtime.executor import Executor
-from voxlearn.study.assessment import assess, assess_holdout, compare_sources, warn_of_chance
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Design
-from voxlearn.study.estimation import Validation, chance_metrics
-from voxlearn.study.importance import importance_rows, stability
 from voxlearn.study.learning.folds import Split
 from voxlearn.study.learning.recipe import Recipe
 from voxlearn.study.learning.validation import Fold, fit_folds
 from voxlearn.study.trained_model import TrainedModel
-from voxlearn.study.training_result import Study
+from voxlearn.study.training.assessment import assess, assess_holdout, compare_sources, warn_of_chance
+from voxlearn.study.training.importance import importance_rows, stability
+from voxlearn.study.training.out_of_fold import Validation, chance_metrics
+from voxlearn.study.training.result import Study
 from voxlearn.tables.origin import table_name
 
 

@@ -16,9 +16,14 @@ from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import job
-from voxlearn.study.case_columns import Names, as_names, feature_columns, patient_codes, patient_column
-from voxlearn.study.evaluation_result import Evaluation, Threshold, label
-from voxlearn.study.prediction_table import (
+from voxlearn.study.evaluation.case_columns import (
+    Names,
+    as_names,
+    feature_columns,
+    patient_codes,
+    patient_column,
+)
+from voxlearn.study.evaluation.output_columns import (
     Columns,
     Task,
     complete_rows,
@@ -26,10 +31,11 @@ from voxlearn.study.prediction_table import (
     read_classes,
     read_quantities,
 )
-from voxlearn.study.predictions import Predictions, measure, measure_classes
-from voxlearn.study.shift import Shift, check_shift
-from voxlearn.study.subclasses import check_subclasses
-from voxlearn.study.subgroups import check_subgroups
+from voxlearn.study.evaluation.predictions import Predictions, measure, measure_classes
+from voxlearn.study.evaluation.result import Evaluation, Threshold, label
+from voxlearn.study.evaluation.shift import Shift, check_shift
+from voxlearn.study.evaluation.subclasses import check_subclasses
+from voxlearn.study.evaluation.subgroups import check_subgroups
 from voxlearn.tables.columns import find_column, id_columns, require_column
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike

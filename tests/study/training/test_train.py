@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import voxlearn as vl
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "smote_outside_the_folds.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "smote_outside_the_folds.py"
 QUICK = {"model": "logistic", "scale": "rank", "select": 999, "repeats": 1}
 
 

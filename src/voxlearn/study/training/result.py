@@ -12,15 +12,15 @@ from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.remarks import gather_remarks, warn
 from voxlearn.runtime.results import Result, Row
-from voxlearn.study.assessment import Holdout, Source
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Design
 from voxlearn.study.dataset.holdout import count_scoring
-from voxlearn.study.estimation import Validation
-from voxlearn.study.evaluation_result import Evaluation, label
+from voxlearn.study.evaluation.result import Evaluation, label
 from voxlearn.study.learning.recipe import Recipe
-from voxlearn.study.methods import methods_paragraph
 from voxlearn.study.trained_model import TrainedModel
+from voxlearn.study.training.assessment import Holdout, Source
+from voxlearn.study.training.methods_text import methods_paragraph
+from voxlearn.study.training.out_of_fold import Validation
 
 _MAIN_FIGURES = (
     "auc",

@@ -1,0 +1,1 @@
+"""`evaluate`: the figures of any model's predictions, and the checks for pitfalls."""
