@@ -38,15 +38,19 @@ def timed(call, *, warm=True, budget=1.5):
     return Timed(statistics.median(times), answer)
 
 
-def race(work, ours, peer_name, peer, *, target, agree, answers):
-    """A row for two timings. `answers` gives the measured agreement in words, and `agree` judges it."""
+def race(work, ours, peer_name, peer, *, agree, answers, target=None):
+    """A row for two timings. `answers` gives the measured agreement in words, and `agree` judges it.
+
+    Without a `target` ratio, voxlearn may be slower by at most 10% or 1 ms, whichever is larger.
+    """
     ratio = peer.seconds / ours.seconds
+    allowed = peer.seconds / target if target else max(1.1 * peer.seconds, peer.seconds + 0.001)
     return Row(
         work,
         f"{duration(ours.seconds)}, **{ratio:.{1 if ratio < 20 else 0}f}x**",
         f"{peer_name}: {duration(peer.seconds)}",
-        f"{target:g}x",
-        bool(agree) and ratio >= target,
+        f"{target:g}x" if target else "no slower",
+        bool(agree) and ours.seconds <= allowed,
         answers if agree else f"DIFFER: {answers}",
     )
 
