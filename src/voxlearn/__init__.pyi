@@ -31,9 +31,9 @@ from .segmentation.denoise import denoise as denoise
 from .segmentation.segment import segment as segment
 from .segmentation.supervoxels import supervoxels as supervoxels
 from .segmentation.teach import teach as teach
-from .study.clustering import find_clusters as find_clusters
-from .study.embedding import embed_table as embed_table
 from .study.evaluation.evaluate import evaluate as evaluate
+from .study.exploration.clustering import find_clusters as find_clusters
+from .study.exploration.embedding import embed_table as embed_table
 from .study.predict import predict as predict
 from .study.training.train import train as train
 from .tables.files import read_table as read_table

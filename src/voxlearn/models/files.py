@@ -38,9 +38,10 @@ def load_model(path: PathLike) -> Any:
 
 def _class_of(kind: str) -> type[Model] | None:
     """Kinds live beside the jobs that make them, in higher layers, so they are found by file name."""
-    for file in Path(__file__).parents[1].glob("*/*_model.py"):
+    package = Path(__file__).parents[1]
+    for file in package.rglob("*_model.py"):
         if file.stem == f"{kind}_model":
-            module = importlib.import_module(f"voxlearn.{file.parent.name}.{file.stem}")
+            module = importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
             classes = (item for item in vars(module).values() if isinstance(item, type))
             return next(
                 item for item in classes if issubclass(item, Model) and vars(item).get("kind") == kind

@@ -10,7 +10,7 @@ import voxlearn as vl
 from voxlearn.cli.options import Output, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.runtime.errors import InputError
-from voxlearn.study.groups.options import MethodOptions, Selection
+from voxlearn.study.exploration.options import MethodOptions, Selection
 from voxlearn.tables.formats import check_table_output
 from voxlearn.tables.reading import TableReading
 
@@ -61,7 +61,7 @@ def cluster(
     save
         Also write a .vxl model, with which `voxlearn predict` places new rows.
     """
-    from voxlearn.study.clustering_result import check_savable
+    from voxlearn.study.exploration.clustering_result import check_savable
 
     check_table_output(output)
     if save:

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import voxlearn as vl
 from voxlearn.cli.options import Output, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.study.groups.options import Selection
+from voxlearn.study.exploration.options import Selection
 from voxlearn.tables.formats import check_table_output
 from voxlearn.tables.reading import TableReading
 

@@ -22,10 +22,10 @@ from voxlearn.report.pages.embedding import labelled_map
 from voxlearn.report.plots import plot
 from voxlearn.report.som import som_plots
 from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.study.clustering_result import Clustering
-from voxlearn.study.groups.observations import Observations
-from voxlearn.study.groups.quality import Agreement
-from voxlearn.study.groups.reduction import natural_method, reduce_rows
+from voxlearn.study.exploration.clustering_result import Clustering
+from voxlearn.study.exploration.observations import Observations
+from voxlearn.study.exploration.quality import Agreement
+from voxlearn.study.exploration.reduction import natural_method, reduce_rows
 
 _METHOD_TITLES = {"hierarchical": "Dendrogram", "dbscan": "Density", "som": "The map", "gmm": "Fit"}
 _MOST_CLUSTERS = 12

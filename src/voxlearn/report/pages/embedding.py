@@ -11,8 +11,8 @@ from voxlearn.report.group_plots import Map, draw_map, draw_shaded_map, shortene
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
-from voxlearn.study.embedding import Embedding
-from voxlearn.study.groups.observations import Observations
+from voxlearn.study.exploration.embedding import Embedding
+from voxlearn.study.exploration.observations import Observations
 
 _TITLES = {"pca": "PCA", "mds": "MDS", "isomap": "Isomap"}
 _MOST_LOADINGS = 15

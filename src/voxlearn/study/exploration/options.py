@@ -1,8 +1,9 @@
 """The options of `cluster` and `embed`, which are keywords in Python. Nothing heavy is imported here."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
+from voxlearn.cluster.options import CentreOptions, option_of
 from voxlearn.runtime.errors import InputError
 
 
@@ -48,28 +49,12 @@ class Selection:
             )
 
 
-def _of(method: str) -> Any:
-    return field(default=None, metadata={"method": method})
-
-
 @dataclass(frozen=True, kw_only=True)
-class MethodOptions:
-    """What only some methods take. Lengths are in the units that remain after scaling.
+class MethodOptions(CentreOptions):
+    """What only one method takes. Lengths are in the units that remain after scaling.
 
     Parameters
     ----------
-    max_iter
-        kmeans: the most iterations; 300 by default.
-    tol
-        kmeans: stop when the centres move less than this share of the variance; 1e-4 by default.
-    online
-        kmeans: move the centres after every row.
-    min_size
-        kmeans: drop clusters of fewer rows.
-    max_size
-        kmeans: split clusters of more rows.
-    max_spread
-        kmeans: split clusters with a larger standard deviation.
     covariance
         gmm: full, tied, diag or spherical. Several are compared, and the lowest BIC is kept. By default
         full, or diag if there are under ten rows a column.
@@ -82,34 +67,18 @@ class MethodOptions:
         dbscan: the neighbourhood's radius. By default, suggested by the k-distance curve.
     min_samples
         dbscan: the rows within eps, itself included, that make a row core; 5 by default.
-    bandwidth
-        meanshift: the kernel's radius. By default, the narrowest at which the clusters are stable.
-    kernel
-        meanshift: flat (the default) or gaussian.
     shape
         som: the map's rows and columns. By default a square of about 5 √n units, at most 20 by 20.
     epochs
         som: passes over the rows; 10 by default.
-    topology
-        som: rectangular (the default) or hexagonal.
     """
 
-    max_iter: int | None = _of("kmeans")
-    tol: float | None = _of("kmeans")
-    online: bool | None = _of("kmeans")
-    min_size: int | None = _of("kmeans")
-    max_size: int | None = _of("kmeans")
-    max_spread: float | None = _of("kmeans")
-    covariance: tuple[str, ...] | None = _of("gmm")
-    linkage: str | None = _of("hierarchical")
-    height: float | None = _of("hierarchical")
-    eps: float | None = _of("dbscan")
-    min_samples: int | None = _of("dbscan")
-    bandwidth: float | None = _of("meanshift")
-    kernel: str | None = _of("meanshift")
-    shape: tuple[int, int] | None = _of("som")
-    epochs: int | None = _of("som")
-    topology: str | None = _of("som")
+    covariance: tuple[str, ...] | None = option_of("gmm")
+    linkage: str | None = option_of("hierarchical")
+    height: float | None = option_of("hierarchical")
+    eps: float | None = option_of("dbscan")
+    min_samples: int | None = option_of("dbscan")
+    epochs: int | None = option_of("som")
 
     def check(self, method: str) -> None:
         """Refuse an option that `method` would ignore."""

@@ -11,7 +11,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.models.container import write_container
 
-FIXTURES = Path(__file__).parents[1] / "models" / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "models" / "fixtures"
 KINDS = ["kmeans", "kmedoids", "gmm", "hierarchical", "dbscan", "meanshift", "som", "pca_softmax", "matrix"]
 
 

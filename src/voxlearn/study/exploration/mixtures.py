@@ -12,9 +12,9 @@ from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.study.groups.count import check_criterion
-from voxlearn.study.groups.observations import Observations
-from voxlearn.study.groups.request import Grouping, Request
+from voxlearn.study.exploration.count import check_criterion
+from voxlearn.study.exploration.observations import Observations
+from voxlearn.study.exploration.request import Grouping, Request
 
 _ROWS_PER_COLUMN = 10
 _MOST_MATRIX_COLUMNS = 50

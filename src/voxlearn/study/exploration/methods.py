@@ -18,10 +18,10 @@ from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.study.groups.count import JUDGED_ROWS, check_criterion, choose_count, trace_curve
-from voxlearn.study.groups.mixtures import gmm
-from voxlearn.study.groups.observations import Observations
-from voxlearn.study.groups.request import Grouping, Request
+from voxlearn.study.exploration.count import JUDGED_ROWS, check_criterion, choose_count, trace_curve
+from voxlearn.study.exploration.mixtures import gmm
+from voxlearn.study.exploration.observations import Observations
+from voxlearn.study.exploration.request import Grouping, Request
 
 ANY_METRIC = ("kmedoids", "hierarchical", "dbscan")
 

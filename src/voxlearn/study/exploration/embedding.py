@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.study.groups.observations import Observations, observe
-from voxlearn.study.groups.options import Selection
-from voxlearn.study.groups.preparation import beside_ids
-from voxlearn.study.groups.reduction import Reduction, natural_method, reduce_rows
+from voxlearn.study.exploration.observations import Observations, observe
+from voxlearn.study.exploration.options import Selection
+from voxlearn.study.exploration.preparation import beside_ids
+from voxlearn.study.exploration.reduction import Reduction, natural_method, reduce_rows
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.matrices import Dissimilarities
 

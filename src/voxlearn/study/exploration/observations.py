@@ -14,7 +14,7 @@ from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_for_training
-from voxlearn.study.groups.columns import (
+from voxlearn.study.exploration.columns import (
     MOST_OUTCOMES,
     feature_columns,
     label_column,
@@ -22,9 +22,9 @@ from voxlearn.study.groups.columns import (
     refuse_huge,
     warn_of_mistaken_shape,
 )
-from voxlearn.study.groups.options import Selection
-from voxlearn.study.groups.preparation import Preparation, fill_gaps, output_ids
-from voxlearn.study.groups.scaling import choose_scaling, offsets_and_scales
+from voxlearn.study.exploration.options import Selection
+from voxlearn.study.exploration.preparation import Preparation, fill_gaps, output_ids
+from voxlearn.study.exploration.scaling import choose_scaling, offsets_and_scales
 from voxlearn.tables.columns import (
     find_column,
     listed,

@@ -16,7 +16,7 @@ from voxlearn.metrics.clustering import (
 )
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.study.groups.observations import Observations
+from voxlearn.study.exploration.observations import Observations
 
 _MOST_COMPARED = 20_000  # the silhouette visits every pair
 

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 
 import voxlearn as vl
 from voxlearn.report.write import render
-from voxlearn.study.groups.methods import METHODS
+from voxlearn.study.exploration.methods import METHODS
 
 
 def patients(count=90):

@@ -12,8 +12,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.study.groups.observations import Observations
-from voxlearn.study.groups.quality import silhouettes
+from voxlearn.study.exploration.observations import Observations
+from voxlearn.study.exploration.quality import silhouettes
 
 Labelling = Callable[[int], NDArray[np.integer]]
 

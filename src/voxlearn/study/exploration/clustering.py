@@ -6,13 +6,13 @@ from typing import Any, Literal
 from voxlearn.cluster.base import check_count
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.results import job
-from voxlearn.study.clustering_result import Clustering
-from voxlearn.study.groups.methods import ANY_METRIC, METHODS
-from voxlearn.study.groups.observations import Observations, observe
-from voxlearn.study.groups.options import MethodOptions, Selection
-from voxlearn.study.groups.quality import measure_agreement, measure_quality
-from voxlearn.study.groups.reduction import reduce_rows, reduced
-from voxlearn.study.groups.request import Request
+from voxlearn.study.exploration.clustering_result import Clustering
+from voxlearn.study.exploration.methods import ANY_METRIC, METHODS
+from voxlearn.study.exploration.observations import Observations, observe
+from voxlearn.study.exploration.options import MethodOptions, Selection
+from voxlearn.study.exploration.quality import measure_agreement, measure_quality
+from voxlearn.study.exploration.reduction import reduce_rows, reduced
+from voxlearn.study.exploration.request import Request
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.matrices import Dissimilarities
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.algorithms.centres.som_map import Chart
 from voxlearn.runtime.results import Row
-from voxlearn.study.clustering_model import Rule
-from voxlearn.study.groups.options import MethodOptions
+from voxlearn.study.exploration.clustering_model import Rule
+from voxlearn.study.exploration.options import MethodOptions
 
 
 @dataclass(frozen=True)

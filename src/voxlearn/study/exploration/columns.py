@@ -10,7 +10,7 @@ from voxlearn.features.record import feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.dataset.selection import matching
-from voxlearn.study.groups.options import Selection
+from voxlearn.study.exploration.options import Selection
 from voxlearn.tables.columns import (
     column_roles,
     find_column,

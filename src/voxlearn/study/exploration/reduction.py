@@ -12,7 +12,7 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.study.groups.observations import Observations
+from voxlearn.study.exploration.observations import Observations
 
 METHODS = ("pca", "mds", "isomap")
 

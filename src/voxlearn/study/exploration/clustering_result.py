@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.centres.mixture import Mixture
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
-from voxlearn.study.clustering_model import ClusteringModel, probability_columns
-from voxlearn.study.groups.mixtures import in_input_units
-from voxlearn.study.groups.observations import Observations
-from voxlearn.study.groups.preparation import beside_ids
-from voxlearn.study.groups.quality import Agreement, measure_agreement
-from voxlearn.study.groups.request import Grouping
+from voxlearn.study.exploration.clustering_model import ClusteringModel, probability_columns
+from voxlearn.study.exploration.mixtures import in_input_units
+from voxlearn.study.exploration.observations import Observations
+from voxlearn.study.exploration.preparation import beside_ids
+from voxlearn.study.exploration.quality import Agreement, measure_agreement
+from voxlearn.study.exploration.request import Grouping
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

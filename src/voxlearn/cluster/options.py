@@ -1,0 +1,49 @@
+"""The method options that `segment` and `cluster` share. `--help` imports this file, so it stays light."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+def option_of(method: str) -> Any:
+    """A dataclass field for an option that only `method` takes. It is None unless the user sets it."""
+    return field(default=None, metadata={"method": method})
+
+
+@dataclass(frozen=True, kw_only=True)
+class CentreOptions:
+    """The options of k-means, mean shift and maps. A command adds its own in a subclass.
+
+    Parameters
+    ----------
+    max_iter
+        kmeans: the most iterations; 300 by default.
+    tol
+        kmeans: stop when the centres move less than this share of the variance; 1e-4 by default.
+    online
+        kmeans: move the centres after every row or voxel.
+    min_size
+        kmeans: drop clusters of fewer rows or voxels.
+    max_size
+        kmeans: split clusters of more rows or voxels.
+    max_spread
+        kmeans: split clusters with a larger standard deviation.
+    bandwidth
+        meanshift: the kernel's radius. By default it is chosen from the values.
+    kernel
+        meanshift: flat by default.
+    shape
+        som: the map's rows and columns.
+    topology
+        som: rectangular by default.
+    """
+
+    max_iter: int | None = option_of("kmeans")
+    tol: float | None = option_of("kmeans")
+    online: bool | None = option_of("kmeans")
+    min_size: int | None = option_of("kmeans")
+    max_size: int | None = option_of("kmeans")
+    max_spread: float | None = option_of("kmeans")
+    bandwidth: float | None = option_of("meanshift")
+    kernel: Literal["flat", "gaussian"] | None = option_of("meanshift")
+    shape: tuple[int, int] | None = option_of("som")
+    topology: Literal["rectangular", "hexagonal"] | None = option_of("som")

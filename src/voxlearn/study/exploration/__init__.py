@@ -1,0 +1,1 @@
+"""Exploring a table or a dissimilarity matrix: `find_clusters`, `embed_table` and their parts."""

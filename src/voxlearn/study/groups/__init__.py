@@ -1,1 +1,0 @@
-"""The parts of `find_clusters` and `embed_table`."""
