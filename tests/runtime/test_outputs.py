@@ -38,5 +38,5 @@ def test_outputs_need_their_own_names_and_a_folder(tmp_path):
     with pytest.raises(OutputError, match="two outputs"):
         check_outputs([tmp_path / "a.nii", tmp_path / "b" / ".." / "a.nii"])
     (tmp_path / "file").touch()
-    with pytest.raises(OutputError, match="not a writable folder"):
+    with pytest.raises(OutputError, match="file: Not a directory"):
         check_outputs([tmp_path / "file" / "a.nii"])

@@ -58,5 +58,14 @@ def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f'{purpose} needs {module}. In the voxlearn folder, run: pip install ".[{extra}]"'
+            f"{purpose} needs the extra voxlearn[{extra}]. Install it with: pip install {_packages(extra)}\n"
+            f'or, in a clone of voxlearn: pip install ".[{extra}]"'
         ) from error
+
+
+def _packages(extra: str) -> str:
+    """The extra's requirements, by which it can be installed wherever voxlearn itself came from."""
+    from importlib.metadata import requires
+
+    lines = [line.partition(";") for line in requires("voxlearn") or ()]
+    return " ".join(f'"{package.strip()}"' for package, _, marker in lines if extra in marker)

@@ -1,6 +1,7 @@
 """Writing files so that nothing is lost."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +43,14 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         if output.resolve() in claimed:
             raise OutputError(f"{output} is named for two outputs. Give each its own name.")
         claimed.add(output.resolve())
-        folder = next(parent for parent in output.absolute().parents if parent.exists())
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise OutputError(f"Cannot write {output}: {folder} is not a writable folder.")
+        _try_writing(output)
+
+
+def _try_writing(output: Path) -> None:
+    """Write a little beside `output`. Permissions alone do not show a full disk or a spent quota."""
+    folder = next(parent for parent in output.absolute().parents if parent.exists())
+    try:
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(4096))
+    except OSError as error:
+        raise OutputError(f"Cannot write {output} in {folder}: {error.strerror}.") from error
