@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import Image, pair_axes
+from voxlearn.images.image import Image, pair_axes, unit_steps
 from voxlearn.images.pictures import is_typed_in
 from voxlearn.runtime.errors import GeometryError
 
@@ -16,7 +16,7 @@ _WORLD_AXES = ("left-right", "front-back", "head-foot")
 
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
-    if match_as_arrays(image, like):
+    if (image.shape == like.shape and (image.affine == like.affine).all()) or match_as_arrays(image, like):
         if long_axes(image.shape) != long_axes(like.shape):
             raise GeometryError(f"{image.name} has shape {image.shape}, but {like.name} has {like.shape}.")
         return like.with_data(
@@ -75,8 +75,7 @@ def turned_to(image: Image, directions: NDArray[Any]) -> Image:
 
     The two axes of a 2-D image take the two directions that they are nearest to, in order.
     """
-    own = image.affine[:3, :3] / np.linalg.norm(image.affine[:3, :3], axis=0)
-    steps = own.T @ directions
+    steps = unit_steps(image.affine).T @ directions
     data, affine = reordered(as_volume(image), image.affine, steps)
     if image.ndim == 2:
         normal = pair_axes(steps).index(2)
@@ -90,7 +89,7 @@ def reordered(
     data: NDArray[Any], affine: NDArray[np.float64], steps: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Permute and flip axes so that new axis j runs most nearly along `steps[:, j]`, given in old axes."""
-    order = pair_axes(steps[:3, :3] / np.linalg.norm(steps[:3, :3], axis=0))
+    order = pair_axes(steps)
     data = data.transpose(*order, *range(3, data.ndim))
     affine = affine[:, [*order, 3]]
     for new, old in enumerate(order):

@@ -1,5 +1,6 @@
 """An array and its place in the world."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -66,12 +67,15 @@ class Image:
         provenance: Provenance | None = None,
         space: Space | None = None,
     ) -> None:
-        self.data: NDArray[Any] = np.asarray(data)
-        self.provenance = provenance or Provenance()
+        self._hold(np.asarray(data), multichannel, provenance)
         self.affine = np.eye(4) if affine is None else _checked_affine(affine, self.name)
         self.has_grid = affine is not None
         self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
-        self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
+
+    def _hold(self, data: NDArray[Any], multichannel: bool | None, provenance: Provenance | None) -> None:
+        self.data = data
+        self.multichannel = data.ndim == 4 if multichannel is None else multichannel
+        self.provenance = provenance or Provenance()
         if self.provenance.colour and not self.multichannel:
             self.provenance = replace(self.provenance, colour=False)
         if self.data.dtype.kind not in "biuf":
@@ -104,7 +108,7 @@ class Image:
     @property
     def spacing(self) -> tuple[float, ...]:
         """The step along each spatial axis, in mm."""
-        return tuple(np.linalg.norm(self.affine[:3, : self.ndim], axis=0).tolist())
+        return tuple(math.hypot(*step) for step in self.affine[:3, : self.ndim].T.tolist())
 
     @property
     def voxel_size(self) -> float:
@@ -117,28 +121,27 @@ class Image:
         """Where each axis runs in the patient, such as RAS or LPS. None for a picture or a bare array."""
         if not self.space.placed:
             return None
-        steps = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
-        world_axes = pair_axes(steps)[: self.ndim]
-        return "".join(("LR", "PA", "IS")[to][int(steps[to, axis] > 0)] for axis, to in enumerate(world_axes))
+        pairs = pair_axes(self.affine)[: self.ndim]
+        return "".join(
+            ("LR", "PA", "IS")[to][int(self.affine[to, axis] > 0)] for axis, to in enumerate(pairs)
+        )
+
+    def channel(self, index: int) -> "Image":
+        """One channel as an image of its own, sharing this one's memory."""
+        return self.with_data(self.data[..., index], self.provenance) if self.multichannel else self
 
     def channels(self) -> list["Image"]:
-        """Each channel as an image of its own, sharing this one's memory."""
-        if not self.multichannel:
-            return [self]
-        return [self.with_data(channel, self.provenance) for channel in np.moveaxis(self.data, -1, 0)]
+        return [self.channel(index) for index in range(self.channel_count)]
 
     def with_data(self, data: ArrayLike, provenance: Provenance | None = None) -> "Image":
         """Other values on this grid. An axis beyond the spatial ones holds channels."""
         data = np.asarray(data)
         if data.shape[: self.ndim] != self.shape:
             raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")
-        return Image(
-            data,
-            self.affine if self.has_grid else None,
-            multichannel=data.ndim > self.ndim,
-            provenance=provenance,
-            space=self.space,
-        )
+        image = Image.__new__(Image)  # the grid has been checked
+        image.affine, image.has_grid, image.space = self.affine.copy(), self.has_grid, self.space
+        image._hold(data, data.ndim > self.ndim, provenance)
+        return image
 
     @staticmethod
     def from_nibabel(source: Any) -> "Image":
@@ -175,9 +178,15 @@ class Image:
         return f"Image({'x'.join(map(str, self.shape))}{channels}, {self.data.dtype}, {spacing} mm)"
 
 
+def unit_steps(affine: NDArray[Any]) -> NDArray[np.float64]:
+    """The directions of the three axes, as columns of length 1."""
+    steps = affine[:3, :3]
+    return steps / np.hypot.reduce(steps)
+
+
 def pair_axes(steps: NDArray[Any]) -> list[int]:
-    """For each column of a 3x3 matrix, the axis that it most nearly runs along, each axis used once."""
-    likeness = np.abs(steps)
+    """For each of a matrix's first three columns, the axis that it most nearly runs along, each used once."""
+    likeness = np.abs(unit_steps(steps))
     order = [0, 0, 0]
     for _ in range(3):
         axis, column = divmod(int(likeness.argmax()), 3)
@@ -188,8 +197,10 @@ def pair_axes(steps: NDArray[Any]) -> list[int]:
 
 def _checked_affine(affine: ArrayLike, name: str) -> NDArray[np.float64]:
     matrix = np.array(affine, dtype=np.float64)
-    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or not np.allclose(matrix[3], [0, 0, 0, 1]):
+    rows = matrix.tolist()  # on so few numbers, Python is faster than NumPy
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or math.dist(rows[3], (0, 0, 0, 1)) > 1e-5:
         raise GeometryError(f"The affine of {name} must be a finite 4x4 matrix whose last row is 0, 0, 0, 1.")
-    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+    lengths = list(map(math.hypot, *rows[:3]))[:3]
+    if abs(np.linalg.det(matrix[:3, :3])) <= 1e-14 * math.prod(lengths):
         raise GeometryError(f"The affine of {name} is singular: it gives a voxel no extent along one axis.")
     return matrix

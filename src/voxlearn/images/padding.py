@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,38 @@ Tally = Counter[tuple[int, int, float | None]]
 """By axis, index along it and value (None for NaN): the voxels of a face. Those of boxes add up."""
 
 _FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
-_COMMONEST = 8
+_RARE = 1 / 16  # a value with a smaller share of a box's face is not tallied
+
+
+def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
+    """The `padding_values` of all channels of images that are in memory."""
+    shape = images[0].shape
+    whole = tuple(slice(0, length) for length in shape)
+    return padding_values(
+        (each for image in images for each in tally_channels(image.data, whole, shape)), shape
+    )
+
+
+def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[Tally]:
+    """Each channel's common values on a grid's faces, as far as they lie in the `box` that `data` fills."""
+    tallies: list[Tally] = [Counter() for _ in range(math.prod(data.shape[len(shape) :]))]
+    for axis, index in faces_of(box, shape):
+        face = np.sort(data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies)).T)
+        size = face.shape[1]
+        run_ends = np.ones((len(face), size), bool)
+        run_ends[:, :-1] = (face[:, :-1] != face[:, 1:]) & (face[:, :-1] == face[:, :-1])  # NaN is one run
+        ends = np.flatnonzero(run_ends)
+        counts = ends - np.concatenate([[-1], ends[:-1]])
+        common = counts > _RARE * size
+        for end, count in zip(ends[common].tolist(), counts[common].tolist(), strict=True):
+            value = face.item(end)
+            tallies[end // size][axis, index, None if math.isnan(value) else value] = count
+    return tallies
 
 
 def tally_faces(data: NDArray[Any], box: Box, shape: Sequence[int]) -> Tally:
-    """The commonest values on a grid's faces, as far as they lie in the `box` that `data` fills."""
-    tally: Tally = Counter()
-    for axis, index in faces_of(box, shape):
-        values, counts = np.unique(data.swapaxes(0, axis)[index - box[axis].start], return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:_COMMONEST]
-        for value, count in zip(values[commonest].tolist(), counts[commonest].tolist(), strict=True):
-            tally[axis, index, None if math.isnan(value) else value] = count
-    return tally
+    """`tally_channels` of one channel."""
+    return tally_channels(data, box, shape)[0]
 
 
 def faces_of(box: Box, shape: Sequence[int]) -> list[tuple[int, int]]:
@@ -50,12 +71,25 @@ def padding_values(tallies: Iterable[Tally], shape: Sequence[int]) -> tuple[floa
     return tuple(found)
 
 
-def without_padding(channels: Sequence[Image], values: Sequence[float]) -> NDArray[np.bool_]:
-    """Where any channel differs from its padding."""
-    inside = np.zeros(channels[0].shape, bool, order="F")
-    for image, value in zip(channels, values, strict=True):
-        inside |= ~np.isnan(image.data) if np.isnan(value) else image.data != value
+def without_padding(images: Sequence[Image], values: Sequence[float]) -> NDArray[np.bool_]:
+    """Where any channel of the images differs from its padding."""
+    inside = np.zeros(images[0].shape, bool, order="F")
+    remaining = iter(values)
+    for image in images:
+        padding = np.fromiter(remaining, image.data.dtype, image.channel_count)
+        differs = image.data != padding
+        if np.isnan(padding).any():
+            differs &= ~(np.isnan(image.data) & np.isnan(padding))
+        inside |= in_any_channel(differs, image.ndim)
     return inside
+
+
+def in_any_channel(marked: NDArray[np.bool_], ndim: int) -> NDArray[np.bool_]:
+    """Where any channel is marked, in an array with `ndim` spatial axes."""
+    if marked.ndim == ndim:
+        return marked
+    few = marked.shape[-1] <= 8  # NumPy reduces a short last axis slowly
+    return reduce(np.logical_or, np.moveaxis(marked, -1, 0)) if few else marked.any(axis=-1)
 
 
 def note_padding(voxels: int, values: Sequence[float]) -> None:
@@ -65,13 +99,13 @@ def note_padding(voxels: int, values: Sequence[float]) -> None:
     )
 
 
-def _filler(tally: Mapping[tuple[int, int, float | None], int], shape: Sequence[int]) -> float | None:
+def _filler(tally: Tally, shape: Sequence[int]) -> float | None:
     size = math.prod(shape)
-    fillers = [
-        np.nan if value is None else value
-        for (axis, _, value), count in tally.items()
-        if count >= _FILLED * (size / shape[axis])
-    ]
-    values, counts = np.unique(fillers, return_counts=True)
-    enough = fillers and counts.max() >= sum(length > 1 for length in shape)
-    return values[counts.argmax()].item() if enough else None
+    filled = [value for (axis, _, value), count in tally.items() if count >= _FILLED * (size / shape[axis])]
+    if not filled:
+        return None
+    # Of two values that fill equally many faces, the lower is taken.
+    value = min(filled, key=lambda value: (-filled.count(value), math.inf if value is None else value))
+    if filled.count(value) < sum(length > 1 for length in shape):
+        return None
+    return math.nan if value is None else value

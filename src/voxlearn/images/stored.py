@@ -107,7 +107,7 @@ class StoredImage:
         if match_as_arrays(outline, like):
             return self.with_grid(like) if self.shape == like.shape else None
         steps = np.linalg.solve(self.affine, like.affine)[:3, :3]
-        order = pair_axes(steps / np.linalg.norm(steps, axis=0))[: like.ndim]
+        order = pair_axes(steps)[: like.ndim]
         if max(order) >= like.ndim:
             return None
         flipped = tuple(new for new, old in enumerate(order) if steps[old, new] < 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,28 +12,44 @@ from numpy.typing import NDArray
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.padding import note_padding, padding_values, tally_faces, without_padding
+from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError, check_range
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import blocks, map_threads
 
+_SLAB_VALUES = 2**19
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, init=False)
 class Voxels:
     """The voxels that a job works on: inside the mask, and finite in every channel.
 
     They are listed with the first axis running fastest, as in NIfTI, whatever the arrays' memory order.
     """
 
-    channels: list[Image]
+    images: list[Image]
+    """The scan: images on one grid, each with one channel or several."""
     inside: NDArray[np.bool_]
     """In Fortran order, so that `inside.T` is C-contiguous."""
 
+    def __init__(
+        self, images: list[Image], inside: NDArray[np.bool_], channels: list[Image] | None = None
+    ) -> None:
+        vars(self).update(images=channels or images, inside=inside)
+
+    @cached_property
+    def channels(self) -> list[Image]:
+        return [channel for image in self.images for channel in image.channels()]
+
     @property
+    def channel_count(self) -> int:
+        return sum(image.channel_count for image in self.images)
+
+    @cached_property
     def grid(self) -> Image:
-        """The image on whose grid the outputs lie."""
-        return self.channels[0]
+        """The first channel, on whose grid the outputs lie."""
+        return self.images[0].channel(0)
 
     @cached_property
     def count(self) -> int:
@@ -42,15 +58,33 @@ class Voxels:
     @cached_property
     def values(self) -> NDArray[np.floating[Any]]:
         """Channels by voxels: float32 where that holds the values exactly, else float64."""
-        dtype = np.result_type(np.float32, *(channel.data.dtype for channel in self.channels))
-        values = np.empty((len(self.channels), self.count), np.float32 if dtype == np.float32 else np.float64)
+        dtype = np.result_type(np.float32, *(image.data.dtype for image in self.images))
+        values = np.empty((self.channel_count, self.count), np.float32 if dtype == np.float32 else np.float64)
+        rows = np.split(values, list(accumulate(image.channel_count for image in self.images[:-1])))
 
         def gather(slab: slice, span: slice) -> None:
-            for row, channel in zip(values, self.channels, strict=True):
-                row[span] = channel.data.T[slab][self.inside.T[slab]]
+            chosen = self.inside.T[slab]
+            for image, own in zip(self.images, rows, strict=True):
+                own[:, span] = _chosen_values(image, slab, chosen)
 
         self._map_slabs(gather)
         return values
+
+    def count_distinct(self, enough: int) -> int:
+        """How many different values, over all channels, these voxels take; counted only up to `enough`."""
+        step = round((self.count / (16 * enough)) ** (1 / self.inside.ndim))
+        if step > 1:  # a few voxels nearly always settle it
+            lattice = (slice(step // 2, None, step),) * self.inside.ndim
+            rows = [image.data[lattice][self.inside[lattice]] for image in self.images]
+            if _count_distinct(np.column_stack(rows).T, enough) == enough:
+                return enough
+        return _count_distinct(self.values, enough)
+
+    def require_distinct(self, classes: int) -> None:
+        """Refuse voxels that take too few different values to make this many classes."""
+        if (found := self.count_distinct(classes)) < classes:
+            kind = ("value" if self.channel_count == 1 else "sample") + "s" * (found != 1)
+            raise InputError(f"{found} distinct {kind} cannot make {classes} classes. Ask for fewer classes.")
 
     def pick(self, volume: NDArray[Any]) -> NDArray[Any]:
         """These voxels' values in an array on the same grid."""
@@ -84,8 +118,9 @@ class Voxels:
     def _slabs(self) -> list[tuple[slice, slice]]:
         """Ranges of the last axis, each with the range that its voxels have in the list."""
         planes = self.inside.T
-        slabs = [slice(*bounds) for bounds in blocks(len(planes), max(1, 2**19 // planes[0].size))]
-        ends = np.cumsum([0, *(np.count_nonzero(planes[slab]) for slab in slabs)]).tolist()
+        thickness = max(1, _SLAB_VALUES // (planes[0].size * self.images[0].channel_count))
+        slabs = [slice(*bounds) for bounds in blocks(len(planes), thickness)]
+        ends = accumulate((int(np.count_nonzero(planes[slab])) for slab in slabs), initial=0)
         return [(slab, slice(*span)) for slab, span in zip(slabs, pairwise(ends), strict=True)]
 
 
@@ -97,46 +132,23 @@ def select_voxels(
     Without a mask, padding is left out, unless `keep_padding` is set, `mask` is "none", or fewer than
     `distinct` different values would remain.
     """
-    channels = [channel for image in Reading().scan(scan) for channel in image.channels()]
-    region = Reading().mask(mask, channels[0])
+    images = Reading().scan(scan)
+    region = Reading().mask(mask, images[0])
     if isinstance(region, Image):
-        inside = np.asfortranarray(mask_array(region))
-    elif region is None and not keep_padding:
-        inside = _without_padding(channels, distinct)
-    else:
-        inside = np.ones(channels[0].shape, bool, order="F")
-    usable = only_finite(channels, inside)
-    counts = (int(np.count_nonzero(chosen)) for chosen in (inside, usable))
-    check_counts(channels[0].name, getattr(region, "name", None), *counts)
-    for channel in channels:
-        if channel.data.dtype.itemsize > 4 and channel.data.dtype.kind == "f":
-            extremes = [extreme(channel.data, where=usable, initial=0) for extreme in (np.min, np.max)]
-            check_range(float(np.abs(extremes).max()))
-    return Voxels(channels, usable)
+        return _usable(images, np.asfortranarray(mask_array(region)), region.name)
+    if region is None and not keep_padding and (padding := find_padding(images)):
+        inside = without_padding(images, padding)
+        if Voxels(images, only_finite(images, inside)).count_distinct(distinct) == distinct:
+            note_padding(inside.size - int(np.count_nonzero(inside)), padding)
+            return _usable(images, inside)
+    return _usable(images, np.ones(images[0].shape, bool, order="F"))
 
 
-def _without_padding(channels: list[Image], distinct: int) -> NDArray[np.bool_]:
-    shape = channels[0].shape
-    whole = tuple(slice(0, length) for length in shape)
-    if values := padding_values((tally_faces(image.data, whole, shape) for image in channels), shape):
-        inside = without_padding(channels, values)
-        if _has_distinct(Voxels(channels, inside), distinct):
-            note_padding(inside.size - int(np.count_nonzero(inside)), values)
-            return inside
-    return np.ones(shape, bool, order="F")
-
-
-def _has_distinct(voxels: Voxels, needed: int) -> bool:
-    values = voxels.values
-    sample = values[:, :: max(1, voxels.count // (16 * needed))]
-    return any(np.unique(part, axis=1).shape[1] >= needed for part in (sample, values))
-
-
-def only_finite(channels: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def only_finite(images: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """`inside` less the voxels that are NaN or infinite in any channel; the same array if there are none."""
-    for channel in channels:
-        if channel.data.dtype.kind == "f" and not (finite := np.isfinite(channel.data)).all():
-            inside = np.asfortranarray(inside & finite)
+    for image in images:
+        if image.data.dtype.kind == "f" and not (finite := np.isfinite(image.data)).all():
+            inside = np.asfortranarray(inside & ~in_any_channel(~finite, image.ndim))
     return inside
 
 
@@ -150,3 +162,33 @@ def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
         warn(
             f"{lost:,} {'voxel is' if lost == 1 else 'voxels are'} NaN or infinite, and left out as label 0."
         )
+
+
+def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | None = None) -> Voxels:
+    """The finite voxels among those `inside`, which must be neither too large nor too small to square."""
+    voxels = Voxels(images, only_finite(images, inside))
+    check_counts(images[0].name, mask_name, int(np.count_nonzero(inside)), voxels.count)
+    if any(image.data.dtype.kind == "f" and image.data.itemsize > 4 for image in images):
+        for largest in np.maximum(voxels.values.max(axis=1), -voxels.values.min(axis=1)).tolist():
+            check_range(largest)
+    return voxels
+
+
+def _chosen_values(image: Image, slab: slice, chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """The values of some voxels in a slab, channels first."""
+    if not image.multichannel:
+        return image.data.T[slab][chosen]
+    block = image.data.T[:, slab]
+    if len(block) > 4 and image.data.flags.c_contiguous:  # a voxel's channels are copied in one piece
+        return block[:, chosen]
+    block = block.reshape(len(block), -1)
+    return block if chosen.all() else block.compress(chosen.ravel(), axis=1)
+
+
+def _count_distinct(values: NDArray[Any], enough: int) -> int:
+    """The number of different columns, up to `enough`."""
+    for found in range(enough):
+        if not values.size:
+            return found
+        values = values[:, (values != values[:, :1]).any(axis=0)]
+    return enough
