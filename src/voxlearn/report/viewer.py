@@ -1,7 +1,7 @@
 """Slices of an image in three planes, with labels or a map laid over them."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,18 +31,25 @@ def view_image(image: Image, caption: str = "", *, window_of: Image | None = Non
 
 
 def view_labels(
-    image: Image, labels: Image, names: Mapping[int, str], caption: str = "", *, outlines: bool = False
+    image: Image,
+    labels: Image,
+    names: Mapping[int, str],
+    caption: str = "",
+    *,
+    outlines: bool = False,
+    colours: Sequence[str] = (),
 ) -> Viewer:
-    """Labels in their classes' colours, with a legend of `names`; or only their outlines."""
-    colours = (255 * to_rgba_array([colour(index) for index in range(_COLOURS)])).astype(np.uint8)
+    """Labels, or only their outlines, with a legend of `names`. `colours` is for what are not classes."""
+    colours = colours or [colour(index) for index in range(_COLOURS)]
+    pixels = (255 * to_rgba_array(colours)).astype(np.uint8)
 
     def paint(section: NDArray[Any]) -> NDArray[np.uint8]:
         section = section.astype(np.int64)
         shown = _edges(section) if outlines else section > 0
-        tones = np.ones_like(section) if outlines and not names else (section - 1) % _COLOURS
-        return colours[tones] * shown[..., None]
+        tones = np.ones_like(section) if outlines and not names else (section - 1) % len(colours)
+        return pixels[tones] * shown[..., None]
 
-    legend = {name: colour((label - 1) % _COLOURS) for label, name in names.items()}
+    legend = {name: colours[(label - 1) % len(colours)] for label, name in names.items()}
     return Viewer(_planes(image, labels, paint), legend, caption)
 
 
