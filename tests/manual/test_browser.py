@@ -69,6 +69,7 @@ def test_a_report_is_whole_quiet_and_legible(browser, workplace, command, name):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.set_viewport_size({"width": 718, "height": 1040})  # A4 within its margins
     page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 718
     assert page.locator("input:visible").count() == 0
     cut_off = "[...document.querySelectorAll('.table')].filter(f => f.scrollWidth > f.clientWidth + 1).length"
     assert page.evaluate(cut_off) == 0

@@ -114,4 +114,4 @@ class Running:
         for rows in result.tables() if tables is None else tables:
             print_table(rows)
         if self.outputs:
-            print(f"Wrote {', '.join(map(str, self.outputs))}")
+            print(f"\nWrote {', '.join(map(str, self.outputs))}")

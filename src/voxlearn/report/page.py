@@ -42,6 +42,7 @@ class Viewer:
     planes: list[Plane]
     legend: dict[str, str]
     caption: str
+    opacity: float = 0.55
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from voxlearn.report.page import Plot
 from voxlearn.report.palette import INK, colour
+from voxlearn.runtime.plain import to_text
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": INK,
@@ -34,7 +35,7 @@ def draw_figure(
         draw(figure.subplots(**grid))
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), LogFormatterMathtext):  # which needs the maths that is off
-            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axis.set_major_formatter(lambda value, _: to_text(value))
             axis.set_minor_formatter(LogFormatter())
     return figure
 

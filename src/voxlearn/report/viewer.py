@@ -27,7 +27,7 @@ _PLANES = (("Axial", "ALPR"), ("Coronal", "SLIR"), ("Sagittal", "SPIA"))
 
 def view_image(image: Image, caption: str = "", *, window_of: Image | None = None) -> Viewer:
     """The image alone, in the grey scale of `window_of` if two are to be compared."""
-    return Viewer(_planes(image, None, None, window_of), {}, caption)
+    return Viewer(_planes(image, None, None, window_of), {}, _captioned(image, caption))
 
 
 def view_labels(
@@ -50,7 +50,8 @@ def view_labels(
         return pixels[tones] * shown[..., None]
 
     legend = {name: colours[(label - 1) % len(colours)] for label, name in names.items()}
-    return Viewer(_planes(image, labels, paint), legend, caption)
+    opacity = 1 if outlines else Viewer.opacity
+    return Viewer(_planes(image, labels, paint), legend, _captioned(image, caption), opacity)
 
 
 def view_map(image: Image, values: Image, low: float, high: float, caption: str = "") -> Viewer:
@@ -62,7 +63,12 @@ def view_map(image: Image, values: Image, low: float, high: float, caption: str 
         return shades(level, bytes=True) * (level > 0)[..., None]
 
     legend = {to_text(low + part * (high - low)): to_hex(shades(part)) for part in (0.0, 0.5, 1.0)}
-    return Viewer(_planes(image, values, paint), legend, caption)
+    return Viewer(_planes(image, values, paint), legend, _captioned(image, caption))
+
+
+def _captioned(image: Image, caption: str) -> str:
+    count = 1 if image.provenance.colour else len(image.channels())
+    return caption if count == 1 else f"{caption} The picture is the first of {count} channels.".lstrip()
 
 
 def _planes(

@@ -5,7 +5,6 @@ import importlib
 import re
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from numbers import Number
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from voxlearn.images.overlays import Overlay
 from voxlearn.report.alignment import with_alignment
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import PathLike, replacing
-from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.plain import to_columns, to_text
 from voxlearn.runtime.results import Result
 
 if TYPE_CHECKING:
@@ -61,7 +60,7 @@ def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overla
         loader=jinja2.PackageLoader("voxlearn.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["text"] = lambda value: hide(_FOLDERS.sub("", to_text(_without_folder(value))))
-    environment.tests["numeric"] = lambda value: isinstance(value, Number)
+    environment.filters["columns"] = to_columns
     template = environment.get_template("report.html")
     return template.render(page=page, result=result, version=version("voxlearn"))
 

@@ -3,8 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 
 def to_plain(value: Any) -> Any:
@@ -38,6 +39,38 @@ def to_text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {to_text(item)}" for key, item in value.items())
     return str(value)
+
+
+class Column(NamedTuple):
+    """A table's column, ready for `to_text`."""
+
+    name: Any
+    cells: list[Any]
+    numeric: bool
+
+
+def to_columns(rows: Sequence[Mapping[Any, Any]]) -> list[Column]:
+    """The first row's columns. Floats of like size are given the same decimals, so that they line up."""
+    columns = []
+    for name in rows[0]:
+        cells = [row.get(name) for row in rows]
+        numeric = any(isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells)
+        columns.append(Column(name, _with_same_decimals(cells) if numeric else cells, numeric))
+    return columns
+
+
+def _with_same_decimals(cells: list[Any]) -> list[Any]:
+    """Four significant digits for the largest float and two for the smallest, if five decimals can do so."""
+    values = [to_plain(cell) for cell in cells]
+    sizes = [abs(value) for value in values if isinstance(value, float) and value]
+    if not sizes or max(sizes) > min(1e9, 1e4 * min(sizes)):
+        return cells
+    decimals = max(0, 3 - math.floor(math.log10(max(sizes))), 1 - math.floor(math.log10(min(sizes))))
+    while decimals and all(round(size, decimals - 1) == size for size in sizes):
+        decimals -= 1
+    if decimals > 5:
+        return cells
+    return [f"{value:z,.{decimals}f}" if isinstance(value, float) else value for value in values]
 
 
 def listed(items: Sequence[object], most: int = 8, spell: Callable[[object], str] = "'{}'".format) -> str:
