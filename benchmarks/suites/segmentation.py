@@ -4,14 +4,23 @@ The scan is the simulated T1: 197x233x189 at 1 mm, with 1.9M brain voxels, 5% Ri
 Atropos runs with `i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]"` on images in memory. Two methods cannot give the
 same labels, so here the answers agree if voxlearn's Dice against the truth (CSF, grey, white) is no lower
 for any tissue. The command reads and writes .nii.gz; its first run starts with an empty kernel cache.
+
+The real brain is the T1 of subject S1 that comes with pycortex (Gallant lab), with its white and pial
+surfaces. It has no bias field, and no default was chosen on it. The mask is what the pial surface encloses,
+with the sulci closed. Grey matter is sampled halfway between the surfaces, and white matter 1 mm under the
+white one. Here the answers agree if voxlearn's mean of the two shares is no lower.
 """
 
 import os
 import tempfile
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
+import nibabel
 import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 import voxlearn as vl
 from benchmarks.data import DATA, scan, scan_path
@@ -85,6 +94,44 @@ def case_accuracy():
             listed(target),
             all(scores >= target),
         )
+
+
+def pycortex_brain():
+    """The scan's path, a mask, and the indices of voxels in its grey and its white matter."""
+    files = {file.name: file.locate() for file in metadata.files("pycortex") if "S1" in file.parts}
+    image = vl.read_image(files["raw.nii.gz"])
+    white, pial = (
+        np.vstack([nibabel.load(files[f"{name}_{side}.gii"]).agg_data("pointset") for side in ("lh", "rh")])
+        for name in ("wm", "pia")
+    )
+
+    def voxels_at(points):
+        return tuple(np.rint(apply_affine(np.linalg.inv(image.affine), points)).astype(int).T)
+
+    outside = np.ones(image.shape, bool)
+    outside[voxels_at(pial)] = False
+    grown = ndimage.binary_fill_holes(ndimage.distance_transform_edt(outside) <= 4)
+    mask = image.with_data((ndimage.distance_transform_edt(grown) > 3).astype(np.uint8))
+    thickness = np.linalg.norm(pial - white, axis=1)
+    cortex = thickness > 1  # the surfaces meet on the medial wall
+    white, across = white[cortex], (pial - white)[cortex]
+    samples = voxels_at(white + across / 2), voxels_at(white - across / thickness[cortex, None])
+    return files["raw.nii.gz"], mask, samples
+
+
+def case_real_brain():
+    path, mask, (grey, white) = pycortex_brain()
+    with tempfile.TemporaryDirectory() as folder:
+        vl.write_image(mask, mask_path := Path(folder, "mask.nii"))
+        peer = atropos(path, mask_path)
+    image = vl.read_image(path)
+    ours = timed(lambda: vl.segment(image, mask).labels.data)
+    right = [
+        np.array([np.mean(run.answer[grey] == 2), np.mean(run.answer[white] == 3)]) for run in (ours, peer)
+    ]
+    answers = f"share of grey and white samples right: {listed(right[0])} against {listed(right[1])}"
+    agree = right[0].mean() >= right[1].mean()
+    yield race("a real brain", ours, "ANTs Atropos", peer, target=40, agree=agree, answers=answers)
 
 
 def case_thresholds():
