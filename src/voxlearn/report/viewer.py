@@ -67,18 +67,18 @@ def view_map(image: Image, values: Image, low: float, high: float, caption: str 
 
 
 def _captioned(image: Image, caption: str) -> str:
-    count = 1 if image.provenance.colour else len(image.channels())
+    count = 1 if image.provenance.colour else image.channel_count
     return caption if count == 1 else f"{caption} The picture is the first of {count} channels.".lstrip()
 
 
 def _planes(
     image: Image, overlay: Image | None, paint: Painter | None, window_of: Image | None = None
 ) -> list[Plane]:
-    data, spacing = upright(image if image.provenance.colour else image.channels()[0])
+    data, spacing = upright(image if image.provenance.colour else image.channel(0))
     marks = None if overlay is None else upright(image.with_data(overlay.data))[0]
     if image.ndim == 2:
         data, spacing, marks = data[None], (1, *spacing), None if marks is None else marks[None]
-    low, high = _window(data if window_of is None else window_of.channels()[0].data)
+    low, high = _window(data if window_of is None else window_of.channel(0).data)
     marked = None if marks is None else np.nan_to_num(marks) != 0
     anatomical = image.ndim == 3 and image.space.placed
 

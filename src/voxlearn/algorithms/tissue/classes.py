@@ -7,6 +7,7 @@ small, and if it has none and holds only mixed voxels, at the far end of their t
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Any
 
@@ -24,34 +25,38 @@ from voxlearn.algorithms.tissue.patches import Cloud, Patches
 
 _TAIL = 0.002  # of all voxels
 _BINS = 24
-# What a start must gain over the first, in log-likelihood per voxel.
-_CLEAR_GAIN = 0.01
-_GAIN_WITHOUT_NEIGHBOURS = 0.15
-_COST_OF_HOLLOW_CLASS = 0.03
+# Handicaps in log-likelihood per voxel. A start other than plain k-means must fit this much better to win.
+_OTHER_START = 0.01
+_START_WITHOUT_NEIGHBOURS = 0.15
+_HOLLOW_CLASS = 0.03
 
 
 def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
-    """The likeliest of several placements."""
-    local, voxels = patches.local_cloud, patches.voxel_cloud
-    options = [(settle(local, even_start(local, classes)), 0.0)]
-    one_more = even_start(local, classes + 1)
-    for dropped in range(classes + 1) if classes < 6 else ():
-        options.append((settle(local, np.delete(one_more, dropped, axis=0)), _CLEAR_GAIN))
+    """Fit a mixture round each distinct candidate for the class means, and keep the likeliest."""
+    fits: list[tuple[PartialVolumeMixture, float]] = []
+    for means, handicap in _candidates(patches, classes):
+        means = means[np.argsort(means[:, 0])]
+        if not any(np.abs(means - fit.means).max() <= 0.05 for fit, _ in fits):
+            fit = fit_partial_volume(patches.voxel_cloud, means)
+            fits.append((fit, handicap + _HOLLOW_CLASS * hollow_classes(fit)))
+    return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
+
+
+def _candidates(patches: Patches, classes: int) -> Iterator[tuple[NDArray[np.float64], float]]:
+    """Class means and their handicaps: from k-means, and from k-means with a class more or fewer."""
+    local = patches.local_cloud
+    yield settle(local, even_start(local, classes)), 0.0
+    if classes < 6:
+        one_more = even_start(local, classes + 1)
+        for dropped in range(classes + 1):
+            yield settle(local, np.delete(one_more, dropped, axis=0)), _OTHER_START
     if classes > 2:
         one_fewer = even_start(local, classes - 1)
         for outer, inner in _outermost(one_fewer)[:2]:
             furthest = local.points[(local.points @ (one_fewer[outer] - one_fewer[inner])).argmax()]
-            options.append((settle(local, np.vstack([one_fewer, furthest])), _CLEAR_GAIN))
+            yield settle(local, np.vstack([one_fewer, furthest])), _OTHER_START
     # Structures one voxel thin have no flat voxels, and only the voxels' own values show them.
-    options.append((even_start(voxels, classes), _GAIN_WITHOUT_NEIGHBOURS))
-
-    fits: list[tuple[PartialVolumeMixture, float]] = []
-    for means, handicap in options:
-        means = means[np.argsort(means[:, 0])]
-        if not any(np.abs(means - fit.means).max() <= 0.05 for fit, _ in fits):
-            fit = fit_partial_volume(voxels, means)
-            fits.append((fit, handicap + _COST_OF_HOLLOW_CLASS * hollow_classes(fit)))
-    return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
+    yield even_start(patches.voxel_cloud, classes), _START_WITHOUT_NEIGHBOURS
 
 
 def even_start(cloud: Cloud, classes: int) -> NDArray[np.float64]:
@@ -110,7 +115,12 @@ def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:
 def _outer_mean(
     cloud: Cloud, members: NDArray[np.bool_], outward: NDArray[np.float64], centre: NDArray[np.float64] | None
 ) -> NDArray[np.float64]:
-    """The centre of what rises again beyond the valley; failing that, `centre` or the tail's end."""
+    """The mean of an outermost class, whose neighbour lies against the direction `outward`.
+
+    Going outward, the density of flat voxels falls from the neighbour's peak. Whatever rises again above its
+    running minimum is this class's own peak. The less there is of that, the nearer the mean lies to `centre`,
+    or without one to the end of the tail.
+    """
     points, counts, flatness = cloud.points[members], cloud.counts[members], cloud.flatness[members]
     distance = points @ outward
     if centre is None:
@@ -123,5 +133,5 @@ def _outer_mean(
     density = np.bincount(bins, flatness)
     density = np.convolve(np.concatenate([density[:1], density, [0]]), [0.25, 0.5, 0.25], "valid")
     excess = flatness * (1 - np.minimum.accumulate(density)[bins] / density[bins])
-    doubt = 0.005 * flatness.sum()
-    return (excess @ points + doubt * centre) / (excess.sum() + doubt)
+    prior_weight = 0.005 * flatness.sum()
+    return (excess @ points + prior_weight * centre) / (excess.sum() + prior_weight)

@@ -19,9 +19,9 @@ from voxlearn.algorithms.volumes.markov import Labelling, label_sites
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.threads import serial_blas
 
-_SAMPLE = 24_000
-_STRENGTH = 6.0
-_FEWEST_FOR_BIAS = 1000
+_SAMPLE_SIZE = 24_000
+_NEIGHBOUR_STRENGTH = 6.0
+_FEWEST_FOR_BIAS = 1000  # sampled voxels
 
 
 class TissueScan:
@@ -29,11 +29,11 @@ class TissueScan:
 
     def __init__(self, channels: Sequence[NDArray[Any]], lattice: Lattice) -> None:
         self.lattice = lattice
-        self._sites = even_sample(lattice.inside, _SAMPLE)
+        self._sites = even_sample(lattice.inside, _SAMPLE_SIZE)
         self._features = lattice.zeros(np.float32, len(channels))
         positions = tuple(lattice.positions(self._sites))
         self.origins, self.scales = np.zeros(len(channels)), np.ones(len(channels))
-        self._fences = np.zeros((2, len(channels)))
+        self._fences = np.zeros((2, len(channels)))  # low and high: values beyond them do not shape the fit
         for index, channel in enumerate(channel[lattice.crop] for channel in channels):
             sample = channel[positions].astype(np.float64)
             low, high = np.quantile(sample, [0.005, 0.98], method="nearest")
@@ -41,21 +41,18 @@ class TissueScan:
             # A bias multiplies, so zero stays where it is unless that would cost float32 its precision.
             self.origins[index] = origin = low if abs(low) > 50 * scale else 0
             self._fences[:, index] = (np.array([low, high]) - origin) / scale + [-0.5, 0.5]
-            self._fill(index, channel)
+            self._store_scaled(index, channel)
 
     def fit(self, classes: int, *, bias: bool) -> TissueModel:
         """Learn the classes and, if `bias` allows it and the data support it, a bias field."""
         with serial_blas:
-            patches = sample_patches(self.lattice, self._features, self._sites, self._fences)
-            mixture = place_classes(patches, classes)
-            if _least_gap(mixture) < 1 or (mixture.weights @ mixture.mixes).max() > 0.9:
-                # One tissue was cut up: the extreme values may be all that there is of the others.
-                unfenced = np.broadcast_to([[-np.inf], [np.inf]], self._fences.shape)
-                everything = sample_patches(self.lattice, self._features, self._sites, unfenced)
-                if _least_gap(wider := place_classes(everything, classes)) > max(3, _least_gap(mixture)):
-                    patches, mixture = everything, wider
-            plain = TissueModel(mixture, patches, None)
-            if bias and len(patches.sites) >= _FEWEST_FOR_BIAS and not self.origins.any():
+            plain = self._fit_classes(classes, self._fences)
+            if _cuts_up_one_tissue(plain.mixture):
+                # The values beyond the fences may be all that there is of the other tissues.
+                unfenced = self._fit_classes(classes, np.full_like(self._fences, np.inf) * [[-1], [1]])
+                if _least_gap(unfenced.mixture) > max(3, _least_gap(plain.mixture)):
+                    plain = unfenced
+            if bias and len(plain.patches.sites) >= _FEWEST_FOR_BIAS and not self.origins.any():
                 return with_bias(self.lattice, plain)
             return plain
 
@@ -72,9 +69,14 @@ class TissueScan:
             with serial_blas:
                 self.lattice.map_slabs(correct)
         states = model.mixture.states(model.patches.noise)
-        return label_sites(self.lattice, self._features, states, strength=smoothing * _STRENGTH, sweeps=4)
+        strength = smoothing * _NEIGHBOUR_STRENGTH
+        return label_sites(self.lattice, self._features, states, strength=strength, sweeps=4)
 
-    def _fill(self, index: int, channel: NDArray[Any]) -> None:
+    def _fit_classes(self, classes: int, fences: NDArray[np.float64]) -> TissueModel:
+        patches = sample_patches(self.lattice, self._features, self._sites, fences)
+        return TissueModel(place_classes(patches, classes), patches, None)
+
+    def _store_scaled(self, index: int, channel: NDArray[Any]) -> None:
         box = self.lattice.box(self._features[index])
 
         def fill(slab: slice) -> None:
@@ -85,6 +87,12 @@ class TissueScan:
         self.lattice.map_slabs(fill)
 
 
+def _cuts_up_one_tissue(mixture: PartialVolumeMixture) -> bool:
+    """Whether two classes lie within the noise of each other, or one holds nearly every voxel."""
+    return bool(_least_gap(mixture) < 1 or (mixture.weights @ mixture.mixes).max() > 0.9)
+
+
 def _least_gap(mixture: PartialVolumeMixture) -> float:
+    """The distance between the two closest class means, in standard deviations of the noise."""
     distances = np.linalg.norm(mixture.means[:, None] - mixture.means, axis=2)
     return distances[np.triu_indices(len(distances), 1)].min()

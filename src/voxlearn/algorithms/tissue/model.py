@@ -38,6 +38,7 @@ class _Descent:
         self.stages: list[tuple[Patches, NDArray[np.float64]]] = []
 
     def run(self, degrees: Sequence[int], *, peaks: bool) -> "_Descent":
+        """Update the means and the field in turn until they settle, at each polynomial degree."""
         for degree in degrees:
             for _ in range(_MOST_STEPS):
                 self.means = settle(self.corrected.local_cloud, self.means, 1, peaks=peaks)

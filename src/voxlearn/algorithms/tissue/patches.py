@@ -76,25 +76,11 @@ def sample_patches(
     lattice: Lattice, features: NDArray[np.float32], sites: NDArray[np.intp], fences: NDArray[Any]
 ) -> Patches:
     """Describe the voxels at `sites`, without the values beyond `fences` (low and high, by channel)."""
-    low, high = fences[:, :, None]
-    own = features[:, sites]
-    sites = sites[((own >= low) & (own <= high)).all(0)]
-    offsets, nearness = lattice.surroundings
-
-    def describe(start: int, stop: int) -> NDArray[np.float32]:
-        around = sites[start:stop] + offsets[:, None]
-        values = features.take(around, axis=1)
-        tame = ((values >= low[:, None]) & (values <= high[:, None])).all(0)
-        weights = (lattice.inside[around] & tame) * nearness[:, None]
-        weights /= weights.sum(0)
-        centres = features[:, sites[start:stop]]
-        steps = values - centres[:, None]  # exactly 0 in a constant patch, which a mean would not give
-        shifts = (weights * steps).sum(1)
-        variances = (weights * steps**2).sum(1) - shifts**2
-        freedom = np.maximum(1 - (weights**2).sum(0), np.float32(0.1))
-        return np.stack([centres, centres + shifts, np.maximum(variances, 0) / freedom])
-
-    values, local_means, variances = np.concatenate(map_blocks(describe, len(sites), 2048), axis=2)
+    sites = sites[_within(features[:, sites], fences)]
+    described = map_blocks(
+        lambda start, stop: _local_moments(lattice, features, sites[start:stop], fences), len(sites), 2048
+    )
+    values, local_means, variances = np.concatenate(described, axis=2)
     varied = variances.any(0)
     if varied.mean() > 2 / 3:
         # Constant patches in a noisy scan were painted in, and would pass for the purest tissue of all.
@@ -105,3 +91,25 @@ def sample_patches(
     roughness = (variances / noise**2).mean(0)
     flatness = np.maximum(roughness, max(np.quantile(roughness, 0.1), 0.05)) ** -1.5
     return Patches(values / noise, local_means / noise, flatness / flatness.mean(), sites, noise[:, 0])
+
+
+def _local_moments(
+    lattice: Lattice, features: NDArray[np.float32], sites: NDArray[np.intp], fences: NDArray[Any]
+) -> NDArray[np.float32]:
+    """Each site's value, and the weighted mean and variance of its surroundings: 3 by channels by sites."""
+    offsets, nearness = lattice.surroundings
+    around = sites + offsets[:, None]
+    values = features.take(around, axis=1)
+    weights = (lattice.inside[around] & _within(values, fences[..., None])) * nearness[:, None]
+    weights /= weights.sum(0)
+    centres = features[:, sites]
+    steps = values - centres[:, None]  # exactly 0 in a constant patch, which a mean would not give
+    shifts = (weights * steps).sum(1)
+    variances = (weights * steps**2).sum(1) - shifts**2
+    freedom = np.maximum(1 - (weights**2).sum(0), np.float32(0.1))
+    return np.stack([centres, centres + shifts, np.maximum(variances, 0) / freedom])
+
+
+def _within(values: NDArray[Any], fences: NDArray[Any]) -> NDArray[np.bool_]:
+    low, high = fences[..., None]
+    return ((values >= low) & (values <= high)).all(0)
