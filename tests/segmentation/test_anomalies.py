@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxlearn as vl
+from voxlearn.algorithms.volumes.findings import find_findings
 from voxlearn.metrics.overlap import dice
 
 
@@ -124,3 +125,18 @@ def test_uneven_disease_is_found_even_in_a_fifth_of_the_mask():
     image, lesion = organ(tissues=(100, 100)), ball((48, 48, 48), 20, 17)
     image[lesion] += 70 + 30 * np.sin(np.indices(image.shape)[0][lesion] / 3)
     assert dice(vl.anomalies(image).mask.data > 0, lesion) > 0.85
+
+
+def test_a_bias_field_does_not_hide_a_lesion_on_its_dark_side():
+    image, lesion = organ(), ball((48, 48, 48), (24, 10, 24), 5)
+    image[lesion] = 155
+    biased = image * np.linspace(0.8, 1.2, 48)[:, None]
+    assert biased[lesion].max() < np.percentile(biased, 95)
+    assert dice(vl.anomalies(biased, direction="bright").mask.data > 0, lesion) > 0.7
+
+
+def test_a_spot_on_the_edge_of_the_mask_needs_a_higher_score():
+    inner, outer = ball((48, 48, 48), 24, 3), ball((48, 48, 48), (24, 24, 44), 3)
+    scores = np.where(ball((48, 48, 48), 24, 22), 4.5 * (inner | outer), -np.inf).astype(np.float32)
+    assert np.array_equal(find_findings(scores, 4, np.ones(3))[0], inner)
+    assert find_findings(2 * scores, 4, np.ones(3))[0].max() == 2

@@ -134,8 +134,9 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
 
     scores = np.zeros(frame.inside.shape, np.float32)
     sign = {"both": 0, "bright": 1, "dark": -1}[direction]
-    scores[box] = score_voxels([channel[box] for channel in frame.channels], inside, spacing, radius, sign)
-    findings, peaks = find_findings(scores[box], threshold, radius / spacing)
+    signed = score_voxels([channel[box] for channel in frame.channels], inside, spacing, radius, sign)
+    scores[box] = np.maximum(signed, 0)
+    findings, peaks = find_findings(signed, threshold, radius / spacing)
     labels = np.zeros(scores.shape, label_dtype(len(peaks)))
     labels[box] = findings
     return Anomalies(

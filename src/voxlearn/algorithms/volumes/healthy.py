@@ -1,15 +1,15 @@
 """How far each voxel lies beyond healthy tissue, where healthy is what most places in the image look like.
 
-The mask is cut into about 128 cells. The tail of the intensities is measured in the half with the mildest
-extremes, and other cells are admitted, in a few rounds, if that tail explains their extremes. A tissue that
-occurs all over, such as fluid in T2, thus counts as healthy however bright. So does one that lies in one
-place, if it is even and fills 15% of the mask. No classes are assumed, so partial volumes need no care.
-Several channels are scored one by one and by how they disagree; the worst counts.
+The mask is cut into about 128 cells. The upper tail of the intensities is measured in the half of the cells
+whose maxima are lowest; other cells are then admitted if that tail explains their maxima. A tissue that
+occurs all over, such as fluid in T2, thus counts as healthy however bright it is. So does one that lies in
+one place, if it is even and fills 15% of the mask. No classes are assumed, so partial volumes need no care.
+Dark anomalies are the bright ones of the negated image.
 
-Scores are in standard deviations: a Gaussian with that tail would give them as they are. The cost is linear.
+Scores are in standard deviations of a Gaussian that has the same tail. The cost is linear in the voxels.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import chain
 from statistics import NormalDist
@@ -20,36 +20,22 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.threads import map_threads, serial_blas
 
+Floats = NDArray[np.float32]
+
 FEWEST_VOXELS = 256
 _CELLS = 128
-_SMALLEST_CELL = 64
+_SMALLEST_CELL = 64  # voxels
 _SAMPLE = 200_000
-_LOW, _HIGH, _FAR, _END = 0.75, 2.0, 2.5, 3.3  # the scores whose quantiles describe a tail
-_SHARES = np.array([NormalDist().cdf(score) for score in (_LOW, _HIGH, _FAR, _END)])
-_EXPLAINED = 4.25
-_ALIEN = 12  # the last tissue's own deviations, past which a cell is not admitted however long the tail
-_ADMISSIONS = 2
-_TISSUE = 0.15  # of the mask: what is this common is a tissue, wherever it lies
-_UNEVEN = 3  # unless it varies this many times more than the healthy do
-_BANDS = (0, 0.015, 0.03, 0.05, 0.08, 0.92, 0.95, 0.97, 0.985)  # one wide middle, where no lesion can hide
-_LEAST_SHARE = 0.8  # a voxel with fewer of its neighbours inside is noisier, and is drawn to the median
+_LOW, _HIGH, _FAR, _END = 0.75, 2.0, 2.5, 3.3  # a tail is described by its quantiles at these scores
+_QUANTILES = np.array([NormalDist().cdf(score) for score in (_LOW, _HIGH, _FAR, _END)])
+_EXPLAINED = 4.25  # the highest score that an admitted cell may hold
+_MOST_PAST_END = 12  # nor may it lie more than this many end slopes past the tail's end
+_ADMISSIONS = 2  # rounds: with more, faint lesions would widen the tail until it explains strong ones
+_TISSUE_SHARE = 0.15  # what fills this much of the mask is a tissue, wherever it lies,
+_UNEVEN = 3  # unless its spread is this many times that of the healthy tissue below it
+_BANDS = (0, 0.015, 0.03, 0.05, 0.08, 0.92, 0.95, 0.97, 0.985)  # one wide middle, which no lesion can fill
+_LEAST_INSIDE = 0.8  # a voxel with fewer of its neighbours inside is noisier, and is drawn to the median
 _LEAST_SLOPE = 1e-3  # of the range of intensities, for images without noise
-
-
-class _Tail(NamedTuple):
-    """Values as scores: one more per `slope` from `centre`, and one more per `end_slope` past the `end`.
-
-    The second is smaller where a long stretch of partial volumes ends in a tissue of its own.
-    """
-
-    centre: float
-    slope: float
-    end: float
-    end_slope: float
-
-    def score(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        within = np.minimum(values, self.end)
-        return (within - self.centre) / self.slope + (values - within) / self.end_slope
 
 
 def cell_side(inside: NDArray[np.bool_], spacing: NDArray[np.float64]) -> float:
@@ -64,56 +50,129 @@ def score_voxels(
     spacing: NDArray[np.float64],
     radius: float,
     sign: int,
-) -> NDArray[np.float32]:
-    """A volume of scores from 0 up, after averaging over `radius` mm.
+) -> Floats:
+    """A volume of scores, after averaging over `radius` mm, with minus infinity outside.
 
-    A `sign` of 1 or -1 scores only what is brighter or darker than usual in the first channel.
+    With a `sign` of 1 or -1, only what is brighter or darker than usual in the first channel scores above 0.
+    Several channels are scored one by one and by how they disagree, and the highest score counts.
     """
     values = _local_means(channels, inside, radius / spacing)
-    stride = values.shape[1] // _SAMPLE | 1
-    cells = _cells(inside, spacing, stride)
-
-    def score(readings: Iterable[NDArray[np.float32]], way: int) -> NDArray[np.float32]:
-        """A voxel is explained if any reading of a measure explains it."""
-        scores = (_healthy_tail(way * reading[::stride], cells).score(way * reading) for reading in readings)
-        return reduce(np.minimum, scores)
-
-    worst = reduce(np.maximum, map_threads(partial(score, values[:1]), [sign] if sign else [1, -1]))
+    cells = _Cells(inside, spacing)
+    signs = [sign] if sign else [1, -1]
+    worst = reduce(np.maximum, map_threads(lambda way: cells.score_unshaded(way * values[0]), signs))
     if len(values) > 1:
-        for readings in chain(values[1:, None], _disagreements(values, stride)):
-            worst = reduce(np.maximum, map_threads(partial(score, readings), [1, -1]), worst)
-        # The worst of many scores is high by chance alone, so it is measured in its turn.
-        overall = _healthy_tail(worst[::stride], cells)
-        worst -= overall.centre + _HIGH * overall.slope
-        worst /= max(overall.slope, 1)
-        worst += _HIGH
-    worst[(worst < 0) | (sign * values[0] < 0) | ~values.any(0)] = 0
-    scores = np.zeros(inside.shape, np.float32)
+        for readings in chain(values[1:, None], _disagreements(values, cells.sample)):
+            worst = reduce(np.maximum, map_threads(partial(cells.least_score, readings), [1, -1]), worst)
+        # The highest of many scores is high by chance alone, so it is measured against its own tail.
+        overall = cells.healthy_tail(worst)
+        worst = _HIGH + (worst - (overall.centre + _HIGH * overall.slope)) / max(overall.slope, 1)
+    np.minimum(worst, 0, out=worst, where=(sign * values[0] < 0) | ~values.any(0))
+    scores = np.full(inside.shape, -np.inf, np.float32)
     scores[inside] = worst
     return scores
 
 
-def _cells(inside: NDArray[np.bool_], spacing: NDArray[np.float64], stride: int) -> NDArray[np.intp]:
-    """The cell of every `stride`-th voxel."""
-    places = np.array(np.unravel_index(np.flatnonzero(inside)[::stride], inside.shape))
-    corners = (places * spacing[:, None] // cell_side(inside, spacing)).astype(int)
-    return np.unique(np.ravel_multi_index(corners, corners.max(1) + 1), return_inverse=True)[1]
+class _Tail(NamedTuple):
+    """A value's score grows by 1 per `slope` from `centre`, and by 1 per `end_slope` past the `end`.
+
+    The end slope is smaller where a long stretch of partial volumes ends in a tissue of its own.
+    """
+
+    centre: float
+    slope: float
+    end: float
+    end_slope: float
+
+    def score(self, values: Floats) -> Floats:
+        within = np.minimum(values, self.end)
+        return (within - self.centre) / self.slope + (values - within) / self.end_slope
+
+
+class _Cells:
+    """A sample of the voxels inside, ordered by cell. Methods take one value for every voxel inside."""
+
+    def __init__(self, inside: NDArray[np.bool_], spacing: NDArray[np.float64]) -> None:
+        self.inside = inside
+        voxels = np.flatnonzero(inside)
+        sample = np.arange(0, len(voxels), len(voxels) // _SAMPLE | 1)
+        indices = np.array(np.unravel_index(voxels[sample], inside.shape))
+        corners = (indices * (spacing / cell_side(inside, spacing))[:, None]).astype(int)
+        cells = np.ravel_multi_index(corners, corners.max(1) + 1)
+        order = np.argsort(cells, kind="stable")
+        self.sample = sample[order]
+        self.starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+        self.sizes = np.diff(self.starts, append=len(sample))
+        self.centroids = np.add.reduceat(indices[:, order], self.starts, axis=1) / self.sizes
+
+    def score_unshaded(self, values: Floats) -> Floats:
+        """Scores after removing the slope of a bias field, if that narrows the tail."""
+        unshaded = values - self._shading(values)
+        tail, narrowed = self.healthy_tail(values), self.healthy_tail(unshaded)
+        return narrowed.score(unshaded) if narrowed.slope < tail.slope else tail.score(values)
+
+    def least_score(self, readings: Sequence[Floats], sign: int) -> Floats:
+        """A voxel is explained if any of the readings explains it."""
+        signed = (sign * reading for reading in readings)
+        return reduce(np.minimum, (self.healthy_tail(values).score(values) for values in signed))
+
+    def healthy_tail(self, values: Floats) -> _Tail:
+        """The tail of the brightest tissue."""
+        values, fewest = values[self.sample], _TISSUE_SHARE * len(self.sample)
+        maxima = np.repeat(np.maximum.reduceat(values, self.starts), self.sizes)
+        tail = _shared_tail(values, maxima)
+        while (beyond := values > tail.centre + _EXPLAINED * tail.slope).sum() >= fewest:
+            values, maxima = values[beyond], maxima[beyond]
+            higher = _shared_tail(values, maxima)
+            if higher.slope > _UNEVEN * tail.slope:
+                break
+            tail = higher
+        return tail
+
+    def _shading(self, values: Floats) -> Floats:
+        """A plane through the cells' 90th percentiles, by least absolute deviations so as to ignore lesions.
+
+        A curved surface or a lower percentile would follow the anatomy.
+        """
+        cells = np.split(values[self.sample], self.starts[1:])
+        levels = np.array([np.sort(cell)[9 * len(cell) // 10] for cell in cells])
+        design, weights = np.column_stack([*self.centroids, np.ones(len(cells))]), self.sizes
+        for _ in range(15):
+            weighted = design.T * weights
+            plane = np.linalg.lstsq(weighted @ design, weighted @ levels)[0]
+            weights = self.sizes / np.maximum(np.abs(levels - design @ plane), 3 * _LEAST_SLOPE)
+        z, y, x = (plane[axis] * np.arange(length) for axis, length in enumerate(self.inside.shape))
+        return np.add(z[:, None, None], y[:, None] + x + plane[3], dtype=np.float32)[self.inside]
+
+
+def _shared_tail(values: Floats, maxima: Floats) -> _Tail:
+    """The tail that most cells share. `maxima` holds the maximum of each value's cell."""
+    limit, admitted = np.median(maxima), 0
+    for _ in range(_ADMISSIONS + 1):
+        healthy = values[maxima <= limit]
+        if len(healthy) == admitted:
+            break
+        admitted = len(healthy)
+        low, high, far, end = np.sort(healthy)[(_QUANTILES * admitted).astype(int)].tolist()
+        slope = max((high - low) / (_HIGH - _LOW), _LEAST_SLOPE)
+        end_slope = (end - far) / (_END - _FAR)
+        limit = max(limit, min(high + (_EXPLAINED - _HIGH) * slope, end + _MOST_PAST_END * end_slope))
+    return _Tail(high - _HIGH * slope, slope, end, min(max(end_slope, slope / 3), slope))
 
 
 def _local_means(
     channels: Sequence[NDArray[Any]], inside: NDArray[np.bool_], sigmas: NDArray[np.float64]
-) -> NDArray[np.float32]:
+) -> Floats:
     """Channels by voxels: Gaussian means over what is inside, about the median and without units."""
     from scipy.ndimage import gaussian_filter
 
-    def blur(channel: NDArray[Any]) -> NDArray[np.float32]:
+    def blur(channel: NDArray[Any]) -> Floats:
         volume = np.zeros(inside.shape, np.float32)
         volume[inside] = 1 if channel is inside else _without_units(channel[inside].astype(np.float64))
         widths = sigmas * (np.array(inside.shape) > 1)
         return gaussian_filter(volume, widths, output=volume, mode="constant", truncate=2.5)[inside]
 
     shares, *sums = map_threads(blur, [inside, *channels])
-    return np.divide(sums, np.maximum(shares, _LEAST_SHARE), dtype=np.float32)
+    return np.divide(sums, np.maximum(shares, _LEAST_INSIDE), dtype=np.float32)
 
 
 def _without_units(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -121,48 +180,19 @@ def _without_units(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return ((values - median) / (high - low or np.ptp(values) or 1)).clip(-1e6, 1e6)
 
 
-def _disagreements(values: NDArray[np.float32], stride: int) -> Iterator[list[NDArray[np.float32]]]:
-    """Two readings along each lesser principal axis.
+def _disagreements(values: Floats, sample: NDArray[np.intp]) -> Iterator[list[Floats]]:
+    """Two readings along each principal axis but the first.
 
-    One is against all voxels, which explains mixtures of tissues. The other is against those that are level
-    on the first axis, which explains a rare tissue at the far end of it.
+    One compares a voxel with all others, which explains mixtures of tissues. The other compares it with
+    those in the same band of the first axis, which explains a rare tissue at the far end of that axis.
     """
     with serial_blas:
-        axes = np.linalg.eigh(np.cov(values[:, ::stride].clip(-2, 2)))[1].T[::-1].astype(np.float32)
-        level, *others = axes @ values
-    edges = np.unique(np.quantile(level[::stride], _BANDS, method="lower"))[1:]
-    bands = np.searchsorted(edges, level, side="right")
-    members = [np.flatnonzero(bands[::stride] == band) * stride for band in range(len(edges) + 1)]
+        axes = np.linalg.eigh(np.cov(values[:, sample].clip(-2, 2)))[1].T[::-1].astype(np.float32)
+        first, *others = axes @ values
+    edges = np.unique(np.quantile(first[sample], _BANDS, method="lower"))[1:]
+    bands = np.searchsorted(edges, first, side="right")
+    members = [sample[bands[sample] == band] for band in range(len(edges) + 1)]
     for other in others:
-        quartiles = [np.percentile(other[band], [25, 50, 75]) for band in members]
-        low, median, high = np.array(quartiles, np.float32).T
+        quartiles = [np.sort(other[band])[np.arange(1, 4) * len(band) // 4] for band in members]
+        low, median, high = np.transpose(quartiles)
         yield [other, (other - median[bands]) / np.maximum(high - low, 10 * _LEAST_SLOPE)[bands]]
-
-
-def _healthy_tail(values: NDArray[np.float32], cells: NDArray[np.intp]) -> _Tail:
-    """The tail of the highest tissue."""
-    order = np.argsort(values)
-    values, cells, fewest = values[order], cells[order], _TISSUE * len(values)
-    tail = _widespread_tail(values, cells)
-    while (beyond := values > tail.centre + _EXPLAINED * tail.slope).sum() >= fewest:
-        values, cells = values[beyond], cells[beyond]
-        higher = _widespread_tail(values, cells)
-        if higher.slope > _UNEVEN * tail.slope:
-            break
-        tail = higher
-    return tail
-
-
-def _widespread_tail(values: NDArray[np.float32], cells: NDArray[np.intp]) -> _Tail:
-    """The tail that most cells share. The values are sorted."""
-    peaks = np.full(cells.max() + 1, -np.inf, np.float32)
-    np.maximum.at(peaks, cells, values)
-    peaks = peaks[cells]
-    limit = np.median(peaks)
-    for _ in range(_ADMISSIONS + 1):  # without end, faint lesions would usher in ever starker ones
-        healthy = values[peaks <= limit]
-        low, high, far, end = healthy[(_SHARES * len(healthy)).astype(int)].tolist()
-        slope = max((high - low) / (_HIGH - _LOW), _LEAST_SLOPE)
-        end_slope = (end - far) / (_END - _FAR)
-        limit = max(limit, min(high + (_EXPLAINED - _HIGH) * slope, end + _ALIEN * end_slope))
-    return _Tail(high - _HIGH * slope, slope, end, min(max(end_slope, slope / 3), slope))
