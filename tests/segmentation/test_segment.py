@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy.ndimage import gaussian_filter
 
 import voxlearn as vl
 
@@ -185,3 +186,17 @@ def test_any_small_array_gives_labels_or_a_clear_error(values, method, classes):
     else:
         np.testing.assert_array_equal(labels > 0, np.isfinite(values))
         assert labels.max() <= classes
+
+
+def test_auto_counts_a_tissue_that_is_only_a_shoulder(data):
+    assert vl.segment(data / "brain" / "ms_patient19" / "T1.nii.gz", classes="auto").fit.classes == 3
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_auto_does_not_count_the_blurred_edge_between_two_tissues(share):
+    rng = np.random.default_rng(0)
+    field = gaussian_filter(rng.normal(size=(40, 40, 40)), 3)
+    scan = gaussian_filter(50 + 60.0 * (field > np.quantile(field, share)), 1.5) + rng.normal(
+        0, 2, field.shape
+    )
+    assert vl.segment(scan, classes="auto").fit.classes == 2
