@@ -14,6 +14,7 @@ from .images.drafts import draft_cases as draft_cases
 from .images.files import read_image as read_image
 from .images.files import write_image as write_image
 from .images.image import Image as Image
+from .images.reading import Reading as Reading
 from .models.files import load_model as load_model
 from .report.write import write_report as write_report
 from .runtime.errors import FileFormatError as FileFormatError
