@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from voxlearn.algorithms.centres.histogram import Histogram, histogram, open_levels
 from voxlearn.algorithms.centres.mixture import Covariance, Mixture
 from voxlearn.algorithms.centres.mixture_em import MixtureFit, converge, iterate
-from voxlearn.algorithms.centres.mixture_moments import Regulariser
+from voxlearn.algorithms.centres.mixture_moments import Regulariser, maximise, weighted_moments
 from voxlearn.algorithms.centres.mixture_starts import (
     from_labels,
     race,
@@ -23,7 +24,7 @@ from voxlearn.algorithms.centres.mixture_starts import (
     variance_floors,
     varied_groups,
 )
-from voxlearn.algorithms.centres.samples import Labels, Samples, as_samples
+from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples, as_samples
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas
@@ -97,6 +98,14 @@ def choose_mixture(
         if count >= best + _PATIENCE:
             break
     return fit_mixture(samples, best, covariance, seed=seed), criteria
+
+
+def mixture_of_shares(values: Floats, shares: Doubles, kind: Literal["full", "diag"]) -> Mixture:
+    """The mixture whose components have the given shares (one row each) of `values`, channels by samples."""
+    origins = np.array(values.T[shares.argmax(axis=1)], np.float64, order="C")
+    with serial_blas:
+        moments = weighted_moments(values, shares, origins, kind == "diag")
+    return maximise(moments, origins, kind, Regulariser())
 
 
 def _fit_to_levels(
