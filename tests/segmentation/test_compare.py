@@ -36,6 +36,34 @@ def test_scores_equal_brute_force(shape, affine):
             assert row["volume_difference_ml"] == pytest.approx((first.sum() - second.sum()) * 2.2e-3)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_many_large_labels_in_a_corner_equal_scipy(order):
+    true = np.zeros((50, 44, 40), np.int64, order=order)
+    true[:30, :24, 5:23] = 70_000 + np.arange(120).reshape(10, 4, 3).repeat(3, 0).repeat(6, 1).repeat(6, 2)
+    found = np.roll(true, (1, 9), (0, 1))
+    for row in vl.compare(found, true, pairing={1: 1}).rows()[::17]:
+        first, second = (
+            part & ~ndimage.binary_erosion(part) for part in (found == row["label"], true == row["label"])
+        )
+        edt = ndimage.distance_transform_edt
+        distances = np.concatenate([edt(~first)[second], edt(~second)[first]])
+        assert row["hd95_mm"] == pytest.approx(np.percentile(distances, 95))
+        assert row["mean_surface_distance_mm"] == pytest.approx(distances.mean())
+
+
+def test_single_voxels_far_apart():
+    found, true = np.zeros((2, 40, 40, 40), np.uint8)
+    found[0, 0, 0] = true[12, 24, 36] = 1
+    assert vl.compare(found, true).rows()[0]["hd95_mm"] == pytest.approx(np.linalg.norm([12, 24, 36]))
+    assert vl.compare(np.ones((1, 1)), np.ones((1, 1))).rows()[0]["hd95_mm"] == 0
+
+
+@pytest.mark.parametrize(("source", "words"), [("cases.csv", "run_cohort"), (np.eye(3), "true labels")])
+def test_a_missing_truth_is_explained(source, words):
+    with pytest.raises(vl.InputError, match=words):
+        vl.compare(source)
+
+
 def test_reversed_classes_are_noticed_and_can_be_paired(command):
     true = blobs((20, 20, 20), 0)
     vl.write_image(true, "truth.nii")

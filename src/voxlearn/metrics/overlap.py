@@ -1,11 +1,14 @@
 """How far two segmentations overlap."""
 
+from typing import Any, Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array, mask_array
 from voxlearn.images.reading import Reading
+from voxlearn.runtime.threads import map_blocks
 
 
 def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
@@ -17,9 +20,16 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
     0.6666666666666666
     """
     images = Reading().scan([_as_grid(truth), _as_grid(prediction)])
-    first, second = (mask_array(image) if label is None else label_array(image) == label for image in images)
-    sizes = np.count_nonzero(first) + np.count_nonzero(second)
-    return float(2 * np.count_nonzero(first & second) / sizes) if sizes else np.nan
+    arrays = [mask_array(image) if label is None else label_array(image) for image in images]
+    order: Literal["C", "F"] = "F" if arrays[0].flags.f_contiguous else "C"
+    flat = [array.ravel(order) for array in arrays]
+
+    def count(start: int, stop: int) -> tuple[Any, Any]:
+        first, second = (each[start:stop] if label is None else each[start:stop] == label for each in flat)
+        return np.count_nonzero(first & second), np.count_nonzero(first) + np.count_nonzero(second)
+
+    shared, sizes = np.sum(map_blocks(count, len(flat[0]), 2**19), axis=0).tolist()
+    return 2 * shared / sizes if sizes else np.nan
 
 
 def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:

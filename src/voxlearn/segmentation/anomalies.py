@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.findings import find_findings
 from voxlearn.algorithms.volumes.healthy import FEWEST_VOXELS, cell_side, score_voxels
-from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
@@ -19,8 +18,7 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.region_table import region_rows
-from voxlearn.segmentation.sizes import size_unit
+from voxlearn.segmentation.region_table import as_rows, region_columns, size_unit
 from voxlearn.tables.formats import is_table
 
 if TYPE_CHECKING:
@@ -35,7 +33,19 @@ _LEAST_RADIUS = 0.7  # in voxels
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Anomalies(Result):
-    """Each voxel's score, and the connected findings, numbered from the one that scores highest."""
+    """What healthy tissue does not explain in a scan.
+
+    Attributes
+    ----------
+    mask
+        An image that is 1 in every finding.
+    labels
+        An image of the connected findings, numbered from the one that scores highest.
+    scores
+        An image of each voxel's score, in standard deviations from 0 up.
+    table
+        Each finding's peak score, size, centroid, and mean and standard deviation in each channel.
+    """
 
     kind = "anomalies"
 
@@ -46,12 +56,11 @@ class Anomalies(Result):
 
     @cached_property
     def mask(self) -> Image:
-        """1 in every finding."""
         return self.labels.with_data((self.labels.data > 0).view(np.uint8))
 
     def rows(self) -> list[Row]:
-        pairs = zip(region_rows(self.labels, self.voxels), self.peaks.tolist(), strict=True)
-        return [{"label": row["label"], "peak_score": peak, **row} for row, peak in pairs]
+        columns = region_columns(self.labels, len(self.peaks), self.voxels)
+        return as_rows({"label": np.arange(1, len(self.peaks) + 1), "peak_score": self.peaks, **columns})
 
     def tables(self) -> list[list[Row]]:
         return [self.rows(), [self._totals()]]
@@ -117,12 +126,12 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
             f"{FEWEST_VOXELS}. Use a mask of the whole organ, or --mask none."
         )
     require_memory(
-        voxels.inside.size * 24 + voxels.count * (24 + 8 * len(voxels.channels)),
+        voxels.inside.size * 24 + voxels.count * (24 + 8 * voxels.channel_count),
         purpose=f"Finding anomalies in {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
     frame = Frame(voxels)
-    box, spacing = bounding_box(frame.inside), np.array(frame.spacing)
+    box, spacing = frame.box, np.array(frame.spacing)
     inside = np.ascontiguousarray(frame.inside[box])
     width = float((spacing * inside.shape).max())
     if radius is None:
@@ -132,16 +141,12 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
             f"The radius must be from 0 to {width / 4:.3g} mm, a quarter of the mask; got {radius!r}."
         )
 
-    scores = np.zeros(frame.inside.shape, np.float32)
     sign = {"both": 0, "bright": 1, "dark": -1}[direction]
     signed = score_voxels([channel[box] for channel in frame.channels], inside, spacing, radius, sign)
-    scores[box] = np.maximum(signed, 0)
     findings, peaks = find_findings(signed, threshold, radius / spacing)
-    labels = np.zeros(scores.shape, label_dtype(len(peaks)))
-    labels[box] = findings
     return Anomalies(
-        scores=frame.to_image(scores),
-        labels=frame.to_image(labels),
+        scores=frame.to_image(np.maximum(signed, 0)),
+        labels=frame.to_image(findings.astype(label_dtype(len(peaks)))),
         peaks=peaks,
         voxels=voxels,
         settings={"direction": direction, "threshold": threshold, "radius": radius},

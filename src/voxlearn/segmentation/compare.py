@@ -8,26 +8,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.supervised.counting import count_pairs
-from voxlearn.algorithms.volumes.surfaces import nearest_distances, surface_labels
+from voxlearn.algorithms.volumes.surfaces import surface_distances
 from voxlearn.images.files import ImageLike
-from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array, mask_array
 from voxlearn.images.reading import Reading
-from voxlearn.metrics.inputs import flatten
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.progress import track
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.probability_maps import MapScores, is_probability_map, score_map
-from voxlearn.segmentation.sizes import size_unit
+from voxlearn.segmentation.region_table import as_rows, size_unit
+from voxlearn.tables.formats import is_table
 
 _FAR_BETTER = 0.15  # in mean Dice
+_MOST_PAIRS_SHOWN = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Comparison(Result):
-    """The agreement of two label images, class by class."""
+    """The agreement of two label images, class by class.
+
+    Attributes
+    ----------
+    table
+        Each class's Dice, Jaccard, volumes and surface distances; for a map also AUC and cross-entropy.
+    better_pairing
+        The true class of each label, if that pairing fits far better than the one that was used; else None.
+    better_scores
+        The table's rows with that pairing.
+    """
 
     kind = "comparison"
 
@@ -35,16 +45,15 @@ class Comparison(Result):
     truth: Image
     scores: list[Row]
     better_pairing: Mapping[int, int] | None = None
-    """From label to true class, if that fits far better than the pairing that was used."""
     better_scores: list[Row] | None = None
     probabilities: MapScores | None = None
-    """Set if a probability map was scored. Its classes' figures are in `scores` too."""
+    """Set if a probability map was scored. Its figures for each class are in `scores` too."""
 
     def rows(self) -> list[Row]:
         return self.scores
 
     def tables(self) -> list[list[Row]]:
-        return [self.scores, self.better_scores or []]
+        return [[_shortened(row) for row in rows] for rows in (self.scores, self.better_scores or [])]
 
     def summary(self) -> dict[str, Any]:
         of_map = self.probabilities
@@ -60,7 +69,7 @@ class Comparison(Result):
 @job
 def compare(
     labels: ImageLike,
-    truth: ImageLike,
+    truth: ImageLike | None = None,
     *,
     pairing: Mapping[int, int] | None = None,
     mask: ImageLike | None = None,
@@ -77,29 +86,32 @@ def compare(
     mask
         Score only the voxels inside this image.
     """
-    found_image, true_image = Reading().scan([labels, truth])
+    if is_table(labels):
+        raise InputError('To compare the pairs of a case list, call vl.run_cohort(vl.compare, "cases.csv").')
+    if truth is None:
+        raise InputError("Give the true labels to compare with: vl.compare(labels, truth).")
+    (found_image,) = Reading().scan([labels])
+    true_image = Reading().labels(truth, found_image)
     found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, mask)
-    classes, overlaps = _overlaps(found, true)
-    if len(classes) == 1:
+    overlap = _Overlap(found_image, found, true)
+    if not len(overlap.classes):
         raise InputError(f"There is nothing to compare: {found_image.name} and {true_image.name} are all 0.")
-    scores = _scores(found_image, found, true, classes, overlaps)
-    of_map = {row["label"]: row for row in map_scores.classes} if map_scores else {}
-    for row in scores:
-        if of_map:
-            row |= of_map.get(row["label"], {"auc": np.nan, "cross_entropy": np.nan})
-        if np.isnan(row["hd95_mm"]):
-            note(f"Class {row['label']} is missing from one image, so it has no surface distances.")
+    scores = overlap.scores()
+    if map_scores:
+        by_label = {row["label"]: row for row in map_scores.classes}
+        scores = [
+            row | by_label.get(row["label"], {"auc": np.nan, "cross_entropy": np.nan}) for row in scores
+        ]
+    if missing := [row["label"] for row in scores if np.isnan(row["hd95_mm"])]:
+        which = f"Class {missing[0]} is" if len(missing) == 1 else f"Classes {listed(missing, spell=str)} are"
+        note(f"{which} missing from one image, which leaves no surface distances.")
 
-    better = None if pairing else _better_pairing(classes, overlaps)
     better_scores = None
-    if better:
-        paired = _renumbered(found, better)
-        better_scores = _scores(found_image, paired, true, *_overlaps(paired, true))
-        warn(
-            "Another pairing of the labels fits far better: "
-            f"--map {' '.join(f'{label}:{target}' for label, target in better.items())}. "
-            "Its scores are given too."
-        )
+    if better := None if pairing else overlap.better_pairing():
+        better_scores = _Overlap(found_image, _renumbered(found, better), true).scores()
+        pairs = [f"{label}:{target}" for label, target in better.items()]
+        shown = " ".join(pairs[:_MOST_PAIRS_SHOWN]) + " and more" * (len(pairs) > _MOST_PAIRS_SHOWN)
+        warn(f"Another pairing of the labels fits far better: --map {shown}. Its scores are given too.")
     return Comparison(
         labels=found_image.with_data(found, found_image.provenance),
         truth=true_image.with_data(true, true_image.provenance),
@@ -130,68 +142,72 @@ def _label_arrays(
     return found if inside is None else found * inside, true, None
 
 
-def _overlaps(found: NDArray[Any], true: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The labels in use, 0 first, and the voxels that each pair of them shares."""
-    classes, counts = count_pairs(*flatten(found, true))
-    return (classes, counts) if classes[0] == 0 else (np.r_[0, classes], np.pad(counts, (1, 0)))
+class _Overlap:
+    """Two label arrays on a grid, their classes but 0, and the voxels that each pair of classes shares."""
 
+    def __init__(self, grid: Image, found: NDArray[Any], true: NDArray[Any]) -> None:
+        self.unit, self.voxel_size = size_unit(grid)
+        order = slice(None, None, 1 if found.flags.c_contiguous else -1)  # of the axes in memory
+        self.steps = grid.affine[:3, :3][:, order]
+        self.found, self.true = (
+            np.ascontiguousarray(np.atleast_3d(labels).transpose([0, 1, 2][order]))
+            for labels in (found, true)
+        )
+        classes, counts = count_pairs(self.found.ravel(), self.true.ravel())
+        used = slice(int(classes[0] == 0), None)
+        self.classes, self.shared = classes[used], counts[used, used]
+        self.found_sizes, self.true_sizes = counts[used].sum(1), counts[:, used].sum(0)
 
-def _scores(
-    grid: Image, found: NDArray[Any], true: NDArray[Any], classes: NDArray[Any], overlaps: NDArray[np.intp]
-) -> list[Row]:
-    surfaces = [surface_labels(as_volume(grid.with_data(labels)).T) for labels in (found, true)]
-    points = [_points_by_class(surface, classes) for surface in surfaces]
-    steps = grid.affine[:3, 2::-1]
-    unit, size = size_unit(grid)
-    rows = []
-    for index in track(range(1, len(classes)), "Comparing"):
-        label, shared = int(classes[index]), int(overlaps[index, index])
-        found_count, true_count = int(overlaps[index].sum()), int(overlaps[:, index].sum())
-        distances = np.array([np.nan])
-        if found_count and true_count:
-            both_ways = [
-                nearest_distances(points[side][index], surfaces[1 - side], label, steps) for side in (0, 1)
-            ]
-            distances = np.concatenate(both_ways)
-        rows.append(
+    def scores(self) -> list[Row]:
+        shared, sizes = self.shared.diagonal(), self.found_sizes + self.true_sizes
+        in_both = np.flatnonzero((self.found_sizes > 0) & (self.true_sizes > 0))
+        hd95, mean = np.full((2, len(self.classes)), np.nan)
+        distances = surface_distances(self.found, self.true, self.classes[in_both], self.steps)
+        for index, ordered in zip(in_both, distances, strict=True):
+            rank, part = divmod(0.95 * (len(ordered) - 1), 1)  # as np.percentile, which is slow on few values
+            below, above = ordered[int(rank) : int(rank) + 2]
+            hd95[index], mean[index] = below + part * (above - below), ordered.mean()
+        return as_rows(
             {
-                "label": label,
-                "dice": 2 * shared / (found_count + true_count),
-                "jaccard": shared / (found_count + true_count - shared),
-                unit: found_count * size,
-                f"true_{unit}": true_count * size,
-                unit.replace("_", "_difference_"): (found_count - true_count) * size,
-                "hd95_mm": float(np.percentile(distances, 95)),
-                "mean_surface_distance_mm": float(distances.mean()),
+                "label": self.classes,
+                "dice": 2 * shared / sizes,
+                "jaccard": shared / (sizes - shared),
+                self.unit: self.found_sizes * self.voxel_size,
+                f"true_{self.unit}": self.true_sizes * self.voxel_size,
+                self.unit.replace("_", "_difference_"): (self.found_sizes - self.true_sizes)
+                * self.voxel_size,
+                "hd95_mm": hd95,
+                "mean_surface_distance_mm": mean,
             }
         )
-    return rows
 
+    def better_pairing(self) -> dict[int, int] | None:
+        """The labels to change for the highest mean Dice, if that is far higher than it is now."""
+        rows, columns = np.divmod(np.flatnonzero(self.shared != 0), len(self.classes))
+        dice = 2 * self.shared[rows, columns] / (self.found_sizes[rows] + self.true_sizes[columns])
+        to_beat = dice[rows == columns].sum() + _FAR_BETTER * np.count_nonzero(self.true_sizes)
+        best_matches = np.zeros(len(self.classes))
+        np.maximum.at(best_matches, columns, dice)
+        if best_matches.sum() <= to_beat:
+            return None
+        from scipy.optimize import linear_sum_assignment
 
-def _points_by_class(surface: NDArray[np.int32], classes: NDArray[Any]) -> list[NDArray[np.intp]]:
-    points = np.flatnonzero(surface != 0)
-    labels = surface.ravel()[points]
-    order = np.argsort(labels, kind="stable")
-    return np.split(points[order], np.searchsorted(labels[order], classes[1:]))
-
-
-def _better_pairing(classes: NDArray[Any], overlaps: NDArray[np.intp]) -> dict[int, int] | None:
-    sizes = overlaps.sum(1)[1:, None] + overlaps.sum(0)[None, 1:]
-    dice = 2 * overlaps[1:, 1:] / np.maximum(sizes, 1)
-    margin = _FAR_BETTER * np.count_nonzero(overlaps.sum(0)[1:])
-    if dice.max(0).sum() - dice.trace() <= margin:
-        return None
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns = linear_sum_assignment(dice + 1e-9 * np.eye(len(dice)), maximize=True)
-    if dice[rows, columns].sum() - dice.trace() <= margin:
-        return None
-    moved = (rows != columns) & overlaps[1:].any(1)
-    return dict(zip(classes[1:][moved].tolist(), classes[1:][columns[moved]].tolist(), strict=True))
+        gains = 1e-9 * np.eye(len(self.classes))  # a tie leaves a label as it is
+        gains[rows, columns] += dice
+        rows, columns = linear_sum_assignment(gains, maximize=True)
+        if gains[rows, columns].sum() <= to_beat:
+            return None
+        moved = (rows != columns) & (self.found_sizes > 0)
+        return dict(zip(self.classes[moved].tolist(), self.classes[columns[moved]].tolist(), strict=True))
 
 
 def _renumbered(labels: NDArray[Any], pairing: Mapping[int, int]) -> NDArray[np.int32]:
-    renumbered = labels.astype(np.int32)
-    for label, target in pairing.items():
-        renumbered[labels == label] = target
-    return renumbered
+    sources, targets = np.array(sorted(pairing.items())).T
+    places = np.searchsorted(sources[:-1], labels.T).T
+    return np.where(sources[places] == labels, targets[places], labels).astype(np.int32)
+
+
+def _shortened(row: Row) -> Row:
+    """A row that fits a terminal of 80 columns."""
+    names = {"mean_surface_distance_mm": "assd_mm"}
+    return {names.get(name, name): value for name, value in row.items() if "difference" not in name}

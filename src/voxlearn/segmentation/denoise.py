@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.noise import Noise, estimate_noise
 from voxlearn.algorithms.volumes.nonlocal_means import nonlocal_means
@@ -15,14 +16,27 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.runtime.threads import map_threads
 from voxlearn.segmentation.frame import Frame
 
 NoiseModel = Literal["auto", "gaussian", "rician"]
 
+_SMALL = 2**16  # voxels
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Denoised(Result):
-    """The `image` with less noise, and the noise that each channel of the `original` had."""
+    """An image with less noise.
+
+    Attributes
+    ----------
+    image
+        The denoised image, in floats.
+    sigma
+        The standard deviation of the first channel's noise.
+    table
+        Each channel's kind of noise, its sigma, and the standard deviation of what was removed.
+    """
 
     kind = "denoised"
 
@@ -33,7 +47,6 @@ class Denoised(Result):
 
     @property
     def sigma(self) -> float:
-        """The standard deviation of the first channel's noise."""
         return self.noises[0].sigma
 
     def rows(self) -> list[Row]:
@@ -75,10 +88,9 @@ def denoise(
     original = as_image(image)
     voxels = select_voxels(original, mask)
     noises = measure_noise(voxels, sigma, noise)
-    channels = [channel.data.T for channel in denoise_voxels(voxels, noises).channels]
-    data = (np.stack(channels) if original.multichannel else channels[0]).T
+    (clean,) = denoise_voxels(voxels, noises).images
     return Denoised(
-        image=original.with_data(data, replace(original.provenance, path=None)),
+        image=clean.with_data(clean.data, replace(original.provenance, path=None)),
         original=original,
         noises=noises,
         voxels=voxels,
@@ -94,7 +106,7 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
     frame = Frame(voxels)
     noises = []
     for number, (image, volume) in enumerate(zip(voxels.channels, frame.channels, strict=True), 1):
-        name = f"channel {number} of {image.name}" if len(voxels.channels) > 1 else image.name
+        name = f"channel {number} of {image.name}" if voxels.channel_count > 1 else image.name
         if model == "rician" and voxels.pick(image.data).min() < 0:
             raise InputError(
                 f"There are negative values in {name}, so its noise is not Rician. Use gaussian."
@@ -113,15 +125,22 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
 def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Voxels:
     """The same voxels in denoised channels. A chunk needs the `noises` of the whole image."""
     require_memory(
-        voxels.inside.size * 8 * len(voxels.channels),
+        voxels.inside.size * 8 * voxels.channel_count,
         purpose=f"Denoising {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
     frame = Frame(voxels)
-    channels = []
-    for image, volume, noise in zip(
-        voxels.channels, frame.channels, noises or measure_noise(voxels), strict=True
-    ):
-        smooth = nonlocal_means(volume, frame.inside, frame.spacing, noise)
-        channels.append(image.with_data(frame.to_image(smooth).data, image.provenance))
-    return replace(voxels, channels=channels)
+    copies = [
+        image.with_data(image.data.astype(np.result_type(image.data.dtype, np.float32)), image.provenance)
+        for image in voxels.images
+    ]
+    clean = Voxels(copies, voxels.inside)
+
+    def denoise_channel(task: tuple[NDArray[Any], Noise, NDArray[Any]]) -> None:
+        volume, noise, out = task
+        nonlocal_means(volume, frame.inside, frame.spacing, noise, out=out)
+
+    tasks = zip(frame.channels, noises or measure_noise(voxels), Frame(clean).channels, strict=True)
+    # A small image is one tile, so only its channels can be shared among the threads.
+    list((map_threads if voxels.inside.size <= _SMALL else map)(denoise_channel, tasks))
+    return clean

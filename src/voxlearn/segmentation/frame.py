@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.lattice import Lattice
+from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.image import Image, pair_axes
 from voxlearn.images.voxels import Voxels
 
@@ -22,7 +23,9 @@ class Frame:
         steps = voxels.grid.affine[2::-1, :3].T
         lengths = np.linalg.norm(steps, axis=1)
         self._order = pair_axes(steps / lengths[:, None])
-        self._flips = tuple(np.flatnonzero(steps[self._order, range(3)] < 0).tolist())
+        self._flips = tuple(
+            slice(None, None, -1 if steps[self._order[axis], axis] < 0 else 1) for axis in range(3)
+        )
         if voxels.grid.ndim == 2:
             lengths[2] = lengths[:2].min()
         self.spacing: tuple[float, ...] = tuple(lengths[self._order].tolist())
@@ -33,20 +36,27 @@ class Frame:
         return [self.turn(channel.data) for channel in self.voxels.channels]
 
     @cached_property
+    def box(self) -> tuple[slice, ...]:
+        """The smallest box around the voxels."""
+        return bounding_box(self.inside)
+
+    @cached_property
     def lattice(self) -> Lattice:
         return Lattice(self.inside, self.spacing)
 
     def turn(self, array: NDArray[Any]) -> NDArray[Any]:
         """A view, with these axes, of an array on the voxels' grid."""
-        return np.flip(np.atleast_3d(array).transpose(self._order), self._flips)
+        return np.atleast_3d(array).transpose(self._order)[self._flips]
 
-    def to_image(self, volume: NDArray[Any]) -> Image:
-        """An array with these axes as an image on the voxels' grid."""
-        stored = np.flip(volume, self._flips).transpose(np.argsort(self._order))
-        return self.voxels.grid.with_data(np.asfortranarray(stored).reshape(self.voxels.inside.shape))
+    def to_image(self, boxed: NDArray[Any]) -> Image:
+        """An array that fills `box` as an image on the voxels' grid, with 0 around it."""
+        return self.voxels.grid.with_data(self._placed(boxed))
 
     def per_voxel(self, flat: NDArray[Any]) -> NDArray[Any]:
         """One value for each voxel from one for each of the lattice's sites."""
-        volume = np.zeros(self.voxels.inside.shape, flat.dtype, order="F")
-        self.turn(volume)[self.lattice.crop] = self.lattice.box(flat)
-        return self.voxels.pick(volume)
+        return self.voxels.pick(self._placed(self.lattice.box(flat)))
+
+    def _placed(self, boxed: NDArray[Any]) -> NDArray[Any]:
+        volume = np.zeros(self.voxels.inside.shape, boxed.dtype, order="F")
+        self.turn(volume)[self.box] = boxed
+        return volume

@@ -1,33 +1,48 @@
-"""The table of a label image's regions, which supervoxels and anomalies share."""
+"""The columns that the tables of classes, supervoxels, findings and scores share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.results import Row
-from voxlearn.segmentation.sizes import size_unit
+
+Columns = dict[str, NDArray[Any]]
 
 
-def region_rows(labels: Image, voxels: Voxels) -> list[Row]:
-    """For each label from 1: its size, its centroid in world mm, and each channel's mean and spread."""
-    owners = voxels.pick(labels.data).astype(np.intp)
-    sizes = np.bincount(owners)[1:]
+def size_unit(grid: Image) -> tuple[str, float]:
+    """The name of the column of sizes, and one voxel's size in its unit."""
+    return ("volume_ml", grid.voxel_size / 1000) if grid.ndim == 3 else ("area_mm2", grid.voxel_size)
 
-    def means_of(values: NDArray[Any]) -> NDArray[np.float64]:
-        return np.bincount(owners, values)[1:] / sizes
 
-    unit, size = size_unit(labels)
-    columns = {"label": np.arange(1, len(sizes) + 1), "voxels": sizes, unit: sizes * size}
-    indices = np.broadcast_arrays(*np.indices(labels.shape, np.int32, sparse=True))
-    centroids = labels.affine[:3, : labels.ndim] @ [means_of(voxels.pick(index)) for index in indices]
-    columns |= dict(zip(("x_mm", "y_mm", "z_mm"), centroids + labels.affine[:3, 3:], strict=True))
-    for number, values in enumerate(voxels.values, 1):
-        means = means_of(values)
-        variances = means_of(np.square(values - np.append(0, means)[owners]))
-        suffix = f"_{number}" if len(voxels.channels) > 1 else ""
-        columns |= {f"mean{suffix}": means, f"sd{suffix}": np.sqrt(variances)}
+def size_columns(grid: Image, counts: NDArray[Any]) -> Columns:
+    unit, size = size_unit(grid)
+    return {"voxels": counts, unit: counts * size}
+
+
+def value_columns(moments: ClassMoments) -> Columns:
+    """`mean` and `sd`, numbered if there are several channels."""
+    columns, channels = {}, moments.means.shape[1]
+    for channel in range(channels):
+        suffix = f"_{channel + 1}" if channels > 1 else ""
+        columns |= {f"mean{suffix}": moments.means[:, channel], f"sd{suffix}": moments.deviations[:, channel]}
+    return columns
+
+
+def region_columns(labels: Image, count: int, voxels: Voxels) -> Columns:
+    """For each label from 1 to `count`: its size, its centroid in world mm, and its values."""
+    owners = voxels.pick(labels.data)
+    moments = class_moments(voxels.values, owners, count)
+    indices = np.broadcast_arrays(*np.indices(labels.shape, np.float32, sparse=True))
+    centroids = class_moments(np.array([voxels.pick(index) for index in indices]), owners, count).means
+    x, y, z = labels.affine[:3, : labels.ndim] @ centroids.T + labels.affine[:3, 3:]
+    return size_columns(labels, moments.counts) | {"x_mm": x, "y_mm": y, "z_mm": z} | value_columns(moments)
+
+
+def as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]

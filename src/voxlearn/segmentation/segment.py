@@ -10,7 +10,6 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Provenance
@@ -103,7 +102,7 @@ def segment(
     )
     true_labels = None if truth is None else Reading().labels(truth, voxels.grid)
     if not given:
-        _require_distinct(voxels.values, wanted or 2)
+        voxels.require_distinct(wanted or 2)
     fit = _fit(partial(run, seed=seed, **options), voxels, wanted, counts_itself, denoise, supervoxels)
 
     if fit.classes > MOST_CLASSES:
@@ -195,13 +194,6 @@ def wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, 
     if int(classes) > MOST_CLASSES:
         raise LimitError(f"At most {MOST_CLASSES} classes can be made, not {classes}. Try `supervoxels`.")
     return int(classes)
-
-
-def _require_distinct(values: NDArray[Any], classes: int) -> None:
-    try:
-        Samples(values[:, :: 1 + values.shape[1] // 4096]).require_distinct(classes)
-    except InputError:  # a few voxels nearly always settle it
-        Samples(values).require_distinct(classes)
 
 
 def numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.algorithms.volumes.slic import slic
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
@@ -19,16 +20,28 @@ from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.region_table import region_rows
+from voxlearn.segmentation.region_table import as_rows, region_columns
 
 COMPACTNESS = 0.15
 _USUAL_COUNT = 2000
-_SMALLEST_USUAL = 64  # voxels
+_SMALLEST_USUAL_SIZE = 64  # voxels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Supervoxels(Result):
-    """Connected labels from 1 to `count`, with 0 outside the mask."""
+    """Small connected regions of a scan.
+
+    Attributes
+    ----------
+    labels
+        An image of 1 to `count`, with 0 outside the mask.
+    count
+        How many supervoxels were made.
+    mean
+        The image with each voxel set to its supervoxel's mean, and 0 outside.
+    table
+        Each supervoxel's size, centroid, and mean and standard deviation in each channel.
+    """
 
     kind = "supervoxels"
 
@@ -42,28 +55,25 @@ class Supervoxels(Result):
         return self.voxels.pick(self.labels.data).astype(np.int32) - 1
 
     @cached_property
-    def means(self) -> NDArray[np.float64]:
-        """Channels by supervoxels."""
-        sums = np.array([np.bincount(self.owners, row) for row in self.voxels.values])
-        return sums / np.bincount(self.owners)
+    def moments(self) -> ClassMoments:
+        return class_moments(self.voxels.values, self.voxels.pick(self.labels.data), self.count)
 
     @cached_property
     def mean(self) -> Image:
-        """The image with each voxel set to its supervoxel's mean, and 0 outside."""
-        values = self.means.astype(self.voxels.values.dtype)[:, self.owners]
+        values = self.moments.means.T.astype(self.voxels.values.dtype)[:, self.owners]
         return self.voxels.to_image(values if len(values) > 1 else values[0])
 
     def rows(self) -> list[Row]:
-        return region_rows(self.labels, self.voxels)
+        numbers = np.arange(1, self.count + 1)
+        return as_rows({"label": numbers, **region_columns(self.labels, self.count, self.voxels)})
 
     def tables(self) -> list[list[Row]]:
         return [[self.summary()]]
 
     def summary(self) -> dict[str, Any]:
-        sizes = np.bincount(self.owners)
-        values = self.voxels.values
-        total = np.array([row.var(dtype=np.float64) for row in values])
-        between = np.square(self.means - (self.means @ sizes / sizes.sum())[:, None]) @ sizes / sizes.sum()
+        sizes, means = self.moments.counts, self.moments.means - self.moments.means[0]
+        between = sizes @ np.square(means - sizes @ means / sizes.sum())
+        total = between + sizes @ np.square(self.moments.deviations)
         return {
             "count": self.count,
             "voxels": self.voxels.count,
@@ -110,7 +120,7 @@ def find_supervoxels(
 ) -> Supervoxels:
     """`supervoxels` of voxels that are already chosen."""
     if count is None:
-        count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL))
+        count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL_SIZE))
     if not isinstance(count, Integral) or not 1 <= count <= voxels.count:
         raise InputError(
             f"The count of supervoxels must be a whole number from 1 to the {voxels.count:,} voxels of "
@@ -119,12 +129,13 @@ def find_supervoxels(
     if not 1e-3 <= compactness <= 1e6:
         raise InputError(f"The compactness must be from 0.001 to a million; got {compactness!r}.")
     require_memory(
-        voxels.inside.size * (20 + 8 * len(voxels.channels)),
+        voxels.inside.size * (20 + 8 * voxels.channel_count),
         purpose=f"Finding supervoxels in {voxels.grid.name}",
         instead="Crop the image or use fewer channels.",
     )
     frame = Frame(voxels)
-    labels = slic(frame.channels, frame.inside, frame.spacing, int(count), compactness)
+    channels = [channel[frame.box] for channel in frame.channels]
+    labels = slic(channels, frame.inside[frame.box], frame.spacing, int(count), compactness)
     found = int(labels.max())
     if found > count:
         note(f"Small separate parts of the mask are supervoxels of their own, which makes {found:,} in all.")

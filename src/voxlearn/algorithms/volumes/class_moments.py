@@ -22,20 +22,23 @@ class ClassMoments:
     deviations: NDArray[np.float64]
 
 
-def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], classes: int) -> ClassMoments:
-    """Summarise channels-by-samples `values` by labels 1..`classes`."""
-    origins = np.median(values[:, :: 1 + len(labels) // 64].astype(np.float64), axis=1)
+def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[Any], classes: int) -> ClassMoments:
+    """Summarise channels-by-samples `values` by labels from 1 to `classes`. Label 0 is left out."""
+    # Sums are taken about one of the class's own values, where a sample has one, to keep their precision.
+    sample = slice(None, None, 1 + len(labels) // (64 * classes + 1))
+    origins = np.repeat(values[:, [len(labels) // 2]].astype(np.float64), classes + 1, axis=1)
+    origins[:, labels[sample]] = values[:, sample]
 
     def tally(start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros((len(values), _TALLIES, classes + 1, 3))
-        for row, origin, tallies in zip(values, origins, sums, strict=True):
-            _sum_powers(row[start:stop], labels[start:stop], origin, tallies)
+        for row, own_origins, tallies in zip(values, origins, sums, strict=True):
+            _sum_powers(row[start:stop], labels[start:stop], own_origins, tallies)
         return sums.sum(1)
 
-    counts, totals, squares = np.sum(map_blocks(tally, len(labels), 2**18), axis=0)[:, 1:].T
+    counts, totals, squares = np.sum(map_blocks(tally, len(labels), 2**18 + 64 * classes), axis=0)[:, 1:].T
     sizes = np.where(counts > 0, counts, np.nan)
     deviations = np.sqrt(np.maximum(squares / sizes - (totals / sizes) ** 2, 0))
-    return ClassMoments(counts[:, 0].astype(np.int64), origins + totals / sizes, deviations)
+    return ClassMoments(counts[:, 0].astype(np.int64), origins.T[1:] + totals / sizes, deviations)
 
 
 def merged_moments(parts: Iterable[ClassMoments | None]) -> ClassMoments:
@@ -50,10 +53,14 @@ def merged_moments(parts: Iterable[ClassMoments | None]) -> ClassMoments:
 
 @kernel
 def _sum_powers(
-    values: NDArray[np.floating[Any]], labels: NDArray[np.uint8], origin: float, sums: NDArray[np.float64]
+    values: NDArray[np.floating[Any]],
+    labels: NDArray[Any],
+    origins: NDArray[np.float64],
+    sums: NDArray[np.float64],
 ) -> None:
     for index in range(len(labels)):
-        tally, label, gap = index & (_TALLIES - 1), labels[index], values[index] - origin
+        tally, label = index & (_TALLIES - 1), labels[index]
+        gap = values[index] - origins[label]
         sums[tally, label, 0] += 1
         sums[tally, label, 1] += gap
         sums[tally, label, 2] += gap * gap

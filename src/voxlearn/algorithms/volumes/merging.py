@@ -1,7 +1,7 @@
 """Reducing the pieces of an over-segmentation to a given number of connected regions.
 
-The pieces that matter most are kept: the large, and the small that differ sharply from all around them. The
-others join them along the most alike borders first, which is a minimum spanning forest rooted in the kept.
+Large pieces are kept, and so are small ones that differ sharply from all their neighbours. The others are
+merged across the most alike borders first: a minimum spanning forest with one kept piece in each tree.
 """
 
 from typing import Any
@@ -13,20 +13,19 @@ from voxlearn.algorithms.disjoint import root_of
 from voxlearn.algorithms.volumes.regions import number_sets, region_sums, renumber
 from voxlearn.runtime.jit import kernel
 
-_SPECK = 20  # a piece under this fraction of the mean size is never kept for its contrast
+_SPECK = 20  # a piece this many times smaller than the mean region is never kept for its contrast
 u32 = np.uint32
 
 
 def absorb_pieces(
-    pieces: NDArray[np.int32], piece_count: int, features: list[NDArray[np.float32]], count: int
+    pieces: NDArray[np.int32], piece_count: int, features: NDArray[np.float32], count: int
 ) -> NDArray[np.int32]:
     """Renumber `pieces` in place as regions from 1. An island with no kept piece is one more region."""
     sizes = np.zeros(piece_count + 1, np.int64)
     borders = _borders(pieces, sizes)
-    sizes[0] = 0
     unlikeness = np.zeros(len(borders), np.float32)
     for feature in features:
-        means = np.append(0, region_sums(pieces, piece_count, feature) / sizes[1:]).astype(np.float32)
+        means = (region_sums(pieces, piece_count, feature) / np.maximum(sizes, 1)).astype(np.float32)
         unlikeness += np.square(means[borders[:, 0]] - means[borders[:, 1]])
 
     contrast = np.full(piece_count + 1, unlikeness.max(initial=0), np.float32)
@@ -80,6 +79,7 @@ def _plane_borders(
 
 @kernel
 def _join(borders: NDArray[Any], order: NDArray[Any], kept: NDArray[Any], parents: NDArray[Any]) -> None:
+    """Merge across each border in turn, unless both sides already hold a kept piece."""
     for border in order:
         first, second = root_of(parents, borders[border, 0]), root_of(parents, borders[border, 1])
         if not (kept[first] and kept[second]):

@@ -8,23 +8,22 @@ Magnitude MR images have Rician noise, which is narrower where the signal is wea
 1.25 sigma (Gudbjartsson and Patz, 1995).
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.runtime.threads import serial_blas
 
-_MOST_PATCHES = 6000
 _ENOUGH_PATCHES = 12
-_FLATTEST = 0.3
+_FLATTEST = 0.3  # the share of the patches that is measured
 _THICK = 2.0  # the ratio of spacings from which a volume is a stack of slices
-_FLOOR = np.sqrt(np.pi / 2)
-_FLOOR_MARGIN = 1.3
+_FLOOR = np.sqrt(np.pi / 2)  # the mean of Rician noise without a signal, in sigmas
+_FLOOR_MARGIN = 1.3  # sets how far above the floor a mean still gives no signal
 _MAD_TO_SD = 1.4826
 
 
@@ -44,10 +43,17 @@ def slice_axis(shape: tuple[int, ...], spacing: tuple[float, ...]) -> int | None
 
 
 def estimate_noise(
-    volume: NDArray[Any], inside: NDArray[np.bool_], spacing: tuple[float, ...], rician: bool | None = None
+    volume: NDArray[Any],
+    inside: NDArray[np.bool_],
+    spacing: tuple[float, ...],
+    rician: bool | None = None,
+    most_patches: int = 6000,
 ) -> Noise:
-    """The noise `inside` a volume. Sigma is 0 where there is none, and NaN where no patch fits."""
-    patches = _patches(volume, inside, slice_axis(inside[bounding_box(inside)].shape, spacing))
+    """The noise `inside` a volume. Sigma is 0 where there is none, and NaN where no patch fits.
+
+    Whether it is `rician` is found out unless the caller says.
+    """
+    patches = _patches(volume, inside, slice_axis(inside[bounding_box(inside)].shape, spacing), most_patches)
     if not len(patches):
         return Noise(np.nan, bool(rician))
     flat = patches.reshape(len(patches), -1)
@@ -64,7 +70,7 @@ def estimate_noise(
     sigma = min(sigma, 2 * _measure(bands[noisy], levels[noisy])[0])
     if rician is None:
         rician = _has_floor(flat[noisy], sigma)
-    if rician and sigma:
+    if rician and sigma:  # what was measured is narrower than sigma, by a share that depends on sigma
         spread = sigma
         for _ in range(20):
             sigma = spread / np.sqrt(1 - _lost_variance(np.square(level / sigma)))
@@ -88,25 +94,40 @@ def _lost_variance(squared_mean: Any) -> Any:
     return (np.pi / 2 - 1) / (1 + above_floor * (0.5 + 0.05 * np.minimum(above_floor, 10)))
 
 
-def _patches(volume: NDArray[Any], inside: NDArray[np.bool_], flat_axis: int | None) -> NDArray[np.float64]:
+def _patches(
+    volume: NDArray[Any], inside: NDArray[np.bool_], flat_axis: int | None, most: int
+) -> NDArray[np.float64]:
     """Patches that lie wholly inside and do not overlap: 4 voxels wide, or 2 if too few of those fit."""
     for side in (4, 2):  # wider ones seldom fit between the edges of a detailed picture
         shape = tuple(1 if axis == flat_axis else min(side, volume.shape[axis]) for axis in range(3))
-        lattice = tuple(slice(None, None, length) for length in shape)
-        masks, windows = (sliding_window_view(array, shape)[lattice] for array in (inside, volume))
-        corners = np.argwhere(masks[..., 0, 0, 0] & masks[..., -1, -1, -1])
-        corners = corners[np.linspace(0, len(corners) - 1, min(len(corners), _MOST_PATCHES)).astype(int)]
-        corners = corners[masks[tuple(corners.T)].all((1, 2, 3))]
-        if len(corners) >= _ENOUGH_PATCHES:
+        masks = _cut_up(inside, shape)
+        found = np.flatnonzero(masks[..., 0, 0, 0] & masks[..., -1, -1, -1])
+        if len(found) > most:
+            found = found[np.linspace(0, len(found) - 1, most).astype(int)]
+        places = np.array(np.unravel_index(found, masks.shape[:3]))
+        places = places[:, masks[*places].all((1, 2, 3))]
+        if places.shape[1] >= _ENOUGH_PATCHES:
             break
-    return windows[tuple(corners.T if np.prod(shape) >= 4 else corners[:0].T)].astype(np.float64)
+    patches = _cut_up(volume, shape)[*places].astype(np.float64)
+    return patches if math.prod(shape) >= 4 else patches[:0]
+
+
+def _cut_up(volume: NDArray[Any], patch: tuple[int, ...]) -> NDArray[Any]:
+    """A view with three axes of whole patches, and three within them."""
+    z, y, x = patch
+    depth, height, width = (length // side for length, side in zip(volume.shape, patch, strict=True))
+    whole = volume[: depth * z, : height * y, : width * x]
+    return whole.reshape(depth, z, height, y, width, x).transpose(0, 2, 4, 1, 3, 5)
 
 
 def _is_noisy(patches: NDArray[np.float64]) -> NDArray[np.bool_]:
     """A plateau or a drawn edge has a few values in runs. Noise has many, or if faint a few that flicker."""
-    values = 1 + np.count_nonzero(np.diff(np.sort(patches.reshape(len(patches), -1))), axis=1)
-    steps = np.hstack([np.diff(patches, axis=axis).reshape(len(patches), -1) for axis in (1, 2, 3)])
-    return (values >= 4) | (((steps != 0).mean(1) > 0.35) & (steps.shape[1] > 12))
+    ordered = np.sort(patches.reshape(len(patches), -1))
+    noisy = (ordered[:, 1:] != ordered[:, :-1]).sum(1) >= 3
+    if len(few := patches[~noisy]):
+        steps = np.hstack([np.diff(few, axis=axis).reshape(len(few), -1) for axis in (1, 2, 3)])
+        noisy[~noisy] = ((steps != 0).mean(1) > 0.35) & (steps.shape[1] > 12)
+    return noisy
 
 
 @cache
@@ -121,13 +142,18 @@ def _measure(bands: NDArray[np.float64], levels: NDArray[np.float64]) -> tuple[f
     """The spread of the flattest patches, and their intensity."""
     roughness = np.square(bands[:, 1::2]).sum(1)
     flattest = np.argsort(roughness, kind="stable")[: max(_ENOUGH_PATCHES, int(_FLATTEST * len(bands)))]
-    spreads = _MAD_TO_SD * np.median(np.abs(bands[flattest, ::2]), axis=0)
+    spreads = _MAD_TO_SD * _median(np.abs(bands[flattest, ::2]))
     # Anatomy leaks into the lowest bands and interpolation empties the highest; the middle one has neither.
-    return float(np.median(spreads)), float(np.median(levels[flattest]))
+    return float(_median(spreads)), float(_median(levels[flattest]))
+
+
+def _median(values: NDArray[np.float64]) -> Any:
+    """Along the first axis. On so few values np.median takes several times as long as sorting."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _has_floor(patches: NDArray[np.float64], sigma: float) -> bool:
     """Whether the darkest patches come close enough to 0 for Gaussian noise to cross it, and none does."""
-    levels = patches.mean(1)
-    darkest = np.quantile(levels, 0.01)
+    darkest = np.sort(patches.mean(1))[len(patches) // 100]
     return bool(patches.min() >= 0 and 0.6 * _FLOOR * sigma < darkest < 3 * sigma)

@@ -8,9 +8,9 @@ stay in cache. The cost is voxels x offsets, whatever the patch.
 A voxel's result depends only on those within `REACH` of it, and not on where tiles or chunks are cut.
 """
 
-from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,41 +28,23 @@ REACH = 9
 _BLUR = 0.09  # the weight of each face neighbour in the copy that is compared
 _TOLERANCE = 2.1  # the excess of a patch's distance, in noise variances, at which its weight falls to 1/e
 _UNKNOWN = 3.0  # the distance of a pair with one voxel outside: a little over pure noise's 2
-_CENTRE = 0.06  # a flat patch's extra weight on its middle, which keeps a voxel on its own side of an edge
+_CENTRE = 0.06  # a 2-D patch's extra weight on its middle, which keeps a voxel on its own side of an edge
 _TILES_AT_ONCE = 128
 f32, u64 = np.float32, np.uint64
 Box = tuple[slice, ...]
 
 
-@dataclass(frozen=True)
-class _Search:
-    """What is compared with what. Offsets hold one of each opposite pair."""
+class _Search(NamedTuple):
+    """What is compared with what, along each axis."""
 
     offsets: NDArray[np.int64]
+    """One of each opposite pair."""
     patch_radii: tuple[int, int, int]
     blur: NDArray[np.float32]
+    gain: np.float32
+    """The factor that gives blurred noise its variance back."""
+    halo: list[int]
     tile: tuple[int, int, int]
-
-    @classmethod
-    def plan(cls, shape: tuple[int, ...], spacing: NDArray[np.float64], in_slices: bool, pairs: int) -> Self:
-        limits = (min(1, shape[0] - 1), 6, 6) if in_slices else (2, 2, 2)
-        offsets = np.indices([2 * limit + 1 for limit in limits]).reshape(3, -1).T - limits
-        offsets = offsets[len(offsets) // 2 + 1 :]
-        lengths = np.linalg.norm(offsets * spacing, axis=1)
-        offsets = offsets[lengths <= np.sort(lengths)[pairs - 1] * 1.001]
-        if in_slices:
-            blur = _BLUR * (spacing[1:].min() / spacing) ** 2 * [0, 1, 1]
-            return cls(offsets, (0, 1, 1), blur.astype(f32), (16, 96, 142))
-        return cls(offsets, (1, 1, 1), (_BLUR * (spacing.min() / spacing) ** 2).astype(f32), (64, 40, 72))
-
-    @property
-    def halo(self) -> NDArray[np.int64]:
-        return np.abs(self.offsets).max(0) + self.patch_radii + (self.blur > 0)
-
-    @property
-    def blurred_variance(self) -> float:
-        """What the blur leaves of white noise's variance."""
-        return float((1 - 2 * self.blur.sum()) ** 2 + 2 * np.square(self.blur).sum())
 
 
 def nonlocal_means(
@@ -72,25 +54,29 @@ def nonlocal_means(
     noise: Noise,
     *,
     pairs: int = 60,
+    out: NDArray[np.floating[Any]] | None = None,
 ) -> NDArray[np.floating[Any]]:
     """`volume` with less noise `inside`. Voxels outside keep their values and have no influence.
 
     Each voxel is compared with about its `2 * pairs` nearest in mm. The last axis should be the fastest.
+    The result goes to `out`, which must start as a copy of `volume`, or to a new array.
     """
-    result = volume.astype(np.result_type(volume.dtype, f32), order="C")
+    result = volume.astype(np.result_type(volume.dtype, f32), order="C") if out is None else out
     if not noise.sigma > 0:
         return result
     flat_axis = slice_axis(volume.shape, spacing)
     order = sorted(range(3), key=lambda axis: axis != flat_axis)
     source, region, target = (array.transpose(order) for array in (volume, inside, result))
-    search = _Search.plan(source.shape, np.array(spacing)[order], flat_axis is not None, pairs)
+    search = _plan(tuple(spacing[axis] for axis in order), len(source) > 1, flat_axis is not None, pairs)
 
     def denoise_tile(bounds: tuple[tuple[int, int], ...]) -> None:
         box = tuple(slice(*pair) for pair in bounds)
-        if region[box].any():
+        if not region[box].any():
+            return
+        if not region[box].all():
             used = zip(box, bounding_box(region[box]), strict=True)
             box = tuple(slice(whole.start + part.start, whole.start + part.stop) for whole, part in used)
-            np.copyto(target[box], _denoised(source, region, box, search, noise), where=region[box])
+        np.copyto(target[box], _denoised(source, region, box, search, noise), where=region[box])
 
     tiles = list(product(*map(blocks, source.shape, search.tile)))
     for start, stop in track(blocks(len(tiles), _TILES_AT_ONCE), "Denoising"):
@@ -98,28 +84,42 @@ def nonlocal_means(
     return result
 
 
+@lru_cache(maxsize=8)
+def _plan(spacing: tuple[float, ...], several_planes: bool, in_slices: bool, pairs: int) -> _Search:
+    """With `in_slices`, the first axis is flat or coarse, and patches and blur stay within its planes."""
+    steps = np.array(spacing)
+    limits = (int(several_planes), 6, 6) if in_slices else (2, 2, 2)
+    offsets = np.indices([2 * limit + 1 for limit in limits]).reshape(3, -1).T - limits
+    offsets = offsets[len(offsets) // 2 + 1 :]
+    lengths = np.linalg.norm(offsets * steps, axis=1)
+    offsets = offsets[lengths <= np.sort(lengths)[pairs - 1] * 1.001]
+    radii = (int(not in_slices), 1, 1)
+    blur = (_BLUR * (steps[int(in_slices) :].min() / steps) ** 2 * radii).astype(f32)
+    gain = f32(((1 - 2 * blur.sum()) ** 2 + 2 * np.square(blur).sum()) ** -0.5)
+    halo = (np.abs(offsets).max(0) + 2 * np.array(radii)).tolist()
+    return _Search(offsets, radii, blur, gain, halo, (16, 128, 256) if in_slices else (64, 40, 72))
+
+
 def _denoised(
     volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, search: _Search, noise: Noise
 ) -> NDArray[np.floating[Any]]:
+    """The new values of a box."""
     tile = _padded(volume, inside, box, search.halo, noise.sigma)
     core = tuple(slice(edge, length - edge) for edge, length in zip(search.halo, tile.shape, strict=True))
-    strides = np.array(tile.strides) // tile.itemsize
-    values = tile.ravel()
+    values, width, plane_size = tile.ravel(), tile.shape[2], tile[0].size
+    z_taps, y_taps, x_taps = (
+        tuple(range(0, 2 * radius * stride + 1, stride))
+        for radius, stride in zip(search.patch_radii, (plane_size, width, 1), strict=True)
+    )
     guide = np.full_like(values, np.nan)
-    _blur(values, strides * (search.blur > 0), search.blur, f32(search.blurred_variance**-0.5), guide)
+    _blur(values, (z_taps[-1] // 2, width, 1), search.blur, search.gain, guide)
 
     # Sums are of differences from the voxel itself, so that a large mean costs no precision.
     pulls, weights = np.zeros_like(values), np.ones_like(values)
-    taps = [
-        tuple(int(stride) * step for step in range(2 * radius + 1))
-        for stride, radius in zip(strides, search.patch_radii, strict=True)
-    ]
-    corner = int(strides @ search.patch_radii)
-    first, last = int(strides[1:] @ search.halo[1:]), int(strides[0] - strides[1:] @ search.halo[1:])
-    scratch, spare = np.empty((2, strides[0]), f32)
-    shifts = np.column_stack([search.offsets[:, 0], search.offsets[:, 1:] @ strides[1:]])
-    extent = (int(core[0].start), int(core[0].stop), int(strides[0]), first, last, corner)
-    _average(values, guide, shifts, extent, taps[0], taps[1], taps[2], scratch, spare, pulls, weights)
+    scratch, spare = np.empty((2, plane_size), f32)
+    shifts = search.offsets @ np.array([[1, 0], [0, width], [0, 1]])  # in planes, and within a plane
+    extent = (core[0].start, core[0].stop, plane_size, search.halo[1] * width + search.halo[2])
+    _average(values, guide, shifts, extent, z_taps, y_taps, x_taps, scratch, spare, pulls, weights)
 
     change = pulls.reshape(tile.shape)[core] / weights.reshape(tile.shape)[core]
     if noise.rician:
@@ -128,22 +128,22 @@ def _denoised(
 
 
 def _padded(
-    volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, halo: NDArray[np.int64], sigma: float
+    volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, halo: list[int], sigma: float
 ) -> NDArray[np.float32]:
     """A box and its halo in units of sigma, with NaN for what lies outside."""
-    starts, stops = np.array([(part.start, part.stop) for part in box]).T + np.array([-halo, halo])
-    lows, highs = np.maximum(starts, 0), np.minimum(stops, volume.shape)
-    tile = np.full(stops - starts, np.nan, f32)
-    known = tuple(map(slice, lows, highs))
+    spans = [(part.start - edge, part.stop + edge) for part, edge in zip(box, halo, strict=True)]
+    tile = np.full([stop - start for start, stop in spans], np.nan, f32)
+    known = tuple(slice(max(start, 0), stop) for start, stop in spans)
     with np.errstate(all="ignore"):
         scaled = volume[known] * np.result_type(volume.dtype, f32).type(1 / sigma)
-        np.copyto(tile[tuple(map(slice, lows - starts, highs - starts))], scaled, where=inside[known])
+    z, y, x = (max(-start, 0) for start, _ in spans)
+    np.copyto(tile[z:, y:, x:][*map(slice, scaled.shape)], scaled, where=inside[known])
     return tile
 
 
 @kernel
 def _blur(
-    values: NDArray[Any], strides: NDArray[Any], shares: NDArray[Any], gain: Any, guide: NDArray[Any]
+    values: NDArray[Any], strides: tuple[int, ...], shares: NDArray[Any], gain: Any, guide: NDArray[Any]
 ) -> None:
     """Mix each voxel with its face neighbours that are inside."""
     margin = u64(max(strides[0], strides[1]))
@@ -177,16 +177,20 @@ def _average(
     pulls: NDArray[Any],
     weights: NDArray[Any],
 ) -> None:
-    """Plane by plane and offset by offset, weigh every pair that has a voxel in the tile's core."""
-    first_plane, stop_plane, plane_size, first, last, corner = extent
+    """Plane by plane and offset by offset, weigh every pair that has a voxel in the tile's core.
+
+    Taps are a patch's flat offsets along one axis. As tuples, their loops are unrolled.
+    """
+    first_plane, stop_plane, plane_size, margin = extent
+    corner = (z_taps[-1] + y_taps[-1] + x_taps[-1]) // 2  # from a patch's first voxel to its middle
     per_voxel = f32(1 / (len(z_taps) * len(y_taps) * len(x_taps)))
     for plane in range(stop_plane):
         for pair in range(len(shifts)):
             planes_on, along = shifts[pair, 0], shifts[pair, 1]
             if plane + planes_on < first_plane:
                 continue
-            start = plane * plane_size + first - max(along, 0)
-            count = last - first + abs(along)
+            start = plane * plane_size + margin - max(along, 0)
+            count = plane_size - 2 * margin + abs(along)
             here, there = u64(start), u64(start + planes_on * plane_size + along)
 
             for step in range(count + y_taps[-1] + x_taps[-1]):
@@ -233,6 +237,7 @@ def _pull(
     pulls: NDArray[Any],
     weights: NDArray[Any],
 ) -> None:
+    """Add each weighted difference to the sums of the voxels from `here` on."""
     for step in range(count):
         at, weight = here + u64(step), likeness[step]
         gap = values[there + u64(step)] - values[at]

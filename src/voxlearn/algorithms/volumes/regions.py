@@ -14,8 +14,9 @@ u32 = np.uint32
 
 def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
     """The smallest box around the true voxels of a volume that has some."""
-    section = np.logical_or.reduce(inside)
-    spans = (np.flatnonzero(used) for used in (inside.any((1, 2)), section.any(1), section.any(0)))
+    planes = np.flatnonzero(inside.any((1, 2)))
+    section = inside[planes[0] : planes[-1] + 1].any(0)
+    spans = planes, np.flatnonzero(section.any(1)), np.flatnonzero(section.any(0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
 
@@ -39,10 +40,10 @@ def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]
 
 
 def region_sums(labels: NDArray[np.int32], count: int, values: NDArray[Any]) -> NDArray[np.float64]:
-    """The sum of `values` over each label from 1 to `count`."""
+    """The sum of `values` over each label up to `count`. That of label 0 is 0."""
     sums = np.zeros(count + 1)
     _add_values(labels.ravel(), values.ravel(), sums)
-    return sums[1:]
+    return sums
 
 
 @kernel

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.runtime.jit import kernel
+
+Indices = NDArray[np.intp]
 
 _POINTS_PER_SEED = 12
 _FEWEST_POINTS = 8192
@@ -16,26 +19,49 @@ _FEWEST_POINTS = 8192
 
 def spread_seeds(
     inside: NDArray[np.bool_], spacing: NDArray[np.float64], count: int
-) -> tuple[NDArray[np.intp], float]:
-    """`count` voxels of the mask, as rows of indices, and the usual distance between neighbours in mm."""
+) -> tuple[Indices, float]:
+    """`count` voxels of the mask, as axes by seeds, and the usual distance between neighbours in mm."""
     voxels = even_sample(inside, max(_FEWEST_POINTS, _POINTS_PER_SEED * count))
-    points = np.array(np.unravel_index(voxels, inside.shape)) * spacing[:, None]
-    bounds = np.arange(count + 1) * points.shape[1] // count
-    cuts = np.array([0, count])  # each part holds the seeds from one cut to the next
-    while len(cuts) <= count:
-        starts, sizes = bounds[cuts[:-1]], np.diff(bounds[cuts])
-        extents = np.maximum.reduceat(points, starts, axis=1) - np.minimum.reduceat(points, starts, axis=1)
-        along = points[np.repeat(extents.argmax(0), sizes), np.arange(points.shape[1])]
-        parts = np.repeat(np.arange(len(starts)), sizes)
-        order = np.argsort(parts * (2 * along.max() + 1) + along, kind="stable")
-        points = points.take(order, axis=1)
-        cuts = np.union1d(cuts, (cuts[:-1] + cuts[1:]) // 2)
+    points = np.array(np.unravel_index(voxels, inside.shape))
+    spare, tally = np.empty_like(points), np.empty(max(inside.shape) + 1, np.intp)
+    bounds = np.arange(count + 1) * len(voxels) // count
+    for level in range((count - 1).bit_length()):
+        parts = bounds[np.arange(2**level + 1) * count >> level]
+        _sort_along_widest(points, parts, spacing, tally, spare)
+        points, spare = spare, points
 
-    starts, sizes = bounds[:-1], np.diff(bounds)
-    centroids = np.add.reduceat(points, starts, axis=1) / sizes
-    distances = np.square(points - np.repeat(centroids, sizes, axis=1)).sum(0)
-    nearest = np.lexsort((distances, np.repeat(np.arange(count), sizes)))[starts]
+    starts, sizes, places = bounds[:-1], np.diff(bounds), points * spacing[:, None]
+    centroids = np.add.reduceat(places, starts, axis=1) / sizes
+    distances = np.square(places - np.repeat(centroids, sizes, axis=1)).sum(0)
+    central = np.flatnonzero(distances == np.repeat(np.minimum.reduceat(distances, starts), sizes))
     extended = np.array(inside.shape) > 1
-    variance = np.median(np.add.reduceat(distances, starts) / sizes) / max(1, extended.sum())
+    variance = np.sort(np.add.reduceat(distances, starts) / sizes)[count // 2] / max(1, extended.sum())
     step = np.sqrt(12 * variance + spacing.min(where=extended, initial=spacing.max()) ** 2)  # a cube's side
-    return np.rint(points[:, nearest].T / spacing).astype(np.intp), float(step)
+    return points[:, central[central.searchsorted(starts)]], float(step)
+
+
+@kernel
+def _sort_along_widest(
+    points: Indices, bounds: Indices, spacing: NDArray[np.float64], tally: Indices, ordered: Indices
+) -> None:
+    """A counting sort of each part's points, along the axis on which they lie furthest apart."""
+    for part in range(len(bounds) - 1):
+        start, stop = bounds[part], bounds[part + 1]
+        widest, origin, length = 0, 0, -1
+        for axis in range(3):
+            low = high = points[axis, start]
+            for point in range(start, stop):
+                low, high = min(low, points[axis, point]), max(high, points[axis, point])
+            if (high - low) * spacing[axis] > length * spacing[widest]:
+                widest, origin, length = axis, low, high - low
+        for place in range(length + 2):
+            tally[place] = 0
+        for point in range(start, stop):
+            tally[points[widest, point] - origin + 1] += 1
+        for place in range(length):
+            tally[place + 1] += tally[place]
+        for point in range(start, stop):
+            place = points[widest, point] - origin
+            for axis in range(3):
+                ordered[axis, start + tally[place]] = points[axis, point]
+            tally[place] += 1

@@ -1,115 +1,127 @@
-"""Distances between the surfaces of two segmentations.
+"""Distances between the surfaces of two segmentations, exact for any affine.
 
-A surface is the voxels of a class that have a face on another class or on the image's edge. Most lie
-close to the other surface, so each first looks through its neighbours in order of distance; only those
-that find nothing go to a k-d tree or, if they are many, to a map of distances. Exact for any affine, and
-linear in the surface for good segmentations.
+A surface is the voxels of a class that have a face on another class or on the image's edge. Most lie close
+to the other surface, so each first looks through its neighbours in order of distance. Those that find nothing
+go, class by class, to a k-d tree or, if they are many, to a distance map of the class's box.
 """
 
-from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.distance_map import squared_distance_map
+from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.runtime.jit import kernel
-from voxlearn.runtime.threads import map_blocks, thread_count
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.threads import map_blocks, map_threads, thread_count
 
-_REACH = 5
+Doubles = NDArray[np.float64]
+
+_REACH = 5  # in voxels, of the search through neighbours
 _VOXELS_PER_QUERY = 1000  # a far query of the tree costs about as much as mapping this many
 
 
-def surface_labels(labels: NDArray[np.integer]) -> NDArray[np.int32]:
-    """A volume of labels with each class hollowed out. An axis of length 1 has no faces."""
-    volume = np.ascontiguousarray(labels, np.int32)
-    surface = np.zeros(volume.shape, np.int32)
-    map_blocks(lambda start, stop: _hollow(volume, start, stop, surface), len(volume), 16)
-    return surface
+def surface_distances(
+    first: NDArray[Any], second: NDArray[Any], labels: NDArray[Any], steps: Doubles
+) -> list[Doubles]:
+    """For each of `labels`, the sorted distances from each volume's surface to the other's.
 
-
-def nearest_distances(
-    points: NDArray[np.intp], surface: NDArray[np.int32], label: int, steps: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """From each voxel in `points` (flat indices) to the nearest of `label`. `steps[:, axis]` is in mm."""
-    offsets, lengths = _neighbours(steps, surface.shape)
-    distances = np.empty(len(points))
-
-    def search(start: int, stop: int) -> None:
-        _look_around(points[start:stop], surface, label, offsets, lengths, distances[start:stop])
-
-    map_blocks(search, len(points), 2**14)
-    far, products = np.isinf(distances), steps.T @ steps
-    square = np.allclose(
-        products, np.diag(products.diagonal()), rtol=0, atol=1e-6 * products.diagonal().min()
-    )
-    if square and np.count_nonzero(far) > surface.size / _VOXELS_PER_QUERY:
-        squares = squared_distance_map(surface == label, np.sqrt(products.diagonal()).tolist())
-        distances[far] = np.sqrt(squares.ravel()[points[far]])
-    elif far.any():
-        from scipy.spatial import KDTree
-
-        tree = KDTree(np.argwhere(surface == label) @ steps.T, balanced_tree=False)
-        positions = np.column_stack(np.unravel_index(points[far], surface.shape)) @ steps.T
-        distances[far] = tree.query(positions, workers=thread_count())[0]
+    The labels rise, and both volumes hold them all. `steps[:, axis]` is a voxel's edge in mm.
+    """
+    if not len(labels):
+        return []
+    box = bounding_box(np.logical_or(first, second))
+    extended = (np.array(first.shape) > 1) | (first.size == 1)  # a single slice has no faces above or below
+    one, other = map_threads(lambda volume: _Surface(volume[box], extended, labels), [first, second])
+    offsets, lengths = _neighbours(steps, extended)
+    there, back = one.look_around(other, offsets, lengths), other.look_around(one, offsets, lengths)
+    distances = []
+    for index in track(range(len(labels)), "Comparing"):
+        ways = there[one.spans[index]], back[other.spans[index]]
+        for way, source, target in zip(ways, (one, other), (other, one), strict=True):
+            if (far := np.isinf(way)).any():
+                way[far] = _far_distances(source.indices(index, far), target.indices(index), steps)
+        distances.append(np.sort(np.concatenate(ways)))
     return distances
 
 
-def _neighbours(
-    steps: NDArray[np.float64], shape: tuple[int, ...]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Every offset within the largest ball that the search cube holds, nearest first."""
-    spans = [range(-_REACH, _REACH + 1) if length > 1 else [0] for length in shape]
-    offsets = np.array(list(product(*spans)))
+class _Surface:
+    """A volume with each class hollowed out and a margin of zeros, and its voxels in order of label."""
+
+    def __init__(self, volume: NDArray[Any], extended: NDArray[np.bool_], labels: NDArray[Any]) -> None:
+        margins = _REACH * extended
+        padded = np.zeros(volume.shape + 2 * margins, np.min_scalar_type(int(volume.max())))
+        padded[tuple(map(slice, margins, margins + volume.shape))] = volume
+        self.shape, self.strides = padded.shape, np.array(padded.strides) // padded.itemsize
+        self.flat = padded.ravel()
+        on_face = np.zeros(padded.size, bool)
+        for stride in self.strides[extended]:
+            differs = self.flat[stride:] != self.flat[:-stride]
+            on_face[stride:] |= differs
+            on_face[:-stride] |= differs
+        self.flat *= on_face
+
+        voxels = np.flatnonzero(self.flat != 0)
+        self.voxels = voxels[np.argsort(self.flat[voxels], kind="stable")]
+        owners, wanted = self.flat[self.voxels], labels.astype(padded.dtype)
+        self.spans = list(map(slice, owners.searchsorted(wanted), owners.searchsorted(wanted, "right")))
+
+    def indices(self, index: int, chosen: NDArray[np.bool_] | slice = slice(None)) -> NDArray[np.intp]:
+        """Axes by voxels, for the label at `index`."""
+        return np.array(np.unravel_index(self.voxels[self.spans[index]][chosen], self.shape))
+
+    def look_around(self, other: "_Surface", offsets: NDArray[np.intp], lengths: Doubles) -> Doubles:
+        """Each voxel's distance to its class in `other`, or infinity if that is not among its neighbours."""
+        distances, shifts = np.full(len(self.voxels), np.inf), offsets @ self.strides
+
+        def search(start: int, stop: int) -> None:
+            _look_around(
+                self.voxels[start:stop], self.flat, other.flat, shifts, lengths, distances[start:stop]
+            )
+
+        map_blocks(search, len(distances), 2**15)
+        return distances
+
+
+def _neighbours(steps: Doubles, extended: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Doubles]:
+    """Every offset within the largest ball that the search cube holds, nearest first, and its length."""
+    offsets = np.indices(2 * _REACH * extended + 1).reshape(3, -1).T - _REACH * extended
     lengths = np.linalg.norm(offsets @ steps.T, axis=1)
     slice_gaps = 1 / np.linalg.norm(np.linalg.inv(steps), axis=1)
-    radius = _REACH * slice_gaps.min(where=np.array(shape) > 1, initial=np.inf)
-    order = np.argsort(lengths)[: np.count_nonzero(lengths <= radius)]
+    order = np.argsort(lengths)[: np.count_nonzero(lengths <= _REACH * slice_gaps[extended].min())]
     return offsets[order], lengths[order]
 
 
-@kernel
-def _hollow(labels: NDArray[np.int32], start: int, stop: int, surface: NDArray[np.int32]) -> None:
-    depth, height, width = labels.shape
-    for z in range(start, stop):
-        for y in range(height):
-            for x in range(width):
-                label = labels[z, y, x]
-                if label == 0:
-                    continue
-                enclosed = (
-                    (
-                        depth == 1
-                        or (0 < z < depth - 1 and labels[z - 1, y, x] == label == labels[z + 1, y, x])
-                    )
-                    and (
-                        height == 1
-                        or (0 < y < height - 1 and labels[z, y - 1, x] == label == labels[z, y + 1, x])
-                    )
-                    and (
-                        width == 1
-                        or (0 < x < width - 1 and labels[z, y, x - 1] == label == labels[z, y, x + 1])
-                    )
-                )
-                if not enclosed or labels.size == 1:
-                    surface[z, y, x] = label
+def _far_distances(sources: NDArray[np.intp], targets: NDArray[np.intp], steps: Doubles) -> Doubles:
+    """From each column of `sources` to the nearest of `targets`."""
+    corner = np.minimum(sources.min(1), targets.min(1))[:, None]
+    sources, targets = sources - corner, targets - corner
+    shape = np.maximum(sources.max(1), targets.max(1)) + 1
+    products = steps.T @ steps
+    sheared = np.abs(np.triu(products, 1)).max() > 1e-6 * products.diagonal().min()
+    if sheared or sources.shape[1] * _VOXELS_PER_QUERY < shape.prod():
+        from scipy.spatial import KDTree
+
+        tree = KDTree((steps @ targets).T, balanced_tree=False)
+        return tree.query((steps @ sources).T, workers=thread_count())[0]
+    is_target = np.zeros(shape, bool)
+    is_target[*targets] = True
+    return np.sqrt(squared_distance_map(is_target, np.sqrt(products.diagonal()).tolist())[*sources])
 
 
 @kernel
 def _look_around(
-    points: NDArray[np.intp],
-    surface: NDArray[np.int32],
-    label: int,
-    offsets: NDArray[np.int64],
-    lengths: NDArray[np.float64],
-    distances: NDArray[np.float64],
+    voxels: NDArray[np.intp],
+    own: NDArray[Any],
+    other: NDArray[Any],
+    shifts: NDArray[np.intp],
+    lengths: Doubles,
+    distances: Doubles,
 ) -> None:
-    depth, height, width = surface.shape
-    for index in range(len(points)):
-        row, x = divmod(points[index], width)
-        z, y = divmod(row, height)
-        distances[index] = np.inf
-        for nearby in range(len(offsets)):
-            k, j, i = z + offsets[nearby, 0], y + offsets[nearby, 1], x + offsets[nearby, 2]
-            if 0 <= k < depth and 0 <= j < height and 0 <= i < width and surface[k, j, i] == label:
+    for index in range(len(voxels)):
+        label = own[voxels[index]]
+        for nearby in range(len(shifts)):
+            if other[np.uint64(voxels[index] + shifts[nearby])] == label:
                 distances[index] = lengths[nearby]
                 break

@@ -9,14 +9,15 @@ from cyclopts import Parameter
 from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, Pairing, ReadingOptions, Run, Seed, parse_pairing
 from voxlearn.cli.table_options import TableOptions
+from voxlearn.cluster.options import CentreOptions
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.tables.reading import TableReading
 
 
 @Parameter(name="*", group="Options of one method")
-@dataclass(frozen=True)
-class MethodOptions:
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions(CentreOptions):
     """What only one method takes.
 
     Parameters
@@ -30,45 +31,19 @@ class MethodOptions:
         threshold: the highest value of each class but the last.
     rule
         threshold: by default minimum-error for two classes, otsu for more.
-    max_iter
-        kmeans: the most iterations; 300 by default.
-    tol
-        kmeans: stop when the centres move less than this share of the variance; 1e-4 by default.
-    online
-        kmeans: move the centres after every voxel.
-    min_size
-        kmeans: drop classes of fewer voxels.
-    max_size
-        kmeans: split classes of more voxels.
-    max_spread
-        kmeans: split classes with a larger standard deviation.
     covariance
         gmm: the shape of the classes; full by default.
     bandwidth
         meanshift: the reach of the kernel, in the scan's units; by default taken from the values.
-    kernel
-        meanshift: flat by default.
     shape
         som: the map's rows and columns; 10 10 by default.
-    topology
-        som: rectangular by default.
     """
 
     bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None
     smoothing: float | None = None
     thresholds: list[float] | None = None
     rule: Literal["minimum-error", "otsu"] | None = None
-    max_iter: int | None = None
-    tol: float | None = None
-    online: bool | None = None
-    min_size: int | None = None
-    max_size: int | None = None
-    max_spread: float | None = None
     covariance: Literal["full", "tied", "diag", "spherical"] | None = None
-    bandwidth: float | None = None
-    kernel: Literal["flat", "gaussian"] | None = None
-    shape: tuple[int, int] | None = None
-    topology: Literal["rectangular", "hexagonal"] | None = None
 
 
 def segment(

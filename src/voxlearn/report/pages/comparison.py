@@ -1,5 +1,6 @@
 """The report of `compare`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from voxlearn.report.viewer import view_labels
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.compare import Comparison
 
+_ERRORS = {1: "another class", 2: "not in the truth", 3: "missed"}
+_ERROR_COLOURS = (colour(5), colour(6), colour(7))  # which few segmentations use for classes
+
 
 def build(result: Comparison) -> Page:
     labels, truth = result.labels, result.truth
+    count = len(result.scores)
     return Page(
         title=f"{labels.name} against {truth.name}",
-        lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {len(result.scores)} classes.",
+        lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}.",
         sections=[Section("Agreement", agreement(result)), Section("Probabilities", _ranking(result))],
         private_names=[labels.name, truth.name],
     )
@@ -26,19 +31,25 @@ def build(result: Comparison) -> Page:
 def agreement(result: Comparison) -> list[Block]:
     """The scores, and where the two images differ."""
     found, true = result.labels.data, result.truth.data
-    kinds = np.select([found == true, true == 0, found == 0], [0, 2, 3], 1).astype(np.uint8)
-    names = {1: "another class", 2: "not in the truth", 3: "missed"}
+    names = {**result.labels.provenance.label_names, **result.truth.provenance.label_names}
     blocks: list[Block] = [
-        Table(_foldable(result.scores), "Surface distances are pooled over both directions.")
+        Table(_named(result.scores, names), "Surface distances are pooled over both directions.")
     ]
     if result.better_scores:
-        blocks.append(Table(_foldable(result.better_scores), "With the better pairing."))
+        better = _named(result.better_scores, result.truth.provenance.label_names)
+        blocks.append(Table(better, "With the better pairing."))
+    errors = np.select([found == true, true == 0, found == 0], np.uint8([0, 2, 3]), np.uint8(1))
     caption = "Where the labels differ from the truth, which is shown in grey."
-    return [*blocks, view_labels(result.truth, result.truth.with_data(kinds), names, caption)]
+    view = view_labels(result.truth, result.truth.with_data(errors), _ERRORS, caption, colours=_ERROR_COLOURS)
+    return [*blocks, view]
 
 
-def _foldable(rows: list[Row]) -> list[Row]:
-    return [{name.replace("_", " "): cell for name, cell in row.items()} for row in rows]
+def _named(rows: list[Row], names: Mapping[int, str]) -> list[Row]:
+    return (
+        [{"label": row["label"], "name": names.get(row["label"], "")} | row for row in rows]
+        if names
+        else rows
+    )
 
 
 def _ranking(result: Comparison) -> list[Block]:

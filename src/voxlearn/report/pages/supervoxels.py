@@ -12,21 +12,19 @@ from voxlearn.segmentation.supervoxels import Supervoxels
 
 def build(result: Supervoxels) -> Page:
     image, summary = result.voxels.grid, result.summary()
+    sizes, means = result.moments.counts, result.moments.means[:, 0]
     lead = f"{result.count:,} supervoxels, typically of {summary['median']:,} voxels."
     if summary["variance_kept"] is not None:
         lead += f" Their means keep {summary['variance_kept']:.0%} of the image's variance."
 
     def draw_sizes(axes: Any) -> None:
-        axes.hist(np.bincount(result.owners), 40)
+        axes.hist(sizes, 40)
         axes.set(xlabel="voxels", ylabel="supervoxels")
 
     def draw_means(axes: Any) -> None:
-        values = result.voxels.values[0]
-        edges = np.histogram_bin_edges(result.means[0], 50)
-        axes.hist(values, edges, density=True, histtype="step", label="voxels")
-        axes.hist(
-            result.means[0], edges, weights=np.bincount(result.owners), density=True, alpha=0.6, label="means"
-        )
+        edges = np.histogram_bin_edges(means, 50)
+        axes.hist(result.voxels.values[0], edges, density=True, histtype="step", label="voxels")
+        axes.hist(means, edges, weights=sizes, density=True, alpha=0.6, label="means")
         axes.set(xlabel="intensity", yticks=[])
         axes.legend()
 
