@@ -1,6 +1,7 @@
 """Time Pictologics on an image and mask in memory, and print the seconds and features as JSON.
 
-It runs under Pictologics' own interpreter, so it imports nothing from this project.
+The third argument holds the settings as JSON, under voxlearn's names. This runs under Pictologics' own
+interpreter, so it imports nothing from this project.
 """
 
 import json
@@ -10,13 +11,33 @@ import time
 
 import pictologics
 
-image, mask = map(pictologics.load_image, sys.argv[1:])
+image, mask = map(pictologics.load_image, sys.argv[1:3])
+settings = json.loads(sys.argv[3])
+steps = []
+if spacing := settings.get("resample"):
+    as_ibsi = {"round_intensities": True, "mask_interpolation": "linear"}
+    steps.append(("resample", {"new_spacing": [spacing] * 3, **as_ibsi}))
+if "bin_width" in settings:
+    binning = {"method": "FBS", "bin_width": settings["bin_width"], "min_val": settings["bin_min"]}
+else:
+    binning = {"method": "FBN", "n_bins": settings.get("bin_count", 32)}
+steps += [("discretise", binning), ("extract_features", {})]
 pipeline = pictologics.RadiomicsPipeline()
-binning = {"step": "discretise", "params": {"method": "FBS", "bin_width": 25, "min_val": -1000}}
-pipeline.add_config("default", [binning, {"step": "extract_features", "params": {}}])
+pipeline.add_config("timed", [{"step": step, "params": params} for step, params in steps])
+labels = int(mask.array.max())
+
+
+def measure():
+    """The features of the mask's last label."""
+    if labels == 1:
+        return pipeline.run(image, mask, config_names=["timed"])["timed"]
+    return list(pipeline.run_rois(image, mask, config_names=["timed"]).values())[-1]["timed"]
+
+
+measure()
 times = []
-for _ in range(41):
+while len(times) < 40 and sum(times) < 1:
     start = time.perf_counter()
-    values = pipeline.run(image, mask, config_names=["default"])["default"]
+    values = measure()
     times.append(time.perf_counter() - start)
-print(json.dumps({"seconds": statistics.median(times[1:]), "answer": values.to_dict()}))
+print(json.dumps({"seconds": statistics.median(times), "answer": values.to_dict()}))

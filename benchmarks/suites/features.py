@@ -2,8 +2,10 @@
 
 The peers need other versions of Python, so they run in subprocesses of the interpreters that
 `PICTOLOGICS_PYTHON` and `PYRADIOMICS_PYTHON` name, and time themselves there. Give Pictologics a lasting
-`PICTOLOGICS_CACHE` folder: it compiles for minutes on its first import. Both measure their default features;
-imports are not timed. On the CT phantom, voxlearn and Pictologics each give the median of 40 warm calls.
+`PICTOLOGICS_CACHE` folder: it compiles for minutes on its first import.
+
+Each tool measures its default features: voxlearn 186 of a volume, Pictologics 170 and PyRadiomics 107.
+Imports are not timed. Beside Pictologics, images are in memory and a time is the median of up to 40 calls.
 Pictologics merges the directions of its texture matrices, so its answers are compared with `3D_comb`.
 PyRadiomics uses one thread, and the others use all.
 """
@@ -14,15 +16,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 import voxlearn as vl
 from benchmarks.data import DATA, scan
 from benchmarks.measure import Row, Timed, duration, race, run_command, timed
-from voxlearn.features.maps import feature_map
 
 PHANTOM = [DATA / "ibsi" / "ct_phantom" / f"{name}.nii.gz" for name in ("image", "mask")]
 BREAST = DATA / "breast_ultrasound" / "cases.csv"
@@ -52,12 +54,29 @@ def run_peer(name, *arguments):
     return Timed(**json.loads(output.stdout))
 
 
+def time_in_memory(files, settings):
+    """Timed as Pictologics times itself."""
+    measure = partial(vl.extract_features, *map(vl.read_image, files), **settings)
+    table, times = measure(), []
+    while len(times) < 40 and sum(times) < 1:
+        times.append(timed(measure, warm=False, budget=0).seconds)
+    return Timed(statistics.median(times), table)
+
+
 def agreement(pairs, tolerance):
     gap = max(np.abs(np.asarray(ours) / theirs - 1).max() for ours, theirs in pairs)
     return {"agree": gap < tolerance, "answers": f"{len(pairs)} features compared, within {gap:.0e}"}
 
 
-def against_pyradiomics(table, answer, space):
+def beside_pictologics(work, files, settings, *, tolerance=1e-3, **target):
+    ours, peer = time_in_memory(files, settings), run_peer("pictologics", *files, json.dumps(settings))
+    merged = vl.extract_features(*files, aggregation="3D_comb", **settings).iloc[-1]
+    by_code = {name.rpartition("_")[2]: value for name, value in peer.answer.items()}
+    pairs = [(merged[name], by_code[code]) for name, code in IBSI_CODES.items()]
+    return race(work, ours, "Pictologics", peer, **target, **agreement(pairs, tolerance))
+
+
+def pyradiomics_pairs(table, answer, space):
     names = PYRADIOMICS_NAMES.items()
     return [(table[ours.format(space)], answer[f"original_{theirs}"]) for ours, theirs in names]
 
@@ -66,62 +85,69 @@ def within(work, seconds, limit, answers):
     return Row(work, duration(seconds), "", f"under {limit} s", seconds < limit, answers)
 
 
-@cache
-def phantom():
-    image, mask = map(vl.read_image, PHANTOM)
-    runs = [timed(lambda: vl.extract_features(image, mask, **BINS), warm=False, budget=0) for _ in range(41)]
-    return Timed(statistics.median(run.seconds for run in runs[1:]), runs[0].answer)
+def ball(side, radius):
+    return np.linalg.norm(np.indices([side] * 3, np.float32) - side / 2 + 0.3, axis=0) < radius
 
 
 def case_phantom():
-    ours, peer = phantom(), run_peer("pictologics", *PHANTOM)
-    merged = vl.extract_features(*PHANTOM, aggregation="3D_comb", **BINS)
-    by_code = {name.rpartition("_")[2]: value for name, value in peer.answer.items()}
-    pairs = [(merged[name], by_code[code]) for name, code in IBSI_CODES.items()]
-    work = f"CT phantom in memory, {ours.answer.shape[1] - 1} features"
-    yield race(
-        work, ours, f"Pictologics, {len(peer.answer)} features", peer, target=2, **agreement(pairs, 1e-3)
-    )
+    yield beside_pictologics("CT phantom, 125,000 voxels", PHANTOM, BINS, target=2)
 
 
 def case_pyradiomics_phantom():
-    ours, peer = phantom(), run_peer("pyradiomics", *PHANTOM)
-    pairs = against_pyradiomics(ours.answer, peer.answer, "3D")
-    name = f"PyRadiomics, {len(peer.answer)} features"
-    yield race("CT phantom in memory", ours, name, peer, target=70, **agreement(pairs, 1e-6))
+    ours, peer = time_in_memory(PHANTOM, BINS), run_peer("pyradiomics", *PHANTOM)
+    pairs = pyradiomics_pairs(ours.answer, peer.answer, "3D")
+    yield race("CT phantom", ours, "PyRadiomics", peer, target=70, **agreement(pairs, 1e-6))
 
 
 def case_breast():
     ours, peer = timed(lambda: vl.extract_features(BREAST)), run_peer("pyradiomics", BREAST)
-    pairs = against_pyradiomics(ours.answer, peer.answer, "2D")
+    pairs = pyradiomics_pairs(ours.answer, peer.answer, "2D")
     pairs.append((ours.answer["morph_perimeter"], peer.answer["original_shape2D_Perimeter"]))
-    yield race(
-        "180 breast ultrasound cases, read too", ours, "PyRadiomics", peer, target=4, **agreement(pairs, 1e-2)
-    )
+    work = "180 breast ultrasound cases, read too"
+    yield race(work, ours, "PyRadiomics", peer, target=4, **agreement(pairs, 1e-2))
+
+
+def case_other_settings():
+    yield beside_pictologics("CT phantom, resampled to 1 mm", PHANTOM, BINS | {"resample": 1}, tolerance=0.01)
+    yield beside_pictologics("CT phantom, 1,024 grey levels", PHANTOM, {"bin_count": 1024}, tolerance=0.01)
+
+
+def case_other_regions():
+    z, y, x = np.ogrid[:150, :150, :150]
+    masks = {
+        "A ball of 270 voxels": ball(12, 4),
+        "A ball of 1.3 million voxels": ball(150, 68),
+        "A thin diagonal tube in a box of 150³": (z - y) ** 2 + (y - x) ** 2 + (x - z) ** 2 < 20,
+        "216 cubes of 1,000 voxels": (1 + z // 10 * 36 + y // 10 * 6 + x // 10)[:60, :60, :60],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "image.nii"), Path(folder, "mask.nii")
+        for work, mask in masks.items():
+            noise = gaussian_filter(np.random.default_rng(0).normal(0, 1000, mask.shape), 0.8)
+            for path, data in zip(files, (noise, mask.astype(np.uint8)), strict=True):
+                vl.write_image(vl.Image(data, np.eye(4)), path)
+            yield beside_pictologics(work, files, {}, tolerance=0.01)
 
 
 def case_first_run():
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        run_command(
-            "features", *PHANTOM, "-o", f"{folder}/f.csv", env=os.environ | {"NUMBA_CACHE_DIR": folder}
-        )
+        cold, start = os.environ | {"NUMBA_CACHE_DIR": folder}, time.perf_counter()
+        run_command("features", *PHANTOM, "-o", f"{folder}/f.csv", env=cold)
         yield within("The command's first run, compiling included", time.perf_counter() - start, 26, "")
 
 
 def case_maps():
     image, mask = scan("t1"), scan("mask")
-    corner = (slice(80, 100),) * 3
-    for name in ("cm_contrast", "cm_corr", "cm_joint_entr", "stat_median"):
-        feature_map(image.data[corner], name)
-        made = timed(lambda name=name: feature_map(image, name, mask, radius=3), warm=False, budget=0)
+    for name, radius in (("cm_contrast", 3), ("cm_joint_entr", 3), ("stat_median", 3), ("ih_entropy", 8)):
+        vl.feature_map(image.data[80:100, 80:100, 80:100], name)
+        made = timed(partial(vl.feature_map, image, name, mask, radius=radius), warm=False, budget=0)
         voxels = f"{made.answer.rows()[0]['voxels']:,} voxels"
-        yield within(f"Map of `{name}` over a 1 mm brain, radius 3 mm", made.seconds, 10, voxels)
+        yield within(f"Map of `{name}` over a 1 mm brain, radius {radius} mm", made.seconds, 10, voxels)
 
 
 def case_supervoxels():
     image = scan("t1")
     labels = vl.supervoxels(image, count=2000, mask=scan("mask")).labels
-    phantom()
+    vl.extract_features(image, labels, region=1)
     made = timed(lambda: vl.extract_features(image, labels), warm=False, budget=0)
     yield within("Supervoxels of a 1 mm brain", made.seconds, 5, f"{len(made.answer):,} rows")

@@ -135,6 +135,26 @@ def test_resampling_a_crop_equals_resampling_everything(lesion, interpolation, o
         assert row.morph_vol_approx == pytest.approx(len(values) * 1.5**3)
 
 
+@pytest.mark.parametrize("interpolation", ["linear", "cubic"])
+def test_resampling_gives_a_constant_image_no_texture(lesion, interpolation):
+    constant = lesion[0].with_data(np.full(lesion[0].shape, 0.1))
+    row = vl.extract_features(constant, lesion[1], resample=0.7, interpolation=interpolation).iloc[0]
+    assert (row.stat_mean, row.stat_range, row.cm_contrast_3D_avg) == (0.1, 0, 0)
+
+
+@pytest.mark.parametrize("bin_count", [8, 2000])
+def test_cooccurrence_equals_scikit_images_with_few_and_many_levels(bin_count):
+    from skimage.feature import graycomatrix, graycoprops
+
+    data = np.random.default_rng(0).integers(0, bin_count, (20, 24))
+    row = vl.extract_features(data, "none", bin_width=1, bin_min=0, families="cm").iloc[0]
+    used, ranks = np.unique(data, return_inverse=True)
+    matrices = graycomatrix(ranks, [1], np.arange(4) * np.pi / 4, len(used), symmetric=True, normed=True)
+    contrasts = np.einsum("ijda,ij->a", matrices, (used - used[:, None]) ** 2)
+    assert row.cm_contrast_2D_avg == pytest.approx(contrasts.mean())
+    assert row.cm_energy_2D_avg == pytest.approx(graycoprops(matrices, "ASM").mean())
+
+
 def test_normalising_removes_the_scanners_gain(lesion):
     image, mask = lesion
     labels = mask.data.copy()
@@ -185,7 +205,9 @@ def test_a_picture_or_single_slice_is_flat_and_colour_is_one_channel():
 def test_channels_get_suffixes_but_share_their_shape(lesion):
     image, mask = lesion
     table = vl.extract_features([image, image.with_data(2 * image.data)], mask)
-    assert table.stat_mean_ch2.item() == pytest.approx(2 * table.stat_mean_ch1.item())
+    alone = vl.extract_features(image.with_data(2 * image.data), mask).iloc[0]
+    second = table.filter(regex="_ch2$").iloc[0].rename(lambda name: name.removesuffix("_ch2"))
+    assert second.to_dict() == alone[second.index].to_dict()
     assert list(table.filter(regex="^morph_(volume|com_)")) == [
         "morph_volume",
         "morph_com_ch1",
@@ -215,7 +237,7 @@ def test_nan_voxels_are_left_out(lesion, options):
 
 def test_what_is_undefined_is_nan_with_a_reason():
     mask = np.pad(np.ones((4, 4, 4), bool), 3)
-    result = measure_features(np.full(mask.shape, 0.1), mask, settings=FeatureSettings(bin_width=25))
+    result = measure_features(np.full(mask.shape, 0.1), mask, bin_width=25)
     row = result.table.iloc[0]
     assert row[["stat_skew", "cm_corr_3D_avg", "cm_info_corr1_3D_avg", "margin_sharpness"]].isna().all()
     assert row[["stat_var", "cm_contrast_3D_avg", "ih_entropy"]].tolist() == [0, 0, 0]
@@ -287,6 +309,7 @@ def test_settings_survive_json_and_files(lesion, tmp_path):
         ({"resample": 1e-4}, "larger spacing"),
         ({"resample": 100}, "leaves one voxel"),
         ({"families": "colour"}, "must be one of"),
+        ({"settings": {"bin_width": 25}}, "takes a vl.FeatureSettings"),
         ({"binwidth": 25}, "bin_width"),
         ({"normalise": "reference"}, "needs a reference tissue"),
     ],

@@ -35,6 +35,7 @@ def test_cooccurrence_maps_equal_the_features_of_each_ball(lesion, aggregation):
 def test_first_order_maps_equal_the_features_of_each_ball(lesion):
     names = ["stat_mean", "stat_kurt", "stat_median", "stat_min", "stat_rmad", "ih_entropy", "ih_mode"]
     check(*lesion, 3.1, names)
+    check(lesion[0].with_data(lesion[0].data // 10 * 10), lesion[1], 6.1, names)
 
 
 def test_a_picture_that_spans_several_tiles():
@@ -56,6 +57,7 @@ def test_flat_windows_have_no_correlation():
         ("cm_contrst", {}, "such as cm_contrast"),
         ("rlm_sre", {}, "no map"),
         ("cm_contrast", {"radius": 0.1}, "nearest voxel"),
+        ("cm_contrast", {"radius": "2"}, "nearest voxel"),
         ("cm_contrast", {"resample": 2}, "image's grid"),
     ],
 )

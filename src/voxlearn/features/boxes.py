@@ -12,7 +12,7 @@ Box = tuple[slice, ...]
 
 
 def bounding_box(volume: NDArray[Any]) -> Box | None:
-    """Round all that is above 0, if anything is. The search follows the order in memory."""
+    """The smallest box round the values above 0, or None. The search follows the order in memory."""
     order = np.argsort(-np.abs(volume.strides), kind="stable")
     stored = volume.transpose(order)
     layers = np.flatnonzero(stored.max((1, 2)))
@@ -24,7 +24,7 @@ def bounding_box(volume: NDArray[Any]) -> Box | None:
 
 
 def within(box: Box, outer: Box) -> Box:
-    """A box that is counted from the corner of `outer`, counted from the corner of the image."""
+    """Take a box whose corners are counted within `outer`, and count them within the image."""
     return tuple(slice(b.start + a.start, b.start + a.stop) for a, b in zip(box, outer, strict=True))
 
 
@@ -61,9 +61,7 @@ def cut_out(
     if min(lengths(known)) < 1:
         return np.full(lengths(box), np.nan)
     values = read(known)
-    window: NDArray[Any] = np.empty(
-        lengths(box), np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-    )
+    window = np.empty(lengths(box), np.promote_types(values.dtype, np.float32))
     if known != box:
         window.fill(np.nan)
     window[relative(known, box)] = values

@@ -10,7 +10,7 @@ import numpy as np
 from voxlearn.features.readings import Readings, measure_readings
 from voxlearn.features.reliability import reliability
 from voxlearn.features.result import Features
-from voxlearn.features.scans import Measured, Scan, read_regions
+from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.features.table import feature_table
 from voxlearn.images.reading import Reading
@@ -52,14 +52,11 @@ class CaseJob:
     readings: Readings
 
     def __call__(self, files: CaseFiles) -> list[Measured]:
-        case = files.case
-        reading = case.reading(self.reading)
-        images = case.scan(self.reading)
-        mask, reference, second = (
-            read_regions(path, images[0], reading) for path in (case.mask or case.labels, *files[1:])
-        )
+        case, reference_mask, second_mask = files
+        images, reading = case.scan(self.reading), case.reading(self.reading)
         names = [name.removeprefix("image_") for name in case.channels]
-        return measure_readings(Scan(images, mask, self.settings, reference, names), second, self.readings)
+        scan = Scan(images, case.mask or case.labels, reference_mask, self.settings, reading, names)
+        return measure_readings(scan, second_mask, self.readings)
 
 
 def case_files(

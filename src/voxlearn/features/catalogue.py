@@ -52,7 +52,7 @@ def select_features(
     for family in families:
         entry = FAMILIES[family]
         meanings = entry.get("flat" if flat else "solid", {}) | entry["features"]
-        for ending in dict.fromkeys(column_ending(family, aggregation) for aggregation in aggregations):
+        for ending in dict.fromkeys(_column_ending(family, aggregation) for aggregation in aggregations):
             for tag, meaning in meanings.items():
                 column = "_".join(filter(None, (family, tag, ending)))
                 of_mask = "geometry" in entry and tag not in entry["with_intensity"]
@@ -79,7 +79,7 @@ def _by_column() -> dict[str, Feature]:
     return {feature.column: feature for feature in (*flat, *solid)}
 
 
-def column_ending(family: str, aggregation: str) -> str:
+def _column_ending(family: str, aggregation: str) -> str:
     """Only matrices that have a direction can be averaged or merged over directions."""
     if family not in TEXTURES:
         return ""

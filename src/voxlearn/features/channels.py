@@ -1,6 +1,5 @@
 """A scan's channels as they are measured: in grey, normalised and resampled, one box at a time."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -63,17 +62,18 @@ class Channel:
             sources, positions = self._sources(box, self._cubic)
             values = interpolate(_grey(self._data[sources]), positions, self._cubic)
             if self._whole and not self._normalising:
-                values = np.rint(values.round(6))  # noise must not decide which way a half goes
+                values.round(6, out=values).round(out=values)  # noise must not decide which way a half goes
         else:
             values = _grey(self._data[box])
         return (values - self._normalising[0]) / self._normalising[1] if self._normalising else values
 
-    def window(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> NDArray[np.floating[Any]]:
-        """The intensities between two corners as a new array of floats, NaN beyond the grid."""
-        return cut_out(self.crop, self.shape, tuple(map(slice, start.tolist(), stop.tolist())))
+    def window(self, box: Box) -> NDArray[np.floating[Any]]:
+        """The intensities in any box as a new array of floats, NaN beyond the grid."""
+        return cut_out(self.crop, self.shape, box)
 
     @cached_property
     def _whole(self) -> bool:
+        """Whether all values are whole numbers, as they then stay when resampled."""
         return self._data.dtype.kind != "f" or all(
             np.array_equal(part, np.rint(part), equal_nan=True) for part in self._data
         )
@@ -110,29 +110,19 @@ class Channel:
         return np.float64(0), values.mean(dtype=np.float64)
 
 
-def measured_channels(scan: Sequence[Image]) -> list[list[Image]]:
-    """Each image's channels. A colour picture is one, its luminance."""
-    return [[image] if image.provenance.colour else image.channels() for image in scan]
-
-
 def _grey(values: NDArray[Any]) -> NDArray[Any]:
+    """A colour picture is measured as its luminance."""
     if values.ndim == 3:
         return values
     kind = np.int32 if values.dtype.kind != "f" and values.itemsize < 4 else np.float64
     red, green, blue = (values[..., index] * kind(weight) for index, weight in enumerate(_LUMINANCE))
-    thousandths = red + green + blue
-    return (
-        thousandths / 1000 if values.dtype.kind == "f" else ((thousandths + 500) // 1000).astype(values.dtype)
-    )
+    if values.dtype.kind == "f":
+        return (red + green + blue) / 1000
+    return ((red + green + blue + 500) // 1000).astype(values.dtype)
 
 
 def _resampled_axes(layout: Layout, spacing: tuple[float, ...] | None) -> list[Axis]:
-    old = np.linalg.norm(layout.steps, axis=0)
-    new = old.copy()
-    if spacing:
-        given = spacing * 3 if len(spacing) == 1 else spacing
-        count = min(len(given), 3 - layout.flat)
-        new[::-1][:count] = given[:count]
-    return [
-        Axis.with_step(length, step) for length, step in zip(layout.shape, (new / old).tolist(), strict=True)
-    ]
+    """Sizes are given in the order of `Layout.spacing`. An axis without one keeps its voxels."""
+    sizes = spacing * 3 if spacing and len(spacing) == 1 else spacing or ()
+    steps = [new / old for new, old in zip(sizes, layout.spacing, strict=False)]
+    return list(map(Axis.with_step, layout.shape, [1.0] * (3 - len(steps)) + steps[::-1]))

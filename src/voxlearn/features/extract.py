@@ -6,8 +6,8 @@ from voxlearn.features.cases import CaseJob, measure_cases
 from voxlearn.features.readings import Readings, measure_readings
 from voxlearn.features.reliability import reliability
 from voxlearn.features.result import Features
-from voxlearn.features.scans import Scan, read_regions
-from voxlearn.features.settings import DEFAULTS, FeatureSettings
+from voxlearn.features.scans import Scan
+from voxlearn.features.settings import FeatureSettings
 from voxlearn.features.table import feature_table
 from voxlearn.images.files import ImageLike
 from voxlearn.images.reading import Reading, ScanLike
@@ -65,13 +65,14 @@ def measure_features(
     source: "ScanLike | TableLike",
     mask: ImageLike | None = None,
     *,
-    settings: FeatureSettings = DEFAULTS,
+    settings: FeatureSettings | None = None,
     reference_mask: ImageLike | None = None,
     second_mask: ImageLike | None = None,
     perturb: int = 0,
     seed: int = 0,
     reading: Reading = Reading(),
     client: Executor | None = None,
+    **options: Any,
 ) -> Features:
     """As `extract_features`, but the result also holds the failed cases and each feature's reliability.
 
@@ -83,24 +84,21 @@ def measure_features(
     perturb
         Instead, measure each region again with this many randomly shifted outlines.
     """
+    settings = FeatureSettings.given(settings, options)
     readings = Readings(perturb, seed, second_mask is not None)
     if is_table(source):
         if mask is not None or reference_mask is not None:
             raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
         return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)
-    images = reading.scan(source)
-    labels, reference, second = (
-        read_regions(given, images[0], reading) for given in (mask, reference_mask, second_mask)
-    )
-    scan = Scan(images, labels, settings, reference)
-    measured = measure_readings(scan, second, readings)
+    scan = Scan(reading.scan(source), mask, reference_mask, settings, reading)
+    measured = measure_readings(scan, second_mask, readings)
     frame, record = feature_table(measured[:1], settings)
     return Features(
         frame=frame,
         record=record,
         row_names=measured[0].names,
         reliability=reliability([measured], readings),
-        image=images[0],
-        mask=scan.mask,
+        image=scan.grid,
+        mask=scan.labels.image,
         settings=settings.stated(),
     )

@@ -1,32 +1,28 @@
 """Measuring one region of one channel: which algorithm gives which family."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics import margin, posterior, shape, statistics, windows
+from voxlearn.algorithms.radiomics import margin, posterior, statistics, windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
-from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, Levels, discretise
+from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, Aggregation, discretise
 from voxlearn.algorithms.radiomics.neighbours import neighbour_features
 from voxlearn.algorithms.radiomics.outline import outline_features
-from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, Values
 from voxlearn.algorithms.radiomics.runs import run_features
+from voxlearn.algorithms.radiomics.shape import shape_features
 from voxlearn.algorithms.radiomics.zones import zone_features
 from voxlearn.features.boxes import Box
-from voxlearn.features.catalogue import FAMILIES, TEXTURES, column_ending
 from voxlearn.features.channels import Channel
 from voxlearn.features.preparation import grey_bins, volume_bins
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.runtime.threads import map_threads
 
-Task = tuple[tuple[str, ...], str, Callable[[], tuple[Values, ...]]]
-"""Some families, their aggregation, and the call that gives the values of each."""
-
-BINNED = frozenset({"ih", *TEXTURES})
-# Long tasks come first, and those that are mostly Python overlap with one that leaves the interpreter free.
-_ORDER = ("szm", "margin", "morph", "rlm", "cm", "ngt", "stat", "loc", "ih")
 _WORTH_THREADS = 20_000  # voxels
 # Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
 _LARGEST_BALL = 2**22  # voxels
@@ -35,91 +31,95 @@ _FINEST_SPACING = 0.015  # mm
 
 def measure_region(region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> Floats:
     """The values of `settings.features`, for a region that lies in `box` of the channel."""
-    corner = np.array([side.start - 1 for side in box])
-    wanted = set(settings.families or FAMILIES)
-    tasks = [
-        task for task in _tasks(region, corner, channel, settings, wanted) if wanted.intersection(task[0])
-    ]
-    tasks.sort(key=lambda task: _ORDER.index(task[0][0]))
-    outcomes = map_threads(_run, tasks) if len(region.voxels) > _WORTH_THREADS else map(_run, tasks)
-    found = {
-        (family, column_ending(family, aggregation)): values
-        for (families, aggregation, _), outcome in zip(tasks, outcomes, strict=True)
-        for family, values in zip(families, outcome, strict=True)
-    }
-    row = np.array(
-        [found[f.family, f.aggregation][f.tag] for f in settings.features(region.flat)], np.float64
-    )
-    row[np.isinf(row)] = np.nan
-    return row + 0.0  # no negative zeros
+    subject, row = _Subject(region, box, channel, settings), [0.0] * len(settings.features(channel.flat))
 
+    def run(step: _Step) -> None:
+        by_family = step.measure(subject, step.aggregation)
+        for column, family, tag in step.cells:
+            row[column] = by_family[family][tag]
 
-def _run(task: Task) -> tuple[Values, ...]:
     with np.errstate(all="ignore"):  # 0/0 is how a formula says that it is undefined
-        return task[2]()
+        spread = map_threads if len(region.kept) > _WORTH_THREADS else map
+        list(spread(run, _plan(settings, channel.flat)))
+    values = np.array(row, np.float64)
+    values[np.isinf(values)] = np.nan
+    return values + 0.0  # no negative zeros
 
 
-def _tasks(
-    region: Region, corner: NDArray[np.int64], channel: Channel, settings: FeatureSettings, wanted: set[str]
-) -> Iterator[Task]:
-    if wanted & BINNED:
-        levels = discretise(region, grey_bins(region.low, region.high, settings))
-        yield from _texture_tasks(levels, settings.aggregations(region.flat))
-        yield ("ih",), "", lambda: (statistics.histogram_features(levels),)
-    yield ("margin",), "", lambda: (_margin(region, corner, channel),)
-    yield ("morph",), "", lambda: (_shape(region, settings.all),)
-    yield ("stat", "ivh"), "", partial(_intensities, region, settings)
-    yield ("loc",), "", lambda: (_peaks(region, corner, channel, settings.all),)
+class _Subject:
+    """A region in its channel, with a method for each family that needs more than the grey levels."""
 
+    def __init__(self, region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> None:
+        self.region, self.channel, self.settings = region, channel, settings
+        self.corner = np.array([side.start - 1 for side in box])
+        if settings.binned:
+            self.levels = discretise(region, grey_bins(region.low, region.high, settings))
 
-def _texture_tasks(levels: Levels, names: tuple[str, ...]) -> Iterator[Task]:
-    for name in {column_ending("szm", name): name for name in names}.values():
-        yield ("szm", "dzm"), name, partial(zone_features, levels, AGGREGATIONS[name])
-        yield ("ngt", "ngl"), name, partial(neighbour_features, levels, AGGREGATIONS[name])
-    for name in names:
-        yield ("rlm",), name, partial(lambda way: (run_features(levels, way),), AGGREGATIONS[name])
-        yield ("cm",), name, partial(lambda way: (cooccurrence_features(levels, way),), AGGREGATIONS[name])
+    def intensities(self) -> tuple[Values, Values]:
+        tally = statistics.tally(self.region.values)
+        curve = statistics.intensity_volume_features(tally, *volume_bins(tally, self.settings))
+        return statistics.statistics(tally), curve
 
+    def margin(self) -> Values:
+        region, mask = self.region, self.region.mask
+        reach = margin.surround_reach(mask)
+        values = margin.margin_features(region, self._window(-reach, reach + mask.inside.shape))
+        if mask.flat:
+            values |= posterior.posterior_features(region, self._window(*posterior.posterior_box(mask)))
+            values |= outline_features(mask)
+        return values
 
-def _intensities(region: Region, settings: FeatureSettings) -> tuple[Values, Values]:
-    tallied = statistics.tally(region.values)
-    curve = statistics.intensity_volume_features(tallied, *volume_bins(tallied, settings))
-    return statistics.statistics(tallied), curve
+    def peaks(self) -> Values:
+        region, mask = self.region, self.region.mask
+        ball = windows.ball(mask.steps, windows.PEAK_RADIUS, self.channel.shape, _LARGEST_BALL)
+        if ball is None or mask.spacing.min() < _FINEST_SPACING:
+            return {"peak_loc": np.nan, "peak_glob": np.nan}
+        values = {"peak_loc": self._peak(region.kept[region.values == region.high], ball)}
+        return values | {"peak_glob": self._peak(region.kept, ball)} if self.settings.all else values
 
-
-def _shape(region: Region, slow: bool) -> Values:
-    values = shape.flat_features(region) if region.flat else shape.solid_features(region, slow=slow)
-    if slow:
-        from voxlearn.algorithms.radiomics.autocorrelation import autocorrelation_features
-
-        values |= autocorrelation_features(region)
-    return values
-
-
-def _margin(region: Region, corner: NDArray[np.int64], channel: Channel) -> Values:
-    reach = margin.surround_reach(region)
-    values = margin.margin_features(
-        region, channel.window(corner - reach, corner + region.mask.shape + reach)
-    )
-    if region.flat:
-        start, stop = posterior.posterior_box(region)
-        values |= posterior.posterior_features(region, channel.window(corner + start, corner + stop))
-        values |= outline_features(region)
-    return values
-
-
-def _peaks(region: Region, corner: NDArray[np.int64], channel: Channel, slow: bool) -> Values:
-    ball = windows.ball(region.steps, windows.PEAK_RADIUS, channel.shape, _LARGEST_BALL)
-    if ball is None or region.spacing.min() < _FINEST_SPACING:
-        return {"peak_loc": np.nan, "peak_glob": np.nan}
-    reach = np.array(ball.shape) // 2
-
-    def peak(voxels: NDArray[np.uint64]) -> float:
-        places = np.array(np.unravel_index(voxels.view(np.int64), region.mask.shape)).T
-        start, stop = places.min(0), places.max(0) + 1
+    def _peak(self, voxels: Indices, ball: NDArray[np.bool_]) -> float:
+        places = np.array(np.unravel_index(voxels.view(np.int64), self.region.mask.inside.shape))
+        start, stop, reach = places.min(1), places.max(1) + 1, np.array(ball.shape) // 2
         centres = np.zeros(stop - start, bool)
-        centres[tuple((places - start).T)] = True
-        return windows.peak_mean(channel.window(corner + start - reach, corner + stop + reach), centres, ball)
+        centres[tuple(places - start[:, None])] = True
+        return windows.peak_mean(self._window(start - reach, stop + reach), centres, ball)
 
-    brightest = region.kept[region.values == region.high]
-    return {"peak_loc": peak(brightest), "peak_glob": peak(region.kept) if slow else None}
+    def _window(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> NDArray[np.floating[Any]]:
+        """The channel between two corners, which are counted from that of `Mask.inside`."""
+        corners = (self.corner + start).tolist(), (self.corner + stop).tolist()
+        return self.channel.window(tuple(map(slice, *corners)))
+
+
+_Measure = Callable[[_Subject, Any], tuple[Values, ...]]
+
+# Long steps come first, and those that are mostly Python overlap with one that leaves the interpreter free.
+_MEASURES: dict[tuple[str, ...], _Measure] = {
+    ("szm", "dzm"): lambda it, aggregation: zone_features(it.levels, aggregation),
+    ("margin",): lambda it, _: (it.margin(),),
+    ("morph",): lambda it, _: (shape_features(it.region, slow=it.settings.all),),
+    ("rlm",): lambda it, aggregation: (run_features(it.levels, aggregation),),
+    ("cm",): lambda it, aggregation: (cooccurrence_features(it.levels, aggregation),),
+    ("ngt", "ngl"): lambda it, aggregation: neighbour_features(it.levels, aggregation),
+    ("stat", "ivh"): lambda it, _: it.intensities(),
+    ("loc",): lambda it, _: (it.peaks(),),
+    ("ih",): lambda it, _: (statistics.histogram_features(it.levels),),
+}
+
+
+class _Step(NamedTuple):
+    measure: _Measure
+    aggregation: Aggregation | None
+    cells: list[tuple[int, int, str]]
+    """For each value that is wanted: its column, which of the step's families has it, and its tag."""
+
+
+@lru_cache(maxsize=16)
+def _plan(settings: FeatureSettings, flat: bool) -> list[_Step]:
+    steps = []
+    for families, measure in _MEASURES.items():
+        cells = defaultdict(list)
+        for column, feature in enumerate(settings.features(flat)):
+            if feature.family in families:
+                cells[feature.aggregation].append((column, families.index(feature.family), feature.tag))
+        steps += [_Step(measure, AGGREGATIONS.get(name), wanted) for name, wanted in cells.items()]
+    return steps

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics import sliding, windows
+from voxlearn.algorithms.radiomics import windows
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS
 from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, MOST_LEVELS
-from voxlearn.algorithms.radiomics.region import Floats, Region, padded
+from voxlearn.algorithms.radiomics.region import Floats, Mask, Region, padded
+from voxlearn.algorithms.radiomics.sliding_pairs import cooccurrence_map
+from voxlearn.algorithms.radiomics.sliding_tally import statistic_map
 from voxlearn.algorithms.radiomics.statistics import STATISTICS
-from voxlearn.features.boxes import bounding_box, cut_out, enclosing, grown, lengths, relative, within
+from voxlearn.features.boxes import Box, bounding_box, cut_out, enclosing, grown, lengths, relative, within
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
-from voxlearn.features.preparation import check_bin_width, grey_bins, prepare
-from voxlearn.features.scans import Scan, read_regions
+from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, resegment
+from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
@@ -26,6 +29,7 @@ from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import blocks, map_threads, thread_count
+from voxlearn.tables.formats import is_table
 
 _TAGS = {"stat": STATISTICS, "ih": STATISTICS, "cm": tuple(FORMULAS)}
 _WIDEST_BALL = 33  # voxels
@@ -77,26 +81,19 @@ def feature_map(
     settings = FeatureSettings.given(settings, options)
     if settings.resample:
         raise InputError("A map lies on its image's grid. Leave --resample out.")
-    images = reading.scan(scan)
-    labels, reference = (read_regions(given, images[0], reading) for given in (mask, reference_mask))
-    source = Scan(images, labels, settings, reference)
+    if is_table(scan):
+        raise InputError("A map is made of one image, not of a case list.")
+    source = Scan(reading.scan(scan), mask, reference_mask, settings, reading)
     if len(source.channels) > 1:
         raise InputError(f"A map is of one channel, and {source.grid.name} has {len(source.channels)}.")
-    (channel,), layout = source.channels.values(), source.layout
-    feature = _feature(name, settings.aggregations(layout.flat)[0], layout.flat)
+    (channel,), layout = source.channels, source.layout
+    feature = _feature(str(name), settings.aggregations(layout.flat)[0], layout.flat)
 
-    patches = source.labels.patches(settings)
-    box = enclosing(*(patch.box for patch in patches))
-    inside = np.zeros(lengths(box), bool)
-    for patch in patches:
-        inside[relative(patch.box, box)] |= patch.mask
-    region = prepare(channel, box, inside, settings)
-    if region is None:
-        raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and --range.")
+    box, region = _whole_region(source)
     if feature.family != "stat":
         check_bin_width(region.low, region.high, settings, channel.name)
-    radius = _USUAL_REACH * region.spacing[int(layout.flat) :].min() if radius is None else radius
-    ball = _ball(region, radius)
+    radius = _USUAL_REACH * region.mask.finest_spacing if radius is None else radius
+    ball = _ball(region.mask, radius)
     values = np.full(source.grid.shape, np.nan, np.float32, order="F")
     layout.arrange(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
     if undefined := len(region.kept) - np.count_nonzero(np.isfinite(values)):
@@ -131,12 +128,25 @@ def _feature(name: str, aggregation: str, flat: bool) -> Feature:
     return feature
 
 
-def _ball(region: Region, radius: float) -> NDArray[np.int64]:
+def _whole_region(source: Scan) -> tuple[Box, Region]:
+    """All the chosen regions as one, and its box."""
+    (channel,), patches = source.channels, source.labels.patches(source.settings)
+    box = enclosing(*(patch.box for patch in patches))
+    inside = np.zeros(lengths(box), bool)
+    for patch in patches:
+        inside[relative(patch.box, box)] |= patch.mask
+    region = resegment(as_mask(inside, channel), channel.crop(box), source.settings)
+    if region is None:
+        raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and --range.")
+    return box, region
+
+
+def _ball(mask: Mask, radius: float) -> NDArray[np.int64]:
     """The steps from the middle of the ball to each of its voxels."""
-    finest = region.spacing[int(region.flat) :].min()
-    if not finest * (1 - 1e-6) <= radius < np.inf:
-        raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius}.")
-    ball = windows.ball(region.steps, radius, tuple(n - 2 for n in region.mask.shape), _WIDEST_BALL**3)
+    finest = mask.finest_spacing
+    if not (isinstance(radius, Real) and finest * (1 - 1e-6) <= float(radius) < np.inf):
+        raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius!r}.")
+    ball = windows.ball(mask.steps, radius, tuple(mask.extent.tolist()), _WIDEST_BALL**3)
     if ball is None:
         raise LimitError(
             f"A radius of {radius:g} mm is too large for voxels of {finest:.3g} mm: the box round the ball "
@@ -148,22 +158,20 @@ def _ball(region: Region, radius: float) -> NDArray[np.int64]:
 def _mapped(
     region: Region, ball: NDArray[np.int64], feature: Feature, settings: FeatureSettings
 ) -> NDArray[np.float32]:
-    volume = np.full(region.mask.shape, np.nan)
+    volume = np.full(region.mask.inside.shape, np.nan)
     if feature.family == "stat":
         volume.ravel()[region.kept] = region.values
     else:
         bins = grey_bins(region.low, region.high, settings)
         volume.ravel()[region.kept] = bins.assign(region.values)
     if feature.family != "cm":
-        return _by_tiles(volume, ball, partial(sliding.statistic_map, ball=ball, tag=feature.tag))
+        return _by_tiles(volume, ball, partial(statistic_map, ball=ball, tag=feature.tag))
     if bins.number > MOST_LEVELS:
         raise LimitError(f"This map takes at most {MOST_LEVELS:,} bins, not {bins.number:,}. Use wider ones.")
 
     def of_tile(greys: Floats, spans: NDArray[np.int64]) -> Floats:
-        way = AGGREGATIONS[feature.aggregation]
-        return sliding.cooccurrence_map(
-            np.fmax(greys, 0).astype(np.uint32), spans, ball, feature.tag, way, bins.number
-        )
+        levels, way = np.fmax(greys, 0).astype(np.uint32), AGGREGATIONS[feature.aggregation]
+        return cooccurrence_map(levels, spans, ball, feature.tag, way, bins.number)
 
     return _by_tiles(volume, ball, of_tile)
 
@@ -181,11 +189,9 @@ def _by_tiles(volume: Floats, ball: NDArray[np.int64], of_tile: Callable[..., Fl
             return
         box = within(tight, rows)
         centres = ~np.isnan(volume[box])
+        bordered = cut_out(volume.__getitem__, volume.shape, grown(box, reach))
         with np.errstate(all="ignore"):
-            values = of_tile(
-                cut_out(volume.__getitem__, volume.shape, grown(box, reach)),
-                windows.row_spans(padded(centres, reach)),
-            )
+            values = of_tile(bordered, windows.row_spans(padded(centres, reach)))
         result[box][centres] = np.where(np.isinf(values), np.nan, values)
 
     for start, stop in track(blocks(len(tiles), 8 * thread_count()), "Mapping"):

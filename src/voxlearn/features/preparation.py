@@ -1,12 +1,13 @@
 """From a patch of the mask to what the formulas take: re-segmentation and binning, as IBSI defines them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.levels import Bins
-from voxlearn.algorithms.radiomics.region import Floats, Region, indices_of, padded
+from voxlearn.algorithms.radiomics.region import Mask, Region
 from voxlearn.algorithms.radiomics.statistics import Tally
-from voxlearn.features.boxes import Box
 from voxlearn.features.channels import Channel
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.errors import InputError
@@ -17,16 +18,19 @@ _FINE_STEPS = 1000
 _BYTES_A_VOXEL = 60
 
 
-def prepare(channel: Channel, box: Box, mask: NDArray[np.bool_], settings: FeatureSettings) -> Region | None:
-    """The region with the intensities that count, unless none do."""
+def as_mask(inside: NDArray[np.bool_], channel: Channel) -> Mask:
+    """The mask of a box of the channel's grid. It is refused if measuring it would not fit in memory."""
     require_memory(
-        _BYTES_A_VOXEL * mask.size,
-        purpose=f"Measuring a region whose box has {mask.size:,} voxels",
+        _BYTES_A_VOXEL * inside.size,
+        purpose=f"Measuring a region whose box has {inside.size:,} voxels",
         instead="Use --split for scattered lesions, or --resample with a larger spacing.",
     )
-    values = channel.crop(box)[mask]
-    mask = padded(mask)
-    voxels = kept = indices_of(mask)
+    return Mask(inside, channel.steps, channel.flat)
+
+
+def resegment(mask: Mask, intensities: NDArray[Any], settings: FeatureSettings) -> Region | None:
+    """The region with those of its box's `intensities` that count, unless none do."""
+    kept, values = mask.voxels, intensities[mask.inside[1:-1, 1:-1, 1:-1]]
     if not (finite := np.isfinite(values)).all():
         warn("Voxels that are NaN or infinite count towards the shape, and are left out of all else.")
         kept, values = kept[finite], values[finite]
@@ -37,7 +41,7 @@ def prepare(channel: Channel, box: Box, mask: NDArray[np.bool_], settings: Featu
     if settings.outliers and len(values) and values.min() < values.max():
         inside = np.abs(values - values.mean()) <= settings.outliers * values.std()
         kept, values = kept[inside], values[inside]
-    return Region(mask, voxels, kept, values, channel.steps, channel.flat) if len(values) else None
+    return Region(mask, kept, values) if len(values) else None
 
 
 def grey_bins(low: float, high: float, settings: FeatureSettings) -> Bins:
@@ -68,13 +72,13 @@ def check_bin_width(low: float, high: float, settings: FeatureSettings, name: st
 
 def volume_bins(tallied: Tally, settings: FeatureSettings) -> tuple[Bins, float, float]:
     """The bins of the intensity-volume histogram, what the first stands for, and the step to the next."""
-    values: Floats = tallied.values
+    values = tallied.values
     if settings.ivh_bin_count:
         return Bins.of_count(values[0], values[-1], settings.ivh_bin_count), 1, 1
     low, high = _ends(values[0], values[-1], settings)
     if width := settings.ivh_bin_width:
         return Bins(low, width, max(1, int(np.ceil((high - low) / width)))), low + width / 2, width
-    if np.array_equal(values, np.rint(values)):
+    if (values == np.rint(values)).all():
         low = np.ceil(low)
         return Bins(low, 1, int(high - low) + 1), low, 1
     step = (high - low) / _FINE_STEPS

@@ -8,10 +8,11 @@ from numbers import Integral
 import numpy as np
 
 from voxlearn.algorithms.radiomics.perturbation import perturbed, usual_shift
-from voxlearn.features.boxes import bounding_box, common, grown, lengths, relative, within
-from voxlearn.features.regions import Labels, Patch
+from voxlearn.features.boxes import bounding_box, common, lengths, relative, within
+from voxlearn.features.regions import Patch
 from voxlearn.features.scans import Measured, Scan
-from voxlearn.images.image import Image
+from voxlearn.images.boxes import widened
+from voxlearn.images.files import ImageLike
 from voxlearn.runtime.errors import InputError
 
 _MOST_PERTURBATIONS = 100
@@ -19,7 +20,7 @@ _MOST_PERTURBATIONS = 100
 
 @dataclass(frozen=True)
 class Readings:
-    """Which further masks are measured."""
+    """Which further outlines of the regions are measured, for their ICC."""
 
     perturb: int = 0
     seed: int = 0
@@ -30,14 +31,16 @@ class Readings:
             raise InputError(
                 f"--perturb must be a whole number up to {_MOST_PERTURBATIONS}; got {self.perturb!r}."
             )
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"--seed must be a whole number; got {self.seed!r}.")
         if self.perturb and self.second_reader:
             raise InputError("Give --second-mask or --perturb, not both.")
 
 
-def measure_readings(scan: Scan, second: Image | None, readings: Readings) -> list[Measured]:
+def measure_readings(scan: Scan, second: ImageLike | None, readings: Readings) -> list[Measured]:
     """The scan's own rows first, then those of each further reading."""
     patches = scan.labels.patches(scan.settings)
-    others = [] if second is None else [_paired(Labels(second, scan.layout).patches(scan.settings), patches)]
+    others = [] if second is None else [_paired(scan.read_labels(second).patches(scan.settings), patches)]
     for reading in range(readings.perturb):
         others.append([_perturbed(patch, scan, [readings.seed % 2**64, reading]) for patch in patches])
     return [scan.measure(regions) for regions in (patches, *others) if regions]
@@ -54,9 +57,8 @@ def _paired(seconds: list[Patch], firsts: list[Patch]) -> list[Patch]:
     for first in firsts:
         candidates = by_region[first.names["region"]]
         if "lesion" in first.names:
-            candidates = sorted(
-                (c for c in candidates if _overlap(first, c)), key=lambda c: -_overlap(first, c)
-            )
+            overlaps = [_overlap(first, second) for second in candidates]
+            candidates = [candidates[np.argmax(overlaps)]] if any(overlaps) else []
         pairs += [replace(second, names=first.names) for second in candidates[:1]]
     return pairs
 
@@ -71,11 +73,9 @@ def _overlap(one: Patch, other: Patch) -> int:
 def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:
     own, spacing = patch.mask, np.linalg.norm(scan.layout.steps, axis=0)
     shift = usual_shift(own, spacing, scan.layout.flat)
-    box = common(
-        grown(patch.box, np.ceil(4 * shift / spacing)), tuple(slice(0, n) for n in scan.layout.shape)
-    )
+    box, core = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.layout.shape)
     mask = np.zeros(lengths(box), bool)
-    mask[relative(patch.box, box)] = own
+    mask[core] = own
     # The region is part of the seed: else all cases would grow in one reading and shrink in the next.
     random = np.random.default_rng([*seed, zlib.crc32(own.tobytes()), *(side.start for side in box)])
     mask = perturbed(mask, spacing, shift, random)

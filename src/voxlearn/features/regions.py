@@ -31,25 +31,24 @@ class Patch:
     labels: NDArray[Any]
     """The labels within `box`."""
     members: tuple[int, ...]
+    """Those that belong to the region."""
 
     @property
     def mask(self) -> NDArray[np.bool_]:
-        return (
-            self.labels == self.members[0] if len(self.members) == 1 else np.isin(self.labels, self.members)
-        )
+        if len(self.members) == 1:
+            return self.labels == self.members[0]
+        return np.isin(self.labels, self.members)
 
     @property
     def title(self) -> str:
-        return " ".join(
-            f"{column} {self.names[column]}" for column in ("region", "lesion") if column in self.names
-        )
+        return " ".join(f"{kind} {name}" for kind, name in self.names.items() if kind != "region_name")
 
 
 class Labels:
     """A mask in the order of a `Layout`."""
 
     def __init__(self, mask: Image, layout: Layout) -> None:
-        self.name = mask.name if mask.provenance.path else "the mask"
+        self.image, self.name = mask, mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
         self._frame: Box = tuple(slice(0, length) for length in layout.shape)
         if mask.data.dtype.kind == "f" and not mask.multichannel:
@@ -66,7 +65,7 @@ class Labels:
         tight = bounding_box(self._data)
         if tight is None:
             raise InputError(f"There is nothing to measure: {self.name} is empty. All its voxels are 0.")
-        labels, whole = np.ascontiguousarray(self._data[tight]), within(tight, self._frame)
+        labels, whole = self._data[tight].copy("K"), within(tight, self._frame)
         highest = int(labels.max())
         if np.count_nonzero(labels == highest) == np.count_nonzero(labels):
             return {highest: whole}
@@ -79,10 +78,8 @@ class Labels:
     def patches(self, settings: FeatureSettings) -> list[Patch]:
         """A patch for each row of the table."""
         if settings.region:
-            patches = [
-                self.patch(choice, settings.reference_label) for choice in dict.fromkeys(settings.region)
-            ]
-            if not all(isinstance(patch.names["region"], int) for patch in patches):
+            patches = [self.patch(each, settings.reference_label) for each in dict.fromkeys(settings.region)]
+            if any(isinstance(patch.names["region"], str) for patch in patches):  # a column has one type
                 for patch in patches:
                     patch.names["region"] = str(patch.names["region"])
         else:
@@ -149,14 +146,10 @@ def _lesions(patch: Patch, name: str) -> Iterator[Patch]:
 
     pieces, count = label(patch.mask, np.ones((3, 3, 3)))
     _check_count(count, f"{name}, split into lesions,")
-    boxes = find_objects(pieces)
-    for number, piece in enumerate(np.argsort(-np.bincount(pieces.ravel())[1:], kind="stable").tolist(), 1):
-        yield Patch(
-            patch.names | {"lesion": number},
-            within(boxes[piece], patch.box),
-            pieces[boxes[piece]],
-            (piece + 1,),
-        )
+    boxes, sizes = find_objects(pieces), np.bincount(pieces.ravel())[1:]
+    for number, piece in enumerate(np.argsort(-sizes, kind="stable").tolist(), 1):
+        box = boxes[piece]
+        yield Patch(patch.names | {"lesion": number}, within(box, patch.box), pieces[box], (piece + 1,))
 
 
 def _check_count(count: int, name: str) -> None:

@@ -1,18 +1,17 @@
 """Measuring every region of one scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from voxlearn.algorithms.radiomics.region import Floats
-from voxlearn.features.channels import Channel, measured_channels
-from voxlearn.features.families import BINNED, measure_region
+from voxlearn.features.channels import Channel
+from voxlearn.features.families import measure_region
 from voxlearn.features.layout import Layout
-from voxlearn.features.preparation import check_bin_width, prepare
+from voxlearn.features.preparation import as_mask, check_bin_width, resegment
 from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.files import ImageLike
@@ -49,21 +48,21 @@ class Scan:
     def __init__(
         self,
         images: Sequence[Image],
-        mask: Image | None,
+        mask: ImageLike | None,
+        reference_mask: ImageLike | None,
         settings: FeatureSettings,
-        reference: Image | None = None,
+        reading: Reading,
         image_names: Sequence[str] = (),
     ) -> None:
-        self.settings, self.grid = settings, images[0]
+        self.settings, self.grid, self._reading = settings, images[0], reading
         self.layout = Layout(self.grid)
-        self.mask = mask or self.grid.with_data(select_voxels(list(images)).inside)
-        self.labels = Labels(self.mask, self.layout)
-        tissue = self._reference(reference)
-        by_image = measured_channels(images)
-        self.channels = {
-            suffix: Channel(image, self.layout, settings, tissue)
-            for suffix, image in zip(_suffixes(by_image, image_names), chain(*by_image), strict=True)
-        }
+        if mask is None:
+            mask = self.grid.with_data(select_voxels(list(images)).inside)
+        self.labels = self.read_labels(mask)
+        reference = self._reference(reference_mask)
+        by_image = [[image] if image.provenance.colour else image.channels() for image in images]
+        self.channels = [Channel(image, self.layout, settings, reference) for image in chain(*by_image)]
+        self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give --spacing.")
         if self.grid.ndim == 2 and self.grid.has_grid and is_typed_in(self.grid):
@@ -72,56 +71,69 @@ class Scan:
                 "as in a picture, transpose the image and the mask."
             )
 
-    def measure(self, patches: Sequence[Patch] | None = None) -> Measured:
-        """The features of the mask's regions, or of other patches on the same grid."""
-        patches = self.labels.patches(self.settings) if patches is None else patches
+    def read_labels(self, source: ImageLike) -> Labels:
+        """Read a mask onto the scan's grid. As in other jobs, "none" means every voxel."""
+        if isinstance(source, str) and source == "none":
+            source = self.grid.with_data(np.ones(self.grid.shape, bool))
+        return Labels(self._reading.labels(source, self.grid), self.layout)
+
+    def measure(self, patches: Sequence[Patch]) -> Measured:
+        """A row for each patch. What depends on the mask alone has one column for all channels."""
         features = self.settings.features(self.layout.flat)
+        values = np.full((len(patches), len(self.channels), len(features)), np.nan)
+        ranges = np.full((len(patches), len(self.channels), 2), np.nan)
+        self._fill(patches, values, ranges)
         columns: dict[str, str] = {}
-        parts = []
-        for suffix, channel in self.channels.items():
-            names = [feature.column + ("" if feature.of_mask else suffix) for feature in features]
-            parts.append(self._measure_channel(channel, patches)[:, [name not in columns for name in names]])
-            columns |= {name: feature.family for name, feature in zip(names, features, strict=True)}
-        rows = [patch.names for patch in patches]
-        return Measured(rows, columns, np.hstack(parts), self.layout.spacing, self.grid.space.scaled)
+        is_new = []
+        for index, (channel, suffix) in enumerate(zip(self.channels, self._suffixes, strict=True)):
+            self._check_ranges(channel, patches, *ranges[:, index].T)
+            own = {f.column if f.of_mask else f.column + suffix: f.family for f in features}
+            is_new += [name not in columns for name in own]
+            columns |= own
+        rows = values.reshape(len(patches), -1).compress(is_new, axis=1)
+        names = [patch.names for patch in patches]
+        return Measured(names, columns, rows, self.layout.spacing, self.grid.space.scaled)
 
-    def _measure_channel(self, channel: Channel, patches: Sequence[Patch]) -> Floats:
-        outcomes = _for_each(partial(self._measure_patch, channel), patches)
-        found = [outcome for outcome in outcomes if outcome]
-        if empty := [patch for patch, outcome in zip(patches, outcomes, strict=True) if not outcome]:
-            self._report_empty(channel, empty, bool(found))
-        rows, lows, highs = zip(*found, strict=True)
-        if BINNED.intersection(self.settings.families or BINNED):
-            check_bin_width(min(lows), max(highs), self.settings, channel.name)
-        return np.array([outcome[0] if outcome else np.full_like(rows[0], np.nan) for outcome in outcomes])
+    def _fill(self, patches: Sequence[Patch], values: Floats, ranges: Floats) -> None:
+        """Put in the features and the range of intensities of each patch and channel that has a voxel."""
 
-    def _measure_patch(self, channel: Channel, patch: Patch) -> tuple[Floats, float, float] | None:
-        """The features, and the lowest and highest intensity."""
-        placed = channel.place(patch)
-        if placed is None or (region := prepare(channel, *placed, self.settings)) is None:
-            return None
-        return measure_region(region, placed[0], channel, self.settings), region.low, region.high
+        def fill_row(row: int) -> None:
+            if (placed := self.channels[0].place(patches[row])) is None:
+                return
+            box, mask = placed[0], as_mask(placed[1], self.channels[0])
+            for index, channel in enumerate(self.channels):
+                if region := resegment(mask, channel.crop(box), self.settings):
+                    values[row, index] = measure_region(region, box, channel, self.settings)
+                    ranges[row, index] = region.low, region.high
 
-    def _report_empty(self, channel: Channel, empty: Sequence[Patch], others_remain: bool) -> None:
-        steps = {
-            "--resample": self.settings.resample,
-            "--range": self.settings.range,
-            "--outliers": self.settings.outliers,
-        }
-        causes = " and ".join(["leaving out NaN", *(option for option, value in steps.items() if value)])
-        which = listed([patch.title for patch in empty], 1, str)
-        message = f"After {causes}, no voxel of {channel.name} is left in {which}."
-        if not others_remain:
-            raise InputError(f"{message} Check the mask, and that the settings suit the image's units.")
-        warn(f"{message} The features there are NaN.")
+        # Small regions spend their time in Python, where threads would only queue for the interpreter.
+        large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
+        with gather_remarks(private=True) as remarks:
+            for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
+                list((map_threads if large else map)(fill_row, range(start, stop)))
+        for message in sorted(remarks.warnings):  # threads make them in any order
+            warn(message)
 
-    def _reference(self, mask: Image | None) -> Patch | None:
+    def _check_ranges(self, channel: Channel, patches: Sequence[Patch], lows: Floats, highs: Floats) -> None:
+        """Report the patches that have no voxel left, and bins that do not suit the others."""
+        if empty := [patch.title for patch in compress(patches, np.isnan(lows))]:
+            used = [f"--{name}" for name in ("resample", "range", "outliers") if getattr(self.settings, name)]
+            causes = " and ".join(["leaving out NaN", *used])
+            message = f"After {causes}, no voxel of {channel.name} is left in {listed(empty, 1, str)}."
+            if len(empty) == len(patches):
+                raise InputError(f"{message} Check the mask, and that the settings suit the image's units.")
+            warn(f"{message} The features there are NaN.")
+        if self.settings.binned:
+            check_bin_width(np.fmin.reduce(lows), np.fmax.reduce(highs), self.settings, channel.name)
+
+    def _reference(self, mask: ImageLike | None) -> Patch | None:
+        """The tissue that `normalise="reference"` divides by."""
         if self.settings.normalise != "reference":
             if mask is not None:
                 raise InputError("A reference mask is for --normalise reference. Add that, or leave it out.")
             return None
         if mask is not None:
-            return Labels(mask, self.layout).patch("all")
+            return self.read_labels(mask).patch("all")
         if self.settings.reference_label is None:
             raise InputError(
                 "--normalise reference needs a reference tissue. Give --reference-label or --reference-mask, "
@@ -130,32 +142,14 @@ class Scan:
         return self.labels.patch(str(self.settings.reference_label))
 
 
-def read_regions(source: ImageLike | None, like: Image, reading: Reading) -> Image | None:
-    """Read labels onto the grid of `like`. As in other jobs, the mask "none" means every voxel."""
-    mask = reading.mask(source, like)
-    return like.with_data(np.ones(like.shape, bool)) if isinstance(mask, str) else mask
-
-
-def _for_each(work: Callable[[Patch], Any], patches: Sequence[Patch]) -> list[Any]:
-    """Small regions spend their time in Python, where threads would only queue for the interpreter."""
-    large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
-    outcomes: list[Any] = []
-    with gather_remarks(private=True) as remarks:
-        for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
-            outcomes += (map_threads if large else map)(work, patches[start:stop])
-    for message in sorted(remarks.warnings):  # threads make them in any order
-        warn(message)
-    return outcomes
-
-
-def _suffixes(by_image: list[list[Image]], image_names: Sequence[str]) -> list[str]:
-    count = sum(map(len, by_image))
-    if count == 1:
+def _suffixes(channel_counts: list[int], image_names: Sequence[str]) -> list[str]:
+    """What each channel's columns end in: nothing, its number, or the name of its column in a case list."""
+    if (total := sum(channel_counts)) == 1:
         return [""]
     if len(image_names) < 2:
-        return [f"_ch{number}" for number in range(1, count + 1)]
+        return [f"_ch{number}" for number in range(1, total + 1)]
     return [
-        f"_{name}_ch{number}" if len(channels) > 1 else f"_{name}"
-        for name, channels in zip(image_names, by_image, strict=True)
-        for number in range(1, len(channels) + 1)
+        f"_{name}_ch{number}" if count > 1 else f"_{name}"
+        for name, count in zip(image_names, channel_counts, strict=True)
+        for number in range(1, count + 1)
     ]

@@ -6,12 +6,19 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Literal, Self
 
-from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, GROUPS, Feature, select_features
+from voxlearn.features.catalogue import (
+    AGGREGATION_NAMES,
+    FAMILIES,
+    GROUPS,
+    TEXTURES,
+    Feature,
+    select_features,
+)
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.plain import to_plain
 
 DEFAULT_BIN_COUNT = 32
-_MOST_BINS = 4096
+_WHOLE_NUMBERS = {"bin_count": (2, 4096), "ivh_bin_count": (2, 10**6), "reference_label": (1, 2**31)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +28,7 @@ class FeatureSettings:
     Parameters
     ----------
     bin_width
-        Make grey levels of this width, as suits calibrated units such as HU.
+        Make grey levels of this width, as suits calibrated units such as HU. The ivh family has its own bins.
     bin_min
         Where the first bin of `--bin-width` starts. By default at the start of `--range`, or else at the
         region's minimum.
@@ -54,10 +61,10 @@ class FeatureSettings:
     all
         Measure every aggregation that applies, and the slow features too.
     ivh_bin_width
-        Bin the intensity-volume histogram by this width. By default whole values are taken as they are, and
-        others in 1,000 steps.
+        Bin the intensity-volume histogram (ivh) by this width; IBSI's configuration C uses 2.5. By default
+        whole values are taken as they are, and others in 1,000 steps.
     ivh_bin_count
-        Bin the intensity-volume histogram by this count, and give its intensities as bin numbers.
+        Bin it by this count, and give its intensities as bin numbers; IBSI's configuration E uses 1000.
     """
 
     bin_width: float | None = None
@@ -79,11 +86,11 @@ class FeatureSettings:
 
     def __post_init__(self) -> None:
         tidied = {
-            "resample": None if self.resample is None else _listed(self.resample),
-            "range": None if self.range is None else _open_ended(_listed(self.range)),
-            "region": tuple("+".join(map(str, _listed(region))) for region in _listed(self.region)),
-            "families": _families(_listed(self.families)),
-            "aggregation": tuple(map(_aggregation, _listed(self.aggregation))),
+            "resample": None if self.resample is None else _as_tuple(self.resample),
+            "range": None if self.range is None else _open_ended(_as_tuple(self.range)),
+            "region": tuple("+".join(map(str, _as_tuple(region))) for region in _as_tuple(self.region)),
+            "families": _families(_as_tuple(self.families)),
+            "aggregation": tuple(map(_aggregation, _as_tuple(self.aggregation))),
         }
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
@@ -100,6 +107,8 @@ class FeatureSettings:
     @classmethod
     def given(cls, settings: Self | None, keywords: Mapping[str, Any]) -> Self:
         """For functions that take either the object or its fields."""
+        if settings is not None and not isinstance(settings, cls):
+            raise InputError("settings takes a vl.FeatureSettings. Its fields can also be given as keywords.")
         if settings and keywords:
             raise InputError(f"Give either settings or keywords such as {next(iter(keywords))}, not both.")
         return settings or cls.from_dict(keywords)
@@ -113,6 +122,11 @@ class FeatureSettings:
         binning = {} if self.bin_width else {"bin_count": DEFAULT_BIN_COUNT}
         changed = {name: value for name, value in vars(self).items() if value != getattr(DEFAULTS, name)}
         return binning | changed | ({"interpolation": self.interpolation} if self.resample else {})
+
+    @property
+    def binned(self) -> bool:
+        """Whether any family that is measured needs grey levels."""
+        return not self.families or any(family in self.families for family in ("ih", *TEXTURES))
 
     def aggregations(self, flat: bool) -> tuple[str, ...]:
         """In a single slice, every aggregation is one of the first two."""
@@ -131,28 +145,23 @@ class FeatureSettings:
         for name, value in [*positive, *(("resample", step) for step in self.resample or ())]:
             if value is not None and not (_is_finite(value) and value > 0):
                 raise InputError(f"{_option(name)} must be a number above 0; got {value!r}.")
-        for name, least, most in (
-            ("bin_count", 2, _MOST_BINS),
-            ("ivh_bin_count", 2, 10**6),
-            ("reference_label", 1, 2**31),
-        ):
-            if (value := getattr(self, name)) is not None:
-                if not (_is_finite(value) and value == int(value) and least <= value <= most):
-                    raise InputError(
-                        f"{_option(name)} must be a whole number from {least} to {most:,}; got {value!r}."
-                    )
-                object.__setattr__(self, name, int(value))
+        for name, (least, most) in _WHOLE_NUMBERS.items():
+            if (value := getattr(self, name)) is None:
+                continue
+            if not (_is_finite(value) and value == int(value) and least <= value <= most):
+                limits = f"from {least} to {most:,}"
+                raise InputError(f"{_option(name)} must be a whole number {limits}; got {value!r}.")
+            object.__setattr__(self, name, int(value))
         if self.bin_min is not None and not _is_finite(self.bin_min):
             raise InputError(f"--bin-min must be a number; got {self.bin_min!r}.")
         if self.resample is not None and not 1 <= len(self.resample) <= 3:
             raise InputError(f"--resample takes one, two or three sizes in mm; got {len(self.resample)}.")
 
     def _check_together(self) -> None:
-        for prefix in ("", "ivh_"):
-            if getattr(self, f"{prefix}bin_width") and getattr(self, f"{prefix}bin_count"):
-                raise InputError(
-                    f"Give {_option(f'{prefix}bin_width')} or {_option(f'{prefix}bin_count')}, not both."
-                )
+        if self.bin_width and self.bin_count:
+            raise InputError("Give --bin-width or --bin-count, not both.")
+        if self.ivh_bin_width and self.ivh_bin_count:
+            raise InputError("Give --ivh-bin-width or --ivh-bin-count, not both.")
         if self.bin_min is not None and self.bin_width is None:
             raise InputError("--bin-min says where the bins of --bin-width start. Add --bin-width.")
         if self.reference_label and self.normalise != "reference":
@@ -167,7 +176,7 @@ def _is_finite(value: object) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def _listed(value: Any) -> tuple[Any, ...]:
+def _as_tuple(value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

@@ -12,16 +12,15 @@ from voxlearn.runtime.memory import require_memory
 
 
 def autocorrelation_features(region: Region) -> Values:
-    inner = [length - 2 for length in region.mask.shape]
+    mask, inner = region.mask, region.mask.extent.tolist()
     shape = [fft.next_fast_len(2 * length - 1, real=True) for length in inner]
     require_memory(40.0 * np.prod(shape), purpose="Moran's I", instead="Use --resample, or leave out --all.")
     lags = np.ix_(*(fft.fftfreq(length, 1 / length) for length in shape))
-    weights = np.sqrt(
-        sum(sum(step * lag for step, lag in zip(row, lags, strict=True)) ** 2 for row in region.steps)
-    )
-    weights[0, 0, 0] = np.inf
-    spectrum = fft.rfftn(1 / weights)
-    places = tuple(index - 1 for index in np.unravel_index(region.kept.view(np.int64), region.mask.shape))
+    along_axes = (sum(step * lag for step, lag in zip(row, lags, strict=True) if step) for row in mask.steps)
+    distances = np.sqrt(sum(along**2 for along in along_axes))
+    distances[0, 0, 0] = np.inf
+    spectrum = fft.rfftn(1 / distances)
+    places = tuple(index - 1 for index in np.unravel_index(region.kept.view(np.int64), mask.inside.shape))
 
     def sum_over_others(values: Floats) -> Floats:
         volume = np.zeros(inner)

@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, padded, strides
+from voxlearn.algorithms.radiomics.region import (
+    Floats,
+    Indices,
+    Mask,
+    moments,
+    once_per_mask,
+    padded,
+    strides,
+)
 from voxlearn.runtime.jit import kernel
 
 SECTORS = 27
@@ -19,7 +27,7 @@ class Boundary(NamedTuple):
     """One row for each voxel that has a face on the outside; of a large surface, an even sample."""
 
     places: NDArray[np.int64]
-    """Indices in `Region.mask`."""
+    """Indices in `Mask.inside`."""
     radial: Floats
     """From the region's centre, in mm."""
     normals: Floats
@@ -30,31 +38,31 @@ class Boundary(NamedTuple):
     """The direction from the centre, as one of 8 in a picture or 26 in a volume."""
 
 
-def find_boundary(region: Region) -> Boundary:
-    offsets = strides(region.mask.shape) * [not region.flat, 1, 1]
-    voxels = np.empty(len(region.voxels), np.int64)
-    count = _find_exposed(region.mask.ravel(), region.voxels, offsets.view(np.uint64), voxels)
+@once_per_mask
+def find_boundary(mask: Mask) -> Boundary:
+    offsets = strides(mask.inside.shape) * [not mask.flat, 1, 1]
+    voxels = np.empty(len(mask.voxels), np.int64)
+    count = _find_exposed(mask.inside.ravel(), mask.voxels, offsets.view(np.uint64), voxels)
     places = np.empty((count, 3), np.int64)
-    count = _thin_out(voxels[:count], region.mask.shape, _ENOUGH_VOXELS / count, places)
+    count = _thin_out(voxels[:count], mask.inside.shape, _ENOUGH_VOXELS / count, places)
     radial, normals = np.empty((2, count, 3))
     boundary = Boundary(places[:count], radial, normals, np.empty(count), np.empty(count, np.uint64))
-    _orient(region.mask.ravel(), voxels, offsets, region.spacing, boundary.normals, boundary.areas)
-    _locate(boundary.places, region.steps, region.moments[0], boundary.radial, boundary.sectors)
+    _orient(mask.inside.ravel(), voxels, offsets, mask.spacing, boundary.normals, boundary.areas)
+    _locate(boundary.places, mask.steps, moments(mask)[0], boundary.radial, boundary.sectors)
     return boundary
 
 
-def profile_sums(
-    region: Region, boundary: Boundary, image: NDArray[np.floating[Any]], depths: Floats, level: float
-) -> Floats:
+def profile_sums(mask: Mask, image: NDArray[np.floating[Any]], depths: Floats, level: float) -> Floats:
     """By sector and depth in mm: the weight, sum and sum of squares of the image less `level`.
 
-    `image` reaches equally far beyond `region.mask` on both sides, and at least to the last depth.
+    `image` reaches equally far beyond `mask.inside` on both sides, and at least to the last depth.
     """
-    reach = (np.array(image.shape) - region.mask.shape) // 2
+    boundary = find_boundary(mask)
+    reach = (np.array(image.shape) - mask.inside.shape) // 2
     offsets = strides(image.shape)
     starts = (boundary.places + reach) @ offsets
     sums = np.zeros((SECTORS, len(depths), 3))
-    inside = padded(region.mask, reach).ravel()
+    inside = padded(mask.inside, reach).ravel()
     _sample(image.ravel(), inside, offsets, starts, boundary, depths, level, sums)
     return sums
 

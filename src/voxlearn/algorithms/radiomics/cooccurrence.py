@@ -26,12 +26,17 @@ class Distribution(Protocol):
     @property
     def variance(self) -> Floats: ...
     @property
+    def third_moment(self) -> Floats: ...
+    @property
+    def fourth_moment(self) -> Floats: ...
+    @property
     def entropy(self) -> Floats: ...
     def mean_of(self, function: Callable[[Floats], Floats]) -> Floats: ...
-    def central_moment(self, order: int) -> Floats: ...
 
 
 class Joint(Protocol):
+    """Many distributions of a pair of grey levels."""
+
     @property
     def maximum(self) -> Floats: ...
     @property
@@ -42,6 +47,8 @@ class Joint(Protocol):
 
 @dataclass(frozen=True)
 class Pairs:
+    """The four distributions, and the terms that several formulas share."""
+
     joint: Joint
     level: Distribution
     difference: Distribution
@@ -83,8 +90,8 @@ FORMULAS: dict[str, Callable[[Pairs], Floats]] = {
     "corr": lambda p: p.covariance / p.level.variance,
     "auto_corr": lambda p: p.covariance + p.level.mean**2,
     "clust_tend": lambda p: p.sum.variance,
-    "clust_shade": lambda p: p.sum.central_moment(3),
-    "clust_prom": lambda p: p.sum.central_moment(4),
+    "clust_shade": lambda p: p.sum.third_moment,
+    "clust_prom": lambda p: p.sum.fourth_moment,
     "info_corr1": lambda p: -p.shared_information / p.level.entropy,
     "info_corr2": lambda p: np.sqrt(-np.expm1(-2 * p.shared_information)),
 }
@@ -105,38 +112,32 @@ class _JointSummary(NamedTuple):
 
 
 class _Histograms:
-    """A `Distribution` from the counts of `values`, one row for each matrix."""
+    """A `Distribution` of `values`, from a row of their counts for each matrix."""
 
     def __init__(self, values: Floats, counts: Floats) -> None:
-        self._values = values
-        self._shares = counts / counts.sum(1, keepdims=True)
-        self.mean = self.mean_of(lambda value: value)
-        self._gaps = values - self.mean[:, None]
-        self.variance = self.central_moment(2)
-        self.entropy = -np.einsum("mk,mk->m", self._shares, np.log2(self._shares + (counts == 0)))
+        self._values, self._shares, summary = values, counts, np.empty((5, len(counts)))
+        _describe_histograms(values, self._shares, summary)
+        self.entropy, self.mean, self.variance, self.third_moment, self.fourth_moment = summary
 
     def mean_of(self, function: Callable[[Floats], Floats]) -> Floats:
         return np.einsum("mk,k->m", self._shares, function(self._values))
-
-    def central_moment(self, order: int) -> Floats:
-        terms = self._shares
-        for _ in range(order):
-            terms = terms * self._gaps
-        return terms.sum(1)
 
 
 def _pairs(levels: Levels, voxels: Indices, offsets: NDArray[np.int64]) -> Pairs:
     greys = levels.greys
     above_lowest = greys - greys[1]
-    span = above_lowest[-1] + 1
+    span = int(above_lowest[-1]) + 1
     joint = np.empty((len(offsets), 3))
     level, difference, total = (np.zeros((len(offsets), size)) for size in (len(greys), span, 2 * span))
-    matrix = np.empty((len(greys), len(greys)), np.uint32)
-    _summarise_matrices(levels.ranks, voxels, offsets, above_lowest, matrix, joint, level, difference, total)
+    matrix = np.zeros((len(greys), len(greys)), np.uint32)
+    cells = np.empty((min(matrix.size, len(voxels) * offsets.shape[1]) + 1, 2), np.uint16)
+    _summarise_matrices(
+        levels.ranks, voxels, offsets, above_lowest, matrix, cells, joint, level, difference, total
+    )
     return Pairs(
         _JointSummary(*joint.T),
         _Histograms(greys.astype(np.float64), level),
-        _Histograms(np.arange(span, dtype=np.float64), difference),
+        _Histograms(np.arange(float(span)), difference),
         _Histograms(np.arange(2.0 * span) + 2 * greys[1], total),
         len(levels.histogram),
     )
@@ -149,35 +150,74 @@ def _summarise_matrices(
     offsets: NDArray[np.int64],
     greys: NDArray[np.int64],
     matrix: NDArray[np.uint32],
+    cells: NDArray[np.uint16],
     joint: Floats,
     level: Floats,
     difference: Floats,
     total: Floats,
 ) -> None:
-    """Count each matrix in turn, and fold it into its row of the four summaries."""
-    size = len(matrix)
+    """Count each matrix in turn, and empty it into its row of the four summaries."""
     for row in range(len(offsets)):
-        for i in range(size):
-            for j in range(size):
-                matrix[i, j] = 0
-        for offset in offsets[row]:
-            ahead = ranks[offset:]
-            for voxel in voxels:
-                matrix[ranks[voxel], ahead[voxel]] += 1
-
         pairs = most = squares = information = 0.0
-        for i in range(1, size):
-            for j in range(i, size):
-                cell = float(matrix[i, j]) + float(matrix[j, i])
-                if cell:
-                    both_halves = cell if i == j else 2 * cell
-                    level[row, i] += both_halves / 2
-                    level[row, j] += both_halves / 2
-                    difference[row, greys[j] - greys[i]] += both_halves
-                    total[row, greys[j] + greys[i]] += both_halves
-                    pairs += both_halves
-                    most = cell if cell > most else most
-                    squares += both_halves * cell
-                    information += both_halves * np.log2(cell)
+        for place in range(_count_pairs(ranks, voxels, offsets[row], matrix, cells)):
+            i, j = cells[place, 0], cells[place, 1]
+            cell = float(matrix[i, j]) + float(matrix[j, i])
+            matrix[i, j] = matrix[j, i] = 0
+            if cell:
+                both_halves = cell if i == j else 2 * cell
+                level[row, i] += both_halves / 2
+                level[row, j] += both_halves / 2
+                difference[row, abs(greys[j] - greys[i])] += both_halves
+                total[row, greys[j] + greys[i]] += both_halves
+                pairs += both_halves
+                most = cell if cell > most else most
+                squares += both_halves * cell
+                information += both_halves * np.log2(cell)
         joint[row, 0], joint[row, 1] = most / pairs, squares / pairs**2
         joint[row, 2] = (pairs * np.log2(pairs) - information) / pairs
+
+
+@kernel(inline=True)
+def _count_pairs(
+    ranks: NDArray[np.uint16],
+    voxels: Indices,
+    offsets: NDArray[np.int64],
+    matrix: NDArray[np.uint32],
+    cells: NDArray[np.uint16],
+) -> int:
+    """Fill the matrix, list the cells to read, and return their number. Column 0 is never read."""
+    listed, sparse = 0, len(cells) <= matrix.size
+    for offset in offsets:
+        ahead = ranks[offset:]
+        for voxel in voxels:
+            matrix[ranks[voxel], ahead[voxel]] += 1
+        for voxel in voxels[: len(voxels) * sparse]:
+            cells[listed, 0], cells[listed, 1] = ranks[voxel], ahead[voxel]
+            listed += ahead[voxel] > 0
+    for i in range(1, 0 if sparse else len(matrix)):
+        for j in range(i, len(matrix)):
+            cells[listed, 0], cells[listed, 1] = i, j
+            listed += 1
+    return listed
+
+
+@kernel
+def _describe_histograms(values: Floats, counts: Floats, summary: Floats) -> None:
+    """Turn each row's counts into shares, and note its entropy, mean and central moments 2 to 4."""
+    for row in range(len(counts)):
+        shares = counts[row]
+        total = weighted = entropy = second = third = fourth = 0.0
+        for place in range(len(values)):
+            total += shares[place]
+            weighted += shares[place] * values[place]
+        mean = weighted / total
+        for place in range(len(values)):
+            shares[place] = share = shares[place] / total
+            if share:
+                gap = values[place] - mean
+                entropy -= share * np.log2(share)
+                second += share * gap**2
+                third += share * gap**3
+                fourth += share * gap**4
+        summary[0, row], summary[1, row] = entropy, mean
+        summary[2, row], summary[3, row], summary[4, row] = second, third, fourth

@@ -1,4 +1,4 @@
-"""The pattern of a flat region at its own scale, with noise and speckle averaged out.
+"""Margin features of a picture that need its noise and speckle averaged out: gradients and heterogeneity.
 
 The image is averaged over squares a sixth of the radius wide, so a finer pixel changes little.
 """
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.boundary import Boundary
+from voxlearn.algorithms.radiomics.boundary import find_boundary
 from voxlearn.algorithms.radiomics.region import Floats, Region, Values, padded
 from voxlearn.runtime.jit import kernel
 
@@ -17,16 +17,15 @@ _HALF_SQUARE = 1 / 12  # in radii
 _ACROSS_EDGE, _IN_TISSUE = np.arange(-2, 3) / 12, np.array([3, 4]) / 12
 
 
-def echo_features(
-    region: Region, boundary: Boundary, outwards: Floats, surround: NDArray[np.floating[Any]]
-) -> Values:
+def echo_features(region: Region, outwards: Floats, surround: NDArray[np.floating[Any]]) -> Values:
     """`outwards` is normal to the ellipse that fits, at each point of the boundary.
 
-    `surround` reaches equally far beyond `region.mask` on both sides. NaN is unknown.
+    `surround` reaches equally far beyond `Mask.inside` on both sides. NaN is unknown.
     """
-    mask, spacing = region.mask[1], region.spacing[1:]
+    mask, spacing, radius = region.mask.inside[1], region.mask.spacing[1:], region.mask.radius
+    boundary, outwards = find_boundary(region.mask), _unit(outwards)
     reach = (np.array(surround.shape[1:]) - mask.shape) // 2
-    half = np.clip(np.rint(_HALF_SQUARE * region.radius / spacing).astype(int), 1, reach)
+    half = np.minimum(np.maximum(np.rint(_HALF_SQUARE * radius / spacing).astype(int), 1), reach)
     picture = np.subtract(surround[1], region.mean, dtype=np.float64)
     smooth, corner = _square_means(picture, half), reach - half
     near = picture[tuple(map(slice, corner, reach + half + mask.shape))]
@@ -35,14 +34,14 @@ def echo_features(
 
     def slopes(depths: Floats, towards: Floats) -> NDArray[np.complex128]:
         """The gradients in a band, weighted by length of outline. Real parts are along `towards`."""
-        jumps = np.rint(depths[:, None, None] * region.radius * _unit(outwards) / spacing).astype(int)
+        jumps = np.rint(depths[:, None, None] * radius * outwards / spacing).astype(int)
         rows, columns = np.clip(boundary.places[:, 1:] + corner + jumps, 1, np.array(smooth.shape) - 2).T
         down = (smooth[rows + 1, columns] - smooth[rows - 1, columns]) / spacing[0]
         right = (smooth[rows, columns + 1] - smooth[rows, columns - 1]) / spacing[1]
-        turned = (down + 1j * right) * (boundary.areas * (_unit(towards) @ [1, -1j]))[:, None]
+        turned = (down + 1j * right) * (boundary.areas * (towards @ [1, -1j]))[:, None]
         return turned[np.isfinite(turned)]
 
-    edge, tissue = slopes(_ACROSS_EDGE, boundary.radial), slopes(_IN_TISSUE, outwards)
+    edge, tissue = slopes(_ACROSS_EDGE, _unit(boundary.radial)), slopes(_IN_TISSUE, outwards)
     return {
         "radial_gradient": abs(edge.real.sum()) / np.abs(edge).sum(),
         "wrapping": np.abs(tissue) @ np.cos(2 * np.angle(tissue)) / np.abs(tissue).sum(),
@@ -56,7 +55,7 @@ def _unit(vectors: Floats) -> Floats:
 
 
 def _square_means(picture: Floats, half: NDArray[np.int64]) -> Floats:
-    """Of the known pixels round each one that lies at least `half` from the edge."""
+    """The mean of the finite pixels in the square round each pixel that is at least `half` from the edge."""
     means = np.empty(picture.shape - 2 * half)
     sums, counts = np.zeros((2, picture.shape[1]))
     _slide_square(picture, 2 * half[0], 2 * half[1], sums, counts, means)

@@ -38,10 +38,10 @@ def _box_on(vertices: Floats, normal: Floats) -> Floats:
 def smallest_ellipsoid(vertices: Floats) -> Floats:
     """The semi-axes of the enclosing ellipsoid of least volume: Khachiyan's method with away steps."""
     points = vertices - vertices.mean(0)
-    lifted = np.column_stack([points / points.std(), np.ones(len(points))])
+    lifted = np.vstack([points.T / points.std(), np.ones(len(points))]).copy()
     weights = np.full(len(points), 1 / len(points))
     for _ in range(_MOST_STEPS):
-        reach = (lifted @ np.linalg.inv(lifted.T * weights @ lifted) * lifted).sum(1)
+        reach = np.einsum("ij,ij->j", np.linalg.inv(lifted * weights @ lifted.T) @ lifted, lifted)
         outermost, innermost = reach.argmax(), np.where(weights > 1e-15, reach, np.inf).argmin()
         if reach[outermost] < 4 * (1 + _TOLERANCE):
             break

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.mesh import area_scaling
-from voxlearn.algorithms.radiomics.region import Floats, Region, directions, strides
+from voxlearn.algorithms.radiomics.region import Floats, Mask, once_per_mask
 from voxlearn.runtime.jit import kernel
 
 _SEED_POINTS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 0]])
@@ -25,21 +25,21 @@ class Hull(NamedTuple):
     area: float
 
 
-def mesh_hull(region: Region) -> Hull:
-    mask = region.mask
-    depth, height, width = mask.shape
+@once_per_mask
+def mesh_hull(mask: Mask) -> Hull:
+    depth, height, width = shape = mask.inside.shape
     points = np.empty((4 + 12 * depth * height, 3))
-    count = _outer_points(mask.ravel(), height, width, directions(False) @ strides(mask.shape), points[4:])
+    count = _outer_points(mask.inside.ravel(), height, width, mask.offsets, points[4:])
     points = points[: 4 + count]
     # Any voxel's own octahedron lies inside the hull. In a scattered order, few points are added in vain.
-    points[:4] = 2 * np.array(np.unravel_index(int(region.voxels[0]), mask.shape)) + _SEED_POINTS
+    points[:4] = 2 * np.array(np.unravel_index(int(mask.voxels[0]), shape)) + _SEED_POINTS
     points[4:] = points[4 + np.argsort(np.arange(count) * 0.6180339887 % 1)]
     faces, planes = np.empty((2 * len(points), 3), np.int64), np.empty((4, 2 * len(points)))
     faces[:4] = _SEED_FACES
     face_count = _grow_hull(points, faces, planes, np.empty((3 * len(faces), 2), np.int64))
-    normals = planes[:3, :face_count].T @ area_scaling(region.steps) / 8
-    vertices = points[np.bincount(faces[:face_count].ravel()).nonzero()] @ region.steps.T / 2
-    volume = planes[3, :face_count].sum() / 48 * region.voxel_size
+    normals = planes[:3, :face_count].T @ area_scaling(mask.steps) / 8
+    vertices = points[np.bincount(faces[:face_count].ravel()).nonzero()] @ mask.steps.T / 2
+    volume = planes[3, :face_count].sum() / 48 * mask.voxel_size
     return Hull(vertices, normals, volume, np.sqrt((normals**2).sum(1)).sum())
 
 
@@ -50,15 +50,13 @@ def plane_hull(points: Floats) -> NDArray[np.int64]:
     return chain[: _wrap(np.ascontiguousarray(points), order, chain)]
 
 
-@kernel
-def diameter(points: Floats) -> float:
-    """The largest distance between two rows."""
+@kernel(fastmath={"nnan", "nsz"})
+def diameter(x: Floats, y: Floats, z: Floats) -> float:
+    """The largest distance between two points."""
     largest = 0.0
-    for one in range(len(points)):
+    for one in range(len(x)):
         for other in range(one):
-            square = 0.0
-            for axis in range(points.shape[1]):
-                square += (points[one, axis] - points[other, axis]) ** 2
+            square = (x[one] - x[other]) ** 2 + (y[one] - y[other]) ** 2 + (z[one] - z[other]) ** 2
             largest = square if square > largest else largest
     return np.sqrt(largest)
 

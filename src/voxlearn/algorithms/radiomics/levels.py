@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, directions, strides
+from voxlearn.algorithms.radiomics.region import Floats, Indices, Region
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 
@@ -21,7 +21,7 @@ _ON_THE_EDGE = 1e-9  # a value on a bin's edge belongs above it, however its sca
 
 
 class Bins(NamedTuple):
-    """`count` bins of one width. Values beyond either end go to the bin at that end."""
+    """A `number` of bins of one width. Values beyond either end go to the bin at that end."""
 
     start: float
     width: float
@@ -59,10 +59,11 @@ class Aggregation(NamedTuple):
 
 
 AGGREGATIONS = {
-    f"{space}_{way}": Aggregation(space != "3D", space == "2D", way == "comb")
+    space + way: Aggregation(space != "3D", space == "2D", way != "_avg")
     for space in ("2D", "2_5D", "3D")
-    for way in ("avg", "comb")
+    for way in ("_avg", "_comb", "")
 }
+"""By the ending of a column's name. Matrices that have no direction end in the space alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,19 +80,18 @@ class Levels:
 
     def offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
         """For each matrix, the offsets of its directions."""
-        offsets = directions(aggregation.flat) @ strides(self.region.mask.shape)
+        offsets = self.region.mask.offsets[: 4 if aggregation.flat else None]
         return offsets.reshape((1, -1) if aggregation.merged else (-1, 1))
 
     def row_offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
         """The offsets of the neighbouring rows that come later in the volume."""
-        steps = directions(aggregation.flat)
-        return steps[steps[:, 2] == 0] @ strides(self.region.mask.shape)
+        return self.region.mask.offsets[2 : 4 if aggregation.flat else None : 3]  # no step along the row
 
     def parts(self, aggregation: Aggregation, voxels: NDArray[Any] | None = None) -> list[slice]:
-        """The stretches of the sorted `voxels`, by default the kept ones, that have matrices of their own."""
-        if not aggregation.by_slice or self.region.flat:
+        """The stretches of the sorted `voxels` (by default the kept ones) that share matrices."""
+        if not aggregation.by_slice or self.region.mask.flat:
             return [slice(None)]
-        depth, height, width = self.region.mask.shape
+        depth, height, width = self.region.mask.inside.shape
         voxels = self.region.kept if voxels is None else voxels
         bounds = np.searchsorted(voxels, (np.arange(depth) * height * width).astype(voxels.dtype))
         return [slice(start, stop) for start, stop in pairwise(bounds) if stop > start]
@@ -110,7 +110,7 @@ def discretise(region: Region, bins: Bins) -> Levels:
         )
     rank_of = np.zeros(len(histogram), np.uint16)
     rank_of[greys] = np.arange(len(greys))
-    ranks = np.zeros(region.mask.size, np.uint16)
+    ranks = np.zeros(region.mask.inside.size, np.uint16)
     _paint(region.kept, assigned, rank_of, ranks)
     return Levels(region, ranks, greys, histogram[1:])
 

@@ -12,37 +12,43 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.boundary import FRONT, SIDES, find_boundary, profile_sums
 from voxlearn.algorithms.radiomics.echoes import echo_features
-from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.algorithms.radiomics.region import Floats, Mask, Region, Values, moments, once_per_mask
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
 _INSIDE, _RIM, _BEYOND = slice(0, 4), slice(4, 8), slice(8, 10)
 
 
-def surround_reach(region: Region) -> NDArray[np.int64]:
-    """How many voxels beyond `region.mask` the samples go along each axis."""
-    reach = np.ceil(_DEPTHS[-1] * _rim_width(region) / region.spacing).astype(np.int64)
-    reach[0] *= not region.flat
+def surround_reach(mask: Mask) -> NDArray[np.int64]:
+    """How many voxels beyond `mask.inside` the samples go along each axis."""
+    reach = np.ceil(_DEPTHS[-1] * _rim_width(mask) / mask.spacing).astype(np.int64)
+    reach[0] *= not mask.flat
     return reach
 
 
 def margin_features(region: Region, surround: NDArray[np.floating[Any]]) -> Values:
     """`surround` is the image over the mask's box and `surround_reach` more, NaN where there is none."""
-    boundary = find_boundary(region)
-    sums = profile_sums(region, boundary, surround, _DEPTHS * _rim_width(region), region.mean)
-    covariance = region.moments[1] + region.steps @ region.steps.T / 12  # a voxel has an extent of its own
+    mask = region.mask
+    sums = profile_sums(mask, surround, _DEPTHS * _rim_width(mask), region.mean)
+    form, outwards = _form(mask)
+    values = form | _contrasts(sums, region) | _edge(sums)
+    return values | echo_features(region, outwards, surround) if mask.flat else values
+
+
+def _rim_width(mask: Mask) -> float:
+    return max(mask.radius / 4, 2 * mask.finest_spacing)
+
+
+@once_per_mask
+def _form(mask: Mask) -> tuple[Values, Floats]:
+    """The features of the mask alone, and at each boundary voxel the normal of the ellipsoid that fits."""
+    boundary = find_boundary(mask)
+    covariance = moments(mask)[1] + mask.steps @ mask.steps.T / 12  # a voxel has an extent of its own
     radial, whitened = boundary.radial, boundary.radial @ np.linalg.inv(covariance)
-    return {
-        **_contrasts(sums, region),
-        **_edge(sums),
+    values = {
         "radial_variation": _variation(np.sqrt(np.einsum("ij,ij->i", radial, radial)), boundary.areas),
         "irregularity": _variation(np.sqrt(np.einsum("ij,ij->i", whitened, radial)), boundary.areas),
-        **_orientation(region, covariance),
-        **(echo_features(region, boundary, whitened, surround) if region.flat else {}),
     }
-
-
-def _rim_width(region: Region) -> float:
-    return max(region.radius / 4, 2 * region.spacing[int(region.flat) :].min())
+    return values | _orientation(mask, covariance), whitened
 
 
 def _contrasts(sums: Floats, region: Region) -> Values:
@@ -60,7 +66,7 @@ def _contrasts(sums: Floats, region: Region) -> Values:
         "blending": inner * np.sign(outer) / scene,
         "halo": (rim - beyond) / scene,
     }
-    if region.flat:
+    if region.mask.flat:
         sides = sums[SIDES].sum(0)
         upper, lower = _half_means(region)
         values["side_halo"] = (_mean(sides[_RIM].sum(0)) - _mean(sides[_BEYOND].sum(0))) / scene
@@ -97,16 +103,16 @@ def _steepest(profiles: Floats) -> Any:
 
 def _half_means(region: Region) -> tuple[float, float]:
     """The mean intensity above the middle row, and below it."""
-    _, height, width = region.mask.shape
+    _, height, width = region.mask.inside.shape
     from_middle = 2 * (region.kept.view(np.int64) // width % height) - (height - 1)
     upper, lower = (region.values[half].sum() / half.sum() for half in (from_middle < 0, from_middle > 0))
     return upper, lower
 
 
-def _orientation(region: Region, covariance: Floats) -> Values:
+def _orientation(mask: Mask, covariance: Floats) -> Values:
     """Height runs down the rows of a picture, or across the slices of a volume."""
-    axes = slice(int(region.flat), 3)
-    extent = ((np.array(region.mask.shape) - 2) * region.spacing)[axes]
+    axes = slice(int(mask.flat), 3)
+    extent = (mask.extent * mask.spacing)[axes]
     covariance = covariance[axes, axes]
     variances, principal = np.linalg.eigh(covariance)
     longest = variances > (1 - 1e-9) * variances[-1]  # a round region has several
@@ -129,8 +135,8 @@ def _variance(sums: Floats) -> float:
 
 def _deviation(values: Floats, weights: Floats) -> float:
     total = weights.sum()
-    return np.sqrt((weights * (values - (weights * values).sum() / total) ** 2).sum() / total)
+    return np.sqrt(weights @ (values - weights @ values / total) ** 2 / total)
 
 
 def _variation(values: Floats, weights: Floats) -> float:
-    return _deviation(values, weights) * weights.sum() / (weights * values).sum()
+    return _deviation(values, weights) * weights.sum() / (weights @ values)

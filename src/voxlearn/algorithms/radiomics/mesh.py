@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats
+from voxlearn.algorithms.radiomics.region import Floats, Mask
 from voxlearn.runtime.jit import kernel
 
 Point = tuple[int, ...]
@@ -27,12 +27,12 @@ _FACES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), 
 _SQUARE_AREAS = np.array([0, 1, 1, 4, 1, 4, 2, 7, 1, 2, 4, 7, 4, 7, 7, 8]) / 8
 
 
-def mesh_size(mask: NDArray[np.bool_], steps: Floats) -> tuple[float, float]:
-    """The volume and surface area of the mesh round `mask`, which must have an empty border."""
+def mesh_size(mask: Mask) -> tuple[float, float]:
+    """The volume and surface area of the mesh."""
     counts = np.zeros(256, np.int64)
-    _, height, width = mask.shape
-    _count_cubes(mask.view(np.uint8).ravel(), height, width, np.empty(width, np.uint8), counts)
-    volumes, areas = _cube_sizes(steps.tobytes())
+    _, height, width = mask.inside.shape
+    _count_cubes(mask.inside.view(np.uint8).ravel(), height, width, np.empty(width, np.uint8), counts)
+    volumes, areas = _cube_sizes(mask.steps.tobytes())
     return np.float64(counts @ volumes), np.float64(counts @ areas)
 
 

@@ -1,7 +1,7 @@
 """Neighbourhood grey tone difference (Amadasun and King, 1989) and dependence (Sun and Wee, 1983) features.
 
-One vectorised pass over each voxel's 8 or 26 neighbours serves both. A voxel's code holds its grey level
-above a count of 1, so a single sum of codes gives the neighbours' total and their number.
+One vectorised pass over each voxel's 8 or 26 neighbours serves both. A voxel's code has its grey level in the
+high bits and 1 in the low bits, so one sum of codes gives the neighbours' total and their number.
 """
 
 import numpy as np
@@ -33,9 +33,7 @@ def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values
         scratch = np.empty((2, _BLOCK), np.int32)
         _compare_neighbours(levels.ranks, codes, voxels, row_offsets, scratch, dependence[0], differences)
         dependences.append(emphases(dependence, levels.greys, _NEIGHBOURHOOD, len(voxels)))
-        counts = differences[:, 1:, 0].sum(1)
-        gaps = (differences[:, 1:, 1] / _NEIGHBOURHOOD[:-1]).sum(1)
-        tones.append(_describe_tones(levels.greys, counts, gaps))
+        tones.append(_describe_tones(levels.greys, differences, *np.zeros((2, len(code_of)))))
     tone = dict(zip(_TONE_TAGS, mean_of_defined(np.array(tones)).tolist(), strict=True))
     return tone, averaged("ngl", dependences)
 
@@ -66,11 +64,8 @@ def _compare_neighbours(
         for i in range(length):
             sums[i], alike[i] = -centre[i], -1
         for offset in row_offsets:
-            left, middle, right = (
-                codes[start + offset - 1 :],
-                codes[start + offset :],
-                codes[start + offset + 1 :],
-            )
+            row = start + offset
+            left, middle, right = codes[row - 1 :], codes[row:], codes[row + 1 :]
             for i in range(length):
                 code, a, b, c = centre[i], left[i], middle[i], right[i]
                 sums[i] += a + b + c
@@ -80,17 +75,21 @@ def _compare_neighbours(
             rank, count = ranks[voxels[index]], sums[place] & (2**_COUNT_BITS - 1)
             dependence[rank, np.uint32(alike[place])] += 1
             differences[rank, count, 0] += 1
-            differences[rank, count, 1] += abs(
-                count * (centre[place] >> _COUNT_BITS) - (sums[place] >> _COUNT_BITS)
-            )
+            gap = count * (centre[place] >> _COUNT_BITS) - (sums[place] >> _COUNT_BITS)
+            differences[rank, count, 1] += abs(gap)
             index += 1
 
 
 @kernel
-def _describe_tones(greys: NDArray[np.int64], counts: NDArray[np.int64], gaps: Floats) -> tuple[float, ...]:
-    """`gaps` sums, for each grey level, its voxels' distances from their neighbours' mean."""
+def _describe_tones(
+    greys: NDArray[np.int64], differences: NDArray[np.int64], counts: Floats, gaps: Floats
+) -> tuple[float, ...]:
+    """By grey level, `counts` gets the voxels and `gaps` their distances from their neighbours' mean."""
     total = occupied = gap_sum = weighted_gaps = spread = imbalance = complexity = strength = 0.0
     for i in range(len(greys)):
+        for neighbours in range(1, 27):
+            counts[i] += differences[i, neighbours, 0]
+            gaps[i] += differences[i, neighbours, 1] / neighbours
         if counts[i]:
             total += counts[i]
             occupied += 1
@@ -98,7 +97,7 @@ def _describe_tones(greys: NDArray[np.int64], counts: NDArray[np.int64], gaps: F
             weighted_gaps += counts[i] * gaps[i]
             for j in range(i):
                 if counts[j]:
-                    step, one, other = float(greys[i] - greys[j]), float(counts[i]), float(counts[j])
+                    step, one, other = float(greys[i] - greys[j]), counts[i], counts[j]
                     spread += 2 * one * other * step**2
                     imbalance += 2 * abs(greys[i] * one - greys[j] * other)
                     complexity += 2 * step * (one * gaps[i] + other * gaps[j]) / (one + other)

@@ -6,12 +6,14 @@ over a fixed share of the region's radius. Turns are measured after stretching t
 circle, so that the tips of a long oval do not count as corners.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import elliprg
 
 from voxlearn.algorithms.radiomics.hull import plane_hull
-from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.algorithms.radiomics.region import Floats, Mask, Values, once_per_mask
 from voxlearn.runtime.jit import kernel
 
 Curve = NDArray[np.complex128]
@@ -25,32 +27,42 @@ _HOLLOW = 1.0  # the widest radius of curvature that counts as a hollow, in radi
 _CORNER = _POINTS // 32  # a corner turns within a sixteenth of the outline
 
 
-def trace_outlines(region: Region) -> list[Floats]:
-    """Marching-squares polygons in mm. Those round holes run the other way, and enclose a negative area."""
-    picture = region.mask[1]
-    edge_count = 2 * (
-        np.count_nonzero(picture[1:] > picture[:-1]) + np.count_nonzero(picture[:, 1:] > picture[:, :-1])
-    )
-    points, ends = np.empty((edge_count, 2)), np.empty(edge_count // 4, np.int64)
-    count = _trace(picture, np.zeros_like(picture), points, ends)
-    return np.split(points @ region.steps[1:, 1:].T, ends[: count - 1])
+class Polygons(NamedTuple):
+    """Closed polygons in mm, one after another. Those round holes enclose a negative area."""
+
+    points: Floats
+    bounds: NDArray[np.int64]
+    """Where each polygon starts in `points`, and where the last one ends."""
+    areas: Floats
+    perimeter: float
 
 
-def enclosed_area(polygon: Floats) -> float:
-    following = np.concatenate([polygon[1:], polygon[:1]])
-    return (polygon[:, 1] * following[:, 0] - polygon[:, 0] * following[:, 1]).sum() / 2
+def polygons(points: Floats, bounds: NDArray[np.int64]) -> Polygons:
+    following = np.concatenate([points[1:], points[:1]])
+    following[bounds[1:] - 1] = points[bounds[:-1]]
+    wedges = (points[:, 1] * following[:, 0] - points[:, 0] * following[:, 1]) / 2
+    perimeter = np.abs(_as_curve(following - points)).sum()
+    return Polygons(points, bounds, np.add.reduceat(wedges, bounds[:-1]), perimeter)
 
 
-def length(polygon: Floats) -> float:
-    return np.abs(_sides(_as_curve(polygon))).sum()
+@once_per_mask
+def trace_outlines(mask: Mask) -> Polygons:
+    """The marching-squares outline of every piece and hole."""
+    picture = mask.inside[1]
+    rises = np.count_nonzero(picture[1:] > picture[:-1]) + np.count_nonzero(picture[:, 1:] > picture[:, :-1])
+    points, bounds = np.empty((2 * rises, 2)), np.zeros(rises // 2 + 1, np.int64)
+    count = _trace(picture, np.zeros(picture.shape, bool), points, bounds[1:])
+    return polygons(points @ mask.steps[1:, 1:].T, bounds[: count + 1])
 
 
-def outline_features(region: Region) -> Values:
-    """Of the region's largest piece."""
-    polygon = max(trace_outlines(region), key=enclosed_area)
-    radius = np.sqrt(enclosed_area(polygon) / np.pi)
-    even, perimeter = _evenly_spaced(_as_curve(polygon))
-    widths = np.maximum(_SMOOTHING * radius, _LEAST_SMOOTHING * region.spacing[1:].max())
+@once_per_mask
+def outline_features(mask: Mask) -> Values:
+    """The features of the outline of the mask's largest piece."""
+    points, bounds, areas, _ = trace_outlines(mask)
+    largest = areas.argmax()
+    radius = np.sqrt(areas[largest] / np.pi)
+    even, perimeter = _evenly_spaced(_as_curve(points[bounds[largest] : bounds[largest + 1]]))
+    widths = np.maximum(_SMOOTHING * radius, _LEAST_SMOOTHING * mask.spacing[1:].max())
     widths = np.minimum(widths, radius / 2)
     frequencies = np.fft.fftfreq(_POINTS, perimeter / _POINTS)
     fine, medium, coarse = np.fft.ifft(np.fft.fft(even) * np.exp(-2 * (np.pi * frequencies * widths) ** 2))
@@ -58,7 +70,7 @@ def outline_features(region: Region) -> Values:
     rounded, semi_axes = _stretched_to_circle(fine)
     sides = _sides(rounded)
     lengths = np.abs(sides)
-    reach = np.roll(rounded, -_CORNER) - rounded
+    reach = _ahead(rounded, _CORNER) - rounded
     notches = _notch_depths(fine) / radius
     fine_length = np.abs(_sides(fine)).sum()
     return {
@@ -67,7 +79,7 @@ def outline_features(region: Region) -> Values:
         **_hollows(medium / radius),
         "lobulations": np.count_nonzero(notches > _NOTCH),
         "notch_depth": notches.max(),
-        "angularity": np.degrees(np.abs(np.angle(reach / np.roll(reach, _CORNER))).max()),
+        "angularity": np.degrees(np.abs(np.angle(reach / _ahead(reach, -_CORNER))).max()),
         "spiculation": np.degrees(
             np.abs(np.angle(sides / (1j * (rounded + sides / 2)))) @ lengths / lengths.sum()
         ),
@@ -75,10 +87,10 @@ def outline_features(region: Region) -> Values:
 
 
 def _hollows(curve: Curve) -> Values:
-    """Of a curve in radii. Gentle bends are left out, since any drawn oval has some."""
+    """How much a curve in radii bends inwards. Gentle bends, which any drawn oval has, are left out."""
     sides = _sides(curve)
-    arcs = (np.abs(sides) + np.roll(np.abs(sides), 1)) / 2
-    inwards = np.maximum(-np.angle(sides / np.roll(sides, 1)) - arcs / _HOLLOW, 0)
+    arcs = (np.abs(sides) + np.abs(_ahead(sides, -1))) / 2
+    inwards = np.maximum(-np.angle(sides / _ahead(sides, -1)) - arcs / _HOLLOW, 0)
     return {"undulation": inwards.sum() / np.pi, "concave_share": arcs[inwards > 0].sum() / arcs.sum()}
 
 
@@ -86,20 +98,25 @@ def _as_curve(polygon: Floats) -> Curve:
     return polygon[:, 1] + 1j * polygon[:, 0]
 
 
+def _ahead(curve: Curve, steps: int | np.intp) -> Curve:
+    """`np.roll(curve, -steps)`, in a fifth of its time."""
+    return np.concatenate([curve[steps:], curve[:steps]])
+
+
 def _sides(curve: Curve) -> Curve:
-    return np.concatenate([curve[1:], curve[:1]]) - curve
+    return _ahead(curve, 1) - curve
 
 
 def _evenly_spaced(curve: Curve) -> tuple[Curve, float]:
     """Sampling starts at the outermost point, so a turned or mirrored outline gets the same samples."""
     curve = curve - curve.mean()
-    curve = np.roll(curve, -np.abs(curve).argmax())
+    curve = _ahead(curve, np.abs(curve).argmax())
     along = np.append(0, np.abs(_sides(curve)).cumsum())
     return np.interp(np.arange(_POINTS) * along[-1] / _POINTS, along, np.append(curve, curve[0])), along[-1]
 
 
 def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
-    """Also the semi-axes of the ellipse with the curve's area and proportions."""
+    """The curve stretched so that the ellipse that fits it is a circle, and that ellipse's semi-axes."""
     following = curve + _sides(curve)
     wedges = (curve.conj() * following).imag / 2
     area = wedges.sum()
@@ -109,15 +126,14 @@ def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
     spread = wedges @ squares / 6 / area - abs(centre) ** 2
     stretch = ((spread + abs(skew)) / (spread - abs(skew))) ** 0.25
     level = (curve - centre) * np.exp(-0.5j * np.angle(skew))
-    return level.real / stretch + 1j * level.imag * stretch, np.sqrt(area / np.pi) * np.array(
-        [stretch, 1 / stretch]
-    )
+    semi_axes = np.sqrt(area / np.pi) * np.array([stretch, 1 / stretch])
+    return level.real / stretch + 1j * level.imag * stretch, semi_axes
 
 
 def _notch_depths(curve: Curve) -> Floats:
     """How far the curve retreats from each side of its convex hull."""
     corners = np.sort(plane_hull(np.column_stack([curve.real, curve.imag])))
-    curve, corners = np.roll(curve, -corners[0]), corners - corners[0]
+    curve, corners = _ahead(curve, corners[0]), corners - corners[0]
     side = np.searchsorted(corners, np.arange(len(curve)), side="right") - 1
     chords = _sides(curve[corners])
     depths = np.abs(((curve - curve[corners][side]) * (np.abs(chords) / chords)[side]).imag)

@@ -11,30 +11,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Region, Values
+from voxlearn.algorithms.radiomics.region import Mask, Region, Values, padded
 
 _STRIPS = 3
 
 
-def posterior_box(region: Region) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The corners of the part of the image that is needed, counted from the corner of `region.mask`."""
-    _, height, width = region.mask.shape
-    depth, flank = max(2, round(region.radius / region.spacing[1])), max(2, round((width - 2) / 2))
+def posterior_box(mask: Mask) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The corners of the part of the image that is needed, counted from the corner of `mask.inside`."""
+    _, height, width = mask.inside.shape
+    depth, flank = max(2, round(mask.radius / mask.spacing[1])), max(2, round((width - 2) / 2))
     return np.array([1, height - 1, 1 - flank]), np.array([2, height - 1 + depth, width - 1 + flank])
 
 
 def posterior_features(region: Region, band: NDArray[np.floating[Any]]) -> Values:
     """`band` is the image over `posterior_box`, NaN where there is none."""
-    width = region.mask.shape[2] - 2
+    width = int(region.mask.extent[2])
     flank, edge = (band.shape[-1] - width) // 2, width // 6
     pixels = band[0] - region.values[0]
     known = np.isfinite(pixels)
     pixels[~known] = 0
-    sums = np.stack([known.sum(0), pixels.sum(0), (pixels**2).sum(0)])
+    sums = np.array([known.sum(0), pixels.sum(0), (pixels**2).sum(0)])
     left, right = sums[:, :flank].sum(1), sums[:, -flank:].sum(1)
     behind = sums[:, flank + edge : -flank - edge]
     third = math.ceil(behind.shape[1] / _STRIPS)
-    running = np.pad(behind, ((0, 0), (1, 0))).cumsum(1)
+    running = padded(behind, (0, 1))[:, :-1].cumsum(1)
     darkest_third = np.fmin.reduce(_mean(running[:, third:] - running[:, :-third]))
     count, total, squares = behind.sum(1) + left + right
     spread = np.sqrt(squares / count - (total / count) ** 2)

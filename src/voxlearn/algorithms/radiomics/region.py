@@ -1,9 +1,9 @@
 """A region's voxels, laid out so that a neighbour is a fixed offset away in a flat array."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from functools import wraps
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ Indices = NDArray[np.uint64]
 """Positions in a flat array. Unsigned ones spare a kernel the test for counting from the end."""
 Values = dict[str, Any]
 """Features by tag."""
+Found = TypeVar("Found")
 
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
 
@@ -29,10 +30,6 @@ def strides(shape: tuple[int, ...]) -> NDArray[Any]:
     return np.array([shape[1] * shape[2], shape[2], 1])
 
 
-def indices_of(mask: NDArray[np.bool_]) -> Indices:
-    return np.flatnonzero(mask).view(np.uint64)
-
-
 def padded(volume: NDArray[Any], reach: Any = (1, 1, 1)) -> NDArray[Any]:
     """`volume` inside a border of zeros. `np.pad` takes longer than measuring a small region."""
     larger = np.zeros([n + 2 * extra for n, extra in zip(volume.shape, reach, strict=True)], volume.dtype)
@@ -45,45 +42,67 @@ def mean_of_defined(rows: Floats) -> Floats:
     if len(rows) == 1:
         return rows[0]
     defined = np.isfinite(rows)
-    return rows.sum(0, where=defined) / defined.sum(0)
+    return np.add.reduce(rows, where=defined) / np.add.reduce(defined)
 
 
-@dataclass(eq=False)
-class Region:
-    """IBSI's two masks: `mask` gives the shape, and `kept` is what re-segmentation leaves of it."""
+class Mask:
+    """A region's shape: IBSI's morphological mask. All the channels of a scan share it."""
 
-    mask: NDArray[np.bool_]
-    """Tight, but for a border of one voxel."""
-    voxels: Indices
-    kept: Indices
-    values: Floats
-    """The intensities at `kept`, of which there is at least one."""
-    steps: Floats
-    flat: bool
-    """The image is 2-D."""
-
-    def __post_init__(self) -> None:
-        self.spacing: Floats = np.sqrt((self.steps**2).sum(0))
-        self.voxel_size = float(abs(np.linalg.det(self.steps)))
-        self.low, self.high = float(self.values.min()), float(self.values.max())
-        self.mean, self.variance = _mean_and_variance(self.values, self.low)
+    def __init__(self, inside: NDArray[np.bool_], steps: Floats, flat: bool) -> None:
+        self.inside = padded(inside)
+        """The bounding box with an empty border of one voxel, so that every voxel has all its neighbours."""
+        self.voxels: Indices = self.inside.ravel().nonzero()[0].view(np.uint64)
+        self.extent = np.array(inside.shape)
+        self.steps, self.flat = steps, flat
+        self.spacing: Floats = np.sqrt((steps**2).sum(0))
+        self.voxel_size = float(abs(np.linalg.det(steps)))
         self.size = len(self.voxels) * self.voxel_size
-        self.radius: float = (
-            (self.size / np.pi) ** (1 / 2) if self.flat else (self.size * 0.75 / np.pi) ** (1 / 3)
-        )
+        self.radius: float = (self.size / np.pi) ** (1 / 2) if flat else (self.size * 0.75 / np.pi) ** (1 / 3)
         """Of the disc or ball of the same size."""
+        self.offsets = directions(False) @ strides(self.inside.shape)
+        """From a voxel to its neighbour in each of the `directions`."""
+        self.results: dict[Callable[..., Any], Any] = {}
 
-    @cached_property
-    def moments(self) -> tuple[Floats, Floats]:
-        """The centre of the mask, and the covariance of its voxels' positions, in mm."""
-        return self.weighted_moments(self.voxels, np.ones(1))
+    @property
+    def finest_spacing(self) -> float:
+        return self.spacing[int(self.flat) :].min()
 
-    def weighted_moments(self, voxels: Indices, weights: Floats) -> tuple[Floats, Floats]:
-        sums = np.zeros((4, 4))
-        _sum_positions(voxels.view(np.int64), weights, self.mask.shape, sums)
-        total, first, second = sums[0, 0], sums[0, 1:], sums[1:, 1:]
-        covariance = (second * total - first * first[:, None]) / total**2
-        return self.steps @ first / total, self.steps @ covariance @ self.steps.T
+
+class Region:
+    """A mask with the intensities of one channel, at the voxels that re-segmentation has `kept`."""
+
+    def __init__(self, mask: Mask, kept: Indices, values: Floats) -> None:
+        self.mask, self.kept, self.values = mask, kept, values
+        self.low, self.high = float(values.min()), float(values.max())
+        self.mean, self.variance = _mean_and_variance(values, self.low)
+
+
+def once_per_mask(function: Callable[[Mask], Found]) -> Callable[[Mask], Found]:
+    """Keep a function's result in the mask, for the other families and channels that need it."""
+
+    @wraps(function)
+    def cached(mask: Mask) -> Found:
+        if function not in mask.results:
+            mask.results[function] = function(mask)
+        return mask.results[function]
+
+    return cached
+
+
+@once_per_mask
+def moments(mask: Mask) -> tuple[Floats, Floats]:
+    """The centre of the mask, and the covariance of its voxels' positions, in mm."""
+    sums = position_sums(mask, mask.voxels, np.ones(1))
+    total, first, second = sums[0, 0], sums[0, 1:], sums[1:, 1:]
+    covariance = (second * total - first * first[:, None]) / total**2
+    return mask.steps @ first / total, mask.steps @ covariance @ mask.steps.T
+
+
+def position_sums(mask: Mask, voxels: Indices, weights: Floats) -> Floats:
+    """The weighted sum of the outer products of (1, slice, row, column). A single weight serves for all."""
+    sums = np.zeros((4, 4))
+    _sum_positions(voxels.view(np.int64), weights, mask.inside.shape, sums)
+    return sums
 
 
 @kernel(fastmath=True)
@@ -98,7 +117,7 @@ def _mean_and_variance(values: Floats, origin: float) -> tuple[float, float]:
 
 @kernel
 def _sum_positions(voxels: NDArray[np.int64], weights: Floats, shape: tuple[int, ...], sums: Floats) -> None:
-    """Add up the outer products of (1, slice, row, column), a row at a time. One weight serves for all."""
+    """Within a row only the column changes, so each row is summed first."""
     _, height, width = shape
     index, step = 0, np.uint64(len(weights) > 1)
     while index < len(voxels):

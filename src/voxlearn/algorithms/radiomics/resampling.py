@@ -1,14 +1,15 @@
 """Resampling onto a grid with the same centre, one axis at a time, and only where it is needed."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.region import Floats
+from voxlearn.runtime.jit import kernel
 
 _SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion
 
@@ -22,6 +23,8 @@ class Axis(NamedTuple):
 
     @classmethod
     def with_step(cls, old_length: int, step: float) -> Self:
+        if step == 1:
+            return cls(old_length, old_length, 1.0)
         # Spacings come from float32 headers, and their noise must not add a voxel or break a tie.
         simple = float(Fraction(step).limit_denominator(100))
         step = simple if abs(simple - step) < 1e-5 * step else step
@@ -33,10 +36,9 @@ class Axis(NamedTuple):
 
     def covering(self, old_start: int, old_stop: int) -> tuple[int, int]:
         """The new voxels to which these old ones contribute."""
-        ends = (np.array([old_start - 1, old_stop]) - (self.old_length - 1) / 2) / self.step + (
-            self.length - 1
-        ) / 2
-        return max(0, int(np.floor(ends[0]))), min(self.length, int(np.ceil(ends[1])) + 1)
+        middle, old_middle = (self.length - 1) / 2, (self.old_length - 1) / 2
+        first, last = ((end - old_middle) / self.step + middle for end in (old_start - 1, old_stop))
+        return max(0, math.floor(first)), min(self.length, math.ceil(last) + 1)
 
     def sources(self, start: int, stop: int, cubic: bool) -> tuple[int, int]:
         """The old voxels that these new ones depend on."""
@@ -48,7 +50,7 @@ class Axis(NamedTuple):
 
 def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) -> Floats:
     """`volume` at each axis's `positions`. It is NaN where most of the weight is on unknown voxels."""
-    volume = volume.astype(np.float64)
+    volume = volume.astype(np.float64, order="C")
     unknown = ~np.isfinite(volume)
     if unknown.any() and not unknown.all():
         from scipy.ndimage import distance_transform_edt
@@ -56,25 +58,49 @@ def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) 
         nearest = distance_transform_edt(unknown, return_distances=False, return_indices=True)
         filled = interpolate(volume[tuple(nearest)], positions, cubic)
         return np.where(interpolate(unknown, positions, False) < 0.5, filled, np.nan)
+    if cubic:  # on a constant other than 0, a spline leaves rounding noise that binning would make a texture
+        level = volume.flat[0]
+        volume -= level
     for axis, along in enumerate(positions):
         if not np.array_equal(along, np.arange(volume.shape[axis])):
             volume = _interpolate_axis(volume, axis, along, cubic)
-    return volume
+    return volume + level if cubic else volume
 
 
 def _interpolate_axis(volume: Floats, axis: int, positions: Floats, cubic: bool) -> Floats:
-    below = positions.astype(np.intp)
-    t = (positions - below).reshape([-1 if other == axis else 1 for other in range(3)])
-    if not cubic:
-        start = volume.take(below, axis)
-        return start + t * (volume.take(below + 1, axis, mode="clip") - start)
-    from scipy.ndimage import spline_filter1d
+    below, length = positions.astype(np.intp), volume.shape[axis]
+    t = positions - below
+    if cubic:
+        from scipy.ndimage import spline_filter1d
 
-    coefficients = spline_filter1d(volume, 3, axis, mode="mirror")
-    mirrored = np.pad(np.arange(volume.shape[axis]), (1, 2), mode="reflect")
-    s = 1 - t
-    weights = (s**3 / 6, 2 / 3 - t**2 + t**3 / 2, 2 / 3 - s**2 + s**3 / 2, t**3 / 6)
-    return reduce(
-        np.add,
-        (weight * coefficients.take(mirrored[below + tap], axis) for tap, weight in enumerate(weights)),
-    )
+        volume = spline_filter1d(volume, 3, axis, mode="mirror")
+        taps = np.pad(np.arange(length), (1, 2), mode="reflect")[below + np.arange(4)[:, None]]
+        weights = np.array([2 / 3 - t**2 + t**3 / 2, 2 / 3 - (1 - t) ** 2 + (1 - t) ** 3 / 2, t**3 / 6])
+    else:
+        taps, weights = np.array([below, np.minimum(below + 1, length - 1)]), t[None]
+    before, after = volume.shape[:axis], volume.shape[axis + 1 :]
+    blended = np.empty((math.prod(before), len(positions), math.prod(after)))
+    _blend(volume.reshape(len(blended), length, -1), taps.astype(np.uint64), weights, blended)
+    return blended.reshape(*before, -1, *after)
+
+
+@kernel
+def _blend(source: Floats, taps: NDArray[np.uint64], weights: Floats, blended: Floats) -> None:
+    """Along the middle axis: the value at the first tap, plus weighted steps from it to the others."""
+    for outer in range(len(source)):
+        if source.shape[2] == 1:  # the loop over places is the only long one
+            line, new = source[outer, :, 0], blended[outer, :, 0]
+            for place in range(len(new)):
+                new[place] = line[taps[0, place]]
+            for tap in range(len(weights)):
+                for place in range(len(new)):
+                    new[place] += weights[tap, place] * (line[taps[tap + 1, place]] - line[taps[0, place]])
+            continue
+        for place in range(blended.shape[1]):
+            first, row = source[outer, taps[0, place]], blended[outer, place]
+            for inner in range(len(row)):
+                row[inner] = first[inner]
+            for tap in range(len(weights)):
+                other, weight = source[outer, taps[tap + 1, place]], weights[tap, place]
+                for inner in range(len(row)):
+                    row[inner] += weight * (other[inner] - first[inner])

@@ -19,7 +19,7 @@ def run_features(levels: Levels, aggregation: Aggregation) -> Values:
     rows = []
     for part in levels.parts(aggregation):
         voxels = levels.region.kept[part]
-        at_least = np.zeros((len(offsets), max(levels.region.mask.shape), len(levels.greys)), np.int32)
+        at_least = np.zeros((len(offsets), max(levels.region.mask.inside.shape), len(levels.greys)), np.int32)
         _count_runs(levels.ranks, voxels, offsets, cells, at_least)
         longest = np.count_nonzero(at_least.any((0, 2)))
         runs = (at_least[:, 1 : longest + 1] - at_least[:, 2 : longest + 2]).transpose(0, 2, 1).copy()
@@ -37,18 +37,11 @@ def _count_runs(
 ) -> None:
     """`cells` holds each voxel's place in its matrix, which moves down a row with each step of a run."""
     width = np.uint32(at_least.shape[2])
-    first, stop = np.int64(voxels[0]), np.int64(voxels[-1]) + 1
     for row in range(len(offsets)):
         counts = at_least[row, 1:].reshape(-1)
         for offset in offsets[row]:
-            stretch = (
-                offset if offset > 1 else stop - first
-            )  # what is independent of itself can be vectorised
-            for start in range(first, stop, stretch):
-                here, behind = ranks[start:], ranks[start - offset :]
-                cell, previous = cells[start:], cells[start - offset :]
-                for i in range(min(stretch, stop - start)):
-                    longer = np.uint32(previous[i] + width)
-                    cell[i] = longer if here[i] == behind[i] else np.uint32(here[i])
             for voxel in voxels:
-                counts[cells[voxel]] += 1
+                rank, behind = ranks[voxel], voxel - np.uint64(offset)
+                longer = np.uint32(cells[behind] + width)
+                cells[voxel] = cell = longer if rank == ranks[behind] else np.uint32(rank)
+                counts[cell] += 1

@@ -26,7 +26,7 @@ class Tally(NamedTuple):
 
 def tally(values: Floats) -> Tally:
     ordered, counts = np.sort(values), np.empty(len(values), np.int64)
-    size = merge_equal(ordered, ordered, counts)
+    size = _merge_equal(ordered, counts)
     return Tally(ordered[:size], counts[:size])
 
 
@@ -36,20 +36,19 @@ def statistics(tallied: Tally) -> Values:
 
 def histogram_features(levels: Levels) -> Values:
     greys, histogram = levels.greys[1:], levels.histogram
-    slopes = np.gradient(histogram) if len(histogram) > 1 else np.array([np.nan])
+    values = statistics(Tally(greys.astype(np.float64), histogram[greys - 1]))
+    if len(histogram) == 1:
+        return values | dict.fromkeys(("max_grad", "max_grad_g", "min_grad", "min_grad_g"), np.nan)
+    slopes = np.gradient(histogram)
     rise, fall = slopes.argmax(), slopes.argmin()
-    return statistics(Tally(greys.astype(np.float64), histogram[greys - 1])) | {
-        "max_grad": slopes[rise],
-        "max_grad_g": rise + 1 if len(histogram) > 1 else np.nan,
-        "min_grad": slopes[fall],
-        "min_grad_g": fall + 1 if len(histogram) > 1 else np.nan,
-    }
+    steepest = {"max_grad": slopes[rise], "min_grad": slopes[fall]}
+    return values | steepest | {"max_grad_g": rise + 1, "min_grad_g": fall + 1}
 
 
 def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: float) -> Values:
     """Features of the share of the volume that reaches each bin. Bin k stands for `first + k * step`."""
-    places = np.clip(np.floor((tallied.values - bins.start) / bins.width + 1e-9), 0, bins.number - 1)
-    reaching = np.append(tallied.counts[::-1].cumsum()[::-1], 0)
+    places = np.floor((tallied.values - bins.start) / bins.width + 1e-9).clip(0.0, bins.number - 1.0)
+    reaching = np.concatenate([tallied.counts[::-1].cumsum()[::-1], [0]])
     total, last = reaching[0], bins.number - 1
     v10, v90, at_top = reaching[places.searchsorted([last / 10, 9 * last / 10, last])] / total
     i10, i90 = (
@@ -69,14 +68,14 @@ def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: fl
 
 
 @kernel
-def merge_equal(ordered: Floats, values: Floats, counts: NDArray[np.int64]) -> int:
-    """Tally sorted values, and return how many are distinct. `values` may be `ordered` itself."""
+def _merge_equal(ordered: Floats, counts: NDArray[np.int64]) -> int:
+    """Move the distinct values to the front, count each, and return how many there are."""
     last, count, previous = 0, 0, ordered[0]
     for value in ordered:
         differs = value != previous
         last += differs
         count = 1 if differs else count + 1
-        values[last], counts[last], previous = value, count, value
+        ordered[last], counts[last], previous = value, count, value
     return last + 1
 
 

@@ -80,11 +80,12 @@ def peak_mean(image: NDArray[np.floating], centres: NDArray[np.bool_], members: 
     known = np.isfinite(image)
     if centres.size == 1:
         return image[known & members].mean(dtype=np.float64)
-    values, known = padded(np.where(known, image, 0), (0, 0, 1)), padded(known, (0, 0, 1))
+    values, everywhere = padded(np.where(known, image, 0), (0, 0, 1)), known.all()
     reach = np.array(members.shape) // 2 + [0, 0, 1]
     offsets = np.ravel_multi_index(members.nonzero(), values.shape)
     window, spans = Window.of(offsets - offsets[len(offsets) // 2]), row_spans(padded(centres, reach))
-    return (window_sums(values, spans, window) / window_sums(known, spans, window)).max()
+    counts = len(offsets) if everywhere else window_sums(padded(known, (0, 0, 1)), spans, window)
+    return (window_sums(values, spans, window) / counts).max()
 
 
 @kernel

@@ -32,7 +32,7 @@ def zone_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Val
 
 def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     """A voxel of each zone's first run, the zone's size, and its fewest steps out of the mask."""
-    mask, voxels = levels.region.mask, levels.region.kept
+    mask, voxels = levels.region.mask.inside, levels.region.kept
     depths = np.empty(mask.size, np.int32)
     _measure_depths(mask.ravel(), strides(mask.shape)[int(aggregation.flat) : 2], depths)
     run_of, parents = np.empty(mask.size, np.uint32), np.empty(len(voxels) + 1, np.uint32)
@@ -44,14 +44,22 @@ def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
 
 
 def _describe(levels: Levels, ranks: NDArray[np.uint16], measures: Numbers, voxel_count: int) -> Floats:
-    occurs = np.zeros(measures.max() + 1, bool)
-    occurs[measures] = True
-    distinct = np.flatnonzero(occurs)
-    place_of = np.empty(len(occurs), np.intp)
-    place_of[distinct] = np.arange(len(distinct))
-    cells = ranks * np.intp(len(distinct)) + place_of[measures]
-    matrix = np.bincount(cells, minlength=len(levels.greys) * len(distinct)).astype(np.int32)
-    return emphases(matrix.reshape(1, len(levels.greys), -1), levels.greys, distinct, voxel_count)
+    """The features of the matrix of zones by grey level and by those sizes or depths that occur."""
+    column_of = np.zeros(measures.max() + 1, np.uint32)
+    column_of[measures] = 1
+    distinct = column_of.nonzero()[0]
+    column_of[distinct] = np.arange(len(distinct))
+    matrices = np.zeros((1, len(levels.greys), len(distinct)), np.int32)
+    _count_zones(ranks, measures, column_of, matrices[0])
+    return emphases(matrices, levels.greys, distinct, voxel_count)
+
+
+@kernel
+def _count_zones(
+    ranks: NDArray[np.uint16], measures: Numbers, column_of: Numbers, matrix: NDArray[np.int32]
+) -> None:
+    for zone in range(len(ranks)):
+        matrix[ranks[zone], column_of[measures[zone]]] += 1
 
 
 @kernel
@@ -123,7 +131,11 @@ def _join_runs(
 
 @kernel(inline=True)
 def _unite(parents: Numbers, first: np.uint32, second: np.uint32) -> None:
-    """Hang the later root from the earlier, so that a parent always comes before its children."""
+    """Hang the later root from the earlier, so that a parent always comes before its children.
+
+    Unlike `disjoint.unite`, it starts two steps up and points both runs at the root. The loops then seldom
+    run, which saves a quarter of the time of `_join_runs`.
+    """
     one, other = parents[parents[first]], parents[parents[second]]
     while parents[one] != one:
         parents[one] = one = parents[parents[one]]

@@ -1,8 +1,8 @@
-"""Features of the ball round every voxel of a mask, by sliding the ball along the rows.
+"""Co-occurrence features of the ball round every voxel of a mask, by sliding the ball along the rows.
 
 A step adds and drops only the ends of the ball's rows, so it costs the ball's cross-section and not its
-volume. First-order features keep the ball's values sorted. Co-occurrence features keep running sums or a
-histogram, whichever their formula asks for. Volumes must have a border of the ball's reach and one more.
+volume. A feature keeps running sums or a histogram, whichever its formula asks for. Volumes must have a
+border of the ball's reach and one more voxel.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS, Pairs
 from voxlearn.algorithms.radiomics.levels import Aggregation
 from voxlearn.algorithms.radiomics.region import Floats, directions, strides
-from voxlearn.algorithms.radiomics.statistics import STATISTICS, describe, merge_equal
 from voxlearn.algorithms.radiomics.windows import Offsets, Window, span_length, window_sums
 from voxlearn.runtime.jit import kernel
 
@@ -23,15 +22,6 @@ Keys = NDArray[np.uint32]
 """A number for each pair of neighbours, at its first voxel; 0 where there is no pair."""
 
 _FIXED_POINT = 2**28  # sums of whole numbers do not drift as a window slides
-
-
-def statistic_map(volume: Floats, spans: Offsets, ball: Offsets, tag: str) -> Floats:
-    """One of STATISTICS at the voxels of `spans`, of the values in `volume` that are not NaN."""
-    window = Window.of(ball @ strides(volume.shape))
-    result, scratch = np.empty(span_length(spans)), np.empty((5, len(ball) + 1))
-    counts = np.empty(len(ball), np.int64)
-    _slide_sorted(volume.ravel(), spans, *window, STATISTICS.index(tag), scratch, counts, result)
-    return result
 
 
 def cooccurrence_map(
@@ -87,7 +77,7 @@ class _SlidingPairs:
 
 
 class _Sliding:
-    """A distribution in every window, of a number below `size` that each of `keys` makes from a pair."""
+    """A `Distribution` in every window. Each of `keys` turns a pair into a number below `size`."""
 
     def __init__(self, pairs: _SlidingPairs, size: int, *keys: Callable[[Keys, Keys], Keys]) -> None:
         self._pairs, self._size, self._keys = pairs, size, keys
@@ -98,7 +88,7 @@ class _Sliding:
             len(self._keys) * self._pairs.count
         )
 
-    def central_moment(self, order: int) -> Floats:
+    def _central_moment(self, order: int) -> Floats:
         moment = (1 - order) * (-self.mean) ** order
         for power in range(2, order + 1):
             raw = self.mean_of(lambda value, power=power: value**power)  # type: ignore[misc]
@@ -111,7 +101,15 @@ class _Sliding:
 
     @cached_property
     def variance(self) -> Floats:
-        return self.central_moment(2)
+        return self._central_moment(2)
+
+    @property
+    def third_moment(self) -> Floats:
+        return self._central_moment(3)
+
+    @property
+    def fourth_moment(self) -> Floats:
+        return self._central_moment(4)
 
     @cached_property
     def entropy(self) -> Floats:
@@ -190,59 +188,3 @@ def _slide_histogram(
             histogram[keys[stop - 1 + offset]] = 0
         for level in range(len(ties)):
             ties[level] = level == 0
-
-
-@kernel
-def _slide_sorted(
-    volume: Floats,
-    spans: Offsets,
-    members: Offsets,
-    entering: Offsets,
-    leaving: Offsets,
-    statistic: int,
-    scratch: Floats,
-    counts: Offsets,
-    result: Floats,
-) -> None:
-    ordered, merged, added, dropped, distinct = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    done = 0
-    for span in range(len(spans)):
-        start, size = spans[span, 0], 0
-        for voxel in range(start, spans[span, 1]):
-            gain = _gather_sorted(volume, voxel, members if voxel == start else entering, added)
-            loss = _gather_sorted(volume, voxel, leaving[: len(leaving) * (voxel > start)], dropped)
-            kept = gone = np.uint64(0)
-            for index in range(size):
-                value = ordered[index]
-                leaves = np.uint64(value == dropped[gone])
-                ordered[kept] = value
-                gone, kept = gone + leaves, kept + np.uint64(1) - leaves
-            ordered[kept], size = np.inf, size + gain - loss
-            old = new = np.uint64(0)
-            for index in range(size):
-                enters = np.uint64(added[new] < ordered[old])
-                merged[index] = added[new] if enters else ordered[old]
-                new, old = new + enters, old + np.uint64(1) - enters
-            ordered, merged = merged, ordered
-            count = merge_equal(ordered[:size], distinct, counts)
-            result[done] = describe(distinct[:count], counts[:count])[statistic]
-            done += 1
-
-
-@kernel(inline=True)
-def _gather_sorted(volume: Floats, voxel: int, offsets: Offsets, values: Floats) -> int:
-    """Put the window's values that are not NaN in order, followed by infinity, and return their number."""
-    count = 0
-    values[0] = np.inf
-    for offset in offsets:
-        value = volume[np.uint64(voxel + offset)]
-        if value == value:
-            count += 1
-            values[count] = np.inf
-            below = -np.inf
-            for place in range(count):  # an insertion without branches
-                here = values[place]
-                lower = here if here < value else value
-                values[place] = lower if lower > below else below
-                below = here
-    return count
