@@ -71,6 +71,12 @@ def test_neither_the_outside_nor_units_nor_threads_matter():
     assert all(np.array_equal(masks[0], other) for other in masks[1:])
 
 
+def test_a_table_without_findings_keeps_its_columns():
+    table = vl.anomalies(organ()).table
+    assert table.empty
+    assert list(table)[:4] == ["label", "peak_score", "voxels", "volume_ml"]
+
+
 def test_images_without_noise():
     assert not vl.anomalies(np.full((30, 30), 7)).scores.data.any()
     spot = ball((100, 100), 40, 6)

@@ -39,7 +39,7 @@ def test_scores_equal_brute_force(shape, affine):
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_large_labels_in_a_corner_equal_scipy(order):
     true = np.zeros((50, 44, 40), np.int64, order=order)
-    true[:30, :24, 5:23] = 70_000 + np.arange(120).reshape(10, 4, 3).repeat(3, 0).repeat(6, 1).repeat(6, 2)
+    true[:30, :24, 5:23] = 2**40 + np.arange(120).reshape(10, 4, 3).repeat(3, 0).repeat(6, 1).repeat(6, 2)
     found = np.roll(true, (1, 9), (0, 1))
     for row in vl.compare(found, true, pairing={1: 1}).rows()[::17]:
         first, second = (
@@ -49,6 +49,11 @@ def test_many_large_labels_in_a_corner_equal_scipy(order):
         distances = np.concatenate([edt(~first)[second], edt(~second)[first]])
         assert row["hd95_mm"] == pytest.approx(np.percentile(distances, 95))
         assert row["mean_surface_distance_mm"] == pytest.approx(distances.mean())
+
+
+def test_dice_refuses_arrays_of_different_shapes():
+    with pytest.raises(vl.InputError, match="one shape"):
+        dice(np.ones((2, 3, 4, 5)), np.ones((2, 3, 5, 4)))
 
 
 def test_single_voxels_far_apart():

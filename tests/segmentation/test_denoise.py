@@ -76,6 +76,19 @@ def test_units_do_not_matter(scale):
     )
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_units_beyond_float32_do_not_matter(scale):
+    image = noisy(phantom((24, 24)), 10)
+    assert vl.denoise(image * scale).image.data / scale == pytest.approx(
+        vl.denoise(image).image.data, abs=0.01
+    )
+
+
+def test_a_list_gives_the_channels():
+    first, second = noisy(phantom((40, 50)), 4), noisy(phantom((40, 50)), 12)
+    assert np.array_equal(vl.denoise([first, second]).image.data[..., 1], vl.denoise(second).image.data)
+
+
 def test_each_channel_has_its_own_noise():
     clean = phantom((120, 120))
     result = vl.denoise(vl.Image(np.dstack([noisy(clean, 4), noisy(clean, 12)]), multichannel=True))

@@ -132,6 +132,13 @@ def test_the_variants_of_kmeans(phantom, options):
     assert table["voxels"].min() >= 4000
 
 
+def test_names_are_not_given_to_other_classes_than_they_were_meant_for(phantom):
+    result = vl.segment(*phantom, method="kmeans", names=np.array(["dark", "bright"]), max_spread=12)
+    assert result.fit.classes > 2
+    assert not result.names
+    assert "names were not used" in result.warnings[0]
+
+
 def test_denoising_helps_a_method_without_neighbours(phantom):
     scan, truth = phantom
     values = scan.data + np.random.default_rng(1).normal(0, 12, scan.shape)
@@ -158,6 +165,10 @@ def test_a_supervoxel_takes_one_class(phantom, method):
         ({"classes": 1}, "from 2 up"),
         ({"classes": 300}, "At most 255"),
         ({"classes": 3, "names": ["a", "b"]}, "2 names"),
+        ({"names": "tumour"}, "a list"),
+        ({"classes": "auto", "names": ["a", "b"]}, "names fix"),
+        ({"seed": -1}, "seed"),
+        ({"method": "kmeans", "tol": "small"}, "tol must be a number"),
         ({"covariance": "diag"}, "tissue method has no option covariance"),
         ({"method": "threshold", "classes": 4, "thresholds": [1]}, "need 3 different"),
         ({"mask": np.zeros((44, 48, 36))}, "empty"),

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array, mask_array
 from voxlearn.images.reading import Reading
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_blocks
 
 
@@ -19,7 +20,7 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
     >>> dice([1, 1, 0, 0], [1, 0, 0, 0])
     0.6666666666666666
     """
-    images = Reading().scan([_as_grid(truth), _as_grid(prediction)])
+    images = Reading().scan(_as_grids(truth, prediction))
     arrays = [mask_array(image) if label is None else label_array(image) for image in images]
     order: Literal["C", "F"] = "F" if arrays[0].flags.f_contiguous else "C"
     flat = [array.ravel(order) for array in arrays]
@@ -38,8 +39,15 @@ def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int 
     return score / (2 - score)
 
 
-def _as_grid(source: ArrayLike | Image) -> ArrayLike | Image:
-    if hasattr(source, "affine") or not hasattr(source, "__len__") or isinstance(source, str):
-        return source
-    array = np.asarray(source)
-    return array if array.ndim in (2, 3) else array.reshape(len(array), -1)
+def _as_grids(*sources: Any) -> list[Any]:
+    """Two arrays in a shape that images can have. Images and paths stay as they are."""
+    if not all(isinstance(each, np.ndarray | list | tuple) or hasattr(each, "to_numpy") for each in sources):
+        return list(sources)
+    first, second = map(np.asarray, sources)
+    if first.squeeze().shape != second.squeeze().shape or not first.size:
+        raise InputError(
+            f"Overlap needs two arrays of one shape, not empty; got {first.shape} and {second.shape}."
+        )
+    return [
+        array if first.ndim == second.ndim in (2, 3) else array.reshape(-1, 1) for array in (first, second)
+    ]

@@ -18,16 +18,20 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.region_table import as_rows, region_columns, size_unit
+from voxlearn.segmentation.options import check_number
+from voxlearn.segmentation.region_table import Columns, as_rows, region_columns, size_unit
 from voxlearn.tables.formats import is_table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from voxlearn.segmentation.row_anomalies import RowAnomalies
 
 Direction = Literal["both", "bright", "dark"]
 
 THRESHOLD = 4.0
-_RADII_PER_CELL = 22
+_SIGNS = {"both": 0, "bright": 1, "dark": -1}
+_RADII_PER_CELL = 22  # which gives 1 mm in a brain
 _LEAST_RADIUS = 0.7  # in voxels
 
 
@@ -58,15 +62,25 @@ class Anomalies(Result):
     def mask(self) -> Image:
         return self.labels.with_data((self.labels.data > 0).view(np.uint8))
 
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._columns)  # with its columns even if nothing was found
+
     def rows(self) -> list[Row]:
-        columns = region_columns(self.labels, len(self.peaks), self.voxels)
-        return as_rows({"label": np.arange(1, len(self.peaks) + 1), "peak_score": self.peaks, **columns})
+        return as_rows(self._columns)
 
     def tables(self) -> list[list[Row]]:
         return [self.rows(), [self._totals()]]
 
     def summary(self) -> dict[str, Any]:
         return {**self._totals(), "findings": self.rows()}
+
+    @cached_property
+    def _columns(self) -> Columns:
+        regions = region_columns(self.labels, len(self.peaks), self.voxels)
+        return {"label": np.arange(1, len(self.peaks) + 1), "peak_score": self.peaks.astype(float), **regions}
 
     def _totals(self) -> Row:
         marked = int(np.count_nonzero(self.labels.data))
@@ -108,8 +122,8 @@ def anomalies(
         Picks the rows that those of a large table are compared with.
     """
     check_choice("direction", direction, get_args(Direction))
-    if not 0 < threshold < np.inf:
-        raise InputError(f"The threshold is a score above 0; got {threshold!r}.")
+    check_number("threshold", threshold, 0.01)
+    check_number("seed", seed, 0, whole=True)
     if not is_table(scan):
         return _in_voxels(select_voxels(scan, mask), direction, threshold, radius)
     if mask is not None or radius is not None or direction != "both":
@@ -131,21 +145,17 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
         instead="Crop the image or use fewer channels.",
     )
     frame = Frame(voxels)
-    box, spacing = frame.box, np.array(frame.spacing)
-    inside = np.ascontiguousarray(frame.inside[box])
-    width = float((spacing * inside.shape).max())
+    inside, spacing = np.ascontiguousarray(frame.inside[frame.box]), np.array(frame.spacing)
     if radius is None:
         radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(frame.spacing))
-    elif not 0 <= radius <= width / 4:
-        raise InputError(
-            f"The radius must be from 0 to {width / 4:.3g} mm, a quarter of the mask; got {radius!r}."
-        )
+    else:
+        check_number("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
-    sign = {"both": 0, "bright": 1, "dark": -1}[direction]
-    signed = score_voxels([channel[box] for channel in frame.channels], inside, spacing, radius, sign)
-    findings, peaks = find_findings(signed, threshold, radius / spacing)
+    channels = [channel[frame.box] for channel in frame.channels]
+    scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
+    findings, peaks = find_findings(scores, threshold, radius / spacing)
     return Anomalies(
-        scores=frame.to_image(np.maximum(signed, 0)),
+        scores=frame.to_image(np.maximum(scores, 0)),
         labels=frame.to_image(findings.astype(label_dtype(len(peaks)))),
         peaks=peaks,
         voxels=voxels,

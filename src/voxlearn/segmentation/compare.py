@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -127,8 +128,10 @@ def _label_arrays(
     image: Image, truth: Image, pairing: Mapping[int, int], mask: ImageLike | None
 ) -> tuple[NDArray[Any], NDArray[Any], MapScores | None]:
     """The found and the true labels, 0 outside the mask, and the scores of `image` if it is a map."""
-    if pairing and (min(*pairing, *pairing.values()) < 0 or max(pairing.values()) >= 2**31):
-        raise InputError(f"A pairing joins labels from 0 up; got {dict(pairing)}.")
+    if not isinstance(pairing, Mapping) or not all(
+        isinstance(label, Integral) and 0 <= label < 2**63 for label in (*pairing, *pairing.values())
+    ):
+        raise InputError(f"A pairing maps labels to true classes, as in {{1: 3, 3: 1}}; got {pairing!r}.")
     region = Reading().mask(mask, image)
     inside = mask_array(region) if isinstance(region, Image) else None
     true = label_array(truth) if inside is None else label_array(truth) * inside
@@ -201,10 +204,12 @@ class _Overlap:
         return dict(zip(self.classes[moved].tolist(), self.classes[columns[moved]].tolist(), strict=True))
 
 
-def _renumbered(labels: NDArray[Any], pairing: Mapping[int, int]) -> NDArray[np.int32]:
-    sources, targets = np.array(sorted(pairing.items())).T
+def _renumbered(labels: NDArray[Any], pairing: Mapping[int, int]) -> NDArray[Any]:
+    sources, targets = np.array(sorted(pairing.items()), np.int64).T
     places = np.searchsorted(sources[:-1], labels.T).T
-    return np.where(sources[places] == labels, targets[places], labels).astype(np.int32)
+    renumbered = labels.astype(np.min_scalar_type(max(int(labels.max()), int(targets.max()))))
+    np.copyto(renumbered, targets[places], "unsafe", where=sources[places] == labels)
+    return renumbered
 
 
 def _shortened(row: Row) -> Row:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.noise import Noise, estimate_noise
 from voxlearn.algorithms.volumes.nonlocal_means import nonlocal_means
-from voxlearn.images.files import ImageLike, as_image
+from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
+from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.memory import require_memory
@@ -18,6 +19,7 @@ from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import map_threads
 from voxlearn.segmentation.frame import Frame
+from voxlearn.segmentation.options import check_number
 
 NoiseModel = Literal["auto", "gaussian", "rician"]
 
@@ -68,14 +70,14 @@ class Denoised(Result):
 
 @job
 def denoise(
-    image: ImageLike, mask: ImageLike | None = None, *, sigma: float | None = None, noise: NoiseModel = "auto"
+    image: ScanLike, mask: ImageLike | None = None, *, sigma: float | None = None, noise: NoiseModel = "auto"
 ) -> Denoised:
     """Reduce an image's noise by non-local means, each channel by itself.
 
     Parameters
     ----------
     image
-        A 2-D or 3-D image. The result holds floats on the same grid.
+        A 2-D or 3-D image, or a list of images that are channels of one scan.
     mask
         Voxels outside keep their values and have no influence. Without it that holds for padding, unless
         it is "none".
@@ -85,7 +87,10 @@ def denoise(
         "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
         when the darkest parts lie on the floor that such noise makes.
     """
-    original = as_image(image)
+    original, *others = Reading().scan(image)
+    if others:
+        channels = [channel.data for each in (original, *others) for channel in each.channels()]
+        original = original.with_data(np.stack(channels, axis=-1), replace(original.provenance, colour=False))
     voxels = select_voxels(original, mask)
     noises = measure_noise(voxels, sigma, noise)
     (clean,) = denoise_voxels(voxels, noises).images
@@ -101,8 +106,8 @@ def denoise(
 def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel = "auto") -> list[Noise]:
     """Each channel's noise. What the caller does not fix is estimated."""
     check_choice("noise", model, get_args(NoiseModel))
-    if sigma is not None and not 0 <= sigma < np.inf:
-        raise InputError(f"sigma is the noise's standard deviation, from 0 up; got {sigma!r}.")
+    if sigma is not None:
+        check_number("sigma", sigma, 0)
     frame = Frame(voxels)
     noises = []
     for number, (image, volume) in enumerate(zip(voxels.channels, frame.channels, strict=True), 1):

@@ -19,7 +19,13 @@ from voxlearn.tables.origin import table_name
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RowAnomalies(Result):
-    """For each row: its ids, its `score`, whether it is an `anomaly`, and if so its `unusual_column`."""
+    """How unusual each row of a table is.
+
+    Attributes
+    ----------
+    table
+        Each row's ids, its `score`, whether it is an `anomaly`, and if so its `unusual_column`.
+    """
 
     kind = "row_anomalies"
 
@@ -52,8 +58,6 @@ class RowAnomalies(Result):
 
 def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalies:
     """Score the rows by their numeric columns."""
-    if seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up; got {seed}.")
     table = as_table(source)
     name, roles = table_name(table), column_roles(table)
     if is_case_list(table):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,11 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
+from voxlearn.segmentation.options import check_number
 from voxlearn.segmentation.region_table import as_rows, region_columns
 
 COMPACTNESS = 0.15
@@ -121,13 +120,8 @@ def find_supervoxels(
     """`supervoxels` of voxels that are already chosen."""
     if count is None:
         count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL_SIZE))
-    if not isinstance(count, Integral) or not 1 <= count <= voxels.count:
-        raise InputError(
-            f"The count of supervoxels must be a whole number from 1 to the {voxels.count:,} voxels of "
-            f"{voxels.grid.name} that are in use; got {count!r}."
-        )
-    if not 1e-3 <= compactness <= 1e6:
-        raise InputError(f"The compactness must be from 0.001 to a million; got {compactness!r}.")
+    check_number("The count of supervoxels", count, 1, voxels.count, whole=True)
+    check_number("compactness", compactness, 0.001, 10**6)
     require_memory(
         voxels.inside.size * (20 + 8 * voxels.channel_count),
         purpose=f"Finding supervoxels in {voxels.grid.name}",

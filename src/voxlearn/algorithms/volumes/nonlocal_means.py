@@ -122,9 +122,8 @@ def _denoised(
     _average(values, guide, shifts, extent, z_taps, y_taps, x_taps, scratch, spare, pulls, weights)
 
     change = pulls.reshape(tile.shape)[core] / weights.reshape(tile.shape)[core]
-    if noise.rician:
-        return rician_signal(tile[core] + change) * noise.sigma
-    return volume[box] + change * noise.sigma
+    sigma = np.float64(noise.sigma)  # which float32 may not hold
+    return rician_signal(tile[core] + change) * sigma if noise.rician else volume[box] + change * sigma
 
 
 def _padded(

@@ -25,7 +25,7 @@ class Bell:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Classes in any order. What is costly and seldom wanted is a function, picklable like the rest."""
+    """Classes in any order. Costly parts that few users want are functions, which must be picklable."""
 
     labels: NDArray[np.integer[Any]]
     """From 0, for each of the voxels."""
@@ -39,6 +39,7 @@ class Fit:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Fitted values that the user may want, such as thresholds."""
     model: Any = None
+    """What the report needs to draw the fit, such as a self-organising map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,10 @@ class Classifier:
 
 
 class OnValues:
-    """Makes a method of `learn(samples, classes, seed, **options)`, which chunked runs call directly."""
+    """Decorates a method that sees only values: `learn(samples, classes, seed, **options)`.
+
+    The result takes `Voxels` like any other method. Runs by chunk call its `learn` directly.
+    """
 
     def __init__(self, learn: Callable[..., Classifier]) -> None:
         self.learn = learn

@@ -9,9 +9,9 @@ from voxlearn.algorithms.centres.kmeans_search import spread_seeds
 from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.segmentation.methods.fit import Classifier, OnValues
+from voxlearn.segmentation.options import check_number
 
 
 @OnValues
@@ -27,9 +27,15 @@ def fit(
     max_size: int | None = None,
     max_spread: float | None = None,
 ) -> Classifier:
+    check_number("max_iter", max_iter, 1, whole=True)
+    for name, value in {
+        "tol": tol,
+        "min_size": min_size,
+        "max_size": max_size,
+        "max_spread": max_spread,
+    }.items():
+        check_number(name, value or 0, 0)
     rules = SizeRules(min_size or 0, max_size or np.inf, max_spread or np.inf)
-    if max_iter < 1 or not min(tol, rules.min_size, rules.max_size, rules.max_spread) >= 0:
-        raise InputError("max_iter must be at least 1, and tol and the size rules cannot be negative.")
     if online:
         start = spread_seeds(samples, classes, np.random.default_rng(seed))
         found = online_kmeans(samples, start, max_iter=max_iter, tol=tol)

@@ -1,15 +1,14 @@
 """Mean shift on the voxels' values, which finds the number of classes itself."""
 
-import numpy as np
-
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.images.voxels import Voxels
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.errors import LARGEST_VALUE, check_choice
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.methods.equalise import equalised
 from voxlearn.segmentation.methods.fit import Fit
+from voxlearn.segmentation.options import check_number
 
 
 def fit(
@@ -17,8 +16,8 @@ def fit(
 ) -> Fit:
     """Other channels are scaled to the spread of the first, in whose units `bandwidth` is."""
     check_choice("kernel", kernel, KERNELS)
-    if bandwidth is not None and not 0 < bandwidth < np.inf:
-        raise InputError(f"The bandwidth must be a number above 0; got {bandwidth!r}.")
+    if bandwidth is not None:
+        check_number("bandwidth", bandwidth, 1 / LARGEST_VALUE)
     values, factors = equalised(voxels.values)
     samples = Samples(values)
     width = bandwidth or choose_bandwidth(samples, kernel, classes)

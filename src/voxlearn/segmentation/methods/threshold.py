@@ -38,7 +38,7 @@ def choose_thresholds(
         raise InputError(f"Thresholds need one channel, not {samples.channels}. Use --method kmeans or gmm.")
     if given is not None:
         cuts = np.unique(given)
-        if rule or len(cuts) != classes - 1 or not np.isfinite(cuts).all():
+        if rule or len(cuts) != classes - 1 or cuts.dtype.kind not in "iuf" or not np.isfinite(cuts).all():
             raise InputError(
                 f"{classes} classes need {classes - 1} different thresholds and no rule; got {list(given)}."
             )
