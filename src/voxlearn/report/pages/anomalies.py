@@ -15,7 +15,7 @@ from voxlearn.segmentation.anomalies import Anomalies
 
 def build(result: Anomalies) -> Page:
     image, summary, threshold = result.voxels.grid, result.summary(), result.settings["threshold"]
-    size = f"{to_text(summary['volume_ml'])} ml" if image.ndim == 3 else f"{to_text(summary['area_mm2'])} mm²"
+    size = f"{to_text(summary['volume_ml'])} mL" if image.ndim == 3 else f"{to_text(summary['area_mm2'])} mm²"
     lead = f"Nothing reaches a score of {threshold:g}."
     if count := summary["count"]:
         lead = (
@@ -33,13 +33,15 @@ def build(result: Anomalies) -> Page:
         axes.legend(reverse=True)
 
     findings: list[Block] = [
-        view_labels(image, result.mask, {1: "finding"}, "Unusual, which is not yet a diagnosis."),
+        view_labels(image, result.mask, {1: "finding"}, "A finding is unusual; it is not a diagnosis."),
         Table(summary["findings"], "From the highest score down. Positions are in world coordinates.", 30),
     ]
     low = 0.75 * threshold
     high_scores = image.with_data(result.scores.data * (result.scores.data > low))
     scores: list[Block] = [
-        view_map(image, high_scores, low, 1.5 * threshold, "Deviations beyond healthy tissue."),
+        view_map(
+            image, high_scores, low, 1.5 * threshold, "Scores, in standard deviations of healthy tissue."
+        ),
         plot_scores(result.voxels.pick(result.scores.data), threshold, "voxels"),
         plot(draw_intensities, "Where the findings lie among the first channel's intensities."),
     ]
@@ -47,7 +49,7 @@ def build(result: Anomalies) -> Page:
         title=f"Anomalies in {image.name}",
         lead=lead,
         sections=[Section("Findings", findings), Section("Scores", scores)],
-        private_names=[channel.name for channel in result.voxels.channels],
+        private_names=[each.name for each in result.voxels.images],
     )
 
 

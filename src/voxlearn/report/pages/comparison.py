@@ -32,11 +32,13 @@ def agreement(result: Comparison) -> list[Block]:
     """The scores, and where the two images differ."""
     found, true = result.labels.data, result.truth.data
     names = {**result.labels.provenance.label_names, **result.truth.provenance.label_names}
-    blocks: list[Block] = [
-        Table(_named(result.scores, names), "Surface distances are pooled over both directions.")
-    ]
-    if result.better_scores:
-        better = _named(result.better_scores, result.truth.provenance.label_names)
+    scores, better_scores = result.tables()
+    caption = (
+        "hd95_mm and assd_mm are the 95th percentile and the mean of the distances between the surfaces."
+    )
+    blocks: list[Block] = [Table(_named(scores, names), caption)]
+    if better_scores:
+        better = _named(better_scores, result.truth.provenance.label_names)
         blocks.append(Table(better, "With the better pairing."))
     errors = np.select([found == true, true == 0, found == 0], np.uint8([0, 2, 3]), np.uint8(1))
     caption = "Where the labels differ from the truth, which is shown in grey."

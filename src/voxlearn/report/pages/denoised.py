@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlearn.report.page import Block, Page, Section, Table
+from voxlearn.report.pages.segmentation import bin_edges
 from voxlearn.report.palette import GREY
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_image
@@ -14,14 +15,11 @@ from voxlearn.segmentation.denoise import Denoised
 
 def build(result: Denoised) -> Page:
     original, voxels = result.original, result.voxels
-    before, after = voxels.values[0], voxels.pick(result.image.channels()[0].data)
+    before, after = voxels.values[0], voxels.pick(result.image.channel(0).data)
     removed = before - after
 
     def draw_intensities(axes: Any) -> None:
-        edges = np.histogram_bin_edges(np.percentile(before, [0.1, 99.9]), 100)
-        if voxels.grid.data.dtype.kind != "f":
-            edges = np.arange(edges[0] - 0.5, edges[-1] + 1, np.ceil(edges[1] - edges[0]))
-        axes.hist([before, after], edges, histtype="step", label=["before", "after"])
+        axes.hist([before, after], bin_edges(before), histtype="step", label=["before", "after"])
         axes.set(xlabel="intensity", ylabel="voxels")
         axes.legend()
 
@@ -40,11 +38,12 @@ def build(result: Denoised) -> Page:
         lead = (
             f"{kind} noise with a standard deviation of {to_text(result.sigma)}, reduced by non-local means."
         )
+        caption = "What was removed. Anatomy seen here is detail that was lost."
+        if result.noises[0].rician:
+            caption += " Dark regions stand out because Rician noise had made them brighter."
         checks += [
-            view_image(
-                voxels.to_image(removed), "What was removed. Anatomy seen here is detail that was lost."
-            ),
-            plot(draw_intensities, "Peaks that stand for tissues grow narrower."),
+            view_image(voxels.to_image(removed), caption),
+            plot(draw_intensities, "Denoising narrows the peak of each tissue."),
             plot(draw_removed, "What was removed should be a little narrower than the noise."),
         ]
     return Page(

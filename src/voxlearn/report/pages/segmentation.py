@@ -26,7 +26,7 @@ def build(result: Segmentation) -> Page:
     source = f"a taught {method} model" if taught else f"the {method} method"
     lead = f"{result.voxels.count:,} voxels in {len(names)} classes, by {source}."
     legend = {label: name for label, name in names.items() if label}
-    files = [image.name for image in result.voxels.channels]
+    files = [image.name for image in result.voxels.images]
     if result.comparison:
         lead += f" Mean Dice against the truth: {result.comparison.summary()['mean_dice']:.3f}."
         files.append(result.comparison.truth.name)
@@ -50,19 +50,17 @@ def view_uncertainty(result: Segmentation) -> Block:
 
 
 def _map(result: Segmentation) -> list[Block]:
-    channels = [f"channel {number}" for number in range(1, len(result.voxels.channels) + 1)]
+    channels = [f"channel {number}" for number in range(1, result.voxels.channel_count + 1)]
     return som_plots(result.fit.model, channels, (result.numbers - 1).tolist())
 
 
 def _fit(result: Segmentation, names: dict[int, str]) -> list[Block]:
     fit = result.fit
-    caption = "The first channel's values" if len(result.voxels.channels) > 1 else "The voxels' values"
+    caption = "The first channel's values" if result.voxels.channel_count > 1 else "The voxels' values"
     values = result.voxels.values[0]
     if fit.details.get("bias_range") is not None:
-        values, caption = (
-            result.voxels.pick(result.corrected.channels()[0].data),
-            f"{caption} without the bias",
-        )
+        values = result.voxels.pick(result.corrected.channel(0).data)
+        caption += " without the bias"
     caption += ", by class. Lines are the fitted classes." if fit.bells else ", by class."
     blocks: list[Block] = [plot(lambda axes: _draw_histogram(axes, result, values, names), caption)]
     if len(fit.history) > 1:
@@ -73,7 +71,7 @@ def _fit(result: Segmentation, names: dict[int, str]) -> list[Block]:
 
 
 def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names: dict[int, str]) -> None:
-    edges = _bin_edges(values)
+    edges = bin_edges(values)
     axes.stairs(np.histogram(values, edges)[0], edges, color=GREY, label="all")
     fine = np.linspace(edges[0], edges[-1], 400)
     for index in np.argsort(result.numbers):
@@ -81,12 +79,8 @@ def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names
         counts = np.histogram(values[result.fit.labels == index], edges)[0]
         axes.stairs(counts, edges, fill=True, alpha=0.45, color=colour(label - 1), label=names[label])
         if bells := [bell for bell in result.fit.bells if bell.index == index]:
-            density = sum(
-                b.weight / b.deviation * np.exp(-(((fine - b.mean) / b.deviation) ** 2) / 2) for b in bells
-            )
-            top = axes.get_ylim()[1]
-            curve = density * len(values) * (edges[1] - edges[0]) / np.sqrt(2 * np.pi)
-            axes.plot(fine, np.minimum(curve, 1.5 * top), color=colour(label - 1))
+            curve = sum(bell.density(fine) for bell in bells) * len(values) * (edges[1] - edges[0])
+            axes.plot(fine, np.minimum(curve, 1.5 * axes.get_ylim()[1]), color=colour(label - 1))
     for cut in result.fit.details.get("thresholds", ()):
         axes.axvline(cut, color=INK, linestyle=":", linewidth=1)
     axes.set(xlabel="value", ylabel="voxels")
@@ -94,7 +88,7 @@ def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names
         axes.legend()
 
 
-def _bin_edges(values: NDArray[Any]) -> NDArray[np.float64]:
+def bin_edges(values: NDArray[Any]) -> NDArray[np.float64]:
     """About 100 bins over all but the extremes. Whole numbers get whole bins, or the plot would be a comb."""
     sample = values[:: 1 + len(values) // 100_000].astype(np.float64)
     low, high = np.quantile(sample, [0.0005, 0.9995], method="nearest")

@@ -33,7 +33,7 @@ def build(result: Supervoxels) -> Page:
         view_image(result.mean, "Each voxel set to its supervoxel's mean.", window_of=image),
     ]
     figures: list[Block] = [
-        plot(draw_sizes, "Sizes. Small supervoxels are kept where they stand out from all around them."),
+        plot(draw_sizes, "Sizes. A small supervoxel is kept if it differs sharply from its neighbours."),
         plot(draw_means, "The first channel before and after averaging."),
         Table(result.rows(), "Positions are centroids in world coordinates.", most_rows=20),
     ]
@@ -41,5 +41,5 @@ def build(result: Supervoxels) -> Page:
         title=f"Supervoxels of {image.name}",
         lead=lead,
         sections=[Section("Supervoxels", pictures), Section("Sizes and intensities", figures)],
-        private_names=[channel.name for channel in result.voxels.channels],
+        private_names=[each.name for each in result.voxels.images],
     )

@@ -22,6 +22,10 @@ class Bell:
     mean: float
     deviation: float
 
+    def density(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        height = self.weight / (self.deviation * np.sqrt(2 * np.pi))
+        return height * np.exp(-np.square((values - self.mean) / self.deviation) / 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
