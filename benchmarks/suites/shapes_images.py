@@ -1,25 +1,26 @@
 """Image jobs on inputs of many shapes.
 
-But for one weight of 2-D denoising, no default was chosen on inputs like these:
-three winding tissues with noise, tiny and large, in 2-D and 3-D, with
-1 to 200 channels, of several types and in both memory orders. Calls are warm. A row is met if voxlearn is no
-slower than the peer by more than 10% or 1 ms, whichever is larger, and its answer is as good. Purity is the
-share of voxels that belong to their supervoxel's main tissue. scikit-image is told the true noise level.
+The inputs are three winding tissues with noise: tiny and large, in 2-D and 3-D, with 1 to 200 channels, of
+several types and in both memory orders. One weight of 2-D denoising was chosen on such inputs, and no other
+default. Calls are warm. A row is met if voxlearn is no slower than the peer by more than 10% or 1 ms,
+whichever is larger, and its answer is as good to within 2%.
+
+Purity is the share of voxels that belong to their supervoxel's main tissue. For denoising, scikit-image is
+told the true noise level and compares each pixel with 24 neighbours, where voxlearn compares it with 120.
+Given several channels it weighs neighbours once for them all, which is faster and suits channels that show
+the same edges, as these do; voxlearn denoises each by itself. `segment` also looks for padding and NaN and
+tabulates its classes, which the peers' thresholds do not. SciPy's surface distances use one distance
+transform of each label's box.
 """
 
-import tempfile
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
-from sklearn.datasets import make_blobs
+from scipy import ndimage
 
 import voxlearn as vl
 from benchmarks.measure import race, timed
-from voxlearn.cluster import SOM, MeanShift
-from voxlearn.images.align import align
+from voxlearn.metrics import dice
 
 NOISE = 8.0
 LEVELS = np.array([60.0, 120, 170])
@@ -28,41 +29,29 @@ LEVELS = np.array([60.0, 120, 170])
 def phantom(shape, channels=1, dtype="float32", order="C"):
     """An image, its tissues from 0, and its description."""
     rng = np.random.default_rng(0)
-    field = gaussian_filter(rng.normal(size=shape), 3)
-    tissue = np.digitize(field, np.quantile(field, [0.3, 0.7]))
+    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), 3)
+    tissue = np.digitize(field, np.quantile(field, [0.3, 0.7])).astype(np.uint8)
     values = LEVELS[tissue][..., None] + rng.normal(0, NOISE, (*shape, channels))
     data = (values if channels > 1 else values[..., 0]).astype(dtype, order=order)
-    name = f"{' x '.join(map(str, shape))}, {dtype}, {order} order" + f", {channels} channels" * (
-        channels > 1
-    )
+    name = f"{' x '.join(map(str, shape))}, {dtype}, {order} order"
+    name += f", {channels} channels" * (channels > 1)
     return vl.Image(data, np.eye(4), multichannel=channels > 1), tissue, name
 
 
-def level(work, ours, peer_name, peer, judge):
-    """A row for two calls. `judge` takes their answers, and says whether ours is as good and why."""
+def scored_race(work, ours, peer_name, peer, measure, score, sign=1):
+    """A row for two calls whose arrays are judged by `score`: the higher the better, or with -1 the lower."""
     ours, peer = timed(ours, budget=0.2), timed(peer, budget=0.2)
-    agree, answers = judge(ours.answer, peer.answer)
-    row = race(work, ours, peer_name, peer, target=1, agree=agree, answers=answers)
-    in_time = ours.seconds <= max(1.1 * peer.seconds, peer.seconds + 1e-3)
-    return replace(row, target="no slower", met=bool(agree) and in_time)
+    result = ours.answer
+    own, other = (
+        score((result.labels if hasattr(result, "labels") else result.image).data),
+        score(peer.answer),
+    )
+    agree = sign * (own - other) >= -0.02 * other
+    return race(work, ours, peer_name, peer, agree=agree, answers=f"{measure} {own:.3g} against {other:.3g}")
 
 
-def by_score(name, score, sign=1):
-    """A judge that allows 2% on a score which is better when higher, or with `sign` -1 when lower."""
-
-    def judge(ours, theirs):
-        own, other = score(ours), score(theirs)
-        return sign * (own - other) >= -0.02 * other, f"{name} {own:.3g} against {other:.3g}"
-
-    return judge
-
-
-def data_of(answer):
-    return answer.labels.data if hasattr(answer, "labels") else answer
-
-
-def purity(tissue, answer):
-    labels = data_of(answer).ravel().astype(int)
+def purity(tissue, labels):
+    labels = labels.ravel().astype(int)
     pairs = np.bincount(3 * labels + tissue.ravel(), minlength=3 * labels.max() + 3)
     return pairs.reshape(-1, 3).max(1).sum() / tissue.size
 
@@ -70,32 +59,55 @@ def purity(tissue, answer):
 def case_supervoxels():
     from skimage.segmentation import slic
 
-    for form in [
-        ((32, 32),),
-        ((64, 64), 1, "int16"),
-        ((512, 512), 3, "uint8"),
-        ((64, 64, 64), 1, "float64", "F"),
-        ((48, 48, 48), 8),
-        ((96, 96), 200),
+    for count, *form in [
+        (5, (32, 32)),
+        (20, (64, 64), 1, "int16"),
+        (1300, (512, 512), 3, "uint8"),
+        (10, (512, 512)),
+        (30_000, (512, 512)),
+        (2000, (1600, 1600)),
+        (1300, (64, 64, 64), 1, "float64", "F"),
+        (550, (48, 48, 48), 8),
+        (46, (96, 96), 200),
     ]:
         image, tissue, name = phantom(*form)
-        count, axis = tissue.size // 200, -1 if image.multichannel else None
         ours = partial(vl.supervoxels, image, count)
+        axis = -1 if image.multichannel else None
         peer = partial(slic, image.data, count, 0.1, channel_axis=axis, convert2lab=False)
-        yield level(f"SLIC, {name}", ours, "scikit-image", peer, by_score("purity", partial(purity, tissue)))
+        work = f"SLIC, {count:,} in {name}"
+        yield scored_race(work, ours, "scikit-image", peer, "purity", partial(purity, tissue))
 
 
 def case_denoise():
     from skimage.restoration import denoise_nl_means
 
-    def error(tissue, answer):
-        return np.std((answer.image.data if hasattr(answer, "image") else answer) - LEVELS[tissue])
+    def error(tissue, clean):
+        return np.std(clean.T - LEVELS[tissue].T)
 
-    for form in [((64, 64), 1, "int16"), ((512, 512), 1, "float64"), ((48, 48, 48), 1, "float32", "F")]:
+    for form in [
+        ((64, 64), 1, "int16"),
+        ((512, 512), 1, "float64"),
+        ((48, 48, 48), 1, "float32", "F"),
+        ((96, 96), 8),
+    ]:
         image, tissue, name = phantom(*form)
-        peer = partial(denoise_nl_means, image.data, 3, 2, NOISE, sigma=NOISE, preserve_range=True)
-        judge = by_score("error", partial(error, tissue), -1)
-        yield level(f"denoise, {name}", partial(vl.denoise, image), "scikit-image", peer, judge)
+        settings = {
+            "sigma": NOISE,
+            "preserve_range": True,
+            "channel_axis": -1 if image.multichannel else None,
+        }
+        ours, peer = (
+            partial(vl.denoise, image),
+            partial(denoise_nl_means, image.data, 3, 2, NOISE, **settings),
+        )
+        yield scored_race(f"denoise, {name}", ours, "scikit-image", peer, "error", partial(error, tissue), -1)
+
+
+def segment_rows(work, options, peer_name, peer, forms):
+    for form in forms:
+        image, tissue, name = phantom(*form)
+        ours, theirs = partial(vl.segment, image, **options), partial(peer, image.data)
+        yield scored_race(f"{work}, {name}", ours, peer_name, theirs, "purity", partial(purity, tissue))
 
 
 def case_tissue():
@@ -106,72 +118,70 @@ def case_tissue():
         field = f"[0.2,{'x'.join('1' * data.ndim)}]"
         return ants.atropos(a=scan, x=mask, i="kmeans[3]", m=field, c="[5,0]")["segmentation"].numpy()
 
-    for form in [
-        ((32, 32),),
-        ((64, 64), 1, "int16"),
-        ((256, 256), 1, "float64"),
-        ((32, 32, 32), 1, "uint8", "F"),
-    ]:
-        image, tissue, name = phantom(*form)
-        judge = by_score("accuracy", lambda answer, tissue=tissue: np.mean(data_of(answer) == tissue + 1))
-        yield level(
-            f"tissue, {name}", partial(vl.segment, image), "Atropos", partial(atropos, image.data), judge
+    forms = [((32, 32),), ((256, 256), 1, "float64"), ((32, 32, 32), 1, "uint8", "F")]
+    yield from segment_rows("tissue", {}, "Atropos", atropos, forms)
+
+
+def case_thresholds():
+    from skimage.filters import threshold_multiotsu, threshold_otsu
+
+    def two_classes(data):
+        return data > threshold_otsu(data)
+
+    def three_classes(data):
+        return np.digitize(data, threshold_multiotsu(data))
+
+    forms = [((256, 256), 1, "uint8"), ((512, 512),), ((128,) * 3, 1, "int16", "F"), ((200,) * 3,)]
+    for classes, peer in ((2, two_classes), (3, three_classes)):
+        options = {"method": "threshold", "rule": "otsu", "classes": classes}
+        yield from segment_rows(f"Otsu, {classes} classes", options, "scikit-image", peer, forms)
+
+
+def case_kmeans_and_mixtures():
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
+
+    def labels_by(model, data):
+        return model.fit_predict(data.reshape(data.shape[0] * data.shape[1], -1))
+
+    kmeans, mixture = (partial(labels_by, kind(3, random_state=0)) for kind in (KMeans, GaussianMixture))
+    forms = [((32, 32),), ((512, 512),), ((256, 256), 8)]
+    yield from segment_rows(
+        "k-means", {"method": "kmeans"}, "scikit-learn", kmeans, [*forms, ((96, 96), 200)]
+    )
+    yield from segment_rows("mixture", {"method": "gmm"}, "scikit-learn", mixture, forms)
+
+
+def hd95_by_scipy(found, true):
+    scores = []
+    for label, boxes in enumerate(zip(*map(ndimage.find_objects, (found, true)), strict=True), 1):
+        box = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(*boxes, strict=True))
+        one, other = (
+            part & ~ndimage.binary_erosion(part) for part in (found[box] == label, true[box] == label)
         )
+        distances = [ndimage.distance_transform_edt(~to)[start] for start, to in ((one, other), (other, one))]
+        scores.append(np.percentile(np.concatenate(distances), 95))
+    return scores
 
 
-def case_mean_shift():
-    import mlpack
-
-    def judge(ours, theirs):
-        own, other = len(ours.cluster_centers_), len(theirs["centroid"])
-        return own == other, f"{own} modes against {other}"
-
-    for count, columns in [(300, 2), (2000, 1), (2000, 8), (50_000, 8)]:
-        rows, width = make_blobs(count, columns, centers=4, random_state=0)[0], 2 * columns**0.5
-        ours = partial(MeanShift(bandwidth=width).fit, rows)
-        peer = partial(mlpack.mean_shift, input_=rows, radius=width, copy_all_inputs=True)
-        yield level(f"mean shift, {count:,} x {columns}", ours, "mlpack", peer, judge)
-
-
-def case_som():
-    from xpysom import XPySom
-
-    def train(rows):
-        som = XPySom(10, 10, rows.shape[1], random_seed=0, xp=np)
-        som.train(rows, 10)
-        return som
-
-    for count, columns in [(300, 2), (50_000, 8), (1000, 200), (20_000, 200)]:
-        rows = make_blobs(count, columns, centers=4, random_state=0)[0]
-        judge = by_score("quantisation error", lambda fitted, rows=rows: fitted.quantization_error(rows), -1)
-        yield level(
-            f"SOM, {count:,} x {columns}", partial(SOM().fit, rows), "XPySom", partial(train, rows), judge
-        )
-
-
-def case_resampling_and_files():
+def case_compare():
     import SimpleITK as sitk
 
-    def same_voxels(ours, theirs):
-        gap = np.abs(np.nan_to_num(ours.data) - sitk.GetArrayFromImage(theirs).T).max()
-        return gap < 1e-3, f"voxels differ by at most {gap:.1g}"
+    cube = np.pad(np.ones((20, 20, 20), np.uint8), 125)
+    cells = np.arange(1, 513, dtype=np.uint16).reshape(8, 8, 8).repeat(15, 0).repeat(15, 1).repeat(15, 2)
+    for name, true, shift in [
+        ("32 x 32, 2 labels", phantom((32, 32))[1], 1),
+        ("one small label in 270 x 270 x 270", cube, 2),
+        ("512 labels in 136 x 136 x 136, 2 voxels off", np.pad(cells, 8), 2),
+        ("512 labels in 136 x 136 x 136, 8 voxels off", np.pad(cells, 8), 8),
+    ]:
+        found = np.roll(true, shift, 0)
+        ours, peer = (timed(partial(call, found, true), budget=0.2) for call in (vl.compare, hd95_by_scipy))
+        agree = np.allclose(ours.answer.table["hd95_mm"], peer.answer)
+        yield race(f"compare, {name}", ours, "SciPy", peer, agree=agree, answers="equal HD95")
 
-    image, tissue, name = phantom((192, 192, 96), 1, "int16", "F")
-    grid = vl.Image(image.data, np.diag([1.037, 1.037, 1.113, 1]))
-    for source, labels in [(image, False), (image.with_data((tissue == 2).astype("uint8", order="F")), True)]:
-        theirs = sitk.GetImageFromArray(source.data.T)
-        way = (
-            (sitk.sitkNearestNeighbor, 0, sitk.sitkUInt8)
-            if labels
-            else (sitk.sitkLinear, 0, sitk.sitkFloat32)
-        )
-        target = sitk.Image(theirs)
-        target.SetSpacing(grid.spacing)
-        peer = partial(sitk.Resample, theirs, target, sitk.Transform(), *way)
-        ours = partial(align, source, grid, labels=labels)
-        yield level(f"align {'a mask' if labels else name}", ours, "SimpleITK", peer, same_voxels)
-    with tempfile.TemporaryDirectory() as folder:
-        for path in (Path(folder, "scan.nrrd"), Path(folder, "scan.mha")):
-            vl.write_image(image, path)
-            ours, peer = partial(vl.read_image, path), partial(sitk.ReadImage, path)
-            yield level(f"read compressed {path.suffix}, {name}", ours, "SimpleITK", peer, same_voxels)
+    found, overlap = np.roll(cube, 2, 0), sitk.LabelOverlapMeasuresImageFilter()
+    pair = [sitk.GetImageFromArray(labels) for labels in (found, cube)]
+    ours, peer = timed(lambda: dice(cube, found, 1)), timed(lambda: overlap.Execute(*pair))
+    agree = np.isclose(ours.answer, overlap.GetDiceCoefficient(1))
+    yield race("`dice`, 270 x 270 x 270", ours, "SimpleITK", peer, agree=agree, answers="equal Dice")

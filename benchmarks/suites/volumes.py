@@ -123,16 +123,19 @@ def case_denoise():
     yield row("denoise MNI152, 5% Rician, whole volume", np.hypot(clean + real, imaginary), None, True)
 
 
-def case_anomalies():
+def lesion_row(work, bias):
     scores = []
     for folder in sorted((DATA / "brain").glob("ms_patient*")):
-        found = vl.anomalies(folder / "FLAIR.nii.gz", direction="bright").mask.data > 0
-        scores.append(dice(found, vl.read_image(folder / "lesion_mask.nii.gz").data > 0))
+        flair = vl.read_image(folder / "FLAIR.nii.gz")
+        flair = flair.with_data(flair.data * np.linspace(1 - bias, 1 + bias, flair.shape[1])[:, None])
+        scores.append(dice(folder / "lesion_mask.nii.gz", vl.anomalies(flair, direction="bright").mask))
     each = " and ".join(f"{score:.3f}" for score in scores)
-    yield Row(
-        "bright anomalies in FLAIR", f"Dice {np.mean(scores):.3f}", "", "0.55", np.mean(scores) >= 0.55, each
-    )
+    return Row(work, f"Dice {np.mean(scores):.3f}", "", "0.55", np.mean(scores) >= 0.55, each)
 
+
+def case_anomalies():
+    yield lesion_row("bright anomalies in FLAIR", 0)
+    yield lesion_row("the same with a bias of 25% from back to front", 0.25)
     scans = [scan("t1"), scan("t2"), scan("pd"), [scan("t1"), scan("t2"), scan("pd")]]
     runs = [(one, way) for one in scans for way in ("bright", "dark", "both")]
     worst = max(vl.anomalies(one, scan("mask"), direction=way).summary()["fraction"] for one, way in runs)
