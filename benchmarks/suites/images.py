@@ -1,15 +1,19 @@
 """Reading and writing images.
 
-NIfTI: the simulated 1 mm T1 (197x233x189, float32), against nibabel's defaults, which write gzip at level 1.
-DICOM: 500 slices of 512x512 with the header of a GE CT scan, against SimpleITK finding and reading them.
-Files are in the page cache. Refusals are whole commands in a new process whose address space is capped at
-1 GB; each file but the truncated one is a few kilobytes that claim 30000 voxels a side.
+The scan is the simulated 1 mm T1 (197x233x189, float32). The other arrays are a ramp with noise. nibabel and
+SimpleITK compress at level 1, and Pillow at its default. The DICOM slices are 512x512, with the header of a
+GE CT scan, and SimpleITK's time includes finding them. "No slower" allows 10% or 1 ms, whichever is larger.
+Files are in the page cache. The rows by chunk are whole commands, with their peak memory. Refusals are whole
+commands whose address space is capped at 1 GB; each file but the truncated one is a few kilobytes that claim
+30000 voxels a side.
 """
 
 import gzip
+import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +21,7 @@ import numpy as np
 
 import voxlearn as vl
 from benchmarks.data import scan, scan_path
-from benchmarks.measure import Row, duration, race, timed
+from benchmarks.measure import Row, duration, peak_megabytes, race, run_command, timed
 
 
 def case_nifti():
@@ -38,10 +42,88 @@ def case_nifti():
     yield race("write .nii.gz", ours, "nibabel", peer, target=3, agree=same, answers=answers)
 
 
+def case_formats():
+    for ending, shape, dtype, order in [
+        (".nii.gz", (16, 16, 8), "int16", "F"),
+        (".nii", (512, 512, 300), "int16", "F"),
+        (".nii", (40, 40, 20, 200), "float32", "C"),
+        (".nrrd", (16, 16, 8), "int16", "F"),
+        (".nrrd", (192, 192, 96), "int16", "C"),
+        (".nrrd", (40, 40, 20, 200), "float32", "C"),
+        (".mha", (192, 192, 96), "int16", "F"),
+        (".mha", (512, 512, 150), "int16", "F"),
+        (".tif", (32, 32), "uint8", "C"),
+        (".tif", (300, 512, 512), "uint16", "C"),
+        (".png", (32, 32), "uint8", "C"),
+        (".png", (1000, 1000), "uint16", "C"),
+    ]:
+        image = _ramp(shape, dtype, order, placed=ending not in (".tif", ".png"))
+        name = f"{ending}, {' x '.join(map(str, shape))}, {dtype}, {order} order"
+        peer, write, read, as_array = _peer_for(ending, image)
+        with TemporaryDirectory() as folder:
+            own, other = Path(folder, f"own{ending}"), Path(folder, f"other{ending}")
+            ours, theirs = _briefly(vl.write_image, image, own), _briefly(write, other)
+            same = np.array_equal(as_array(read(own)), image.data)
+            answers = f"equal voxels; file {own.stat().st_size / other.stat().st_size:.2f}x the size"
+            yield race(f"write {name}", ours, peer, theirs, agree=same, answers=answers)
+            ours, theirs = _briefly(vl.read_image, other), _briefly(read, other)
+            same = np.array_equal(ours.answer.data, as_array(theirs.answer))
+            yield race(f"read {name}", ours, peer, theirs, agree=same, answers="equal voxels")
+
+
+def case_align():
+    import SimpleITK as sitk
+
+    for shape, labels in [((16, 16, 8), False), ((192, 192, 96), False), ((192, 192, 96), True)]:
+        image = _ramp(shape, "int16", "F", placed=True)
+        source = image.with_data((image.data > 100).astype("uint8", order="F")) if labels else image
+        grid = vl.Image(image.data, image.affine * [1.037, 1.037, 1.113, 1])
+        way = (
+            (sitk.sitkNearestNeighbor, 0, sitk.sitkUInt8)
+            if labels
+            else (sitk.sitkLinear, 0, sitk.sitkFloat32)
+        )
+        ours = _briefly(partial(vl.align, labels=labels), source, grid)
+        peer = _briefly(sitk.Resample, source.to_simpleitk(), grid.to_simpleitk(), sitk.Transform(), *way)
+        gap = np.abs(np.nan_to_num(ours.answer.data) - sitk.GetArrayFromImage(peer.answer).T).max()
+        work = f"align {'a mask' if labels else 'a scan'}, {' x '.join(map(str, shape))}"
+        yield race(work, ours, "SimpleITK", peer, agree=gap < 1e-3, answers=f"voxels differ by {gap:.1g}")
+
+
+def case_by_chunk():
+    import nibabel as nib
+
+    for slices in (100, 1000):
+        with TemporaryDirectory() as folder:
+            source, target = Path(folder, "large.nii"), Path(folder, "large.ome.zarr")
+            header, plane = nib.Nifti1Header(), _ramp((1000, 1000), "uint8", "F", placed=True).data
+            header.set_data_shape((*plane.shape, slices))
+            header.set_data_dtype(plane.dtype)
+            with source.open("wb") as file:
+                header.write_to(file)
+                file.writelines(np.roll(plane, index).T.copy() for index in range(slices))
+            for work, line in (("info", [source]), ("convert to OME-Zarr", [source, target])):
+                command = partial(peak_megabytes, "-m", "voxlearn", work.split()[0], *line)
+                run = timed(command, warm=False, budget=0)
+                mean = json.loads(run_command("info", line[-1], "--json"))["mean"]
+                same = np.isclose(mean, plane.mean(), rtol=1e-12)
+                ours = f"{duration(run.seconds)}, {run.answer:.0f} MB"
+                answers = "the right mean" if same else "DIFFER: a wrong mean"
+                yield Row(
+                    f"{work}, {slices / 1000:g} GB .nii",
+                    ours,
+                    "",
+                    "300 MB",
+                    same and run.answer < 300,
+                    answers,
+                )
+
+
 def case_dicom():
     import SimpleITK as sitk
 
     for work, count, compressed in (
+        ("read 5 DICOM slices", 5, False),
         ("read 500 DICOM slices", 500, False),
         ("read 100 JPEG lossless", 100, True),
     ):
@@ -80,6 +162,35 @@ def case_refusals():
             yield Row(
                 f"refuse {path.name}", duration(run.seconds), "", "2 s", clear and run.seconds < 2, answers
             )
+
+
+def _briefly(function, *arguments):
+    return timed(partial(function, *arguments), budget=0.2)
+
+
+def _ramp(shape, dtype, order, *, placed):
+    values = 20 * np.random.default_rng(0).random(shape, np.float32)
+    values.T[...] += np.linspace(0, 200, shape[0], dtype=np.float32)
+    return vl.Image(values.astype(dtype, order=order), np.diag([-1, -1, 2, 1]) if placed else None)
+
+
+def _peer_for(ending, image):
+    """The peer's name, its ways to write `image` and to read a file, and what it read as our array."""
+    import nibabel as nib
+    import PIL.Image
+    import SimpleITK as sitk
+    import tifffile
+
+    if ending in (".nrrd", ".mha"):
+        write = partial(sitk.WriteImage, image.to_simpleitk(), useCompression=True, compressionLevel=1)
+        return "SimpleITK", write, sitk.ReadImage, lambda read: sitk.GetArrayFromImage(read).swapaxes(0, 2)
+    if ending == ".tif":
+        return "tifffile", partial(tifffile.imwrite, data=image.data), tifffile.imread, np.asarray
+    if ending == ".png":
+        write = PIL.Image.fromarray(image.data).save
+        return "Pillow", write, lambda path: np.asarray(PIL.Image.open(path)), np.asarray
+    write = nib.Nifti1Image(image.data, image.affine).to_filename
+    return "nibabel", write, lambda path: np.asarray(nib.load(path, mmap=False).dataobj), np.asarray
 
 
 def _capped_info(path):

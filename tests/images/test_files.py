@@ -211,9 +211,31 @@ def test_formats_say_what_they_cannot_hold(bright_voxel, tmp_path):
         vl.write_image(bright_voxel, tmp_path / "x.npy")
     with pytest.raises(vl.OutputError, match="whole numbers from 0 to 65535"):
         vl.write_image(np.full((3, 3), 0.5), tmp_path / "x.png")
+    with pytest.raises(vl.OutputError, match="up to 32 bits"):
+        vl.write_image(np.full((3, 3), 2**40), tmp_path / "x.tif")
     with pytest.raises(vl.OutputError, match="End its name with"):
         vl.write_image(bright_voxel, tmp_path / "x.jpg")
     assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
+
+
+@pytest.mark.parametrize("ending", WITH_GEOMETRY)
+@pytest.mark.parametrize("shape", [(4, 5), (4, 5, 6)])
+def test_an_unknown_spacing_stays_unknown(tmp_path, ending, shape):
+    tifffile.imwrite(tmp_path / "in.tif", np.ones(shape, np.uint8), photometric="minisblack")
+    for source in (np.ones(shape), tmp_path / "in.tif"):
+        vl.write_image(source, path := tmp_path / f"x{ending}")
+        assert not vl.read_image(path).space.scaled
+        assert vl.read_image(path, spacing=0.5).spacing == (0.5,) * len(shape)
+
+
+@pytest.mark.parametrize("ending", [".nii", ".nrrd", ".mha"])
+def test_a_spacing_that_another_program_set_since_is_known(command, ending):
+    np.save("x.npy", np.ones((3, 4, 5)))
+    assert "other programs will read it as 1 mm" in command("convert", "x.npy", f"x{ending}").err
+    changed = sitk.ReadImage(f"x{ending}")
+    changed.SetSpacing([1, 1, 2])
+    sitk.WriteImage(changed, f"x{ending}")
+    assert command("info", f"x{ending}", "--json").json["spacing_known"]
 
 
 def test_an_array_file_is_never_unpickled(tmp_path):

@@ -59,3 +59,13 @@ def test_distinct_samples_are_counted_over_all_channels_and_voxels():
     values = np.zeros((40, 40, 40, 2))
     values[1, 1, 1, 0] = values[2, 2, 2, 1] = values[3, 3, 3] = 1
     assert [select_voxels(values, "none").count_distinct(enough) for enough in (2, 4, 9)] == [2, 4, 4]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_small_mask_in_a_large_volume(order):
+    values = np.random.default_rng(0).random((90, 100, 110), np.float32).copy(order)
+    mask = np.zeros(values.shape, bool, order)
+    mask[40:50, 5:9, 100:] = True
+    values[45, 6, 105] = values[0, 0, 0] = np.nan
+    usable = mask & np.isfinite(values)
+    np.testing.assert_array_equal(select_voxels(values, mask).values[0], values.T[usable.T])

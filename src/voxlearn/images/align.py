@@ -53,25 +53,22 @@ def align(
         )
     if labels and (lost := _share_outside(source, grid)) > 0.005:
         warn(f"{lost:.0%} of what {source.name} marks lies outside {grid.name}, and was cut off.")
-    note(
-        f"{source.name} was resampled to the grid of {grid.name} ({'nearest voxel' if labels else 'linear'})."
-    )
+    method = "nearest voxel" if labels else "linear"
+    note(f"{source.name} was resampled to the grid of {grid.name} ({method}).")
     aligned = grid.with_data(data[:, :, 0] if grid.ndim == 2 else data, source.provenance)
     record_overlay(grid, aligned, labels)
     return aligned
 
 
 def _check_comparable(source: Image, grid: Image) -> None:
-    both_placed = source.space.placed and grid.space.placed
-    both_pictures = (
-        not (source.space.placed or grid.space.placed) and source.space.scaled and grid.space.scaled
+    """Both must have a position in the patient, or both be pictures whose pixel size is known."""
+    if source.space.placed == grid.space.placed and source.space.scaled and grid.space.scaled:
+        return
+    unplaced = grid if source.space.placed or not grid.space.scaled else source
+    raise GeometryError(
+        f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {unplaced.name} does not "
+        "say where its voxels lie."
     )
-    if not (both_placed or both_pictures):
-        loose = grid if source.space.placed or not grid.space.scaled else source
-        raise GeometryError(
-            f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {loose.name} does not "
-            "say where its voxels lie."
-        )
 
 
 def _looks_like_labels(image: Image) -> bool:
@@ -87,7 +84,7 @@ def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], 
     """The values at the centres of the grid's voxels, and how many of those the source covers."""
     shape = as_volume(grid).shape[:3]
     dtype = source.data.dtype if labels else np.result_type(source.data.dtype, np.float32)
-    output = np.full((*shape, source.channel_count), 0 if labels else np.nan, dtype, order="F")
+    output = np.empty((*shape, source.channel_count), dtype, order="F")
     matrix: NDArray[Any] = np.linalg.solve(source.affine, grid.affine)
     for index, channel in enumerate(source.channels()):
         covered = regrid(as_volume(channel), matrix, output[..., index], linear=not labels)
@@ -95,7 +92,7 @@ def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], 
 
 
 def _share_outside(labels: Image, grid: Image) -> float:
-    volume = as_volume(labels.channels()[0]).T
+    volume = as_volume(labels.channel(0)).T
     marked = np.column_stack(np.unravel_index(even_sample(volume != 0, 20_000), volume.shape)[::-1])
     matrix = np.linalg.solve(grid.affine, labels.affine)
     places = marked @ matrix[:3, :3].T + matrix[:3, 3]

@@ -4,8 +4,24 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from voxlearn.images.stored import Box
 from voxlearn.runtime.threads import blocks
+
+Box = tuple[slice, ...]
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, length) for length in shape)
+
+
+def box_lengths(box: Box) -> list[int]:
+    return [span.stop - span.start for span in box]
+
+
+def slab_shape(shape: Sequence[int], values: int) -> tuple[int, ...]:
+    """The largest shape of at most `values` whose boxes are each one run of an array in C order."""
+    return tuple(
+        min(length, max(1, values // math.prod(shape[axis + 1 :]))) for axis, length in enumerate(shape)
+    )
 
 
 def box_shape(shape: Sequence[int], grain: Sequence[int], voxels: int) -> tuple[int, ...]:

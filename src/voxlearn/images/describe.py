@@ -1,30 +1,57 @@
 """The facts of an image: its grid and its values."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voxlearn.images.files import ImageLike, as_image
-from voxlearn.images.image import Image
+from voxlearn.images.boxes import Box, thinned
+from voxlearn.images.by_chunk import map_boxes, open_if_large
+from voxlearn.images.files import ImageLike
+from voxlearn.images.image import Image, is_sheared, unit_steps
+from voxlearn.images.pictures import is_typed_in
+from voxlearn.images.reading import Reading
+from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.results import Result, Row, job
+
+_PREVIEW_VALUES = 4e6
+
+Statistics = tuple[float, float, float, int]
+"""Of some finite values: the least, the greatest, the sum and the count."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Description(Result):
-    """An image, with the range and mean of its finite values."""
+    """The facts of an image.
+
+    Attributes
+    ----------
+    low, high, mean
+        The range and mean of its finite values.
+    not_finite
+        How many values are NaN or infinite.
+    image
+        The image; or, if it was read by chunk, an evenly thinned copy.
+    summary()
+        All facts as a dictionary.
+    """
 
     kind = "description"
 
     image: Image
+    grid: Image
+    """The whole image's grid, type and channels. Its values mean nothing."""
     low: float
     high: float
     mean: float
     not_finite: int
 
     def summary(self) -> dict[str, Any]:
-        image = self.image
+        image = self.grid
         return {
             "shape": image.shape,
             "channels": image.channel_count,
@@ -41,7 +68,7 @@ class Description(Result):
         }
 
     def rows(self) -> list[Row]:
-        image = self.image
+        image = self.grid
         scale, unit = (1000, "µm") if max(image.spacing) < 0.02 else (1, "mm")
         spacing = " x ".join(f"{scale * step:.5g}" for step in image.spacing) + f" {unit}"
         facts = {
@@ -61,32 +88,58 @@ class Description(Result):
 
 
 @job
-def describe(image: ImageLike) -> Description:
-    """An image's shape, spacing, orientation and range."""
-    image = as_image(image)
-    values = image.data
+def describe(image: ImageLike, *, reading: Reading = Reading()) -> Description:
+    """An image's shape, spacing, orientation and range. A large file is read by chunk if it can be."""
+    if stored := open_if_large(image, reading):
+        return describe_by_chunk(stored)
+    (image,) = reading.scan([image])
+    return _description(image, image, [_statistics(image.data)])
+
+
+def describe_by_chunk(
+    stored: StoredImage, also: Callable[[Box, NDArray[Any]], None] | None = None
+) -> Description:
+    """Describe an image in one pass, in which `also` is given each box and its values."""
+    grid = stored.outline
+    step = math.ceil((grid.data.size / _PREVIEW_VALUES) ** (1 / grid.ndim))
+    lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
+    preview = grid.data[lattice].copy()
+
+    def visit(box: Box, part: Image) -> Statistics:
+        within, place = thinned(box, lattice)
+        preview[place] = part.data[within]
+        if also:
+            also(box, part.data)
+        return _statistics(part.data)
+
+    statistics = map_boxes(visit, stored, "Converting" if also else "Reading")
+    affine = grid.affine * [step, step, step, 1]
+    affine[:, 3] += grid.affine[:, : grid.ndim] @ [line.start for line in lattice]
+    return _description(grid.moved(affine, preview), grid, statistics)
+
+
+def _statistics(values: NDArray[Any]) -> Statistics:
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         values = values[finite]
-    low, high, mean = (
-        (values.min(), values.max(), values.mean(dtype=np.float64)) if values.size else [np.nan] * 3
-    )
+    if not values.size:
+        return math.inf, -math.inf, 0, 0
+    return float(values.min()), float(values.max()), float(values.sum(dtype=np.float64)), values.size
+
+
+def _description(image: Image, grid: Image, statistics: Sequence[Statistics]) -> Description:
+    lows, highs, sums, counts = zip(*statistics, strict=True)
+    count = sum(counts)
+    low, high, mean = (min(lows), max(highs), sum(sums) / count) if count else [math.nan] * 3
     return Description(
-        image=image,
-        low=float(low),
-        high=float(high),
-        mean=float(mean),
-        not_finite=image.data.size - values.size,
+        image=image, grid=grid, low=low, high=high, mean=mean, not_finite=grid.data.size - count
     )
 
 
 def _orientation(image: Image) -> str:
     if image.orientation is None:
-        return "none: " + (
-            ", ".join(["slices", "rows", "columns"][-image.ndim :]) if image.has_grid else "an array"
-        )
-    directions = image.affine[:3, : image.ndim] / image.spacing
-    tilt = np.degrees(np.arccos(np.abs(directions).max(axis=0).min().clip(max=1)))
-    sheared = not np.allclose(directions.T @ directions, np.eye(image.ndim), atol=0.005)
-    return image.orientation + (
-        f", {'sheared' if sheared else 'oblique'} by {tilt:.3g} degrees" * bool(tilt > 0.1)
-    )
+        axes = ", ".join(["slices", "rows", "columns"][-image.ndim :])
+        return f"none: {'an array' if is_typed_in(image) else axes}"
+    cosines = np.abs(unit_steps(image.affine)[:, : image.ndim]).max(axis=0)
+    tilt = math.degrees(math.acos(min(1, *cosines)))
+    kind = "sheared" if is_sheared(image.affine, 0.005, image.ndim) else "oblique"
+    return f"{image.orientation}, {kind} by {tilt:.3g} degrees" if tilt > 0.1 else image.orientation

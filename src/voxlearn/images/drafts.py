@@ -12,24 +12,31 @@ from voxlearn.images.pairing import Group, pair_names, parse_name, usual_channel
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.remarks import private_name, warn
 from voxlearn.runtime.results import Result, Row, job
 
-_MOST_NAMED = 10
 _NO_SCAN = "no one scan matches this mask"
 _BIDS_SUBJECT = re.compile(r"\bsub-[A-Za-z0-9]+")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CaseDraft(Result):
-    """A case list to be checked by eye, and the files that were left out of it."""
+    """A case list to be checked by eye, and the files that were left out of it.
+
+    Attributes
+    ----------
+    table
+        The case list, to be saved with `write_table`.
+    unpaired
+        A `file` and a `reason` for each file that was left out.
+    """
 
     kind = "case_draft"
 
     cases: list[Row]
     unpaired: list[Row]
-    """Each has a `file` and a `reason`."""
 
     def rows(self) -> list[Row]:
         return self.cases
@@ -48,37 +55,34 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
     root = Path(folder).resolve()
     if not root.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the scans and masks.")
-    files = [
-        path for path in files_under(root) if not any(part[0] == "." for part in path.relative_to(root).parts)
-    ]
-    files = list(dict.fromkeys(_store_of(path, root) for path in files))
+    files = _files_and_stores(root)
     images = [path for path in files if ending(path) not in ("", ".dcm", ".img")]
     dicom, left_out = list_dicom(track(sorted(set(files) - set(images)), "Listing"))
-    groups, strays = pair_names([parse_name(path.relative_to(root)) for path in (*images, *dicom)])
-    left_out |= {root / mask.path: _NO_SCAN for mask in strays}
+    groups, unmatched = pair_names([parse_name(path.relative_to(root)) for path in (*images, *dicom)])
+    left_out |= {root / mask.path: _NO_SCAN for mask in unmatched}
     channels = usual_channels(groups)
     rows = [row for group in groups for row in _rows(group, root, channels, dicom, left_out)]
     if not rows:
-        endings = ", ".join(sorted(READERS))
-        raise InputError(
-            f"{folder} holds {'masks, but ' * bool(strays)}no scans. Looked for DICOM and {endings}."
-        )
+        found = "masks, but no scans" if unmatched else "no scans"
+        raise InputError(f"{folder} holds {found}. Looked for DICOM and {', '.join(sorted(READERS))}.")
     unpaired: list[Row] = [{"file": path, "reason": reason} for path, reason in left_out.items()]
     if any("mask" in row for row in rows):
         unpaired += [_maskless(row) for row in rows if "mask" not in row]
         rows = [row for row in rows if "mask" in row]
     if unpaired:
-        named = ", ".join(row["file"].name for row in unpaired[:_MOST_NAMED])
-        more = f" and {len(unpaired) - _MOST_NAMED:,} more" if len(unpaired) > _MOST_NAMED else ""
-        warn(f"Not paired, and left out of the list: {named}{more}.")
+        names = [row["file"].name for row in unpaired]
+        warn(f"Not paired, and left out of the list: {listed(names, 10, private_name)}.")
     base = Path(relative_to).resolve()
     return CaseDraft(cases=_relative(_tidied(rows), base), unpaired=_relative(unpaired, base))
 
 
-def _store_of(path: Path, root: Path) -> Path:
-    """The OME-Zarr folder that a file is part of, or else the file."""
-    folders = reversed(path.relative_to(root).parents)
-    return next((root / folder for folder in folders if ending(folder) == ".zarr"), path)
+def _files_and_stores(root: Path) -> list[Path]:
+    """The files that are not hidden, with each OME-Zarr folder in place of its files."""
+    found = []
+    for path in (path.relative_to(root) for path in files_under(root)):
+        if not any(part.startswith(".") for part in path.parts):
+            found.append(next((each for each in reversed(path.parents) if ending(each) == ".zarr"), path))
+    return [root / path for path in dict.fromkeys(found)]
 
 
 def _rows(
@@ -90,10 +94,8 @@ def _rows(
     if not channels or "" in paths or series_count:
         scans = [row for path in paths.values() for row in dicom.get(path, [{"image": path}])]
     elif missing := [channel for channel in channels if channel not in paths]:
-        left_out |= {
-            root / name.path: f"its case has no {missing[0]}"
-            for name in (*group.channels.values(), *group.masks)
-        }
+        files = (root / name.path for name in (*group.channels.values(), *group.masks))
+        left_out |= dict.fromkeys(files, f"its case has no {missing[0]}")
         return []
     else:
         left_out |= {

@@ -1,10 +1,13 @@
 """Reading and writing images, whatever their format."""
 
 import os
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -22,27 +25,26 @@ ImageLike = Image | PathLike | ArrayLike
 """Also nibabel's and SimpleITK's image objects."""
 
 # The module in `formats` for each ending. Any other file, and any folder, is tried as DICOM.
+READERS = {
+    **dict.fromkeys([".nii.gz", ".nii"], "nifti.read"),
+    **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nifti.nibabel_images"),
+    **dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk.read"),
+    **dict.fromkeys([".tif", ".tiff"], "tiff.read"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "png"),
+    ".npy": "npy",
+    ".zarr": "ome_zarr.read",
+    ".dcm": "dicom.read",
+}
 _WRITERS = {
-    ".nii.gz": "nifti",
-    ".nii": "nifti",
-    ".nrrd": "itk",
-    ".mha": "itk",
-    ".tif": "tiff",
-    ".tiff": "tiff",
+    **dict.fromkeys([".nii.gz", ".nii"], "nifti.write"),
+    **dict.fromkeys([".nrrd", ".mha"], "itk.write"),
+    **dict.fromkeys([".tif", ".tiff"], "tiff.write"),
     ".png": "png",
     ".npy": "npy",
     ".zarr": "ome_zarr.write",
     ".dcm": "dicom.seg_writer",
 }
-READERS = {
-    **_WRITERS,
-    **dict.fromkeys([".nhdr", ".mhd"], "itk"),
-    **dict.fromkeys([".jpg", ".jpeg", ".bmp"], "png"),
-    **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nibabel_images"),
-    ".zarr": "ome_zarr.read",
-    ".dcm": "dicom.read",
-}
-_BY_CHUNK = ("nifti", "tiff", "ome_zarr.read")
+_BY_CHUNK = {f"{name}.{step}" for name in ("nifti", "tiff", "ome_zarr") for step in ("read", "write")}
 _FOR_CASE_LISTS = 'For a case list, call vl.run_cohort(vl.segment, "cases.csv", "folder"), or the like.'
 
 
@@ -81,8 +83,24 @@ def write_image(image: ImageLike, path: PathLike) -> None:
     """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm."""
     source = as_image(image)
     check_writable_format(path, like=source)
-    with (replacing_folder if ending(path) == ".zarr" else replacing)(path) as temporary:
+    with _replacing(path) as temporary:
         _module(_WRITERS[ending(path)]).write(source, temporary)
+
+
+def is_written_by_chunk(path: PathLike) -> bool:
+    return _WRITERS[ending(path)] in _BY_CHUNK
+
+
+@contextmanager
+def filling(like: Image, path: PathLike, sides: Sequence[int]) -> Iterator[Any]:
+    """A new image like `like`, to be filled by `.write(box, values)`. It takes its name only when done."""
+    check_writable_format(path, like=like)
+    with _replacing(path) as temporary:
+        # A mapped file that outgrows its disk ends the process without a message.
+        if ending(path) != ".zarr" and shutil.disk_usage(temporary.parent).free < like.data.nbytes:
+            raise OutputError(f"Cannot write {path}: it needs {like.data.nbytes / 1e9:,.1f} GB of free disk.")
+        with _module(_WRITERS[ending(path)]).filling(like, temporary, sides) as output:
+            yield output
 
 
 def check_writable_format(path: PathLike, like: Image | None = None) -> None:
@@ -90,7 +108,7 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
     name, kind = Path(path).name, _WRITERS.get(ending(path))
     if kind is None:
         raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
-    if kind in ("itk", "ome_zarr.write"):
+    if kind in ("itk.write", "ome_zarr.write"):
         _module(kind)  # says how to install its extra
     if kind == "ome_zarr.write":
         check_replaceable(Path(path), [like.provenance.path if like else None])
@@ -102,7 +120,7 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
         raise OutputError(
             f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
         )
-    if Path(path).exists():
+    if like.space.dicom_files and Path(path).exists():
         check_outputs([path], like.space.dicom_files)
 
 
@@ -134,28 +152,25 @@ def as_image(source: ImageLike, request: Request | None = None) -> Image:
     if isinstance(source, Image):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read(Path(source), request or Request())
+        path = Path(source)
+        with naming_damage(path):  # "." and ".." would not do as names in messages
+            return _module(_reader(path)).read(
+                path.resolve() if path.name in ("", "..") else path, request or Request()
+            )
     if "image" in getattr(source, "columns", ()):
         raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "SimpleITK" in libraries:
         return Image.from_simpleitk(source)
-    return (
-        Image.from_nibabel(source) if "nibabel" in libraries and hasattr(source, "affine") else Image(source)
-    )
+    if "nibabel" in libraries and hasattr(source, "affine"):
+        return Image.from_nibabel(source)
+    return Image(source)
 
 
 def ending(path: PathLike) -> str:
     """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
     name = Path(path).name.lower()
     return next((known for known in READERS if name.endswith(known)), "")
-
-
-def _read(path: Path, request: Request) -> Image:
-    with naming_damage(path):
-        named = path if path.name not in ("", "..") else path.resolve()
-        image: Image = _module(_reader(path)).read(named, request)
-        return image
 
 
 def _reader(path: Path) -> str:
@@ -167,6 +182,10 @@ def _reader(path: Path) -> str:
         raise FileFormatError(f"{path.name} is a table, not an image. {_FOR_CASE_LISTS}")
     is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
     return READERS[ending(path) if ending(path) and is_pair else ".dcm"]
+
+
+def _replacing(path: PathLike) -> AbstractContextManager[Path]:
+    return replacing_folder(path) if ending(path) == ".zarr" else replacing(path)
 
 
 def _module(name: str) -> ModuleType:

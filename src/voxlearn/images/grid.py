@@ -16,16 +16,16 @@ _WORLD_AXES = ("left-right", "front-back", "head-foot")
 
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
-    if (image.shape == like.shape and (image.affine == like.affine).all()) or match_as_arrays(image, like):
+    is_same_grid = image.shape == like.shape and (image.affine == like.affine).all()
+    if is_same_grid or match_as_arrays(image, like):
         if long_axes(image.shape) != long_axes(like.shape):
             raise GeometryError(f"{image.name} has shape {image.shape}, but {like.name} has {like.shape}.")
-        return like.with_data(
-            image.data.reshape(like.shape + image.data.shape[image.ndim :]), image.provenance
-        )
+        data = image.data.reshape(like.shape + image.data.shape[image.ndim :])
+        return like.with_data(data, image.provenance)
 
     data, affine = reordered(as_volume(image), image.affine, np.linalg.solve(image.affine, like.affine))
     if not (image.space.placed and like.space.placed):
-        affine = _with_steps_of(affine, like)
+        affine = _unknown_steps_from(like, affine)
     shape = as_volume(like).shape[:3]
     if image.provenance.cropped and data.shape[:3] != shape:
         data, affine = _padded(data, affine, like)
@@ -80,9 +80,7 @@ def turned_to(image: Image, directions: NDArray[Any]) -> Image:
     if image.ndim == 2:
         normal = pair_axes(steps).index(2)
         data, affine = data.squeeze(normal), affine[:, [*np.delete(range(3), normal), normal, 3]]
-    return Image(
-        data, affine, multichannel=image.multichannel, provenance=image.provenance, space=image.space
-    )
+    return image.moved(affine, data)
 
 
 def reordered(
@@ -106,15 +104,15 @@ def match_as_arrays(image: Image, like: Image) -> bool:
         return True
     if image.space.placed == like.space.placed:
         return not image.space.placed and is_typed_in(image) != is_typed_in(like)
-    placed, loose = (image, like) if image.space.placed else (like, image)
-    if is_typed_in(loose) or (placed.ndim == 2 and placed.space.dicom_files):
+    placed, picture = (image, like) if image.space.placed else (like, image)
+    if is_typed_in(picture) or (placed.ndim == 2 and placed.space.dicom_files):
         return True
     # A file made from a picture's array may hold its transpose, which only unequal lengths rule out.
-    in_doubt = placed.provenance.path is not None and len(set(loose.shape)) < loose.ndim
-    return is_typed_in(placed) and not in_doubt
+    may_be_transposed = placed.provenance.path is not None and len(set(picture.shape)) < picture.ndim
+    return is_typed_in(placed) and not may_be_transposed
 
 
-def _with_steps_of(affine: NDArray[np.float64], like: Image) -> NDArray[np.float64]:
+def _unknown_steps_from(like: Image, affine: NDArray[np.float64]) -> NDArray[np.float64]:
     """Beside a picture, a step of exactly 1 mm means "unknown", and fits any other."""
     own, wanted = (np.linalg.norm(matrix[:3, :3], axis=0) for matrix in (affine, like.affine))
     return affine * [*np.where((own == 1) | (wanted == 1), wanted / own, 1), 1]
@@ -138,8 +136,8 @@ def _way_out(image: Image, like: Image) -> str:
         return "Pictures must agree in shape and pixel size. Give both one --spacing, or add --align."
     if image.space.placed == like.space.placed:
         return f"If both show the same patient in the same position, add --align to resample {image.name}."
-    loose = like if image.space.placed else image
+    picture = like if image.space.placed else image
     return (
-        f"{loose.name} holds no position, so which way round they fit is unknown. Save both in one format, "
+        f"{picture.name} holds no position, so which way round they fit is unknown. Save both in one format, "
         "or save one as .npy with the other's axis order."
     )

@@ -35,7 +35,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Space:
-    """What the affine is worth. Every image on the same grid shares it."""
+    """How much of the affine is known, and where it came from. Images on one grid share this."""
 
     placed: bool = True
     """The affine gives a position. A picture has none, and lies where ITK would put it."""
@@ -54,6 +54,21 @@ class Image:
     A three-dimensional array is a volume unless `multichannel` says that its last axis holds channels.
     Without an affine, voxels are 1 mm cubes and the image takes the grid of any it is used with.
 
+    Attributes
+    ----------
+    data, affine
+        The array, and the 4x4 matrix that takes a voxel's indices to its place.
+    shape, spacing, orientation
+        For each spatial axis: its length, its step in mm, and where it runs, as in RAS.
+    channel_count, channel(index), channels()
+        The number of channels, and one or all of them as images.
+    with_data(array)
+        Other values on the same grid.
+    to_nibabel(), to_simpleitk(), from_nibabel(source), from_simpleitk(source)
+        Conversions to and from those libraries' objects.
+
+    Examples
+    --------
     >>> Image(np.zeros((4, 5, 6)), np.diag([1, 1, 2.5, 1])).spacing
     (1.0, 1.0, 2.5)
     """
@@ -143,31 +158,41 @@ class Image:
         image._hold(data, data.ndim > self.ndim, provenance)
         return image
 
+    def moved(self, affine: ArrayLike, data: ArrayLike | None = None, space: Space | None = None) -> "Image":
+        """These values, or others of their kind, with another affine. Nothing is resampled."""
+        return Image(
+            self.data if data is None else data,
+            affine,
+            multichannel=self.multichannel,
+            provenance=self.provenance,
+            space=space or self.space,
+        )
+
     @staticmethod
     def from_nibabel(source: Any) -> "Image":
         """The image that a nibabel object holds."""
-        from voxlearn.images.formats import nibabel_images
+        from voxlearn.images.formats.nifti import nibabel_images
 
         return nibabel_images.to_image(source)
 
     def to_nibabel(self) -> Any:
         """This image as a `nibabel.Nifti1Image`."""
-        from voxlearn.images.formats import nibabel_images
+        from voxlearn.images.formats.nifti import nibabel_images
 
         return nibabel_images.from_image(self)
 
     @staticmethod
     def from_simpleitk(source: Any) -> "Image":
         """The image that a `SimpleITK.Image` holds, indexed as ITK indexes it: x, y, z."""
-        from voxlearn.images.formats import itk
+        from voxlearn.images.formats.itk import objects
 
-        return itk.to_image(source)
+        return objects.to_image(source)
 
     def to_simpleitk(self) -> Any:
         """This image as a `SimpleITK.Image`."""
-        from voxlearn.images.formats import itk
+        from voxlearn.images.formats.itk import objects
 
-        return itk.from_image(self)
+        return objects.from_image(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype=dtype, copy=copy)
@@ -182,6 +207,12 @@ def unit_steps(affine: NDArray[Any]) -> NDArray[np.float64]:
     """The directions of the three axes, as columns of length 1."""
     steps = affine[:3, :3]
     return steps / np.hypot.reduce(steps)
+
+
+def is_sheared(affine: NDArray[Any], tolerance: float, ndim: int = 3) -> bool:
+    """Whether the cosine between any two axes exceeds `tolerance`."""
+    directions = unit_steps(affine)[:, :ndim]
+    return bool(np.abs(directions.T @ directions - np.eye(ndim)).max() > tolerance)
 
 
 def pair_axes(steps: NDArray[Any]) -> list[int]:

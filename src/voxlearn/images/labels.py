@@ -35,9 +35,9 @@ def label_array(image: Image) -> NDArray[np.integer[Any]]:
 
 
 def mask_array(image: Image, height: float | None = None) -> NDArray[np.bool_]:
-    """Where the image is not 0. A map of fractions, from 0 to 1, is cut at half its height.
+    """Where the image is not 0. A map of fractions, from 0 to 1, is cut at half its largest value.
 
-    A part of an image needs the `height` of the whole.
+    For a part of an image, give the `mask_height` of the whole.
     """
     if image.provenance.lossy:
         brightness = image.data.max(axis=-1) if image.multichannel else image.data
@@ -52,7 +52,7 @@ def mask_array(image: Image, height: float | None = None) -> NDArray[np.bool_]:
 
 
 def mask_height(image: Image) -> float:
-    """The size of the largest value."""
+    """The largest absolute value."""
     return float(np.fmax.reduce(np.abs(image.data), axis=None, initial=0))
 
 
@@ -86,4 +86,4 @@ def _numbered_colours(image: Image) -> NDArray[np.uint8]:
 def _single_channel(image: Image) -> NDArray[Any]:
     if image.channel_count > 1:
         raise InputError(f"{image.name} has {image.channel_count} channels; a mask or label image has one.")
-    return image.channels()[0].data
+    return image.channel(0).data

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
-from voxlearn.images.stored import Box
 from voxlearn.runtime.remarks import note
 
 Tally = Counter[tuple[int, int, float | None]]
@@ -23,10 +23,8 @@ _RARE = 1 / 16  # a value with a smaller share of a box's face is not tallied
 def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
     """The `padding_values` of all channels of images that are in memory."""
     shape = images[0].shape
-    whole = tuple(slice(0, length) for length in shape)
-    return padding_values(
-        (each for image in images for each in tally_channels(image.data, whole, shape)), shape
-    )
+    tallies = (tally for image in images for tally in tally_channels(image.data, whole_box(shape), shape))
+    return padding_values(tallies, shape)
 
 
 def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[Tally]:
@@ -89,7 +87,7 @@ def in_any_channel(marked: NDArray[np.bool_], ndim: int) -> NDArray[np.bool_]:
     if marked.ndim == ndim:
         return marked
     few = marked.shape[-1] <= 8  # NumPy reduces a short last axis slowly
-    return reduce(np.logical_or, np.moveaxis(marked, -1, 0)) if few else marked.any(axis=-1)
+    return reduce(np.logical_or, np.moveaxis(marked, -1, 0)) if few else np.logical_or.reduce(marked, axis=-1)
 
 
 def note_padding(voxels: int, values: Sequence[float]) -> None:

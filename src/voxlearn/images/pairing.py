@@ -18,28 +18,13 @@ _MASK = re.compile(r"(brain|lesion|tumou?r)?(masks?|rois?)")
 _LABELS = re.compile(
     r"labels?(tr|ts|map)?|lbl|[ad]?segs?|segmentations?|annotations?|gt|(ground)?truth|scribbles?"
 )
+_ROLES = {"mask": _MASK, "labels": _LABELS}
 _FINDING = re.compile(r"lesions?|tumou?rs?|gtv|ctv|ptv|manual")  # a mask only beside a scan of the same name
 _FILLER = re.compile(
     r"images?(tr|ts)?|imgs?|imaging|scans?|volumes?|vol|dicoms?|dcm|nifti|nii|anat|derivatives|ground"
 )
-_CHANNELS = (
-    "t1",
-    "t1w",
-    "t1n",
-    "t1ce",
-    "t1c",
-    "t1gd",
-    "t2",
-    "t2w",
-    "flair",
-    "t2f",
-    "pd",
-    "pdw",
-    "adc",
-    "dwi",
-    "ct",
-    "pet",
-)
+_T1 = ("t1", "t1w", "t1n", "t1ce", "t1c", "t1gd")
+_CHANNELS = (*_T1, "t2", "t2w", "flair", "t2f", "pd", "pdw", "adc", "dwi", "ct", "pet")
 _NUMBERED_CHANNEL = re.compile(r"imagest[rs]/.*_(000\d)$")  # nnU-Net's layout
 
 
@@ -49,8 +34,9 @@ class Name:
 
     path: PurePath
     key: Key
+    """The words that name its case."""
     role: str
-    """"image", "mask" or "labels"."""
+    """One of image, mask and labels."""
     channel: str = ""
 
 
@@ -77,14 +63,15 @@ def parse_name(path: PurePath) -> Name:
     for part in text.split("/"):
         kept = []
         for word in re.findall(r"[^\W_]+", part):
-            stem, digits = word.rstrip("0123456789"), word[len(word.rstrip("0123456789")) :]
+            stem = word.rstrip("0123456789")
+            role_of_word = next((role for role, words in _ROLES.items() if words.fullmatch(stem)), None)
+            role = role_of_word or role
             if word in _CHANNELS:
                 channel = word
-            elif _MASK.fullmatch(stem) or _LABELS.fullmatch(stem) or _FILLER.fullmatch(stem):
-                role = "mask" if _MASK.fullmatch(stem) else "labels" if _LABELS.fullmatch(stem) else role
-                kept += [digits] * bool(digits)
-            else:
+            elif not (role_of_word or _FILLER.fullmatch(stem)):
                 kept.append(word)
+            elif stem != word:  # the 7 of mask7
+                kept.append(word.removeprefix(stem))
         parts.append(kept)
     return Name(path, _without_repeats(parts), role, channel)
 
@@ -97,17 +84,17 @@ def pair_names(names: Sequence[Name]) -> tuple[list[Group], list[Name]]:
     by_start: dict[Key, list[Group]] = defaultdict(list)
     by_folder: dict[PurePath, list[Group]] = defaultdict(list)
     for name in sorted(set(names) - set(masks), key=lambda name: (name.key, name.path)):
-        fellows = by_key[name.key]
-        group = next((each for each in fellows if _is_further_channel(name, each)), None)
+        group = next((each for each in by_key[name.key] if _is_further_channel(name, each)), None)
         if group is None:
-            fellows.append(group := Group())
+            by_key[name.key].append(group := Group())
             by_folder[name.path.parent].append(group)
             for length in range(1, len(name.key)):
                 by_start[name.key[:length]].append(group)
         group.channels[name.channel] = name
 
-    strays = []
+    unmatched = []
     for mask in masks:
+        # The scan has the mask's name, or the start of it, or a longer one; or else it shares its folder.
         starts = (by_key.get(mask.key[:length]) for length in range(len(mask.key) - 1, 0, -1))
         found = by_key.get(mask.key) or next(filter(None, starts), None) or by_start.get(mask.key)
         found = found or [each for each in by_folder.get(mask.path.parent, ()) if _numbers_agree(mask, each)]
@@ -116,8 +103,8 @@ def pair_names(names: Sequence[Name]) -> tuple[list[Group], list[Name]]:
         if len(found) == 1:
             found[0].masks.append(mask)
         else:
-            strays.append(mask)
-    return [group for groups in by_key.values() for group in groups], strays
+            unmatched.append(mask)
+    return [group for groups in by_key.values() for group in groups], unmatched
 
 
 def usual_channels(groups: Sequence[Group]) -> list[str]:

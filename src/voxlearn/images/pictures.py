@@ -11,22 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import LPS_TO_RAS, Image, Provenance, Space
+from voxlearn.images.image import LPS_TO_RAS, Image, Space
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.remarks import note, warn
 
 _MOST_PALETTE_LABELS = 64
-
-
-def picture(data: NDArray[Any], ndim: int, spacing: Sequence[float] | None, provenance: Provenance) -> Image:
-    """An image of `ndim` spatial axes in NumPy's order, with their spacing if the file gives it."""
-    return Image(
-        data,
-        picture_affine(spacing or (1,) * ndim),
-        multichannel=data.ndim > ndim,
-        provenance=provenance,
-        space=Space(placed=False, scaled=spacing is not None),
-    )
 
 
 def picture_affine(spacing: Sequence[float]) -> NDArray[np.float64]:
@@ -53,13 +42,21 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
         if not np.allclose(steps, image.spacing, rtol=1e-3, atol=0):
             warn(f"--spacing was not used for {image.name}, whose header gives its geometry: {image!r}.")
         return image
-    return Image(
-        image.data,
-        picture_affine(steps.tolist()) if image.has_grid else np.diag([*steps, 1, 1][:4]),
-        multichannel=image.multichannel,
-        provenance=image.provenance,
-        space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"),
-    )
+    affine = np.diag([*steps, 1, 1][:4]) if is_typed_in(image) else picture_affine(steps.tolist())
+    return image.moved(affine, space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"))
+
+
+def note_unknown_spacing(image: Image) -> None:
+    """For writers whose format must state a spacing. They mark it as unknown, for `space_read_back`."""
+    if not image.space.scaled:
+        note("The spacing is unknown, and other programs will read it as 1 mm. Set it with --spacing.")
+
+
+def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
+    """A mark of unknown spacing holds unless another program has changed the affine since."""
+    assumed = (np.eye(4), picture_affine((1, 1)), picture_affine((1, 1, 1))) if marked_unknown else ()
+    known = not any(np.array_equal(affine[:3, :3], each[:3, :3]) for each in assumed)
+    return Space(placed=known, scaled=known)
 
 
 def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:

@@ -60,11 +60,8 @@ class Reading:
     def labels(self, source: ImageLike, like: Image) -> Image:
         """Read a mask or label image onto the grid of `like`."""
         image = as_image(source, self._request(like, labels=True))
-        if (
-            self.roi is not None
-            and isinstance(source, str | os.PathLike)
-            and not image.provenance.label_names
-        ):
+        is_file = isinstance(source, str | os.PathLike)
+        if self.roi is not None and is_file and not image.provenance.label_names:
             warn(f"--roi {self.roi} was not used for {image.name}, whose regions have no names.")
         return self._fitted(image, like, labels=True)
 

@@ -12,7 +12,7 @@ _MOST_LISTED = 40
 
 @dataclass(frozen=True)
 class Option:
-    """One of several things in a file: its line in a list, and the words that choose it, the best first."""
+    """A series or region to choose from: its line in the list, and the names that choose it."""
 
     line: str
     keys: Sequence[str]
@@ -81,16 +81,10 @@ def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what:
 
 
 def _matches(options: Sequence[Option], wanted: str) -> list[int]:
-    """The options that match best: exactly before in any case, and by an earlier key before a later one."""
-    ranks = {
-        index: min(ranked)
-        for index, option in enumerate(options)
-        if (
-            ranked := [
-                (key != wanted, place)
-                for place, key in enumerate(option.keys)
-                if key.casefold() == wanted.casefold()
-            ]
-        )
-    }
-    return [index for index, rank in ranks.items() if rank == min(ranks.values())]
+    """The options that match best. An exact match beats one that ignores case; an earlier key, a later."""
+    for spell in (str, str.casefold):
+        for place in range(max(len(option.keys) for option in options)):
+            keys = (map(spell, option.keys[place : place + 1]) for option in options)
+            if found := [index for index, own in enumerate(keys) if spell(wanted) in own]:
+                return found
+    return []

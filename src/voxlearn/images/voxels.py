@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
@@ -53,7 +55,7 @@ class Voxels:
 
     @cached_property
     def count(self) -> int:
-        return self._slabs[-1][1].stop
+        return self._slabs[-1][1].stop if self._slabs else 0
 
     @cached_property
     def values(self) -> NDArray[np.floating[Any]]:
@@ -88,7 +90,9 @@ class Voxels:
 
     def pick(self, volume: NDArray[Any]) -> NDArray[Any]:
         """These voxels' values in an array on the same grid."""
-        return np.concatenate(self._map_slabs(lambda slab, _: volume.T[slab][self.inside.T[slab]]))
+        values = np.empty(self.count, volume.dtype)
+        self._map_slabs(lambda slab, span: np.copyto(values[span], volume.T[slab][self.inside.T[slab]]))
+        return values
 
     def to_image(self, values: NDArray[Any], outside: float = 0) -> Image:
         """Put one value per voxel, or channels by voxels, back on the grid."""
@@ -116,12 +120,13 @@ class Voxels:
 
     @cached_property
     def _slabs(self) -> list[tuple[slice, slice]]:
-        """Ranges of the last axis, each with the range that its voxels have in the list."""
+        """The ranges of the last axis that hold voxels, each with its voxels' range in the list."""
         planes = self.inside.T
         thickness = max(1, _SLAB_VALUES // (planes[0].size * self.images[0].channel_count))
         slabs = [slice(*bounds) for bounds in blocks(len(planes), thickness)]
-        ends = accumulate((int(np.count_nonzero(planes[slab])) for slab in slabs), initial=0)
-        return [(slab, slice(*span)) for slab, span in zip(slabs, pairwise(ends), strict=True)]
+        counts = [int(np.count_nonzero(planes[slab])) for slab in slabs]
+        spans = (slice(*ends) for ends in pairwise(accumulate(counts, initial=0)))
+        return [(slab, span) for slab, span in zip(slabs, spans, strict=True) if span.stop > span.start]
 
 
 def select_voxels(
@@ -135,7 +140,7 @@ def select_voxels(
     images = Reading().scan(scan)
     region = Reading().mask(mask, images[0])
     if isinstance(region, Image):
-        return _usable(images, np.asfortranarray(mask_array(region)), region.name)
+        return _usable(images, mask_array(region), region.name)
     if region is None and not keep_padding and (padding := find_padding(images)):
         inside = without_padding(images, padding)
         if Voxels(images, only_finite(images, inside)).count_distinct(distinct) == distinct:
@@ -145,11 +150,18 @@ def select_voxels(
 
 
 def only_finite(images: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """`inside` less the voxels that are NaN or infinite in any channel; the same array if there are none."""
-    for image in images:
-        if image.data.dtype.kind == "f" and not (finite := np.isfinite(image.data)).all():
-            inside = np.asfortranarray(inside & ~in_any_channel(~finite, image.ndim))
-    return inside
+    """`inside`, in Fortran order, less the voxels that are NaN or infinite in any channel."""
+    floats = [image for image in images if image.data.dtype.kind == "f"]
+    if inside.flags.f_contiguous and not floats:
+        return inside
+    box = _box_around(inside)
+    kept = inside[box]
+    for image in floats:
+        if not (finite := np.isfinite(image.data[box])).all():
+            kept = kept & ~in_any_channel(~finite, image.ndim)
+    usable = np.zeros(inside.shape, bool, order="F")
+    usable[box] = kept
+    return usable
 
 
 def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
@@ -172,6 +184,14 @@ def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | Non
         for largest in np.maximum(voxels.values.max(axis=1), -voxels.values.min(axis=1)).tolist():
             check_range(largest)
     return voxels
+
+
+def _box_around(inside: NDArray[np.bool_]) -> Box:
+    """A box that holds all chosen voxels: the smallest, if they are few in a large volume."""
+    is_sparse = (
+        inside.ndim == 3 and inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8
+    )
+    return bounding_box(inside) if is_sparse else whole_box(inside.shape)
 
 
 def _chosen_values(image: Image, slab: slice, chosen: NDArray[np.bool_]) -> NDArray[Any]:

@@ -27,11 +27,8 @@ def _view(overlay: Overlay) -> Viewer:
     if overlay.labels:
         inside, what = mask_array(aligned), aligned.name
     else:
-        values = aligned.channels()[0].data
-        finite = np.isfinite(values)
-        inside, what = (
-            values > (values[finite].mean() if finite.any() else 0),
-            f"the bright part of {aligned.name}",
-        )
+        values = aligned.channel(0).data
+        finite = values[np.isfinite(values)]
+        inside, what = values > (finite.mean() if finite.size else 0), f"the bright part of {aligned.name}"
     caption = f"The outline of {what}, resampled, over {scan.name}. {_CHECK}"
     return view_labels(scan, scan.with_data(inside), {}, caption, outlines=True)

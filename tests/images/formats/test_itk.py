@@ -127,3 +127,30 @@ def test_compressed_voxels_in_either_byte_order(tmp_path, endian):
     (tmp_path / "a.mha").write_bytes(mha.encode() + packed)
     for name in ("a.nrrd", "a.mha"):
         np.testing.assert_array_equal(vl.read_image(tmp_path / name).data, values)
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".mha"])
+@pytest.mark.parametrize("shape", [(70, 80, 90), (3, 3, 3, 3), (4, 5, 6, 1)])
+def test_simpleitk_reads_what_is_written(tmp_path, ending, shape):
+    image = vl.Image(np.random.default_rng(0).integers(-9, 9, shape, np.int32), GRID.affine)
+    vl.write_image(image, tmp_path / f"x{ending}")
+    peer = sitk.ReadImage(tmp_path / f"x{ending}")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(peer), image.data.swapaxes(0, 2).squeeze())
+    assert peer.GetSpacing() == (1, 2, 3)
+
+
+@pytest.mark.parametrize("axis", [0, 3])
+def test_a_list_of_volumes_on_the_first_or_last_axis(tmp_path, axis):
+    values = np.arange(81, dtype=np.uint8).reshape(3, 3, 3, 3)
+    kinds, directions = ["domain"] * 3, ["(1,0,0)", "(0,1,0)", "(0,0,1)"]
+    kinds.insert(axis, "list")
+    directions.insert(axis, "none")
+    header = (
+        "NRRD0004\ntype: uchar\ndimension: 4\nspace: RAS\nsizes: 3 3 3 3\nencoding: gzip\n"
+        f"kinds: {' '.join(kinds)}\nspace directions: {' '.join(directions)}\n\n"
+    )
+    (tmp_path / "x.nrrd").write_bytes(
+        header.encode() + gzip.compress(np.moveaxis(values, 3, axis).tobytes("F"))
+    )
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "x.nrrd").data, values)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "x.nrrd", time=2).data, values[..., 2])

@@ -1,6 +1,10 @@
-"""A volume's values at the voxel centres of another grid: the nearest voxel's, or linearly interpolated."""
+"""A volume's values at the voxel centres of another grid: the nearest voxel's, or linearly interpolated.
 
-from typing import Any
+Each row of the new grid is a line through the volume. The part of it inside is found first, so that the
+kernels run along it without a branch.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,82 +17,92 @@ _BLOCK_VOXELS = 2**18
 u64 = np.uint64
 
 
+class _Lines(NamedTuple):
+    """The rows of the new grid, in the indices of a volume of this `shape`."""
+
+    starts: NDArray[np.float64]
+    step: tuple[float, float, float]
+    spans: NDArray[np.int64]
+    """The first and the end index of each row's part inside the volume."""
+    shape: tuple[int, int, int]
+
+
 def regrid(volume: NDArray[Any], matrix: NDArray[np.float64], output: NDArray[Any], *, linear: bool) -> int:
-    """Fill those voxels of `output` that `volume` covers, and count them.
+    """Fill `output`, and count its voxels that `volume` covers. The others are NaN if `linear`, else 0.
 
     `output` is in Fortran order, and `matrix` takes its indices to those of `volume`.
     """
-    values = np.array(volume, output.dtype, order="F", copy=None).T.view()
+    values = np.asarray(volume, output.dtype, order="F").ravel("F")
     values.flags.writeable = False  # else the kernel is compiled again for read-only input
-    rows, matrix = output.T.reshape(-1, len(output)), np.ascontiguousarray(matrix)
+    rows = output.T.reshape(-1, len(output))
     if not linear:  # values are only copied, so one compiled kernel serves all types of a size
         values, rows = values.view(f"u{rows.itemsize}"), rows.view(f"u{rows.itemsize}")
-    row_starts = np.indices((1, *output.shape[1:])).reshape(3, -1, order="F")
-    starts = np.ascontiguousarray((matrix[:3, :3] @ row_starts + matrix[:3, 3:]).T)
-    step = tuple(matrix[:3, 0].tolist())
+    lines = _lines(matrix, output.shape, volume.shape)
     fill = _interpolate if linear else _copy_nearest
 
-    def fill_rows(start: int, stop: int) -> int:
-        return fill(values, starts[start:stop], step, rows[start:stop])
+    def fill_rows(start: int, stop: int) -> None:
+        rows[start:stop] = np.nan if linear else 0
+        fill(values, lines, rows, start, stop)
 
-    return sum(map_blocks(fill_rows, len(rows), _BLOCK_VOXELS // len(output) + 1))
+    map_blocks(fill_rows, len(rows), _BLOCK_VOXELS // len(output) + 1)
+    return int(np.diff(lines.spans).sum())
+
+
+def _lines(matrix: NDArray[np.float64], new_shape: Any, shape: Any) -> _Lines:
+    starts = matrix[:3, :3] @ np.indices((1, *new_shape[1:])).reshape(3, -1, order="F") + matrix[:3, 3:]
+    step = np.where(matrix[:3, :1], matrix[:3, :1], 1e-30)
+    near = (-0.5 - TIE - starts) / step
+    far = (np.c_[[*shape]] - 0.5 - TIE - starts) / step
+    first, end = np.minimum(near, far).max(axis=0), np.maximum(near, far).min(axis=0)
+    spans = np.ceil([first, np.maximum(first, end)]).clip(0, new_shape[0]).astype(np.int64)
+    return _Lines(starts.T.copy(), tuple(matrix[:3, 0].tolist()), spans.T.copy(), shape)
 
 
 @kernel
-def _copy_nearest(values: NDArray[Any], starts: NDArray[Any], step: Any, rows: NDArray[Any]) -> int:
-    covered = 0
-    for row in range(len(rows)):
-        start = (starts[row, 0], starts[row, 1], starts[row, 2])
-        for index in range(rows.shape[1]):
-            x, y, z = _along(start, step, index)
-            if _covers(values.shape, x, y, z):
-                rows[row, index] = values[_nearest(z), _nearest(y), _nearest(x)]
-                covered += 1
-    return covered
+def _copy_nearest(values: NDArray[Any], lines: _Lines, rows: NDArray[Any], start: int, stop: int) -> None:
+    (nx, ny, nz), (dx, dy, dz) = lines.shape, lines.step
+    for row in range(start, stop):
+        x, y, z = lines.starts[row, 0], lines.starts[row, 1], lines.starts[row, 2]
+        for index in range(lines.spans[row, 0], lines.spans[row, 1]):
+            line = _nearest(y + index * dy, ny) + ny * _nearest(z + index * dz, nz)
+            rows[row, u64(index)] = values[u64(_nearest(x + index * dx, nx) + nx * line)]
 
 
 @kernel
-def _interpolate(values: NDArray[Any], starts: NDArray[Any], step: Any, rows: NDArray[Any]) -> int:
-    covered = 0
-    for row in range(len(rows)):
-        start = (starts[row, 0], starts[row, 1], starts[row, 2])
-        for index in range(rows.shape[1]):
-            x, y, z = _along(start, step, index)
-            if _covers(values.shape, x, y, z):
-                x0, x1, u = _between(x, values.shape[2])
-                y0, y1, v = _between(y, values.shape[1])
-                z0, z1, w = _between(z, values.shape[0])
-                near0 = _mix(values[z0, y0, x0], values[z0, y0, x1], u)
-                near1 = _mix(values[z0, y1, x0], values[z0, y1, x1], u)
-                far0 = _mix(values[z1, y0, x0], values[z1, y0, x1], u)
-                far1 = _mix(values[z1, y1, x0], values[z1, y1, x1], u)
-                rows[row, index] = _mix(_mix(near0, near1, v), _mix(far0, far1, v), w)
-                covered += 1
-    return covered
+def _interpolate(values: NDArray[Any], lines: _Lines, rows: NDArray[Any], start: int, stop: int) -> None:
+    (nx, ny, nz), (dx, dy, dz) = lines.shape, lines.step
+    for row in range(start, stop):
+        x, y, z = lines.starts[row, 0], lines.starts[row, 1], lines.starts[row, 2]
+        for index in range(lines.spans[row, 0], lines.spans[row, 1]):
+            column, to_x, u = _between(x + index * dx, nx, 1)
+            line, to_y, v = _between(y + index * dy, ny, nx)
+            plane, to_z, w = _between(z + index * dz, nz, nx * ny)
+            near = _bilinear(values, column + line + plane, to_x, to_y, u, v)
+            far = _bilinear(values, column + line + plane + to_z, to_x, to_y, u, v)
+            rows[row, u64(index)] = _mix(near, far, w)
 
 
 @kernel(inline=True)
-def _along(start: Any, step: Any, index: int) -> tuple[float, float, float]:
-    return start[0] + index * step[0], start[1] + index * step[1], start[2] + index * step[2]
+def _nearest(place: float, length: int) -> int:
+    return min(max(int(place + (0.5 + TIE)), 0), length - 1)
 
 
 @kernel(inline=True)
-def _covers(shape: tuple[int, ...], x: float, y: float, z: float) -> bool:
-    x, y, z = x + (0.5 + TIE), y + (0.5 + TIE), z + (0.5 + TIE)
-    return min(x, y, z) >= 0 and x < shape[2] and y < shape[1] and z < shape[0]
+def _between(place: float, length: int, stride: int) -> tuple[Any, Any, float]:
+    """The offset of the voxel before, that from it to the next, and the next one's share.
 
-
-@kernel(inline=True)
-def _nearest(place: float) -> Any:
-    return u64(np.int64(place + (0.5 + TIE)))
-
-
-@kernel(inline=True)
-def _between(place: float, length: int) -> tuple[Any, Any, float]:
-    """The voxels on either side, and the share of the second. One without a share cannot spread its NaN."""
+    A voxel without a share is not read, so that it cannot spread its NaN.
+    """
     place = min(max(place, 0.0), length - 1.0)
     before = np.int64(place)
-    return u64(before), u64(before + (place > before)), place - before
+    return u64(before * stride), u64(stride if place > before else 0), place - before
+
+
+@kernel(inline=True)
+def _bilinear(values: NDArray[Any], at: int, to_x: int, to_y: int, u: float, v: float) -> float:
+    return _mix(
+        _mix(values[at], values[at + to_x], u), _mix(values[at + to_y], values[at + to_y + to_x], u), v
+    )
 
 
 @kernel(inline=True)

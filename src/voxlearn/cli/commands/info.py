@@ -18,4 +18,4 @@ def info(image: Path, /, *, reading: ReadingOptions = Reading(), run: Run = Run(
         An image file, or a folder of DICOM files.
     """
     with run.start(inputs=[image]) as running:
-        running.finish(describe(reading.scan(image)[0]))
+        running.finish(describe(image, reading=reading))

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import numpy.lib.format as npy
 
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.limits import check_length, check_size
@@ -15,17 +16,17 @@ from voxlearn.runtime.remarks import warn
 def read(path: Path, request: Request) -> Image:
     """Read two or three spatial axes, and channels if there is a fourth. Nothing is ever unpickled."""
     with path.open("rb") as file:
-        old = np.lib.format.read_magic(file) == (1, 0)
-        shape, _, dtype = (
-            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        )(file)
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(file)
         if dtype.kind not in "biuf":
             raise FileFormatError(f"{path.name} holds {dtype} values; an image needs real numbers.")
         check_size(path, shape, dtype.itemsize)
         check_length(path, file.tell() + math.prod(shape) * dtype.itemsize)
     data = np.load(path, allow_pickle=False).astype(dtype.newbyteorder("="), copy=False)
     image = Image(data, provenance=Provenance(path))
-    return image if request.time is None else image.channels()[request.pick_time(path, image.channel_count)]
+    return image if request.time is None else image.channel(request.pick_time(path, image.channel_count))
 
 
 def write(image: Image, path: Path) -> None:

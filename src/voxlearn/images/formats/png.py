@@ -1,6 +1,7 @@
 """PNG, and the other everyday pictures: JPEG and BMP."""
 
 import logging
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from PIL import Image as Pillow
 
 from voxlearn.images.formats import geometry_note
 from voxlearn.images.grid import long_axes
-from voxlearn.images.image import Image, Provenance
+from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.limits import check_length, check_size
-from voxlearn.images.pictures import from_palette, picture, visible_colours
+from voxlearn.images.pictures import from_palette, picture_affine, visible_colours
 from voxlearn.images.request import Request
 from voxlearn.images.values import exactly_as
 from voxlearn.runtime.errors import FileFormatError, LimitError, OutputError
@@ -50,9 +51,12 @@ def read(path: Path, request: Request) -> Image:
         if colour_png and ("exif" not in source.info or start[_PNG_DEPTH_AT] == 16):
             pixels = _decoded_by_libpng(path)
         else:
-            pixels = _pixels(ImageOps.exif_transpose(source))
-    provenance = Provenance(path, colour=pixels.ndim == 3, lossy=source.format == "JPEG")
-    return geometry_note.restored(picture(pixels, 2, None, provenance), source.info.get(geometry_note.KEY))
+            ImageOps.exif_transpose(source, in_place=True)
+            pixels = _pixels(source)
+    colour, space = pixels.ndim == 3, Space(placed=False, scaled=False)
+    provenance = Provenance(path, colour=colour, lossy=source.format == "JPEG")
+    picture = Image(pixels, picture_affine((1, 1)), multichannel=colour, provenance=provenance, space=space)
+    return geometry_note.restored(picture, source.info.get(geometry_note.PNG_KEY))
 
 
 def write(image: Image, path: Path) -> None:
@@ -70,9 +74,9 @@ def write(image: Image, path: Path) -> None:
         )
     texts = PngImagePlugin.PngInfo()
     if geometry:
-        texts.add_text(geometry_note.KEY, geometry)
+        texts.add_text(geometry_note.PNG_KEY, geometry)
     pixels = pixels.reshape((*plane, 1, 1)[:2] + (3,) * rgb)
-    Pillow.fromarray(np.ascontiguousarray(pixels)).save(path, "png", pnginfo=texts, compress_level=3)
+    Pillow.fromarray(np.ascontiguousarray(pixels)).save(path, "png", pnginfo=texts, compress_type=zlib.Z_RLE)
 
 
 def _decoded_by_libpng(path: Path) -> NDArray[Any]:

@@ -6,11 +6,16 @@ from voxlearn.report.viewer import view_image
 
 
 def build(result: Description) -> Page:
-    image = result.image
-    caption = "The first channel." if image.multichannel and not image.provenance.colour else ""
+    image, grid = result.image, result.grid
+    caption = "The first channel. " if image.multichannel and not image.provenance.colour else ""
+    if image.shape != grid.shape:
+        caption += f"Thinned to {' x '.join(map(str, image.shape))}."
     return Page(
         title=image.name,
-        lead=f"{' x '.join(map(str, image.shape))} {'voxels' if image.ndim == 3 else 'pixels'}.",
-        sections=[Section("Image", [view_image(image, caption)]), Section("Facts", [Table(result.rows())])],
+        lead=f"{' x '.join(map(str, grid.shape))} {'voxels' if image.ndim == 3 else 'pixels'}.",
+        sections=[
+            Section("Image", [view_image(image, caption.strip())]),
+            Section("Facts", [Table(result.rows())]),
+        ],
         private_names=[image.name],
     )

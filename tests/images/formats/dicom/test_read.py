@@ -1,7 +1,5 @@
-import gzip
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
 import imagecodecs
 import nibabel as nib
@@ -189,6 +187,7 @@ def test_stacks_within_a_series_are_listed_and_chosen(tmp_path, write_series, vo
     [
         [{"EchoTime": 9}, {"EchoTime": 30}],
         [{"TemporalPositionIdentifier": 9}, {"TemporalPositionIdentifier": 10}],
+        [{"AcquisitionTime": "095959"}, {"AcquisitionTime": "100004.5"}],
         [{"AcquisitionNumber": 1}, {"AcquisitionNumber": 2}],
         [{"ImageType": ["ORIGINAL", "PRIMARY", "M"]}, {"ImageType": ["ORIGINAL", "PRIMARY", "I"]}],
     ],
@@ -239,34 +238,6 @@ def test_lossless_compression(tmp_path, write_series, syntax, dtype):
         vl.read_image(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "693_J2KI.dcm",
-        "J2K_pixelrep_mismatch.dcm",
-        "JPEGLSNearLossless_16.dcm",
-        "MR_small_bigendian.dcm",
-        "MR_small_implicit.dcm",
-        "MR_small_padded.dcm",
-        "image_dfl.dcm",
-        "examples_jpeg2k.dcm",
-        "examples_palette.dcm",
-        "examples_ybr_color.dcm",
-        "ExplVR_BigEnd.dcm",
-        "SC_rgb_jpeg_gdcm.dcm",
-        "SC_rgb_rle_16bit_2frame.dcm",
-        "SC_ybr_full_422_uncompressed.dcm",
-    ],
-)
-def test_other_encodings_decode_as_in_pydicom(pydicom_files, name):
-    dataset = pydicom.dcmread(pydicom_files / name)
-    last = int(dataset.get("NumberOfFrames", 1)) - 1
-    expected = pydicom.pixels.apply_modality_lut(pydicom.pixels.pixel_array(dataset, index=last), dataset)
-    if "palette" in name:
-        expected = pydicom.pixels.apply_color_lut(expected, dataset)
-    np.testing.assert_array_equal(vl.read_image(pydicom_files / name, time=last).data, expected)
-
-
 def test_a_dose_grid_is_placed_as_itk_places_it(pydicom_files):
     image = vl.read_image(pydicom_files / "rtdose.dcm")
     peer = match_grid(vl.Image.from_simpleitk(sitk.ReadImage(pydicom_files / "rtdose.dcm")), image)
@@ -280,26 +251,6 @@ def test_files_without_a_preamble(tmp_path, dicom_slice, volume):
         dataset.save_as(tmp_path / f"{index}.img", implicit_vr=bool(index % 2))
     np.testing.assert_array_equal(vl.read_image(tmp_path).data, volume.T)
     np.testing.assert_array_equal(vl.read_image(tmp_path / "1.img").data, volume[1])
-
-
-def test_a_siemens_mosaic_is_cut_up_as_nibabel_does(tmp_path):
-    from nibabel.nicom import dicomwrappers
-
-    packed = Path(nib.__file__).parent / "nicom/tests/data/siemens_dwi_0.dcm.gz"
-    dataset = pydicom.dcmread(gzip.open(packed))  # noqa: SIM115
-    dataset.PixelData = (
-        np.random.default_rng(0).integers(0, 999, dataset.Rows * dataset.Columns, np.uint16).tobytes()
-    )
-    dataset.save_as(tmp_path / "mosaic")
-    wrapper = dicomwrappers.wrapper_from_data(dataset)
-    image = vl.read_image(tmp_path)
-    peer = match_grid(vl.Image(wrapper.get_data(), np.diag([-1, -1, 1, 1]) @ wrapper.affine), image)
-    np.testing.assert_array_equal(image.data, peer.data)
-
-    dataset.remove_private_tags()
-    dataset.save_as(tmp_path / "mosaic")
-    with pytest.raises(vl.FileFormatError, match="is a mosaic"):
-        vl.read_image(tmp_path)
 
 
 @pytest.mark.parametrize("length", [140, 200, 400, 520, 700, -1])

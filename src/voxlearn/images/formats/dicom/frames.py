@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from voxlearn.images.formats.dicom.headers import NATIVE, Header, value_of
 from voxlearn.images.limits import check_length, check_size
-from voxlearn.runtime.errors import FileFormatError, LimitError
+from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.remarks import note
 
 Numbers = tuple[float, ...]
 
@@ -28,10 +29,12 @@ _REPEAT_ORDER = (
     (None, _PHILIPS_B_VALUE),
     (None, _PHILIPS_GRADIENT),
     (None, "AcquisitionNumber"),
+    (None, "AcquisitionDate"),
+    (None, "AcquisitionTime"),
     (None, "InstanceNumber"),
 )
+_MOSAICS = {"MOSAIC", "GRID", "VFRAME"}  # the words of Siemens and of United Imaging
 _CENTIMETRES = 3
-_MOST_FRAMES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +87,18 @@ class Frame:
 
 def frames_of(header: Header) -> list[Frame]:
     """The frames of one file."""
-    count, shape = header["NumberOfFrames"] or 1, (header["Rows"] or 0, header["Columns"] or 0)
-    check_size(header.path, (count, *shape), max(1, (header["BitsAllocated"] or 8) // 8))
-    if count > _MOST_FRAMES:
-        raise LimitError(f"{header.path.name} claims {count:,} frames; the limit is {_MOST_FRAMES:,}.")
+    count, shape, bits = (
+        header.frame_count,
+        (header["Rows"] or 0, header["Columns"] or 0),
+        header["BitsAllocated"] or 8,
+    )
+    check_size(header.path, (count, *shape), max(1, bits // 8))
     if header.syntax in NATIVE:
-        check_length(header.path, count * math.prod(shape) * (header["BitsAllocated"] or 8) // 8)
+        check_length(header.path, count * math.prod(shape) * bits // 8)
     frames = [_frame(header, index, shape) for index in range(count)]
     if count > 1 and frames[0].position and not header.frame_groups:
-        return _spread(frames)
-    if {"MOSAIC", "GRID", "VFRAME"}.intersection(header["ImageType"] or ()) and count == 1:
+        return _stacked(frames)
+    if count == 1 and _MOSAICS.intersection(header["ImageType"] or ()):
         return _tiles(frames[0])
     return frames
 
@@ -131,18 +136,23 @@ def _frame_value(header: Header, index: int, group: str | None, keyword: str | i
 
 def _projection_spacing(header: Header) -> Numbers | None:
     """The pixel size of an X-ray at its detector, of a scanned film, or of an ultrasound picture."""
-    stated = header["ImagerPixelSpacing"] or header["NominalScannedPixelSpacing"]
-    if isinstance(stated, tuple):
-        return stated
-    sizes = {
-        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
-        for region in header["SequenceOfUltrasoundRegions"] or ()
-        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
-    }
+    for keyword in ("ImagerPixelSpacing", "ImagePlanePixelSpacing", "NominalScannedPixelSpacing"):
+        if isinstance(header[keyword], tuple):
+            return header[keyword]
+    sizes = set()
+    for region in header["SequenceOfUltrasoundRegions"] or ():
+        right, bottom = (value_of(region, f"RegionLocationMax{axis}1") or 0 for axis in "XY")
+        if right > 1.05 * header["Columns"] and bottom > 1.05 * header["Rows"]:
+            note(
+                f"{header.path.name} was shrunk or cropped after its pixel size was set, so that is unknown."
+            )
+            return None
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES:
+            sizes.add((10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX)))
     return sizes.pop() if len(sizes) == 1 else None
 
 
-def _spread(frames: list[Frame]) -> list[Frame]:
+def _stacked(frames: list[Frame]) -> list[Frame]:
     """Place the frames of a dose grid or a SPECT volume, which state only the first one's position."""
     first, header = frames[0], frames[0].header
     if offsets := header["GridFrameOffsetVector"]:
@@ -169,6 +179,11 @@ def _tiles(mosaic: Frame) -> list[Frame]:
             "up. Export the series again with its private fields, or as single slices."
         )
     across = math.isqrt(count - 1) + 1
+    if any(length % across for length in mosaic.shape):
+        raise FileFormatError(
+            f"{header.path.name} is a mosaic of {count} slices, but its size does not divide into {across} "
+            f"by {across} tiles. It was resized or cropped; export the series again."
+        )
     rows, columns = (length // across for length in mosaic.shape)
     margin = np.subtract(mosaic.shape, (rows, columns)) * mosaic.spacing / 2
     first = mosaic.position + margin[::-1] @ np.reshape(mosaic.directions, (2, 3))

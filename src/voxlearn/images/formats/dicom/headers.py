@@ -17,11 +17,12 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
-from voxlearn.runtime.errors import LimitError
+from voxlearn.runtime.errors import FileFormatError, LimitError
 
 NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _STARTS_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")  # the first tag's group, in either byte order
 _MOST_INFLATED = 500_000_000
+_MOST_FRAMES = 100_000
 _TAGS = {keyword: BaseTag(tag) for keyword, tag in keyword_dict.items()}
 
 
@@ -45,6 +46,15 @@ class Header:
     @cached_property
     def shared_groups(self) -> tuple[pydicom.Dataset, ...]:
         return self["SharedFunctionalGroupsSequence"] or ()
+
+    @property
+    def frame_count(self) -> int:
+        count = self["NumberOfFrames"] or 1
+        if not isinstance(count, int):
+            raise FileFormatError(f"{self.path.name} is damaged: its NumberOfFrames is {count}.")
+        if count > _MOST_FRAMES:
+            raise LimitError(f"{self.path.name} claims {count:,} frames; the limit is {_MOST_FRAMES:,}.")
+        return count
 
     @property
     def kind(self) -> str:

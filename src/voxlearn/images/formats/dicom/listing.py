@@ -25,21 +25,21 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
             else:
                 left_out[mask.path] = "no one scan matches this mask"
 
-        # Reading a folder finds its subfolders' scans too.
-        within: dict[Path, list[Series]] = defaultdict(list)
-        for scan, path in scans.items():
-            for place in (path, *path.parents):
-                within[place].append(scan)
-        rows: dict[Path, list[Row]] = defaultdict(list)
-        for scan, path in scans.items():
-            key = series_keys(within[path])[within[path].index(scan)] if len(within[path]) > 1 else None
-            row = {
-                "image": path,
-                "series": key,
-                "patient": str(scan.headers[0].dataset.get("PatientID") or ""),
-            }
-            rows[path] += [row | region for region in regions[scan] or [{}]]
-    return dict(rows), left_out
+        return _case_rows(scans, regions), left_out
+
+
+def _case_rows(scans: dict[Series, Path], regions: dict[Series, list[Row]]) -> dict[Path, list[Row]]:
+    # Reading a folder finds its subfolders' scans too, so those count in deciding whether to name a series.
+    within: dict[Path, list[Series]] = defaultdict(list)
+    for scan, path in scans.items():
+        for place in (path, *path.parents):
+            within[place].append(scan)
+    rows: dict[Path, list[Row]] = {}
+    for scan, path in scans.items():
+        key = series_keys(within[path])[within[path].index(scan)] if len(within[path]) > 1 else None
+        row = {"image": path, "series": key, "patient": str(scan.headers[0].dataset.get("PatientID") or "")}
+        rows.setdefault(path, []).extend(row | region for region in regions.get(scan, [{}]))
+    return rows
 
 
 def _copies(series: Series) -> list[Series]:
@@ -50,11 +50,9 @@ def _copies(series: Series) -> list[Series]:
     numbers = [
         number for headers in folders.values() for number in {each["InstanceNumber"] for each in headers}
     ]
-    return (
-        [series]
-        if len(set(numbers)) == len(numbers)
-        else [Series(series.uid, each) for each in folders.values()]
-    )
+    if len(set(numbers)) == len(numbers):
+        return [series]
+    return [Series(series.uid, headers) for headers in folders.values()]
 
 
 def _common_path(headers: Sequence[Header]) -> Path:

@@ -35,7 +35,7 @@ _CODECS = {
 _PYDICOM_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")}
 _PIXEL_DATA = b"\xe0\x7f\x10\0"
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
-_MEASURED_MODALITIES = ("CT", "PT", "RTDOSE")
+_MEASUREMENTS = ("CT", "PT", "RTDOSE")
 
 
 def real_values(frames: Sequence[Frame]) -> NDArray[Any]:
@@ -45,25 +45,17 @@ def real_values(frames: Sequence[Frame]) -> NDArray[Any]:
         return apply_color_lut(values, header.dataset)[..., :3]
     if values.ndim == 4:
         return values
-    if (
-        header["PhotometricInterpretation"] == "MONOCHROME1"
-        and header["Modality"] not in _MEASURED_MODALITIES
-    ):
+    inverted = (
+        header["PhotometricInterpretation"] == "MONOCHROME1" and header["Modality"] not in _MEASUREMENTS
+    )
+    if inverted:
         note(
             f"{header.path.name} stores white as its lowest value (MONOCHROME1), so its values were inverted."
         )
-        values = ~values if values.dtype.kind == "i" else 2 ** header["BitsStored"] - 1 - values
-    if header["ModalityLUTSequence"]:
-        return apply_modality_lut(values, header.dataset)
-    slopes, intercepts = np.array([frame.rescale for frame in frames]).T[..., None, None]
-    if (slopes == 1).all() and not intercepts.any():
-        return values
-    if (slopes == 1).all() and not (intercepts % 1).any() and values.dtype.kind != "f":
-        return _shifted(values, intercepts.astype(np.int64))
-    check_size(header.path, values.shape, 8)
-    real = values * slopes
-    real += intercepts
-    return real
+    if tables := header["ModalityLUTSequence"]:
+        values = apply_modality_lut(values, header.dataset)
+        return _inverse(values, tables[0].LUTDescriptor[2]) if inverted else values
+    return _rescaled(_inverse(values, header["BitsStored"]) if inverted else values, frames)
 
 
 def stored_values(frames: Sequence[Frame]) -> NDArray[Any]:
@@ -133,7 +125,7 @@ def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> It
 
     if content.rfind(_END_OF_FRAGMENTS) < 0:
         raise EOFError
-    streams = list(generate_frames(content, number_of_frames=header["NumberOfFrames"] or 1))
+    streams = list(generate_frames(content, number_of_frames=header.frame_count))
     shape = (header["Rows"], header["Columns"]) + (3,) * (header["SamplesPerPixel"] == 3)
     dtype = _stored_type(header)
     decode = getattr(imagecodecs, _CODECS[header.syntax])
@@ -159,11 +151,30 @@ def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[
 
 
 def _without_unused_bits(frame: NDArray[Any], header: Header) -> NDArray[Any]:
-    """Clear the bits above those stored, or fill them with the sign."""
-    if header["BitsAllocated"] > 1 and (unused := 8 * frame.itemsize - (header["BitsStored"] or 0)) > 0:
-        frame <<= unused
+    """Keep only the stored bits, and their sign. They are the low bits, except on some old scanners."""
+    stored = header["BitsStored"] or 8 * frame.itemsize
+    if header["BitsAllocated"] > 1 and (unused := 8 * frame.itemsize - stored) > 0:
+        below = (header["HighBit"] or 0) + 1 - stored
+        is_high = 0 < below <= unused and not (frame % 2**below).any()  # HighBit alone is often set wrongly
+        frame <<= unused - below if is_high else unused
         frame >>= unused
     return frame
+
+
+def _inverse(values: NDArray[Any], bits: int) -> NDArray[Any]:
+    return ~values if values.dtype.kind == "i" else 2**bits - 1 - values
+
+
+def _rescaled(values: NDArray[Any], frames: Sequence[Frame]) -> NDArray[Any]:
+    slopes, intercepts = np.array([frame.rescale for frame in frames]).T[..., None, None]
+    if (slopes == 1).all() and not intercepts.any():
+        return values
+    if (slopes == 1).all() and not (intercepts % 1).any() and values.dtype.kind != "f":
+        return _shifted(values, intercepts.astype(np.int64))
+    check_size(frames[0].header.path, values.shape, 8)
+    real = values * slopes
+    real += intercepts
+    return real
 
 
 def _shifted(values: NDArray[Any], intercepts: NDArray[np.int64]) -> NDArray[Any]:

@@ -71,10 +71,10 @@ def _only_mask(masks: list[Header], folder: Path) -> Header:
 def _read_mask(header: Header, request: Request) -> Image:
     if header["Modality"] == "SEG":
         return read_segmentation(header, request)
-    return read_structures(header, request.like or _scan_beside(header), request)
+    return read_structures(header, request.like or _scan_beside(header, request.time), request)
 
 
-def _scan_beside(structures: Header) -> Image:
+def _scan_beside(structures: Header, time: int | None) -> Image:
     """The scan that contours were drawn on, if it is in their folder or below."""
     path = structures.path
     with gather_remarks(private=True):
@@ -86,13 +86,15 @@ def _scan_beside(structures: Header) -> Image:
             "grid of their own.\nGive it as the mask of its scan, or use: voxlearn convert FILE OUTPUT "
             "--like SCAN"
         )
-    return _read_scan(scans[0], scans[0].uid, None, scans[0].headers[0].path.parent, Request())
+    return _read_scan(scans[0], scans[0].uid, None, scans[0].headers[0].path.parent, Request(time=time))
 
 
 def _no_image(path: Path, found: list[Series]) -> str:
     if found:
         kinds = ", ".join(sorted({header.kind for series in found for header in series.headers}))
         return f"{path.name} holds DICOM, but no image: {kinds}."
+    if path.suffix.lower() in (".zip", ".gz", ".tar", ".7z"):
+        return f"{path.name} is an archive. Unpack it first."
     if path.is_dir():
         return f"The folder {path.name} holds no DICOM files. To list other images in it, use voxlearn cases."
     return (

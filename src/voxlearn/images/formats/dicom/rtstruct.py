@@ -45,13 +45,14 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
         raise FileFormatError(f"{what} has no closed contours, so it encloses nothing.")
 
     provenance = Provenance(path, label_names={1: names[number]})
-    axis, offset = _slice_axis(_indices(contours, like))
+    indices = _indices(contours, like)
+    axis, offset = _slice_axis(indices)
     if offset > _ON_SLICE and not request.align:
         raise GeometryError(
             f"The contours of {what} lie up to {offset * np.linalg.norm(like.affine[:3, axis]):.3g} mm off "
             f"the slices of {like.name}.\nIf both show the same patient in the same position, add --align."
         )
-    planes = np.unique([np.rint(points[:, axis].mean()) for points in _indices(contours, like)])
+    planes = np.unique([np.rint(points[:, axis].mean()) for points in indices])
     sparse = len(planes) > 2 and np.diff(planes).min() > 1
     if request.align and (offset > _ON_SLICE or sparse):
         like, axis = _own_grid(contours, like, header), 2
@@ -93,14 +94,15 @@ def _filled(contours: Contours, grid: Image, axis: int, what: str) -> NDArray[np
     mask = np.zeros(as_volume(grid).shape[:3], np.uint8, order="F")
     slices = np.moveaxis(mask, axis, 0)
     by_slice: dict[int, Contours] = {}
-    for points in _indices(contours, grid):
+    indices = _indices(contours, grid)
+    for points in indices:
         by_slice.setdefault(round(points[:, axis].mean()), []).append(np.delete(points, axis, axis=1))
     for index, polygons in by_slice.items():
         if 0 <= index < len(slices):
             slices[index] = fill_polygons(polygons, slices.shape[1:])
     if not mask.any():
         raise GeometryError(f"{what} encloses no voxel of {grid.name}. Was it drawn on another scan?")
-    points = np.concatenate(_indices(contours, grid))
+    points = np.concatenate(indices)
     if points.min() < -1 + _ON_SLICE or (points.max(axis=0) > np.subtract(mask.shape, _ON_SLICE)).any():
         warn(f"Part of {what} lies outside {grid.name}, and was cut off.")
     return mask.reshape(grid.shape)

@@ -24,7 +24,7 @@ def read_segmentation(header: Header, request: Request) -> Image:
         raise EOFError
     frames = frames_of(header)
     request.check_frame(header.path.name, header["FrameOfReferenceUID"])
-    first, step, slices = _lattice(frames, request.like)
+    first, step, slices = _slice_grid(frames, request.like)
     shape = (int(slices.max()) + 1, *first.shape)
     check_size(header.path, shape, 1)
     place = partial(
@@ -62,7 +62,7 @@ def read_segmentation(header: Header, request: Request) -> Image:
     return merge_regions(regions, place(np.broadcast_to(False, shape)), request)
 
 
-def _lattice(frames: list[Frame], like: Image | None) -> tuple[Frame, NDArray[Any], NDArray[np.intp]]:
+def _slice_grid(frames: list[Frame], like: Image | None) -> tuple[Frame, NDArray[Any], NDArray[np.intp]]:
     """The first slice, the step between slices, and the slice of each frame."""
     normal = frames[0].normal
     positions = np.array([frame.position or (0, 0, 0) for frame in frames])

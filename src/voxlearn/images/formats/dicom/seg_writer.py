@@ -19,17 +19,8 @@ _MOST_SEGMENTS = 2**16 - 1
 _TISSUE = Code("85756007", "SCT", "Tissue")
 _ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
 # A SEG must repeat these, if only empty; anonymisers often remove them.
-_COPIED_FIELDS = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "ReferringPhysicianName",
-)
+_PATIENT_FIELDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
+_STUDY_FIELDS = ("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName")
 
 
 def write(image: Image, path: Path) -> None:
@@ -84,7 +75,7 @@ def _source(file: Path) -> pydicom.Dataset:
     if header is None:
         raise OutputError(f"A DICOM SEG refers to its scan, but {file.name} is no longer there. Use .nii.gz.")
     header.dataset.decode()
-    for keyword in _COPIED_FIELDS:
+    for keyword in _PATIENT_FIELDS + _STUDY_FIELDS:
         header.dataset.setdefault(keyword, "")
     if header.dataset.PatientSex not in ("M", "F", "O"):
         header.dataset.PatientSex = None
@@ -98,10 +89,8 @@ def _complete(sources: list[pydicom.Dataset], geometry: dict[str, Any]) -> None:
         source.FrameOfReferenceUID = frame_of_reference
         source.SliceThickness = source.get("SliceThickness") or geometry["pixel_measures"][0].SliceThickness
         if "PerFrameFunctionalGroupsSequence" in source:
-            source.SharedFunctionalGroupsSequence = source.get("SharedFunctionalGroupsSequence") or [
-                pydicom.Dataset()
-            ]
-            shared = source.SharedFunctionalGroupsSequence[0]
+            groups = source.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+            source.SharedFunctionalGroupsSequence, shared = groups, groups[0]
             shared.PixelMeasuresSequence = geometry["pixel_measures"]
             shared.PlaneOrientationSequence = geometry["plane_orientation"]
 

@@ -25,9 +25,10 @@ class Series:
     uid: str
     headers: list[Header]
 
-    @property
+    @cached_property
     def modality(self) -> str:
-        return str(self.headers[0]["Modality"] or "")
+        """That of its images, since reports and presentation states may be filed among them."""
+        return str(next(filter(_should_have_pixels, self.headers), self.headers[0])["Modality"] or "")
 
     @property
     def number(self) -> str:
@@ -93,7 +94,7 @@ def pick_series(series: Sequence[Series], path: Path, request: Request) -> tuple
         return series[keys.index(wanted)], stack
     options = []
     for key, each in zip(keys, series, strict=True):
-        count = sum(header["NumberOfFrames"] or 1 for header in each.headers)
+        count = sum(header.frame_count for header in each.headers)
         line = f"{key}: {each.modality} {each.description}".strip() + f", {count} image{'s' * (count != 1)}"
         options.append(Option(line, (key, each.uid, each.number, each.description, each.modality)))
     return series[request.pick_series(path, options)], None
@@ -103,14 +104,11 @@ def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list
     """The series' frames of one size and orientation, without any localiser stored among them."""
     stacks = sorted(_stacks(series), key=len, reverse=True)
     others = [frame for stack in stacks[1:] for frame in stack]
-    if wanted is None and others and len(stacks[0]) > 2:
-        marked = all(map(_is_localiser, others))
-        if not _is_localiser(stacks[0][0]) and (marked or len(others) == 1):
-            note(
-                f"Left out of {path.name} as a localiser, in another plane or size: "
-                f"{others[0].header.path.name}."
-            )
-            return stacks[0]
+    has_main_stack = len(stacks[0]) > 2 and not _is_localiser(stacks[0][0])
+    if wanted is None and has_main_stack and others and (len(others) == 1 or all(map(_is_localiser, others))):
+        name = others[0].header.path.name
+        note(f"Left out of {path.name} as a localiser, in another plane or size: {name}.")
+        return stacks[0]
     options = [
         Option(f"{key}:{number}: {_describe(stack)}", (f"{key}:{number}",))
         for number, stack in enumerate(stacks, 1)
@@ -134,6 +132,7 @@ def _should_have_pixels(header: Header) -> bool:
 
 
 def _stacks(series: Series) -> list[list[Frame]]:
+    """The frames, grouped by size, pixel size and orientation."""
     exact: dict[tuple[tuple[float, ...], ...], list[Frame]] = defaultdict(list)
     for header in filter(_should_have_pixels, series.headers):
         if header.pixels_at is None:

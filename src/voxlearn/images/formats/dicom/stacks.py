@@ -33,6 +33,8 @@ def one_volume(stack: Sequence[Frame], path: Path, request: Request) -> list[Fra
             f"{len(fewest)} at that of {fewest[0].header.path.name}. Images are missing, or scans are mixed."
         )
     what = "volumes (time points, echoes or the like)" if len(repeats) > 1 else "frames or pictures"
+    if stack[0].position is None:
+        what += " without a position in the patient"
     time = request.pick_time(path, len(most), what)
     return [frames[time] for frames in repeats]
 
@@ -44,9 +46,9 @@ def slice_step(frames: Sequence[Frame], path: Path) -> NDArray[np.float64]:
         return normal * (frames[0].thickness or 1)
     positions = np.array([frame.position for frame in frames])
     step: NDArray[np.float64] = (positions[-1] - positions[0]) / (len(frames) - 1)
-    strays = np.linalg.norm(positions - positions[0] - np.arange(len(frames))[:, None] * step, axis=1)
-    if strays.max() > position_tolerance(step):
-        raise GeometryError(_unevenness(frames, positions, strays, path))
+    errors = np.linalg.norm(positions - positions[0] - np.arange(len(frames))[:, None] * step, axis=1)
+    if errors.max() > position_tolerance(step):
+        raise GeometryError(_uneven_message(frames, positions, errors, path))
     tilt = np.degrees(np.arccos(min(1.0, float(step @ normal / np.linalg.norm(step)))))
     if tilt > 0.5:
         note(f"The slices of {path.name} are tilted by {tilt:.3g} degrees. The affine keeps that shear.")
@@ -77,7 +79,7 @@ def stack_image(
 
 
 def stack_space(first: Frame, files: Sequence[Path] = ()) -> Space:
-    """What the frame's geometry is worth."""
+    """How much of the frame's geometry is known."""
     reference = first.header["FrameOfReferenceUID"]
     sources = tuple(file.absolute() for file in dict.fromkeys(files))
     return Space(first.position is not None, first.spacing is not None, reference and str(reference), sources)
@@ -105,7 +107,9 @@ def _in_order(frames: list[Frame], path: Path) -> list[Frame]:
     return distinct
 
 
-def _unevenness(frames: Sequence[Frame], positions: NDArray[Any], strays: NDArray[Any], path: Path) -> str:
+def _uneven_message(
+    frames: Sequence[Frame], positions: NDArray[Any], errors: NDArray[Any], path: Path
+) -> str:
     gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     typical = np.sort(gaps)[(len(gaps) - 1) // 2]
     usual = gaps[np.abs(gaps - typical) <= typical / 5].mean()
@@ -120,7 +124,7 @@ def _unevenness(frames: Sequence[Frame], positions: NDArray[Any], strays: NDArra
         )
     return (
         f"{path.name} is not evenly spaced: the gap {between} is {gaps[worst]:.3g} mm, most are {usual:.3g} "
-        f"mm, and {_name(frames[int(strays.argmax())])} lies {strays.max():.3g} mm off an even stack.\nPut "
+        f"mm, and {_name(frames[int(errors.argmax())])} lies {errors.max():.3g} mm off an even stack.\nPut "
         "one evenly spaced run of slices in a folder of its own."
     )
 

@@ -10,8 +10,8 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import pieces_in
-from voxlearn.images.stored import Box, FileArray
+from voxlearn.images.boxes import Box, box_lengths, pieces_in
+from voxlearn.images.stored import FileArray
 from voxlearn.runtime.errors import FileFormatError, OutputError, import_extra
 from voxlearn.runtime.threads import thread_count
 
@@ -48,7 +48,7 @@ class ZarrArray:
         write_json(path / ".zarray", description)
         return cls(path.absolute(), shape, dtype, grain)
 
-    def read(self, box: Box) -> NDArray[Any]:
+    def __getitem__(self, box: Box) -> NDArray[Any]:
         return _opened(self.path).retrieve_array_subset(box, **_threads()).to_numpy()
 
     def write(self, box: Box, values: NDArray[Any]) -> None:
@@ -70,19 +70,17 @@ class DeflatedArray:
     grain: tuple[int, ...]
     description: dict[str, Any]
 
-    def read(self, box: Box) -> NDArray[Any]:
-        fill, separator = (
-            self.description["fill_value"] or 0,
-            self.description.get("dimension_separator") or ".",
-        )
-        values = np.full([span.stop - span.start for span in box], np.array(fill, self.dtype))
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        values = np.full(box_lengths(box), np.array(self.description["fill_value"] or 0, self.dtype))
+        separator = self.description.get("dimension_separator") or "."
         for index, source, target in pieces_in(box, self.grain):
             if (file := self.path / separator.join(map(str, index))).exists():
                 size = math.prod(self.grain) * self.dtype.itemsize
-                chunk = np.frombuffer(
-                    isal_zlib.decompressobj().decompress(file.read_bytes(), size + 1), self.dtype
+                content = isal_zlib.decompressobj().decompress(file.read_bytes(), size + 1)
+                chunk = np.frombuffer(content, self.dtype).reshape(
+                    self.grain, order=self.description["order"]
                 )
-                values[target] = chunk.reshape(self.grain, order=self.description["order"])[source]
+                values[target] = chunk[source]
         return values
 
 

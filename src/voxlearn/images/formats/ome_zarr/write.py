@@ -1,20 +1,22 @@
 """Writing OME-Zarr 0.4, whole or a box at a time, with coarser levels for viewers if it is large."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import box_shape, cut
+from voxlearn.images.boxes import Box, box_shape, cut
 from voxlearn.images.formats.ome_zarr.arrays import ZarrArray, write_json
 from voxlearn.images.image import Image
-from voxlearn.images.stored import Box
 from voxlearn.images.units import millimetres
 from voxlearn.images.values import storable
+from voxlearn.runtime.threads import map_threads
 
 _CHUNK_VOXELS = 2**20
 _LONGEST_IN_COARSEST = 1024
@@ -69,18 +71,24 @@ class Pyramid:
             slice(step * span.start, min(step * span.stop, length))
             for span, step, length in zip(chunk, steps, finer.shape, strict=True)
         )
-        self.levels[level].write(chunk, finer.read(source)[tuple(slice(None, None, step) for step in steps)])
+        self.levels[level].write(chunk, finer[source][tuple(slice(None, None, step) for step in steps)])
 
 
 def write(image: Image, path: Path) -> None:
     image = image.with_data(storable(image.data), image.provenance)
     sides = box_shape(image.shape, [1] * image.ndim, 16 * _CHUNK_VOXELS)
-    pyramid = Pyramid.create(path, image, sides)
-    for box in cut(image.shape, sides):
-        pyramid.write(box, image.data[box])
+    with filling(image, path, sides) as pyramid:
+        for box in cut(image.shape, sides):
+            pyramid.write(box, image.data[box])
+
+
+@contextmanager
+def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[Pyramid]:
+    """A new image to be written in boxes of these `sides`. Its coarser levels are made at the end."""
+    pyramid = Pyramid.create(path, like, sides)
+    yield pyramid
     for level in range(1, len(pyramid.levels)):
-        for chunk in pyramid.chunks(level):
-            pyramid.shrink(level, chunk)
+        map_threads(partial(pyramid.shrink, level), pyramid.chunks(level))
 
 
 def _dividing(sides: Sequence[int], shape: Sequence[int]) -> tuple[int, ...]:

@@ -9,8 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import pieces_in
-from voxlearn.images.stored import Box
+from voxlearn.images.boxes import Box, box_lengths, pieces_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +23,8 @@ class TiledArray:
     dtype: np.dtype[Any]
     grain: tuple[int, ...]
 
-    def read(self, box: Box) -> NDArray[Any]:
-        values = np.zeros([span.stop - span.start for span in box], self.dtype)
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        values = np.zeros(box_lengths(box), self.dtype)
         pages = self.pages[box[:-4]]
         with tifffile.TiffFile(self.path, _multifile=False) as file:
             for place in np.ndindex(pages.shape):
@@ -49,12 +48,17 @@ class TiledArray:
             values[target] = pixels[(*source, box[-1])]
 
 
-def tiled_array(path: Path, series: Any) -> tuple[TiledArray, str] | None:
-    """The array and the letters of its axes; None if pages are missing, elsewhere, or themselves volumes."""
+def page_axes(series: Any) -> tuple[int, ...] | None:
+    """The lengths of the axes along which a series stacks its pages; None if it is no plain stack."""
     page = series.keyframe
     stack = series.shape[: len(series.shape) - len(page.shape)]
-    regular = len(series) == math.prod(stack) and series.shape[len(stack) :] == page.shape
-    if not regular or series.is_multifile or page.imagedepth > 1 or any(each is None for each in series):
+    return stack if len(series) == math.prod(stack) and series.shape[len(stack) :] == page.shape else None
+
+
+def tiled_array(path: Path, series: Any) -> tuple[TiledArray, str] | None:
+    """The array and the letters of its axes; None if pages are missing, elsewhere, or themselves volumes."""
+    page, stack = series.keyframe, page_axes(series)
+    if stack is None or series.is_multifile or page.imagedepth > 1 or any(each is None for each in series):
         return None
     planes, _, rows, columns, samples = page.shaped
     tile = (page.tilelength, page.tilewidth) if page.is_tiled else (min(page.rowsperstrip, rows), columns)

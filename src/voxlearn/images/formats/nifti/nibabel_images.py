@@ -5,13 +5,14 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from voxlearn.images.formats.nifti import arranged, in_nifti_axes
-from voxlearn.images.formats.nifti_header import in_millimetres
+from voxlearn.images.formats.nifti.header import in_millimetres
+from voxlearn.images.formats.nifti.read import colours_as_axis, from_nifti_axes
+from voxlearn.images.formats.nifti.write import in_nifti_axes
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.limits import check_size
 from voxlearn.images.request import Request
+from voxlearn.images.values import storable
 from voxlearn.runtime.remarks import warn
 
 
@@ -27,20 +28,17 @@ def read(path: Path, request: Request) -> Image:
 def to_image(source: Any, request: Request | None = None, path: Path | None = None) -> Image:
     """The `Image` in a nibabel object."""
     data = np.asarray(source.dataobj)
-    colour = data.dtype.names is not None
-    if colour:
-        data = structured_to_unstructured(data)[..., :3]
     path = path or (Path(name) if (name := source.get_filename()) else None)
     affine = source.header.get_best_affine() if source.affine is None else source.affine
     if isinstance(source, nib.Nifti1Pair):
         affine = in_millimetres(affine, int(source.header["xyzt_units"]), path.name if path else "The image")
-    data = data.astype(data.dtype.newbyteorder("="), copy=False)
-    return arranged(data, affine, Provenance(path, colour=colour), request or Request())
+    provenance = Provenance(path, colour=bool(data.dtype.names))
+    return from_nifti_axes(colours_as_axis(data.T), affine, provenance, request or Request()).read()
 
 
 def from_image(image: Image) -> nib.Nifti1Image:
     """An `Image` as a nibabel object."""
-    data = in_nifti_axes(image)
+    data = storable(in_nifti_axes(image))
     converted = nib.Nifti1Image(data, image.affine, dtype=data.dtype)
     converted.header.set_xyzt_units("mm")
     return converted

@@ -16,9 +16,9 @@ _PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 35
 Sizes = tuple[float | None, float | None, float | None]
 
 
-def pixel_sizes(file: tifffile.TiffFile, series: int, ndim: int, path: Path) -> tuple[float, ...] | None:
+def pixel_sizes(series: Any, ndim: int, path: Path) -> tuple[float, ...] | None:
     """The steps in mm between [slices,] rows and columns; None if the file does not give them."""
-    page = file.series[series].keyframe
+    file, page = series.parent, series.keyframe
     for depth, height, width in (_from_ome(file, series), _from_imagej(file, page), _from_tags(page)):
         if height and width and 0 < height * width < math.inf:
             if ndim == 3 and not depth:
@@ -29,9 +29,10 @@ def pixel_sizes(file: tifffile.TiffFile, series: int, ndim: int, path: Path) -> 
     return None
 
 
-def _from_ome(file: tifffile.TiffFile, series: int) -> Sizes:
+def _from_ome(file: tifffile.TiffFile, series: Any) -> Sizes:
     images = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels") if file.ome_metadata else []
-    fields = images[min(series, len(images) - 1)].attrib if images else {}
+    number = [each is series for each in file.series].index(True)
+    fields = images[min(number, len(images) - 1)].attrib if images else {}
     depth, height, width = (
         _length(fields.get(f"PhysicalSize{axis}"), fields.get(f"PhysicalSize{axis}Unit", "µm"))
         for axis in "ZYX"

@@ -1,0 +1,1 @@
+"""NRRD and MetaImage files, and SimpleITK's image objects."""

@@ -1,0 +1,95 @@
+"""Reading .nrrd, .nhdr, .mha and .mhd files, and Slicer's segmentations.
+
+ITK reads the header. The usual encodings of the voxels are read here: that saves a copy, and ITK returns
+wrong voxels from a damaged compressed stream.
+"""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import igzip
+from numpy.typing import NDArray
+
+from voxlearn.images.formats.itk.header import TextHeader, itk_format, read_text_header
+from voxlearn.images.formats.itk.objects import field, from_itk_axes, itk_errors_as, sitk
+from voxlearn.images.formats.voxel_bytes import read_array
+from voxlearn.images.image import Image
+from voxlearn.images.limits import check_size
+from voxlearn.images.regions import Region, merge_regions
+from voxlearn.images.request import Request
+from voxlearn.images.units import millimetres
+
+
+def read(path: Path, request: Request) -> Image:
+    """A fourth axis, like a voxel's components, holds channels unless a time point is asked for."""
+    header, reader = read_text_header(path), sitk.ImageFileReader()
+    reader.SetImageIO(itk_format(path))
+    reader.SetFileName(str(path))
+    with itk_errors_as(ValueError):
+        reader.ReadImageInformation()
+        stored = from_itk_axes(_voxels(reader, header, path), reader, path)
+    segmented = any(map(reader.HasMetaDataKey, ["Segment0_ID", "Segment0_Name"]))
+    has_time = reader.GetDimension() == 4
+    if not segmented and (request.time is not None or (has_time and reader.GetNumberOfComponents() > 1)):
+        axis = 0 if has_time else reader.GetDimension()
+        stored = replace(stored, fixed={axis: request.pick_time(path, stored.array.shape[axis])})
+    image = _with_nrrd_grid(stored.read(), header.fields) if "sizes" in header.fields else stored.read()
+    return merge_regions(_segments(reader, image), image, request) if segmented else image
+
+
+def _voxels(reader: Any, header: TextHeader, path: Path) -> NDArray[Any]:
+    """The array of [time,] [z,] y, x, component."""
+    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    dtype = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
+    check_size(path, size + (components,) * (components > 1), dtype.itemsize)
+    shape = (*size[::-1], components)
+    if header.skipped is not None and header.encoding in ("raw", "gzip", "zlib"):
+        data = _decoded(header, shape, dtype.newbyteorder(header.byte_order))
+        if header.is_interleaved(size, components):
+            return data
+        del data  # it has served as a check
+    return sitk.GetArrayFromImage(reader.Execute()).reshape(shape)
+
+
+def _decoded(header: TextHeader, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    with header.voxels.open("rb") as file:
+        file.seek(header.offset)
+        if header.encoding != "zlib":
+            stream: Any = igzip.IGzipFile(fileobj=file) if header.encoding == "gzip" else file
+            stream.read(header.skipped)
+            return read_array(stream, shape, dtype)
+        from imagecodecs import deflate_decode
+
+        content = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+        if len(deflate_decode(file.read(), out=content.data)) < len(content):
+            raise EOFError
+        return content.view(dtype).reshape(shape)
+
+
+def _with_nrrd_grid(image: Image, fields: dict[str, str]) -> Image:
+    """ITK ignores a NRRD file's unit, and makes up a grid for a bare array."""
+    if not ("spacedirections" in fields or "spacings" in fields):
+        return Image(image.data, multichannel=image.multichannel, provenance=image.provenance)
+    unit = millimetres(fields.get("spaceunits", "").partition(" ")[0].strip('"')) or 1
+    return image.moved(np.diag([unit, unit, unit, 1]) @ image.affine)
+
+
+def _segments(reader: Any, image: Image) -> list[Region]:
+    """Slicer's segments. Before version 4.11 each had a layer to itself, and no label value."""
+    layers = image.channels()
+    matches = (re.match(r"Segment(\d+)_", key) for key in reader.GetMetaDataKeys())
+
+    def segment(index: int) -> Region:
+        value = field(reader, f"Segment{index}_LabelValue")
+        layer = layers[int(field(reader, f"Segment{index}_Layer") or (0 if len(layers) == 1 else index))].data
+        return Region(
+            int(value) if value and len(layers) == 1 else index + 1,
+            field(reader, f"Segment{index}_Name") or f"Segment {index + 1}",
+            lambda: layer == int(value) if value else layer != 0,
+        )
+
+    return [segment(index) for index in sorted({int(match[1]) for match in matches if match})]
