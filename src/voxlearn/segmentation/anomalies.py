@@ -15,11 +15,10 @@ from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError, check_choice
-from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
 from voxlearn.segmentation.options import check_number
-from voxlearn.segmentation.region_table import Columns, as_rows, region_columns, size_unit
+from voxlearn.segmentation.region_table import Columns, as_rows, region_columns, size_columns
 from voxlearn.tables.formats import is_table
 
 if TYPE_CHECKING:
@@ -83,14 +82,9 @@ class Anomalies(Result):
         return {"label": np.arange(1, len(self.peaks) + 1), "peak_score": self.peaks.astype(float), **regions}
 
     def _totals(self) -> Row:
-        marked = int(np.count_nonzero(self.labels.data))
-        unit, size = size_unit(self.labels)
-        return {
-            "count": len(self.peaks),
-            "voxels": marked,
-            unit: marked * size,
-            "fraction": marked / self.voxels.count,
-        }
+        marked = self._columns["voxels"].sum()
+        sizes = {name: size.item() for name, size in size_columns(self.labels, marked).items()}
+        return {"count": len(self.peaks), **sizes, "fraction": int(marked) / self.voxels.count}
 
 
 @job
@@ -139,19 +133,14 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
             f"{voxels.count} voxels of {voxels.grid.name} are in use; learning what is healthy takes "
             f"{FEWEST_VOXELS}. Use a mask of the whole organ, or --mask none."
         )
-    require_memory(
-        voxels.inside.size * 24 + voxels.count * (24 + 8 * voxels.channel_count),
-        purpose=f"Finding anomalies in {voxels.grid.name}",
-        instead="Crop the image or use fewer channels.",
-    )
     frame = Frame(voxels)
-    inside, spacing = np.ascontiguousarray(frame.inside[frame.box]), np.array(frame.spacing)
+    (channels, inside), spacing = frame.cropped(), np.array(frame.spacing)
+    frame.require_memory("Finding anomalies in", 24 * inside.size + voxels.count * (24 + 8 * len(channels)))
     if radius is None:
         radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(frame.spacing))
     else:
         check_number("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
-    channels = [channel[frame.box] for channel in frame.channels]
     scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
     findings, peaks = find_findings(scores, threshold, radius / spacing)
     return Anomalies(

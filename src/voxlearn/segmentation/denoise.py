@@ -14,7 +14,6 @@ from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError, check_choice
-from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import map_threads
@@ -43,7 +42,6 @@ class Denoised(Result):
     kind = "denoised"
 
     image: Image
-    original: Image
     noises: list[Noise]
     voxels: Voxels
 
@@ -96,7 +94,6 @@ def denoise(
     (clean,) = denoise_voxels(voxels, noises).images
     return Denoised(
         image=clean.with_data(clean.data, replace(original.provenance, path=None)),
-        original=original,
         noises=noises,
         voxels=voxels,
         settings={"sigma": sigma, "noise": noise},
@@ -129,12 +126,8 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
 
 def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Voxels:
     """The same voxels in denoised channels. A chunk needs the `noises` of the whole image."""
-    require_memory(
-        voxels.inside.size * 8 * voxels.channel_count,
-        purpose=f"Denoising {voxels.grid.name}",
-        instead="Crop the image or use fewer channels.",
-    )
     frame = Frame(voxels)
+    frame.require_memory("Denoising", 8 * voxels.inside.size * voxels.channel_count)
     copies = [
         image.with_data(image.data.astype(np.result_type(image.data.dtype, np.float32)), image.provenance)
         for image in voxels.images

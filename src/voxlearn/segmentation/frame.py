@@ -10,6 +10,7 @@ from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.image import Image, pair_axes
 from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.memory import require_memory
 
 
 class Frame:
@@ -36,27 +37,35 @@ class Frame:
         return [self.turn(channel.data) for channel in self.voxels.channels]
 
     @cached_property
-    def box(self) -> tuple[slice, ...]:
-        """The smallest box around the voxels."""
-        return bounding_box(self.inside)
-
-    @cached_property
     def lattice(self) -> Lattice:
         return Lattice(self.inside, self.spacing)
+
+    def cropped(self) -> tuple[list[NDArray[Any]], NDArray[np.bool_]]:
+        """The channels and the mask within the smallest box around the voxels."""
+        return [channel[self._box] for channel in self.channels], np.ascontiguousarray(self.inside[self._box])
+
+    def require_memory(self, doing: str, size: int) -> None:
+        require_memory(
+            size, purpose=f"{doing} {self.voxels.grid.name}", instead="Crop it or use fewer channels."
+        )
 
     def turn(self, array: NDArray[Any]) -> NDArray[Any]:
         """A view, with these axes, of an array on the voxels' grid."""
         return np.atleast_3d(array).transpose(self._order)[self._flips]
 
-    def to_image(self, boxed: NDArray[Any]) -> Image:
-        """An array that fills `box` as an image on the voxels' grid, with 0 around it."""
-        return self.voxels.grid.with_data(self._placed(boxed))
+    def to_image(self, cropped: NDArray[Any]) -> Image:
+        """A cropped array as an image on the voxels' grid, with 0 around it."""
+        return self.voxels.grid.with_data(self._placed(cropped, self._box))
 
     def per_voxel(self, flat: NDArray[Any]) -> NDArray[Any]:
         """One value for each voxel from one for each of the lattice's sites."""
-        return self.voxels.pick(self._placed(self.lattice.box(flat)))
+        return self.voxels.pick(self._placed(self.lattice.box(flat), self.lattice.crop))
 
-    def _placed(self, boxed: NDArray[Any]) -> NDArray[Any]:
-        volume = np.zeros(self.voxels.inside.shape, boxed.dtype, order="F")
-        self.turn(volume)[self.box] = boxed
+    @cached_property
+    def _box(self) -> tuple[slice, ...]:
+        return bounding_box(self.inside)
+
+    def _placed(self, cropped: NDArray[Any], box: tuple[slice, ...]) -> NDArray[Any]:
+        volume = np.zeros(self.voxels.inside.shape, cropped.dtype, order="F")
+        self.turn(volume)[box] = cropped
         return volume

@@ -26,7 +26,8 @@ def size_columns(grid: Image, counts: NDArray[Any]) -> Columns:
 
 def value_columns(moments: ClassMoments) -> Columns:
     """`mean` and `sd`, numbered if there are several channels."""
-    columns, channels = {}, moments.means.shape[1]
+    columns: Columns = {}
+    channels = moments.means.shape[1]
     for channel in range(channels):
         suffix = f"_{channel + 1}" if channels > 1 else ""
         columns |= {f"mean{suffix}": moments.means[:, channel], f"sd{suffix}": moments.deviations[:, channel]}

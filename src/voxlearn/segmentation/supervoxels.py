@@ -14,7 +14,6 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
@@ -122,14 +121,10 @@ def find_supervoxels(
         count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL_SIZE))
     check_number("The count of supervoxels", count, 1, voxels.count, whole=True)
     check_number("compactness", compactness, 0.001, 10**6)
-    require_memory(
-        voxels.inside.size * (20 + 8 * voxels.channel_count),
-        purpose=f"Finding supervoxels in {voxels.grid.name}",
-        instead="Crop the image or use fewer channels.",
-    )
     frame = Frame(voxels)
-    channels = [channel[frame.box] for channel in frame.channels]
-    labels = slic(channels, frame.inside[frame.box], frame.spacing, int(count), compactness)
+    channels, inside = frame.cropped()
+    frame.require_memory("Finding supervoxels in", inside.size * (20 + 8 * len(channels)))
+    labels = slic(channels, inside, frame.spacing, int(count), compactness)
     found = int(labels.max())
     if found > count:
         note(f"Small separate parts of the mask are supervoxels of their own, which makes {found:,} in all.")

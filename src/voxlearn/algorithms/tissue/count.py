@@ -38,7 +38,7 @@ def _stand_apart(model: TissueModel) -> bool:
     joined = [pair for pair in pairs if not _has_valley(model, pair)]
     if len(pairs) == 2 and len(joined) == 1:
         (middle,) = set(pairs[0]) & set(pairs[1])
-        share = mixture.weights @ mixture.mixes[:, middle]
+        share = float(mixture.weights @ mixture.mixes[:, middle])
         return share >= _LARGE_SHARE and _gap(model, joined[0]) >= _LEAST_GAP_WITHOUT_VALLEY
     return not joined
 

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
-_TALLIES = 4  # neighbours mostly share a class, and one tally would wait for its own last sum
-
 
 @dataclass(frozen=True)
 class ClassMoments:
@@ -29,8 +27,11 @@ def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[Any], class
     origins = np.repeat(values[:, [len(labels) // 2]].astype(np.float64), classes + 1, axis=1)
     origins[:, labels[sample]] = values[:, sample]
 
+    # Neighbours mostly share a class, so sums are spread over several tallies while those are small.
+    copies = 4 if classes < 2**12 else 1
+
     def tally(start: int, stop: int) -> NDArray[np.float64]:
-        sums = np.zeros((len(values), _TALLIES, classes + 1, 3))
+        sums = np.zeros((len(values), copies, classes + 1, 3))
         for row, own_origins, tallies in zip(values, origins, sums, strict=True):
             _sum_powers(row[start:stop], labels[start:stop], own_origins, tallies)
         return sums.sum(1)
@@ -59,7 +60,7 @@ def _sum_powers(
     sums: NDArray[np.float64],
 ) -> None:
     for index in range(len(labels)):
-        tally, label = index & (_TALLIES - 1), labels[index]
+        tally, label = index & (len(sums) - 1), labels[index]
         gap = values[index] - origins[label]
         sums[tally, label, 0] += 1
         sums[tally, label, 1] += gap

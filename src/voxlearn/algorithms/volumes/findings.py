@@ -69,4 +69,4 @@ def _edge_share(
     )
     offsets = np.rint(_SURROUNDINGS * blur * ways / np.linalg.norm(ways, axis=1, keepdims=True)).astype(int)
     around = (np.ravel_multi_index(places + offset[:, None], scores.shape, "clip") for offset in offsets)
-    return sum(scores.take(voxels) < floor for voxels in around) / np.float64(len(offsets))
+    return np.mean([scores.take(voxels) < floor for voxels in around], axis=0)

@@ -65,7 +65,9 @@ def score_voxels(
             worst = reduce(np.maximum, map_threads(partial(cells.least_score, readings), [1, -1]), worst)
         # The highest of many scores is high by chance alone, so it is measured against its own tail.
         overall = cells.healthy_tail(worst)
-        worst = _HIGH + (worst - (overall.centre + _HIGH * overall.slope)) / max(overall.slope, 1)
+        worst -= overall.centre + _HIGH * overall.slope
+        worst /= max(overall.slope, 1)
+        worst += _HIGH
     np.minimum(worst, 0, out=worst, where=(sign * values[0] < 0) | ~values.any(0))
     scores = np.full(inside.shape, -np.inf, np.float32)
     scores[inside] = worst

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.disjoint import root_of
-from voxlearn.algorithms.volumes.regions import number_sets, region_sums, renumber
+from voxlearn.algorithms.volumes.class_moments import class_moments
+from voxlearn.algorithms.volumes.regions import number_sets, renumber
 from voxlearn.runtime.jit import kernel
 
 _SPECK = 20  # a piece this many times smaller than the mean region is never kept for its contrast
@@ -21,12 +22,11 @@ def absorb_pieces(
     pieces: NDArray[np.int32], piece_count: int, features: NDArray[np.float32], count: int
 ) -> NDArray[np.int32]:
     """Renumber `pieces` in place as regions from 1. An island with no kept piece is one more region."""
-    sizes = np.zeros(piece_count + 1, np.int64)
-    borders = _borders(pieces, sizes)
+    moments = class_moments(features.reshape(len(features), -1), pieces.ravel(), piece_count)
+    sizes, borders = np.append(0, moments.counts), _borders(pieces)
     unlikeness = np.zeros(len(borders), np.float32)
-    for feature in features:
-        means = (region_sums(pieces, piece_count, feature) / np.maximum(sizes, 1)).astype(np.float32)
-        unlikeness += np.square(means[borders[:, 0]] - means[borders[:, 1]])
+    for means in moments.means.T.astype(np.float32):
+        unlikeness += np.square(means[borders[:, 0] - 1] - means[borders[:, 1] - 1])
 
     contrast = np.full(piece_count + 1, unlikeness.max(initial=0), np.float32)
     for side in borders.T:
@@ -45,19 +45,17 @@ def absorb_pieces(
     return pieces
 
 
-def _borders(pieces: NDArray[np.int32], sizes: NDArray[np.int64]) -> NDArray[np.int32]:
-    """The pairs of pieces that share a face, some of them more than once. Also counts the pieces' voxels."""
+def _borders(pieces: NDArray[np.int32]) -> NDArray[np.int32]:
+    """The pairs of pieces that share a face, some of them more than once."""
     recent = np.zeros(2**16, np.int64)
     found = np.empty((3 * pieces[0].size + 1, 2), np.int32)
     return np.concatenate(
-        [found[: _plane_borders(pieces, z, recent, found, sizes)].copy() for z in range(len(pieces))]
+        [found[: _plane_borders(pieces, z, recent, found)].copy() for z in range(len(pieces))]
     )
 
 
 @kernel
-def _plane_borders(
-    pieces: NDArray[Any], z: int, recent: NDArray[Any], found: NDArray[Any], sizes: NDArray[Any]
-) -> int:
+def _plane_borders(pieces: NDArray[Any], z: int, recent: NDArray[Any], found: NDArray[Any]) -> int:
     """List a plane's borders, except those that the hash table `recent` still remembers. No branches."""
     count = 0
     for y in range(pieces.shape[1]):
@@ -66,7 +64,6 @@ def _plane_borders(
         for x in range(len(row)):
             piece = row[x]
             if piece:
-                sizes[u32(piece)] += 1
                 for other in (before, above[x], behind[x]):
                     key = np.int64(piece) << 32 | other
                     slot = (piece * 40503 + other) & (len(recent) - 1)

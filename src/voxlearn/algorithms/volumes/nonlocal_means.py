@@ -66,7 +66,7 @@ def nonlocal_means(
         return result
     flat_axis = slice_axis(volume.shape, spacing)
     order = sorted(range(3), key=lambda axis: axis != flat_axis)
-    source, region, target = (array.transpose(order) for array in (volume, inside, result))
+    source, region, target = volume.transpose(order), inside.transpose(order), result.transpose(order)
     search = _plan(tuple(spacing[axis] for axis in order), len(source) > 1, flat_axis is not None, pairs)
 
     def denoise_tile(bounds: tuple[tuple[int, int], ...]) -> None:

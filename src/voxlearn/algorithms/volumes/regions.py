@@ -1,4 +1,4 @@
-"""Connected pieces of a volume of labels, and sums over each. All take one pass over the voxels."""
+"""Boxes, samples and connected pieces of masks and labels. All are linear in the voxels."""
 
 from typing import Any
 
@@ -9,13 +9,12 @@ from voxlearn.algorithms.disjoint import unite
 from voxlearn.runtime.jit import kernel
 
 _GOLDEN = 0.6180339887498949
-u32 = np.uint32
 
 
 def bounding_box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
     """The smallest box around the true voxels of a volume that has some."""
     planes = np.flatnonzero(inside.any((1, 2)))
-    section = inside[planes[0] : planes[-1] + 1].any(0)
+    section = np.logical_or.reduce(inside[planes[0] : planes[-1] + 1])
     spans = planes, np.flatnonzero(section.any(1)), np.flatnonzero(section.any(0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
@@ -39,13 +38,6 @@ def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]
     return pieces, count
 
 
-def region_sums(labels: NDArray[np.int32], count: int, values: NDArray[Any]) -> NDArray[np.float64]:
-    """The sum of `values` over each label up to `count`. That of label 0 is 0."""
-    sums = np.zeros(count + 1)
-    _add_values(labels.ravel(), values.ravel(), sums)
-    return sums
-
-
 @kernel
 def number_sets(parents: NDArray[np.int32]) -> int:
     """Replace each parent, which precedes its child, by the set's number. Returns the highest."""
@@ -63,7 +55,7 @@ def number_sets(parents: NDArray[np.int32]) -> int:
 def renumber(labels: NDArray[np.int32], numbers: NDArray[np.int32]) -> None:
     """`labels[:] = numbers[labels]`, without the index array that NumPy would make."""
     for voxel in range(len(labels)):
-        labels[voxel] = numbers[u32(labels[voxel])]
+        labels[voxel] = numbers[np.uint32(labels[voxel])]
 
 
 @kernel
@@ -89,17 +81,10 @@ def _link_runs(labels: NDArray[np.int32], runs: NDArray[np.int32], parents: NDAr
 def _join_rows(
     labels: NDArray[Any], others: NDArray[Any], runs: NDArray[Any], other_runs: NDArray[Any], parents: Any
 ) -> None:
+    """Join the runs of two neighbouring rows wherever a stretch of equal labels begins."""
     joined = 0
     for x in range(len(labels)):
         shared = labels[x] if labels[x] == others[x] else 0
         if (shared != joined) & (shared != 0):
             unite(parents, runs[x], other_runs[x])
         joined = shared
-
-
-@kernel
-def _add_values(labels: NDArray[np.int32], values: NDArray[Any], sums: NDArray[np.float64]) -> None:
-    for voxel in range(len(labels)):
-        label = u32(labels[voxel])
-        if label:
-            sums[label] += values[voxel]

@@ -38,7 +38,6 @@ def slic(
 
     A difference of `compactness` times the range of intensities weighs as much as one step between seeds.
     """
-    inside = np.ascontiguousarray(inside)
     features = _grey_levels(channels, inside)
     if len(features) <= _MOST_DENOISED:
         for levels in features:

@@ -86,7 +86,7 @@ class _Surface:
 
 def _neighbours(steps: Doubles, extended: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Doubles]:
     """Every offset within the largest ball that the search cube holds, nearest first, and its length."""
-    offsets = np.indices(2 * _REACH * extended + 1).reshape(3, -1).T - _REACH * extended
+    offsets = np.indices((2 * _REACH * extended + 1).tolist()).reshape(3, -1).T - _REACH * extended
     lengths = np.linalg.norm(offsets @ steps.T, axis=1)
     slice_gaps = 1 / np.linalg.norm(np.linalg.inv(steps), axis=1)
     order = np.argsort(lengths)[: np.count_nonzero(lengths <= _REACH * slice_gaps[extended].min())]

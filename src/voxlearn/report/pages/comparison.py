@@ -40,7 +40,7 @@ def agreement(result: Comparison) -> list[Block]:
     if better_scores:
         better = _named(better_scores, result.truth.provenance.label_names)
         blocks.append(Table(better, "With the better pairing."))
-    errors = np.select([found == true, true == 0, found == 0], np.uint8([0, 2, 3]), np.uint8(1))
+    errors = np.select([found == true, true == 0, found == 0], np.array([0, 2, 3], np.uint8), 1)
     caption = "Where the labels differ from the truth, which is shown in grey."
     view = view_labels(result.truth, result.truth.with_data(errors), _ERRORS, caption, colours=_ERROR_COLOURS)
     return [*blocks, view]

@@ -14,7 +14,7 @@ from voxlearn.segmentation.denoise import Denoised
 
 
 def build(result: Denoised) -> Page:
-    original, voxels = result.original, result.voxels
+    original, voxels = result.voxels.images[0], result.voxels
     before, after = voxels.values[0], voxels.pick(result.image.channel(0).data)
     removed = before - after
 

@@ -16,6 +16,8 @@ from voxlearn.segmentation.methods.fit import Classifier, OnValues
 
 Rule = Literal["minimum-error", "otsu"]
 
+_BINS = 2**12  # of the first search, which is then refined around each cut
+
 
 @OnValues
 def fit(
@@ -52,7 +54,7 @@ def choose_thresholds(
             note("The minimum-error threshold was used. For Otsu's, add --rule otsu.")
             return [cut]
         note("The histogram has no minimum-error threshold, so Otsu's was used.")
-    return optimal_partition(samples, classes).thresholds.tolist()
+    return optimal_partition(samples, classes, bins=max(_BINS, 64 * classes)).thresholds.tolist()
 
 
 def _label(cuts: Sequence[float], samples: Samples) -> np.ndarray:
