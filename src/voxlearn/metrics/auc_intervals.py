@@ -17,11 +17,11 @@ from voxlearn.algorithms.supervised.ranking import Floats, Ranking
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.inputs import as_patients, binary_inputs
 from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile
-from voxlearn.metrics.roc import ONE_CLASS, MultiClass, split_into_contests
+from voxlearn.metrics.roc import ONE_CLASS, BinaryProblem, MultiClass, binary_problems
 from voxlearn.runtime.errors import check_choice
 
-_NEAR_AN_END = 0.1
-_SKEWING_SHARE = 0.25  # of the room between the AUC and that end
+# A symmetric interval covers too seldom if the AUC lies this near 0 or 1, and reaches this share of the way.
+_NEAR_AN_END, _SKEWING_SHARE = 0.1, 0.25
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def bootstrap_areas(hits: NDArray[np.bool_], scores: NDArray[Any], bootstrap: Bo
     if hits.all() or not hits.any():
         return [Estimate.undefined(ONE_CLASS)] * 2
     patients = min(map(bootstrap.patients_among, (hits, ~hits)))
-    areas = Ranking(hits, scores).resampled_areas(bootstrap.units, bootstrap.counts)
-    return [bootstrap.corrected(values, patients) for values in areas]
+    areas = Ranking(hits, scores).resampled_areas(bootstrap.units, bootstrap.counts())
+    return [bootstrap.bca(values, patients) for values in areas]
 
 
 class _Influences(NamedTuple):
@@ -130,23 +130,34 @@ class _Influences(NamedTuple):
 def _influences(
     truth: ArrayLike, score: ArrayLike, positive: object, patient: ArrayLike | None, multi_class: MultiClass
 ) -> _Influences:
-    contests, ids = split_into_contests(truth, score, positive, multi_class, patient)
+    problems, ids = binary_problems(truth, score, positive, multi_class, patient)
     patients = as_patients(ids)
-    units = np.arange(np.size(truth)) if patients is None else patients
-    influences = np.zeros(len(units))
-    areas, sizes = [], []
-    for rows, hits, scores in contests:
-        if hits.all() or not hits.any():
-            continue
-        placements = Ranking(hits, scores).placements()
-        areas.append(placements[hits].mean())
-        for side in (hits, ~hits):
-            size = int(np.count_nonzero(side if patients is None else np.bincount(patients[rows][side])))
-            scale = math.sqrt(size / max(size - 1, 1)) / np.count_nonzero(side)
-            influences[rows] += side * (placements - areas[-1]) * scale
-            sizes.append(size)
-    by_unit = np.bincount(units, influences) / max(len(areas), 1)
-    return _Influences(float(np.mean(areas or np.nan)), by_unit, min(sizes, default=0), patients is not None)
+    areas, influences, sizes = [], np.zeros(np.size(truth)), []
+    for problem in problems:
+        if problem.positive.any() and not problem.positive.all():
+            area, of_rows, smallest = _row_influences(problem, patients)
+            areas.append(area)
+            influences += of_rows
+            sizes.append(smallest)
+    if not areas:
+        return _Influences(math.nan, influences, 0, False)
+    by_unit = influences if patients is None else np.bincount(patients, influences)
+    return _Influences(float(np.mean(areas)), by_unit / len(areas), min(sizes), patients is not None)
+
+
+def _row_influences(problem: BinaryProblem, patients: NDArray[np.intp] | None) -> tuple[float, Floats, int]:
+    """The AUC, each row's influence on it, and the number of patients in the smallest class."""
+    placements = Ranking(problem.positive, problem.scores).placements(problem.weights())
+    classes = problem.positive.astype(np.intp) if problem.classes is None else problem.classes
+    rows = people = np.bincount(classes)
+    if patients is not None:
+        people = np.bincount(np.unique(patients * len(rows) + classes) % len(rows))
+    own, divisors = classes[problem.positive.argmax()], np.maximum(rows, 1)
+    means = np.bincount(classes, placements) / divisors
+    scales = np.sqrt(people / np.maximum(people - 1, 1)) / divisors
+    scales[np.arange(len(rows)) != own] /= np.count_nonzero(rows) - 1
+    area = float(placements[problem.positive].mean())
+    return area, (placements - means[classes]) * scales[classes], int(people[rows > 0].min())
 
 
 def _on_logit_scale(area: float, reach: float, method: str) -> Estimate:

@@ -20,10 +20,9 @@ from voxlearn.metrics.intervals import TAIL, Estimate, score_interval, student_q
 from voxlearn.runtime.threads import serial_blas
 
 RESAMPLES = 2000
-_MOST_UNITS = 1000  # more patients are dealt at random into this many lots, which are as independent
+_MOST_UNITS = 1000
 _FEWEST_TO_STUDENTISE = 10
-_FEWEST_LOSSES = 2  # the number of equal losses that would be as concentrated
-_WILDEST_PIVOT = 10  # beyond it, resamples with a standard error near 0 have taken over
+_LARGEST_PIVOT = 10  # beyond it, resamples with a standard error near 0 have taken over
 _TOO_FEW = "an interval needs at least two patients"
 
 
@@ -36,13 +35,17 @@ class Resampled(NamedTuple):
 
     @classmethod
     def split(cls, values: Floats) -> "Resampled":
-        """From one value per column of `Bootstrap.counts`."""
+        """From the figure in each of a `Bootstrap`'s data sets."""
         drawn, left_out = np.split(values[1:], [RESAMPLES])
         return cls(float(values[0]), drawn[np.isfinite(drawn)], left_out[np.isfinite(left_out)])
 
 
 class Bootstrap:
-    """One set of resamples, shared by all figures of a table."""
+    """One set of resamples, shared by all figures of a table.
+
+    Its arrays have a column for each of these data sets: the data, the resamples, and the data without
+    each unit in turn. A unit is a patient, or a random lot of them if there are very many.
+    """
 
     def __init__(
         self, rows: int, patients: NDArray[np.intp] | None, seed: int, weights: Floats | None = None
@@ -55,13 +58,17 @@ class Bootstrap:
         if self.size > _MOST_UNITS:
             self.units = np.random.default_rng(seed).permutation(self.size)[self.units] % _MOST_UNITS
             self.size = _MOST_UNITS
-        self.counts = _draw_counts(self.size, seed)
-        """How often each unit occurs: in the data, in each resample, and with each unit left out."""
+        self._draws = draw_resamples(self.size, RESAMPLES, seed)
+
+    def counts(self) -> NDArray[np.uint8]:
+        """Units by data sets: how often each unit occurs."""
+        whole = np.ones((self.size, 1), np.uint8)
+        return np.hstack([whole, self._draws.T, whole - np.eye(self.size, dtype=np.uint8)])
 
     def sum_by_class(
         self, codes: NDArray[Any], classes: int, where: NDArray[np.bool_] | bool = True
     ) -> Floats:
-        """Classes by columns of `counts`: how many of the rows marked by `where` each class has."""
+        """Classes by data sets: how many of the rows marked by `where` each class has."""
         weights = np.broadcast_to(where, len(codes)) * (1.0 if self.weights is None else self.weights)
         cells = np.bincount(codes * self.size + self.units, weights, classes * self.size)
         return self._totals(cells.reshape(classes, self.size))
@@ -72,7 +79,7 @@ class Bootstrap:
         return float(sizes.sum() ** 2 / np.square(sizes).sum()) if sizes.any() else 0.0
 
     def proportion(self, successes: Floats, trials: Floats, rows: NDArray[np.bool_]) -> Estimate:
-        """Wilson's interval among `rows`. With patients, for as many trials as resampling them is worth."""
+        """Wilson's interval among `rows`. With patients, at the effective size that resampling them shows."""
         share = min(float(successes[0] / trials[0]), 1)
         if not self.by_patient and self.weights is None:
             return score_interval(share, trials[0], "Wilson")
@@ -81,11 +88,11 @@ class Bootstrap:
             variance = Resampled.split(successes / trials).resamples.var()
         if patients < 2 or variance < 1e-20:
             return score_interval(share, patients, method)
-        worth = min(share * (1 - share) / variance * (patients - 1) / patients, int(rows.sum()))
-        return score_interval(share, worth, method, student_quantile(patients - 1))
+        effective_size = min(share * (1 - share) / variance * (patients - 1) / patients, int(rows.sum()))
+        return score_interval(share, effective_size, method, student_quantile(patients - 1))
 
-    def corrected(self, values: Floats, patients: float, floor: float | None = 0) -> Estimate:
-        """The BCa interval of a figure, given for each column of `counts`, that rests on `patients`.
+    def bca(self, values: Floats, patients: float, floor: float | None = 0) -> Estimate:
+        """The BCa interval of a figure, given for each data set, that rests on `patients`.
 
         Where all resamples agree, as after a perfect result, a figure that runs from `floor` to 1 gets the
         interval of a proportion of those patients.
@@ -110,7 +117,8 @@ class Bootstrap:
     def studentised(self, figure: Callable[..., Any], *terms: NDArray[Any]) -> Estimate:
         """The bootstrap-t interval of `figure(*means)`, a smooth function of the means of per-row terms."""
         sums = self._sums(np.ones(1), *terms)
-        totals, products = self._totals(sums), self._totals(sums[:, None] * sums)
+        both = self._totals(np.vstack([sums[None], sums[:, None] * sums]))
+        totals, products = both[0], both[1:]
         with np.errstate(all="ignore"):
             values = figure(*totals[1:] / totals[0])
             # A tiny imaginary step gives the derivative without rounding error.
@@ -119,8 +127,8 @@ class Bootstrap:
             errors = np.sqrt(np.einsum("ir,ijr,jr->r", slopes, products, slopes))
             pivots = Resampled.split((values - values[0]) / errors).resamples
         ends = np.quantile(pivots, [TAIL, 1 - TAIL]) if len(pivots) > (1 - TAIL) * RESAMPLES else np.inf
-        if self.size < _FEWEST_TO_STUDENTISE or np.abs(ends).max() > _WILDEST_PIVOT:
-            return self.corrected(values, self.size, floor=None)
+        if self.size < _FEWEST_TO_STUDENTISE or np.abs(ends).max() > _LARGEST_PIVOT:
+            return self.bca(values, self.size, floor=None)
         high, low = (values[0] - errors[0] * ends).tolist()
         value = float(values[0])
         return Estimate(value, min(low, value), max(high, value), self._named("bootstrap"))
@@ -130,10 +138,10 @@ class Bootstrap:
         if not np.average(losses, weights=self.weights):
             return Estimate(0.0, 0.0, 0.0, self._named("bootstrap"))
         sums = self._sums(np.ones(1), losses)
-        if np.square(sums[1] / sums[1].sum()).sum() * _FEWEST_LOSSES > 1:  # many resamples hold next to none
+        if np.square(sums[1] / sums[1].sum()).sum() > 0.5:  # one unit has most of it, and resamples miss it
             sizes, totals = self._totals(sums)
             with np.errstate(invalid="ignore"):
-                return self.corrected(totals / sizes, self.size, floor=None)
+                return self.bca(totals / sizes, self.size, floor=None)
         return self.studentised(np.log, losses).transformed(np.exp)
 
     def _sums(self, *terms: NDArray[Any]) -> Floats:
@@ -141,20 +149,16 @@ class Bootstrap:
         weights = np.ones(len(self.units)) if self.weights is None else self.weights
         return np.array([np.bincount(self.units, weights * term, self.size) for term in terms])
 
-    def _totals(self, sums: NDArray[Any]) -> Floats:
+    def _totals(self, sums: Floats) -> Floats:
+        """Turn the last axis from units into data sets."""
+        whole = sums.sum(-1, keepdims=True)
         with serial_blas:
-            return (sums.reshape(-1, self.size) @ self._real_counts).reshape(*sums.shape[:-1], -1)
+            drawn = sums.reshape(-1, self.size) @ self._float_draws.T
+        return np.concatenate([whole, drawn.reshape(*sums.shape[:-1], -1), whole - sums], axis=-1)
 
     @cached_property
-    def _real_counts(self) -> Floats:
-        return self.counts.astype(np.float64)
+    def _float_draws(self) -> Floats:
+        return self._draws.astype(np.float64)
 
     def _named(self, method: str) -> str:
         return f"{method}, by patient" if self.by_patient else method
-
-
-def _draw_counts(size: int, seed: int) -> NDArray[np.uint8]:
-    counts = np.ones((size, 1 + RESAMPLES + size), np.uint8)
-    counts[:, 1 : 1 + RESAMPLES] = draw_resamples(size, RESAMPLES, seed).T
-    np.fill_diagonal(counts[:, 1 + RESAMPLES :], 0)
-    return counts

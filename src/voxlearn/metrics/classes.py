@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
+
+Task = Literal["classes", "regression"]
 
 Key = tuple[float, str]
 """What the spellings of one class share. Numbers sort by value, before words."""
@@ -53,10 +55,16 @@ def class_key(label: object) -> Key:
     return (number, "") if is_exact else (math.inf, text)
 
 
+def class_places(names: Sequence[object], among: Sequence[object]) -> NDArray[np.intp]:
+    """The index in `among` of each of `names`, however it is spelt there, or -1."""
+    places = {class_key(label): place for place, label in enumerate(among)}
+    return np.array([places.get(class_key(name), -1) for name in names], np.intp)
+
+
 def positive_class(names: Sequence[str], positive: object = None) -> int:
     """The index of the positive class: the one named, or else the one that can be inferred safely."""
-    index = _inferred(names) if positive is None else _index(names, positive)
-    if index is None:
+    index = int(class_places([_inferred(names) if positive is None else positive], names)[0])
+    if index < 0:
         problem = (
             "It is not clear which class is the positive one"
             if positive is None
@@ -105,13 +113,9 @@ def _commonest(spellings: Counter[str]) -> str:
     return name
 
 
-def _index(names: Sequence[str], label: object) -> int | None:
-    keys = [class_key(name) for name in names]
-    return keys.index(class_key(label)) if class_key(label) in keys else None
-
-
-def _inferred(names: Sequence[str]) -> int | None:
+def _inferred(names: Sequence[str]) -> str:
+    """The label that is safe to take as positive, or else the empty one, which is no class."""
     keys = {class_key(name) for name in names}
     found = [word for word in _POSITIVE_WORDS if class_key(word) in keys]
     found += [yes for yes, no in _POSITIVE_AND_NEGATIVE if keys <= {class_key(yes), class_key(no)}][:1]
-    return _index(names, found[0]) if len(found) == 1 and len(names) <= 2 else None
+    return found[0] if len(found) == 1 and len(names) <= 2 else ""

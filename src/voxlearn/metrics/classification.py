@@ -49,12 +49,13 @@ def check_class_count(count: int) -> None:
 
 @dataclass(frozen=True)
 class _Rate:
-    """A proportion of one class's figures: its counts per resample, its rows, and why it may have none."""
+    """A proportion, counted in the data and in each resample."""
 
     successes: Floats
     trials: Floats
     rows: NDArray[np.bool_]
-    lack: str
+    """Those that count as trials."""
+    why_undefined: str
 
 
 class Confusion:
@@ -102,10 +103,10 @@ class Confusion:
         figures = {}
         for name, rate in self._rates(index).items():
             if not rate.rows.any() or rate.trials[0] <= 0:
-                figures[name] = Estimate.undefined(rate.lack)
+                figures[name] = Estimate.undefined(rate.why_undefined)
             elif name == self._f_name:
                 values = _ratio(rate.successes, rate.trials)
-                figures[name] = self.bootstrap.corrected(values, self.bootstrap.patients_among(rate.rows))
+                figures[name] = self.bootstrap.bca(values, self.bootstrap.patients_among(rate.rows))
             else:
                 figures[name] = self.bootstrap.proportion(rate.successes, rate.trials, rate.rows)
         return figures
@@ -135,16 +136,16 @@ class Confusion:
     def _averaged(self) -> dict[str, Estimate]:
         """Means over the classes that occur in the truth: plain, and weighted by the classes' sizes."""
         values: dict[str, list[Floats]] = {}
-        lacks: dict[str, str] = {}
+        reasons: dict[str, str] = {}
         for index in self.present.tolist():
             for name, rate in self._rates(index).items():
                 values.setdefault(name, []).append(_ratio(rate.successes, rate.trials))
                 if np.isnan(values[name][-1][0]):
-                    lacks[name] = rate.lack
+                    reasons[name] = rate.why_undefined
         shares = _ratio(self.true[self.present], self.total)
-        plain = {name: self._figure(np.mean(rows, 0), lacks.get(name, "")) for name, rows in values.items()}
+        plain = {name: self._figure(np.mean(rows, 0), reasons.get(name, "")) for name, rows in values.items()}
         return plain | {
-            f"weighted_{name}": self._figure((shares * values[name]).sum(0), lacks.get(name, ""))
+            f"weighted_{name}": self._figure((shares * values[name]).sum(0), reasons.get(name, ""))
             for name in ("precision", self._f_name)
         }
 
@@ -155,12 +156,12 @@ class Confusion:
         spread = (1 - np.square(true).sum(0)) * (1 - np.square(called).sum(0))
         return np.clip(_ratio(covariance, np.sqrt(np.maximum(spread, 0))), -1, 1)
 
-    def _figure(self, values: Floats, lack: str, floor: float = 0) -> Estimate:
+    def _figure(self, values: Floats, why_undefined: str, floor: float = 0) -> Estimate:
         if np.isnan(values[0]):
-            return Estimate.undefined(lack)
+            return Estimate.undefined(why_undefined)
         # A mean over classes is as certain as if each had the harmonic mean of their patients.
-        worth = len(self.patients) ** 2 / np.sum(1 / self.patients)
-        return self.bootstrap.corrected(values, worth, floor)
+        effective_size = len(self.patients) ** 2 / np.sum(1 / self.patients)
+        return self.bootstrap.bca(values, effective_size, floor)
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:

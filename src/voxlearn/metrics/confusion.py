@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.supervised.counting import count_pairs
-from voxlearn.metrics.classes import class_key
+from voxlearn.metrics.classes import class_places
 from voxlearn.metrics.inputs import as_classes, as_weights, flatten
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
@@ -40,8 +40,7 @@ def confusion_matrix(
             found, matrix = found[order], matrix[np.ix_(order, order)]
     if labels is None:
         return matrix
-    places = {class_key(label): place for place, label in enumerate(found)}
-    chosen = [places.get(class_key(label), -1) for label in np.ravel(labels)]
-    if max(chosen, default=-1) < 0:
+    chosen = class_places(np.ravel(labels).tolist(), found.tolist())
+    if (chosen < 0).all():
         raise InputError(f"None of the labels occurs. The classes are {listed(found.tolist())}.")
     return np.pad(matrix, (0, 1))[np.ix_(chosen, chosen)]

@@ -50,6 +50,8 @@ def calibration_curve(
     """The share of positives, the mean probability and the number of cases, in bins of equal size."""
     hits, probabilities, _ = binary_inputs(truth, probability, positive)
     _require_probabilities(probabilities)
+    if bins < 1:
+        raise InputError(f"bins must be 1 or more; got {bins}.")
     places = calibration_bins(probabilities, bins)
     sizes = np.bincount(places)
     return np.bincount(places, hits) / sizes, np.bincount(places, probabilities) / sizes, sizes
@@ -58,7 +60,8 @@ def calibration_curve(
 def calibration_bins(probabilities: NDArray[Any], bins: int) -> NDArray[np.intp]:
     """Each case's bin, numbered without gaps. Equal probabilities share one."""
     edges = np.quantile(probabilities, np.linspace(0, 1, bins + 1)[1:-1])
-    return np.unique(np.searchsorted(edges, probabilities), return_inverse=True)[1]
+    places = np.searchsorted(edges, probabilities)
+    return (np.cumsum(np.bincount(places) > 0) - 1)[places]
 
 
 def are_probabilities(scores: NDArray[Any]) -> bool:
@@ -80,8 +83,9 @@ def squared_errors(labels: NDArray[Any], probabilities: NDArray[Any]) -> NDArray
     """Each case's Brier score."""
     if probabilities.ndim == 1:
         return np.square(probabilities - labels)
-    errors = np.square(probabilities - (labels[:, None] == np.arange(probabilities.shape[1])))
-    return errors.sum(1) if probabilities.shape[1] > 2 else errors.mean(1)
+    errors = probabilities.copy()
+    errors[np.arange(len(labels)), labels] -= 1
+    return np.einsum("ij,ij->i", errors, errors) / (2 if probabilities.shape[1] == 2 else 1)
 
 
 def _checked(

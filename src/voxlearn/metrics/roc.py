@@ -1,8 +1,7 @@
 """ROC and precision-recall curves, and the areas under them. A higher score means more likely positive."""
 
 from collections.abc import Iterator
-from itertools import permutations
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,10 +12,29 @@ from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import warn
 
 MultiClass = Literal["ovo", "ovr"]
-Contest = tuple[NDArray[np.intp] | slice, NDArray[np.bool_], NDArray[Any]]
-"""The rows of a two-class problem, which of them are positive, and their scores."""
 
 ONE_CLASS = "the truth holds only one class"
+
+
+class BinaryProblem(NamedTuple):
+    """One class against the rest."""
+
+    positive: NDArray[np.bool_]
+    scores: NDArray[Any]
+    classes: NDArray[np.intp] | None = None
+    """If given, each class gets the same total weight. The AUC is then the mean of those against each."""
+
+    def weights(self, sample_weights: Floats | None = None) -> Floats | None:
+        if self.classes is None:
+            return sample_weights
+        totals = np.bincount(self.classes, sample_weights)
+        shares = 1 / np.where(totals > 0, totals, 1)[self.classes]
+        return shares if sample_weights is None else shares * sample_weights
+
+    def area(self, sample_weights: Floats | None) -> float:
+        if (weights := self.weights(sample_weights)) is None:
+            return SortedScores.of(self.positive, self.scores).roc_area()
+        return Ranking(self.positive, self.scores).tally(weights).roc_area()
 
 
 def roc_auc(
@@ -36,15 +54,9 @@ def roc_auc(
     >>> roc_auc(["cancer", "cancer", "healthy", "healthy"], [0.9, 0.35, 0.4, 0.1], positive="cancer")
     0.75
     """
-    contests, extra = split_into_contests(truth, score, positive, multi_class, sample_weight)
-    weights = as_weights(extra)
-    areas = [
-        SortedScores.of(hits, scores).roc_area()
-        if weights is None
-        else Ranking(hits, scores).tally(weights[rows]).roc_area()
-        for rows, hits, scores in contests
-    ]
-    area = float(np.mean(areas or np.nan))
+    problems, weights = binary_problems(truth, score, positive, multi_class, sample_weight)
+    weights = as_weights(weights)
+    area = float(np.mean([problem.area(weights) for problem in problems]))
     if np.isnan(area):
         warn(f"The AUC is undefined: {ONE_CLASS}.")
     return area
@@ -81,17 +93,15 @@ def tally(truth: ArrayLike, score: ArrayLike, positive: object, sample_weight: A
     return Ranking(hits, scores).tally(weights)
 
 
-def split_into_contests(
+def binary_problems(
     truth: ArrayLike, score: ArrayLike, positive: object, multi_class: MultiClass, per_row: ArrayLike | None
-) -> tuple[Iterator[Contest], NDArray[Any] | None]:
-    """The two-class problems whose mean AUC is asked for, and `per_row` flattened to match."""
+) -> tuple[Iterator[BinaryProblem], NDArray[Any] | None]:
+    """The problems whose mean AUC is asked for, and `per_row` flattened to match."""
     check_choice("multi_class", multi_class, ("ovo", "ovr"))
     if positive is not None or not has_class_columns(truth, score):
         hits, scores, extra = binary_inputs(truth, score, positive, per_row)
-        return iter([(slice(None), hits, scores)]), extra
+        return iter([BinaryProblem(hits, scores)]), extra
     codes, columns, extra = class_inputs(truth, score, per_row)
-    members = {code: np.flatnonzero(codes == code) for code in np.unique(codes)}
-    if multi_class == "ovr":
-        return ((slice(None), codes == code, columns[:, code].copy()) for code in members), extra
-    pairs = ((code, np.r_[members[code], members[other]]) for code, other in permutations(members, 2))
-    return ((rows, codes[rows] == code, columns[rows, code]) for code, rows in pairs), extra
+    classes = codes if multi_class == "ovo" else None
+    present = np.flatnonzero(np.bincount(codes))
+    return (BinaryProblem(codes == code, columns[:, code].copy(), classes) for code in present), extra

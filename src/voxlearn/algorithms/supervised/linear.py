@@ -78,7 +78,10 @@ def _newton(
     like_solution: Floats,
     like_truth: Floats,
 ) -> None:
-    """Improve `solution` in place. The last two arguments are scratch space."""
+    """Improve `solution` in place by Newton steps, each solved by preconditioned conjugate gradients.
+
+    The last two arguments are scratch space: five arrays shaped like `solution` and two like `truth`.
+    """
     gradient, step, search = like_solution[0], like_solution[1], like_solution[2]
     scaled, curved = like_solution[3], like_solution[4]
     chances, errors = like_truth[0], like_truth[1]
@@ -86,26 +89,26 @@ def _newton(
     for _ in range(_MOST_STEPS):
         curvature = _weighted_errors(chances, truth, shares, errors)
         _onto_axes(design, errors, ridge, solution, gradient)
-        left = first = _precondition(gradient, curvature, variances, ridge, scaled)
+        residual = first = _precondition(gradient, curvature, variances, ridge, scaled)
         if first < _SETTLED:
             return
         _combine(step, 0.0, scaled, 0.0)
         _combine(search, 0.0, scaled, 1.0)
-        for _ in range(_MOST_STEPS):  # conjugate gradients, in which `gradient` becomes the residual
+        for _ in range(_MOST_STEPS):  # `gradient` becomes the part of itself that `step` has yet to explain
             _onto_samples(design, search, errors)
             _through_softmax(chances, shares, errors)
             _onto_axes(design, errors, ridge, search, curved)
-            length = left / _dot(search, curved)
+            length = residual / _dot(search, curved)
             _combine(step, 1.0, search, length)
             _combine(gradient, 1.0, curved, -length)
-            left, before = _precondition(gradient, curvature, variances, ridge, scaled), left
-            if left < 0.01 * first:
+            residual, before = _precondition(gradient, curvature, variances, ridge, scaled), residual
+            if residual < 0.01 * first:
                 break
-            _combine(search, left / before, scaled, 1.0)
+            _combine(search, residual / before, scaled, 1.0)
         before, length = loss, 1.0
         _combine(solution, 1.0, step, -length)
         loss = _loss(design, truth, shares, ridge, solution, chances)
-        while loss > before and length > 1e-6:
+        while loss > before and length > 1e-6:  # the step overshot: take half of it back
             length /= 2
             _combine(solution, 1.0, step, length)
             loss = _loss(design, truth, shares, ridge, solution, chances)
@@ -164,6 +167,7 @@ def _through_softmax(chances: Floats, shares: Floats, changes: Floats) -> None:
 def _precondition(
     gradient: Floats, curvature: float, variances: Floats, ridge: Floats, scaled: Floats
 ) -> float:
+    """Divide the gradient by an estimate of the Hessian's diagonal, and return its norm in that metric."""
     for output in range(len(gradient)):
         for axis in range(len(ridge)):
             scaled[output, axis] = gradient[output, axis] / (curvature * variances[axis] + ridge[axis])
@@ -172,6 +176,7 @@ def _precondition(
 
 @kernel(fastmath=True)
 def _onto_samples(design: Floats, coefficients: Floats, scores: Floats) -> None:
+    """scores = coefficients @ design"""
     for output in range(len(scores)):
         for sample in range(design.shape[1]):
             scores[output, sample] = 0
@@ -183,6 +188,7 @@ def _onto_samples(design: Floats, coefficients: Floats, scores: Floats) -> None:
 
 @kernel(fastmath=True)
 def _onto_axes(design: Floats, errors: Floats, ridge: Floats, coefficients: Floats, slopes: Floats) -> None:
+    """slopes = errors @ design.T + ridge * coefficients"""
     for axis in range(len(design)):
         for output in range(len(errors)):
             total = 0.0
@@ -193,6 +199,7 @@ def _onto_axes(design: Floats, errors: Floats, ridge: Floats, coefficients: Floa
 
 @kernel
 def _combine(target: Floats, keep: float, other: Floats, take: float) -> None:
+    """target = keep * target + take * other"""
     for row in range(target.shape[0]):
         for column in range(target.shape[1]):
             target[row, column] = keep * target[row, column] + take * other[row, column]

@@ -61,11 +61,11 @@ class SortedScores:
         before = np.cumsum([0, *counts])
         parted = np.empty_like(scores)
 
-        def part(start: int, stop: int) -> None:
+        def partition(start: int, stop: int) -> None:
             seen = before[start // _BLOCK]
-            _part(positive[start:stop], scores[start:stop], parted, seen, before[-1] + start - seen)
+            _partition(positive[start:stop], scores[start:stop], parted, seen, before[-1] + start - seen)
 
-        map_blocks(part, len(scores), _BLOCK)
+        map_blocks(partition, len(scores), _BLOCK)
         classes = np.split(parted, before[-1:])
         if len(scores) > _BLOCK:
             map_threads(np.ndarray.sort, classes)
@@ -107,9 +107,9 @@ class Ranking:
         sums = (np.r_[0, np.cumsum(ranked * side)[self.ends - 1]] for side in (self.positive, ~self.positive))
         return Tally(np.r_[np.inf, self.thresholds], *sums)
 
-    def placements(self) -> Floats:
+    def placements(self, weights: Floats | None = None) -> Floats:
         """For each row, the share of the other class that it is rightly ranked against."""
-        tally = self.tally()
+        tally = self.tally(weights)
         positives_above, negatives_above = (
             np.repeat((rate[1:] + rate[:-1]) / 2, np.diff(self.ends, prepend=0))
             for rate in (tally.sensitivity, tally.false_positive_rate)
@@ -124,10 +124,13 @@ class Ranking:
         Row i occurs `counts[units[i], r]` times in resample r.
         """
         ranked_units = units[self.order]
+        # Neither area changes if successive runs without a positive are taken as one.
+        has_positives = np.diff(np.cumsum(self.positive)[self.ends - 1], prepend=0) > 0
+        ends = self.ends[has_positives | np.r_[has_positives[1:], True]]
 
         def sweep(start: int, stop: int) -> Floats:
             sums = np.zeros((6, stop - start))
-            _sweep(self.positive, ranked_units, self.ends, counts[:, start:stop].copy(), *sums)
+            _sweep(self.positive, ranked_units, ends, counts[:, start:stop].copy(), *sums)
             positives, negatives, _, _, wins, precisions = sums
             return np.stack([_share(wins, 2 * positives * negatives), _share(precisions, positives)])
 
@@ -140,7 +143,7 @@ def _share(part: Floats, whole: Any) -> Floats:
 
 
 @kernel
-def _part(
+def _partition(
     positive: NDArray[np.bool_], scores: NDArray[Any], parted: NDArray[Any], front: int, back: int
 ) -> None:
     """Copy positives to `parted` from `front` on and negatives from `back` on, without a branch."""
