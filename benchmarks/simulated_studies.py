@@ -23,7 +23,7 @@ def noise(rng, patients, columns=1):
 def diagnose(truth, evidence, patients):
     """A calibrated model for 35% positives whose standard normal `evidence` is 1.2 higher."""
     scores = expit(1.2 * evidence - 0.72 + np.log(0.35 / 0.65))
-    return Predictions(truth, (scores >= 0.5).astype(int), ("no", "yes"), scores, patients)
+    return Predictions(truth, (scores >= 0.5).astype(int), ("no", "yes"), scores, scores, patients)
 
 
 def ill(rng, patients):
@@ -38,7 +38,7 @@ def two_classes(rng, patients):
 def three_classes(rng, patients):
     truth = rng.choice(3, len(patients), p=[0.4, 0.35, 0.25])[patients]
     scores = softmax(1.2 * (noise(rng, patients, 3) + 1.2 * np.eye(3)[truth]), axis=1)
-    return Predictions(truth, scores.argmax(1), ("a", "b", "c"), scores, patients)
+    return Predictions(truth, scores.argmax(1), ("a", "b", "c"), scores, scores, patients)
 
 
 def quantities(rng, patients):

@@ -21,8 +21,7 @@ from benchmarks.data import DATA
 from benchmarks.measure import Row
 from voxlearn import metrics
 from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.study.evaluation.predictions import measure
-from voxlearn.study.evaluation.result import label
+from voxlearn.study.evaluation.result import metric_label
 from voxlearn.study.evaluation.shift import check_shift
 from voxlearn.study.evaluation.subclasses import check_subclasses
 from voxlearn.study.evaluation.subgroups import judge_groups
@@ -46,17 +45,17 @@ def coverage_row(work, shares):
     met = shares[low] >= 0.93 - SIMULATION_ERROR and shares[high] <= 0.97 + SIMULATION_ERROR
     if len(shares) == 1:
         return Row(work, f"{shares[low]:.1%}", "", "93% to 97%", met)
-    ours = f"{shares[low]:.1%} ({label(low)}) to {shares[high]:.1%} ({label(high)})"
+    ours = f"{shares[low]:.1%} ({metric_label(low)}) to {shares[high]:.1%} ({metric_label(high)})"
     return Row(work, ours, "", "93% to 97%", met, f"{len(shares)} figures")
 
 
 def case_coverage():
     for study in (studies.two_classes, studies.three_classes, studies.quantities):
-        truths = measure(study(np.random.default_rng(0), np.arange(2_000_000)))
+        truths = study(np.random.default_rng(0), np.arange(2_000_000)).measure()
         for design, repeated in DESIGNS.items():
             held = Counter()
             for run, (rng, patients) in enumerate(simulate(repeated)):
-                for name, figure in measure(study(rng, patients), seed=run).items():
+                for name, figure in study(rng, patients).measure(seed=run).items():
                     held[name] += figure.low <= truths[name].value <= figure.high
             work = f"coverage, {study.__name__.replace('_', ' ')}{design}"
             yield coverage_row(work, {name: count / RUNS for name, count in held.items()})

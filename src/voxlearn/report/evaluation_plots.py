@@ -1,6 +1,6 @@
 """The plots of an evaluation. Each draws on the axes that it is given, for a report or for print."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,37 +13,79 @@ from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc import UNIT, draw_roc_curves
 from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.result import Evaluation
+
+Draw = Callable[[Any], object]
 
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000
 
 
-def draw_roc(axes: Any, predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None) -> None:
-    tallies = {f"{name} (AUC {t.roc_area():.3f})": t for name, t in _tallies(predictions, rivals).items()}
-    curves = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
+def main_plots(result: Evaluation, curve_name: str = "model") -> dict[str, tuple[Draw, str]]:
+    """The plots that apply to an evaluation, by file name, each with its caption."""
+    predictions = result.predictions
+    assert predictions
+    if not predictions.classes:
+        return {
+            "scatter": (
+                lambda axes: draw_scatter(axes, predictions),
+                "On the dotted line the prediction is right.",
+            ),
+            "bland-altman": (
+                lambda axes: draw_bland_altman(axes, predictions, result.metrics),
+                "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals.",
+            ),
+        }
+    plots: dict[str, tuple[Draw, str]] = {}
+    if predictions.scores is not None and not np.isnan(result.metrics["auc"].value):
+        curves = result.compared_scores or {curve_name: predictions.scores}
+        of_each = "" if result.positive else ", for each class against the rest"
+        plots["roc"] = (
+            lambda axes: draw_roc(axes, predictions, curves),
+            f"ROC curve{of_each}. The dotted line is chance.",
+        )
+        plots["precision-recall"] = (
+            lambda axes: draw_precision_recall(axes, predictions, curves),
+            f"Precision against recall{of_each}. Precision depends on how common the class is.",
+        )
+        if result.positive:
+            cut = result.threshold.value if result.threshold else None
+            plots["thresholds"] = (
+                lambda axes: draw_trade_off(axes, predictions, cut),
+                "What each threshold would give.",
+            )
+    if predictions.probabilities is not None:
+        caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
+        plots["calibration"] = lambda axes: draw_calibration(axes, predictions), caption
+    caption = "The confusion matrix, shaded by the share of each true class."
+    return plots | {"confusion": (lambda axes: draw_confusion(axes, predictions), caption)}
+
+
+def draw_roc(axes: Any, predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> None:
+    """For two classes, a curve for each of the named scores. For more, one for each class."""
+    tallies = {f"{name} (AUC {t.roc_area():.3f})": t for name, t in _tallies(predictions, curves).items()}
+    lines = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
     if predictions.positive:
         rates = [predictions.prediction[predictions.truth == code].mean() for code in (0, 1)]
-        curves["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
-    _legend(axes, curves, "lower right")
+        lines["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
+    _legend(axes, lines, "lower right")
 
 
-def draw_precision_recall(
-    axes: Any, predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None
-) -> None:
-    curves = {}
-    for index, (name, tally) in enumerate(_tallies(predictions, rivals).items()):
+def draw_precision_recall(axes: Any, predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> None:
+    lines = {}
+    for index, (name, tally) in enumerate(_tallies(predictions, curves).items()):
         precision = np.r_[tally.precision[1], tally.precision[1:]]
         (line,) = axes.step(tally.sensitivity, precision, where="pre", color=colour(index))
-        curves[f"{name} (average {tally.average_precision():.3f})"] = line
+        lines[f"{name} (average {tally.average_precision():.3f})"] = line
     if predictions.positive:
         axes.axhline(predictions.truth.mean(), color=GREY, linestyle=":")
     axes.set(xlabel="Recall (sensitivity)", ylabel="Precision", xlim=UNIT, ylim=UNIT)
-    _legend(axes, curves, "lower left")
+    _legend(axes, lines, "lower left")
 
 
 def draw_calibration(axes: Any, predictions: Predictions) -> None:
     """For more than two classes, the probability of the likeliest against how often that one is right."""
-    scores, units = np.asarray(predictions.scores), predictions.units()
+    scores, units = np.asarray(predictions.probabilities), predictions.units()
     if scores.ndim == 1:
         hits, labels = predictions.truth == 1, ("Predicted probability", "Share of positives")
     else:
@@ -54,12 +96,13 @@ def draw_calibration(axes: Any, predictions: Predictions) -> None:
     shares = [score_interval(hits[rows].mean(), len(np.unique(units[rows])), "Wilson") for rows in bins]
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     means = [scores[rows].mean() for rows in bins]
-    axes.errorbar(means, [share.value for share in shares], _reaches(shares), marker="o", elinewidth=1)
+    axes.errorbar(means, [share.value for share in shares], _error_bars(shares), marker="o", elinewidth=1)
     axes.set(xlabel=labels[0], ylabel=labels[1], xlim=UNIT, ylim=UNIT)
 
 
 def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None = None) -> None:
-    (tally,) = _tallies(predictions).values()
+    scores = predictions.scores if predictions.probabilities is None else predictions.probabilities
+    tally = Ranking(predictions.truth == 1, np.asarray(scores)).tally()
     rates = {
         "sensitivity": tally.sensitivity,
         "specificity": 1 - tally.false_positive_rate,
@@ -119,25 +162,23 @@ def draw_bland_altman(axes: Any, predictions: Predictions, metrics: Mapping[str,
     axes.set(xlabel="Mean of prediction and truth", ylabel="Prediction − truth")
 
 
-def draw_intervals(axes: Any, figures: Mapping[str, Estimate], marked: Sequence[bool], title: str) -> None:
-    """One figure per line, with its interval. Those that are marked are orange."""
-    for place, (figure, mark) in enumerate(zip(figures.values(), marked, strict=True)):
+def draw_intervals(axes: Any, estimates: Mapping[str, Estimate], marked: Sequence[bool], title: str) -> None:
+    """One estimate per line, with its interval. Those that are marked are orange."""
+    for place, (estimate, mark) in enumerate(zip(estimates.values(), marked, strict=True)):
         axes.errorbar(
-            figure.value, place, xerr=_reaches([figure]), marker="o", color=colour(5 if mark else 0)
+            estimate.value, place, xerr=_error_bars([estimate]), marker="o", color=colour(5 if mark else 0)
         )
-    axes.set_yticks(range(len(figures)), [shortened(name, 40) for name in figures])
-    axes.set(xlabel=title, ylim=(len(figures) - 0.5, -0.5))
+    axes.set_yticks(range(len(estimates)), [shortened(name, 40) for name in estimates])
+    axes.set(xlabel=title, ylim=(len(estimates) - 0.5, -0.5))
 
 
-def _tallies(predictions: Predictions, rivals: Mapping[str, NDArray[Any]] | None = None) -> dict[str, Tally]:
+def _tallies(predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> dict[str, Tally]:
     truth, scores = predictions.truth, np.asarray(predictions.scores)
-    if scores.ndim == 2:
-        present = np.unique(truth)
-        return {
-            predictions.classes[code]: Ranking(truth == code, scores[:, code]).tally() for code in present
-        }
+    if predictions.positive:
+        return {name: Ranking(truth == 1, values).tally() for name, values in curves.items()}
     return {
-        name: Ranking(truth == 1, values).tally() for name, values in (rivals or {"model": scores}).items()
+        predictions.classes[code]: Ranking(truth == code, scores[:, code]).tally()
+        for code in np.unique(truth)
     }
 
 
@@ -154,5 +195,7 @@ def _dots(axes: Any, x: NDArray[Any], y: NDArray[Any]) -> None:
     )
 
 
-def _reaches(figures: Sequence[Estimate]) -> NDArray[np.float64]:
-    return np.abs([[figure.value - figure.low, figure.high - figure.value] for figure in figures]).T
+def _error_bars(estimates: Sequence[Estimate]) -> NDArray[np.float64]:
+    return np.abs(
+        [[estimate.value - estimate.low, estimate.high - estimate.value] for estimate in estimates]
+    ).T

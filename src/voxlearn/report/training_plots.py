@@ -1,6 +1,6 @@
 """The figures of a study: for its report, and as files for print."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,8 @@ from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.results import Row
-from voxlearn.study.evaluation.result import Evaluation
 from voxlearn.study.training.result import Study
 from voxlearn.tables.files import write_table
-
-Draw = Callable[[Any], object]
 
 _DRAWN_FEATURES = 15
 _LONGEST_NAME = 56
@@ -36,30 +33,33 @@ def draw_importance(axes: Any, importance: Sequence[Row]) -> None:
 
 
 def draw_sources(axes: Any, study: Study) -> None:
-    """The ROC curves of the clinical, image and combined models, or else their main figures."""
+    """The ROC curves of the clinical, image and combined models, or else their main metric."""
     predictions = study.evaluation.predictions
     if predictions and predictions.positive:
-        plots.draw_roc(
-            axes,
-            predictions,
-            {name: np.asarray(source.predictions.scores) for name, source in study.sources.items()},
-        )
+        curves = {name: np.asarray(source.predictions.scores) for name, source in study.sources.items()}
+        plots.draw_roc(axes, predictions, curves)
     else:
-        figure = "auc" if "auc" in study.metrics else "mae"
-        figures = {name: source.metrics[figure] for name, source in study.sources.items()}
-        plots.draw_intervals(axes, figures, [False] * len(figures), figure.upper())
+        estimates = {name: source.metrics[study.main_metric] for name, source in study.sources.items()}
+        plots.draw_intervals(axes, estimates, [False] * len(estimates), study.main_metric.upper())
+
+
+def curve_name(study: Study) -> str:
+    """Curves show one repeat, so their areas differ a little from the means over all repeats."""
+    return "first repeat" if len(study.design.repeats) > 1 else "out of fold"
 
 
 def export_study(study: Study, folder: PathLike) -> None:
     """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text."""
-    figures: dict[str, Draw] = {
-        **_figures(study.evaluation),
-        "importance": partial(draw_importance, importance=study.importance),
+    figures = {
+        name: draw for name, (draw, _) in plots.main_plots(study.evaluation, curve_name(study)).items()
     }
+    figures["importance"] = partial(draw_importance, importance=study.importance)
     if study.sources:
         figures["sources"] = partial(draw_sources, study=study)
     if study.holdout:
-        figures |= {f"test-{name}": draw for name, draw in _figures(study.holdout.evaluation).items()}
+        figures |= {
+            f"test-{name}": draw for name, (draw, _) in plots.main_plots(study.holdout.evaluation).items()
+        }
     files = {"methods.txt": f"{study.methods}\n".encode()}
     for name, draw in figures.items():
         figure = draw_figure(draw, wide=name == "importance")
@@ -73,20 +73,4 @@ def export_study(study: Study, folder: PathLike) -> None:
         "coefficients": study.model.coefficients(),
     }
     for name, rows in tables.items():
-        write_table(
-            pd.DataFrame(rows, columns=list(rows[0]) if rows else ["feature"]), Path(folder, f"{name}.csv")
-        )
-
-
-def _figures(evaluation: Evaluation) -> dict[str, Draw]:
-    predictions = evaluation.predictions
-    assert predictions
-    draws: dict[str, Any] = {
-        "scatter": plots.draw_scatter,
-        "bland-altman": partial(plots.draw_bland_altman, metrics=evaluation.metrics),
-    }
-    if predictions.classes:
-        draws = {"calibration": plots.draw_calibration, "confusion": plots.draw_confusion}
-        if not np.isnan(evaluation.metrics["auc"].value):
-            draws |= {"roc": plots.draw_roc, "precision-recall": plots.draw_precision_recall}
-    return {name: partial(draw, predictions=predictions) for name, draw in draws.items()}
+        write_table(pd.DataFrame(rows or {"feature": []}), Path(folder, f"{name}.csv"))

@@ -30,7 +30,15 @@ class MeasuresImages(Protocol):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Prediction(Result):
-    """A model's predictions for new cases."""
+    """A model's predictions for new cases.
+
+    Attributes
+    ----------
+    table
+        The id columns, `prediction`, and any `probability_<class>`.
+    failures
+        Why each case that could not be measured was left out.
+    """
 
     kind = "prediction"
 
@@ -45,6 +53,9 @@ class Prediction(Result):
 
     def rows(self) -> list[Row]:
         return self.predictions.astype(object).where(self.predictions.notna(), None).to_dict("records")
+
+    def tables(self) -> list[list[Row]]:
+        return [self.overview()]
 
     def summary(self) -> dict[str, Any]:
         return {"rows": len(self.predictions), "overview": self.overview(), "failures": self.failures}

@@ -18,9 +18,9 @@ from voxlearn.study.dataset.patients import PatientColumn, by_image
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
 from voxlearn.study.dataset.target import Target
 from voxlearn.study.learning.ensemble import Ensemble
-from voxlearn.study.learning.pooling import pool_outputs
+from voxlearn.study.learning.pooling import Pooler
 from voxlearn.study.learning.predictors import Linear, Neighbours, SupportVectors
-from voxlearn.study.learning.samples import Floats, Indices
+from voxlearn.study.learning.samples import Floats
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
@@ -50,10 +50,12 @@ class TrainedModel(TableModel):
             image = by_image(table)
             note(f"{table_name(table)} does not name its patients, so each case is taken as one.")
             layout = replace(layout, patient=image, pooling=layout.pooling if image else None)
-        outputs = self.outputs(table, layout.inputs.matrix(table))
+        outputs = self.outputs(table)
         if layout.pooling:
-            pooling = (layout.patients(table), layout.sizes(table), layout.pooling, layout.target.positive)
-            outputs = pool_outputs(outputs, *pooling)
+            pooler = Pooler(
+                layout.pooling, layout.patients(table), layout.sizes(table), layout.target.positive
+            )
+            outputs = pooler.outputs(outputs)
         columns = layout.target.columns(self.ensemble.decide(outputs), outputs)
         return layout.ids(table).assign(**columns)
 
@@ -66,9 +68,11 @@ class TrainedModel(TableModel):
             raise InputError(f"{table_name(table)} has no rows to predict.")
         return measure_like(table, self.measuring, self.layout.inputs.names, reading, client)
 
-    def outputs(self, table: pd.DataFrame, x: Floats) -> Floats:
-        """The probabilities or quantities for the table's matrix, with a warning where it is unfamiliar."""
-        self.layout.inputs.check(table, x, self._used_columns())
+    def outputs(self, table: pd.DataFrame) -> Floats:
+        """Each row's probabilities or quantity, with a warning where its features are unfamiliar."""
+        x = self.layout.inputs.matrix(table)
+        used = np.unique(np.concatenate([member.preparation.columns for member in self.ensemble.members]))
+        self.layout.inputs.check(table, x, used)
         return self.ensemble.outputs(x)
 
     def coefficients(self) -> list[Row]:
@@ -76,21 +80,26 @@ class TrainedModel(TableModel):
 
         They are log-odds of the positive class, those of each class against the mean of all, or quantities.
         """
-        target, labels, rows = self.layout.target, self.layout.inputs.labels(), []
+        labels, rows = self.layout.inputs.labels(), []
         for member in self.ensemble.members:
             if isinstance(member.predictor, Linear):
-                weights = member.calibration.slope * member.predictor.coefficients
-                names = [f"coefficient_{name}" for name in target.classes]
-                if target.positive is not None:
-                    weights = weights[[target.positive]] - weights[[1 - target.positive]]
-                elif target.labels:
-                    weights = weights - weights.mean(0)
-                names = names if len(weights) > 1 else ["coefficient"]
-                for place in np.argsort(-np.abs(weights).max(0), kind="stable"):
+                columns = self._contrasts(member.calibration.slope * member.predictor.coefficients)
+                for place in np.argsort(-np.abs([*columns.values()]).max(0), kind="stable"):
                     about = {"model": member.name, "feature": labels[member.preparation.columns[place]]}
-                    values = dict(zip(names, weights[:, place].tolist(), strict=True))
+                    values = {name: float(column[place]) for name, column in columns.items()}
                     rows.append({**about, "scaling": member.settings["scaling"], **values})
         return rows
+
+    def _contrasts(self, weights: Floats) -> dict[str, Floats]:
+        target = self.layout.target
+        if not target.labels:
+            return {"coefficient": weights[0]}
+        if target.positive is not None:
+            return {"coefficient": weights[target.positive] - weights[1 - target.positive]}
+        return {
+            f"coefficient_{name}": row
+            for name, row in zip(target.classes, weights - weights.mean(0), strict=True)
+        }
 
     @property
     def holds_training_rows(self) -> bool:
@@ -121,6 +130,3 @@ class TrainedModel(TableModel):
         members = " + ".join(member.name for member in self.ensemble.members)
         target, inputs = self.layout.target, self.layout.inputs
         return f"TrainedModel({members}: {target.name!r} from {len(inputs.names)} features)"
-
-    def _used_columns(self) -> Indices:
-        return np.unique(np.concatenate([member.preparation.columns for member in self.ensemble.members]))

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.linear_model import Lasso
 from sklearn.metrics import roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -13,8 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, SVR
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.study.learning.learners import Lesson, find_learners
-from voxlearn.study.learning.predictors import predictor_content, stored_predictor
+from voxlearn.study.learning.learners import TrainingSet, find_learners
+from voxlearn.study.learning.predictors import predictor_content, scores_of_each, stored_predictor
 
 RANDOM = np.random.default_rng(0)
 X, NEW = RANDOM.normal(size=(90, 4)), RANDOM.normal(size=(300, 4))
@@ -24,7 +24,7 @@ QUANTITY = X[:, 0] + X[:, 1] ** 2 / 2 + RANDOM.normal(size=90) / 2
 def scores(name, setting, class_count):
     y = np.digitize(QUANTITY, [0, 1][: class_count - 1]) if class_count else QUANTITY
     (learner,) = find_learners([name], bool(class_count))
-    (predictor,) = learner.fit(Lesson(X, y, np.ones(len(y)), class_count, 0, True), [setting])
+    (predictor,) = learner.fit(TrainingSet(X, y, np.ones(len(y)), class_count, 0, True), [setting])
     content = predictor_content(predictor)
     return stored_predictor(content).scores(NEW), y
 
@@ -36,11 +36,6 @@ def scores(name, setting, class_count):
         ("lda", {"shrinkage": 0.5}, LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5)),
         ("qda", {"shrinkage": 0.5}, QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.5)),
         ("bayes", {"var_smoothing": 0.1}, GaussianNB(var_smoothing=0.1)),
-        (
-            "lasso",
-            {"penalty": 1 / 90},
-            LogisticRegression(l1_ratio=1, solver="saga", tol=1e-3, random_state=0),
-        ),
     ],
 )
 def test_probabilities(name, setting, peer, class_count):
@@ -60,6 +55,16 @@ def test_quantities(name, setting, peer):
     np.testing.assert_allclose(
         scores(name, setting, 0)[0][:, 0], peer.fit(X, QUANTITY).predict(NEW), atol=5e-3
     )
+
+
+def test_neighbours_of_several_counts_take_every_tied_row():
+    x, new = X.round(), NEW.round()
+    (learner,) = find_learners(["neighbours"], has_classes=False)
+    fitted = learner.fit(TrainingSet(x, QUANTITY, np.ones(len(x)), 0, 0, False), learner.settings)
+    distances = np.square(new[:, None] - x).sum(2)
+    for predictor, found in zip(fitted, scores_of_each(fitted, new), strict=True):
+        near = distances <= np.sort(distances)[:, [predictor.count - 1]]
+        np.testing.assert_allclose(found[:, 0], near @ QUANTITY / near.sum(1), atol=1e-12)
 
 
 def test_votes_of_neighbours():

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import skew
@@ -6,8 +7,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from voxlearn.algorithms.supervised.matrices import column_quantiles, distinct_counts
 from voxlearn.algorithms.supervised.ramps import climb_ramps
-from voxlearn.study.learning.preparation import Preparation, column_quantiles
+from voxlearn.study.learning.preparation import Preparation
 
 
 def with_gaps(rows, seed):
@@ -21,9 +23,12 @@ def with_gaps(rows, seed):
 def test_z_scores_equal_scikit_learns(rows, seed):
     old, new = with_gaps(rows, seed), with_gaps(9, seed + 1)
     peer = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(old)
-    np.testing.assert_allclose(Preparation.fit(old, "zscore").apply(new), peer.transform(new), atol=1e-9)
+    np.testing.assert_allclose(
+        Preparation.fit_apply(old, "zscore")[0].apply(new), peer.transform(new), atol=1e-9
+    )
     levels = np.array([0, 0.3, 1])
     np.testing.assert_allclose(column_quantiles(old, levels), np.nanquantile(old, levels, axis=0))
+    assert distinct_counts(old.round()).tolist() == pd.DataFrame(old.round()).nunique().tolist()
 
 
 def test_ramps_interpolate_as_numpy_does_and_ties_take_the_middle():
@@ -37,12 +42,12 @@ def test_ramps_interpolate_as_numpy_does_and_ties_take_the_middle():
 
 def test_ranks_make_skewed_features_normal_and_bound_outliers():
     x = np.random.default_rng(0).lognormal(sigma=2, size=(500, 3))
-    preparation = Preparation.fit(x, "rank")
-    assert np.abs(skew(preparation.apply(x))).max() < 0.1
+    preparation, prepared = Preparation.fit_apply(x, "rank")
+    assert np.abs(skew(prepared)).max() < 0.1
     assert preparation.apply(np.full((1, 3), 1e30)).max() < 2.7
 
 
 def test_columns_that_are_empty_or_constant_in_the_fold_are_left_out():
     x = np.column_stack([np.full(6, np.nan), 0.3 + np.arange(6) % 2 * 5e-17, np.arange(6) * 1e-20])
     for scaling in ("rank", "zscore"):
-        assert Preparation.fit(x, scaling).columns.tolist() == [2]
+        assert Preparation.fit_apply(x, scaling)[0].columns.tolist() == [2]

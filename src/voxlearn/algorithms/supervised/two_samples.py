@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammainc, gammaincc, ndtr
 
+from voxlearn.algorithms.supervised.matrices import squared_distances
 from voxlearn.algorithms.supervised.ranking import Floats, SortedScores
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
@@ -26,7 +27,7 @@ class Difference(NamedTuple):
     column_p_values: Floats
     joint_p_value: float
     auc: float
-    """How well each row's likeness to the other rows of both samples tells which sample it is from."""
+    """How well each row's similarity to the other rows of both samples tells which sample it is from."""
 
 
 def compare_samples(columns: Floats, is_first: NDArray[np.bool_], seed: int) -> Difference:
@@ -41,13 +42,12 @@ def compare_samples(columns: Floats, is_first: NDArray[np.bool_], seed: int) -> 
         parts = map_blocks(
             lambda a, b: np.abs(contrasts @ standard[:, a:b]), columns.shape[1], _COLUMNS_AT_ONCE
         )
-        likeness = _likeness(centred)
-        witnesses = contrasts @ likeness
+        similarity = _similarity(centred)
+        discrepancies = np.einsum("ij,ij->i", contrasts @ similarity, contrasts)
     sizes = np.concatenate([part[0] for part in parts])
     largest = np.max([part.max(1) for part in parts], 0)
-    discrepancies = np.einsum("ij,ij->i", witnesses, contrasts)
-    own = likeness[:, is_first].sum(1) / np.maximum(first - is_first, 1)
-    other = likeness[:, ~is_first].sum(1) / np.maximum(count - first - ~is_first, 1)
+    own = similarity.sum(1, where=is_first) / np.maximum(first - is_first, 1)
+    other = similarity.sum(1, where=~is_first) / np.maximum(count - first - ~is_first, 1)
     auc = SortedScores.of(is_first, own - other).roc_area()
     return Difference(
         sizes, _share_as_large(largest, sizes), float(_share_as_large(discrepancies, discrepancies[0])), auc
@@ -81,13 +81,13 @@ def excess_p_value(strata: Iterable[tuple[Floats, NDArray[np.bool_]]]) -> float:
     return float(gammaincc(shape, point) if skew > 0 else gammainc(shape, point))
 
 
-def _likeness(rows: Floats) -> Floats:
+def _similarity(rows: Floats) -> Floats:
     """A Gaussian kernel between different rows, narrow enough to see changed correlations."""
-    squares = np.square(rows).sum(1)
-    distances = np.maximum(squares[:, None] + squares - 2 * rows @ rows.T, 0)
-    likeness = np.exp(distances * (-2 / (distances.mean() or 1)))
-    np.fill_diagonal(likeness, 0)
-    return likeness
+    similarity = squared_distances(rows, rows)
+    similarity *= -2 / (similarity.mean() or 1)
+    np.exp(similarity, out=similarity)
+    np.fill_diagonal(similarity, 0)
+    return similarity
 
 
 def _share_as_large(relabelled: Floats, observed: Floats) -> Floats:

@@ -6,7 +6,7 @@ import voxlearn as vl
 from voxlearn.cli.options import Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
-from voxlearn.study.evaluation.output_columns import Task
+from voxlearn.metrics.classes import Task
 from voxlearn.tables.reading import TableReading
 
 
@@ -74,4 +74,4 @@ def evaluate(
             seed=seed,
             **vars(rule),
         )
-        running.finish(result, result.tables())
+        running.finish(result)

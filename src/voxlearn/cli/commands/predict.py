@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import voxlearn as vl
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run
 from voxlearn.cli.table_options import TableOptions
@@ -35,13 +36,10 @@ def predict(
     output
         The table to write: ids, `prediction`, and `probability_<class>` for each class.
     """
-    from voxlearn.study.predict import predict as predict_table
-    from voxlearn.tables.files import write_table
-
     check_table_output(output)
     with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
         with cluster.connect() as client, resuming(output):
-            result = predict_table(model, tables.table(table), reading=reading, client=client)
-        write_table(result.predictions, output)
-        running.finish(result, [result.overview()])
+            result = vl.predict(model, tables.table(table), reading=reading, client=client)
+        vl.write_table(result.predictions, output)
+        running.finish(result)
     return 1 if result.failures else 0

@@ -13,6 +13,7 @@ from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
 from voxlearn.images.reading import Reading
+from voxlearn.metrics.classes import Task
 from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.resuming import resuming
 from voxlearn.tables.reading import TableReading
@@ -43,7 +44,7 @@ class Columns:
 
     patient: str | None = None
     positive: str | None = None
-    task: Literal["classes", "regression"] | None = None
+    task: Task | None = None
     features: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
@@ -164,7 +165,7 @@ def train(
                 reading=reading,
                 client=client,
                 seed=seed,
-                **{**vars(columns), **vars(learning), **vars(validating), **vars(rule)},
+                **(vars(columns) | vars(learning) | vars(validating) | vars(rule)),
             ).save(output)
         vl.write_table(study.predictions, out_of_fold)
         if tested and study.holdout:
@@ -175,8 +176,5 @@ def train(
             export_study(study, export)
         if not run.json:
             print(study.headline())
-        running.finish(
-            study,
-            [study.main_rows(), study.source_rows(), study.evaluation.subgroup_rows(), study.model_rows()],
-        )
+        running.finish(study)
     return 1 if study.failures else 0

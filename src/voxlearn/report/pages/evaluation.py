@@ -1,14 +1,12 @@
 """The report of `evaluate`."""
 
-import math
 from functools import partial
 
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.runtime.results import Row
-from voxlearn.study.evaluation.predictions import Predictions
-from voxlearn.study.evaluation.result import Evaluation, label
+from voxlearn.study.evaluation.result import Evaluation, metric_label
 from voxlearn.study.evaluation.shift import Shift
 
 _MEANINGS = {
@@ -39,171 +37,94 @@ _MEANINGS = {
 
 
 def build(result: Evaluation) -> Page:
-    ids = [group.name for group in result.subgroups if group.column in result.id_groups]
-    return Page(f"Evaluation of {result.source}", headline(result), sections(result), [result.source, *ids])
+    return Page(f"Evaluation of {result.source}", headline(result), sections(result), result.private_text())
 
 
 def headline(result: Evaluation) -> str:
-    """The main figures in a sentence."""
+    """The main metrics in a sentence."""
     if not (predictions := result.predictions):
         return "The features were compared with those of a reference."
     main = [name for name in ("auc", "accuracy", "mae", "r2") if name in result.metrics]
-    figures = " and ".join(f"{label(name)} {result.metrics[name]}" for name in main)
+    figures = " and ".join(f"{metric_label(name)} {result.metrics[name]}" for name in main)
     cases, patients = len(predictions.truth), predictions.patient_count
     people = f" from {patients:,} patients" if patients < cases else ""
     positive = f", {predictions.truth.sum():,} of them '{result.positive}'" if result.positive else ""
     return f"On {cases:,} cases{people}{positive}: {figures}. Brackets hold 95% intervals."
 
 
-def sections(result: Evaluation) -> list[Section]:
+def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     """Everything below the report's head."""
-    shift = [shift_section(result.shift)] if result.shift else []
-    if not (predictions := result.predictions):
-        return shift
+    shift = Section("Distribution shift", _shift(result.shift) if result.shift else [])
+    if not result.predictions:
+        return [shift]
+    paired = "DeLong's paired test, two-sided, not adjusted for the number of pairs."
+    per_class = "Each class as the positive one: true and false positives and negatives."
+    blocks: list[Block] = [
+        Table(result.comparison_rows(), paired),
+        *(plot(draw, caption) for draw, caption in plots.main_plots(result, curve_name).values()),
+        Table(_unbroken(result.class_rows()), per_class),
+    ]
     return [
-        Section("Figures", [Table(_figure_rows(result), _figures_caption(result))]),
-        Section("Classes", [*_scores(result, predictions), *_classes(result, predictions)])
-        if predictions.classes
-        else Section("Agreement", _agreement(result, predictions)),
+        Section("Metrics", [Table(_metric_rows(result), _metrics_caption(result))]),
+        Section("Classes" if result.classes else "Agreement", blocks),
         Section("Subgroups", _subgroups(result)),
         Section("Hidden subclasses", _subclasses(result)),
-        *shift,
+        shift,
     ]
 
 
-def shift_section(shift: Shift) -> Section:
-    verdict = "can" if shift.differs else "cannot"
-    caption = "Numbers are medians with quartiles. The p-values allow for the number of features."
-    return Section(
-        "Distribution shift",
-        [
-            f"The data {verdict} be told apart from the reference. Assigning each case to the table that it "
-            f"is more like gives an AUC of {shift.auc:.2f}, where 0.5 is chance.",
-            Table(
-                [{key.replace("_", " "): cell for key, cell in row.items()} for row in shift.features],
-                caption,
-                40,
-            ),
-        ],
-    )
-
-
-def _unbroken(rows: list[Row]) -> list[Row]:
-    """Narrow columns should fold before an interval, not inside it."""
+def _metric_rows(result: Evaluation) -> list[Row]:
     return [
         {
-            key: cell.replace(" to ", "\u00a0to\u00a0")
-            if str(cell).endswith(")") and key != "subgroup"
-            else cell
-            for key, cell in row.items()
+            "metric": metric_label(name),
+            "value (95% interval)": str(estimate),
+            "interval": estimate.method or estimate.reason,
+            "meaning": _meaning(name),
         }
-        for row in rows
+        for name, estimate in result.metrics.items()
     ]
 
 
-def _figure_rows(result: Evaluation) -> list[Row]:
-    return [
-        {
-            "figure": label(name),
-            "value (95% interval)": str(figure),
-            "interval": figure.method or figure.reason,
-            "meaning": _MEANINGS.get(name)
-            or (
-                "weighted by class size"
-                if name.startswith("weighted")
-                else "precision and recall in one figure"
-            ),
-        }
-        for name, figure in result.metrics.items()
-    ]
+def _meaning(name: str) -> str:
+    if name.startswith("weighted"):
+        return "weighted by class size"
+    return _MEANINGS.get(
+        name, "precision and recall in one number"
+    )  # an F score, which is named for its beta
 
 
-def _figures_caption(result: Evaluation) -> str:
+def _metrics_caption(result: Evaluation) -> str:
     if cut := result.threshold:
-        caveat = " That was chosen on these data, so the figures at it are optimistic." * cut.optimistic
+        caveat = (
+            " That was chosen on these data, so the metrics at it are optimistic." if cut.optimistic else ""
+        )
         return f"A case is predicted '{result.positive}' from a score of {cut.value:.6g} up.{caveat}"
     if len(result.classes) > 2:
-        return "Figures of one class are means over the classes. The AUC is Hand and Till's mean over pairs."
+        return "Metrics of one class are means over the classes. The AUC is Hand and Till's mean over pairs."
     return ""
-
-
-def _scores(result: Evaluation, predictions: Predictions) -> list[Block]:
-    if "auc" not in result.metrics or math.isnan(result.metrics["auc"].value):
-        return []
-    of_each = "" if result.positive else ", for each class against the rest"
-    blocks: list[Block] = [
-        Table(
-            result.comparison_rows(), "DeLong's paired test, two-sided, not adjusted for the number of pairs."
-        ),
-        plot(
-            partial(plots.draw_roc, predictions=predictions, rivals=result.rivals),
-            f"ROC curve{of_each}. The dotted line is chance.",
-        ),
-        plot(
-            partial(plots.draw_precision_recall, predictions=predictions, rivals=result.rivals),
-            f"Precision against recall{of_each}. Precision depends on how common the class is.",
-        ),
-    ]
-    if result.positive:
-        draw = partial(
-            plots.draw_trade_off,
-            predictions=predictions,
-            threshold=result.threshold.value if result.threshold else None,
-        )
-        blocks.append(plot(draw, "What each threshold would give."))
-    if predictions.has_probabilities:
-        caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
-        blocks.append(plot(partial(plots.draw_calibration, predictions=predictions), caption))
-    return blocks
-
-
-def _classes(result: Evaluation, predictions: Predictions) -> list[Block]:
-    caption = "The confusion matrix, shaded by the share of each true class."
-    return [
-        plot(partial(plots.draw_confusion, predictions=predictions), caption),
-        Table(
-            _unbroken(result.class_rows()),
-            "Each class as the positive one: true and false positives and negatives.",
-        ),
-    ]
-
-
-def _agreement(result: Evaluation, predictions: Predictions) -> list[Block]:
-    return [
-        plot(
-            partial(plots.draw_scatter, predictions=predictions),
-            "On the dotted line the prediction is right.",
-        ),
-        plot(
-            partial(plots.draw_bland_altman, predictions=predictions, metrics=result.metrics),
-            "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals.",
-        ),
-    ]
 
 
 def _subgroups(result: Evaluation) -> list[Block]:
     if not result.subgroups:
         return []
-    caption = (
-        f"Each subgroup is compared with the other cases{' of the same true class' * bool(result.classes)}."
-    )
-    blocks: list[Block] = [Table(_unbroken(result.subgroup_rows()), caption)]
+    others = "the other cases of the same true class" if result.classes else "the other cases"
+    blocks: list[Block] = [
+        Table(_unbroken(result.subgroup_rows()), f"Each subgroup is compared with {others}.")
+    ]
     drawn = [group for group in result.subgroups if group.column not in result.id_groups]
+    marked = [group.worse for group in drawn]
     for name in ("auc", "accuracy", "mae", "bias"):
         if drawn and name in result.metrics:
-            figures = {group.name: group.metrics[name] for group in drawn}
-            draw = partial(
-                plots.draw_intervals,
-                figures=figures,
-                marked=[group.worse for group in drawn],
-                title=label(name),
-            )
-            caption = f"The {label(name)} of each subgroup, with 95% intervals. Orange is clearly worse."
+            estimates, title = {group.name: group.metrics[name] for group in drawn}, metric_label(name)
+            draw = partial(plots.draw_intervals, estimates=estimates, marked=marked, title=title)
+            caption = f"The {title} of each subgroup, with 95% intervals. Orange is clearly worse."
             blocks.append(plot(draw, caption, height=1 + 0.28 * len(drawn)))
     return blocks
 
 
 def _subclasses(result: Evaluation) -> list[Block]:
+    if result.subclass_search is None:
+        return []
     rows = [
         {
             "class": found.within,
@@ -214,7 +135,32 @@ def _subclasses(result: Evaluation) -> list[Block]:
         }
         for found in result.subclasses
     ]
-    caption = (
-        "Clusters of the features on which the model does clearly worse than on the rest of their class."
+    what = "on which the model does clearly worse than on the rest of the class"
+    return [
+        Table(rows, f"Clusters of the features {what}.")
+        if rows
+        else f"No cluster of the features was found {what}."
+    ]
+
+
+def _shift(shift: Shift) -> list[Block]:
+    verdict = (
+        f"The data {'can' if shift.differs else 'cannot'} be told apart from the reference. Assigning each "
+        f"case to the table that it is more like gives an AUC of {shift.auc:.2f}, where 0.5 is chance."
     )
-    return [Table(rows, caption)] if rows else []
+    caption = "Numbers are medians with quartiles. The p-values allow for the number of features."
+    return [verdict, Table(spaced_names(shift.features), caption, most_rows=40)]
+
+
+def spaced_names(rows: list[Row]) -> list[Row]:
+    return [{name.replace("_", " "): cell for name, cell in row.items()} for row in rows]
+
+
+def _unbroken(rows: list[Row]) -> list[Row]:
+    """Narrow columns should fold before an interval, not inside it."""
+
+    def joined(name: str, cell: object) -> object:
+        is_interval = isinstance(cell, str) and cell.endswith(")") and name not in ("class", "subgroup")
+        return str(cell).replace(" to ", "\u00a0to\u00a0") if is_interval else cell
+
+    return [{name: joined(name, cell) for name, cell in row.items()} for row in rows]

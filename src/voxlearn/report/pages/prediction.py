@@ -14,14 +14,15 @@ _SHOWN_ROWS = 200
 def build(result: Prediction) -> Page:
     table, positive = result.predictions, result.settings.get("positive")
     overview: list[Block] = [Table(result.overview())]
-    if result.is_quantity or positive:
-        column = "prediction" if result.is_quantity else f"probability_{positive}"
-        caption = (
-            "The predicted values."
-            if result.is_quantity
-            else "The probabilities. The dotted line is the threshold."
+    if result.is_quantity:
+        draw = partial(_draw_histogram, values=table["prediction"], title="Prediction")
+        overview.append(plot(draw, "The predicted values."))
+    elif positive:
+        values, threshold = table[f"probability_{positive}"], result.settings["threshold"]
+        draw = partial(
+            _draw_histogram, values=values, title=f"Probability of {positive}", threshold=threshold
         )
-        overview.append(plot(partial(_draw_spread, result=result, column=column), caption))
+        overview.append(plot(draw, "The probabilities. The dotted line is the threshold."))
     ids = list(table.columns[: list(table.columns).index("prediction")])
     shown = table.head(_SHOWN_ROWS).astype(dict.fromkeys(ids, "str"))
     more = f"The first {_SHOWN_ROWS} of {len(table):,} rows." if len(table) > len(shown) else ""
@@ -39,11 +40,9 @@ def build(result: Prediction) -> Page:
     )
 
 
-def _draw_spread(axes: Any, result: Prediction, column: str) -> None:
-    axes.hist(
-        result.predictions[column], bins=20, range=None if result.is_quantity else (0, 1), edgecolor="white"
-    )
-    if not result.is_quantity:
-        axes.axvline(result.settings["threshold"], color=INK, linestyle=":")
-    axes.set(xlabel="P" + column[1:].replace("_", " of ", 1), ylabel="Cases")
+def _draw_histogram(axes: Any, values: Any, title: str, threshold: float | None = None) -> None:
+    axes.hist(values, bins=20, range=None if threshold is None else (0, 1), edgecolor="white")
+    if threshold is not None:
+        axes.axvline(threshold, color=INK, linestyle=":")
+    axes.set(xlabel=title, ylabel="Cases")
     axes.yaxis.get_major_locator().set_params(integer=True)

@@ -6,8 +6,8 @@ from functools import partial
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages import evaluation
 from voxlearn.report.plots import plot
-from voxlearn.report.training_plots import draw_importance, draw_sources
-from voxlearn.study.training.assessment import Holdout
+from voxlearn.report.training_plots import curve_name, draw_importance, draw_sources
+from voxlearn.study.training.holdout import Holdout
 from voxlearn.study.training.importance import leader_count
 from voxlearn.study.training.result import Study
 
@@ -23,7 +23,7 @@ def build(result: Study) -> Page:
             Section("Kinds of feature", _sources(result)),
             Section("Features that matter", _features(result)),
             Section("Model", _model(result)),
-            *evaluation.sections(result.evaluation),
+            *evaluation.sections(result.evaluation, curve_name(result)),
             *(_holdout(result.holdout) if result.holdout else ()),
             Section("Methods", [result.methods]),
         ],
@@ -37,12 +37,7 @@ def _estimate(study: Study) -> list[Block]:
         "patient. Chance is a model without features."
     )
     if len(study.design.repeats) > 1:
-        caption += " Figures are means over the repeats; curves, counts and subgroups show the first."
-    if (plain := study.validation.auc_of_probabilities()) is not None:
-        caption += (
-            " The AUC is that of the out-of-fold scores, which are comparable between folds. "
-            f"The probabilities, which the curves show, give {plain:.3f}."
-        )
+        caption += " Metrics are means over the repeats; curves, counts and subgroups show the first."
     return [Table(study.main_rows(), caption)]
 
 
@@ -60,27 +55,16 @@ def _sources(study: Study) -> list[Block]:
 
 
 def _features(study: Study) -> list[Block]:
-    leaders, folds = leader_count(len(study.importance)), len(study.validation.folds)
+    leaders = leader_count(len(study.importance))
     verdict = "stable" if study.stability > 0.75 else "fairly stable" if study.stability > 0.4 else "unstable"
-    rows = [
-        {
-            "feature": row["feature"],
-            "reliance (%)": round(100 * row["importance"], 1),
-            f"folds in top {leaders}": f"{round(row['leads'] * folds)} of {folds}",
-        }
-        for row in study.importance[:_SHOWN_FEATURES]
-    ]
     summary = (
         f"The leading features are {verdict} across folds: Nogueira's index for the top {leaders} is "
         f"{study.stability:.2f}, where 1 is always the same and 0 is chance. Folds share most of their rows, "
         "so another cohort would agree less. Correlated features share their importance."
     )
     caption = "How far the score moves when a feature is taken from another row. Lines span 80% of the folds."
-    return [
-        *([summary] if len(rows) > 1 else []),
-        plot(partial(draw_importance, importance=study.importance), caption, wide=True),
-        Table(rows),
-    ]
+    drawn = plot(partial(draw_importance, importance=study.importance), caption, wide=True)
+    return [summary, drawn] if len(study.importance) > 1 else [drawn]
 
 
 def _model(study: Study) -> list[Block]:
@@ -92,17 +76,9 @@ def _model(study: Study) -> list[Block]:
     if model.holds_training_rows:
         caption += " Its file contains rows of the training data."
     unit = "log-odds" if model.layout.target.labels else "the target's units"
-    coefficients = [
-        {key.replace("_", " "): cell for key, cell in row.items()} for row in model.coefficients()
-    ]
-    return [
-        Table(study.model_rows(), caption),
-        Table(
-            coefficients,
-            f"Linear coefficients, in {unit} per standard deviation of the scaled feature.",
-            _SHOWN_FEATURES,
-        ),
-    ]
+    about = f"Linear coefficients, in {unit} per standard deviation of the scaled feature."
+    coefficients = evaluation.spaced_names(model.coefficients())
+    return [Table(study.model_rows(), caption), Table(coefficients, about, _SHOWN_FEATURES)]
 
 
 def _holdout(holdout: Holdout) -> list[Section]:
@@ -118,8 +94,5 @@ def _holdout(holdout: Holdout) -> list[Section]:
 
 
 def _private_names(study: Study) -> list[str]:
-    evaluations = [study.evaluation, *([study.holdout.evaluation] if study.holdout else [])]
-    ids = [
-        group.name for found in evaluations for group in found.subgroups if group.column in found.id_groups
-    ]
-    return [study.source, *(found.source for found in evaluations), *ids, *study.failures]
+    of_holdout = study.holdout.evaluation.private_text() if study.holdout else []
+    return [*study.evaluation.private_text(), *of_holdout, *study.failures]

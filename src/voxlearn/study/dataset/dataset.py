@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.dataset.duplicates import duplicate_pairs, joined
 from voxlearn.study.dataset.inputs import Inputs
-from voxlearn.study.dataset.patients import PatientColumn
+from voxlearn.study.dataset.patients import PatientColumn, Rows
 from voxlearn.study.dataset.scans import Measured
-from voxlearn.study.dataset.target import LEAST_PER_CLASS, Target
+from voxlearn.study.dataset.target import Target
 from voxlearn.study.learning.pooling import Pooling
-from voxlearn.study.learning.samples import Indices, Samples
+from voxlearn.study.learning.samples import Floats, Indices, Samples
 from voxlearn.tables.cases import case_columns, is_case_list
 from voxlearn.tables.columns import numbers, row_ids
 from voxlearn.tables.origin import row_place, table_name
@@ -32,11 +33,11 @@ class Layout:
     pooling: Pooling | None
     size: str | None
 
-    def patients(self, table: pd.DataFrame) -> Indices:
-        """Each row's patient, numbered in order of appearance."""
-        return pd.factorize(self.patient.keys(table))[0] if self.patient else np.arange(len(table))
+    def patients(self, table: pd.DataFrame, rows: Rows = slice(None)) -> Indices:
+        """The patient of each of these rows, numbered in order of appearance."""
+        return self.patient.codes(table, rows) if self.patient else np.arange(len(table.index[rows]))
 
-    def sizes(self, table: pd.DataFrame) -> np.ndarray:
+    def sizes(self, table: pd.DataFrame) -> Floats:
         return numbers(table, self.size) if self.size else np.zeros(len(table))
 
     def ids(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -55,6 +56,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A table beside the samples that were read from it."""
+
     measured: Measured
     labelled: Indices
     """The rows that have a target. These are the samples."""
@@ -64,7 +67,7 @@ class Dataset:
     """The features that `--columns` added."""
 
     @classmethod
-    def of(cls, measured: Measured, layout: Layout, clinical: Sequence[str] = ()) -> "Dataset":
+    def of(cls, measured: Measured, layout: Layout, clinical: Sequence[str] = ()) -> Self:
         table, target = measured.table, layout.target
         values = target.values(table)
         labelled = np.flatnonzero(~np.isnan(values))
@@ -75,7 +78,7 @@ class Dataset:
                 f"{len(table) - len(labelled):,} rows of {table_name(table)} have no '{target.name}', "
                 "and were left out."
             )
-        patients = pd.factorize(layout.patients(table)[labelled])[0]
+        patients = layout.patients(table, labelled)
         y = values[labelled].astype(np.intp if target.labels else np.float64)
         x = layout.inputs.matrix(table)[labelled]
         samples = Samples(x, y, len(target.labels), patients, patients, layout.sizes(table)[labelled])
@@ -87,10 +90,10 @@ class Dataset:
         return self.measured.table
 
     @property
-    def unclinical(self) -> list[str]:
+    def non_clinical(self) -> list[str]:
         return [name for name in self.layout.inputs.names if name not in self.clinical]
 
-    @property
+    @cached_property
     def rows(self) -> pd.DataFrame:
         """The table's row for each sample."""
         return self.table.iloc[self.labelled].reset_index(drop=True)
@@ -104,10 +107,10 @@ class Dataset:
             return self.layout.ids(self.rows)
         return self.layout.ids(self.table).iloc[self.labelled].reset_index(drop=True)
 
-    def with_duplicates_together(self) -> "Dataset":
+    def with_duplicates_together(self) -> Self:
         """Clinical columns count only if there are no others: one scan may be listed with two ages."""
         patients = self.samples.patients
-        pairs = duplicate_pairs(self.samples.x[:, self.columns_of(self.unclinical or self.clinical)])
+        pairs = duplicate_pairs(self.samples.x[:, self.columns_of(self.non_clinical or self.clinical)])
         pairs = pairs[:, patients[pairs[0]] != patients[pairs[1]]]
         if not pairs.size:
             return self
@@ -123,30 +126,12 @@ class Dataset:
         inputs = self.layout.inputs
         return np.flatnonzero(np.isin(inputs.names, names)[inputs.sources()])
 
-    def check_size(self) -> None:
-        """Refuse what is too small to validate, and say what there is."""
-        samples, target = self.samples, self.layout.target
-        counts = samples.groups_per_class()
-        if rare := [
-            name for name, count in zip(target.classes, counts, strict=True) if count < LEAST_PER_CLASS
-        ]:
-            raise InputError(
-                f"{table_name(self.table)}: each class of '{target.name}' needs at least {LEAST_PER_CLASS} "
-                f"unrelated patients, and {listed(rare)} {'has' if len(rare) == 1 else 'have'} fewer. "
-                "Mend a misspelt label, join classes, or leave those rows out."
-            )
-        if self.layout.pooling in ("mean", "max") and samples.class_count > 2:
-            is_mixed = counts.sum() > len(np.unique(samples.groups))
-            if is_mixed or self.layout.pooling == "max":
-                raise InputError(
-                    "With more than two classes, use --per-patient largest, "
-                    "or mean if each patient has one class."
-                )
-        if self.patient_count < len(samples.y):
+    def note_repeats_and_gaps(self) -> None:
+        if self.patient_count < len(self.labelled):
             note(
-                f"There are {len(samples.y):,} rows from {self.patient_count:,} patients. "
+                f"There are {len(self.labelled):,} rows from {self.patient_count:,} patients. "
                 "A patient's rows are never split."
             )
         one_per_feature = np.unique(self.layout.inputs.sources(), return_index=True)[1]
-        if missing := np.isnan(samples.x[:, one_per_feature]).sum():
+        if missing := np.isnan(self.samples.x)[:, one_per_feature].sum():
             note(f"{missing:,} missing values were filled with the median of each training fold.")

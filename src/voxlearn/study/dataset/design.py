@@ -10,7 +10,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.dataset import Dataset
-from voxlearn.study.learning.folds import Split, leave_one_out, stratified_splits
+from voxlearn.study.dataset.target import LEAST_PER_CLASS
+from voxlearn.study.learning.splits import Split, leave_one_out, stratified_splits
 from voxlearn.tables.origin import row_place, table_name
 
 Folds = int | Literal["loo"]
@@ -55,7 +56,7 @@ def plan(dataset: Dataset, site: str | None, folds: Folds | None, repeats: int |
         design = _stratified(
             dataset, _USUAL_FOLDS if folds is None else folds, usual if repeats is None else repeats, seed
         )
-    dataset.check_size()
+    _check_classes(dataset)
     for index, split in enumerate(design.splits):
         _check_training(dataset, split, f"site '{design.sites[index]}'" if site else "a fold")
     return design
@@ -66,7 +67,7 @@ def _stratified(dataset: Dataset, folds: int, repeats: int, seed: int) -> Design
         raise InputError(f"--folds takes a whole number from 2 up, or loo; got {folds!r}.")
     if not (isinstance(repeats, int | np.integer) and repeats >= 1):
         raise InputError(f"--repeats takes a whole number from 1 up; got {repeats!r}.")
-    groups = len(np.unique(dataset.samples.groups))
+    groups = dataset.samples.group_count
     if groups < folds:
         raise InputError(
             f"{table_name(dataset.table)} has {groups} unrelated patients, which cannot fill {folds} folds. "
@@ -81,8 +82,8 @@ def _stratified(dataset: Dataset, folds: int, repeats: int, seed: int) -> Design
 def _by_site(dataset: Dataset, site: str) -> Design:
     table = dataset.table
     names, (codes,) = encode_classes(dataset.rows[site])
-    for position in dataset.labelled[codes < 0][:1]:
-        raise InputError(f"{table_name(table)}, {row_place(table, position)}: the site, '{site}', is empty.")
+    if (empty := dataset.labelled[codes < 0]).size:
+        raise InputError(f"{table_name(table)}, {row_place(table, empty[0])}: the site, '{site}', is empty.")
     if len(names) < 2:
         raise InputError(f"{table_name(table)} has only the site {listed(names)}, so none can be held out.")
     splits = leave_one_out(dataset.samples, codes)
@@ -98,6 +99,22 @@ def _by_site(dataset: Dataset, site: str) -> Design:
     return Design([splits], f"leave-one-site-out cross-validation over {len(names)} sites", site, names)
 
 
+def _check_classes(dataset: Dataset) -> None:
+    samples, target, pooling = dataset.samples, dataset.layout.target, dataset.layout.pooling
+    counts = samples.groups_per_class()
+    if rare := [name for name, count in zip(target.classes, counts, strict=True) if count < LEAST_PER_CLASS]:
+        raise InputError(
+            f"{table_name(dataset.table)}: each class of '{target.name}' needs at least {LEAST_PER_CLASS} "
+            f"unrelated patients, and {listed(rare)} {'has' if len(rare) == 1 else 'have'} fewer. "
+            "Mend a misspelt label, join classes, or leave those rows out."
+        )
+    has_mixed_patients = counts.sum() > samples.group_count
+    if samples.class_count > 2 and (pooling == "max" or (pooling == "mean" and has_mixed_patients)):
+        raise InputError(
+            "With more than two classes, use --per-patient largest, or mean if each patient has one class."
+        )
+
+
 def _check_training(dataset: Dataset, split: Split, held_out: str) -> None:
     training = dataset.samples.take(split.train)
     counts = zip(dataset.layout.target.classes, training.groups_per_class(), strict=True)
@@ -106,7 +123,7 @@ def _check_training(dataset: Dataset, split: Split, held_out: str) -> None:
             f"Without {held_out}, fewer than 2 patients of the class {listed(rare)} are left to learn from. "
             "Add patients, join classes, or split in another way."
         )
-    if len(np.unique(training.groups)) < _FEWEST_GROUPS - 1:
+    if training.group_count < _FEWEST_GROUPS - 1:
         raise InputError(
             f"Without {held_out}, too few patients are left to learn from. "
             f"At least {_FEWEST_GROUPS} are needed."

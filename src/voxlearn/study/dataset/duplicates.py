@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from voxlearn.algorithms.supervised.matrices import distinct_counts, squared_distances
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.threads import map_blocks, serial_blas
-from voxlearn.study.learning.predictors import squared_distances
 from voxlearn.study.learning.preparation import Preparation
 from voxlearn.study.learning.samples import Floats, Indices
 
@@ -25,7 +25,7 @@ _NEAR = 0.6  # the root mean square difference of copies, in standard deviations
 
 def duplicate_pairs(x: Floats) -> Indices:
     """The pairs of rows that are copies or near-copies, shaped (2, pairs)."""
-    z = Preparation.fit(x, "zscore").apply(x)
+    _, z = Preparation.fit_apply(x, "zscore")
     _, firsts, kinds = np.unique(z, axis=0, return_index=True, return_inverse=True)
     if len(firsts) < _FEWEST_ROWS or _may_coincide(z[firsts], len(z)):
         return np.empty((2, 0), np.intp)
@@ -45,7 +45,7 @@ def joined(patients: Indices, pairs: Indices) -> Indices:
 
 
 def _may_coincide(distinct: Floats, rows: int) -> bool:
-    """Whether the features are so coarse that unrelated rows are expected to be equal, as with ticks."""
+    """Whether the features are so coarse, such as yes or no, that unrelated rows may well be equal."""
     log_chance = 0.0
     for column in distinct.T:
         counts = np.unique(column, return_counts=True)[1]
@@ -62,7 +62,7 @@ def _near_pairs(z: Floats) -> Indices:
     far = distances[:, copies:]
     dimension = 1 / max(np.log(far[:, -1:] / far[:, :-1]).mean(), 1e-9)
     # Real tables have pockets of lower dimension, and between near rows only finely graded features differ.
-    graded = np.count_nonzero(np.count_nonzero(np.diff(np.sort(z, axis=0), axis=0), axis=0) >= _FEWEST_ROWS)
+    graded = np.count_nonzero(distinct_counts(z) > _FEWEST_ROWS)
     dimension = max(min(dimension / 2, graded), 1)
     widest = min(_WIDEST_RATIO, (_FALSE_ALARM / len(z)) ** (1 / dimension))
     near = distances[:, :copies]

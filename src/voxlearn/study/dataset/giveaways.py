@@ -1,14 +1,15 @@
 """Finding a feature that is the target under another name."""
 
 from collections.abc import Collection, Iterator
-from itertools import compress
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import bdtr, gammaln
-from scipy.stats import rankdata
 
+from voxlearn.algorithms.supervised.matrices import distinct_counts
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
@@ -58,8 +59,8 @@ def find_giveaways(dataset: Dataset) -> Giveaways:
     inputs, samples = dataset.layout.inputs, dataset.samples
     if _log_arrangements(samples) < np.log(2 * len(inputs.names) / _FALSE_ALARM):
         return Giveaways([], [])
-    agreement = _order_agreement(samples.x[:, : len(inputs.numeric)], samples)
-    whole, partial = set(compress(inputs.numeric, agreement >= _PERFECT_ORDER)), set()
+    orders = _orders_target(samples.x[:, : len(inputs.numeric)], samples)
+    whole, partial = set(compress(inputs.numeric, orders)), set()
     for name, codes in _categories(dataset) if samples.class_count else ():
         if _looks_up(codes, samples):
             whole.add(name)
@@ -73,11 +74,13 @@ def find_giveaways(dataset: Dataset) -> Giveaways:
 def _categories(dataset: Dataset) -> Iterator[tuple[str, Indices]]:
     """Text, numbers with few values and otherwise whether a cell is empty, each as codes from 0."""
     inputs, table = dataset.layout.inputs, dataset.rows
-    for name, column in zip(inputs.numeric, dataset.samples.x.T, strict=False):
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        if len(values) <= _MOST_CODES:
-            yield name, codes
-        elif np.isnan(values).any():
+    x = dataset.samples.x[:, : len(inputs.numeric)]
+    for name, column, count, has_gaps in zip(
+        inputs.numeric, x.T, distinct_counts(x), np.isnan(x).any(0), strict=True
+    ):
+        if count + has_gaps <= _MOST_CODES:
+            yield name, pd.factorize(column, use_na_sentinel=False)[0]
+        elif has_gaps:
             yield name, np.isnan(column).astype(np.intp)
     for name in inputs.text:
         yield name, encode_classes(table[name])[1][0] + 1
@@ -97,37 +100,33 @@ def _settles_some(codes: Indices, samples: Samples, false_alarm: float) -> bool:
 def _log_arrangements(samples: Samples) -> float:
     """In how many ways the target could be dealt to the groups: few, and a perfect feature is no surprise."""
     if not samples.class_count:
-        return float(gammaln(min(len(np.unique(samples.groups)), len(np.unique(samples.y))) + 1))
+        return float(gammaln(min(samples.group_count, len(np.unique(samples.y))) + 1))
     counts = samples.groups_per_class()
     return float(gammaln(counts.sum() + 1) - gammaln(counts + 1).sum())
 
 
-def _order_agreement(x: Floats, samples: Samples) -> Floats:
-    """Per column, from 0 to 1, over the rows that have a value. It is 0 if most do not."""
+def _orders_target(x: Floats, samples: Samples) -> NDArray[np.bool_]:
+    """The columns that sort the rows all but perfectly by the target. Those that are mostly empty do not."""
     known = ~np.isnan(x)
-    agreement = np.zeros(x.shape[1])
-    complete = known.all(0)
-    agreement[complete] = _complete_agreement(x[:, complete], samples)
-    for column in np.flatnonzero(~complete & (known.mean(0) >= 0.5)):
-        rows = known[:, column]
-        agreement[column] = _complete_agreement(x[rows][:, [column]], samples.take(rows))[0]
-    return agreement
-
-
-def _complete_agreement(x: Floats, samples: Samples) -> Floats:
+    orders = known.mean(0) >= 0.5
     if not samples.class_count:
-        ranks = rankdata(np.column_stack([samples.y, x]), axis=0) - (len(x) + 1) / 2
-        lengths = np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)
-        return np.abs(ranks[:, 0] @ ranks[:, 1:]) / lengths[0] / lengths[1:]
-    agreement = np.ones(x.shape[1])
-    for first, second in zip(*np.triu_indices(samples.class_count, 1), strict=True):
-        columns = agreement >= _PERFECT_ORDER
-        lower, upper = x[samples.y == first][:, columns], x[samples.y == second][:, columns]
-        if not (len(lower) and len(upper)):
-            return np.zeros(x.shape[1])
-        mean_rank = rankdata(np.vstack([lower, upper]), axis=0)[len(lower) :].mean(0)
-        agreement[columns] = np.abs(2 * (mean_rank - (len(upper) + 1) / 2) / len(lower) - 1)
-    return agreement
+        ranks, target = _centred_ranks(x), _centred_ranks(np.where(known, samples.y[:, None], np.nan))
+        lengths = np.linalg.norm(ranks, axis=0) * np.linalg.norm(target, axis=0)
+        return orders & (np.abs((ranks * target).sum(0)) > _PERFECT_ORDER * lengths)
+    for pair in combinations(range(samples.class_count), 2):
+        if not orders.any():
+            break
+        lower, upper = (x[np.ix_(samples.y == code, orders)] for code in pair)
+        pairs = np.count_nonzero(~np.isnan(lower), axis=0) * np.count_nonzero(~np.isnan(upper), axis=0)
+        net_wins = 2 * _centred_ranks(np.vstack([lower, upper]))[len(lower) :].sum(0)
+        orders[orders] = (pairs > 0) & (np.abs(net_wins) >= _PERFECT_ORDER * pairs)
+    return orders
+
+
+def _centred_ranks(x: Floats) -> Floats:
+    """By column, and 0 where a value is missing."""
+    ranks = pd.DataFrame(x).rank().to_numpy()
+    return np.nan_to_num(ranks - (np.count_nonzero(~np.isnan(x), axis=0) + 1) / 2)
 
 
 def _looks_up(codes: Indices, samples: Samples) -> bool:

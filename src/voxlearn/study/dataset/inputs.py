@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from voxlearn.metrics.classes import class_key, encode_classes
+from voxlearn.algorithms.supervised.matrices import column_quantiles
+from voxlearn.metrics.classes import class_places, encode_classes
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import LARGEST_VALUE, InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.learning.preparation import column_quantiles
 from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.tables.columns import find_column, missing_column, numeric_matrix
 from voxlearn.tables.origin import row_place, table_name
@@ -71,8 +71,7 @@ class Inputs:
         parts = [_numbers(table, self.numeric)]
         for name, categories in zip(self.text, self.categories, strict=True):
             found, (codes,) = encode_classes(table[name])
-            known = {class_key(value): place for place, value in enumerate(categories)}
-            places = np.array([*(known.get(class_key(value), -1) for value in found), -1])[codes]
+            places = np.append(class_places(found, categories), -1)[codes]
             parts.append(np.where(codes[:, None] < 0, np.nan, places[:, None] == np.arange(len(categories))))
         return np.hstack(parts)
 
@@ -125,7 +124,8 @@ class Inputs:
 
 def _numbers(table: pd.DataFrame, names: list[str]) -> Floats:
     values = numeric_matrix(table, names)
-    for row, column in np.argwhere(np.abs(values) > LARGEST_VALUE)[:1]:
+    if (too_large := np.abs(values) > LARGEST_VALUE).any():
+        row, column = np.argwhere(too_large)[0]
         raise InputError(
             f"{table_name(table)}, {row_place(table, row)}, column {names[column]!r}: "
             f"{values[row, column]:g} is too large to be a measurement. Correct it, "

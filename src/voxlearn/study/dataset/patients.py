@@ -1,19 +1,25 @@
 """Whose row is whose."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from voxlearn.metrics.classes import class_key
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, private_name, warn
 from voxlearn.tables.cases import case_columns, is_case_list
 from voxlearn.tables.columns import find_column, id_columns, person_columns, require_column
+from voxlearn.tables.ids import is_person_name
 from voxlearn.tables.origin import row_place, table_name
 
-_STEM_AND_TAKE = r"^(.+)[_\-. ]([^_\-. ]+)$"
+_STEM_AND_ENDING = r"^(.+)[_\-. ]([^_\-. ]+)$"
 _FEWEST_STEMS = 6
+
+Rows = slice | NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -22,25 +28,35 @@ class PatientColumn:
     by_stem: bool = False
     """The ids number each patient's rows, as S01_1 and S01_2 do: the patient is what comes before."""
 
-    def ids(self, table: pd.DataFrame) -> pd.Series:
-        """Each row's patient, as written."""
-        column = table[require_column(table, self.name, "--patient")]
-        for position in np.flatnonzero(column.isna() | (column.astype(str).str.strip() == ""))[:1]:
+    def ids(self, table: pd.DataFrame, rows: Rows = slice(None)) -> pd.Series:
+        """The patient of each of these rows, as written."""
+        column = table[require_column(table, self.name, "--patient")].iloc[rows]
+        is_empty = (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
+        if is_empty.any():
+            place = row_place(table, np.arange(len(table))[rows][is_empty.argmax()])
             raise InputError(
-                f"{table_name(table)}, {row_place(table, position)}: column {self.name!r} is empty. "
-                "Every row needs its patient, so that no patient ends up on both sides of a split."
+                f"{table_name(table)}, {place}: the patient, {self.name!r}, is empty. "
+                "Fill it in or, if no patient has two rows, add --patient none."
             )
-        return _stems_and_takes(column)[0].fillna(column.astype(str)) if self.by_stem else column
+        return _stems_and_endings(column)[0].fillna(column.astype(str)) if self.by_stem else column
 
-    def keys(self, table: pd.DataFrame) -> pd.Series:
+    def keys(self, table: pd.DataFrame, rows: Rows = slice(None)) -> pd.Series:
         """The same without what differs between spellings: P01 is p01, and 007 is 7."""
-        return self.ids(table).map(lambda label: repr(class_key(label)))
+        codes, ids = pd.factorize(self.ids(table, rows))
+        return pd.Series(np.array([repr(class_key(label)) for label in ids.tolist()], object)[codes])
+
+    def codes(self, table: pd.DataFrame, rows: Rows = slice(None)) -> NDArray[np.intp]:
+        """The patients numbered from 0, in order of appearance."""
+        return pd.factorize(self.keys(table, rows))[0]
 
 
 def find_patients(
     table: pd.DataFrame, patient: str | None, target: str, others: list[str]
 ) -> PatientColumn | None:
-    """The column that names patients, or None if each row stands alone. `others` have another use."""
+    """For training: the column that names patients, or None if each row stands alone.
+
+    An id that repeats is an error, unless it is among `others`, which have another use.
+    """
     if patient == "none":
         return None
     named = require_column(table, patient, "--patient") if patient else find_column(table, "patient")
@@ -59,6 +75,28 @@ def find_patients(
     return None
 
 
+def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> PatientColumn | None:
+    """For evaluation, which splits nothing: an id that repeats is used if it is plainly a patient's."""
+    if patient is not None:
+        return None if patient == "none" else PatientColumn(require_column(table, patient, "--patient"))
+    repeating = [name for name in id_columns(table) if name != target and not table[name].dropna().is_unique]
+    people = list(filter(is_person_name, repeating))
+    if not people and {"repeat", "fold"} <= set(table.columns):  # `train` lists each case once per repeat
+        people = [
+            name for name in repeating if table[name].nunique() * table["repeat"].nunique() == len(table)
+        ]
+    if people:
+        patient = min(people, key=lambda name: table[name].nunique())
+        note(f"Rows with the same '{patient}' count as one patient. --patient names another column, or none.")
+        return PatientColumn(patient)
+    if repeating:
+        warn(
+            f"The ids in {listed(repeating)} repeat. If a patient has several rows, the intervals are too "
+            f"narrow: add --patient {repeating[0]}. If not, add --patient none."
+        )
+    return None
+
+
 def by_image(table: pd.DataFrame) -> PatientColumn | None:
     """Regions of one image are one patient's, whatever else is known."""
     image = is_case_list(table) and case_columns(table)[0]
@@ -68,7 +106,7 @@ def by_image(table: pd.DataFrame) -> PatientColumn | None:
 def _by_stem(table: pd.DataFrame, candidates: list[str], target: str) -> PatientColumn | None:
     for name in candidates:
         if _numbers_rows_of_patients(table[name], table[target]):
-            example = private_name(_stems_and_takes(table[name])[0].iloc[0])
+            example = private_name(_stems_and_endings(table[name])[0].iloc[0])
             warn(
                 f"The ids in '{name}' seem to number the rows of each patient, so rows that agree up to the "
                 f"last part, as in '{example}', are kept together. If they are unrelated, add --patient none."
@@ -79,7 +117,7 @@ def _by_stem(table: pd.DataFrame, candidates: list[str], target: str) -> Patient
 
 def _refuse_repeats(table: pd.DataFrame, candidates: list[str]) -> None:
     for name in candidates:
-        distinct = table[name].dropna().map(class_key).nunique()
+        distinct = len(set(map(class_key, table[name].dropna().tolist())))
         if distinct < table[name].count() and (distinct > 1 or name in person_columns(table)):
             raise InputError(
                 f"{table_name(table)}, column {name!r} looks like an id, and repeats: {distinct:,} values in "
@@ -89,20 +127,18 @@ def _refuse_repeats(table: pd.DataFrame, candidates: list[str]) -> None:
             )
 
 
-def _is_unique(column: pd.Series) -> bool:
-    return column.dropna().map(class_key).is_unique
-
-
-def _stems_and_takes(column: pd.Series) -> pd.DataFrame:
-    return column.astype(str).str.strip().str.extract(_STEM_AND_TAKE)
+def _stems_and_endings(column: pd.Series) -> pd.DataFrame:
+    return column.astype(str).str.strip().str.extract(_STEM_AND_ENDING)
 
 
 def _numbers_rows_of_patients(column: pd.Series, target: pd.Series) -> bool:
     """Many stems that share a few endings, unlike a few sites with their own running numbers."""
-    if pd.api.types.is_numeric_dtype(column) or not _is_unique(column):
+    if pd.api.types.is_numeric_dtype(column) or not column.is_unique:
         return False
-    parts = _stems_and_takes(column)
-    stems, takes = parts[0].nunique(), parts[1].nunique()
-    if parts[0].isna().any() or not _FEWEST_STEMS <= stems < len(column) or takes > len(column) / 3:
+    parts = _stems_and_endings(column)
+    stems, endings = parts[0].nunique(), parts[1].nunique()
+    if parts[0].isna().any() or not _FEWEST_STEMS <= stems < len(column) or endings > len(column) / 3:
         return False
-    return stems > takes or bool((target.groupby(parts[0]).nunique() <= 1).all())
+    if not column.map(class_key).is_unique:
+        return False
+    return stems > endings or bool((target.groupby(parts[0]).nunique() <= 1).all())

@@ -21,7 +21,7 @@ from voxlearn.tables.cases import is_case_list, read_cases
 from voxlearn.tables.origin import table_name
 
 _CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
-_STURDY = ("morph_", "margin_")
+_SHAPE_AND_MARGIN = ("morph_", "margin_")
 _IN_SCANNER_UNITS = ("morph_integ_int", "margin_rim_mean", "margin_rim_difference")
 
 
@@ -52,12 +52,12 @@ class Measured:
         return [
             name
             for name in self.features
-            if not name.startswith(_STURDY) or name.startswith(_IN_SCANNER_UNITS)
+            if not name.startswith(_SHAPE_AND_MARGIN) or name.startswith(_IN_SCANNER_UNITS)
         ]
 
 
 @dataclass(frozen=True)
-class _AssumingReading(Reading):
+class _ReadingWithUsualSpacing(Reading):
     """A picture without a pixel size would be taken as 1 mm, and its lesion as many times too large."""
 
     usual_spacing: tuple[float, ...] = ()
@@ -167,7 +167,7 @@ def _measure(
 ) -> Measured:
     from voxlearn.features.extract import measure_features
 
-    reading = _AssumingReading(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
+    reading = _ReadingWithUsualSpacing(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
     found = measure_features(
         table, settings=FeatureSettings.from_dict(measuring.settings), reading=reading, client=client
     )

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
+import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.supervised.matrices import distinct_counts
 from voxlearn.features.record import feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
+from voxlearn.study.column_names import matching, wildcard_matches
 from voxlearn.study.dataset.inputs import Inputs
 from voxlearn.tables.columns import column_roles, id_columns, require_column
 from voxlearn.tables.origin import table_name
@@ -33,14 +35,8 @@ class Selection:
         return (
             bool(self.features)
             and not feature_record(table)
-            and all(_matches(table, name) for name in self.features)
+            and all(wildcard_matches(table, name) for name in self.features)
         )
-
-
-def matching(table: pd.DataFrame, patterns: Sequence[str], option: str) -> list[str]:
-    """The columns that `patterns` name. One that names none is an error."""
-    found = (_matches(table, pattern) or [require_column(table, pattern, option)] for pattern in patterns)
-    return list(dict.fromkeys(chain(*found)))
 
 
 def choose_inputs(
@@ -53,17 +49,20 @@ def choose_inputs(
         raise InputError(f"{listed(named)} cannot be a feature: it is an id, the site or the target.")
     clinical = matching(table, selection.columns, "--columns")
     base = (
-        matching(table, selection.features, "--features") or measured or _unnamed(table, unusable, clinical)
+        matching(table, selection.features, "--features")
+        or measured
+        or _all_but_site(table, unusable, clinical)
     )
     names = [name for name in dict.fromkeys([*base, *clinical]) if name not in unusable and name not in ids]
-    varying = set(table[names].columns[table[names].nunique() > 1])
+    varying = _varying(table[names])
     if constant := [name for name in names if name not in varying]:
         note(f"These columns do not vary, and were left out: {listed(constant, 5)}.")
     names = [name for name in names if name in varying]
     numeric, text = _by_type(table[names])
     if not (numeric or text):
         raise InputError(f"{table_name(table)} has no column to learn from, besides ids and the target.")
-    return Inputs.learn(table, numeric, text), [name for name in clinical if name in numeric or name in text]
+    usable = {*numeric, *text}
+    return Inputs.learn(table, numeric, text), [name for name in clinical if name in usable]
 
 
 def size_column(table: pd.DataFrame, name: str | None) -> str:
@@ -80,12 +79,7 @@ def size_column(table: pd.DataFrame, name: str | None) -> str:
     raise InputError("--per-patient largest needs each lesion's size. Name its column with --size.")
 
 
-def _matches(table: pd.DataFrame, pattern: str) -> list[str]:
-    wildcard = re.compile(".*".join(map(re.escape, pattern.split("*"))))
-    return [pattern] if pattern in table else [name for name in table if wildcard.fullmatch(name)]
-
-
-def _unnamed(table: pd.DataFrame, unusable: Collection[str], clinical: Collection[str]) -> list[str]:
+def _all_but_site(table: pd.DataFrame, unusable: Collection[str], clinical: Collection[str]) -> list[str]:
     """A model that may read the site learns how common the target is there, which holds nowhere else."""
     sites = [name for name in table if name.casefold() == "site" and name not in {*unusable, *clinical}]
     for name in sites:
@@ -96,16 +90,23 @@ def _unnamed(table: pd.DataFrame, unusable: Collection[str], clinical: Collectio
     return [name for name in table if name not in sites]
 
 
+def _varying(table: pd.DataFrame) -> set[str]:
+    floats = table.select_dtypes("floating")  # thousands of them would take seconds in pandas
+    counts = table.drop(columns=floats.columns).nunique()
+    varies = distinct_counts(floats.to_numpy(np.float64, na_value=np.nan)) > 1
+    return {*floats.columns[varies], *counts.index[counts > 1]}
+
+
 def _by_type(table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """The numbers and the categories. Dates and free text are neither."""
     roles = column_roles(table)
     numeric = [*roles.numeric, *(name for name in roles.ids if table[name].dtype.kind in "biuf")]
     words = list(table.columns.drop(numeric))
-    free = [name for name in words if _is_free(table[name])]
+    free = [name for name in words if _is_date_or_free_text(table[name])]
     if free:
         note(f"These columns hold dates or free text, and were left out: {listed(free, 5)}.")
     return numeric, [name for name in words if name not in free]
 
 
-def _is_free(column: pd.Series) -> bool:
+def _is_date_or_free_text(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or column.nunique() > max(column.count() / 2, _FEW_CATEGORIES)

@@ -18,21 +18,21 @@ from voxlearn.tables.cases import Case, read_cases
 _SAMPLED_VOXELS = 50_000
 _CALIBRATED = ("CT", "PT", "PET")
 _WITHOUT_UNIT = {"MR": "MR", "MRI": "MR", "US": "ultrasound", "ULTRASOUND": "ultrasound"}
-_AIR = -900  # Hounsfield units
-_WIDE_FOR_MOST, _WIDE_FOR_ANY = 2, 5
+_AIR, _DENSEST_TISSUE = -900, 5000  # Hounsfield units
+_WIDE_FOR_MOST, _WIDE_FOR_ANY = 2, 5  # ratios of intensity ranges: among 90% of the scans, and among all
 
 
 @dataclass(frozen=True)
-class _Look:
+class _ScanSummary:
     spacing: tuple[float, ...] | None
     modality: str | None
     ranges: list[tuple[float, float]]
     """For each image of the case, the 1st and 99th percentile."""
 
     @staticmethod
-    def from_json(content: dict[str, Any]) -> "_Look":
+    def from_json(content: dict[str, Any]) -> "_ScanSummary":
         spacing = content["spacing"] and tuple(content["spacing"])
-        return _Look(spacing, content["modality"], list(map(tuple, content["ranges"])))
+        return _ScanSummary(spacing, content["modality"], list(map(tuple, content["ranges"])))
 
 
 def harmonised(
@@ -41,15 +41,15 @@ def harmonised(
     """`settings`, with a spacing and a normalisation where they have none; and any median spacing."""
     cases = [replace(case.bare("modality"), mask=None, labels=None) for case in read_cases(table)]
     attempts = run_cases(
-        partial(_look_at, reading), cases, "Surveying the scans", client, restore=_Look.from_json
+        partial(_summarise, reading), cases, "Surveying the scans", client, restore=_ScanSummary.from_json
     )
-    looks = [attempt.value for attempt in attempts if attempt.value]  # measuring will name the bad cases
-    spacings = [look.spacing for look in looks if look.spacing]
-    median = _median_spacing(spacings) if len(spacings) > len(looks) / 2 else None
+    scans = [attempt.value for attempt in attempts if attempt.value]  # measuring will name the bad cases
+    spacings = [scan.spacing for scan in scans if scan.spacing]
+    median = _median_spacing(spacings) if len(spacings) > len(scans) / 2 else None
     if median and not settings.resample:
         settings = replace(settings, resample=median)  # even if all agree, because new scans may not
         _note_resampling(spacings, median)
-    if looks and not settings.normalise and (reason := _reason_to_normalise(looks)):
+    if scans and not settings.normalise and (reason := _reason_to_normalise(scans)):
         if settings.range or settings.bin_width:
             warn(
                 f"{reason}, but they were not normalised, because --range or --bin-width is in their own "
@@ -68,7 +68,7 @@ def spacing_text(spacing: tuple[float, ...]) -> str:
     return f"{' x '.join(f'{step:.3g}' for step in spacing)} mm"
 
 
-def _look_at(defaults: Reading, case: Case) -> _Look:
+def _summarise(defaults: Reading, case: Case) -> _ScanSummary:
     images = case.scan(defaults)
     ranges = []
     for image in images:
@@ -79,20 +79,17 @@ def _look_at(defaults: Reading, case: Case) -> _Look:
         inside = values[values > values.min()]  # the lowest value is often padding
         low, high = np.percentile(inside if inside.size else values, [1, 99])
         ranges.append((float(low), float(high)))
-    stated = next(
-        (
-            str(cell).strip().upper()
-            for name, cell in case.columns.items()
-            if name.lower() == "modality" and cell
-        ),
-        None,
+    stated = [
+        str(cell).strip().upper()
+        for name, cell in case.columns.items()
+        if name.lower() == "modality" and cell
+    ]
+    modality = stated[0] if stated else images[0].provenance.modality
+    if not modality and images[0].data.min() <= _AIR and 0 < ranges[0][1] < _DENSEST_TISSUE:
+        modality = "CT"
+    return _ScanSummary(
+        measured_spacing(images[0]) if images[0].space.scaled else None, modality or None, ranges
     )
-    modality = (
-        stated
-        or images[0].provenance.modality
-        or ("CT" if images[0].data.min() <= _AIR < 0 < ranges[0][1] < 5000 else None)
-    )
-    return _Look(measured_spacing(images[0]) if images[0].space.scaled else None, modality, ranges)
 
 
 def _median_spacing(spacings: list[tuple[float, ...]]) -> tuple[float, ...]:
@@ -110,13 +107,13 @@ def _note_resampling(spacings: list[tuple[float, ...]], median: tuple[float, ...
         )
 
 
-def _reason_to_normalise(looks: list[_Look]) -> str | None:
-    modality = Counter(look.modality for look in looks).most_common(1)[0][0]
+def _reason_to_normalise(scans: list[_ScanSummary]) -> str | None:
+    modality = Counter(scan.modality for scan in scans).most_common(1)[0][0]
     if modality in _WITHOUT_UNIT:
         return f"The scans are {_WITHOUT_UNIT[modality]}, whose intensities have no unit"
     if modality in _CALIBRATED:
         return None
-    for channel in zip(*(look.ranges for look in looks), strict=False):
+    for channel in zip(*(scan.ranges for scan in scans), strict=False):
         lows, highs = np.array(channel).T
         least, low, middle, high, most = np.percentile(highs - lows, [0, 5, 50, 95, 100])
         is_offset = np.ptp(np.percentile(lows, [5, 95])) > middle

@@ -1,20 +1,18 @@
 """What is to be predicted: two classes, several, or a quantity."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.metrics.classes import class_key, encode_classes, holds_quantities, positive_class
+from voxlearn.metrics.classes import Task, class_places, encode_classes, holds_quantities, positive_class
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import row_place, table_name
-
-Task = Literal["classes", "regression"]
 
 LEAST_PER_CLASS = 3  # one to hold out, and two for the inner folds
 _FEW_GRADES = 5
@@ -24,7 +22,7 @@ _FEW_GRADES = 5
 class Target:
     name: str
     labels: list[Any]
-    """The classes as the table holds them: text, numbers or truth values. None for a quantity."""
+    """The classes as the table holds them: text, numbers or truth values. Empty for a quantity."""
     positive: int | None = None
     takes_rest: bool = False
     """The first class stands for every label but the positive one."""
@@ -39,16 +37,15 @@ class Target:
         if not self.labels:
             return numbers(table, name)
         found, (codes,) = encode_classes(table[name])
-        known = {class_key(label): index for index, label in enumerate(self.labels)}
-        indices = np.array(
-            [*(known.get(class_key(label), 0 if self.takes_rest else -1) for label in found), np.nan]
-        )
-        for position in np.flatnonzero(indices[codes] < 0)[:1]:
+        places = class_places(found, self.labels)
+        indices = np.append(np.maximum(places, 0) if self.takes_rest else places, np.nan)[codes]
+        if (indices < 0).any():
+            position = int(np.argmax(indices < 0))
             raise InputError(
                 f"{table_name(table)}, {row_place(table, position)}: '{found[codes[position]]}' is not among "
                 f"the classes that the model learnt, {listed(self.classes)}."
             )
-        return indices[codes]
+        return indices
 
     def labelled(self, values: NDArray[Any]) -> NDArray[Any]:
         """Class indices as the table's own labels. Quantities stay as they are."""
@@ -67,7 +64,7 @@ def find_target(table: pd.DataFrame, name: str, positive: object, task: Task | N
     if column.nunique() < 2:
         held = f"only {listed(list(column.dropna().unique()))}" if column.count() else "no values"
         raise InputError(f"{table_name(table)}, column {name!r} holds {held}, so there is nothing to learn.")
-    if task == "regression" or (task is None and positive is None and _is_measured(column)):
+    if task == "regression" or (task is None and positive is None and _is_quantity(column)):
         if positive is not None:
             raise InputError("--positive names a class, so it does not go with --task regression.")
         note(f"'{name}' is taken as a quantity, so this is regression.")
@@ -94,7 +91,7 @@ def find_target(table: pd.DataFrame, name: str, positive: object, task: Task | N
     return Target(name, labels)
 
 
-def _is_measured(column: pd.Series) -> bool:
+def _is_quantity(column: pd.Series) -> bool:
     values = pd.to_numeric(column, errors="coerce").dropna().astype(np.float64)
     if len(values) < column.count():
         return False

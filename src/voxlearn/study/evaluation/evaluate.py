@@ -1,38 +1,32 @@
 """Evaluating any model's predictions."""
 
-from collections.abc import Mapping
+import re
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
-from voxlearn.metrics.intervals import Estimate
+from voxlearn.metrics.classes import Task
 from voxlearn.metrics.probabilities import surprises
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import job
-from voxlearn.study.evaluation.case_columns import (
-    Names,
-    as_names,
-    feature_columns,
-    patient_codes,
-    patient_column,
-)
+from voxlearn.study.column_names import Names, as_names, matching
+from voxlearn.study.dataset.patients import PatientColumn, guess_patients
 from voxlearn.study.evaluation.output_columns import (
-    Columns,
-    Task,
+    OutputColumns,
     complete_rows,
     find_task,
     read_classes,
     read_quantities,
 )
-from voxlearn.study.evaluation.predictions import Predictions, measure, measure_classes
-from voxlearn.study.evaluation.result import Evaluation, Threshold, label
+from voxlearn.study.evaluation.predictions import Metrics, Predictions
+from voxlearn.study.evaluation.result import Evaluation, Threshold, metric_label
 from voxlearn.study.evaluation.shift import Shift, check_shift
 from voxlearn.study.evaluation.subclasses import check_subclasses
 from voxlearn.study.evaluation.subgroups import check_subgroups
@@ -42,6 +36,9 @@ from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
 
 _FEW_PATIENTS = 20
+_NOT_A_FEATURE = re.compile(
+    r"(?i)(.*[_ ])?(scores?|prob(a|s|ability)?|pred(icted|iction)?|logits?|fold|repeat|split)([_ \d].*)?|row"
+)
 
 
 @job
@@ -87,91 +84,94 @@ def evaluate(
     task
         "classes" or "regression". By default it is told from the values.
     threshold, sensitivity, specificity, costs
-        See `ThresholdRule`. By default probabilities are cut at 0.5, and other scores by Youden's index.
+        At most one of: a number or "youden"; a rate to reach; the costs of a false positive and a false
+        negative. By default probabilities are cut at 0.5, and other scores by Youden's index.
     beta
         How many times more recall counts than precision in the F score.
 
+    Examples
+    --------
     >>> table = pd.DataFrame({"ill": [1, 1, 0, 0], "risk": [0.9, 0.35, 0.4, 0.1]})
     >>> evaluate(table, target="ill", score="risk").metrics["auc"].value
     0.75
     """
     rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     table = as_table(table)
-    columns = Columns.find(table, target, as_names(score), prediction)
-    if rule.is_given and prediction is None and columns.scores:
-        columns = replace(columns, prediction=None)
-    patient = patient_column(table, patient, columns.target)
-    groups = [require_column(table, name, "--by") for name in as_names(by)]
-    described = table[feature_columns(table, features, [columns.target, *columns.outputs, patient])]
+    columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:
         raise InputError(f"Name the model's output in {table_name(table)} with --score or --prediction.")
-
-    shift = None if reference is None else _shift(table, described, as_table(reference), patient, seed)
-    result = Evaluation(predictions=None)
-    if columns.outputs:
-        kept = complete_rows(table, columns)
-        if find_task(table, columns, task, positive) == "regression":
-            predictions, rivals = read_quantities(table, columns, kept), dict[str, Floats]()
-        else:
-            predictions, rivals = read_classes(table, columns, kept, positive)
-        predictions = replace(predictions, patients=patient_codes(table, patient, kept))
-        predictions, cut = _with_threshold(predictions, rule, columns)
-        subsets = {name: table[name][kept] for name in groups}
-        result = evaluate_predictions(predictions, by=subsets, features=described[kept], beta=beta, seed=seed)
-        result = replace(_with_rivals(result, predictions, rivals), threshold=cut)
+    if rule.is_given and prediction is None and columns.scores:
+        columns = replace(columns, prediction=None)
+    patients = guess_patients(table, patient, columns.target)
+    patient = patients.name if patients else None
+    groups = _named_columns(table, by, "--by")
+    described = _features(table, features, [columns.target, *columns.outputs, patient])
     settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
-    settings |= {"patient": patient, "by": groups or None}
-    return replace(
-        result,
-        shift=shift,
+    result = Evaluation(
+        shift=None if reference is None else _shift(table, described, as_table(reference), patients, seed),
         source=table_name(table),
         id_groups=[name for name in groups if name in (patient, *id_columns(table))],
-        settings={**settings, "beta": beta, "seed": seed},
+        settings={**settings, "patient": patient, "by": groups or None, "beta": beta, "seed": seed},
     )
+    if not columns.outputs:
+        return result
 
-
-@job
-def evaluate_predictions(
-    predictions: Predictions,
-    *,
-    by: Mapping[str, Any] | None = None,
-    features: pd.DataFrame | None = None,
-    beta: float = 1,
-    seed: int = 0,
-) -> Evaluation:
-    """As `evaluate`, for predictions that are already arrays. `by` and `features` have a row for each."""
-    metrics = measure(predictions, beta=beta, seed=seed)
+    kept = complete_rows(table, columns)
+    if find_task(table, columns, task, positive) == "regression":
+        predictions, scores = read_quantities(table, columns, kept), dict[str, Floats]()
+    else:
+        predictions, scores = read_classes(table, columns, kept, positive)
+    predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
+    predictions, cut = _with_threshold(predictions, rule, columns)
+    metrics = predictions.measure(beta=beta, seed=seed)
     _remark_on(predictions, metrics)
-    return Evaluation(
+    result = replace(
+        result,
         predictions=predictions,
         metrics=metrics,
-        classes=measure_classes(predictions, beta=beta, seed=seed) if predictions.classes else {},
-        subgroups=check_subgroups(predictions, by, beta=beta, seed=seed) if by else [],
-        subclasses=[] if features is None else check_subclasses(predictions, features, seed=seed),
+        classes=predictions.measure_classes(beta=beta, seed=seed),
+        threshold=cut,
+        subgroups=check_subgroups(predictions, table.loc[kept, groups], beta=beta, seed=seed),
+        subclass_search=check_subclasses(predictions, described[kept], seed=seed),
     )
+    return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result
+
+
+def _named_columns(table: pd.DataFrame, names: Names, option: str) -> list[str]:
+    return [require_column(table, name, option) for name in matching(table, names, option)]
+
+
+def _features(table: pd.DataFrame, names: Names, used: list[str | None]) -> pd.DataFrame:
+    if names is not None:
+        return table[[] if as_names(names) == ["none"] else _named_columns(table, names, "--features")]
+    taken = {*used, *id_columns(table)}
+    return table[[name for name in table.columns if name not in taken and not _NOT_A_FEATURE.fullmatch(name)]]
 
 
 def _shift(
-    table: pd.DataFrame, features: pd.DataFrame, reference: pd.DataFrame, patient: str | None, seed: int
+    table: pd.DataFrame,
+    features: pd.DataFrame,
+    reference: pd.DataFrame,
+    patients: PatientColumn | None,
+    seed: int,
 ) -> Shift:
     spellings = {find_column(reference, name): name for name in table.columns if name not in reference}
     reference = reference.rename(columns={own: name for own, name in spellings.items() if own not in table})
     ours, theirs = (
-        patient_codes(side, patient if patient in side.columns else None, np.ones(len(side), bool))
-        for side in (table, reference)
+        patients.codes(side) if patients and patients.name in side else None for side in (table, reference)
     )
     return check_shift(features, reference, patients=ours, reference_patients=theirs, seed=seed)
 
 
 def _with_threshold(
-    predictions: Predictions, rule: ThresholdRule, columns: Columns
+    predictions: Predictions, rule: ThresholdRule, columns: OutputColumns
 ) -> tuple[Predictions, Threshold | None]:
     scores = predictions.scores
     if scores is None or scores.ndim == 2 or columns.prediction:
         if rule.is_given:
             raise InputError("A threshold needs two classes and a --score, and replaces --prediction.")
         return predictions, None
-    if not rule.is_given and predictions.has_probabilities:
+    if not rule.is_given and predictions.probabilities is not None:
         rule = ThresholdRule(0.5)
         note(
             "Scores of 0.5 or more count as positive. --threshold, --sensitivity or --costs set another cut."
@@ -186,39 +186,39 @@ def _with_threshold(
     return replace(predictions, prediction=called), Threshold(value, str(rule), not rule.is_fixed)
 
 
-def _with_rivals(result: Evaluation, predictions: Predictions, rivals: dict[str, Floats]) -> Evaluation:
-    if len(rivals) < 2:
-        return result
+def _with_comparisons(result: Evaluation, predictions: Predictions, scores: dict[str, Floats]) -> Evaluation:
     truth, patients = predictions.truth, predictions.patients
-    note(f"Apart from the comparison of AUCs, the figures are those of '{next(iter(rivals))}'.")
+    note(f"Apart from the comparison of AUCs, the metrics are those of '{next(iter(scores))}'.")
     return replace(
         result,
-        rivals=rivals,
-        aucs={name: auc_interval(truth, scores, patient=patients) for name, scores in rivals.items()},
+        compared_scores=scores,
+        aucs={name: auc_interval(truth, values, patient=patients) for name, values in scores.items()},
         comparisons={
-            (first, second): compare_aucs(truth, rivals[first], rivals[second], patient=patients)
-            for first, second in combinations(rivals, 2)
+            (first, second): compare_aucs(truth, scores[first], scores[second], patient=patients)
+            for first, second in combinations(scores, 2)
         },
     )
 
 
-def _remark_on(predictions: Predictions, metrics: Mapping[str, Estimate]) -> None:
+def _remark_on(predictions: Predictions, metrics: Metrics) -> None:
     rows, patients = len(predictions.truth), predictions.patient_count
     if patients < rows:
         note(f"The {rows:,} rows come from {patients:,} patients. Intervals and tests count patients.")
     if patients < _FEW_PATIENTS:
         note(f"With fewer than {_FEW_PATIENTS} patients the intervals are rough.")
-    undefined = {name: figure.reason for name, figure in metrics.items() if np.isnan(figure.value)}
+    undefined = {name: estimate.reason for name, estimate in metrics.items() if np.isnan(estimate.value)}
     for reason in dict.fromkeys(undefined.values()):
-        names = [label(name) for name in undefined if undefined[name] == reason]
+        names = [metric_label(name) for name in undefined if undefined[name] == reason]
         warn(f"{', '.join(names)}: undefined, because {reason}.")
     if auc := metrics.get("auc"):
         if auc.method == "score":
             warn("DeLong's variance is 0 or unknown here, so the AUC has a score interval instead.")
         if auc.high < 0.5:
             warn("The AUC is below 0.5: the score falls where it should rise. Check which class it is for.")
-    if predictions.scores is not None and predictions.has_probabilities:
-        if sure := np.count_nonzero(surprises(predictions.truth, predictions.scores) > 36):
-            note(f"{sure:,} true classes were given probability 0. The cross-entropy counts 36 for each.")
+    if predictions.probabilities is not None:
+        if ruled_out := np.count_nonzero(surprises(predictions.truth, predictions.probabilities) > 36):
+            note(
+                f"{ruled_out:,} true classes were given probability 0. The cross-entropy counts 36 for each."
+            )
     elif predictions.scores is not None:
         note("The scores are not probabilities, so calibration is not measured.")

@@ -1,20 +1,21 @@
 """Finding the truth, the predictions and the scores in a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.supervised.ranking import Floats
-from voxlearn.metrics.classes import encode_classes, holds_quantities, positive_class, with_other_class
+from voxlearn.metrics.classes import Task, encode_classes, holds_quantities, positive_class, with_other_class
 from voxlearn.metrics.classification import check_class_count
+from voxlearn.metrics.probabilities import are_probabilities
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.study.evaluation.predictions import Predictions, against_the_rest
 from voxlearn.study.evaluation.score_columns import (
     columns_by_class,
     positive_scores,
@@ -24,11 +25,9 @@ from voxlearn.study.evaluation.score_columns import (
 from voxlearn.tables.columns import numbers, require_column
 from voxlearn.tables.origin import table_name
 
-Task = Literal["classes", "regression"]
-
 
 @dataclass(frozen=True)
-class Columns:
+class OutputColumns:
     """The columns that hold a model's output, by the table's own names."""
 
     target: str
@@ -36,9 +35,7 @@ class Columns:
     prediction: str | None
 
     @classmethod
-    def find(
-        cls, table: pd.DataFrame, target: str, scores: Sequence[str], prediction: str | None
-    ) -> "Columns":
+    def find(cls, table: pd.DataFrame, target: str, scores: Sequence[str], prediction: str | None) -> Self:
         """The columns named; if none is, those that `predict` writes, or one called `score`."""
         target = require_column(table, target, "--target")
         if not scores and prediction is None:
@@ -59,7 +56,7 @@ class Columns:
         return [*self.scores, *filter(None, [self.prediction])]
 
 
-def complete_rows(table: pd.DataFrame, columns: Columns) -> NDArray[np.bool_]:
+def complete_rows(table: pd.DataFrame, columns: OutputColumns) -> NDArray[np.bool_]:
     """The rows that have a truth and every output. The others are counted in a warning."""
     used = table[[columns.target, *columns.outputs]]
     gaps = used.isna()
@@ -76,17 +73,17 @@ def complete_rows(table: pd.DataFrame, columns: Columns) -> NDArray[np.bool_]:
     return kept
 
 
-def find_task(table: pd.DataFrame, columns: Columns, task: Task | None, positive: object) -> Task:
+def find_task(table: pd.DataFrame, columns: OutputColumns, task: Task | None, positive: object) -> Task:
     if task is not None:
         check_choice("task", task, ("classes", "regression"))
         return task
-    if positive is not None or len(columns.scores) > 2 or not _is_measured(table, columns):
+    if positive is not None or len(columns.scores) > 2 or not _is_quantity(table, columns):
         return "classes"
     note(f"'{columns.target}' was taken as a quantity. If it holds classes, add --task classes.")
     return "regression"
 
 
-def read_quantities(table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool_]) -> Predictions:
+def read_quantities(table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_]) -> Predictions:
     if len(columns.outputs) != 1:
         raise InputError(
             f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with --prediction."
@@ -96,11 +93,12 @@ def read_quantities(table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool
 
 
 def read_classes(
-    table: pd.DataFrame, columns: Columns, kept: NDArray[np.bool_], positive: object
+    table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_], positive: object
 ) -> tuple[Predictions, dict[str, Floats]]:
     """The predictions, and for two classes each score that is to be compared.
 
-    Without a column of predictions, the likeliest of many classes is predicted; two await a threshold.
+    Without a column of predictions, the likeliest of many classes is predicted. For two classes the caller
+    must then apply a threshold.
     """
     labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
     names, codes = encode_classes(*labels)
@@ -113,16 +111,21 @@ def read_classes(
     if len(names) > 2 and positive is None:
         matrix = score_matrix(scores, names, codes[0]) if scores else None
         predicted = codes[1] if matrix is None or columns.prediction else matrix.argmax(1)
-        return Predictions.of_classes(codes[0], predicted, names, scores=matrix), {}
+        return _with_scores(Predictions(codes[0], predicted, names), matrix), {}
     index = positive_class(names, positive)
     if len(names) > 2:
         warn(f"These classes count as negative: {listed([name for name in names if name != names[index]])}.")
-    rivals = positive_scores(scores, names, index)
-    first = next(iter(rivals.values()), None)
-    return Predictions.of_classes(codes[0], codes[-1], names, positive=index, scores=first), rivals
+    scores = positive_scores(scores, names, index)
+    predictions = against_the_rest(codes[0], codes[-1], names, index)
+    return _with_scores(predictions, next(iter(scores.values()), None)), scores
 
 
-def _is_measured(table: pd.DataFrame, columns: Columns) -> bool:
+def _with_scores(predictions: Predictions, scores: Floats | None) -> Predictions:
+    probabilities = scores if scores is not None and are_probabilities(scores) else None
+    return replace(predictions, scores=scores, probabilities=probabilities)
+
+
+def _is_quantity(table: pd.DataFrame, columns: OutputColumns) -> bool:
     """Whether the truth is a quantity. Whole numbers could be classes, and there the predictions tell."""
     rows = table[list({columns.target, *columns.outputs})].dropna()
     truth, predicted = (
@@ -142,13 +145,14 @@ def _is_measured(table: pd.DataFrame, columns: Columns) -> bool:
 
 
 def _check_predicted(
-    columns: Columns, names: Sequence[str], truth: NDArray[Any], predicted: NDArray[Any]
+    columns: OutputColumns, names: Sequence[str], truth: NDArray[Any], predicted: NDArray[Any]
 ) -> None:
+    """Predicted labels that are never true are probably another coding of the classes."""
     true_codes = np.unique(truth)
-    strangers = [names[code] for code in np.setdiff1d(predicted, true_codes)]
-    if not strangers or (len(true_codes) == 1 and len(names) == 2):
+    unknown = [names[code] for code in np.setdiff1d(predicted, true_codes)]
+    if not unknown or (len(true_codes) == 1 and len(names) == 2):
         return
-    problem = f"'{columns.prediction}' holds {listed(strangers, 4)}, which '{columns.target}' never does"
+    problem = f"'{columns.prediction}' holds {listed(unknown, 4)}, which '{columns.target}' never does"
     if len(true_codes) == 2 or not np.isin(predicted, true_codes).any():
         raise InputError(
             f"{problem}: its classes are {listed([names[code] for code in true_codes])}. "

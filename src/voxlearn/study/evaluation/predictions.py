@@ -1,8 +1,8 @@
-"""A model's predictions beside the truth, and the figures that they earn."""
+"""A model's predictions beside the truth, and their metrics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from voxlearn.metrics.classification import Confusion
 from voxlearn.metrics.confusion import confusion_matrix
 from voxlearn.metrics.inputs import as_patients
 from voxlearn.metrics.intervals import Estimate
-from voxlearn.metrics.probabilities import are_probabilities, squared_errors, surprises
+from voxlearn.metrics.probabilities import squared_errors, surprises
 from voxlearn.metrics.regression import regression_metrics
+
+Metrics = dict[str, Estimate]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,36 +29,14 @@ class Predictions:
     classes: tuple[str, ...] = ()
     """What the codes in `truth` and `prediction` stand for. Of two, the second is the positive one."""
     scores: Floats | None = None
-    """The positive class's, or one column for each of more than two classes."""
+    """What ranks the cases: the positive class's score, or a column for each of more than two classes."""
+    probabilities: Floats | None = None
+    """Shaped like `scores`, and often the same."""
     patients: NDArray[Any] | None = None
-
-    @classmethod
-    def of_classes(
-        cls,
-        truth: NDArray[np.intp],
-        prediction: NDArray[np.intp],
-        names: Sequence[str],
-        *,
-        positive: int | None = None,
-        scores: Floats | None = None,
-        patients: NDArray[Any] | None = None,
-    ) -> "Predictions":
-        """From indices into `names`. With `positive`, that class stands against all others."""
-        if positive is None:
-            return cls(truth, prediction, tuple(names), scores, patients)
-        negative = names[1 - positive] if len(names) == 2 else f"not {names[positive]}"
-        if scores is not None and scores.ndim == 2:
-            scores = scores[:, positive].copy()
-        truth, prediction = ((codes == positive).astype(np.intp) for codes in (truth, prediction))
-        return cls(truth, prediction, (negative, names[positive]), scores, patients)
 
     @property
     def positive(self) -> str | None:
         return self.classes[1] if len(self.classes) == 2 else None
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.scores is not None and are_probabilities(self.scores)
 
     @property
     def patient_count(self) -> int:
@@ -67,52 +47,56 @@ class Predictions:
         codes = as_patients(self.patients)
         return np.arange(len(self.truth)) if codes is None else codes
 
-    def take(self, rows: NDArray[Any]) -> "Predictions":
-        fields: dict[str, Any] = {
-            name: getattr(self, name) for name in ("truth", "prediction", "scores", "patients")
+    def take(self, rows: NDArray[Any]) -> Self:
+        taken: dict[str, Any] = {
+            name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
         }
-        return replace(self, **{name: values[rows] for name, values in fields.items() if values is not None})
+        return replace(self, **taken)
 
     def confusion(self) -> NDArray[np.int64]:
         return confusion_matrix(self.truth, self.prediction, labels=np.arange(len(self.classes)))
 
-    def bootstrap(self, seed: int) -> Bootstrap:
-        return Bootstrap(len(self.truth), as_patients(self.patients), seed)
+    def measure(self, *, beta: float = 1, seed: int = 0) -> Metrics:
+        """Every metric that applies, with its interval."""
+        truth, scores, patients = self.truth, self.scores, self.patients
+        if not self.classes:
+            return regression_metrics(truth, self.prediction, patient=patients, seed=seed)
+        bootstrap = Bootstrap(len(truth), as_patients(patients), seed)
+        metrics = {}
+        if scores is not None:
+            metrics["auc"] = auc_interval(truth, scores, patient=patients)
+            if scores.ndim == 1:
+                _, metrics["average_precision"] = bootstrap_areas(truth == 1, scores, bootstrap)
+            else:
+                metrics["auc_one_against_all"] = auc_interval(
+                    truth, scores, patient=patients, multi_class="ovr"
+                )
+        metrics |= Confusion(truth, self.prediction, self.classes, bootstrap, beta).overall()
+        if self.probabilities is not None:
+            metrics["cross_entropy"] = bootstrap.mean_loss(surprises(truth, self.probabilities))
+            brier = bootstrap.mean_loss(squared_errors(truth, self.probabilities))
+            metrics["brier"] = replace(brier, high=float(np.minimum(brier.high, 1 if self.positive else 2)))
+        return metrics
+
+    def measure_classes(self, *, beta: float = 1, seed: int = 0) -> dict[str, Metrics]:
+        """The metrics of each class against the rest."""
+        if not self.classes:
+            return {}
+        bootstrap = Bootstrap(len(self.truth), as_patients(self.patients), seed)
+        confusion = Confusion(self.truth, self.prediction, self.classes, bootstrap, beta)
+        metrics = {name: confusion.of_class(code) for code, name in enumerate(self.classes)}
+        if self.scores is not None and self.scores.ndim == 2:
+            for code, name in enumerate(self.classes):
+                metrics[name]["auc"] = auc_interval(
+                    self.truth == code, self.scores[:, code], patient=self.patients
+                )
+        return metrics
 
 
-def measure(predictions: Predictions, *, beta: float = 1, seed: int = 0) -> dict[str, Estimate]:
-    """Every figure that applies, with its interval."""
-    truth, scores, patients = predictions.truth, predictions.scores, predictions.patients
-    if not predictions.classes:
-        return regression_metrics(truth, predictions.prediction, patient=patients, seed=seed)
-    bootstrap = predictions.bootstrap(seed)
-    figures = {}
-    if scores is not None:
-        figures["auc"] = auc_interval(truth, scores, patient=patients)
-        if scores.ndim == 1:
-            figures["average_precision"] = bootstrap_areas(truth == 1, scores, bootstrap)[1]
-        else:
-            figures["auc_one_against_all"] = auc_interval(truth, scores, patient=patients, multi_class="ovr")
-    figures |= Confusion(truth, predictions.prediction, predictions.classes, bootstrap, beta).overall()
-    if scores is not None and predictions.has_probabilities:
-        figures["cross_entropy"] = bootstrap.mean_loss(surprises(truth, scores))
-        brier = bootstrap.mean_loss(squared_errors(truth, scores))
-        figures["brier"] = replace(brier, high=float(np.minimum(brier.high, scores.ndim)))
-    return figures
-
-
-def measure_classes(
-    predictions: Predictions, *, beta: float = 1, seed: int = 0
-) -> dict[str, dict[str, Estimate]]:
-    """The figures of each class against the rest."""
-    truth, scores = predictions.truth, predictions.scores
-    confusion = Confusion(
-        truth, predictions.prediction, predictions.classes, predictions.bootstrap(seed), beta
-    )
-    figures = {name: confusion.of_class(index) for index, name in enumerate(predictions.classes)}
-    if scores is not None and scores.ndim == 2:
-        for index, name in enumerate(predictions.classes):
-            figures[name]["auc"] = auc_interval(
-                truth == index, scores[:, index], patient=predictions.patients
-            )
-    return figures
+def against_the_rest(
+    truth: NDArray[np.intp], prediction: NDArray[np.intp], names: Sequence[str], positive: int
+) -> Predictions:
+    """From indices into `names`, to two classes: all others, and the positive one."""
+    negative = names[1 - positive] if len(names) == 2 else f"not {names[positive]}"
+    truth, prediction = ((codes == positive).astype(np.intp) for codes in (truth, prediction))
+    return Predictions(truth, prediction, (negative, names[positive]))

@@ -17,7 +17,7 @@ from voxlearn.study.evaluation.subgroups import Subgroup
 
 _LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
 _IN_CAPITALS = ("auc", "mcc", "mae", "mse", "rmse", "mape")
-_HEADLINE = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
+_SHOWN_PER_SUBGROUP = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,33 @@ class Threshold:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evaluation(Result):
-    """A model's figures with their 95% intervals, and what the pitfall checks found."""
+    """A model's metrics with their 95% intervals, and what the pitfall checks found.
+
+    Attributes
+    ----------
+    metrics, classes
+        An `Estimate` for each metric's name; and the same for each class against the rest.
+    positive, threshold
+        The positive class, and the threshold's `value`, `rule` and whether it is `optimistic`.
+    aucs, comparisons
+        For several scores, the AUC of each and the test of each pair.
+    subgroups, subclasses, shift
+        What the three pitfall checks found.
+    """
 
     kind = "evaluation"
 
-    predictions: Predictions | None
+    predictions: Predictions | None = None
     """None if the table was only compared with a reference."""
     metrics: Mapping[str, Estimate] = field(default_factory=dict)
     classes: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
-    """Each class against the rest."""
     threshold: Threshold | None = None
-    rivals: Mapping[str, Floats] = field(default_factory=dict)
-    """The scores of two or more columns that are compared, with their `aucs` and `comparisons`."""
+    compared_scores: Mapping[str, Floats] = field(default_factory=dict)
     aucs: Mapping[str, Estimate] = field(default_factory=dict)
     comparisons: Mapping[tuple[str, str], AucComparison] = field(default_factory=dict)
     subgroups: Sequence[Subgroup] = ()
-    subclasses: Sequence[Subclass] = ()
+    subclass_search: Sequence[Subclass] | None = None
+    """None if there were too few patients or no features to search."""
     shift: Shift | None = None
     source: str = "the table"
     id_groups: Sequence[str] = ()
@@ -57,20 +68,32 @@ class Evaluation(Result):
     def positive(self) -> str | None:
         return self.predictions.positive if self.predictions else None
 
+    @property
+    def subclasses(self) -> Sequence[Subclass]:
+        return self.subclass_search or []
+
+    def private_text(self) -> list[str]:
+        """The file name and the ids that its report shows."""
+        return [self.source, *(group.name for group in self.subgroups if group.column in self.id_groups)]
+
     def rows(self) -> list[Row]:
         return [
-            {"metric": name, **_bounds(figure), "interval": figure.method or figure.reason}
-            for name, figure in self.metrics.items()
+            {"metric": name, **_bounds(estimate), "interval": estimate.method or estimate.reason}
+            for name, estimate in self.metrics.items()
         ]
 
     def summary(self) -> dict[str, Any]:
         return {
             **self._about_predictions(),
             "metrics": _all_bounds(self.metrics),
-            "intervals": {name: figure.method for name, figure in self.metrics.items() if figure.method},
-            "undefined": {name: figure.reason for name, figure in self.metrics.items() if figure.reason},
+            "intervals": {
+                name: estimate.method for name, estimate in self.metrics.items() if estimate.method
+            },
+            "undefined": {
+                name: estimate.reason for name, estimate in self.metrics.items() if estimate.reason
+            },
             "threshold": self.threshold,
-            "per_class": {name: _all_bounds(figures) for name, figures in self.classes.items()},
+            "per_class": {name: _all_bounds(metrics) for name, metrics in self.classes.items()},
             "aucs": _all_bounds(self.aucs),
             "comparisons": [
                 {"first": first, "second": second, **vars(test), "difference": _bounds(test.difference)}
@@ -82,7 +105,6 @@ class Evaluation(Result):
         }
 
     def tables(self) -> list[list[Row]]:
-        """What the terminal shows."""
         return [
             self.rows(),
             self.confusion_rows(),
@@ -109,9 +131,9 @@ class Evaluation(Result):
             {
                 "class": name,
                 **self._outcomes(index),
-                **{label(key): str(value) for key, value in figures.items()},
+                **{metric_label(key): str(value) for key, value in metrics.items()},
             }
-            for index, (name, figures) in enumerate(self.classes.items())
+            for index, (name, metrics) in enumerate(self.classes.items())
         ]
 
     def comparison_rows(self) -> list[Row]:
@@ -133,7 +155,11 @@ class Evaluation(Result):
             {
                 "subgroup": group.name,
                 "cases": group.cases,
-                **{label(name): str(group.metrics[name]) for name in _HEADLINE if name in self.metrics},
+                **{
+                    metric_label(name): str(group.metrics[name])
+                    for name in _SHOWN_PER_SUBGROUP
+                    if name in self.metrics
+                },
                 "clearly worse": group.worse,
             }
             for group in self.subgroups
@@ -161,7 +187,7 @@ class Evaluation(Result):
         return {name: int(np.count_nonzero(rows)) for name, rows in cells.items()}
 
 
-def label(name: str) -> str:
+def metric_label(name: str) -> str:
     """A metric's name as a reader writes it."""
     words = (
         word.upper() if word in _IN_CAPITALS or word[1:2].isdigit() else word for word in name.split("_")
@@ -169,9 +195,9 @@ def label(name: str) -> str:
     return _LABELS.get(name) or " ".join(words)
 
 
-def _bounds(figure: Estimate) -> dict[str, float]:
-    return {"value": figure.value, "low": figure.low, "high": figure.high}
+def _bounds(estimate: Estimate) -> dict[str, float]:
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
 
 
-def _all_bounds(figures: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
-    return {name: _bounds(figure) for name, figure in figures.items()}
+def _all_bounds(metrics: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
+    return {name: _bounds(estimate) for name, estimate in metrics.items()}

@@ -20,17 +20,17 @@ _AFTER_THE_CLASS = re.compile(rf"(.+?)(?i:[_ .-]{_KIND})+")
 
 def with_scored_classes(names: Sequence[str], scores: dict[str, Floats]) -> tuple[str, ...]:
     """`names`, then the classes that have a probability but no case, as in a small test set."""
-    owned = columns_by_class(list(scores), names)
-    if not all(owned) or not are_probabilities(np.column_stack(list(scores.values()))):
+    columns = columns_by_class(list(scores), names)
+    if not all(columns) or not are_probabilities(np.column_stack(list(scores.values()))):
         return tuple(names)
-    return (*names, *(_class_named(column) for column in scores if column not in owned))
+    return (*names, *(_class_named(name) for name in scores if name not in columns))
 
 
 def positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: int) -> dict[str, Floats]:
-    """Scores that rise with the positive class. Columns that belong to other classes are not rivals."""
-    owned = columns_by_class(list(scores), names)
-    own, others = owned[positive], [name for name in owned if name and name != owned[positive]]
-    if own and all(owned) and others:
+    """Scores that rise with the positive class. Columns that belong to other classes are not other models."""
+    columns = columns_by_class(list(scores), names)
+    own, others = columns[positive], [name for name in columns if name and name != columns[positive]]
+    if own and all(columns) and others:
         total = sum(scores[name] for name in (own, *others))
         if len(names) > 2 or np.ptp(total) <= 0.021 * abs(np.mean(total)):  # shares, perhaps rounded
             return {name: values for name, values in scores.items() if name not in others}
@@ -50,9 +50,9 @@ def positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: i
 
 def score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray[np.intp]) -> Floats:
     """One column per class: matched by name, or else in the order given if the scores bear that out."""
-    owned = columns_by_class(list(scores), names)
-    if all(owned):
-        return np.column_stack([scores[column] for column in owned if column])
+    columns = columns_by_class(list(scores), names)
+    if all(columns):
+        return np.column_stack([scores[column] for column in columns if column])
     matrix = np.column_stack(list(scores.values()))
     if len(scores) == len(names) and len(np.unique(truth)) == len(names):
         means = np.array([matrix[truth == code].mean(0) for code in range(len(names))])

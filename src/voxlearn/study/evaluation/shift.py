@@ -1,5 +1,6 @@
 """Distribution shift: whether a table's features can be told from those of a reference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.supervised.ranking import Floats
-from voxlearn.algorithms.supervised.two_samples import compare_samples
+from voxlearn.algorithms.supervised.two_samples import Difference, compare_samples
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
@@ -16,10 +17,13 @@ from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import column_roles
 
-_FALSE_ALARMS = 0.04  # shared by the test of single features and the joint test
-_SINGLE_SHARE = 0.75
+_FALSE_ALARMS = 0.04
+_SINGLE_SHARE = 0.75  # of the false alarms, for the tests of single features; the joint test has the rest
 _MOST_PATIENTS = 1000  # from each table: a shift that these cannot show is too small to matter
 _MOST_LEVELS = 20
+
+Pair = Sequence[NDArray[Any]]
+"""A feature in the table and in its reference: floats, or labels with "" where missing."""
 
 
 @dataclass(frozen=True)
@@ -52,30 +56,41 @@ def check_shift(
     reference_rows, reference_units = _sample(reference_patients, len(reference), rng)
     own_patients = units.max() + 1
     units = np.r_[units, reference_units + own_patients]
-    aspects: dict[tuple[str, str], NDArray[Any]] = {}
-    described = {}
-    for name, (ours, theirs) in _shared_columns(features, reference).items():
-        found = _aspects(np.concatenate([ours[rows], theirs[reference_rows]]))
-        aspects |= {(name, aspect): np.bincount(units, values) for aspect, values in found.items()}
-        described[name] = {"here": _describe(ours), "reference": _describe(theirs)}
-    if not aspects:
+    columns = _shared_columns(features, reference)
+    totals = {
+        (name, aspect): np.bincount(units, values)
+        for name, (ours, theirs) in columns.items()
+        for aspect, values in _aspects(np.concatenate([ours[rows], theirs[reference_rows]])).items()
+    }
+    if not totals:
         raise InputError(
             "The table and its reference share no feature that varies, so they cannot be compared."
         )
-    means = np.column_stack(list(aspects.values())) / np.bincount(units)[:, None]
+    means = np.column_stack(list(totals.values())) / np.bincount(units)[:, None]
     difference = compare_samples(means, np.arange(len(means)) < own_patients, seed)
-
-    clearest: dict[str, Row] = {}
-    names = list(aspects)
-    for index in np.argsort(-difference.sizes, kind="stable"):
-        (name, aspect), p_value = names[index], min(difference.column_p_values[index] / _SINGLE_SHARE, 1.0)
-        row = {"feature": name, "moved": bool(p_value <= _FALSE_ALARMS), "differs_most_in": aspect}
-        clearest.setdefault(name, row | described[name] | {"p_value": float(p_value)})
-    listing = list(clearest.values())
-    p_value = min(listing[0]["p_value"], difference.joint_p_value / (1 - _SINGLE_SHARE))
-    shift = Shift(p_value <= _FALSE_ALARMS, p_value, difference.auc, listing)
+    changes = _changes(difference, list(totals), columns)
+    p_value = min(changes[0]["p_value"], difference.joint_p_value / (1 - _SINGLE_SHARE))
+    shift = Shift(p_value <= _FALSE_ALARMS, p_value, difference.auc, changes)
     _remark(shift)
     return shift
+
+
+def _changes(difference: Difference, tested: list[tuple[str, str]], columns: dict[str, Pair]) -> list[Row]:
+    """A row for each feature, on the aspect in which it differs most."""
+    changes: dict[str, Row] = {}
+    for index in np.argsort(-difference.sizes, kind="stable"):
+        name, aspect = tested[index]
+        if name not in changes:
+            p_value = min(float(difference.column_p_values[index]) / _SINGLE_SHARE, 1.0)
+            changes[name] = {
+                "feature": name,
+                "moved": p_value <= _FALSE_ALARMS,
+                "differs_most_in": aspect,
+                "here": _describe(columns[name][0]),
+                "reference": _describe(columns[name][1]),
+                "p_value": p_value,
+            }
+    return list(changes.values())
 
 
 def _remark(shift: Shift) -> None:
@@ -105,24 +120,24 @@ def _sample(
     return rows, units[rows]
 
 
-def _shared_columns(features: pd.DataFrame, reference: pd.DataFrame) -> dict[str, list[NDArray[Any]]]:
-    """Each shared feature in both tables: floats, or cleaned labels with "" where missing."""
-    shared = [name for name in features.columns if name in reference.columns]
-    if lacking := [name for name in features.columns if name not in reference.columns]:
+def _shared_columns(features: pd.DataFrame, reference: pd.DataFrame) -> dict[str, Pair]:
+    if lacking := [name for name in features.columns if name not in reference]:
         note(f"The reference lacks {listed(lacking)}, so the check for shift leaves that out.")
-    roles = [column_roles(table[shared]) for table in (features, reference)]
-    columns = {}
-    for name in shared:
-        pair = features[name], reference[name]
-        if name in roles[0].ids and name in roles[1].ids:
-            continue
-        if all(name in role.numeric or column.isna().all() for role, column in zip(roles, pair, strict=True)):
-            columns[name] = [column.to_numpy(np.float64, na_value=np.nan) for column in pair]
-            continue
-        levels, codes = encode_classes(*pair)
+    shared = features.columns.drop(lacking)
+    tables = features[shared], reference[shared]
+    is_id = is_numeric = np.ones(len(shared), bool)
+    for table in tables:
+        roles = column_roles(table)
+        is_id = is_id & shared.isin(roles.ids)
+        is_numeric = is_numeric & (shared.isin(roles.numeric) | table.isna().to_numpy(bool).all(0))
+    numeric = shared[is_numeric & ~is_id]
+    ours, theirs = (table[numeric].to_numpy(np.float64, na_value=np.nan).T for table in tables)
+    columns: dict[str, Pair] = dict(zip(numeric, zip(ours, theirs, strict=True), strict=True))
+    for name in shared[~is_numeric & ~is_id]:
+        levels, codes = encode_classes(features[name], reference[name])
         if len(levels) == 2 and not any(map(np.ptp, codes)):
             note(f"'{name}' only names each table, so the check for shift leaves it out.")
-        elif len(levels) <= max(_MOST_LEVELS, sum(map(len, pair)) / 5):  # else free text, dates or paths
+        elif len(levels) <= max(_MOST_LEVELS, sum(map(len, codes)) / 5):  # else free text, dates or paths
             columns[name] = [np.array([*levels, ""], object)[column] for column in codes]
     return columns
 
@@ -138,20 +153,27 @@ def _aspects(values: NDArray[Any]) -> dict[str, Floats]:
         middle = (np.searchsorted(known, values) + np.searchsorted(known, values, "right")) / 2
         level = np.where(missing, 0.5, middle / max(len(known), 1))
         aspects = {"level": level, "empty cells": missing}
-        if len(np.unique(known)) > 2:
+        if _has_three_values(known):
             spread = 4 * np.square(level - 0.5)
             aspects["spread"] = np.where(missing, spread[~missing].mean(), spread)
-    return {
-        aspect: column.astype(float) for aspect, column in aspects.items() if np.ptp(column.astype(float))
-    }
+    return {aspect: column for aspect, column in aspects.items() if (column != column[0]).any()}
 
 
 def _describe(values: NDArray[Any]) -> str:
-    known = values[values != ""] if values.dtype == object else values[np.isfinite(values)]
-    parts = [f"{len(values) - len(known):,} of {len(values):,} empty"] if len(known) < len(values) else []
-    if len(known) and (values.dtype == object or len(np.unique(known)) <= 2):
-        shares = pd.Series(known).value_counts(normalize=True)
-        parts.insert(0, f"{shares.iloc[0]:.0%} are {str(shares.index[0]).removesuffix('.0')}")
+    """The median and quartiles, or the commonest value's share; and any empty cells."""
+    is_text = values.dtype == object
+    known = values[values != ""] if is_text else np.sort(values[np.isfinite(values)])
+    parts = []
+    if not is_text and _has_three_values(known):
+        quartiles = np.interp(np.array([0.5, 0.25, 0.75]) * (len(known) - 1), np.arange(len(known)), known)
+        parts.append("{:.4g} ({:.4g} to {:.4g})".format(*quartiles))
     elif len(known):
-        parts.insert(0, "{:.4g} ({:.4g} to {:.4g})".format(*np.quantile(known, [0.5, 0.25, 0.75])))
+        shares = pd.Series(known).value_counts(normalize=True)
+        parts.append(f"{shares.iloc[0]:.0%} are {str(shares.index[0]).removesuffix('.0')}")
+    if len(known) < len(values):
+        parts.append(f"{len(values) - len(known):,} of {len(values):,} empty")
     return ", ".join(parts)
+
+
+def _has_three_values(ordered: Floats) -> bool:
+    return bool(np.count_nonzero(ordered[1:] > ordered[:-1]) >= 2)

@@ -12,18 +12,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.gaps import SMALLEST, Cluster, separated_clusters
+from voxlearn.algorithms.supervised.matrices import column_quantiles, distinct_counts
 from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.runtime.plain import to_text
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.remarks import warn
 from voxlearn.study.evaluation.predictions import Predictions
 from voxlearn.study.evaluation.subgroups import FALSE_ALARMS, Losses
 
 _FEWEST_VALUES = 11  # a coded category is all gaps, and is not hidden: `by` is for those
-_MOST_VOTERS = 2000
+_MOST_PATIENTS = 2000  # per class, to find the gaps
 _LARGEST_SHARE = 0.65  # more is the class itself, beside a few easy cases
 _MOST_MARKS = 3
-_STEP_SHARE = 0.6
-_STEP_ERRORS = 2
+# At a narrow gap the loss must jump by this share of the sides' difference, and by 2 standard errors.
+_JUMP_SHARE, _JUMP_ERRORS = 0.6, 2
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -40,66 +43,73 @@ class Subclass:
     p_value: float
 
 
-def check_subclasses(predictions: Predictions, features: pd.DataFrame, *, seed: int = 0) -> list[Subclass]:
-    """Cluster the measured features within each class, and warn of clusters that do clearly worse."""
-    measured = features.select_dtypes("number").astype(float).replace([np.inf, -np.inf], np.nan)
-    measured = measured.loc[:, measured.nunique() >= _FEWEST_VALUES]
-    if measured.empty:
-        return []
-    losses = Losses(predictions)
-    searched = {code: _candidates(measured, losses, code, seed) for code in np.unique(losses.strata).tolist()}
-    count = sum(len(candidates or []) for candidates in searched.values())
-    tested = [
-        (losses.p_value(members, [code]) * count, code, members)
-        for code, candidates in searched.items()
-        for members, is_real in candidates or []
-        if is_real
-    ]
-    rows = np.asarray(features.index if features.index.dtype.kind == "i" else range(len(features))) + 1
+def check_subclasses(
+    predictions: Predictions, features: pd.DataFrame, *, seed: int = 0
+) -> list[Subclass] | None:
+    """Cluster the numeric features within each class, and warn of clusters that do clearly worse.
 
-    found = []
-    reported = np.zeros(len(features), bool)
-    for p_value, code, members in sorted(tested, key=lambda test: test[0]):
-        shortfall = (
-            p_value <= FALSE_ALARMS and reported[members].mean() < 0.5 and losses.shortfall(members, [code])
-        )
-        if shortfall:
+    Returns None if no feature is finely graded or no class is large enough to be searched.
+    """
+    measured = _graded_features(features)
+    if measured.empty:
+        return None
+    losses = Losses(predictions)
+    tests = _test_clusters(measured.to_numpy(), losses, seed)
+    if tests is None:
+        return None
+    row_numbers = np.asarray(features.index if features.index.dtype.kind == "i" else range(len(features))) + 1
+    found, reported = [], np.zeros(len(features), bool)
+    for p_value, code, members in sorted(tests, key=lambda test: test[0]):
+        is_new = p_value <= FALSE_ALARMS and reported[members].mean() < 0.5
+        if is_new and (shortfall := losses.shortfall(members, [code])):
             reported |= members
             within = predictions.classes[code] if predictions.classes else None
             marks = _marks(measured[members], measured[~members & (losses.strata == code)])
-            found.append(Subclass(within, rows[members].tolist(), marks, shortfall, p_value))
+            found.append(Subclass(within, row_numbers[members].tolist(), marks, shortfall, p_value))
             kind = f" '{within}'" if within else ""
             warn(
                 f"Possible hidden subclass: {members.sum():,}{kind} cases form a subgroup with {marks}. The "
                 f"model does clearly worse there: {shortfall} for the other{kind} cases."
             )
-    if not found and any(clusters is not None for clusters in searched.values()):
-        note("The search of the features found no hidden subclass on which the model does clearly worse.")
     return found
 
 
-def _candidates(
-    measured: pd.DataFrame, losses: Losses, code: int, seed: int
-) -> list[tuple[NDArray[np.bool_], bool]] | None:
-    """A class's clusters and whether each is real, or None if it is too small. Each patient has one vote."""
-    rows = np.flatnonzero(losses.strata == code)
-    shuffled = np.random.default_rng(seed).permutation(len(rows))
-    firsts = np.sort(np.unique(losses.units[rows][shuffled], return_index=True)[1])
-    if len(firsts) < 2 * SMALLEST:
-        return None
-    voters = np.zeros(len(rows), bool)
-    voters[shuffled[firsts[:_MOST_VOTERS]]] = True
-    candidates = []
-    for cluster in separated_clusters(_filled(measured.iloc[rows]), voters):
-        if cluster.members.mean() > _LARGEST_SHARE:
-            continue
-        members = np.zeros(len(measured), bool)
-        members[rows] = cluster.members
-        candidates.append((members, cluster.is_wide or _is_step(cluster, losses.ranks[rows], voters)))
-    return candidates
+def _graded_features(features: pd.DataFrame) -> pd.DataFrame:
+    numeric = features.select_dtypes("number")
+    values = numeric.to_numpy(np.float64, na_value=np.nan)
+    values = np.where(np.isinf(values), np.nan, values)
+    graded = distinct_counts(values) >= _FEWEST_VALUES
+    return pd.DataFrame(values[:, graded], columns=numeric.columns[graded])
 
 
-def _is_step(cluster: Cluster, losses: Floats, voters: NDArray[np.bool_]) -> bool:
+def _test_clusters(values: Floats, losses: Losses, seed: int) -> list[tuple[float, int, Mask]] | None:
+    """The p-value, class and rows of each cluster that is worth testing; None if every class is too small."""
+    tests, cluster_count, any_searched = [], 0, False
+    for code in np.unique(losses.strata).tolist():
+        rows = np.flatnonzero(losses.strata == code)
+        voters = _one_row_per_patient(losses.units[rows], seed)
+        any_searched |= bool(voters.sum() >= 2 * SMALLEST)
+        for cluster in separated_clusters(_filled(values[rows]), voters):
+            if cluster.members.mean() > _LARGEST_SHARE:
+                continue
+            cluster_count += 1
+            if cluster.is_wide or _loss_jumps(cluster, losses.ranks[rows], voters):
+                members = np.zeros(len(values), bool)
+                members[rows] = cluster.members
+                tests.append((losses.p_value(members, [code]), code, members))
+    corrected = [(p_value * cluster_count, code, members) for p_value, code, members in tests]  # Bonferroni
+    return corrected if any_searched else None
+
+
+def _one_row_per_patient(patients: NDArray[np.intp], seed: int) -> Mask:
+    shuffled = np.random.default_rng(seed).permutation(len(patients))
+    firsts = np.sort(np.unique(patients[shuffled], return_index=True)[1])
+    chosen = np.zeros(len(patients), bool)
+    chosen[shuffled[firsts[:_MOST_PATIENTS]]] = True
+    return chosen
+
+
+def _loss_jumps(cluster: Cluster, losses: Floats, voters: Mask) -> bool:
     """Whether the loss jumps at the cluster's edge, rather than rising steadily towards it."""
     rows = voters & ~np.isnan(cluster.positions)
     inside, losses = cluster.members[rows], losses[rows]
@@ -108,13 +118,14 @@ def _is_step(cluster: Cluster, losses: Floats, voters: NDArray[np.bool_]) -> boo
     fit = inverse @ losses
     error = np.std(losses - terms @ fit, ddof=len(fit)) * np.linalg.norm(inverse[0])
     difference = losses[inside].mean() - losses[~inside].mean()
-    return bool(fit[0] > max(_STEP_SHARE * difference, _STEP_ERRORS * error))
+    return bool(fit[0] > max(_JUMP_SHARE * difference, _JUMP_ERRORS * error))
 
 
-def _filled(measured: pd.DataFrame) -> Floats:
-    values = measured.to_numpy()
+def _filled(values: Floats) -> Floats:
     missing = np.isnan(values)
-    return np.where(missing, measured.median().fillna(0), values) if missing.any() else values
+    if not missing.any():
+        return values
+    return np.where(missing, np.nan_to_num(column_quantiles(values, np.array([0.5]))), values)
 
 
 def _marks(inside: pd.DataFrame, outside: pd.DataFrame) -> str:

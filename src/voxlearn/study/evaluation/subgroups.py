@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +11,17 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.supervised.ranking import Floats, Ranking
 from voxlearn.algorithms.supervised.two_samples import excess_p_value
 from voxlearn.metrics.classes import encode_classes
-from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import warn
-from voxlearn.study.evaluation.predictions import Predictions, measure
+from voxlearn.study.evaluation.predictions import Metrics, Predictions
 
 FALSE_ALARMS = 0.04
 _MOST_GROUPS = 100
 _MOST_NUMBERED_GROUPS = 12
-_CLEARLY_MORE_MISTAKES = 0.05
-_CLEARLY_LARGER_ERRORS = 1.25
+_CLEARLY_MORE_MISTAKES = 0.05  # a difference of error rates or of AUCs
+_CLEARLY_LARGER_ERRORS = 1.25  # a ratio of mean absolute errors
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Subgroup:
     column: str
     value: str
     cases: int
-    metrics: dict[str, Estimate]
+    metrics: Metrics
     p_value: float
     """Of doing no worse than the other rows, allowing for the number of subgroups."""
     worse: bool
@@ -81,10 +79,9 @@ class Losses:
             return None
         inside, outside = self._means(self.errors, members, shared)
         if not self.predictions.classes:
-            clear = inside >= _CLEARLY_LARGER_ERRORS * outside
-            return (
-                f"its mean absolute error is {to_text(inside)}, against {to_text(outside)}" if clear else None
-            )
+            if inside < _CLEARLY_LARGER_ERRORS * outside:
+                return None
+            return f"its mean absolute error is {to_text(inside)}, against {to_text(outside)}"
         if inside - outside >= _CLEARLY_MORE_MISTAKES:
             return f"it is wrong on {inside:.0%} of them, against {outside:.0%}"
         if self.misranked is None:
@@ -104,20 +101,18 @@ class Losses:
 
 
 def check_subgroups(
-    predictions: Predictions, by: Mapping[str, Any], *, beta: float = 1, seed: int = 0
+    predictions: Predictions, by: pd.DataFrame, *, beta: float = 1, seed: int = 0
 ) -> list[Subgroup]:
     """Measure each value of each column in `by`, and warn of those on which the model does clearly worse."""
-    groups = {(column, value): rows for column in by for value, rows in _groups(column, by[column]).items()}
-    verdicts = judge_groups(predictions, {_name(*key): members for key, members in groups.items()})
-    return [
-        Subgroup(
-            *key,
-            int(members.sum()),
-            measure(predictions.take(members), beta=beta, seed=seed),
-            *verdicts[_name(*key)],
-        )
-        for key, members in track(groups.items(), "Subgroups")
-    ]
+    groups = {(column, value): rows for column in by for value, rows in _groups(by[column]).items()}
+    verdicts = (
+        judge_groups(predictions, {_name(*key): rows for key, rows in groups.items()}) if groups else {}
+    )
+    subgroups = []
+    for key, rows in track(groups.items(), "Subgroups"):
+        metrics = predictions.take(rows).measure(beta=beta, seed=seed)
+        subgroups.append(Subgroup(*key, int(rows.sum()), metrics, *verdicts[_name(*key)]))
+    return subgroups
 
 
 def judge_groups(
@@ -130,7 +125,8 @@ def judge_groups(
     verdicts = {}
     for name, members in groups.items():
         p_values = [losses.p_value(members, scope) for scope in scopes]
-        p_value, scope = min(min(p_values) * len(scopes) * len(groups), 1.0), scopes[int(np.argmin(p_values))]
+        scope = scopes[int(np.argmin(p_values))]
+        p_value = min(min(p_values) * len(scopes) * len(groups), 1.0)  # Bonferroni's correction
         shortfall = p_value <= FALSE_ALARMS and losses.shortfall(members, scope)
         verdicts[name] = p_value, bool(shortfall)
         if shortfall:
@@ -145,15 +141,14 @@ def _name(column: str, value: str) -> str:
     return f"{column} = {value}"
 
 
-def _groups(column: str, values: Any) -> dict[str, NDArray[np.bool_]]:
+def _groups(series: pd.Series) -> dict[str, NDArray[np.bool_]]:
     """The rows with each value. A quantity is cut at its quartiles."""
-    series = pd.Series(values)
     if _is_quantity(series):
         names, codes = _quarters(series.to_numpy(np.float64, na_value=np.nan))
     else:
         names, (codes,) = encode_classes(series)
     if len(names) > _MOST_GROUPS:
-        raise LimitError(f"'{column}' has {len(names):,} values; --by takes at most {_MOST_GROUPS}.")
+        raise LimitError(f"'{series.name}' has {len(names):,} values; --by takes at most {_MOST_GROUPS}.")
     return {names[code] if code >= 0 else "(empty)": codes == code for code in np.unique(codes)}
 
 

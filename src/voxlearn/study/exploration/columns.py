@@ -9,7 +9,7 @@ from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.features.record import feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.dataset.selection import matching
+from voxlearn.study.column_names import matching
 from voxlearn.study.exploration.options import Selection
 from voxlearn.tables.columns import (
     column_roles,

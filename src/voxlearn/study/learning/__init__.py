@@ -1,4 +1,5 @@
-"""Learning from arrays: all that is fitted inside a training fold, and the cross-validation around it.
+"""Learning from arrays: all that is fitted inside one training fold.
 
-`preparation`, `predictors` and `ensemble` are the fitted model, and import no scikit-learn.
+`search` follows a `recipe`. It tunes the `learners` by `fitting` them to inner `splits`, and returns an
+ensemble. `preparation`, `predictors` and `ensemble` are the fitted model, and import no scikit-learn.
 """

@@ -4,27 +4,27 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from voxlearn.study.learning.ensemble import Calibration
+from voxlearn.study.learning.ensemble import Calibration, centred
 from voxlearn.study.learning.samples import Floats, Indices, balanced_weights
 
 
 def fit_calibration(scores: Floats, classes: Indices, patient_count: int) -> Calibration:
     """Fit to held-out scores, as if the classes were equally common.
 
-    Platt's softened targets keep the slope finite on separable data. A logarithmic barrier keeps it above
-    0, so that where the evidence is weak the probabilities are flat but the ranking is never turned over.
+    Platt's softened targets keep the slope finite on separable data. All classes are softened alike: his own
+    targets favour the commoner class, which decides every case when the slope is small. A logarithmic barrier
+    keeps the slope above 0, so that weak evidence gives flat probabilities but never a reversed ranking.
     """
-    worth = patient_count / len(classes)  # a patient's further rows are little further evidence
-    counts, weights = worth * np.bincount(classes), worth * balanced_weights(classes)
-    doubt = 1 / (counts + len(counts))[classes, None]
-    targets = doubt + (1 - len(counts) * doubt) * np.eye(len(counts))[classes]
+    row_weight = patient_count / len(classes)  # a patient's further rows are little further evidence
+    counts, weights = row_weight * np.bincount(classes), row_weight * balanced_weights(classes)
+    softening = np.mean(1 / (counts + len(counts)))
+    targets = softening + (1 - len(counts) * softening) * np.eye(len(counts))[classes]
     centre = weights @ scores / weights.sum()
-    centred = scores - centre
-    centred -= centred.mean(1, keepdims=True)
-    spread = centred.std()
+    deviations = centred(scores - centre)
+    spread = deviations.std()
     if spread < 1e-12:
         return Calibration(0.0, np.zeros(len(counts)))
-    standard = centred / spread
+    standard = deviations / spread
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         slope = np.exp(parameters[0])

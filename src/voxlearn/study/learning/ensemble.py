@@ -66,6 +66,8 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """Models whose calibrated scores are averaged."""
+
     members: list[Member]
     prior: Floats | None
     """How common each class is. None for quantities."""
@@ -101,3 +103,12 @@ class Ensemble:
 def from_scores(scores: Floats, prior: Floats | None) -> Floats:
     """Apply Bayes' rule to calibrated class scores."""
     return scores if prior is None else softmax(scores + np.log(prior), axis=-1)
+
+
+def centred(scores: Floats) -> Floats:
+    """Class scores without the constant that they may share. Quantities stay as they are."""
+    return scores - scores.mean(-1, keepdims=True) if scores.shape[-1] > 1 else scores
+
+
+def log_odds(probabilities: Floats) -> Floats:
+    return centred(np.log(np.maximum(probabilities, 1e-300)))

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from voxlearn.algorithms.supervised.forest import Forest
+from voxlearn.algorithms.supervised.lasso import lasso_path, logistic_lasso_path
 from voxlearn.algorithms.supervised.linear import logistic_path, ridge_path
+from voxlearn.algorithms.supervised.matrices import squared_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.study.learning import predictors
@@ -27,12 +28,12 @@ from voxlearn.study.learning.samples import Floats
 
 Setting = dict[str, Any]
 
-FINAL_TREES = 200
-TRIAL_TREES = 40
+_FINAL_TREES, _TRIAL_TREES = 200, 40
+_MOST_SORTED_VALUES = 10_000  # rows times features tried, at the root of a tree
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Prepared training rows. Quantities are standardised."""
 
     x: Floats
@@ -49,13 +50,15 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Learner:
+    """A kind of model, and the candidates that the search tries for it."""
+
     name: str
     title: str
-    fit: Callable[[Lesson, Sequence[Setting]], Sequence[Predictor]]
+    fit: Callable[[TrainingSet, Sequence[Setting]], Sequence[Predictor]]
     settings: Sequence[Setting]
     """The most regularised first."""
     scalings: Sequence[Scaling] = ("rank",)
-    counts: Sequence[int | None] = (None, 64, 16, 4)
+    feature_counts: Sequence[int | None] = (None, 64, 16, 4)
     """How many features to keep; None is all. The first scaling and count hold unless clearly beaten."""
     takes_weights: bool = False
     gives_log_odds: bool = False
@@ -64,44 +67,33 @@ class Learner:
     """The only features that it may use."""
 
 
-def _logistic(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
-    path = logistic_path(lesson.x, lesson.y, lesson.weights, [setting["penalty"] for setting in settings])
-    return list(map(Linear, *path))
+def _penalised(
+    for_classes: Callable[..., Any],
+    for_quantities: Callable[..., Any],
+    data: TrainingSet,
+    settings: Sequence[Setting],
+) -> list[Predictor]:
+    penalties = [setting["penalty"] for setting in settings]
+    if data.class_count:
+        return list(map(Linear, *for_classes(data.x, data.y, data.weights, penalties)))
+    return list(map(Linear, *for_quantities(data.x, data.y, penalties)))
 
 
-def _ridge(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
-    return list(map(Linear, *ridge_path(lesson.x, lesson.y, [setting["penalty"] for setting in settings])))
+_ridge = partial(_penalised, logistic_path, ridge_path)
+_lasso = partial(_penalised, logistic_lasso_path, lasso_path)
 
 
-def _lasso(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
-    common = {"warm_start": True, "tol": 1e-3, "random_state": lesson.seed}
-    logistic, linear = LogisticRegression(l1_ratio=1, solver="saga", **common), Lasso(**common)
-    fitted = []
-    for penalty in (setting["penalty"] for setting in settings):
-        if lesson.class_count:
-            model = logistic.set_params(C=1 / penalty / len(lesson.y))
-        else:
-            model = linear.set_params(alpha=penalty)
-        fitted.append(_linear(model.fit(lesson.x, lesson.y, sample_weight=lesson.weights), lesson))
-    return fitted
+def _lda(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
+    models = (
+        LinearDiscriminantAnalysis(solver="lsqr", **setting).fit(data.x, data.y) for setting in settings
+    )
+    return [Linear(per_class(model.coef_.T).T, per_class(model.intercept_)) for model in models]
 
 
-def _lda(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
-    models = (LinearDiscriminantAnalysis(solver="lsqr", **setting) for setting in settings)
-    return [_linear(model.fit(lesson.x, lesson.y), lesson) for model in models]
-
-
-def _linear(model: Any, lesson: Lesson) -> Predictor:
-    coefficients, intercepts = np.array(model.coef_, ndmin=2), np.array(model.intercept_, ndmin=1)
-    if lesson.class_count:
-        return Linear(per_class(coefficients.T).T, per_class(intercepts))
-    return Linear(coefficients, intercepts)
-
-
-def _qda(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
+def _qda(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
     fitted: list[Predictor] = []
     for setting in settings:
-        model = QuadraticDiscriminantAnalysis(solver="eigen", tol=0, **setting).fit(lesson.x, lesson.y)
+        model = QuadraticDiscriminantAnalysis(solver="eigen", tol=0, **setting).fit(data.x, data.y)
         variances = np.array(model.scalings_)
         whitenings = np.array(model.rotations_) / np.sqrt(variances)[:, None]
         constants = np.log(model.priors_) - np.log(variances).sum(1) / 2
@@ -109,34 +101,34 @@ def _qda(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
     return fitted
 
 
-def _bayes(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
+def _bayes(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
     fitted: list[Predictor] = []
     for setting in settings:
-        model = GaussianNB(**setting).fit(lesson.x, lesson.y)
+        model = GaussianNB(**setting).fit(data.x, data.y)
         constants = np.log(model.class_prior_) - np.log(model.var_).sum(1) / 2
         fitted.append(predictors.Gaussian(model.theta_, model.var_**-0.5, constants))
     return fitted
 
 
-def _neighbours(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
-    counts = (min(setting["neighbours"], (len(lesson.x) + 1) // 2) for setting in settings)
-    return list(map(partial(predictors.Neighbours, lesson.x, lesson.targets()), counts))
+def _neighbours(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
+    counts = (min(setting["neighbours"], (len(data.x) + 1) // 2) for setting in settings)
+    return list(map(partial(predictors.Neighbours, data.x, data.targets()), counts))
 
 
-def _svm(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
+def _svm(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
     """Each class against the rest, on one matrix of distances."""
-    x, is_pair = lesson.x, lesson.class_count == 2
+    x, is_pair = data.x, data.class_count == 2
     require_memory(32 * len(x) ** 2, purpose=f"An SVM on {len(x):,} rows", instead="Choose another --model.")
-    distances = predictors.squared_distances(x, x)
-    targets = lesson.targets()[:, 1:] if is_pair else lesson.targets()
+    distances = squared_distances(x, x)
+    targets = data.targets()[:, 1:] if is_pair else data.targets()
     fitted: list[Predictor] = []
     for setting in settings:
         gamma = setting["gamma"] / x.shape[1]
         similarities = np.exp(-gamma * distances)
         weights, intercepts = np.zeros(targets.shape), np.zeros(targets.shape[1])
         for output, target in enumerate(targets.T):
-            model = (SVC if lesson.class_count else SVR)(kernel="precomputed", C=setting["C"])
-            model.fit(similarities, target, sample_weight=lesson.weights)
+            model = (SVC if data.class_count else SVR)(kernel="precomputed", C=setting["C"])
+            model.fit(similarities, target, sample_weight=data.weights)
             weights[model.support_, output], intercepts[output] = model.dual_coef_[0], model.intercept_[0]
         if is_pair:
             weights, intercepts = per_class(weights), per_class(intercepts)
@@ -145,36 +137,50 @@ def _svm(lesson: Lesson, settings: Sequence[Setting]) -> list[Predictor]:
     return fitted
 
 
-def _forest(lesson: Lesson, _settings: Sequence[Setting]) -> list[Predictor]:
+def _forest(data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
     """Breiman's forest. Bagging the trees here is three times as fast on small tables.
 
     The squared error of class indicators is Gini's impurity, so one kind of tree serves both tasks.
-    Leaves of a few rows give steadier probabilities than pure ones.
     """
-    x, targets, rows = np.asfortranarray(lesson.x, np.float32), lesson.targets(), len(lesson.x)
-    tried, leaf = ("sqrt", 3) if lesson.class_count else (1 / 3, 5)
-    rules = {"max_features": tried, "min_samples_leaf": min(leaf, 1 + rows // 15)}
-    draws = min(rows, int(40 * np.sqrt(rows)))  # past 1,600 rows, a part of them grows as good a tree
-    random = np.random.RandomState(lesson.seed)
-    chances = lesson.weights / lesson.weights.sum()
+    x, targets = np.asfortranarray(data.x, np.float32), data.targets()
+    draws, rules = forest_rules(*x.shape, has_classes=bool(data.class_count))
+    random = np.random.RandomState(data.seed)
+    chances = data.weights / data.weights.sum()
     trees = [
         DecisionTreeRegressor(random_state=random, **rules).fit(
             x, targets, random.multinomial(draws, chances).astype(np.float64), check_input=False
         )
-        for _ in range(FINAL_TREES if lesson.is_final else TRIAL_TREES)
+        for _ in range(_FINAL_TREES if data.is_final else _TRIAL_TREES)
     ]
     return [predictors.Trees(Forest.from_trees(trees))]
 
 
-def _foreign(estimator: Any, lesson: Lesson, _settings: Sequence[Setting]) -> list[Predictor]:
+def forest_rules(rows: int, features: int, *, has_classes: bool) -> tuple[int, Setting]:
+    """How many rows each tree draws, and how it grows.
+
+    Past 1,600 rows, a part of them grows as good a tree. Leaves of a few rows give steadier probabilities
+    than pure ones. A large table is not sorted to find the best thresholds: random ones on twice as many
+    features (Geurts et al., Machine Learning 63, 2006) do as well in a third of the time.
+    """
+    draws = min(rows, int(40 * np.sqrt(rows)))
+    tried, leaf = (int(np.sqrt(features)), 3) if has_classes else (max(features // 3, 1), 5)
+    is_large = draws * tried > _MOST_SORTED_VALUES
+    return draws, {
+        "splitter": "random" if is_large else "best",
+        "max_features": min(2 * tried, features) if is_large else tried,
+        "min_samples_leaf": min(leaf, 1 + rows // 15),
+    }
+
+
+def _user_estimator(estimator: Any, data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
     model = clone(estimator)
     unseeded = [
         name for name, value in model.get_params().items() if "random_state" in name and value is None
     ]
-    model.set_params(**dict.fromkeys(unseeded, lesson.seed))
-    weights = {"sample_weight": lesson.weights} if np.ptp(lesson.weights) else {}
-    model.fit(lesson.x, lesson.y, **weights)
-    return [predictors.Foreign(model, lesson.class_count)]
+    model.set_params(**dict.fromkeys(unseeded, data.seed))
+    weights = {"sample_weight": data.weights} if np.ptp(data.weights) else {}
+    model.fit(data.x, data.y, **weights)
+    return [predictors.UserEstimator(model, data.class_count)]
 
 
 def _grid(**values: Sequence[Any]) -> list[Setting]:
@@ -190,24 +196,36 @@ _LINEAR: dict[str, Any] = {"scalings": ("rank", "zscore"), "takes_weights": True
 _FOR_BOTH = [
     Learner("neighbours", "nearest neighbours", _neighbours, _grid(neighbours=[45, 25, 15, 9, 5, 3])),
     Learner("svm", "a radial-basis SVM", _svm, _grid(gamma=[0.25, 1], C=[0.3, 3, 30]), takes_weights=True),
-    Learner("forest", "a random forest", _forest, [{}], counts=[None], takes_weights=True),
 ]
 _CLASSIFIERS = [
-    Learner("logistic", "ridge logistic regression", _logistic, _penalties(1.5, -3.5), **_LINEAR),
-    Learner("lasso", "lasso logistic regression", _lasso, _penalties(-1, -3), counts=[None], **_LINEAR),
+    Learner("logistic", "ridge logistic regression", _ridge, _penalties(1.5, -3.5), **_LINEAR),
     Learner(
-        "lda", "linear discriminant analysis", _lda, _grid(shrinkage=[0.9, 0.5, 0.1]), counts=[256, 16, 4]
+        "lasso", "lasso logistic regression", _lasso, _penalties(-1, -3), feature_counts=[None], **_LINEAR
     ),
     Learner(
-        "qda", "quadratic discriminant analysis", _qda, _grid(shrinkage=[0.9, 0.5, 0.1]), counts=[64, 16, 4]
+        "lda",
+        "linear discriminant analysis",
+        _lda,
+        _grid(shrinkage=[0.9, 0.5, 0.1]),
+        feature_counts=[256, 16, 4],
+    ),
+    Learner(
+        "qda",
+        "quadratic discriminant analysis",
+        _qda,
+        _grid(shrinkage=[0.9, 0.5, 0.1]),
+        feature_counts=[64, 16, 4],
     ),
     Learner("bayes", "Gaussian naive Bayes", _bayes, _grid(var_smoothing=[1, 0.1, 0.01])),
     *_FOR_BOTH,
+    Learner("forest", "a random forest", _forest, [{}], feature_counts=[None], takes_weights=True),
 ]
 _REGRESSORS = [
     Learner("linear", "ridge regression", _ridge, _penalties(3, -6), **_LINEAR),
-    Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), counts=[None], **_LINEAR),
+    Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), feature_counts=[None], **_LINEAR),
     *_FOR_BOTH,
+    # Each split tries a third of the features, so without a limit a wide table would take many minutes.
+    Learner("forest", "a random forest", _forest, [{}], feature_counts=[300]),
 ]
 _OTHER_NAMES = {"knn": "neighbours", "neighbors": "neighbours", "rf": "forest", "nb": "bayes"}
 
@@ -237,4 +255,4 @@ def _own_learner(estimator: Any, has_classes: bool, taken: dict[str, Learner]) -
         raise InputError(f"This target needs a model's name or a scikit-learn {kind}; got a {name}.")
     name += f" {len(taken) + 1}" if name in taken else ""
     takes_weights = has_fit_parameter(estimator, "sample_weight")
-    return Learner(name, name, partial(_foreign, estimator), [{}], ["zscore"], [None], takes_weights)
+    return Learner(name, name, partial(_user_estimator, estimator), [{}], ["zscore"], [None], takes_weights)

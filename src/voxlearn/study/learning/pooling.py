@@ -1,5 +1,6 @@
 """From a prediction for each lesion to one for each patient."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -10,32 +11,36 @@ from voxlearn.study.learning.samples import Floats, Indices
 Pooling = Literal["largest", "mean", "max"]
 
 
-def pool_outputs(
-    outputs: Floats, patients: Indices, sizes: Floats, how: Pooling, positive: int | None
-) -> Floats:
-    """One row per patient, in the order of their numbers."""
-    if how == "largest":
-        return outputs[top_rows(sizes, patients)]
-    if how == "max":
-        return outputs[top_rows(outputs[:, positive or 0], patients)]
-    patients = np.unique(patients, return_inverse=True)[1]
-    return (
-        np.stack([np.bincount(patients, column) for column in outputs.T], 1) / np.bincount(patients)[:, None]
-    )
+@dataclass(frozen=True)
+class Pooler:
+    """Its results have a row for each patient, in the order of their numbers."""
 
+    how: Pooling
+    patients: Indices
+    sizes: Floats
+    positive: int | None
 
-def pool_truth(
-    truth: NDArray[Any], patients: Indices, sizes: Floats, how: Pooling, positive: int | None
-) -> NDArray[Any]:
-    """A patient is positive if any lesion is. Quantities are pooled as their predictions are."""
-    if positive is not None:
-        return truth[top_rows(truth == positive, patients)]
-    if truth.dtype.kind == "f":
-        return pool_outputs(truth[:, None], patients, sizes, how, None)[:, 0]
-    return truth[top_rows(sizes, patients)]
+    def largest_rows(self) -> Indices:
+        return self._top_rows(self.sizes)
 
+    def outputs(self, outputs: Floats) -> Floats:
+        if self.how == "largest":
+            return outputs[self.largest_rows()]
+        if self.how == "max":
+            return outputs[self._top_rows(outputs[:, self.positive or 0])]
+        patients = np.unique(self.patients, return_inverse=True)[1]
+        sums = np.column_stack([np.bincount(patients, column) for column in outputs.T])
+        return sums / np.bincount(patients)[:, None]
 
-def top_rows(values: NDArray[Any], patients: Indices) -> Indices:
-    """Each patient's first row of the highest value. A missing value is the lowest."""
-    order = np.lexsort([-values.astype(np.float64), patients])
-    return order[np.unique(patients[order], return_index=True)[1]]
+    def truth(self, truth: NDArray[Any]) -> NDArray[Any]:
+        """A patient is positive if any lesion is. Quantities are pooled as their predictions are."""
+        if self.positive is not None:
+            return truth[self._top_rows(truth == self.positive)]
+        if truth.dtype.kind == "f":
+            return self.outputs(truth[:, None])[:, 0]
+        return truth[self.largest_rows()]
+
+    def _top_rows(self, values: NDArray[Any]) -> Indices:
+        """Each patient's first row of the highest value. A missing value is the lowest."""
+        order = np.lexsort([-values.astype(np.float64), self.patients])
+        return order[np.unique(self.patients[order], return_index=True)[1]]

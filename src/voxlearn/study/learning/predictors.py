@@ -1,18 +1,21 @@
 """Fitted models as arrays. Each turns prepared rows into scores, shaped (rows, classes) or (rows, 1)."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from voxlearn.algorithms.supervised.forest import Forest
+from voxlearn.algorithms.supervised.matrices import squared_distances
 from voxlearn.models.model import Content
 from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.threads import blocks
 from voxlearn.study.learning.samples import Floats
 
 _LEAST_VOTE = 0.02  # added to each share of votes, so that none is proof; stored models depend on it
-_MOST_DISTANCES = 2**22
+_LEAST_PROBABILITY = 1e-4
+_DISTANCES_AT_ONCE = 2**20
 
 
 class Predictor(Protocol):
@@ -51,13 +54,23 @@ class Neighbours:
     count: int
 
     def scores(self, x: Floats) -> Floats:
+        return self.scores_by_count(x, [self.count])[0]
+
+    def scores_by_count(self, x: Floats, counts: Sequence[int]) -> Floats:
+        """The scores for several numbers of neighbours, from one search."""
+
         def votes(distances: Floats) -> Floats:
             # Rows as near as the last neighbour count too, so that the order of the rows decides nothing.
-            reach = np.partition(distances, self.count - 1)[:, [self.count - 1]]
-            near = distances <= reach + 1e-9
-            return near @ self.targets / near.sum(1, keepdims=True)
+            reaches = np.sort(np.partition(distances, max(counts) - 1)[:, : max(counts)]) + 1e-9
+            queries, neighbours = np.divmod(np.flatnonzero(distances <= reaches[:, -1:]), len(self.rows))
+            starts, means = np.searchsorted(queries, np.arange(len(distances))), []
+            for count in counts:
+                near = (distances[queries, neighbours] <= reaches[queries, count - 1])[:, None] * 1.0
+                sums = np.add.reduceat(near * self.targets[neighbours], starts)
+                means.append(sums / np.add.reduceat(near, starts))
+            return np.stack(means, axis=1)
 
-        return _from_votes(_by_distance(votes, x, self.rows))
+        return _from_votes(_by_distance(votes, x, self.rows).swapaxes(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +95,17 @@ class Trees:
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign:
+class UserEstimator:
     """A user's own fitted estimator."""
 
     estimator: Any
     class_count: int
-    _LEAST_PROBABILITY: ClassVar[float] = 1e-4
 
     def scores(self, x: Floats) -> Floats:
         if not self.class_count:
             return self.estimator.predict(x).reshape(-1, 1)
         if hasattr(self.estimator, "predict_proba"):
-            return np.log(self.estimator.predict_proba(x) + self._LEAST_PROBABILITY)
+            return np.log(self.estimator.predict_proba(x) + _LEAST_PROBABILITY)
         if hasattr(self.estimator, "decision_function"):
             return per_class(self.estimator.decision_function(x).reshape(len(x), -1))
         return np.eye(self.class_count)[self.estimator.predict(x)]
@@ -108,8 +120,15 @@ _STORED = {
 }
 
 
+def scores_of_each(predictors: Sequence[Any], x: Floats) -> Floats:
+    """The stacked scores of predictors that differ only in their settings."""
+    if isinstance(predictors[0], Neighbours):
+        return predictors[0].scores_by_count(x, [predictor.count for predictor in predictors])
+    return np.array([predictor.scores(x) for predictor in predictors])
+
+
 def predictor_content(predictor: Any) -> Content:
-    if isinstance(predictor, Foreign):
+    if isinstance(predictor, UserEstimator):
         raise OutputError(
             f"Your own {type(predictor.estimator).__name__} cannot be saved as .vxl, which holds only "
             "arrays. Train one of the named models to get a file, or keep this one in Python."
@@ -119,11 +138,9 @@ def predictor_content(predictor: Any) -> Content:
 
 def stored_predictor(content: Content) -> Predictor:
     fields = {name: value for name, value in content.items() if name != "type"}
-    return (
-        Trees(Forest(**fields["forest"]))
-        if content["type"] == "trees"
-        else _STORED[content["type"]](**fields)
-    )
+    if content["type"] == "trees":
+        return Trees(Forest(**fields["forest"]))
+    return _STORED[content["type"]](**fields)
 
 
 def per_class(values: Floats) -> Floats:
@@ -131,15 +148,10 @@ def per_class(values: Floats) -> Floats:
     return values * [-0.5, 0.5] if values.shape[-1] == 1 else values
 
 
-def squared_distances(x: Floats, rows: Floats) -> Floats:
-    """Between standardised rows, where the product form loses nothing that matters."""
-    return np.maximum(np.square(x).sum(1)[:, None] - 2 * x @ rows.T + np.square(rows).sum(1), 0)
-
-
-def _by_distance(score: Any, x: Floats, rows: Floats) -> Floats:
-    bounds = blocks(len(x), max(_MOST_DISTANCES // max(len(rows), 1), 1))
+def _by_distance(score: Callable[[Floats], Floats], x: Floats, rows: Floats) -> Floats:
+    bounds = blocks(len(x), max(_DISTANCES_AT_ONCE // max(len(rows), 1), 1))
     return np.concatenate([score(squared_distances(x[start:stop], rows)) for start, stop in bounds])
 
 
 def _from_votes(means: Floats) -> Floats:
-    return means if means.shape[1] == 1 else np.log(means + _LEAST_VOTE)
+    return means if means.shape[-1] == 1 else np.log(means + _LEAST_VOTE)

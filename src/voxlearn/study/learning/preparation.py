@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr
 
+from voxlearn.algorithms.supervised.matrices import column_quantiles
 from voxlearn.algorithms.supervised.ramps import climb_ramps
 from voxlearn.study.learning.samples import Floats, Indices
 
@@ -28,15 +29,16 @@ class Preparation:
     deviations: Floats
 
     @classmethod
-    def fit(cls, x: Floats, scaling: Scaling) -> Self:
-        """Learn from training rows. Columns that do not vary in them are left out."""
+    def fit_apply(cls, x: Floats, scaling: Scaling) -> tuple[Self, Floats]:
+        """Learn from training rows, and prepare them. Columns that do not vary in them are left out."""
         levels = _KNOT_LEVELS if scaling == "rank" else np.array([0, 0.5, 1])
         quantiles = column_quantiles(x, levels)
         columns = np.flatnonzero(quantiles[-1] - quantiles[0] > _ROUNDING * np.abs(quantiles).max(0))
         fills = quantiles[len(levels) // 2, columns]
         knots = quantiles[: len(levels) if scaling == "rank" else 0, columns]
         values = _filled_and_ranked(x[:, columns], fills, knots)
-        return cls(columns, fills, knots, values.mean(0), values.std(0))
+        means, deviations = values.mean(0), values.std(0)
+        return cls(columns, fills, knots, means, deviations), (values - means) / deviations
 
     def apply(self, x: Floats) -> Floats:
         return (_filled_and_ranked(x[:, self.columns], self.fills, self.knots) - self.means) / self.deviations
@@ -49,13 +51,3 @@ class Preparation:
 def _filled_and_ranked(values: Floats, fills: Floats, knots: Floats) -> Floats:
     filled = np.where(np.isnan(values), fills, values)
     return climb_ramps(filled, knots) if len(knots) else filled
-
-
-def column_quantiles(x: Floats, levels: Floats) -> Floats:
-    """As `np.nanquantile` by column, which is a hundred times slower on wide tables."""
-    ordered = np.sort(x, axis=0)
-    places = np.outer(levels, np.maximum(np.count_nonzero(~np.isnan(x), axis=0) - 1, 0))
-    below, above = (
-        np.take_along_axis(ordered, end(places).astype(np.intp), 0) for end in (np.floor, np.ceil)
-    )
-    return below + (above - below) * (places % 1)

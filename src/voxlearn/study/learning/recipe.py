@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 from voxlearn.metrics.thresholds import ThresholdRule
-from voxlearn.study.learning.balancing import Balance
 from voxlearn.study.learning.learners import Learner
 from voxlearn.study.learning.pooling import Pooling
 from voxlearn.study.learning.preparation import Scaling
+
+Balance = Literal["none", "weights", "over", "under", "smote"]
+
+
+class Variant(NamedTuple):
+    """One way to prepare the features for a learner."""
+
+    scaling: Scaling
+    feature_count: int | None
+    """How many to keep; None is all."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +37,11 @@ class Recipe:
         """There calibrated probabilities have their highest Youden's index, without the noise of a search."""
         return not (self.rule.is_given or self.pooling)
 
-    def favouring(self, columns: Sequence[int]) -> Self:
+    def with_shape_models(self, columns: Sequence[int]) -> Self:
         """Give each learner a twin that sees only the features of shape and margin.
 
         Texture and intensity outnumber those three to one, are mostly redundant, and change with the scanner.
-        The twins give the sturdy features half the say, and are dropped where they are clearly worse.
+        The twins give shape and margin half the weight, and are dropped where they are clearly worse.
         """
         twins = [
             replace(
@@ -45,10 +54,10 @@ class Recipe:
         ]
         return replace(self, learners=[*self.learners, *twins])
 
-    def variants(self, learner: Learner, feature_count: int) -> list[tuple[Scaling, int | None]]:
+    def variants(self, learner: Learner, feature_count: int) -> list[Variant]:
         """The scalings and numbers of features to try, the usual one first."""
         feature_count = len(learner.columns or ()) or feature_count
-        wanted = sorted(self.select, reverse=True) or learner.counts
+        wanted = sorted(self.select, reverse=True) or learner.feature_counts
         counts = dict.fromkeys(count if count and count < feature_count else None for count in wanted)
         scalings = [self.scale] if self.scale else learner.scalings
-        return [(scaling, count) for scaling in scalings for count in counts]
+        return [Variant(scaling, count) for scaling in scalings for count in counts]

@@ -20,21 +20,29 @@ class Samples:
     """0 for quantities."""
     patients: Indices
     groups: Indices
-    """What no split may part: patients, joined wherever they share near-duplicate rows."""
+    """The units of every split: patients, joined wherever they share near-duplicate rows."""
     sizes: Floats
     """What makes a row its patient's largest lesion."""
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _PER_ROW})
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            patients=self.patients[rows],
+            groups=self.groups[rows],
+            sizes=self.sizes[rows],
+        )
+
+    @property
+    def group_count(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.groups)))
 
     def class_shares(self) -> Floats:
         return np.bincount(self.y, minlength=self.class_count) / len(self.y)
 
     def groups_per_class(self) -> Indices:
         return np.array([len(np.unique(self.groups[self.y == code])) for code in range(self.class_count)])
-
-
-_PER_ROW = ("x", "y", "patients", "groups", "sizes")
 
 
 def balanced_weights(classes: Indices) -> Floats:

@@ -1,22 +1,24 @@
 """Running a study once its data have passed every check."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from voxlearn.runtime.executor import Executor
+from voxlearn.runtime.remarks import warn
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Design
-from voxlearn.study.learning.folds import Split
+from voxlearn.study.evaluation.predictions import Metrics
 from voxlearn.study.learning.recipe import Recipe
-from voxlearn.study.learning.validation import Fold, fit_folds
+from voxlearn.study.learning.splits import Split
 from voxlearn.study.trained_model import TrainedModel
-from voxlearn.study.training.assessment import assess, assess_holdout, compare_sources, warn_of_chance
+from voxlearn.study.training.holdout import score_holdout
 from voxlearn.study.training.importance import importance_rows, stability
-from voxlearn.study.training.out_of_fold import Validation, chance_metrics
-from voxlearn.study.training.result import Study
+from voxlearn.study.training.outer_folds import Fold, fit_folds
+from voxlearn.study.training.result import Source, Study
+from voxlearn.study.training.validation import Validation
 from voxlearn.tables.origin import table_name
 
 
@@ -30,28 +32,27 @@ class Experiment:
 
     def run(self, holdout: Dataset | None, subgroups: Sequence[str]) -> Study:
         """Cross-validate, fit the model to keep, and only then score the hold-out set."""
-        dataset, seed, inputs = self.dataset, self.seed, self.dataset.layout.inputs
+        dataset, inputs = self.dataset, self.dataset.layout.inputs
         rows = np.arange(len(dataset.labelled))
-        *outer, final = self._fit(inputs.names, [*self.design.splits, Split(rows, rows[:0])])
+        *outer, final = self._fit(inputs.names, [*self.design.splits, Split(train=rows, test=rows[:0])])
         validation = self._validation(outer)
         model = TrainedModel(dataset.layout, final.ensemble, dataset.measured.measuring)
-        chance = chance_metrics(validation.repeats[0], seed)
-        warn_of_chance(validation.metrics, chance)
-        rivals = {
-            kind: self._validation(self._fit(names, self.design.splits))
-            for kind, names in self._kinds().items()
-        }
+        chance = validation.chance()
+        _warn_of_chance(validation.metrics, chance)
+        reliance = np.array(
+            [np.bincount(inputs.sources(), fold.reliance, len(inputs.names)) for fold in outer]
+        )
         return Study(
             model=model,
-            evaluation=assess(validation.repeats, validation.metrics, validation.widening, subgroups, seed),
+            evaluation=validation.evaluation(subgroups),
             validation=validation,
             design=self.design,
             recipe=self._recipe(inputs.names),
             chance=chance,
-            sources=compare_sources(validation, rivals),
-            importance=importance_rows(inputs, outer),
-            stability=stability(inputs, outer),
-            holdout=assess_holdout(model, dataset, holdout, subgroups, seed) if holdout else None,
+            sources=self._compare_sources(validation),
+            importance=importance_rows(inputs.names, reliance),
+            stability=stability(reliance),
+            holdout=score_holdout(model, dataset, holdout, subgroups, self.seed) if holdout else None,
             failures={**dataset.measured.failures, **(holdout.measured.failures if holdout else {})},
             source=table_name(dataset.table),
             settings=self._settings(),
@@ -62,22 +63,28 @@ class Experiment:
         return fit_folds(samples, self._recipe(names), splits, self.seed, self.client)
 
     def _recipe(self, names: Sequence[str]) -> Recipe:
-        """By default, image features of both kinds get twin models that leave out those of the scanner."""
+        """The default models get twins if these features include both shape and texture or intensity."""
         dataset, columns = self.dataset, self.dataset.columns_of(names)
         is_measured = np.isin(columns, dataset.columns_of(dataset.measured.features))
         is_bound = np.isin(columns, dataset.columns_of(dataset.measured.scanner_bound()))
         if self.recipe.is_default and is_bound.any() and (is_measured & ~is_bound).any():
-            return self.recipe.favouring(np.flatnonzero(~is_bound).tolist())
+            return self.recipe.with_shape_models(np.flatnonzero(~is_bound).tolist())
         return self.recipe
 
     def _validation(self, folds: list[Fold]) -> Validation:
-        return Validation.of(self.dataset, folds, len(self.design.repeats), self.seed)
+        return Validation(self.dataset, folds, len(self.design.repeats), self.seed)
 
-    def _kinds(self) -> dict[str, Sequence[str]]:
-        """The features of the models that the combined one is compared with."""
-        clinical, others = self.dataset.clinical, self.dataset.unclinical
-        name = "image" if self.dataset.measured.features else "other"
-        return {"clinical": clinical, name: others} if clinical and others else {}
+    def _compare_sources(self, combined: Validation) -> dict[str, Source]:
+        """Cross-validate the clinical features alone and the others alone, on the same folds."""
+        clinical, others = self.dataset.clinical, self.dataset.non_clinical
+        if not (clinical and others):
+            return {}
+        kinds = {"clinical": clinical, "image" if self.dataset.measured.features else "other": others}
+        sources = {}
+        for kind, names in kinds.items():
+            alone = self._validation(self._fit(names, self.design.splits))
+            sources[kind] = Source(alone.metrics, alone.predictions[0], combined.auc_gain(alone))
+        return {**sources, "combined": Source(combined.metrics, combined.predictions[0], None)}
 
     def _settings(self) -> dict[str, Any]:
         layout, recipe = self.dataset.layout, self.recipe
@@ -94,3 +101,13 @@ class Experiment:
             "repeats": len(self.design.repeats),
             "seed": self.seed,
         }
+
+
+def _warn_of_chance(metrics: Metrics, chance: Mapping[str, float]) -> None:
+    doubt = "The model is not shown to be better than chance"
+    if "auc" in metrics and not metrics["auc"].low > 0.5:
+        warn(f"{doubt}: its AUC is {metrics['auc']}, and chance is 0.5.")
+    if "mae" in metrics and not metrics["mae"].high < chance["mae"]:
+        warn(
+            f"{doubt}: its MAE is {metrics['mae']}, and always predicting the mean gives {chance['mae']:.3g}."
+        )

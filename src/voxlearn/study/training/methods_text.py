@@ -10,7 +10,8 @@ from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.plain import to_text
 from voxlearn.study.dataset.scans import Measuring
 from voxlearn.study.dataset.survey import spacing_text
-from voxlearn.study.evaluation.result import label
+from voxlearn.study.evaluation.result import metric_label
+from voxlearn.study.learning.learners import forest_rules
 from voxlearn.study.learning.search import inner_fold_count
 
 if TYPE_CHECKING:
@@ -36,13 +37,9 @@ _POOLING = {
 
 def methods_paragraph(study: "Study") -> str:
     parts = [_data(study), _validation(study), _preparation(study), _models(study), _results(study)]
-    software = f"The analysis used voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
-    return " ".join(
-        [
-            *(sentence for part in parts for sentence in part if sentence),
-            f"{software}, with seed {study.settings['seed']}.",
-        ]
-    )
+    software = f"voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
+    parts.append([f"The analysis used {software}, with seed {study.settings['seed']}."])
+    return " ".join(sentence for part in parts for sentence in part if sentence)
 
 
 def _data(study: "Study") -> list[str]:
@@ -106,35 +103,43 @@ def _preparation(study: "Study") -> list[str]:
 
 
 def _models(study: "Study") -> list[str]:
-    recipe, ensemble = study.recipe, study.model.ensemble
-    titles = {learner.name: learner.title for learner in recipe.learners}
-    has_classes = ensemble.prior is not None
-    loss = "class-balanced cross-entropy" if has_classes else "squared error"
-    calibrated = " and calibrated by Platt scaling" if has_classes else ""
-    final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in ensemble.members])
-    rule = "at the share of positives" if recipe.cuts_at_prevalence else f"by {recipe.rule}"
-    if recipe.rule.is_fixed:
-        rule = "in advance"
+    members, has_classes = study.model.ensemble.members, bool(study.model.layout.target.labels)
+    titles = {learner.name: learner.title for learner in study.recipe.learners}
+    names = _series(list(titles.values()))
+    aim = "class-balanced cross-entropy and calibrated by Platt scaling" if has_classes else "squared error"
+    final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in members])
+    _, rules = forest_rules(*study.dataset.samples.x.shape, has_classes=has_classes)
     return [
-        f"The candidates, {_series(list(titles.values()))}, were tuned for {loss}{calibrated}, and averaged "
+        f"The candidates, {names}, were tuned for {aim}, and averaged "
         "unless a subset was better by more than two standard errors."
         if len(titles) > 1
-        else f"The model, {_series(list(titles.values()))}, was tuned for {loss}{calibrated}.",
-        f"Refitted to all rows, this gave {'the average of ' * (len(ensemble.members) > 1)}{final}.",
-        f"The threshold was set {rule}, and is {ensemble.threshold:.3g} in the final model."
-        if ensemble.threshold is not None
+        else f"The model, {names}, was tuned for {aim}.",
+        "On large training sets the forest's thresholds were random, as in extremely randomised trees."
+        if "forest" in titles and rules["splitter"] == "random"
         else "",
+        f"Refitted to all rows, this gave {'the average of ' if len(members) > 1 else ''}{final}.",
+        _threshold(study),
     ]
 
 
+def _threshold(study: "Study") -> str:
+    recipe, threshold = study.recipe, study.model.ensemble.threshold
+    if threshold is None:
+        return ""
+    how = "at the share of positives" if recipe.cuts_at_prevalence else f"by {recipe.rule}"
+    if recipe.rule.is_fixed:
+        how = "in advance"
+    return f"The threshold was set {how}, and is {threshold:.3g} in the final model."
+
+
 def _results(study: "Study") -> list[str]:
-    name = "auc" if "auc" in study.metrics else "mae"
+    name = study.main_metric
     repeats = " and averaged over the repeats" if len(study.design.repeats) > 1 else ""
     sentences = [
-        f"Figures were computed from the pooled out-of-fold predictions{repeats}. Their 95% intervals take "
+        f"Metrics were computed from the pooled out-of-fold predictions{repeats}. Their 95% intervals take "
         f"patients as units, and were widened {study.validation.widening:.2f} times for the dependence "
         "between folds.",
-        f"The cross-validated {label(name)} was {study.metrics[name]}.",
+        f"The cross-validated {metric_label(name)} was {study.metrics[name]}.",
     ]
     if (plain := study.validation.auc_of_probabilities()) is not None:
         sentences.append(
@@ -145,7 +150,7 @@ def _results(study: "Study") -> list[str]:
         times = "once" if holdout.times_scored == 1 else f"{holdout.times_scored} times during development"
         sentences.append(
             f"On a hold-out set of {holdout.row_count:,} rows from {holdout.patient_count:,} other patients, "
-            f"which was scored {times}, the {label(name)} was {holdout.metrics[name]}."
+            f"which was scored {times}, the {metric_label(name)} was {holdout.metrics[name]}."
         )
     return sentences
 

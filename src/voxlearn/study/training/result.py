@@ -14,15 +14,15 @@ from voxlearn.runtime.remarks import gather_remarks, warn
 from voxlearn.runtime.results import Result, Row
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Design
-from voxlearn.study.dataset.holdout import count_scoring
-from voxlearn.study.evaluation.result import Evaluation, label
+from voxlearn.study.evaluation.predictions import Metrics, Predictions
+from voxlearn.study.evaluation.result import Evaluation, metric_label
 from voxlearn.study.learning.recipe import Recipe
 from voxlearn.study.trained_model import TrainedModel
-from voxlearn.study.training.assessment import Holdout, Source
+from voxlearn.study.training.holdout import Holdout, count_scoring
 from voxlearn.study.training.methods_text import methods_paragraph
-from voxlearn.study.training.out_of_fold import Validation
+from voxlearn.study.training.validation import Validation
 
-_MAIN_FIGURES = (
+_MAIN_METRICS = (
     "auc",
     "accuracy",
     "balanced_accuracy",
@@ -36,9 +36,41 @@ _MAIN_FIGURES = (
 _SHOWN_FEATURES = 20
 
 
+@dataclass(frozen=True)
+class Source:
+    """A model that had only one kind of feature, or the one that had all."""
+
+    metrics: Metrics
+    predictions: Predictions
+    gain: Estimate | None
+    """The combined model's AUC less this one's, on the same folds."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Study(Result):
-    """A model fitted to all rows, and the nested cross-validation of the way that it was made."""
+    """A model fitted to all rows, and the nested cross-validation of the way that it was made.
+
+    Attributes
+    ----------
+    model
+        It has `predict(table)`, `save(path)` and `coefficients()`.
+    metrics, chance
+        The cross-validated `Estimate` for each metric's name, and the value for a model without features.
+    predictions
+        The out-of-fold predictions: every case once per `repeat`, with its `fold` and its truth.
+    evaluation
+        Their `Evaluation`, with the pitfall checks.
+    importance, stability
+        A row for each feature, the most important first; and how well the folds agree on the leading ones.
+    sources
+        With `columns`, the `metrics` of the clinical, image and combined models.
+    holdout
+        With `test`, its `metrics` and `predictions`.
+    methods
+        A paragraph that says what was done, for a paper.
+    failures
+        Why each case that could not be measured was left out.
+    """
 
     kind = "training"
 
@@ -48,33 +80,31 @@ class Study(Result):
     design: Design
     recipe: Recipe
     chance: Mapping[str, float]
-    """The figures of a model without features."""
     sources: Mapping[str, Source]
-    """The clinical, image and combined models, if clinical columns were added."""
     importance: list[Row]
     stability: float
     holdout: Holdout | None
     failures: Mapping[str, str]
-    """Why each case that could not be measured was left out."""
     source: str
 
     @property
     def metrics(self) -> Mapping[str, Estimate]:
-        """Each figure's `value`, and the `low` and `high` ends of its 95% interval."""
         return self.evaluation.metrics
 
     @property
+    def main_metric(self) -> str:
+        return "auc" if "auc" in self.metrics else "mae"
+
+    @property
     def predictions(self) -> pd.DataFrame:
-        """The out-of-fold predictions: every case once per `repeat`, with its `fold` and its truth."""
         return self.validation.table()
 
     @property
     def dataset(self) -> Dataset:
-        return self.validation.repeats[0].dataset
+        return self.validation.dataset
 
     @property
     def methods(self) -> str:
-        """A paragraph that says what was done, for a paper."""
         return methods_paragraph(self)
 
     def save(self, path: PathLike) -> Self:
@@ -93,6 +123,9 @@ class Study(Result):
 
     def rows(self) -> list[Row]:
         return [row | {"chance": self.chance[row["metric"]]} for row in self.evaluation.rows()]
+
+    def tables(self) -> list[list[Row]]:
+        return [self.main_rows(), self.source_rows(), self.evaluation.subgroup_rows(), self.model_rows()]
 
     def summary(self) -> dict[str, Any]:
         ensemble, holdout = self.model.ensemble, self.holdout
@@ -114,36 +147,30 @@ class Study(Result):
             },
             "importance": self.importance[:_SHOWN_FEATURES],
             "stability": self.stability,
-            "test": holdout
-            and holdout.evaluation.summary()
-            | {
-                "rows": holdout.row_count,
-                "patients": holdout.patient_count,
-                "times_scored": holdout.times_scored,
-            },
+            "test": holdout and holdout.summary(),
             "failures": self.failures,
             "methods": self.methods,
         }
 
     def headline(self) -> str:
         """The estimate in a sentence, with both counts."""
-        name = "auc" if "auc" in self.metrics else "mae"
+        name = self.main_metric
         unit = " per patient" if self.model.layout.pooling else ""
         return (
-            f"{label(name)} {self.metrics[name]}{unit} on {len(self.dataset.labelled):,} rows from "
+            f"{metric_label(name)} {self.metrics[name]}{unit} on {len(self.dataset.labelled):,} rows from "
             f"{self.dataset.patient_count:,} patients, by nested {self.design.description}."
         )
 
     def main_rows(self) -> list[Row]:
-        """The main figures beside chance and any hold-out set."""
+        """The main metrics beside chance and any hold-out set."""
         return [
             {
-                "figure": label(name),
+                "metric": metric_label(name),
                 "cross-validated (95% interval)": str(self.metrics[name]),
                 "chance": str(Estimate(self.chance[name])),
                 **({"hold-out": str(self.holdout.metrics[name])} if self.holdout else {}),
             }
-            for name in _MAIN_FIGURES
+            for name in _MAIN_METRICS
             if name in self.metrics
         ]
 
@@ -152,7 +179,7 @@ class Study(Result):
         return [
             {
                 "features": name,
-                **{label(figure): str(source.metrics[figure]) for figure in shown},
+                **{metric_label(metric): str(source.metrics[metric]) for metric in shown},
                 **({"AUC gained by combining": source.gain and str(source.gain)} if "auc" in shown else {}),
             }
             for name, source in self.sources.items()

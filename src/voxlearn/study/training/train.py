@@ -7,25 +7,25 @@ import numpy as np
 
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.reading import Reading
+from voxlearn.metrics.classes import Task
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
+from voxlearn.study.column_names import Names, as_names, matching
 from voxlearn.study.dataset.dataset import Dataset, Layout
 from voxlearn.study.dataset.design import Folds, plan
 from voxlearn.study.dataset.giveaways import check_giveaways
-from voxlearn.study.dataset.holdout import check_unshared
 from voxlearn.study.dataset.patients import PatientColumn, by_image, find_patients
 from voxlearn.study.dataset.scans import Measured, measure_for_training, measure_like
-from voxlearn.study.dataset.selection import Selection, choose_inputs, matching, size_column
-from voxlearn.study.dataset.target import Target, Task, find_target
-from voxlearn.study.evaluation.case_columns import Names, as_names
-from voxlearn.study.learning.balancing import Balance
+from voxlearn.study.dataset.selection import Selection, choose_inputs, size_column
+from voxlearn.study.dataset.target import Target, find_target
 from voxlearn.study.learning.learners import find_learners
 from voxlearn.study.learning.pooling import Pooling
 from voxlearn.study.learning.preparation import Scaling
-from voxlearn.study.learning.recipe import Recipe
+from voxlearn.study.learning.recipe import Balance, Recipe
 from voxlearn.study.training.experiment import Experiment
+from voxlearn.study.training.holdout import check_unshared
 from voxlearn.study.training.result import Study
 from voxlearn.tables.columns import require_column
 from voxlearn.tables.files import as_table
@@ -86,7 +86,8 @@ def train(
     balance, scale, select
         How classes are balanced (by default with weights), how features are scaled, and how many are kept.
     threshold, sensitivity, specificity, costs
-        See `ThresholdRule`. By default the threshold is the positive class's share.
+        At most one of: a probability or "youden"; a rate to reach; the costs of a false positive and a false
+        negative. By default the threshold is the positive class's share.
     folds, repeats
         By default 5 folds, 3 times; once past 1,000 rows. "loo" leaves one patient out.
     per_patient, size
@@ -108,53 +109,42 @@ def train(
     >>> study = train("features.csv", target="label")  # doctest: +SKIP
     >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
     """
-    _check_choices(
-        task=(task, Task),
-        balance=(balance, Balance),
-        scale=(scale, Scaling),
-        per_patient=(per_patient, Pooling),
-    )
+    _check_choice("task", task, Task)
+    _check_choice("balance", balance, Balance)
+    _check_choice("scale", scale, Scaling)
+    _check_choice("per_patient", per_patient, Pooling)
+    rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     table, test = as_table(table), None if test is None else as_table(test)
     selection = Selection(*map(as_names, (features, columns, drop, allow)))
-    goal = find_target(table, target, positive, task)
-    recipe = _recipe(
-        goal,
-        model,
-        balance,
-        scale,
-        select,
-        per_patient,
-        ThresholdRule(threshold, sensitivity, specificity, costs),
-    )
+    outcome = find_target(table, target, positive, task)
+    recipe = _recipe(outcome, model, balance, scale, select, per_patient, rule)
     site = site and require_column(table, site, "--site")
     subgroups = matching(table, [*as_names(site), *as_names(by)], "--by")
-    patients = find_patients(table, patient, goal.name, [*as_names(site), *selection.drop])
+    patients = find_patients(table, patient, outcome.name, [*as_names(site), *selection.drop])
     matching(table, selection.columns, "--columns")  # a misspelling should not wait for the images
 
     measured = Measured(table)
     if not selection.finds_features_in(table):
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
     dataset = _dataset(
-        measured, goal, patients or by_image(measured.table), site, selection, per_patient, size
+        measured, outcome, patients or by_image(measured.table), site, selection, per_patient, size
     )
     dataset = dataset if split_duplicates else dataset.with_duplicates_together()
     design = plan(dataset, site, folds, repeats, seed)
+    dataset.note_repeats_and_gaps()
     check_giveaways(dataset, allowed=matching(dataset.table, selection.allow, "--allow"))
 
     holdout = None
     if test is not None:
-        holdout = Dataset.of(
-            measure_like(test, measured.measuring, dataset.layout.inputs.names, reading, client),
-            dataset.layout,
-        )
+        new = measure_like(test, measured.measuring, dataset.layout.inputs.names, reading, client)
+        holdout = Dataset.of(new, dataset.layout)
         check_unshared(dataset, holdout, duplicates=not split_duplicates)
     return Experiment(dataset, design, recipe, seed, client).run(holdout, subgroups)
 
 
-def _check_choices(**settings: tuple[str | None, Any]) -> None:
-    for name, (value, literal) in settings.items():
-        if value is not None:
-            check_choice(name, value, get_args(literal))
+def _check_choice(name: str, value: str | None, literal: Any) -> None:
+    if value is not None:
+        check_choice(name, value, get_args(literal))
 
 
 def _recipe(

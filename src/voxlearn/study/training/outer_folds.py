@@ -13,11 +13,11 @@ from voxlearn.runtime.executor import Executor, run_tasks
 from voxlearn.runtime.remarks import gather_remarks, warn
 from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 from voxlearn.study.learning.ensemble import Ensemble
-from voxlearn.study.learning.folds import Split
 from voxlearn.study.learning.recipe import Recipe
-from voxlearn.study.learning.reliance import reliance
 from voxlearn.study.learning.samples import Floats, Samples
 from voxlearn.study.learning.search import search
+from voxlearn.study.learning.splits import Split
+from voxlearn.study.training.importance import reliance
 
 _PROBE_ROWS = 64
 _FOLDS_PER_THREAD = 4  # between two steps of the progress bar
@@ -31,12 +31,13 @@ class Fold:
     outputs: Floats
     """For the held-out rows."""
     ensemble: Ensemble
-    """With its members only where no row was held out: there, it is the model to keep."""
+    """Its members are dropped to save memory, except in the final fit, which holds no row out."""
     members: dict[str, dict[str, Any]]
     """The settings of each model that was chosen."""
     reliance: Floats
-    spread: float
-    wobble: float
+    score_spread: float
+    training_variance: float
+    """These two are those of its `SearchResult`."""
     warnings: list[str]
 
 
@@ -65,14 +66,14 @@ def _fit_fold(samples: Samples, recipe: Recipe, split: Split, seed: int) -> Fold
     training, held_out = samples.take(split.train), samples.x[split.test]
     probe = held_out[:: len(held_out) // _PROBE_ROWS + 1]
     with gather_remarks(private=True) as remarks:
-        ensemble, spread, wobble = search(training, recipe, probe, seed)
+        ensemble, score_spread, training_variance = search(training, recipe, probe, seed)
     return Fold(
         split=split,
         outputs=ensemble.outputs(held_out) if len(held_out) else np.empty(0),
         ensemble=replace(ensemble, members=[]) if len(held_out) else ensemble,
         members={member.name: member.settings for member in ensemble.members},
         reliance=reliance(ensemble, held_out, training.x, seed),
-        spread=spread,
-        wobble=wobble,
+        score_spread=score_spread,
+        training_variance=training_variance,
         warnings=remarks.warnings,
     )

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxlearn.study.learning.folds import leave_one_out, stratified_splits
 from voxlearn.study.learning.samples import Samples
+from voxlearn.study.learning.splits import leave_one_out, stratified_splits
 
 
 def samples_of(y, groups, class_count):

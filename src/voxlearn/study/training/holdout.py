@@ -1,24 +1,81 @@
-"""A hold-out set: that it shares nobody with the training set, and how often it has been scored."""
+"""A hold-out set: that it shares nobody with the training set, its results, and how often it was scored."""
 
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.outputs import replacing
 from voxlearn.runtime.plain import listed
+from voxlearn.runtime.remarks import gather_remarks, note, private_name, warn
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.duplicates import duplicate_pairs
 from voxlearn.study.dataset.patients import PatientColumn
+from voxlearn.study.evaluation.result import Evaluation
+from voxlearn.study.evaluation.shift import check_shift
+from voxlearn.study.trained_model import TrainedModel
+from voxlearn.study.training.scored_cases import ScoredCases
 from voxlearn.tables.cases import case_columns
 from voxlearn.tables.columns import id_columns
 from voxlearn.tables.origin import row_place, table_name
 
-LEDGER = "voxlearn-holdouts.json"
+_LEDGER = "voxlearn-holdouts.json"
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The final model's results on a hold-out set."""
+
+    evaluation: Evaluation
+    predictions: pd.DataFrame
+    row_count: int
+    patient_count: int
+    fingerprint: str
+    times_scored: int = 1
+
+    @property
+    def metrics(self) -> Mapping[str, Estimate]:
+        return self.evaluation.metrics
+
+    def summary(self) -> dict[str, Any]:
+        counts = {"rows": self.row_count, "patients": self.patient_count, "times_scored": self.times_scored}
+        return self.evaluation.summary() | counts
+
+
+def score_holdout(
+    model: TrainedModel, training: Dataset, holdout: Dataset, by: Sequence[str], seed: int
+) -> Holdout:
+    """Evaluate the model on the hold-out set, and compare that set's features with the training set's."""
+    inputs = model.layout.inputs
+    outputs = model.outputs(holdout.table)[holdout.labelled]
+    cases = ScoredCases.from_outputs(holdout, outputs, np.zeros(len(outputs), np.intp), [model.ensemble])
+    predictions = cases.predictions()
+    with gather_remarks(private=True) as remarks:
+        evaluation = cases.evaluation(
+            predictions.measure(seed=seed), predictions.measure_classes(seed=seed), by, seed
+        )
+        shift = check_shift(
+            inputs.columns(holdout.rows),
+            inputs.columns(training.rows),
+            patients=holdout.samples.groups,
+            reference_patients=training.samples.groups,
+            seed=seed,
+        )
+    for name in remarks.private_names:
+        private_name(name)
+    for say, messages in ((note, remarks.notes), (warn, remarks.warnings)):
+        for message in messages:
+            say(f"Hold-out set: {message}")
+    evaluation = replace(evaluation, shift=shift)
+    return Holdout(evaluation, cases.table(), len(outputs), holdout.patient_count, _fingerprint(holdout))
 
 
 def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> None:
@@ -47,7 +104,7 @@ def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> 
             )
 
 
-def fingerprint(holdout: Dataset) -> str:
+def _fingerprint(holdout: Dataset) -> str:
     """The same for the same cases, in any order and with any features, under any file name."""
     rows = holdout.rows
     columns = _identifying_columns(holdout, holdout)
@@ -58,7 +115,7 @@ def fingerprint(holdout: Dataset) -> str:
 
 def count_scoring(folder: Path, key: str) -> int:
     """Count one more scoring of a hold-out set in the folder's ledger, and return how many that makes."""
-    path = folder / LEDGER
+    path = folder / _LEDGER
     try:
         counts = Counter(dict(json.loads(path.read_text("utf-8"))) if path.exists() else {})
         counts[key] += 1

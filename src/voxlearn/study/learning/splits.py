@@ -31,6 +31,7 @@ def leave_one_out(samples: Samples, units: Indices) -> list[Split]:
 
 
 def _strata(samples: Samples, groups: Indices, count: int) -> Indices:
+    """For each group, the band of its mean quantity, or the rarest of its classes."""
     if not samples.class_count:
         means = np.bincount(groups, samples.y) / np.bincount(groups)
         return means.argsort(kind="stable").argsort() // count
