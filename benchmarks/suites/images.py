@@ -165,7 +165,7 @@ def case_refusals():
 
 
 def _briefly(function, *arguments):
-    return timed(partial(function, *arguments), budget=0.2)
+    return timed(partial(function, *arguments), budget=0.6)
 
 
 def _ramp(shape, dtype, order, *, placed):

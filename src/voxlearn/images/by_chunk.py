@@ -27,7 +27,7 @@ _MOST_BOXES = 2**21
 
 def open_if_large(source: ImageLike, reading: Reading) -> StoredImage | None:
     """The image without its voxels, if it is large and can be read by chunk."""
-    with gather_remarks(private=True):  # reading it in earnest will make them again
+    with gather_remarks(private=True):  # whichever reading follows makes the same remarks
         stored = reading.stored(source)
     large = stored is not None and stored.outline.data.size > LARGE_VALUES
     return reading.stored(source) if large else None

@@ -1,19 +1,16 @@
 """Writing an image in another format."""
 
+from pathlib import Path
+
 import numpy as np
 
 from voxlearn.images.by_chunk import box_sides, open_if_large
 from voxlearn.images.describe import Description, describe, describe_by_chunk
-from voxlearn.images.files import (
-    ImageLike,
-    check_writable_format,
-    filling,
-    is_written_by_chunk,
-    write_image,
-)
+from voxlearn.images.files import ImageLike, check_writable_format, filling, is_written_by_chunk, write_image
 from voxlearn.images.reading import Reading
 from voxlearn.images.stored import StoredImage
 from voxlearn.images.values import storable
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
 
@@ -27,12 +24,13 @@ def convert(
     A large image goes chunk by chunk if both formats allow it.
     """
     check_writable_format(target)
-    if like is not None:
-        image = reading.onto(source, reading.scan([like])[0])
-    elif is_written_by_chunk(target) and (stored := open_if_large(source, reading)) and min(stored.shape) > 1:
-        return _convert_by_chunk(stored, target)
-    else:
-        image = reading.scan([source])[0]
+    stored = open_if_large(source, reading) if like is None else None
+    if stored and min(stored.shape) > 1:
+        if is_written_by_chunk(target):
+            return _convert_by_chunk(stored, target)
+        instead = "Write .ome.zarr, .nii, .nii.gz or .tif, which go by chunk."
+        require_memory(stored.outline.data.nbytes, purpose=f"Writing {Path(target).name}", instead=instead)
+    image = reading.scan([source])[0] if like is None else reading.onto(source, reading.scan([like])[0])
     write_image(image, target)
     return describe(image)
 

@@ -12,7 +12,7 @@ from voxlearn.images.boxes import Box, thinned
 from voxlearn.images.by_chunk import map_boxes, open_if_large
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image, is_sheared, unit_steps
-from voxlearn.images.pictures import is_typed_in
+from voxlearn.images.pictures import has_plain_affine
 from voxlearn.images.reading import Reading
 from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.plain import to_text
@@ -138,7 +138,7 @@ def _description(image: Image, grid: Image, statistics: Sequence[Statistics]) ->
 def _orientation(image: Image) -> str:
     if image.orientation is None:
         axes = ", ".join(["slices", "rows", "columns"][-image.ndim :])
-        return f"none: {'an array' if is_typed_in(image) else axes}"
+        return f"none: {'an array' if has_plain_affine(image) else axes}"
     cosines = np.abs(unit_steps(image.affine)[:, : image.ndim]).max(axis=0)
     tilt = math.degrees(math.acos(min(1, *cosines)))
     kind = "sheared" if is_sheared(image.affine, 0.005, image.ndim) else "oblique"

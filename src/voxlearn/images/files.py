@@ -93,7 +93,7 @@ def is_written_by_chunk(path: PathLike) -> bool:
 
 @contextmanager
 def filling(like: Image, path: PathLike, sides: Sequence[int]) -> Iterator[Any]:
-    """A new image like `like`, to be filled by `.write(box, values)`. It takes its name only when done."""
+    """A new file for an image such as `like`, to be filled by `.write(box, values)` in boxes of `sides`."""
     check_writable_format(path, like=like)
     with _replacing(path) as temporary:
         # A mapped file that outgrows its disk ends the process without a message.
@@ -153,10 +153,9 @@ def as_image(source: ImageLike, request: Request | None = None) -> Image:
         return source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        with naming_damage(path):  # "." and ".." would not do as names in messages
-            return _module(_reader(path)).read(
-                path.resolve() if path.name in ("", "..") else path, request or Request()
-            )
+        named = path.resolve() if path.name in ("", "..") else path  # messages need a name
+        with naming_damage(path):
+            return _module(_reader(path)).read(named, request or Request())
     if "image" in getattr(source, "columns", ()):
         raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}

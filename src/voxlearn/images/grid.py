@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.image import Image, pair_axes, unit_steps
-from voxlearn.images.pictures import is_typed_in
+from voxlearn.images.pictures import has_plain_affine
 from voxlearn.runtime.errors import GeometryError
 
 ROUNDING_NOISE = 0.02  # in voxels: headers keep positions as float32 or as short decimals
@@ -103,13 +103,13 @@ def match_as_arrays(image: Image, like: Image) -> bool:
     if not (image.has_grid and like.has_grid):
         return True
     if image.space.placed == like.space.placed:
-        return not image.space.placed and is_typed_in(image) != is_typed_in(like)
+        return not image.space.placed and has_plain_affine(image) != has_plain_affine(like)
     placed, picture = (image, like) if image.space.placed else (like, image)
-    if is_typed_in(picture) or (placed.ndim == 2 and placed.space.dicom_files):
+    if has_plain_affine(picture) or (placed.ndim == 2 and placed.space.dicom_files):
         return True
     # A file made from a picture's array may hold its transpose, which only unequal lengths rule out.
     may_be_transposed = placed.provenance.path is not None and len(set(picture.shape)) < picture.ndim
-    return is_typed_in(placed) and not may_be_transposed
+    return has_plain_affine(placed) and not may_be_transposed
 
 
 def _unknown_steps_from(like: Image, affine: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -24,9 +24,12 @@ def picture_affine(spacing: Sequence[float]) -> NDArray[np.float64]:
     return LPS_TO_RAS[:, order] * [*spacing, 1, 1][:4]
 
 
-def is_typed_in(image: Image) -> bool:
-    """Whether the affine is a positive diagonal, which is what people write to give an array a spacing."""
+def has_plain_affine(image: Image) -> bool:
+    """Whether the affine is a positive diagonal: what people type to give a plain array a spacing."""
     return bool(np.array_equal(image.affine, np.diag(np.abs(image.affine.diagonal()))))
+
+
+is_typed_in = has_plain_affine
 
 
 def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
@@ -42,7 +45,7 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
         if not np.allclose(steps, image.spacing, rtol=1e-3, atol=0):
             warn(f"--spacing was not used for {image.name}, whose header gives its geometry: {image!r}.")
         return image
-    affine = np.diag([*steps, 1, 1][:4]) if is_typed_in(image) else picture_affine(steps.tolist())
+    affine = np.diag([*steps, 1, 1][:4]) if has_plain_affine(image) else picture_affine(steps.tolist())
     return image.moved(affine, space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"))
 
 

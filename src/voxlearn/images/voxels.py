@@ -109,14 +109,13 @@ class Voxels:
 
     def with_values(self, values: NDArray[Any]) -> "Voxels":
         """The same voxels with other values, channels by voxels."""
-        images = [self.to_image(row).data for row in values]
+        pairs = zip(self.channels, values, strict=True)
         return Voxels(
-            [old.with_data(new, old.provenance) for old, new in zip(self.channels, images, strict=True)],
-            self.inside,
+            [old.with_data(self.to_image(row).data, old.provenance) for old, row in pairs], self.inside
         )
 
-    def _map_slabs(self, work: Callable[[slice, slice], Any]) -> list[Any]:
-        return map_threads(lambda bounds: work(*bounds), self._slabs)
+    def _map_slabs(self, work: Callable[[slice, slice], None]) -> None:
+        map_threads(lambda bounds: work(*bounds), self._slabs)
 
     @cached_property
     def _slabs(self) -> list[tuple[slice, slice]]:
@@ -151,14 +150,13 @@ def select_voxels(
 
 def only_finite(images: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """`inside`, in Fortran order, less the voxels that are NaN or infinite in any channel."""
-    floats = [image for image in images if image.data.dtype.kind == "f"]
-    if inside.flags.f_contiguous and not floats:
-        return inside
     box = _box_around(inside)
-    kept = inside[box]
-    for image in floats:
-        if not (finite := np.isfinite(image.data[box])).all():
+    kept = chosen = inside[box]
+    for image in images:
+        if image.data.dtype.kind == "f" and not (finite := np.isfinite(image.data[box])).all():
             kept = kept & ~in_any_channel(~finite, image.ndim)
+    if kept is chosen and inside.flags.f_contiguous:
+        return inside
     usable = np.zeros(inside.shape, bool, order="F")
     usable[box] = kept
     return usable
@@ -171,9 +169,8 @@ def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
     if not usable:
         raise InputError(f"Every voxel of {scan} that was to be used is NaN or infinite.")
     if lost := chosen - usable:
-        warn(
-            f"{lost:,} {'voxel is' if lost == 1 else 'voxels are'} NaN or infinite, and left out as label 0."
-        )
+        voxels = "1 voxel is" if lost == 1 else f"{lost:,} voxels are"
+        warn(f"{voxels} NaN or infinite, and left out as label 0.")
 
 
 def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | None = None) -> Voxels:
@@ -188,10 +185,9 @@ def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | Non
 
 def _box_around(inside: NDArray[np.bool_]) -> Box:
     """A box that holds all chosen voxels: the smallest, if they are few in a large volume."""
-    is_sparse = (
-        inside.ndim == 3 and inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8
-    )
-    return bounding_box(inside) if is_sparse else whole_box(inside.shape)
+    if inside.ndim == 3 and inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8:
+        return bounding_box(inside)
+    return whole_box(inside.shape)
 
 
 def _chosen_values(image: Image, slab: slice, chosen: NDArray[np.bool_]) -> NDArray[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxlearn.images.grid import long_axes, turned_to
 from voxlearn.images.image import Image, Space, unit_steps
-from voxlearn.images.pictures import is_typed_in, picture_affine
+from voxlearn.images.pictures import has_plain_affine, picture_affine
 from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.remarks import note
 
@@ -27,7 +27,7 @@ def as_picture(image: Image, path: Path) -> tuple[Image, str | None]:
     if image.space.placed:
         kind = path.suffix[1:].upper()
         note(f"A {kind} file has no field for position or orientation; only voxlearn will read them from it.")
-        if not (is_typed_in(image) or (image.ndim == 2 and image.space.dicom_files)):
+        if not (has_plain_affine(image) or (image.ndim == 2 and image.space.dicom_files)):
             directions = picture_affine((1, 1, 1))[:3, :3]
             picture = turned_to(image, directions * [-1 if image.ndim == 2 else 1, 1, 1])
     numbers = [image.space.placed, *picture.affine[:3].flat, *image.affine[:3, :3].flat, *picture.shape]

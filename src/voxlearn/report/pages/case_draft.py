@@ -9,12 +9,13 @@ from voxlearn.runtime.results import Row
 
 def build(result: CaseDraft) -> Page:
     cases, unpaired = _shown(result.cases), _shown(result.unpaired)
-    sections = [Section("Cases", [Table(cases)])]
+    numbered = [{"row": number, **row} for number, row in enumerate(cases, 1)]
+    sections = [Section("Cases", [Table(numbered, "Folders are not shown here. The saved list has them.")])]
     if unpaired:
         sections.append(Section("Left out", [Table(unpaired)]))
     return Page(
         title="Draft case list",
-        lead=f"{len(cases):,} cases; {len(unpaired):,} files or series left out.",
+        lead=f"Cases: {len(cases):,}. Files or series left out: {len(unpaired):,}. Check the pairs before use.",
         sections=sections,
         private_names=[
             cell for row in cases + unpaired for name, cell in row.items() if cell and _is_path(name)
