@@ -23,7 +23,7 @@ from voxlearn.runtime.threads import blocks, map_threads
 _SLAB_VALUES = 2**19
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False)
 class Voxels:
     """The voxels that a job works on: inside the mask, and finite in every channel.
 
@@ -34,11 +34,6 @@ class Voxels:
     """The scan: images on one grid, each with one channel or several."""
     inside: NDArray[np.bool_]
     """In Fortran order, so that `inside.T` is C-contiguous."""
-
-    def __init__(
-        self, images: list[Image], inside: NDArray[np.bool_], channels: list[Image] | None = None
-    ) -> None:
-        vars(self).update(images=channels or images, inside=inside)
 
     @cached_property
     def channels(self) -> list[Image]:

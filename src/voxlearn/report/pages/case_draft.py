@@ -15,7 +15,7 @@ def build(result: CaseDraft) -> Page:
         sections.append(Section("Left out", [Table(unpaired)]))
     return Page(
         title="Draft case list",
-        lead=f"Cases: {len(cases):,}. Files or series left out: {len(unpaired):,}. Check the pairs before use.",
+        lead=f"Cases: {len(cases):,}. Files or series left out: {len(unpaired):,}.",
         sections=sections,
         private_names=[
             cell for row in cases + unpaired for name, cell in row.items() if cell and _is_path(name)

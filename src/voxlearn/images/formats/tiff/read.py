@@ -25,7 +25,7 @@ from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.threads import thread_count
 
 _DAMAGE = re.compile("corrupt|invalid (page )?offset|missing|failed to read", re.IGNORECASE)
-_LARGE_PAGE = 2**18
+_LARGE_PAGE = 2**17  # bytes
 _COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 
 
