@@ -21,10 +21,10 @@ class ClassMoments:
 
 
 def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[Any], classes: int) -> ClassMoments:
-    """Summarise channels-by-samples `values` by labels from 1 to `classes`. Label 0 is left out."""
+    """Summarise channels-by-samples `values` by labels from 1 to `classes`. Label 0 may hold NaN."""
     # Sums are taken about one of the class's own values, where a sample has one, to keep their precision.
     sample = slice(None, None, 1 + len(labels) // (64 * classes + 1))
-    origins = np.repeat(values[:, [len(labels) // 2]].astype(np.float64), classes + 1, axis=1)
+    origins = np.repeat(values[:, [labels.argmax()]].astype(np.float64), classes + 1, axis=1)
     origins[:, labels[sample]] = values[:, sample]
 
     # Neighbours mostly share a class, so sums are spread over several tallies while those are small.
