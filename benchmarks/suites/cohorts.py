@@ -37,11 +37,8 @@ def watched(*arguments, others=()):
     """A command's JSON, its seconds, its own peak memory in MB, and the highest peak among `others`."""
     with TemporaryDirectory() as folder, Path(folder, "out").open("w+") as out:
         start = time.perf_counter()
-        process = psutil.Popen(
-            [sys.executable, "-m", "voxlearn", *map(str, arguments), "--json"],
-            stdout=out,
-            stderr=subprocess.DEVNULL,
-        )
+        line = [sys.executable, "-m", "voxlearn", *map(str, arguments), "--json"]
+        process = psutil.Popen(line, stdout=out, stderr=subprocess.DEVNULL)
         peaks = np.zeros(1 + len(others))
         while process.poll() is None:
             peaks = np.maximum(peaks, [each.memory_info().rss / 1e6 for each in (process, *others)])
@@ -52,12 +49,9 @@ def watched(*arguments, others=()):
 
 
 def listing(folder, count, **files):
-    rows = [
-        ",".join(["case", *files]),
-        *(",".join([f"c{n}", *map(str, files.values())]) for n in range(count)),
-    ]
+    rows = [["case", *files], *([f"c{number}", *map(str, files.values())] for number in range(count))]
     path = Path(folder, f"cases{count}.csv")
-    path.write_text("\n".join(rows))
+    path.write_text("\n".join(map(",".join, rows)))
     return path
 
 
@@ -68,14 +62,9 @@ def case_brains():
         line = ("segment", listing(folder, 50, image=t1, mask=mask), "-o", Path(folder, "out"))
         seconds, limit = watched(*line)[1], 50 * one + 5
         same = {path.read_bytes() for path in Path(folder).rglob("*.nii.gz")}
-        yield Row(
-            "50 brains",
-            duration(seconds),
-            f"alone: {duration(one)} each",
-            f"{limit:.1f} s",
-            seconds <= limit and len(same) == 1,
-            "the same bytes" if len(same) == 1 else "DIFFER",
-        )
+        answers = "the same bytes" if len(same) == 1 else "DIFFER"
+        met, alone = seconds <= limit and len(same) == 1, f"alone: {duration(one)} each"
+        yield Row("50 brains", duration(seconds), alone, f"{limit:.1f} s", met, answers)
         found, seconds, *_ = watched(*line)
         resumed = found["counts"]["resumed"]
         yield Row(
@@ -89,34 +78,22 @@ def case_tiny():
         vl.write_image(vl.Image(np.random.default_rng(0).random((8, 8, 8), np.float32), np.eye(4)), image)
         one = timed(lambda: vl.write_image(vl.segment(image, method="kmeans").labels, labels)).seconds
         for place, options in (("in one process", ()), ("with --workers 2", ("--workers", 2))):
-            (*_, few, _), (found, seconds, many, _) = (
-                watched(
+            peaks = []
+            for count in (500, 5000):
+                line = (
                     "segment",
                     listing(folder, count, image=image),
                     "-o",
                     Path(folder, f"{count} {place}"),
-                    "--method",
-                    "kmeans",
-                    *options,
                 )
-                for count in (500, 5000)
-            )
+                found, seconds, peak, _ = watched(*line, "--method", "kmeans", *options)
+                peaks.append(peak)
             overhead, done = seconds / 5000 - one, found["counts"]["computed"]
-            yield Row(
-                f"5,000 tiny cases {place}: overhead a case",
-                duration(overhead),
-                f"alone: {duration(one)} each",
-                "10 ms",
-                overhead < 0.01 and done == 5000,
-                f"{done:,} done in {duration(seconds)}",
-            )
-            yield Row(
-                "the client's memory, 500 and 5,000 cases",
-                f"{few:.0f} and {many:.0f} MB",
-                "",
-                "level (1.2x)",
-                many <= 1.2 * few,
-            )
+            work, alone = f"5,000 tiny cases {place}: overhead a case", f"alone: {duration(one)} each"
+            met = overhead < 0.01 and done == 5000
+            yield Row(work, duration(overhead), alone, "10 ms", met, f"{done:,} done in {duration(seconds)}")
+            work, figures = "the client's memory, 500 and 5,000 cases", "{:.0f} and {:.0f} MB".format(*peaks)
+            yield Row(work, figures, "", "level (1.2x)", peaks[1] <= 1.2 * peaks[0])
 
 
 def huge_volume(path, shape, dtype):
@@ -142,13 +119,10 @@ def capped_workers(folder):
 
     file = Path(folder, "scheduler.json")
     shared = [
-        "--host",
-        "127.0.0.1",
+        "--host=127.0.0.1",
         "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        file,
+        "--dashboard-address=127.0.0.1:0",
+        f"--scheduler-file={file}",
     ]
     roles = (
         ["scheduler", "--port", "0"],
@@ -189,14 +163,8 @@ def case_huge():
             ("8.4 GB of uint16", large),
             ("0.84 GB of float32", floats),
         ):
-            yield Row(
-                work,
-                figures,
-                "",
-                "1 GB a worker",
-                peaks[1] < 1000 and gap < 1e-3,
-                f"class sizes within {gap:.3%} of in memory",
-            )
+            answers = f"class sizes within {gap:.3%} of in memory"
+            yield Row(work, figures, "", "1 GB a worker", peaks[1] < 1000 and gap < 1e-3, answers)
         slower, larger = large[0] / small[0], (large[1] / small[1]).max()
         yield Row("from 0.84 to 8.4 GB: time", f"{slower:.1f}x", "", "at most 11x", slower <= 11)
         yield Row("from 0.84 to 8.4 GB: peak memory", f"{larger:.2f}x", "", "level (1.2x)", larger <= 1.2)

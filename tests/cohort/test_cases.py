@@ -123,6 +123,29 @@ def test_mistakes_are_refused_and_nothing_is_lost(command, study, tmp_path, cont
     assert words in outcome.err
 
 
+def test_earlier_results_do_not_outlast_a_run_that_fails_or_is_stopped(command, study, tmp_path, monkeypatch):
+    line = ("segment", study / "cases.csv", "-o", "out", *KMEANS)
+    assert command(*line).status == 0
+    assert command(*line, "--mask", "absent.nii").status == 2
+    results = pd.read_csv("out/results.csv")
+    assert results["failure"].str.contains("absent.nii").tolist() == [True] * 6
+    assert "labels" not in results
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cases_module, "_gather", stop)
+    assert command(*line).status == 130
+    assert not (tmp_path / "out/results.csv").exists()
+
+
+def test_python_mistakes_get_a_pointer(study, tmp_path):
+    with pytest.raises(vl.InputError, match="extract_features"):
+        vl.run_cohort("features", study / "cases.csv", tmp_path / "out")
+    with pytest.raises(vl.InputError, match="Dask Client"):
+        vl.extract_features(study / "cases.csv", client=2)
+
+
 def test_an_empty_spacing_fails_its_case_by_chunk_too(command, tmp_path):
     for name in "ab":
         tifffile.imwrite(f"{name}.tif", np.random.default_rng(0).integers(1, 200, (32, 32), np.uint8))

@@ -21,3 +21,9 @@ def test_a_trifle_among_copies_and_a_better_fit_are_not_flagged():
     assert flagged("volume_ml", [100] * 9 + [101]) == []
     assert flagged("mean_dice", [0.6, 0.61, 0.59, 0.6, 0.62, 0.99, 0.1]) == [6]
     assert flagged("volume_ml", [0] * 9 + [5]) == [9]
+
+
+def test_sizes_that_vary_by_factors_are_judged_by_factors():
+    lesions = np.random.default_rng(0).lognormal(5, 0.9, 200).tolist()
+    assert flagged("area_mm2", [*lesions, 0.5, 50_000]) == [200, 201]
+    assert flagged("volume_ml", [0, 0, 0, 0, 1, 2, 3, 4, 5, 9, 14]) == []

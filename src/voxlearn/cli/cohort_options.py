@@ -46,11 +46,8 @@ class Cluster:
             raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
         from voxlearn.cohort.cluster import joined_cluster, local_cluster
 
-        with (
-            joined_cluster(str(self.scheduler))
-            if self.workers is None
-            else local_cluster(self.workers) as client
-        ):
+        cluster = joined_cluster(str(self.scheduler)) if self.workers is None else local_cluster(self.workers)
+        with cluster as client:
             if not client.nthreads():
                 print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
             yield client
@@ -100,34 +97,30 @@ def run_image_job(
     from voxlearn.cohort.task import Task, named_outputs
 
     listed = any(map(is_table, images))
-    if len(images) > 1 if listed else (tables != TableReading() or batch.format):
-        raise InputError(
-            "Give one case list, or the images of one scan. --format and the options for tables need a list."
-        )
+    if listed and len(images) > 1:
+        raise InputError("Give one case list, or the images of one scan.")
+    if not listed and (tables != TableReading() or batch.format):
+        raise InputError("--format and the options for reading tables are for a case list.")
     inputs = [*images, mask, None if listed else truth, options.get("model"), tables.join]
-    # A case list's outputs are folders, which may well be one and the same.
-    with run.start(
-        inputs=inputs, outputs=dict.fromkeys(outputs.values()) if listed else outputs.values()
-    ) as running:
-        if not listed:
-            task, case = (
-                Task(job, options, reading, mask, batch.by_chunk),
-                Case("", tuple(images), labels=truth),
-            )
+    if not listed:
+        task = Task(job, options, reading, mask, batch.by_chunk)
+        with run.start(inputs=inputs, outputs=outputs.values()) as running:
             with batch.connect() as client:
-                result = task.run(case, named_outputs(job, outputs), client)
+                result = task.run(Case("", tuple(images), labels=truth), named_outputs(job, outputs), client)
             running.finish(result)
-            return 0
-        from voxlearn.cohort.cases import run_cohort
-        from voxlearn.cohort.files import RESULTS
+        return 0
 
+    from voxlearn.cohort.cases import run_cohort
+    from voxlearn.cohort.destination import Destination
+
+    # A case list's outputs are folders, which may well be one and the same.
+    with run.start(inputs=inputs, outputs=dict.fromkeys(outputs.values())) as running:
         table = tables.table(images[0])
-        if job != "compare":
-            check_outputs([Path(str(next(iter(outputs.values())))) / RESULTS], inputs)
+        check_outputs([Destination(job, named_outputs(job, outputs), batch.format).table], inputs)
         with batch.connect() as client:
             cohort = run_cohort(
                 job, table, outputs, mask=mask, truth=str(truth) if truth else None, file_format=batch.format,
                 by_chunk=batch.by_chunk, reading=reading, client=client, **options,
             )  # fmt: skip
         running.finish(cohort)
-        return 1 if cohort.failures else 0
+    return 1 if cohort.failures else 0

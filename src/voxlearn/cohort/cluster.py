@@ -13,6 +13,12 @@ from voxlearn.runtime.threads import thread_count
 _LOOPBACK = "127.0.0.1"
 _PATIENCE_SECONDS = 10
 _MOST_WORKERS = 1024
+_SETTINGS = {
+    # Each of Dask's debugging logs would hold its last 1,000 messages, with the tasks and results in them.
+    "distributed.admin.low-level-log-length": 10,
+    # Dask has the allocator hand every array back to the system, which slows chunked work by half.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 
 
 @contextmanager
@@ -25,8 +31,7 @@ def local_cluster(workers: int) -> Iterator[Any]:
     import dask
 
     with (
-        # Dask has the allocator hand every array back to the system, which slows chunked work by half.
-        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
+        dask.config.set(_SETTINGS),
         distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -50,8 +55,11 @@ def joined_cluster(address: str) -> Iterator[Any]:
     if is_file and not Path(address).is_file():
         raise ClusterError(f"{address} does not exist. Has the scheduler started?")
     where = {"scheduler_file" if is_file else "address": address}
+    import dask
+
     try:
-        client = distributed.Client(**where, timeout=_PATIENCE_SECONDS, set_as_default=False)
+        with dask.config.set(_SETTINGS):
+            client = distributed.Client(**where, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, such "

@@ -1,35 +1,68 @@
-"""The little that is kept of each case's result: a row of measures and a thumbnail."""
+"""A worker's part: running one case of a list, and reducing its result to measures and a thumbnail."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from voxlearn.cohort.chunks.result import Chunked
+from voxlearn.cohort.destination import Destination
+from voxlearn.cohort.task import Task
 from voxlearn.report.thumbnail import thumbnail
+from voxlearn.runtime.remarks import private_name
 from voxlearn.runtime.results import Row
-from voxlearn.segmentation.sizes import size_unit
+from voxlearn.segmentation.region_table import size_unit
+from voxlearn.tables.cases import Case
 
 _MOST_CLASSES = 12  # that get columns of their own
+_RED = 6  # the label that the palette draws in red
+
+
+@dataclass(frozen=True, slots=True)
+class CaseOrder:
+    """A case and where its outputs go."""
+
+    case: Case
+    destination: Destination = field(compare=False)  # so that a study that has moved still resumes
+
+    @classmethod
+    def of(cls, case: Case, destination: Destination, *, scored: bool) -> Self:
+        """The case keeps only what the job reads, so that no other change makes it run again."""
+        images = case.images[:1] if destination.job == "denoise" else case.images
+        labels = case.labels if scored or destination.job == "compare" else None
+        return cls(replace(case.bare(), images=images, labels=labels), destination)
+
+    @property
+    def name(self) -> str:
+        return self.case.name
+
+    @property
+    def outputs(self) -> list[Path]:
+        return list(self.destination.files(self.case).values())
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """All that is kept of a case's result."""
+
     measures: Row
     thumbnail: str
     classes: list[Row] = field(default_factory=list)
     """The scores of `compare`."""
 
-    @staticmethod
-    def from_json(content: dict[str, Any]) -> "Outcome":
-        return Outcome(**content)
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        return cls(**content)
 
 
-def outcome_of(job: str, result: Any) -> Outcome:
-    return _OUTCOMES[job](result)
+def run_order(task: Task, order: CaseOrder) -> Outcome:
+    for path in order.case.paths:
+        private_name(path.name)
+    return _OUTCOMES[task.job](task.run(order.case, order.destination.files(order.case)))
 
 
-def _segmented(result: Any) -> Outcome:
+def _of_segment(result: Any) -> Outcome:
     chunked = isinstance(result, Chunked)
     scan, labels = (result.scan, result.output) if chunked else (result.voxels.grid, result.labels)
     rows, unit = result.rows(), size_unit(labels)[0]
@@ -49,27 +82,23 @@ def _misfit(classes: list[Row]) -> float:
     return float(within / total) if total else np.nan
 
 
-def _cut_up(result: Any) -> Outcome:
+def _of_supervoxels(result: Any) -> Outcome:
     summary, (unit, size) = result.summary(), size_unit(result.labels)
-    kept = summary["variance_kept"]
-    measures = {
-        "count": result.count,
-        unit: summary["voxels"] * size,
-        "misfit": None if kept is None else 1 - kept,
-    }
+    misfit = None if summary["variance_kept"] is None else 1 - summary["variance_kept"]
+    measures = {"count": result.count, unit: summary["voxels"] * size, "misfit": misfit}
     return Outcome(measures, thumbnail(result.voxels.grid, result.labels))
 
 
-def _searched(result: Any) -> Outcome:
+def _of_anomalies(result: Any) -> Outcome:
     return Outcome(result.tables()[-1][0], thumbnail(result.voxels.grid, result.mask))
 
 
-def _denoised(result: Any) -> Outcome:
+def _of_denoise(result: Any) -> Outcome:
     measures = {name: value for name, value in result.rows()[0].items() if name != "channel"}
     return Outcome(measures, thumbnail(result.output if isinstance(result, Chunked) else result.image))
 
 
-def _compared(result: Any) -> Outcome:
+def _of_compare(result: Any) -> Outcome:
     rows, summary = result.scores, result.summary()
     measures = {
         "mean_dice": float(summary["mean_dice"]),
@@ -77,7 +106,7 @@ def _compared(result: Any) -> Outcome:
         **({"auc": summary["auc"]} if "auc" in summary else {}),
         **(_by_class(rows, "dice") if len(rows) > 1 else {}),
     }
-    differences = result.truth.with_data(6 * (result.labels.data != result.truth.data).view(np.uint8))
+    differences = result.truth.with_data(_RED * (result.labels.data != result.truth.data).view(np.uint8))
     return Outcome(measures, thumbnail(result.truth, differences), rows)
 
 
@@ -86,9 +115,9 @@ def _by_class(rows: list[Row], measure: str) -> Row:
 
 
 _OUTCOMES = {
-    "segment": _segmented,
-    "supervoxels": _cut_up,
-    "anomalies": _searched,
-    "denoise": _denoised,
-    "compare": _compared,
+    "segment": _of_segment,
+    "supervoxels": _of_supervoxels,
+    "anomalies": _of_anomalies,
+    "denoise": _of_denoise,
+    "compare": _of_compare,
 }

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading
@@ -15,17 +15,14 @@ from voxlearn.tables.cases import Case, column_paths, holds_paths, read_cases
 from voxlearn.tables.columns import require_column
 from voxlearn.tables.origin import table_name
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _FOUND = ("prediction", "predictions", "predicted", "pred", "segmentation", "seg")
 _TRUE = ("truth", "ground_truth", "reference", "gt")
 _FEW_VALUES = 32
 _MOST_TRIED = 5
 
 
-def paired_cases(table: "pd.DataFrame", columns: Sequence[str] | None, reading: Reading) -> list[Case]:
-    """Cases whose image is the segmentation and whose labels are the truth. A spare `mask` limits both."""
+def paired_cases(table: pd.DataFrame, columns: Sequence[str] | None, reading: Reading) -> list[Case]:
+    """Cases whose image is the segmentation and whose labels are the truth. Any other `mask` limits both."""
     if columns is not None and len(columns) != 2:
         raise InputError(f"--columns takes two names, of the segmentations and of the truth; got {columns}.")
     found, true = (require_column(table, name, "--columns") for name in columns or _guess(table, reading))
@@ -36,22 +33,19 @@ def paired_cases(table: "pd.DataFrame", columns: Sequence[str] | None, reading: 
     if masked and "mask" in roles:
         note("Only the voxels inside each case's mask were scored.")
     cases = []
-    for case, *pair in zip(named, *(column_paths(table, name, "") for name in (found, true)), strict=True):
-        empty = next((name for name, path in zip((found, true), pair, strict=True) if path is None), None)
+    for case, image, truth in zip(
+        named, *(column_paths(table, name, "") for name in (found, true)), strict=True
+    ):
+        problem = case.problem if image and truth else f"Its column {true if image else found!r} is empty."
+        images, mask = (image,) if image else (), case.mask if masked else None
         cases.append(
-            replace(
-                case,
-                images=tuple(filter(None, pair[:1])),
-                channels=(found,),
-                labels=pair[1],
-                mask=case.mask if masked else None,
-                problem=f"Its column {empty!r} is empty." if empty else case.problem,
-            )
+            replace(case, images=images, channels=(found,), labels=truth, mask=mask, problem=problem)
         )
     return cases
 
 
-def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
+def _guess(table: pd.DataFrame, reading: Reading) -> tuple[str, str]:
+    """Columns whose names tell come first; then `image` if it holds labels; then `labels` and `mask`."""
     files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
     plain = [files[role] for role in ("labels", "mask") if role in files]
     found = next((files[role] for role in _FOUND if role in files), None)
@@ -69,7 +63,7 @@ def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
     )
 
 
-def _holds_labels(table: "pd.DataFrame", reading: Reading) -> bool:
+def _holds_labels(table: pd.DataFrame, reading: Reading) -> bool:
     """Whether the `image` column names segmentations rather than scans, going by the first that opens."""
     for case in read_cases(table)[:_MOST_TRIED]:
         try:
@@ -81,6 +75,7 @@ def _holds_labels(table: "pd.DataFrame", reading: Reading) -> bool:
 
 
 def _is_segmentation(image: Image) -> bool:
+    """Labels take few values, or are mostly equal to their neighbours."""
     data = image.channels()[0].data
     if is_probability_map(image) or len(np.unique(data)) <= _FEW_VALUES:
         return True

@@ -7,41 +7,69 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.cohort.outliers import judged_columns
+from voxlearn.cohort.outliers import is_judged
 from voxlearn.runtime.results import Result, Row
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Cohort(Result):
-    """A row of measures for each finished case. The images are in the output folder."""
+    """A row of measures for each finished case. The images are in the output folder.
+
+    Attributes
+    ----------
+    table
+        The measures, with a row for each finished case.
+    failures
+        The cause, for each case that failed.
+    outliers
+        For each case that lies far from the others: the measures in which it does, and how.
+    resumed
+        How many of the finished cases an earlier run had done.
+    scores
+        For `compare`, a row for each case and class.
+    """
 
     kind = "cohort"
 
     job: str
     measures: Mapping[str, Row]
     outliers: Mapping[str, Mapping[str, str]]
-    """By case, then by measure: how it differs from the others."""
     failures: Mapping[str, str]
-    """The cause, for each case that is not finished."""
+    case_warnings: Mapping[str, list[str]]
     resumed: int
-    """How many of the finished cases an earlier run had done."""
     thumbnails: Mapping[str, str]
     """Data URIs: of the first cases and the first outliers, if there are very many."""
     scores: list[Row]
-    """For `compare`, a row for each case and class."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The measures that any case has."""
+        return list(dict.fromkeys(name for row in self.measures.values() for name in row))
 
     @property
     def judged(self) -> list[str]:
         """The measures in which outliers were sought."""
-        return judged_columns([*self.measures.values()])
+        return list(filter(is_judged, self.columns))
+
+    @property
+    def legend(self) -> str:
+        """What those columns mean whose names do not tell."""
+        columns, sentences = self.columns, []
+        if by_class := next((name for name in columns if name.rpartition("_")[2].isdigit()), None):
+            measure, _, label = by_class.rpartition("_")
+            sentences.append(f"Column {by_class} is the {measure} of class {label}, and so on.")
+        if "misfit" in columns:
+            sentences.append("misfit is the share of the scan's variance that the labels leave unexplained.")
+        return " ".join(sentences)
 
     def rows(self) -> list[Row]:
-        blank = dict.fromkeys(name for row in self.measures.values() for name in row)
+        blank = dict.fromkeys(self.columns)
         return [
             {"case": case, **blank, **row, "outlier": self.flag(case)} for case, row in self.measures.items()
         ]
 
     def flag(self, case: str) -> str:
+        """How the case is an outlier, or nothing."""
         return "; ".join(self.outliers.get(case, {}).values())
 
     def counts(self) -> Row:

@@ -29,7 +29,7 @@ _USUAL_BYTES = (20, 16)
 def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_client: bool) -> bool:
     """Chunks are used where they are asked for, needed, or better. What can do neither is refused."""
     reading = case.reading(task.reading)
-    with gather_remarks(private=True):  # reading it in earnest will make them again
+    with gather_remarks(private=True):  # the real reading will repeat them
         stored = reading.stored(case.images[0])
     if stored is None:
         reason = f"{case.images[0].name} cannot be read by chunk, as OME-Zarr, .nii and TIFF can"
@@ -50,11 +50,10 @@ def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_
     obstacle = _obstacle(task.job, task.options, scored=case.labels is not None)
     if obstacle is None:
         to_zarr = all(ending(path) == ".zarr" for path in outputs.values())
-        return (
-            task.by_chunk or needed > free or (large and (to_zarr or has_client)) or (to_zarr and has_client)
-        )
-    fact = f"{obstacle} cannot run by chunk, and for {grid.name} needs about {needed / 1e9:,.1f} GB of memory"
-    ways = "By chunk run denoise, and segment with --method threshold, kmeans or gmm, or with --model."
+        return task.by_chunk or needed > free or large + to_zarr + has_client >= 2
+    size = f"{needed / 1e9:,.1f} GB" if needed > 1e8 else f"{math.ceil(needed / 1e6)} MB"
+    fact = f"{obstacle} cannot run by chunk, and for {grid.name} needs about {size} of memory"
+    ways = "Chunks suit denoise, and segment with --method threshold, kmeans or gmm, or with --model."
     if needed > free:
         raise LimitError(f"{fact}; {free / 1e9:,.1f} GB is free. {ways}")
     if task.by_chunk or (has_client and large):

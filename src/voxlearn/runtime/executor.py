@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-from voxlearn.runtime.errors import VoxlearnError
+from voxlearn.runtime.errors import InputError, VoxlearnError
+from voxlearn.runtime.plain import listed
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import Remarks, gather_remarks, note, private_name, warn
 from voxlearn.runtime.resuming import Shelf, code_version, next_shelf
@@ -47,6 +48,11 @@ class Attempt(Generic[Value]):
     remarks: Remarks
     resumed: bool = False
     """The value was kept by an earlier run."""
+
+
+def check_client(client: object) -> None:
+    if client is not None and not hasattr(client, "submit"):
+        raise InputError(f"client takes a Dask Client, as from distributed.Client(address); got {client!r}.")
 
 
 def run_tasks(
@@ -98,22 +104,20 @@ def pass_on_remarks(made: Mapping[str, Remarks]) -> None:
         alike: dict[str, dict[str, str]] = defaultdict(dict)
         for name, remarks in made.items():
             for message in getattr(remarks, kind):
-                pattern = _FIGURES.sub("", message)  # a case's second of a kind says something else
+                # A case's second message of one pattern, as for another channel, is kept apart.
+                pattern = _FIGURES.sub("", message)
                 alike[message if name in alike[pattern] else pattern][name] = message
         for messages in alike.values():
             (first, message), *others = messages.items()
             if len(set(messages.values())) > 1:
-                say(f"{first}: {message} Likewise {_some_of([name for name, _ in others])}.")
+                say(f"{first}: {message} Likewise {listed([name for name, _ in others], _MOST_NAMED, str)}.")
+            elif len(messages) < len(made):
+                say(f"{listed([*messages], _MOST_NAMED, str)}: {message}")
             else:
-                say(message if len(messages) == len(made) else f"{_some_of([*messages])}: {message}")
+                say(message)
     for name, remarks in made.items():
         for quoted in (name, *remarks.private_names):
             private_name(quoted)
-
-
-def _some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def attempt(work: Callable[[Item], Value], case: Item, shelf: Shelf | None = None) -> Attempt[Value]:
@@ -156,10 +160,10 @@ def _with_threads(threads: int, work: Callable[[Item], Value], item: Item) -> Va
 
 
 def _on_worker(work: Callable[[Item], Value]) -> Callable[[Item], Value]:
-    return partial(_as_guest, code_version(), work)
+    return partial(_run_on_worker, code_version(), work)
 
 
-def _as_guest(version: str, work: Callable[[Item], Value], item: Item) -> Value:
+def _run_on_worker(version: str, work: Callable[[Item], Value], item: Item) -> Value:
     """A worker's slot stands for one core, unless its VOXLEARN_THREADS says more."""
     if version != code_version():
         raise ClusterError(
@@ -173,7 +177,8 @@ def _as_guest(version: str, work: Callable[[Item], Value], item: Item) -> Value:
 def _submitted(
     work: Callable[[Item], Value], items: Iterable[Item], client: Any, fatal: Value | None = None
 ) -> Iterator[Value]:
-    """Only a few tasks for each slot are out at a time. `fatal` is the value of one that kills workers."""
+    """Results in order, with a few tasks out for each slot. A task that kills workers gives `fatal`."""
+    check_client(client)
     is_dask = hasattr(client, "scheduler_info")
     # Dask would else answer with what it remembers of an equal task, whose files may have changed since.
     submit = partial(client.submit, work, pure=False) if is_dask else partial(client.submit, work)
@@ -181,8 +186,9 @@ def _submitted(
 
     def oldest() -> Value:
         item, future = pending.popleft()
+        # The second try clears a task that only shared a worker with the one that kills it.
         if is_dask and _killed_worker(future) and _killed_worker(future := submit(item)):
-            if fatal is None:  # the second try clears a task that only shared a worker with the killer
+            if fatal is None:
                 raise ClusterError(f"A task could not be run. {_DIED}")
             return fatal
         return future.result()

@@ -31,15 +31,17 @@ _keeping: ContextVar[tuple[Path, Iterator[int]] | None] = ContextVar("keeping", 
 @contextmanager
 def resuming(output: PathLike | None, *, folder: bool = False) -> Iterator[None]:
     """Keep the cases that finish inside for `output`, a file or a folder, and use those kept before."""
-    home = None if output is None else Path(output).absolute()
-    shelves = home and (home / RECORDS if folder else home.with_name(f".{home.name}{RECORDS}"))
-    token = _keeping.set((shelves, count(1)) if shelves else None)
+    if output is None:
+        yield
+        return
+    home = Path(output).absolute()
+    records = home / RECORDS if folder else home.with_name(f".{home.name}{RECORDS}")
+    token = _keeping.set((records, count(1)))
     try:
         yield
     finally:
         _keeping.reset(token)
-    if shelves:
-        remove_unfinished(shelves)
+    remove_unfinished(records)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Shelf:
     folder: Path
     step: int
     work: str
+    """A digest of the code and the settings."""
     restore: Callable[[Any], Any]
 
     def key(self, case: Any) -> str:
@@ -83,19 +86,27 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(repr(_essence(value)).encode(errors="backslashreplace")).hexdigest()
 
 
+def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
+    """The name, size and times of every file of an image. Writing to one, or replacing it, changes them."""
+    parts = [part for part in (path, *_companions(path)) if part.exists()]
+    files = [file.absolute() for part in parts for file in (files_under(part) if part.is_dir() else [part])]
+    return [(str(file), (it := file.stat()).st_size, it.st_mtime_ns, it.st_ctime_ns) for file in files]
+
+
 @cache
 def code_version() -> str:
     """The release and a digest of the source, since a checkout changes between releases."""
     from importlib.metadata import version
 
-    files = sorted(Path(__file__).parents[1].rglob("*.py")) + sorted(
-        Path(__file__).parents[1].rglob("*.toml")
+    files = sorted(
+        file for ending in ("py", "toml") for file in Path(__file__).parents[1].rglob(f"*.{ending}")
     )
     source = hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n"))
     return f"{version('voxlearn')} ({source.hexdigest()[:12]})"
 
 
 def _essence(value: Any) -> Any:
+    """`value` in plain types whose `repr` is the same in every process."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Path):
@@ -133,7 +144,7 @@ def _other_tiffs(path: Path) -> list[Path]:
     """OME-TIFF and Micro-Manager may spread one image over many files."""
     import tifffile
 
-    with suppress(Exception), tifffile.TiffFile(path) as file:  # reading it in earnest names any damage
+    with suppress(Exception), tifffile.TiffFile(path) as file:  # the job itself will name any damage
         spread = [each for each in file.series if each.is_multifile] if file.is_ome or file.is_mmstack else []
         parts = {page.parent.filehandle.path for each in spread for page in each if page is not None}
         return sorted(map(Path, parts))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 import voxlearn as vl
 from voxlearn.cohort import route
-from voxlearn.cohort.chunks import run
+from voxlearn.cohort.chunks import canvas, run
 
 pytest.importorskip("zarrista")
 
@@ -118,7 +119,7 @@ def test_the_command_goes_by_chunk_for_a_large_image(command, phantom, monkeypat
     small = command(*line).json
     monkeypatch.setattr(route, "_LARGE", 1000)
     large = command(*line, "--report", "r.html").json
-    assert large.keys() - small.keys() == {"chunks"}
+    assert large.keys() - small.keys() == {"chunks", "resumed"}
     assert [row["voxels"] for row in large["classes"]] == [row["voxels"] for row in small["classes"]]
     assert "image-label" in json.loads((tmp_path / "l.ome.zarr/.zattrs").read_text())
 
@@ -143,3 +144,71 @@ def test_a_damaged_chunk_is_named_and_leaves_no_output(phantom, tmp_path):
     with pytest.raises(vl.FileFormatError, match=r"a\.ome\.zarr is damaged"):
         vl.run_by_chunk(vl.segment, "a.ome.zarr", "l.ome.zarr", method="kmeans")
     assert [path.name for path in tmp_path.iterdir()] == ["a.ome.zarr"]
+
+
+def interrupt(monkeypatch, *arguments, **options):
+    """Stop a run by Ctrl-C once it has written four boxes."""
+    fill_box, done = canvas._fill_box, []
+
+    def fill_a_few(*box):
+        if len(done) == 4:
+            raise KeyboardInterrupt
+        done.append(fill_box(*box))
+        return done[-1]
+
+    with monkeypatch.context() as patch, vl.use_threads(1):
+        patch.setattr(canvas, "_fill_box", fill_a_few)
+        with pytest.raises(KeyboardInterrupt):
+            vl.run_by_chunk(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("job", "dtype", "options"),
+    [
+        ("segment", np.uint16, {"method": "kmeans"}),
+        ("segment", np.float32, {"method": "gmm", "mask": np.indices(SHAPE)[0] > 3}),
+        ("denoise", np.uint16, {"sigma": 9}),
+    ],
+)
+def test_an_interrupted_run_goes_on(phantom, tmp_path, monkeypatch, contents, job, dtype, options):
+    vl.write_image(phantom(SHAPE, dtype=dtype)[0], "a.ome.zarr")
+    whole = vl.run_by_chunk(job, "a.ome.zarr", "whole/out.zarr", **options)
+    interrupt(monkeypatch, job, "a.ome.zarr", "resumed/out.zarr", **options)
+    assert not (tmp_path / "resumed/out.zarr").exists()
+    resumed = vl.run_by_chunk(job, "a.ome.zarr", "resumed/out.zarr", **options)
+    assert (whole.resumed, resumed.resumed) == (0, 4)
+    assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
+    assert resumed.rows() == whole.rows()
+    assert (resumed.output.data == whole.output.data).all()
+
+
+@pytest.mark.parametrize("change", ["image", "mask", "setting", "chunks"])
+def test_nothing_stale_or_damaged_is_resumed(phantom, tmp_path, monkeypatch, contents, change):
+    data, options = phantom(SHAPE)[0], {"method": "kmeans", "mask": np.ones(SHAPE, bool)}
+    vl.write_image(data, "a.nii")
+    interrupt(monkeypatch, "segment", "a.nii", "resumed/out.zarr", **options)
+    if change == "image":
+        vl.write_image(data[::-1], "a.nii")
+    elif change == "chunks":
+        for chunk in filter(Path.is_file, tmp_path.glob("resumed/.*/*/draft/0/*/*/*")):
+            chunk.write_bytes(b"")
+    else:
+        options |= {"mask": data > 0} if change == "mask" else {"classes": 2}
+    for folder in ("resumed", "whole"):
+        assert vl.run_by_chunk("segment", "a.nii", f"{folder}/out.zarr", **options).resumed == 0
+    assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("image", "output", "words"),
+    [
+        (np.zeros(SHAPE), "l.zarr", "path of an image"),
+        ("a.nii", {"labels": "l.zarr", "corrected": "c.zarr"}, "no corrected scan"),
+        ("a.nii", "l.zarr", "too large to square"),
+    ],
+)
+def test_bad_requests_are_named(phantom, tmp_path, image, output, words):
+    vl.write_image(phantom(SHAPE, dtype=float)[0] * 1e200, "a.nii")
+    with pytest.raises(vl.InputError, match=words):
+        vl.run_by_chunk(vl.segment, image, output, method="kmeans")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.nii"]

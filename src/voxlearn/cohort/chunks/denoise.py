@@ -1,8 +1,7 @@
 """`denoise` by chunk: the noise is measured on pieces from all over the image, and the boxes overlap."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.noise import Noise
 from voxlearn.algorithms.volumes.nonlocal_means import REACH
-from voxlearn.cohort.chunks.census import Census, select
+from voxlearn.cohort.chunks.canvas import Canvas, Painted
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.chunks.writing import Painted, blank, writing
+from voxlearn.cohort.chunks.selection import Census, select
 from voxlearn.images.boxes import widened
 from voxlearn.images.image import Image
 from voxlearn.images.stored import Box
@@ -28,40 +27,33 @@ _SIDE = 8  # a multiple of the patches in which noise is measured
 def denoise_by_chunk(
     scan: StoredScan,
     passes: Passes,
-    outputs: Mapping[str, Path],
-    scratch: Path,
-    *,
+    canvas: Canvas,
     keep_padding: bool,
+    *,
     sigma: float | None = None,
     noise: NoiseModel = "auto",
 ) -> Chunked:
+    grid = scan.grid
+    dtype, channels = (
+        np.result_type(np.float32, grid.data.dtype),
+        grid.channel_count if grid.multichannel else None,
+    )
+    canvas.open({"image": canvas.blank(dtype, channels, replace(grid.provenance, path=None))})
     scan, census = select(scan, passes, keep_padding=keep_padding)
-    noises, grid = measure_noise(_mosaic(scan, passes, census), sigma, noise), scan.grid
-    dtype = np.result_type(np.float32, grid.data.dtype)
-    like = blank(grid, dtype, len(noises) if grid.multichannel else None, replace(grid.provenance, path=None))
-    with writing(grid, outputs, {"image": like}, passes, scratch) as canvas:
-        filled = canvas.fill(_Painter(scan, noises), passes, "Denoising")
-    means, squares = np.sum(filled.statistics, axis=0) / census.usable
+    noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
+    means, squares = np.sum(canvas.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
+    removed = np.sqrt(np.maximum(squares - means**2, 0)).tolist()
     rows = [
         {
             "channel": number,
-            "noise": "rician" if found.rician else "gaussian",
-            "sigma": found.sigma,
+            "noise": "rician" if it.rician else "gaussian",
+            "sigma": it.sigma,
             "removed_sd": sd,
         }
-        for number, (found, sd) in enumerate(
-            zip(noises, np.sqrt(np.maximum(squares - means**2, 0)).tolist(), strict=True), 1
-        )
+        for number, (it, sd) in enumerate(zip(noises, removed, strict=True), 1)
     ]
-    return Chunked(
-        shape=grid.shape,
-        chunks=len(passes.boxes),
-        scan=filled.scan,
-        output=filled.output,
-        findings=rows,
-        details={"sigma": noises[0].sigma, "noise": rows[0]["noise"], "channels": rows},
-        settings={"sigma": sigma, "noise": noise},
-    )
+    details = {"sigma": noises[0].sigma, "noise": rows[0]["noise"], "channels": rows}
+    return canvas.finish(rows, details, {"sigma": sigma, "noise": noise})
 
 
 def _mosaic(scan: StoredScan, passes: Passes, census: Census) -> Voxels:
@@ -79,7 +71,7 @@ def _mosaic(scan: StoredScan, passes: Passes, census: Census) -> Voxels:
 
 
 def _pieces(scan: StoredScan, draw: tuple[Box, int]) -> list[NDArray[Any]]:
-    """A row of some cubes from a box: of its mask, and then of each channel."""
+    """Draw a number of cubes from a box. Returns them in a row: of the mask, and then of each channel."""
     voxels, sides = scan.voxels(draw[0]), [min(_SIDE, length) for length in scan.grid.shape]
     lacking = [(span.start % side, -span.stop % side) for span, side in zip(draw[0], sides, strict=True)]
     lattice = tuple(slice(None, None, side) for side in sides)
@@ -92,24 +84,15 @@ def _pieces(scan: StoredScan, draw: tuple[Box, int]) -> list[NDArray[Any]]:
     return [np.concatenate(each[tuple(chosen.T)], axis=-1) for each in cubes]
 
 
-@dataclass(frozen=True, eq=False)
-class _Painter:
-    scan: StoredScan
-    noises: list[Noise]
-
-    def __call__(self, box: Box) -> Painted:
-        grid = self.scan.grid
-        wide, core = widened(box, [REACH] * grid.ndim, grid.shape)
-        voxels = self.scan.voxels(wide)
-        before = [channel.data[core] for channel in voxels.channels]
-        after = (
-            [channel.data[core] for channel in denoise_voxels(voxels, self.noises).channels]
-            if voxels.count
-            else before
-        )
-        inside = voxels.inside[core]
-        removed = np.array(
-            [old[inside] - new[inside] for old, new in zip(before, after, strict=True)], np.float64
-        )
-        image = np.stack(after, axis=-1) if grid.multichannel else after[0]
-        return Painted(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])
+def _paint(scan: StoredScan, noises: list[Noise], box: Box) -> Painted:
+    """The statistics are each channel's sum, and sum of squares, of what was removed."""
+    wide, core = widened(box, [REACH] * len(box), scan.grid.shape)
+    voxels = scan.voxels(wide)
+    denoised = denoise_voxels(voxels, noises) if voxels.count else voxels
+    before, after = ([channel.data[core] for channel in each.channels] for each in (voxels, denoised))
+    inside = voxels.inside[core]
+    removed = np.array(
+        [old[inside] - new[inside] for old, new in zip(before, after, strict=True)], np.float64
+    )
+    image = np.stack(after, axis=-1) if scan.grid.multichannel else after[0]
+    return Painted(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])

@@ -3,16 +3,17 @@
 The counts say all that the voxels would, so the fit is the same and takes no further pass.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.supervised.codes import all_values, count_values, translate
 from voxlearn.algorithms.volumes.class_moments import ClassMoments
-from voxlearn.cohort.chunks.census import Census
+from voxlearn.cohort.chunks.canvas import Painted
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.chunks.writing import Painted
+from voxlearn.cohort.chunks.selection import Census
 from voxlearn.images.stored import Box
 
 
@@ -32,7 +33,7 @@ def count_levels(scan: StoredScan, passes: Passes, enough: int) -> Census:
 
 
 def level_moments(census: Census, found: NDArray[np.integer], classes: int) -> ClassMoments:
-    """The moments of the classes, from 0, that the census's levels were `found` in."""
+    """The classes' moments, given the class (from 0) that each of the census's levels was `found` in."""
     values, weights = census.distinct[:, 0], np.asarray(census.weights)
     counts = np.bincount(found, weights, classes)
     sizes = np.where(counts > 0, counts, np.nan)
@@ -41,25 +42,20 @@ def level_moments(census: Census, found: NDArray[np.integer], classes: int) -> C
     return ClassMoments(counts.astype(np.int64), means[:, None], np.sqrt(variances)[:, None])
 
 
-@dataclass(frozen=True, eq=False)
-class LevelPainter:
-    scan: StoredScan
-    table: NDArray[np.uint8]
+def level_painter(scan: StoredScan, census: Census, labels: NDArray[np.integer]) -> Callable[[Box], Painted]:
+    """`labels` are those of the census's levels. Any other level, such as the padding's, gets 0."""
+    dtype = scan.grid.data.dtype
+    table = np.zeros(256**dtype.itemsize, np.uint8)
+    table[census.distinct[:, 0].astype(dtype).view(f"u{dtype.itemsize}")] = labels
+    return partial(_paint, scan, table)
 
-    @classmethod
-    def of(cls, scan: StoredScan, census: Census, labels: NDArray[np.integer]) -> "LevelPainter":
-        """`labels` are those of the census's levels. Any other, such as the padding's, gets 0."""
-        dtype = scan.grid.data.dtype
-        table = np.zeros(256**dtype.itemsize, np.uint8)
-        table[census.distinct[:, 0].astype(dtype).view(f"u{dtype.itemsize}")] = labels
-        return cls(scan, table)
 
-    def __call__(self, box: Box) -> Painted:
-        data, inside = self.scan.channels(box)[0].data, self.scan.masked(box)
-        labels = self.scan.turn(translate(self.scan.turn(data).T, self.table).T)
-        return Painted(data, {"labels": labels if inside is None else labels * inside})
+def _paint(scan: StoredScan, table: NDArray[np.uint8], box: Box) -> Painted:
+    data, inside = scan.read(box)[0].data, scan.masked(box)
+    labels = scan.turn(translate(scan.turn(data).T, table).T)
+    return Painted(data, {"labels": labels if inside is None else labels * inside})
 
 
 def _count(scan: StoredScan, box: Box) -> NDArray[np.int64]:
-    data, inside = scan.turn(scan.channels(box)[0].data).T, scan.masked(box)
+    data, inside = scan.turn(scan.read(box)[0].data).T, scan.masked(box)
     return count_values(data if inside is None else data[scan.turn(inside).T])

@@ -1,25 +1,25 @@
 """`segment --model` by chunk: one survey of the whole scan, then boxes that overlap."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.class_moments import merged_moments
-from voxlearn.cohort.chunks.census import Census, select
+from voxlearn.cohort.chunks.canvas import Canvas, Painted
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.chunks.segment import labelled, output_kinds, paint_fit
-from voxlearn.cohort.chunks.writing import Painted, writing
+from voxlearn.cohort.chunks.segment import open_labels, paint_fit, total_moments
+from voxlearn.cohort.chunks.selection import Census, select
 from voxlearn.images.boxes import thinned, widened
 from voxlearn.images.image import Image
 from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
+from voxlearn.segmentation.segmentation import class_rows
 from voxlearn.segmentation.teaching.applying import as_voxel_model
 from voxlearn.segmentation.teaching.labeller import Labeller
 from voxlearn.segmentation.teaching.layout import Layout
@@ -28,40 +28,29 @@ from voxlearn.segmentation.teaching.survey import Survey
 
 
 def apply_by_chunk(
-    scan: StoredScan,
-    passes: Passes,
-    outputs: Mapping[str, Path],
-    scratch: Path,
-    *,
-    keep_padding: bool,
-    model: Any,
-    seed: int = 0,
-    **others: Any,
+    scan: StoredScan, passes: Passes, canvas: Canvas, keep_padding: bool, *, model: Any, **others: Any
 ) -> Chunked:
-    if given := [name for name, value in others.items() if value]:
+    if given := [name for name, value in others.items() if value and name != "seed"]:
         raise InputError(f"A model brings its own classes and method, so leave {given[0]} out.")
     model = as_voxel_model(model)
     recipe, sees_all = model.recipe, model.recipe.region == "all"
+    numbers = model.labels.astype(np.intp)
+    open_labels(canvas, numbers, model.names)
     scan = replace(scan, convert=recipe.matched)
-    seen, census = select(
-        replace(scan, mask=None) if sees_all else scan, passes, keep_padding=keep_padding or sees_all
-    )
+    seen = replace(scan, mask=None) if sees_all else scan
+    seen, census = select(seen, passes, keep_padding=keep_padding or sees_all)
     if not (sees_all or keep_padding or seen.mask or seen.padding):
         warn(f"The model knows only the inside of a mask or of padding, and {scan.grid.name} has neither.")
     wanted = select(scan, passes, keep_padding=True)[0] if sees_all and scan.mask else None
     labeller = Labeller(model, _survey(seen, passes, census, recipe))
-    numbers = model.labels.astype(np.intp)
-    with writing(
-        scan.grid, outputs, output_kinds(scan.grid, numbers, model.names), passes, scratch
-    ) as canvas:
-        filled = canvas.fill(_Painter(seen, wanted, labeller, tuple(outputs)), passes, "Labelling")
-    settings = {"method": model.method, "classes": len(numbers)}
-    return labelled(
-        scan.grid, passes, filled, merged_moments(filled.statistics), numbers, model.names, settings, {}
-    )
+    moments = total_moments(canvas.fill(partial(_paint, seen, wanted, labeller, canvas.parts), "Labelling"))
+    rows = class_rows(scan.grid, moments, numbers, model.names)
+    method = {"method": model.method}
+    return canvas.finish(rows, method | {"classes": rows}, method | {"classes": len(numbers)})
 
 
 def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) -> Survey:
+    """What the model must know of the whole scan, from a thinned copy that is put together box by box."""
     layout = Layout(scan.grid, recipe.spacing_of(scan.grid))
     spans = zip(*(box for box, _ in census.occupied), strict=True)
     bounds = tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in spans)
@@ -81,21 +70,17 @@ def _overview(scan: StoredScan, lattice: Box, box: Box) -> tuple[Box, list[NDArr
     return place, [data[within].copy() for data in (voxels.inside, *(each.data for each in voxels.channels))]
 
 
-@dataclass(frozen=True, eq=False)
-class _Painter:
-    seen: StoredScan
-    wanted: StoredScan | None
-    """With the mask that limits the labels, if the features see beyond it."""
-    labeller: Labeller
-    parts: tuple[str, ...]
-
-    def __call__(self, box: Box) -> Painted:
-        wide, core = widened(box, self.labeller.margin, self.seen.grid.shape)
-        voxels = self.seen.voxels(wide)
-        inside = np.zeros_like(voxels.inside)
-        limit = None if self.wanted is None else self.wanted.masked(box)
-        inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
-        chosen = Voxels(voxels.channels, inside)
-        fit = self.labeller.classify(voxels, chosen, wide) if chosen.count else None
-        parts, moments = paint_fit(chosen, fit, self.labeller.model.labels.astype(np.intp), self.parts)
-        return Painted(voxels.grid.data[core], {part: data[core] for part, data in parts.items()}, moments)
+def _paint(
+    seen: StoredScan, wanted: StoredScan | None, labeller: Labeller, parts: Sequence[str], box: Box
+) -> Painted:
+    """Features are made of the `seen` voxels. The mask of `wanted` limits which of them are labelled."""
+    wide, core = widened(box, labeller.margin, seen.grid.shape)
+    voxels = seen.voxels(wide)
+    inside = np.zeros_like(voxels.inside)
+    limit = None if wanted is None else wanted.masked(box)
+    inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
+    chosen = Voxels(voxels.images, inside)
+    fit = labeller.classify(voxels, chosen, wide) if chosen.count else None
+    return paint_fit(chosen, fit, labeller.model.labels.astype(np.intp), parts).viewed(
+        lambda data: data[core]
+    )

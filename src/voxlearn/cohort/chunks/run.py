@@ -1,21 +1,20 @@
-"""A job on an image that no memory holds."""
+"""A job on an image that is larger than memory."""
 
 import math
 import os
-import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from voxlearn.cohort.chunks.canvas import Canvas, Drafts
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.task import Job, Task, full_options, job_name, named_outputs
+from voxlearn.cohort.task import Job, Task, named_outputs
 from voxlearn.images.boxes import box_shape
-from voxlearn.images.files import ImageLike, write_image
+from voxlearn.images.files import ImageLike, as_image, write_image
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
 from voxlearn.images.reading import Reading, ScanLike
@@ -23,7 +22,8 @@ from voxlearn.images.stored import StoredImage
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike, check_outputs
-from voxlearn.runtime.results import Result, job
+from voxlearn.runtime.results import job
+from voxlearn.runtime.resuming import code_version, file_stamps, fingerprint
 from voxlearn.tables.cases import Case
 
 BOX_VALUES = 2**22
@@ -40,8 +40,10 @@ def run_by_chunk(
     reading: Reading = Reading(),
     client: Executor | None = None,
     **options: Any,
-) -> Result:
+) -> Chunked:
     """Segment or denoise an image from file to file, with only a few chunks in memory at a time.
+
+    If the run is interrupted, the same call keeps the chunks that were written.
 
     Parameters
     ----------
@@ -55,72 +57,76 @@ def run_by_chunk(
     client
         A Dask `Client`, whose workers read and write the chunks.
     **options
-        The job's own.
+        The keywords of `segment` or `denoise`.
     """
-    name = job_name(job)
-    outputs = named_outputs(name, output)
-    images = (Path(image),) if isinstance(image, str | os.PathLike) else tuple(map(Path, image))
-    if not images or "truth" in options:
-        raise InputError("Give an image, and no truth: labels cannot be scored by chunk.")
-    check_outputs(outputs.values(), [*images, mask if isinstance(mask, str | Path) else None])
-    return Task(name, full_options(name, options), reading, mask, by_chunk=True).run(
-        Case("", images), outputs, client
-    )
+    files: Sequence[Any] = image if isinstance(image, list | tuple) else [image]
+    if not (files and all(isinstance(file, str | os.PathLike) for file in files)):
+        raise InputError("run_by_chunk takes the path of an image. For one in memory, call the job itself.")
+    if "truth" in options:
+        raise InputError("Labels cannot be scored by chunk. Leave truth out.")
+    task = Task.checked(job, options, reading, mask, by_chunk=True)
+    outputs = named_outputs(task.job, output)
+    check_outputs(outputs.values(), [*files, *task.shared_files])
+    return task.run(Case("", tuple(map(Path, files))), outputs, client)
 
 
 def run_chunked(
-    job: str,
-    images: Sequence[Path],
-    mask: ImageLike | None,
-    outputs: Mapping[str, Path],
-    options: Mapping[str, Any],
-    reading: Reading,
-    client: Executor | None,
+    task: Task, images: Sequence[Path], outputs: Mapping[str, Path], client: Executor | None
 ) -> Chunked:
-    """Masks and further channels that cannot be read by chunk are first copied to a form that can."""
-    keep_padding = isinstance(mask, str) and mask == "none"
-    main = next(iter(outputs.values()))
-    scratch = main.with_name(f".{main.name}.parts")
-    shutil.rmtree(scratch, ignore_errors=True)
-    try:
-        scan = _opened(images, None if keep_padding else mask, reading, scratch)
+    """Run a task whose mask and reading are those of these images."""
+    keep_padding = isinstance(task.mask, str) and task.mask == "none"
+    mask = None if keep_padding else task.mask
+    with Drafts(outputs, _key(task, images, outputs)) as drafts:
+        scan = _open_scan(images, mask, task.reading, drafts.main)
         passes = _passes(scan, client, many_maps=len(outputs) > 1)
-        return _function(job, options)(scan, passes, outputs, scratch, keep_padding=keep_padding, **options)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        canvas = Canvas(scan.grid, passes, drafts)
+        # Each job brings its own algorithms, so it is imported late.
+        if task.job == "denoise":
+            from voxlearn.cohort.chunks.denoise import denoise_by_chunk
+
+            return denoise_by_chunk(scan, passes, canvas, keep_padding, **task.options)
+        if task.options.get("model") is not None:
+            from voxlearn.cohort.chunks.model import apply_by_chunk
+
+            return apply_by_chunk(scan, passes, canvas, keep_padding, **task.options)
+        from voxlearn.cohort.chunks.segment import segment_by_chunk
+
+        return segment_by_chunk(scan, passes, canvas, keep_padding, **task.options)
 
 
-def _function(job: str, options: Mapping[str, Any]) -> Callable[..., Chunked]:
-    """Imported late, since each brings its own algorithms."""
-    module, name = ("model", "apply") if options.get("model") is not None else (job, job)
-    return getattr(import_module(f"voxlearn.cohort.chunks.{module}"), f"{name}_by_chunk")
+def _key(task: Task, images: Sequence[Path], outputs: Mapping[str, Path]) -> str:
+    """Huge files count by their sizes and times, since reading them for a digest would take a whole pass."""
+    mask: Any = task.mask
+    if mask is not None:
+        mask = os.fspath(mask) if isinstance(mask, str | os.PathLike) else as_image(mask)
+    stamps = [file_stamps(path) for path in (*images, *task.shared_files)]
+    targets = {part: str(path) for part, path in outputs.items()}
+    return fingerprint([code_version(), BOX_VALUES, replace(task, mask=mask), stamps, targets])[:16]
 
 
-def _opened(images: Sequence[Path], mask: ImageLike | None, reading: Reading, scratch: Path) -> StoredScan:
+def _open_scan(images: Sequence[Path], mask: ImageLike | None, reading: Reading, scratch: Path) -> StoredScan:
+    """A mask or further channel that cannot be read by chunk is first copied to a form that can."""
     first = reading.stored(images[0])
     assert first is not None
     grid = first.outline
 
     def copied(image: Image, name: str) -> StoredImage:
-        write_image(image, scratch / name)
-        stored = Reading().stored(scratch / name, grid)
+        write_image(image, scratch / f"{name}.zarr")
+        stored = Reading().stored(scratch / f"{name}.zarr", grid)
         assert stored is not None
         return replace(stored, provenance=image.provenance)
 
-    stored = [first]
-    for number, path in enumerate(images[1:]):
-        if (channel := reading.stored(path, grid)) is None:
-            whole = reading.scan(cast(ScanLike, [grid, path]))[1]
-            channel = copied(whole, f"{number}.zarr")
-        stored.append(channel)
-    if mask is None:
-        return StoredScan(stored)
-    region = reading.stored(mask, grid)
-    if region is None or region.provenance.colour or region.provenance.lossy:
+    others = [
+        reading.stored(path, grid)
+        or copied(reading.scan(cast(ScanLike, [grid, path]))[1], f"channel{number}")
+        for number, path in enumerate(images[1:], 2)
+    ]
+    region = None if mask is None else reading.stored(mask, grid)
+    if mask is not None and (region is None or region.provenance.colour or region.provenance.lossy):
         whole = reading.labels(mask, grid)
         inside = grid.with_data(mask_array(whole).view(np.uint8), Provenance(whole.provenance.path))
-        region = copied(inside, "mask.zarr")
-    return StoredScan(stored, region)
+        region = copied(inside, "mask")
+    return StoredScan([first, *others], region)
 
 
 def _passes(scan: StoredScan, client: Executor | None, *, many_maps: bool) -> Passes:

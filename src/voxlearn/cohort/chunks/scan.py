@@ -40,38 +40,36 @@ class StoredScan:
     @property
     def outlines(self) -> list[Image]:
         """Each channel's grid, type and provenance."""
-        return self._split([image.outline for image in self.images])
+        images = self.convert([image.outline for image in self.images])
+        return [channel for image in images for channel in image.channels()]
 
-    def channels(self, box: Box) -> list[Image]:
-        return self._split([image.read(box) for image in self.images])
+    def read(self, box: Box) -> list[Image]:
+        return self.convert([image.read(box) for image in self.images])
 
     def masked(self, box: Box) -> NDArray[np.bool_] | None:
         return None if self.mask is None else mask_array(self.mask.read(box), self.mask_height)
 
     def chosen(self, box: Box, *, turned: bool = False) -> Voxels:
-        """The voxels inside the mask or the padding. `turned` is faster: see `turn`."""
-        channels, inside = self.channels(box), self.masked(box)
+        """The voxels inside the mask or the padding. They are listed faster in arrays that are `turned`."""
+        images, inside = self.read(box), self.masked(box)
         if turned:
-            channels = [Image(self.turn(channel.data)) for channel in channels]
+            images = [Image(self.turn(image.data), multichannel=image.multichannel) for image in images]
             inside = None if inside is None else self.turn(inside)
         if inside is None and self.padding:
-            inside = without_padding(channels, self.padding)
-        return Voxels(
-            channels, np.ones(channels[0].shape, bool, "F") if inside is None else np.asfortranarray(inside)
-        )
+            inside = without_padding(images, self.padding)
+        if inside is None:
+            inside = np.ones(images[0].shape, bool, "F")
+        return Voxels(images, np.asfortranarray(inside))
 
     def voxels(self, box: Box, *, turned: bool = False) -> Voxels:
         """The `chosen` voxels that are finite."""
         chosen = self.chosen(box, turned=turned)
-        return Voxels(chosen.channels, only_finite(chosen.channels, chosen.inside))
+        return Voxels(chosen.images, only_finite(chosen.images, chosen.inside))
 
     def turn(self, data: NDArray[Any]) -> NDArray[Any]:
-        """A view whose first axis runs fastest in the file; or from such a view, the original."""
+        """A view whose first axis is the one that runs fastest in the file. A second turn undoes it."""
         axes = self.images[0].axes
         return np.swapaxes(data, 0, len(axes) - 1) if axes[0] < axes[-1] else data
-
-    def _split(self, images: list[Image]) -> list[Image]:
-        return [channel for image in self.convert(images) for channel in image.channels()]
 
 
 @dataclass(frozen=True)

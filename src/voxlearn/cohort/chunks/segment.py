@@ -1,8 +1,7 @@
 """`segment` by chunk: one fit to all voxels, then labels box by box."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,12 +9,12 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments, merged_moments
-from voxlearn.cohort.chunks.census import ChunkedSamples, select, take_census
-from voxlearn.cohort.chunks.levels import LevelPainter, count_levels, has_levels, level_moments
+from voxlearn.cohort.chunks.canvas import Canvas, Painted, Statistics
+from voxlearn.cohort.chunks.levels import count_levels, has_levels, level_moments, level_painter
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
-from voxlearn.cohort.chunks.writing import Filled, Painted, blank, writing
-from voxlearn.images.image import Image, Provenance
+from voxlearn.cohort.chunks.selection import ChunkedSamples, select, take_census
+from voxlearn.images.image import Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
@@ -25,121 +24,91 @@ from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
 from voxlearn.segmentation.segment import method_options, numbered_by_mean, wanted_classes
 from voxlearn.segmentation.segmentation import Segmentation, class_rows
 
+Numbers = NDArray[np.intp]
+"""The label of each of a fit's classes."""
+
 _NOT_OF_METHODS = ("model", "denoise", "supervoxels", "pairing")
 
 
 def segment_by_chunk(
     scan: StoredScan,
     passes: Passes,
-    outputs: Mapping[str, Path],
-    scratch: Path,
-    *,
+    canvas: Canvas,
     keep_padding: bool,
+    *,
     method: Any,
     classes: int | None = None,
     names: Sequence[str] = (),
     seed: int = 0,
     **options: Any,
 ) -> Chunked:
-    run, options = method_options(
-        method, {name: value for name, value in options.items() if name not in _NOT_OF_METHODS}
-    )
-    if "uncertainty" in outputs and method != "gmm":
+    given = {name: value for name, value in options.items() if name not in _NOT_OF_METHODS}
+    run, options = method_options(method, given)
+    if "uncertainty" in canvas.parts and method != "gmm":
         raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
     classes = wanted_classes(classes, names, options) or 2
-    scan, census = select(
-        scan,
-        passes,
-        keep_padding=keep_padding or (method == "threshold" and classes == 2),
-        distinct=classes,
-        count=count_levels if has_levels(scan) else take_census,
-    )
-    levels = None if census.weights is None else Samples(census.distinct.T, census.weights)
+    named, in_order = dict(enumerate(names, 1)), np.arange(1, classes + 1)
+    open_labels(canvas, in_order, named)
+
+    keep_padding |= method == "threshold" and classes == 2
+    count = count_levels if has_levels(scan) else take_census
+    scan, census = select(scan, passes, keep_padding=keep_padding, distinct=classes, count=count)
     if options.get("thresholds") is None:
         Samples(census.distinct.T).require_distinct(classes)
-    classifier = cast(OnValues, run).learn(
-        levels or ChunkedSamples(scan, passes, census), classes, seed, **options
-    )
+    by_level = census.weights is not None
+    samples = Samples(census.distinct.T, census.weights) if by_level else ChunkedSamples(scan, passes, census)
+    classifier = cast(OnValues, run).learn(samples, classes, seed, **options)
 
-    named, numbers = dict(enumerate(names, 1)), np.arange(1, classes + 1)
-    with writing(scan.grid, outputs, output_kinds(scan.grid, numbers, named), passes, scratch) as canvas:
-        painter = _Painter(scan, classifier, numbers, tuple(outputs))
-        if levels is not None and len(outputs) == 1:
-            found = classifier.label(levels)
-            moments = level_moments(census, found, classes)
-            numbers = numbered_by_mean(moments)
-            filled = canvas.fill(LevelPainter.of(scan, census, numbers[found]), passes, "Labelling")
-        else:
-            filled = canvas.fill(painter, passes, "Labelling")
-            moments = merged_moments(filled.statistics)
-            if ((numbers := numbered_by_mean(moments)) != painter.numbers).any():  # seldom: a fit is sorted
-                filled = canvas.fill(replace(painter, numbers=numbers), passes, "Renumbering")
+    if by_level and len(canvas.parts) == 1:
+        found = classifier.label(samples)
+        moments = level_moments(census, found, classes)
+        numbers = numbered_by_mean(moments)
+        canvas.fill(level_painter(scan, census, numbers[found]), "Labelling")
+    else:
+        paint = partial(_paint, scan, classifier, canvas.parts)
+        moments = total_moments(canvas.fill(partial(paint, in_order), "Labelling"))
+        numbers = numbered_by_mean(moments)
+        if (numbers != in_order).any():  # seldom, since a fit's classes are sorted already
+            canvas.fill(partial(paint, numbers), "Renumbering", again=True)
     for label in numbers[moments.counts == 0]:
         warn(f"Class {label} has no voxels.")
-    settings = {"method": method, "classes": classes, **options, "seed": seed}
-    return labelled(
-        scan.grid, passes, filled, moments, numbers, named, settings, classifier.findings["details"]
-    )
+    rows = class_rows(scan.grid, moments, numbers, named)
+    details = {"method": method, "classes": rows, **classifier.findings["details"]}
+    return canvas.finish(rows, details, {"method": method, "classes": classes, **options, "seed": seed})
 
 
-def output_kinds(grid: Image, numbers: NDArray[np.intp], names: Mapping[int, str]) -> dict[str, Image]:
-    return {
-        "labels": blank(grid, label_dtype(numbers.max()), None, Provenance(label_names=names, labels=True)),
-        "probabilities": blank(grid, np.float32, len(numbers)),
-        "uncertainty": blank(grid, np.float32, None),
-    }
+def open_labels(canvas: Canvas, numbers: Numbers, names: Mapping[int, str]) -> None:
+    """Start the outputs that a segmentation by chunk can have."""
+    if "corrected" in canvas.parts:
+        raise InputError("Only the tissue method estimates a bias field, so there is no corrected scan.")
+    labels = canvas.blank(label_dtype(numbers.max()), None, Provenance(label_names=names, labels=True))
+    probabilities, uncertainty = canvas.blank(np.float32, len(numbers)), canvas.blank(np.float32, None)
+    canvas.open({"labels": labels, "probabilities": probabilities, "uncertainty": uncertainty})
 
 
-def paint_fit(
-    voxels: Voxels, fit: Fit | None, numbers: NDArray[np.intp], parts: Sequence[str]
-) -> tuple[dict[str, NDArray[Any]], ClassMoments | None]:
-    """A box of each of `parts`, and the classes' moments in it. A box without voxels has no fit."""
+def paint_fit(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequence[str]) -> Painted:
+    """A box of each of `parts`, with the classes' moments in it. A box without voxels has no fit."""
     if fit is None:
-        kinds = output_kinds(voxels.grid, numbers, {})
-        return {part: kinds[part].data for part in parts}, None
-    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
-    result = Segmentation(
-        labels=voxels.to_image(numbers.astype(label_dtype(numbers.max()))[fit.labels]),
-        voxels=voxels,
-        fit=fit,
-        numbers=numbers,
-        moments=class_moments(voxels.values, found, fit.classes),
-        names={},
+        shapes = {"probabilities": (*voxels.inside.shape, len(numbers))}
+        empty = {part: np.zeros(shapes.get(part, voxels.inside.shape), np.uint8) for part in parts}
+        return Painted(voxels.grid.data, empty)
+    moments = class_moments(
+        voxels.values, np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe"), fit.classes
     )
-    return {part: getattr(result, part).data for part in parts}, result.moments
+    labels = voxels.to_image(numbers.astype(label_dtype(numbers.max()))[fit.labels])
+    result = Segmentation(labels=labels, voxels=voxels, fit=fit, numbers=numbers, moments=moments, names={})
+    images = {part: getattr(result, part).data for part in parts}
+    return Painted(voxels.grid.data, images, (moments.counts, moments.means, moments.deviations))
 
 
-def labelled(
-    grid: Image,
-    passes: Passes,
-    filled: Filled,
-    moments: ClassMoments,
-    numbers: NDArray[np.intp],
-    names: Mapping[int, str],
-    settings: Mapping[str, Any],
-    details: Mapping[str, Any],
-) -> Chunked:
-    rows = class_rows(grid, moments, numbers, names)
-    return Chunked(
-        shape=grid.shape,
-        chunks=len(passes.boxes),
-        scan=filled.scan,
-        output=filled.output,
-        findings=rows,
-        details={"method": settings["method"], "classes": rows, **details},
-        settings=settings,
-    )
+def total_moments(boxes: Sequence[Statistics]) -> ClassMoments:
+    """Merge the statistics that `paint_fit` gave."""
+    return merged_moments(ClassMoments(*statistics) for statistics in boxes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Painter:
-    scan: StoredScan
-    classifier: Classifier
-    numbers: NDArray[np.intp]
-    parts: tuple[str, ...]
-
-    def __call__(self, box: Box) -> Painted:
-        voxels, turn = self.scan.voxels(box, turned=True), self.scan.turn
-        fit = self.classifier.apply(Samples(voxels.values)) if voxels.count else None
-        parts, moments = paint_fit(voxels, fit, self.numbers, self.parts)
-        return Painted(turn(voxels.grid.data), {part: turn(data) for part, data in parts.items()}, moments)
+def _paint(
+    scan: StoredScan, classifier: Classifier, parts: Sequence[str], numbers: Numbers, box: Box
+) -> Painted:
+    voxels = scan.voxels(box, turned=True)
+    fit = classifier.apply(Samples(voxels.values)) if voxels.count else None
+    return paint_fit(voxels, fit, numbers, parts).viewed(scan.turn)

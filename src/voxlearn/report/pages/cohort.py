@@ -28,9 +28,8 @@ def build(result: "Cohort") -> Page:
     flagged = [row["case"] for row in rows if row["outlier"]]
     others = [row["case"] for row in rows if not row["outlier"]]
     lead = f"{len(rows):,} finished and {counts['failed']:,} failed. Outliers: {len(flagged):,}."
-    how = "Far from the others in volume or fit. That calls for a look; it is no verdict."
+    how = "Far from the others in volume or fit. They may be unusual and still right."
     table = [row | {"outlier": bool(row["outlier"])} for row in rows]
-    legend = "misfit is the share of the variance that the labels leave unexplained. " * ("misfit" in rows[0])
     return Page(
         title=f"{title} of {counts['cases']:,} {'case' if counts['cases'] == 1 else 'cases'}",
         lead=lead,
@@ -39,7 +38,7 @@ def build(result: "Cohort") -> Page:
             Section("Classes", [Table(result.classes(), "Over the cases.")] if result.scores else []),
             Section("Spread", _spread(result)),
             Section("Other cases" if flagged else "Cases", _gallery(result, others, caption)),
-            Section("Measures", [Table(table, f"{legend}Outliers come first.", _MOST_ROWS)]),
+            Section("Measures", [Table(table, "Outliers come first.", _MOST_ROWS)]),
         ],
         private_names=[*result.measures, *result.failures],
     )
@@ -66,14 +65,13 @@ def _spread(result: "Cohort") -> list[Block]:
     if len(result.measures) < 3 or not names:
         return []
     jitter = np.random.default_rng(0).uniform(-1, 1, len(result.measures))
+    dot = 14 if len(jitter) < 500 else 3
 
     def draw(panels: Any) -> None:
         for axes, name in zip(panels[0], names, strict=True):
             values = np.array([row.get(name) for row in result.measures.values()], np.float64)
             far = np.array([name in result.outliers.get(case, ()) for case in result.measures])
-            axes.scatter(
-                jitter[~far], values[~far], 14 if len(values) < 500 else 3, colour(0), alpha=0.6, lw=0
-            )
+            axes.scatter(jitter[~far], values[~far], dot, colour(0), alpha=0.6, lw=0)
             axes.scatter(jitter[far], values[far], 36, colour(1), marker="D", lw=0)
             axes.set(xlim=(-2, 2), xticks=[], xlabel=name)
             axes.ticklabel_format(axis="y", useOffset=False)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.images.labels import mask_height
-from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_faces
+from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.stored import Box, StoredImage
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
+from voxlearn.runtime.errors import check_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +23,11 @@ class Census:
     """What one pass learns of the chosen voxels."""
 
     chosen: int
+    """The voxels inside the mask or the padding."""
     usable: int
     """Those that are finite."""
     distinct: NDArray[np.float64]
-    """Some that differ, one a row: as many as were asked for, or all that there are."""
+    """Some distinct values, as rows of channels: as many as were asked for, or all that there are."""
     occupied: tuple[tuple[Box, int], ...] = ()
     """For each box that has usable voxels: the smallest box round them, and their count."""
     weights: NDArray[np.int64] | None = None
@@ -50,13 +52,12 @@ def select(
 ) -> tuple[StoredScan, Census]:
     """The scan with its padding found, unless it has a mask or fewer than `distinct` values would remain."""
     census = None
-    if scan.mask is not None:
-        if scan.mask.outline.data.dtype.kind == "f":
-            scan = replace(scan, mask_height=max(passes.each(_height, scan.mask, doing="Reading the mask")))
-    elif not keep_padding and (padding := _find_padding(scan, passes)):
-        inner = count(replace(scan, padding=padding), passes, distinct)
-        if len(inner.distinct) >= distinct:
-            scan, census = replace(scan, padding=padding), inner
+    if scan.mask is not None and scan.mask.outline.data.dtype.kind == "f":
+        scan = replace(scan, mask_height=max(passes.each(_height, scan.mask, doing="Reading the mask")))
+    if scan.mask is None and not keep_padding and (padding := _find_padding(scan, passes)):
+        unpadded = replace(scan, padding=padding)
+        if len((inner := count(unpadded, passes, distinct)).distinct) >= distinct:
+            scan, census = unpadded, inner
             note_padding(math.prod(passes.shape) - inner.chosen, padding)
     census = census or count(scan, passes, distinct)
     check_counts(scan.grid.name, scan.mask.outline.name if scan.mask else None, census.chosen, census.usable)
@@ -88,9 +89,10 @@ def _sum_blocks(
 
 def _census(scan: StoredScan, enough: int, box: Box) -> Census:
     chosen = scan.chosen(box, turned=True)
-    voxels = Voxels(chosen.channels, only_finite(chosen.channels, chosen.inside))
+    voxels = Voxels(chosen.images, only_finite(chosen.images, chosen.inside))
     if not voxels.count:
-        return Census(chosen.count, 0, np.empty((0, len(voxels.channels))))
+        return Census(chosen.count, 0, np.empty((0, voxels.channel_count)))
+    check_range(max(abs(float(voxels.values.min())), float(voxels.values.max())), may_be_tiny=True)
     inside, bounds = scan.turn(voxels.inside), []
     for axis, span in enumerate(box):
         used = span.start + np.flatnonzero(inside.any(tuple(np.delete(range(len(box)), axis))))
@@ -117,4 +119,4 @@ def _tally_faces(scan: StoredScan, box: Box) -> list[Tally]:
     if len(faces := faces_of(box, shape)) == 1:  # the rest of the box need not be read
         ((axis, index),) = faces
         box = (*box[:axis], slice(index, index + 1), *box[axis + 1 :])
-    return [tally_faces(channel.data, box, shape) for channel in scan.channels(box)]
+    return [tally for image in scan.read(box) for tally in tally_channels(image.data, box, shape)]

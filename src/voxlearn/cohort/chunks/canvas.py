@@ -1,0 +1,187 @@
+"""Writing a job's images box by box, so that an interrupted run can go on where it stopped.
+
+Each output is first an OME-Zarr draft in a hidden folder beside it. A finished box leaves a small record
+there. The folder is named by a key of the inputs and settings, so no other run can take up the records.
+"""
+
+import math
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from voxlearn.cohort.chunks.result import Chunked
+from voxlearn.cohort.chunks.scan import Passes
+from voxlearn.images.boxes import pieces_in, thinned
+from voxlearn.images.files import check_writable_format, ending, read_image, write_image
+from voxlearn.images.formats.ome_zarr.arrays import ZarrArray
+from voxlearn.images.formats.ome_zarr.write import Pyramid
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.stored import Box
+from voxlearn.runtime.executor import ClusterError
+from voxlearn.runtime.folders import replacing_folder
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.results import Row
+
+Statistics = Sequence[NDArray[Any]]
+
+_PREVIEW_VOXELS = 4e6
+
+
+class Painted(NamedTuple):
+    """A box of the scan's first channel and of each output, the main one first, and any sums over it."""
+
+    scan: NDArray[Any]
+    parts: Mapping[str, NDArray[Any]]
+    statistics: Statistics = ()
+
+    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> "Painted":
+        """With each image cropped or turned by `view`."""
+        return Painted(
+            view(self.scan), {part: view(data) for part, data in self.parts.items()}, self.statistics
+        )
+
+
+class Drafts:
+    """The hidden folders of a run. They outlast it only if it is interrupted or loses its cluster."""
+
+    def __init__(self, outputs: Mapping[str, Path], key: str) -> None:
+        self.outputs = outputs
+        self.folders = {part: path.with_name(f".{path.name}.parts") / key for part, path in outputs.items()}
+        self.main = next(iter(self.folders.values()))
+
+    def __enter__(self) -> Self:
+        _remove(other for own in self.folders.values() for other in own.parent.glob("*") if other != own)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, KeyboardInterrupt | SystemExit | ClusterError):
+            _remove(folder.parent for folder in self.folders.values())
+
+
+class Canvas:
+    """The outputs of a run: `open` them, `fill` them, and `finish`."""
+
+    def __init__(self, grid: Image, passes: Passes, drafts: Drafts) -> None:
+        self.grid, self.parts = grid, tuple(drafts.outputs)
+        self._passes, self._drafts, self._records = passes, drafts, drafts.main / "records"
+        self._step = step = math.ceil((math.prod(grid.shape) / _PREVIEW_VOXELS) ** (1 / grid.ndim))
+        self._lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
+        self._previews = np.zeros((2, *grid.data[self._lattice].shape[: grid.ndim]), np.float32)
+        self._resumed = 0
+
+    def blank(self, dtype: DTypeLike, channels: int | None, provenance: Provenance | None = None) -> Image:
+        """What an output will be like. It takes no memory."""
+        shape = self.grid.shape if channels is None else (*self.grid.shape, channels)
+        return self.grid.with_data(np.broadcast_to(np.zeros((), dtype), shape), provenance)
+
+    def open(self, blanks: Mapping[str, Image]) -> None:
+        """Start a draft of each output, or refuse one that could not be written in the end."""
+        self._blanks, self._pyramids = blanks, {}
+        for part, path in self._drafts.outputs.items():
+            check_writable_format(path, like=blanks[part])
+            if ending(path) != ".zarr":
+                size, purpose = 3 * blanks[part].data.nbytes, f"Writing {path.name}"
+                require_memory(size, purpose=purpose, instead="Write .ome.zarr, which goes by chunk.")
+            self._pyramids[part] = Pyramid.create(self._draft(part), blanks[part], self._passes.sides)
+
+    def fill(self, paint: Callable[[Box], Painted], doing: str, *, again: bool = False) -> list[Statistics]:
+        """Paint the boxes that have no record, or all `again`, and return the statistics of every box."""
+        if again:
+            shutil.rmtree(self._records)
+        self._records.mkdir(exist_ok=True)
+        self._resumed = 0
+        found: list[Statistics] = []
+        work = partial(_fill_box, paint, self._pyramids, self._lattice, self._records)
+        for box, (resumed, (preview, *statistics)) in zip(
+            self._passes.boxes, self._passes.each(work, doing=doing), strict=True
+        ):
+            self._previews[:, *thinned(box, self._lattice)[1]] = preview
+            self._resumed += resumed
+            if statistics:
+                found.append(statistics)
+        return found
+
+    def finish(self, rows: list[Row], details: Mapping[str, Any], settings: Mapping[str, Any]) -> Chunked:
+        """Give the outputs their names and formats, and return the job's result."""
+        for part, path in self._drafts.outputs.items():
+            if ending(path) == ".zarr":
+                self._add_coarser_levels(self._pyramids[part])
+                with replacing_folder(path) as empty:
+                    empty.rmdir()
+                    self._draft(part).rename(empty)
+            else:
+                like = self._blanks[part]
+                write_image(like.with_data(read_image(self._draft(part)).data, like.provenance), path)
+        affine, name = self.grid.affine * [*[self._step] * 3, 1], Provenance(self.grid.provenance.path)
+        scan, output = (
+            Image(data, affine, provenance=name, space=self.grid.space) for data in self._previews
+        )
+        return Chunked(
+            shape=self.grid.shape,
+            chunks=len(self._passes.boxes),
+            resumed=self._resumed,
+            scan=scan,
+            output=output,
+            findings=rows,
+            details=details,
+            settings=settings,
+        )
+
+    def _draft(self, part: str) -> Path:
+        return self._drafts.folders[part] / "draft"
+
+    def _add_coarser_levels(self, pyramid: Pyramid) -> None:
+        for level in range(1, len(pyramid.levels)):
+            chunks = pyramid.chunks(level)
+            list(self._passes.each(_shrink, pyramid, level, doing="Adding a coarser level", items=chunks))
+
+
+def _fill_box(
+    paint: Callable[[Box], Painted], pyramids: Mapping[str, Pyramid], lattice: Box, records: Path, box: Box
+) -> tuple[bool, list[NDArray[Any]]]:
+    """Whether the box was done already; and its part of the previews, followed by its statistics."""
+    record = records / f"{'_'.join(str(span.start) for span in box)}.npz"
+    stored = {part: (pyramid.levels[0], _as_stored(box, pyramid)) for part, pyramid in pyramids.items()}
+    # After a power cut a record may be there without its chunks. Any damage only costs time.
+    with suppress(Exception), record.open("rb") as file:
+        filled, *kept = np.load(file).values()
+        if filled.tolist() == [np.count_nonzero(array[place]) for array, place in stored.values()]:
+            return True, kept
+    scan, parts, statistics = paint(box)
+    for part, pyramid in pyramids.items():
+        _erase(*stored[part])
+        pyramid.write(box, parts[part])
+    within, main = thinned(box, lattice)[0], next(iter(parts.values()))
+    first_channel = main if main.ndim == len(box) else main[..., 0]
+    with np.errstate(over="ignore"):
+        preview = np.array([scan[within], first_channel[within]], np.float32)
+    with suppress(OSError):
+        np.savez(record, [np.count_nonzero(parts[part]) for part in pyramids], preview, *statistics)
+    return False, [preview, *statistics]
+
+
+def _as_stored(box: Box, pyramid: Pyramid) -> Box:
+    channels = (slice(0, count) for count in pyramid.levels[0].shape[: -len(box)])
+    return *channels, *(box[::-1] if pyramid.transposed else box)
+
+
+def _shrink(pyramid: Pyramid, level: int, chunk: Box) -> None:
+    _erase(pyramid.levels[level], chunk)
+    pyramid.shrink(level, chunk)
+
+
+def _erase(array: ZarrArray, box: Box) -> None:
+    """Writing a chunk at the image's edge reads it first, and fails on one that a killed process left."""
+    for index, _, _ in pieces_in(box, array.grain):
+        array.path.joinpath(*map(str, index)).unlink(missing_ok=True)
+
+
+def _remove(folders: Iterable[Path]) -> None:
+    for folder in list(folders):
+        shutil.rmtree(folder, ignore_errors=True)
