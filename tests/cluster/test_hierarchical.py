@@ -11,9 +11,10 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from voxlearn.algorithms.pairwise.agglomeration import agglomerate
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, LINKAGES
+from voxlearn.algorithms.pairwise.linkage_table import link_table
+from voxlearn.algorithms.pairwise.linkage_tree import agglomerate
 from voxlearn.cluster import Hierarchical
 from voxlearn.runtime.errors import InputError, LimitError, VoxlearnWarning
 
@@ -34,10 +35,7 @@ each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
     ],
 )
 def test_equal_to_scipy(linkage, shape, metric, monkeypatch):
-    # So that these reach the tree.
-    monkeypatch.setattr(
-        "voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100
-    )  # so that these reach the tree
+    monkeypatch.setattr("voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100)  # to reach the tree
     random = np.random.default_rng(shape[0])
     rows = random.normal(size=shape) + 6 * random.integers(3, size=(shape[0], 1))
     distances = pdist(rows, {"manhattan": "cityblock", "precomputed": "euclidean"}.get(metric, metric))
@@ -45,7 +43,7 @@ def test_equal_to_scipy(linkage, shape, metric, monkeypatch):
     np.testing.assert_allclose(model.linkage_matrix_, hierarchy.linkage(distances, linkage), atol=1e-10)
 
 
-@pytest.mark.parametrize("linkage", ["average", "complete", "ward"])
+@pytest.mark.parametrize("linkage", ["single", "average", "complete", "ward"])
 def test_ties_in_a_matrix_fall_as_in_scipy(linkage):
     distances = pdist(np.random.default_rng(0).integers(5, size=(1200, 4)), "cityblock")
     matrix = squareform(distances)
@@ -57,8 +55,9 @@ def test_ties_in_a_matrix_fall_as_in_scipy(linkage):
 @given(
     arrays(float, (14, 3), elements=st.integers(0, 2), fill=st.nothing()),
     st.sampled_from(["average", "complete", "centroid", "ward"]),
+    st.booleans(),
 )
-def test_every_merge_among_ties_is_a_closest_pair(rows, linkage):
+def test_every_merge_among_ties_is_a_closest_pair(rows, linkage, on_table):
     def link(one, other):
         if linkage in GEOMETRIC:
             factor = 2 * len(one) * len(other) / (len(one) + len(other)) if linkage == "ward" else 1
@@ -66,7 +65,13 @@ def test_every_merge_among_ties_is_a_closest_pair(rows, linkage):
         return (np.mean if linkage == "average" else np.max)(cdist(one, other))
 
     groups = np.arange(len(rows))
-    for one, other, height in zip(*agglomerate(space_of(rows), linkage), strict=True):
+    on_table = on_table and linkage == "centroid"  # the others come unsorted from a table
+    merges = (
+        link_table(cdist(rows, rows), np.ones(14), linkage)
+        if on_table
+        else agglomerate(space_of(rows), linkage)
+    )
+    for one, other, height in zip(*merges, strict=True):
         members = {group: rows[groups == group] for group in set(groups)}
         closest = min(link(members[a], members[b]) for a in members for b in members if a < b)
         assert groups[one] != groups[other]

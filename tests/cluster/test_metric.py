@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from voxlearn.cluster import DBSCAN, Hierarchical, KMedoids
 from voxlearn.embed import MDS, Isomap
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import use_threads
 
 ESTIMATORS = [KMedoids(3), Hierarchical(3), DBSCAN(), MDS(), MDS(method="smacof", max_iter=20), Isomap()]
@@ -67,3 +68,20 @@ def test_threads_do_not_matter(estimator, features):
         with use_threads(count):
             results.append(fitted(estimator, rows)[1].tobytes())
     assert results[0] == results[1]
+
+
+@each_estimator
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "row 131"), (np.inf, "row 131"), (1e200, "too large")])
+def test_one_bad_value_is_found(estimator, metric, value, cause):
+    rows = cdist(blobs(140), blobs(140)) if metric == "precomputed" else blobs(140)
+    rows[130, 2] = value
+    with pytest.raises(InputError, match=cause):
+        fitted(estimator, rows, metric=metric)
+
+
+@each_estimator
+def test_a_given_matrix_is_left_unchanged(estimator):
+    matrix = cdist(blobs(320), blobs(320))
+    fitted(estimator, given := matrix.copy(), metric="precomputed")
+    np.testing.assert_array_equal(given, matrix)

@@ -36,3 +36,5 @@ def test_bad_settings_are_named():
         make_scaler("log")
     with pytest.raises(InputError, match="low to high"):
         make_scaler("minmax", (1, 0))
+    with pytest.raises(InputError, match="2D array"):
+        scale([1, 2, 3])

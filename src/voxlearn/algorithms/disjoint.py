@@ -1,6 +1,6 @@
 """Disjoint sets as an array of parents. A set's root is its lowest member."""
 
-from voxlearn.algorithms.pairwise.kdtree import Indices, unsigned
+from voxlearn.algorithms.arrays import Indices, unsigned
 from voxlearn.runtime.jit import kernel
 
 

@@ -4,24 +4,32 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClusterMixin
 
+from voxlearn.algorithms.pairwise.anchors import anchors_of
 from voxlearn.algorithms.pairwise.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
-from voxlearn.algorithms.pairwise.distances import anchors_of, space_of
-from voxlearn.cluster.base import check_amount, check_count, checked_weights, rows_to_fit, rows_to_place
-from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.cluster.base import check_amount, check_count, checked_weights
+from voxlearn.cluster.metric import MetricClusterer
 from voxlearn.runtime.remarks import note
 
 
-class DBSCAN(ClusterMixin, MetricEstimator):
+class DBSCAN(MetricClusterer):
     """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
 
     A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, one is read from
     the k-distance curve. `algorithm`, `leaf_size` and `n_jobs` are accepted for scikit-learn's sake.
+    `predict` gives the cluster that a sample would border on, or -1.
 
-    Attributes: `labels_`, `core_sample_indices_`, `components_` (the core rows; None if precomputed),
-    `kinds_`, `eps_`, and `k_distances_` (the rising curve behind `eps_`; None if `eps` was given).
+    Attributes
+    ----------
+    components_
+        The core rows; None for a precomputed matrix.
+    kinds_
+        Whether each sample is "core", "border" or "noise".
+    eps_, k_distances_
+        The radius used, and the rising curve that it was read from (None if `eps` was given).
 
+    Examples
+    --------
     >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [10], [11]])
     array([ 0,  0, -1,  1,  1])
     """
@@ -45,11 +53,10 @@ class DBSCAN(ClusterMixin, MetricEstimator):
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the clusters. A sample of weight w counts as w samples."""
-        rows = rows_to_fit(self, X)
+        rows, space = self._samples_to_fit(X)
         check_count("min_samples", self.min_samples)
         weights = checked_weights(sample_weight, len(rows))
         weights = np.broadcast_to(1.0, len(rows)) if weights is None else weights
-        space = space_of(rows, self.metric)
         self.k_distances_: NDArray[np.float64] | None = None
         if self.eps is None:
             eps, self.k_distances_ = suggest_eps(space, self.min_samples, weights)
@@ -71,8 +78,3 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         kinds = np.where(self.labels_ < 0, "noise", "border")
         kinds[self.core_sample_indices_] = "core"
         return kinds
-
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """The cluster that each sample would border on, or -1."""
-        rows = rows_to_place(self, X)
-        return self.placement_.place(rows)

@@ -3,30 +3,36 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClusterMixin
+from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.pairwise.anchors import anchors_of
 from voxlearn.algorithms.pairwise.classical import negative_share
-from voxlearn.algorithms.pairwise.distances import anchors_of, space_of
 from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, clusters_below, cut, link
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
-from voxlearn.cluster.base import check_amount, check_count, rows_to_fit, rows_to_place
-from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.cluster.base import check_amount, check_count
+from voxlearn.cluster.metric import MetricClusterer
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 
 _ROUNDING = 0.005  # Euclidean distances typed with three digits stay below this negative share
 
 
-class Hierarchical(ClusterMixin, MetricEstimator):
+class Hierarchical(MetricClusterer):
     """Merge the two closest clusters until one is left, and cut that tree.
 
     `linkage` is "single", "complete", "average", "centroid" or "ward". The cut leaves exactly `n_clusters`;
     with `n_clusters=None`, it keeps the merges below the height `distance_threshold`.
+    `predict` gives the cluster of the nearest fitted sample.
 
-    Attributes: `labels_`, `n_clusters_`, `linkage_matrix_` (SciPy's), and scikit-learn's `children_`,
-    `distances_` and `n_leaves_`.
+    Attributes
+    ----------
+    labels_, n_clusters_, children_, distances_, n_leaves_
+        As in scikit-learn's `AgglomerativeClustering`.
+    linkage_matrix_
+        The whole tree, in SciPy's form.
 
+    Examples
+    --------
     >>> Hierarchical(2, "average").fit_predict([[0], [1], [10], [12]])
     array([0, 0, 1, 1])
     """
@@ -46,9 +52,8 @@ class Hierarchical(ClusterMixin, MetricEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Build the whole tree and cut it."""
-        rows = rows_to_fit(self, X)
+        rows, space = self._samples_to_fit(X)
         self._check_cut(len(rows))
-        space = space_of(rows, self.metric)
         self.linkage_matrix_ = merges = link(space, self.linkage)
         if self.linkage in GEOMETRIC and self.metric != "euclidean":
             self._check_euclidean(negative_share(space))
@@ -58,11 +63,6 @@ class Hierarchical(ClusterMixin, MetricEstimator):
         self.labels_ = cut(merges, self.n_clusters_)
         self.placement_ = NearestAnchor(anchors_of(rows, self.metric), self.labels_, self.metric)
         return self
-
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """The cluster of each sample's nearest fitted sample."""
-        rows = rows_to_place(self, X)
-        return self.placement_.place(rows)
 
     def _check_cut(self, samples: int) -> None:
         if (self.n_clusters is None) == (self.distance_threshold is None):

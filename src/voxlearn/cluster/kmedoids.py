@@ -4,25 +4,35 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from voxlearn.algorithms.pairwise.distances import Space, all_distances, anchors_of, space_of, spaces_of
-from voxlearn.algorithms.pairwise.medoids import find_medoids
+from voxlearn.algorithms.pairwise.anchors import anchors_of
+from voxlearn.algorithms.pairwise.medoids import find_medoids, swap_with_all
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_in_tiles
-from voxlearn.cluster.base import check_count, rows_to_fit, rows_to_place, seed_from
-from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.algorithms.pairwise.swaps import Medoids
+from voxlearn.algorithms.pairwise.tiles import all_distances
+from voxlearn.cluster.base import check_count, seed_from
+from voxlearn.cluster.metric import MetricClusterer
 from voxlearn.runtime.errors import InputError
 
 
-class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, MetricEstimator):
+class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClusterer):
     """Choose the samples with the least sum of distances from every sample to its nearest.
 
     `init` may give the row numbers of the first medoids, which are then improved by swaps alone.
     `max_iter` limits the swaps of one descent, per medoid.
 
-    Attributes: `medoid_indices_` (rising), `cluster_centers_` (their rows; None if precomputed),
-    `labels_`, `inertia_` (the sum of distances), `n_iter_` (the swaps that led there, plus one).
+    Attributes
+    ----------
+    medoid_indices_, cluster_centers_
+        The medoids' row numbers, rising, and their rows (None for a precomputed matrix).
+    labels_, inertia_
+        Each sample's nearest medoid, and the sum of the distances to it.
+    n_iter_
+        The swaps that led there, plus one.
 
+    Examples
+    --------
     >>> KMedoids(2).fit([[0], [1], [2], [10], [11], [12]]).medoid_indices_
     array([1, 4])
     """
@@ -44,13 +54,15 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, 
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the medoids."""
-        rows = rows_to_fit(self, X)
+        rows, space = self._samples_to_fit(X)
         check_count("n_clusters", self.n_clusters, samples=len(rows))
         check_count("max_iter", self.max_iter, 0)
-        space, random = space_of(rows, self.metric), np.random.default_rng(seed_from(self.random_state))
-        medoids = find_medoids(
-            space, self.n_clusters, random, max_iter=self.max_iter, start=self._start(space)
-        )
+        random = np.random.default_rng(seed_from(self.random_state))
+        if self.init is None:
+            thorough = self.metric == "precomputed"  # such problems are often posed for their optimum
+            medoids = find_medoids(space, self.n_clusters, random, thorough=thorough, max_iter=self.max_iter)
+        else:
+            medoids = swap_with_all(space, Medoids(self._start(len(rows))), self.max_iter * self.n_clusters)
         self.medoid_indices_ = np.sort(medoids.indices)
         distances, labels = nearest_in_tiles(space[self.medoid_indices_], 1, space)
         self.labels_, self.inertia_, self.n_iter_ = labels[:, 0], float(distances.sum()), medoids.swaps + 1
@@ -60,29 +72,21 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, 
         self._n_features_out = self.n_clusters
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """The nearest medoid of each sample."""
-        rows = rows_to_place(self, X)
-        return self.placement_.place(rows)
-
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """The distance from each sample to each medoid."""
-        return all_distances(*spaces_of(rows_to_place(self, X), self.placement_.anchors, self.metric))
+        rows = self._samples_to_place(X)
+        return all_distances(*self.placement_.spaces(rows))
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Minus the sum of distances to the nearest medoid."""
         return -float(self.transform(X).min(1).sum())
 
-    def _start(self, space: Space) -> NDArray[np.intp] | None:
-        if self.init is None:
-            return None
+    def _start(self, samples: int) -> NDArray[np.intp]:
         start = np.asarray(self.init)
-        rows = start.dtype.kind in "iu" and start.shape == (self.n_clusters,)
-        if not (
-            rows and len(np.unique(start)) == len(start) and 0 <= start.min() <= start.max() < len(space)
-        ):
+        shaped = start.dtype.kind in "iu" and start.shape == (self.n_clusters,)
+        if not shaped or len(np.intersect1d(start, np.arange(samples))) < self.n_clusters:
             raise InputError(
-                f"init must be {self.n_clusters} different row numbers from 0 to {len(space) - 1}; "
+                f"init must be {self.n_clusters} different row numbers from 0 to {samples - 1}; "
                 f"got {self.init!r}."
             )
         return start.astype(np.intp)

@@ -2,8 +2,12 @@
 
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
+
+from voxlearn.algorithms.pairwise.distances import Space, space_of
+from voxlearn.cluster.base import rows_to_fit, rows_to_place
 
 
 class MetricEstimator(BaseEstimator):
@@ -21,3 +25,20 @@ class MetricEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+    def _samples_to_fit(self, X: ArrayLike) -> tuple[NDArray[Any], Space]:
+        """X as an array and as a space. Making a space finds NaN, so scikit-learn need not look for it."""
+        rows = rows_to_fit(self, X, ensure_all_finite=False)
+        return rows, space_of(rows, self.metric)
+
+    def _samples_to_place(self, X: ArrayLike) -> NDArray[Any]:
+        return rows_to_place(self, X, ensure_all_finite=False)
+
+
+class MetricClusterer(ClusterMixin, MetricEstimator):
+    """A clustering on distances."""
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The cluster of each new sample."""
+        rows = self._samples_to_place(X)
+        return self.placement_.place(rows)

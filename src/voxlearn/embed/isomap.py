@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.pairwise.anchors import anchors_of
 from voxlearn.algorithms.pairwise.classical import scale_distances, triangulate
-from voxlearn.algorithms.pairwise.distances import anchors_of, space_of, stack_strips
 from voxlearn.algorithms.pairwise.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
-from voxlearn.cluster.base import check_count, rows_to_fit
+from voxlearn.algorithms.pairwise.tiles import stack_strips
+from voxlearn.cluster.base import check_count
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
@@ -21,9 +22,17 @@ class Isomap(DistanceEmbedding):
     500 where there are more than 10,000 samples. `eigen_solver`, `path_method`, `neighbors_algorithm` and
     `n_jobs` are accepted for scikit-learn's sake; no choice of them changes the map.
 
-    Attributes: `embedding_`, `eigenvalues_`, `dist_matrix_` (the paths from each sample to each landmark),
-    `landmark_indices_` (None without landmarks) and `n_connected_components_` (before they were joined).
+    Attributes
+    ----------
+    embedding_, eigenvalues_
+        The samples' coordinates, and each component's eigenvalue.
+    landmark_indices_, dist_matrix_
+        The landmarks (None without), and the shortest path from each sample to each.
+    n_connected_components_
+        The parts of the graph before they were joined.
 
+    Examples
+    --------
     >>> Isomap(n_neighbors=1, n_components=1).fit_transform([[0, 0], [3, 0], [3, 6]]).round(6).ravel()
     array([-4., -1.,  5.])
     """
@@ -53,9 +62,9 @@ class Isomap(DistanceEmbedding):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Make the map."""
-        rows = rows_to_fit(self, X)
+        rows, space = self._samples_to_fit(X)
         self._check_settings(len(rows))
-        graph, self.n_connected_components_ = neighbour_graph(space_of(rows, self.metric), self.n_neighbors)
+        graph, self.n_connected_components_ = neighbour_graph(space, self.n_neighbors)
         if self.n_connected_components_ > 1:
             warn(
                 f"With {self.n_neighbors} neighbours the samples fall into {self.n_connected_components_} "

@@ -5,15 +5,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.pairwise.anchors import anchors_of
+from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
 from voxlearn.algorithms.pairwise.classical import (
     Projection,
     Scaling,
     Triangulation,
     scale_distances,
     scale_rows,
+    spectrum_of,
 )
-from voxlearn.algorithms.pairwise.distances import Space, all_distances, anchors_of, space_of
+from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.smacof import LeastStress, smacof
+from voxlearn.algorithms.pairwise.tiles import distances_to_read
 from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, seed_from
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
 from voxlearn.runtime.errors import InputError, check_choice
@@ -22,6 +26,7 @@ METHODS = ("classical", "smacof")
 
 _EXACT_UP_TO = 10_000
 _LANDMARKS = 2000
+_LARGEST_SPECTRUM = 600
 
 
 class MDS(DistanceEmbedding):
@@ -33,10 +38,18 @@ class MDS(DistanceEmbedding):
     `n_landmarks` is a count, None for all samples, or "auto": 2,000 where more than 10,000 samples
     would otherwise need a new matrix of all their distances. `n_jobs` is accepted for scikit-learn's sake.
 
-    Attributes: `embedding_` and `landmark_indices_` (None without landmarks). Classical: `eigenvalues_`,
-    and `spectrum_` (all of them) with `goodness_of_fit_`, which are None for a matrix of more than 600
-    samples. SMACOF, on the landmarks if any: `stress_`, `normalized_stress_`, `stress_history_`, `n_iter_`.
+    Attributes
+    ----------
+    embedding_, landmark_indices_
+        The samples' coordinates, and the landmarks (None without).
+    eigenvalues_, spectrum_, goodness_of_fit_
+        Classical: the kept eigenvalues, all of them, and the kept share of the absolute and of the positive
+        ones. The last two are None for a matrix of more than 600 samples.
+    stress_, normalized_stress_, stress_history_, n_iter_
+        SMACOF, measured on the landmarks if there are any.
 
+    Examples
+    --------
     >>> MDS(1, metric="precomputed").fit_transform([[0, 4], [4, 0]]).round(6)
     array([[ 2.],
            [-2.]])
@@ -71,7 +84,7 @@ class MDS(DistanceEmbedding):
 
     def fit(self, X: ArrayLike, y: object = None, init: ArrayLike | None = None) -> Self:
         """Make the map. `init` gives SMACOF its first coordinates."""
-        rows = rows_to_fit(self, X)
+        rows = rows_to_fit(self, X, ensure_all_finite=False)
         self._check_settings(len(rows))
         classical = self.method == "classical"
         if classical and init is not None:
@@ -83,19 +96,14 @@ class MDS(DistanceEmbedding):
         )
         part = slice(None) if landmarks is None else landmarks
         if by_covariance:
-            scaling = scale_rows(rows[part], self.n_components)
-            self.placement_, coordinates = Projection(scaling.centre, scaling.axes), self._keep(scaling)
+            check_values(rows)
+            coordinates = self._fit_by_covariance(rows[part])
         elif classical:
-            space = space_of(rows, self.metric)
-            given = self.metric == "precomputed" and landmarks is None
-            scaling = scale_distances(rows if given else _matrix(space[part]), self.n_components)
-            anchors, coordinates = anchors_of(rows, self.metric, landmarks), self._keep(scaling)
-            self.placement_ = Triangulation(anchors, self.metric, scaling.centre, scaling.axes)
+            coordinates = self._fit_by_distances(rows, part)
         else:
-            start = (
-                None if init is None else checked_array("init", init, (len(rows), self.n_components))[part]
-            )
-            coordinates = self._lower_stress(_matrix(space_of(rows, self.metric)[part]), start)
+            shape = len(rows), self.n_components
+            start = None if init is None else checked_array("init", init, shape)[part]
+            coordinates = self._lower_stress(self._matrix(rows, part), start)
             self.placement_ = LeastStress(anchors_of(rows, self.metric, landmarks), self.metric, coordinates)
         self.embedding_ = coordinates if landmarks is None else self.placement_.place(rows)
         return self
@@ -108,14 +116,33 @@ class MDS(DistanceEmbedding):
         check_count("max_iter", self.max_iter)
         check_amount("eps", self.eps)
 
-    def _keep(self, scaling: Scaling) -> NDArray[np.float64]:
-        warn_of_flat_axes(scaling)
-        self.eigenvalues_, self.spectrum_, self.n_iter_ = scaling.eigenvalues, scaling.spectrum, 1
-        self.goodness_of_fit_: tuple[float, float] | None = None
-        if scaling.spectrum is not None and scaling.spectrum[0] > 0:
-            kept, spectrum = scaling.eigenvalues.clip(0).sum(), scaling.spectrum
-            self.goodness_of_fit_ = float(kept / np.abs(spectrum).sum()), float(kept / spectrum.clip(0).sum())
+    def _fit_by_covariance(self, rows: NDArray[Any]) -> NDArray[np.float64]:
+        scaling = scale_rows(rows, self.n_components)
+        self.placement_ = Projection(scaling.centre, scaling.axes)
+        self._describe(scaling, scaling.spectrum)
         return scaling.coordinates
+
+    def _fit_by_distances(self, rows: NDArray[Any], part: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+        given = self.metric == "precomputed" and self.landmark_indices_ is None
+        matrix = checked_matrix(rows) if given else self._matrix(rows, part)  # a given one is never copied
+        scaling = scale_distances(matrix, self.n_components)
+        anchors = anchors_of(rows, self.metric, self.landmark_indices_)
+        self.placement_ = Triangulation(anchors, self.metric, scaling.centre, scaling.axes)
+        affordable = scaling.spectrum is None and len(matrix) <= _LARGEST_SPECTRUM
+        self._describe(scaling, spectrum_of(matrix) if affordable else scaling.spectrum)
+        return scaling.coordinates
+
+    def _matrix(self, rows: NDArray[Any], part: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+        instead = f"Use landmarks, for instance {_LANDMARKS:,}."
+        return distances_to_read(space_of(rows, self.metric)[part], instead=instead)
+
+    def _describe(self, scaling: Scaling, spectrum: NDArray[np.float64] | None) -> None:
+        warn_of_flat_axes(scaling)
+        self.eigenvalues_, self.spectrum_, self.n_iter_ = scaling.eigenvalues, spectrum, 1
+        self.goodness_of_fit_: tuple[float, float] | None = None
+        if spectrum is not None and spectrum[0] > 0:
+            kept = scaling.eigenvalues.clip(0).sum()
+            self.goodness_of_fit_ = float(kept / np.abs(spectrum).sum()), float(kept / spectrum.clip(0).sum())
 
     def _lower_stress(
         self, matrix: NDArray[np.float64], start: NDArray[np.float64] | None
@@ -134,7 +161,3 @@ class MDS(DistanceEmbedding):
         self.normalized_stress_ = np.sqrt(stress / squared_distances) if squared_distances else np.nan
         self.stress_ = self.normalized_stress_ if self.normalized_stress is True else stress
         return best.coordinates
-
-
-def _matrix(space: Space) -> NDArray[np.float64]:
-    return all_distances(space, instead=f"Use landmarks, for instance {_LANDMARKS:,}.")

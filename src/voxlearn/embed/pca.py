@@ -1,20 +1,27 @@
 """Principal component analysis: scikit-learn's, with a fixed seed and exact far from the origin."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn import decomposition
+from sklearn.utils import check_array
 
 from voxlearn.algorithms.pairwise.classical import Projection
-from voxlearn.cluster.base import rows_to_fit
 from voxlearn.runtime.errors import InputError
 
 
 class PCA(decomposition.PCA):
-    """scikit-learn's `PCA`, with its parameters and attributes, plus `loadings_` and `placement_`.
+    """scikit-learn's `PCA`, with its parameters and attributes.
 
+    Attributes
+    ----------
+    loadings_
+        (features, components): each direction times the standard deviation along it.
+
+    Examples
+    --------
     >>> PCA(1).fit([[0, 0], [3, 4], [6, 8]]).components_.round(6)
     array([[0.6, 0.8]])
     """
@@ -46,22 +53,11 @@ class PCA(decomposition.PCA):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components."""
-        rows = rows_to_fit(
-            self, X, accept_sparse=("csr", "csc"), ensure_min_samples=2, ensure_all_finite=False
-        )
-        origin = _far_origin(rows)
-        try:
-            super().fit(X if origin is None else rows - origin)
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        if origin is not None:
-            self.mean_ += origin
-            rows_to_fit(self, X)  # the shifted rows had no column names
-        return self
+        return self._near_origin(super().fit, X)
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> NDArray[np.floating]:
         """Find the components and return the samples' coordinates."""
-        return self.fit(X if self.copy else X.copy()).transform(X)  # type: ignore[union-attr]
+        return self._near_origin(super().fit_transform, X)
 
     @property
     def loadings_(self) -> NDArray[np.floating]:
@@ -74,11 +70,24 @@ class PCA(decomposition.PCA):
         spread = np.sqrt(self.explained_variance_).clip(np.finfo(float).eps) if self.whiten else 1.0
         return Projection(self.mean_.astype(np.float64), self.components_.T.astype(np.float64) / spread)
 
+    def _near_origin(self, fit: Callable[[Any], Any], X: ArrayLike) -> Any:
+        try:
+            origin = _far_origin(
+                check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=2)
+            )
+            fitted = fit(X if origin is None else np.subtract(X, origin))  # a DataFrame stays one
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        if origin is not None:
+            self.mean_ += origin
+        return fitted
+
 
 def _far_origin(rows: Any) -> NDArray[Any] | None:
     """A row to subtract first, if the data lie so far from 0 that sums of raw products would cancel."""
-    if sparse.issparse(rows):
+    if not isinstance(rows, np.ndarray):
         return None
-    some = rows[:: 1 + len(rows) // 32]
+    dtype, far = (np.float32, 10) if rows.dtype == np.float32 else (np.float64, 100)
+    some = rows[:: 1 + len(rows) // 32].astype(dtype)
     with np.errstate(invalid="ignore"):  # scikit-learn refuses values that are not finite next
-        return some[0] if np.abs(some[0]).max() > 10 * np.ptp(some, axis=0).max() else None
+        return some[0] if np.abs(some[0]).max() > far * np.ptp(some, axis=0).max() else None

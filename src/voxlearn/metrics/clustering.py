@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.pairwise.distances import space_of
-from voxlearn.algorithms.pairwise.groups import silhouettes, squared_distance_sums
-from voxlearn.metrics.pairwise import finite_rows
+from voxlearn.algorithms.pairwise.cluster_sums import silhouettes, sums_of_squares
+from voxlearn.algorithms.pairwise.distances import Space, space_of
+from voxlearn.metrics.pairwise import float_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import warn
@@ -73,42 +73,25 @@ def silhouette_samples(
 
     A sample alone in its cluster has 0, and noise has NaN.
     """
-    rows = finite_rows(X)
-    names, groups, kept = _clusters(labels, len(rows), noise)
-    space, widths = space_of(rows, metric), np.full(len(rows), np.nan)
-    if 1 < len(names) < len(kept):
-        widths[kept] = silhouettes(space[kept], groups)
-    else:
+    space, names, groups, kept = _clustered(X, labels, metric, noise)
+    if not 1 < len(names) < len(groups):
         warn(
             "The silhouette is undefined: it needs at least 2 clusters, and fewer clusters than samples; "
-            f"got {len(names)} for {len(kept)}."
+            f"got {len(names)} for {len(groups)}."
         )
+    widths = np.full(len(kept), np.nan)
+    widths[kept] = silhouettes(space, groups)
     return widths
 
 
 def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = NOISE) -> Variation:
     """Compactness and separation, overall and per cluster, without the noise.
 
-    Other metrics have no centroids, so they use the identity that holds for Euclidean distances: a
-    cluster's sum of squared errors is the sum of its squared pairwise distances over its size.
+    For other metrics, a cluster's compactness is the sum of its squared pairwise distances over its size.
     """
-    rows = finite_rows(X)
-    names, groups, kept = _clusters(labels, len(rows), noise)
-    sizes = np.bincount(groups)
-    if not len(kept):
-        return Variation(names, sizes, np.zeros(0), np.zeros(0))
-    if metric == "euclidean":
-        within, between = np.zeros((2, len(sizes)))
-        for column in rows.T:
-            centred = column[kept] - column[kept].mean(dtype=np.float64)
-            centres = np.bincount(groups, centred) / sizes
-            within += np.bincount(groups, np.square(centred - centres[groups]))
-            between += sizes * np.square(centres)
-        return Variation(names, sizes, within, between)
-    own, everyone = squared_distance_sums(space_of(rows, metric)[kept], groups)
-    within = np.bincount(groups, own) / (2 * sizes)
-    to_mean = (everyone - everyone.mean() / 2) / len(kept)
-    return Variation(names, sizes, within, np.bincount(groups, to_mean) - within)
+    space, names, groups, _ = _clustered(X, labels, metric, noise)
+    within, between = sums_of_squares(space, groups) if len(groups) else np.zeros((2, 0))
+    return Variation(names, np.bincount(groups), within, between)
 
 
 def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> MatchedConfusion:
@@ -180,14 +163,16 @@ def _encoded(
     raise InputError(f"{name} has missing values, or mixes text with numbers. Leave those samples out.")
 
 
-def _clusters(
-    labels: ArrayLike, length: int, noise: Any
-) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
-    """The clusters' names, and the cluster and the row of each sample that is not noise."""
-    names, codes = _encoded(labels, "labels", length)
+def _clustered(
+    X: ArrayLike, labels: ArrayLike, metric: str, noise: Any
+) -> tuple[Space, NDArray[Any], NDArray[np.intp], NDArray[np.bool_]]:
+    """The samples that are not noise, the clusters' names, each one's cluster, and which rows they are."""
+    space = space_of(float_rows(X), metric)
+    names, codes = _encoded(labels, "labels", len(space))
     real = ~_is_noise(names, noise)
-    kept = np.flatnonzero(real[codes])
-    return names[real], (np.cumsum(real) - 1)[codes[kept]], kept
+    kept = real[codes]
+    groups = (np.cumsum(real) - 1)[codes[kept]]
+    return space if real.all() else space[np.flatnonzero(kept)], names[real], groups, kept
 
 
 def _is_noise(names: NDArray[Any], noise: Any) -> NDArray[np.bool_]:

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.pairwise.distances import all_distances, space_of, spaces_of
+from voxlearn.algorithms.pairwise.distances import space_of, vectors_of
+from voxlearn.algorithms.pairwise.tiles import all_distances
 from voxlearn.runtime.errors import InputError
 
 
@@ -15,15 +16,16 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0]], [[3, 4], [0, 0]])
     array([[5., 0.]])
     """
-    rows = finite_rows(X)
+    rows = float_rows(X)
     if Y is None:
         return all_distances(space_of(rows, metric))
     if metric == "precomputed":
         raise InputError("Distances between X and Y need features, not a precomputed matrix.")
-    others = finite_rows(Y, "Y")
+    others = float_rows(Y, "Y")
     if rows.shape[1] != others.shape[1]:
         raise InputError(f"X has {rows.shape[1]} columns and Y has {others.shape[1]}; they must match.")
-    return all_distances(*spaces_of(rows, others, metric))
+    targets = vectors_of(others, metric)
+    return all_distances(targets.alike(rows), targets)
 
 
 def pairwise_similarities(
@@ -35,7 +37,7 @@ def pairwise_similarities(
         return np.reciprocal(distances, out=distances)
 
 
-def finite_rows(values: ArrayLike, name: str = "X") -> NDArray[np.floating]:
+def float_rows(values: ArrayLike, name: str = "X") -> NDArray[np.floating]:
     """`values` as a table of floats, or an error that says what is wrong with it."""
     try:
         rows = np.asarray(values)
@@ -45,11 +47,5 @@ def finite_rows(values: ArrayLike, name: str = "X") -> NDArray[np.floating]:
     if rows.ndim != 2 or not rows.size:
         raise InputError(
             f"{name} must have a row per sample and a column per feature; got shape {rows.shape}."
-        )
-    if not np.isfinite(rows).all():
-        bad = ~np.isfinite(rows).all(1)
-        raise InputError(
-            f"{name} has missing or infinite values in {bad.sum():,} of its rows, "
-            f"first in row {bad.argmax() + 1}."
         )
     return rows

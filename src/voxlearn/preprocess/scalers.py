@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import Tags
@@ -26,7 +26,10 @@ class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
-        return expit((rows_to_place(self, X, ensure_all_finite="allow-nan") - self.mean_) / self.scale_)
+        values = rows_to_place(self, X, ensure_all_finite="allow-nan") - self.mean_
+        values /= -self.scale_
+        with np.errstate(over="ignore"):  # in place, this is faster than SciPy's `expit`
+            return np.reciprocal(np.add(np.exp(values, out=values), 1, out=values), out=values)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
         return logit(X) * self.scale_ + self.mean_
@@ -61,4 +64,8 @@ def scale(X: ArrayLike, method: str = "zscore", feature_range: tuple[float, floa
     >>> scale([[1], [2], [5]], "minmax", (-1, 1)).ravel().tolist()
     [-1.0, -0.5, 1.0]
     """
-    return make_scaler(method, feature_range).fit_transform(X)
+    scaler = make_scaler(method, feature_range)
+    try:
+        return scaler.fit_transform(X)
+    except ValueError as error:
+        raise InputError(str(error)) from error

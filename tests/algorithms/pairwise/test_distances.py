@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from voxlearn.algorithms.pairwise.distances import all_distances, space_of, spaces_of
-from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
+from voxlearn.algorithms.pairwise.distances import space_of
+from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_neighbours
+from voxlearn.algorithms.pairwise.tiles import all_distances
+from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError, LimitError
 
 SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "cosine"}
@@ -15,7 +17,7 @@ def test_distances_equal_scipy(metric, features):
     rows, others = np.random.default_rng(features).normal(size=(2, 450, features))
     name = SCIPY_NAMES[metric]
     np.testing.assert_allclose(all_distances(space_of(rows, metric)), cdist(rows, rows, name), atol=1e-12)
-    between = all_distances(*spaces_of(rows[:30], others, metric))
+    between = pairwise_distances(rows[:30], others, metric)
     np.testing.assert_allclose(between, cdist(rows[:30], others, name), atol=1e-12)
 
 
@@ -25,6 +27,12 @@ def test_products_stay_accurate_in_tight_groups_far_apart():
     distances = all_distances(space_of(rows))
     np.testing.assert_allclose(distances, cdist(rows, rows), rtol=1e-6)
     assert distances[25, 21] == 0
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_new_rows_are_compared_accurately_near_and_far_from_the_origin(offset):
+    rows, others = np.random.default_rng(0).normal(size=(2, 40, 50)) + offset
+    np.testing.assert_allclose(pairwise_distances(rows, others), cdist(rows, others), rtol=1e-12)
 
 
 def test_parts_of_a_matrix_index_both_ways():
@@ -56,7 +64,8 @@ def test_bad_input_is_named(values, metric, cause):
 
 def test_values_below_0_by_rounding_count_as_0():
     matrix = np.array([[-2e-16, 0.5], [0.5, 0]])
-    for spaces in [space_of(matrix, "precomputed")], spaces_of(matrix, np.arange(2), "precomputed"):
+    rule = NearestAnchor(np.arange(2), np.arange(2), "precomputed")
+    for spaces in [space_of(matrix, "precomputed")], rule.spaces(matrix):
         assert all_distances(*spaces).tolist() == [[0, 0.5], [0.5, 0]]
     assert matrix[0, 0] < 0
 

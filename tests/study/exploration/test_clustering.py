@@ -179,19 +179,56 @@ def test_an_anonymous_report_and_model_hold_no_names(command, tmp_path):
     assert placed.tolist() == pd.read_csv("out.csv")["cluster"].tolist()
 
 
-def test_a_case_list_is_measured_and_a_bad_case_is_named(command):
+def write_discs():
+    """Six scans with masks, small and smooth or large and noisy by turns, as the rows of a case list."""
     rng, cases = np.random.default_rng(0), []
     for number, radius in enumerate([4, 12] * 3):
         disc = np.hypot(*np.mgrid[-16:16, -16:16]) < radius
         vl.write_image(vl.Image(rng.normal(100, radius, disc.shape), np.eye(4)), f"scan{number}.nii")
         vl.write_image(vl.Image(disc.astype(np.uint8), np.eye(4)), f"mask{number}.nii")
         cases.append({"image": f"scan{number}.nii", "mask": f"mask{number}.nii", "size": radius})
-    pd.DataFrame([*cases, {"image": "gone.nii", "mask": "mask0.nii"}]).to_csv("cases.csv", index=False)
+    return cases
+
+
+def test_a_case_list_is_measured_and_a_bad_case_is_named(command):
+    cases = [*write_discs(), {"image": "gone.nii", "mask": "mask0.nii"}]
+    pd.DataFrame(cases).to_csv("cases.csv", index=False)
     outcome = command("cluster", "cases.csv", "--clusters", 2, "-o", "out.csv", "--save", "m.vxl")
     assert (outcome.status, "gone.nii" in outcome.err) == (1, True)
     clusters = pd.read_csv("out.csv")["cluster"].tolist()
     assert clusters in ([1, 2] * 3, [2, 1] * 3)
     assert vl.load_model("m.vxl").predict("cases.csv")["prediction"].tolist() == clusters
+
+
+@pytest.mark.parametrize("job", ["cluster", "embed"])
+def test_workers_give_the_same_file(command, tmp_path, job):
+    pytest.importorskip("distributed")
+    pd.DataFrame(write_discs()).to_csv("cases.csv", index=False)
+    assert command(job, "cases.csv", "-o", "here.csv").status == 0
+    assert command(job, "cases.csv", "-o", "there.csv", "--workers", 1).status == 0
+    assert (tmp_path / "here.csv").read_bytes() == (tmp_path / "there.csv").read_bytes()
+
+
+def test_a_list_without_masks_is_measured_unless_it_has_numbers_of_its_own(command):
+    cases = pd.DataFrame(write_discs()).drop(columns="mask")
+    cases.to_csv("cases.csv", index=False)
+    options = ["-o", "out.csv", "--json", "--clusters", 2]
+    assert command("cluster", "cases.csv", *options).json["columns"] == ["size"]
+    options += ["--label", "size", "--as-scanned", "--columns", "stat_var"]
+    variances = np.sort(command("cluster", "cases.csv", *options).json["centres"], axis=None)
+    assert variances == pytest.approx([4**2, 12**2], rel=0.1)
+
+
+def test_supervoxels_are_clustered_by_their_means(command):
+    stripes = np.tile(np.repeat([10.0, 20.0], 16), (96, 3))
+    noisy = stripes + np.random.default_rng(0).normal(0, 0.5, stripes.shape)
+    vl.write_image(vl.Image(noisy, np.eye(4)), "scan.nii")
+    command("supervoxels", "scan.nii", "-o", "labels.nii", "--count", 36, "--table", "regions.csv")
+    found = command("cluster", "regions.csv", "-o", "out.csv", "--clusters", 2, "--json").json
+    assert found["columns"] == ["mean"]
+    regions = pd.read_csv("out.csv").merge(pd.read_csv("regions.csv"), on="label")
+    assert (regions["cluster"] == 1 + (regions["mean"] > 15)).all()
+    assert command("embed", "regions.csv", "-o", "map.csv", "--json").json["columns"] == ["mean", "sd"]
 
 
 def test_users_text_stays_text_in_the_report():
@@ -215,6 +252,7 @@ def test_users_text_stays_text_in_the_report():
         ("--embed isomap --save m.vxl", "cannot be saved"),
         ("--range 0 5", "--scale minmax"),
         ("--exclude volume age ratio", "no column of measurements"),
+        ("--metric precomputed", "give --distances"),
         ("--distances", "--distances out"),
     ],
 )
@@ -263,3 +301,27 @@ def test_columns_are_chosen_by_pattern_and_named_in_a_note():
 def test_medoids_of_many_rows_find_their_count(metric):
     found = vl.find_clusters(patients(240), method="kmedoids", metric=metric, label="kind", max_clusters=8)
     assert (found.n_clusters, found.scores()["accuracy"]) == (3, 1)
+
+
+def test_rows_of_one_direction_are_one_sample_under_the_cosine_metric():
+    rows = np.tile(np.eye(2), (8, 1)) * np.arange(1, 17)[:, None]
+    assert vl.find_clusters(rows, metric="cosine").labels.tolist() in ([1, 2] * 8, [2, 1] * 8)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_the_curve_equals_scikit_learns_scores_of_scipys_cuts(width):
+    points = make_blobs(150, width, random_state=0)[0]
+    merges = hierarchy.linkage(points, "ward")
+    for row in vl.find_clusters(points, method="hierarchical", max_clusters=5).summary()["curve"][1:]:
+        count = row["clusters"]
+        labels = hierarchy.fcluster(merges, count, "maxclust")
+        ratio = row["between"] / (count - 1) / (row["within"] / (150 - count))
+        assert ratio == pytest.approx(metrics.calinski_harabasz_score(points, labels))
+        assert row["silhouette"] == pytest.approx(metrics.silhouette_score(points, labels))
+
+
+def test_gaps_are_filled_with_the_median_of_an_odd_or_even_count():
+    rows = np.random.default_rng(0).normal(size=(9, 3))
+    rows[2, 1] = rows[4:6, 2] = np.nan
+    found = vl.find_clusters(rows, clusters=2)
+    np.testing.assert_allclose(found.data.values, np.where(np.isnan(rows), np.nanmedian(rows, axis=0), rows))

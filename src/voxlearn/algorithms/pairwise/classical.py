@@ -4,23 +4,26 @@ Euclidean rows give the same coordinates through their covariance, without any d
 is only multiplied with, strip by strip, and never copied. New samples are placed by Gower's formula.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.pairwise.distances import Space, all_distances, spaces_of, stack_strips
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.pairwise.anchors import Anchored
+from voxlearn.algorithms.pairwise.distances import Space
 from voxlearn.algorithms.pairwise.eigen import (
     all_eigenpairs,
     count_with_ties,
     leading_eigenpairs,
     orientation,
 )
-from voxlearn.algorithms.pairwise.kdtree import Floats
+from voxlearn.algorithms.pairwise.tiles import all_distances, stack_strips
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
-_LARGEST_SPECTRUM = 600
+_SMALL_MATRIX = 200  # finding all of its eigenvectors is as quick as searching for a few
 _NEGLIGIBLE = 1e-11
 
 
@@ -36,7 +39,7 @@ class Scaling:
     eigenvalues: Floats
     centre: Floats
     axes: Floats
-    spectrum: Floats | None  # all eigenvalues that are not 0 by construction, where they came cheaply
+    spectrum: Floats | None  # all eigenvalues that are not 0 by construction, if they were found
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +50,15 @@ class Projection:
     axes: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
-        return stack_strips(lambda a, b: (samples[a:b] - self.centre) @ self.axes, len(samples))
+        def place_strip(start: int, stop: int) -> Floats:
+            return (samples[start:stop] - self.centre) @ self.axes
+
+        return stack_strips(place_strip, *samples.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Triangulation:
-    """Places a sample by its distances to the anchors. See `distances.anchors_of`."""
+class Triangulation(Anchored):
+    """Places a sample by its distances to the anchors."""
 
     anchors: NDArray[Any]
     metric: str
@@ -60,7 +66,7 @@ class Triangulation:
     axes: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
-        queries, anchors = spaces_of(samples, self.anchors, self.metric)
+        queries, anchors = self.spaces(samples)
 
         def place_strip(start: int, stop: int) -> Floats:
             return triangulate(queries[start:stop].to(anchors), self.centre, self.axes)
@@ -104,7 +110,7 @@ def scale_distances(matrix: NDArray[np.floating], components: int) -> Scaling:
         image = squares_times(block - block.mean(0))
         return (image.mean(0) - image) / 2
 
-    small = len(matrix) <= max(_LARGEST_SPECTRUM, 8 * components)
+    small = len(matrix) <= max(_SMALL_MATRIX, 8 * components)
     with serial_blas:
         if small:
             spectrum, vectors = all_eigenpairs(_products(matrix))
@@ -122,14 +128,23 @@ def scale_distances(matrix: NDArray[np.floating], components: int) -> Scaling:
         )
 
 
+def spectrum_of(matrix: NDArray[np.floating]) -> Floats:
+    """All eigenvalues behind a map of these distances, falling, in O(n³)."""
+    with serial_blas:
+        return np.linalg.eigvalsh(_products(matrix))[::-1].astype(np.float64)
+
+
 def negative_share(space: Space) -> float:
     """How far from Euclidean the distances are: the most negative eigenvalue as a share of the largest.
 
     Judged on up to 300 evenly spread samples.
     """
-    with serial_blas:
-        values = np.linalg.eigvalsh(_products(all_distances(space[:: 1 + len(space) // 301])))
-    return float(max(-values[0], 0) / values[-1]) if values[-1] > 0 else 0.0
+    matrix = all_distances(space[:: 1 + len(space) // 301])
+    with serial_blas, suppress(np.linalg.LinAlgError):  # succeeds, and far sooner, if none is negative
+        np.linalg.cholesky(_products(matrix) + 1e-6 * matrix.max() ** 2 * np.eye(len(matrix)))
+        return 0.0
+    values = spectrum_of(matrix)
+    return float(max(-values[-1], 0) / values[0]) if values[0] > 0 else 0.0
 
 
 def _products(matrix: NDArray[np.floating]) -> Floats:
@@ -140,9 +155,11 @@ def _products(matrix: NDArray[np.floating]) -> Floats:
 
 
 def _usable(spectrum: Floats, components: int) -> Floats:
+    """The leading eigenvalues that are positive, with any that tie with the last."""
     values = spectrum[: count_with_ties(spectrum, components)]
     return values[values > max(_NEGLIGIBLE * spectrum[0], 0)]
 
 
 def _first_columns(array: Floats, count: int) -> Floats:
+    """Exactly `count` columns, with zeros for those that are missing."""
     return np.pad(array[:, :count], ((0, 0), (0, max(count - array.shape[1], 0))))

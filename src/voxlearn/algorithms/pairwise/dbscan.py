@@ -10,24 +10,21 @@ reaches it, which gives scikit-learn's labels.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.disjoint import flatten, unite_pairs
-from voxlearn.algorithms.pairwise import cells
-from voxlearn.algorithms.pairwise.distances import (
-    MANHATTAN,
-    Space,
-    Vectors,
-    map_strips,
-    spaces_of,
-    stack_strips,
-    tiles,
-)
-from voxlearn.algorithms.pairwise.kdtree import Flags, Floats, Indices, KDTree, build_tree
+from voxlearn.algorithms.pairwise.anchors import Anchored
+from voxlearn.algorithms.pairwise.checks import check_values
+from voxlearn.algorithms.pairwise.dbscan_tree import UNREACHED, connect_cores, find_cores, lowest_labels
+from voxlearn.algorithms.pairwise.distances import MANHATTAN, Space, Vectors
+from voxlearn.algorithms.pairwise.kdtree import KDTree, build_tree
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours, wants_tree
+from voxlearn.algorithms.pairwise.tiles import map_strips, stack_strips, tiles
 
 _CURVE_SAMPLES = 10_000
 _FEW_SPECKS = 10
@@ -35,7 +32,7 @@ _WIDENING = 1.4
 
 
 @dataclass(frozen=True, eq=False)
-class CoreReach:
+class CoreReach(Anchored):
     """Gives a new sample the lowest label among the core samples within `eps`, or -1."""
 
     anchors: NDArray[Any]
@@ -45,21 +42,24 @@ class CoreReach:
 
     def place(self, samples: NDArray[Any]) -> Indices:
         if not len(self.anchors):
+            check_values(samples, may_be_tiny=True)
             return np.full(len(samples), -1)
-        queries, cores = spaces_of(samples, self.anchors, self.metric)
+        queries, cores = self.spaces(samples)
         if wants_tree(cores) and isinstance(queries, Vectors):
-            tree, radius = _cells_of(cores, self.eps)
-            return cells.lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
+            tree, radius = self._cells
+            return lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
 
         def lowest(start: int, stop: int) -> Indices:
-            found = np.full(stop - start, cells.UNREACHED)
+            found = np.full(stop - start, UNREACHED)
             for columns, tile in tiles(queries[start:stop], cores):
-                found = np.minimum(
-                    found, np.where(tile <= self.eps, self.labels[columns], cells.UNREACHED).min(1)
-                )
-            return np.where(found == cells.UNREACHED, -1, found)
+                found = np.minimum(found, np.where(tile <= self.eps, self.labels[columns], UNREACHED).min(1))
+            return np.where(found == UNREACHED, -1, found)
 
-        return stack_strips(lowest, len(samples))
+        return stack_strips(lowest, len(samples), len(cores))
+
+    @cached_property
+    def _cells(self) -> tuple[KDTree, float]:
+        return _cells_of(self._vectors, self.eps)
 
 
 def dbscan(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
@@ -131,21 +131,24 @@ def _specks(labels: Indices, weights: Floats) -> Flags:
 
 
 def _cells_of(space: Vectors, eps: float) -> tuple[KDTree, float]:
-    radius = space.reduce(eps)
+    """A tree whose leaves are small or no wider than eps, and eps as a reduced distance."""
+    radius = space.to_reduced(eps)
     return build_tree(space.rows, manhattan=space.kind == MANHATTAN, cell=radius), radius
 
 
 def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
     tree, radius = _cells_of(space, eps)
-    core = cells.find_cores(tree, radius, min_samples, weights[tree.order])
-    found = _label_cores(cells.connect_cores(tree, radius, core), core, tree.order)
-    found[~core] = cells.lowest_labels(tree, radius, found, space.rows[tree.order[~core]])
+    core = find_cores(tree, radius, min_samples, weights[tree.order])
+    found = _label_cores(connect_cores(tree, radius, core), core, tree.order)
+    found[~core] = lowest_labels(tree, radius, found, space.rows[tree.order[~core]])
     labels, is_core = np.empty_like(found), np.ones_like(core)
     labels[tree.order], is_core[tree.order[~core]] = found, False
     return labels, is_core
 
 
 def _in_tiles(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
+    """Close pairs of known cores are united at once. The others wait until all cores are known."""
+
     def close_pairs(start: int, stop: int) -> tuple[int, Flags]:
         return start, np.hstack([tile <= eps for _, tile in tiles(space[start:stop], space, start)])
 
@@ -164,16 +167,16 @@ def _in_tiles(space: Space, eps: float, min_samples: int, weights: Floats) -> tu
     unite_pairs(roots, ones[settled], others[settled])
     flatten(roots)
     labels = _label_cores(roots, core, np.arange(len(space)))
-    lowest = np.full(len(space), cells.UNREACHED)
+    lowest = np.full(len(space), UNREACHED)
     for source, target in ((ones, others), (others, ones)):
         np.minimum.at(lowest, target[core[source]], labels[source[core[source]]])
-    return np.where(core | (lowest == cells.UNREACHED), labels, lowest), core
+    return np.where(core | (lowest == UNREACHED), labels, lowest), core
 
 
 def _label_cores(roots: Indices, core: Flags, rows: Indices) -> Indices:
     """Number the sets of cores by the first of their `rows`. Other samples, their own roots, get -1."""
-    numbers = np.full(len(roots), cells.UNREACHED)
+    numbers = np.full(len(roots), UNREACHED)
     np.minimum.at(numbers, roots, rows)
-    heads = np.flatnonzero(core & (numbers != cells.UNREACHED))
+    heads = np.flatnonzero(core & (numbers != UNREACHED))
     numbers[heads[np.argsort(numbers[heads])]], numbers[~core] = np.arange(len(heads)), -1
     return numbers[roots]

@@ -3,33 +3,28 @@
 A `Space` is a set of samples: `space[rows]` is a part of it, and `one.to(other)` the block of distances
 between two parts. Methods work through such blocks, so none holds n x n numbers by accident.
 
-Few features are compared directly. Many go through matrix products, |a|² + |b|² - 2ab, on centred data;
-a pair too close for that to be accurate is compared directly, so equal rows are exactly 0 apart.
+Few features are compared directly. Many go through matrix products, |a|² + |b|² - 2ab; a pair too close for
+that to be accurate is compared directly, so equal rows are exactly 0 apart.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS, Floats, Indices, term, unsigned
-from voxlearn.algorithms.pairwise.matrix_checks import checked_matrix, not_negative
-from voxlearn.runtime.errors import InputError, check_choice, check_range
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
+from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
+from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS, KDTree, build_tree, leaf_size_for, term
+from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.jit import kernel
-from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.progress import track
-from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
-
-Outcome = TypeVar("Outcome")
 
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 
 _SYNONYMS = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _DIRECT_DIMENSIONS = 24
-_STRIP = 256
 _CHUNK = 256
 
 
@@ -40,16 +35,29 @@ class Vectors:
     rows: Floats
     kind: int
     squares: Floats | None = None  # each row's squared length, where matrix products are used
+    origin: Floats | None = None  # what was taken from each row, so that those products stay accurate
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, part: slice | Indices) -> "Vectors":
-        return Vectors(self.rows[part], self.kind, None if self.squares is None else self.squares[part])
+        squares = None if self.squares is None else self.squares[part]
+        return Vectors(self.rows[part], self.kind, squares, self.origin)
 
     @property
     def suits_tree(self) -> bool:
         return self.rows.shape[1] <= TREE_DIMENSIONS
+
+    @cached_property
+    def tree(self) -> KDTree:
+        """A k-d tree for finding nearest neighbours, built on first use."""
+        leaf_size = leaf_size_for(self.rows.shape[1])
+        return build_tree(self.rows, leaf_size=leaf_size, manhattan=self.kind == MANHATTAN)
+
+    def alike(self, samples: NDArray[Any]) -> "Vectors":
+        """Other samples, ready to be compared with these."""
+        vectors = _checked_vectors(samples, self.kind, may_be_tiny=True)
+        return vectors if self.origin is None else _shifted(vectors, self.origin)
 
     def to(self, other: Any) -> Floats:
         """A new array of the distances from each of these samples to each of `other`."""
@@ -61,20 +69,20 @@ class Vectors:
             _from_products(self.rows, other.rows, self.squares, other.squares, self.kind, block)
         return block
 
-    def reduce(self, distance: float) -> float:
+    def to_reduced(self, distance: float) -> float:
         """A distance in a k-d tree's terms."""
         return (distance * distance, distance, 2 * distance)[self.kind]
 
-    def restore(self, reduced: Floats) -> Floats:
+    def from_reduced(self, reduced: Floats) -> Floats:
         """A k-d tree's distances in the metric's terms."""
         return np.sqrt(reduced) if self.kind == EUCLIDEAN else reduced / (2 if self.kind == COSINE else 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Samples given by their dissimilarities: the rows, or as targets the columns, `chosen` of `values`."""
+    """Samples given by their dissimilarities. `chosen` picks rows of `values`, or a target's columns."""
 
-    values: NDArray[np.floating]
+    values: NDArray[Any]
     chosen: range | Indices
 
     def __len__(self) -> int:
@@ -101,93 +109,48 @@ Space = Vectors | Matrix
 
 
 def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
-    """Finite rows of features, or with `metric="precomputed"` a square matrix, which is checked."""
+    """Check rows of features, or with `metric="precomputed"` a square matrix, and make them a space."""
     if metric == "precomputed":
         return Matrix(checked_matrix(samples), range(len(samples)))
-    return _vectors(samples, samples, metric)
+    return vectors_of(samples, metric)
 
 
-def anchors_of(samples: NDArray[Any], metric: str, chosen: Indices | None = None) -> NDArray[Any]:
-    """What a model keeps of some samples, or all: their rows, or their numbers if it has only distances."""
-    if metric == "precomputed":
-        return np.arange(len(samples)) if chosen is None else chosen
-    return samples.copy() if chosen is None else samples.take(chosen, axis=0)
-
-
-def spaces_of(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> tuple[Space, Space]:
-    """New samples and a model's anchors. Precomputed ones have a column for each sample of the fit."""
-    if metric == "precomputed":
-        samples = not_negative(samples)
-        return Matrix(samples, range(len(samples))), Matrix(samples, anchors)
-    return _vectors(samples, anchors, metric), _vectors(anchors, anchors, metric)
-
-
-def map_strips(work: Callable[[int, int], Outcome], length: int) -> Iterator[Outcome]:
-    """Yield `work(start, stop)` for each strip of rows, in order. Only a few results exist at a time."""
-    strips = blocks(length, _STRIP)
-    for first, last in track(blocks(len(strips), 4 * thread_count()), "Measuring distances"):
-        with serial_blas:
-            outcomes = map_threads(lambda strip: work(*strip), strips[first:last])
-        yield from outcomes
-
-
-def stack_strips(work: Callable[[int, int], NDArray[Any]], length: int) -> NDArray[Any]:
-    """The rows that `work(start, stop)` gives for each strip, as one array."""
-    return np.concatenate(list(map_strips(work, length)))
-
-
-def tiles(
-    strip: Space, space: Space, start: int = 0, *, turned: bool = False
-) -> Iterator[tuple[slice, Floats]]:
-    """The distances from `strip` to `space[start:]`, as runs of samples, each with a block that fits a cache.
-
-    A block has a row for each sample of the strip; if `turned`, a column.
-    """
-    width = 1024 if isinstance(space, Vectors) and space.squares is not None else 384
-    for first in range(start, len(space), width):
-        columns = slice(first, min(first + width, len(space)))
-        yield columns, space[columns].to(strip) if turned else strip.to(space[columns])
-
-
-def all_distances(space: Space, other: Space | None = None, *, instead: str = "Use fewer samples.") -> Floats:
-    """The whole matrix within `space`, or from it to `other`. If too large, the refusal says `instead`."""
-    shape = len(space), len(space if other is None else other)
-    purpose = f"A matrix of {shape[0]:,} x {shape[1]:,} distances"
-    require_memory(8 * shape[0] * shape[1], purpose=purpose, instead=instead)
-    matrix = np.empty(shape)
-
-    def fill(start: int, stop: int) -> None:
-        for columns, tile in tiles(space[start:stop], *((space, start) if other is None else (other, 0))):
-            matrix[start:stop, columns] = tile
-            if other is None:
-                matrix[columns, start:stop] = tile.T
-
-    list(map_strips(fill, len(space)))
-    return matrix
-
-
-def _vectors(samples: NDArray[Any], anchors: NDArray[Any], metric: str) -> Vectors:
+def vectors_of(samples: NDArray[Any], metric: str) -> Vectors:
+    """`space_of` for rows of features."""
     metric = _SYNONYMS.get(str(metric), metric)  # scikit-learn's other names
     check_choice("metric", metric, METRICS)
-    kind = METRICS.index(metric)
-    check_range(max(float(samples.max()), -float(samples.min())), may_be_tiny=samples is not anchors)
-    rows = _directions(samples) if kind == COSINE else samples
-    if kind == MANHATTAN or rows.shape[1] <= _DIRECT_DIMENSIONS:
-        return Vectors(np.require(rows, np.float64, ["C", "W", "E"]), kind)
-    some = anchors[:: 1 + len(anchors) // 32]
-    origin = np.sort(_directions(some) if kind == COSINE else some, axis=0)[len(some) // 2]
-    rows = np.subtract(rows, origin, dtype=np.float64, order="C")  # a median keeps whole numbers exact
-    return Vectors(rows, kind, np.einsum("ij,ij->i", rows, rows))
+    vectors = _checked_vectors(samples, METRICS.index(metric), may_be_tiny=False)
+    if vectors.squares is None:
+        return vectors
+    some = vectors.rows[:: 1 + len(vectors) // 16]
+    middle = np.sort(some, axis=0)[len(some) // 2]  # unlike a mean, it keeps whole numbers exact
+    spread = np.sort(_squared_lengths(some - middle))[len(some) // 2]
+    return _shifted(vectors, middle) if middle @ middle > 10 * spread else vectors
 
 
-def _directions(samples: NDArray[Any]) -> Floats:
-    lengths = np.sqrt(np.einsum("ij,ij->i", samples, samples, dtype=np.float64))
-    if not lengths.all():
-        raise InputError(
-            f"The cosine distance is undefined for a row of zeros, such as row {lengths.argmin() + 1}. "
-            "Leave such rows out, or choose another metric."
-        )
-    return samples / lengths[:, None]
+def _checked_vectors(samples: NDArray[Any], kind: int, *, may_be_tiny: bool) -> Vectors:
+    rows = np.require(samples, np.float64, ["C", "W", "E"])
+    squares = _squared_lengths(rows)
+    if not 1e-180 < squares.max() < 1e180:  # else every value is finite and in range
+        check_values(rows, may_be_tiny=may_be_tiny)
+    if kind == COSINE:
+        if not squares.all():
+            raise InputError(
+                f"The cosine distance is undefined for a row of zeros, such as row {squares.argmin() + 1}. "
+                "Leave such rows out, or choose another metric."
+            )
+        rows, squares = rows / np.sqrt(squares)[:, None], np.ones(len(rows))
+    by_products = kind != MANHATTAN and rows.shape[1] > _DIRECT_DIMENSIONS
+    return Vectors(rows, kind, squares if by_products else None)
+
+
+def _shifted(vectors: Vectors, origin: Floats) -> Vectors:
+    rows = vectors.rows - origin
+    return Vectors(rows, vectors.kind, _squared_lengths(rows), origin)
+
+
+def _squared_lengths(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 @kernel(inline=True)

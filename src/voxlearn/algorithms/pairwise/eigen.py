@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from voxlearn.algorithms.pairwise.kdtree import Floats
+from voxlearn.algorithms.arrays import Floats
 
 _SPARE_VECTORS = 6
 _RESIDUAL = 1e-10

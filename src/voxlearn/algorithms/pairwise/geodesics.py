@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
+from voxlearn.algorithms.pairwise.anchors import Anchored
 from voxlearn.algorithms.pairwise.classical import triangulate
-from voxlearn.algorithms.pairwise.distances import Space, spaces_of, stack_strips
-from voxlearn.algorithms.pairwise.kdtree import Floats, Indices, unsigned
+from voxlearn.algorithms.pairwise.distances import Space
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
 from voxlearn.algorithms.pairwise.spanning import Edges, spanning_edges
+from voxlearn.algorithms.pairwise.tiles import stack_strips
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
@@ -35,7 +37,7 @@ class Graph(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class GeodesicTriangulation:
+class GeodesicTriangulation(Anchored):
     """Places a sample by its shortest paths to the landmarks, which lead through its nearest anchors."""
 
     anchors: NDArray[Any]
@@ -46,7 +48,7 @@ class GeodesicTriangulation:
     axes: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
-        queries, anchors = spaces_of(samples, self.anchors, self.metric)
+        queries, anchors = self.spaces(samples)
         steps, through = nearest_neighbours(anchors, self.neighbours, queries)
 
         def place_strip(start: int, stop: int) -> Floats:
@@ -109,6 +111,7 @@ def _numbered_links(edges: Edges, count: int) -> Any:
 
 @kernel(fastmath={"nnan", "nsz"})
 def _relax(graph: Graph, sources: Indices, lanes: Floats, stale: NDArray[np.bool_]) -> None:
+    """Shorten the paths in `lanes` until none changes. A node is stale if a neighbour's paths have."""
     count, width = lanes.shape
     for lane, node in enumerate(sources):
         lanes[node, lane] = 0

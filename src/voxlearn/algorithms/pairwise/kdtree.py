@@ -13,12 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
-
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 TREE_DIMENSIONS = 15
 LARGEST_LEAF = 1024
@@ -27,8 +24,6 @@ STACK_SIZE = 160
 
 _DEEPEST_CUT = STACK_SIZE - 64  # below this, runs are simply halved
 _SAMPLES_PER_TASK = 2**16
-
-unsigned = np.uintp  # an index that cannot be negative needs no wrap-around, so its loop can vectorise
 
 
 class KDTree(NamedTuple):
@@ -146,7 +141,7 @@ def gap_between(tree: KDTree, node: int, lower: Floats, upper: Floats) -> float:
 
 
 @kernel(inline=True)
-def reach_across(tree: KDTree, node: int, lower: Floats, upper: Floats) -> float:
+def farthest_between(tree: KDTree, node: int, lower: Floats, upper: Floats) -> float:
     """The greatest reduced distance from a box to a node's box. For a point, pass it as both corners."""
     total, box = 0.0, unsigned(node)
     for axis in range(len(tree.axes)):

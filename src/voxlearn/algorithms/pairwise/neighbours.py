@@ -6,20 +6,18 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.pairwise.distances import MANHATTAN, Space, Vectors, map_strips, spaces_of, tiles
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
+from voxlearn.algorithms.pairwise.anchors import Anchored
+from voxlearn.algorithms.pairwise.distances import Space, Vectors
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
-    Floats,
-    Indices,
     KDTree,
-    build_tree,
-    leaf_size_for,
     measure_run,
     next_leaf,
     searches_per_task,
-    unsigned,
 )
+from voxlearn.algorithms.pairwise.tiles import map_strips, tiles
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
@@ -27,27 +25,21 @@ _FEW_SAMPLES = 256  # comparing with all of so few is as quick as a tree, and co
 
 
 @dataclass(frozen=True, eq=False)
-class NearestAnchor:
-    """Gives a new sample the label of the nearest anchor. See `distances.anchors_of`."""
+class NearestAnchor(Anchored):
+    """Gives a new sample the label of the nearest anchor."""
 
     anchors: NDArray[Any]
     labels: Indices
     metric: str
 
     def place(self, samples: NDArray[Any]) -> Indices:
-        queries, anchors = spaces_of(samples, self.anchors, self.metric)
+        queries, anchors = self.spaces(samples)
         return self.labels[nearest_neighbours(anchors, 1, queries)[1][:, 0]]
 
 
 def wants_tree(space: Space) -> TypeGuard[Vectors]:
     """Whether searching a k-d tree beats comparing with every sample."""
     return isinstance(space, Vectors) and space.suits_tree and len(space) > _FEW_SAMPLES
-
-
-def tree_of(space: Vectors) -> KDTree:
-    """A k-d tree in the space's metric, with leaves that suit `nearest_in_tree`."""
-    leaf_size = leaf_size_for(space.rows.shape[1])
-    return build_tree(space.rows, leaf_size=leaf_size, manhattan=space.kind == MANHATTAN)
 
 
 def nearest_neighbours(space: Space, count: int, queries: Any = None) -> tuple[Floats, Indices]:
@@ -57,13 +49,13 @@ def nearest_neighbours(space: Space, count: int, queries: Any = None) -> tuple[F
     """
     if not wants_tree(space):
         return nearest_in_tiles(space, count, space if queries is None else queries)
-    tree = tree_of(space)
+    tree = space.tree
     if queries is None:  # in the tree's order, one search leaves the next its nodes in the cache
         reduced, positions = nearest_in_tree(tree, count, space.rows[tree.order])
         reduced[tree.order], positions[tree.order] = reduced.copy(), positions.copy()
     else:
         reduced, positions = nearest_in_tree(tree, count, queries.rows)
-    return space.restore(reduced), tree.order[positions]
+    return space.from_reduced(reduced), tree.order[positions]
 
 
 def nearest_in_tree(tree: KDTree, count: int, points: Floats) -> tuple[Floats, Indices]:
@@ -89,7 +81,7 @@ def nearest_in_tiles(
                 tile[groups[0][start:stop, None] == groups[1][columns]] = np.inf
             _keep_nearest(tile, columns.start, distances[start:stop], numbers[start:stop])
 
-    list(map_strips(search, len(queries)))
+    list(map_strips(search, len(queries), len(space)))
     return distances, numbers
 
 

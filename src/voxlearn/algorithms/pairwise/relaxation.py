@@ -1,94 +1,157 @@
 """A way out of k-medoids' local optima: the Lagrangian relaxation of the p-median problem.
 
-Each sample offers a price for being served, the k candidates that would earn most are opened, and offers
-move by how often each sample was served. Swap search starts again from those candidates, and the
-relaxation's lower bound ends the search early when it proves a solution optimal. A step costs O(n²).
+Each sample offers a price for being served. The k candidates that would earn most are opened, and the
+offers less their earnings are a lower bound on the cost. Barahona and Anbil's volume algorithm raises that
+bound: offers rise for samples that recent steps left unserved, and fall for those served twice.
+
+A round makes one pass through the whole matrix, to find the bound and a shortlist of about 2k candidates.
+Its steps, and a swap search from the best medoids that they opened, read only the shortlist.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.pairwise.kdtree import Floats, Indices
-from voxlearn.algorithms.pairwise.swaps import TOLERANCE, Medoids, descend
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
+from voxlearn.algorithms.pairwise.swaps import TOLERANCE, Assignment, Medoids, descend
 from voxlearn.runtime.jit import kernel
 
-_STEPS_PER_DESCENT = 10
-_IDLE_DESCENTS = 15  # the search ends after so many without a gain, and one more for each medoid
+_STEPS = 20
+_FIRST_STRIDE = 0.2  # of every round: one that kept shrinking would only open the same medoids again
+_SPARE = 40  # so many further high earners join the shortlist, and as many candidates at random
+_CLOSE_ENOUGH = 5e-5
+_NEWEST_SHARE = 0.15  # of the running mean of the shortfalls
 
 
-def relax(costs: Floats, seeds: Indices, steps: int, max_swaps: int) -> Medoids:
-    """The best medoids of a descent from `seeds`, and of those from what the relaxation opens."""
-    medoids, assignment, swaps = descend(costs, seeds, max_swaps)
-    best = Medoids(medoids, assignment.first.sum(), swaps)
-    offers, opened, tried = assignment.first, seeds.copy(), set()
-    progress, patience, last_gain = (0.0, 2.0, 0), steps // 50 + 2, 0
-    for descent in range(steps // _STEPS_PER_DESCENT if len(seeds) > 1 else 0):
-        progress = bound, stride, _ = _raise_bound(costs, offers, opened, best.cost, patience, progress)
-        opened.sort()
-        if opened.tobytes() not in tried:
-            tried.add(opened.tobytes())
-            medoids, assignment, swaps = descend(costs, opened, max_swaps)
-            if assignment.first.sum() < best.cost * (1 - TOLERANCE):
-                best, last_gain = Medoids(medoids, assignment.first.sum(), swaps), descent
-        idle = descent - last_gain > _IDLE_DESCENTS + len(seeds)
-        if bound >= best.cost * (1 - 1e-6) or stride < 1e-3 or idle:
+class _Market(NamedTuple):
+    """What one round of steps leaves to the next."""
+
+    offers: Floats
+    shortfalls: Floats  # for each sample, the running mean of 1 - the open candidates that serve it
+    was_open: Flags  # for each candidate, during the last round
+
+
+def relax(
+    costs: Floats, seeds: Indices, patience: int, max_swaps: int, random: np.random.Generator
+) -> Medoids:
+    """Improve on `seeds` until the bound is met, or `patience` rounds in a row gain nothing.
+
+    `costs[i, j]` is the cost of serving sample j from candidate i.
+    """
+    count, size = len(seeds), len(costs)
+    shortlist = np.concatenate([seeds, random.permutation(size)[: 2 * count + _SPARE]])
+    rows = costs[shortlist]
+    best, nearest = _descend_among(rows, shortlist, np.arange(count), max_swaps)
+    if count == 1:
+        return best
+    offers = nearest.first + 0.2 * (nearest.second - nearest.first)
+    market = _Market(offers, np.zeros(size), np.zeros(size, bool))
+    whole_numbers = np.array_equal(rows, np.rint(rows))  # then a gap under 1 leaves no better cost
+    earnings, opened, idle = np.empty(size), seeds.copy(), 0
+    while idle < patience:
+        _earn(costs, offers, earnings)
+        ranking = np.argsort(-earnings, kind="stable")
+        gap = best.cost - offers.sum() + earnings[ranking[:count]].sum()
+        if gap <= _CLOSE_ENOUGH * best.cost or (whole_numbers and gap < 0.99):
             break
+        listed = market.was_open.copy()
+        listed[np.r_[ranking[: 2 * count + _SPARE], random.integers(size, size=_SPARE), best.indices]] = True
+        shortlist = ranking[listed[ranking]]
+        rows = costs[shortlist]
+        market.was_open.fill(False)
+        _raise_bound(rows, shortlist, market, best.cost, opened)
+        found, _ = _descend_among(rows, shortlist, opened, max_swaps)
+        best, idle = (found, 0) if found.cost < best.cost * (1 - TOLERANCE) else (best, idle + 1)
     return best
 
 
+def _descend_among(
+    rows: Floats, shortlist: Indices, start: Indices, max_swaps: int
+) -> tuple[Medoids, Assignment]:
+    medoids, nearest = descend(np.ascontiguousarray(rows.T), start, max_swaps)
+    return medoids._replace(indices=shortlist[medoids.indices]), nearest
+
+
 @kernel
-def _raise_bound(
-    costs: Floats,
-    offers: Floats,
-    opened: Indices,
-    target: float,
-    patience: int,
-    progress: tuple[float, float, int],
-) -> tuple[float, float, int]:
-    """Take subgradient steps. `progress` is the bound, the stride, and the steps since the bound rose."""
-    bound, stride, stalled = progress
-    earnings, slope = np.empty(len(costs)), np.empty(len(costs))
-    for _ in range(_STEPS_PER_DESCENT):
-        _earn(costs, offers, earnings)
-        value, steepness = -_open_best(earnings, opened), 0.0
-        for sample in range(len(costs)):
-            served = 0
-            for candidate in opened:
-                served += costs[sample, candidate] < offers[sample]
-            slope[sample] = 1 - served
-            value, steepness = value + offers[sample], steepness + (1 - served) ** 2
-        bound, stalled = (value, 0) if value > bound + TOLERANCE * target else (bound, stalled + 1)
-        if stalled > patience:
-            stride, stalled = stride / 2, 0
-        if not steepness or value >= target:
+def _raise_bound(costs: Floats, shortlist: Indices, market: _Market, target: float, opened: Indices) -> None:
+    """Step the offers towards a bound of `target`, with a stride that grows while they succeed.
+
+    `opened` becomes the cheapest set of medoids that any step opened, as places in the shortlist.
+    """
+    count, offers, shortfalls = len(opened), market.offers, market.shortfalls
+    trial, earnings, ranking = offers.copy(), np.empty(len(costs)), np.arange(len(costs))
+    unserved, nearest = np.empty(len(offers)), np.empty(len(offers))
+    highest, cheapest, stride = -np.inf, np.inf, _FIRST_STRIDE
+    for step in range(_STEPS):
+        _earn(costs, trial, earnings)
+        _sort_falling(ranking, earnings)
+        bound, cost = _serve(costs, ranking[:count], trial, unserved, nearest)
+        for slot in range(count):
+            bound -= earnings[ranking[slot]]
+            market.was_open[shortlist[ranking[slot]]] = True
+            opened[slot] = ranking[slot] if cost < cheapest else opened[slot]
+        cheapest = min(cheapest, cost)
+        on_course, steepness = _blend(shortfalls, unserved)
+        if bound > highest:
+            highest, stride = bound, 1.1 * stride if step and on_course else stride
+            for sample in range(len(offers)):
+                offers[sample] = trial[sample]
+        else:
+            stride *= 0.95
+        if bound >= target or not steepness:
             break
-        for sample in range(len(costs)):
-            offers[sample] = max(offers[sample] + stride * (target - value) / steepness * slope[sample], 0.0)
-    return bound, stride, stalled
+        length = stride * (target - highest) / steepness
+        for sample in range(len(offers)):
+            trial[sample] = max(offers[sample] + length * shortfalls[sample], 0.0)
 
 
 @kernel(fastmath=True)
 def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
     """What each candidate would earn from the samples that offer more than it costs to serve them."""
     for candidate in range(len(costs)):
-        earnings[candidate] = 0
-    for sample in range(len(costs)):
-        offer = offers[sample]
-        for candidate in range(len(costs)):
-            earnings[candidate] += max(offer - costs[sample, candidate], 0.0)
+        total = 0.0
+        for sample in range(len(offers)):
+            total += max(offers[sample] - costs[candidate, sample], 0.0)
+        earnings[candidate] = total
 
 
 @kernel(inline=True)
-def _open_best(earnings: Floats, opened: Indices) -> float:
-    """Fill `opened` with the candidates that earn most, and return their earnings."""
-    for candidate in range(len(earnings)):
-        rank = min(candidate, len(opened))
-        while rank and earnings[opened[rank - 1]] < earnings[candidate]:
-            if rank < len(opened):
-                opened[rank] = opened[rank - 1]
-            rank -= 1
-        if rank < len(opened):
-            opened[rank] = candidate
-    total = 0.0
-    for candidate in opened:
-        total += earnings[candidate]
-    return total
+def _sort_falling(ranking: Indices, earnings: Floats) -> None:
+    """An insertion sort, since the order of the step before is nearly right."""
+    for last in range(1, len(ranking)):
+        candidate, place = ranking[last], last
+        while place and earnings[ranking[place - 1]] < earnings[candidate]:
+            ranking[place] = ranking[place - 1]
+            place -= 1
+        ranking[place] = candidate
+
+
+@kernel(fastmath=True)
+def _serve(
+    costs: Floats, medoids: Indices, offers: Floats, unserved: Floats, nearest: Floats
+) -> tuple[float, float]:
+    """Fill `unserved` with 1 - the medoids that take each offer. Returns the offers' sum and the cost."""
+    for sample in range(len(offers)):
+        unserved[sample], nearest[sample] = 1, costs[medoids[0], sample]
+    for medoid in medoids:
+        for sample in range(len(offers)):
+            unserved[sample] -= costs[medoid, sample] < offers[sample]
+            nearest[sample] = min(nearest[sample], costs[medoid, sample])
+    offered, cost = 0.0, 0.0
+    for sample in range(len(offers)):
+        offered, cost = offered + offers[sample], cost + nearest[sample]
+    return offered, cost
+
+
+@kernel(fastmath=True)
+def _blend(shortfalls: Floats, unserved: Floats) -> tuple[bool, float]:
+    """Update the running mean. Returns whether the step agreed with it, and its new squared length."""
+    agreement, before, after = 0.0, 0.0, 0.0
+    for sample in range(len(shortfalls)):
+        agreement += shortfalls[sample] * unserved[sample]
+        before += shortfalls[sample] ** 2
+    share = _NEWEST_SHARE if before else 1.0
+    for sample in range(len(shortfalls)):
+        shortfalls[sample] += share * (unserved[sample] - shortfalls[sample])
+        after += shortfalls[sample] ** 2
+    return agreement >= 0, after

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.pairwise.distances import spaces_of, stack_strips
-from voxlearn.algorithms.pairwise.kdtree import Floats, unsigned
+from voxlearn.algorithms.arrays import Floats, unsigned
+from voxlearn.algorithms.pairwise.anchors import Anchored
+from voxlearn.algorithms.pairwise.tiles import stack_strips
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads
@@ -31,15 +32,15 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class LeastStress:
-    """Places a sample where its own stress against the fixed anchors is least. See `distances.anchors_of`."""
+class LeastStress(Anchored):
+    """Places a sample where its own stress against the fixed anchors is least."""
 
     anchors: NDArray[Any]
     metric: str
     coordinates: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
-        queries, anchors = spaces_of(samples, self.anchors, self.metric)
+        queries, anchors = self.spaces(samples)
         columns = np.array(self.coordinates.T, order="C")
         precision = 1e-9 * columns.var(1).sum()
 
@@ -101,6 +102,7 @@ def _ratios(wanted: Floats, columns: Floats, point: Floats, first: int, ratios: 
 
 @kernel(fastmath=True)
 def _pull_pairs(matrix: Floats, start: int, stop: int, columns: Floats, pulls: Floats) -> float:
+    """Add to `pulls` the Guttman terms of each row with all later ones, and return those pairs' stress."""
     ratios, point, stress = np.zeros(len(matrix)), np.empty(len(columns)), 0.0
     for row in range(start, stop):
         for axis in range(len(columns)):

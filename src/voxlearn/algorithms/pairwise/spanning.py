@@ -11,21 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.disjoint import flatten, unite
 from voxlearn.algorithms.pairwise.distances import Space
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
-    Floats,
-    Indices,
     KDTree,
     copy_sample,
     measure_run,
     push_children,
     searches_per_task,
-    unsigned,
 )
-from voxlearn.algorithms.pairwise.neighbours import nearest_in_tiles, nearest_in_tree, tree_of, wants_tree
+from voxlearn.algorithms.pairwise.neighbours import nearest_in_tiles, nearest_in_tree, wants_tree
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import blocks
 
@@ -56,10 +54,10 @@ def spanning_edges(space: Space, parts: Indices | None = None) -> Edges:
     if not wants_tree(space):
         listed = nearest_in_tiles(space, min(_LISTED_IN_TILES, len(space)) if parts is None else 1, space)
         return _join_parts(*listed, parts, partial(_search_tiles, space))
-    tree = tree_of(space)
+    tree = space.tree
     listed = nearest_in_tree(tree, _LISTED_IN_TREE, space.rows[tree.order])
     edges = _join_parts(*listed, None if parts is None else parts[tree.order], partial(_search_tree, tree))
-    return Edges(tree.order[edges.ones], tree.order[edges.others], space.restore(edges.lengths))
+    return Edges(tree.order[edges.ones], tree.order[edges.others], space.from_reduced(edges.lengths))
 
 
 def _join_parts(
@@ -68,14 +66,18 @@ def _join_parts(
     parts: Indices | None,
     search: Callable[[Indices, Indices, Floats, Edges], None],
 ) -> Edges:
+    """Run the rounds. `search` finds the edges out of their parts for samples whose lists have run out."""
     roots = np.arange(len(distances)) if parts is None else np.unique(parts, return_index=True)[1][parts]
     edges, found = Edges.blank(len(roots) - 1 if parts is None else parts.max()), 0
     floors = distances[:, -1].copy()  # no unlisted sample of another part is nearer than this
-    ranks, best = np.zeros(len(roots), np.intp), Edges.blank(len(roots))
+    ranks = np.zeros(len(roots), np.intp)  # how much of each sample's list lies inside its part
+    best = Edges.blank(len(roots))  # each part's shortest way out, at the place of its root
     while found < len(edges.lengths):
         best.lengths.fill(np.inf)
         _offer_listed(distances, neighbours, ranks, roots, best)
-        best.lengths[np.bincount(roots).argmax()] = -1  # the largest part waits for the others to come
+        best.lengths[
+            np.bincount(roots).argmax()
+        ] = -1  # the largest part has most to search, so it is skipped
         search(np.flatnonzero(floors < best.lengths[roots]), roots, floors, best)
         found = _accept(best, roots, edges, found)
         flatten(roots)
@@ -123,6 +125,7 @@ def _offer_listed(
 
 @kernel
 def _accept(best: Edges, roots: Indices, edges: Edges, found: int) -> int:
+    """Add each part's best edge to the `found` ones, unless it closes a cycle. Returns their new count."""
     for part in range(len(roots)):
         if 0 <= best.lengths[part] < np.inf and unite(roots, best.ones[part], best.others[part]):
             edges.ones[found], edges.others[found] = best.ones[part], best.others[part]
@@ -150,6 +153,7 @@ def _find_owners(tree: KDTree, roots: Indices, owners: Indices) -> None:
 def _search_outside(
     tree: KDTree, owners: Indices, doubtful: Indices, roots: Indices, floors: Floats, best: Edges
 ) -> None:
+    """Offer each doubtful sample's nearest neighbour in another part, and raise the sample's floor."""
     stack, gaps, point = np.empty(STACK_SIZE, np.intp), np.empty(STACK_SIZE), np.empty(len(tree.axes))
     reduced = np.empty(LARGEST_LEAF)
     for sample in doubtful:

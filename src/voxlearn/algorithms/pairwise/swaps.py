@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.pairwise.distances import Space, map_strips, tiles
-from voxlearn.algorithms.pairwise.kdtree import Floats, Indices
+from voxlearn.algorithms.arrays import Floats, Indices
+from voxlearn.algorithms.pairwise.distances import Space
+from voxlearn.algorithms.pairwise.tiles import map_strips, tiles
 from voxlearn.runtime.jit import kernel
 
 TOLERANCE = 1e-11
@@ -23,19 +24,19 @@ class Medoids(NamedTuple):
     """The chosen samples, and the swaps of the descent that reached them."""
 
     indices: Indices
-    cost: float
-    swaps: int
+    cost: float = np.inf
+    swaps: int = 0
 
 
 class Assignment(NamedTuple):
-    """Each sample's nearest medoid, the distance to it, and the distance to the second nearest."""
+    """Each sample's nearest medoid (its slot, from 0 to k - 1), and its distances to the nearest two."""
 
     slots: Indices
     first: Floats
     second: Floats
 
 
-def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Indices, Assignment, int]:
+def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Medoids, Assignment]:
     """Make the best swap until none helps. `costs` has a row per sample, and `medoids` are columns of it."""
     medoids, samples = medoids.copy(), len(costs)
     assignment = Assignment(np.zeros(samples, np.intp), np.zeros(samples), np.zeros(samples))
@@ -44,7 +45,7 @@ def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Indices, A
     swaps, burst = 0, 1 + _COSTS_PER_BURST // costs.size
     while (made := _descend(costs, medoids, assignment, prices, min(burst, max_swaps - swaps))) == burst:
         swaps += made
-    return medoids, assignment, swaps + made
+    return Medoids(medoids, assignment.first.sum(), swaps + made), assignment
 
 
 def price_swaps(
@@ -54,7 +55,7 @@ def price_swaps(
 
     def price(start: int, stop: int) -> tuple[Floats, Indices]:
         strip, prices = candidates[start:stop], np.zeros((count + 1, stop - start))
-        for rows, tile in tiles(strip, space, turned=True):
+        for rows, tile in tiles(strip, space, transposed=True):
             _price_all(tile, Assignment._make(part[rows] for part in assignment), prices)
         return prices[:-1].min(0) + prices[-1], prices[:-1].argmin(0)
 

@@ -7,9 +7,12 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.cli.options import Output, Run, Seed
+from voxlearn.cli.cohort_options import HERE, Cluster
+from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
+from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.resuming import resuming
 from voxlearn.study.exploration.options import MethodOptions, Selection
 from voxlearn.tables.formats import check_table_output
 from voxlearn.tables.reading import TableReading
@@ -32,6 +35,8 @@ def cluster(
     selection: Annotated[Selection | None, Parameter(name="*", group="Columns and distances")] = None,
     options: Annotated[MethodOptions | None, Parameter(name="*", group="Options of one method")] = None,
     tables: TableOptions = TableReading(),
+    reading: ReadingOptions = Reading(),
+    workers: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Find groups among a table's rows, or in a matrix of dissimilarities.
@@ -41,7 +46,7 @@ def cluster(
     Parameters
     ----------
     table
-        Measurements with a row for each case, or with --distances a matrix.
+        Measurements with a row for each case, a case list, or with --distances a matrix.
     output
         The table to write: the id columns and `cluster`, from 1. Noise is 0.
     method
@@ -70,18 +75,21 @@ def cluster(
         raise InputError("--probabilities needs --method gmm, the only one that has them.")
     selection = selection or Selection()
     with run.start(inputs=[table, tables.join], outputs=[output, save]) as running:
-        result = vl.find_clusters(
-            tables.matrix(table) if selection.distances else tables.table(table),
-            method=method,
-            clusters=clusters,
-            max_clusters=max_clusters,
-            criterion=criterion,
-            embed=embed,
-            components=components,
-            seed=seed,
-            **asdict(selection),
-            **asdict(options or MethodOptions()),
-        )
+        with workers.connect() as client, resuming(output):
+            result = vl.find_clusters(
+                tables.matrix(table) if selection.distances else tables.table(table),
+                method=method,
+                clusters=clusters,
+                max_clusters=max_clusters,
+                criterion=criterion,
+                embed=embed,
+                components=components,
+                seed=seed,
+                reading=reading,
+                client=client,
+                **asdict(selection),
+                **asdict(options or MethodOptions()),
+            )
         if save:
             (result.model.anonymised() if run.anonymous else result.model).save(save)
         vl.write_table(result.table.join(result.probabilities) if probabilities else result.table, output)

@@ -7,8 +7,11 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.cli.options import Output, Run, Seed
+from voxlearn.cli.cohort_options import HERE, Cluster
+from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.resuming import resuming
 from voxlearn.study.exploration.options import Selection
 from voxlearn.tables.formats import check_table_output
 from voxlearn.tables.reading import TableReading
@@ -27,6 +30,8 @@ def embed(
     seed: Seed = 0,
     selection: Annotated[Selection | None, Parameter(name="*", group="Columns and distances")] = None,
     tables: TableOptions = TableReading(),
+    reading: ReadingOptions = Reading(),
+    workers: Cluster = HERE,
     run: Run = Run(),
 ) -> int:
     """Map a table's rows, or a matrix of dissimilarities, in a few dimensions.
@@ -36,7 +41,7 @@ def embed(
     Parameters
     ----------
     table
-        Measurements with a row for each case, or with --distances a matrix.
+        Measurements with a row for each case, a case list, or with --distances a matrix.
     output
         The table to write: the id columns and `component_1`, `component_2`, ...
     method
@@ -53,16 +58,19 @@ def embed(
     check_table_output(output)
     selection = selection or Selection()
     with run.start(inputs=[table, tables.join], outputs=[output]) as running:
-        result = vl.embed_table(
-            tables.matrix(table) if selection.distances else tables.table(table),
-            method=method,
-            components=components,
-            smacof=smacof,
-            neighbours=neighbours,
-            landmarks=landmarks,
-            seed=seed,
-            **asdict(selection),
-        )
+        with workers.connect() as client, resuming(output):
+            result = vl.embed_table(
+                tables.matrix(table) if selection.distances else tables.table(table),
+                method=method,
+                components=components,
+                smacof=smacof,
+                neighbours=neighbours,
+                landmarks=landmarks,
+                seed=seed,
+                reading=reading,
+                client=client,
+                **asdict(selection),
+            )
         vl.write_table(result.table, output)
         running.finish(result)
     return 1 if result.data.failures else 0

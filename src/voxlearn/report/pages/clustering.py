@@ -27,6 +27,15 @@ from voxlearn.study.exploration.observations import Observations
 from voxlearn.study.exploration.quality import Agreement
 from voxlearn.study.exploration.reduction import natural_method, reduce_rows
 
+_NAMES = {
+    "kmeans": "k-means",
+    "kmedoids": "k-medoids",
+    "gmm": "a Gaussian mixture",
+    "hierarchical": "hierarchical clustering",
+    "dbscan": "DBSCAN",
+    "meanshift": "mean shift",
+    "som": "a self-organising map",
+}
 _METHOD_TITLES = {"hierarchical": "Dendrogram", "dbscan": "Density", "som": "The map", "gmm": "Fit"}
 _MOST_CLUSTERS = 12
 _MOST_COLUMNS = 20
@@ -36,12 +45,13 @@ _MOST_MATRIX_COLUMNS = 8
 
 def build(result: Clustering) -> Page:
     data, count = result.data, result.n_clusters
-    lead = f"{count:,} cluster{'s' * (count != 1)} among {len(data):,} rows, by {result.settings['method']}."
+    method = result.settings["method"]
+    lead = f"{count:,} cluster{'s' * (count != 1)} among {len(data):,} rows, found by {_NAMES[method]}."
     if result.agreement and data.labels is not None:
         lead += f" They match {data.labels.name} for {result.agreement.confusion.accuracy:.0%} of the rows."
     quality = (
-        "Compactness is the sum of squared distances to the cluster's centroid, and separation that from the "
-        "centroid to the overall mean for each row; both after scaling."
+        "Compactness is the sum of the rows' squared distances to their cluster's centroid. Separation is "
+        "the squared distance from that centroid to the overall mean, times the rows. Both are after scaling."
     )
     sections = [
         Section(
@@ -49,7 +59,7 @@ def build(result: Clustering) -> Page:
             [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)],
         ),
         Section("How many", count_plots(result.grouping.curve, count) if result.grouping.curve else []),
-        Section(_METHOD_TITLES.get(result.settings["method"], ""), _method(result)),
+        Section(_METHOD_TITLES.get(method, ""), _method(result)),
         Section("Against the labels", [_confusion(result.agreement)] if result.agreement and count else []),
         Section("What sets them apart", _profiles(result)),
     ]

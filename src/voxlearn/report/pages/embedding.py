@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from voxlearn.algorithms.pairwise.tiles import all_distances
 from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.report.group_plots import Map, draw_map, draw_shaded_map, shortened
 from voxlearn.report.page import Block, Page, Plot, Section, Table
@@ -77,12 +78,8 @@ def _draw_variance(axes: Any, result: Embedding) -> None:
 
 
 def _draw_distances(axes: Any, result: Embedding) -> None:
-    rows, points = result.data.some(_SHEPARD_ROWS, 0)
-    true = (
-        points
-        if result.data.metric == "precomputed"
-        else pairwise_distances(points, metric=result.data.metric)
-    )
+    rows, space = result.data.sample(_SHEPARD_ROWS, 0)
+    true = all_distances(space)
     mapped, pairs = pairwise_distances(result.reduction.coordinates[rows]), np.triu_indices(len(rows), 1)
     few = len(rows) < 40
     axes.scatter(true[pairs], mapped[pairs], 14 if few else 3, alpha=0.7 if few else 0.3, linewidths=0)

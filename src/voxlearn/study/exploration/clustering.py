@@ -4,7 +4,9 @@ from dataclasses import fields
 from typing import Any, Literal
 
 from voxlearn.cluster.base import check_count
+from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.study.exploration.clustering_result import Clustering
 from voxlearn.study.exploration.methods import ANY_METRIC, METHODS
@@ -28,6 +30,8 @@ def find_clusters(
     embed: str | None = None,
     components: int | None = None,
     seed: int = 0,
+    reading: Reading = Reading(),
+    client: Executor | None = None,
     **options: Any,
 ) -> Clustering:
     """Group similar rows, and measure how good the groups are.
@@ -44,8 +48,11 @@ def find_clusters(
         "silhouette" (k-medoids and hierarchical) or "bic" (mixtures).
     embed, components
         Cluster in this many components of "pca", "mds" or "isomap". By default PCA keeps 90% of the variance.
+    reading, client
+        For a case list: how to read its images, and a Dask client or executor that measures them.
     **options
-        Those of `Selection` (`distances`, `label`, `scale`...) and `MethodOptions` (`eps`...).
+        The command's other options: `distances`, `label`, `columns`, `exclude`, `scale`, `range`, `metric`,
+        `as_scanned`, and those of one method, such as `eps`, which [cluster.md](cluster.md#methods) lists.
     """
     selection = Selection(
         **{part.name: options.pop(part.name) for part in fields(Selection) if part.name in options}
@@ -53,10 +60,12 @@ def find_clusters(
     request = Request(
         None if clusters == "auto" else clusters, max_clusters, criterion, seed, MethodOptions(**options)
     )
-    check_choice("method", method or "kmeans", METHODS)
+    if method is not None:
+        check_choice("method", method, METHODS)
+        request.options.check(method)  # before a case list is measured, which takes long
     if components is not None and embed is None:
         raise InputError("--components says how many to keep of an embedding. Name one, as in --embed pca.")
-    data = observe(table, selection)
+    data = observe(table, selection, reading, client)
     settings = data.settings()
     if embed:
         data = reduced(data, reduce_rows(data, embed, components, seed=seed))

@@ -14,7 +14,8 @@ from voxlearn.models.model import Content, TableModel, stored_array
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
-from voxlearn.study.exploration.preparation import Preparation, beside_ids, output_ids
+from voxlearn.study.exploration.columns import beside_ids, output_ids
+from voxlearn.study.exploration.preparation import Preparation
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 

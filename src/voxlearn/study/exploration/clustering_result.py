@@ -11,16 +11,30 @@ from voxlearn.algorithms.centres.mixture import Mixture
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
 from voxlearn.study.exploration.clustering_model import ClusteringModel, probability_columns
+from voxlearn.study.exploration.columns import beside_ids
 from voxlearn.study.exploration.mixtures import in_input_units
 from voxlearn.study.exploration.observations import Observations
-from voxlearn.study.exploration.preparation import beside_ids
 from voxlearn.study.exploration.quality import Agreement, measure_agreement
 from voxlearn.study.exploration.request import Grouping
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Clustering(Result):
-    """Each row's cluster, and what the clusters are like. Clusters count from 1, and 0 is noise."""
+    """Each row's cluster, and what the clusters are like. Clusters count from 1, and 0 is noise.
+
+    Attributes
+    ----------
+    table, labels, n_clusters
+        The id columns with `cluster`; that column as an array; how many clusters there are.
+    centres
+        Each cluster's medoid, Gaussian mean or mean, in the input's units.
+    probabilities, mixture
+        For "gmm": each row's posteriors, and the weights, means and covariances in the input's units.
+    scores(), rows()
+        The measures of the whole clustering, and those of each cluster.
+    model
+        Places new rows with `predict(table)`, and is stored by `save(path)`.
+    """
 
     kind = "clustering"
 

@@ -1,50 +1,55 @@
 """Choosing the number of clusters: by the elbow, or by the best mean silhouette."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.elbow import find_elbow
-from voxlearn.metrics.clustering import variation
-from voxlearn.metrics.pairwise import pairwise_distances
+from voxlearn.algorithms.pairwise.cluster_sums import silhouettes, sums_of_squares
+from voxlearn.algorithms.pairwise.distances import Matrix, Space
+from voxlearn.algorithms.pairwise.tiles import distances_to_read
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.study.exploration.observations import Observations
-from voxlearn.study.exploration.quality import silhouettes
 
-Labelling = Callable[[int], NDArray[np.integer]]
-
-JUDGED_ROWS = 2000
+_JUDGED_ROWS = 2000
 _FEW_COLUMNS = 32  # with more, reading a distance is quicker than computing it again
 _WEAK_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's limit for "no substantial structure"
 
 
-def trace_curve(
-    data: Observations, labelling: Labelling, most: int, seed: int, sums: list[float] | None = None
-) -> list[Row]:
-    """The variation and silhouette for each count, given `labelling(count)` of all of the rows.
+class Judged(NamedTuple):
+    """The rows on which numbers of clusters are compared: all, or a sample of many."""
 
-    Both are estimated from a sample if the rows are many, unless the `sums` of squares are known.
+    rows: NDArray[np.intp]
+    space: Space
+    share: float
+
+
+def judged_rows(data: Observations, seed: int, *, as_matrix: bool = False) -> Judged:
+    rows, space = data.sample(_JUDGED_ROWS, seed)
+    if as_matrix or data.metric == "precomputed" or data.points.shape[1] > _FEW_COLUMNS:
+        space = Matrix(distances_to_read(space), range(len(rows)))
+    return Judged(rows, space, len(rows) / len(data))
+
+
+def trace_curve(
+    judged: Judged, labellings: Iterable[NDArray[np.integer]], most: int, sums: Sequence[float] = ()
+) -> list[Row]:
+    """The variation and silhouette of the judged rows' labels for 1 to `most` clusters.
+
+    `sums` are the exact sums of squares within the clusters, where the method knows them.
     """
-    judged, sample = data.some(JUDGED_ROWS, seed)
-    metric = data.metric
-    if metric != "precomputed" and sample.shape[1] > _FEW_COLUMNS:
-        sample, metric = pairwise_distances(sample, metric=metric), "precomputed"
     curve: list[Row] = []
-    for count in track(range(1, most + 1), "Comparing numbers of clusters"):
-        labels = labelling(count)
-        if sums is not None:
-            within = sums[count - 1]
-        else:
-            within = variation(sample, labels[judged], metric).compactness * len(data) / len(judged)
-        total = curve[0]["within"] if curve else within
-        silhouette = float(silhouettes(sample, labels[judged], metric).mean())
-        curve.append(
-            {"clusters": count, "within": within, "between": total - within, "silhouette": silhouette}
-        )
+    for index, labels in enumerate(track(labellings, "Comparing numbers of clusters", most)):
+        groups = np.unique(labels, return_inverse=True)[1]
+        within = sums[index] if sums else float(sums_of_squares(judged.space, groups)[0].sum()) / judged.share
+        between = curve[0]["within"] - within if curve else 0.0
+        silhouette = float(silhouettes(judged.space, groups).mean())
+        curve.append({"clusters": index + 1, "within": within, "between": between, "silhouette": silhouette})
     return curve
 
 
@@ -69,9 +74,13 @@ def choose_count(curve: list[Row], criterion: str, rows: int, most: int) -> int:
         warn(f"{choice}, but that is weak: the rows may have no distinct groups.")
     else:
         note(f"{choice}, in a search {searched}.")
+    warn_if_highest(count, most)
+    return count
+
+
+def warn_if_highest(count: int, most: int) -> None:
     if count == most:
         warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
-    return count
 
 
 def check_criterion(criterion: str | None, method: str, allowed: tuple[str, ...]) -> str:

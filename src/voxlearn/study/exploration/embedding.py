@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from voxlearn.cluster.base import check_count
+from voxlearn.images.reading import Reading
+from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.study.exploration.columns import beside_ids
 from voxlearn.study.exploration.observations import Observations, observe
 from voxlearn.study.exploration.options import Selection
-from voxlearn.study.exploration.preparation import beside_ids
 from voxlearn.study.exploration.reduction import Reduction, natural_method, reduce_rows
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.matrices import Dissimilarities
@@ -17,7 +20,15 @@ from voxlearn.tables.matrices import Dissimilarities
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Embedding(Result):
-    """Coordinates for each row."""
+    """Coordinates for each row.
+
+    Attributes
+    ----------
+    table
+        The id columns and `component_1`, `component_2`, ...
+    loadings
+        For PCA: each scaled column's weight in each component.
+    """
 
     kind = "embedding"
 
@@ -47,6 +58,8 @@ class Embedding(Result):
         ]
 
     def tables(self) -> list[list[Row]]:
+        if self.reduction.shares is not None:  # PCA's one score is the sum of a column
+            return [self.rows()]
         components = self.rows() if self.reduction.eigenvalues is not None else []
         return [components, [self.reduction.scores] if self.reduction.scores else []]
 
@@ -80,6 +93,8 @@ def embed_table(
     neighbours: int | None = None,
     landmarks: int | None = None,
     seed: int = 0,
+    reading: Reading = Reading(),
+    client: Executor | None = None,
     **selection: Any,
 ) -> Embedding:
     """Give each row a few coordinates that keep as much as they can of the distances between rows.
@@ -96,10 +111,14 @@ def embed_table(
         For Isomap: how many near rows each is joined to. By default 10, or at most a third of the rows.
     landmarks
         For MDS and Isomap: map this many rows and place the rest. By default only above 10,000 rows.
+    reading, client
+        For a case list: how to read its images, and a Dask client or executor that measures them.
     **selection
-        `distances`, `label`, `columns`, `exclude`, `scale`, `range` and `metric`: see `Selection`.
+        `distances`, `label`, `columns`, `exclude`, `scale`, `range`, `metric` and `as_scanned`, which mean
+        what the command's options do.
     """
-    data = observe(table, Selection(**selection))
+    check_count("components", components)
+    data = observe(table, Selection(**selection), reading, client, wanted_columns=components)
     method = method or natural_method(data)
     reduction = reduce_rows(
         data, method, components, smacof=smacof, neighbours=neighbours, landmarks=landmarks, seed=seed

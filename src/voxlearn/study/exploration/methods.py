@@ -1,70 +1,50 @@
 """Each clustering method as a function from observations and a request to a grouping."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth
 from voxlearn.algorithms.centres.kmeans import sweep_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Doubles, Samples
 from voxlearn.algorithms.pairwise.linkage import cut
+from voxlearn.algorithms.pairwise.medoids import find_medoids
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
+from voxlearn.algorithms.pairwise.tiles import distances_to_read
 from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanShift
-from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.study.exploration.count import JUDGED_ROWS, check_criterion, choose_count, trace_curve
+from voxlearn.study.exploration.count import check_criterion, choose_count, judged_rows, trace_curve
 from voxlearn.study.exploration.mixtures import gmm
 from voxlearn.study.exploration.observations import Observations
 from voxlearn.study.exploration.request import Grouping, Request
 
 ANY_METRIC = ("kmedoids", "hierarchical", "dbscan")
 
-_SEARCHED_ROWS = 100  # with more, a full search for each count of medoids would take seconds
+_ESTIMATOR_NAMES = {"min_size": "min_cluster_size", "max_size": "max_cluster_size", "epochs": "n_epochs"}
 
 
 def kmeans(data: Observations, request: Request) -> Grouping:
     count, curve, start = _kmeans_count(data, request, "kmeans")
-    settings = request.options.given(
-        max_iter="max_iter",
-        tol="tol",
-        min_cluster_size="min_size",
-        max_cluster_size="max_size",
-        max_spread="max_spread",
-    )
-    if request.options.online:
-        settings["algorithm"] = "online"
+    parameters = _parameters(request)
+    if parameters.pop("online", False):
+        parameters["algorithm"] = "online"
     init = "k-means++" if start is None else start[np.argsort(start[:, 0], kind="stable")]
     starts = int(np.clip(2e6 / (data.points.size * count), 1, 10))  # small tables have many close optima
-    model = KMeans(count, init=init, n_init=starts, random_state=request.seed, **settings).fit(data.points)
+    model = KMeans(count, init=init, n_init=starts, random_state=request.seed, **parameters).fit(data.points)
     rule = NearestAnchor(model.cluster_centers_, np.arange(model.n_clusters_), "euclidean")
-    return Grouping(model.labels_, rule, settings, curve)
+    return Grouping(model.labels_, rule, request.options.given(), curve)
 
 
 def kmedoids(data: Observations, request: Request) -> Grouping:
-    count, curve = request.clusters, []
-    if count is None:
-        criterion = check_criterion(request.criterion, "kmedoids", ("silhouette", "elbow"))
-        few = replace(data, points=data.some(JUDGED_ROWS, request.seed)[1])
-        if len(few) < len(data):
-            note(f"The numbers of clusters were compared on {len(few):,} of the rows.")
-        labellings = list(islice(_growing_medoids(few, request.seed), _most(few, request)))
-        curve = trace_curve(few, lambda count: labellings[count - 1], len(labellings), request.seed)
-        count = choose_count(curve, criterion, len(few), request.most)
+    count, curve = (request.clusters, []) if request.clusters else _medoid_count(data, request)
     model = KMedoids(count, metric=data.metric, random_state=request.seed).fit(data.points)
-    return Grouping(
-        model.labels_,
-        model.placement_,
-        {},
-        curve,
-        medoids=model.medoid_indices_,
-        scores={"cost": model.inertia_},
-    )
+    scores = {"cost": model.inertia_}
+    return Grouping(model.labels_, model.placement_, {}, curve, medoids=model.medoid_indices_, scores=scores)
 
 
 def hierarchical(data: Observations, request: Request) -> Grouping:
@@ -79,7 +59,8 @@ def hierarchical(data: Observations, request: Request) -> Grouping:
     merges, labels, curve = model.linkage_matrix_, model.labels_, []
     if request.clusters is None and height is None:
         criterion = check_criterion(request.criterion, "hierarchical", ("silhouette", "elbow"))
-        curve = trace_curve(data, lambda count: cut(merges, count), _most(data, request), request.seed)
+        judged, most = judged_rows(data, request.seed), len(Samples(data.points.T).distinct(request.most))
+        curve = trace_curve(judged, (cut(merges, count + 1)[judged.rows] for count in range(most)), most)
         labels = cut(merges, choose_count(curve, criterion, len(data), request.most))
     rule = replace(model.placement_, labels=labels)
     return Grouping(labels, rule, {"linkage": linkage, "height": height}, curve, merges=merges)
@@ -90,9 +71,7 @@ def dbscan(data: Observations, request: Request) -> Grouping:
         raise InputError(
             "dbscan finds the number of clusters itself. Leave --clusters out, and steer it with --eps."
         )
-    model = DBSCAN(metric=data.metric, **request.options.given(eps="eps", min_samples="min_samples")).fit(
-        data.points
-    )
+    model = DBSCAN(metric=data.metric, **_parameters(request)).fit(data.points)
     if 2 * np.count_nonzero(model.labels_ < 0) > len(data):
         warn("Most rows are noise. Raise --eps, lower --min-samples, or reduce the columns with --embed pca.")
     settings = {"eps": model.eps_, "min_samples": model.min_samples}
@@ -100,7 +79,7 @@ def dbscan(data: Observations, request: Request) -> Grouping:
 
 
 def meanshift(data: Observations, request: Request) -> Grouping:
-    model = MeanShift(**request.options.given(bandwidth="bandwidth", kernel="kernel"))
+    model = MeanShift(**_parameters(request))
     if request.clusters is not None:
         if model.bandwidth is not None:
             raise InputError("--bandwidth decides the number of clusters. Give either it or --clusters.")
@@ -112,9 +91,9 @@ def meanshift(data: Observations, request: Request) -> Grouping:
 def som(data: Observations, request: Request) -> Grouping:
     count, curve, _ = _kmeans_count(data, request, "som")
     side = int(np.clip(np.sqrt(5 * np.sqrt(len(data))), 2, 20))
-    shape = request.options.shape or (max(side, int(np.ceil(2 * count**0.5))),) * 2
-    settings = request.options.given(n_epochs="epochs", topology="topology")
-    model = SOM(shape, n_clusters=count, random_state=request.seed, **settings).fit(data.points)
+    shape = (max(side, int(np.ceil(2 * count**0.5))),) * 2
+    model = SOM(shape, n_clusters=count, random_state=request.seed)
+    model.set_params(**_parameters(request)).fit(data.points)
     rule = NearestAnchor(
         model.weights_.reshape(-1, data.points.shape[1]),
         model.unit_labels_.ravel().astype(np.intp),
@@ -126,7 +105,7 @@ def som(data: Observations, request: Request) -> Grouping:
             chart, components=data.preparation.offsets + data.preparation.scales * chart.components
         )
     scores = {"quantisation_error": model.quantization_error_, "topographic_error": model.topographic_error_}
-    settings = {"shape": shape, "epochs": model.n_epochs, "topology": model.topology}
+    settings = {"shape": model.shape, "epochs": model.n_epochs, "topology": model.topology}
     return Grouping(model.labels_, rule, settings, curve, chart=chart, scores=scores)
 
 
@@ -140,31 +119,28 @@ def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[in
     if request.clusters is not None:
         return request.clusters, [], None
     criterion = check_criterion(request.criterion, method, ("elbow", "silhouette"))
-    samples = Samples(data.points.T)
-    fits = sweep_kmeans(samples, request.most, seed=request.seed)
-    sums = [fit.history[-1] for fit in fits]
-    curve = trace_curve(
-        data, lambda count: nearest_centres(samples, fits[count - 1].centres), len(fits), request.seed, sums
-    )
+    fits = sweep_kmeans(Samples(data.points.T), request.most, seed=request.seed)
+    judged = judged_rows(data, request.seed)
+    samples = Samples(data.points[judged.rows].T)
+    labellings = (nearest_centres(samples, fit.centres) for fit in fits)
+    curve = trace_curve(judged, labellings, len(fits), [fit.history[-1] for fit in fits])
     count = choose_count(curve, criterion, len(data), request.most)
     return count, curve, fits[count - 1].centres
 
 
-def _growing_medoids(data: Observations, seed: int) -> Iterator[NDArray[np.intp]]:
-    """Labels for 1, 2, ... medoids. Unless the rows are few, each count swaps on from the one before."""
-    matrix = (
-        data.points if data.metric == "precomputed" else pairwise_distances(data.points, metric=data.metric)
-    )
-    start = None
-    for count in range(1, len(data) + 1):
-        model = KMedoids(count, metric="precomputed", init=start, random_state=seed).fit(matrix)
-        yield model.labels_
-        if len(data) > _SEARCHED_ROWS:
-            costs = matrix[model.medoid_indices_].min(axis=0)
-            totals = np.minimum(matrix, costs).sum(axis=1)
-            totals[model.medoid_indices_] = np.inf
-            start = np.append(model.medoid_indices_, totals.argmin())
+def _medoid_count(data: Observations, request: Request) -> tuple[int, list[Row]]:
+    """The count that a quick search for each number of medoids favours, and the curve."""
+    criterion = check_criterion(request.criterion, "kmedoids", ("silhouette", "elbow"))
+    judged, random = judged_rows(data, request.seed, as_matrix=True), np.random.default_rng(request.seed)
+    if judged.share < 1:
+        note(f"The numbers of clusters were compared on {len(judged.rows):,} of the rows.")
+    matrix = distances_to_read(judged.space)
+    most = min(request.most, len(np.unique(matrix.argmin(axis=1))))  # equal rows name the first of them
+    found = (find_medoids(judged.space, count + 1, random, thorough=False) for count in range(most))
+    curve = trace_curve(judged, (matrix[medoids.indices].argmin(axis=0) for medoids in found), most)
+    return choose_count(curve, criterion, len(matrix), request.most), curve
 
 
-def _most(data: Observations, request: Request) -> int:
-    return len(Samples(data.points.T).distinct(request.most))
+def _parameters(request: Request) -> dict[str, Any]:
+    """The options that were given, under the names that the estimators know."""
+    return {_ESTIMATOR_NAMES.get(name, name): value for name, value in request.options.given().items()}

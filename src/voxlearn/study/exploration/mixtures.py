@@ -4,15 +4,13 @@ import numpy as np
 
 from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance, Mixture
 from voxlearn.algorithms.centres.mixture_em import MixtureFit
-from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture
-from voxlearn.algorithms.centres.mixture_moments import Regulariser, maximise, weighted_moments
+from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture, mixture_of_shares
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.metrics.clustering import adjusted_rand, clustering_accuracy
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
-from voxlearn.runtime.threads import serial_blas
-from voxlearn.study.exploration.count import check_criterion
+from voxlearn.study.exploration.count import check_criterion, warn_if_highest
 from voxlearn.study.exploration.observations import Observations
 from voxlearn.study.exploration.request import Grouping, Request
 
@@ -21,6 +19,7 @@ _MOST_MATRIX_COLUMNS = 50
 
 
 def gmm(data: Observations, request: Request) -> Grouping:
+    """Fit each kind of covariance, and keep the one with the lowest BIC that has not collapsed."""
     check_criterion(request.criterion, "gmm", ("bic",))
     samples = Samples(data.points.T)
     fits = [_fit(samples, kind, request) for kind in _kinds(samples, request)]
@@ -28,31 +27,18 @@ def gmm(data: Observations, request: Request) -> Grouping:
     labels = best.mixture.labels(samples)
     # Scaling stretches a density, so its logarithm is shifted back to the input's units where there are such.
     shift = -len(data) * np.log(data.preparation.scales).sum() if data.has_columns else 0.0
-
-    def described(fit: MixtureFit) -> Row:
-        own = fit.mixture.labels(samples)
-        row = {
-            "covariance": fit.mixture.kind,
-            "clusters": len(fit.mixture.weights),
-            "parameters": fit.mixture.parameter_count,
-            "log_likelihood": fit.history[-1] * len(data) + shift,
-            "bic": fit.bic - 2 * shift,
-        }
-        if len(fits) > 1:
-            agreement = {
-                "agreement": clustering_accuracy(labels, own),
-                "adjusted_rand": adjusted_rand(labels, own),
-            }
-            row |= {"collapsed": fit.collapsed, "kept": fit is best, **agreement}
-        return row
-
+    mixtures = [_described(fit, len(data), shift) for fit, _ in fits]
+    if len(fits) > 1:
+        for row, (fit, _) in zip(mixtures, fits, strict=True):
+            own = fit.mixture.labels(samples)
+            row |= {"collapsed": fit.collapsed, "kept": fit is best}
+            row["agreement"] = clustering_accuracy(labels, own)
+            row["adjusted_rand"] = adjusted_rand(labels, own)
     _remark(best, criteria, len(fits), request)
     curve = [{"clusters": count, "bic": bic - 2 * shift} for count, bic in criteria.items()]
-    scores = {name: described(best)[name] for name in ("log_likelihood", "bic")}
-    mixtures = [described(fit) for fit, _ in fits]
-    return Grouping(
-        labels, best.mixture, {"covariance": best.mixture.kind}, curve, mixtures=mixtures, scores=scores
-    )
+    scores = {name: _described(best, len(data), shift)[name] for name in ("log_likelihood", "bic")}
+    settings = {"covariance": best.mixture.kind}
+    return Grouping(labels, best.mixture, settings, curve, mixtures=mixtures, scores=scores)
 
 
 def in_input_units(mixture: Mixture, data: Observations) -> Mixture:
@@ -68,10 +54,17 @@ def in_input_units(mixture: Mixture, data: Observations) -> Mixture:
         return Mixture(mixture.weights, means, mixture.matrices * np.outer(scales, scales))
     # No linear map leads back, so each component is measured on the rows that it explains.
     shares = np.asarray(mixture.posteriors(data.points.T, np.float64), np.float64)
-    origins = data.values[shares.argmax(axis=1)]
-    with serial_blas:
-        moments = weighted_moments(data.values.T, shares, origins, diagonal)
-    return maximise(moments, origins, "diag" if diagonal else "full", Regulariser())
+    return mixture_of_shares(data.values.T, shares, "diag" if diagonal else "full")
+
+
+def _described(fit: MixtureFit, rows: int, shift: float) -> Row:
+    return {
+        "covariance": fit.mixture.kind,
+        "clusters": len(fit.mixture.weights),
+        "parameters": fit.mixture.parameter_count,
+        "log_likelihood": fit.history[-1] * rows + shift,
+        "bic": fit.bic - 2 * shift,
+    }
 
 
 def _kinds(samples: Samples, request: Request) -> list[Covariance]:
@@ -100,8 +93,7 @@ def _remark(best: MixtureFit, criteria: dict[int, float], compared: int, request
     count = len(best.mixture.weights)
     if criteria:
         note(f"Of the counts from 1 to {max(criteria)}, {count} has the lowest BIC.")
-    if criteria and count == request.most:
-        warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
+        warn_if_highest(count, request.most)
     if collapsed := [str(tried) for tried, bic in criteria.items() if np.isnan(bic)]:
         (warn if count == 1 else note)(
             f"With {', '.join(collapsed)} clusters, a component collapsed onto few rows or one value of a "

@@ -9,9 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.features.record import feature_record
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_for_training
 from voxlearn.study.exploration.columns import (
@@ -19,17 +21,15 @@ from voxlearn.study.exploration.columns import (
     feature_columns,
     label_column,
     mostly_present,
+    output_ids,
     refuse_huge,
     warn_of_mistaken_shape,
 )
 from voxlearn.study.exploration.options import Selection
-from voxlearn.study.exploration.preparation import Preparation, fill_gaps, output_ids
+from voxlearn.study.exploration.preparation import Preparation, fill_gaps
 from voxlearn.study.exploration.scaling import choose_scaling, offsets_and_scales
-from voxlearn.tables.columns import (
-    find_column,
-    listed,
-    numeric_matrix,
-)
+from voxlearn.tables.cases import case_columns, is_case_list
+from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.matrices import Dissimilarities, as_dissimilarities
@@ -86,12 +86,13 @@ class Observations:
         codes, classes = pd.factorize(self.labels, sort=self.labels.dtype != object)
         return codes, [f"{name:g}" if isinstance(name, float) else str(name) for name in classes]
 
-    def some(self, most: int, seed: int) -> tuple[NDArray[np.intp], Doubles]:
-        """At most so many random rows, and their points or the dissimilarities between them."""
+    def sample(self, most: int, seed: int) -> tuple[NDArray[np.intp], Space]:
+        """The numbers of at most so many random rows, and those rows as a space."""
+        space = space_of(self.points, self.metric)
         if len(self) <= most:
-            return np.arange(len(self)), self.points
+            return np.arange(len(self)), space
         rows = np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))
-        return rows, self.points[np.ix_(rows, rows)] if self.metric == "precomputed" else self.points[rows]
+        return rows, space[rows]
 
     def anonymised(self) -> "Observations":
         """With numbers in place of ids."""
@@ -106,23 +107,47 @@ class Observations:
         return {"metric": self.metric, "scale": self.scale, "label": label}
 
 
-def observe(source: "TableLike | Dissimilarities", selection: Selection) -> Observations:
+def observe(
+    source: "TableLike | Dissimilarities",
+    selection: Selection,
+    reading: Reading,
+    client: Executor | None,
+    wanted_columns: int = 1,
+) -> Observations:
     """Read, choose, fill and scale, and say what was done."""
+    if selection.metric == "precomputed":
+        raise InputError("For a matrix of dissimilarities, give --distances instead of a metric.")
     check_choice("metric", selection.metric, METRICS)
     if selection.distances or isinstance(source, Dissimilarities):
         return _from_matrix(as_dissimilarities(source), selection)
-    measured = _measured(as_table(source), selection)
+    table = as_table(source)
+    measured = Measured(table)
+    if feature_record(table) or _asks_to_be_measured(table, selection):
+        measured = measure_for_training(table, None, selection.as_scanned, reading, client)
+    return _from_table(measured, selection, wanted_columns)
+
+
+def _asks_to_be_measured(table: pd.DataFrame, selection: Selection) -> bool:
+    """Whether it is a case list with regions, or with no numbers of its own, and --columns names none."""
+    if not is_case_list(table) or (selection.columns and set(selection.columns) <= set(table)):
+        return False
+    settings = case_columns(table)
+    has_regions = any(find_column(table[settings], name) for name in ("mask", "roi"))
+    return has_regions or not column_roles(table, exclude=[*settings, selection.label]).numeric
+
+
+def _from_table(measured: Measured, selection: Selection, wanted_columns: int) -> Observations:
     table = measured.table
     labels = label_column(table, selection.label)
-    columns = feature_columns(table, selection, None if labels is None else labels.name)
+    columns = feature_columns(table, selection, None if labels is None else labels.name, wanted_columns)
     values, columns = mostly_present(numeric_matrix(table, columns), columns, table_name(table))
-    medians = np.nanmedian(values, axis=0)
+    medians = _medians(values)
     values, usable = fill_gaps(values, medians, columns)
     if len(values) < 2:
         raise InputError(
             f"{table_name(table)} has one row of numbers. If its columns are the cases, add --transpose."
         )
-    note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns)}.")
+    note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
     refuse_huge(values, columns, table)
     warn_of_mistaken_shape(values, table)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
@@ -146,14 +171,12 @@ def observe(source: "TableLike | Dissimilarities", selection: Selection) -> Obse
     )
 
 
-def _measured(table: pd.DataFrame, selection: Selection) -> Measured:
-    """A list of scans and masks is measured first. Any other table is taken as it is."""
-    lacks_regions = find_column(table, "mask") is None and not feature_record(table)
-    if lacks_regions or (
-        selection.columns and not feature_record(table) and set(selection.columns) <= set(table)
-    ):
-        return Measured(table)
-    return measure_for_training(table, None, selection.as_scanned, Reading(), None)
+def _medians(values: Doubles) -> Doubles:
+    """`np.nanmedian` of each column, which a sort finds several times sooner."""
+    ordered = values.T.copy()
+    ordered.sort()  # NaN goes last
+    counts, columns = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
+    return ordered[columns, (counts - 1) // 2] / 2 + ordered[columns, counts // 2] / 2
 
 
 def _from_matrix(matrix: Dissimilarities, selection: Selection) -> Observations:

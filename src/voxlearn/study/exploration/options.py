@@ -89,6 +89,6 @@ class MethodOptions(CentreOptions):
                     f"--{option.name.replace('_', '-')} belongs to --method {owner}, not {method}."
                 )
 
-    def given(self, **names: str) -> dict[str, Any]:
-        """The named options that were set, under the keywords that an estimator knows them by."""
-        return {key: getattr(self, name) for key, name in names.items() if getattr(self, name) is not None}
+    def given(self) -> dict[str, Any]:
+        """The options that were set."""
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from voxlearn.algorithms.centres.samples import Doubles
-from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix, row_ids
+from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix
 from voxlearn.tables.origin import has_header, table_name
 
 
@@ -93,21 +92,6 @@ class Preparation:
         return cls(
             *scaling, per_column("origin"), stored_array(content["axes"], np.float64, None, len(columns))
         )
-
-
-def output_ids(table: pd.DataFrame, features: list[str]) -> pd.DataFrame:
-    """What an output starts with: the ids, and in a table of features the region that each row measures."""
-    ids = row_ids(table, exclude=features)
-    regions = (
-        [name for name in ROW_NAMES if name in table and name not in ids] if feature_record(table) else []
-    )
-    return ids.assign(**{name: table[name].array for name in regions if table[name].nunique() > 1})
-
-
-def beside_ids(ids: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    """An output table. An id column that is named like one of the new columns becomes `input_<name>`."""
-    ids = ids.rename(columns={name: f"input_{name}" for name in columns})
-    return pd.concat([ids, columns.set_axis(ids.index)], axis=1)
 
 
 def fill_gaps(values: Doubles, medians: Doubles, columns: list[str]) -> tuple[Doubles, NDArray[np.bool_]]:

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.pairwise.cluster_sums import silhouettes
 from voxlearn.metrics.clustering import (
     NOISE,
     MatchedConfusion,
     adjusted_rand,
     matched_confusion,
-    silhouette_samples,
     variation,
 )
 from voxlearn.runtime.remarks import note, warn
@@ -39,45 +39,31 @@ class Agreement:
         return next((name for paired, name, shared in pairs if paired == cluster and shared), None)
 
 
-def silhouettes(points: Doubles, labels: NDArray[np.integer], metric: str) -> Doubles:
-    """Each row's silhouette. NaN for noise, and for all if there are no two clusters to compare."""
-    clustered = labels[labels != NOISE]
-    if 1 < len(np.unique(clustered)) < len(clustered):
-        return silhouette_samples(points, labels, metric, noise=NOISE)
-    return np.full(len(labels), np.nan)
-
-
 def measure_quality(data: Observations, labels: NDArray[np.integer], seed: int) -> tuple[Row, list[Row]]:
     """Compactness, separation and silhouette: overall, and for each cluster that has rows."""
     sums = variation(data.points, labels, data.metric)
-    judged, sample = data.some(_MOST_COMPARED, seed)
-    widths = silhouettes(sample, labels[judged], data.metric)
-    known = ~np.isnan(widths)
-    if not known.any():
+    judged, space = data.sample(_MOST_COMPARED, seed)
+    groups = labels[judged]
+    if groups.min() == NOISE:
+        space, groups = space[np.flatnonzero(groups != NOISE)], groups[groups != NOISE]
+    widths = pd.Series(silhouettes(space, np.unique(groups, return_inverse=True)[1]))
+    if widths.isna().all():
         note("The silhouette is undefined: it needs two clusters, and a cluster of more than one row.")
     elif len(judged) < len(data):
         note(f"Silhouettes were measured on {len(judged):,} random rows.")
-    groups, count = labels[judged][known], labels.max() + 1
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(groups, widths[known], count) / np.bincount(groups, minlength=count)
-    clusters = [
-        {
-            "cluster": label + 1,
-            "rows": size,
-            "compactness": within,
-            "separation": between,
-            "silhouette": float(means[label]),
-        }
-        for label, size, within, between in zip(
-            *(part.tolist() for part in (sums.clusters, sums.sizes, sums.within, sums.between)), strict=True
-        )
-    ]
-    mean_width = float(widths[known].mean()) if known.any() else np.nan
-    return {
+    table = {
+        "cluster": sums.clusters.astype(np.int64) + 1,
+        "rows": sums.sizes,
+        "compactness": sums.within,
+        "separation": sums.between,
+        "silhouette": widths.groupby(groups).mean().reindex(sums.clusters).to_numpy(),
+    }
+    overall = {
         "compactness": sums.compactness,
         "separation": sums.separation,
-        "silhouette": mean_width,
-    }, clusters
+        "silhouette": float(widths.mean()),
+    }
+    return overall, pd.DataFrame(table).to_dict("records")
 
 
 def measure_agreement(data: Observations, labels: NDArray[np.integer]) -> Agreement | None:

@@ -7,6 +7,7 @@ import numpy as np
 from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.preprocess.scalers import StandardScaler, make_scaler, scaling_name
 from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import note
 
 SCALINGS = ("auto", "none", "zscore", "minmax", "unit", "softmax", "robust")
@@ -25,7 +26,8 @@ def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bo
     check_choice("scale", scale, SCALINGS)
     if scale != "auto":
         return scale
-    varying = np.ptp(values, axis=0) > 1e-13 * np.abs(values[0])  # less is the rounding of a constant
+    lowest, highest = values.min(axis=0), values.max(axis=0)
+    varying = highest - lowest > 1e-13 * np.abs(values[0])  # less is the rounding of a constant
     spreads = np.where(varying, values.std(axis=0), np.nan)
     if np.count_nonzero(spreads > 0) < 2:
         note("The columns were not scaled: there are no two that vary.")
@@ -36,12 +38,13 @@ def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bo
         reason = "without names they are taken for coordinates or pixels"
     elif all(_COORDINATE.fullmatch(re.sub(r"[\W_]+", " ", name.lower()).strip()) for name in columns):
         reason = "their names are those of coordinates or pixels"
-    elif _are_grey_levels(values):
+    elif _are_grey_levels(lowest, highest):
         reason = "they share one range, as pixels do"
     else:
         wide, narrow = np.nanargmax(spreads), np.nanargmin(spreads)
+        ratio = to_text(float(f"{spreads[wide] / spreads[narrow]:.2g}"))
         note(
-            f"The columns were z-scored, as {columns[wide]} spreads {spreads[wide] / spreads[narrow]:.3g} "
+            f"The columns were z-scored, as {columns[wide]} spreads {ratio} "
             f"times as widely as {columns[narrow]}. To leave them as they are, use --scale none."
         )
         return "zscore"
@@ -66,6 +69,6 @@ def offsets_and_scales(
     return standard.mean_ + zero * standard.scale_, (one - zero) * standard.scale_
 
 
-def _are_grey_levels(values: Doubles) -> bool:
+def _are_grey_levels(lowest: Doubles, highest: Doubles) -> bool:
     """Many columns, most of which reach nearly from the table's lowest value to its highest."""
-    return values.shape[1] >= 16 and bool(np.median(np.ptp(values, axis=0)) >= 0.75 * np.ptp(values))
+    return len(lowest) >= 16 and bool(np.median(highest - lowest) >= 0.75 * (highest.max() - lowest.min()))

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.pairwise.chains import place_of_least
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.pairwise.distances import COSINE, EUCLIDEAN, Vectors, from_reduced
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
-    Floats,
-    Indices,
     KDTree,
     copy_sample,
     leaves_of,
@@ -24,9 +22,8 @@ from voxlearn.algorithms.pairwise.kdtree import (
     next_leaf,
     searches_per_task,
     term,
-    unsigned,
 )
-from voxlearn.algorithms.pairwise.neighbours import tree_of
+from voxlearn.algorithms.pairwise.linkage_table import place_of_least
 from voxlearn.algorithms.pairwise.spanning import Edges
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -58,7 +55,7 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
     merges, following = Edges.blank(count - remaining), np.full(count, -1)
     centroids, heads, tails, sizes = rows, np.arange(count), np.arange(count), np.ones(count, np.intp)
     while len(sizes) > remaining:
-        tree = tree_of(Vectors(centroids, space.kind))
+        tree = Vectors(centroids, space.kind).tree
         chains = following, heads[tree.order], tails[tree.order], sizes[tree.order]
         clusters = _Clusters(_LINKAGES.index(linkage), space.kind, rows, *chains, *Edges.blank(len(sizes)))
         goal = max(remaining, len(sizes) // 2 if len(sizes) > 64 else 1)
@@ -70,11 +67,12 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
 
 
 def _merge_some(tree: KDTree, clusters: _Clusters, merges: Edges) -> None:
+    """Fill `merges` with the next ones."""
     count, block = len(clusters.sizes), searches_per_task(tree)
     map_blocks(lambda start, stop: _find_partners(tree, clusters, start, stop), count, block)
     leaves = leaves_of(tree)
-    homes = np.repeat(leaves, tree.stop[leaves] - tree.start[leaves])
-    parents = np.concatenate([[-1], np.repeat(np.flatnonzero(tree.child), 2)])
+    homes = np.repeat(leaves, tree.stop[leaves] - tree.start[leaves])  # each slot's leaf
+    parents = np.concatenate([[-1], np.repeat(np.flatnonzero(tree.child), 2)])  # each node's
     winners = np.tile(np.arange(count), 2)
     _hold_tournament(winners, clusters.links)
     for start, stop in track(blocks(len(merges.lengths), block), "Merging clusters"):
@@ -145,6 +143,7 @@ def _stretch_boxes(tree: KDTree, parents: Indices, node: int, slot: int) -> None
 
 @kernel
 def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> None:
+    """Find the nearest cluster to each of the slots start:stop."""
     stack, gaps, point = np.empty(STACK_SIZE, np.intp), np.empty(STACK_SIZE), np.empty(len(tree.axes))
     reduced, by_pairs = np.empty(LARGEST_LEAF), clusters.linkage in (_AVERAGE, _COMPLETE)
     for slot in range(start, stop):

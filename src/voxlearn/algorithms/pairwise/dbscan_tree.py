@@ -4,20 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Flags, Floats, Indices, unsigned
 from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.pairwise.kdtree import (
     STACK_SIZE,
-    Flags,
-    Floats,
-    Indices,
     KDTree,
     copy_sample,
     distance_to,
+    farthest_between,
     gap_between,
     leaves_of,
-    reach_across,
     searches_per_task,
-    unsigned,
 )
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -125,7 +122,7 @@ def _unmark_sparse(
     lower, upper, point = np.empty(len(tree.axes)), np.empty(len(tree.axes)), np.empty(len(tree.axes))
     for leaf in leaves:
         _copy_box(tree, leaf, lower, upper)
-        narrow = reach_across(tree, leaf, lower, upper) <= radius
+        narrow = farthest_between(tree, leaf, lower, upper) <= radius
         if narrow and _weight_near(tree, leaf, lower, np.inf, weights, least) >= least:
             continue
         count = -1
@@ -150,7 +147,7 @@ def _join_within(
     lower, upper, point = np.empty(len(tree.axes)), np.empty(len(tree.axes)), np.empty(len(tree.axes))
     for leaf in leaves:
         _copy_box(tree, leaf, lower, upper)
-        narrow = reach_across(tree, leaf, lower, upper) <= radius
+        narrow = farthest_between(tree, leaf, lower, upper) <= radius
         leader, sets = _NO_CORE, 0
         for sample in range(tree.start[leaf], tree.stop[leaf]):
             if not core[sample]:

@@ -1,0 +1,95 @@
+"""Refusing values that give no distances, or a matrix that does not hold them, and saying where."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.arrays import unsigned
+from voxlearn.runtime.errors import LARGEST_VALUE, InputError, check_range
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import map_blocks
+
+_TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
+_TILE = 64
+
+
+def check_values(rows: NDArray[Any], *, may_be_tiny: bool = False) -> None:
+    """Require finite values that can be squared."""
+    largest = max(float(rows.max()), -float(rows.min()))
+    if not np.isfinite(largest):
+        bad = ~np.isfinite(rows).all(axis=1)
+        raise InputError(
+            f"The data have missing (NaN) or infinite values in {bad.sum():,} of their rows, "
+            f"first in row {bad.argmax() + 1}."
+        )
+    check_range(largest, may_be_tiny=may_be_tiny)
+
+
+def not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[Any]:
+    """Require finite values from 0 up. Those below 0 only by rounding, as in 1 - cosine, become 0."""
+    least = matrix.min()
+    if not (least >= 0 and 1 / LARGEST_VALUE < float(matrix.max()) < LARGEST_VALUE):
+        check_values(matrix, may_be_tiny=may_be_tiny)
+    if least >= 0:
+        return matrix
+    if least < -_TOLERANCE * matrix.max():
+        row, column = np.unravel_index(matrix.argmin(), matrix.shape)
+        raise InputError(
+            f"Negative values in data: the dissimilarity in row {row + 1}, column {column + 1} is "
+            f"{least:g}, and none may be below 0."
+        )
+    return np.maximum(matrix, 0)
+
+
+def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
+    """Require a square, symmetric matrix with a zero diagonal and nothing below 0."""
+    if _is_plainly_sound(matrix):
+        return matrix
+    matrix = not_negative(matrix)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
+    tolerance = _TOLERANCE * float(matrix.max())
+    if matrix[(row := matrix.diagonal().argmax()), row] > tolerance:
+        raise InputError(
+            f"A sample's dissimilarity to itself must be 0, but row {row + 1} has {matrix[row, row]:g}. "
+            "If these are similarities, convert them first, for instance to 1 / similarity."
+        )
+
+    def check_symmetry(start: int, stop: int) -> None:
+        uneven = np.abs(matrix[start:, start:stop] - matrix[start:stop, start:].T) > tolerance
+        if uneven.any():
+            row, column = np.argwhere(uneven)[0] + start
+            raise InputError(
+                f"The matrix is not symmetric: row {row + 1}, column {column + 1} is {matrix[row, column]:g} "
+                f"and its mirror image is {matrix[column, row]:g}. Average the two if both are measurements."
+            )
+
+    map_blocks(check_symmetry, len(matrix), _TILE)
+    return matrix
+
+
+def _is_plainly_sound(matrix: NDArray[Any]) -> bool:
+    """Pass a usual matrix in one pass. The full checks take four, which is more than some methods do."""
+    tolerance = _TOLERANCE * float(matrix[0].max())
+    if matrix.shape[0] != matrix.shape[1] or tolerance < 1 / LARGEST_VALUE:
+        return False
+    by_rows = matrix.T if matrix.flags.f_contiguous else matrix
+
+    def count(start: int, stop: int) -> int:
+        return _count_doubtful(by_rows, start, stop, tolerance)
+
+    return matrix.diagonal().max() <= tolerance and not any(map_blocks(count, len(matrix), 2 * _TILE))
+
+
+@kernel
+def _count_doubtful(matrix: NDArray[Any], start: int, stop: int, tolerance: float) -> int:
+    """How many values of these rows, with their mirror images, are uneven, negative, huge or NaN."""
+    doubtful = 0
+    for first in range(start, len(matrix), _TILE):
+        for row in range(unsigned(start), unsigned(stop)):
+            for column in range(unsigned(first), unsigned(min(first + _TILE, len(matrix)))):
+                one, other = matrix[row, column], matrix[column, row]
+                in_range = (one >= 0) & (other >= 0) & (one <= LARGEST_VALUE)
+                doubtful += not (in_range & (abs(one - other) <= tolerance))
+    return doubtful
