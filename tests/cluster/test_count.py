@@ -50,3 +50,9 @@ def test_the_curve_is_that_of_k_means_in_any_unit(unit):
     found = elbow(rows, 6)
     assert found.n_clusters == 3
     assert found.wcss[2] == pytest.approx(KMeans(3).fit(rows).inertia_, rel=1e-4, abs=0)
+
+
+def test_the_curve_keeps_its_digits_beside_a_far_row():
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    found = elbow(np.vstack([rows, [1e9] * 3]), 3)
+    assert found.wcss[1] == pytest.approx(len(rows) * rows.var(0).sum())

@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import voxlearn as vl
-from voxlearn.cluster import GaussianMixture, KMeans
+from voxlearn.cluster import SOM, GaussianMixture, KMeans, MeanShift
 
 
 def blobs(count=600, channels=3, groups=5, spread=2.0):
@@ -22,7 +24,8 @@ def blobs(count=600, channels=3, groups=5, spread=2.0):
 
 @pytest.mark.parametrize("settings", [{}, {"algorithm": "online"}, {"min_cluster_size": 1}])
 def test_is_an_estimator(settings):
-    excused = {"check_sample_weight_equivalence_on_dense_data": "scikit-learn's own KMeans fails it too"}
+    check, reason = "check_sample_weight_equivalence_on", "scikit-learn's own KMeans fails it too"
+    excused = {f"{check}_dense_data": reason, f"{check}_sparse_data": reason}
     check_estimator(KMeans(2, **settings), expected_failed_checks=excused, on_skip=None)
 
 
@@ -154,8 +157,10 @@ def test_refusals_name_the_cause(settings, weights, message):
         KMeans(**{"n_clusters": 2, **settings}).fit([[50], [120], [50], [120]], sample_weight=weights)
 
 
-@pytest.mark.parametrize("estimator", [KMeans, GaussianMixture])
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "too large")])
+@pytest.mark.parametrize("estimator", [KMeans, GaussianMixture, lambda _: SOM()])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, r"X\[77, \d+\] is NaN"), (-np.inf, "infinity"), (1e200, "too large")]
+)
 @pytest.mark.parametrize("channels", [1, 3, 30])
 def test_a_value_without_a_square_is_refused_even_without_weight(estimator, value, cause, channels):
     rows, weights = blobs(channels=channels), np.ones(600)
@@ -175,3 +180,31 @@ def test_bytes_give_what_doubles_give():
 def test_values_too_small_to_square_are_refused():
     with pytest.raises(ValueError, match="too small"):
         KMeans(2).fit(np.random.default_rng(0).normal(size=(20, 2)) * 1e-170)
+
+
+@pytest.mark.parametrize("estimator", [KMeans(2), GaussianMixture(2), SOM(), MeanShift()])
+def test_rows_too_large_to_square_are_not_placed(estimator):
+    with pytest.raises(vl.InputError, match="too large"):
+        estimator.fit(blobs()).predict(blobs()[:1] * 1e200)
+
+
+def test_float32_too_small_to_square_among_zeros():
+    rows = np.zeros((1000, 3), np.float32)
+    rows[1::16] = blobs(63)
+    np.testing.assert_array_equal(KMeans(4).fit_predict(rows * 2.0**-100), KMeans(4).fit_predict(rows))
+
+
+@pytest.mark.parametrize("estimator", [KMeans(4), GaussianMixture(4), MeanShift()])
+def test_a_no_data_value_does_not_blur_the_other_rows(estimator):
+    rows, truth = make_blobs(600, 3, centers=3, cluster_std=0.3, random_state=0)
+    rows[0] = np.finfo(np.float32).min
+    assert adjusted_rand_score(truth[1:], estimator.fit_predict(rows.astype(np.float32))[1:]) == 1
+
+
+def test_sparse_rows_give_what_dense_ones_give_unless_they_cannot_fit():
+    rows = blobs(channels=30).clip(min=4) - 4
+    dense, thin = KMeans(5).fit(rows), KMeans(5).fit(sparse.coo_array(rows))
+    np.testing.assert_array_equal(thin.cluster_centers_, dense.cluster_centers_)
+    np.testing.assert_array_equal(thin.transform(sparse.csr_matrix(rows)), dense.transform(rows))
+    with pytest.raises(vl.VoxlearnError, match="dense copy"):
+        KMeans(2).fit(sparse.eye_array(3_000_000))

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import voxlearn as vl
+from voxlearn.algorithms.centres import meanshift_climb
 from voxlearn.cluster import MeanShift
 
 
@@ -114,3 +115,12 @@ def test_rows_that_climbed_themselves_have_the_labels_that_predict_gives(count, 
     fitted = MeanShift(bandwidth=features**0.5).fit(rows)
     assert len(fitted.cluster_centers_) > 1
     assert np.array_equal(fitted.labels_, fitted.predict(rows))
+
+
+def test_climbers_that_are_interrupted_after_every_step_reach_the_same_modes(monkeypatch):
+    rows = blobs(120, 2)[0]
+    expected = MeanShift(bandwidth=3).fit(rows)
+    monkeypatch.setattr(meanshift_climb, "_VALUES_PER_CALL", 0)
+    found = MeanShift(bandwidth=3).fit(rows)
+    assert np.array_equal(found.labels_, expected.labels_)
+    assert found.cluster_centers_ == pytest.approx(expected.cluster_centers_, abs=0.05)

@@ -28,7 +28,8 @@ def test_is_an_estimator(kind):
 
 @each_covariance
 @pytest.mark.parametrize(
-    ("count", "channels", "error"), [(600, 3, 1e-8), (600, 20, 1e-6), (25_000, 3, 1e-4), (70_000, 1, 1e-4)]
+    ("count", "channels", "error"),
+    [(600, 3, 1e-8), (600, 20, 1e-6), (600, 30, 1e-6), (25_000, 3, 1e-4), (70_000, 1, 1e-4)],
 )
 @pytest.mark.filterwarnings("ignore:Best performing")
 def test_explicit_settings_mean_scikit_learns_iterations(kind, count, channels, error):
@@ -183,3 +184,25 @@ def test_any_rows_give_proper_posteriors(rows, kind):
 def test_refusals_name_the_cause(settings, message):
     with pytest.raises(vl.InputError, match=message):
         GaussianMixture(**{"n_components": 2, **settings}).fit([[50], [120], [50], [120]])
+
+
+@pytest.mark.parametrize("weight", [1e-60, 1e60])
+def test_the_scale_of_the_weights_does_not_matter(weight):
+    rows = slanted(12_000)
+    weighted = GaussianMixture(3).fit(rows, sample_weight=weight)
+    np.testing.assert_allclose(weighted.means_, GaussianMixture(3).fit(rows).means_, atol=1e-4)
+
+
+@each_covariance
+def test_attributes_set_by_hand_are_predicted_with(kind):
+    rows, copy = slanted(), GaussianMixture(3, covariance_type=kind)
+    fitted = mixture.GaussianMixture(3, covariance_type=kind, random_state=0).fit(rows)
+    for name in ("weights_", "means_", "precisions_cholesky_"):
+        setattr(copy, name, getattr(fitted, name))
+    np.testing.assert_allclose(copy.score_samples(rows), fitted.score_samples(rows))
+
+
+def test_wide_diagonal_classes_far_apart_keep_their_variances():
+    near = np.random.default_rng(0).normal(size=(200, 30))
+    model = GaussianMixture(2, covariance_type="diag").fit(np.vstack([near, near + 1e9]))
+    np.testing.assert_allclose(model.covariances_, [near.var(0)] * 2, rtol=1e-6)

@@ -107,3 +107,9 @@ def test_wide_rows_far_from_zero_train_as_narrow_ones_do():
     weights = rng.integers(3, size=500)
     expected, found = (SOM((4, 5)).fit(rows, sample_weight=weights).weights_ for rows in (narrow, wide))
     np.testing.assert_allclose(found[..., :3] - 1e6, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_vanishing_neighbourhood_gives_a_finite_map(algorithm):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    assert np.isfinite(SOM((3, 3), algorithm=algorithm, final_sigma=1e-200).fit(rows).weights_).all()

@@ -1,10 +1,14 @@
 """Elementary functions that vectorise. NumPy's become one library call per sample inside a kernel."""
 
+from math import factorial
+
 import numpy as np
 
 from voxlearn.runtime.jit import kernel
 
 f32 = np.float32
+
+_EXP_SERIES = tuple(1 / factorial(power) for power in range(13, -1, -1))
 
 
 @kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
@@ -26,9 +30,9 @@ def exp64(x: np.float64) -> np.float64:
     x = x if x < 700 else np.float64(700)
     twos = np.rint(x * 1.4426950408889634)
     rest = x - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10
-    series = 1.0
-    for term in range(13, 0, -1):
-        series = 1 + rest * (1 / term) * series
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = coefficient + rest * series
     return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
 
 
@@ -42,3 +46,16 @@ def log32(x: np.float32) -> np.float32:
     square = ratio * ratio
     series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
     return ratio * series + f32(twos) * f32(0.6931471805599453)
+
+
+@kernel(inline=True, fastmath={"contract", "nnan", "nsz"})
+def log64(x: np.float64) -> np.float64:
+    """The natural logarithm of a positive, normal number, to double precision."""
+    bits = np.float64(x).view(np.int64)
+    twos = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a rest from √½ to √2
+    rest = np.int64(bits - (twos << 52)).view(np.float64)
+    ratio = (rest - 1) / (rest + 1)
+    series = 0.0
+    for term in range(21, 0, -2):
+        series = 2 / term + ratio * ratio * series
+    return ratio * series + np.int32(twos) * 0.6931471805599453

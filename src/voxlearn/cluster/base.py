@@ -1,16 +1,19 @@
 """The input checks that all estimators share. Each fault is an `InputError`, which is a `ValueError` too."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import InputError, check_range
+from voxlearn.runtime.errors import LARGEST_VALUE, InputError, check_range
+from voxlearn.runtime.memory import require_memory
 
 
 def rows_to_fit(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray[Any]:
@@ -25,25 +28,30 @@ def rows_to_place(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDAr
 
 
 def samples_to_fit(
-    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
+    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None = None, **checks: Any
 ) -> tuple[NDArray[Any], Samples]:
-    """The rows, and the same as weighted samples, whose summary does the work of a search for NaN."""
-    rows = _validated(estimator, X, **{"reset": True, "ensure_all_finite": False, **checks})
-    samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
-    if not np.isfinite(samples.summary.variance).all():
-        _validated(estimator, X, reset=False)
-        raise InputError("X holds values too large to square. Divide it by a constant first.")
-    if not (samples.summary.variance > 1e-200).any():
+    """The rows, and the same as weighted samples. Their squares can be neither infinite nor all zero."""
+    rows, samples = _checked_samples(estimator, X, sample_weight, **checks)
+    if not (samples.summary.variance > 1 / LARGEST_VALUE**2).any():
         check_range(float(np.abs(rows).max()))
     return rows, samples
 
 
+def samples_to_place(
+    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None = None, **checks: Any
+) -> tuple[NDArray[Any], Samples]:
+    """The same for a fitted estimator, whose columns X must have."""
+    check_is_fitted(estimator)
+    return _checked_samples(estimator, X, sample_weight, reset=False, **checks)
+
+
 def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """A parameter as a finite array of the given shape."""
+    """A parameter as a finite array of the given shape. A first length of -1 allows any."""
     try:
         array = check_array(values, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
-    except ValueError as error:
-        raise InputError(str(error)) from error
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} must be an array of finite numbers. {error}") from error
+    shape = (len(array), *shape[1:]) if shape[0] == -1 else shape
     if array.shape != shape:
         raise InputError(f"{name} must have shape {shape}; got {array.shape}.")
     return array
@@ -89,6 +97,28 @@ def seed_from(random_state: Any) -> int:
         raise InputError(
             f"random_state must be a whole number, a generator or None; got {random_state!r}."
         ) from error
+
+
+def _checked_samples(
+    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
+) -> tuple[NDArray[Any], Samples]:
+    rows: Any = _validated(estimator, X, ensure_all_finite=False, **checks)
+    if issparse(rows):
+        require_memory(
+            2 * math.prod(rows.shape) * rows.dtype.itemsize,
+            purpose="A dense copy of this sparse matrix",
+            instead="Reduce its columns first, as with scikit-learn's TruncatedSVD.",
+        )
+        rows = rows.toarray(order="C")
+    samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
+    # The summary, which most methods need anyway, saves a search of all values.
+    if not np.abs(samples.summary.mean).max() + samples.summary.spread < LARGEST_VALUE:
+        if len(faults := np.argwhere(~np.isfinite(rows))):
+            row, column = faults[0]
+            fault = "NaN" if np.isnan(rows[row, column]) else "infinity"
+            raise InputError(f"X[{row}, {column}] is {fault}. Leave out such rows, or impute their values.")
+        check_range(float(np.abs(rows).max()))
+    return rows, samples
 
 
 def _validated(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray[Any]:

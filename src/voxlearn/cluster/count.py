@@ -17,18 +17,23 @@ from voxlearn.runtime.results import Result, Row, job
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Elbow(Result):
-    """The variation within and between k-means clusters for each count from 1, and the count at its elbow."""
+    """The variation within and between k-means clusters for each count from 1, and the count at its elbow.
+
+    Attributes
+    ----------
+    n_clusters
+        The count at the elbow, or None if the curve has none.
+    wcss, bcss
+        The sums of squares within and between clusters; the first of each is for one cluster.
+    """
 
     kind: ClassVar[str] = "elbow"
 
     n_clusters: int | None
-    """None if the curve has no elbow."""
     wcss: Doubles
-    """The sum of squares within clusters; `wcss[0]` is for one cluster."""
 
     @property
     def bcss(self) -> Doubles:
-        """The sum of squares between clusters."""
         return self.wcss[0] - self.wcss
 
     def rows(self) -> list[Row]:
@@ -51,7 +56,7 @@ def elbow(X: ArrayLike, max_clusters: int = 30, *, random_state: Any = 0) -> Elb
     >>> elbow([[0], [1], [2], [20], [21], [22], [40], [41], [42]], 6).n_clusters
     3
     """
-    rows, samples = samples_to_fit(BaseEstimator(), X, None)
+    rows, samples = samples_to_fit(BaseEstimator(), X)
     check_count("max_clusters", max_clusters)
     fits = sweep_kmeans(samples, max_clusters, seed=seed_from(random_state))
     wcss = np.zeros(min(max_clusters, len(rows)))  # nothing is left once each distinct row has a cluster

@@ -12,21 +12,21 @@ from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
 from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.centres.lloyd import Centres, lloyd
-from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
+from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
 from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,
     checked_array,
-    checked_weights,
-    rows_to_place,
     samples_to_fit,
+    samples_to_place,
     seed_from,
 )
 from voxlearn.runtime.errors import check_choice
 from voxlearn.runtime.remarks import warn
 
-_KEPT_TYPES = [np.float64, np.float32, np.uint8]  # pixels become float32, which halves the work
+# Bytes are kept as they are so that `Samples` can make them float32, which halves the work.
+_ACCEPTED: dict[str, Any] = {"dtype": [np.float64, np.float32, np.uint8], "accept_sparse": "csr"}
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -47,9 +47,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         "lloyd" and "elkan" are the same here. "online" moves the centres after every sample.
     min_cluster_size, max_cluster_size, max_spread
         ISODATA's rules: drop clusters with fewer samples (or less weight), and split those with more, or
-        with a larger standard deviation in any column. `n_clusters_` is the resulting count.
+        with a larger standard deviation in any column.
     verbose, copy_x
         Accepted for scikit-learn's sake. Long fits show their progress, and X is never changed.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, inertia_, n_iter_
+        As in scikit-learn.
+    n_clusters_
+        The number of clusters, which the size rules may have changed.
 
     Examples
     --------
@@ -88,35 +95,34 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. A weight counts as that many copies of its row."""
-        rows, samples = samples_to_fit(self, X, sample_weight, dtype=_KEPT_TYPES)
+        rows, samples = samples_to_fit(self, X, sample_weight, **_ACCEPTED)
         self._check_parameters(len(rows))
         samples.require_distinct(self.n_clusters, "clusters")
         fit = self._apply_size_rules(samples, self._best_fit(rows, samples))
         self.cluster_centers_: Floats = fit.centres.astype("f4") if rows.dtype == np.float32 else fit.centres
-        assignment = assign(samples, fit.centres)
-        self.labels_, self.inertia_ = assignment.labels, assignment.inertia
+        self.labels_, self.inertia_ = assign(samples, fit.centres)
         self.n_iter_ = len(fit.history)
         self.n_clusters_ = self._n_features_out = len(fit.centres)
         return self
 
     def predict(self, X: ArrayLike) -> Labels:
         """The nearest centre of each row."""
-        return nearest_centres(rows_to_place(self, X, dtype=_KEPT_TYPES).T, self.cluster_centers_)
+        return nearest_centres(samples_to_place(self, X, **_ACCEPTED)[1], self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> NDArray[Any]:
         """The distance from each row to each centre."""
-        rows = rows_to_place(self, X)
-        return np.sqrt(squared_distances(rows.T, self.cluster_centers_).T).astype(rows.dtype, order="C")
+        rows, samples = samples_to_place(self, X, accept_sparse="csr")
+        return distances_to(samples, self.cluster_centers_, rows.dtype)
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The sum of squared distances to the nearest centres, negated."""
-        rows = rows_to_place(self, X)
-        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
-        return -assign(samples, self.cluster_centers_).inertia
+        samples = samples_to_place(self, X, sample_weight, **_ACCEPTED)[1]
+        return -assign(samples, self.cluster_centers_)[1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
 
     def _check_parameters(self, rows: int) -> None:

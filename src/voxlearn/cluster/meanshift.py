@@ -8,8 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, rows_to_place
+from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_place, samples_to_fit
 from voxlearn.runtime.errors import check_choice
 
 
@@ -70,14 +69,11 @@ class MeanShift(ClusterMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the modes."""
-        rows = rows_to_fit(self, X)
+        rows, samples = samples_to_fit(self, X)
         check_choice("kernel", self.kernel, KERNELS)
         check_count("max_iter", self.max_iter, 0)
         check_count("min_bin_freq", self.min_bin_freq)
-        seeds = self.seeds
-        if seeds is not None:
-            seeds = checked_array("seeds", seeds, (len(seeds), rows.shape[1]))
-        samples = Samples(rows.T)
+        seeds = None if self.seeds is None else checked_array("seeds", self.seeds, (-1, rows.shape[1]))
         least = (self.min_bin_freq - 0.5) / len(rows) if self.bin_seeding else 0
         if self.bandwidth is None:
             self.bandwidth_, least = choose_bandwidth(samples, self.kernel), max(least, least_share(samples))

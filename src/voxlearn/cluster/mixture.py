@@ -1,7 +1,6 @@
 """The Gaussian mixture estimator."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +10,16 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
-from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance, Mixture, covariance_shape
+from voxlearn.algorithms.centres.mixture import (
+    COVARIANCES,
+    DIAGONAL,
+    Covariance,
+    Mixture,
+    covariance_shape,
+    per_component,
+    unpack_matrices,
+)
+from voxlearn.algorithms.centres.mixture_density import Density
 from voxlearn.algorithms.centres.mixture_fit import Settings, fit_mixture
 from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
@@ -19,9 +27,8 @@ from voxlearn.cluster.base import (
     check_amount,
     check_count,
     checked_array,
-    checked_weights,
-    rows_to_place,
     samples_to_fit,
+    samples_to_place,
     seed_from,
 )
 from voxlearn.runtime.errors import InputError, check_choice
@@ -49,6 +56,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         rise in the first column.
     verbose, verbose_interval
         Accepted for scikit-learn's sake. Long fits show their progress.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_
+        As in scikit-learn, and always float64.
+    converged_, n_iter_, lower_bound_, lower_bounds_
+        As in scikit-learn, for the start that was kept.
 
     Examples
     --------
@@ -97,19 +111,19 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def fit_predict(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Labels:
         """Estimate the mixture, and give each row's most probable component."""
         samples = self._fit(X, sample_weight)
-        return self._mixture().labels(samples)
+        return self._density().labels(samples)
 
     def predict(self, X: ArrayLike) -> Labels:
         """Each row's most probable component."""
-        return self._mixture().labels(rows_to_place(self, X).T)
+        return self._density().labels(samples_to_place(self, X)[1])
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's posterior probability of each component."""
-        return self._mixture().posteriors(rows_to_place(self, X).T, np.float64).T
+        return self._density().posteriors(samples_to_place(self, X)[1], np.float64).T
 
     def score_samples(self, X: ArrayLike) -> Doubles:
         """The logarithm of the density at each row."""
-        return self._mixture().log_densities(rows_to_place(self, X).T)
+        return self._density().log_densities(samples_to_place(self, X)[1])
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood."""
@@ -131,10 +145,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         check_count("n_samples", n_samples)
         rng = np.random.default_rng(seed_from(self.random_state))
         counts = rng.multinomial(n_samples, mixture.weights)
+        spreads = np.sqrt(mixture.variances) if mixture.diagonal else np.linalg.cholesky(mixture.matrices)
         parts = []
-        for count, mean, root in zip(counts, mixture.means, mixture.roots, strict=True):
+        for count, mean, spread in zip(counts, mixture.means, spreads, strict=True):
             noise = rng.standard_normal((count, len(mean)))
-            parts.append(mean + (noise * root if mixture.diagonal else noise @ root.T))
+            parts.append(mean + (noise * spread if mixture.diagonal else noise @ spread.T))
         return np.vstack(parts), np.repeat(np.arange(len(counts), dtype=np.int32), counts)
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Samples:
@@ -150,7 +165,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             added_variance=self.reg_covar,
             starts=1 if "means" in known else None if self.n_init == "auto" else int(self.n_init),
             grouping=None if by_kmeans else partial(self._groups, known),
-            adjust=partial(replace, **known) if known else None,
+            known=known,
         )
         seed = seed_from(self.random_state)
         fit = fit_mixture(samples, self.n_components, self.covariance_type, seed=seed, settings=settings)
@@ -209,30 +224,28 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _keep(self, mixture: Mixture) -> None:
         self.weights_, self.means_, self.covariances_ = mixture.weights, mixture.means, mixture.covariances
-        if mixture.diagonal:
-            self.precisions_ = 1 / mixture.covariances
-            self.precisions_cholesky_ = np.sqrt(self.precisions_)
-        else:
-            whiteners = mixture.whiteners[0] if mixture.kind == "tied" else mixture.whiteners
-            self.precisions_cholesky_ = whiteners.mT.copy()
-            self.precisions_ = self.precisions_cholesky_ @ self.precisions_cholesky_.mT
+        factors = self.precisions_cholesky_ = unpack_matrices(mixture.density.whiteners.mT, mixture.kind)
+        self.precisions_ = factors**2 if mixture.diagonal else factors @ factors.mT
 
     def _mixture(self) -> Mixture:
         check_is_fitted(self, "means_")
-        mixture = Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
-        return mixture if mixture.diagonal else mixture.knowing(self.precisions_cholesky_.mT)
+        return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
+
+    def _density(self) -> Density:
+        """From the attributes that scikit-learn predicts with, so that users may set them by hand."""
+        check_is_fitted(self, "means_")
+        kind, factors = self.covariance_type, self.precisions_cholesky_
+        whiteners = per_component(factors if kind in DIAGONAL else factors.mT, kind, *self.means_.shape)
+        return Density.of(self.weights_, self.means_, whiteners, kind == "tied")
 
     def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
         """Its sum over the rows, and their number or total weight."""
-        densities = self.score_samples(X)
-        weights = checked_weights(sample_weight, len(densities))
-        if weights is None:
-            return float(densities.sum()), len(densities)
-        return float((weights * densities).sum()), float(weights.sum())
+        samples = samples_to_place(self, X, sample_weight)[1]
+        return float((samples.weights * self._density().log_densities(samples)).sum()), samples.summary.weight
 
 
 def _inverse(precisions: Doubles, kind: Covariance) -> Floats:
-    if kind in ("diag", "spherical"):
+    if kind in DIAGONAL:
         if (precisions > 0).all():
             return 1 / precisions
     elif (

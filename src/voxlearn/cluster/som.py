@@ -6,18 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.centres.samples import Doubles, Labels, Samples
+from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
+from voxlearn.algorithms.centres.samples import Floats, Labels
 from voxlearn.algorithms.centres.som import FINAL_SIGMA, Training, fit_map
 from voxlearn.algorithms.centres.som_map import Sheet, Survey, Topology
-from voxlearn.cluster.base import (
-    check_amount,
-    check_count,
-    checked_weights,
-    rows_to_fit,
-    rows_to_place,
-    seed_from,
-)
+from voxlearn.cluster.base import check_amount, check_count, samples_to_fit, samples_to_place, seed_from
 from voxlearn.runtime.errors import InputError, check_choice
 
 
@@ -51,8 +44,6 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         neighbours.
     quantization_error_, topographic_error_
         Those of the training data.
-    chart_
-        What `voxlearn.report.som` draws.
 
     Examples
     --------
@@ -85,9 +76,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map. A weight counts as that many copies of its row."""
-        rows = rows_to_fit(self, X)
+        rows, samples = samples_to_fit(self, X, sample_weight)
         self._check_parameters(len(rows))
-        samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
         seed = seed_from(self.random_state)
         sheet = Sheet(self.shape, self.topology)
         self._map = fit_map(
@@ -117,16 +107,16 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
 
     def winners(self, X: ArrayLike) -> Labels:
         """The nearest unit of each row, numbered row by row."""
-        return nearest_centres(rows_to_place(self, X).T, self._map.units)
+        return nearest_centres(samples_to_place(self, X)[1], self._map.units)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The cluster of each row's nearest unit."""
         winners = self.winners(X)
         return np.take(self.unit_labels_, winners)
 
-    def transform(self, X: ArrayLike) -> Doubles:
+    def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each unit."""
-        return np.sqrt(squared_distances(rows_to_place(self, X).T, self._map.units).T, order="C")
+        return distances_to(samples_to_place(self, X)[1], self._map.units, np.float64)
 
     def quantization_error(self, X: ArrayLike) -> float:
         """The mean distance from a row to its nearest unit."""
@@ -137,7 +127,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         return self._survey(X).topographic_error
 
     def _survey(self, X: ArrayLike) -> Survey:
-        samples = Samples(rows_to_place(self, X).T)
+        samples = samples_to_place(self, X)[1]
         return self._map.survey(samples)
 
     def _check_parameters(self, rows: int) -> None:

@@ -5,8 +5,9 @@ import pytest
 
 from voxlearn import InputError
 from voxlearn.algorithms.centres.coreset import coreset, stand_in
-from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
+from voxlearn.algorithms.centres.kmeans import fit_kmeans
 from voxlearn.algorithms.centres.mixture_fit import fit_mixture
+from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Samples
 
 
@@ -53,10 +54,11 @@ def test_distinct_samples_are_counted_across_blocks_and_without_weightless_ones(
 def test_coreset_keeps_the_weight_and_a_few_far_samples():
     values = three_groups(2)
     values[:, :3] += 500
-    few = coreset(Samples(values), 2000, seed=0)
-    assert few.count < 2100
-    assert few.summary.weight == pytest.approx(90_000, rel=0.02)
-    assert np.count_nonzero(few.gather()[0][0] > 400) == 3
+    draws = [coreset(Samples(values), 2000, seed) for seed in range(20)]
+    assert np.mean([few.summary.weight for few in draws]) == pytest.approx(90_000, rel=0.01)
+    for few in draws:
+        assert few.count < 2100
+        assert np.count_nonzero(few.gather()[0][0] > 400) == 3
 
 
 def test_stand_in_keeps_rare_values_near_the_mean():
@@ -68,8 +70,10 @@ def test_stand_in_keeps_rare_values_near_the_mean():
 @pytest.mark.parametrize("channels", [1, 3])
 def test_chunks_held_elsewhere_give_the_same_models(channels):
     values = three_groups(channels)
-    here, there = (assign(values, fit_kmeans(samples, 3).centres) for samples in (values, Chunked(values)))
-    assert np.mean(here.labels == there.labels) > 0.999
+    here, there = (
+        nearest_centres(values, fit_kmeans(samples, 3).centres) for samples in (values, Chunked(values))
+    )
+    assert np.mean(here == there) > 0.999
     here, there = (fit_mixture(samples, 3).mixture for samples in (values, Chunked(values)))
     np.testing.assert_allclose(here.means, there.means, atol=1e-3)
     parts = [here.labels(chunk) for chunk in np.array_split(values, [1, 700], axis=1)]

@@ -19,10 +19,10 @@ from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
 
 _SAMPLE_SIZES = {1: 16_000, 2: 4000, 3: 3000}  # by channels; more than three cannot be binned
 _UNBINNED_SAMPLE = 750
-_RUNG = 1.2
-_LASTING = 3  # rungs
+_RUNG = 1.2  # the ratio of one bandwidth to the last
+_LASTING = 3  # rungs over which clusters must stay the same
 _STEADY = 0.04  # the drift in the entropy of the clusters' shares that still counts as none
-_SCATTERED = 0.03
+_SCATTERED = 0.03  # the share of the samples that may belong to no cluster
 _FEW_LEVELS, _MANY_REPEATS = 6, 10
 _PROBE = 0.6  # of the radius: a narrower look sees deeper valleys
 
@@ -54,11 +54,12 @@ def choose_bandwidth(samples: Samples, kernel: Kernel = "flat", clusters: int | 
     """A bandwidth above 0. With `clusters`, one that gives as many, or else the nearest count above."""
     few = coreset(samples, _SAMPLE_SIZES.get(samples.channels, _UNBINNED_SAMPLE), 0)
     ladder = _ladder(few, kernel)
-    chosen = _stable(few, ladder) if clusters is None else _giving(clusters, ladder)
+    chosen = _stable(few, ladder) if clusters is None else _with_count(clusters, ladder)
     return chosen[len(chosen) // 2].radius / _radius_per_bandwidth(few, kernel)
 
 
 def _stable(samples: Samples, ladder: Iterator[_Rung]) -> list[_Rung]:
+    """The first run of rungs that agree; else the first rung with valleys; else one with one cluster."""
     rungs: list[_Rung] = []
     lasting: list[_Rung] = []
     for rung in ladder:
@@ -71,7 +72,8 @@ def _stable(samples: Samples, ladder: Iterator[_Rung]) -> list[_Rung]:
     return lasting or [next(parted, replace(rungs[-1], radius=rungs[-1].radius * _RUNG))]
 
 
-def _giving(clusters: int, ladder: Iterator[_Rung]) -> list[_Rung]:
+def _with_count(clusters: int, ladder: Iterator[_Rung]) -> list[_Rung]:
+    """The rungs with so many clusters, or else the last that has more."""
     rungs = list(ladder)
     enough = [rung for rung in rungs if rung.clusters >= clusters] or rungs[:1]
     return [rung for rung in enough if rung.clusters == clusters and rung.is_clustering] or enough[-1:]

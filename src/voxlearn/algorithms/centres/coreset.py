@@ -8,7 +8,8 @@ that deserve a cluster are so kept, where a uniform draw would lose them.
 import numpy as np
 
 from voxlearn.algorithms.centres.nearest import distances_in_block
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, Summary, join
+from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, join
+from voxlearn.algorithms.centres.summary import Summary
 
 
 def coreset(samples: Samples, size: int, seed: int) -> Samples:
@@ -29,7 +30,7 @@ def stand_in(samples: Samples, groups: int, seed: int) -> Samples:
 
 
 def _draw(block: Block, summary: Summary, size: int, seed: int) -> list[tuple[Floats, Doubles]]:
-    remoteness = distances_in_block(block, summary.mean[None])[0] / (summary.variance.sum() or 1)
+    remoteness = distances_in_block(block, summary.mean[None])[0] / summary.spread**2
     rates = (1 + remoteness) * (size / 2 / summary.weight)
     expected = np.cumsum(block.weights * rates)
     # One draw in each unit of the running expectation spreads the draws evenly over the block.

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.runtime.threads import serial_blas
 
 Rows = NDArray[np.bool_]
 
 SMALLEST = 8
 _AXES = 5
-_LESS_SKEW = 0.3
+_LESS_SKEW = 0.3  # by which logarithms must be less skewed, to be used in place of a column
 _LEVELS = 3
 _MOST_CUTS = 6  # of one set of rows
 
@@ -35,11 +35,11 @@ class Cluster(NamedTuple):
     members: Rows
     is_wide: bool
     """The gap is beyond doubt. A narrow one turns up by chance now and then, and needs more evidence."""
-    positions: Floats
+    positions: Doubles
     """Each row's place along the direction of the cut; NaN for rows that an earlier cut set aside."""
 
 
-def separated_clusters(columns: Floats, voters: Rows, levels: int = _LEVELS) -> list[Cluster]:
+def separated_clusters(columns: Doubles, voters: Rows, levels: int = _LEVELS) -> list[Cluster]:
     """The sides of each gap. Only `voters`, which should be independent, decide where the gaps are."""
     if not levels or np.count_nonzero(voters) < 2 * SMALLEST:
         return []
@@ -65,16 +65,15 @@ def _among(rows: Rows, cluster: Cluster) -> Cluster:
     return Cluster(members, cluster.is_wide, positions)
 
 
-def _projections(columns: Floats, voters: Rows) -> Floats:
+def _projections(columns: Doubles, voters: Rows) -> Doubles:
     """The standardised columns, then the principal axes, each turned to join the means of its two sides."""
     low, high = np.quantile(columns[voters], [0.02, 0.98], axis=0, method="nearest")
-    tamed = np.clip(columns, low, high)[
-        :, high - low > 1e-9 * np.abs(high)
-    ]  # or a stray value is the best cut
-    standard = _standardised(tamed, voters)
+    # Unless the ends are clipped, the best cut sets a stray value apart.
+    clipped = np.clip(columns, low, high)[:, high - low > 1e-9 * np.abs(high)]
+    standard = _standardised(clipped, voters)
     # The tail of a skewed quantity, such as a volume, would pass for a cluster.
-    positive = np.flatnonzero(tamed.min(0) > 0)
-    logarithms = _standardised(np.log(tamed[:, positive]), voters)
+    positive = np.flatnonzero(clipped.min(0) > 0)
+    logarithms = _standardised(np.log(clipped[:, positive]), voters)
     skews = [np.mean(values[voters] ** 3, axis=0) for values in (standard[:, positive], logarithms)]
     better = np.abs(skews[1]) < skews[0] - _LESS_SKEW
     standard[:, positive[better]] = logarithms[:, better]
@@ -91,11 +90,11 @@ def _projections(columns: Floats, voters: Rows) -> Floats:
         return np.hstack([standard, standard @ (axes.T @ turned)])
 
 
-def _standardised(columns: Floats, voters: Rows) -> Floats:
+def _standardised(columns: Doubles, voters: Rows) -> Doubles:
     return (columns - columns[voters].mean(0)) / columns[voters].std(0)
 
 
-def _best_cuts(ordered: Floats) -> Floats:
+def _best_cuts(ordered: Doubles) -> Doubles:
     """Where two means fit each sorted, centred column best."""
     count, width = ordered.shape
     sizes = np.arange(1, count)[:, None]
@@ -103,7 +102,7 @@ def _best_cuts(ordered: Floats) -> Floats:
     return (ordered[last, range(width)] + ordered[last + 1, range(width)]) / 2
 
 
-def _gaps(columns: Floats, cuts: Floats) -> tuple[Floats, Rows, Rows]:
+def _gaps(columns: Doubles, cuts: Doubles) -> tuple[Doubles, Rows, Rows]:
     """How far apart the sides of each cut are, and whether that makes a wide gap or a narrow one."""
     sides = columns < cuts, columns >= cuts
     smaller = np.minimum(*(side.sum(0) for side in sides))

@@ -48,11 +48,7 @@ def histogram(samples: Samples | ArrayLike, bins: int = 2**16) -> Histogram:
     """
     samples = as_samples(samples)
     if samples.count <= _SORTED_UP_TO:
-        values, weights = samples.gather()
-        levels, level_of = np.unique(values[0, weights > 0].astype(np.float64), return_inverse=True)
-        return Histogram(
-            np.bincount(level_of, weights[weights > 0]).astype(np.float64), levels, levels, levels
-        )
+        return _distinct_levels(*samples.gather())
     extremes = np.array(samples.sum_blocks(_extremes), np.float64)
     return Histogram(*_levels_within(samples, extremes.min(keepdims=True), extremes.max(keepdims=True), bins))
 
@@ -76,6 +72,16 @@ class _Bins:
         return self
 
 
+def _distinct_levels(values: Floats, weights: Doubles) -> Histogram:
+    if (weights == 1).all():  # counting needs only a plain sort, which is many times quicker
+        levels, totals = np.unique(values, return_counts=True)
+    else:
+        levels, level_of = np.unique(values[0, weights > 0], return_inverse=True)
+        totals = np.bincount(level_of, weights[weights > 0])
+    means = levels.astype(np.float64)
+    return Histogram(totals.astype(np.float64), means, means, means)
+
+
 def _levels_within(samples: Samples, starts: Doubles, ends: Doubles, bins: int) -> Doubles:
     """The four rows of a histogram with `bins` bins in each of some rising, separate ranges."""
     table = samples.sum_blocks(_fill_bins, starts, ends, bins).table
@@ -89,7 +95,8 @@ def _extremes(block: Block) -> list[float]:
 
 
 def _fill_bins(block: Block, starts: Doubles, ends: Doubles, bins: int) -> _Bins:
-    table = np.tile([0, 0, np.inf, -np.inf], (len(starts) * bins, 1))
+    table = np.zeros((len(starts) * bins, 4))
+    table[:, _LOW], table[:, _HIGH] = np.inf, -np.inf
     scales = (bins - 0.5) / np.where(ends > starts, ends - starts, 1)
     _tally(block.values[0], block.weights, starts, ends, scales, table)
     return _Bins(table)

@@ -4,26 +4,15 @@ One channel is solved outright by `partition`. For more, `kmeans_search` finds g
 the samples are many, and `lloyd` settles them on all samples.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.algorithms.centres.coreset import stand_in
 from voxlearn.algorithms.centres.kmeans_search import split_and_drop, spread_seeds, with_one_more
-from voxlearn.algorithms.centres.lloyd import Centres, lloyd
-from voxlearn.algorithms.centres.nearest import errors_in_block, label_block
+from voxlearn.algorithms.centres.lloyd import Centres, label_and_measure, lloyd
 from voxlearn.algorithms.centres.partition import optimal_partition
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, as_samples
+from voxlearn.algorithms.centres.samples import Floats, Labels, Samples, as_samples, threads_for
 from voxlearn.runtime.progress import track
-
-
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """Each sample's nearest centre, and the weighted sum of squared distances to those."""
-
-    labels: Labels
-    inertia: float
 
 
 def fit_kmeans(
@@ -44,9 +33,10 @@ def fit_kmeans(
     few = stand_in(samples, clusters, seed)
     rng = np.random.default_rng(seed)
     fits = []
-    for _ in range(starts):
-        fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
-        fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
+    with threads_for(few.count * few.channels * clusters):
+        for _ in range(starts):
+            fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
+            fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
     fit = min(fits, key=lambda fit: fit.history[-1])
     if few is not samples:
         fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
@@ -68,13 +58,7 @@ def sweep_kmeans(samples: Samples | ArrayLike, most: int, *, seed: int = 0) -> l
     return fits if few is samples else [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
 
 
-def assign(samples: Samples | ArrayLike, centres: Floats) -> Assignment:
-    """Label samples in memory, and measure how well the centres fit them."""
-    samples = as_samples(samples)
+def assign(samples: Samples, centres: Floats) -> tuple[Labels, float]:
+    """The nearest centre of each sample in memory, and the weighted sum of squared distances to those."""
     labels = np.empty(samples.count, np.int32)
-    return Assignment(labels, samples.sum_blocks(_assign_block, np.asarray(centres, np.float64), labels))
-
-
-def _assign_block(block: Block, centres: Doubles, labels: Labels) -> float:
-    found = labels[block.span] = label_block(block, centres)
-    return float(np.einsum("i,i->", errors_in_block(block, centres, found), block.weights))
+    return labels, samples.sum_blocks(label_and_measure, np.asarray(centres, np.float64), labels)

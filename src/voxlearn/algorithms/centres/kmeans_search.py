@@ -17,11 +17,12 @@ from voxlearn.runtime.jit import kernel
 
 Move = tuple[int, int, int]  # the centre that takes over, the one that is dropped, and the one to split
 
-_MOST_GAMBLES = 2
-_GAMBLING_BUDGET = 2e7  # samples x channels x centres, summed over the gambles
-_LONGEST_ODDS = 6  # a move that costs more times its gain does not recover
-_TRIAL_ITERATIONS = 4  # one that recovers has done so by then
+_MOST_LONG_SHOTS = 2  # moves that are tried although they cost more than they gain
+_LONG_SHOT_BUDGET = 2e7  # samples x channels x centres, summed over them
+_MOST_COST_PER_GAIN = 6  # a dearer move never pays once the neighbours have settled
+_TRIAL_ITERATIONS = 4  # one that pays has done so by then
 _WORTHWHILE = 1e-4  # of the sum of squared errors
+_WORTH_A_DEAR_ROUND = 3e-3  # past the budget, a round of moves must gain this much to earn another
 
 
 def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
@@ -33,7 +34,7 @@ def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doub
         running = chances.cumsum()
         marks = (1 - rng.random(draws if index else 1)) * running[-1]
         candidates = samples.take(running.searchsorted(marks))
-        outcomes = samples.sum_blocks(_outcomes, candidates, errors)
+        outcomes = samples.sum_blocks(_try_candidates, candidates, errors)
         best = np.add.reduce([totals for _, _, totals in outcomes]).argmin()
         for span, distances, _ in outcomes:
             errors[span] = distances[best]
@@ -50,14 +51,18 @@ def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doub
 
 def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
     """Make moves, each followed by Lloyd's iterations, for as long as they lower the squared error."""
-    gambles = min(_MOST_GAMBLES, int(_GAMBLING_BUDGET / (samples.count * fit.centres.size)))
+    long_shots = min(_MOST_LONG_SHOTS, int(_LONG_SHOT_BUDGET / (samples.count * fit.centres.size)))
     while len(fit.centres) > 1:
-        for start in _moves(fit, best_splits(samples, fit.centres), gambles):
-            trial = lloyd(samples, start, max_iter=min(max_iter, _TRIAL_ITERATIONS), tol=tol)
-            if trial.history[-1] < (1 - _WORTHWHILE) * fit.history[-1]:
-                fit = trial if trial.converged else lloyd(samples, trial.centres, max_iter=max_iter, tol=tol)
-                break
-        else:
+        error = fit.history[-1]
+        starts = _moves(fit, best_splits(samples, fit.centres), long_shots)
+        trials = (
+            lloyd(samples, start, max_iter=min(max_iter, _TRIAL_ITERATIONS), tol=tol) for start in starts
+        )
+        better = next((trial for trial in trials if trial.history[-1] < (1 - _WORTHWHILE) * error), None)
+        if better is None:
+            break
+        fit = better if better.converged else lloyd(samples, better.centres, max_iter=max_iter, tol=tol)
+        if not long_shots and fit.history[-1] > (1 - _WORTH_A_DEAR_ROUND) * error:
             break
     return fit
 
@@ -69,7 +74,7 @@ def with_one_more(samples: Samples, fit: Centres) -> Doubles:
     return np.vstack([np.delete(fit.centres, target, axis=0), splits.halves[target]])
 
 
-def _moves(fit: Centres, splits: Splits, gambles: int) -> Iterator[Doubles]:
+def _moves(fit: Centres, splits: Splits, long_shots: int) -> Iterator[Doubles]:
     """Starts to try: all sure moves at once, then single moves from the most promising down."""
     gains = (fit.weights * splits.savings).tolist()
     targets = sorted((target for target, gain in enumerate(gains) if gain), key=lambda target: -gains[target])
@@ -87,9 +92,9 @@ def _moves(fit: Centres, splits: Splits, gambles: int) -> Iterator[Doubles]:
         (target in pair, cost - gains[target], pair[::-1] if target == pair[1] else pair, target)
         for pair, cost in merges[:3]
         for target in targets[:3]
-        if cost < _LONGEST_ODDS * gains[target]
+        if cost < _MOST_COST_PER_GAIN * gains[target]
     )
-    for _, _, (kept, dropped), target in singles[:gambles]:
+    for _, _, (kept, dropped), target in singles[:long_shots]:
         yield _moved(fit, splits, [(kept, dropped, target)])
 
 
@@ -110,7 +115,9 @@ def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Doubles:
     return centres
 
 
-def _outcomes(block: Block, candidates: Doubles, errors: Doubles) -> list[tuple[slice, Floats, Doubles]]:
+def _try_candidates(
+    block: Block, candidates: Doubles, errors: Doubles
+) -> list[tuple[slice, Floats, Doubles]]:
     """Where a block lies, its samples' errors if each candidate joined the seeds, and their weighted sums."""
     distances, totals = distances_in_block(block, candidates), np.empty(len(candidates))
     _cap_and_sum(distances, errors[block.span], block.weights, totals)

@@ -37,33 +37,31 @@ def best_splits(samples: Samples, centres: Doubles) -> Splits:
         members = by_cluster[start : stop : 1 + (stop - start) // most]
         if len(members) > 1:
             rows, weights = samples.take(members), samples.weights[members]
-            along, axes = np.empty(len(rows)), np.zeros((2, channels))
-            if _project_on_longest_axis(rows, weights, axes, along):
-                sums = np.zeros((_STEPS, 2))
-                splits.savings[label] = _cut(rows, weights, along, sums, splits.halves[label])
+            shares, along, scratch = weights / weights.sum(), np.zeros(len(rows)), np.zeros((2, channels))
+            if _project_on_longest_axis(rows, shares, scratch, along):
+                bins = np.zeros((_STEPS, 2))
+                splits.savings[label] = _cut(rows, shares, scratch[0], along, bins, splits.halves[label])
     return splits
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _project_on_longest_axis(rows: Doubles, weights: Doubles, axes: Doubles, along: Doubles) -> bool:
-    """Fill `along` with each row's place, measured from their mean. False if the rows are all equal."""
+def _project_on_longest_axis(rows: Doubles, shares: Doubles, scratch: Doubles, along: Doubles) -> bool:
+    """Centre the rows, leave their mean in `scratch[0]`, and fill `along`. False if they are all equal."""
     count, channels = rows.shape
-    mean, axis = axes[0], axes[1]
-    total = 0.0
+    mean, axis = scratch[0], scratch[1]
     for row in range(count):
-        total += weights[row]
         for channel in range(channels):
-            mean[channel] += weights[row] * (rows[row, channel] - rows[0, channel])
+            mean[channel] += shares[row] * (rows[row, channel] - rows[0, channel])
     for channel in range(channels):
-        mean[channel] = rows[0, channel] + mean[channel] / total
+        mean[channel] += rows[0, channel]
     furthest, reach = 0, 0.0
     for row in range(count):
         square = 0.0
         for channel in range(channels):
-            square += (rows[row, channel] - mean[channel]) ** 2
+            rows[row, channel] -= mean[channel]
+            square += rows[row, channel] * rows[row, channel]
         if square > reach:
             furthest, reach = row, square
-        along[row] = 0
     if reach == 0:
         return False
     along[furthest] = reach
@@ -71,48 +69,51 @@ def _project_on_longest_axis(rows: Doubles, weights: Doubles, axes: Doubles, alo
         for channel in range(channels):
             axis[channel] = 0
         for row in range(count):
-            pull = weights[row] / total * along[row] / reach
+            pull = shares[row] * along[row] / reach
             for channel in range(channels):
-                axis[channel] += pull * (rows[row, channel] - mean[channel])
+                axis[channel] += pull * rows[row, channel]
         for row in range(count):
             place = 0.0
             for channel in range(channels):
-                place += (rows[row, channel] - mean[channel]) * axis[channel]
+                place += rows[row, channel] * axis[channel]
             along[row] = place
     return True
 
 
 @kernel
-def _cut(rows: Doubles, weights: Doubles, along: Doubles, sums: Doubles, halves: Doubles) -> float:
+def _cut(
+    rows: Doubles, shares: Doubles, mean: Doubles, along: Doubles, bins: Doubles, halves: Doubles
+) -> float:
     """Write the means on both sides of the best cut into `halves`, and return what the cut saves."""
-    low = high = total = 0.0
+    low = high = 0.0
     for row in range(len(rows)):
-        low, high, total = min(low, along[row]), max(high, along[row]), total + weights[row]
+        low, high = min(low, along[row]), max(high, along[row])
     if not low < 0 < high:
         return 0.0
     for row in range(len(rows)):
         place = along[row] / (high - low)
-        along[row] = step = min(max(int((place - low / (high - low)) * _STEPS), 0), _STEPS - 1)
-        sums[step, 0] += weights[row] / total
-        sums[step, 1] += weights[row] / total * place
-    below = moment = best = lower = 0.0
-    last = 0
+        along[row] = step = min(int((place - low / (high - low)) * _STEPS), _STEPS - 1)
+        bins[step, 0] += shares[row]
+        bins[step, 1] += shares[row] * place
+    below = moment = best = lower_share = 0.0
+    last_step = 0
     for step in range(_STEPS - 1):
-        below, moment = below + sums[step, 0], moment + sums[step, 1]
-        if 0 < below < 1 and moment**2 / (below * (1 - below)) > best:
-            best, last, lower = moment**2 / (below * (1 - below)), step, below
+        below, moment = below + bins[step, 0], moment + bins[step, 1]
+        between = moment * moment / (below * (1 - below))
+        if 0 < below < 1 and between > best:
+            best, last_step, lower_share = between, step, below
     if best == 0:
         return 0.0
-    for channel in range(rows.shape[1]):
+    for channel in range(len(mean)):
         halves[0, channel] = halves[1, channel] = 0
     for row in range(len(rows)):
-        side = int(along[row] > last)
-        share = weights[row] / total / (1 - lower if side else lower)
-        for channel in range(rows.shape[1]):
-            halves[side, channel] += share * (rows[row, channel] - rows[0, channel])
+        upper = int(along[row] > last_step)
+        share = shares[row] / (1 - lower_share if upper else lower_share)
+        for channel in range(len(mean)):
+            halves[upper, channel] += share * rows[row, channel]
     gap = 0.0
-    for channel in range(rows.shape[1]):
+    for channel in range(len(mean)):
         gap += (halves[1, channel] - halves[0, channel]) ** 2
-        halves[0, channel] += rows[0, channel]
-        halves[1, channel] += rows[0, channel]
-    return lower * (1 - lower) * gap
+        halves[0, channel] += mean[channel]
+        halves[1, channel] += mean[channel]
+    return lower_share * (1 - lower_share) * gap

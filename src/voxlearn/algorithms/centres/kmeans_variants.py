@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.kmeans_splits import best_splits
-from voxlearn.algorithms.centres.lloyd import Centres, lloyd
+from voxlearn.algorithms.centres.lloyd import Centres, inertia_of_means, lloyd
 from voxlearn.algorithms.centres.nearest import label_block, nearest_centres
 from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples
 from voxlearn.runtime.jit import kernel
@@ -40,7 +40,8 @@ def online_kmeans(samples: Samples, start: Floats, *, max_iter: int = 300, tol: 
         previous, centres = centres, centres.copy()
         for block in samples.blocks:
             _visit(block.values, block.weights, labels[block.span], centres, weights, members)
-        history.append(_inertia_of_means(samples, centres, weights))
+        between = float((weights * np.square(centres - samples.summary.mean).sum(axis=1)).sum())
+        history.append(inertia_of_means(samples, centres, between))
         if converged := bool(((centres - previous) ** 2).sum() <= tol * samples.summary.variance.mean()):
             break
     return Centres(centres, weights, tuple(history), converged)
@@ -77,13 +78,6 @@ def isodata(
             break
         fit = grown
     return replace(fit, converged=False)
-
-
-def _inertia_of_means(samples: Samples, means: Doubles, weights: Doubles) -> float:
-    """The sum of squared errors of clusters with these means and weights: all variation less theirs."""
-    summary = samples.summary
-    between = (weights * ((means - summary.mean) ** 2).sum(axis=1)).sum()
-    return max(0.0, float(summary.weight * summary.variance.sum() - between))
 
 
 def _sizes_and_spreads(samples: Samples, centres: Doubles) -> tuple[Doubles, Doubles]:

@@ -8,10 +8,9 @@ faster", 2010). Only samples that change centre touch the sums. The result is th
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.nearest import Indices, errors_in_block, label_block, two_nearest
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.nearest import Indices, two_nearest
+from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, threads_for
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
@@ -36,20 +35,40 @@ def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 
     samples = samples.remembering()
     centres, drift = np.array(start, np.float64), np.zeros(len(start))
     history, moves = [], np.empty(len(start))
-    total, settled = summary.weight * float(summary.variance.sum()), tol * float(summary.variance.mean())
-    for _ in track(range(max_iter), "k-means"):
-        tally = samples.sum_blocks(tally_block, centres, drift)
-        if refilled := np.count_nonzero(tally[:, _MEMBERS]) < len(tally):
-            tally = _refill_empty(samples, centres, tally)
-        centres, drift = centres.copy(), drift.copy()
-        moved, between = _move_centres(tally, summary.mean, centres, moves, drift)
-        history.append(max(0.0, total - between))
-        if converged := not refilled and moved <= settled:
-            break
+    settled = tol * float(summary.variance.mean())
+    with threads_for(samples.count * start.size):
+        for _ in track(range(max_iter), "k-means"):
+            tally = samples.sum_blocks(_tally_block, centres, drift)
+            if refilled := np.count_nonzero(tally[:, _MEMBERS]) < len(tally):
+                tally = _refill_empty(samples, centres, tally)
+            centres, drift = centres.copy(), drift.copy()
+            moved, between = _move_centres(tally, summary.mean, centres, moves, drift)
+            history.append(inertia_of_means(samples, centres, between))
+            if converged := not refilled and moved <= settled:
+                break
     return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 
-def tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
+def inertia_of_means(samples: Samples, means: Doubles, between: float) -> float:
+    """The sum of squared errors of clusters: all variation less that `between` their means.
+
+    Beside a far outlier that difference is lost to rounding, and the errors are measured instead.
+    """
+    total = samples.summary.variation
+    if total - between > 1e-9 * total:
+        return total - between
+    return samples.sum_blocks(label_and_measure, means)
+
+
+def label_and_measure(block: Block, centres: Doubles, labels: Labels | None = None) -> float:
+    """A block's sum of squared errors. Its samples' nearest centres are written to their part of `labels`."""
+    winners, (distances, _) = two_nearest(block, centres)
+    if labels is not None:
+        labels[block.span] = winners
+    return float(np.einsum("i,i->", np.square(distances, dtype=np.float64), block.weights))
+
+
+def _tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
     """For each centre, the weighted sum of its samples, their weight, and how many have any weight."""
     chosen: Indices
     if block.memory:
@@ -61,8 +80,8 @@ def tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
         tally = np.zeros((len(centres), len(block.values) + 2))
         block.memory["lloyd"] = labels, due, tally
         chosen = np.arange(len(block), dtype=np.uint32)
-    winners, margins = two_nearest(block, centres, chosen)
-    _transfer(block.values, block.weights, chosen, winners, margins, drift, labels, due, tally)
+    winners, distances = two_nearest(block, centres, chosen)
+    _transfer(block.values, block.weights, chosen, winners, distances, drift, labels, due, tally)
     return tally.copy()
 
 
@@ -77,13 +96,12 @@ def _refill_empty(samples: Samples, centres: Doubles, tally: Doubles) -> Doubles
 
 
 def _furthest(block: Block, centres: Doubles) -> list[tuple[float, int, Doubles]]:
-    """The error, label and entry in a tally of as many outlying samples as there are centres."""
-    labels = label_block(block, centres)
-    errors = errors_in_block(block, centres, labels)
+    """The distance, label and entry in a tally of as many outlying samples as there are centres."""
+    labels, (distances, _) = two_nearest(block, centres)
     weighty = np.flatnonzero(block.weights)
     return [
-        (errors[i], labels[i], np.append(block.weights[i] * block.values[:, i], [block.weights[i], 1]))
-        for i in weighty[np.argsort(-errors[weighty], kind="stable")[: len(centres)]]
+        (distances[i], labels[i], np.append(block.weights[i] * block.values[:, i], [block.weights[i], 1]))
+        for i in weighty[np.argsort(-distances[weighty], kind="stable")[: len(centres)]]
     ]
 
 
@@ -122,9 +140,9 @@ def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Indices) -
 def _transfer(
     values: Floats,
     weights: Doubles,
-    chosen: NDArray[np.uint32],
+    chosen: Indices,
     winners: Labels,
-    margins: Floats,
+    distances: Floats,
     drift: Doubles,
     labels: Labels,
     due: Floats,
@@ -133,7 +151,8 @@ def _transfer(
     """Note when the chosen samples are next due, and move those with a new centre between the sums."""
     for slot in range(len(chosen)):
         sample, new = chosen[slot], np.uint32(winners[slot])
-        due[sample] = 0.9999 * (drift[new] + margins[slot])  # early enough to cover rounding
+        margin = distances[1, slot] - distances[0, slot]
+        due[sample] = 0.9999 * (drift[new] + margin)  # early enough to cover rounding
         old = labels[sample]
         if old != new:
             labels[sample] = new

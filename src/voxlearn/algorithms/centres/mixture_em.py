@@ -8,26 +8,26 @@ information of labelled samples, so L-BFGS can learn the missing curvature from 
 Call these under `serial_blas`, as `mixture_fit` does.
 """
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.centres.mixture import MANY_CHANNELS, Mixture
-from voxlearn.algorithms.centres.mixture_moments import (
-    Regulariser,
-    expected_moments,
-    in_single_precision,
-    maximise,
-)
+from voxlearn.algorithms.centres.mixture import Mixture
+from voxlearn.algorithms.centres.mixture_constraints import Constraints
+from voxlearn.algorithms.centres.mixture_density import Density
+from voxlearn.algorithms.centres.mixture_moments import expected_moments, in_single_precision, maximise
+from voxlearn.algorithms.centres.mixture_table import CollapseError, factorise, means_of
 from voxlearn.algorithms.centres.samples import Doubles, Samples
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
 _CREEPING = 1e-3  # a larger gain in mean log-likelihood is left to plain steps, which choose the optimum
 _REMEMBERED_STEPS = 12
 _STALL_STEPS = 20
+_PLACE, _GRADIENT, _STEP = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class MixtureFit:
     weight: float
     """The samples' total weight: their number, if they have no weights."""
     collapsed: bool = False
-    """Whether a component owes its likelihood to the regulariser, as on a spike or a handful of samples."""
+    """Whether a component owes its likelihood to the floor, as on a spike or a handful of samples."""
 
     @property
     def bic(self) -> float:
@@ -50,22 +50,25 @@ class MixtureFit:
 
 
 def iterate(
-    samples: Samples, start: Mixture, regulariser: Regulariser, *, max_iter: int, tol: float
+    samples: Samples, start: Mixture, constraints: Constraints, *, max_iter: int, tol: float
 ) -> MixtureFit:
     """Plain EM, until the mean log-likelihood changes by less than `tol`."""
-    mixture, history, converged = start, [-np.inf], False
+    table, history, converged = start.table, [-np.inf], False
     for _ in track(range(max_iter), "Gaussian mixture"):
-        mixture, log_likelihood = _step(samples, mixture, regulariser)
-        history.append(log_likelihood)
+        step = _step(samples, table, constraints)
+        table = step.end
+        history.append(step.log_likelihood)
         if converged := abs(history[-1] - history[-2]) < tol:
             break
-    return MixtureFit(mixture, tuple(history[1:]), converged, samples.summary.weight)
+    return MixtureFit(
+        Mixture.from_table(table, start.kind), tuple(history[1:]), converged, samples.summary.weight
+    )
 
 
 def converge(
     samples: Samples,
     start: Mixture,
-    regulariser: Regulariser,
+    constraints: Constraints,
     *,
     max_iter: int = 3000,
     precision: float = 1e-9,
@@ -77,121 +80,140 @@ def converge(
     single = in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
     rounding, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
-    patience = (
-        _STALL_STEPS if samples.channels <= MANY_CHANNELS else 2
-    )  # wide steps are dear, and do not creep
-    mixture, history, curvature = start, [], _Curvature()
-    improved, log_likelihood = _step(samples, mixture, regulariser)
+    patience = 2 if constraints.large_matrices else _STALL_STEPS  # such steps are dear, and do not creep
+    step = _step(samples, start.table, constraints)
+    curvature = _Curvature(step.end.size, 0 if constraints.large_matrices else _REMEMBERED_STEPS)
+    history, gain = [], 0.0
     for _ in track(range(max_iter), "Gaussian mixture"):
-        history.append(log_likelihood)
-        leaps: Iterator[Mixture] = iter(())
+        history.append(step.log_likelihood)
         converged = len(history) > patience and history[-1] - history[-1 - patience] < stall
-        if len(history) > 1 and history[-1] - history[-2] < _CREEPING:
-            converged |= curvature.observe(mixture, improved) < precision
-            leaps = curvature.leaps(mixture, regulariser)
-        if converged:
+        if creeping := gain < _CREEPING:
+            converged |= curvature.observe(step) < precision
+        if converged or len(history) == max_iter:
             break
-        plain = improved
-        for mixture in leaps:
-            improved, log_likelihood = _step(samples, mixture, regulariser)
-            if log_likelihood >= history[-1] - rounding:
-                break
-        else:
+        leaps = curvature.leaps(step) if creeping else ()
+        leap = _first_good(samples, leaps, constraints, step.log_likelihood - rounding)
+        if leap is None:
             curvature.forget()
-            mixture = plain
-            improved, log_likelihood = _step(samples, mixture, regulariser)
-    return MixtureFit(improved, tuple(history), converged, samples.summary.weight)
+        step = leap or _step(samples, step.end, constraints)
+        gain = step.log_likelihood - history[-1]
+    return MixtureFit(
+        Mixture.from_table(step.end, start.kind), tuple(history), converged, samples.summary.weight
+    )
 
 
-def _step(samples: Samples, mixture: Mixture, regulariser: Regulariser) -> tuple[Mixture, float]:
-    """The next mixture, and the mean log-likelihood of this one."""
-    moments = expected_moments(samples, mixture)
-    improved = maximise(moments, mixture.means, mixture.kind, regulariser)
-    return improved, float(moments.log_likelihood / moments.weights.sum())
+class _Step(NamedTuple):
+    """One step of plain EM between two tables, with the whiteners and mean log-likelihood at its start."""
+
+    start: Doubles
+    end: Doubles
+    whiteners: Doubles
+    log_likelihood: float
+
+
+def _step(samples: Samples, table: Doubles, constraints: Constraints) -> _Step:
+    roots, whiteners, log_peaks = factorise(table, constraints.tied)
+    density = Density(means_of(table), whiteners, log_peaks, constraints.tied)
+    moments = expected_moments(samples, density, roots)
+    improved = constraints.impose(maximise(moments.sums, density.means))
+    return _Step(table, improved, whiteners, moments.log_likelihood / samples.summary.weight)
+
+
+def _first_good(
+    samples: Samples, leaps: Iterable[Doubles], constraints: Constraints, least: float
+) -> _Step | None:
+    """The step from the first table that is a valid mixture with at least the given log-likelihood."""
+    for table in leaps:
+        weights = table[:, 0, -1, -1].tolist()
+        if min(weights) > 0:
+            table[..., -1, -1] /= sum(weights)
+            if not constraints.added:
+                constraints.lift(table)
+            with suppress(CollapseError):
+                if (step := _step(samples, table, constraints)).log_likelihood >= least:
+                    return step
+    return None
 
 
 class _Curvature:
-    """L-BFGS's memory: recent moves of the parameters, and how the gradient fell with each."""
+    """L-BFGS's memory: how the parameters, the gradient and the EM step changed with each recent move."""
 
-    def __init__(self) -> None:
-        self._pairs: deque[tuple[Doubles, Doubles, float]] = deque(maxlen=_REMEMBERED_STEPS)
-        self._place = self._gradient = np.empty(0)
+    def __init__(self, size: int, memory: int) -> None:
+        self._changes = np.empty((memory + 1, 3, size))  # a ring, with a spare slot for the newest
+        self._last = np.full((3, size), np.nan)
+        self._count = 0
 
-    def observe(self, mixture: Mixture, improved: Mixture) -> float:
+    def observe(self, step: _Step) -> float:
         """Learn from an EM step, and return its length in standard deviations."""
-        place = _flat(mixture)
-        step = _flat(improved) - place
-        gradient = _times_information(mixture, step)
-        if self._place.size and mixture.means.shape[1] <= MANY_CHANNELS:
-            move, fall = place - self._place, self._gradient - gradient
-            if (bend := float(move @ fall)) > 0:
-                self._pairs.append((move, fall, bend))
-        self._place, self._gradient = place, gradient
-        return float(np.sqrt(abs(step @ gradient)))
+        move, precisions = step.end - step.start, step.whiteners.mT @ step.whiteners
+        change = self._changes[self._count % len(self._changes)]
+        length, bend = _record(step.start, move, precisions @ move @ precisions, self._last, change)
+        self._count += bend < 0  # a move along which the likelihood is not concave is written over
+        return length
 
     def forget(self) -> None:
-        self._pairs.clear()
+        self._count = 0
 
-    def leaps(self, mixture: Mixture, regulariser: Regulariser) -> Iterator[Mixture]:
-        """The valid mixtures among the quasi-Newton step from the one last observed, and shorter ones."""
-        if not self._pairs:
-            return
-        direction, shares = self._gradient, []
-        for move, fall, bend in reversed(self._pairs):
-            shares.append(move @ direction / bend)
-            direction = direction - shares[-1] * fall
-        direction = _times_information(mixture, direction, inverse=True)
-        for (move, fall, bend), share in zip(self._pairs, reversed(shares), strict=True):
-            direction += move * (share - fall @ direction / bend)
-        for length in (1, 0.3, 0.05):
-            if leap := _valid(mixture, self._place + length * direction, regulariser):
-                yield leap
+    def leaps(self, step: _Step) -> Iterator[Doubles]:
+        """The quasi-Newton leap from the step last observed, then shorter ones."""
+        if self._count and len(self._changes) > 1:
+            gradient, direction = self._last[_GRADIENT:].copy()
+            if _two_loops(self._changes, self._count, gradient, direction, np.empty((2, len(self._changes)))):
+                for length in (1, 0.3, 0.05):
+                    yield step.start + length * direction.reshape(step.start.shape)
 
 
-def _flat(mixture: Mixture) -> Doubles:
-    return np.concatenate([mixture.weights, mixture.means.ravel(), mixture.covariances.ravel()])
+@kernel
+def _record(
+    table: Doubles, move: Doubles, scaled: Doubles, last: Doubles, change: Doubles
+) -> tuple[float, float]:
+    """Update `last` and note its `change`. Return the step's length and the curvature along that change.
+
+    The gradient is the move times the Fisher information. `scaled` is precision @ move @ precision.
+    """
+    groups, side = table.shape[1], table.shape[2]
+    index, square, bend = 0, 0.0, 0.0
+    for label in range(len(table)):
+        weight = table[label, 0, -1, -1]
+        for group in range(groups):
+            for row in range(side):
+                for column in range(side):
+                    entry = label, group, row, column
+                    information = 1 / (weight * groups) if row == column == side - 1 else weight / 2
+                    now = table[entry], information * scaled[entry], move[entry]
+                    for part in range(3):
+                        change[part, index], last[part, index] = now[part] - last[part, index], now[part]
+                    square += now[_GRADIENT] * now[_STEP]
+                    bend += change[_GRADIENT, index] * change[_PLACE, index]
+                    index += 1
+    return np.sqrt(abs(square)), bend
 
 
-def _parts(like: Mixture, flat: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-    count, size = len(like.weights), len(like.weights) + like.means.size
-    return (
-        flat[:count],
-        flat[count:size].reshape(like.means.shape),
-        flat[size:].reshape(like.covariances.shape),
-    )
+@kernel(fastmath={"reassoc", "contract"})
+def _two_loops(changes: Doubles, count: int, gradient: Doubles, direction: Doubles, scratch: Doubles) -> bool:
+    """Turn the EM step in `direction` into L-BFGS's. False if that is not finite.
 
-
-def _times_information(mixture: Mixture, vector: Doubles, *, inverse: bool = False) -> Doubles:
-    """Multiply by the Fisher information of one labelled sample, which makes a step a gradient, or divide."""
-    weights, means, covariances = _parts(mixture, vector)
-    power = -1 if inverse else 1
-    weights = (
-        mixture.weights * (weights - mixture.weights @ weights) if inverse else weights / mixture.weights
-    )
-    shares = mixture.weights**power
-    if mixture.diagonal:
-        precisions = mixture.variances**-power
-        means = means * precisions
-        counts = mixture.means.shape[1] if mixture.kind == "spherical" else 1
-        covariances = (covariances.T * shares).T / mixture.covariances ** (2 * power) * (counts / 2) ** power
-    else:
-        precisions = mixture.matrices if inverse else mixture.whiteners.mT @ mixture.whiteners
-        means = np.matvec(precisions, means)
-        if mixture.kind == "tied":
-            covariances = precisions[0] @ covariances @ precisions[0] / 2**power
-        else:
-            covariances = shares[:, None, None] * (precisions @ covariances @ precisions) / 2**power
-    return np.concatenate([weights, (shares[:, None] * means).ravel(), covariances.ravel()])
-
-
-def _valid(like: Mixture, flat: Doubles, regulariser: Regulariser) -> Mixture | None:
-    weights, means, covariances = _parts(like, flat)
-    if not (np.isfinite(flat).all() and (weights > 0).all()):
-        return None
-    if regulariser.floors is not None:
-        covariances = regulariser.apply(covariances, like.kind)
-    mixture = Mixture(weights / weights.sum(), means, covariances, like.kind)
-    try:
-        return mixture if mixture.roots.size else None
-    except InputError:
-        return None
+    The first guess at the inverse curvature is the one that turns gradients into EM steps.
+    """
+    bends, shares = scratch[0], scratch[1]
+    oldest = max(0, count - len(changes) + 1)
+    for move in range(count - 1, oldest - 1, -1):
+        slot = move % len(changes)
+        bend = slope = 0.0
+        for index in range(len(gradient)):
+            bend += changes[slot, _PLACE, index] * changes[slot, _GRADIENT, index]
+            slope += changes[slot, _PLACE, index] * gradient[index]
+        share = slope / bend
+        bends[slot], shares[slot] = bend, share
+        for index in range(len(gradient)):
+            gradient[index] -= share * changes[slot, _GRADIENT, index]
+            direction[index] -= share * changes[slot, _STEP, index]
+    share = 0.0
+    for move in range(oldest, count):
+        slot, slope = move % len(changes), 0.0
+        for index in range(len(gradient)):
+            slope += changes[slot, _GRADIENT, index] * direction[index]
+        share = -shares[slot] - slope / bends[slot]
+        for index in range(len(gradient)):
+            direction[index] += share * changes[slot, _PLACE, index]
+    return abs(share) < np.inf

@@ -4,26 +4,22 @@ Starts are compared on a coreset, and the best is run on all samples. One channe
 histogram instead, as long as the levels prove narrow beside the classes.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.centres.coreset import stand_in
 from voxlearn.algorithms.centres.histogram import Histogram, histogram, open_levels
-from voxlearn.algorithms.centres.mixture import Covariance, Mixture
+from voxlearn.algorithms.centres.mixture import DIAGONAL, Covariance, Mixture
+from voxlearn.algorithms.centres.mixture_constraints import Constraints, variance_floors
 from voxlearn.algorithms.centres.mixture_em import MixtureFit, converge, iterate
-from voxlearn.algorithms.centres.mixture_moments import Regulariser, maximise, weighted_moments
-from voxlearn.algorithms.centres.mixture_starts import (
-    from_labels,
-    race,
-    tidy_stand_in,
-    variance_floors,
-    varied_groups,
-)
+from voxlearn.algorithms.centres.mixture_moments import maximise, weighted_moments
+from voxlearn.algorithms.centres.mixture_starts import best_start, condensed, group_estimates, varied_groups
 from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples, as_samples
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
@@ -46,8 +42,8 @@ class Settings:
     starts: int | None = None
     grouping: Grouping | None = None
     """Yields first labels for the starts; by default `varied_groups`."""
-    adjust: Callable[[Mixture], Mixture] | None = None
-    """Replaces parts of each start with what the caller knows. The components then keep their order."""
+    known: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Mixture` that every start takes over. The components then keep their order."""
     rough: bool = False
     """Stop accelerated EM once the likelihood is good enough to compare models."""
 
@@ -67,7 +63,7 @@ def fit_mixture(
     """The most likely mixture found, its components in rising order of the first channel."""
     samples, settings = as_samples(samples), settings or Settings()
     samples.require_distinct(components)
-    if covariance in ("full", "tied"):
+    if covariance not in DIAGONAL:
         require_memory(
             8 * (16 + min(64, len(samples.blocks))) * components * samples.channels**2,
             purpose=f"A {covariance} covariance of {samples.channels:,} columns",
@@ -75,8 +71,8 @@ def fit_mixture(
         )
     with serial_blas:
         fit = _fit_to_levels(samples, components, covariance, seed, settings)
-        fit = fit or _fit(samples, components, covariance, seed, settings)
-    if settings.adjust:
+        fit = fit or _Search(samples, components, covariance, seed, settings).run()
+    if settings.known:
         return fit
     return replace(fit, mixture=fit.mixture.reordered(np.lexsort(fit.mixture.means.T[:8][::-1])))
 
@@ -104,8 +100,69 @@ def mixture_of_shares(values: Floats, shares: Doubles, kind: Literal["full", "di
     """The mixture whose components have the given shares (one row each) of `values`, channels by samples."""
     origins = np.array(values.T[shares.argmax(axis=1)], np.float64, order="C")
     with serial_blas:
-        moments = weighted_moments(values, shares, origins, kind == "diag")
-    return maximise(moments, origins, kind, Regulariser())
+        sums = weighted_moments(values, shares, origins, kind == "diag")
+    return Mixture.from_table(maximise(sums, origins), kind)
+
+
+class _Search:
+    """The starts of one fit, which are made and compared on a few samples that stand in for all."""
+
+    def __init__(
+        self, samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings
+    ) -> None:
+        self.samples, self.components, self.kind, self.settings = samples, components, kind, settings
+        drawn = stand_in(samples, components, seed)
+        self.few = condensed(drawn, components)
+        # Plain EM may be stopped early, so only its k-means has to settle.
+        grouping = settings.grouping or partial(varied_groups, max_iter=300 if settings.plain else 10)
+        groups = grouping(self.few, components, np.random.default_rng(seed))
+        first = next(groups)
+        self.groups = chain([first], groups)
+        if settings.added_variance is None:
+            floors = variance_floors(drawn, group_estimates(self.few, first, components, diagonal=True))
+        else:
+            floors = np.full(samples.channels, float(settings.added_variance))
+        self.constraints = Constraints(kind, floors, added=settings.added_variance is not None)
+
+    def run(self) -> MixtureFit:
+        return self._plain() if self.settings.plain else self._accelerated()
+
+    def _plain(self) -> MixtureFit:
+        max_iter = 10_000 if self.settings.max_iter is None else self.settings.max_iter
+        tol = 1e-10 if self.settings.tol is None else self.settings.tol
+        starts = map(self._start, islice(self.groups, self.settings.starts or 1))
+        fits = [
+            iterate(self.samples, start, self.constraints, max_iter=max_iter, tol=tol) for start in starts
+        ]
+        return max(fits, key=lambda fit: fit.history[-1:])
+
+    def _accelerated(self) -> MixtureFit:
+        best = best_start(self._try_start, self.groups, self.few.count, self.settings.starts)
+        fit = converge(
+            self.samples, best.mixture, self.constraints, max_iter=1 if self.settings.rough else 3000
+        )
+        # The likelihoods join up only if no samples were left out or pooled, which changes their variance.
+        if np.allclose(self.few.summary.variance, self.samples.summary.variance, rtol=1e-10, atol=0):
+            fit = replace(fit, history=best.history + fit.history)
+        return self._judged(fit)
+
+    def _start(self, labels: Labels) -> Mixture:
+        table = group_estimates(self.few, labels, self.components, self.kind in DIAGONAL)
+        return replace(Mixture.from_table(self.constraints.impose(table), self.kind), **self.settings.known)
+
+    def _try_start(self, labels: Labels) -> MixtureFit:
+        start = self._start(labels)
+        return self._judged(converge(self.few, start, self.constraints, max_iter=60, precision=1e-3))
+
+    def _judged(self, fit: MixtureFit) -> MixtureFit:
+        flat = self.constraints.flat_axes(fit.mixture.table)
+        return replace(fit, collapsed=bool(flat and flat > self._flat_axes_of_samples))
+
+    @cached_property
+    def _flat_axes_of_samples(self) -> int:
+        """Constant or repeated channels put every component on the floor, through no fault of its own."""
+        whole = group_estimates(self.few, np.zeros(self.few.count, np.int32), 1, self.kind in DIAGONAL)
+        return self.constraints.flat_axes(self.constraints.impose(whole))
 
 
 def _fit_to_levels(
@@ -117,47 +174,8 @@ def _fit_to_levels(
     levels = _even_levels(samples)
     if len(levels) < components:
         return None
-    fit = _fit(levels.as_samples(), components, kind, seed, settings)
+    fit = _Search(levels.as_samples(), components, kind, seed, settings).run()
     return fit if _fine_enough(levels, fit.mixture) else None
-
-
-def _fit(samples: Samples, components: int, kind: Covariance, seed: int, settings: Settings) -> MixtureFit:
-    few = tidy_stand_in(samples, components, seed)
-    groups = (settings.grouping or varied_groups)(few, components, np.random.default_rng(seed))
-    labels = next(groups)
-    if settings.added_variance is None:
-        regulariser = Regulariser(floors=variance_floors(few, labels, components))
-    else:
-        regulariser = Regulariser(added=settings.added_variance)
-
-    def start_from(labels: Labels) -> Mixture:
-        start = from_labels(few, labels, components, kind, regulariser)
-        return settings.adjust(start) if settings.adjust else start
-
-    groups = chain([labels], groups)
-    if settings.plain:
-        max_iter = 10_000 if settings.max_iter is None else settings.max_iter
-        tol = 1e-10 if settings.tol is None else settings.tol
-        starts = map(start_from, islice(groups, settings.starts or 1))
-        fits = [iterate(samples, start, regulariser, max_iter=max_iter, tol=tol) for start in starts]
-        return max(fits, key=lambda fit: fit.history[-1:])
-
-    def judged(fit: MixtureFit) -> MixtureFit:
-        flat = regulariser.flat_axes(fit.mixture)
-        return replace(fit, collapsed=bool(flat and flat > excused()))
-
-    @cache
-    def excused() -> int:
-        """Constant or repeated channels put every component on the floor, through no fault of its own."""
-        return regulariser.flat_axes(from_labels(few, np.zeros(few.count, np.int32), 1, kind, regulariser))
-
-    def heat(labels: Labels) -> MixtureFit:
-        return judged(converge(few, start_from(labels), regulariser, max_iter=60, precision=1e-3))
-
-    best = race(heat, groups, few.count, settings.starts)
-    final = converge(samples, best.mixture, regulariser, max_iter=1 if settings.rough else 3000)
-    same_data = np.isclose(few.summary.weight, samples.summary.weight, rtol=1e-12, atol=0)  # not a coreset
-    return judged(replace(final, history=best.history + final.history) if same_data else final)
 
 
 def _even_levels(samples: Samples) -> Histogram:
@@ -170,6 +188,6 @@ def _even_levels(samples: Samples) -> Histogram:
 
 def _fine_enough(levels: Histogram, mixture: Mixture) -> bool:
     """Whether the variance lost within levels is under 1 part in 10,000 of each component's."""
-    shares = mixture.explain(levels.means[None])[0] * levels.weights
+    shares = mixture.posteriors(levels.means, np.float64) * levels.weights
     lost = (shares * levels.widths**2).sum(axis=1) / 12
     return bool((lost <= 1e-4 * shares.sum(axis=1) * mixture.variances[:, 0]).all())

@@ -7,7 +7,7 @@ dot products, that loses nothing far from the origin, and gives a sample the sam
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, as_samples
 from voxlearn.algorithms.prefetch import prefetch
@@ -31,53 +31,53 @@ def squared_distances(samples: Samples | ArrayLike, centres: Floats) -> Doubles:
     return as_samples(samples).per_sample(distances_in_block, centres, rows=len(centres), dtype=np.float64)
 
 
+def distances_to(samples: Samples, centres: Floats, dtype: DTypeLike) -> Floats:
+    """Euclidean distances, samples by centres."""
+
+    def measure(block: Block) -> Floats:
+        squares = distances_in_block(block, centres)
+        return np.sqrt(squares, out=squares)
+
+    return samples.per_sample(measure, rows=len(centres), dtype=dtype).T
+
+
 def label_block(block: Block, centres: Floats) -> Labels:
     """The nearest centre of each of a block's samples."""
     return two_nearest(block, centres)[0]
 
 
 def two_nearest(block: Block, centres: Floats, chosen: Indices | None = None) -> tuple[Labels, Floats]:
-    """The labels of all or the chosen (rising) samples, and how much further their second centre is."""
+    """The labels of all or the chosen (rising) samples, and two rows: their nearest and second distance."""
     chosen = np.arange(len(block), dtype=np.uint32) if chosen is None else chosen
-    labels, margins = np.empty(len(chosen), np.int32), np.empty(len(chosen), block.values.dtype)
+    labels, distances = np.empty(len(chosen), np.int32), np.empty((2, len(chosen)), block.values.dtype)
     padded, tile, table = _workspace(block, centres)
-    _rank(*_by_layout(block), chosen, padded, len(centres), tile, table, labels, margins)
-    return labels, margins
+    # Passing None for one layout means that only the code for the other is compiled.
+    narrow, wide = (None, block.values.T) if block.wide else (block.values, None)
+    _rank(narrow, wide, chosen, padded, len(centres), tile, table, labels, distances)
+    return labels, distances
 
 
 def distances_in_block(block: Block, centres: Floats) -> Floats:
     """Squared distances, centres by the block's samples."""
-    distances = np.empty((len(centres), len(block)), block.values.dtype)
-    _tabulate(
-        *_by_layout(block), np.arange(len(block), dtype=np.uint32), *_workspace(block, centres), distances
-    )
-    return distances
-
-
-def errors_in_block(block: Block, centres: Doubles, labels: Labels) -> Doubles:
-    """Each sample's squared distance to the centre that its label names, in double precision."""
-    errors = np.zeros(len(block))
-    (_errors_wide if block.wide else _errors)(block.values, np.ascontiguousarray(centres), labels, errors)
-    return errors
-
-
-def _by_layout(block: Block) -> tuple[Floats | None, Floats | None]:
-    """Narrow values and wide values, one of them None, so that only the code for the other is compiled."""
-    return (None, block.values.T) if block.wide else (block.values, None)
+    padded, tile, _ = _workspace(block, centres)
+    table, every = np.empty((len(padded), len(block)), padded.dtype), np.arange(len(block), dtype=np.uint32)
+    if block.wide:
+        _fill_wide(block.values.T, every, padded, table)
+    else:
+        _fill_narrow(block.values, every, padded, tile, table)
+    return table[: len(centres)]
 
 
 def _workspace(block: Block, centres: Floats) -> tuple[Floats, Floats, Floats]:
-    """The centres padded with zeros to whole groups, a tile of samples, and a table of distances."""
+    """The centres padded with zeros to whole groups, a tile of narrow samples, and a table of distances."""
     count, channels = centres.shape
     if (space := block.memory.get(("workspace", count))) is None:
-        if block.wide:
-            shape = (count + -count % _GROUP, channels + -channels % (_LINE // 4))
-        else:
-            shape = (count, channels + -channels % _GROUP)
-        padded = _aligned_zeros(shape, block.values.dtype)
-        scratch = _aligned_zeros((len(padded) + 2 + (0 if block.wide else shape[1]), _TILE), padded.dtype)
-        space = padded, scratch[len(padded) + 2 :], scratch[: len(padded) + 2]
-        if block.memory:
+        rows = count + -count % _GROUP if block.wide else count
+        columns = channels + -channels % (_LINE // 4 if block.wide else _GROUP)
+        tile_end = 0 if block.wide else columns
+        scratch = _aligned_zeros((tile_end + rows + 2, _TILE), block.values.dtype)
+        space = _aligned_zeros((rows, columns), scratch.dtype), scratch[:tile_end], scratch[tile_end:]
+        if block.memory:  # only a block from `Samples.remembering` is one fit's own
             block.memory["workspace", count] = space
     space[0][:count, :channels] = centres
     return space
@@ -99,11 +99,12 @@ def _rank(
     tile: Floats,
     table: Floats,
     labels: Labels,
-    margins: Floats,
+    distances: Floats,
 ) -> None:
     nearest, second = table[-2], table[-1]
     for start in range(0, len(chosen), _TILE):
-        some, winners, leads = chosen[start : start + _TILE], labels[start:], margins[start:]
+        some, winners = chosen[start : start + _TILE], labels[start:]
+        firsts, seconds = distances[0, start:], distances[1, start:]
         if narrow is not None:
             _fill_narrow(narrow, some, centres, tile, table)
         if wide is not None:
@@ -111,57 +112,39 @@ def _rank(
         for slot in range(len(some)):
             nearest[slot], second[slot], winners[slot] = table[0, slot], np.inf, 0
         for centre in range(1, count):
-            distances, label = table[centre], np.int32(centre)
+            squares, label = table[centre], np.int32(centre)
             for slot in range(len(some)):
-                distance, least = distances[slot], nearest[slot]
-                winners[slot] = max(winners[slot], label if distance < least else np.int32(0))
-                second[slot] = min(second[slot], max(least, distance))
-                nearest[slot] = min(least, distance)
+                square, least = squares[slot], nearest[slot]
+                winners[slot] = max(winners[slot], label if square < least else np.int32(0))
+                second[slot] = min(second[slot], max(least, square))
+                nearest[slot] = min(least, square)
         for slot in range(len(some)):
-            leads[slot] = np.sqrt(second[slot]) - np.sqrt(nearest[slot])
-
-
-@kernel
-def _tabulate(
-    narrow: Floats | None,
-    wide: Floats | None,
-    chosen: Indices,
-    centres: Floats,
-    tile: Floats,
-    table: Floats,
-    distances: Floats,
-) -> None:
-    for start in range(0, len(chosen), _TILE):
-        some = chosen[start : start + _TILE]
-        if narrow is not None:
-            _fill_narrow(narrow, some, centres, tile, table)
-        if wide is not None:
-            _fill_wide(wide, some, centres, table)
-        for centre in range(len(distances)):
-            row = distances[centre, start:]
-            for slot in range(len(some)):
-                row[slot] = table[centre, slot]
+            firsts[slot], seconds[slot] = np.sqrt(nearest[slot]), np.sqrt(second[slot])
 
 
 @kernel(fastmath={"contract"})
 def _fill_narrow(values: Floats, chosen: Indices, centres: Floats, tile: Floats, table: Floats) -> None:
-    for channel in range(len(values)):
-        if chosen[-1] - chosen[0] == len(chosen) - 1:
-            run = values[channel, chosen[0] :]
-            for slot in range(len(chosen)):
-                tile[channel, slot] = run[slot]
-        else:
-            for slot in range(len(chosen)):
-                tile[channel, slot] = values[channel, chosen[slot]]
-    for first in range(0, len(tile), _GROUP):
-        xs, ys, zs, ts = tile[first], tile[first + 1], tile[first + 2], tile[first + 3]
-        for centre in range(len(centres)):
-            x, y = centres[centre, first], centres[centre, first + 1]
-            z, t = centres[centre, first + 2], centres[centre, first + 3]
-            for slot in range(_TILE):
-                dx, dy, dz, dt = xs[slot] - x, ys[slot] - y, zs[slot] - z, ts[slot] - t
-                distance = dx * dx + dy * dy + dz * dz + dt * dt
-                table[centre, slot] = table[centre, slot] + distance if first else distance
+    """A tile of samples against one centre and four channels at a time."""
+    for start in range(0, len(chosen), _TILE):
+        some = chosen[start : start + _TILE]
+        for channel in range(len(values)):
+            if some[-1] - some[0] == len(some) - 1:
+                run = values[channel, some[0] :]
+                for slot in range(len(some)):
+                    tile[channel, slot] = run[slot]
+            else:
+                for slot in range(len(some)):
+                    tile[channel, slot] = values[channel, some[slot]]
+        for first in range(0, len(tile), _GROUP):
+            xs, ys, zs, ts = tile[first], tile[first + 1], tile[first + 2], tile[first + 3]
+            for centre in range(len(centres)):
+                x, y = centres[centre, first], centres[centre, first + 1]
+                z, t = centres[centre, first + 2], centres[centre, first + 3]
+                row = table[centre, start:]
+                for slot in range(len(some)):
+                    dx, dy, dz, dt = xs[slot] - x, ys[slot] - y, zs[slot] - z, ts[slot] - t
+                    distance = dx * dx + dy * dy + dz * dz + dt * dt
+                    row[slot] = row[slot] + distance if first else distance
 
 
 @kernel(fastmath=True)
@@ -170,8 +153,8 @@ def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) ->
     zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
     share = -(-channels * _GROUP // len(centres))
     for slot in range(0, len(chosen), 4):
-        a, b = chosen[slot], chosen[min(slot + 1, last)]
-        c, d = chosen[min(slot + 2, last)], chosen[min(slot + 3, last)]
+        at_b, at_c, at_d = min(slot + 1, last), min(slot + 2, last), min(slot + 3, last)
+        a, b, c, d = chosen[slot], chosen[at_b], chosen[at_c], chosen[at_d]
         for first in range(0, len(centres), _GROUP):
             # The next samples arrive from memory, a share with each group, while these are worked on.
             begin = first // _GROUP * share
@@ -188,27 +171,12 @@ def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) ->
                 from_c = _add_squares(from_c, rows[c, channel], four)
                 from_d = _add_squares(from_d, rows[d, channel], four)
             for index in range(_GROUP):
-                out = table[first + index, slot:]
-                out[0], out[1], out[2], out[3] = from_a[index], from_b[index], from_c[index], from_d[index]
+                row = table[first + index]
+                row[slot], row[at_b] = from_a[index], from_b[index]
+                row[at_c], row[at_d] = from_c[index], from_d[index]
 
 
 @kernel(inline=True, fastmath=True)
 def _add_squares(sums: Four, value: float, centres: Four) -> Four:
     a, b, c, d = value - centres[0], value - centres[1], value - centres[2], value - centres[3]
     return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
-
-
-@kernel
-def _errors(values: Floats, centres: Doubles, labels: Labels, errors: Doubles) -> None:
-    for channel in range(len(values)):
-        for sample in range(len(labels)):
-            errors[sample] += (values[channel, sample] - centres[np.uint32(labels[sample]), channel]) ** 2
-
-
-@kernel(fastmath=True)
-def _errors_wide(values: Floats, centres: Doubles, labels: Labels, errors: Doubles) -> None:
-    for sample in range(len(labels)):
-        centre, error = centres[labels[sample]], 0.0
-        for channel in range(len(values)):
-            error += (values[channel, sample] - centre[channel]) ** 2
-        errors[sample] = error

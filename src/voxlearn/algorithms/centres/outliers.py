@@ -8,55 +8,62 @@ whatever its shape, and a smaller one cannot hide itself. The cost is linear in 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
 FEWEST_ROWS = 10
 _REFERENCE_ROWS = 600
 _FITTED_ROWS = 20_000
-_GROUP = 0.05
+_GROUP = 0.05  # of the reference rows
 _UPPER, _UPPER_SCORE = 0.8, 0.84  # a quantile, and a Gaussian's value there
 
 
-def score_rows(rows: NDArray[np.float64], seed: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def score_rows(rows: Doubles, seed: int) -> tuple[Doubles, NDArray[np.intp]]:
     """Scores from 0 up, roughly in standard deviations, and the column in which each row is most unusual."""
     scaled = _scaled(rows)
     chosen = np.random.default_rng(seed).permutation(len(rows))
-    distances, columns = np.empty(len(rows)), np.empty(len(rows), np.intp)
-    scaled_reference = scaled[chosen[:_REFERENCE_ROWS]]
-    rank = max(3, int(_GROUP * len(scaled_reference)))
-
-    def measure(start: int, stop: int) -> None:
-        points = whiten(scaled[start:stop])
-        squares = np.square(reference).sum(1) - 2 * points @ reference.T
-        limit = np.partition(squares, rank, axis=1)[:, rank]
-        distances[start:stop] = np.sqrt(np.maximum(limit + np.square(points).sum(1), 0))
-        near = (squares <= limit[:, None]).astype(np.float64)
-        expected = near @ scaled_reference / near.sum(1, keepdims=True)
-        columns[start:stop] = np.abs(scaled[start:stop] - expected).argmax(1)
-
     with serial_blas:
-        axes, shrink = _whitening(scaled[chosen[:_FITTED_ROWS]])
-
-        def whiten(part: NDArray[np.float64]) -> NDArray[np.float64]:
-            return part + (part @ axes.T * (shrink - 1)) @ axes
-
-        reference = whiten(scaled_reference)
-        map_blocks(measure, len(rows), 256)
+        distances, columns = _distances(
+            scaled, scaled[chosen[:_REFERENCE_ROWS]], scaled[chosen[:_FITTED_ROWS]]
+        )
     median, upper = np.quantile(distances, [0.5, _UPPER])
     # Among dense neighbours distances barely vary, but far out they grow by about one per deviation.
     slope = max((upper - median) / _UPPER_SCORE, min(0.7, 3 * upper) or 0.7)
     return np.maximum(_UPPER_SCORE + (distances - upper) / slope, 0) * (distances > 1e-6), columns
 
 
-def _scaled(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def _distances(rows: Doubles, reference: Doubles, fitted: Doubles) -> tuple[Doubles, NDArray[np.intp]]:
+    """How far each row's group of reference rows reaches, and the column that differs most from theirs."""
+    axes, factors = _whitening(fitted)
+
+    def whiten(part: Doubles) -> Doubles:
+        return part + (part @ axes.T * (factors - 1)) @ axes
+
+    white_reference, rank = whiten(reference), max(3, int(_GROUP * len(reference)))
+    distances, columns = np.empty(len(rows)), np.empty(len(rows), np.intp)
+
+    def measure(start: int, stop: int) -> None:
+        points = whiten(rows[start:stop])
+        squares = np.square(white_reference).sum(1) - 2 * points @ white_reference.T
+        limit = np.partition(squares, rank, axis=1)[:, rank]
+        distances[start:stop] = np.sqrt(np.maximum(limit + np.square(points).sum(1), 0))
+        near = (squares <= limit[:, None]).astype(np.float64)
+        expected = near @ reference / near.sum(1, keepdims=True)
+        columns[start:stop] = np.abs(rows[start:stop] - expected).argmax(1)
+
+    map_blocks(measure, len(rows), 256)
+    return distances, columns
+
+
+def _scaled(rows: Doubles) -> Doubles:
     """About the median, in robust deviations; in plain ones where most of a column is one value."""
     low, median, high = np.percentile(rows, [10, 50, 90], axis=0)
     spread = np.where(high > low, (high - low) / 2.56, rows.std(0))
     return ((rows - median) / np.where(np.ptp(rows, axis=0) > 0, spread, 1)).clip(-1e6, 1e6)
 
 
-def _whitening(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Principal axes, and the factor along each. Far rows are drawn in, lest they hide themselves."""
+def _whitening(rows: Doubles) -> tuple[Doubles, Doubles]:
+    """Principal axes, and the factor along each. Far rows are drawn in, or they would hide."""
     prior = rows.shape[1] / (len(rows) + rows.shape[1])  # few rows say little about many correlations
     radii = np.linalg.norm(rows, axis=1)
     for _ in range(3):
@@ -64,6 +71,6 @@ def _whitening(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[
         _, singular, axes = np.linalg.svd(
             rows * (limit / np.maximum(radii, limit))[:, None], full_matrices=False
         )
-        shrink = (prior + (1 - prior) * singular**2 / len(rows)) ** -0.5
-        radii = np.linalg.norm(rows @ axes.T * shrink, axis=1)
-    return axes, shrink
+        factors = (prior + (1 - prior) * singular**2 / len(rows)) ** -0.5
+        radii = np.linalg.norm(rows @ axes.T * factors, axis=1)
+    return axes, factors

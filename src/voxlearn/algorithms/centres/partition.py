@@ -75,13 +75,14 @@ def partition_levels(levels: Histogram, classes: int) -> Partition:
     sums = _running_sums(levels)
     costs = np.full(count + 1, np.inf)
     costs[0] = 0
-    last_cuts = np.zeros((classes, count + 1), np.int32)
+    last_cuts = np.zeros((classes + 1, count + 1), np.int32)
     for done in range(classes):
         first_end = count if done == classes - 1 else done + 1
         previous, costs = costs, np.full(count + 1, np.inf)
-        _add_class(sums, previous, done, count - 1 if done else 0, first_end, costs, last_cuts[done])
+        limits = done, count - 1 if done else 0, first_end
+        _add_class(sums, previous, last_cuts[done], *limits, costs, last_cuts[done + 1])
     bounds = [count]
-    for cuts in last_cuts[::-1]:
+    for cuts in last_cuts[:0:-1]:
         bounds.append(cuts[bounds[-1]])
     return Partition(levels, np.array(bounds[::-1], np.intp))
 
@@ -104,15 +105,19 @@ def _running_sums(levels: Histogram) -> Doubles:
     """
     middle = np.searchsorted(np.cumsum(levels.weights), levels.weights.sum() / 2)
     gaps = levels.means - levels.means[middle]
-    terms = np.array([levels.weights, levels.weights * gaps, levels.weights * gaps**2])
-    below = -np.cumsum(terms[:, :middle][:, ::-1], axis=1)[:, ::-1]
-    return np.ascontiguousarray(np.hstack([below, np.zeros((3, 1)), np.cumsum(terms[:, middle:], axis=1)]))
+    sums, term = np.zeros((3, len(levels) + 1)), levels.weights
+    for row in sums:
+        np.cumsum(term[middle:], out=row[middle + 1 :])
+        np.cumsum(-term[:middle][::-1], out=row[:middle][::-1])
+        term = term * gaps
+    return sums
 
 
 @kernel
 def _add_class(
     sums: Doubles,
     previous: Doubles,
+    previous_cuts: NDArray[np.int32],
     first_cut: int,
     last_cut: int,
     first_end: int,
@@ -122,6 +127,7 @@ def _add_class(
     """For each end from `first_end` on, the best start of one more class, and the cost with it.
 
     Ends are visited in ever finer strides, so the two that bracket each one's search are already solved.
+    Nor does one more class ever move the last cut to the left.
     """
     ends = len(costs) - first_end
     stride = 1
@@ -131,12 +137,14 @@ def _add_class(
         for end in range(first_end + stride - 1, len(costs), 2 * stride):
             low = cuts[end - stride] if end - stride >= first_end else first_cut
             high = cuts[end + stride] if end + stride < len(costs) else last_cut
+            high = min(high, end - 1)
+            low = min(max(low, previous_cuts[end]), high)
             least, best = np.inf, low
-            for cut in range(low, min(high, end - 1) + 1):
+            for cut in range(np.uint64(low), np.uint64(high + 1)):
                 weight, total = sums[0, end] - sums[0, cut], sums[1, end] - sums[1, cut]
                 within = sums[2, end] - sums[2, cut] - total * total / weight
-                cost = previous[cut] + (within if end - cut > 1 and within > 0 else 0.0)
+                cost = previous[cut] + (within if np.int64(cut) + 1 < end and within > 0 else 0.0)
                 if cost < least:
-                    least, best = cost, cut
+                    least, best = cost, np.int64(cut)
             costs[end], cuts[end] = least, best
         stride //= 2

@@ -5,7 +5,8 @@ block, merged in order. So one copy of each serves a histogram, the threads of t
 of an image that no memory holds.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -16,9 +17,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.centres.summary import Summary, summarise
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.jit import kernel
-from voxlearn.runtime.threads import blocks, map_threads
+from voxlearn.runtime.threads import blocks, map_threads, use_threads
 
 Floats = NDArray[np.floating[Any]]
 Doubles = NDArray[np.float64]
@@ -41,7 +42,7 @@ class Block:
     key: tuple[int, int]
     """The part, and the block's first sample within it."""
     memory: dict[Hashable, Any] = field(default_factory=dict)
-    """What an earlier pass left to save work. A statistic must give the same result without it."""
+    """What an earlier pass left here to save work. A statistic must give the same result without it."""
 
     @property
     def wide(self) -> bool:
@@ -56,23 +57,6 @@ class Block:
         return len(self.weights)
 
 
-@dataclass(frozen=True)
-class Summary:
-    """The number of samples, their total weight, and the mean and variance of each channel."""
-
-    count: int
-    weight: float
-    mean: Doubles
-    variance: Doubles
-
-    def __add__(self, other: "Summary") -> "Summary":
-        weight = self.weight + other.weight
-        share = other.weight / weight if weight else 0.0
-        gap = other.mean - self.mean
-        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * gap**2
-        return Summary(self.count + other.count, weight, self.mean + share * gap, variance)
-
-
 class Samples:
     """Finite values, channels by samples, with weights that count as repeats.
 
@@ -83,17 +67,17 @@ class Samples:
     blocks: Sequence[Block] = ()
 
     def __init__(self, values: ArrayLike, weights: ArrayLike | None = None, *, part: int = 0) -> None:
-        values = np.atleast_2d(values)
+        values = self._source = np.atleast_2d(values)
         self.channels, self.count = values.shape
         size = _block_size(self.channels, self.count)
         bounds = blocks(self.count, size)
-        ones = np.ones(min(size, self.count))
-        given = None if weights is None else np.ascontiguousarray(weights, np.float64)
+        ones = unit_weights(min(size, self.count))
+        given = None if weights is None else _read_only(np.ascontiguousarray(weights, np.float64).view())
+        with threads_for(8 * values.size):
+            pieces = _laid_out(values, bounds)
         self.blocks = [
-            Block(
-                piece, _read_only(ones[: stop - start] if given is None else given[start:stop]), (part, start)
-            )
-            for piece, (start, stop) in zip(_laid_out(values, bounds), bounds, strict=True)
+            Block(piece, ones[: stop - start] if given is None else given[start:stop], (part, start))
+            for piece, (start, stop) in zip(pieces, bounds, strict=True)
         ]
 
     def sum_blocks(self, statistic: Callable[..., Statistic], *arguments: Any) -> Statistic:
@@ -101,7 +85,10 @@ class Samples:
         if len(self.blocks) == 1:
             return statistic(self.blocks[0], *arguments)
         batches = (self.blocks[start:stop] for start, stop in blocks(len(self.blocks), _MERGED_AT_ONCE))
-        return _total(_total(map_threads(lambda b: statistic(b, *arguments), batch)) for batch in batches)
+        sums = (
+            reduce(add, map_threads(lambda block: statistic(block, *arguments), batch)) for batch in batches
+        )
+        return reduce(add, sums)
 
     def per_sample(
         self, measure: Callable[..., NDArray[Any]], *arguments: Any, rows: int | None = None, dtype: Any
@@ -127,13 +114,7 @@ class Samples:
 
     def take(self, indices: NDArray[np.intp]) -> Doubles:
         """Some of the samples in memory, one a row."""
-        if len(self.blocks) == 1:
-            return np.ascontiguousarray(self.blocks[0].values.T[indices], np.float64)
-        rows = np.empty((len(indices), self.channels))
-        homes, places = np.divmod(indices, len(self.blocks[0]))
-        for home in np.flatnonzero(np.bincount(homes)).tolist():
-            rows[homes == home] = self.blocks[home].values.T[places[homes == home]]
-        return rows
+        return np.ascontiguousarray(self._source.T[indices], np.float64)
 
     @cached_property
     def weights(self) -> Doubles:
@@ -142,7 +123,8 @@ class Samples:
 
     @cached_property
     def summary(self) -> Summary:
-        with np.errstate(invalid="ignore", over="ignore"):  # callers may use it to find what is not finite
+        # Callers use the summary to find values that are not finite.
+        with np.errstate(invalid="ignore", over="ignore"), threads_for(8 * self.count * self.channels):
             return self.sum_blocks(_summarise)
 
     def distinct(self, enough: int) -> Doubles:
@@ -163,27 +145,43 @@ def as_samples(samples: Samples | ArrayLike) -> Samples:
     return samples if isinstance(samples, Samples) else Samples(samples)
 
 
+def threads_for(operations: float) -> AbstractContextManager[None]:
+    """Run on one thread if a pass has so few arithmetic operations that waking others would take longer."""
+    return use_threads(1 if operations < 4e6 else None)
+
+
+def unit_weights(count: int) -> Doubles:
+    """Ones, of the same type to a kernel as a block's weights."""
+    return _read_only(np.ones(count))
+
+
 def join(pieces: list[tuple[Floats, Doubles]]) -> tuple[Floats, Doubles]:
     """One array of values and one of weights from those of many blocks."""
     values, weights = zip(*pieces, strict=True)
     return np.concatenate(values, axis=1), np.concatenate(weights)
 
 
-def _total(statistics: Iterable[Statistic]) -> Statistic:
-    return reduce(add, statistics)
-
-
 def _block_size(channels: int, count: int) -> int:
     """Enough blocks to share among threads, each long enough to outweigh the Python around its kernels."""
     parts, least, most = (4, 2**17, 2**21) if channels > WIDE else (16, 2**16, 2**20)
-    return max(64, ceil(min(max(count / parts, least / channels), most / channels)))
+    longest = max(64, min(max(count / parts, least / channels), most / channels))
+    return ceil(count / ceil(count / longest)) if count else 1
 
 
 def _laid_out(values: NDArray[Any], bounds: list[tuple[int, int]]) -> list[Floats]:
     """Each block contiguous, in float32 where that holds the values and their squares."""
-    probe = np.abs(values[:, :: 1 + values.shape[1] // 64], dtype=np.float64).max(initial=0)
-    single = np.result_type(np.float32, values.dtype) == np.float32 and (not probe or 1e-12 < probe < 1e15)
-    dtype, channels = np.float32 if single else np.float64, len(values)
+    if np.result_type(np.float32, values.dtype) == np.float32:
+        pieces = _pieces(values, bounds, np.float32)
+        if values.dtype != np.float32:
+            return pieces
+        largest = max(map_threads(lambda piece: max(piece.max(), -piece.min()), pieces), default=0)
+        if largest == 0 or 1e-12 < largest < 1e15:
+            return pieces
+    return _pieces(values, bounds, np.float64)
+
+
+def _pieces(values: NDArray[Any], bounds: list[tuple[int, int]], dtype: type[np.floating]) -> list[Floats]:
+    channels = len(values)
     if values.dtype == dtype and values.flags.f_contiguous and not 1 < channels <= WIDE:
         return [_read_only(values[:, start:stop]) for start, stop in bounds]
     store = np.empty(values.size, dtype)
@@ -209,48 +207,22 @@ def _contents(block: Block) -> list[tuple[Floats, Doubles]]:
 def _distinct(block: Block, enough: int) -> list[bytes]:
     """At least `enough` different samples, or all that there are. A few usually show that many."""
     step = max(1, len(block) // (2 * enough))
-    found = _spellings(block.values[:, ::step][:, block.weights[::step] > 0])
+    found = _as_bytes(block.values[:, ::step][:, block.weights[::step] > 0])
     if len(found) < enough:
         unseen = block.weights > 0
         for _ in range(enough):
             if not unseen.any():
                 break
             sample = block.values[:, [unseen.argmax()]]
-            found |= _spellings(sample)
+            found |= _as_bytes(sample)
             unseen &= (block.values != sample).any(axis=0)
     return list(found)
 
 
-def _spellings(values: Floats) -> set[bytes]:
+def _as_bytes(values: Floats) -> set[bytes]:
     rows = np.add(values.T, 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
     return {row.tobytes() for row in rows}
 
 
 def _summarise(block: Block) -> Summary:
-    origin = block.values[:, block.weights.argmax()].astype(np.float64)
-    sums = np.zeros((2, len(origin)))
-    (_sum_powers_wide if block.wide else _sum_powers)(block.values, block.weights, origin, sums)
-    weight = float(block.weights.sum())
-    shift, square = sums / (weight or 1)
-    return Summary(len(block), weight, origin + shift, np.maximum(square - shift**2, 0))
-
-
-@kernel(fastmath=True)
-def _sum_powers(values: Floats, weights: Doubles, origin: Doubles, sums: Doubles) -> None:
-    for channel in range(len(values)):
-        first = second = 0.0
-        for sample in range(len(weights)):
-            gap = values[channel, sample] - origin[channel]
-            first += weights[sample] * gap
-            second += weights[sample] * gap * gap
-        sums[0, channel], sums[1, channel] = first, second
-
-
-@kernel(fastmath=True)
-def _sum_powers_wide(values: Floats, weights: Doubles, origin: Doubles, sums: Doubles) -> None:
-    for sample in range(len(weights)):
-        weight = weights[sample]
-        for channel in range(len(values)):
-            gap = values[channel, sample] - origin[channel]
-            sums[0, channel] += weight * gap
-            sums[1, channel] += weight * gap * gap
+    return summarise(block.values, block.weights, block.wide)

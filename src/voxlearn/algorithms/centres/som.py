@@ -5,17 +5,16 @@ moves towards the samples that it or its neighbours win, and the neighbourhood s
 x units.
 """
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.coreset import coreset
-from voxlearn.algorithms.centres.lloyd import tally_block
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, Summary
+from voxlearn.algorithms.centres.nearest import label_block
+from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples
 from voxlearn.algorithms.centres.som_map import Map, Sheet
-from voxlearn.algorithms.simd import exp32
+from voxlearn.algorithms.centres.summary import Summary
+from voxlearn.algorithms.simd import exp32, f32
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, serial_blas
@@ -25,7 +24,7 @@ Training = Literal["batch", "online"]
 FINAL_SIGMA = 0.4
 _FINAL_RATE = 0.01
 _FEWEST_STEPS_PER_UNIT = 20
-f32 = np.float32
+_POWER_ITERATIONS = 4
 
 
 def fit_map(
@@ -40,50 +39,61 @@ def fit_map(
     seed: int = 0,
 ) -> Map:
     """Train a map. The neighbourhood shrinks from `sigma`, by default a quarter of the longer side."""
-    sigmas = (sigma or max(max(sheet.shape) / 4, final_sigma), final_sigma)
-    units = _flat_start(samples, sheet)
-    samples = samples.remembering()
-    if training == "online":
-        return Map(sheet, _train_online(samples, sheet, units, epochs, sigmas, learning_rate, seed))
+    first_sigma = sigma or max(max(sheet.shape) / 4, final_sigma)
+    sigmas = np.clip([first_sigma, final_sigma], 1e-3, 1e9)  # beyond these, nothing changes but for overflow
+    with serial_blas:
+        units = _flat_start(samples, sheet)
+        if training == "batch":
+            return Map(sheet, _train_batch(samples.remembering(), sheet, units, epochs, sigmas))
+    return Map(sheet, _train_online(samples, sheet, units, epochs, sigmas, learning_rate, seed))
+
+
+def _train_batch(samples: Samples, sheet: Sheet, units: Doubles, epochs: int, sigmas: Doubles) -> Doubles:
+    """Once an epoch, move each unit to the mean of all samples, weighted by how near their winners are."""
     for width in track(np.geomspace(sigmas[1], sigmas[0], epochs)[::-1], "Training the map"):
-        with serial_blas:
-            tally = samples.sum_blocks(_tally, units, samples.summary)
+        tally = samples.sum_blocks(_tally, units, samples.summary)
         won = tally[:, -1] > 0
         gaps = sheet.squared_gaps[:, won]
         # Measured from the nearest unit that won anything, so that a far unit's pull cannot underflow.
-        pulls = np.exp((gaps.min(1, keepdims=True) - gaps) / (2 * width**2))
-        with serial_blas:
-            pooled = pulls @ tally[won]
+        exponents = (gaps.min(1, keepdims=True) - gaps) / (2 * width**2)
+        pooled = np.exp(np.maximum(exponents, -300)) @ tally[won]
         units = pooled[:, :-1] / pooled[:, -1:]
-    return Map(sheet, units)
+    return units
 
 
 def _tally(block: Block, units: Doubles, summary: Summary) -> Doubles:
     """For each unit, the weighted sum of the samples that it wins, and their weight."""
-    if not block.wide:
-        return tally_block(replace(block, memory={}), units, np.zeros(len(units)))[:, :-1]
-    # One matrix product ranks wide samples several times faster, and once they are centred loses little.
-    scale = np.sqrt(summary.variance.sum()) or 1
-    if not block.memory:
-        block.memory["centred"] = ((block.values.T - summary.mean) / scale).astype(f32)
-    centred = ((units - summary.mean) / scale).astype(f32)
-    likeness = block.memory["centred"] @ centred.T
-    likeness -= np.square(centred).sum(1) / 2
+    winners = _wide_winners(block, units, summary) if block.wide else label_block(block, units)
     tally = np.zeros((len(units), units.shape[1] + 1))
-    _add_rows(block.values.T, block.weights, likeness.argmax(1), tally)
+    _add_rows(block.values.T, block.weights, winners, tally)
     return tally
+
+
+def _wide_winners(block: Block, units: Doubles, summary: Summary) -> Labels:
+    """One matrix product ranks wide samples several times faster, and once they are centred loses little."""
+    if not block.memory:
+        block.memory["standard"] = _standardised(block.values.T, summary)
+    standard = _standardised(units, summary)
+    likeness = block.memory["standard"] @ standard.T
+    likeness -= np.vecdot(standard, standard) / 2
+    return likeness.argmax(1).astype(np.int32)
+
+
+def _standardised(rows: Floats, summary: Summary) -> Floats:
+    """Centred, without units and in single precision."""
+    return np.multiply(rows - summary.mean, 1 / summary.spread, out=np.empty(rows.shape, f32))
 
 
 def _flat_start(samples: Samples, sheet: Sheet) -> Doubles:
     """The sheet laid on the first two principal axes, its longer side along the first."""
     values, weights = coreset(samples, 1000, 0).gather()
-    centred = (values.T - samples.summary.mean) * np.sqrt(weights / weights.sum())[:, None]
-    with serial_blas:
-        axes = centred[np.argsort(-np.square(centred).sum(1), kind="stable")[:8]].T
-        for _ in range(6):  # power iterations: a full decomposition of wide rows would outlast the training
-            axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
-        _, spreads, turns = np.linalg.svd(centred @ axes, full_matrices=False)
-        main = spreads[:2, None] * turns[:2] @ axes.T
+    centred = values.T - samples.summary.mean
+    centred *= np.sqrt(weights / weights.sum())[:, None]
+    axes = centred[np.argsort(-np.vecdot(centred, centred), kind="stable")[:8]].T
+    for _ in range(_POWER_ITERATIONS):  # a full decomposition of wide rows would outlast the training
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    _, spreads, turns = np.linalg.svd(centred @ axes, full_matrices=False)
+    main = spreads[:2, None] * turns[:2] @ axes.T
     main *= np.sign(main[np.arange(len(main)), np.abs(main).argmax(1)])[:, None]
     places = sheet.places[np.argsort(sheet.shape, kind="stable")[::-1]]
     places = (places - places.mean(1, keepdims=True)) / np.maximum(places.std(1, keepdims=True), 0.5)
@@ -97,15 +107,13 @@ def _train_online(
     sheet: Sheet,
     start: Doubles,
     epochs: int,
-    sigmas: tuple[float, float],
+    sigmas: Doubles,
     rate: float,
     seed: int,
 ) -> Doubles:
     """Move the map after every sample. Few samples are shown more than once an epoch."""
     values, weights = samples.gather()
-    origin, scale = samples.summary.mean, np.sqrt(samples.summary.variance.sum()) or 1
-    rows = ((values.T - origin) / scale).astype(f32, order="C")
-    units = ((start - origin) / scale).T.astype(f32, order="C")
+    rows, units = _standardised(values.T, samples.summary), _standardised(start, samples.summary).T.copy()
     length = max(len(rows), _FEWEST_STEPS_PER_UNIT * len(start))
     # Evenly spaced marks on the running weight show each sample as often as its weight asks.
     order = np.searchsorted(np.cumsum(weights), (np.arange(length) + 0.5) * (weights.sum() / length))
@@ -119,11 +127,11 @@ def _train_online(
         rates = f32(rate) * np.exp(done * f32(np.log(min(1, _FINAL_RATE / rate))))
         widths = f32(sigmas[0]) * np.exp(done * f32(np.log(sigmas[1] / sigmas[0])))
         _learn(rows.take(order[slice(*parts[part])], axis=0), rates, widths, places, scratch, units)
-    return units.T * scale + origin
+    return samples.summary.mean + units.T.astype(np.float64) * samples.summary.spread
 
 
 @kernel
-def _add_rows(rows: Floats, weights: Doubles, winners: NDArray[np.intp], tally: Doubles) -> None:
+def _add_rows(rows: Floats, weights: Doubles, winners: Labels, tally: Doubles) -> None:
     for sample in range(len(rows)):
         sums, weight = tally[winners[sample]], weights[sample]
         for channel in range(rows.shape[1]):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,7 +106,7 @@ class Map:
         def rank(start: int, stop: int) -> None:
             _best_two(squared_distances(values[:, start:stop], self.units), start, ranks, squares)
 
-        map_blocks(rank, samples.count, 2**18 // len(self.units))
+        map_blocks(rank, samples.count, min(2**18 // len(self.units), 2**17 // samples.channels + 64))
         torn = ~self.sheet.adjacent[ranks[0], ranks[1]] & (len(self.units) > 1)
         errors = (float(np.average(error, weights=weights)) for error in (np.sqrt(squares[0]), torn))
         return Survey(ranks[0], np.bincount(ranks[0], weights, len(self.units)).astype(np.float64), *errors)
@@ -123,7 +123,7 @@ class Map:
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def _best_two(distances: Doubles, start: int, ranks: NDArray[Any], squares: Doubles) -> None:
+def _best_two(distances: Doubles, start: int, ranks: Labels, squares: Doubles) -> None:
     """Keep, from `start` on, each sample's two nearest units and its squared distances to them."""
     winners, runners_up = ranks[0, start:], ranks[1, start:]
     least, second = squares[0, start:], squares[1, start:]
