@@ -1,13 +1,12 @@
-"""k-means and mixtures on tables of many shapes.
+"""k-means, mixtures, mean shift and maps on tables of many shapes.
 
-Tables without a name hold five overlapping blobs. Both sides are timed warm through `fit` or `predict`, and
-"level" means at most 10% or 1 ms slower than the peer. Default mixtures do not do equal work: voxlearn tries
-several starts and runs to convergence, where scikit-learn stops at a gain of 0.001. So each is timed again
-beside scikit-learn with `tol=1e-6` ("settled"), and with 20 plain iterations on both sides.
+Tables without a name hold five overlapping blobs; for mean shift and maps, four separate ones. Both sides are
+timed warm, and "no slower" allows 10% or 1 ms. Default mixtures do not do equal work: voxlearn tries several
+starts and runs to convergence, where scikit-learn stops at a gain of 0.001. That costs most where components
+are spare and EM creeps. So some are timed again with 20 plain iterations on both sides.
 """
 
 import warnings
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,9 +15,9 @@ from sklearn import cluster, datasets, mixture
 from benchmarks.data import digits
 from benchmarks.measure import race, timed
 from benchmarks.suites.centres import inertia, kmeans_row, some_rows
-from voxlearn.cluster import GaussianMixture, KMeans
+from voxlearn.cluster import SOM, GaussianMixture, KMeans, MeanShift, elbow
 
-quickly = partial(timed, budget=0.15)
+IRIS = datasets.load_iris().data
 
 
 def blobs(count, columns):
@@ -26,32 +25,62 @@ def blobs(count, columns):
     return datasets.make_blobs(count, columns, centers=5, cluster_std=spread, random_state=1)[0]
 
 
-def level(work, ours, peer, agree, answers):
-    row = race(work, ours, "scikit-learn", peer, target=1, agree=agree, answers=answers)
-    allowed = max(1.1 * peer.seconds, peer.seconds + 0.001)
-    return replace(row, target="level", met=bool(agree) and ours.seconds <= allowed)
+def beside(work, ours, peer, judge, peer_name="scikit-learn"):
+    """A row for two calls. `judge` takes their answers, and says whether ours is as good and why."""
+    ours, peer = timed(ours, budget=0.15), timed(peer, budget=0.15)
+    agree, answers = judge(ours.answer, peer.answer)
+    return race(work, ours, peer_name, peer, agree=agree, answers=answers)
+
+
+def by_inertia(measure):
+    def judge(ours, theirs):
+        excess = measure(ours) / measure(theirs) - 1
+        return excess < 1e-4, f"inertia {excess:+.2%}"
+
+    return judge
+
+
+def same_values(ours, theirs):
+    gap = np.abs(ours - theirs).max()
+    return gap < 1e-6, f"values differ by at most {gap:.0e}"
 
 
 def case_kmeans():
-    tables = {
-        "iris": (datasets.load_iris().data, 3),
-        "8 x 8 digits": (datasets.load_digits().data, 10),
-        "5,000 x 1": (blobs(5000, 1), 5),
-        "2,000 x 8": (blobs(2000, 8), 5),
-        "20,000 x 8, integers in Fortran order": (np.asfortranarray(10 * blobs(20_000, 8)).astype(int), 5),
-        "20,000 x 40": (blobs(20_000, 40), 5),
-        "100 x 200": (blobs(100, 200), 5),
-        "20,000 x 200": (blobs(20_000, 200), 5),
-    }
-    for name, (rows, count) in tables.items():
-        models = KMeans(count), cluster.KMeans(count, random_state=0)
-        ours, peer = (quickly(partial(model.fit, rows)) for model in models)
-        excess = ours.answer.inertia_ / peer.answer.inertia_ - 1
-        yield level(f"k-means, {name}", ours, peer, excess < 1e-4, f"inertia {excess:+.2%}")
-        if len(rows) >= 20_000:
-            ours, peer = (quickly(partial(model.predict, rows)) for model in models)
-            excess = inertia(rows, ours.answer) / inertia(rows, peer.answer) - 1
-            yield level(f"k-means, {name}, predict", ours, peer, excess < 1e-4, f"inertia {excess:+.2%}")
+    for name, rows, settings in [
+        ("iris", IRIS, {"n_clusters": 3}),
+        ("8 x 8 digits", datasets.load_digits().data, {"n_clusters": 10}),
+        ("5,000 x 1", blobs(5000, 1), {}),
+        ("2,000 x 8", blobs(2000, 8), {}),
+        ("2,000 x 8, 10 starts", blobs(2000, 8), {"n_init": 10}),
+        ("20,000 x 8, integers in Fortran order", np.asfortranarray(10 * blobs(20_000, 8)).astype(int), {}),
+        ("200,000 x 8", blobs(200_000, 8), {}),
+        ("100 x 200", blobs(100, 200), {}),
+        ("20,000 x 200", blobs(20_000, 200), {}),
+        ("10,000 x 8, k=256", blobs(10_000, 8), {"n_clusters": 256}),
+        ("5,000 x 64, k=256", blobs(5000, 64), {"n_clusters": 256}),
+    ]:
+        models = (make(**{"n_clusters": 5, **settings}, random_state=0) for make in (KMeans, cluster.KMeans))
+        fits = (partial(model.fit, rows) for model in models)
+        yield beside(f"k-means, {name}", *fits, by_inertia(lambda model: model.inertia_))
+
+
+def case_kmeans_on_new_rows():
+    for count, columns in [(20_000, 8), (20_000, 200), (200_000, 8)]:
+        rows, name = blobs(count, columns), f"k-means, {count:,} x {columns}"
+        ours, theirs = (make(5, init=rows[:5]).fit(rows[:1000]) for make in (KMeans, cluster.KMeans))
+        judge = by_inertia(partial(inertia, rows))
+        yield beside(f"{name}, predict", partial(ours.predict, rows), partial(theirs.predict, rows), judge)
+        calls = partial(ours.transform, rows), partial(theirs.transform, rows)
+        yield beside(f"{name}, transform", *calls, same_values)
+
+
+def case_elbow():
+    rows = blobs(5000, 8)
+
+    def sweep():
+        return [cluster.KMeans(count, random_state=0).fit(rows).inertia_ for count in range(1, 16)]
+
+    yield beside("elbow, 5,000 x 8, 1 to 15 clusters", lambda: elbow(rows, 15).wcss, sweep, by_inertia(sum))
 
 
 def case_pixels():
@@ -66,26 +95,68 @@ def case_pixels():
         )
 
 
+def mixture_row(name, rows, count, kind, **settings):
+    def judge(ours, theirs):
+        gain = ours.score(rows) - theirs.score(rows)
+        return gain > -1e-3, f"mean log-likelihood {gain:+.1e}"
+
+    kinds = GaussianMixture, mixture.GaussianMixture
+    models = (make(count, covariance_type=kind, random_state=0, **settings) for make in kinds)
+    return beside(f"mixture, {name}, {kind}", *(partial(model.fit, rows) for model in models), judge)
+
+
 def case_mixtures():
     warnings.filterwarnings("ignore", "Best performing initialization")
-    tables = {
-        "iris": (datasets.load_iris().data, 3, "full"),
-        "iris, diagonal": (datasets.load_iris().data, 3, "diag"),
-        "5,000 x 1": (blobs(5000, 1), 5, "full"),
-        "2,000 x 8": (blobs(2000, 8), 5, "full"),
-        "20,000 x 40, diagonal": (blobs(20_000, 40), 5, "diag"),
-    }
-    fixed = {"max_iter": 20, "tol": 0}
-    settings = {
-        "defaults": ({}, {}),
-        "settled": ({}, {"tol": 1e-6, "max_iter": 1000}),
-        "20 iterations": (fixed, fixed),
-    }
-    for name, (rows, count, kind) in tables.items():
-        for work, (mine, theirs) in settings.items():
-            model = GaussianMixture(count, covariance_type=kind, **mine)
-            peer_model = mixture.GaussianMixture(count, covariance_type=kind, random_state=0, **theirs)
-            ours, peer = quickly(partial(model.fit, rows)), quickly(partial(peer_model.fit, rows))
-            gain = model.score(rows) - peer_model.score(rows)
-            answers = f"mean log-likelihood {gain:+.1e}"
-            yield level(f"mixture, {name}, {work}", ours, peer, gain > -1e-3, answers)
+    for name, rows, count, kinds in [
+        ("iris", IRIS, 3, ["full", "diag"]),
+        ("5,000 x 1", blobs(5000, 1), 5, ["full"]),
+        ("2,000 x 8", blobs(2000, 8), 5, ["full", "tied", "spherical"]),
+        ("2,000 x 8, 10 components", blobs(2000, 8), 10, ["full"]),
+        ("100,000 x 8", blobs(100_000, 8), 5, ["full"]),
+        ("20,000 x 40", blobs(20_000, 40), 5, ["diag"]),
+        ("5,000 x 200", blobs(5000, 200), 5, ["full", "tied", "diag"]),
+    ]:
+        yield from (mixture_row(name, rows, count, kind) for kind in kinds)
+        if count > 5 or len(rows) in (150, 20_000):
+            yield mixture_row(f"{name}, 20 iterations", rows, count, kinds[-1], max_iter=20, tol=0)
+
+
+def case_mixtures_on_new_rows():
+    for count, columns, kind in [(100_000, 3, "full"), (20_000, 40, "diag"), (5000, 100, "full")]:
+        rows = blobs(count, columns)
+        ours, theirs = GaussianMixture(5, covariance_type=kind).fit(rows[:3000]), mixture.GaussianMixture()
+        vars(theirs).update(vars(ours))
+        calls = partial(ours.predict_proba, rows), partial(theirs.predict_proba, rows)
+        yield beside(f"mixture, {count:,} x {columns}, {kind}, predict_proba", *calls, same_values)
+
+
+def case_mean_shift():
+    import mlpack
+
+    def judge(ours, theirs):
+        own, other = len(ours.cluster_centers_), len(theirs["centroid"])
+        return own == other, f"{own} modes against {other}"
+
+    for count, columns in [(300, 2), (2000, 1), (2000, 8), (50_000, 8)]:
+        rows, width = datasets.make_blobs(count, columns, centers=4, random_state=0)[0], 2 * columns**0.5
+        ours = partial(MeanShift(bandwidth=width).fit, rows)
+        peer = partial(mlpack.mean_shift, input_=rows, radius=width, copy_all_inputs=True)
+        yield beside(f"mean shift, {count:,} x {columns}", ours, peer, judge, "mlpack")
+
+
+def case_som():
+    from xpysom import XPySom
+
+    def train(rows):
+        som = XPySom(10, 10, rows.shape[1], random_seed=0, xp=np)
+        som.train(rows, 10)
+        return som
+
+    def judge(rows, ours, theirs):
+        own, other = ours.quantization_error(rows), theirs.quantization_error(rows)
+        return own <= other, f"quantisation error {own:.3g} against {other:.3g}"
+
+    for count, columns in [(300, 2), (50_000, 8), (1000, 200), (20_000, 200)]:
+        rows = datasets.make_blobs(count, columns, centers=4, random_state=0)[0]
+        calls = partial(SOM().fit, rows), partial(train, rows)
+        yield beside(f"SOM, {count:,} x {columns}", *calls, partial(judge, rows), "XPySom")
