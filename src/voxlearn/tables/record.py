@@ -5,11 +5,14 @@ sorted or added to the table, but not to another table that has taken the file's
 """
 
 import json
+import math
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from voxlearn.runtime.plain import to_plain
 from voxlearn.runtime.remarks import warn
@@ -45,13 +48,17 @@ def seal_record(table: pd.DataFrame) -> str | None:
     record = table_record(table)
     if not record:
         return None
-    rows = table.iloc[np.unique(np.linspace(0, len(table) - 1, min(len(table), _PROBE_ROWS)).astype(int))]
-    probes = {name: _finite(cells) for name, cells in rows.select_dtypes("number").items()}
-    # Whole numbers are labels and counts, which say little of which table this is and are often edited.
-    probes = {name: values for name, values in probes.items() if (values % 1).any()} or probes
-    seal = {
-        name: [float(f"{value:.8g}") for value in values] for name, values in probes.items() if values.size
+    rows = _probe_rows(table).select_dtypes("number")
+    values = rows.to_numpy(np.float64, na_value=np.nan).T.tolist()
+    probes = {
+        name: list(filter(math.isfinite, cells))
+        for name, cells in zip(rows.columns.tolist(), values, strict=True)
     }
+    # Whole numbers are labels and counts, which say little of which table this is and are often edited.
+    probes = {
+        name: cells for name, cells in probes.items() if not all(map(float.is_integer, cells))
+    } or probes
+    seal = {name: [float(f"{cell:.8g}") for cell in cells] for name, cells in probes.items() if cells}
     stored = {"version": _VERSION, "record": record, "rows": len(table), "columns": list(table), "seal": seal}
     return json.dumps(stored, separators=(",", ":"))
 
@@ -77,21 +84,30 @@ def _fits(table: pd.DataFrame, contents: dict[str, Any]) -> bool:
     """Every sealed column that is left must hold some of its values: other settings change only a few."""
     if not contents["seal"]:
         return len(table) == contents["rows"] and set(contents["columns"]) <= set(table.columns)
-    shares = [_share_found(probes, table[name]) for name, probes in contents["seal"].items() if name in table]
-    rows_left = min(len(table) / contents["rows"], 1)
-    return bool(shares) and min(shares) > 0 and sum(shares) / len(shares) >= rows_left / 2
+    names = set(table.columns.tolist())
+    seal = {name: probes for name, probes in contents["seal"].items() if name in names}
+    if not seal:
+        return False
+    sealed, rows_left = table[list(seal)], min(len(table) / contents["rows"], 1)
+    probes = np.array(list(zip_longest(*seal.values(), fillvalue=np.nan)), np.float64)
+    # Unless the table was edited, the values are where they were taken from.
+    shares = (_shares_found(probes, rows) for rows in (_probe_rows(sealed), sealed))
+    return any(found.min() > 0 and found.mean() >= rows_left / 2 for found in shares)
 
 
-def _share_found(probes: list[float], column: pd.Series) -> float:
-    values = _finite(column)
+def _probe_rows(table: pd.DataFrame) -> pd.DataFrame:
+    return table.take(np.linspace(0, len(table) - 1, min(len(table), _PROBE_ROWS)).astype(int))
+
+
+def _shares_found(probes: NDArray[np.float64], table: pd.DataFrame) -> NDArray[np.float64]:
+    """For each column, the share of its probes that it holds. `probes` is padded with NaN."""
+    if any(dtype.kind == "O" for dtype in table.dtypes.tolist()):
+        table = table.apply(pd.to_numeric, errors="coerce")
+    values = table.to_numpy(np.float64, na_value=np.nan)
     # In fixed notation Excel keeps nine decimals, whatever the size of the number.
+    tolerances = _ROUNDING * np.abs(probes) + 1e-9 * (np.abs(probes) > 1e-9)
     found = [
-        (np.abs(values - probe) <= _ROUNDING * abs(probe) + 1e-9 * (abs(probe) > 1e-9)).any()
-        for probe in probes
+        (np.abs(values - row) <= tolerance).any(axis=0)
+        for row, tolerance in zip(probes, tolerances, strict=True)
     ]
-    return sum(found) / len(found)
-
-
-def _finite(column: pd.Series) -> np.ndarray:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    return values[np.isfinite(values)]
+    return np.sum(found, axis=0) / np.isfinite(probes).sum(axis=0)
