@@ -5,6 +5,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.tables.columns import (
     column_roles,
+    find_columns,
     id_columns,
     numbers,
     numeric_matrix,
@@ -103,3 +104,8 @@ def test_numbers_are_finite_or_missing():
         numeric_matrix(table, ["a", "c"])
     with pytest.raises(vl.InputError, match="row 1, column 'd': 'x'"):
         numbers(table, "d")
+
+
+def test_many_names_are_found_at_once():
+    table = pd.DataFrame(columns=["Tumour size", "age", "AGE"])
+    assert find_columns(table, ["tumour_size", "AGE", "Age", "x"]) == ["Tumour size", "AGE", None, None]

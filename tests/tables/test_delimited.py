@@ -8,7 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
-from voxlearn.tables import bulk
 
 CLEAN = "id,volume,grade,site\n007,1234.5,2,Zürich\n008,56.25,3,Köln\n010,,1,Zürich\n011,0.125,2,Köln\n"
 EXPECTED = pd.DataFrame(
@@ -73,10 +72,8 @@ SAVINGS = {
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
-@pytest.mark.parametrize(("copies", "in_bulk"), [(1, False), (1000, False), (10, True)])  # three parsers
-def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, monkeypatch, saving, copies, in_bulk):
-    if in_bulk:
-        monkeypatch.setattr(bulk, "LEAST_BYTES", 1)
+@pytest.mark.parametrize("copies", [1, 2000])
+def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, saving, copies):
     header, _, rows = CLEAN.partition("\n")
     table = vl.read_table(saved(SAVINGS[saving](f"{header}\n{rows * copies}")))
     assert_frame_equal(table, pd.concat([EXPECTED] * copies, ignore_index=True), check_exact=True)

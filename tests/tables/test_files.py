@@ -189,3 +189,22 @@ def test_commands_can_tell_tables_from_images_without_pandas():
         assert not cases.is_case_list("t1.nii.gz") and not {"pandas", "duckdb", "pyarrow"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("note", ["plain", "with, a comma"])
+def test_pandas_reads_back_what_we_write(tmp_path, note):
+    values = np.random.default_rng(0).normal(size=40_000) * 10.0 ** np.tile(np.arange(-20, 20), 1000)
+    table = pd.DataFrame({"x": values, "whole": 2.0, "count": -3, "flag": True, "note": note})
+    table.loc[7, ["x", "whole", "note"]] = np.nan
+    vl.write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().startswith("x,whole,count,flag,note\n")
+    assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table, check_exact=True)
+
+
+def test_a_table_that_was_put_together_or_emptied_is_written(tmp_path):
+    part = pd.DataFrame({"id": ["a"], "x": [1.5]})
+    table = pd.concat([pd.concat([part, part], ignore_index=True), pd.DataFrame({"y": [1, 2]})], axis=1)
+    vl.write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "id,x,y\na,1.5,1\na,1.5,2\n"
+    vl.write_table(table[table["y"] > 2], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "id,x,y\n"

@@ -48,3 +48,9 @@ def test_doubtful_joins_are_refused(other, on, message):
 def test_labels_join_a_matrix(saved):
     reading = TableReading(join=saved("city,land\nb,X\na,Y\n", "labels.csv"), on="city")
     assert reading.matrix(saved(",a,b\na,0,1\nb,1,0\n")).rows["land"].tolist() == ["Y", "X"]
+
+
+def test_joined_ids_stay_exact_beside_unmatched_rows():
+    other = pd.DataFrame({"scan_id": [1, 2], "patient": [2**60 + 1, 2**60 + 2]})
+    table = join_tables(pd.DataFrame({"scan_id": [2, 3, 1]}), other)
+    assert table["patient"].fillna("").tolist() == [str(2**60 + 2), "", str(2**60 + 1)]

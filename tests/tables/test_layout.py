@@ -97,3 +97,16 @@ def test_plain_numbers_and_typed_tables_transpose(tmp_path):
     pd.DataFrame({"gene": ["g", "h"], "a": [1, 2], "b": [3, 4]}).to_parquet(tmp_path / "t.parquet")
     table = vl.read_table(tmp_path / "t.parquet", transpose=True)
     assert table.to_dict("list") == {"id": ["a", "b"], "g": [1, 3], "h": [2, 4]}
+
+
+def test_one_row_transposes(saved):
+    assert vl.read_table(saved("size,1.5,2.5\n"), transpose=True).to_dict("list") == {"size": [1.5, 2.5]}
+
+
+def test_comments_are_said_to_be_left_out(saved):
+    with gather_remarks() as remarks:
+        table = vl.read_table(saved("# made by hand\n# in May\nid,x\na,1\n"))
+    assert (list(table), remarks.notes) == (
+        ["id", "x"],
+        ["Rows 1 to 2 of table.csv were left out, above the table."],
+    )

@@ -97,3 +97,7 @@ def test_a_stray_word_can_be_declared(saved):
     cells = ["1", "2", "3", "999", "pending"]
     assert column(saved, cells, missing=["pending", "999"]).isna().tolist() == [False] * 3 + [True] * 2
     assert column(saved, cells, text=["x"]).tolist() == cells
+
+
+def test_a_code_for_missing_is_found_however_the_number_is_written(saved):
+    assert column(saved, ["1,5", "999,0", "999"], missing=["999"]).isna().tolist() == [False, True, True]

@@ -6,10 +6,9 @@ Importing this module does not import pandas, so a worker can load a `Case` with
 import os
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxlearn.images.image import Image
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FILE_ENDING = re.compile(r"(\.ome)?\.[A-Za-z]\w{1,4}(\.gz)?$")
+_SETTINGS = ("mask", "labels", "spacing", "series", "roi")
 _NAMING_COLUMNS = ("case", "case_id", "id", "name")
 _LONGEST_NAME = 100
 
@@ -95,12 +95,15 @@ class Case:
         return CaseImages(scan, mask, labels)
 
 
-def is_case_list(source: object) -> bool:
+def is_case_list(source: Any) -> bool:
     """Whether `source` is a table whose `image` column holds paths. A table's path is read to find out."""
     if not is_table(source):
         return False
-    table = _as_table(source)
-    column = _find(table, "image")
+    from voxlearn.tables.columns import find_column
+    from voxlearn.tables.files import as_table
+
+    table = as_table(source)
+    column = find_column(table, "image")
     return column is not None and holds_paths(table, column)
 
 
@@ -111,44 +114,42 @@ def case_columns(table: "pd.DataFrame") -> list[str]:
 
 def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     """Read a case list. `require` names those of "mask" and "labels" that the job cannot do without."""
-    from voxlearn.tables.columns import missing_column
+    from voxlearn.tables.columns import find_column, missing_column
+    from voxlearn.tables.files import as_table
 
-    table = _as_table(source)
-    for name in ("image", *require):
-        if not _find(table, name):
-            raise missing_column(table, name, "a case list")
+    table = as_table(source)
+    for role in ("image", *require):
+        if not find_column(table, role):
+            raise missing_column(table, role, "a case list")
     if table.empty:
         raise InputError(f"{table_name(table)} lists no cases.")
-    channels, settings = _channel_columns(table), _setting_columns(table)
-    settings |= {name: _find(table, name) or name for name in require}
-    needed = [*channels, *(settings[name] for name in require)]
+    channels, settings = _channel_columns(table), _setting_columns(table, require)
+    needed = [*channels, *(settings[role] for role in require)]
     has_spacings = "spacing" in settings and bool(table[settings["spacing"]].notna().any())
     folder, cases = table_folder(table), []
     for position, row in enumerate(table.astype(object).where(table.notna(), None).to_dict("records")):
-        problem = next((f"column {name!r} is empty." for name in needed if row[name] is None), None)
-        images = tuple(_path(row.pop(name), folder) for name in channels)
-        given = {role: row.pop(name) for role, name in settings.items()}
-        try:
-            spacing = _spacing(given.get("spacing"))
-        except ValueError:
-            spacing = None
-            problem = f"spacing {given['spacing']!r} should be one to three sizes in mm, such as 0.5 0.5 2."
-        cases.append(
-            Case(
-                name="",
-                images=tuple(image for image in images if image),
-                channels=tuple(channels),
-                mask=_path(given.get("mask"), folder),
-                labels=_path(given.get("labels"), folder),
-                spacing=spacing,
-                series=_text(given.get("series")),
-                roi=_text(given.get("roi")),
-                columns=row,
-                row=position,
-                needs_spacing=has_spacings and spacing is None,
-                problem=problem and f"{table_name(table)}, {row_place(table, position)}: {problem}",
+        problems = [f"column {name!r} is empty." for name in needed if row[name] is None]
+        images = [_path(row.pop(name), folder) for name in channels]
+        given = {role: _text(row.pop(name)) for role, name in settings.items()}
+        if (spacing := _spacing(given.get("spacing") or "")) is None and given.get("spacing"):
+            problems.append(
+                f"spacing {given['spacing']!r} should be one to three sizes in mm, such as 0.5 0.5 2."
             )
+        case = Case(
+            name="",
+            images=tuple(filter(None, images)),
+            channels=tuple(channels),
+            mask=_path(given.get("mask"), folder),
+            labels=_path(given.get("labels"), folder),
+            spacing=spacing,
+            series=given.get("series"),
+            roi=given.get("roi"),
+            columns=row,
+            row=position,
+            needs_spacing=has_spacings and spacing is None,
+            problem=f"{table_name(table)}, {row_place(table, position)}: {problems[0]}" if problems else None,
         )
+        cases.append(case)
     return [replace(case, name=name) for case, name in zip(cases, _names(cases), strict=True)]
 
 
@@ -160,29 +161,6 @@ def column_paths(table: "pd.DataFrame", column: str, purpose: str) -> list[Path 
     return [_path(cell, folder) for cell in cells.astype(object).where(cells.notna(), None)]
 
 
-def _as_table(source: Any) -> "pd.DataFrame":
-    from voxlearn.tables.files import as_table
-
-    return as_table(source)
-
-
-def _find(table: "pd.DataFrame", role: str) -> str | None:
-    """The column called `role`, in capitals too: other tools write `Image` and `Mask`."""
-    return role if role in table else next((name for name in table if name.strip().lower() == role), None)
-
-
-def _channel_columns(table: "pd.DataFrame") -> list[str]:
-    further = [name for name in table if name.lower().startswith("image_") and holds_paths(table, name)]
-    return [name for name in (_find(table, "image"), *further) if name]
-
-
-def _setting_columns(table: "pd.DataFrame") -> dict[str, str]:
-    found = {role: _find(table, role) for role in ("mask", "labels", "spacing", "series", "roi")}
-    if found["labels"] and not holds_paths(table, found["labels"]):
-        found["labels"] = None
-    return {role: name for role, name in found.items() if name}
-
-
 def holds_paths(table: "pd.DataFrame", name: str) -> bool:
     """Tell a column of files from `image_quality`, `image_date` or a `labels` column of diagnoses."""
     folder = table_folder(table)
@@ -190,6 +168,25 @@ def holds_paths(table: "pd.DataFrame", name: str) -> bool:
         _FILE_ENDING.search(cell) or os.path.isdir(_path(cell, folder) or "")  # noqa: PTH112 (never raises)
         for cell in map(str, table[name].dropna().head(50))
     )
+
+
+def _channel_columns(table: "pd.DataFrame") -> list[str]:
+    from voxlearn.tables.columns import find_column
+
+    further = [name for name in table if name.lower().startswith("image_") and holds_paths(table, name)]
+    return [name for name in (find_column(table, "image"), *further) if name]
+
+
+def _setting_columns(table: "pd.DataFrame", require: Sequence[str] = ()) -> dict[str, str]:
+    """The table's name for each setting that it has. Other tools write `Mask` for `mask`."""
+    from voxlearn.tables.columns import find_columns
+
+    found = zip(_SETTINGS, find_columns(table, _SETTINGS), strict=True)
+    return {
+        role: name
+        for role, name in found
+        if name and (role != "labels" or role in require or holds_paths(table, name))
+    }
 
 
 def _text(cell: Any) -> str | None:
@@ -203,29 +200,28 @@ def _path(cell: Any, folder: Path) -> Path | None:
     if text is None:
         return None
     text = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
-    decomposed = folder / unicodedata.normalize("NFD", text)  # as files from a Mac are named
-    return decomposed if not text.isascii() and os.path.lexists(decomposed) else folder / text
+    decomposed = unicodedata.normalize("NFD", text)  # as files from a Mac are named
+    return folder / (decomposed if decomposed != text and os.path.lexists(folder / decomposed) else text)
 
 
-def _spacing(cell: Any) -> tuple[float, ...] | None:
-    """Read `0.5`, `0.5 0.5 2`, `0,5 x 0,5 x 2 mm` or `(0.5, 0.5, 2)`."""
-    if cell is None:
-        return None
-    text = str(cell).lower().replace("mm", " ").strip("()[] ")
+def _spacing(text: str) -> tuple[float, ...] | None:
+    """Read `0.5`, `0.5 0.5 2`, `0,5 x 0,5 x 2 mm` or `(0.5, 0.5, 2)`. Anything else gives None."""
+    text = text.lower().replace("mm", " ").strip("()[] ")
     parts = re.split(r",\s+|[\s;x×*\\]+", text)
     if "." in text or (len(parts) == 1 and text.count(",") > 1):
         parts = [part for piece in parts for part in piece.split(",")]
-    sizes = tuple(float(part.replace(",", ".")) for part in parts if part)
-    if not (1 <= len(sizes) <= 3 and all(0 < size < float("inf") for size in sizes)):
-        raise ValueError(text)
-    return sizes
+    try:
+        sizes = tuple(float(part.replace(",", ".")) for part in parts if part)
+    except ValueError:
+        return None
+    return sizes if 1 <= len(sizes) <= 3 and all(0 < size < float("inf") for size in sizes) else None
 
 
 def _names(cases: list[Case]) -> list[str]:
     """The first way of naming that tells all cases apart, even on a disk that ignores capitals."""
     for candidates in _namings(cases):
         names = [_safe(name) or f"row{case.row + 1}" for name, case in zip(candidates, cases, strict=True)]
-        if max(Counter(name.casefold() for name in names).values()) == 1:
+        if len({name.casefold() for name in names}) == len(names):
             break
     return names
 
@@ -246,7 +242,7 @@ def _namings(cases: list[Case]) -> Iterator[list[str]]:
 
 def _tail(path: Path | None, depth: int) -> str:
     """The last parts of a path, without the file's ending."""
-    return _FILE_ENDING.sub("", str(PurePosixPath(*path.parts[-depth:]))) if path else ""
+    return _FILE_ENDING.sub("", "/".join(path.parts[-depth:])) if path else ""
 
 
 def _safe(name: str) -> str:

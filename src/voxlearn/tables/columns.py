@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from voxlearn.runtime import plain
 from voxlearn.runtime.errors import InputError
 from voxlearn.tables.ids import is_id_column, is_id_name, is_person_name
-from voxlearn.tables.origin import declared_text, row_place, table_name
-from voxlearn.tables.strays import find_stray, refuse_stray, stray_message
+from voxlearn.tables.origin import row_place, table_name
+from voxlearn.tables.strays import find_stray, may_hold_numbers, refuse_stray, stray_message
 
 listed = partial(plain.listed, most=15, spell=str)
 """For ids and rows, of which a message shows more, and without quotes."""
@@ -86,12 +86,19 @@ def row_ids(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> pd.Da
     return pd.DataFrame({"row": np.arange(1, len(table) + 1)})
 
 
+def find_columns(table: pd.DataFrame, names: Sequence[str]) -> list[str | None]:
+    """The table's spelling of each name: the same, or the only one that differs in capitals and spacing."""
+    columns = set(table.columns.tolist())
+    alike: dict[str, str | None] = {}
+    if not columns.issuperset(names):
+        for column in columns:
+            alike[_folded(column)] = None if _folded(column) in alike else column
+    return [name if name in columns else alike.get(_folded(name)) for name in names]
+
+
 def find_column(table: pd.DataFrame, name: str) -> str | None:
-    """The table's own spelling of `name`: the same, or the only one that differs in capitals and spacing."""
-    if name in table.columns:
-        return name
-    alike = [column for column in table.columns if _folded(column) == _folded(name)]
-    return alike[0] if len(alike) == 1 else None
+    """As `find_columns`, for one name."""
+    return name if name in table.columns else find_columns(table, [name])[0]
 
 
 def require_column(table: pd.DataFrame, name: str, option: str | None = None) -> str:
@@ -123,9 +130,12 @@ def numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
 
 def numeric_matrix(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.float64]:
     """Several columns as by `numbers`, in a new C-ordered array with a row for each of the table's."""
-    names = [name if name in table.columns else require_column(table, name) for name in names]
+    found = find_columns(table, names)
+    if None in found:
+        raise missing_column(table, names[found.index(None)])
+    names = [name for name in found if name is not None]
     chosen = table[names]
-    for position, (name, dtype) in enumerate(chosen.dtypes.items()):
+    for position, (name, dtype) in enumerate(zip(names, chosen.dtypes, strict=True)):
         if dtype.kind not in "biuf":
             chosen.isetitem(position, _parsed(table, name))
     values = np.array(chosen.to_numpy(np.float64, na_value=np.nan), order="C")
@@ -149,14 +159,12 @@ def _parsed(table: pd.DataFrame, name: str) -> pd.Series:
 
 def _is_numbers_as_text(table: pd.DataFrame, name: str) -> bool:
     """Measurements that a DataFrame or Parquet file holds as text or as decimal objects."""
-    column = table[name]
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+    if not may_hold_numbers(table, name):
         return False
-    if is_id_name(name) or name in declared_text(table):
-        return False
-    values = pd.to_numeric(column.dropna().head(1000), errors="coerce")
+    values = pd.to_numeric(table[name].dropna().head(1000), errors="coerce")
     return bool(values.notna().all() and (values % 1 > 0).any())
 
 
+@lru_cache(maxsize=2**16)
 def _folded(name: object) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()

@@ -1,148 +1,163 @@
-"""Text files with a row on each line: CSV, TSV and whitespace-separated."""
+"""Reading text with a row on each line: CSV, TSV and whitespace-separated.
+
+Arrow parses the rows of data, in threads. It takes only rows of one length and does not check quotes, so
+the `csv` module splits the head, and any body that is ragged or has quotes inside its values.
+"""
 
 import csv
 import io
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from voxlearn.runtime.errors import FileFormatError, InputError
-from voxlearn.runtime.threads import map_threads, thread_count
-from voxlearn.tables.delimiters import QUOTED, find_delimiter
-from voxlearn.tables.grid import Grid, bytes_of, check_size, tidy
+from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.threads import map_threads
+from voxlearn.tables.cells import TEXT, Cells, map_together, trimmed, utf8_of
+from voxlearn.tables.contents import PIECE_BYTES, whole_lines
+from voxlearn.tables.delimiters import QUOTED, checked_delimiter, find_delimiter
+from voxlearn.tables.formats import Hints
+from voxlearn.tables.grid import MOST_COLUMNS, Grid, Sheet, check_size, note_left_out
+from voxlearn.tables.spelling import MISSING
 
-_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
-_COMMENTS = re.compile(rb"(?:#[^\r\n]*(?:\r\n?|\n))+")
-# What a spreadsheet would run, and what would look like that once escaped.
-_FORMULA = r"['\s]*[=+\-@]|'*[\t\r]"
+_MARKUP = re.compile(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")')
+_LEAST_PIECE_BYTES = 2**16
 
 
-def read_delimited(name: str, data: bytes, delimiter: str | None) -> Grid:
-    """Split UTF-8 text into cells."""
-    if declared := _SEP_LINE.match(data):
-        delimiter, data = delimiter or declared[1].decode(errors="replace"), data[declared.end() :]
-    if re.match(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")', data[:100]):
-        raise FileFormatError(f"{name} holds HTML, XML or JSON, not a table. Save it as CSV or .xlsx.")
-    delimiter = _checked(delimiter) if delimiter else find_delimiter(name, data)
-    data = _without_comments(data, delimiter)
-    if delimiter == " ":
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    return _split_regular(name, data, delimiter) or _split_any(name, data, delimiter)
+class DelimitedSheet(Sheet):
+    """The cells of UTF-8 text."""
 
+    def __init__(self, name: str, text: memoryview, hints: Hints) -> None:
+        delimiter = hints.delimiter
+        if declared := _SEP_LINE.match(text):
+            delimiter, text = delimiter or declared[1].decode(errors="replace"), text[declared.end() :]
+        if _MARKUP.match(text[:100]):
+            raise FileFormatError(f"{name} holds HTML, XML or JSON, not a table. Save it as CSV or .xlsx.")
+        delimiter = checked_delimiter(delimiter) if delimiter else find_delimiter(name, _lines(text))
+        if delimiter == " ":
+            text = memoryview(b"".join(map_threads(_single_spaced, whole_lines(text, 2**18))))
+        comments, text = _split_off_comments(text, delimiter)
+        note_left_out(name, range(1, comments + 1), "above the table")
+        self._text, self._delimiter = text, delimiter
+        self._offsets: dict[int, int] = {}  # of the head's rows in the text, by their numbers
+        super().__init__(name, self._head_rows(name, comments + 1), delimiter, hints.decimal)
 
-def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
-    """The table as text in which no cell can become a formula."""
-    table = table.set_axis(_escaped(table.columns.to_series()), axis=1)
-    # Unquoted, a semicolon in most rows could be taken for the delimiter, and in a lone column a space too.
-    quoted = table.shape[1] == 1
-    for position, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O":
-            table.isetitem(position, cells := _escaped(table.iloc[:, position]))
-            quoted = quoted or bool(cells[:100].str.contains("[\t;|]").any())
-    text = table.to_csv(
-        index=False,
-        sep=delimiter,
-        lineterminator="\n",
-        quoting=csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL,
-    )
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace")  # Excel needs the mark
+    def _read(self, number: int, fractions: set[int]) -> Grid:
+        text = self._text[self._offsets[number] :]
+        width = len(self.head[self.numbers.index(number)])
+        if fractions:  # one word among them fails this attempt, and all columns are then read as text
+            with suppress(pa.ArrowInvalid):
+                grid = Grid.from_columns(self.name, self._parse(text, width, fractions), number)
+                if grid.without_empty_rows() is grid:  # as floats, an empty row looks like a row of NA
+                    return grid
+        with suppress(pa.ArrowInvalid):
+            return Grid.from_columns(self.name, self._parse(text, width, set()), number)
+        rows = _split_rows(self.name, _lines(text), self._delimiter, number)
+        return Grid.from_rows(self.name, [row for _, row in rows], number)
 
+    def _head_rows(self, name: str, first_number: int) -> Iterator[tuple[int, list[str]]]:
+        """Split rows for as long as they are asked for, and record where each starts."""
+        offset = self._offsets[first_number] = 0
 
-def unescaped(cells: pd.Series) -> pd.Series:
-    """Undo what `write_delimited` did to text, and the `="007"` by which exports keep zeros from Excel."""
-    contents = bytes_of(pa.array(cells))
-    if ord("'") not in contents and ord("=") not in contents:
-        return cells
-    cells = cells.str.replace(r'^="([0-9]+)"$', r"\1", regex=True)
-    marked = cells.str.match(f"'(?:{_FORMULA})", na=False)
-    return cells.mask(marked, cells.str[1:]) if marked.any() else cells
+        def counted_lines() -> Iterator[str]:
+            nonlocal offset
+            for line in _lines(self._text):
+                offset += len(line.encode())
+                yield line
 
+        for number, row in _split_rows(name, counted_lines(), self._delimiter, first_number):
+            self._offsets[number + 1] = offset
+            yield number, row
 
-def _escaped(cells: pd.Series) -> pd.Series:
-    text = cells.astype("str")
-    if not text.str.contains(f"^(?:{_FORMULA})|\r").any():
-        return text
-    text = text.str.replace(r"\r\n?", "\n", regex=True)
-    risky = text.str.match(f"(?:{_FORMULA})", na=False)
-    if cells.dtype == object:
-        risky &= ~cells.map(pd.api.types.is_number).astype(bool)
-    return text.mask(risky, "'" + text)
-
-
-def _checked(delimiter: str) -> str:
-    delimiter = _SPELLED_OUT.get(delimiter, delimiter)
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-        raise InputError(f"The delimiter must be one ASCII character, tab or space; got {delimiter!r}.")
-    return delimiter
-
-
-def _without_comments(data: bytes, delimiter: str) -> bytes:
-    """Blank the comments on top. The last one stays if it holds the names, as `numpy.savetxt` writes them."""
-    comments = _COMMENTS.match(data)
-    if not comments:
-        return data
-    rest, lines = data[comments.end() :], comments[0].splitlines()
-    mark = None if delimiter == " " else delimiter.encode()
-    first_row = re.search(rb"[^\r\n]+", rest)
-    # `#,age` and `#1,54` are rows, where `# age, sex` is prose.
-    kept = [line if mark and mark in line and not line.startswith(b"# ") else b"" for line in lines]
-    names = lines[-1].removeprefix(b"# ")
-    if first_row and len(names.split(mark)) == len(first_row[0].split(mark)):
-        kept[-1] = names
-    return b"\n".join([*kept, rest])
-
-
-def _split_regular(name: str, data: bytes, delimiter: str) -> Grid | None:
-    """Arrow's parser, for a large file whose rows have one length and whose quotes are in order."""
-    if len(data) < 2**16 or (b'"' in data and (data.count(b'"') % 2 or f'{delimiter} "'.encode() in data)):
-        return None
-    first = re.search(rb"[^\r\n]+", data)
-    if not first:
-        return None
-    width = QUOTED.sub("x", first[0].decode()).count(delimiter) + 1
-    check_size(name, 1, width)
-    names = [str(index) for index in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                use_threads=thread_count() > 1,
-                block_size=min(max(2**22, 2**14 * width), 2**28),
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=b'"' in data, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
+    def _parse(self, text: memoryview, width: int, fractions: set[int]) -> list[Cells]:
+        """The columns by Arrow's parser: floats for `fractions`, else text. Raises `ArrowInvalid`."""
+        names = list(map(str, range(width)))
+        text_indices = [index for index in range(width) if index not in fractions]
+        # Each piece costs some microseconds for each column, so wide tables get larger ones.
+        size = min(max(len(text) // 2, _LEAST_PIECE_BYTES), max(PIECE_BYTES, width * 2**13), 2**28)
+        reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * size)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False)
+        converting = pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types={names[index]: TEXT for index in text_indices},
+            default_column_type=pa.float64(),
+            null_values=["", *MISSING],
+            decimal_point=self.decimals.mark or ".",
         )
-    except pa.ArrowInvalid:
-        return None
-    return Grid(name, map_threads(tidy, table.columns), np.arange(1, len(table) + 1), None, delimiter)
+        tables = map_threads(
+            lambda piece: pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting),
+            whole_lines(_checked_ending(text), size),
+        )
+        return map_together(_checked_text, pa.concat_tables(tables).columns, text_indices)
 
 
-def _split_any(name: str, data: bytes, delimiter: str) -> Grid:
-    text = data.decode()
-    if delimiter != " " and '" ' in text:
-        padded = rf"({QUOTED.pattern}) +(?=[\r\n{re.escape(delimiter)}]|$)"
-        text = re.sub(f"{padded}|({QUOTED.pattern})", lambda match: match[1] or match[2], text)
-    rows: list[list[str]] = []
+def _checked_ending(text: memoryview) -> memoryview:
+    """The text without its last line ends. Arrow would accept a file that is cut short within quotes."""
+    ending = bytes(text[-1000:])
+    kept = ending.rstrip(b"\r\n")
+    if kept.rpartition(b"\n")[2].count(b'"') % 2:
+        raise pa.ArrowInvalid("The last quote may not be closed.")
+    return text[: len(text) - len(ending) + len(kept)]
+
+
+def _checked_text(cells: pa.Array) -> pa.Array:
+    """The cells trimmed. A misplaced quote leaves a quote or a line end in some cell."""
+    contents = utf8_of(cells)
+    if any(sign in contents for sign in b'"\r\n'):
+        raise pa.ArrowInvalid("A quote may be out of place, or not closed.")
+    return trimmed(cells)
+
+
+def _single_spaced(piece: memoryview) -> bytes:
+    """Lines with one space between their values, and none at their ends."""
+    text = np.frombuffer(bytes(piece).replace(b"\t", b" ") + b"\n", np.uint8)
+    for side in (1, -1):
+        text = text[(text != ord(" ")) | (np.roll(text, side) > ord(" "))]
+    return text[:-1].tobytes()
+
+
+def _lines(text: memoryview) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(text), "utf-8", newline="")
+
+
+def _split_rows(
+    name: str, lines: Iterable[str], delimiter: str, number: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's number and cells, by the `csv` module. `number` is that of the first row."""
+    padded_quote = re.compile(rf"({QUOTED.pattern})(?: +(?=[\r\n{re.escape(delimiter)}]|$))?")
+
+    def prepared(line: str) -> str:
+        if len(line) >= MOST_COLUMNS:
+            check_size(name, 1, line.count(delimiter) + 1)
+        return padded_quote.sub(r"\1", line) if '"' in line and '" ' in line else line
+
     try:
-        for row in csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-        ):
-            rows.append(row)
+        for row in csv.reader(map(prepared, lines), delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield number, row
+            number += 1
     except csv.Error as error:
         raise FileFormatError(
-            f"{name}, row {len(rows) + 1}: a quote is not closed, or text follows it ({error}). "
+            f"{name}, row {number}: a quote is not closed, or text follows it ({error}). "
             'Put the whole value in quotes, and write a quote inside it as "".'
         ) from error
-    return Grid.from_rows(name, rows, delimiter)
+
+
+def _split_off_comments(text: memoryview, delimiter: str) -> tuple[int, memoryview]:
+    """How many lines of comments are on top, and the text below them."""
+    if text[:1] != b"#":
+        return 0, text
+    separator, comments = None if delimiter == " " else delimiter, list[str]()
+    for line in _lines(text):
+        is_row = separator and separator in line and not line.startswith("# ")  # `#,age` or `#1,54`
+        if is_row or not (line.startswith("#") or line.isspace()):
+            break
+        comments.append(line)
+    size = len("".join(comments).encode())
+    names = comments[-1].removeprefix("# ") if comments else ""
+    if names.strip() and len(names.split(separator)) == len(line.split(separator)):  # as by `numpy.savetxt`
+        return len(comments) - 1, text[size - len(names.encode()) :]
+    return len(comments), text[size:]

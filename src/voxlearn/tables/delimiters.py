@@ -1,65 +1,82 @@
 """What separates a text file's values.
 
-Most files have one candidate only, and need not wait for DuckDB's sniffer. It is kept from seeing decimal
-commas, as it would split `1,5;2,5` into three.
+General sniffers split `1,5;2,5` at its commas and are misled by titles, so the choice is made here.
 """
 
 import re
-import tempfile
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
 
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note
-from voxlearn.tables.values import is_number
+from voxlearn.tables.grid import take_head
+from voxlearn.tables.spelling import FRACTION, is_number
 
-QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"')
-_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 60
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*(?:""[^"]*)*"')
+"""A value in quotes. The quote in `5" disc` opens none."""
+
+_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_COMMA_BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
 
 
-def find_delimiter(name: str, data: bytes) -> str:
+def checked_delimiter(delimiter: str) -> str:
+    """The character that the user means."""
+    delimiter = _SPELLED_OUT.get(delimiter, delimiter)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        raise InputError(f"The delimiter must be one ASCII character, tab or space; got {delimiter!r}.")
+    return delimiter
+
+
+def find_delimiter(name: str, text: Iterable[str]) -> str:
     """The delimiter that most of the first lines have. A space stands for any run of whitespace."""
-    lines = _sample(data)
+    lines = _first_lines(text)
     if _is_one_column_with_commas(lines):
         note(f"{name} was read as one column with decimal commas. If it has two, add --delimiter comma.")
         return ";"
-    lines = _without_decimal_commas(lines)
-    body = lines[len(lines) // 3 :]  # past any title
-    found = [mark for mark in "\t;|," if 2 * sum(mark in line for line in body) >= max(len(body), 1)]
-    if len(found) > 1:
-        return _sniff([line for line in lines if any(mark in line for mark in found)], found)
+    body = _without_decimal_commas(lines)[len(lines) // 3 :][-12:]  # past any title
+    found = [sign for sign in "\t;|," if 2 * sum(sign in line for line in body) >= max(len(body), 1)]
     if not found:
         return " " if _is_spaced(name, body) else ","
+    if len(found) > 1:
+        return max(found, key=lambda sign: _regularity(lines, sign))
     return " " if found == ["\t"] and _is_aligned(lines) else found[0]
 
 
-def _sample(data: bytes) -> list[str]:
-    text = data[:_SAMPLE_BYTES].decode(errors="ignore")
-    text = QUOTED.sub("x", text) if '"' in text else text
-    lines = [line.strip(" ") for line in filter(None, text.replace("\r", "\n").split("\n"))][:_SAMPLE_LINES]
-    return [line for line in lines if line and not line.startswith("# ")]
+def _first_lines(text: Iterable[str]) -> list[str]:
+    """Without comments and empty lines, and with an `x` for each quoted value."""
+    stripped = (line[: 2**18].strip(" \r\n") for line in text)
+    wanted = (line for line in stripped if line and not line.startswith("# "))
+    lines = take_head(wanted, lambda line: len(line) > 300)
+    return QUOTED.sub("x", "\n".join(lines)).split("\n")
 
 
-def _with_comma(texts: list[str]) -> list[str]:
-    return [text for text in texts if "," in text]
+def _has_other_delimiter(line: str) -> bool:
+    return "\t" in line or ";" in line or "|" in line
+
+
+def _commas_are_decimal(values: list[str]) -> bool:
+    return all(FRACTION[","].fullmatch(value.removeprefix("+")) for value in values if "," in value)
 
 
 def _is_one_column_with_commas(lines: list[str]) -> bool:
-    decimals = _with_comma(lines)
-    if not decimals or "," in lines[0] or any(re.search("[\t;|]", line) for line in lines):
+    if "," in lines[0] or any(map(_has_other_delimiter, lines)):
         return False
-    return all(map(_DECIMAL_COMMA.fullmatch, decimals))
+    return any("," in line for line in lines) and _commas_are_decimal(lines)
 
 
 def _without_decimal_commas(lines: list[str]) -> list[str]:
     """A comma between digits is taken for a decimal mark wherever something else can be the delimiter."""
-    spaced = all(
-        " " in line and all(map(_DECIMAL_COMMA.fullmatch, _with_comma(line.split())))
-        for line in _with_comma(lines)
-    )
+    spaced = all(" " in line and _commas_are_decimal(line.split()) for line in lines if "," in line)
     return [
-        re.sub(r"(?<=\d),(?=\d)", ".", line) if spaced or re.search("[\t;|]", line) else line
+        _COMMA_BETWEEN_DIGITS.sub(".", line) if spaced or _has_other_delimiter(line) else line
         for line in lines
     ]
+
+
+def _regularity(lines: list[str], sign: str) -> tuple[int, int]:
+    """How many lines hold `sign` equally often, and how often that is."""
+    counts = Counter(line.count(sign) for line in lines if sign in line)
+    return max((agreeing, count) for count, agreeing in counts.items())
 
 
 def _is_spaced(name: str, lines: list[str]) -> bool:
@@ -71,19 +88,7 @@ def _is_spaced(name: str, lines: list[str]) -> bool:
 
 
 def _is_aligned(lines: list[str]) -> bool:
-    """Whether tabs merely line the columns up: their number varies, and that of the numbers does not."""
-    tabs = {line.rstrip().count("\t") for line in lines}
-    values = {len(line.split()) for line in lines}
-    return len(tabs) > 1 and len(values) == 1 and all(map(is_number, lines[-1].split()[1:]))
-
-
-def _sniff(lines: list[str], candidates: list[str]) -> str:
-    """Let DuckDB choose. It needs a file, so it gets the delimiters alone, without the user's values."""
-    import duckdb
-
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        outline = Path(folder, "outline.csv")
-        outline.write_text(re.sub(f"[^{''.join(candidates)}\n]+", "x", "\n".join(lines)))
-        query = "SELECT Delimiter FROM sniff_csv(?, skip = 0, all_varchar = true, ignore_errors = true)"
-        ((delimiter,),) = database.execute(query, [str(outline)]).fetchall()
-    return delimiter if delimiter in candidates else candidates[0]
+    """Whether tabs merely line the columns up: their number varies, and that of the values does not."""
+    if len({line.rstrip().count("\t") for line in lines}) == 1:
+        return False
+    return len({len(line.split()) for line in lines}) == 1 and all(map(is_number, lines[-1].split()[1:]))

@@ -12,13 +12,13 @@ import pandas as pd
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.outputs import GZIP_LEVEL, PathLike, replacing
 from voxlearn.runtime.remarks import warn
-from voxlearn.tables.bulk import read_bulk
 from voxlearn.tables.contents import read_contents, to_utf8
-from voxlearn.tables.delimited import read_delimited, write_delimited
+from voxlearn.tables.delimited import DelimitedSheet
+from voxlearn.tables.delimited_writing import write_delimited
 from voxlearn.tables.formats import Hints, TableLike, check_table_output
-from voxlearn.tables.frames import as_frame, table_of_bulk, table_of_grid, text_columns, with_hints
-from voxlearn.tables.grid import Grid
-from voxlearn.tables.origin import PATH
+from voxlearn.tables.frames import as_frame, table_of_sheet, text_columns, with_hints
+from voxlearn.tables.grid import Sheet
+from voxlearn.tables.origin import remember_path
 from voxlearn.tables.record import seal_record, unseal_record
 from voxlearn.tables.strays import find_stray, refuse_stray, stray_message
 
@@ -101,45 +101,40 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
             _sidecar(path).unlink(missing_ok=True)
 
 
-def open_table(path: Path, hints: Hints) -> tuple[Grid | pd.DataFrame, str | bytes | None]:
-    """A file's cells as text, or a DataFrame if its format has types, and the record stored with it."""
+def open_table(path: Path, hints: Hints) -> tuple[Sheet | pd.DataFrame, str | bytes | None]:
+    """A file's sheet of cells, or a DataFrame if its format has types, and the record stored with it."""
     name, data = path.name, read_contents(path)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    signature = bytes(data[:8])
+    if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from voxlearn.tables.workbooks import read_workbook
 
-        return read_workbook(name, data, hints.sheet)
+        return read_workbook(name, bytes(data), hints)
     if hints.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheet {hints.sheet!r}. Leave --sheet out.")
-    if data.startswith(b"PAR1\x15"):
+    if signature.startswith(b"PAR1\x15"):
         from voxlearn.tables.parquet import read_parquet
 
         return read_parquet(name, data)
-    if data.startswith(b"\x93NUMPY"):
+    if signature.startswith(b"\x93NUMPY"):
         try:
             return as_frame(np.load(io.BytesIO(data), allow_pickle=False)), None
         except (ValueError, MemoryError) as error:
             raise FileFormatError(f"{name} does not hold a table: {error}") from error
-    grid = read_delimited(name, to_utf8(name, data, hints.encoding), hints.delimiter)
-    return grid, _stored_beside(path)
+    record = _sidecar(path).read_bytes() if os.access(_sidecar(path), os.R_OK) else None
+    return DelimitedSheet(name, to_utf8(name, data, hints.encoding), hints), record
 
 
 def _read(path: Path, hints: Hints) -> pd.DataFrame:
-    record: str | bytes | None
-    if bulk := read_bulk(path, hints):
-        table, record = table_of_bulk(*bulk), _stored_beside(path)
-    else:
-        cells, record = open_table(path, hints)
-        table = table_of_grid(cells, hints) if isinstance(cells, Grid) else with_hints(as_frame(cells), hints)
-    table.attrs[PATH] = str(path.absolute())
+    source, record = open_table(path, hints)
+    table = (
+        table_of_sheet(source, hints) if isinstance(source, Sheet) else with_hints(as_frame(source), hints)
+    )
+    remember_path(table, path)
     return unseal_record(table, record)
 
 
 def _as_words(words: Sequence[str]) -> tuple[str, ...]:
     return (words,) if isinstance(words, str) else tuple(map(str, words))
-
-
-def _stored_beside(path: Path) -> bytes | None:
-    return _sidecar(path).read_bytes() if os.access(_sidecar(path), os.R_OK) else None
 
 
 def _sidecar(path: Path) -> Path:

@@ -2,12 +2,15 @@
 
 import re
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, private_name, warn
 from voxlearn.tables.columns import find_column, id_columns, listed, missing_column
-from voxlearn.tables.origin import TEXT, row_place, table_name
+from voxlearn.tables.ids import is_id_name
+from voxlearn.tables.origin import row_place, table_name
 
 
 def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None) -> pd.DataFrame:
@@ -17,19 +20,21 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     just one id column. Ids may repeat in `table`, as with several lesions of a patient, but not in `other`.
     """
     left, right = _key_columns(table, other, on)
-    keys, other_keys = _keys(table[left]), _keys(other[right])
-    _refuse_duplicates(other, right, other_keys)
-    _report_unmatched(table, other, keys, other_keys)
-    known = other_keys.notna().to_numpy()
-    added = other[known].drop(columns=right).set_axis(other_keys[known]).reindex(keys).set_axis(table.index)
-    added = added.drop(columns=[name for name in added if name.startswith("Unnamed: ")])
+    other = other[other[right].notna()] if other[right].hasnans else other
+    rows = _matching_rows(table, left, other, right)
+    added = other.drop(columns=[right, *(name for name in other if name.startswith("Unnamed: "))])
+    if (rows < 0).any():  # gaps would turn whole ids into floats
+        added = added.astype(
+            {name: "str" for name in added if is_id_name(name) and added[name].dtype.kind == "i"}
+        )
+    added = added.reset_index(drop=True).reindex(rows).set_axis(table.index)
     joined = table.copy(deep=False)
     shared = [name for name in added if name in table]
     for name in shared:
         _refuse_conflict(table, other, name, added[name])
         joined[name] = table[name].combine_first(added[name]) if table[name].hasnans else table[name]
     joined = pd.concat([joined, added.drop(columns=shared)], axis=1)
-    joined.attrs = {**({TEXT: other.attrs[TEXT]} if TEXT in other.attrs else {}), **table.attrs}
+    joined.attrs = table.attrs
     return joined
 
 
@@ -55,35 +60,48 @@ def _key_columns(table: pd.DataFrame, other: pd.DataFrame, on: str | None) -> tu
     return left, right
 
 
-def _keys(column: pd.Series) -> pd.Series:
-    """Ids as text, so that 7 in a workbook meets 7 in a column that also holds words."""
-    text = column.astype("str").str.strip()
-    return text.str.removesuffix(".0") if column.dtype.kind == "f" else text
+def _comparable(first: pd.Series, second: pd.Series) -> list[pd.Series]:
+    """Two columns in one type, so that 7 in a workbook meets 7 in a column that also holds words."""
+    if first.dtype.kind == second.dtype.kind == "i":
+        return [first, second]
+    return [
+        column.astype("str").str.removesuffix(".0")
+        if column.dtype.kind == "f"
+        else column.astype("str").str.strip()
+        for column in (first, second)
+    ]
 
 
-def _refuse_duplicates(other: pd.DataFrame, name: str, keys: pd.Series) -> None:
-    repeated = keys[keys.duplicated() & keys.notna()].unique().tolist()
-    if repeated:
+def _matching_rows(table: pd.DataFrame, left: str, other: pd.DataFrame, right: str) -> NDArray[np.intp]:
+    """For each row of `table`, the position of its id in `other`, or -1."""
+    count = len(other)
+    codes, ids = pd.factorize(pd.concat(_comparable(other[right], table[left]), ignore_index=True))
+    if repeated := ids[np.flatnonzero(np.bincount(codes[:count]) > 1)].tolist():
         raise InputError(
-            f"{table_name(other)} has duplicate ids in column {name!r}: {listed(repeated)}. "
+            f"{table_name(other)} has duplicate ids in column {right!r}: {listed(repeated)}. "
             "Keep one row for each, so that it is clear which to join."
         )
+    # Ids are numbered as they first appear, so the codes below `count` are positions in `other`.
+    rows = np.where(codes[count:] < count, codes[count:], -1)
+    is_used = np.bincount(rows[rows >= 0], minlength=count) > 0
+    unmatched, unused = list(map(str, ids[count:])), list(map(str, ids[:count][~is_used]))
+    _report_unmatched(table_name(table), table_name(other), unmatched, unused, bool(is_used.any()))
+    if gaps := np.count_nonzero(codes < 0):
+        warn(f"{table_name(table)} has no id in {gaps:,} of its rows, so nothing was joined to those.")
+    return rows
 
 
 def _report_unmatched(
-    table: pd.DataFrame, other: pd.DataFrame, keys: pd.Series, other_keys: pd.Series
+    name: str, other_name: str, unmatched: list[str], unused: list[str], any_match: bool
 ) -> None:
-    name, other_name = table_name(table), table_name(other)
-    ours, theirs = keys.dropna().drop_duplicates(), other_keys.dropna()
-    unmatched, unused = ours[~ours.isin(theirs)].tolist(), theirs[~theirs.isin(ours)].tolist()
-    lookalikes = {_loosely(key): key for key in unused}
+    lookalikes = {_loosely(key): key for key in unused} if unmatched else {}
     for key in unmatched:
         if twin := lookalikes.get(_loosely(key)):
             raise InputError(
                 f"{name} has the id {key!r} where {other_name} has {twin!r}. They differ only in "
                 "leading zeros (which spreadsheets drop), capitals or punctuation. Spell them alike in both."
             )
-    if len(unmatched) == len(ours):
+    if not any_match:
         raise InputError(
             f"No id of {name} ({listed(unmatched[:3])}) is in {other_name} ({listed(unused[:3])}). "
             "Check the column given to --on."
@@ -91,8 +109,6 @@ def _report_unmatched(
     if unmatched:
         ids = listed(unmatched, spell=private_name)
         warn(f"{other_name} has no row for {len(unmatched):,} of the ids in {name}: {ids}.")
-    if keys.hasnans:
-        warn(f"{name} has no id in {keys.isna().sum():,} of its rows, so nothing was joined to those.")
     if unused:
         ids = listed(unused, spell=private_name)
         note(f"{name} has no row for {len(unused):,} of the ids in {other_name}: {ids}.")
@@ -105,7 +121,8 @@ def _loosely(key: str) -> str:
 
 
 def _refuse_conflict(table: pd.DataFrame, other: pd.DataFrame, name: str, added: pd.Series) -> None:
-    differs = (table[name].notna() & added.notna() & (_keys(table[name]) != _keys(added))).to_numpy()
+    ours, theirs = _comparable(table[name], added)
+    differs = (ours.notna() & theirs.notna() & (ours != theirs)).to_numpy(bool)
     if differs.any():
         position = int(differs.argmax())
         raise InputError(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from voxlearn.runtime.errors import InputError
 from voxlearn.tables.files import as_table, open_table
 from voxlearn.tables.formats import Hints, TableLike
-from voxlearn.tables.grid import Grid
-from voxlearn.tables.matrix_cells import Block, blocks_of_frame, blocks_of_grid
-from voxlearn.tables.origin import PATH
+from voxlearn.tables.grid import Sheet
+from voxlearn.tables.matrix_cells import Block, blocks_of_frame, blocks_of_sheet
+from voxlearn.tables.origin import remember_path
 
 _ROUNDING = 1e-4  # of the largest value
 
@@ -37,30 +37,31 @@ def as_dissimilarities(source: "TableLike | Dissimilarities", hints: Hints | Non
     if isinstance(source, Dissimilarities):
         return source
     hints = hints or Hints()
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    cells = open_table(path, hints)[0] if path else source
-    name = path.name if path else "The matrix"
-    likeliest, *others = (
-        blocks_of_grid(cells, hints) if isinstance(cells, Grid) else blocks_of_frame(as_table(cells))
-    )
-    matrix = _first_that_fits(name, likeliest, others)
-    matrix.rows.attrs = {PATH: str(path.absolute())} if path else {}
+    if not isinstance(source, str | os.PathLike):
+        return _first_that_fits("The matrix", blocks_of_frame(as_table(source)))
+    path = Path(source)
+    cells, _ = open_table(path, hints)
+    blocks = blocks_of_sheet(cells, hints) if isinstance(cells, Sheet) else blocks_of_frame(as_table(cells))
+    matrix = _first_that_fits(path.name, blocks)
+    remember_path(matrix.rows, path)
     return matrix
 
 
-def _first_that_fits(name: str, likeliest: Block, others: list[Block]) -> Dissimilarities:
-    try:
-        return _from_block(name, likeliest)
-    except InputError:
-        for block in others:
-            with suppress(InputError):
-                return _from_block(name, block)
-        raise
+def _first_that_fits(name: str, blocks: Iterable[Block]) -> Dissimilarities:
+    """The first block that is a matrix. If none is, the likeliest one's error is raised."""
+    errors = []
+    for block in blocks:
+        try:
+            return _from_block(name, block)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _from_block(name: str, block: Block) -> Dissimilarities:
     values = _completed(name, _in_row_order(block))
     rows = _rows(name, block, len(values))
+    rows.attrs = {}
     _check(name, values, rows.iloc[:, 0].tolist())
     values = np.maximum(values + values.T, 0, order="C")
     values /= 2

@@ -1,24 +1,27 @@
 """Telling a matrix's numbers from the names around them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.threads import map_threads
+from voxlearn.tables.cells import TEXT, end_to_end, map_together
 from voxlearn.tables.columns import numeric_matrix
-from voxlearn.tables.delimited import unescaped
 from voxlearn.tables.footers import without_footnotes
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.frames import text_columns
-from voxlearn.tables.grid import Grid, TextRow
+from voxlearn.tables.grid import Grid, Row, Sheet, note_left_out
+from voxlearn.tables.header import without_last_titles
+from voxlearn.tables.numerals import NumberReader, plain_floats
 from voxlearn.tables.origin import has_header
+from voxlearn.tables.spelling import holds_numbers, is_number, is_word
 from voxlearn.tables.strays import refuse_stray
-from voxlearn.tables.values import ValueReader, as_text, holds_numbers, is_number, is_word
-
-_HEAD_ROWS = 12
+from voxlearn.tables.values import plain_text, without_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,69 +49,72 @@ def blocks_of_frame(table: pd.DataFrame) -> list[Block]:
     return [block, Block(block.values[:, 1:], table.iloc[:, :1], block.top[1:])]
 
 
-def blocks_of_grid(grid: Grid, hints: Hints) -> list[Block]:
+def blocks_of_sheet(sheet: Sheet, hints: Hints) -> Iterator[Block]:
     """The ways to read a file's cells, the likeliest first. Names that are numbers allow several."""
-    grid = without_footnotes(grid.without_blanks()).without_blanks()
-    head, last_rows = grid.rows(0, _HEAD_ROWS), grid.rows(max(len(grid) - 3, 1), len(grid))
-    named = 2 * sum(is_word(row[0]) for row in last_rows) > len(last_rows)
-    start = next((index for index, row in enumerate(head) if holds_numbers(row[named:50])), 0)
-    header = _header(head, start, named, hints)
+    head = without_last_titles(sheet.padded_head())
+    last_rows = head[1:][-3:]
+    has_side = 2 * sum(is_word(row[0]) for row in last_rows) > len(last_rows)
+    start = next((index for index, row in enumerate(head) if holds_numbers(row[has_side:50])), 0)
+    header = _header(head, start, has_side, hints)
     if header is not None:
-        grid.note_left_out(range(header), "above the matrix")
-        return _blocks(grid, hints, header, header + 1, named)
-    above = head[start - 1][0] if start else None
-    blocks = [replace(block, above=above) for block in _blocks(grid, hints, None, start, named)]
-    if hints.header is None and _could_be_names(head[start][1:]):
-        blocks += _blocks(grid, hints, start, start + 1, named)
-    return blocks
+        note_left_out(sheet.name, sheet.numbers[:header], "above the matrix")
+        yield from _blocks(sheet, hints, head[header], header + 1, has_side)
+        return
+    for block in _blocks(sheet, hints, [], start, has_side):
+        yield replace(block, above=head[start - 1][0] if start else None)
+    if hints.header is None and _could_be_names(head[start][1:]) and start + 1 < len(head):
+        yield from _blocks(sheet, hints, head[start], start + 1, has_side)
 
 
-def _header(head: list[TextRow], start: int, named: bool, hints: Hints) -> int | None:
+def _header(head: list[Row], start: int, has_side: bool, hints: Hints) -> int | None:
     """The row that surely holds names. `start` is the first that holds numbers."""
     for index in reversed(range(start)):
         if any(head[index][1:]) and head[index].count(None) <= 2:
             return index
     corner = head[start][0]
-    has_corner = (corner is None or (is_word(corner) and not named)) and head[-1][0] is not None
+    has_corner = (corner is None or (is_word(corner) and not has_side)) and head[-1][0] is not None
     return start if hints.header == "yes" or (has_corner and _could_be_names(head[start][1:])) else None
 
 
-def _blocks(grid: Grid, hints: Hints, header: int | None, start: int, named: bool) -> list[Block]:
-    """The reading with these rows, and another if the first column's numbers could be names."""
-    plain = _block(grid, hints, header, start, named)
-    if named or len(grid.columns) < 2 or not _could_be_names(grid.columns[0][start:].to_pylist()):
+def _blocks(sheet: Sheet, hints: Hints, titles: Row, start: int, has_side: bool) -> list[Block]:
+    """Read the rows from `start` on: in two ways, if the first column's numbers could be names."""
+    convertible = () if hints.missing else range(sheet.margin + 1, len(sheet.head[-1]))
+    body = without_words(without_footnotes(sheet.body(start, convertible)), hints.missing)
+    columns = body.columns[sheet.margin : body.used_columns().stop]
+    text = [index for index, cells in enumerate(columns) if index and cells.type == TEXT]
+    columns = map_together(partial(plain_floats, mark=sheet.decimals.mark), columns, text)
+    reader = NumberReader(replace(body, columns=columns), sheet.decimals)
+    plain = _block(reader, titles, has_side)
+    if has_side or len(columns) < 2 or not _could_be_names(columns[0].to_pylist()):
         return [plain]
-    numbered = _block(grid, hints, header, start, named=True)
-    if not numbered.top or not _could_be_names([*numbered.top]):
+    numbered = _block(reader, titles, has_side=True)
+    if not _could_be_names([*numbered.top]):
         return [plain, numbered]
     return [numbered, plain] if numbered.top == numbered.side.iloc[:, 0].tolist() else [plain]
 
 
-def _could_be_names(cells: TextRow) -> bool:
+def _could_be_names(cells: Row) -> bool:
     names = [cell for cell in cells if cell]
     return len(set(names)) == len(names) > 1 and all(name.isdigit() for name in names)
 
 
-def _block(grid: Grid, hints: Hints, header: int | None, start: int, named: bool) -> Block:
-    """Read the rows from `start` on, under the row `header` if there is one."""
-    body = grid.select(slice(start, None))
-    titles: TextRow = [None] * len(grid.columns) if header is None else grid.rows(header, header + 1)[0]
-    if named and header is not None and titles[-1] is None and titles[0] is not None:
-        titles = [None, *titles[:-1]]  # R puts nothing above the names
-    reader = ValueReader(body, hints)
-    labels = [title or str(index + 1) for index, title in enumerate(titles)]
-    indices = range(named, len(labels))
-    parsed = map_threads(lambda index: reader.floats(labels[index], body.columns[index]), indices)
-    columns = {index: values for index, values in zip(indices, parsed, strict=True) if values is not None}
-    side = {}
-    for index in sorted(set(range(len(labels))) - set(columns)):
-        if index or not named:
-            _refuse_words_among_numbers(body, index, labels[index])
-        side[titles[index] or (f"column_{index + 1}" if index else "name")] = unescaped(
-            as_text(body.columns[index])
-        )
-    values = np.array(list(columns.values())).reshape(len(columns), len(body)).T
-    return Block(values, pd.DataFrame(side), [title for index in columns if (title := titles[index])])
+def _block(reader: NumberReader, titles: Row, has_side: bool) -> Block:
+    """Sort the columns into numbers and text."""
+    body = reader.grid
+    if has_side and titles and titles[0] and (len(titles) < len(body.columns) or not titles[-1]):
+        titles = [None, *titles]  # R puts nothing above the names
+    numeric, side, top = [], {}, list(titles)
+    for index, (cells, title) in enumerate(zip(body.columns, chain(titles, repeat(None)), strict=False)):
+        if index or not has_side:
+            if (values := reader.floats(title or str(index + 1), cells)) is not None:
+                numeric.append(values)
+                continue
+            _refuse_words_among_numbers(body, index, title or str(index + 1))
+        name = title or (f"column_{index + 1}" if index else "name")
+        side[name] = plain_text(end_to_end([cells]), is_escaped=True).to_pandas()
+        top[index : index + 1] = [None]
+    values = np.array(numeric).reshape(len(numeric), len(body)).T
+    return Block(values, pd.DataFrame(side), list(filter(None, top)))
 
 
 def _refuse_words_among_numbers(body: Grid, index: int, label: str) -> None:

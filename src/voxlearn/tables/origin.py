@@ -1,6 +1,7 @@
 """Where a table came from, kept in `DataFrame.attrs` for messages and relative paths."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,22 +14,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # The values are strings, because pandas copies `attrs` deeply in every operation.
-PATH, ROWS, TEXT = "voxlearn.path", "voxlearn.rows", "voxlearn.text"
+_PATH, _ROWS, _TEXT = "voxlearn.path", "voxlearn.rows", "voxlearn.text"
 
 
-def table_name(table: "pd.DataFrame") -> str:
-    """The file's name without its folder, for messages and reports."""
-    return private_name(Path(table.attrs[PATH]).name) if PATH in table.attrs else "the table"
+def remember_path(table: "pd.DataFrame", path: Path) -> None:
+    """Keep the file that the table was read from."""
+    table.attrs[_PATH] = str(path.absolute())
 
 
 def table_path(table: "pd.DataFrame") -> Path | None:
     """The file that the table was read from, if any."""
-    return Path(table.attrs[PATH]) if PATH in table.attrs else None
+    return Path(table.attrs[_PATH]) if _PATH in table.attrs else None
+
+
+def table_name(table: "pd.DataFrame") -> str:
+    """The file's name without its folder, for messages and reports."""
+    return private_name(path.name) if (path := table_path(table)) else "the table"
 
 
 def table_folder(table: "pd.DataFrame") -> Path:
     """The folder that the table's relative paths start from: its file's, or else the working folder."""
-    return Path(table.attrs[PATH]).parent if PATH in table.attrs else Path.cwd()
+    return path.parent if (path := table_path(table)) else Path.cwd()
 
 
 def has_header(table: "pd.DataFrame") -> bool:
@@ -36,9 +42,14 @@ def has_header(table: "pd.DataFrame") -> bool:
     return not all(str(name).removeprefix("column_").isdigit() for name in table.columns)
 
 
+def declare_text(table: "pd.DataFrame", names: Sequence[str]) -> None:
+    """Keep the names of the columns that the user asked to keep as text."""
+    table.attrs[_TEXT] = json.dumps(names)
+
+
 def declared_text(table: "pd.DataFrame") -> list[str]:
     """The columns that the user asked to keep as text."""
-    return json.loads(table.attrs.get(TEXT, "[]"))
+    return json.loads(table.attrs.get(_TEXT, "[]"))
 
 
 def remember_rows(table: "pd.DataFrame", numbers: NDArray[np.int64]) -> None:
@@ -46,12 +57,17 @@ def remember_rows(table: "pd.DataFrame", numbers: NDArray[np.int64]) -> None:
     is_unbroken = len(numbers) and numbers[-1] - numbers[0] == len(numbers) - 1
     offsets = numbers[:1] if is_unbroken else numbers - np.arange(len(numbers))
     changes = np.flatnonzero(np.diff(offsets, prepend=-1))
-    table.attrs[ROWS] = json.dumps([len(numbers), changes.tolist(), offsets[changes].tolist()])
+    table.attrs[_ROWS] = json.dumps([len(numbers), changes.tolist(), offsets[changes].tolist()])
+
+
+def forget_rows(table: "pd.DataFrame") -> None:
+    """For a table whose rows are no longer in the file's order."""
+    table.attrs.pop(_ROWS, None)
 
 
 def row_place(table: "pd.DataFrame", position: int) -> str:
     """Where the row at `position` is, as a spreadsheet counts if the rows are still the file's."""
-    length, changes, offsets = json.loads(table.attrs.get(ROWS, "[0, [], []]"))
+    length, changes, offsets = json.loads(table.attrs.get(_ROWS, "[0, [], []]"))
     if length != len(table) or table.index[position] != position:
         return f"data row {position + 1}"
     number = position + offsets[np.searchsorted(changes, position, side="right") - 1]

@@ -10,7 +10,7 @@ from voxlearn.tables.contents import check_bytes
 _RECORD_KEY = b"voxlearn"
 
 
-def read_parquet(name: str, data: bytes) -> tuple[pd.DataFrame, bytes | None]:
+def read_parquet(name: str, data: memoryview) -> tuple[pd.DataFrame, bytes | None]:
     """The table, and the record that was stored with it."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data))

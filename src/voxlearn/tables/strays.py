@@ -9,7 +9,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import private_name
 from voxlearn.tables.ids import is_id_name
 from voxlearn.tables.origin import declared_text, row_place, table_name
-from voxlearn.tables.values import is_number, is_word
+from voxlearn.tables.spelling import is_number, is_word
 
 _GRADE = re.compile(r"[0-9][a-cA-C+]")
 _NEARLY_A_NUMBER = re.compile(r"\D{0,10}\d+([.,]\d+)?\D{0,10}")
@@ -17,15 +17,21 @@ _MAY_MIX = ("spacing", "series", "roi", "region")  # in case lists and feature t
 _MOST_JUDGED = 500
 
 
+def may_hold_numbers(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column is text that is not known to be ids or categories."""
+    if is_id_name(name) or name in declared_text(table):
+        return False
+    dtype = table[name].dtype
+    return dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype)
+
+
 def find_stray(table: pd.DataFrame, name: str) -> int | None:
     """The position of the first word in a column that is otherwise numbers."""
+    if name.lower() in _MAY_MIX or not may_hold_numbers(table, name):
+        return None
     column = table[name]
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return None
-    if is_id_name(name) or name.lower() in _MAY_MIX or name in declared_text(table):
-        return None
-    cells = column.dropna() if column.hasnans else column
-    sample = cells.iloc[:: len(cells) // _MOST_JUDGED + 1]
+    cells = column.array.dropna()
+    sample = cells[:: len(cells) // _MOST_JUDGED + 1]
     if not _is_meant_as_numbers([str(cell).strip() for cell in sample.tolist()]):
         return None
     text = column.astype("str").str.strip()

@@ -10,12 +10,15 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from voxlearn.runtime.errors import FileFormatError, OutputError
 from voxlearn.runtime.remarks import note
+from voxlearn.tables.cells import TEXT, trimmed
 from voxlearn.tables.contents import check_bytes
-from voxlearn.tables.grid import Grid, check_size
+from voxlearn.tables.formats import Hints
+from voxlearn.tables.grid import Grid, Sheet, check_size
 
 _OPEN_DOCUMENT = b"vnd.oasis.opendocument"  # the one kind whose merged cells calamine cannot list
 _RECORD_SHEET = "voxlearn record"
@@ -23,18 +26,39 @@ _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 
 
-def read_workbook(name: str, data: bytes, sheet: str | None) -> tuple[Grid, str | None]:
-    """One sheet's cells, and the record that was stored with them."""
+class WorkbookSheet(Sheet):
+    """One sheet's cells. One merged over several rows, as a patient's id may be, fills them all."""
+
+    def __init__(self, name: str, sheet: CalamineSheet, hints: Hints) -> None:
+        self._rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            for row in self._rows[top + 1 : bottom + 1]:
+                if left == right < len(row):
+                    row[left] = self._rows[top][left]
+        super().__init__(name, enumerate((map(_text, row) for row in self._rows), 1), None, hints.decimal)
+
+    def _read(self, number: int, fractions: set[int]) -> Grid:
+        columns = [
+            pa.array(cells, pa.float64())
+            if index in fractions and set(map(type, cells)) <= {float, type(None)}
+            else trimmed(pa.array(list(map(_text, cells)), TEXT))
+            for index, cells in enumerate(zip(*self._rows[number - 1 :], strict=True))
+        ]
+        return Grid.from_columns(self.name, columns, number)
+
+
+def read_workbook(name: str, data: bytes, hints: Hints) -> tuple[Sheet, str | None]:
+    """The sheet that holds the table, and the record that was stored with it."""
     try:
         if data.startswith(b"PK"):
             _check_archive(name, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        chosen = _choose_sheet(name, book, sheet, merged=_OPEN_DOCUMENT not in data[:100])
-        grid = Grid.from_rows(name, _text_rows(chosen))
+        chosen = _choose_sheet(name, book, hints.sheet, merged=_OPEN_DOCUMENT not in data[:100])
+        sheet = WorkbookSheet(name, chosen, hints)
         if _RECORD_SHEET not in book.sheet_names:
-            return grid, None
+            return sheet, None
         record = book.get_sheet_by_name(_RECORD_SHEET, load_merged_cells=False)
-        return grid, "".join(str(row[0]) for row in record.to_python())
+        return sheet, "".join(str(row[0]) for row in record.to_python())
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise FileFormatError(
             f"{name} is damaged, locked by a password or not a workbook: {error}."
@@ -122,15 +146,7 @@ def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None, *, merg
     return sheets[0]
 
 
-def _text_rows(sheet: CalamineSheet) -> list[list[str]]:
-    """The cells as text. One that is merged over several rows, as a patient's id may be, fills them all."""
-    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:
-            if left == right < len(row):
-                row[left] = rows[top][left]
-    return rows
-
-
 def _text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell)
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        return str(int(cell))
+    return "" if cell is None else str(cell)
