@@ -1,5 +1,6 @@
 """A job on every case of a list."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -135,7 +136,7 @@ def _gather(
             if any(path.exists() for path in destination.files(case).values()):
                 failures[case.name] += " Its files in the output folder are from an earlier run."
             continue
-        measures[case.name] = outcome.measures
+        measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
         scores += [{"case": case.name, **row} for row in outcome.classes]
         resumed += attempt.resumed
         if len(thumbnails) < MOST_THUMBNAILS:

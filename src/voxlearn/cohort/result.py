@@ -56,10 +56,13 @@ class Cohort(Result):
         """What those columns mean whose names do not tell."""
         columns, sentences = self.columns, []
         if by_class := next((name for name in columns if name.rpartition("_")[2].isdigit()), None):
-            measure, _, label = by_class.rpartition("_")
-            sentences.append(f"Column {by_class} is the {measure} of class {label}, and so on.")
+            sentences.append(
+                f"A column that ends in a number, such as {by_class}, measures that class alone."
+            )
         if "misfit" in columns:
-            sentences.append("misfit is the share of the scan's variance that the labels leave unexplained.")
+            sentences.append(
+                "The misfit is the share of the scan's variance that the labels leave unexplained."
+            )
         return " ".join(sentences)
 
     def rows(self) -> list[Row]:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from voxlearn.features.readings import Readings, measure_readings
-from voxlearn.features.reliability import reliability
+from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
@@ -62,12 +61,10 @@ class CaseJob:
 def case_files(
     table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None
 ) -> list[CaseFiles]:
-    """If any case has a mask, one without is a mistake and not a wish to measure the whole image."""
     cases = read_cases(table)
-    for role in ("mask", "labels"):
-        if any(getattr(case, role) for case in cases):
-            cases = read_cases(table, require=[role])
-            break
+    # If any case has a mask, one without is a mistake, and no wish to measure the whole image.
+    if role := next((role for role in ("mask", "labels") if any(getattr(c, role) for c in cases)), None):
+        cases = read_cases(table, require=[role])
     by_file = settings.normalise == "reference" and settings.reference_label is None
     references = _paths(table, "reference_mask" if by_file else None, "--normalise reference")
     return list(map(CaseFiles, cases, references, _paths(table, second_column, "--second-mask")))
@@ -79,17 +76,23 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     table = as_table(source)
     files = case_files(table, work.settings, second_column)
     bare = [entry._replace(case=entry.case.bare()) for entry in files]
-    attempts = run_cases(work, bare, "Measuring", client, restore=_restored)
-    outcomes = [(entry.case, tried) for entry, tried in zip(files, attempts, strict=True)]
-    done = [(case, tried.value) for case, tried in outcomes if tried.value]
-    failures = {case.name: tried.failure for case, tried in outcomes if tried.failure}
+    done, failures, remarks = [], {}, {}
+    headers: dict[tuple[str, ...], dict[str, str]] = {}  # shared, as they take more room than a case's values
+    for entry, attempt in zip(
+        files, run_cases(work, bare, "Measuring", client, restore=_restored), strict=True
+    ):
+        for path in entry.paths:
+            private_name(path.name)
+        remarks[entry.name] = attempt.remarks
+        if attempt.value is None:
+            failures[entry.name] = str(attempt.failure)
+            continue
+        columns = headers.setdefault(tuple(attempt.value[0].columns), attempt.value[0].columns)
+        done.append((entry.case, [replace(reading, columns=columns) for reading in attempt.value]))
     if not done:
         name, cause = next(iter(failures.items()))
         raise InputError(f"No case of {table_name(table)} could be measured. {name}: {cause}")
-    for entry in files:
-        for name in (entry.case.name, *(path.name for path in entry.paths)):
-            private_name(name)
-    pass_on_remarks({case.name: tried.remarks for case, tried in outcomes})
+    pass_on_remarks(remarks)
     for name, cause in failures.items():
         warn(f"{name} was not measured: {cause}")
     firsts = [measured[0] for _, measured in done]

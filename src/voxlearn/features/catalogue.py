@@ -1,7 +1,7 @@
 """Which features there are, what their columns are called, and what they mean."""
 
 import tomllib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,9 +38,8 @@ class Feature(NamedTuple):
     aggregation: str
     """As it ends the column's name, or empty."""
     meaning: str
-    slow: bool
     of_mask: bool
-    """The same for every channel of a scan."""
+    """It depends on the mask alone, and so is the same for every channel."""
 
 
 @cache
@@ -56,10 +55,9 @@ def select_features(
             for tag, meaning in meanings.items():
                 column = "_".join(filter(None, (family, tag, ending)))
                 of_mask = "geometry" in entry and tag not in entry["with_intensity"]
-                features.append(
-                    Feature(column, family, tag, ending, meaning, tag in entry.get("slow", ()), of_mask)
-                )
-    return tuple(feature for feature in features if slow or not feature.slow)
+                if slow or tag not in entry.get("slow", ()):
+                    features.append(Feature(column, family, tag, ending, meaning, of_mask))
+    return tuple(features)
 
 
 def feature_named(column: str) -> Feature | None:
@@ -72,11 +70,8 @@ def feature_named(column: str) -> Feature | None:
 
 @cache
 def _by_column() -> dict[str, Feature]:
-    solid, flat = (
-        select_features(tuple(FAMILIES), AGGREGATION_NAMES, flat=is_flat, slow=True)
-        for is_flat in (False, True)
-    )
-    return {feature.column: feature for feature in (*flat, *solid)}
+    every = partial(select_features, tuple(FAMILIES), AGGREGATION_NAMES, slow=True)
+    return {feature.column: feature for feature in every(flat=True) + every(flat=False)}
 
 
 def _column_ending(family: str, aggregation: str) -> str:
@@ -86,20 +81,16 @@ def _column_ending(family: str, aggregation: str) -> str:
     return aggregation if family in DIRECTIONAL else aggregation.rpartition("_")[0]
 
 
-def explain_features(families: tuple[str, ...] = tuple(FAMILIES)) -> list[dict[str, str]]:
+def explain_features(families: tuple[str, ...]) -> list[dict[str, str]]:
     """Each feature once, without its aggregation."""
-    solid, flat = (
-        {(f.family, f.tag): f for f in select_features(families, ("3D_avg",), flat=is_flat, slow=True)}
-        for is_flat in (False, True)
-    )
     return [
         {
             "feature": f"{family}_{tag}",
             "family": FAMILIES[family]["title"],
-            "images": "2-D" if (family, tag) not in solid else "3-D" if (family, tag) not in flat else "any",
-            "meaning": f"{feature.meaning} (needs --all)" if feature.slow else feature.meaning,
+            "images": images,
+            "meaning": f"{meaning} (needs --all)" if tag in FAMILIES[family].get("slow", ()) else meaning,
         }
-        for (family, tag), feature in sorted(
-            (solid | flat).items(), key=lambda item: families.index(item[0][0])
-        )
+        for family in families
+        for group, images in (("solid", "3-D"), ("features", "any"), ("flat", "2-D"))
+        for tag, meaning in FAMILIES[family].get(group, {}).items()
     ]

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from voxlearn.features.cases import CaseJob, measure_cases
-from voxlearn.features.readings import Readings, measure_readings
-from voxlearn.features.reliability import reliability
+from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
@@ -40,8 +39,7 @@ def extract_features(
     mask
         Labels on the image's grid. Without them, all but the padding is one region.
     settings, **options
-        A `FeatureSettings`, or its fields as keywords: `bin_width`, `bin_min`, `bin_count`, `resample`,
-        `interpolation`, `range`, `outliers`, `normalise`, `region`, `split`, `families`, `all` and others.
+        A `FeatureSettings`, or any of its fields as keywords, such as `bin_width` or `resample`.
     reference_mask
         The tissue whose mean `normalise="reference"` divides by.
     client
@@ -80,7 +78,7 @@ def measure_features(
     ----------
     second_mask
         A second reader's labels, or for a case list the name of the column that holds their files. The
-        result's `reliability` then gives each feature's agreement between the readers.
+        result's `icc` then gives each feature's agreement between the readers.
     perturb
         Instead, measure each region again with this many randomly shifted outlines.
     """

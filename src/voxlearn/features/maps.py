@@ -39,7 +39,15 @@ _TILE_VOXELS = 2**16
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FeatureMap(Result):
-    """A feature at every voxel of the mask. It is NaN outside, and where it is undefined."""
+    """A feature at every voxel of the mask.
+
+    Attributes
+    ----------
+    values
+        The map, an `Image` on the scan's grid. It is NaN outside the mask and where the feature is undefined.
+    radius
+        Of the ball, in mm.
+    """
 
     kind = "feature_map"
 

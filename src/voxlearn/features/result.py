@@ -19,7 +19,17 @@ _AT_A_GLANCE_BY_CHANNEL = ("stat_mean", "stat_std", "ih_entropy")
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Features(Result):
-    """One row for each region."""
+    """One row for each region.
+
+    Attributes
+    ----------
+    table
+        The features, as `extract_features` returns them.
+    failures
+        Why each case that has no rows failed.
+    icc
+        Each feature's ICC with its 95% interval, if a second reader's or perturbed masks were measured.
+    """
 
     kind = "features"
 
@@ -28,9 +38,7 @@ class Features(Result):
     row_names: list[Row]
     """For each row, its case if there are several, and its region."""
     failures: Mapping[str, str] = field(default_factory=dict)
-    """Why each case that has no rows failed."""
     reliability: list[Row] = field(default_factory=list)
-    """Each feature's ICC, if a second reader's or perturbed masks were measured."""
     image: Image | None = None
     mask: Image | None = None
 
@@ -39,7 +47,7 @@ class Features(Result):
         """The result behind a table that `extract_features` returned or `voxlearn features` wrote."""
         record = feature_record(table)
         if record is None:
-            raise InputError("A report shows the result of a voxlearn job, and this table is not one's.")
+            raise InputError("A report shows the result of a voxlearn job, and no job made this table.")
         names = [{"row": number} for number in range(1, len(table) + 1)]
         if kept := [name for name in ROW_NAMES if name in table]:
             names = [row | cells for row, cells in zip(names, table[kept].to_dict("records"), strict=True)]
@@ -51,7 +59,6 @@ class Features(Result):
 
     @property
     def icc(self) -> "pd.DataFrame":
-        """`reliability` as a table."""
         import pandas as pd
 
         return pd.DataFrame(self.reliability)

@@ -134,9 +134,8 @@ class FeatureSettings:
         return tuple(dict.fromkeys(f"2D_{name.rpartition('_')[2]}" if flat else name for name in names))
 
     def features(self, flat: bool) -> tuple[Feature, ...]:
-        return select_features(
-            self.families or tuple(FAMILIES), self.aggregations(flat), flat=flat, slow=self.all
-        )
+        families = self.families or tuple(FAMILIES)
+        return select_features(families, self.aggregations(flat), flat=flat, slow=self.all)
 
     def _check_each(self) -> None:
         check_choice("--interpolation", self.interpolation, ("linear", "cubic"))

@@ -41,7 +41,7 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
 
 
 def _middle(marks: np.ndarray) -> int:
-    """The slice that halves the labelled voxels, judged from a few in each unless those miss them all."""
+    """A slice just past the middle of the labelled voxels. A sample of each slice usually finds it."""
     for step in (4, 1):
         if (running := np.count_nonzero(marks[:, ::step, ::step], axis=(1, 2)).cumsum())[-1]:
             return int(np.searchsorted(running, 0.56 * running[-1]))

@@ -17,6 +17,8 @@ from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
 from voxlearn.algorithms.radiomics.region import Floats, Indices, Values, mean_of_defined
 from voxlearn.runtime.jit import kernel
 
+_LOG2 = np.log2(np.arange(256.0).clip(1))  # most counts of a small region are in this table
+
 
 class Distribution(Protocol):
     """Many distributions of a number: each answer has one value per matrix or window."""
@@ -172,7 +174,7 @@ def _summarise_matrices(
                 pairs += both_halves
                 most = cell if cell > most else most
                 squares += both_halves * cell
-                information += both_halves * np.log2(cell)
+                information += both_halves * (_LOG2[np.uint8(cell)] if cell < len(_LOG2) else np.log2(cell))
         joint[row, 0], joint[row, 1] = most / pairs, squares / pairs**2
         joint[row, 2] = (pairs * np.log2(pairs) - information) / pairs
 
@@ -185,7 +187,11 @@ def _count_pairs(
     matrix: NDArray[np.uint32],
     cells: NDArray[np.uint16],
 ) -> int:
-    """Fill the matrix, list the cells to read, and return their number. Column 0 is never read."""
+    """Fill the matrix, list the cells to read, and return their number.
+
+    Those are the upper triangle, or the pairs' own cells if there are fewer pairs than cells. Column 0, of
+    neighbours outside the region, is never read.
+    """
     listed, sparse = 0, len(cells) <= matrix.size
     for offset in offsets:
         ahead = ranks[offset:]

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -116,21 +117,17 @@ def features(
         "A case list names its further channels in columns such as image_t2.": listed and channels,
         "The options for reading tables are for a case list.": not listed and tables != TableReading(),
     }
-    for message in filter(mistakes.get, mistakes):
-        raise InputError(message)
+    for message, is_made in mistakes.items():
+        if is_made:
+            raise InputError(message)
 
     mask = mask or mask_option
     icc = None if mapped else reliability.table_path(output)
     inputs = [image, mask, *channels, reference_mask, reliability.second_mask, tables.join]
-    shared: dict[str, Any] = {
-        "mask": mask,
-        "settings": settings,
-        "reference_mask": reference_mask,
-        "reading": reading,
-    }
+    shared: dict[str, Any] = {"settings": settings, "reference_mask": reference_mask, "reading": reading}
     with run.start(inputs=inputs, outputs=[output, icc]) as running:
         if mapped:
-            shown = vl.feature_map([image, *channels], mapped, radius=radius, **shared)
+            shown = vl.feature_map([image, *channels], mapped, mask, radius=radius, **shared)
             vl.write_image(shown.values, output)
             running.finish(shown)
             return 0
@@ -140,15 +137,9 @@ def features(
 
             cases = case_files(source, settings, reliability.second_mask)
             check_outputs(running.outputs, (path for case in cases for path in case.paths))
+        shared |= {name: getattr(reliability, name) for name in ("second_mask", "perturb", "seed")}
         with cluster.connect() as client, resuming(output):
-            result = vl.measure_features(
-                source,
-                second_mask=reliability.second_mask,
-                perturb=reliability.perturb,
-                seed=reliability.seed,
-                client=client,
-                **shared,
-            )
+            result = vl.measure_features(source, mask, client=client, **shared)
         vl.write_table(result.table, output)
         if icc:
             vl.write_table(result.icc, icc)
@@ -161,9 +152,9 @@ def _explain(settings: FeatureSettings, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"features": rows}))
         return
-    for family in dict.fromkeys(row["family"] for row in rows):
+    for family, members in groupby(rows, lambda row: row["family"]):
         print(f"\n{family}")
-        for row in (row for row in rows if row["family"] == family):
+        for row in members:
             only = f" ({row['images']} only)" * (row["images"] != "any")
             print(f"  {row['feature']:<29} {row['meaning']}{only}")
     print("\nTexture columns end in their aggregation, as in cm_contrast_3D_avg and szm_sze_3D.")

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 _MOST_PANELS = 6
 _MOST_ROWS = 1000
 _TITLES = {
-    "segment": ("Segmentation", "The labels, in a volume's middle slice through them."),
-    "supervoxels": ("Supervoxels", "The supervoxels, in a volume's middle slice through them."),
-    "anomalies": ("Anomalies", "The findings, in a volume's middle slice through them."),
+    "segment": ("Segmentation", "The labels. A volume is cut through their middle."),
+    "supervoxels": ("Supervoxels", "The supervoxels. A volume is cut through their middle."),
+    "anomalies": ("Anomalies", "The findings. A volume is cut through their middle."),
     "denoise": ("Denoising", "The middle slice of the denoised image."),
     "compare": ("Agreement", "The truth in grey, and in red where the labels differ from it."),
 }
@@ -74,7 +74,10 @@ def _spread(result: "Cohort") -> list[Block]:
             axes.scatter(jitter[~far], values[~far], dot, colour(0), alpha=0.6, lw=0)
             axes.scatter(jitter[far], values[far], 36, colour(1), marker="D", lw=0)
             axes.set(xlim=(-2, 2), xticks=[], xlabel=name)
-            axes.ticklabel_format(axis="y", useOffset=False)
+            if name.startswith(("volume", "area")) and 0 < 30 * np.nanmin(values) < np.nanmax(values):
+                axes.set_yscale("log")
+            else:
+                axes.ticklabel_format(axis="y", useOffset=False)
 
-    caption = "A point for each case. Orange diamonds are outliers."
+    caption = "A point for each case." + " Diamonds are outliers." * bool(result.outliers)
     return [plot(draw, caption, wide=len(names) > 3, height=3, ncols=len(names), squeeze=False)]

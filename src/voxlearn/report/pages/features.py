@@ -65,34 +65,23 @@ def _overview(result: Features, values: pd.DataFrame) -> list[Block]:
     shown = [name for name in result.rows()[0] if name in values and values[name].nunique() > 1][:6]
     blocks: list[Block] = []
     if shown:
-        draw = partial(_draw_histograms, values[shown])
-        blocks.append(
-            plot(
-                draw,
-                "Look at any region that stands alone.",
-                wide=True,
-                height=2.2,
-                ncols=len(shown),
-                squeeze=False,
-            )
-        )
+        draw, caption = partial(_draw_histograms, values[shown]), "Look at any region that stands alone."
+        blocks.append(plot(draw, caption, wide=True, height=2.2, ncols=len(shown), squeeze=False))
     ranks = values.loc[:, values.nunique() > 1].iloc[:, :_MOST_CORRELATED].rank()
-    if ranks.shape[1] > 1:
-        strength = np.abs(np.corrcoef(ranks.fillna(ranks.mean()), rowvar=False))
-        repeats = np.count_nonzero(np.tril(strength > _REDUNDANT, -1).any(1))
-        caption = (
-            f"Rank correlation, without its sign. {repeats} of {len(strength)} features follow "
-            f"an earlier one at more than {_REDUNDANT}."
-        )
-        blocks.append(plot(partial(_draw_correlations, strength, list(ranks)), caption, height=4.4))
-        if (size := result.record.size_column) in ranks:
-            with_size = strength[ranks.columns.get_loc(size)]
-            proxies = np.count_nonzero(with_size > _REDUNDANT) - 1
-            caption = f"{proxies} features say little more than the region's size."
-            draw = partial(
-                _draw_by_family, with_size, list(ranks), "rank correlation with size", [_REDUNDANT]
-            )
-            blocks.append(plot(draw, caption, height=4.4))
+    if ranks.shape[1] < 2:
+        return blocks
+    strength, names = np.abs(np.corrcoef(ranks.fillna(ranks.mean()), rowvar=False)), list(ranks)
+    repeats = np.count_nonzero(np.tril(strength > _REDUNDANT, -1).any(1))
+    caption = (
+        f"Rank correlation between features, without its sign. {repeats} of {len(names)} correlate with "
+        f"an earlier one at more than {_REDUNDANT}."
+    )
+    blocks.append(plot(partial(_draw_correlations, strength, names), caption, height=4.4))
+    if (size := result.record.size_column) in names:
+        with_size = strength[names.index(size)]
+        caption = f"{(with_size > _REDUNDANT).sum() - 1} features say little more than the region's size."
+        draw = partial(_draw_by_family, with_size, names, "rank correlation with size", [_REDUNDANT])
+        blocks.append(plot(draw, caption, height=4.4))
     return blocks
 
 
@@ -100,10 +89,9 @@ def _reliability(rows: list[Row]) -> list[Block]:
     ranked = sorted((row for row in rows if not np.isnan(row["icc"])), key=lambda row: row["icc"])
     iccs, names = np.array([row["icc"] for row in rows]), [row["feature"] for row in rows]
     draw = partial(_draw_by_family, iccs, names, "ICC", [least for least in GRADES.values() if least > 0])
+    caption = "Each dot is a feature. An ICC of 1 means that the outline makes no difference."
     return [
-        plot(
-            draw, "Each dot is a feature. An ICC of 1 means that the outline makes no difference.", height=4.4
-        ),
+        plot(draw, caption, height=4.4),
         Table(grade_counts(rows)),
         Table(ranked, "The least reliable features, with 95% intervals.", most_rows=20),
     ]
@@ -113,9 +101,8 @@ def _families(result: Features, values: pd.DataFrame) -> list[Section]:
     if len(values) <= _SIDE_BY_SIDE:
         cells = values.T.set_axis([_heading(names) for names in result.row_names], axis=1)
     else:
-        cells = values.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
-            ["min", "25%", "median", "75%", "max"], axis=1
-        )
+        cells = values.quantile([0, 0.25, 0.5, 0.75, 1]).T
+        cells.columns = ["min", "25%", "median", "75%", "max"]
         cells["undefined"] = values.isna().sum()
     rows: dict[str, list[Row]] = {}
     for column, row in cells.to_dict("index").items():
@@ -140,7 +127,7 @@ def _draw_histograms(values: pd.DataFrame, grid: Any) -> None:
     for axes, name in zip(grid[0], values, strict=True):
         axes.hist(values[name].dropna(), 20)
         axes.set_xlabel(name)
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=3)
     grid[0, 0].set_ylabel("regions")
 
 
@@ -148,11 +135,7 @@ def _draw_correlations(strength: Any, names: list[str], axes: Any) -> None:
     order = sorted(range(len(names)), key=lambda index: list(FAMILIES).index(_family(names[index])))
     sizes = Counter(_family(names[index]) for index in order)
     middles = np.cumsum(list(sizes.values())) - np.array(list(sizes.values())) / 2 - 0.5
-    ticks = {
-        family: middle
-        for family, middle in zip(sizes, middles, strict=True)
-        if sizes[family] > len(names) / 30
-    }
+    ticks = {name: at for name, at in zip(sizes, middles, strict=True) if sizes[name] > len(names) / 30}
     axes.figure.colorbar(axes.imshow(strength[np.ix_(order, order)], "Blues", vmin=0, vmax=1), shrink=0.7)
     axes.set_xticks(list(ticks.values()), list(ticks), rotation=90)
     axes.set_yticks(list(ticks.values()), list(ticks))
@@ -164,8 +147,7 @@ def _draw_by_family(scores: Any, names: list[str], label: str, marks: list[float
     axes.scatter(scores, [families.index(_family(name)) for name in names] + jitter, 12, colour(0), alpha=0.7)
     for mark in marks:
         axes.axvline(mark, color=colour(-1), linewidth=0.8, linestyle=":")
-    axes.set_yticks(
-        range(len(families)), [FAMILIES[family]["title"].split(" tone")[0] for family in families]
-    )
+    titles = [FAMILIES[family]["title"].removesuffix(" tone difference") for family in families]
+    axes.set_yticks(range(len(families)), titles)
     axes.invert_yaxis()
     axes.set_xlabel(label)
