@@ -1,9 +1,12 @@
 """Methods on distances.
 
 Voxels are the z-scored T1, T2 and PD values of the simulated scan: all 1.9 million, or a fixed sample.
-Digits are the first of the MNIST test set, with 784 features; there, 0.9x means "at most 10% slower".
+Digits are the first of the MNIST test set, with 784 features. Blobs are five overlapping Gaussian clusters.
+"No slower" allows 10% or 1 ms, whichever is larger.
 voxlearn's times are medians after a first call, and cover the estimator's whole `fit`. Slow peers run once.
-The time of `kmedoids` includes its matrix. Memory is the peak of a new process that loads the rows and fits.
+On rows, the time of `kmedoids` includes its matrix. On a given matrix voxlearn checks every value, which the
+peers do not, and k-medoids searches for the optimum where `kmedoids` stops at its first local one.
+Memory is the peak of a new process that loads the rows and fits.
 The p-median problems are OR-Library's pmed1 to pmed20, with their published optima.
 """
 
@@ -11,15 +14,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
 
 from benchmarks.data import DATA, digits, standard_voxels
 from benchmarks.measure import Row, duration, peak_megabytes, race, timed
 from voxlearn.cluster import DBSCAN, Hierarchical, KMedoids
-from voxlearn.embed import MDS, Isomap
+from voxlearn.embed import MDS, PCA, Isomap
 from voxlearn.metrics import adjusted_rand, silhouette
-
-LEVEL = 0.9
 
 
 def our_time(call):
@@ -36,6 +37,11 @@ def voxels():
 
 def some_digits(count):
     return digits()[0][:count].astype(np.float64)
+
+
+def blobs(count, features):
+    random = np.random.default_rng(0)
+    return random.normal(size=(count, features)) + 2 * random.normal(size=(5, features))[np.arange(count) % 5]
 
 
 def memory(work, estimator, rows, limit):
@@ -75,7 +81,7 @@ def case_dbscan():
     yield memory(work, "DBSCAN(0.1, min_samples=20)", rows, 600)
 
 
-def race_linkage(rows, name, linkage, target):
+def race_linkage(rows, name, linkage, target=None):
     import fastcluster
     import genieclust
 
@@ -100,12 +106,15 @@ def case_linkage_by_tree():
         yield race_linkage(voxels(), "20,000 voxels", linkage, target)
 
 
-def race_medoids(rows, name, target, count=10):
+def race_medoids(rows, name, target=None, count=10, metric="euclidean"):
     import kmedoids
     from sklearn.metrics import pairwise_distances
 
-    ours = our_time(lambda: KMedoids(count).fit(rows).inertia_)
-    peer = peer_time(lambda: kmedoids.fasterpam(pairwise_distances(rows), count, random_state=0).loss)
+    def matrix():
+        return rows if metric == "precomputed" else pairwise_distances(rows)
+
+    ours = our_time(lambda: KMedoids(count, metric).fit(rows).inertia_)
+    peer = peer_time(lambda: kmedoids.fasterpam(matrix(), count, random_state=0).loss)
     excess = ours.answer / peer.answer - 1
     work, answers = f"k-medoids, {name}, k={count}", f"cost {excess:+.2%}"
     return race(work, ours, "kmedoids", peer, target=target, agree=excess <= 0.002, answers=answers)
@@ -133,7 +142,7 @@ def case_p_median():
     yield Row("k-medoids, 20 p-median problems", duration(ours.seconds), "", "19 in 5 s", met, answers)
 
 
-def race_silhouette(rows, labels, name, target):
+def race_silhouette(rows, labels, name, target=None):
     from sklearn.metrics import silhouette_score
 
     ours, peer = our_time(lambda: silhouette(rows, labels)), peer_time(lambda: silhouette_score(rows, labels))
@@ -144,7 +153,7 @@ def case_silhouette():
     yield race_silhouette(voxels(), np.digitize(voxels()[:, 0], [-1, 0.5]), "20,000 voxels", 10)
 
 
-def race_embedding(work, rows, model, peer_model, target):
+def race_embedding(work, rows, model, peer_model, target=None):
     ours, peer = (
         our_time(lambda: model.fit_transform(rows)),
         peer_time(lambda: peer_model.fit_transform(rows)),
@@ -164,8 +173,8 @@ def case_embeddings():
 
 
 def case_usual_tables():
-    yield race_medoids(some_digits(1000), "1,000 digits", LEVEL)
-    yield race_medoids(voxels()[::4], "5,000 voxels", LEVEL, 50)
+    yield race_medoids(some_digits(1000), "1,000 digits")
+    yield race_medoids(voxels()[::4], "5,000 voxels", count=50)
     for linkage, shape in (
         ("average", (1000, 8)),
         ("ward", (3000, 40)),
@@ -173,21 +182,64 @@ def case_usual_tables():
         ("ward", (6000, 40)),
     ):
         rows = np.random.default_rng(0).normal(size=shape)
-        yield race_linkage(rows, "{:,} x {} Gaussian".format(*shape), linkage, LEVEL)
+        yield race_linkage(rows, "{:,} x {} Gaussian".format(*shape), linkage)
+
+
+def race_dbscan(rows, name, eps):
+    from sklearn import cluster
+
+    ours = our_time(lambda: DBSCAN(eps).fit_predict(rows))
+    peer = peer_time(lambda: cluster.DBSCAN(eps, n_jobs=-1 if len(rows) > 1000 else None).fit_predict(rows))
+    agree = np.array_equal(ours.answer, peer.answer)
+    return race(f"DBSCAN, {name}", ours, "scikit-learn", peer, agree=agree, answers="same labels")
+
+
+def case_tiny_table():
+    rows, name = blobs(50, 8), "50 x 8 blobs"
+    yield race_dbscan(rows, name, 3.0)
+    yield race_linkage(rows, name, "ward")
+    yield race_medoids(rows, name, count=5)
+    yield race_silhouette(rows, np.arange(50) % 5, name)
+
+
+def case_given_matrices():
+    import fastcluster
+    from sklearn.metrics import pairwise_distances
+
+    for size, count in ((500, 5), (500, 10), (1000, 5), (1000, 10), (1000, 40)):
+        matrix = pairwise_distances(blobs(size, 8))
+        yield race_medoids(matrix, f"matrix of {size:,} x 8 blobs", count=count, metric="precomputed")
+    matrix = pairwise_distances(blobs(2000, 8))
+
+    def race_tree(linkage):
+        ours = our_time(lambda: Hierarchical(3, linkage, "precomputed").fit(matrix).distances_)
+        peer = peer_time(
+            lambda: fastcluster.linkage(squareform(matrix, checks=False), linkage, preserve_input=False)[:, 2]
+        )
+        return race_values(
+            f"{linkage} linkage, matrix of 2,000 x 8 blobs", ours, "fastcluster", peer, None, "heights"
+        )
+
+    yield from map(race_tree, ("single", "average", "ward", "centroid"))
+
+
+def case_pca_and_new_rows():
+    from sklearn import decomposition, metrics
+
+    for shape in ((50, 8), (20_000, 8), (20_000, 200)):
+        rows, name = blobs(*shape), "{:,} x {} blobs".format(*shape)
+        yield race_embedding(f"PCA, {name}", rows, PCA(2), decomposition.PCA(2))
+    model = KMedoids(5).fit(rows[:500])
+    ours = our_time(lambda: model.predict(rows))
+    peer = peer_time(lambda: metrics.pairwise_distances_argmin(rows, model.cluster_centers_))
+    yield race_values(f"k-medoids' predict, {name}", ours, "scikit-learn", peer, None, "labels")
 
 
 def case_wide_rows():
-    from sklearn import cluster
-
     rows, name = some_digits(5000), "5,000 digits"
-    ours = our_time(lambda: DBSCAN(1300).fit_predict(rows))
-    peer = peer_time(lambda: cluster.DBSCAN(1300, n_jobs=-1).fit_predict(rows))
-    agree = np.array_equal(ours.answer, peer.answer)
-    yield race(
-        f"DBSCAN, {name}", ours, "scikit-learn", peer, target=LEVEL, agree=agree, answers="same labels"
-    )
-    yield race_medoids(rows, name, LEVEL)
-    yield race_silhouette(rows, digits()[1][:5000], name, LEVEL)
-    yield race_linkage(rows, name, "single", LEVEL)
+    yield race_dbscan(rows, name, 1300)
+    yield race_medoids(rows, name)
+    yield race_silhouette(rows, digits()[1][:5000], name)
+    yield race_linkage(rows, name, "single")
     for linkage in ("average", "complete", "ward", "centroid"):
-        yield race_linkage(rows[:2000], "2,000 digits", linkage, LEVEL)
+        yield race_linkage(rows[:2000], "2,000 digits", linkage)

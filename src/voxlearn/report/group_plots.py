@@ -54,8 +54,8 @@ def draw_map(
     if len(legend) > _MOST_KEYS:
         keys[-1], texts[-1] = Line2D([], [], linestyle=""), f"{len(legend) - _MOST_KEYS + 1} more"
     if legend:
-        style = {"fontsize": 9, "handletextpad": 0.1, "labelspacing": 0.25, "borderaxespad": 0}
-        axes.legend(keys, texts, title=shortened(title, 16), loc="upper left", bbox_to_anchor=(1, 1), **style)
+        style = {"fontsize": 9, "handletextpad": 0.1, "labelspacing": 0.25}
+        axes.figure.legend(keys, texts, title=shortened(title, 16), loc="outside right upper", **style)
 
 
 def draw_shaded_map(axes: Any, view: Map, values: NDArray[Any], title: str) -> None:

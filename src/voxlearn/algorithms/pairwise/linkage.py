@@ -74,7 +74,7 @@ def _spans_on_table(space: Space) -> bool:
 
 
 def _merges_on_tree(space: Vectors, linkage: str) -> bool:
-    """Whether the tree is quicker than a table, or spares a large one."""
+    """Whether the tree is quicker than a table, as measured, or spares a large one."""
     count, features = space.rows.shape
     if linkage not in GEOMETRIC:
         return space.suits_tree and count > _SMALL_TABLE
@@ -82,7 +82,7 @@ def _merges_on_tree(space: Vectors, linkage: str) -> bool:
         return False
     if features > _MANY_FEATURES:
         return count > _LARGEST_OPTIONAL_TABLE
-    return count > (_TIES_AS_IN_SCIPY if features <= 4 else _LAST_CLUSTERS if features <= 8 else _SMALL_TABLE)
+    return count > (600 if features <= 4 else 1200 if features <= 8 else _SMALL_TABLE)
 
 
 def _link_by_pairs(space: Vectors, linkage: str) -> Edges:

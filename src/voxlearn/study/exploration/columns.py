@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.runtime.errors import LARGEST_VALUE, InputError
 from voxlearn.runtime.remarks import note, warn
@@ -68,7 +68,7 @@ def beside_ids(ids: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([ids, columns.set_axis(ids.index)], axis=1)
 
 
-def mostly_present(values: Doubles, columns: list[str], name: str) -> tuple[Doubles, list[str]]:
+def mostly_present(values: Floats, columns: list[str], name: str) -> tuple[Floats, list[str]]:
     """Drop the columns that are over half empty. Filled with one median, they would make a false group."""
     present = ~np.isnan(values)
     kept = present.any(axis=0) & (2 * present.sum(axis=0) >= present.any(axis=1).sum())
@@ -81,7 +81,7 @@ def mostly_present(values: Doubles, columns: list[str], name: str) -> tuple[Doub
     return values[:, kept], names[kept].tolist()
 
 
-def refuse_huge(values: Doubles, columns: list[str], table: pd.DataFrame) -> None:
+def refuse_huge(values: Floats, columns: list[str], table: pd.DataFrame) -> None:
     if max(values.max(), -values.min()) > LARGEST_VALUE:
         sizes = np.abs(values).max(axis=0)
         raise InputError(
@@ -90,7 +90,7 @@ def refuse_huge(values: Doubles, columns: list[str], table: pd.DataFrame) -> Non
         )
 
 
-def warn_of_mistaken_shape(values: Doubles, table: pd.DataFrame) -> None:
+def warn_of_mistaken_shape(values: Floats, table: pd.DataFrame) -> None:
     count, width = values.shape
     if count == width > 2 and not values.diagonal().any() and np.allclose(values, values.T, atol=0):
         warn(f"{table_name(table)} looks like a matrix of dissimilarities. If it is one, add --distances.")

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth
 from voxlearn.algorithms.centres.kmeans import sweep_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Doubles, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.algorithms.pairwise.linkage import cut
 from voxlearn.algorithms.pairwise.medoids import find_medoids
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
@@ -18,6 +19,7 @@ from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanSh
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
+from voxlearn.runtime.threads import map_threads
 from voxlearn.study.exploration.count import check_criterion, choose_count, judged_rows, trace_curve
 from voxlearn.study.exploration.mixtures import gmm
 from voxlearn.study.exploration.observations import Observations
@@ -53,9 +55,7 @@ def hierarchical(data: Observations, request: Request) -> Grouping:
         raise InputError("--height and --clusters both say where to cut the tree. Give one of them.")
     linkage = request.options.linkage or ("ward" if data.metric == "euclidean" else "average")
     first_cut = None if height is not None else request.clusters or 1
-    model = Hierarchical(first_cut, linkage=linkage, metric=data.metric, distance_threshold=height).fit(
-        data.points
-    )
+    model = Hierarchical(first_cut, linkage, data.metric, distance_threshold=height).fit(data.points)
     merges, labels, curve = model.linkage_matrix_, model.labels_, []
     if request.clusters is None and height is None:
         criterion = check_criterion(request.criterion, "hierarchical", ("silhouette", "elbow"))
@@ -94,16 +94,11 @@ def som(data: Observations, request: Request) -> Grouping:
     shape = (max(side, int(np.ceil(2 * count**0.5))),) * 2
     model = SOM(shape, n_clusters=count, random_state=request.seed)
     model.set_params(**_parameters(request)).fit(data.points)
-    rule = NearestAnchor(
-        model.weights_.reshape(-1, data.points.shape[1]),
-        model.unit_labels_.ravel().astype(np.intp),
-        "euclidean",
-    )
-    chart = model.chart_
+    units = model.weights_.reshape(-1, data.points.shape[1])
+    rule = NearestAnchor(units, model.unit_labels_.ravel().astype(np.intp), "euclidean")
+    chart, preparation = model.chart_, data.preparation
     if data.has_columns:
-        chart = replace(
-            chart, components=data.preparation.offsets + data.preparation.scales * chart.components
-        )
+        chart = replace(chart, components=preparation.offsets + preparation.scales * chart.components)
     scores = {"quantisation_error": model.quantization_error_, "topographic_error": model.topographic_error_}
     settings = {"shape": model.shape, "epochs": model.n_epochs, "topology": model.topology}
     return Grouping(model.labels_, rule, settings, curve, chart=chart, scores=scores)
@@ -114,7 +109,7 @@ METHODS: dict[str, Callable[[Observations, Request], Grouping]] = {
 }
 
 
-def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[int, list[Row], Doubles | None]:
+def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[int, list[Row], Floats | None]:
     """The count, and if it had to be chosen the curve and that count's centres."""
     if request.clusters is not None:
         return request.clusters, [], None
@@ -131,13 +126,17 @@ def _kmeans_count(data: Observations, request: Request, method: str) -> tuple[in
 def _medoid_count(data: Observations, request: Request) -> tuple[int, list[Row]]:
     """The count that a quick search for each number of medoids favours, and the curve."""
     criterion = check_criterion(request.criterion, "kmedoids", ("silhouette", "elbow"))
-    judged, random = judged_rows(data, request.seed, as_matrix=True), np.random.default_rng(request.seed)
+    judged = judged_rows(data, request.seed, as_matrix=True)
     if judged.share < 1:
         note(f"The numbers of clusters were compared on {len(judged.rows):,} of the rows.")
     matrix = distances_to_read(judged.space)
     most = min(request.most, len(np.unique(matrix.argmin(axis=1))))  # equal rows name the first of them
-    found = (find_medoids(judged.space, count + 1, random, thorough=False) for count in range(most))
-    curve = trace_curve(judged, (matrix[medoids.indices].argmin(axis=0) for medoids in found), most)
+
+    def labels_for(count: int) -> Indices:
+        medoids = find_medoids(judged.space, count, np.random.default_rng(request.seed), thorough=False)
+        return matrix[medoids.indices].argmin(axis=0)
+
+    curve = trace_curve(judged, map_threads(labels_for, range(1, most + 1)), most)
     return choose_count(curve, criterion, len(matrix), request.most), curve
 
 

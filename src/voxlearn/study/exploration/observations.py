@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.features.record import feature_record
 from voxlearn.images.reading import Reading
@@ -45,10 +45,10 @@ class Observations:
     source: str
     ids: pd.DataFrame
     usable: NDArray[np.bool_]
-    points: Doubles
+    points: Floats
     """What distances are measured between, or with the metric "precomputed" the distances."""
     metric: str
-    values: Doubles | None
+    values: Floats | None
     """The columns in the input's units, with gaps filled."""
     preparation: Preparation
     scale: str
@@ -171,7 +171,7 @@ def _from_table(measured: Measured, selection: Selection, wanted_columns: int) -
     )
 
 
-def _medians(values: Doubles) -> Doubles:
+def _medians(values: Floats) -> Floats:
     """`np.nanmedian` of each column, which a sort finds several times sooner."""
     ordered = values.T.copy()
     ordered.sort()  # NaN goes last

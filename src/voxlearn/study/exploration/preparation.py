@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
@@ -21,20 +21,20 @@ class Preparation:
     """Fill gaps with `medians`, take `(x - offsets) / scales`, perhaps squeeze it, and perhaps project it."""
 
     columns: list[str]
-    medians: Doubles | None
+    medians: Floats | None
     """None for dissimilarities, in which a gap cannot be filled."""
-    offsets: Doubles
-    scales: Doubles
+    offsets: Floats
+    scales: Floats
     softmax: bool = False
-    origin: Doubles | None = None
-    axes: Doubles | None = None
+    origin: Floats | None = None
+    axes: Floats | None = None
     """Principal axes through `origin`, one a row."""
 
     @property
     def dimensions(self) -> int:
         return len(self.columns if self.axes is None else self.axes)
 
-    def points(self, values: Doubles) -> Doubles:
+    def points(self, values: Floats) -> Floats:
         """Rows without gaps, in the input's units, as points."""
         points = (values - self.offsets) / self.scales
         if self.softmax:
@@ -44,7 +44,7 @@ class Preparation:
         with serial_blas:
             return (points - self.origin) @ self.axes.T
 
-    def read(self, table: pd.DataFrame) -> tuple[Doubles, NDArray[np.bool_]]:
+    def read(self, table: pd.DataFrame) -> tuple[Floats, NDArray[np.bool_]]:
         """The points of a new table, and which of its rows have one."""
         values = numeric_matrix(table, self._columns_in(table))
         if self.medians is None:
@@ -82,7 +82,7 @@ class Preparation:
         """The inverse of `vars`, checked."""
         columns = [str(name) for name in content["columns"]]
 
-        def per_column(name: str) -> Doubles:
+        def per_column(name: str) -> Floats:
             return stored_array(content[name], np.float64, len(columns))
 
         medians = None if content["medians"] is None else per_column("medians")
@@ -94,7 +94,7 @@ class Preparation:
         )
 
 
-def fill_gaps(values: Doubles, medians: Doubles, columns: list[str]) -> tuple[Doubles, NDArray[np.bool_]]:
+def fill_gaps(values: Floats, medians: Floats, columns: list[str]) -> tuple[Floats, NDArray[np.bool_]]:
     """The rows that have any value, with gaps filled, and which rows those are. Says what it did."""
     gaps = np.isnan(values)
     usable = ~gaps.all(axis=1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.cluster.base import check_count
 from voxlearn.embed import MDS, PCA, Isomap
 from voxlearn.runtime.errors import InputError, check_choice
@@ -26,18 +26,18 @@ class Reduction:
     """The coordinates, and what tells how faithful they are."""
 
     method: str
-    coordinates: Doubles
+    coordinates: Floats
     settings: Row = field(default_factory=dict)
     scores: Row = field(default_factory=dict)
-    eigenvalues: Doubles | None = None
-    scree: Doubles | None = None
+    eigenvalues: Floats | None = None
+    scree: Floats | None = None
     """Each principal component's share of the variance, kept or not."""
-    origin: Doubles | None = None
-    axes: Doubles | None = None
+    origin: Floats | None = None
+    axes: Floats | None = None
     """The principal axes, one a row."""
 
     @property
-    def shares(self) -> Doubles | None:
+    def shares(self) -> Floats | None:
         """Those of the kept components."""
         return None if self.scree is None else self.scree[: self.coordinates.shape[1]]
 

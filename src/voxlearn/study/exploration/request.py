@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.som_map import Chart
 from voxlearn.runtime.results import Row
 from voxlearn.study.exploration.clustering_model import Rule
@@ -34,7 +34,7 @@ class Grouping:
     curve: Sequence[Row] = ()
     """The measures of each number of clusters, if that was chosen."""
     medoids: NDArray[np.intp] | None = None
-    merges: Doubles | None = None
+    merges: Floats | None = None
     roles: NDArray[np.str_] | None = None
     """Whether each row is core, border or noise."""
     mixtures: Sequence[Row] = ()

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.preprocess.scalers import StandardScaler, make_scaler, scaling_name
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.plain import to_text
@@ -20,7 +20,7 @@ _COORDINATE = re.compile(
 )
 
 
-def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bool) -> str:
+def choose_scaling(scale: str, values: Floats, columns: list[str], *, named: bool) -> str:
     """Resolve "auto", and say why: z-scores for named measurements of widely different spread, else none."""
     scale = scaling_name(scale)
     check_choice("scale", scale, SCALINGS)
@@ -53,8 +53,8 @@ def choose_scaling(scale: str, values: Doubles, columns: list[str], *, named: bo
 
 
 def offsets_and_scales(
-    values: Doubles, scale: str, target: tuple[float, float] | None
-) -> tuple[Doubles, Doubles]:
+    values: Floats, scale: str, target: tuple[float, float] | None
+) -> tuple[Floats, Floats]:
     """The scaling as `(x - offsets) / scales`; for softmax, what comes before the logistic function."""
     if target is not None and scale != "minmax":
         raise InputError("--range belongs to --scale minmax.")
@@ -69,6 +69,6 @@ def offsets_and_scales(
     return standard.mean_ + zero * standard.scale_, (one - zero) * standard.scale_
 
 
-def _are_grey_levels(lowest: Doubles, highest: Doubles) -> bool:
+def _are_grey_levels(lowest: Floats, highest: Floats) -> bool:
     """Many columns, most of which reach nearly from the table's lowest value to its highest."""
     return len(lowest) >= 16 and bool(np.median(highest - lowest) >= 0.75 * (highest.max() - lowest.min()))
