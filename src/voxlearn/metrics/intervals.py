@@ -34,7 +34,10 @@ class Estimate:
     def __str__(self) -> str:
         if math.isnan(self.value):
             return "undefined"
-        value, low, high = map(_three_digits, (self.value, self.low, self.high))
+        numbers = (self.value, self.low, self.high)
+        largest = max(abs(number) for number in numbers if not math.isnan(number))
+        is_share = 0.01 <= largest <= 1
+        value, low, high = (f"{number:z.3f}" if is_share else _three_digits(number) for number in numbers)
         return value if math.isnan(self.low) else f"{value} ({low} to {high})"
 
 

@@ -12,8 +12,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Row
-from voxlearn.study.dataset.dataset import Layout
 from voxlearn.study.dataset.inputs import Inputs
+from voxlearn.study.dataset.layout import Layout
 from voxlearn.study.dataset.patients import PatientColumn, by_image
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
 from voxlearn.study.dataset.target import Target

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import voxlearn as vl
-from voxlearn.study.dataset.dataset import Dataset, Layout
+from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.giveaways import find_giveaways
+from voxlearn.study.dataset.layout import Layout
 from voxlearn.study.dataset.scans import Measured
 from voxlearn.study.dataset.selection import Selection, choose_inputs
 from voxlearn.study.dataset.target import find_target

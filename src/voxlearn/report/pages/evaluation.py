@@ -58,11 +58,10 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     if not result.predictions:
         return [shift]
     paired = "DeLong's paired test, two-sided, not adjusted for the number of pairs."
-    per_class = "Each class as the positive one: true and false positives and negatives."
     blocks: list[Block] = [
         Table(result.comparison_rows(), paired),
         *(plot(draw, caption) for draw, caption in plots.main_plots(result, curve_name).values()),
-        Table(_unbroken(result.class_rows()), per_class),
+        *_per_class(result),
     ]
     return [
         Section("Metrics", [Table(_metric_rows(result), _metrics_caption(result))]),
@@ -104,13 +103,24 @@ def _metrics_caption(result: Evaluation) -> str:
     return ""
 
 
+def _per_class(result: Evaluation) -> list[Block]:
+    """Two tables, since one would be wider than the page. Two classes need neither."""
+    if len(result.classes) <= 2:
+        return []
+    rows, counts = result.class_rows(), ("TP", "FP", "TN", "FN", "AUC")
+    first = [{name: cell for name, cell in row.items() if name in ("class", *counts)} for row in rows]
+    second = [{name: cell for name, cell in row.items() if name not in counts} for row in rows]
+    return [
+        Table(first, "Each class against the rest: true and false positives and negatives."),
+        Table(second),
+    ]
+
+
 def _subgroups(result: Evaluation) -> list[Block]:
     if not result.subgroups:
         return []
     others = "the other cases of the same true class" if result.classes else "the other cases"
-    blocks: list[Block] = [
-        Table(_unbroken(result.subgroup_rows()), f"Each subgroup is compared with {others}.")
-    ]
+    blocks: list[Block] = [Table(result.subgroup_rows(), f"Each subgroup is compared with {others}.")]
     drawn = [group for group in result.subgroups if group.column not in result.id_groups]
     marked = [group.worse for group in drawn]
     for name in ("auc", "accuracy", "mae", "bias"):
@@ -154,13 +164,3 @@ def _shift(shift: Shift) -> list[Block]:
 
 def spaced_names(rows: list[Row]) -> list[Row]:
     return [{name.replace("_", " "): cell for name, cell in row.items()} for row in rows]
-
-
-def _unbroken(rows: list[Row]) -> list[Row]:
-    """Narrow columns should fold before an interval, not inside it."""
-
-    def joined(name: str, cell: object) -> object:
-        is_interval = isinstance(cell, str) and cell.endswith(")") and name not in ("class", "subgroup")
-        return str(cell).replace(" to ", "\u00a0to\u00a0") if is_interval else cell
-
-    return [{name: joined(name, cell) for name, cell in row.items()} for row in rows]

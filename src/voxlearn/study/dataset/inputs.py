@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.supervised.matrices import column_quantiles
 from voxlearn.metrics.classes import class_places, encode_classes
@@ -98,11 +98,9 @@ class Inputs:
         far_below, least, greatest, far_above = self.bounds[:, columns]
         values, slack = x[:, columns], 1e-6 * (greatest - least)
         outside = (values < least - slack) | (values > greatest + slack)
-        # Two in n + 1 like rows fall outside the range of n. Allow several times that, for an unlucky range.
-        chance = bdtrc(outside.sum(0) - 1, len(x), min(16 / (self.row_count + 1), 0.5))
-        shifted = (chance < _FALSE_ALARM / max(len(columns), 1)) & (outside.mean(0) > 0.2)
-        suspect = (outside & shifted) | (values < far_below) | (values > far_above)
-        suspect |= outside & (outside.sum(1, keepdims=True) > max(len(columns) / 2, 4))
+        is_far = (values < far_below) | (values > far_above)
+        is_odd_row = outside.sum(1, keepdims=True) > max(len(columns) / 2, 4)
+        suspect = is_far | (outside & (is_odd_row | self._shifted_columns(outside)))
         if suspect.any():
             worst = np.argsort(-suspect.sum(0), kind="stable")[: suspect.any(0).sum()]
             warn(
@@ -111,6 +109,18 @@ class Inputs:
                 f"{listed([self.numeric[columns[place]] for place in worst], 5)}. "
                 "Check their units and source; predictions there may be unreliable."
             )
+
+    def _shifted_columns(self, outside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Those in which more of the rows lie outside the training range than chance explains."""
+        rows, columns = outside.shape
+        shifted = outside.sum(0) > max(rows / 5, 1)
+        if not shifted.any():
+            return shifted
+        from scipy.special import bdtrc
+
+        # Two in n + 1 like rows fall outside the range of n. Allow several times that, for an unlucky range.
+        chance = bdtrc(outside.sum(0) - 1, rows, min(16 / (self.row_count + 1), 0.5))
+        return shifted & (chance < _FALSE_ALARM / columns)
 
     def columns(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table's features, under the names that they had in training."""

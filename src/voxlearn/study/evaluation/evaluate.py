@@ -179,7 +179,7 @@ def _with_threshold(
     value = rule.apply(predictions.truth == 1, scores)
     if not rule.is_fixed:
         warn(
-            f"The threshold, {value:.6g}, was chosen on these same data ({rule}), so the figures at it are "
+            f"The threshold, {value:.6g}, was chosen on these same data ({rule}), so the metrics at it are "
             "optimistic. Check it on other data with --threshold."
         )
     called = (scores >= value).astype(np.intp)

@@ -22,7 +22,7 @@ from voxlearn.study.evaluation.score_columns import (
     score_matrix,
     with_scored_classes,
 )
-from voxlearn.tables.columns import numbers, require_column
+from voxlearn.tables.columns import numeric_matrix, require_column
 from voxlearn.tables.origin import table_name
 
 
@@ -88,7 +88,7 @@ def read_quantities(table: pd.DataFrame, columns: OutputColumns, kept: NDArray[n
         raise InputError(
             f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with --prediction."
         )
-    truth, prediction = (numbers(table, name)[kept] for name in (columns.target, *columns.outputs))
+    truth, prediction = numeric_matrix(table, [columns.target, *columns.outputs])[kept].T.copy()
     return Predictions(truth, prediction)
 
 
@@ -102,7 +102,7 @@ def read_classes(
     """
     labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
     names, codes = encode_classes(*labels)
-    scores = {name: numbers(table, name)[kept] for name in columns.scores}
+    scores = dict(zip(columns.scores, numeric_matrix(table, columns.scores)[kept].T.copy(), strict=True))
     names = with_scored_classes(names, scores)
     if columns.prediction and not all(columns_by_class(columns.scores, names)):
         _check_predicted(columns, names, *codes)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.threads import serial_blas
@@ -102,7 +101,10 @@ class Ensemble:
 
 def from_scores(scores: Floats, prior: Floats | None) -> Floats:
     """Apply Bayes' rule to calibrated class scores."""
-    return scores if prior is None else softmax(scores + np.log(prior), axis=-1)
+    if prior is None:
+        return scores
+    odds = prior * np.exp(scores - scores.max(-1, keepdims=True))  # SciPy's softmax is slow to import
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def centred(scores: Floats) -> Floats:

@@ -160,7 +160,7 @@ def forest_rules(rows: int, features: int, *, has_classes: bool) -> tuple[int, S
 
     Past 1,600 rows, a part of them grows as good a tree. Leaves of a few rows give steadier probabilities
     than pure ones. A large table is not sorted to find the best thresholds: random ones on twice as many
-    features (Geurts et al., Machine Learning 63, 2006) do as well in a third of the time.
+    features (Geurts et al., Machine Learning 63, 2006) do as well in half the time or less.
     """
     draws = min(rows, int(40 * np.sqrt(rows)))
     tried, leaf = (int(np.sqrt(features)), 3) if has_classes else (max(features // 3, 1), 5)

@@ -1,10 +1,10 @@
 """Filling missing values and scaling features."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from voxlearn.algorithms.supervised.matrices import column_quantiles
 from voxlearn.algorithms.supervised.ramps import climb_ramps
@@ -13,7 +13,7 @@ from voxlearn.study.learning.samples import Floats, Indices
 Scaling = Literal["rank", "zscore"]
 
 # Knots at evenly spaced normal scores make a skewed feature roughly normal, and bound its outliers.
-_KNOT_LEVELS = ndtr(np.linspace(-2.5, 2.5, 21))
+_KNOT_LEVELS = np.array([NormalDist().cdf(score) for score in np.linspace(-2.5, 2.5, 21)])
 _ROUNDING = 1e-12
 
 

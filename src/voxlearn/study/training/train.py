@@ -13,9 +13,10 @@ from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.study.column_names import Names, as_names, matching
-from voxlearn.study.dataset.dataset import Dataset, Layout
+from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Folds, plan
 from voxlearn.study.dataset.giveaways import check_giveaways
+from voxlearn.study.dataset.layout import Layout
 from voxlearn.study.dataset.patients import PatientColumn, by_image, find_patients
 from voxlearn.study.dataset.scans import Measured, measure_for_training, measure_like
 from voxlearn.study.dataset.selection import Selection, choose_inputs, size_column
