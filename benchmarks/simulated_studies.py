@@ -83,3 +83,22 @@ def mixed_table(rng, patients, moved=0.0):
     values[rng.random(len(values)) < 0.05, 5] = np.nan
     table = pd.DataFrame(values[:, :8]).add_prefix("f")
     return table.assign(scanner=np.array(["a", "b", "c"])[np.digitize(values[:, 8], [0, 1.5])])
+
+
+def feature_table(rows, features, classes=2, seed=0):
+    """Correlated features, of which three decide the column `target`. With no classes it is a quantity."""
+    rng = np.random.default_rng(seed)
+    loadings = np.random.default_rng(0).normal(0, 0.5, (5, features))
+    values = rng.standard_normal((rows, features)) + rng.standard_normal((rows, 5)) @ loadings
+    target = values[:, 0] + values[:, 1] * values[:, 2] / 2 + rng.standard_normal(rows)
+    if classes:
+        target = target.argsort().argsort() * classes // rows
+    return pd.DataFrame(values).add_prefix("f").assign(target=target)
+
+
+def marker_table(rng, rows, positives, features, effect=0.0):
+    """Independent features, of which the first is higher by `effect` in the first `positives` rows."""
+    target = (np.arange(rows) < positives).astype(int)
+    values = rng.standard_normal((rows, features))
+    values[:, 0] += effect * target
+    return pd.DataFrame(values).add_prefix("f").assign(target=target)

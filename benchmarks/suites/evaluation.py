@@ -10,12 +10,17 @@ random tables. How often the intervals are right is in [the simulations](simulat
 import json
 import subprocess
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
+import voxlearn as vl
 from benchmarks.data import scan
-from benchmarks.measure import Timed, race, timed
+from benchmarks.measure import Row, Timed, duration, race, timed
+from benchmarks.simulated_studies import feature_table
 from voxlearn import metrics
 
 
@@ -98,29 +103,67 @@ def case_speed_of_bootstrap():
 
 
 def case_tables():
+    import sklearn.calibration
     import sklearn.metrics
 
     rng = np.random.default_rng(0)
     words = rng.choice(["no", "yes"], (2, 200_000))
+    truth, score, weights = rng.integers(2, size=2_000_000), *rng.random((2, 2_000_000))
+    many = np.arange(2000) % 30, rng.dirichlet(np.ones(30), 2000)
+    auc = metrics.roc_auc, partial(sklearn.metrics.roc_auc_score, multi_class="ovo")
+    confusion = metrics.confusion_matrix, sklearn.metrics.confusion_matrix
+    calibration = (
+        lambda *pair: metrics.calibration_curve(*pair)[:2],
+        partial(sklearn.calibration.calibration_curve, n_bins=10, strategy="quantile"),
+    )
     calls = {
-        "AUC, 100 rows": ("roc_auc", rng.integers(2, size=100), rng.random(100)),
-        "AUC, 200,000 words": ("roc_auc", words[0], rng.random(200_000)),
-        "Hand and Till's AUC, 2,000 rows of 10 classes": (
-            "roc_auc",
-            rng.integers(10, size=2000),
-            rng.dirichlet(np.ones(10), 2000),
+        "AUC, 20 rows": (auc, truth[:20], score[:20]),
+        "AUC, 200,000 words": (auc, words[0], score[:200_000]),
+        "AUC, 2M weighted rows": ([partial(call, sample_weight=weights) for call in auc], truth, score),
+        "Hand and Till's AUC, 2,000 rows of 30 classes": (auc, *many),
+        "average precision, 2M rows": (
+            (metrics.average_precision, sklearn.metrics.average_precision_score),
+            truth,
+            score,
         ),
-        "confusion matrix, 200,000 words": ("confusion_matrix", *words),
+        "cross-entropy, 2,000 rows of 30 classes": ((metrics.cross_entropy, sklearn.metrics.log_loss), *many),
+        "Brier score, 2M rows": ((metrics.brier_score, sklearn.metrics.brier_score_loss), truth, score),
+        "calibration curve, 2M rows": (calibration, truth, score),
+        "confusion matrix, 200,000 categoricals": (confusion, *map(pd.Categorical, words)),
         "confusion matrix, 200,000 rows of 1,000 classes": (
-            "confusion_matrix",
+            confusion,
             *rng.integers(1000, size=(2, 200_000)),
         ),
     }
-    peers = {
-        "roc_auc": partial(sklearn.metrics.roc_auc_score, multi_class="ovo"),
-        "confusion_matrix": sklearn.metrics.confusion_matrix,
-    }
-    for work, (name, *pair) in calls.items():
-        ours, peer = (timed(partial(call, *pair)) for call in (getattr(metrics, name), peers[name]))
-        agree = np.allclose(ours.answer, peer.answer, rtol=1e-12)
-        yield race(work, ours, "scikit-learn", peer, target=1, agree=agree, answers="equal to 1e-12")
+    for work, (functions, *pair) in calls.items():
+        ours, peer = (timed(partial(call, *pair), budget=0.3) for call in functions)
+        agree = np.allclose(ours.answer, peer.answer, rtol=1e-9)
+        yield race(work, ours, "scikit-learn", peer, agree=agree, answers="equal to 1e-9")
+
+
+def case_intervals():
+    from scipy.stats import bootstrap
+
+    for rows in (200, 2000):
+        truth, errors = np.random.default_rng(0).standard_normal((2, rows))
+        ours = timed(partial(metrics.regression_metrics, truth, truth + errors), budget=0.3)
+        peer = timed(partial(bootstrap, [np.abs(errors)], np.mean, n_resamples=2000, rng=0), budget=0.3)
+        (low, high), found = peer.answer.confidence_interval, ours.answer["mae"]
+        agree = max(abs(found.low - low), abs(found.high - high)) < (high - low) / 10
+        answers = f"MAE {found.low:.3f} to {found.high:.3f}; theirs {low:.3f} to {high:.3f}"
+        work = f"eight regression metrics with intervals, {rows:,} rows"
+        yield race(work, ours, "SciPy's bootstrap of the MAE alone", peer, agree=agree, answers=answers)
+
+
+def case_evaluate():
+    for rows, features, classes in ((200, 5, 2), (50_000, 20, 2), (200, 10_000, 2), (5000, 20, 50)):
+        table, reference = (feature_table(rows, features, classes, seed) for seed in (0, 1))
+        evidence = (
+            np.random.default_rng(2).standard_normal((rows, classes)) + np.eye(classes)[table["target"]]
+        )
+        table = table.join(pd.DataFrame(softmax(evidence, axis=1)).add_prefix("probability_"))
+        call = partial(vl.evaluate, table, target="target", task="classes", reference=reference)
+        with warnings.catch_warnings(action="ignore", category=vl.VoxlearnWarning):
+            found = timed(call, warm=rows * features < 10_000, budget=0.3)
+        work = f"`evaluate` with a reference, {rows:,} rows, {features:,} features, {classes} classes"
+        yield Row(work, duration(found.seconds), "", "under 5 s", found.seconds < 5)

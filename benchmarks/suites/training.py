@@ -10,6 +10,11 @@ from 1e-4 to 1e4 by inner cross-validation, scored on our folds. Of tuning it fo
 the better mean counts.
 
 The noise has 300 features, 60 patients with three near-copies each and 25% positives.
+Such a mean of 20 AUCs has a standard error of about 0.025. The bias of pooling the folds is measured more
+closely as the pooled AUC less the mean AUC within folds, which on noise is 0.5 on average. Those rows and
+the coverage use ridge logistic regression on all z-scored features. The interval is to hold the saved
+model's AUC on 3,000 new cases, for 60 patients and one weak marker among 30 features.
+
 The telemonitoring run keeps `motor_UPDRS`, a part of its target, among its features.
 """
 
@@ -17,6 +22,7 @@ import json
 import runpy
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,15 +31,21 @@ import pandas as pd
 import voxlearn as vl
 from benchmarks.data import DATA, brain_voxels, scan
 from benchmarks.measure import Row, duration, race, run_command, timed
+from benchmarks.simulated_studies import feature_table, marker_table
 from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.metrics import roc_auc
 
 TABLES = DATA / "tables"
 PENALTIES = 10 ** np.arange(1.5, -3.6, -0.5)
+ONE_PATH = {"model": "logistic", "scale": "zscore", "select": 999}
+
+
+def quietly():
+    return warnings.catch_warnings(action="ignore", category=vl.VoxlearnWarning)
 
 
 def train(table, **settings):
-    with warnings.catch_warnings(action="ignore", category=vl.VoxlearnWarning):
+    with quietly():
         return vl.train(table, **settings)
 
 
@@ -130,9 +142,7 @@ def search_race(work, default, **settings):
 
 
 def case_search_speed():
-    yield search_race(
-        "nested search, one path of 11 penalties", False, model="logistic", scale="zscore", select=999
-    )
+    yield search_race("nested search, one path of 11 penalties", False, **ONE_PATH)
     yield search_race("default nested search: 88 logistic candidates and a forest", True)
 
 
@@ -191,6 +201,106 @@ def case_noise():
         "0.45 to 0.55; 17",
         abs(mean - 0.5) <= 0.05 and held >= 17,
     )
+
+
+def case_bias_of_pooling():
+    sites = np.repeat(list("abcabc"), [18, 8, 4, 12, 22, 26])
+    designs = {
+        "8 positives in 5 folds": (42, 8, {"repeats": 1}),
+        "three sites with 60%, 27% and 13% positives": (90, 30, {"site": "site"}),
+    }
+    for name, (rows, positives, settings) in designs.items():
+        gaps = []
+        for seed in range(100):
+            table = marker_table(np.random.default_rng([seed, rows]), rows, positives, 10)
+            study = train(table.assign(site=sites[:rows]), target="target", seed=seed, **ONE_PATH, **settings)
+            within = [roc_auc(fold["target"], fold["score"]) for _, fold in study.predictions.groupby("fold")]
+            gaps.append(study.metrics["auc"].value - np.mean(within))
+        ours = f"{np.mean(gaps):+.3f}, standard error {np.std(gaps) / np.sqrt(len(gaps)):.3f}"
+        yield Row(
+            f"bias of the pooled AUC on noise, {name}", ours, "", "within 0.02", abs(np.mean(gaps)) < 0.02
+        )
+
+
+def case_coverage():
+    runs = []
+    for seed in range(100):
+        rng = np.random.default_rng([seed, 60])
+        old, new = (marker_table(rng, rows, rows // 3, 30, effect=1) for rows in (60, 3000))
+        study = train(old, target="target", seed=seed, **ONE_PATH)
+        with quietly():
+            truth, auc = (
+                roc_auc(new["target"], study.model.predict(new)["probability_1"]),
+                study.metrics["auc"],
+            )
+        runs.append([auc.low <= truth <= auc.high, auc.value, truth])
+    held, estimate, truth = np.mean(runs, axis=0)
+    answers = f"mean AUC {estimate:.3f}; on new cases {truth:.3f}"
+    yield Row(
+        "coverage of the cross-validated AUC, 100 studies",
+        f"{held:.0%}",
+        "",
+        "90% or more",
+        held >= 0.9,
+        answers,
+    )
+
+
+def case_shapes():
+    shapes = [(50, 5, 2), (200, 100, 2), (200, 10_000, 2), (50_000, 20, 2), (2000, 200, 0), (2000, 30, 20)]
+    runs = [(*shape, None) for shape in shapes] + [(200, 1000, 2, "lasso"), (2000, 30, 2, "neighbours")]
+    for rows, features, classes, model in runs:
+        found = timed(
+            partial(train, feature_table(rows, features, classes), target="target", model=model),
+            warm=False,
+            budget=0,
+        )
+        kind = f"{classes} classes" if classes else "regression"
+        work = f"`train`, {model or 'defaults'}: {rows:,} rows, {features:,} features, {kind}"
+        yield Row(
+            work,
+            duration(found.seconds),
+            "",
+            "under 60 s",
+            found.seconds < 60,
+            found.answer.headline().partition(" on ")[0],
+        )
+
+
+def case_prediction():
+    from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    old, new = feature_table(200, 100), feature_table(50_000, 100, seed=1)
+    model = train(old, target="target", folds=2, repeats=1).model
+    members = {
+        "ridge": LogisticRegression(C=0.01),
+        "forest": RandomForestClassifier(200, min_samples_leaf=3, random_state=0),
+    }
+    peer = make_pipeline(StandardScaler(), VotingClassifier(list(members.items()), voting="soft"))
+    peer.fit(old.drop(columns="target"), old["target"])
+    truth, new = new["target"], new.drop(columns="target")
+    with quietly():
+        aucs = (
+            roc_auc(truth, model.predict(new)["probability_1"]),
+            roc_auc(truth, peer.predict_proba(new)[:, 1]),
+        )
+        answers = "AUC on new rows {:.3f} against {:.3f}".format(*aucs)
+        for rows in (1, 50_000):
+            ours, theirs = (
+                timed(partial(call, new[:rows]), budget=0.5) for call in (model.predict, peer.predict_proba)
+            )
+            work = f"`predict`, {rows:,} by 100 features"
+            yield race(
+                work,
+                ours,
+                "a like scikit-learn pipeline",
+                theirs,
+                agree=aucs[0] > aucs[1] - 0.01,
+                answers=answers,
+            )
 
 
 def case_public_tables():

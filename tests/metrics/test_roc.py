@@ -94,3 +94,10 @@ def test_a_named_class_stands_against_the_rest():
 
 def test_a_mask_of_0_and_255_needs_no_positive_class():
     assert metrics.roc_auc(np.array([0, 255, 0, 255], np.uint8), [1, 2, 3, 4]) == 0.75
+
+
+def test_weights_of_many_classes_count_as_repeated_rows():
+    random = np.random.default_rng(0)
+    truth, scores, weights = np.arange(60) % 4, random.dirichlet(np.ones(4), 60), random.integers(4, size=60)
+    expected = peer.roc_auc_score(truth.repeat(weights), scores.repeat(weights, axis=0), multi_class="ovo")
+    assert metrics.roc_auc(truth, scores, sample_weight=weights) == pytest.approx(expected)

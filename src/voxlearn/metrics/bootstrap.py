@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from voxlearn.algorithms.supervised.counting import draw_resamples
 from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.metrics.inputs import check_seed
 from voxlearn.metrics.intervals import TAIL, Estimate, score_interval, student_quantile
 from voxlearn.runtime.threads import serial_blas
 
@@ -50,6 +51,7 @@ class Bootstrap:
     def __init__(
         self, rows: int, patients: NDArray[np.intp] | None, seed: int, weights: Floats | None = None
     ) -> None:
+        check_seed(seed)
         self.by_patient = patients is not None
         self.weights = weights
         self.patients = np.arange(rows) if patients is None else patients

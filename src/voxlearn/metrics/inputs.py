@@ -11,6 +11,8 @@ from voxlearn.metrics.classes import encode_classes, positive_class
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 
+_LARGEST_QUANTITY = 1e60
+
 
 def flatten(truth: ArrayLike, *others: ArrayLike | None) -> list[Any]:
     """Equally shaped arguments as flat arrays in one order. Images are matched in world space."""
@@ -38,6 +40,20 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         count = np.count_nonzero(~np.isfinite(numbers))
         raise InputError(f"The {name} hold {count:,} missing or infinite values. Leave those cases out.")
     return numbers
+
+
+def check_quantities(values: NDArray[Any], name: str) -> None:
+    """The variance of a squared error needs fourth powers."""
+    largest = float(np.nanmax(np.abs(values), initial=0))
+    if largest and not 1 / _LARGEST_QUANTITY < largest < _LARGEST_QUANTITY:
+        raise InputError(
+            f"The size of {name}, about {largest:.0e}, is too extreme to compute with. Rescale the data."
+        )
+
+
+def check_seed(seed: int) -> None:
+    if not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(f"--seed takes a whole number from 0 up; got {seed!r}.")
 
 
 def as_weights(sample_weight: NDArray[Any] | None) -> NDArray[np.float64] | None:

@@ -50,8 +50,8 @@ def calibration_curve(
     """The share of positives, the mean probability and the number of cases, in bins of equal size."""
     hits, probabilities, _ = binary_inputs(truth, probability, positive)
     _require_probabilities(probabilities)
-    if bins < 1:
-        raise InputError(f"bins must be 1 or more; got {bins}.")
+    if not (isinstance(bins, int | np.integer) and bins > 0):
+        raise InputError(f"bins must be a whole number from 1 up; got {bins}.")
     places = calibration_bins(probabilities, bins)
     sizes = np.bincount(places)
     return np.bincount(places, hits) / sizes, np.bincount(places, probabilities) / sizes, sizes

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.bootstrap import Bootstrap
-from voxlearn.metrics.inputs import as_numbers, as_patients, as_weights, flatten
+from voxlearn.metrics.inputs import as_numbers, as_patients, as_weights, check_quantities, flatten
 from voxlearn.metrics.intervals import Estimate
 
 _AGREEMENT = 1.96  # standard deviations, as Bland and Altman have it (The Lancet 327, 1986)
@@ -30,23 +30,25 @@ def regression_metrics(
     true, predicted, patients, weights = flatten(truth, prediction, patient, sample_weight)
     true = as_numbers(true, "true values").astype(np.float64)
     errors = as_numbers(predicted, "predictions") - true
+    check_quantities(np.r_[true, errors], "the quantities")
     bootstrap = Bootstrap(len(true), as_patients(patients), seed, as_weights(weights))
     mse = bootstrap.mean_loss(np.square(errors))
+    mape = (
+        bootstrap.mean_loss(np.abs(errors / true)) if true.all() else Estimate.undefined("a true value is 0")
+    )
     return {
         "mae": bootstrap.mean_loss(np.abs(errors)),
         "mse": mse,
         "rmse": mse.transformed(np.sqrt),
-        "mape": bootstrap.mean_loss(np.abs(errors / true))
-        if true.all()
-        else Estimate.undefined("a true value is 0"),
-        "r2": _explained(bootstrap, true, errors),
+        "mape": mape,
+        "r2": _r_squared(bootstrap, true, errors),
         "bias": _limit(bootstrap, errors, 0),
         "lower_agreement_limit": _limit(bootstrap, errors, -_AGREEMENT),
         "upper_agreement_limit": _limit(bootstrap, errors, _AGREEMENT),
     }
 
 
-def _explained(bootstrap: Bootstrap, true: Floats, errors: Floats) -> Estimate:
+def _r_squared(bootstrap: Bootstrap, true: Floats, errors: Floats) -> Estimate:
     if not np.ptp(true if bootstrap.weights is None else true[bootstrap.weights > 0]):
         return Estimate.undefined("all true values are equal")
     if not errors.any():

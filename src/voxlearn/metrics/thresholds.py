@@ -41,8 +41,8 @@ class ThresholdRule:
         if self.is_fixed and not (isinstance(self.threshold, Real) and np.isfinite(self.threshold)):
             raise InputError(f"--threshold takes a number or youden; got {self.threshold!r}.")
         for rate in (self.sensitivity, self.specificity):
-            if rate is not None and not 0 < rate <= 1:
-                raise InputError(f"A required rate lies above 0 and up to 1, as in 0.9; got {rate:g}.")
+            if rate is not None and not (isinstance(rate, Real) and 0 < rate <= 1):
+                raise InputError(f"A required rate lies above 0 and up to 1, as in 0.9; got {rate}.")
         if self.costs is not None and (len(self.costs) != 2 or not all(0 < c < np.inf for c in self.costs)):
             raise InputError(f"--costs takes two numbers above 0, as in 1 5; got {self.costs}.")
 

@@ -38,8 +38,20 @@ def giveaways(target, **columns):
         (ILL, np.where(np.arange(120) % 5, ILL + NOISE / 10, np.nan)),
         (GRADE, GRADE + NOISE / 10),
         (NOISE, np.exp(NOISE).round(1)),
+        (NOISE, np.where(np.abs(NOISE) > 0.4, -NOISE, np.nan)),
     ],
-    ids=["copy", "noisy", "codes", "typos", "text", "missing", "gaps", "classes", "quantity"],
+    ids=[
+        "copy",
+        "noisy",
+        "codes",
+        "typos",
+        "text",
+        "missing",
+        "gaps",
+        "classes",
+        "quantity",
+        "gappy quantity",
+    ],
 )
 def test_the_target_is_known_in_disguise(target, column):
     assert giveaways(target, suspect=column, other=RANDOM.normal(size=120)).whole == ["suspect"]

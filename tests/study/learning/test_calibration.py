@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
@@ -26,3 +27,8 @@ def test_separable_scores_give_no_certainty_and_misleading_ones_are_not_turned_o
     misled = probabilities(-margins, classes)
     assert (np.diff(misled) < 0).all()
     assert np.ptp(misled) < 0.15
+
+
+def test_useless_scores_favour_neither_class_however_rare_one_is():
+    margins, classes = np.tile([-1.0, 1.0], 20), (np.arange(40) < 6).astype(np.intp)
+    assert probabilities(margins, classes).mean() == pytest.approx(0.5, abs=1e-3)

@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import Lasso
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, SVR
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.study.learning.learners import TrainingSet, find_learners
+from voxlearn.study.learning.learners import TrainingSet, find_learners, forest_rules
 from voxlearn.study.learning.predictors import predictor_content, scores_of_each, stored_predictor
 
 RANDOM = np.random.default_rng(0)
@@ -89,6 +90,16 @@ def test_the_forest_is_as_good_as_scikit_learns():
     truth = NEW[:, 0] + NEW[:, 1] ** 2 / 2 > 0
     assert np.abs(np.exp(found[:, 1]) - 0.02 - expected).mean() < 0.04
     assert roc_auc_score(truth, found[:, 1]) > roc_auc_score(truth, expected) - 0.01
+
+
+def test_a_large_forest_with_random_thresholds_is_as_good_as_scikit_learns():
+    x, y = make_friedman1(1500, 33, noise=1, random_state=0)
+    assert forest_rules(1000, 33, has_classes=False)[1]["splitter"] == "random"
+    (learner,) = find_learners(["forest"], has_classes=False)
+    (forest,) = learner.fit(TrainingSet(x[:1000], y[:1000], np.ones(1000), 0, 0, False), [{}])
+    peer = RandomForestRegressor(40, max_features=1 / 3, min_samples_leaf=5, random_state=0)
+    expected = peer.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:])
+    assert r2_score(y[1000:], forest.scores(x[1000:])) > expected - 0.02
 
 
 def test_a_model_for_the_other_task_is_refused_with_the_right_ones():

@@ -108,6 +108,31 @@ def test_leave_one_out_pools_its_scores_and_is_not_dragged_below_chance():
     assert np.mean(aucs) > 0.35
 
 
+def test_sites_that_differ_in_prevalence_do_not_move_the_auc_of_noise():
+    """Within a fold the AUC of noise is 0.5 on average, so a gap from it is the bias of pooling the folds."""
+    site = np.repeat(list("abcabc"), [18, 8, 4, 12, 22, 26])
+    gaps = []
+    for seed in range(30):
+        study = train(cohort(90, 10, 0, seed).assign(site=site, label=np.arange(90) < 30), site="site")
+        within = [
+            roc_auc_score(rows["label"], rows["score"]) for _, rows in study.predictions.groupby("fold")
+        ]
+        gaps.append(study.metrics["auc"].value - np.mean(within))
+    assert abs(np.mean(gaps)) < 0.03
+
+
+def test_evaluating_the_out_of_fold_table_counts_each_case_once():
+    predictions = train(cohort().drop(columns="patient"), repeats=3).predictions
+    summary = vl.evaluate(predictions, target="label").summary()
+    assert (summary["cases"], summary["patients"]) == (180, 60)
+
+
+def test_a_row_without_a_target_needs_no_patient():
+    table = cohort().astype({"label": float})
+    table.loc[7, ["patient", "label"]] = None
+    assert train(table).summary()["patients"] == 59
+
+
 def test_repeats_are_averaged_and_make_the_interval_no_narrower_than_a_fixed_models():
     study = train(cohort(), repeats=3)
     repeats = [
@@ -219,6 +244,11 @@ def test_a_users_own_estimator_predicts_but_says_that_it_cannot_be_saved(tmp_pat
         ({}, {"threshold": 50}, "between 0 and 1"),
         ({}, {"target": "f0", "balance": "smote"}, "needs classes"),
         ({}, {"per_patient": "largest"}, "--size"),
+        ({"patient": np.arange(120) % 10}, {"per_patient": "max"}, "leaves 0 negative patients"),
+        ({"label": np.arange(120) * 1e90}, {"model": "linear"}, "Rescale"),
+        ({}, {"model": LinearSVC}, "scikit-learn classifier"),
+        ({}, {"sensitivity": "high"}, "required rate"),
+        ({}, {"seed": -1}, "from 0 up"),
     ],
 )
 def test_refusals(change, settings, message):

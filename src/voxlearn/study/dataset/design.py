@@ -37,8 +37,6 @@ class Design:
 
 def plan(dataset: Dataset, site: str | None, folds: Folds | None, repeats: int | None, seed: int) -> Design:
     """The splits, once each is known to leave enough to learn from."""
-    if not (isinstance(seed, int | np.integer) and seed >= 0):
-        raise InputError(f"--seed takes a whole number from 0 up; got {seed!r}.")
     if site and folds is not None:
         raise InputError("--site holds out one site at a time, so it does not go with --folds.")
     if (site or folds == "loo") and repeats not in (None, 1):
@@ -108,6 +106,13 @@ def _check_classes(dataset: Dataset) -> None:
             f"unrelated patients, and {listed(rare)} {'has' if len(rare) == 1 else 'have'} fewer. "
             "Mend a misspelt label, join classes, or leave those rows out."
         )
+    if pooling and target.positive is not None:
+        negatives = dataset.patient_count - len(np.unique(samples.patients[samples.y == target.positive]))
+        if negatives < LEAST_PER_CLASS:
+            raise InputError(
+                f"With --per-patient, a patient is positive if any row is. That leaves {negatives} negative "
+                f"patients, and at least {LEAST_PER_CLASS} are needed."
+            )
     has_mixed_patients = counts.sum() > samples.group_count
     if samples.class_count > 2 and (pooling == "max" or (pooling == "mean" and has_mixed_patients)):
         raise InputError(

@@ -11,6 +11,7 @@ import pandas as pd
 from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.classes import Task
+from voxlearn.metrics.inputs import check_seed
 from voxlearn.metrics.probabilities import surprises
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError
@@ -96,6 +97,7 @@ def evaluate(
     0.75
     """
     rule = ThresholdRule(threshold, sensitivity, specificity, costs)
+    check_seed(seed)
     table = as_table(table)
     columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:

@@ -250,7 +250,8 @@ def find_learners(models: Sequence[Any], has_classes: bool) -> list[Learner]:
 
 def _own_learner(estimator: Any, has_classes: bool, taken: dict[str, Learner]) -> Learner:
     name = type(estimator).__name__
-    if not hasattr(estimator, "get_params") or (is_regressor if has_classes else is_classifier)(estimator):
+    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
+    if not is_estimator or (is_regressor if has_classes else is_classifier)(estimator):
         kind = "classifier" if has_classes else "regressor"
         raise InputError(f"This target needs a model's name or a scikit-learn {kind}; got a {name}.")
     name += f" {len(taken) + 1}" if name in taken else ""

@@ -39,9 +39,8 @@ class Experiment:
         model = TrainedModel(dataset.layout, final.ensemble, dataset.measured.measuring)
         chance = validation.chance()
         _warn_of_chance(validation.metrics, chance)
-        reliance = np.array(
-            [np.bincount(inputs.sources(), fold.reliance, len(inputs.names)) for fold in outer]
-        )
+        by_feature = [np.bincount(inputs.sources(), fold.reliance, len(inputs.names)) for fold in outer]
+        reliance = np.array(by_feature, np.float64)
         return Study(
             model=model,
             evaluation=validation.evaluation(subgroups),

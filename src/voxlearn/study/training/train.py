@@ -8,6 +8,7 @@ import numpy as np
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.reading import Reading
 from voxlearn.metrics.classes import Task
+from voxlearn.metrics.inputs import check_quantities, check_seed
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.executor import Executor
@@ -114,6 +115,7 @@ def train(
     _check_choice("balance", balance, Balance)
     _check_choice("scale", scale, Scaling)
     _check_choice("per_patient", per_patient, Pooling)
+    check_seed(seed)
     rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     table, test = as_table(table), None if test is None else as_table(test)
     selection = Selection(*map(as_names, (features, columns, drop, allow)))
@@ -132,6 +134,7 @@ def train(
     )
     dataset = dataset if split_duplicates else dataset.with_duplicates_together()
     design = plan(dataset, site, folds, repeats, seed)
+    check_quantities(dataset.samples.y, repr(outcome.name))
     dataset.note_repeats_and_gaps()
     check_giveaways(dataset, allowed=matching(dataset.table, selection.allow, "--allow"))
 
