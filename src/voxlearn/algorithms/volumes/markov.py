@@ -8,10 +8,13 @@ the result depends on no order. Cost per sweep: voxels x states x (features + cl
 """
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.aligned import aligned_zeros
 from voxlearn.algorithms.simd import exp32, f32
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.runtime.jit import kernel
@@ -50,36 +53,51 @@ class Labelling:
         return self.shares / np.maximum(self.shares.sum(0, dtype=np.float32), 1)
 
 
+class _Sites(NamedTuple):
+    """Flat arrays on the lattice. A sweep reads the mixes `old`, and writes `new` and `labels`."""
+
+    features: NDArray[np.float32]
+    inside: NDArray[np.uint8]
+    strides: NDArray[np.int64]
+    old: NDArray[np.uint16]
+    new: NDArray[np.uint16]
+    labels: NDArray[np.uint8]
+
+
+class _Weights(NamedTuple):
+    nearness: NDArray[np.float32]
+    """What a neighbour counts for, along each axis."""
+    slopes: NDArray[np.float32]
+    """States by inputs: the features, then the neighbours' sum of each class."""
+    intercepts: NDArray[np.float32]
+    outputs: NDArray[np.float32]
+    """Classes by states: what a state adds to the stored mix."""
+
+
 def label_sites(
     lattice: Lattice, features: NDArray[np.float32], states: States, *, strength: float, sweeps: int = 5
 ) -> Labelling:
     """Label each site from `features` (one flat row each). `strength` is what six unlike neighbours cost."""
-    mixes = states.mixes
-    classes = mixes.shape[1]
-    nearness = lattice.rim / lattice.spacing**2
-    nearness = (nearness * strength / 6 / _WHOLE).astype(np.float32)
-    agreement = mixes - (mixes**2).sum(1, keepdims=True) / 2
+    mixes, classes = states.mixes, states.mixes.shape[1]
+    nearness = (lattice.rim / lattice.spacing**2 * strength / 6 / _WHOLE).astype(np.float32)
+    # A term that all states share changes nothing, and without it pure states cost one product each.
+    own_cost = (mixes**2).sum(1, keepdims=True) / 2
+    agreement = mixes - own_cost if np.ptp(own_cost) else mixes
     slopes = np.hstack([states.slopes, agreement]).astype(np.float32)
     intercepts = states.intercepts.astype(np.float32)
-    majorities = np.eye(classes)[mixes.argmax(1)]
 
-    runs = _occupied_runs(lattice)
+    runs, inside = _occupied_runs(lattice), lattice.inside.view(np.uint8)
     old, new = lattice.zeros(np.uint16, classes), lattice.zeros(np.uint16, classes)
     labels = lattice.zeros(np.uint8)
-    runs_per_block = max(1, 2**13 // slopes.size)
 
-    def sweep(outputs: NDArray[np.float32], old: NDArray[np.uint16], new: NDArray[np.uint16]) -> None:
-        def update(start: int, stop: int) -> None:
-            scratch = np.empty((sum(slopes.shape) + 3, _RUN), np.float32)
-            site_data = (features, lattice.inside.view(np.uint8), old, new, labels)
-            _sweep(
-                runs[start:stop], site_data, lattice.strides, nearness, (slopes, intercepts, outputs), scratch
-            )
+    def update(sites: _Sites, weights: _Weights, start: int, stop: int) -> None:
+        _sweep(runs[start:stop], sites, weights, aligned_zeros((sum(slopes.shape) + 4, _RUN), np.float32))
 
-        map_blocks(update, len(runs), runs_per_block)
-
-    for outputs in track([mixes] * (sweeps if strength else 0) + [majorities], "Labelling"):
-        sweep(np.ascontiguousarray(outputs.T * _WHOLE, np.float32), old, new)
+    majorities = np.eye(classes)[mixes.argmax(1)]
+    for stored in track([mixes] * (sweeps if strength else 0) + [majorities], "Labelling"):
+        sites = _Sites(features, inside, lattice.strides, old, new, labels)
+        weights = _Weights(nearness, slopes, intercepts, np.ascontiguousarray(stored.T * _WHOLE, np.float32))
+        map_blocks(partial(update, sites, weights), len(runs), max(1, 2**11 // len(slopes)))
         old, new = new, old
     return Labelling(labels, old)
 
@@ -94,26 +112,16 @@ def _occupied_runs(lattice: Lattice) -> NDArray[np.int64]:
 
 
 @kernel(fastmath=True)
-def _sweep(
-    runs: NDArray[np.int64],
-    site_data: tuple[
-        NDArray[np.float32], NDArray[np.uint8], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]
-    ],
-    strides: NDArray[np.int64],
-    nearness: NDArray[np.float32],
-    model: tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]],
-    scratch: NDArray[np.float32],
-) -> None:
-    features, inside, old, new, labels = site_data
-    slopes, intercepts, outputs = model
+def _sweep(runs: NDArray[np.int64], sites: _Sites, weights: _Weights, scratch: NDArray[np.float32]) -> None:
+    features, inside, strides, old, new, labels = sites
+    nearness, slopes, intercepts, outputs = weights
     state_count, input_count = slopes.shape
-    inputs, odds = scratch[:input_count], scratch[input_count:-3]
-    best, scale, share = scratch[-3], scratch[-2], scratch[-1]
+    inputs, odds = scratch[:input_count], scratch[input_count:-4]
+    best, scale, share, winner = scratch[-4], scratch[-3], scratch[-2], scratch[-1]
     for run in range(len(runs)):
-        start, stop = runs[run, 0], runs[run, 1]
-        length = stop - start
+        start, length = runs[run, 0], runs[run, 1] - runs[run, 0]
         for row in range(len(features)):
-            own = features[row][start:stop]
+            own = features[row][start:]
             for i in range(length):
                 inputs[row, i] = own[i]
         for row in range(len(old)):
@@ -130,20 +138,23 @@ def _sweep(
                 odds[state, i] = exp32(odds[state, i] - best[i])
                 scale[i] += odds[state, i]
 
-        used, winner = inside[start:stop], labels[start:stop]
+        used, found = inside[start:], labels[start:]
         for i in range(length):
-            best[i], scale[i] = f32(0), f32(used[i]) / scale[i]
+            best[i], winner[i], scale[i] = f32(0), f32(0), f32(used[i]) / scale[i]
         for row in range(len(new)):
             _combine(outputs[row], f32(0), odds, length, share)
-            stored = new[row][start:stop]
+            stored = new[row][start:]
             for i in range(length):
                 value = share[i] * scale[i]
                 stored[i] = np.int32(value + f32(0.5))
-                winner[i] = row + 1 if value > best[i] else winner[i]
+                # As a maximum of floats, since a conditional store of bytes takes longer than all the rest.
+                winner[i] = max(winner[i], f32(row + 1) * f32(value > best[i]))
                 best[i] = max(best[i], value)
+        for i in range(length):
+            found[i] = np.int32(winner[i])
 
 
-@kernel(inline=True, fastmath=True)
+@kernel(inline=True, fastmath={"contract"})
 def _sum_neighbours(
     field: NDArray[np.uint16],
     start: int,
@@ -152,12 +163,14 @@ def _sum_neighbours(
     nearness: NDArray[np.float32],
     total: NDArray[np.float32],
 ) -> None:
+    below, above, z = field[start - strides[0] :], field[start + strides[0] :], nearness[0]
+    behind, ahead, y = field[start - strides[1] :], field[start + strides[1] :], nearness[1]
+    left, right, x = field[start - strides[2] :], field[start + strides[2] :], nearness[2]
     for i in range(length):
-        total[i] = 0
-    for axis in range(3):
-        before, after, weight = field[start - strides[axis] :], field[start + strides[axis] :], nearness[axis]
-        for i in range(length):
-            total[i] += weight * (f32(before[i]) + f32(after[i]))
+        pull = f32(0)
+        pull += z * (f32(below[i]) + f32(above[i]))
+        pull += y * (f32(behind[i]) + f32(ahead[i]))
+        total[i] = pull + x * (f32(left[i]) + f32(right[i]))
 
 
 @kernel(inline=True, fastmath=True)
