@@ -14,12 +14,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.aligned import aligned_zeros
 from voxlearn.algorithms.supervised.lanes import LANES, add_to_lanes, lanes_at_most
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
-_BLOCK = 16384
+_BLOCK_VALUES = 2**19
+_BLOCK_SAMPLES = (960, 16000)  # not powers of two, whose rows would compete for the same cache lines
 _TREES_AT_ONCE = 32
 u32, u64 = np.uint32, np.uint64
 
@@ -48,6 +50,7 @@ class Forest:
             layouts == [(np.int32, (splits,)), (np.float32, (splits,)), (np.int32, (splits, 2))]
             and (self.roots.dtype, self.leaves.dtype, self.leaves.ndim) == (np.int32, np.float64, 2)
             and self.leaves.size
+            and np.isfinite(self.leaves).all()
             and np.all((self.features >= 0) & (self.features < self.feature_count))
             and np.array_equal(np.sort(links), np.arange(-len(self.leaves), splits))  # one way to each node
             and len(self.roots)
@@ -92,19 +95,23 @@ class Forest:
         means = np.empty((self.leaves.shape[1], samples.shape[1]))
 
         def predict_block(start: int, stop: int) -> None:
-            means[:, start:stop] = self._block_means(np.ascontiguousarray(samples[:, start:stop], np.float32))
+            block = np.ascontiguousarray(samples[self._used, start:stop], np.float32)
+            means[:, start:stop] = self._block_means(block)
 
-        map_blocks(predict_block, samples.shape[1], _BLOCK)
+        size = np.clip(_BLOCK_VALUES // (len(self._used) + len(means)), *_BLOCK_SAMPLES)
+        map_blocks(predict_block, samples.shape[1], int(size))
         return means
 
     def _block_means(self, block: NDArray[np.float32]) -> NDArray[np.float64]:
         count = block.shape[1]
-        first_leaves = np.empty(count, np.uint16)  # wrapping round only makes the order a little worse
-        _find_leaves(block, self.roots[0], self._splits, first_leaves)
-        order = np.resize(np.argsort(first_leaves, kind="stable"), (-(-count // LANES), LANES))
-        tiles = _aligned_zeros((len(order), len(block), LANES), np.float32)
+        first_leaves = np.full(count, self.roots[0])
+        _find_leaves(block, self._splits, first_leaves, np.arange(count, dtype=np.int32))
+        # 16 bits sort by radix. Wrapping round only makes the order a little worse.
+        order = np.argsort((~first_leaves).astype(np.uint16), kind="stable")
+        order = np.resize(order, (-(-count // LANES), LANES))
+        tiles = aligned_zeros((len(order), len(block), LANES), np.float32)
         _gather_tiles(block, order, tiles)
-        sums = _aligned_zeros((len(order), self.leaves.shape[1], LANES), np.float64)
+        sums = aligned_zeros((len(order), self.leaves.shape[1], LANES), np.float64)
         links = np.empty(len(self.features) + len(self.leaves) + 2, np.int32)
         masks = np.empty(len(links), np.uint64)
         for first in range(0, len(self.roots), _TREES_AT_ONCE):
@@ -115,9 +122,15 @@ class Forest:
         return means
 
     @cached_property
+    def _used(self) -> NDArray[np.int32]:
+        """The features that some split compares. A block holds only these."""
+        return np.unique(self.features)
+
+    @cached_property
     def _splits(self) -> NDArray[np.int32]:
-        """Feature, threshold and both links side by side, so that a step reads one cache line."""
-        return np.column_stack([self.features, self.thresholds.view(np.int32), self.children])
+        """Row of the block, threshold and both links side by side, so that a step reads one cache line."""
+        rows = np.searchsorted(self._used, self.features).astype(np.int32)
+        return np.column_stack([rows, self.thresholds.view(np.int32), self.children])
 
     @cached_property
     def _sole_outputs(self) -> NDArray[np.int32]:
@@ -132,23 +145,22 @@ def _rounded_down(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def _aligned_zeros(shape: tuple[int, int, int], dtype: type) -> NDArray[Any]:
-    """Zeros that start on a cache line: a vector that straddles two takes twice as long."""
-    size = int(np.prod(shape))
-    spare: NDArray[Any] = np.zeros(size + LANES, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size].reshape(shape)
-
-
 @kernel
-def _find_leaves(block: NDArray[Any], root: int, splits: NDArray[Any], leaves: NDArray[Any]) -> None:
-    for sample in range(block.shape[1]):
-        link = root
-        while link >= 0:
-            split = u32(link)
+def _find_leaves(
+    block: NDArray[Any], splits: NDArray[Any], links: NDArray[Any], moving: NDArray[Any]
+) -> None:
+    """Follow each sample's link to a leaf, a level at a time, so that no step waits for the one before it."""
+    count = len(moving) if links[0] >= 0 else 0
+    while count:
+        kept = u64(0)
+        for index in range(count):
+            sample = u32(moving[index])
+            split = u32(links[sample])
             above = block[u32(splits[split, 0]), sample] > np.int32(splits[split, 1]).view(np.float32)
             link = splits[split, u32(2 + above)]
-        leaves[sample] = ~link
+            links[sample], moving[kept] = link, sample
+            kept += u64(link >= 0)
+        count = int(np.int64(kept))
 
 
 @kernel
