@@ -26,7 +26,8 @@ class Ruler(Model):
 
 @pytest.fixture
 def open_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_class_of", {"ruler": Ruler}.get)
+    monkeypatch.setattr(files, "resolve_name", {"rulers:Ruler": Ruler}.get)
+    monkeypatch.setitem(files._KINDS, "ruler", "rulers:Ruler")
 
     def open_stored(version, content):
         write_container({"kind": "ruler", "kind_version": version, "content": content}, tmp_path / "m.vxl")

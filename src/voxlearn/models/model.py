@@ -20,10 +20,7 @@ Content = dict[str, Any]
 
 
 class Model(ABC):
-    """A fitted model that is plain data.
-
-    The class of kind K stands in a module named `K_model.py`, in any package: `load_model` finds it there.
-    """
+    """A fitted model that is plain data. `load_model` lists the kinds."""
 
     kind: ClassVar[str]
     migrations: ClassVar[Sequence[Callable[[Content], Content]]] = ()
