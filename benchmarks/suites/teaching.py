@@ -6,11 +6,15 @@ all cores, which labels the brain's voxels; it always runs in one process, with 
 done. The answers agree if voxlearn's Dice (CSF, grey, white) is no lower for any tissue. BrainWeb has 2 mm
 voxels and another range of values. The lesions are those of two real FLAIR scans, against their consensus
 masks.
+
+The other shapes show three winding classes in noise, of which 600 voxels are marked (60 in the tiny picture).
+There the answers agree if voxlearn's share of right labels is no more than 0.01 lower. The forests have 100
+trees and are fitted to 2,000 rows of 20 features.
 """
 
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +23,10 @@ import voxlearn as vl
 from benchmarks.data import DATA, scan, scan_path
 from benchmarks.measure import Row, peak_megabytes, race, run_command, timed
 from benchmarks.suites.segmentation import dices, listed
+from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.metrics import dice
+
+PEER = "scikit-image and scikit-learn"
 
 
 @cache
@@ -31,28 +38,27 @@ def marks():
     return truth.with_data(data)
 
 
-@cache
-def recipe():
+def peer_labels(channels, marked, inside):
     from skimage.feature import multiscale_basic_features
     from sklearn.ensemble import RandomForestClassifier
 
-    image, inside, marked = scan("t1").data, scan("mask").data > 0, marks().data
+    stack = np.stack(channels, axis=-1)
+    features = multiscale_basic_features(stack, sigma_min=1, sigma_max=4, channel_axis=-1)
+    forest = RandomForestClassifier(100, n_jobs=-1, random_state=0)
+    labels = np.zeros_like(marked)
+    labels[inside] = forest.fit(features[marked > 0], marked[marked > 0]).predict(features[inside])
+    return labels
 
-    def label():
-        features = multiscale_basic_features(image, sigma_min=1, sigma_max=4)
-        forest = RandomForestClassifier(100, n_jobs=-1, random_state=0)
-        labels = np.zeros_like(marked)
-        labels[inside] = forest.fit(features[marked > 0], marked[marked > 0]).predict(features[inside])
-        return labels
 
-    return timed(label, warm=False)
+@cache
+def recipe():
+    return timed(partial(peer_labels, [scan("t1").data], marks().data, scan("mask").data > 0), warm=False)
 
 
 def against_recipe(work, ours, labels, target):
     our_dice, peer_dice = dices(labels, scan("labels")), dices(recipe().answer, scan("labels"))
     answers = f"Dice {listed(our_dice)} against {listed(peer_dice)}"
-    peer = "scikit-image and scikit-learn"
-    return race(work, ours, peer, recipe(), target=target, agree=all(our_dice >= peer_dice), answers=answers)
+    return race(work, ours, PEER, recipe(), target=target, agree=all(our_dice >= peer_dice), answers=answers)
 
 
 def taught(**options):
@@ -77,6 +83,57 @@ def case_commands():
         yield against_recipe("`voxlearn teach` and `voxlearn segment`", ours, vl.read_image(output), 2)
         peak = max(peak_megabytes("-m", "voxlearn", *line) for line in lines)
         yield Row("their peak memory", f"{peak:.0f} MB", "", "1000 MB", peak < 1000)
+
+
+def on_shape(work, shape, channels=1, marked=600, sparse=False):
+    rng = np.random.default_rng(0)
+    axes = np.ogrid[tuple(map(slice, shape))]
+    waves = sum(np.sin(axis / (5 + 2 * number) + number) for number, axis in enumerate(axes))
+    truth = (np.digitize(waves, [-0.5, 0.5]) + 1).astype(np.uint8)
+    images = [30 * truth + 12 * rng.standard_normal(shape, np.float32) for _ in range(channels)]
+    inside = sum(np.sin(axis / 3) for axis in axes) > 2.7 if sparse else np.ones(shape, bool)
+    painted, chosen = np.zeros_like(truth), rng.choice(np.flatnonzero(inside), marked, replace=False)
+    painted.flat[chosen] = truth.flat[chosen]
+
+    mask = inside if sparse else None
+    ours = timed(
+        lambda: vl.segment(images, mask, model=vl.teach(images, painted, mask)).labels.data, budget=1
+    )
+    peer = timed(partial(peer_labels, images, painted, inside), warm=False, budget=0.5)
+    our_share, peer_share = ((run.answer == truth)[inside].mean() for run in (ours, peer))
+    answers = f"{our_share:.3f} right against {peer_share:.3f}"
+    return race(work, ours, PEER, peer, agree=our_share >= peer_share - 0.01, answers=answers)
+
+
+def case_shapes():
+    yield on_shape("teach and segment, 32x32", (32, 32), marked=60)
+    yield on_shape("teach and segment, 512x512", (512, 512))
+    yield on_shape("teach and segment, 64x64x64 of 8 channels", (64, 64, 64), channels=8)
+    yield on_shape("teach and segment, 100x100 of 200 channels", (100, 100), channels=200)
+    yield on_shape("teach and segment, a scattered 1% of 128x128x128", (128, 128, 128), sparse=True)
+
+
+def case_tenfold():
+    yield on_shape("teach and segment, 4400x4400", (4400, 4400))
+
+
+def case_forest():
+    from sklearn.ensemble import RandomForestClassifier
+
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((1_000_000, 20), np.float32)
+    classes = np.digitize(rows[:2000, :2].sum(1) + rng.normal(size=2000), [-0.7, 0.7])
+    fitted = RandomForestClassifier(100, random_state=0).fit(rows[:2000], classes)
+    forest = Forest.from_sklearn(fitted)
+    for count in (1, 1000, len(rows)):
+        fitted.n_jobs = -1 if count > 1000 else 1  # whichever is quicker
+        ours = timed(partial(forest.predict, rows[:count].T), budget=1)
+        peer = timed(partial(fitted.predict_proba, rows[:count]), warm=False, budget=1)
+        gap = np.abs(ours.answer.T - peer.answer).max()
+        work = f"a stored forest on {count:,} row" + "s" * (count > 1)
+        yield race(
+            work, ours, "scikit-learn", peer, agree=gap < 1e-12, answers=f"differ by {gap:.0e} at most"
+        )
 
 
 def case_carrying_over():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import voxlearn as vl
+from voxlearn.algorithms.tissue.bias import BiasField
 from voxlearn.models.container import read_container, write_container
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -18,11 +19,19 @@ def applied(name):
         return result.probabilities.data, stored["percent"] / 100
 
 
-@pytest.mark.parametrize("name", ["forest", "bayes", "biased"])
+@pytest.mark.parametrize("name", ["forest", "bayes", "biased", "subjects"])
 def test_a_stored_model_gives_its_stored_probabilities(name):
     found, expected = applied(name)
     # On another processor a feature may round to the other side of a tree's threshold.
     assert (np.abs(found - expected) > 0.011).mean() < 1e-3
+
+
+def test_the_stored_probabilities_would_show_a_change_in_the_bias_fit(monkeypatch):
+    """Models share that fit with the tissue method, which may be tuned without a thought for them."""
+    correction = BiasField.correction
+    monkeypatch.setattr(BiasField, "correction", lambda *arguments: correction(*arguments) ** 0.98)
+    found, expected = applied("subjects")
+    assert (np.abs(found - expected) > 0.011).mean() > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -32,6 +41,8 @@ def test_a_stored_model_gives_its_stored_probabilities(name):
         ("forest", lambda content: content["recipe"].update(position=False)),
         ("forest", lambda content: content["recipe"].update(scales=[-1, 2, 4, 8])),
         ("forest", lambda content: content.update(labels=content["labels"][::-1].copy())),
+        ("forest", lambda content: content["forest"]["leaves"].fill(np.nan)),
+        ("bayes", lambda content: content["bayes"]["mixture"]["means"].fill(np.nan)),
         ("bayes", lambda content: content["bayes"].update(rows=content["bayes"]["rows"] + np.int32(99))),
         ("bayes", lambda content: content["bayes"]["mixture"].update(covariances=np.zeros((3, 2, 2)))),
     ],

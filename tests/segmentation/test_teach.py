@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from voxlearn.images.image import Provenance
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.metrics import dice
 from voxlearn.segmentation.teaching.examples import Examples
+from voxlearn.segmentation.teaching.features import VoxelFeatures
 from voxlearn.segmentation.teaching.folds import GAP, Pool
 from voxlearn.segmentation.teaching.labeller import Labeller
 from voxlearn.segmentation.teaching.survey import Survey
@@ -114,10 +116,10 @@ def test_smoothing_removes_specks(phantom, taught):
 
 
 @pytest.mark.parametrize("smoothing", [0, 1])
-def test_overlapping_parts_get_the_labels_of_the_whole(phantom, smoothing):
-    scan, truth = (vl.Image(image.data, np.diag([-1, 1, 1.5, 1])) for image in phantom)
-    scan = scan.with_data(scan.data * np.linspace(0.7, 1.3, scan.shape[0])[:, None, None])
-    model = vl.teach(scan, dots(truth), scales=[1, 2], trees=5, position=True).model
+def test_overlapping_parts_get_the_labels_of_the_whole(phantom, cases, smoothing):
+    bias = np.linspace(0.7, 1.3, phantom[0].shape[0])[:, None, None]
+    scan = vl.Image(phantom[0].data * bias, np.diag([-1, 1, 1.5, 1]))
+    model = vl.teach(cases.drop(columns="patient"), scales=[1, 2], trees=5).model
     voxels = select_voxels(scan)
     labeller = pickle.loads(pickle.dumps(Labeller(model, Survey.of(voxels, model.recipe), smoothing)))
     assert labeller.survey.gains is not None
@@ -234,6 +236,37 @@ def test_a_case_list_uses_position_and_outlives_a_bad_case(cases, phantom):
     assert worst_dice(phantom[1], vl.segment(phantom[0], model=result).labels) > 0.96
 
 
+def test_the_features_across_subjects_follow_their_definitions(cases, phantom):
+    scan = phantom[0].with_data(phantom[0].data * np.linspace(0.7, 1.3, phantom[0].shape[0])[:, None, None])
+    voxels, recipe = select_voxels(scan), vl.teach(cases, trees=5).model.recipe
+    survey = Survey.of(voxels, recipe)
+    inside = survey.layout.turn(voxels.inside)
+    rows = VoxelFeatures(voxels, survey, recipe).at(np.argwhere(inside))
+    found = {feature.name: row for feature, row in zip(recipe.features, rows, strict=True)}
+
+    contrast = (found["mean at 1 mm"] - found["mean at 4 mm"]) / found["spread at 4 mm"]
+    np.testing.assert_allclose(found["contrast at 4 mm"], contrast, atol=1e-6)
+    weight, total = (
+        survey.layout.turn(ndimage.gaussian_filter(values, (1, 1, 1 / 1.5), mode="constant"))[inside]
+        for values in (1.0 * voxels.inside, scan.data)
+    )
+    as_scanned = (total / weight - survey.origins) / survey.units
+    assert np.abs(found["local mean with its bias"] - as_scanned).mean() < 0.005
+    assert np.abs(found["mean at 1 mm"] - as_scanned).mean() > 0.05
+
+
+def test_many_channels_are_described_in_bounded_memory():
+    picture, marks = halves()
+    model = vl.teach([picture] * 100, marks, trees=5).model
+    with vl.use_threads(1):
+        tracemalloc.start()
+        found = vl.segment([np.tile(picture, (1, 12))] * 100, model=model)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < found.voxels.count * len(model.recipe.features) * 4 / 2
+    assert (found.labels.data[:26] == 1).mean() > 0.95
+
+
 def test_colours_that_would_be_numbered_differently_are_refused(tmp_path):
     from PIL import Image as Picture
 
@@ -256,6 +289,8 @@ def test_colours_that_would_be_numbered_differently_are_refused(tmp_path):
         ({"labels": np.arange(3600).reshape(60, 60)}, "at most 255"),
         ({"names": ["one"]}, "1 names"),
         ({"scales": [0]}, "positive lengths"),
+        ({"scales": "wide"}, "positive lengths"),
+        ({"names": "ab"}, "1 names"),
         ({"scales": [1e6]}, "smaller --scales"),
         ({"trees": 0}, "trees must"),
         ({"classifier": "svm"}, "forest, bayes"),

@@ -29,11 +29,16 @@ class Likelihoods:
 Classifier = Forest | Likelihoods
 
 
+def _without_features_of_version_2(content: Content) -> Content:
+    return content | {"recipe": content["recipe"] | {"contrast": False, "uncorrected": False}}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class VoxelModel(Model):
     """A classifier of voxels. Apply it with `segment(scan, model=...)`."""
 
     kind = "voxel"
+    migrations = (_without_features_of_version_2,)
 
     recipe: Recipe
     classifier: Classifier
@@ -69,7 +74,7 @@ class VoxelModel(Model):
         }
         profiles = stored_array(content["profiles"], np.float64, 2, len(recipe.channels), 4)
         read = _stored_likelihoods if "bayes" in content else _stored_forest
-        return cls(recipe, read(content, len(labels), len(recipe.feature_names)), labels, names, profiles)
+        return cls(recipe, read(content, len(labels), len(recipe.features)), labels, names, profiles)
 
 
 def _stored_forest(content: Content, classes: int, features: int) -> Forest:
@@ -86,4 +91,6 @@ def _stored_likelihoods(content: Content, classes: int, features: int) -> Likeli
     covariances = stored_array(stored["covariances"], np.float64, classes, len(rows), len(rows))
     if rows.min() < 0 or rows.max() >= features or not np.linalg.eigvalsh(covariances).min() > 0:
         raise ValueError("its Gaussians do not fit its features")
+    if not (np.isfinite(means).all() and (weights > 0).all()):
+        raise ValueError("its Gaussians have no place or no weight")
     return Likelihoods(rows, Mixture(weights, means, covariances))

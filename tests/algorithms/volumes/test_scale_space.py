@@ -2,17 +2,16 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace
+from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
 
 
 def described(space, values, inside, box):
     """Measures by the voxels of `inside[box]`, at the first scale."""
     count = np.count_nonzero(inside[box])
-    measures = np.empty((1, len(space.scales), len(MEASURES), count), np.float32)
-    channel = space.around((values * inside).astype(np.float32), box)
-    enclosure = np.empty((len(space.scales), count), np.float32)
-    space.describe([channel], space.around(inside, box), inside[box], measures, enclosure)
-    return measures[0, 0]
+    measures = np.empty((len(space.scales), len(MEASURES), count), np.float32)
+    tile = Tile(space, space.around(inside, box), inside[box])
+    tile.measure(space.around((values * inside).astype(np.float32), box), measures)
+    return measures[0]
 
 
 def test_a_quadratic_gives_its_own_derivatives_in_mm():
@@ -52,10 +51,12 @@ def test_features_are_the_same_bytes_in_any_tile():
     np.testing.assert_array_equal(described(space, values, inside, box), part)
 
 
-def test_tiles_hold_each_wanted_voxel_once_and_skip_empty_space():
+@pytest.mark.parametrize("most", [10**6, 100])
+def test_tiles_hold_each_wanted_voxel_once_and_skip_empty_space(most):
     wanted = np.zeros((100, 150, 250), bool)
     wanted[5:50, 10:80, 3] = wanted[99, 149, 249] = True
     covered = np.zeros(wanted.shape, np.uint8)
-    for box in ScaleSpace([1], [1, 1, 1], wanted.shape).tiles(wanted):
+    for box in ScaleSpace([1], [1, 1, 1], wanted.shape).tiles(wanted, most):
+        assert wanted[box].sum() <= most
         covered[box] += 1
     np.testing.assert_array_equal(covered, wanted)

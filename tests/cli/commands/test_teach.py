@@ -59,3 +59,10 @@ def test_mistakes_exit_with_2_and_write_nothing(command, files, tmp_path):
     for line in ([*TEACH[:2], *TEACH[4:]], [*TEACH[:-1], "labels.nii.gz"], SEGMENT):
         assert command(*line).status == 2
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_options_reach_the_model(command, files):
+    switches = ["--no-normalise", "--no-bias", "--position"]
+    settings = command(*TEACH, *switches, "--scales", 2, 1, "--trees", 7, "--json").json["settings"]
+    expected = {"normalise": False, "bias": False, "position": True, "scales": [1, 2], "trees": 7}
+    assert {name: settings[name] for name in expected} == expected

@@ -8,7 +8,8 @@ its features are the same bytes in any tile. Cost: the tile's voxels times the G
 Saved models depend on these definitions. Add features; never change one.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -20,7 +21,6 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.simd import f32
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.runtime.jit import kernel
-from voxlearn.runtime.threads import blocks
 
 Box = tuple[slice, ...]
 
@@ -29,6 +29,7 @@ MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "low
 
 _CUT_OFF = 2.5  # standard deviations
 _LEAST_VARIANCE = f32(2.5e-5)  # hides the rounding noise of flat regions
+_TILE_2D, _TILE_3D = 384, (32, 64, 192)
 _RUN = 1024
 u64 = np.uint64
 
@@ -42,30 +43,25 @@ class ScaleSpace:
     shape: Sequence[int]
 
     @cached_property
+    def rim(self) -> NDArray[np.intp]:
+        """The voxels that a difference needs on each side: 1, or 0 along an axis of length 1."""
+        return (np.array(self.shape) > 1).astype(np.intp)
+
+    @cached_property
     def margin(self) -> NDArray[np.intp]:
         """How many voxels away, along each axis, a value can still change a feature."""
-        return self._radii(max(self.scales)) + self._rim
+        return np.max([[len(taps) - 1 for taps in axes] for axes in self._taps], axis=0) + self.rim
 
-    def tiles(self, wanted: NDArray[np.bool_]) -> list[Box]:
-        """Boxes that hold each of the wanted voxels once."""
+    def tiles(self, wanted: NDArray[np.bool_], most: int) -> list[Box]:
+        """Boxes that hold each of the wanted voxels once, and at most `most` of them."""
         if not wanted.any():
             return []
-        sides = np.maximum((32, 64, 192) if self._rim.all() else 384, 1.5 * self.margin).astype(int)
+        sides = np.maximum(_TILE_3D if self.rim.all() else _TILE_2D, 1.5 * self.margin).astype(int)
         spans = (
-            [
-                slice(part.start + start, part.start + stop)
-                for start, stop in blocks(part.stop - part.start, side)
-            ]
+            [slice(start, min(start + side, part.stop)) for start in range(part.start, part.stop, side)]
             for part, side in zip(bounding_box(wanted), sides.tolist(), strict=True)
         )
-        return [
-            tuple(
-                slice(outer.start + inner.start, outer.start + inner.stop)
-                for outer, inner in zip(box, bounding_box(wanted[box]), strict=True)
-            )
-            for box in product(*spans)
-            if wanted[box].any()
-        ]
+        return [tile for box in product(*spans) for tile in _tight_boxes(wanted, box, most)]
 
     def around(self, volume: NDArray[Any], box: Box) -> NDArray[Any]:
         """A copy of `volume[box]` with its margin, and zeros beyond the volume's edge."""
@@ -75,58 +71,71 @@ class ScaleSpace:
         padded[tuple(map(slice, low - starts, high - starts))] = volume[tuple(map(slice, low, high))]
         return padded
 
-    def describe(
-        self,
-        channels: Sequence[NDArray[np.float32]],
-        inside: NDArray[np.bool_],
-        wanted: NDArray[np.bool_],
-        measures: NDArray[np.float32],
-        enclosure: NDArray[np.float32],
-    ) -> None:
-        """Fill `measures` (channels, scales, `MEASURES`, voxels) and `enclosure` (scales, voxels).
-
-        `channels` and `inside` are a tile with its margin, 0 outside the mask; `wanted` has no margin.
-        Enclosure is the share of a Gaussian that falls inside the mask.
-        """
-        rimmed = np.pad(wanted, self._rim[:, None])
-        sites = np.flatnonzero(rimmed)
-        steps = self._rim * [rimmed[0].size, rimmed.shape[2], 1]
-        weights, squares = inside.astype(np.float32), [np.square(channel) for channel in channels]
-        for index, scale in enumerate(self.scales):
-            shares = self._smooth(weights, scale)
-            shares.take(sites, out=enclosure[index], mode="clip")
-            np.maximum(shares, f32(1e-30), out=shares)
-            units = (scale / np.array(self.spacing)).astype(np.float32)
-            for channel, square, rows in zip(channels, squares, measures[:, index], strict=True):
-                means = self._smooth(channel, scale)
-                means /= shares
-                _differentiate(means, sites, steps, units, rows, np.empty((6, _RUN), np.float32))
-                variances = self._smooth(square, scale).take(sites) / enclosure[index] - np.square(rows[0])
-                np.sqrt(np.maximum(variances, _LEAST_VARIANCE), out=rows[1])
-
-    @cached_property
-    def _rim(self) -> NDArray[np.intp]:
-        return (np.array(self.shape) > 1).astype(np.intp)
-
-    def _radii(self, scale: float) -> NDArray[np.intp]:
-        radii = np.maximum(np.floor(_CUT_OFF * scale / np.array(self.spacing) + 0.501), 1)
-        return np.minimum(radii, np.array(self.shape) - 1).astype(np.intp)
-
-    def _smooth(self, padded: NDArray[np.float32], scale: float) -> NDArray[np.float32]:
-        """The smoothed tile with a rim of one voxel, flat."""
-        for axis, radius in enumerate(self._radii(scale).tolist()):
-            if not radius:
-                continue
-            # The floor gives a voxel outside the mask its neighbour's value, however thick the slices.
-            taps = np.maximum(np.exp(-0.5 * (np.arange(radius + 1) * self.spacing[axis] / scale) ** 2), 1e-4)
-            taps = (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
+    def smooth(self, padded: NDArray[np.float32], scale: int) -> NDArray[np.float32]:
+        """A tile with its margin, smoothed at the scale of that index. It is flat, and keeps only the rim."""
+        for axis in np.flatnonzero(self.rim).tolist():
             trim, shape = int(self.margin[axis]) - 1, list(padded.shape)
             shape[axis] -= 2 * trim
-            rows, step = int(np.prod(shape[:axis])), int(np.prod(shape[axis + 1 :]))
-            smoothed = np.empty(shape, np.float32)
-            _convolve(padded.reshape(rows, -1), taps, step, trim * step, smoothed.reshape(rows, -1))
-            padded = smoothed
+            rows, step = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+            source, padded = padded.reshape(rows, -1), np.empty(shape, np.float32)
+            _convolve(source, self._taps[scale][axis], step, trim * step, padded.reshape(rows, -1))
         return padded.ravel()
+
+    @cached_property
+    def _taps(self) -> list[list[NDArray[np.float32]]]:
+        axes = list(zip(self.spacing, self.shape, strict=True))
+        return [[_half_gaussian(scale, step, length) for step, length in axes] for scale in self.scales]
+
+
+class Tile:
+    """The `wanted` voxels of a box. `inside` is the mask of that box with its margin."""
+
+    def __init__(self, space: ScaleSpace, inside: NDArray[np.bool_], wanted: NDArray[np.bool_]) -> None:
+        rimmed, weights = np.pad(wanted, space.rim[:, None]), inside.astype(np.float32)
+        self._space, self._wanted, self._sites = space, wanted, np.flatnonzero(rimmed)
+        self._steps = space.rim * [rimmed[0].size, rimmed.shape[2], 1]
+        self._shares = [np.maximum(space.smooth(weights, n), f32(1e-30)) for n in range(len(space.scales))]
+        self.enclosure = [shares.take(self._sites) for shares in self._shares]
+        """For each scale and voxel, the share of the Gaussian that falls inside the mask."""
+
+    def pick(self, padded: NDArray[Any]) -> NDArray[Any]:
+        """The wanted voxels' values in a box with its margin."""
+        margin = self._space.margin
+        return padded[tuple(map(slice, margin, margin + self._wanted.shape))][self._wanted]
+
+    def measure(self, padded: NDArray[np.float32], measures: NDArray[np.float32]) -> None:
+        """Fill `measures` (scales, `MEASURES`, voxels) from a box with its margin, 0 outside the mask."""
+        space, squares, scratch = self._space, np.square(padded), np.empty((6, _RUN), np.float32)
+        for scale, rows in enumerate(measures):
+            means = space.smooth(padded, scale)
+            means /= self._shares[scale]
+            units = (space.scales[scale] / np.array(space.spacing)).astype(np.float32)
+            _differentiate(means, self._sites, self._steps, units, rows, scratch)
+            mean_squares = space.smooth(squares, scale).take(self._sites) / self.enclosure[scale]
+            np.sqrt(np.maximum(mean_squares - np.square(rows[0]), _LEAST_VARIANCE), out=rows[1])
+
+
+def _half_gaussian(scale: float, step: float, length: int) -> NDArray[np.float32]:
+    """The weights from the centre outwards, along an axis of `length` voxels."""
+    radius = min(max(math.floor(_CUT_OFF * scale / step + 0.501), 1), length - 1)
+    # The floor gives a voxel outside the mask its neighbour's value, however thick the slices.
+    taps = np.maximum(np.exp(-0.5 * (np.arange(radius + 1) * step / scale) ** 2), 1e-4)
+    return (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
+
+
+def _tight_boxes(wanted: NDArray[np.bool_], box: Box, most: int) -> Iterator[Box]:
+    """Shrink `box` to its wanted voxels, and halve it while it holds more than `most`."""
+    if not (count := np.count_nonzero(wanted[box])):
+        return
+    parts = zip(box, bounding_box(wanted[box]), strict=True)
+    box = tuple(slice(outer.start + inner.start, outer.start + inner.stop) for outer, inner in parts)
+    if count <= max(most, 1):
+        yield box
+        return
+    axis = int(np.argmax(wanted[box].shape))
+    start, stop = box[axis].start, box[axis].stop
+    for half in (slice(start, (start + stop) // 2), slice((start + stop) // 2, stop)):
+        yield from _tight_boxes(wanted, (*box[:axis], half, *box[axis + 1 :]), most)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """`voxlearn teach`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,9 +12,17 @@ from voxlearn.cli.table_options import TableOptions
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
+from voxlearn.segmentation.teaching.options import TeachingOptions
 from voxlearn.tables.cases import read_cases
 from voxlearn.tables.formats import is_table
 from voxlearn.tables.reading import TableReading
+
+# `negative=None` lets cyclopts add --no-bias and its like, which the other commands switch off.
+Learning = Annotated[
+    TeachingOptions,
+    Parameter(name="*", group="Learning", negative=None, negative_iterable=(), show_default=False),
+]
+_DEFAULTS = TeachingOptions()
 
 
 def teach(
@@ -24,14 +32,7 @@ def teach(
     output: Output,
     labels: Path | None = None,
     mask: Mask = None,
-    classifier: Literal["forest", "bayes"] = "forest",
-    names: list[str] | None = None,
-    background: bool = False,
-    scales: list[float] | None = None,
-    trees: int = 50,
-    normalise: Annotated[bool | None, Parameter(negative="--no-normalise")] = None,
-    bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None,
-    position: Annotated[bool | None, Parameter(negative="--no-position")] = None,
+    options: Learning = _DEFAULTS,
     seed: Seed = 0,
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
@@ -50,22 +51,6 @@ def teach(
         Where to write the model, as a .vxl file.
     labels
         The marks: 0 is unmarked, and each other value is a class that keeps its value.
-    classifier
-        A random forest, or Bayes' rule with a Gaussian for each class.
-    names
-        The classes' names, from the lowest label up. By default those that the labels' file holds.
-    background
-        Learn the unmarked voxels too, as label 0. For full outlines, such as a mask of lesions.
-    scales
-        The widths in mm at which to look round a voxel. By default 1, 2, 4 and 8 voxels; in 2-D also 16.
-    trees
-        The size of the forest.
-    normalise
-        Bring each scan to one range. By default all but CT.
-    bias
-        Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT.
-    position
-        Use the position inside the mask. By default where several subjects are given.
     """
     if output.suffix.lower() != ".vxl":
         raise InputError(
@@ -80,20 +65,7 @@ def teach(
             check_outputs(running.outputs, (path for case in read_cases(source) for path in case.paths))
         with cluster.connect() as client:
             result = vl.teach(
-                source,
-                labels,
-                mask,
-                classifier=classifier,
-                names=names or (),
-                background=background,
-                scales=scales,
-                trees=trees,
-                normalise=normalise,
-                bias=bias,
-                position=position,
-                seed=seed,
-                reading=reading,
-                client=client,
+                source, labels, mask, seed=seed, reading=reading, client=client, **vars(options)
             )
         result.model.save(output)
         running.finish(result)

@@ -4,9 +4,9 @@ Each fifth of a forest's trees is grown without one fold, and those trees alone 
 estimate costs no further fit, and errs low: the whole forest has five times the trees, and all the marks.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,24 +14,28 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.mixture import Mixture
 from voxlearn.algorithms.supervised.forest import Forest
-from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads, serial_blas
-from voxlearn.segmentation.teaching.folds import FOLDS, Pool
-from voxlearn.segmentation.teaching.recipe import Recipe
+from voxlearn.segmentation.teaching.folds import Pool
+from voxlearn.segmentation.teaching.options import FOLDS
+from voxlearn.segmentation.teaching.recipe import Feature, Recipe
 from voxlearn.segmentation.voxel_model import Classifier, Likelihoods
 
-_MOST_PER_TREE = 30_000
-_MOST_LEAVES = 5000  # sets the smallest leaf: 1 for scribbles, 6 for full labels, which are noisier
+_MOST_DRAWS = 60_000
+_MANY_DRAWS = 10_000
+_LEVEL_JITTER = 0.025  # of the normalised range
+_TEXTURE_JITTER = 0.15  # in the logarithm
 _RIDGE = 1e-3  # of a feature's variance: a stroke on one grey level still gets a Gaussian
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A classifier, and how it did on the samples that it had not seen."""
+
     classifier: Classifier
     predicted: NDArray[np.intp]
     """The class that each scored sample got while it was held out."""
-    importances: NDArray[np.float64] | None = None
+    importances: dict[str, float]
 
 
 def fit_forest(pool: Pool, recipe: Recipe, trees: int, seed: int, *, dense: bool) -> Fitted:
@@ -40,42 +44,40 @@ def fit_forest(pool: Pool, recipe: Recipe, trees: int, seed: int, *, dense: bool
     A few strokes can be told apart by almost any wide feature, which then says where they lie rather than
     what they are. So unless the marks are `dense`, the trees take turns at seeing ever fewer of the scales.
     """
+    from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier
 
     samples = np.ascontiguousarray(pool.features.T)
-    # Rare classes are drawn more often and weigh less, so that every tree meets them but the priors stay.
-    damping = np.sqrt(np.bincount(pool.classes, pool.weights))[pool.classes]
-    every_class = np.unique(pool.classes, return_index=True)[1]
-
-    reaches = recipe.feature_reaches
+    reaches = np.array([feature.reach for feature in recipe.features])
+    several_scans = pool.scans.any()
 
     def grow(number: int) -> Any:
-        rng, odds = (
-            np.random.default_rng([seed, number]),
-            pool.weights / damping * (pool.folds != number % FOLDS),
-        )
-        size = min(int(np.count_nonzero(odds)), _MOST_PER_TREE)
-        draws = rng.multinomial(size, odds / odds.sum())
-        rows = np.union1d(np.flatnonzero(draws), every_class)  # even with no weight, they keep their column
+        rng = np.random.default_rng([seed, number])
+        rows, weights, draws = _bootstrap(pool, number % FOLDS, rng)
+        seen = samples[rows]
+        if recipe.normalise and several_scans:
+            _jitter(seen, recipe.features, rng)
+        if not dense:
+            seen[:, reaches > reaches.max() - number // FOLDS % (reaches.max() + 1)] = 0
         tree = DecisionTreeClassifier(
-            max_features="sqrt" if dense else 0.5,
-            min_samples_leaf=max(1, size // _MOST_LEAVES),
-            random_state=int(rng.integers(2**31)),
+            random_state=int(rng.integers(2**31)), **_tree_settings(draws, len(reaches))
         )
-        seen = dense | (reaches <= reaches.max() - number // FOLDS % (reaches.max() + 1))
-        return tree.fit(samples[rows] * seen, pool.classes[rows], (draws * damping)[rows], check_input=False)
+        with config_context(skip_parameter_validation=True):
+            return tree.fit(seen, pool.classes[rows], weights, check_input=False)
 
     parts = [map_threads(grow, range(fold, trees, FOLDS)) for fold in track(range(FOLDS), "Growing trees")]
     grown = [tree for part in parts for tree in part]
-    importances = np.mean([tree.tree_.compute_feature_importances() for tree in grown], axis=0)
-    return Fitted(_forest(grown), _held_out(pool, [_forest(part) for part in parts]), importances)
+    gains = np.mean([tree.tree_.compute_feature_importances() for tree in grown], axis=0).tolist()
+    return Fitted(
+        Forest.from_trees(grown),
+        _held_out(pool, [Forest.from_trees(part) for part in parts]),
+        {feature.name: gain for feature, gain in zip(recipe.features, gains, strict=True)},
+    )
 
 
 def fit_likelihoods(pool: Pool, recipe: Recipe) -> Fitted:
     """A Gaussian for each class, over each channel's value and local means. Priors are the marked shares."""
-    channels = len(recipe.channels)
-    means = channels + len(MEASURES) * np.arange(channels * len(recipe.scales))
-    rows = np.array([*range(channels), *means], np.int32)
+    rows = np.flatnonzero([feature.kind == "level" for feature in recipe.features]).astype(np.int32)
     values = pool.features[rows].astype(np.float64)
     ridge = np.diag(_RIDGE * np.where(values.var(1) > 0, values.var(1), 1))
 
@@ -88,11 +90,54 @@ def fit_likelihoods(pool: Pool, recipe: Recipe) -> Fitted:
         return Likelihoods(rows, Mixture(sizes / sizes.sum(), np.array(centres), np.array(spreads) + ridge))
 
     *parts, whole = (fit(pool.folds != fold) for fold in range(FOLDS + 1))
-    return Fitted(whole, _held_out(pool, parts))
+    return Fitted(whole, _held_out(pool, parts), {})
 
 
-def _forest(trees: Sequence[Any]) -> Forest:
-    return Forest.from_sklearn(SimpleNamespace(estimators_=trees, n_features_in_=trees[0].n_features_in_))
+def _bootstrap(
+    pool: Pool, left_out: int, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float64], int]:
+    """A tree's samples from all folds but one, their weights, and the number of draws.
+
+    Rare classes are drawn more often and weigh less, so that every tree meets them but the priors stay.
+    """
+    damping: NDArray[np.float64] = np.sqrt(np.bincount(pool.classes, pool.weights))[pool.classes]
+    odds = pool.weights / damping * (pool.folds != left_out)
+    draws = min(int(np.count_nonzero(odds)), _MOST_DRAWS)
+    counts = rng.multinomial(draws, odds / odds.sum())
+    used = counts > 0
+    used[pool.one_of_each_class] = True  # even with no weight, every class keeps its column
+    return np.flatnonzero(used), damping[used] * counts[used], draws
+
+
+def _tree_settings(draws: int, features: int) -> dict[str, Any]:
+    """Few samples get the best cuts. Many get the best of random ones, as extremely randomised trees do.
+
+    Those grow quicker and carry over better to other scans. Full labels are noisier, so leaves grow too.
+    """
+    if draws <= _MANY_DRAWS:
+        return {"max_features": int(min(features / 2, 3 * features**0.5))}
+    return {
+        "splitter": "random",
+        "criterion": "entropy",
+        "max_features": int(min(features, 6 * features**0.5)),
+        "min_samples_leaf": draws // _MANY_DRAWS,
+    }
+
+
+def _jitter(samples: NDArray[np.float32], features: Sequence[Feature], rng: np.random.Generator) -> None:
+    """Vary each sample, in place, as a slightly different normalisation and noise level would.
+
+    Trees would otherwise tell a few scans apart by these accidents, and learn each scan's own thresholds.
+    """
+    alike = defaultdict(list)
+    for column, feature in enumerate(features):
+        alike[feature.channel, feature.kind].append(column)
+    for (_, kind), columns in alike.items():
+        noise = rng.standard_normal((len(samples), 1), np.float32)
+        if kind == "texture":
+            samples[:, columns] *= np.exp(_TEXTURE_JITTER * noise)
+        elif kind != "position":
+            samples[:, columns] += _LEVEL_JITTER * noise
 
 
 def _held_out(pool: Pool, classifiers: Sequence[Classifier]) -> NDArray[np.intp]:

@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.scale_space import Box
+from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
-from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 from voxlearn.segmentation.teaching.features import VoxelFeatures
+from voxlearn.segmentation.teaching.marked_scan import MarkedScan
 from voxlearn.segmentation.teaching.recipe import Recipe
 from voxlearn.segmentation.teaching.survey import Survey
 
 _DENSE = 0.5  # the share of a mask from which its marks are a full labelling rather than strokes
 _BLOCKS_ACROSS = 5
+_MOST_SAMPLES = 250_000
+_MOST_VALUES = 2**26  # samples times features: 256 MiB
+_FEWEST_PER_SCAN = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,46 +44,61 @@ class Examples:
     profile: NDArray[np.float64]
 
 
-def gather_examples(
-    voxels: Voxels, marks: Image, recipe: Recipe, *, background: bool, most: int, seed: int
-) -> Examples:
-    """Describe about `most` of the marked voxels. With `background`, the unmarked ones are class 0."""
-    survey = Survey.of(voxels, recipe)
-    turn, painted = survey.layout.turn, label_array(marks)
-    if painted.max() > np.iinfo(np.int32).max:
-        raise LimitError(f"{marks.name} holds the label {painted.max():,}; labels must be below 2^31.")
-    values, inside = turn(painted), turn(voxels.inside)
-    marked = np.ascontiguousarray(inside if background else inside & (values != 0))
-    sites, labels = np.flatnonzero(marked), values[marked].astype(np.int32)
-    _check_marks(marks.name, int(np.count_nonzero(painted)), int(np.count_nonzero(labels)), background)
+@dataclass(frozen=True)
+class Sampling:
+    """How examples are taken from each of `scans` scans. With `background`, unmarked voxels are class 0."""
 
-    chosen, weights = _sample(labels, most, np.random.default_rng(seed))
-    places = np.column_stack(np.unravel_index(sites[chosen], marked.shape))
-    dense = len(sites) >= _DENSE * voxels.count
-    return Examples(
-        features=_features_at(VoxelFeatures(voxels, survey, recipe), places, marked.shape, recipe),
-        labels=labels[chosen],
-        weights=weights,
-        places=places,
-        pieces=_blocks(places) if dense else _strokes(marked, places),
-        dense=dense,
-        names=dict(marks.provenance.label_names),
-        colours=_colours(marks, painted),
-        profile=survey.profile,
-    )
+    recipe: Recipe
+    background: bool
+    scans: int = 1
+
+    def examples(self, marked: MarkedScan, seed: int) -> Examples:
+        """Describe a scan's marked voxels, or a sample of them if they are many."""
+        recipe, marks = self.recipe, marked.marks
+        if recipe.region == "all" and isinstance(marked.mask, Image):
+            raise InputError("It has a mask, and the first case has none. Give every case a mask, or none.")
+        voxels = recipe.select(marked.scan, marked.mask)
+        survey, painted = Survey.of(voxels, recipe), label_array(marks)
+        values, inside = survey.layout.turn(painted), survey.layout.turn(voxels.inside)
+        usable = np.ascontiguousarray(inside if self.background else inside & (values != 0))
+        sites, labels = np.flatnonzero(usable), values[usable]
+        _check_marks(marks.name, int(np.count_nonzero(painted)), labels, self.background)
+
+        chosen, weights = _sample(labels, self._most_per_scan, np.random.default_rng(seed))
+        places = np.column_stack(np.unravel_index(sites[chosen], usable.shape))
+        dense = len(sites) >= _DENSE * voxels.count
+        return Examples(
+            features=VoxelFeatures(voxels, survey, recipe).at(places),
+            labels=labels[chosen].astype(np.int32),
+            weights=weights,
+            places=places,
+            pieces=_blocks(places) if dense else _strokes(usable, places),
+            dense=dense,
+            names=dict(marks.provenance.label_names),
+            colours=_colours(marks, painted),
+            profile=survey.profile,
+        )
+
+    @property
+    def _most_per_scan(self) -> int:
+        in_all = min(_MOST_SAMPLES, _MOST_VALUES // len(self.recipe.features))
+        return max(in_all // self.scans, _FEWEST_PER_SCAN)
 
 
-def _check_marks(name: str, painted: int, usable: int, background: bool) -> None:
+def _check_marks(name: str, painted: int, labels: NDArray[Any], background: bool) -> None:
+    usable = int(np.count_nonzero(labels))
     if not usable and (painted or not background):
         raise InputError(f"{name} marks no voxel" + (" inside the mask." if painted else ": it is all 0."))
     if painted > usable:
         warn(
             f"{painted - usable:,} of the {painted:,} marks of {name} lie outside the mask and were not used."
         )
+    if labels.max() > np.iinfo(np.int32).max:
+        raise LimitError(f"{name} holds the label {labels.max():,}; labels must be below 2^31.")
 
 
 def _sample(
-    labels: NDArray[np.int32], most: int, rng: np.random.Generator
+    labels: NDArray[Any], most: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Rising indices and their weights. Rare classes keep more than their share."""
     classes, counts = np.unique(labels, return_counts=True)
@@ -100,25 +118,12 @@ def _sample(
     return chosen, (counts / quotas)[np.searchsorted(classes, labels[chosen])]
 
 
-def _features_at(
-    source: VoxelFeatures, places: NDArray[np.intp], shape: tuple[int, ...], recipe: Recipe
-) -> NDArray[np.float32]:
-    wanted, columns = np.zeros(shape, bool), np.zeros(shape, np.int32)
-    wanted[tuple(places.T)], columns[tuple(places.T)] = True, np.arange(len(places))
-    features = np.empty((len(recipe.feature_names), len(places)), np.float32)
-
-    def keep(box: Box, found: NDArray[np.float32]) -> None:
-        features[:, columns[box][wanted[box]]] = found
-
-    source.map(wanted, keep)
-    return features
-
-
 def _strokes(marked: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[Any]:
     """Marks that touch, even at a corner or across classes, are one stroke."""
     from scipy.ndimage import label
 
-    return label(marked, np.ones((3, 3, 3)))[0][tuple(places.T)]
+    box = bounding_box(marked)
+    return label(marked[box], np.ones((3, 3, 3)))[0][tuple((places - [part.start for part in box]).T)]
 
 
 def _blocks(places: NDArray[np.intp]) -> NDArray[np.intp]:

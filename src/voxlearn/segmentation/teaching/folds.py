@@ -1,16 +1,16 @@
-"""Which samples are held out together, and how well they were labelled."""
+"""Which samples are held out together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.runtime.results import Row
 from voxlearn.segmentation.teaching.examples import Examples
+from voxlearn.segmentation.teaching.options import FOLDS
 
-FOLDS = 5
 NEVER = -1
 GAP = 3
 """In one scan, a held-out voxel is scored only if no training voxel lies within so many voxels."""
@@ -21,6 +21,7 @@ class Pool:
     """The samples of all scans, each with its fold."""
 
     features: NDArray[np.float32]
+    """Features by samples."""
     labels: NDArray[np.int32]
     """Each class's label."""
     classes: NDArray[np.intp]
@@ -30,40 +31,25 @@ class Pool:
     """From 0, or `NEVER` for samples without which a class could not be learnt."""
     scored: NDArray[np.bool_]
 
+    @cached_property
+    def one_of_each_class(self) -> NDArray[np.intp]:
+        """The index of each class's first sample."""
+        return np.unique(self.classes, return_index=True)[1]
+
     @classmethod
     def of(cls, examples: Sequence[Examples], subjects: Sequence[str], seed: int) -> Self:
         """Deal out whole subjects or, if there is one scan, its strokes or blocks."""
         labels, classes = np.unique(np.concatenate([scan.labels for scan in examples]), return_inverse=True)
         scans = np.repeat(np.arange(len(examples)), [len(scan.labels) for scan in examples])
-        owners = (
-            examples[0].pieces if len(examples) == 1 else np.unique(subjects, return_inverse=True)[1][scans]
-        )
-        folds = _deal(np.unique(owners, return_inverse=True)[1], classes, np.random.default_rng(seed))
-        scored = _apart(examples[0].places, folds) if len(examples) == 1 else folds != NEVER
+        one_scan = len(examples) == 1
+        groups = examples[0].pieces if one_scan else np.unique(subjects, return_inverse=True)[1][scans]
+        folds = _deal(np.unique(groups, return_inverse=True)[1], classes, np.random.default_rng(seed))
+        scored = _far_from_other_folds(examples[0].places, folds) if one_scan else folds != NEVER
         if len(np.unique(classes[scored])) < 2:  # a lone class cannot be mistaken for another
             folds[:], scored[:] = NEVER, False
         features = np.concatenate([scan.features for scan in examples], axis=1)
         weights = np.concatenate([scan.weights for scan in examples])
         return cls(features, labels, classes, weights, scans, folds, scored)
-
-    def scores(self, predicted: NDArray[np.intp], scan: int | None = None) -> list[Row]:
-        """For each class, over the scored samples of one scan or of all. NaN if there are none of it."""
-        used = self.scored if scan is None else self.scored & (self.scans == scan)
-        truth, found, weights = self.classes[used], predicted[used], self.weights[used]
-        true, claimed, shared = (
-            np.bincount(classes, share, len(self.labels)).astype(float)
-            for classes, share in ((truth, weights), (found, weights), (truth, weights * (truth == found)))
-        )
-        shared[true == 0] = np.nan
-        with np.errstate(invalid="ignore"):
-            ratios = np.column_stack([2 * shared / (true + claimed), shared / true, shared / claimed])
-        return [
-            {
-                "scored_voxels": round(count),
-                **dict(zip(("dice", "sensitivity", "precision"), row, strict=True)),
-            }
-            for count, row in zip(true.tolist(), ratios.tolist(), strict=True)
-        ]
 
 
 def _deal(groups: NDArray[Any], classes: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
@@ -79,7 +65,7 @@ def _deal(groups: NDArray[Any], classes: NDArray[np.intp], rng: np.random.Genera
     return folds[groups]
 
 
-def _apart(places: NDArray[np.intp], folds: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _far_from_other_folds(places: NDArray[np.intp], folds: NDArray[np.intp]) -> NDArray[np.bool_]:
     from scipy.spatial import KDTree
 
     apart = np.zeros(len(folds), bool)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.images.files import ImageLike
@@ -21,6 +21,16 @@ _LUMINANCE = np.array([0.299, 0.587, 0.114])
 _MOST_SCALES = 12
 _WIDEST_IN_VOXELS = {2: 256, 3: 32}
 _SPACING_TOLERANCE = 3
+
+
+class Feature(NamedTuple):
+    """One number that describes a voxel."""
+
+    name: str
+    kind: Literal["level", "texture", "rank", "uncorrected", "position"]
+    reach: int
+    """How far it looks: 0 for the value and its finest mean, else the number of its scale from 1."""
+    channel: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,10 @@ class Recipe:
     normalise: bool
     bias: bool
     ranks: bool
+    contrast: bool
+    """Add how far the finest mean lies from each wider one, in the standard deviations of that scale."""
+    uncorrected: bool
+    """Add the finest mean as it was before a bias field was removed."""
     position: bool
 
     def __post_init__(self) -> None:
@@ -50,29 +64,39 @@ class Recipe:
         if not (0 < len(self.scales) <= _MOST_SCALES and all(0 < length < np.inf for length in lengths)):
             raise InputError(f"scales must be 1 to {_MOST_SCALES} positive lengths in mm; got {self.scales}.")
 
-    @property
-    def feature_names(self) -> list[str]:
-        """In the order of the features' rows."""
-        widths = [f"at {scale:g} {'mm' if self.scaled else 'pixels'}" for scale in self.scales]
+    @cached_property
+    def features(self) -> list[Feature]:
+        """In the order of their rows: each group for all channels in turn, then the position."""
+        prefixes = [f"{channel}: " for channel in self.channels] if len(self.channels) > 1 else [""]
+        features = [
+            feature._replace(name=prefix + feature.name, channel=channel)
+            for group in self.feature_groups
+            for channel, prefix in enumerate(prefixes)
+            for feature in group
+        ]
+        positions = [*_POSITIONS, *(f"share inside the mask {width}" for width in self._widths)]
+        return features + [Feature(name, "position", len(self.scales)) for name in positions] * self.position
 
-        def per_channel(names: Sequence[str]) -> list[str]:
-            prefixes = [f"{channel}: " for channel in self.channels] if len(self.channels) > 1 else [""]
-            return [prefix + name for prefix in prefixes for name in names]
-
+    @cached_property
+    def feature_groups(self) -> list[list[Feature]]:
+        """The features of one channel. A group that is switched off is empty."""
+        widths, widest = list(enumerate(self._widths, 1)), len(self.scales)
+        measures = [
+            Feature(f"{measure} {width}", "level" if measure == "mean" else "texture", reach)
+            for reach, width in widths
+            for measure in MEASURES
+        ]
         return [
-            *per_channel(["value"]),
-            *per_channel([f"{measure} {width}" for width in widths for measure in MEASURES]),
-            *per_channel(["rank of the value", "rank of the local mean"] * self.ranks),
-            *[*_POSITIONS, *(f"share inside the mask {width}" for width in widths)] * self.position,
+            [Feature("value", "level", 0)],
+            [measures[0]._replace(reach=0), *measures[1:]],
+            [Feature(f"rank of the {name}", "rank", widest) for name in ("value", "local mean")] * self.ranks,
+            [Feature(f"contrast {width}", "texture", reach) for reach, width in widths[1:]] * self.contrast,
+            [Feature("local mean with its bias", "uncorrected", 0)] * self.uncorrected,
         ]
 
     @property
-    def feature_reaches(self) -> NDArray[np.intp]:
-        """How far each feature looks: 0 for the value and its finest mean, else its scale's number from 1."""
-        own = np.repeat(np.arange(1, len(self.scales) + 1), len(MEASURES))
-        own[0] = 0
-        local = [*[0] * len(self.channels), *np.tile(own, len(self.channels))]
-        return np.array(local + [len(self.scales)] * (len(self.feature_names) - len(local)))
+    def _widths(self) -> list[str]:
+        return [f"at {scale:g} {'mm' if self.scaled else 'pixels'}" for scale in self.scales]
 
     def select(self, scan: list[Image], mask: ImageLike | None) -> Voxels:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""

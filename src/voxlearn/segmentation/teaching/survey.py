@@ -24,9 +24,9 @@ from voxlearn.segmentation.teaching.recipe import Recipe
 
 _LEVELS = np.linspace(0, 1, 201)
 _LOW, _MEDIAN, _HIGH = 1, 100, 190  # 0.5%, 50% and 95%: below any lesions, and within even a little CSF
-_PROFILE = [10, 50, 150, 190]
+_PROFILE = [10, 50, 150, 190]  # 5%, 25%, 75% and 95%
 _TISSUES = 3
-_FARTHEST = 1e4
+_FARTHEST = 1e4  # a normalised value, whose square float32 must hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +41,12 @@ class Survey:
     """Channels by the overview: the factors that remove a bias field."""
     origins: NDArray[np.float64]
     units: NDArray[np.float64]
+    """A channel is normalised as (value - origin) / unit."""
     quantiles: NDArray[np.float64]
     """Of each channel, normalised."""
     centre: NDArray[np.float64]
     extent: NDArray[np.float64]
+    """The mean and standard deviation of the mask's indices along each axis."""
 
     @classmethod
     def of(cls, voxels: Voxels, recipe: Recipe) -> Self:
@@ -65,7 +67,7 @@ class Survey:
         values = np.array([channel[inside] for channel in channels], np.float64)
         gains = None
         if recipe.bias and may_be_biased(overview):
-            gains = _gains(channels, inside, strides * layout.spacing)
+            gains = _fit_gains(channels, inside, strides * layout.spacing)
         if gains is not None:
             values *= gains[:, inside]
         values.sort()
@@ -91,25 +93,40 @@ class Survey:
         result = np.zeros(values.shape, np.result_type(np.float32, values.dtype))
         np.copyto(result, values, where=inside)
         if self.gains is not None:
-            gains = self.gains[channel]
-            for axis in (2, 1, 0):
-                indices = corner[axis] - self.start[axis] + np.arange(values.shape[axis])
-                gains = gains.take(indices // self.strides[axis], axis, mode="clip")
-            result *= gains
+            result *= self._gains_in(self.gains[channel], corner, values.shape)
         result -= float(self.origins[channel])
         result /= float(self.units[channel])
         result *= inside
         return result.clip(-_FARTHEST, _FARTHEST, out=result).astype(np.float32, copy=False)
+
+    def uncorrected(
+        self, channel: int, values: NDArray[np.float32], corner: NDArray[np.intp], wanted: NDArray[np.bool_]
+    ) -> NDArray[np.float32]:
+        """The normalised values of a block's `wanted` voxels, with the bias field put back."""
+        if self.gains is None:
+            return values
+        zero = float(-self.origins[channel] / self.units[channel])
+        return (values - zero) / self._gains_in(self.gains[channel], corner, wanted.shape)[wanted] + zero
 
     def ranks(self, channel: int, values: NDArray[np.float32]) -> NDArray[np.float64]:
         """The share of the mask that is darker than each normalised value. Equal voxels count half."""
         steps, first, counts = np.unique(self.quantiles[channel], return_index=True, return_counts=True)
         return np.interp(values, steps, (_LEVELS[first] + _LEVELS[first + counts - 1]) / 2)
 
+    def _gains_in(
+        self, gains: NDArray[Any], corner: NDArray[np.intp], shape: tuple[int, ...]
+    ) -> NDArray[Any]:
+        """For each voxel of a block, the gain of its cell of the overview."""
+        for axis in (2, 1, 0):
+            indices = corner[axis] - self.start[axis] + np.arange(shape[axis])
+            gains = gains.take(indices // self.strides[axis], axis, mode="clip")
+        return gains
 
-def _gains(
+
+def _fit_gains(
     channels: list[NDArray[Any]], inside: NDArray[np.bool_], spacing: NDArray[np.float64]
 ) -> NDArray[np.float32] | None:
+    """By the bias fit of `tissue`. Saved models depend on it, and their fixtures fail if it moves."""
     field = TissueScan(channels, Lattice(inside, spacing.tolist())).fit(_TISSUES, bias=True).field
     if field is None:
         return None
