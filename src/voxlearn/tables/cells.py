@@ -1,6 +1,6 @@
 """Columns of cells as Arrow arrays, on which text is checked and converted without a Python loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -29,10 +29,15 @@ def split_evenly(cells: pa.Array, count: int) -> list[Cells]:
 
 
 def map_together(
-    change: Callable[[pa.Array], pa.Array | None], columns: list[Cells], chosen: list[int]
+    change: Callable[[pa.Array], pa.Array | None], columns: list[Cells], among: Iterable[int] | None = None
 ) -> list[Cells]:
-    """Change the chosen columns, short ones many in one call. Where `change` gives None, they stay."""
+    """Apply `change` to the text columns, or to those `among` some positions.
+
+    Short columns go many in one call, as wide tables need. Where `change` gives None, they stay as they are.
+    """
     columns = list(columns)
+    positions = range(len(columns)) if among is None else among
+    chosen = [index for index in positions if columns[index].type == TEXT]
 
     def change_batch(start: int, stop: int) -> None:
         batch = chosen[start:stop]

@@ -76,14 +76,13 @@ class DelimitedSheet(Sheet):
     def _parse(self, text: memoryview, width: int, fractions: set[int]) -> list[Cells]:
         """The columns by Arrow's parser: floats for `fractions`, else text. Raises `ArrowInvalid`."""
         names = list(map(str, range(width)))
-        text_indices = [index for index in range(width) if index not in fractions]
         # Each piece costs some microseconds for each column, so wide tables get larger ones.
         size = min(max(len(text) // 2, _LEAST_PIECE_BYTES), max(PIECE_BYTES, width * 2**13), 2**28)
         reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * size)
         parsing = pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False)
         converting = pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types={names[index]: TEXT for index in text_indices},
+            column_types={name: TEXT for index, name in enumerate(names) if index not in fractions},
             default_column_type=pa.float64(),
             null_values=["", *MISSING],
             decimal_point=self.decimals.mark or ".",
@@ -92,7 +91,7 @@ class DelimitedSheet(Sheet):
             lambda piece: pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting),
             whole_lines(_checked_ending(text), size),
         )
-        return map_together(_checked_text, pa.concat_tables(tables).columns, text_indices)
+        return map_together(_checked_text, pa.concat_tables(tables).columns)
 
 
 def _checked_ending(text: memoryview) -> memoryview:

@@ -71,11 +71,8 @@ def with_hints(table: pd.DataFrame, hints: Hints) -> pd.DataFrame:
 
 def text_columns(table: pd.DataFrame) -> list[str]:
     """The columns that hold neither numbers, booleans nor times."""
-    return [
-        name
-        for name, dtype in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
-        if dtype.kind == "O"
-    ]
+    dtypes = zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
+    return [name for name, dtype in dtypes if dtype.kind == "O"]
 
 
 def _frame_of_array(array: np.ndarray) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.cells import TEXT, end_to_end, map_together
+from voxlearn.tables.cells import end_to_end, map_together
 from voxlearn.tables.columns import numeric_matrix
 from voxlearn.tables.footers import without_footnotes
 from voxlearn.tables.formats import Hints
@@ -21,7 +21,7 @@ from voxlearn.tables.numerals import NumberReader, plain_floats
 from voxlearn.tables.origin import has_header
 from voxlearn.tables.spelling import holds_numbers, is_number, is_word
 from voxlearn.tables.strays import refuse_stray
-from voxlearn.tables.values import plain_text, without_words
+from voxlearn.tables.values import plain_text, without_declared_missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,9 @@ def _header(head: list[Row], start: int, has_side: bool, hints: Hints) -> int | 
 def _blocks(sheet: Sheet, hints: Hints, titles: Row, start: int, has_side: bool) -> list[Block]:
     """Read the rows from `start` on: in two ways, if the first column's numbers could be names."""
     convertible = () if hints.missing else range(sheet.margin + 1, len(sheet.head[-1]))
-    body = without_words(without_footnotes(sheet.body(start, convertible)), hints.missing)
+    body = without_declared_missing(without_footnotes(sheet.body(start, convertible)), hints.missing)
     columns = body.columns[sheet.margin : body.used_columns().stop]
-    text = [index for index, cells in enumerate(columns) if index and cells.type == TEXT]
-    columns = map_together(partial(plain_floats, mark=sheet.decimals.mark), columns, text)
+    columns = map_together(partial(plain_floats, mark=sheet.decimals.mark), columns, range(1, len(columns)))
     reader = NumberReader(replace(body, columns=columns), sheet.decimals)
     plain = _block(reader, titles, has_side)
     if has_side or len(columns) < 2 or not _could_be_names(columns[0].to_pylist()):

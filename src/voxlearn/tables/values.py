@@ -23,18 +23,13 @@ _MISSING = pa.array(MISSING, TEXT)
 _BOOLEANS = {"True", "TRUE", "true", "False", "FALSE", "false"}
 _ROUNDED_BY_EXCEL = re.compile(r"[1-9](?:[.,][0-9]{1,5})?E\+[12][0-9]")
 _MEASURED = re.compile(r"-?0[.,][0-9]+|-?[0-9]+[.,][0-9]{4,}(?:[eE][-+]?[0-9]+)?|-[0-9]+[.,][0-9]+")
-_CASE_LIST_COLUMNS = (
-    "image",
-    "mask",
-    "roi",
-    "series",
-)  # they name files and their contents, letter for letter
+_CASE_LIST_COLUMNS = ("image", "mask", "roi", "series")  # names of files and their parts must stay exact
 
 
 def typed_columns(names: list[str], body: Grid, decimals: Decimals, hints: Hints) -> list[Cells]:
     """Each of the body's columns in the type that its name and all its cells allow."""
-    body = without_words(body, hints.missing)
-    columns = _with_plain_numbers(names, body.columns, decimals.mark, hints.text)
+    body = without_declared_missing(body, hints.missing)
+    columns = _with_plain_numbers(names, body, decimals.mark, hints)
     reader = NumberReader(body, decimals)
 
     def convert(index: int) -> None:
@@ -51,15 +46,12 @@ def typed_columns(names: list[str], body: Grid, decimals: Decimals, hints: Hints
     return columns
 
 
-def without_words(body: Grid, missing: tuple[str, ...]) -> Grid:
+def without_declared_missing(body: Grid, missing: tuple[str, ...]) -> Grid:
     """The grid with null for the user's own spellings of a missing value."""
     if not missing:
         return body
-    words = pa.array(missing, TEXT)
-    columns = [
-        null_where(pc.is_in(cells, words), cells) if cells.type == TEXT else cells for cells in body.columns
-    ]
-    return replace(body, columns=columns)
+    blanked = map_together(partial(_without_missing, words=pa.array(missing, TEXT)), body.columns)
+    return replace(body, columns=blanked)
 
 
 def plain_text(cells: pa.Array, *, is_escaped: bool) -> pa.Array:
@@ -70,22 +62,21 @@ def plain_text(cells: pa.Array, *, is_escaped: bool) -> pa.Array:
     return unescaped(cells) if is_escaped and (b"'" in contents or b"=" in contents) else cells
 
 
-def _with_plain_numbers(
-    names: list[str], columns: list[Cells], mark: str | None, text: tuple[str, ...]
-) -> list[Cells]:
+def _with_plain_numbers(names: list[str], body: Grid, mark: str | None, hints: Hints) -> list[Cells]:
     """Convert the columns that are throughout what their first cell is: a plain integer or fraction."""
     first_cells = {
         index: cells[0].as_py() or ""
-        for index, (name, cells) in enumerate(zip(names, columns, strict=True))
-        if cells.type == TEXT and name not in text and not is_id_name(name)
+        for index, (name, cells) in enumerate(zip(names, body.columns, strict=True))
+        if cells.type == TEXT and name not in hints.text and not is_id_name(name)
     }
     integers = [index for index, cell in first_cells.items() if cell.removeprefix("-").isdigit()]
     fractions = [index for index, cell in first_cells.items() if FRACTION[mark or "."].fullmatch(cell)]
-    columns = map_together(plain_integers, columns, integers)
+    columns = map_together(plain_integers, body.columns, integers)
     return map_together(partial(plain_floats, mark=mark), columns, fractions)
 
 
 def _values(name: str, cells: pa.Array, reader: NumberReader) -> pa.Array:
+    """Numbers if every cell allows and none is a code like `007`, else booleans or text."""
     values = reader.floats(name, cells)
     if values is None:
         return _booleans_or_text(_without_missing(cells))
@@ -94,14 +85,10 @@ def _values(name: str, cells: pa.Array, reader: NumberReader) -> pa.Array:
     known = null_where(pa.array(np.isnan(values)), cells)
     if has_leading_zeros(known):
         return known
-    if (np.abs(values) >= 2**53).any() and all_of(
-        matches(known, "-?[0-9]+")
-    ):  # floats would merge such codes
-        return plain_integers(known) or known
-    is_written_whole = not re.search(b"[.eE]", utf8_of(cells[:100]))
-    return pa.array(
-        values.astype(np.int64) if is_written_whole and (np.abs(values) < 2**53).all() else values
-    )
+    if (np.abs(values) >= 2**53).any():  # as floats, neighbouring codes would merge
+        return (plain_integers(known) or known) if all_of(matches(known, "-?[0-9]+")) else pa.array(values)
+    is_float = known.null_count or re.search(b"[.eE]", utf8_of(cells[:100]))
+    return pa.array(values if is_float else values.astype(np.int64))
 
 
 def _ids(name: str, cells: pa.Array, reader: NumberReader) -> pa.Array:
@@ -121,8 +108,8 @@ def _ids(name: str, cells: pa.Array, reader: NumberReader) -> pa.Array:
     return known if known.null_count else plain_integers(known) or known
 
 
-def _without_missing(cells: pa.Array) -> pa.Array:
-    return null_where(pc.is_in(cells, _MISSING), cells)
+def _without_missing(cells: pa.Array, words: pa.Array = _MISSING) -> pa.Array:
+    return null_where(pc.is_in(cells, words), cells)
 
 
 def _booleans_or_text(cells: pa.Array) -> pa.Array:

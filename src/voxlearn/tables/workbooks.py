@@ -38,12 +38,12 @@ class WorkbookSheet(Sheet):
         super().__init__(name, enumerate((map(_text, row) for row in self._rows), 1), None, hints.decimal)
 
     def _read(self, number: int, fractions: set[int]) -> Grid:
-        columns = [
-            pa.array(cells, pa.float64())
-            if index in fractions and set(map(type, cells)) <= {float, type(None)}
-            else trimmed(pa.array(list(map(_text, cells)), TEXT))
-            for index, cells in enumerate(zip(*self._rows[number - 1 :], strict=True))
-        ]
+        columns = []
+        for index, cells in enumerate(zip(*self._rows[number - 1 :], strict=True)):
+            if index in fractions and set(map(type, cells)) <= {float, type(None)}:
+                columns.append(pa.array(cells, pa.float64()))
+            else:
+                columns.append(trimmed(pa.array(list(map(_text, cells)), TEXT)))
         return Grid.from_columns(self.name, columns, number)
 
 
@@ -99,9 +99,9 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> int:
         return 0
     if pd.api.types.is_bool(cell):
         return sheet.write_boolean(row, column, cell)
-    if (pd.api.types.is_float(cell) and math.isfinite(cell)) or (
-        pd.api.types.is_integer(cell) and abs(cell) < 1e15
-    ):
+    if pd.api.types.is_float(cell) and math.isfinite(cell):
+        return sheet.write_number(row, column, cell)
+    if pd.api.types.is_integer(cell) and abs(cell) < 1e15:
         return sheet.write_number(row, column, cell)
     return sheet.write_string(row, column, str(cell))
 
