@@ -134,7 +134,7 @@ def test_earlier_results_do_not_outlast_a_run_that_fails_or_is_stopped(command, 
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cases_module, "_gather", stop)
+    monkeypatch.setattr(cases_module._CohortRun, "_gather", stop)
     assert command(*line).status == 130
     assert not (tmp_path / "out/results.csv").exists()
 

@@ -4,7 +4,7 @@ from voxlearn.cohort.outliers import find_outliers
 
 
 def flagged(name, values):
-    return [index for index, how in enumerate(find_outliers([{name: value} for value in values])) if how]
+    return [int(case) for case in find_outliers({str(n): {name: value} for n, value in enumerate(values)})]
 
 
 def test_ordinary_cohorts_are_seldom_flagged():

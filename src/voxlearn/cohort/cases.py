@@ -1,8 +1,8 @@
 """A job on every case of a list."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from voxlearn.runtime.resuming import resuming
 from voxlearn.tables.cases import Case, column_paths, read_cases
 from voxlearn.tables.files import as_table, write_table
 from voxlearn.tables.formats import TableLike
-from voxlearn.tables.origin import table_path
+from voxlearn.tables.origin import table_name, table_path
 
 MOST_THUMBNAILS = 1000
 _MOST_OUTLIERS_SHOWN = 200
@@ -80,23 +80,10 @@ def run_cohort(
     destination = Destination(task.job, named_outputs(task.job, output), file_format)
     listed = _listed_cases(task, table, truth, columns)
     destination.prepare(listed, [*task.shared_files, *filter(None, [table_path(table)])])
-    if destination.table and destination.folders:  # it must not outlive the images that it describes
-        destination.table.unlink(missing_ok=True)
-
-    def attempt_all(chosen: Sequence[Case]) -> Iterator[Attempt[Outcome]]:
-        orders = [CaseOrder.of(case, destination, scored=bool(truth)) for case in chosen]
-        work, title = partial(run_order, task), task.job.capitalize()
-        with resuming(destination.main, folder=bool(destination.folders)):
-            yield from run_cases(work, orders, title, client, restore=Outcome.from_json)
-
-    result = _gather(task, listed, destination, attempt_all)
-    _write_table(result, listed, destination, scored=bool(truth))
+    result = _CohortRun(task, listed, destination, bool(truth), client).run()
     if not result.measures:
         name, cause = next(iter(result.failures.items()))
-        which = (
-            f"None of the {len(listed):,} cases could be done" if len(listed) > 1 else "The only case failed"
-        )
-        raise InputError(f"{which}. {name}: {cause}")
+        raise InputError(f"No case of {table_name(table)} could be done. {name}: {cause}")
     for name, cause in result.failures.items():
         warn(f"{name} failed: {cause}")
     if result.legend:
@@ -120,59 +107,73 @@ def _listed_cases(
     return cases
 
 
-def _gather(
-    task: Task,
-    cases: Sequence[Case],
-    destination: Destination,
-    attempt_all: Callable[[Sequence[Case]], Iterator[Attempt[Outcome]]],
-) -> Cohort:
-    """Run the cases, and keep as little of each as the result needs."""
-    measures, failures, remarks, scores, resumed = {}, {}, {}, [], 0
-    thumbnails: dict[str, str] = {}
-    for case, attempt in zip(cases, attempt_all(cases), strict=True):
-        remarks[case.name] = attempt.remarks
-        if (outcome := attempt.value) is None:
-            failures[case.name] = str(attempt.failure)
-            if any(path.exists() for path in destination.files(case).values()):
-                failures[case.name] += " Its files in the output folder are from an earlier run."
-            continue
-        measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
-        scores += [{"case": case.name, **row} for row in outcome.classes]
-        resumed += attempt.resumed
-        if len(thumbnails) < MOST_THUMBNAILS:
-            thumbnails[case.name] = outcome.thumbnail
-    pass_on_remarks({name: remarks[name] for name in measures})
-    for name in failures:
-        for quoted in (name, *remarks[name].private_names):
+@dataclass(frozen=True)
+class _CohortRun:
+    task: Task
+    cases: Sequence[Case]
+    destination: Destination
+    scored: bool
+    """The cases' labels are the truth to score against."""
+    client: Executor | None
+
+    def run(self) -> Cohort:
+        """Do the cases, and write results.csv even if all fail. `compare` writes its scores instead."""
+        table, folders = self.destination.table, set(self.destination.folders.values())
+        if table and folders:
+            table.unlink(missing_ok=True)  # it must not outlive the images that it describes
+        result = self._gather()
+        if table and folders:
+            written = [path.name for case in self.cases for path in self.destination.files(case).values()]
+            for folder in folders:
+                remove_unfinished(folder, [table.name, *written])
+            write_table(results_table(result, self.cases, self.destination, self.scored), table)
+        elif table and result.scores:
+            write_table(pd.DataFrame(result.scores), table)
+        return result
+
+    def _attempts(self, cases: Sequence[Case]) -> Iterator[tuple[Case, Attempt[Outcome]]]:
+        orders = [CaseOrder.of(case, self.destination, scored=self.scored) for case in cases]
+        work, title = partial(run_order, self.task), self.task.job.capitalize()
+        with resuming(self.destination.main, folder=bool(self.destination.folders)):
+            attempts = run_cases(work, orders, title, self.client, restore=Outcome.from_json)
+            yield from zip(cases, attempts, strict=True)
+
+    def _gather(self) -> Cohort:
+        """Keep as little of each case as the result needs, since there may be very many."""
+        measures, failures, remarks, scores, resumed = {}, {}, {}, [], 0
+        thumbnails: dict[str, str] = {}
+        for case, attempt in self._attempts(self.cases):
+            remarks[case.name] = attempt.remarks
+            if (outcome := attempt.value) is None:
+                failures[case.name] = self._failure(case, attempt)
+                continue
+            measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
+            scores += [{"case": case.name, **row} for row in outcome.classes]
+            resumed += attempt.resumed
+            if len(thumbnails) < MOST_THUMBNAILS:
+                thumbnails[case.name] = outcome.thumbnail
+        pass_on_remarks({name: remarks[name] for name in measures})
+        outliers = find_outliers(measures)
+        unseen = [case for case in self.cases if case.name in outliers and case.name not in thumbnails]
+        for case, attempt in self._attempts(unseen[:_MOST_OUTLIERS_SHOWN]):  # from their records
+            if attempt.value:
+                thumbnails[case.name] = attempt.value.thumbnail
+        plain, options = Path | str | int | float | list | tuple, self.task.options.items()
+        return Cohort(
+            job=self.task.job,
+            measures=measures,
+            outliers=outliers,
+            failures=failures,
+            case_warnings={name: made.warnings for name, made in remarks.items() if made.warnings},
+            resumed=resumed,
+            thumbnails=thumbnails,
+            scores=scores,
+            settings={name: value for name, value in options if isinstance(value, plain) and value},
+        )
+
+    def _failure(self, case: Case, attempt: Attempt[Outcome]) -> str:
+        for quoted in (case.name, *attempt.remarks.private_names):
             private_name(quoted)
-
-    outliers = {
-        name: how for name, how in zip(measures, find_outliers([*measures.values()]), strict=True) if how
-    }
-    unseen = [case for case in cases if case.name in outliers and case.name not in thumbnails]
-    if unseen := unseen[:_MOST_OUTLIERS_SHOWN]:  # asking again costs less than holding every thumbnail
-        again = zip(unseen, attempt_all(unseen), strict=True)
-        thumbnails |= {case.name: attempt.value.thumbnail for case, attempt in again if attempt.value}
-    plain = Path | str | int | float | list | tuple
-    return Cohort(
-        job=task.job,
-        measures=measures,
-        outliers=outliers,
-        failures=failures,
-        case_warnings={name: made.warnings for name, made in remarks.items() if made.warnings},
-        resumed=resumed,
-        thumbnails=thumbnails,
-        scores=scores,
-        settings={name: value for name, value in task.options.items() if isinstance(value, plain) and value},
-    )
-
-
-def _write_table(result: Cohort, cases: Sequence[Case], destination: Destination, *, scored: bool) -> None:
-    """Write results.csv, even if all cases failed, or the scores of `compare` if there are any."""
-    if destination.table and destination.folders:
-        for folder in set(destination.folders.values()):
-            written = (path.name for case in cases for path in destination.files(case).values())
-            remove_unfinished(folder, [destination.table.name, *written])
-        write_table(results_table(result, cases, destination, scored), destination.table)
-    elif destination.table and result.scores:
-        write_table(pd.DataFrame(result.scores), destination.table)
+        if any(path.exists() for path in self.destination.files(case).values()):
+            return f"{attempt.failure} Its files in the output folder are from an earlier run."
+        return str(attempt.failure)

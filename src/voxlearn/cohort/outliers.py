@@ -1,6 +1,7 @@
 """Cases that lie far from the rest of their cohort."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +30,10 @@ def is_judged(column: str) -> bool:
     return _measure(column) in _BAD_SIDE
 
 
-def find_outliers(rows: Sequence[Row]) -> list[dict[str, str]]:
-    """For each case, the measures in which it is an outlier, each with a few words on how."""
-    found: list[dict[str, str]] = [{} for _ in rows]
+def find_outliers(measures: Mapping[str, Row]) -> dict[str, dict[str, str]]:
+    """For each case that is an outlier: the measures in which it is, each with a few words on how."""
+    cases, rows = list(measures), measures.values()
+    found: dict[int, dict[str, str]] = defaultdict(dict)
     for name in filter(is_judged, dict.fromkeys(name for row in rows for name in row)):
         values = np.array([row.get(name) for row in rows], np.float64)
         known = np.isfinite(values)
@@ -40,9 +42,9 @@ def find_outliers(rows: Sequence[Row]) -> list[dict[str, str]]:
         median, side = float(np.median(values[known])), _BAD_SIDE[_measure(name)]
         scores = np.zeros(len(values))
         scores[known] = _scores(values[known], median, is_size=_measure(name) in _SIZES)
-        for index in np.flatnonzero((scores * side if side else np.abs(scores)) > _FAR):
+        for index in np.flatnonzero((scores * side if side else np.abs(scores)) > _FAR).tolist():
             found[index][name] = f"{name} {to_text(values[index])} (median {to_text(median)})"
-    return found
+    return {cases[index]: found[index] for index in sorted(found)}
 
 
 def _scores(values: NDArray[np.float64], median: float, *, is_size: bool) -> NDArray[np.float64]:

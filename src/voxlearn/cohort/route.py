@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from voxlearn.images.by_chunk import LARGE_VALUES
 from voxlearn.images.files import ending
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.remarks import gather_remarks, note
@@ -13,7 +14,6 @@ from voxlearn.tables.cases import Case
 if TYPE_CHECKING:
     from voxlearn.cohort.task import Task
 
-_LARGE = 2**26  # values, from which chunks are no slower than memory
 _BY_VALUE = ("threshold", "kmeans", "gmm")
 _WHOLE_IMAGE_OPTIONS = ("denoise", "supervoxels", "online", "min_size", "max_size", "max_spread")
 # Peak bytes for each voxel, and for each of its channels: a little over what 16-bit images take.
@@ -46,7 +46,7 @@ def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_
     method = task.options.get("method") or task.job
     fixed, per_channel = _BYTES.get(method, _USUAL_BYTES)
     voxels, channels = math.prod(grid.shape), grid.channel_count + len(case.images) - 1
-    needed, large = voxels * (fixed + per_channel * channels), voxels * channels > _LARGE
+    needed, large = voxels * (fixed + per_channel * channels), voxels * channels > LARGE_VALUES
     obstacle = _obstacle(task.job, task.options, scored=case.labels is not None)
     if obstacle is None:
         to_zarr = all(ending(path) == ".zarr" for path in outputs.values())

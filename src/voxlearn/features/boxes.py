@@ -1,14 +1,14 @@
 """Boxes of voxels, as the slices that cut them out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.radiomics.types import Pixels
 from voxlearn.algorithms.volumes import regions
-
-Box = tuple[slice, ...]
+from voxlearn.images.boxes import Box, box_lengths, whole_box
 
 
 def bounding_box(volume: NDArray[Any]) -> Box | None:
@@ -33,14 +33,6 @@ def relative(box: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
 
 
-def lengths(box: Box) -> list[int]:
-    return [side.stop - side.start for side in box]
-
-
-def grown(box: Box, reach: Iterable[float]) -> Box:
-    return tuple(slice(side.start - int(n), side.stop + int(n)) for side, n in zip(box, reach, strict=True))
-
-
 def common(one: Box, other: Box) -> Box:
     """Where two boxes overlap. If they do not, some length is below 1."""
     return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
@@ -53,15 +45,13 @@ def enclosing(*boxes: Box) -> Box:
     )
 
 
-def cut_out(
-    read: Callable[[Box], NDArray[Any]], shape: tuple[int, ...], box: Box
-) -> NDArray[np.floating[Any]]:
+def cut_out(read: Callable[[Box], NDArray[Any]], shape: tuple[int, ...], box: Box) -> Pixels:
     """A new array of floats over `box`: what `read` gives within a grid of `shape`, and NaN beyond it."""
-    known = common(box, tuple(slice(0, length) for length in shape))
-    if min(lengths(known)) < 1:
-        return np.full(lengths(box), np.nan)
+    known = common(box, whole_box(shape))
+    if min(box_lengths(known)) < 1:
+        return np.full(box_lengths(box), np.nan)
     values = read(known)
-    window = np.empty(lengths(box), np.promote_types(values.dtype, np.float32))
+    window = np.empty(box_lengths(box), np.promote_types(values.dtype, np.float32))
     if known != box:
         window.fill(np.nan)
     window[relative(known, box)] = values

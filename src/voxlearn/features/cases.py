@@ -77,10 +77,9 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     files = case_files(table, work.settings, second_column)
     bare = [entry._replace(case=entry.case.bare()) for entry in files]
     done, failures, remarks = [], {}, {}
-    headers: dict[tuple[str, ...], dict[str, str]] = {}  # shared, as they take more room than a case's values
-    for entry, attempt in zip(
-        files, run_cases(work, bare, "Measuring", client, restore=_restored), strict=True
-    ):
+    headers: dict[tuple[str, ...], dict[str, str]] = {}  # cases share their columns' names, to save memory
+    attempts = run_cases(work, bare, "Measuring", client, restore=_restored)
+    for entry, attempt in zip(files, attempts, strict=True):
         for path in entry.paths:
             private_name(path.name)
         remarks[entry.name] = attempt.remarks

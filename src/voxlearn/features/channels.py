@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
-from voxlearn.features.boxes import Box, bounding_box, cut_out, enclosing, lengths, relative, within
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Pixels
+from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.regions import Patch
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.boxes import Box, box_lengths
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
@@ -40,17 +42,14 @@ class Channel:
         self.steps = layout.steps * [axis.step for axis in self._axes]
         self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
 
-    def place(self, patch: Patch) -> tuple[Box, NDArray[np.bool_]] | None:
+    def place(self, patch: Patch) -> tuple[Box, Flags] | None:
         """A patch's box and mask on this grid, unless it is too small to keep a voxel."""
         if not self._resampled:
             return patch.box, patch.mask
-        box = tuple(
-            slice(*axis.covering(old.start, old.stop))
-            for axis, old in zip(self._axes, patch.box, strict=True)
-        )
+        box = tuple(map(Axis.covering, self._axes, patch.box))
         sources, positions = self._sources(box, cubic=False)
         around = enclosing(sources, patch.box)
-        old = np.zeros(lengths(around), bool)
+        old = np.zeros(box_lengths(around), bool)
         old[relative(patch.box, around)] = patch.mask
         mask = interpolate(old[relative(sources, around)], positions, cubic=False) >= 0.5 - 1e-9
         tight = bounding_box(mask)
@@ -67,7 +66,7 @@ class Channel:
             values = _grey(self._data[box])
         return (values - self._normalising[0]) / self._normalising[1] if self._normalising else values
 
-    def window(self, box: Box) -> NDArray[np.floating[Any]]:
+    def window(self, box: Box) -> Pixels:
         """The intensities in any box as a new array of floats, NaN beyond the grid."""
         return cut_out(self.crop, self.shape, box)
 
@@ -78,22 +77,20 @@ class Channel:
             np.array_equal(part, np.rint(part), equal_nan=True) for part in self._data
         )
 
-    def _sources(self, box: Box, cubic: bool) -> tuple[Box, list[NDArray[np.float64]]]:
+    def _sources(self, box: Box, cubic: bool) -> tuple[Box, list[Floats]]:
         """The box of the image that a box of this grid depends on, and the voxels' positions in that."""
         voxels = " x ".join(f"{length:,}" for length in self.shape[self.flat :])
         require_memory(
-            _BYTES_A_VOXEL * np.prod(lengths(box), dtype=float),
+            _BYTES_A_VOXEL * np.prod(box_lengths(box), dtype=float),
             purpose=f"Resampling {self.name} to {voxels} voxels",
             instead="Give --resample a larger spacing, in mm.",
         )
-        pairs = list(zip(self._axes, box, strict=True))
-        sources = tuple(slice(*axis.sources(side.start, side.stop, cubic)) for axis, side in pairs)
-        return sources, [
-            axis.positions(side.start, side.stop) - old.start
-            for (axis, side), old in zip(pairs, sources, strict=True)
-        ]
+        sources = tuple(axis.sources(side, cubic) for axis, side in zip(self._axes, box, strict=True))
+        positions = map(Axis.positions, self._axes, box)
+        return sources, [along - old.start for along, old in zip(positions, sources, strict=True)]
 
     def _centre_and_unit(self, reference: Patch | None) -> tuple[np.float64, np.float64]:
+        """What normalising subtracts and divides by."""
         if reference is None:
             with gather_remarks(private=True):
                 values = select_voxels(_grey(self._data)).values

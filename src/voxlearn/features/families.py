@@ -6,21 +6,21 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics import margin, posterior, statistics, windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
 from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, Aggregation, discretise
 from voxlearn.algorithms.radiomics.neighbours import neighbour_features
 from voxlearn.algorithms.radiomics.outline import outline_features
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Region, Values
+from voxlearn.algorithms.radiomics.region import Region
 from voxlearn.algorithms.radiomics.runs import run_features
 from voxlearn.algorithms.radiomics.shape import shape_features
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Indices, Integers, Pixels, Values
 from voxlearn.algorithms.radiomics.zones import zone_features
-from voxlearn.features.boxes import Box
 from voxlearn.features.channels import Channel
 from voxlearn.features.preparation import grey_bins, volume_bins
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.boxes import Box
 from voxlearn.runtime.threads import map_threads
 
 _WORTH_THREADS = 20_000  # voxels
@@ -77,14 +77,14 @@ class _Subject:
         values = {"peak_loc": self._peak(region.kept[region.values == region.high], ball)}
         return values | {"peak_glob": self._peak(region.kept, ball)} if self.settings.all else values
 
-    def _peak(self, voxels: Indices, ball: NDArray[np.bool_]) -> float:
+    def _peak(self, voxels: Indices, ball: Flags) -> float:
         places = np.array(np.unravel_index(voxels.view(np.int64), self.region.mask.inside.shape))
         start, stop, reach = places.min(1), places.max(1) + 1, np.array(ball.shape) // 2
         centres = np.zeros(stop - start, bool)
         centres[tuple(places - start[:, None])] = True
         return windows.peak_mean(self._window(start - reach, stop + reach), centres, ball)
 
-    def _window(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> NDArray[np.floating[Any]]:
+    def _window(self, start: Integers, stop: Integers) -> Pixels:
         """The channel between two corners, which are counted from that of `Mask.inside`."""
         corners = (self.corner + start).tolist(), (self.corner + stop).tolist()
         return self.channel.window(tuple(map(slice, *corners)))

@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.radiomics import windows
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS
 from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, MOST_LEVELS
-from voxlearn.algorithms.radiomics.region import Floats, Mask, Region, padded
+from voxlearn.algorithms.radiomics.region import Mask, Region, padded
 from voxlearn.algorithms.radiomics.sliding_pairs import cooccurrence_map
 from voxlearn.algorithms.radiomics.sliding_tally import statistic_map
 from voxlearn.algorithms.radiomics.statistics import STATISTICS
-from voxlearn.features.boxes import Box, bounding_box, cut_out, enclosing, grown, lengths, relative, within
+from voxlearn.algorithms.radiomics.types import Floats, Integers
+from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
 from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, resegment
 from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.boxes import Box, box_lengths
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading, ScanLike
@@ -140,7 +142,7 @@ def _whole_region(source: Scan) -> tuple[Box, Region]:
     """All the chosen regions as one, and its box."""
     (channel,), patches = source.channels, source.labels.patches(source.settings)
     box = enclosing(*(patch.box for patch in patches))
-    inside = np.zeros(lengths(box), bool)
+    inside = np.zeros(box_lengths(box), bool)
     for patch in patches:
         inside[relative(patch.box, box)] |= patch.mask
     region = resegment(as_mask(inside, channel), channel.crop(box), source.settings)
@@ -149,7 +151,7 @@ def _whole_region(source: Scan) -> tuple[Box, Region]:
     return box, region
 
 
-def _ball(mask: Mask, radius: float) -> NDArray[np.int64]:
+def _ball(mask: Mask, radius: float) -> Integers:
     """The steps from the middle of the ball to each of its voxels."""
     finest = mask.finest_spacing
     if not (isinstance(radius, Real) and finest * (1 - 1e-6) <= float(radius) < np.inf):
@@ -164,7 +166,7 @@ def _ball(mask: Mask, radius: float) -> NDArray[np.int64]:
 
 
 def _mapped(
-    region: Region, ball: NDArray[np.int64], feature: Feature, settings: FeatureSettings
+    region: Region, ball: Integers, feature: Feature, settings: FeatureSettings
 ) -> NDArray[np.float32]:
     volume = np.full(region.mask.inside.shape, np.nan)
     if feature.family == "stat":
@@ -177,14 +179,14 @@ def _mapped(
     if bins.number > MOST_LEVELS:
         raise LimitError(f"This map takes at most {MOST_LEVELS:,} bins, not {bins.number:,}. Use wider ones.")
 
-    def of_tile(greys: Floats, spans: NDArray[np.int64]) -> Floats:
+    def of_tile(greys: Floats, spans: Integers) -> Floats:
         levels, way = np.fmax(greys, 0).astype(np.uint32), AGGREGATIONS[feature.aggregation]
         return cooccurrence_map(levels, spans, ball, feature.tag, way, bins.number)
 
     return _by_tiles(volume, ball, of_tile)
 
 
-def _by_tiles(volume: Floats, ball: NDArray[np.int64], of_tile: Callable[..., Floats]) -> NDArray[np.float32]:
+def _by_tiles(volume: Floats, ball: Integers, of_tile: Callable[..., Floats]) -> NDArray[np.float32]:
     """Work through tiles of whole rows, each with the border that its balls reach into."""
     reach = ball.max(0) + np.array([0, 0, 1])
     result = np.full(volume.shape, np.nan, np.float32)
@@ -197,7 +199,8 @@ def _by_tiles(volume: Floats, ball: NDArray[np.int64], of_tile: Callable[..., Fl
             return
         box = within(tight, rows)
         centres = ~np.isnan(volume[box])
-        bordered = cut_out(volume.__getitem__, volume.shape, grown(box, reach))
+        wide = tuple(slice(side.start - n, side.stop + n) for side, n in zip(box, reach, strict=True))
+        bordered = cut_out(volume.__getitem__, volume.shape, wide)
         with np.errstate(all="ignore"):
             values = of_tile(bordered, windows.row_spans(padded(centres, reach)))
         result[box][centres] = np.where(np.isinf(values), np.nan, values)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.radiomics.levels import Bins
 from voxlearn.algorithms.radiomics.region import Mask, Region
 from voxlearn.algorithms.radiomics.statistics import Tally
+from voxlearn.algorithms.radiomics.types import Flags
 from voxlearn.features.channels import Channel
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.errors import InputError
@@ -18,7 +19,7 @@ _FINE_STEPS = 1000
 _BYTES_A_VOXEL = 60
 
 
-def as_mask(inside: NDArray[np.bool_], channel: Channel) -> Mask:
+def as_mask(inside: Flags, channel: Channel) -> Mask:
     """The mask of a box of the channel's grid. It is refused if measuring it would not fit in memory."""
     require_memory(
         _BYTES_A_VOXEL * inside.size,

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.features.boxes import Box, bounding_box, enclosing, relative, within
+from voxlearn.algorithms.radiomics.types import Flags
+from voxlearn.features.boxes import bounding_box, enclosing, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
@@ -34,7 +36,7 @@ class Patch:
     """Those that belong to the region."""
 
     @property
-    def mask(self) -> NDArray[np.bool_]:
+    def mask(self) -> Flags:
         if len(self.members) == 1:
             return self.labels == self.members[0]
         return np.isin(self.labels, self.members)
@@ -50,7 +52,7 @@ class Labels:
     def __init__(self, mask: Image, layout: Layout) -> None:
         self.image, self.name = mask, mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
-        self._frame: Box = tuple(slice(0, length) for length in layout.shape)
+        self._frame = whole_box(layout.shape)
         if mask.data.dtype.kind == "f" and not mask.multichannel:
             # Checking that floats are whole is slow, so only the part that is not 0 is kept.
             values = layout.arrange(mask.data)

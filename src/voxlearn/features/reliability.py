@@ -11,11 +11,11 @@ import numpy as np
 
 from voxlearn.algorithms.radiomics.agreement import intraclass_correlation
 from voxlearn.algorithms.radiomics.perturbation import perturbed, usual_shift
-from voxlearn.features.boxes import bounding_box, common, lengths, relative, within
+from voxlearn.features.boxes import bounding_box, common, relative, within
 from voxlearn.features.regions import Patch
 from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.table import stacked
-from voxlearn.images.boxes import widened
+from voxlearn.images.boxes import box_lengths, widened
 from voxlearn.images.files import ImageLike
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
@@ -122,7 +122,7 @@ def _paired(seconds: list[Patch], firsts: list[Patch]) -> list[Patch]:
 
 def _overlap(one: Patch, other: Patch) -> int:
     shared = common(one.box, other.box)
-    if min(lengths(shared)) < 1:
+    if min(box_lengths(shared)) < 1:
         return 0
     return int((one.mask[relative(shared, one.box)] & other.mask[relative(shared, other.box)]).sum())
 
@@ -131,7 +131,7 @@ def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:
     own, spacing = patch.mask, np.linalg.norm(scan.layout.steps, axis=0)
     shift = usual_shift(own, spacing, scan.layout.flat)
     box, core = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.layout.shape)
-    mask = np.zeros(lengths(box), bool)
+    mask = np.zeros(box_lengths(box), bool)
     mask[core] = own
     # The region is part of the seed: else all cases would grow in one reading and shrink in the next.
     random = np.random.default_rng([*seed, zlib.crc32(own.tobytes()), *(side.start for side in box)])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.algorithms.radiomics.region import Floats
+from voxlearn.algorithms.radiomics.types import Floats
 from voxlearn.features.channels import Channel
 from voxlearn.features.families import measure_region
 from voxlearn.features.layout import Layout
@@ -16,7 +16,7 @@ from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
-from voxlearn.images.pictures import is_typed_in
+from voxlearn.images.pictures import has_plain_affine
 from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
@@ -65,7 +65,7 @@ class Scan:
         self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give --spacing.")
-        if self.grid.ndim == 2 and self.grid.has_grid and is_typed_in(self.grid):
+        if self.grid.ndim == 2 and self.grid.has_grid and has_plain_affine(self.grid):
             note(
                 "By this affine, depth runs along the array's second axis. If it runs along the first, "
                 "as in a picture, transpose the image and the mask."

@@ -56,25 +56,25 @@ def check_client(client: object) -> None:
 
 
 def run_tasks(
-    work: Callable[[Item], Value], items: Sequence[Item], description: str, client: Executor | None = None
-) -> Iterator[Value]:
-    """Yield `work(item)` for each item, in order, with progress. For a client, both must be picklable."""
-    values = map(work, items) if client is None else _submitted(_on_worker(work), items, client)
-    return track(values, description, len(items))
-
-
-def run_in_parallel(
     work: Callable[[Item], Value],
     items: Sequence[Item],
     description: str,
     client: Executor | None = None,
     *,
-    memory: float,
+    memory: float | None = None,
+    fatal: Value | None = None,
 ) -> Iterator[Value]:
-    """As `run_tasks`, but without a client several run at once, if each can have `memory` bytes."""
+    """Yield `work(item)` for each item, in order, with progress. For a client, both must be picklable.
+
+    Without a client, several run at once if the `memory` that each needs is given, in bytes. With one, a task
+    that keeps killing its worker gives `fatal`, or else an error.
+    """
+    check_client(client)
     if client is not None:
-        return run_tasks(work, items, description, client)
-    return track(_in_threads(work, items, memory), description, len(items))
+        values = _submitted(partial(_run_on_worker, code_version(), work), items, client, fatal)
+    else:
+        values = _in_threads(work, items, memory) if memory else map(work, items)
+    return track(values, description, len(items))
 
 
 def run_cases(
@@ -85,17 +85,14 @@ def run_cases(
     *,
     restore: Callable[[Any], Value] | None = None,
 ) -> Iterator[Attempt[Value]]:
-    """As `run_in_parallel`, but a bad case does not stop the others.
+    """As `run_tasks`, but a bad case does not stop the others.
 
     With `restore`, which rebuilds a value from its JSON, cases are kept and resumed inside `resuming`.
     """
     shelf = None if restore is None else next_shelf(work, restore)
     task: Callable[[Item], Attempt[Value]] = partial(attempt, work, shelf=shelf)
-    if client is None:
-        return run_in_parallel(task, cases, description, memory=_MEMORY_FOR_A_CASE)
     died: Attempt[Value] = Attempt(None, _DIED, Remarks())
-    attempts = _submitted(_on_worker(task), cases, client, fatal=died)
-    return track(attempts, description, len(cases))
+    return run_tasks(task, cases, description, client, memory=_MEMORY_FOR_A_CASE, fatal=died)
 
 
 def pass_on_remarks(made: Mapping[str, Remarks]) -> None:
@@ -159,10 +156,6 @@ def _with_threads(threads: int, work: Callable[[Item], Value], item: Item) -> Va
         return work(item)
 
 
-def _on_worker(work: Callable[[Item], Value]) -> Callable[[Item], Value]:
-    return partial(_run_on_worker, code_version(), work)
-
-
 def _run_on_worker(version: str, work: Callable[[Item], Value], item: Item) -> Value:
     """A worker's slot stands for one core, unless its VOXLEARN_THREADS says more."""
     if version != code_version():
@@ -177,8 +170,7 @@ def _run_on_worker(version: str, work: Callable[[Item], Value], item: Item) -> V
 def _submitted(
     work: Callable[[Item], Value], items: Iterable[Item], client: Any, fatal: Value | None = None
 ) -> Iterator[Value]:
-    """Results in order, with a few tasks out for each slot. A task that kills workers gives `fatal`."""
-    check_client(client)
+    """Results in order, with a few tasks out for each slot."""
     is_dask = hasattr(client, "scheduler_info")
     # Dask would else answer with what it remembers of an equal task, whose files may have changed since.
     submit = partial(client.submit, work, pure=False) if is_dask else partial(client.submit, work)

@@ -75,6 +75,20 @@ def test_padding_is_kept_where_too_few_values_would_remain(phantom):
     assert (vl.read_image("out.ome.zarr").data == labels.data).all()
 
 
+@pytest.mark.parametrize("ending", ["nii.gz", "tif"])
+@pytest.mark.parametrize("shape", [SHAPE, (200, 150), (200, 150, 1)])
+def test_large_outputs_are_converted_by_chunk(phantom, monkeypatch, ending, shape):
+    vl.write_image(vl.Image(phantom(shape, radius=2)[0], AFFINE), "a.nii")
+    for size, limit in (("small", 2**26), ("large", 100)):
+        monkeypatch.setattr("voxlearn.images.by_chunk.LARGE_VALUES", limit)
+        outputs = {part: f"{size}_{part}.{ending}" for part in ("labels", "probabilities")}
+        vl.run_by_chunk(vl.segment, "a.nii", outputs, method="gmm")
+    for part in outputs:
+        small, large = (vl.read_image(f"{size}_{part}.{ending}") for size in ("small", "large"))
+        assert np.array_equal(small.data, large.data)
+        assert np.array_equal(small.affine, large.affine)
+
+
 def test_probabilities_of_a_picture(phantom):
     vl.write_image(phantom((200, 150))[0], "a.ome.zarr")
     outputs = {"labels": "l.zarr", "probabilities": "p.zarr", "uncertainty": "u.tif"}
@@ -117,7 +131,7 @@ def test_the_command_goes_by_chunk_for_a_large_image(command, phantom, monkeypat
     vl.write_image(phantom(SHAPE)[0], "a.ome.zarr")
     line = ("segment", "a.ome.zarr", "-o", "l.ome.zarr", "--method", "kmeans", "--json")
     small = command(*line).json
-    monkeypatch.setattr(route, "_LARGE", 1000)
+    monkeypatch.setattr(route, "LARGE_VALUES", 1000)
     large = command(*line, "--report", "r.html").json
     assert large.keys() - small.keys() == {"chunks", "resumed"}
     assert [row["voxels"] for row in large["classes"]] == [row["voxels"] for row in small["classes"]]
@@ -180,6 +194,12 @@ def test_an_interrupted_run_goes_on(phantom, tmp_path, monkeypatch, contents, jo
     assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
     assert resumed.rows() == whole.rows()
     assert (resumed.output.data == whole.output.data).all()
+
+
+def test_labels_inside_their_image_resume_too(phantom, monkeypatch):
+    vl.write_image(phantom(SHAPE)[0], "a.zarr")
+    interrupt(monkeypatch, "segment", "a.zarr", "a.zarr/labels/l.zarr", method="kmeans")
+    assert vl.run_by_chunk("segment", "a.zarr", "a.zarr/labels/l.zarr", method="kmeans").resumed == 4
 
 
 @pytest.mark.parametrize("change", ["image", "mask", "setting", "chunks"])

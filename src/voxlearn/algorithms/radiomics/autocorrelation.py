@@ -7,7 +7,8 @@ transforms give them exactly in n log n.
 import numpy as np
 from scipy import fft
 
-from voxlearn.algorithms.radiomics.region import Floats, Region, Values
+from voxlearn.algorithms.radiomics.region import Region
+from voxlearn.algorithms.radiomics.types import Floats, Values
 from voxlearn.runtime.memory import require_memory
 
 

@@ -1,19 +1,11 @@
 """The voxels at a region's boundary, and the image along their normals."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import (
-    Floats,
-    Indices,
-    Mask,
-    moments,
-    once_per_mask,
-    padded,
-    strides,
-)
+from voxlearn.algorithms.radiomics.region import Mask, moments, once_per_mask, padded, strides
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Indices, Integers, Pixels
 from voxlearn.runtime.jit import kernel
 
 SECTORS = 27
@@ -26,7 +18,7 @@ _SECTOR_ROUNDING = 0.5 / np.sin(np.pi / 8)  # rounds a direction's parts to -1, 
 class Boundary(NamedTuple):
     """One row for each voxel that has a face on the outside; of a large surface, an even sample."""
 
-    places: NDArray[np.int64]
+    places: Integers
     """Indices in `Mask.inside`."""
     radial: Floats
     """From the region's centre, in mm."""
@@ -52,7 +44,7 @@ def find_boundary(mask: Mask) -> Boundary:
     return boundary
 
 
-def profile_sums(mask: Mask, image: NDArray[np.floating[Any]], depths: Floats, level: float) -> Floats:
+def profile_sums(mask: Mask, image: Pixels, depths: Floats, level: float) -> Floats:
     """By sector and depth in mm: the weight, sum and sum of squares of the image less `level`.
 
     `image` reaches equally far beyond `mask.inside` on both sides, and at least to the last depth.
@@ -68,9 +60,7 @@ def profile_sums(mask: Mask, image: NDArray[np.floating[Any]], depths: Floats, l
 
 
 @kernel
-def _find_exposed(
-    mask: NDArray[np.bool_], voxels: Indices, offsets: Indices, found: NDArray[np.int64]
-) -> int:
+def _find_exposed(mask: Flags, voxels: Indices, offsets: Indices, found: Integers) -> int:
     count, a, b, c = 0, offsets[0], offsets[1], offsets[2]
     for voxel in voxels:
         found[np.uint64(count)] = voxel
@@ -80,9 +70,7 @@ def _find_exposed(
 
 
 @kernel
-def _thin_out(
-    voxels: NDArray[np.int64], shape: tuple[int, ...], share: float, places: NDArray[np.int64]
-) -> int:
+def _thin_out(voxels: Integers, shape: tuple[int, ...], share: float, places: Integers) -> int:
     """Keep a share of the voxels by a hash of their distances from the middle, which mirroring preserves."""
     count = 0
     for voxel in voxels:
@@ -98,12 +86,7 @@ def _thin_out(
 
 @kernel
 def _orient(
-    mask: NDArray[np.bool_],
-    voxels: NDArray[np.int64],
-    offsets: NDArray[np.int64],
-    spacing: Floats,
-    normals: Floats,
-    areas: Floats,
+    mask: Flags, voxels: Integers, offsets: Integers, spacing: Floats, normals: Floats, areas: Floats
 ) -> None:
     """The normal is the mask's Sobel gradient, and the area that of the exposed faces, seen along it."""
     for index in range(len(areas)):
@@ -124,9 +107,7 @@ def _orient(
 
 
 @kernel
-def _locate(
-    places: NDArray[np.int64], steps: Floats, centre: Floats, radial: Floats, sectors: Indices
-) -> None:
+def _locate(places: Integers, steps: Floats, centre: Floats, radial: Floats, sectors: Indices) -> None:
     for index in range(len(places)):
         square = 1e-300
         for axis in range(3):
@@ -143,10 +124,10 @@ def _locate(
 
 @kernel
 def _sample(
-    image: NDArray[np.floating[Any]],
-    inside: NDArray[np.bool_],
-    offsets: NDArray[np.int64],
-    starts: NDArray[np.int64],
+    image: Pixels,
+    inside: Flags,
+    offsets: Integers,
+    starts: Integers,
     boundary: Boundary,
     depths: Floats,
     level: float,

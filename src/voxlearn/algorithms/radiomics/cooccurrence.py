@@ -8,13 +8,14 @@ matrices of a region, here, and the sliding windows of a feature map.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from types import SimpleNamespace
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Values, mean_of_defined
+from voxlearn.algorithms.radiomics.region import mean_of_defined
+from voxlearn.algorithms.radiomics.types import Floats, Indices, Integers, Numbers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 _LOG2 = np.log2(np.arange(256.0).clip(1))  # most counts of a small region are in this table
@@ -23,28 +24,21 @@ _LOG2 = np.log2(np.arange(256.0).clip(1))  # most counts of a small region are i
 class Distribution(Protocol):
     """Many distributions of a number: each answer has one value per matrix or window."""
 
-    @property
-    def mean(self) -> Floats: ...
-    @property
-    def variance(self) -> Floats: ...
-    @property
-    def third_moment(self) -> Floats: ...
-    @property
-    def fourth_moment(self) -> Floats: ...
-    @property
-    def entropy(self) -> Floats: ...
+    mean: Floats
+    variance: Floats
+    third_moment: Floats
+    fourth_moment: Floats
+    entropy: Floats
+
     def mean_of(self, function: Callable[[Floats], Floats]) -> Floats: ...
 
 
 class Joint(Protocol):
     """Many distributions of a pair of grey levels."""
 
-    @property
-    def maximum(self) -> Floats: ...
-    @property
-    def energy(self) -> Floats: ...
-    @property
-    def entropy(self) -> Floats: ...
+    maximum: Floats
+    energy: Floats
+    entropy: Floats
 
 
 @dataclass(frozen=True)
@@ -107,12 +101,6 @@ def cooccurrence_features(levels: Levels, aggregation: Aggregation) -> Values:
     return dict(zip(FORMULAS, mean_of_defined(np.concatenate(rows)).tolist(), strict=True))
 
 
-class _JointSummary(NamedTuple):
-    maximum: Floats
-    energy: Floats
-    entropy: Floats
-
-
 class _Histograms:
     """A `Distribution` of `values`, from a row of their counts for each matrix."""
 
@@ -125,7 +113,7 @@ class _Histograms:
         return np.einsum("mk,k->m", self._shares, function(self._values))
 
 
-def _pairs(levels: Levels, voxels: Indices, offsets: NDArray[np.int64]) -> Pairs:
+def _pairs(levels: Levels, voxels: Indices, offsets: Integers) -> Pairs:
     greys = levels.greys
     above_lowest = greys - greys[1]
     span = int(above_lowest[-1]) + 1
@@ -137,7 +125,7 @@ def _pairs(levels: Levels, voxels: Indices, offsets: NDArray[np.int64]) -> Pairs
         levels.ranks, voxels, offsets, above_lowest, matrix, cells, joint, level, difference, total
     )
     return Pairs(
-        _JointSummary(*joint.T),
+        SimpleNamespace(maximum=joint[:, 0], energy=joint[:, 1], entropy=joint[:, 2]),
         _Histograms(greys.astype(np.float64), level),
         _Histograms(np.arange(float(span)), difference),
         _Histograms(np.arange(2.0 * span) + 2 * greys[1], total),
@@ -147,12 +135,12 @@ def _pairs(levels: Levels, voxels: Indices, offsets: NDArray[np.int64]) -> Pairs
 
 @kernel
 def _summarise_matrices(
-    ranks: NDArray[np.uint16],
+    ranks: Ranks,
     voxels: Indices,
-    offsets: NDArray[np.int64],
-    greys: NDArray[np.int64],
-    matrix: NDArray[np.uint32],
-    cells: NDArray[np.uint16],
+    offsets: Integers,
+    greys: Integers,
+    matrix: Numbers,
+    cells: Ranks,
     joint: Floats,
     level: Floats,
     difference: Floats,
@@ -180,13 +168,7 @@ def _summarise_matrices(
 
 
 @kernel(inline=True)
-def _count_pairs(
-    ranks: NDArray[np.uint16],
-    voxels: Indices,
-    offsets: NDArray[np.int64],
-    matrix: NDArray[np.uint32],
-    cells: NDArray[np.uint16],
-) -> int:
+def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbers, cells: Ranks) -> int:
     """Fill the matrix, list the cells to read, and return their number.
 
     Those are the upper triangle, or the pairs' own cells if there are fewer pairs than cells. Column 0, of

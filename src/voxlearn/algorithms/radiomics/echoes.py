@@ -3,13 +3,12 @@
 The image is averaged over squares a sixth of the radius wide, so a finer pixel changes little.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.boundary import find_boundary
-from voxlearn.algorithms.radiomics.region import Floats, Region, Values, padded
+from voxlearn.algorithms.radiomics.region import Region, padded
+from voxlearn.algorithms.radiomics.types import Floats, Integers, Pixels, Values
 from voxlearn.runtime.jit import kernel
 
 _HALF_SQUARE = 1 / 12  # in radii
@@ -17,7 +16,7 @@ _HALF_SQUARE = 1 / 12  # in radii
 _ACROSS_EDGE, _IN_TISSUE = np.arange(-2, 3) / 12, np.array([3, 4]) / 12
 
 
-def echo_features(region: Region, outwards: Floats, surround: NDArray[np.floating[Any]]) -> Values:
+def echo_features(region: Region, outwards: Floats, surround: Pixels) -> Values:
     """`outwards` is normal to the ellipse that fits, at each point of the boundary.
 
     `surround` reaches equally far beyond `Mask.inside` on both sides. NaN is unknown.
@@ -54,7 +53,7 @@ def _unit(vectors: Floats) -> Floats:
     return vectors[:, 1:] / np.maximum(np.hypot(vectors[:, 1], vectors[:, 2]), 1e-300)[:, None]
 
 
-def _square_means(picture: Floats, half: NDArray[np.int64]) -> Floats:
+def _square_means(picture: Floats, half: Integers) -> Floats:
     """The mean of the finite pixels in the square round each pixel that is at least `half` from the edge."""
     means = np.empty(picture.shape - 2 * half)
     sums, counts = np.zeros((2, picture.shape[1]))

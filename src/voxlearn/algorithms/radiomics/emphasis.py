@@ -7,9 +7,9 @@ the edge, or like neighbours).
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, Values, mean_of_defined
+from voxlearn.algorithms.radiomics.region import mean_of_defined
+from voxlearn.algorithms.radiomics.types import Counts, Floats, Integers, Values
 from voxlearn.runtime.jit import kernel
 
 # The small, large, low and high emphases and their four pairs; then the non-uniformities and the rest.
@@ -25,9 +25,7 @@ _TAGS = {
 }
 
 
-def emphases(
-    matrices: NDArray[np.int32], greys: NDArray[np.int64], sizes: NDArray[np.int64], voxel_count: int
-) -> Floats:
+def emphases(matrices: Counts, greys: Integers, sizes: Integers, voxel_count: int) -> Floats:
     """A row of features for each matrix of [rank of grey level, place in `sizes`]."""
     rows = np.empty((len(matrices), 17))
     _describe_matrices(matrices, greys, sizes, voxel_count, np.zeros((len(matrices), len(sizes))), rows)
@@ -36,19 +34,13 @@ def emphases(
 
 def averaged(family: str, rows: Iterable[Floats]) -> Values:
     """The mean of `emphases` over all matrices, under the tags that `family` gives them."""
-    return dict(
-        zip(_TAGS[family].split(), mean_of_defined(np.concatenate(list(rows))).tolist(), strict=False)
-    )
+    means = mean_of_defined(np.concatenate(list(rows))).tolist()
+    return dict(zip(_TAGS[family].split(), means, strict=False))
 
 
 @kernel
 def _describe_matrices(
-    matrices: NDArray[np.int32],
-    greys: NDArray[np.int64],
-    sizes: NDArray[np.int64],
-    voxel_count: int,
-    by_size: Floats,
-    rows: Floats,
+    matrices: Counts, greys: Integers, sizes: Integers, voxel_count: int, by_size: Floats, rows: Floats
 ) -> None:
     for index in range(len(matrices)):
         total = low = high = small_low = small_high = large_low = large_high = 0.0

@@ -7,10 +7,10 @@ sides is exact, and the many coplanar points that slow a general library down ne
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.mesh import area_scaling
-from voxlearn.algorithms.radiomics.region import Floats, Mask, once_per_mask
+from voxlearn.algorithms.radiomics.region import Mask, once_per_mask
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers
 from voxlearn.runtime.jit import kernel
 
 _SEED_POINTS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 0]])
@@ -43,7 +43,7 @@ def mesh_hull(mask: Mask) -> Hull:
     return Hull(vertices, normals, volume, np.sqrt((normals**2).sum(1)).sum())
 
 
-def plane_hull(points: Floats) -> NDArray[np.int64]:
+def plane_hull(points: Floats) -> Integers:
     """The indices of the corners of the hull of 2-D points, in order round it (Andrew's chain)."""
     order = np.lexsort(points.T)
     chain = np.empty(2 * len(points), np.int64)
@@ -62,9 +62,7 @@ def diameter(x: Floats, y: Floats, z: Floats) -> float:
 
 
 @kernel
-def _outer_points(
-    mask: NDArray[np.bool_], height: int, width: int, offsets: NDArray[np.int64], points: Floats
-) -> int:
+def _outer_points(mask: Flags, height: int, width: int, offsets: Integers, points: Floats) -> int:
     """The mesh's vertices round each voxel that ends a row and lies between no two others."""
     count = 0
     for line in range(len(mask) // width):
@@ -88,7 +86,7 @@ def _outer_points(
 
 
 @kernel
-def _grow_hull(points: Floats, faces: NDArray[np.int64], planes: Floats, edges: NDArray[np.int64]) -> int:
+def _grow_hull(points: Floats, faces: Integers, planes: Floats, edges: Integers) -> int:
     """From the four faces of a first tetrahedron, replace those that each point sees by a cone."""
     a, b, c, level = planes[0], planes[1], planes[2], planes[3]
     count, placed = 4, 0
@@ -125,7 +123,7 @@ def _grow_hull(points: Floats, faces: NDArray[np.int64], planes: Floats, edges: 
 
 
 @kernel(inline=True)
-def _set_plane(points: Floats, faces: NDArray[np.int64], planes: Floats, face: int) -> None:
+def _set_plane(points: Floats, faces: Integers, planes: Floats, face: int) -> None:
     p, q, r = faces[face, 0], faces[face, 1], faces[face, 2]
     planes[3, face] = 0
     for axis in range(3):
@@ -137,7 +135,7 @@ def _set_plane(points: Floats, faces: NDArray[np.int64], planes: Floats, face: i
 
 
 @kernel
-def _wrap(points: Floats, order: NDArray[np.int64], chain: NDArray[np.int64]) -> int:
+def _wrap(points: Floats, order: Integers, chain: Integers) -> int:
     count, fixed = 0, 1
     for turn in range(2 * len(order) - 1):
         point = order[turn if turn < len(order) else 2 * len(order) - 2 - turn]

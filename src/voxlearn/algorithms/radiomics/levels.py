@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Region
+from voxlearn.algorithms.radiomics.region import Region
+from voxlearn.algorithms.radiomics.types import Floats, Indices, Integers, Numbers, Ranks
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 
@@ -41,7 +42,7 @@ class Bins(NamedTuple):
             )
         return cls(start, width, int(count))
 
-    def assign(self, values: Floats) -> NDArray[np.uint32]:
+    def assign(self, values: Floats) -> Numbers:
         """Each value's grey level, from 1."""
         greys = np.empty(len(values), np.uint32)
         _assign(values, float(self.start), float(self.width), float(self.number), greys)
@@ -71,19 +72,19 @@ class Levels:
     """A discretised region."""
 
     region: Region
-    ranks: NDArray[np.uint16]
+    ranks: Ranks
     """The flat volume: 0 outside, else the place of the voxel's grey level in `greys`."""
-    greys: NDArray[np.int64]
+    greys: Integers
     """0, then the grey levels that occur."""
-    histogram: NDArray[np.int64]
+    histogram: Integers
     """The voxels in every bin."""
 
-    def offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
+    def offsets(self, aggregation: Aggregation) -> Integers:
         """For each matrix, the offsets of its directions."""
         offsets = self.region.mask.offsets[: 4 if aggregation.flat else None]
         return offsets.reshape((1, -1) if aggregation.merged else (-1, 1))
 
-    def row_offsets(self, aggregation: Aggregation) -> NDArray[np.int64]:
+    def row_offsets(self, aggregation: Aggregation) -> Integers:
         """The offsets of the neighbouring rows that come later in the volume."""
         return self.region.mask.offsets[2 : 4 if aggregation.flat else None : 3]  # no step along the row
 
@@ -116,7 +117,7 @@ def discretise(region: Region, bins: Bins) -> Levels:
 
 
 @kernel
-def _assign(values: Floats, start: float, width: float, count: float, greys: NDArray[np.uint32]) -> None:
+def _assign(values: Floats, start: float, width: float, count: float, greys: Numbers) -> None:
     for index in range(len(values)):
         grey = (values[index] - start) / width + (1 + _ON_THE_EDGE)
         grey = grey if grey > 1 else 1.0
@@ -124,14 +125,12 @@ def _assign(values: Floats, start: float, width: float, count: float, greys: NDA
 
 
 @kernel
-def _count(greys: NDArray[np.uint32], histogram: NDArray[np.int64]) -> None:
+def _count(greys: Numbers, histogram: Integers) -> None:
     for grey in greys:
         histogram[grey] += 1
 
 
 @kernel
-def _paint(
-    voxels: Indices, greys: NDArray[np.uint32], rank_of: NDArray[np.uint16], ranks: NDArray[np.uint16]
-) -> None:
+def _paint(voxels: Indices, greys: Numbers, rank_of: Ranks, ranks: Ranks) -> None:
     for index in range(len(voxels)):
         ranks[voxels[index]] = rank_of[greys[index]]

@@ -8,24 +8,24 @@ divided by the spread of the samples, so the features depend on neither gain, of
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.boundary import FRONT, SIDES, find_boundary, profile_sums
 from voxlearn.algorithms.radiomics.echoes import echo_features
-from voxlearn.algorithms.radiomics.region import Floats, Mask, Region, Values, moments, once_per_mask
+from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask
+from voxlearn.algorithms.radiomics.types import Floats, Integers, Pixels, Values
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
 _INSIDE, _RIM, _BEYOND = slice(0, 4), slice(4, 8), slice(8, 10)
 
 
-def surround_reach(mask: Mask) -> NDArray[np.int64]:
+def surround_reach(mask: Mask) -> Integers:
     """How many voxels beyond `mask.inside` the samples go along each axis."""
     reach = np.ceil(_DEPTHS[-1] * _rim_width(mask) / mask.spacing).astype(np.int64)
     reach[0] *= not mask.flat
     return reach
 
 
-def margin_features(region: Region, surround: NDArray[np.floating[Any]]) -> Values:
+def margin_features(region: Region, surround: Pixels) -> Values:
     """`surround` is the image over the mask's box and `surround_reach` more, NaN where there is none."""
     mask = region.mask
     sums = profile_sums(mask, surround, _DEPTHS * _rim_width(mask), region.mean)

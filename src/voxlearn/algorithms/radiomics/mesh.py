@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, Mask
+from voxlearn.algorithms.radiomics.region import Mask
+from voxlearn.algorithms.radiomics.types import Floats, Integers
 from voxlearn.runtime.jit import kernel
 
 Point = tuple[int, ...]
@@ -108,7 +109,7 @@ def _normal(triangle: Triangle) -> tuple[int, int, int]:
 
 @kernel
 def _count_cubes(
-    mask: NDArray[np.uint8], height: int, width: int, kinds: NDArray[np.uint8], counts: NDArray[np.int64]
+    mask: NDArray[np.uint8], height: int, width: int, kinds: NDArray[np.uint8], counts: Integers
 ) -> None:
     """Cubes that wrap round the end of a row or slice lie in the border, and count as empty."""
     for start in range(0, len(mask) - (height + 1) * width, width):

@@ -5,11 +5,11 @@ high bits and 1 in the low bits, so one sum of codes gives the neighbours' total
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.emphasis import averaged, emphases
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Values, mean_of_defined
+from voxlearn.algorithms.radiomics.region import mean_of_defined
+from voxlearn.algorithms.radiomics.types import Counts, Floats, Indices, Integers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 _TONE_TAGS = ("coarseness", "contrast", "busyness", "complexity", "strength")
@@ -39,20 +39,20 @@ def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values
 
 
 @kernel
-def _look_up(ranks: NDArray[np.uint16], code_of: NDArray[np.int32], codes: NDArray[np.int32]) -> None:
+def _look_up(ranks: Ranks, code_of: Counts, codes: Counts) -> None:
     for voxel in range(len(ranks)):
         codes[voxel] = code_of[ranks[voxel]]
 
 
 @kernel
 def _compare_neighbours(
-    ranks: NDArray[np.uint16],
-    codes: NDArray[np.int32],
+    ranks: Ranks,
+    codes: Counts,
     voxels: Indices,
-    row_offsets: NDArray[np.int64],
-    scratch: NDArray[np.int32],
-    dependence: NDArray[np.int32],
-    differences: NDArray[np.int64],
+    row_offsets: Integers,
+    scratch: Counts,
+    dependence: Counts,
+    differences: Integers,
 ) -> None:
     """`differences[rank, n]` counts the voxels with n neighbours, and sums n times their gap to the mean."""
     sums, alike = scratch[0], scratch[1]
@@ -82,7 +82,7 @@ def _compare_neighbours(
 
 @kernel
 def _describe_tones(
-    greys: NDArray[np.int64], differences: NDArray[np.int64], counts: Floats, gaps: Floats
+    greys: Integers, differences: Integers, counts: Floats, gaps: Floats
 ) -> tuple[float, ...]:
     """By grey level, `counts` gets the voxels and `gaps` their distances from their neighbours' mean."""
     total = occupied = gap_sum = weighted_gaps = spread = imbalance = complexity = strength = 0.0

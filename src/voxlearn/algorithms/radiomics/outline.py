@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy.special import elliprg
 
 from voxlearn.algorithms.radiomics.hull import plane_hull
-from voxlearn.algorithms.radiomics.region import Floats, Mask, Values, once_per_mask
+from voxlearn.algorithms.radiomics.region import Mask, once_per_mask
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers, Values
 from voxlearn.runtime.jit import kernel
 
 Curve = NDArray[np.complex128]
@@ -31,13 +32,13 @@ class Polygons(NamedTuple):
     """Closed polygons in mm, one after another. Those round holes enclose a negative area."""
 
     points: Floats
-    bounds: NDArray[np.int64]
+    bounds: Integers
     """Where each polygon starts in `points`, and where the last one ends."""
     areas: Floats
     perimeter: float
 
 
-def polygons(points: Floats, bounds: NDArray[np.int64]) -> Polygons:
+def polygons(points: Floats, bounds: Integers) -> Polygons:
     following = np.concatenate([points[1:], points[:1]])
     following[bounds[1:] - 1] = points[bounds[:-1]]
     wedges = (points[:, 1] * following[:, 0] - points[:, 0] * following[:, 1]) / 2
@@ -141,9 +142,7 @@ def _notch_depths(curve: Curve) -> Floats:
 
 
 @kernel
-def _trace(
-    picture: NDArray[np.bool_], done: NDArray[np.bool_], points: Floats, ends: NDArray[np.int64]
-) -> int:
+def _trace(picture: Flags, done: Flags, points: Floats, ends: Integers) -> int:
     """Walk along the pixels' edges with the region on the right hand, noting the middle of each edge."""
     count = loops = 0
     for first_row in range(1, len(picture) - 1):

@@ -5,15 +5,15 @@ when a reader draws generously, and one varies from place to place.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, padded
+from voxlearn.algorithms.radiomics.region import padded
+from voxlearn.algorithms.radiomics.types import Flags, Floats
 
 _SHARE_OF_RADIUS = 0.07
 _SHIFTS_A_WAVE = 8
 
 
-def usual_shift(mask: NDArray[np.bool_], spacing: Floats, flat: bool) -> float:
+def usual_shift(mask: Flags, spacing: Floats, flat: bool) -> float:
     """The standard deviation of the movement in mm: 7% of the radius, and at least half a voxel.
 
     The radius is that of a ball with the same volume for its surface, so thin shapes move less.
@@ -25,9 +25,7 @@ def usual_shift(mask: NDArray[np.bool_], spacing: Floats, flat: bool) -> float:
     return max(_SHARE_OF_RADIUS * radius, spacing[axes].min() / 2)
 
 
-def perturbed(
-    mask: NDArray[np.bool_], spacing: Floats, shift: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
+def perturbed(mask: Flags, spacing: Floats, shift: float, random: np.random.Generator) -> Flags:
     from scipy.ndimage import distance_transform_edt, zoom
 
     if mask.all():

@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Mask, Region, Values, padded
+from voxlearn.algorithms.radiomics.region import Mask, Region, padded
+from voxlearn.algorithms.radiomics.types import Integers, Pixels, Values
 
 _STRIPS = 3
 
 
-def posterior_box(mask: Mask) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def posterior_box(mask: Mask) -> tuple[Integers, Integers]:
     """The corners of the part of the image that is needed, counted from the corner of `mask.inside`."""
     _, height, width = mask.inside.shape
     depth, flank = max(2, round(mask.radius / mask.spacing[1])), max(2, round((width - 2) / 2))
     return np.array([1, height - 1, 1 - flank]), np.array([2, height - 1 + depth, width - 1 + flank])
 
 
-def posterior_features(region: Region, band: NDArray[np.floating[Any]]) -> Values:
+def posterior_features(region: Region, band: Pixels) -> Values:
     """`band` is the image over `posterior_box`, NaN where there is none."""
     width = int(region.mask.extent[2])
     flank, edge = (band.shape[-1] - width) // 2, width // 6

@@ -8,19 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Indices, Integers
 from voxlearn.runtime.jit import kernel
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.uint64]
-"""Positions in a flat array. Unsigned ones spare a kernel the test for counting from the end."""
-Values = dict[str, Any]
-"""Features by tag."""
 Found = TypeVar("Found")
 
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
 
 
-def directions(flat: bool) -> NDArray[np.int64]:
+def directions(flat: bool) -> Integers:
     """One of each opposite pair of neighbours: 4 within a slice, or 13. The first runs along a row."""
     return _DIRECTIONS[:4] if flat else _DIRECTIONS
 
@@ -48,7 +44,7 @@ def mean_of_defined(rows: Floats) -> Floats:
 class Mask:
     """A region's shape: IBSI's morphological mask. All the channels of a scan share it."""
 
-    def __init__(self, inside: NDArray[np.bool_], steps: Floats, flat: bool) -> None:
+    def __init__(self, inside: Flags, steps: Floats, flat: bool) -> None:
         self.inside = padded(inside)
         """The bounding box with an empty border of one voxel, so that every voxel has all its neighbours."""
         self.voxels: Indices = self.inside.ravel().nonzero()[0].view(np.uint64)
@@ -116,7 +112,7 @@ def _mean_and_variance(values: Floats, origin: float) -> tuple[float, float]:
 
 
 @kernel
-def _sum_positions(voxels: NDArray[np.int64], weights: Floats, shape: tuple[int, ...], sums: Floats) -> None:
+def _sum_positions(voxels: Integers, weights: Floats, shape: tuple[int, ...], sums: Floats) -> None:
     """Within a row only the column changes, so each row is summed first."""
     _, height, width = shape
     index, step = 0, np.uint64(len(weights) > 1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats
+from voxlearn.algorithms.radiomics.types import Floats, Indices
 from voxlearn.runtime.jit import kernel
 
 _SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion
@@ -30,22 +30,23 @@ class Axis(NamedTuple):
         step = simple if abs(simple - step) < 1e-5 * step else step
         return cls(old_length, max(1, int(np.ceil(old_length / step * (1 - 1e-6)))), step)
 
-    def positions(self, start: int, stop: int) -> Floats:
-        centred = (np.arange(start, stop) - (self.length - 1) / 2) * self.step
+    def positions(self, new: slice) -> Floats:
+        """Where these new voxels lie among the old ones."""
+        centred = (np.arange(new.start, new.stop) - (self.length - 1) / 2) * self.step
         return np.clip(centred + (self.old_length - 1) / 2, 0, self.old_length - 1)
 
-    def covering(self, old_start: int, old_stop: int) -> tuple[int, int]:
+    def covering(self, old: slice) -> slice:
         """The new voxels to which these old ones contribute."""
         middle, old_middle = (self.length - 1) / 2, (self.old_length - 1) / 2
-        first, last = ((end - old_middle) / self.step + middle for end in (old_start - 1, old_stop))
-        return max(0, math.floor(first)), min(self.length, math.ceil(last) + 1)
+        first, last = ((end - old_middle) / self.step + middle for end in (old.start - 1, old.stop))
+        return slice(max(0, math.floor(first)), min(self.length, math.ceil(last) + 1))
 
-    def sources(self, start: int, stop: int, cubic: bool) -> tuple[int, int]:
+    def sources(self, new: slice, cubic: bool) -> slice:
         """The old voxels that these new ones depend on."""
         if self.step == 1:
-            return start, stop
-        positions, extra = self.positions(start, stop), _SPLINE_REACH * cubic
-        return max(0, int(positions[0]) - extra), min(self.old_length, int(positions[-1]) + 2 + extra)
+            return new
+        positions, extra = self.positions(new), _SPLINE_REACH * cubic
+        return slice(max(0, int(positions[0]) - extra), min(self.old_length, int(positions[-1]) + 2 + extra))
 
 
 def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) -> Floats:
@@ -85,7 +86,7 @@ def _interpolate_axis(volume: Floats, axis: int, positions: Floats, cubic: bool)
 
 
 @kernel
-def _blend(source: Floats, taps: NDArray[np.uint64], weights: Floats, blended: Floats) -> None:
+def _blend(source: Floats, taps: Indices, weights: Floats, blended: Floats) -> None:
     """Along the middle axis: the value at the first tap, plus weighted steps from it to the others."""
     for outer in range(len(source)):
         if source.shape[2] == 1:  # the loop over places is the only long one

@@ -5,11 +5,10 @@ is so far, which counts the runs of at least each length; differences give the m
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.emphasis import averaged, emphases
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
-from voxlearn.algorithms.radiomics.region import Indices, Values
+from voxlearn.algorithms.radiomics.types import Counts, Indices, Integers, Numbers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 
@@ -28,13 +27,7 @@ def run_features(levels: Levels, aggregation: Aggregation) -> Values:
 
 
 @kernel
-def _count_runs(
-    ranks: NDArray[np.uint16],
-    voxels: Indices,
-    offsets: NDArray[np.int64],
-    cells: NDArray[np.uint32],
-    at_least: NDArray[np.int32],
-) -> None:
+def _count_runs(ranks: Ranks, voxels: Indices, offsets: Integers, cells: Numbers, at_least: Counts) -> None:
     """`cells` holds each voxel's place in its matrix, which moves down a row with each step of a run."""
     width = np.uint32(at_least.shape[2])
     for row in range(len(offsets)):

@@ -7,15 +7,8 @@ from voxlearn.algorithms.radiomics.enclosures import smallest_box, smallest_elli
 from voxlearn.algorithms.radiomics.hull import diameter, mesh_hull, plane_hull
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
 from voxlearn.algorithms.radiomics.outline import polygons, trace_outlines
-from voxlearn.algorithms.radiomics.region import (
-    Floats,
-    Mask,
-    Region,
-    Values,
-    moments,
-    once_per_mask,
-    position_sums,
-)
+from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask, position_sums
+from voxlearn.algorithms.radiomics.types import Floats, Values
 
 
 def shape_features(region: Region, *, slow: bool) -> Values:

@@ -8,45 +8,40 @@ border of the ball's reach and one more voxel.
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import comb
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS, Pairs
 from voxlearn.algorithms.radiomics.levels import Aggregation
-from voxlearn.algorithms.radiomics.region import Floats, directions, strides
-from voxlearn.algorithms.radiomics.windows import Offsets, Window, span_length, window_sums
+from voxlearn.algorithms.radiomics.region import directions, strides
+from voxlearn.algorithms.radiomics.types import Floats, Integers, Numbers
+from voxlearn.algorithms.radiomics.windows import Window, span_length, window_sums
 from voxlearn.runtime.jit import kernel
 
-Keys = NDArray[np.uint32]
+Keys = Numbers
 """A number for each pair of neighbours, at its first voxel; 0 where there is no pair."""
 
 _FIXED_POINT = 2**28  # sums of whole numbers do not drift as a window slides
 
 
 def cooccurrence_map(
-    greys: Keys, spans: Offsets, ball: Offsets, tag: str, aggregation: Aggregation, bin_count: int
+    greys: Keys, spans: Integers, ball: Integers, tag: str, aggregation: Aggregation, bin_count: int
 ) -> Floats:
     """One of FORMULAS at the voxels of `spans`, of the pairs that lie in the ball and have no grey of 0."""
     members = ball @ strides(greys.shape)
     offsets = directions(aggregation.flat) @ strides(greys.shape)
-    windows = [
-        (offset, Window.of(members[np.isin(members + offset, members)])) for offset in offsets.tolist()
-    ]
+    windows = [(step, Window.of(members[np.isin(members + step, members)])) for step in offsets.tolist()]
     windows = [(offset, window) for offset, window in windows if len(window.members)]
     total, count = np.zeros((2, span_length(spans)))
     top = bin_count + 1
     for group in [windows] if aggregation.merged and windows else [[window] for window in windows]:
         pairs = _SlidingPairs(greys, spans, group)
-        values = FORMULAS[tag](
-            Pairs(
-                joint=_Sliding(pairs, top**2, lambda a, b: a * top + b, lambda a, b: b * top + a),
-                level=_Sliding(pairs, top, lambda a, b: a, lambda a, b: b),
-                difference=_Sliding(pairs, top, lambda a, b: np.maximum(a, b) - np.minimum(a, b)),
-                sum=_Sliding(pairs, 2 * top, lambda a, b: a + b),
-                bin_count=bin_count,
-            )
-        )
+        joint: Any = _Sliding(pairs, top**2, lambda a, b: a * top + b, lambda a, b: b * top + a)
+        level: Any = _Sliding(pairs, top, lambda a, b: a, lambda a, b: b)
+        difference: Any = _Sliding(pairs, top, lambda a, b: np.maximum(a, b) - np.minimum(a, b))
+        both: Any = _Sliding(pairs, 2 * top, lambda a, b: a + b)
+        values = FORMULAS[tag](Pairs(joint, level, difference, both, bin_count))
         defined = np.isfinite(values)
         total += np.where(defined, values, 0)
         count += defined
@@ -56,7 +51,7 @@ def cooccurrence_map(
 class _SlidingPairs:
     """The pairs that share a matrix: for each direction, its offset and where a pair may start."""
 
-    def __init__(self, greys: Keys, spans: Offsets, windows: Sequence[tuple[int, Window]]) -> None:
+    def __init__(self, greys: Keys, spans: Integers, windows: Sequence[tuple[int, Window]]) -> None:
         self.greys, self.spans, self.windows = greys, spans, windows
 
     def keys(self, offset: int, key: Callable[[Keys, Keys], Keys]) -> Keys:
@@ -84,9 +79,8 @@ class _Sliding:
 
     def mean_of(self, function: Callable[[Floats], Floats]) -> Floats:
         weights = function(np.arange(float(self._size)))
-        return sum(self._pairs.total(key, weights) for key in self._keys) / (
-            len(self._keys) * self._pairs.count
-        )
+        total = sum(self._pairs.total(key, weights) for key in self._keys)
+        return total / (len(self._keys) * self._pairs.count)
 
     def _central_moment(self, order: int) -> Floats:
         moment = (1 - order) * (-self.mean) ** order
@@ -103,11 +97,11 @@ class _Sliding:
     def variance(self) -> Floats:
         return self._central_moment(2)
 
-    @property
+    @cached_property
     def third_moment(self) -> Floats:
         return self._central_moment(3)
 
-    @property
+    @cached_property
     def fourth_moment(self) -> Floats:
         return self._central_moment(4)
 
@@ -118,50 +112,47 @@ class _Sliding:
         count, total, _ = self._histogram_sums(terms)
         return (terms[count] - total) / _FIXED_POINT / count
 
-    @property
+    @cached_property
     def energy(self) -> Floats:
         count, total, _ = self._histogram_sums(self._possible_counts() ** 2)
         return total / count**2
 
-    @property
+    @cached_property
     def maximum(self) -> Floats:
         count, _, most = self._histogram_sums(self._possible_counts(), find_most=True)
         return most / count
 
-    def _possible_counts(self) -> Offsets:
+    def _possible_counts(self) -> Integers:
         return np.arange(len(self._keys) * sum(len(window.members) for _, window in self._pairs.windows) + 2)
 
-    def _histogram_sums(self, terms: Offsets, *, find_most: bool = False) -> Offsets:
+    def _histogram_sums(self, terms: Integers, *, find_most: bool = False) -> Integers:
         """For each window: its keys' number, the sum of `terms` over their counts, and the highest count."""
-        layers = [
-            (self._pairs.keys(offset, key), window)
-            for offset, window in self._pairs.windows
-            for key in self._keys
-        ]
-        members, entering, leaving = [
+        # Each direction and key has a layer of the volume, and one window slides over them all.
+        pairs = self._pairs
+        layers = [(pairs.keys(offset, key), window) for offset, window in pairs.windows for key in self._keys]
+        parts = [
             np.concatenate([window[part] + layer * keys.size for layer, (keys, window) in enumerate(layers)])
             for part in range(len(Window._fields))
         ]
         result = np.empty((3, span_length(self._pairs.spans)), np.int64)
         keys = np.concatenate([keys.ravel() for keys, _ in layers])
         histogram, ties = np.zeros(self._size + 1, np.uint32), np.zeros(len(terms) * find_most, np.int64)
-        _slide_histogram(keys, self._pairs.spans, members, entering, leaving, terms, histogram, ties, result)
+        _slide_histogram(keys, pairs.spans, Window(*parts), terms, histogram, ties, result)
         return result
 
 
 @kernel
 def _slide_histogram(
     keys: Keys,
-    spans: Offsets,
-    members: Offsets,
-    entering: Offsets,
-    leaving: Offsets,
-    terms: Offsets,
-    histogram: NDArray[np.uint32],
-    ties: Offsets,
-    result: Offsets,
+    spans: Integers,
+    window: Window,
+    terms: Integers,
+    histogram: Numbers,
+    ties: Integers,
+    result: Integers,
 ) -> None:
     """Key 0 is counted like any other and taken out at the end. `ties` counts the keys with each count."""
+    members, entering, leaving = window
     one, done = np.uint32(1), 0
     for span in range(len(spans)):
         start, stop, total, most = spans[span, 0], spans[span, 1], 0, 0

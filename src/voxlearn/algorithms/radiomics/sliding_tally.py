@@ -5,24 +5,22 @@ cross-section and its number of distinct values, which for grey levels and most 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, strides
+from voxlearn.algorithms.radiomics.region import strides
 from voxlearn.algorithms.radiomics.statistics import STATISTICS, Tally, describe
-from voxlearn.algorithms.radiomics.windows import Offsets, Window, span_length
+from voxlearn.algorithms.radiomics.types import Counts, Floats, Integers, Numbers
+from voxlearn.algorithms.radiomics.windows import Window, span_length
 from voxlearn.runtime.jit import kernel
-
-Ranks = NDArray[np.uint32]
-"""Places among the sorted distinct values."""
 
 _END = np.uint32(2**32 - 1)  # closes a sorted list
 
 
-def statistic_map(volume: Floats, spans: Offsets, ball: Offsets, tag: str) -> Floats:
+def statistic_map(volume: Floats, spans: Integers, ball: Integers, tag: str) -> Floats:
     """One of STATISTICS at the voxels of `spans`, of the values in `volume` that are not NaN.
 
     The volume must have a border of the ball's reach and one more voxel.
     """
+    # Values are replaced by their ranks among the distinct ones.
     known = ~np.isnan(volume.ravel())
     values, places = np.unique(volume.ravel()[known], return_inverse=True)
     ranks = np.full(volume.size, len(values), np.uint32)
@@ -38,13 +36,13 @@ def statistic_map(volume: Floats, spans: Offsets, ball: Offsets, tag: str) -> Fl
 
 @kernel
 def _slide(
-    ranks: Ranks,
-    spans: Offsets,
+    ranks: Numbers,
+    spans: Integers,
     window: Window,
     values: Floats,
     statistic: int,
-    counts: NDArray[np.int32],
-    lists: Ranks,
+    counts: Counts,
+    lists: Numbers,
     tally: Tally,
     result: Floats,
 ) -> None:
@@ -74,7 +72,7 @@ def _slide(
 
 
 @kernel(inline=True)
-def _enter(ranks: Ranks, voxel: int, offsets: Offsets, counts: NDArray[np.int32], added: Ranks) -> int:
+def _enter(ranks: Numbers, voxel: int, offsets: Integers, counts: Counts, added: Numbers) -> int:
     """Count the voxels at `offsets`, list in order the ranks that are new, and return how many are."""
     gain, added[0] = 0, _END
     for offset in offsets:

@@ -7,10 +7,9 @@ grey levels and the sliding window of a feature map.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.levels import Bins, Levels
-from voxlearn.algorithms.radiomics.region import Floats, Values
+from voxlearn.algorithms.radiomics.types import Floats, Integers, Values
 from voxlearn.runtime.jit import kernel
 
 STATISTICS = (
@@ -21,7 +20,7 @@ STATISTICS = (
 
 class Tally(NamedTuple):
     values: Floats
-    counts: NDArray[np.int64]
+    counts: Integers
 
 
 def tally(values: Floats) -> Tally:
@@ -68,7 +67,7 @@ def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: fl
 
 
 @kernel
-def _merge_equal(ordered: Floats, counts: NDArray[np.int64]) -> int:
+def _merge_equal(ordered: Floats, counts: Integers) -> int:
     """Move the distinct values to the front, count each, and return how many there are."""
     last, count, previous = 0, 0, ordered[0]
     for value in ordered:
@@ -80,7 +79,7 @@ def _merge_equal(ordered: Floats, counts: NDArray[np.int64]) -> int:
 
 
 @kernel
-def describe(values: Floats, counts: NDArray[np.int64]) -> tuple[float, ...]:
+def describe(values: Floats, counts: Integers) -> tuple[float, ...]:
     """The STATISTICS of a tally."""
     low, high = values[0], values[-1]
     total, excess = 0, 0.0
@@ -130,7 +129,7 @@ def describe(values: Floats, counts: NDArray[np.int64]) -> tuple[float, ...]:
 
 
 @kernel(inline=True)
-def _percentile(values: Floats, counts: NDArray[np.int64], total: int, percent: float) -> float:
+def _percentile(values: Floats, counts: Integers, total: int, percent: float) -> float:
     """Interpolated between the two nearest values, as NumPy does."""
     place = (total - 1) * percent / 100
     index, passed = 0, counts[0]

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.region import Floats, padded
+from voxlearn.algorithms.radiomics.region import padded
+from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers, Numbers, Pixels
 from voxlearn.runtime.jit import kernel
-
-Offsets = NDArray[np.int64]
 
 PEAK_RADIUS = (3000 / (4 * np.pi)) ** (1 / 3)
 """Of a ball of 1 cm³, in mm."""
@@ -18,19 +17,19 @@ PEAK_RADIUS = (3000 / (4 * np.pi)) ** (1 / 3)
 class Window(NamedTuple):
     """Flat offsets: of all its voxels, and of those that a step along the row adds and drops."""
 
-    members: Offsets
-    entering: Offsets
-    leaving: Offsets
+    members: Integers
+    entering: Integers
+    leaving: Integers
 
     @classmethod
-    def of(cls, members: Offsets) -> Self:
+    def of(cls, members: Integers) -> Self:
         """From offsets in rising order."""
         ends, starts = np.ones((2, len(members)), bool)
         ends[:-1] = starts[1:] = members[1:] - members[:-1] > 1
         return cls(members, members[ends], members[starts] - 1)
 
 
-def ball(steps: Floats, radius: float, shape: tuple[int, ...], most: int) -> NDArray[np.bool_] | None:
+def ball(steps: Floats, radius: float, shape: tuple[int, ...], most: int) -> Flags | None:
     """The voxels within `radius` mm of the middle one, as far as an image of `shape` can hold them.
 
     None if the box round them has more than `most` voxels.
@@ -39,7 +38,7 @@ def ball(steps: Floats, radius: float, shape: tuple[int, ...], most: int) -> NDA
 
 
 @lru_cache(maxsize=4)
-def _ball(packed_steps: bytes, radius: float, shape: tuple[int, ...], most: int) -> NDArray[np.bool_] | None:
+def _ball(packed_steps: bytes, radius: float, shape: tuple[int, ...], most: int) -> Flags | None:
     steps = np.frombuffer(packed_steps).reshape(3, 3)
     reach = np.minimum(radius * np.linalg.norm(np.linalg.inv(steps), axis=1), np.array(shape) - 1) // 1
     if np.prod(2 * reach + 1) > most:
@@ -48,18 +47,18 @@ def _ball(packed_steps: bytes, radius: float, shape: tuple[int, ...], most: int)
     return np.sum([(a * i + b * j + c * k) ** 2 for a, b, c in steps], axis=0) <= radius**2
 
 
-def row_spans(mask: NDArray[np.bool_]) -> Offsets:
+def row_spans(mask: Flags) -> Integers:
     """The flat start and stop of each stretch of the mask, which must not touch the ends of the rows."""
     cells = mask.ravel()
     return np.flatnonzero(cells[1:] != cells[:-1]).reshape(-1, 2) + 1
 
 
-def span_length(spans: Offsets) -> int:
+def span_length(spans: Integers) -> int:
     return int((spans[:, 1] - spans[:, 0]).sum())
 
 
 def window_sums(
-    volume: NDArray[Any], spans: Offsets, window: Window, weights: Floats | None = None
+    volume: NDArray[Any], spans: Integers, window: Window, weights: Floats | None = None
 ) -> Floats:
     """The sum of `volume`, or of `weights[volume]`, over the window round each voxel of `spans`."""
     if weights is None:
@@ -72,7 +71,7 @@ def window_sums(
     return sums
 
 
-def peak_mean(image: NDArray[np.floating], centres: NDArray[np.bool_], members: NDArray[np.bool_]) -> float:
+def peak_mean(image: Pixels, centres: Flags, members: Flags) -> float:
     """The highest mean of the finite values in the ball `members` round any of `centres`.
 
     `image` must reach half a ball beyond `centres` on every side.
@@ -89,7 +88,7 @@ def peak_mean(image: NDArray[np.floating], centres: NDArray[np.bool_], members: 
 
 
 @kernel
-def _add_rows(totals: Floats, spans: Offsets, entering: Offsets, leaving: Offsets, sums: Floats) -> None:
+def _add_rows(totals: Floats, spans: Integers, entering: Integers, leaving: Integers, sums: Floats) -> None:
     done = 0
     for span in range(len(spans)):
         start, length = spans[span, 0], spans[span, 1] - spans[span, 0]
@@ -102,7 +101,7 @@ def _add_rows(totals: Floats, spans: Offsets, entering: Offsets, leaving: Offset
 
 
 @kernel
-def _accumulate(keys: NDArray[np.uint32], weights: Floats, totals: Floats) -> None:
+def _accumulate(keys: Numbers, weights: Floats, totals: Floats) -> None:
     for row in range(len(keys)):
         total = 0.0
         for column in range(keys.shape[1]):

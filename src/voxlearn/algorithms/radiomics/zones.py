@@ -5,14 +5,21 @@ only those links that the previous voxel of the run has not made already.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.radiomics.emphasis import averaged, emphases
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
-from voxlearn.algorithms.radiomics.region import Floats, Indices, Values, strides
+from voxlearn.algorithms.radiomics.region import strides
+from voxlearn.algorithms.radiomics.types import (
+    Counts,
+    Flags,
+    Floats,
+    Indices,
+    Integers,
+    Numbers,
+    Ranks,
+    Values,
+)
 from voxlearn.runtime.jit import kernel
-
-Numbers = NDArray[np.uint32]
 
 _BLOCK = 1024
 _ONE = np.uint64(1)
@@ -43,7 +50,7 @@ def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     return runs[:, : _gather_zones(parents, run_count, runs)]
 
 
-def _describe(levels: Levels, ranks: NDArray[np.uint16], measures: Numbers, voxel_count: int) -> Floats:
+def _describe(levels: Levels, ranks: Ranks, measures: Numbers, voxel_count: int) -> Floats:
     """The features of the matrix of zones by grey level and by those sizes or depths that occur."""
     column_of = np.zeros(measures.max() + 1, np.uint32)
     column_of[measures] = 1
@@ -55,15 +62,13 @@ def _describe(levels: Levels, ranks: NDArray[np.uint16], measures: Numbers, voxe
 
 
 @kernel
-def _count_zones(
-    ranks: NDArray[np.uint16], measures: Numbers, column_of: Numbers, matrix: NDArray[np.int32]
-) -> None:
+def _count_zones(ranks: Ranks, measures: Numbers, column_of: Numbers, matrix: Counts) -> None:
     for zone in range(len(ranks)):
         matrix[ranks[zone], column_of[measures[zone]]] += 1
 
 
 @kernel
-def _measure_depths(mask: NDArray[np.bool_], offsets: NDArray[np.int64], depths: NDArray[np.int32]) -> None:
+def _measure_depths(mask: Flags, offsets: Integers, depths: Counts) -> None:
     """City-block distances: there and back along the rows, then along each axis in `offsets`."""
     depth = 0
     for voxel in range(len(mask)):
@@ -85,12 +90,7 @@ def _measure_depths(mask: NDArray[np.bool_], offsets: NDArray[np.int64], depths:
 
 @kernel
 def _find_runs(
-    ranks: NDArray[np.uint16],
-    voxels: Indices,
-    depths: NDArray[np.int32],
-    run_of: Numbers,
-    parents: Numbers,
-    runs: Numbers,
+    ranks: Ranks, voxels: Indices, depths: Counts, run_of: Numbers, parents: Numbers, runs: Numbers
 ) -> int:
     """Number the runs from 1, and note each one's last voxel, length and least depth."""
     run, length, least = np.uint64(0), 0, 0
@@ -107,12 +107,7 @@ def _find_runs(
 
 @kernel
 def _join_runs(
-    ranks: NDArray[np.uint16],
-    voxels: Indices,
-    row_offsets: NDArray[np.int64],
-    run_of: Numbers,
-    parents: Numbers,
-    links: Numbers,
+    ranks: Ranks, voxels: Indices, row_offsets: Integers, run_of: Numbers, parents: Numbers, links: Numbers
 ) -> None:
     """List a block's links to an earlier row without branching, then follow them."""
     for start in range(0, len(voxels), _BLOCK):

@@ -17,12 +17,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes
-from voxlearn.images.boxes import pieces_in, thinned
-from voxlearn.images.files import check_writable_format, ending, read_image, write_image
+from voxlearn.images import files
+from voxlearn.images.boxes import Box, pieces_in, thinned
+from voxlearn.images.by_chunk import box_sides, map_boxes, open_if_large
 from voxlearn.images.formats.ome_zarr.arrays import ZarrArray
 from voxlearn.images.formats.ome_zarr.write import Pyramid
 from voxlearn.images.image import Image, Provenance
-from voxlearn.images.stored import Box
+from voxlearn.images.reading import Reading
 from voxlearn.runtime.executor import ClusterError
 from voxlearn.runtime.folders import replacing_folder
 from voxlearn.runtime.memory import require_memory
@@ -42,9 +43,12 @@ class Painted(NamedTuple):
 
     def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> "Painted":
         """With each image cropped or turned by `view`."""
-        return Painted(
-            view(self.scan), {part: view(data) for part, data in self.parts.items()}, self.statistics
-        )
+        parts = {part: view(data) for part, data in self.parts.items()}
+        return Painted(view(self.scan), parts, self.statistics)
+
+
+def draft_folder(output: Path) -> Path:
+    return output.with_name(f".{output.name}.parts")
 
 
 class Drafts:
@@ -52,7 +56,7 @@ class Drafts:
 
     def __init__(self, outputs: Mapping[str, Path], key: str) -> None:
         self.outputs = outputs
-        self.folders = {part: path.with_name(f".{path.name}.parts") / key for part, path in outputs.items()}
+        self.folders = {part: draft_folder(path) / key for part, path in outputs.items()}
         self.main = next(iter(self.folders.values()))
 
     def __enter__(self) -> Self:
@@ -84,23 +88,22 @@ class Canvas:
         """Start a draft of each output, or refuse one that could not be written in the end."""
         self._blanks, self._pyramids = blanks, {}
         for part, path in self._drafts.outputs.items():
-            check_writable_format(path, like=blanks[part])
-            if ending(path) != ".zarr":
+            files.check_writable_format(path, like=blanks[part])
+            if files.ending(path) != ".zarr" and not _can_stream(blanks[part], path):
                 size, purpose = 3 * blanks[part].data.nbytes, f"Writing {path.name}"
                 require_memory(size, purpose=purpose, instead="Write .ome.zarr, which goes by chunk.")
             self._pyramids[part] = Pyramid.create(self._draft(part), blanks[part], self._passes.sides)
 
     def fill(self, paint: Callable[[Box], Painted], doing: str, *, again: bool = False) -> list[Statistics]:
-        """Paint the boxes that have no record, or all `again`, and return the statistics of every box."""
+        """Paint the boxes that have no record, or all `again`, and return the boxes' statistics."""
         if again:
             shutil.rmtree(self._records)
         self._records.mkdir(exist_ok=True)
         self._resumed = 0
         found: list[Statistics] = []
         work = partial(_fill_box, paint, self._pyramids, self._lattice, self._records)
-        for box, (resumed, (preview, *statistics)) in zip(
-            self._passes.boxes, self._passes.each(work, doing=doing), strict=True
-        ):
+        outcomes = self._passes.each(work, doing=doing)
+        for box, (resumed, (preview, *statistics)) in zip(self._passes.boxes, outcomes, strict=True):
             self._previews[:, *thinned(box, self._lattice)[1]] = preview
             self._resumed += resumed
             if statistics:
@@ -110,24 +113,21 @@ class Canvas:
     def finish(self, rows: list[Row], details: Mapping[str, Any], settings: Mapping[str, Any]) -> Chunked:
         """Give the outputs their names and formats, and return the job's result."""
         for part, path in self._drafts.outputs.items():
-            if ending(path) == ".zarr":
+            if files.ending(path) == ".zarr":
                 self._add_coarser_levels(self._pyramids[part])
                 with replacing_folder(path) as empty:
                     empty.rmdir()
                     self._draft(part).rename(empty)
             else:
-                like = self._blanks[part]
-                write_image(like.with_data(read_image(self._draft(part)).data, like.provenance), path)
-        affine, name = self.grid.affine * [*[self._step] * 3, 1], Provenance(self.grid.provenance.path)
-        scan, output = (
-            Image(data, affine, provenance=name, space=self.grid.space) for data in self._previews
-        )
+                _convert(self._draft(part), self._blanks[part], path)
+        affine, space = self.grid.affine * [*[self._step] * 3, 1], self.grid.space
+        preview = partial(Image, affine=affine, provenance=Provenance(self.grid.provenance.path), space=space)
         return Chunked(
             shape=self.grid.shape,
             chunks=len(self._passes.boxes),
             resumed=self._resumed,
-            scan=scan,
-            output=output,
+            scan=preview(self._previews[0]),
+            output=preview(self._previews[1]),
             findings=rows,
             details=details,
             settings=settings,
@@ -164,6 +164,19 @@ def _fill_box(
     with suppress(OSError):
         np.savez(record, [np.count_nonzero(parts[part]) for part in pyramids], preview, *statistics)
     return False, [preview, *statistics]
+
+
+def _can_stream(like: Image, path: Path) -> bool:
+    return files.is_written_by_chunk(path) and min(like.shape) > 1
+
+
+def _convert(draft: Path, like: Image, path: Path) -> None:
+    stored = open_if_large(draft, Reading())
+    if stored is None or not _can_stream(like, path):
+        files.write_image(like.with_data(files.read_image(draft).data, like.provenance), path)
+        return
+    with files.filling(like, path, box_sides(stored)) as file:
+        map_boxes(lambda box, image: file.write(box, image.data), stored, f"Writing {path.name}")
 
 
 def _as_stored(box: Box, pyramid: Pyramid) -> Box:

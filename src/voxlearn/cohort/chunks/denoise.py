@@ -14,9 +14,8 @@ from voxlearn.cohort.chunks.canvas import Canvas, Painted
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.selection import Census, select
-from voxlearn.images.boxes import widened
+from voxlearn.images.boxes import Box, widened
 from voxlearn.images.image import Image
-from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.segmentation.denoise import NoiseModel, denoise_voxels, measure_noise
 

@@ -14,7 +14,7 @@ from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.cohort.chunks.canvas import Painted
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.selection import Census
-from voxlearn.images.stored import Box
+from voxlearn.images.boxes import Box
 
 
 def has_levels(scan: StoredScan) -> bool:

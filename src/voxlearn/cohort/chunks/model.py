@@ -13,9 +13,8 @@ from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.segment import open_labels, paint_fit, total_moments
 from voxlearn.cohort.chunks.selection import Census, select
-from voxlearn.images.boxes import thinned, widened
+from voxlearn.images.boxes import Box, thinned, widened
 from voxlearn.images.image import Image
-from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn

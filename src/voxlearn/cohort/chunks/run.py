@@ -1,6 +1,5 @@
 """A job on an image that is larger than memory."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,25 +8,23 @@ from typing import Any, cast
 
 import numpy as np
 
-from voxlearn.cohort.chunks.canvas import Canvas, Drafts
+from voxlearn.cohort.chunks.canvas import Canvas, Drafts, draft_folder
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.task import Job, Task, named_outputs
 from voxlearn.images.boxes import box_shape
+from voxlearn.images.by_chunk import BOX_VALUES, box_sides
 from voxlearn.images.files import ImageLike, as_image, write_image
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.stored import StoredImage
-from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike, check_outputs
 from voxlearn.runtime.results import job
 from voxlearn.runtime.resuming import code_version, file_stamps, fingerprint
 from voxlearn.tables.cases import Case
-
-BOX_VALUES = 2**22
-_MOST_BOXES = 2**21
 
 
 @job
@@ -52,7 +49,7 @@ def run_by_chunk(
     image
         OME-Zarr, uncompressed NIfTI or TIFF. A list gives the channels of one scan.
     output
-        An .ome.zarr folder, or any format if the output fits in memory. Several are given by name, as in
+        OME-Zarr, NIfTI or TIFF; or any format if the output fits in memory. Several are given by name, as in
         `{"labels": ..., "probabilities": ...}`.
     client
         A Dask `Client`, whose workers read and write the chunks.
@@ -78,7 +75,10 @@ def run_chunked(
     mask = None if keep_padding else task.mask
     with Drafts(outputs, _key(task, images, outputs)) as drafts:
         scan = _open_scan(images, mask, task.reading, drafts.main)
-        passes = _passes(scan, client, many_maps=len(outputs) > 1)
+        # Several outputs take about as much memory as four channels.
+        voxels = max(1, BOX_VALUES // max(len(scan.outlines), 4 * (len(outputs) > 1)))
+        box_sides(scan.images[0])  # refuses a header that claims an absurd size
+        passes = Passes(scan.grid.shape, box_shape(scan.grid.shape, scan.images[0].grain, voxels), client)
         canvas = Canvas(scan.grid, passes, drafts)
         # Each job brings its own algorithms, so it is imported late.
         if task.job == "denoise":
@@ -99,7 +99,9 @@ def _key(task: Task, images: Sequence[Path], outputs: Mapping[str, Path]) -> str
     mask: Any = task.mask
     if mask is not None:
         mask = os.fspath(mask) if isinstance(mask, str | os.PathLike) else as_image(mask)
-    stamps = [file_stamps(path) for path in (*images, *task.shared_files)]
+    drafts = tuple(str(draft_folder(path)) for path in outputs.values())  # labels may lie in their image
+    stamps = [stamp for path in (*images, *task.shared_files) for stamp in file_stamps(path)]
+    stamps = [stamp for stamp in stamps if not stamp[0].startswith(drafts)]
     targets = {part: str(path) for part, path in outputs.items()}
     return fingerprint([code_version(), BOX_VALUES, replace(task, mask=mask), stamps, targets])[:16]
 
@@ -127,15 +129,3 @@ def _open_scan(images: Sequence[Path], mask: ImageLike | None, reading: Reading,
         inside = grid.with_data(mask_array(whole).view(np.uint8), Provenance(whole.provenance.path))
         region = copied(inside, "mask")
     return StoredScan([first, *others], region)
-
-
-def _passes(scan: StoredScan, client: Executor | None, *, many_maps: bool) -> Passes:
-    shape = scan.grid.shape
-    voxels = max(1, BOX_VALUES // max(len(scan.outlines), 4 * many_maps))
-    sides = box_shape(shape, scan.images[0].grain, voxels)
-    if math.prod(shape) / math.prod(sides) > _MOST_BOXES:
-        raise LimitError(
-            f"{scan.grid.name} claims {'x'.join(map(str, shape))} voxels, which is more than "
-            f"{_MOST_BOXES:,} chunks. Is its header damaged?"
-        )
-    return Passes(shape, sides, client)

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import cut
+from voxlearn.images.boxes import Box, cut
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import without_padding
-from voxlearn.images.stored import Box, StoredImage
+from voxlearn.images.stored import StoredImage
 from voxlearn.images.voxels import Voxels, only_finite
-from voxlearn.runtime.executor import Executor, run_in_parallel
+from voxlearn.runtime.executor import Executor, run_tasks
 
 Value = TypeVar("Value")
 
@@ -89,7 +89,7 @@ class Passes:
     ) -> Iterator[Value]:
         """Yield `work(*arguments, box)` for each box, or for each of `items`, in order."""
         items = self.boxes if items is None else items
-        return run_in_parallel(partial(work, *arguments), items, doing, self.client, memory=_MEMORY_FOR_A_BOX)
+        return run_tasks(partial(work, *arguments), items, doing, self.client, memory=_MEMORY_FOR_A_BOX)
 
     def total(self, work: Callable[..., Value | None], *arguments: Any, doing: str) -> Value:
         """The sum of what the boxes give, less any None."""

@@ -14,9 +14,9 @@ from voxlearn.cohort.chunks.levels import count_levels, has_levels, level_moment
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.selection import ChunkedSamples, select, take_census
+from voxlearn.images.boxes import Box
 from voxlearn.images.image import Provenance
 from voxlearn.images.labels import label_dtype
-from voxlearn.images.stored import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn

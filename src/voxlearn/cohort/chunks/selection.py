@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
+from voxlearn.images.boxes import Box
 from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
-from voxlearn.images.stored import Box, StoredImage
+from voxlearn.images.stored import StoredImage
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
 from voxlearn.runtime.errors import check_range
 
