@@ -93,7 +93,9 @@ def _planes(
         pictures = [_encode(_grey(sections[index], low, high), "jpeg") for index in indices]
         overlays = []
         if marks is not None and paint is not None:
-            overlays = [_encode(paint(np.moveaxis(marks, axis, 0)[index]), "png") for index in indices]
+            steps = [spacing[other] for other in others]
+            layers = (_square_pixels(np.moveaxis(marks, axis, 0)[index], steps) for index in indices)
+            overlays = [_encode(paint(layer), "png") for layer in layers]
         title, sides = (title, sides) if anatomical else ("", "")
         planes.append(Plane(title, sides, width / height, pictures, overlays, first))
     return planes
@@ -123,6 +125,12 @@ def _window(data: NDArray[Any]) -> tuple[float, float]:
 def _grey(section: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
     level = np.nan_to_num((section.astype(np.float64) - low) / (high - low))
     return (255 * level.clip(0, 1)).astype(np.uint8)
+
+
+def _square_pixels(section: NDArray[Any], spacing: Sequence[float]) -> NDArray[Any]:
+    """Repeat thick slices, so that an outline is equally thin on all sides."""
+    longer = int(np.argmax(spacing))
+    return section.repeat(min(round(max(spacing) / min(spacing)), 8), longer)
 
 
 def _edges(labels: NDArray[Any]) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from voxlearn.algorithms.volumes.lattice import Lattice
 _ROUTES = ((1, 2, 3), (3,))
 _MOST_STEPS = 25
 _NEGLIGIBLE = 0.005  # the deviation of a field's logarithm
+_LITTLE_GAIN = 0.9  # the share of the scatter that a field leaves; a real bias leaves far less
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,13 @@ class _Descent:
         return self
 
     def scatter(self) -> float:
-        """What the classes leave unexplained. Unlike likelihood, it does not reward merging two of them."""
-        cloud = self.corrected.local_cloud
-        return cloud.flatness @ ((cloud.points[:, None] - self.means) ** 2).sum(2).min(1)
+        return _scatter(self.corrected, self.means)
+
+
+def _scatter(patches: Patches, means: NDArray[np.float64]) -> float:
+    """What the classes leave unexplained. Unlike likelihood, it does not reward merging two of them."""
+    cloud = patches.local_cloud
+    return cloud.flatness @ ((cloud.points[:, None] - means) ** 2).sum(2).min(1)
 
 
 def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
@@ -62,7 +67,8 @@ def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
     # A strong bias hides the classes' peaks, so those are sought only once most of it is gone.
     descents = [_Descent(lattice, patches, start).run(route, peaks=False) for route in _ROUTES]
     descent = min(descents, key=_Descent.scatter)
-    if descent.estimate.log_field.std() < _NEGLIGIBLE:
+    unbiased = _scatter(patches, settle(patches.local_cloud, start, peaks=False))
+    if descent.estimate.log_field.std() < _NEGLIGIBLE or descent.scatter() > _LITTLE_GAIN * unbiased:
         return plain
     descent.means = place_classes(descent.corrected, classes).means
     corrected, estimate = descent.run([3], peaks=True).corrected, descent.estimate
