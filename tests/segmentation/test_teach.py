@@ -195,6 +195,15 @@ def test_ct_keeps_its_own_units_whatever_the_field_of_view():
     assert (vl.segment(tissues[20:60], model=model).labels.data[[10, 30], 20] == [2, 3]).all()
 
 
+@pytest.mark.parametrize("gain", [1e-9, 2000, 1e9])
+def test_calibrated_values_may_be_of_any_size(gain):
+    picture, marks = halves()
+    result = vl.teach(picture * gain, marks, normalise=False, trees=5)
+    assert (result.segmentation.labels.data[[10, 50]] == [[1], [2]]).all()
+    with pytest.warns(vl.VoxlearnWarning, match="histogram is unlike"):
+        assert (vl.segment((picture + 30) * gain, model=result).labels.data == 2).mean() > 0.95
+
+
 def test_grey_and_colour_pictures_can_be_mixed():
     picture, marks = halves()
     colour = vl.Image(np.dstack([picture] * 3), multichannel=True, provenance=Provenance(colour=True))

@@ -80,7 +80,8 @@ def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teachi
     recipe, examples, forest = training.recipe, training.examples, options.classifier == "forest"
     pool = Pool.of(examples, training.subjects, seed)
     _check_labels(pool.labels)
-    names = _class_names(examples, pool.labels[pool.labels > 0].tolist(), options.names)
+    given = [] if options.names is None else np.ravel(options.names).astype(str).tolist()
+    names = _class_names(examples, pool.labels[pool.labels > 0].tolist(), given)
     if forest:
         fitted = fit_forest(pool, recipe, options.trees, seed, dense=training.dense)
     else:
@@ -118,15 +119,14 @@ def _check_labels(labels: NDArray[np.int32]) -> None:
         raise LimitError(f"The scans hold {len(labels):,} labels; at most {MOST_CLASSES} can be taught.")
 
 
-def _class_names(examples: Sequence[Examples], labels: list[int], given: Sequence[str]) -> dict[int, str]:
+def _class_names(examples: Sequence[Examples], labels: list[int], given: list[str]) -> dict[int, str]:
     """The `given` names or those of the files. A label must mean the same in every scan."""
     if len(labels) > 1:
         _agreed([scan.colours for scan in examples], "Save the marks as numbers instead of colours.")
     if given:
-        given = [given] if isinstance(given, str) else given
         if len(given) != len(labels):
             raise InputError(f"{len(given)} names were given for the {len(labels)} labels {labels}.")
-        return dict(zip(labels, map(str, given), strict=True))
+        return dict(zip(labels, given, strict=True))
     way_out = "Number the classes alike in every scan or, if they are, name them with --names."
     names = _agreed([scan.names for scan in examples], way_out)
     return {label: names[label] for label in labels if label in names}

@@ -29,8 +29,10 @@ class Likelihoods:
 Classifier = Forest | Likelihoods
 
 
-def _without_features_of_version_2(content: Content) -> Content:
-    return content | {"recipe": content["recipe"] | {"contrast": False, "uncorrected": False}}
+def _to_version_2(content: Content) -> Content:
+    recipe = content["recipe"]
+    added = {"units": [1.0] * len(recipe["channels"]), "contrast": False, "uncorrected": False}
+    return content | {"recipe": recipe | added}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +40,7 @@ class VoxelModel(Model):
     """A classifier of voxels. Apply it with `segment(scan, model=...)`."""
 
     kind = "voxel"
-    migrations = (_without_features_of_version_2,)
+    migrations = (_to_version_2,)
 
     recipe: Recipe
     classifier: Classifier

@@ -47,7 +47,10 @@ def _accuracy(result: Teaching, names: dict[int, str]) -> list[Block]:
     if result.cases and result.held_out:
         if len(names) <= _MOST_CLASSES_DRAWN:
             blocks.append(plot(lambda axes: _draw_cases(axes, result, names), "Each scan, while held out."))
-        blocks.append(Table(result.cases))
+        headings = {f"dice_{label}": f"dice_{label} ({name})" for label, name in result.model.names.items()}
+        blocks.append(
+            Table([{headings.get(key, key): cell for key, cell in row.items()} for row in result.cases])
+        )
     return blocks
 
 

@@ -1,9 +1,10 @@
 """A scan with its marks, and the choice of a recipe that suits it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
@@ -60,6 +61,7 @@ def choose_recipe(
         scaled=voxels.grid.space.scaled,
         scales=np.unique(usual_scales if options.scales is None else options.scales).astype(float).tolist(),
         normalise=normalise,
+        units=[1.0] * count if normalise else [_fixed_unit(values) for values in voxels.values],
         bias=bias,
         ranks=forest and normalise and subjects >= _FEWEST_FOR_RANKS,
         contrast=across_subjects,
@@ -70,6 +72,12 @@ def choose_recipe(
 
 def _chosen(option: bool | None, default: bool) -> bool:
     return bool(default if option is None else option)
+
+
+def _fixed_unit(values: NDArray[Any]) -> float:
+    """A unit in which high values are about 16. Features and trees resolve only moderate numbers."""
+    sizes = np.abs(values[:: 1 + len(values) // 10_000])
+    return float(f"{(np.quantile(sizes, 0.99) or sizes.max() or 1) / 16:.1g}")
 
 
 def _region(marked: MarkedScan) -> tuple[Region, Voxels]:

@@ -39,7 +39,7 @@ class TeachingOptions:
     """
 
     classifier: ClassifierName = "forest"
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] | None = None
     background: bool = False
     scales: tuple[float, ...] | None = None
     trees: int = 50

@@ -49,6 +49,8 @@ class Recipe:
     """Whether that spacing was measured."""
     scales: Sequence[float]
     normalise: bool
+    units: Sequence[float]
+    """Without `normalise`, what each channel is divided by in every scan."""
     bias: bool
     ranks: bool
     contrast: bool
@@ -63,6 +65,8 @@ class Recipe:
         lengths = (self.voxel_size, *self.scales)
         if not (0 < len(self.scales) <= _MOST_SCALES and all(0 < length < np.inf for length in lengths)):
             raise InputError(f"scales must be 1 to {_MOST_SCALES} positive lengths in mm; got {self.scales}.")
+        if len(self.units) != len(self.channels) or not all(0 < unit < np.inf for unit in self.units):
+            raise InputError(f"Each channel needs a positive unit; got {self.units}.")
 
     @cached_property
     def features(self) -> list[Feature]:

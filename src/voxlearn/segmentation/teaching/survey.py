@@ -72,7 +72,7 @@ class Survey:
             values *= gains[:, inside]
         values.sort()
         quantiles = values[:, np.rint(_LEVELS * (values.shape[1] - 1)).astype(int)]
-        origins, units = np.zeros(len(values)), np.ones(len(values))
+        origins, units = np.zeros(len(values)), np.array(recipe.units, float)
         if recipe.normalise:
             origins, units = quantiles[:, _MEDIAN], np.array([_unit(row) for row in quantiles])
         start = layout.corner(part)
