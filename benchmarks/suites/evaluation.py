@@ -144,15 +144,25 @@ def case_tables():
 def case_intervals():
     from scipy.stats import bootstrap
 
+    def eight_metrics(truth, errors, axis):
+        mae, mse, mape, bias = (
+            np.mean(term, axis) for term in (abs(errors), errors**2, abs(errors / truth), errors)
+        )
+        reach = 1.96 * errors.std(axis, ddof=1)
+        return np.array(
+            [mae, mse, np.sqrt(mse), mape, 1 - mse / truth.var(axis), bias, bias - reach, bias + reach]
+        )
+
     for rows in (200, 2000):
-        truth, errors = np.random.default_rng(0).standard_normal((2, rows))
+        truth, errors = np.random.default_rng(0).normal([[10], [0]], 1, (2, rows))
         ours = timed(partial(metrics.regression_metrics, truth, truth + errors), budget=0.3)
-        peer = timed(partial(bootstrap, [np.abs(errors)], np.mean, n_resamples=2000, rng=0), budget=0.3)
-        (low, high), found = peer.answer.confidence_interval, ours.answer["mae"]
+        resample = partial(bootstrap, [truth, errors], eight_metrics, paired=True, n_resamples=2000, rng=0)
+        peer = timed(resample, budget=0.3)
+        (low, high), found = np.array(peer.answer.confidence_interval)[:, 0], ours.answer["mae"]
         agree = max(abs(found.low - low), abs(found.high - high)) < (high - low) / 10
         answers = f"MAE {found.low:.3f} to {found.high:.3f}; theirs {low:.3f} to {high:.3f}"
         work = f"eight regression metrics with intervals, {rows:,} rows"
-        yield race(work, ours, "SciPy's bootstrap of the MAE alone", peer, agree=agree, answers=answers)
+        yield race(work, ours, "SciPy's bootstrap", peer, agree=agree, answers=answers)
 
 
 def case_evaluate():

@@ -59,7 +59,7 @@ def calibration_curve(
 
 def calibration_bins(probabilities: NDArray[Any], bins: int) -> NDArray[np.intp]:
     """Each case's bin, numbered without gaps. Equal probabilities share one."""
-    edges = np.quantile(probabilities, np.linspace(0, 1, bins + 1)[1:-1])
+    edges = np.quantile(np.sort(probabilities), np.linspace(0, 1, bins + 1)[1:-1])  # faster if sorted
     places = np.searchsorted(edges, probabilities)
     return (np.cumsum(np.bincount(places) > 0) - 1)[places]
 

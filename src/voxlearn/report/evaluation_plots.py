@@ -1,7 +1,8 @@
 """The plots of an evaluation. Each draws on the axes that it is given, for a report or for print."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,53 +16,43 @@ from voxlearn.report.roc import UNIT, draw_roc_curves
 from voxlearn.study.evaluation.predictions import Predictions
 from voxlearn.study.evaluation.result import Evaluation
 
-Draw = Callable[[Any], object]
-
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000
 
 
-def main_plots(result: Evaluation, curve_name: str = "model") -> dict[str, tuple[Draw, str]]:
-    """The plots that apply to an evaluation, by file name, each with its caption."""
-    predictions = result.predictions
-    assert predictions
-    if not predictions.classes:
-        return {
-            "scatter": (
-                lambda axes: draw_scatter(axes, predictions),
-                "On the dotted line the prediction is right.",
-            ),
-            "bland-altman": (
-                lambda axes: draw_bland_altman(axes, predictions, result.metrics),
-                "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals.",
-            ),
-        }
-    plots: dict[str, tuple[Draw, str]] = {}
-    if predictions.scores is not None and not np.isnan(result.metrics["auc"].value):
-        curves = result.compared_scores or {curve_name: predictions.scores}
-        of_each = "" if result.positive else ", for each class against the rest"
-        plots["roc"] = (
-            lambda axes: draw_roc(axes, predictions, curves),
-            f"ROC curve{of_each}. The dotted line is chance.",
-        )
-        plots["precision-recall"] = (
-            lambda axes: draw_precision_recall(axes, predictions, curves),
-            f"Precision against recall{of_each}. Precision depends on how common the class is.",
-        )
+class Drawing(NamedTuple):
+    name: str
+    """Of its file, when it is exported."""
+    draw: Callable[[Any], object]
+    caption: str
+
+
+def main_plots(result: Evaluation, curve_name: str = "model") -> Iterator[Drawing]:
+    """The plots that apply to an evaluation."""
+    cases = result.predictions
+    assert cases
+    if not cases.classes:
+        yield Drawing("scatter", partial(_scatter, cases), "On the dotted line the prediction is right.")
+        caption = "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals."
+        yield Drawing("bland-altman", partial(_bland_altman, cases, result.metrics), caption)
+        return
+    if cases.scores is not None and not np.isnan(result.metrics["auc"].value):
+        curves = result.compared_scores or {curve_name: cases.scores}
+        each = "" if result.positive else ", for each class against the rest"
+        yield Drawing("roc", partial(draw_roc, cases, curves), f"ROC curve{each}. The dotted line is chance.")
+        caption = f"Precision against recall{each}. Precision depends on how common the class is."
+        yield Drawing("precision-recall", partial(_precision_recall, cases, curves), caption)
         if result.positive:
             cut = result.threshold.value if result.threshold else None
-            plots["thresholds"] = (
-                lambda axes: draw_trade_off(axes, predictions, cut),
-                "What each threshold would give.",
-            )
-    if predictions.probabilities is not None:
+            yield Drawing("thresholds", partial(_trade_off, cases, cut), "What each threshold would give.")
+    if cases.probabilities is not None:
         caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
-        plots["calibration"] = lambda axes: draw_calibration(axes, predictions), caption
+        yield Drawing("calibration", partial(_calibration, cases), caption)
     caption = "The confusion matrix, shaded by the share of each true class."
-    return plots | {"confusion": (lambda axes: draw_confusion(axes, predictions), caption)}
+    yield Drawing("confusion", partial(_confusion, cases), caption)
 
 
-def draw_roc(axes: Any, predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> None:
+def draw_roc(predictions: Predictions, curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
     """For two classes, a curve for each of the named scores. For more, one for each class."""
     tallies = {f"{name} (AUC {t.roc_area():.3f})": t for name, t in _tallies(predictions, curves).items()}
     lines = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
@@ -71,7 +62,7 @@ def draw_roc(axes: Any, predictions: Predictions, curves: Mapping[str, NDArray[A
     _legend(axes, lines, "lower right")
 
 
-def draw_precision_recall(axes: Any, predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> None:
+def _precision_recall(predictions: Predictions, curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
     lines = {}
     for index, (name, tally) in enumerate(_tallies(predictions, curves).items()):
         precision = np.r_[tally.precision[1], tally.precision[1:]]
@@ -83,7 +74,7 @@ def draw_precision_recall(axes: Any, predictions: Predictions, curves: Mapping[s
     _legend(axes, lines, "lower left")
 
 
-def draw_calibration(axes: Any, predictions: Predictions) -> None:
+def _calibration(predictions: Predictions, axes: Any) -> None:
     """For more than two classes, the probability of the likeliest against how often that one is right."""
     scores, units = np.asarray(predictions.probabilities), predictions.units()
     if scores.ndim == 1:
@@ -100,7 +91,7 @@ def draw_calibration(axes: Any, predictions: Predictions) -> None:
     axes.set(xlabel=labels[0], ylabel=labels[1], xlim=UNIT, ylim=UNIT)
 
 
-def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None = None) -> None:
+def _trade_off(predictions: Predictions, threshold: float | None, axes: Any) -> None:
     scores = predictions.scores if predictions.probabilities is None else predictions.probabilities
     tally = Ranking(predictions.truth == 1, np.asarray(scores)).tally()
     rates = {
@@ -114,19 +105,11 @@ def draw_trade_off(axes: Any, predictions: Predictions, threshold: float | None 
     if threshold is not None:
         curves[f"threshold {threshold:.4g}"] = axes.axvline(threshold, color=INK, linestyle="--", linewidth=1)
     axes.set(xlabel="Threshold", ylim=UNIT)
-    axes.legend(
-        curves.values(),
-        curves,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=4,
-        columnspacing=1,
-        handlelength=1.2,
-        fontsize=9,
-    )
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
+    axes.legend(curves.values(), curves, **above, columnspacing=1, handlelength=1.2, fontsize=9)
 
 
-def draw_confusion(axes: Any, predictions: Predictions) -> None:
+def _confusion(predictions: Predictions, axes: Any) -> None:
     matrix, names = predictions.confusion(), [shortened(name) for name in predictions.classes]
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -146,14 +129,14 @@ def draw_confusion(axes: Any, predictions: Predictions) -> None:
         )
 
 
-def draw_scatter(axes: Any, predictions: Predictions) -> None:
+def _scatter(predictions: Predictions, axes: Any) -> None:
     _dots(axes, predictions.truth, predictions.prediction)
     middle = predictions.truth.mean()
     axes.axline((middle, middle), slope=1, color=GREY, linestyle=":")
     axes.set(xlabel="Truth", ylabel="Prediction")
 
 
-def draw_bland_altman(axes: Any, predictions: Predictions, metrics: Mapping[str, Estimate]) -> None:
+def _bland_altman(predictions: Predictions, metrics: Mapping[str, Estimate], axes: Any) -> None:
     truth, prediction = predictions.truth, predictions.prediction
     _dots(axes, (truth + prediction) / 2, prediction - truth)
     for name, style in (("bias", "-"), ("lower_agreement_limit", "--"), ("upper_agreement_limit", "--")):
@@ -196,6 +179,4 @@ def _dots(axes: Any, x: NDArray[Any], y: NDArray[Any]) -> None:
 
 
 def _error_bars(estimates: Sequence[Estimate]) -> NDArray[np.float64]:
-    return np.abs(
-        [[estimate.value - estimate.low, estimate.high - estimate.value] for estimate in estimates]
-    ).T
+    return np.abs([[each.value - each.low, each.high - each.value] for each in estimates]).T

@@ -37,7 +37,7 @@ def draw_sources(axes: Any, study: Study) -> None:
     predictions = study.evaluation.predictions
     if predictions and predictions.positive:
         curves = {name: np.asarray(source.predictions.scores) for name, source in study.sources.items()}
-        plots.draw_roc(axes, predictions, curves)
+        plots.draw_roc(predictions, curves, axes)
     else:
         estimates = {name: source.metrics[study.main_metric] for name, source in study.sources.items()}
         plots.draw_intervals(axes, estimates, [False] * len(estimates), study.main_metric.upper())
@@ -50,16 +50,12 @@ def curve_name(study: Study) -> str:
 
 def export_study(study: Study, folder: PathLike) -> None:
     """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text."""
-    figures = {
-        name: draw for name, (draw, _) in plots.main_plots(study.evaluation, curve_name(study)).items()
-    }
+    figures = {name: draw for name, draw, _ in plots.main_plots(study.evaluation, curve_name(study))}
     figures["importance"] = partial(draw_importance, importance=study.importance)
     if study.sources:
         figures["sources"] = partial(draw_sources, study=study)
     if study.holdout:
-        figures |= {
-            f"test-{name}": draw for name, (draw, _) in plots.main_plots(study.holdout.evaluation).items()
-        }
+        figures |= {f"test-{name}": draw for name, draw, _ in plots.main_plots(study.holdout.evaluation)}
     files = {"methods.txt": f"{study.methods}\n".encode()}
     for name, draw in figures.items():
         figure = draw_figure(draw, wide=name == "importance")

@@ -1,9 +1,12 @@
-"""Ridge-penalised linear and logistic regression, along a whole path of penalties.
+"""Penalised linear and logistic regression, along a whole path of penalties.
 
-Both minimise the weighted mean loss plus penalty / 2 times the squared coefficients. The samples are turned
-once onto their principal axes, of which there are at most min(samples, features). There least squares has a
-closed form, and the logistic Hessian is nearly diagonal, so that Newton's method needs only a few steps of
-conjugate gradients. Each penalty starts from the solution of the one before.
+Each minimises the weighted mean loss plus the penalty times half the squared coefficients (ridge) or their
+absolute values (lasso). The method is coordinate descent (Friedman, Hastie and Tibshirani, J. Stat. Softw.
+33, 2010), with the logistic loss replaced by a parabola for one class at a time. Each penalty starts from the
+solution of the one before, so give the strongest first.
+
+For ridge the samples are first turned onto their principal axes, of which there are at most
+min(samples, features). There least squares has a closed form, and descent needs few passes.
 """
 
 from collections.abc import Sequence
@@ -15,9 +18,14 @@ from numpy.typing import NDArray
 from voxlearn.runtime.jit import kernel
 
 Floats = NDArray[np.float64]
+Classes = NDArray[np.intp]
 
-_MOST_STEPS = 60
-_SETTLED = 1e-9  # the fall in loss that a further Newton step promises
+_MOST_ROUNDS, _MOST_PASSES = 300, 50
+_SETTLED = 1e-8  # twice the largest fall in loss that the step of any one coefficient brings
+_ENOUGH = 0.03  # of the first pass's gain: the parabola is only an approximation
+# These limits on a sample's curvature keep steps from overshooting, and do not change the solution.
+_LEAST_CURVATURE, _LARGEST_RESIDUAL = 1e-12, 10
+_LARGEST_SCORE = 300.0
 
 
 class Path(NamedTuple):
@@ -26,8 +34,19 @@ class Path(NamedTuple):
     intercepts: Floats
 
 
+class _State(NamedTuple):
+    """A logistic fit with a row per class, then scratch space with a value per sample."""
+
+    coefficients: Floats
+    scores: Floats
+    odds: Floats
+    totals: Floats
+    weights: Floats
+    residuals: Floats
+
+
 def ridge_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> Path:
-    """Least squares, with half the squared error as the loss."""
+    """The loss is half the squared error."""
     shares = np.full(len(samples), 1 / len(samples))
     centre, axes, variances, turned = _principal_axes(samples, shares)
     slopes = turned @ (shares * (targets - targets.mean())) / np.add.outer(penalties, variances)
@@ -35,23 +54,54 @@ def ridge_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> 
     return Path(coefficients, targets.mean() - coefficients @ centre)
 
 
-def logistic_path(
-    samples: Floats, classes: NDArray[np.intp], weights: Floats, penalties: Sequence[float]
+def lasso_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> Path:
+    """The loss is half the squared error."""
+    design, shares = np.ascontiguousarray(samples.T), np.full(len(samples), 1 / len(samples))
+    solutions = np.zeros((len(penalties), 1, len(design) + 1))
+    coefficients, residuals = np.zeros(len(design) + 1), targets.astype(np.float64)
+    for solution, penalty in zip(solutions, penalties, strict=True):
+        for _ in range(_MOST_ROUNDS):
+            if _descend(design, shares, float(penalty), 0.0, residuals, coefficients) < _SETTLED:
+                break
+        solution[0] = coefficients
+    return Path(solutions[..., :-1], solutions[..., -1])
+
+
+def logistic_ridge_path(
+    samples: Floats, classes: Classes, weights: Floats, penalties: Sequence[float]
 ) -> Path:
-    """Multinomial logistic regression with one output per class. Give the strongest penalty first."""
-    shares = weights / weights.sum()
-    centre, axes, variances, turned = _principal_axes(samples, shares)
-    design = np.vstack([turned, np.ones(len(samples))])
-    truth = np.ascontiguousarray(np.eye(classes.max() + 1)[classes].T)
-    solutions = np.zeros((len(penalties) + 1, len(truth), len(design)))
-    solutions[0, :, -1] = np.log(truth @ shares)
-    work = np.zeros((5, *solutions.shape[1:])), np.zeros((2, *truth.shape))
-    for index, penalty in enumerate(penalties, 1):
-        solutions[index] = solutions[index - 1]
-        ridge = np.append(np.full(len(axes), penalty), 0)
-        _newton(design, truth, shares, np.append(variances, 1), ridge, solutions[index], *work)
-    coefficients = solutions[1:, :, :-1] @ axes
-    return Path(coefficients, solutions[1:, :, -1] - coefficients @ centre)
+    """Multinomial, with one output per class."""
+    centre, axes, _, turned = _principal_axes(samples, weights / weights.sum())
+    scale = 0.5 if classes.max() == 1 else 1.0  # as if two classes each had half of the one output
+    slopes, intercepts = _logistic_path(turned, classes, weights, [(0.0, scale * each) for each in penalties])
+    coefficients = slopes @ axes
+    return Path(coefficients, intercepts - coefficients @ centre)
+
+
+def logistic_lasso_path(
+    samples: Floats, classes: Classes, weights: Floats, penalties: Sequence[float]
+) -> Path:
+    """Multinomial, with one output per class."""
+    return _logistic_path(samples.T, classes, weights, [(float(each), 0.0) for each in penalties])
+
+
+def _logistic_path(
+    features: Floats, classes: Classes, weights: Floats, penalties: list[tuple[float, float]]
+) -> Path:
+    """For pairs of a lasso and a ridge penalty. Of two classes, the first one's output stays 0."""
+    design, shares, class_count = np.ascontiguousarray(features), weights / weights.sum(), classes.max() + 1
+    solutions = np.zeros((len(penalties), class_count, len(design) + 1))
+    coefficients, scores = np.zeros(solutions.shape[1:]), np.zeros((class_count, len(classes)))
+    state = _State(coefficients, scores, np.exp(scores), *np.empty((3, len(classes))))
+    classes = np.array(classes, np.intp)
+    for solution, (lasso, ridge) in zip(solutions, penalties, strict=True):
+        for _ in range(_MOST_ROUNDS):
+            if _logistic_round(design, classes, shares, lasso, ridge, state) < _SETTLED:
+                break
+            if ridge and class_count > 2:  # this changes no probability, and makes the penalty least
+                coefficients -= coefficients.mean(0)
+        solution[:] = coefficients
+    return Path(solutions[..., :-1], solutions[..., -1])
 
 
 def _principal_axes(samples: Floats, shares: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -67,148 +117,74 @@ def _principal_axes(samples: Floats, shares: Floats) -> tuple[Floats, Floats, Fl
     return centre, axes, variances, axes @ (samples - centre).T
 
 
-@kernel
-def _newton(
-    design: Floats,
-    truth: Floats,
-    shares: Floats,
-    variances: Floats,
-    ridge: Floats,
-    solution: Floats,
-    like_solution: Floats,
-    like_truth: Floats,
-) -> None:
-    """Improve `solution` in place by Newton steps, each solved by preconditioned conjugate gradients.
-
-    The last two arguments are scratch space: five arrays shaped like `solution` and two like `truth`.
-    """
-    gradient, step, search = like_solution[0], like_solution[1], like_solution[2]
-    scaled, curved = like_solution[3], like_solution[4]
-    chances, errors = like_truth[0], like_truth[1]
-    loss = _loss(design, truth, shares, ridge, solution, chances)
-    for _ in range(_MOST_STEPS):
-        curvature = _weighted_errors(chances, truth, shares, errors)
-        _onto_axes(design, errors, ridge, solution, gradient)
-        residual = first = _precondition(gradient, curvature, variances, ridge, scaled)
-        if first < _SETTLED:
-            return
-        _combine(step, 0.0, scaled, 0.0)
-        _combine(search, 0.0, scaled, 1.0)
-        for _ in range(_MOST_STEPS):  # `gradient` becomes the part of itself that `step` has yet to explain
-            _onto_samples(design, search, errors)
-            _through_softmax(chances, shares, errors)
-            _onto_axes(design, errors, ridge, search, curved)
-            length = residual / _dot(search, curved)
-            _combine(step, 1.0, search, length)
-            _combine(gradient, 1.0, curved, -length)
-            residual, before = _precondition(gradient, curvature, variances, ridge, scaled), residual
-            if residual < 0.01 * first:
-                break
-            _combine(search, residual / before, scaled, 1.0)
-        before, length = loss, 1.0
-        _combine(solution, 1.0, step, -length)
-        loss = _loss(design, truth, shares, ridge, solution, chances)
-        while loss > before and length > 1e-6:  # the step overshot: take half of it back
-            length /= 2
-            _combine(solution, 1.0, step, length)
-            loss = _loss(design, truth, shares, ridge, solution, chances)
-
-
-@kernel
-def _loss(
-    design: Floats, truth: Floats, shares: Floats, ridge: Floats, solution: Floats, chances: Floats
+@kernel(fastmath=True)
+def _logistic_round(
+    design: Floats, classes: Classes, shares: Floats, lasso: float, ridge: float, state: _State
 ) -> float:
-    """The penalised loss. Leaves each class's probability in `chances`."""
-    _onto_samples(design, solution, chances)
-    loss = 0.0
-    for sample in range(len(shares)):
-        top, total, own = -np.inf, 0.0, 0.0
-        for output in range(len(truth)):
-            top = chances[output, sample] if chances[output, sample] > top else top
-        for output in range(len(truth)):
-            own += truth[output, sample] * (chances[output, sample] - top)
-            chances[output, sample] = np.exp(chances[output, sample] - top)
-            total += chances[output, sample]
-        for output in range(len(truth)):
-            chances[output, sample] /= total
-        loss += shares[sample] * (np.log(total) - own)
-    for output in range(len(truth)):
-        for axis in range(len(ridge)):
-            loss += ridge[axis] * solution[output, axis] * solution[output, axis] / 2
-    return loss
-
-
-@kernel(inline=True)
-def _weighted_errors(chances: Floats, truth: Floats, shares: Floats, errors: Floats) -> float:
-    """Fill in the loss's slope at each score, and return its mean curvature."""
-    curvature = 0.0
-    for output in range(len(truth)):
+    """Take a Newton step for each class in turn. Returns the largest gain."""
+    coefficients, scores, odds, totals, weights, residuals = state
+    gain = 0.0
+    for output in range(1 if len(odds) == 2 else 0, len(odds)):
+        totals.fill(0)
+        for other in range(len(odds)):
+            for sample in range(len(shares)):
+                totals[sample] += odds[other, sample]
         for sample in range(len(shares)):
-            chance = chances[output, sample]
-            errors[output, sample] = shares[sample] * (chance - truth[output, sample])
-            curvature += shares[sample] * chance * (1 - chance)
-    return curvature / (len(truth) - 1)
+            chance = odds[output, sample] / totals[sample]
+            error = (classes[sample] == output) - chance
+            curvature = max(chance * (1 - chance), abs(error) / _LARGEST_RESIDUAL, _LEAST_CURVATURE)
+            weights[sample] = shares[sample] * curvature
+            residuals[sample] = error / curvature
+            scores[output, sample] += residuals[sample]  # now the target of the least-squares fit
+        gain = max(gain, _descend(design, weights, lasso, ridge, residuals, coefficients[output]))
+        for sample in range(len(shares)):
+            scores[output, sample] -= residuals[sample]
+            odds[output, sample] = np.exp(min(max(scores[output, sample], -_LARGEST_SCORE), _LARGEST_SCORE))
+    return gain
 
 
-@kernel(inline=True)
-def _through_softmax(chances: Floats, shares: Floats, changes: Floats) -> None:
-    """Turn changes of the scores into weighted changes of the probabilities."""
-    for sample in range(len(shares)):
-        mean = 0.0
-        for output in range(len(chances)):
-            mean += chances[output, sample] * changes[output, sample]
-        for output in range(len(chances)):
-            changes[output, sample] = (
-                shares[sample] * chances[output, sample] * (changes[output, sample] - mean)
-            )
-
-
-@kernel(inline=True)
-def _precondition(
-    gradient: Floats, curvature: float, variances: Floats, ridge: Floats, scaled: Floats
+@kernel(fastmath=True)
+def _descend(
+    design: Floats, weights: Floats, lasso: float, ridge: float, residuals: Floats, coefficients: Floats
 ) -> float:
-    """Divide the gradient by an estimate of the Hessian's diagonal, and return its norm in that metric."""
-    for output in range(len(gradient)):
-        for axis in range(len(ridge)):
-            scaled[output, axis] = gradient[output, axis] / (curvature * variances[axis] + ridge[axis])
-    return _dot(gradient, scaled)
+    """Improve a weighted least-squares fit in place: a pass over all features, then some over those in use.
 
-
-@kernel(fastmath=True)
-def _onto_samples(design: Floats, coefficients: Floats, scores: Floats) -> None:
-    """scores = coefficients @ design"""
-    for output in range(len(scores)):
-        for sample in range(design.shape[1]):
-            scores[output, sample] = 0
-        for axis in range(len(design)):
-            coefficient = coefficients[output, axis]
-            for sample in range(design.shape[1]):
-                scores[output, sample] += coefficient * design[axis, sample]
-
-
-@kernel(fastmath=True)
-def _onto_axes(design: Floats, errors: Floats, ridge: Floats, coefficients: Floats, slopes: Floats) -> None:
-    """slopes = errors @ design.T + ridge * coefficients"""
-    for axis in range(len(design)):
-        for output in range(len(errors)):
-            total = 0.0
-            for sample in range(design.shape[1]):
-                total += design[axis, sample] * errors[output, sample]
-            slopes[output, axis] = total + ridge[axis] * coefficients[output, axis]
-
-
-@kernel
-def _combine(target: Floats, keep: float, other: Floats, take: float) -> None:
-    """target = keep * target + take * other"""
-    for row in range(target.shape[0]):
-        for column in range(target.shape[1]):
-            target[row, column] = keep * target[row, column] + take * other[row, column]
-
-
-@kernel
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for row in range(first.shape[0]):
-        for column in range(first.shape[1]):
-            total += first[row, column] * second[row, column]
-    return total
+    The last coefficient is the intercept, which follows every step. Returns the first pass's largest gain.
+    """
+    total = shift = 0.0
+    for sample in range(len(weights)):
+        total += weights[sample]
+        shift += weights[sample] * residuals[sample]
+    shift /= total
+    coefficients[-1] += shift
+    for sample in range(len(weights)):
+        residuals[sample] -= shift
+    first_gain = total * shift * shift
+    for done in range(_MOST_PASSES):
+        gain = 0.0
+        for feature in range(len(design)):
+            old, values = coefficients[feature], design[feature]
+            if done and old == 0:
+                continue
+            slope = sums = squares = 0.0
+            for sample in range(len(values)):
+                weighted = weights[sample] * values[sample]
+                slope += weighted * residuals[sample]
+                sums += weighted
+                squares += weighted * values[sample]
+            mean = sums / total
+            curvature = squares - sums * mean
+            pull = old * curvature + slope
+            new = np.copysign(abs(pull) - lasso, pull) / (curvature + ridge) if abs(pull) > lasso else 0.0
+            step = new - old
+            if step != 0:
+                coefficients[feature] = new
+                coefficients[-1] -= step * mean
+                gain = max(gain, (curvature + ridge) * step * step)
+                for sample in range(len(values)):
+                    residuals[sample] -= step * (values[sample] - mean)
+        if not done:
+            first_gain = max(first_gain, gain)
+        if gain < max(_SETTLED, _ENOUGH * first_gain):
+            break
+    return first_gain

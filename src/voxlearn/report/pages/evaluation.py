@@ -60,7 +60,7 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     paired = "DeLong's paired test, two-sided, not adjusted for the number of pairs."
     blocks: list[Block] = [
         Table(result.comparison_rows(), paired),
-        *(plot(draw, caption) for draw, caption in plots.main_plots(result, curve_name).values()),
+        *(plot(draw, caption) for _, draw, caption in plots.main_plots(result, curve_name)),
         *_per_class(result),
     ]
     return [

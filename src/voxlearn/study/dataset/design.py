@@ -46,21 +46,19 @@ def plan(dataset: Dataset, site: str | None, folds: Folds | None, repeats: int |
     if site:
         design = _by_site(dataset, site)
     elif folds == "loo":
-        design = Design(
-            [leave_one_out(dataset.samples, dataset.samples.groups)], "leave-one-patient-out cross-validation"
-        )
+        splits = leave_one_out(dataset.samples, dataset.samples.groups)
+        design = Design([splits], "leave-one-patient-out cross-validation")
     else:
-        usual = _USUAL_REPEATS if len(dataset.samples.y) <= _MANY_ROWS else 1
-        design = _stratified(
-            dataset, _USUAL_FOLDS if folds is None else folds, usual if repeats is None else repeats, seed
-        )
+        design = _stratified(dataset, _USUAL_FOLDS if folds is None else folds, repeats, seed)
     _check_classes(dataset)
     for index, split in enumerate(design.splits):
         _check_training(dataset, split, f"site '{design.sites[index]}'" if site else "a fold")
     return design
 
 
-def _stratified(dataset: Dataset, folds: int, repeats: int, seed: int) -> Design:
+def _stratified(dataset: Dataset, folds: int, repeats: int | None, seed: int) -> Design:
+    if repeats is None:
+        repeats = _USUAL_REPEATS if len(dataset.samples.y) <= _MANY_ROWS else 1
     if not (isinstance(folds, int | np.integer) and folds >= 2):
         raise InputError(f"--folds takes a whole number from 2 up, or loo; got {folds!r}.")
     if not (isinstance(repeats, int | np.integer) and repeats >= 1):

@@ -14,7 +14,7 @@ from voxlearn.runtime.errors import LARGEST_VALUE, InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.learning.samples import Floats, Indices
-from voxlearn.tables.columns import find_column, missing_column, numeric_matrix
+from voxlearn.tables.columns import find_columns, missing_column, numeric_matrix
 from voxlearn.tables.origin import row_place, table_name
 
 _MOST_CATEGORIES = 50
@@ -124,7 +124,7 @@ class Inputs:
 
     def columns(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table's features, under the names that they had in training."""
-        found = [find_column(table, name) for name in self.names]
+        found = find_columns(table, self.names)
         if absent := [name for name, spelling in zip(self.names, found, strict=True) if spelling is None]:
             if len(absent) == 1:
                 raise missing_column(table, absent[0], "the model")

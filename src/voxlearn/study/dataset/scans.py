@@ -116,9 +116,7 @@ def measure_like(
             f"version {version}. Values may differ: train it again."
         )
     if record:
-        _check_settings(
-            table, record.settings.to_dict(), FeatureSettings.from_dict(measuring.settings).to_dict()
-        )
+        _check_settings(table, record.settings, FeatureSettings.from_dict(measuring.settings))
     if record or set(needed) <= set(table.columns) or not is_case_list(table):
         return Measured(table)
     if measuring.masked and not _has_masks(table):
@@ -142,14 +140,12 @@ def _needs_measuring(table: pd.DataFrame) -> bool:
     cases = read_cases(table)
     is_listed_once = len({(*case.paths, case.series, case.roi) for case in cases}) == len(cases)
     again = is_listed_once and all(path.exists() for case in cases for path in case.paths)
+    outcome = "They were used as they are, so the model predicts from such tables and not from images."
+    if again:
+        outcome = "The images were measured again. To use the columns instead, name them with --features."
     warn(
-        f"{table_name(table)} holds features, but not the settings that they were measured with. "
-        + (
-            "The images were measured again. To use the columns instead, name them with --features."
-            if again
-            else "They were used as they are, so the model predicts from such tables and not from images."
-        )
-        + " Labels from another table can be added with --join."
+        f"{table_name(table)} holds features, but not the settings that they were measured with. {outcome} "
+        "Labels from another table can be added with --join."
     )
     return again
 
@@ -179,15 +175,14 @@ def _measure(
     return Measured(frame, found.record.columns, measuring, found.failures)
 
 
-def _check_settings(table: pd.DataFrame, found: dict[str, Any], wanted: dict[str, Any]) -> None:
-    if differing := [
-        name for name in wanted if name not in _CHOICE_OF_OUTPUT and found[name] != wanted[name]
-    ]:
-        differences = "; ".join(
-            f"--{name.replace('_', '-')} {to_text(found[name] or 'none')} instead of "
-            f"{to_text(wanted[name] or 'none')}"
-            for name in differing
-        )
+def _check_settings(table: pd.DataFrame, used: FeatureSettings, needed: FeatureSettings) -> None:
+    found = used.to_dict()
+    differences = "; ".join(
+        f"--{name.replace('_', '-')} {to_text(found[name] or 'none')} instead of {to_text(value or 'none')}"
+        for name, value in needed.to_dict().items()
+        if name not in _CHOICE_OF_OUTPUT and found[name] != value
+    )
+    if differences:
         raise InputError(
             f"{table_name(table)} was not measured as the training images were: {differences}. "
             "Give the case list itself, and it is measured with the model's settings."

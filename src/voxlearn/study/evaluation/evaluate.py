@@ -31,7 +31,7 @@ from voxlearn.study.evaluation.result import Evaluation, Threshold, metric_label
 from voxlearn.study.evaluation.shift import Shift, check_shift
 from voxlearn.study.evaluation.subclasses import check_subclasses
 from voxlearn.study.evaluation.subgroups import check_subgroups
-from voxlearn.tables.columns import find_column, id_columns, require_column
+from voxlearn.tables.columns import find_columns, id_columns, require_column
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
@@ -157,8 +157,8 @@ def _shift(
     patients: PatientColumn | None,
     seed: int,
 ) -> Shift:
-    spellings = {find_column(reference, name): name for name in table.columns if name not in reference}
-    reference = reference.rename(columns={own: name for own, name in spellings.items() if own not in table})
+    spellings = zip(find_columns(reference, list(table.columns)), table.columns, strict=True)
+    reference = reference.rename(columns={own: name for own, name in spellings if own not in table})
     ours, theirs = (
         patients.codes(side) if patients and patients.name in side else None for side in (table, reference)
     )

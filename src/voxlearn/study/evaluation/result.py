@@ -1,6 +1,7 @@
 """What `evaluate` returns, as JSON and as tables."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,7 @@ from voxlearn.study.evaluation.subclasses import Subclass
 from voxlearn.study.evaluation.subgroups import Subgroup
 
 _LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
-_IN_CAPITALS = ("auc", "mcc", "mae", "mse", "rmse", "mape")
+_IN_CAPITALS = re.compile(r"auc|mcc|mae|mse|rmse|mape|f\d.*")
 _SHOWN_PER_SUBGROUP = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
 
 
@@ -86,12 +87,8 @@ class Evaluation(Result):
         return {
             **self._about_predictions(),
             "metrics": _all_bounds(self.metrics),
-            "intervals": {
-                name: estimate.method for name, estimate in self.metrics.items() if estimate.method
-            },
-            "undefined": {
-                name: estimate.reason for name, estimate in self.metrics.items() if estimate.reason
-            },
+            "intervals": {name: each.method for name, each in self.metrics.items() if each.method},
+            "undefined": {name: each.reason for name, each in self.metrics.items() if each.reason},
             "threshold": self.threshold,
             "per_class": {name: _all_bounds(metrics) for name, metrics in self.classes.items()},
             "aucs": _all_bounds(self.aucs),
@@ -128,11 +125,7 @@ class Evaluation(Result):
 
     def class_rows(self) -> list[Row]:
         return [
-            {
-                "class": name,
-                **self._outcomes(index),
-                **{metric_label(key): str(value) for key, value in metrics.items()},
-            }
+            {"class": name, **self._outcomes(index), **as_text(metrics, metrics)}
             for index, (name, metrics) in enumerate(self.classes.items())
         ]
 
@@ -151,15 +144,12 @@ class Evaluation(Result):
         ]
 
     def subgroup_rows(self) -> list[Row]:
+        shown = [name for name in _SHOWN_PER_SUBGROUP if name in self.metrics]
         return [
             {
                 "subgroup": group.name,
                 "cases": group.cases,
-                **{
-                    metric_label(name): str(group.metrics[name])
-                    for name in _SHOWN_PER_SUBGROUP
-                    if name in self.metrics
-                },
+                **as_text(group.metrics, shown),
                 "clearly worse": group.worse,
             }
             for group in self.subgroups
@@ -189,10 +179,13 @@ class Evaluation(Result):
 
 def metric_label(name: str) -> str:
     """A metric's name as a reader writes it."""
-    words = (
-        word.upper() if word in _IN_CAPITALS or word[1:2].isdigit() else word for word in name.split("_")
-    )
+    words = (word.upper() if _IN_CAPITALS.fullmatch(word) else word for word in name.split("_"))
     return _LABELS.get(name) or " ".join(words)
+
+
+def as_text(metrics: Mapping[str, Estimate], names: Iterable[str]) -> Row:
+    """The named metrics as cells of a table."""
+    return {metric_label(name): str(metrics[name]) for name in names}
 
 
 def _bounds(estimate: Estimate) -> dict[str, float]:

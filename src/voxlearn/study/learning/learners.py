@@ -15,9 +15,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
+from voxlearn.algorithms.supervised import linear
 from voxlearn.algorithms.supervised.forest import Forest
-from voxlearn.algorithms.supervised.lasso import lasso_path, logistic_lasso_path
-from voxlearn.algorithms.supervised.linear import logistic_path, ridge_path
 from voxlearn.algorithms.supervised.matrices import squared_distances
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
@@ -67,20 +66,18 @@ class Learner:
     """The only features that it may use."""
 
 
-def _penalised(
-    for_classes: Callable[..., Any],
-    for_quantities: Callable[..., Any],
-    data: TrainingSet,
-    settings: Sequence[Setting],
-) -> list[Predictor]:
+def _ridge(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
     penalties = [setting["penalty"] for setting in settings]
     if data.class_count:
-        return list(map(Linear, *for_classes(data.x, data.y, data.weights, penalties)))
-    return list(map(Linear, *for_quantities(data.x, data.y, penalties)))
+        return list(map(Linear, *linear.logistic_ridge_path(data.x, data.y, data.weights, penalties)))
+    return list(map(Linear, *linear.ridge_path(data.x, data.y, penalties)))
 
 
-_ridge = partial(_penalised, logistic_path, ridge_path)
-_lasso = partial(_penalised, logistic_lasso_path, lasso_path)
+def _lasso(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
+    penalties = [setting["penalty"] for setting in settings]
+    if data.class_count:
+        return list(map(Linear, *linear.logistic_lasso_path(data.x, data.y, data.weights, penalties)))
+    return list(map(Linear, *linear.lasso_path(data.x, data.y, penalties)))
 
 
 def _lda(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
@@ -138,7 +135,7 @@ def _svm(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
 
 
 def _forest(data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
-    """Breiman's forest. Bagging the trees here is three times as fast on small tables.
+    """Breiman's forest. On small tables, bagging the trees here is three times as fast as scikit-learn's.
 
     The squared error of class indicators is Gini's impurity, so one kind of tree serves both tasks.
     """
@@ -192,37 +189,25 @@ def _penalties(first: float, last: float) -> list[Setting]:
     return _grid(penalty=[float(f"{10**power:.3g}") for power in np.arange(first, last - 0.1, -0.5)])
 
 
-_LINEAR: dict[str, Any] = {"scalings": ("rank", "zscore"), "takes_weights": True, "gives_log_odds": True}
+_RIDGE: dict[str, Any] = {"scalings": ("rank", "zscore"), "takes_weights": True, "gives_log_odds": True}
+_LASSO = _RIDGE | {"feature_counts": [None]}
 _FOR_BOTH = [
     Learner("neighbours", "nearest neighbours", _neighbours, _grid(neighbours=[45, 25, 15, 9, 5, 3])),
     Learner("svm", "a radial-basis SVM", _svm, _grid(gamma=[0.25, 1], C=[0.3, 3, 30]), takes_weights=True),
 ]
+_SHRINKAGES = _grid(shrinkage=[0.9, 0.5, 0.1])
 _CLASSIFIERS = [
-    Learner("logistic", "ridge logistic regression", _ridge, _penalties(1.5, -3.5), **_LINEAR),
-    Learner(
-        "lasso", "lasso logistic regression", _lasso, _penalties(-1, -3), feature_counts=[None], **_LINEAR
-    ),
-    Learner(
-        "lda",
-        "linear discriminant analysis",
-        _lda,
-        _grid(shrinkage=[0.9, 0.5, 0.1]),
-        feature_counts=[256, 16, 4],
-    ),
-    Learner(
-        "qda",
-        "quadratic discriminant analysis",
-        _qda,
-        _grid(shrinkage=[0.9, 0.5, 0.1]),
-        feature_counts=[64, 16, 4],
-    ),
+    Learner("logistic", "ridge logistic regression", _ridge, _penalties(1.5, -3.5), **_RIDGE),
+    Learner("lasso", "lasso logistic regression", _lasso, _penalties(-1, -3), **_LASSO),
+    Learner("lda", "linear discriminant analysis", _lda, _SHRINKAGES, feature_counts=[256, 16, 4]),
+    Learner("qda", "quadratic discriminant analysis", _qda, _SHRINKAGES, feature_counts=[64, 16, 4]),
     Learner("bayes", "Gaussian naive Bayes", _bayes, _grid(var_smoothing=[1, 0.1, 0.01])),
     *_FOR_BOTH,
     Learner("forest", "a random forest", _forest, [{}], feature_counts=[None], takes_weights=True),
 ]
 _REGRESSORS = [
-    Learner("linear", "ridge regression", _ridge, _penalties(3, -6), **_LINEAR),
-    Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), feature_counts=[None], **_LINEAR),
+    Learner("linear", "ridge regression", _ridge, _penalties(3, -6), **_RIDGE),
+    Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), **_LASSO),
     *_FOR_BOTH,
     # Each split tries a third of the features, so without a limit a wide table would take many minutes.
     Learner("forest", "a random forest", _forest, [{}], feature_counts=[300]),

@@ -25,14 +25,8 @@ class Samples:
     """What makes a row its patient's largest lesion."""
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(
-            self,
-            x=self.x[rows],
-            y=self.y[rows],
-            patients=self.patients[rows],
-            groups=self.groups[rows],
-            sizes=self.sizes[rows],
-        )
+        taken: dict[str, Any] = {name: array[rows] for name, array in vars(self).items() if np.ndim(array)}
+        return replace(self, **taken)
 
     @property
     def group_count(self) -> int:

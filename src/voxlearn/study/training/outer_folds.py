@@ -47,8 +47,8 @@ def fit_folds(
     """Fit the recipe to each split's training rows and score its held-out ones."""
     seeds = np.random.default_rng(seed).integers(2**30, size=len(splits)).tolist()
     tasks = list(zip(splits, seeds, strict=True))
-    size = 1 if client else _FOLDS_PER_THREAD * thread_count()
-    batches = [tasks[start:stop] for start, stop in blocks(len(tasks), size)]
+    batch_size = 1 if client else _FOLDS_PER_THREAD * thread_count()
+    batches = [tasks[start:stop] for start, stop in blocks(len(tasks), batch_size)]
     work = partial(_fit_batch, samples, recipe)
     folds = [fold for batch in run_tasks(work, batches, "Cross-validating", client) for fold in batch]
     for message in dict.fromkeys(message for fold in folds for message in fold.warnings):

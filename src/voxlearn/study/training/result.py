@@ -15,7 +15,7 @@ from voxlearn.runtime.results import Result, Row
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.dataset.design import Design
 from voxlearn.study.evaluation.predictions import Metrics, Predictions
-from voxlearn.study.evaluation.result import Evaluation, metric_label
+from voxlearn.study.evaluation.result import Evaluation, as_text, metric_label
 from voxlearn.study.learning.recipe import Recipe
 from voxlearn.study.trained_model import TrainedModel
 from voxlearn.study.training.holdout import Holdout, count_scoring
@@ -179,7 +179,7 @@ class Study(Result):
         return [
             {
                 "features": name,
-                **{metric_label(metric): str(source.metrics[metric]) for metric in shown},
+                **as_text(source.metrics, shown),
                 **({"AUC gained by combining": source.gain and str(source.gain)} if "auc" in shown else {}),
             }
             for name, source in self.sources.items()
