@@ -46,13 +46,9 @@ def histogram_features(levels: Levels) -> Values:
 
 def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: float) -> Values:
     """Features of the share of the volume that reaches each bin. Bin k stands for `first + k * step`."""
-    places = np.floor((tallied.values - bins.start) / bins.width + 1e-9).clip(0.0, bins.number - 1.0)
-    reaching = np.concatenate([tallied.counts[::-1].cumsum()[::-1], [0]])
-    total, last = reaching[0], bins.number - 1
-    v10, v90, at_top = reaching[places.searchsorted([last / 10, 9 * last / 10, last])] / total
-    i10, i90 = (
-        first + step * (places[np.count_nonzero(10 * reaching > tenths * total) - 1] + 1) for tenths in (1, 9)
-    )
+    last = float(bins.number - 1)
+    v10, v90, area, bin10, bin90 = _follow_curve(*tallied, float(bins.start), float(bins.width), last)
+    i10, i90 = first + step * (bin10 + 1), first + step * (bin90 + 1)
     if not last:
         v10 = v90 = np.nan
     return {
@@ -62,8 +58,28 @@ def intensity_volume_features(tallied: Tally, bins: Bins, first: float, step: fl
         "i90": i90,
         "diff_v10_v90": v10 - v90,
         "diff_i10_i90": i10 - i90,
-        "auc": ((places * tallied.counts).sum() / total + (1 - at_top) / 2) / last,
+        "auc": area / last if last else np.nan,
     }
+
+
+@kernel
+def _follow_curve(
+    values: Floats, counts: Integers, start: float, width: float, last: float
+) -> tuple[float, ...]:
+    """V10, V90, the area under the curve, and the last bins that over 10% and 90% of the volume reach."""
+    total = 0
+    for count in counts:
+        total += count
+    reaching, v10, v90, area, bin10, bin90 = total, 0, 0, 0.0, 0.0, 0.0
+    for index in range(len(values)):
+        place, count = min(max(np.floor((values[index] - start) / width + 1e-9), 0.0), last), counts[index]
+        v10 += count * (place >= last / 10)
+        v90 += count * (place >= 9 * last / 10)
+        area += count * (place + (place < last) / 2)  # by the trapezoidal rule
+        bin10 = place if 10 * reaching > total else bin10
+        bin90 = place if 10 * reaching > 9 * total else bin90
+        reaching -= count
+    return v10 / total, v90 / total, area / total, bin10, bin90
 
 
 @kernel
