@@ -44,11 +44,6 @@ def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[T
     return tallies
 
 
-def tally_faces(data: NDArray[Any], box: Box, shape: Sequence[int]) -> Tally:
-    """`tally_channels` of one channel."""
-    return tally_channels(data, box, shape)[0]
-
-
 def faces_of(box: Box, shape: Sequence[int]) -> list[tuple[int, int]]:
     """The axis and index of each face that the box touches. An axis of length 1 has none."""
     return [

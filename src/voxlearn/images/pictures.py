@@ -29,9 +29,6 @@ def has_plain_affine(image: Image) -> bool:
     return bool(np.array_equal(image.affine, np.diag(np.abs(image.affine.diagonal()))))
 
 
-is_typed_in = has_plain_affine
-
-
 def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
     """Give a picture or bare array its spacing in mm: one number, or one for each axis in stored order."""
     steps = np.atleast_1d(np.asarray(spacing, dtype=np.float64))
