@@ -10,7 +10,7 @@ from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.study.exploration.clustering_result import Clustering
 from voxlearn.study.exploration.methods import ANY_METRIC, METHODS
-from voxlearn.study.exploration.observations import Observations, observe
+from voxlearn.study.exploration.observations import observe
 from voxlearn.study.exploration.options import MethodOptions, Selection
 from voxlearn.study.exploration.quality import measure_agreement, measure_quality
 from voxlearn.study.exploration.reduction import reduce_rows, reduced
@@ -54,24 +54,22 @@ def find_clusters(
         The command's other options: `distances`, `label`, `columns`, `exclude`, `scale`, `range`, `metric`,
         `as_scanned`, and those of one method, such as `eps`, which [cluster.md](cluster.md#methods) lists.
     """
-    selection = Selection(
-        **{part.name: options.pop(part.name) for part in fields(Selection) if part.name in options}
-    )
-    request = Request(
-        None if clusters == "auto" else clusters, max_clusters, criterion, seed, MethodOptions(**options)
-    )
-    if method is not None:
-        check_choice("method", method, METHODS)
-        request.options.check(method)  # before a case list is measured, which takes long
+    chosen = {part.name: options.pop(part.name) for part in fields(Selection) if part.name in options}
+    selection, count = Selection(**chosen), None if clusters == "auto" else clusters
+    request = Request(count, max_clusters, criterion, seed, MethodOptions(**options))
+    is_matrix = selection.distances or isinstance(table, Dissimilarities)
+    euclidean = bool(embed) or (selection.metric == "euclidean" and not is_matrix)
+    method = method or ("kmeans" if euclidean else "kmedoids")
+    _check(method, request, euclidean)  # first, since measuring a case list takes long
     if components is not None and embed is None:
         raise InputError("--components says how many to keep of an embedding. Name one, as in --embed pca.")
     data = observe(table, selection, reading, client)
+    if count and count > len(data):
+        raise InputError(f"{data.source} has {len(data):,} rows, which cannot make {count:,} clusters.")
     settings = data.settings()
     if embed:
         data = reduced(data, reduce_rows(data, embed, components, seed=seed))
         settings |= {"embed": embed, "components": data.points.shape[1]}
-    method = method or ("kmeans" if data.metric == "euclidean" else "kmedoids")
-    _check(data, method, request)
     grouping = METHODS[method](data, request)
     quality, cluster_quality = measure_quality(data, grouping.labels, seed)
     return Clustering(
@@ -84,24 +82,19 @@ def find_clusters(
     )
 
 
-def _check(data: Observations, method: str, request: Request) -> None:
+def _check(method: str, request: Request, euclidean: bool) -> None:
+    check_choice("method", method, METHODS)
     request.options.check(method)
     check_count("max_clusters", request.most, 2)
     check_count("seed", request.seed, 0)
     if request.clusters is not None:
         check_count('clusters, unless "auto",', request.clusters)
-        if request.clusters > len(data):
-            raise InputError(
-                f"{data.source} has {len(data):,} rows, which cannot make {request.clusters:,} clusters."
-            )
-    chooses = (
-        request.clusters is None and request.options.height is None and method not in ("dbscan", "meanshift")
-    )
-    if request.criterion and not chooses:
+    settled = request.clusters or request.options.height is not None or method in ("dbscan", "meanshift")
+    if request.criterion and settled:
         raise InputError(
             "--criterion chooses the number of clusters, which is settled otherwise here. Leave it out."
         )
-    if data.metric != "euclidean" and method not in ANY_METRIC:
+    if not euclidean and method not in ANY_METRIC:
         raise InputError(
             f"{method} needs measurements and Euclidean distances. For other dissimilarities use --method "
             f"{', '.join(ANY_METRIC[:-1])} or {ANY_METRIC[-1]}, or make coordinates first with --embed mds."
