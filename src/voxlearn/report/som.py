@@ -27,7 +27,7 @@ def som_plots(chart: Chart, names: Sequence[str], classes: Sequence[int] | None 
         for panel in panels.flat:
             panel.set_axis_off()
         for panel, feature in zip(panels.flat, shown, strict=False):
-            draw_units(panel, chart.sheet, chart.components[:, feature])
+            _draw_units(panel, chart.sheet, chart.components[:, feature])
             name = names[feature]
             panel.set_title(
                 name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}", fontsize=10
@@ -39,7 +39,7 @@ def som_plots(chart: Chart, names: Sequence[str], classes: Sequence[int] | None 
     grid = {"nrows": down, "ncols": across, "squeeze": False}
     return [
         plot(
-            lambda axes: draw_units(axes, chart.sheet, chart.u_matrix, "YlGnBu"),
+            lambda axes: _draw_units(axes, chart.sheet, chart.u_matrix, "YlGnBu"),
             "U-matrix: each unit's mean distance to its neighbours. Dark ridges part clusters.",
         ),
         plot(
@@ -51,7 +51,7 @@ def som_plots(chart: Chart, names: Sequence[str], classes: Sequence[int] | None 
     ]
 
 
-def draw_units(axes: Any, sheet: Sheet, values: NDArray[Any], shades: str = "viridis") -> None:
+def _draw_units(axes: Any, sheet: Sheet, values: NDArray[Any], shades: str = "viridis") -> None:
     """One value for each unit, with a colour bar."""
     cells = _add_cells(axes, sheet, 1, array=values, cmap=shades, edgecolors="face")
     axes.figure.colorbar(cells, cax=axes.inset_axes([1.03, 0.1, 0.045, 0.8]))

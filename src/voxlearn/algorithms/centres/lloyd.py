@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxlearn.algorithms.centres.nearest import Indices, two_nearest
+from voxlearn.algorithms.centres.nearest import Positions, two_nearest
 from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, threads_for
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -70,7 +70,7 @@ def label_and_measure(block: Block, centres: Doubles, labels: Labels | None = No
 
 def _tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
     """For each centre, the weighted sum of its samples, their weight, and how many have any weight."""
-    chosen: Indices
+    chosen: Positions
     if block.memory:
         labels, due, tally = block.memory["lloyd"]
         chosen = np.empty(len(block), np.uint32)
@@ -128,7 +128,7 @@ def _move_centres(
 
 
 @kernel
-def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Indices) -> int:
+def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Positions) -> int:
     count = np.uint64(0)
     for sample in range(len(labels)):
         chosen[count] = sample
@@ -140,7 +140,7 @@ def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Indices) -
 def _transfer(
     values: Floats,
     weights: Doubles,
-    chosen: Indices,
+    chosen: Positions,
     winners: Labels,
     distances: Floats,
     drift: Doubles,

@@ -67,8 +67,9 @@ def climb(landscape: Landscape, starts: Doubles, max_iter: int) -> Ascent:
     for _ in track(itertools.count(), "Mean shift"):
         if not len(moving := np.flatnonzero(leaders == _CLIMBING)):
             break
-        share = min(max(len(moving) // 8, 2**18 // size, 1), 2048)
-        map_threads(advance, [moving[start:stop] for start, stop in blocks(len(moving), share)])
+        # Paths meet only within a task, so tasks are few and long.
+        per_task = min(max(len(moving) // 8, 2**18 // size, 1), 2048)
+        map_threads(advance, [moving[start:stop] for start, stop in blocks(len(moving), per_task)])
     while (leaders[leaders] != leaders).any():
         leaders = leaders[leaders]
     return Ascent(points, heights, leaders, steps)

@@ -78,15 +78,15 @@ def fit_mixture(
 
 
 def choose_mixture(
-    samples: Samples | ArrayLike, most: int, covariance: Covariance = "full", *, seed: int = 0, least: int = 1
+    samples: Samples | ArrayLike, most: int, covariance: Covariance = "full", *, seed: int = 0
 ) -> tuple[MixtureFit, dict[int, float]]:
     """The mixture with the lowest BIC, and the BIC of each number of components that was tried.
 
     A collapsed mixture's likelihood means nothing, so its BIC is NaN.
     """
     samples = as_samples(samples)
-    best, criteria = least, {}
-    for count in track(range(least, len(samples.distinct(most)) + 1), "Trying numbers of components"):
+    best, criteria = 1, {}
+    for count in track(range(1, len(samples.distinct(most)) + 1), "Trying numbers of components"):
         fit = fit_mixture(samples, count, covariance, seed=seed, settings=Settings(rough=True))
         criteria[count] = np.nan if fit.collapsed else fit.bic
         if not fit.collapsed and not criteria[best] <= fit.bic:

@@ -13,7 +13,8 @@ from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, 
 from voxlearn.algorithms.prefetch import prefetch
 from voxlearn.runtime.jit import kernel
 
-Indices = NDArray[np.uint32]
+Positions = NDArray[np.uint32]
+"""Samples of a block, in rising order."""
 Four = tuple[Any, Any, Any, Any]
 
 _LINE = 64  # bytes in a line of the cache
@@ -46,8 +47,8 @@ def label_block(block: Block, centres: Floats) -> Labels:
     return two_nearest(block, centres)[0]
 
 
-def two_nearest(block: Block, centres: Floats, chosen: Indices | None = None) -> tuple[Labels, Floats]:
-    """The labels of all or the chosen (rising) samples, and two rows: their nearest and second distance."""
+def two_nearest(block: Block, centres: Floats, chosen: Positions | None = None) -> tuple[Labels, Floats]:
+    """The labels of all or the chosen samples, and two rows: their nearest and second distance."""
     chosen = np.arange(len(block), dtype=np.uint32) if chosen is None else chosen
     labels, distances = np.empty(len(chosen), np.int32), np.empty((2, len(chosen)), block.values.dtype)
     padded, tile, table = _workspace(block, centres)
@@ -93,7 +94,7 @@ def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Floats:
 def _rank(
     narrow: Floats | None,
     wide: Floats | None,
-    chosen: Indices,
+    chosen: Positions,
     centres: Floats,
     count: int,
     tile: Floats,
@@ -123,7 +124,7 @@ def _rank(
 
 
 @kernel(fastmath={"contract"})
-def _fill_narrow(values: Floats, chosen: Indices, centres: Floats, tile: Floats, table: Floats) -> None:
+def _fill_narrow(values: Floats, chosen: Positions, centres: Floats, tile: Floats, table: Floats) -> None:
     """A tile of samples against one centre and four channels at a time."""
     for start in range(0, len(chosen), _TILE):
         some = chosen[start : start + _TILE]
@@ -148,7 +149,7 @@ def _fill_narrow(values: Floats, chosen: Indices, centres: Floats, tile: Floats,
 
 
 @kernel(fastmath=True)
-def _fill_wide(rows: Floats, chosen: Indices, centres: Floats, table: Floats) -> None:
+def _fill_wide(rows: Floats, chosen: Positions, centres: Floats, table: Floats) -> None:
     """Four samples against four centres at a time, so that each value loaded serves several sums."""
     zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
     share = -(-channels * _GROUP // len(centres))

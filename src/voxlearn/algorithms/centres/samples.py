@@ -17,12 +17,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.centres.summary import Summary, summarise
+from voxlearn.algorithms.centres.summary import Doubles, Summary, summarise
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import blocks, map_threads, use_threads
 
 Floats = NDArray[np.floating[Any]]
-Doubles = NDArray[np.float64]
 Labels = NDArray[np.int32]
 Statistic = TypeVar("Statistic")
 

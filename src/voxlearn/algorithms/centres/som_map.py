@@ -106,6 +106,7 @@ class Map:
         def rank(start: int, stop: int) -> None:
             _best_two(squared_distances(values[:, start:stop], self.units), start, ranks, squares)
 
+        # Both a block's values and its distances should stay in the cache.
         map_blocks(rank, samples.count, min(2**18 // len(self.units), 2**17 // samples.channels + 64))
         torn = ~self.sheet.adjacent[ranks[0], ranks[1]] & (len(self.units) > 1)
         errors = (float(np.average(error, weights=weights)) for error in (np.sqrt(squares[0]), torn))
