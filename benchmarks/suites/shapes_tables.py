@@ -6,6 +6,7 @@ starts and runs to convergence, where scikit-learn stops at a gain of 0.001. Tha
 are spare and EM creeps. So some are timed again with 20 plain iterations on both sides.
 """
 
+import time
 import warnings
 from functools import partial
 
@@ -25,9 +26,15 @@ def blobs(count, columns):
     return datasets.make_blobs(count, columns, centers=5, cluster_std=spread, random_state=1)[0]
 
 
+def after_a_pause(call):
+    """Idle BLAS and OpenMP threads spin for a while, and would take a core from the next call."""
+    time.sleep(0.15)
+    return timed(call, budget=0.15)
+
+
 def beside(work, ours, peer, judge, peer_name="scikit-learn"):
     """A row for two calls. `judge` takes their answers, and says whether ours is as good and why."""
-    ours, peer = timed(ours, budget=0.15), timed(peer, budget=0.15)
+    ours, peer = after_a_pause(ours), after_a_pause(peer)
     agree, answers = judge(ours.answer, peer.answer)
     return race(work, ours, peer_name, peer, agree=agree, answers=answers)
 
@@ -65,7 +72,7 @@ def case_kmeans():
 
 
 def case_kmeans_on_new_rows():
-    for count, columns in [(20_000, 8), (20_000, 200), (200_000, 8)]:
+    for count, columns in [(20_000, 8), (20_000, 200), (2_000_000, 8)]:
         rows, name = blobs(count, columns), f"k-means, {count:,} x {columns}"
         ours, theirs = (make(5, init=rows[:5]).fit(rows[:1000]) for make in (KMeans, cluster.KMeans))
         judge = by_inertia(partial(inertia, rows))
@@ -117,7 +124,7 @@ def case_mixtures():
         ("5,000 x 200", blobs(5000, 200), 5, ["full", "tied", "diag"]),
     ]:
         yield from (mixture_row(name, rows, count, kind) for kind in kinds)
-        if count > 5 or len(rows) in (150, 20_000):
+        if len(rows) in (150, 20_000):
             yield mixture_row(f"{name}, 20 iterations", rows, count, kinds[-1], max_iter=20, tol=0)
 
 

@@ -208,3 +208,12 @@ def test_sparse_rows_give_what_dense_ones_give_unless_they_cannot_fit():
     np.testing.assert_array_equal(thin.transform(sparse.csr_matrix(rows)), dense.transform(rows))
     with pytest.raises(vl.VoxlearnError, match="dense copy"):
         KMeans(2).fit(sparse.eye_array(3_000_000))
+
+
+def test_many_rows_are_placed_where_they_lie():
+    rows = blobs(100_000)
+    model = KMeans(5).fit(rows[:500])
+    distances = cdist(rows, model.cluster_centers_)
+    np.testing.assert_array_equal(model.predict(rows), distances.argmin(1))
+    np.testing.assert_allclose(model.transform(rows), distances)
+    assert model.score(rows) == pytest.approx(-np.square(distances.min(1)).sum())

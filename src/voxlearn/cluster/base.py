@@ -12,7 +12,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import LARGEST_VALUE, InputError, check_range
+from voxlearn.runtime.errors import InputError, check_range
 from voxlearn.runtime.memory import require_memory
 
 
@@ -31,18 +31,24 @@ def samples_to_fit(
     estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None = None, **checks: Any
 ) -> tuple[NDArray[Any], Samples]:
     """The rows, and the same as weighted samples. Their squares can be neither infinite nor all zero."""
-    rows, samples = _checked_samples(estimator, X, sample_weight, **checks)
-    if not (samples.summary.variance > 1 / LARGEST_VALUE**2).any():
-        check_range(float(np.abs(rows).max()))
+    rows, samples = _checked_samples(estimator, X, sample_weight, in_place=False, **checks)
+    check_range(samples.largest)
     return rows, samples
 
 
 def samples_to_place(
-    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None = None, **checks: Any
-) -> tuple[NDArray[Any], Samples]:
-    """The same for a fitted estimator, whose columns X must have."""
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    in_place: bool = True,
+    **checks: Any,
+) -> Samples:
+    """X as samples for a fitted estimator, whose columns it must have. See `Samples` for `in_place`."""
     check_is_fitted(estimator)
-    return _checked_samples(estimator, X, sample_weight, reset=False, **checks)
+    samples = _checked_samples(estimator, X, sample_weight, in_place=in_place, reset=False, **checks)[1]
+    check_range(samples.largest, may_be_tiny=True)
+    return samples
 
 
 def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
@@ -100,7 +106,7 @@ def seed_from(random_state: Any) -> int:
 
 
 def _checked_samples(
-    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None, **checks: Any
+    estimator: BaseEstimator, X: ArrayLike, sample_weight: ArrayLike | None, *, in_place: bool, **checks: Any
 ) -> tuple[NDArray[Any], Samples]:
     rows: Any = _validated(estimator, X, ensure_all_finite=False, **checks)
     if issparse(rows):
@@ -110,14 +116,11 @@ def _checked_samples(
             instead="Reduce its columns first, as with scikit-learn's TruncatedSVD.",
         )
         rows = rows.toarray(order="C")
-    samples = Samples(rows.T, checked_weights(sample_weight, len(rows)))
-    # The summary, which most methods need anyway, saves a search of all values.
-    if not np.abs(samples.summary.mean).max() + samples.summary.spread < LARGEST_VALUE:
-        if len(faults := np.argwhere(~np.isfinite(rows))):
-            row, column = faults[0]
-            fault = "NaN" if np.isnan(rows[row, column]) else "infinity"
-            raise InputError(f"X[{row}, {column}] is {fault}. Leave out such rows, or impute their values.")
-        check_range(float(np.abs(rows).max()))
+    samples = Samples(rows.T, checked_weights(sample_weight, len(rows)), in_place=in_place)
+    if not math.isfinite(samples.largest):
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        fault = "NaN" if np.isnan(rows[row, column]) else "infinity"
+        raise InputError(f"X[{row}, {column}] is {fault}. Leave out such rows, or impute their values.")
     return rows, samples
 
 

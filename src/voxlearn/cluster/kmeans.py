@@ -107,16 +107,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict(self, X: ArrayLike) -> Labels:
         """The nearest centre of each row."""
-        return nearest_centres(samples_to_place(self, X, **_ACCEPTED)[1], self.cluster_centers_)
+        return nearest_centres(samples_to_place(self, X, **_ACCEPTED), self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> NDArray[Any]:
         """The distance from each row to each centre."""
-        rows, samples = samples_to_place(self, X, accept_sparse="csr")
-        return distances_to(samples, self.cluster_centers_, rows.dtype)
+        return distances_to(samples_to_place(self, X, accept_sparse="csr"), self.cluster_centers_)
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The sum of squared distances to the nearest centres, negated."""
-        samples = samples_to_place(self, X, sample_weight, **_ACCEPTED)[1]
+        samples = samples_to_place(self, X, sample_weight, **_ACCEPTED)
         return -assign(samples, self.cluster_centers_)[1]
 
     def __sklearn_tags__(self) -> Tags:

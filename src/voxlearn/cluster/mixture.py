@@ -115,15 +115,15 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Each row's most probable component."""
-        return self._density().labels(samples_to_place(self, X)[1])
+        return self._density().labels(self._samples(X))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's posterior probability of each component."""
-        return self._density().posteriors(samples_to_place(self, X)[1], np.float64).T
+        return self._density().posteriors(self._samples(X), np.float64).T
 
     def score_samples(self, X: ArrayLike) -> Doubles:
         """The logarithm of the density at each row."""
-        return self._density().log_densities(samples_to_place(self, X)[1])
+        return self._density().log_densities(self._samples(X))
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood."""
@@ -227,6 +227,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         factors = self.precisions_cholesky_ = unpack_matrices(mixture.density.whiteners.mT, mixture.kind)
         self.precisions_ = factors**2 if mixture.diagonal else factors @ factors.mT
 
+    def _samples(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Samples:
+        return samples_to_place(self, X, sample_weight, in_place=False)  # each component reads them again
+
     def _mixture(self) -> Mixture:
         check_is_fitted(self, "means_")
         return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
@@ -240,7 +243,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
         """Its sum over the rows, and their number or total weight."""
-        samples = samples_to_place(self, X, sample_weight)[1]
+        samples = self._samples(X, sample_weight)
         return float((samples.weights * self._density().log_densities(samples)).sum()), samples.summary.weight
 
 

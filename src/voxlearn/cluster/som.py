@@ -107,7 +107,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
 
     def winners(self, X: ArrayLike) -> Labels:
         """The nearest unit of each row, numbered row by row."""
-        return nearest_centres(samples_to_place(self, X)[1], self._map.units)
+        return nearest_centres(samples_to_place(self, X), self._map.units)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The cluster of each row's nearest unit."""
@@ -116,7 +116,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
 
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each unit."""
-        return distances_to(samples_to_place(self, X)[1], self._map.units, np.float64)
+        return distances_to(samples_to_place(self, X), self._map.units).astype(np.float64, copy=False)
 
     def quantization_error(self, X: ArrayLike) -> float:
         """The mean distance from a row to its nearest unit."""
@@ -127,7 +127,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         return self._survey(X).topographic_error
 
     def _survey(self, X: ArrayLike) -> Survey:
-        samples = samples_to_place(self, X)[1]
+        samples = samples_to_place(self, X)
         return self._map.survey(samples)
 
     def _check_parameters(self, rows: int) -> None:

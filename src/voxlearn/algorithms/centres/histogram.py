@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, as_samples
+from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, as_samples, extremes
 from voxlearn.runtime.jit import kernel
 
 _SORTED_UP_TO = 2**16
@@ -49,8 +49,8 @@ def histogram(samples: Samples | ArrayLike, bins: int = 2**16) -> Histogram:
     samples = as_samples(samples)
     if samples.count <= _SORTED_UP_TO:
         return _distinct_levels(*samples.gather())
-    extremes = np.array(samples.sum_blocks(_extremes), np.float64)
-    return Histogram(*_levels_within(samples, extremes.min(keepdims=True), extremes.max(keepdims=True), bins))
+    ends = np.array(samples.sum_blocks(extremes), np.float64)
+    return Histogram(*_levels_within(samples, ends.min(keepdims=True), ends.max(keepdims=True), bins))
 
 
 def open_levels(samples: Samples, levels: Histogram, chosen: NDArray[np.bool_]) -> Histogram:
@@ -88,10 +88,6 @@ def _levels_within(samples: Samples, starts: Doubles, ends: Doubles, bins: int) 
     occupied = np.flatnonzero(table[:, _WEIGHT])
     weights, sums, lows, highs = table[occupied].T
     return np.array([weights, np.clip(starts[occupied // bins] + sums / weights, lows, highs), lows, highs])
-
-
-def _extremes(block: Block) -> list[float]:
-    return [block.values.min(), block.values.max()]
 
 
 def _fill_bins(block: Block, starts: Doubles, ends: Doubles, bins: int) -> _Bins:

@@ -7,7 +7,7 @@ dot products, that loses nothing far from the origin, and gives a sample the sam
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, as_samples
 from voxlearn.algorithms.prefetch import prefetch
@@ -32,14 +32,14 @@ def squared_distances(samples: Samples | ArrayLike, centres: Floats) -> Doubles:
     return as_samples(samples).per_sample(distances_in_block, centres, rows=len(centres), dtype=np.float64)
 
 
-def distances_to(samples: Samples, centres: Floats, dtype: DTypeLike) -> Floats:
-    """Euclidean distances, samples by centres."""
+def distances_to(samples: Samples, centres: Floats) -> Floats:
+    """Euclidean distances, samples by centres, in the samples' precision."""
 
     def measure(block: Block) -> Floats:
         squares = distances_in_block(block, centres)
         return np.sqrt(squares, out=squares)
 
-    return samples.per_sample(measure, rows=len(centres), dtype=dtype).T
+    return samples.per_sample(measure, rows=len(centres), dtype=samples.blocks[0].values.dtype).T
 
 
 def label_block(block: Block, centres: Floats) -> Labels:

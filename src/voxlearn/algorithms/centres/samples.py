@@ -5,9 +5,9 @@ block, merged in order. So one copy of each serves a histogram, the threads of t
 of an image that no memory holds.
 """
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import ceil
@@ -36,7 +36,7 @@ class Block:
     """What one thread works on at a time."""
 
     values: Floats
-    """Channels by samples; in C order, or in Fortran order if the block is wide."""
+    """Channels by samples; in C order, or in Fortran order if the block is wide or was left in place."""
     weights: Doubles
     key: tuple[int, int]
     """The part, and the block's first sample within it."""
@@ -61,32 +61,41 @@ class Samples:
 
     Samples held elsewhere are a subclass that sets `channels` and `count`, leaves `blocks` empty, and
     overrides `sum_blocks` to add up `Samples(chunk, part=number).sum_blocks(...)` over its chunks.
+
+    Narrow values are copied into the layout that kernels read fastest, unless `in_place`. That suits
+    a single search for the nearest centres, which would not repay the copy.
     """
 
     blocks: Sequence[Block] = ()
 
-    def __init__(self, values: ArrayLike, weights: ArrayLike | None = None, *, part: int = 0) -> None:
+    def __init__(
+        self, values: ArrayLike, weights: ArrayLike | None = None, *, part: int = 0, in_place: bool = False
+    ) -> None:
         values = self._source = np.atleast_2d(values)
         self.channels, self.count = values.shape
         size = _block_size(self.channels, self.count)
         bounds = blocks(self.count, size)
-        ones = unit_weights(min(size, self.count))
         given = None if weights is None else _read_only(np.ascontiguousarray(weights, np.float64).view())
-        with threads_for(8 * values.size):
-            pieces = _laid_out(values, bounds)
-        self.blocks = [
-            Block(piece, ones[: stop - start] if given is None else given[start:stop], (part, start))
-            for piece, (start, stop) in zip(pieces, bounds, strict=True)
-        ]
+        ones = unit_weights(min(size, self.count))
+
+        def blocks_of(dtype: type[np.floating]) -> list[Block]:
+            pieces = _laid_out(values, bounds, dtype, in_place)
+            return [
+                Block(piece, ones[: stop - start] if given is None else given[start:stop], (part, start))
+                for piece, (start, stop) in zip(pieces, bounds, strict=True)
+            ]
+
+        single = np.result_type(np.float32, values.dtype) == np.float32
+        self.blocks = blocks_of(np.float32 if single else np.float64)
+        if values.dtype == np.float32 and self.largest and not 1e-12 < self.largest < 1e15:
+            self.blocks = blocks_of(np.float64)  # float32 would not hold the squares
 
     def sum_blocks(self, statistic: Callable[..., Statistic], *arguments: Any) -> Statistic:
         """The sum, by `+` and in order, of `statistic(block, *arguments)`. Lists are thus joined."""
         if len(self.blocks) == 1:
             return statistic(self.blocks[0], *arguments)
         batches = (self.blocks[start:stop] for start, stop in blocks(len(self.blocks), _MERGED_AT_ONCE))
-        sums = (
-            reduce(add, map_threads(lambda block: statistic(block, *arguments), batch)) for batch in batches
-        )
+        sums = (reduce(add, map_threads(lambda b: statistic(b, *arguments), batch)) for batch in batches)
         return reduce(add, sums)
 
     def per_sample(
@@ -103,7 +112,7 @@ class Samples:
 
     def remembering(self) -> Self:
         """The same samples, each block with an empty memory of its own."""
-        twin = copy(self)
+        twin = copy.copy(self)
         twin.blocks = [Block(block.values, block.weights, block.key) for block in self.blocks]
         return twin
 
@@ -122,9 +131,14 @@ class Samples:
 
     @cached_property
     def summary(self) -> Summary:
-        # Callers use the summary to find values that are not finite.
-        with np.errstate(invalid="ignore", over="ignore"), threads_for(8 * self.count * self.channels):
+        with threads_for(8 * self.count * self.channels):
             return self.sum_blocks(_summarise)
+
+    @cached_property
+    def largest(self) -> float:
+        """The largest absolute value, or NaN if there is one."""
+        with threads_for(8 * self.count * self.channels):
+            return float(np.abs(self.sum_blocks(extremes)).max()) if self.count else 0.0
 
     def distinct(self, enough: int) -> Doubles:
         """`enough` samples that differ, one a row, or all that there are."""
@@ -154,6 +168,11 @@ def unit_weights(count: int) -> Doubles:
     return _read_only(np.ones(count))
 
 
+def extremes(block: Block) -> list[float]:
+    """A block's lowest and highest value."""
+    return [block.values.min(), block.values.max()]
+
+
 def join(pieces: list[tuple[Floats, Doubles]]) -> tuple[Floats, Doubles]:
     """One array of values and one of weights from those of many blocks."""
     values, weights = zip(*pieces, strict=True)
@@ -167,21 +186,14 @@ def _block_size(channels: int, count: int) -> int:
     return ceil(count / ceil(count / longest)) if count else 1
 
 
-def _laid_out(values: NDArray[Any], bounds: list[tuple[int, int]]) -> list[Floats]:
-    """Each block contiguous, in float32 where that holds the values and their squares."""
-    if np.result_type(np.float32, values.dtype) == np.float32:
-        pieces = _pieces(values, bounds, np.float32)
-        if values.dtype != np.float32:
-            return pieces
-        largest = max(map_threads(lambda piece: max(piece.max(), -piece.min()), pieces), default=0)
-        if largest == 0 or 1e-12 < largest < 1e15:
-            return pieces
-    return _pieces(values, bounds, np.float64)
-
-
-def _pieces(values: NDArray[Any], bounds: list[tuple[int, int]], dtype: type[np.floating]) -> list[Floats]:
+def _laid_out(
+    values: NDArray[Any], bounds: list[tuple[int, int]], dtype: type[np.floating], in_place: bool
+) -> list[Floats]:
+    """The values of each block, contiguous."""
     channels = len(values)
-    if values.dtype == dtype and values.flags.f_contiguous and not 1 < channels <= WIDE:
+    # A few values are always copied, which is quicker than compiling kernels for another layout.
+    by_sample = not 1 < channels <= WIDE or (in_place and values.size > 2**18)
+    if by_sample and values.dtype == dtype and values.flags.f_contiguous:
         return [_read_only(values[:, start:stop]) for start, stop in bounds]
     store = np.empty(values.size, dtype)
 
@@ -191,7 +203,8 @@ def _pieces(values: NDArray[Any], bounds: list[tuple[int, int]], dtype: type[np.
         piece[:] = values[:, span[0] : span[1]]
         return _read_only(piece)
 
-    return map_threads(lay_out, bounds)
+    with threads_for(8 * values.size):
+        return map_threads(lay_out, bounds)
 
 
 def _read_only(view: NDArray[Any]) -> NDArray[Any]:
