@@ -3,7 +3,9 @@
 Tables without a name hold five overlapping blobs; for mean shift and maps, four separate ones. Both sides are
 timed warm, and "no slower" allows 10% or 1 ms. Default mixtures do not do equal work: voxlearn tries several
 starts and runs to convergence, where scikit-learn stops at a gain of 0.001. That costs most where components
-are spare and EM creeps. So some are timed again with 20 plain iterations on both sides.
+are spare and EM creeps. So some are timed again with 20 plain iterations on both sides, each from its own
+k-means, which with spare components leads to different fits. scikit-learn's times for mixtures vary
+severalfold between runs.
 """
 
 import time
@@ -124,7 +126,7 @@ def case_mixtures():
         ("5,000 x 200", blobs(5000, 200), 5, ["full", "tied", "diag"]),
     ]:
         yield from (mixture_row(name, rows, count, kind) for kind in kinds)
-        if len(rows) in (150, 20_000):
+        if count > 5 or len(rows) in (150, 20_000):
             yield mixture_row(f"{name}, 20 iterations", rows, count, kinds[-1], max_iter=20, tol=0)
 
 
