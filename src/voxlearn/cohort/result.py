@@ -56,9 +56,7 @@ class Cohort(Result):
         """What those columns mean whose names do not tell."""
         columns, sentences = self.columns, []
         if by_class := next((name for name in columns if name.rpartition("_")[2].isdigit()), None):
-            sentences.append(
-                f"A column that ends in a number, such as {by_class}, measures that class alone."
-            )
+            sentences.append(f"Columns such as {by_class} measure one class, whose label ends the name.")
         if "misfit" in columns:
             sentences.append(
                 "The misfit is the share of the scan's variance that the labels leave unexplained."
