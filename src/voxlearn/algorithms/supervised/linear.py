@@ -23,6 +23,7 @@ Classes = NDArray[np.intp]
 _MOST_ROUNDS, _MOST_PASSES = 300, 50
 _SETTLED = 1e-8  # twice the largest fall in loss that the step of any one coefficient brings
 _ENOUGH = 0.03  # of the first pass's gain: the parabola is only an approximation
+_OVER_RELAXATION = 1.7  # lengthens the steps of a ridge fit that two passes did not settle
 # These limits on a sample's curvature keep steps from overshooting, and do not change the solution.
 _LEAST_CURVATURE, _LARGEST_RESIDUAL = 1e-12, 10
 _LARGEST_SCORE = 300.0
@@ -176,9 +177,9 @@ def _descend(
             curvature = squares - sums * mean
             pull = old * curvature + slope
             new = np.copysign(abs(pull) - lasso, pull) / (curvature + ridge) if abs(pull) > lasso else 0.0
-            step = new - old
+            step = (new - old) * (_OVER_RELAXATION if ridge and done > 1 else 1.0)
             if step != 0:
-                coefficients[feature] = new
+                coefficients[feature] += step
                 coefficients[-1] -= step * mean
                 gain = max(gain, (curvature + ridge) * step * step)
                 for sample in range(len(values)):
