@@ -167,7 +167,7 @@ class Study(Result):
             {
                 "metric": metric_label(name),
                 "cross-validated (95% interval)": str(self.metrics[name]),
-                "chance": str(Estimate(self.chance[name])),
+                "chance": f"{self.chance[name]:z.3f}" if name == "r2" else str(Estimate(self.chance[name])),
                 **({"hold-out": str(self.holdout.metrics[name])} if self.holdout else {}),
             }
             for name in _MAIN_METRICS
