@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.supervised.ranking import Ranking, Tally
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
-from voxlearn.report.group_plots import shortened
+from voxlearn.report.group_plots import draw_counts, shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc import UNIT, draw_roc_curves
 from voxlearn.study.evaluation.predictions import Predictions
@@ -110,23 +110,14 @@ def _trade_off(predictions: Predictions, threshold: float | None, axes: Any) -> 
 
 
 def _confusion(predictions: Predictions, axes: Any) -> None:
-    matrix, names = predictions.confusion(), [shortened(name) for name in predictions.classes]
-    shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set(xlabel="Predicted", ylabel="Truth")
-    axes.spines[:].set_visible(False)
-    if len(names) > 15:
-        return
-    crowded = {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 36 else {}
-    axes.set_xticks(range(len(names)), names, **crowded)
-    axes.set_yticks(range(len(names)), names)
-    axes.tick_params(length=0)
-    for (row, column), count in np.ndenumerate(matrix):
-        kind = ("TN", "FP", "FN", "TP")[2 * row + column] + "\n" if predictions.positive else ""
-        ink = "white" if shares[row, column] > 0.55 else INK
-        axes.text(
-            column, row, f"{kind}{count:,}", ha="center", va="center", color=ink, size=12 - len(names) / 2.5
-        )
+    names = [shortened(name) for name in predictions.classes]
+    draw_counts(axes, predictions.confusion(), names, names)
+    axes.set(xlabel="Predicted", ylabel="Truth", aspect="equal")
+    if len(names) * max(map(len, names)) > 36:
+        axes.tick_params(axis="x", rotation=90)
+    if predictions.positive:
+        for (row, column), kind in np.ndenumerate([["TN", "FP"], ["FN", "TP"]]):
+            axes.text(column, row - 0.25, kind, ha="center", color=INK, backgroundcolor="white")
 
 
 def _scatter(predictions: Predictions, axes: Any) -> None:

@@ -104,9 +104,9 @@ def _metrics_caption(result: Evaluation) -> str:
 
 
 def _per_class(result: Evaluation) -> list[Block]:
-    """Two tables, since one would be wider than the page. Two classes need neither."""
+    """The counts and, for more than two classes, the rates. One table would be wider than the page."""
     if len(result.classes) <= 2:
-        return []
+        return [Table(result.confusion_rows())]
     rows, counts = result.class_rows(), ("TP", "FP", "TN", "FN", "AUC")
     first = [{name: cell for name, cell in row.items() if name in ("class", *counts)} for row in rows]
     second = [{name: cell for name, cell in row.items() if name not in counts} for row in rows]
