@@ -43,6 +43,22 @@ def test_a_picture_that_spans_several_tiles():
     check(image, image.with_data(image.data > 20), 4, ["cm_joint_entr_2D_avg", "cm_corr_2D_avg", "stat_p90"])
 
 
+@pytest.mark.parametrize("radius", [1, 1.5, 2.4])
+@pytest.mark.parametrize("thin_axis", [0, 1, 2])
+def test_a_mask_that_is_one_voxel_thick(thin_axis, radius):
+    image = vl.Image(np.random.default_rng(0).uniform(0, 255, (7, 8, 9)), np.eye(4))
+    mask = image.with_data(np.indices(image.shape)[thin_axis] == 3)
+    check(image, mask, radius, ["cm_contrast_3D_avg", "cm_joint_entr_3D_avg", "stat_median"])
+
+
+def test_a_voxel_that_is_alone_in_its_tile_finds_no_false_pair(monkeypatch):
+    monkeypatch.setattr("voxlearn.features.maps._TILE_VOXELS", 1)  # tiles are then 6 slices by 6 rows
+    mask = np.zeros((3, 9, 8), bool)
+    mask[[2, 0, 0, 0, 0], [8, 6, 4, 2, 0], [0, 4, 4, 5, 7]] = True  # no two are neighbours
+    image = vl.Image(np.random.default_rng(0).uniform(0, 255, mask.shape), np.diag([-1, -1, -1, 1]))
+    assert np.isnan(feature_map(image, "cm_contrast", image.with_data(mask), radius=2.4).values.data).all()
+
+
 def test_flat_windows_have_no_correlation():
     data = np.full((12, 12), 7.0)
     data[0, 0] = 0

@@ -29,10 +29,7 @@ def cooccurrence_map(
     greys: Keys, spans: Integers, ball: Integers, tag: str, aggregation: Aggregation, bin_count: int
 ) -> Floats:
     """One of FORMULAS at the voxels of `spans`, of the pairs that lie in the ball and have no grey of 0."""
-    members = ball @ strides(greys.shape)
-    offsets = directions(aggregation.flat) @ strides(greys.shape)
-    windows = [(step, Window.of(members[np.isin(members + step, members)])) for step in offsets.tolist()]
-    windows = [(offset, window) for offset, window in windows if len(window.members)]
+    windows = _pair_windows(ball, directions(aggregation.flat), greys.shape)
     total, count = np.zeros((2, span_length(spans)))
     top = bin_count + 1
     for group in [windows] if aggregation.merged and windows else [[window] for window in windows]:
@@ -46,6 +43,14 @@ def cooccurrence_map(
         total += np.where(defined, values, 0)
         count += defined
     return total / count
+
+
+def _pair_windows(ball: Integers, steps: Integers, shape: tuple[int, ...]) -> list[tuple[int, Window]]:
+    """For each step that fits in the ball: its offset, and the voxels from which it stays inside."""
+    offsets = strides(shape)
+    roomy = strides(tuple(length + 1 for length in shape))  # so that no step wraps round into the ball
+    firsts = [(step, ball[np.isin((ball + step) @ roomy, ball @ roomy)]) for step in steps]
+    return [(int(step @ offsets), Window.of(voxels @ offsets)) for step, voxels in firsts if len(voxels)]
 
 
 class _SlidingPairs:
