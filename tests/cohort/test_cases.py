@@ -123,20 +123,27 @@ def test_mistakes_are_refused_and_nothing_is_lost(command, study, tmp_path, cont
     assert words in outcome.err
 
 
-def test_earlier_results_do_not_outlast_a_run_that_fails_or_is_stopped(command, study, tmp_path, monkeypatch):
+def test_earlier_results_are_set_aside_by_a_run_that_fails_or_stops(command, study, tmp_path, monkeypatch):
     line = ("segment", study / "cases.csv", "-o", "out", *KMEANS)
+    table, earlier = tmp_path / "out/results.csv", tmp_path / "out/results.earlier.csv"
     assert command(*line).status == 0
-    assert command(*line, "--mask", "absent.nii").status == 2
-    results = pd.read_csv("out/results.csv")
-    assert results["failure"].str.contains("absent.nii").tolist() == [True] * 6
-    assert "labels" not in results
+    first = table.read_bytes()
+    for _ in range(2):
+        assert command(*line, "--mask", "absent.nii").status == 2
+        assert pd.read_csv(table)["failure"].str.contains("absent.nii").tolist() == [True] * 6
+        assert earlier.read_bytes() == first
 
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cases_module._CohortRun, "_gather", stop)
-    assert command(*line).status == 130
-    assert not (tmp_path / "out/results.csv").exists()
+    for _ in range(2):
+        with monkeypatch.context() as patch:
+            patch.setattr(cases_module.Task, "run", stop)
+            assert command(*line, "--classes", "2").status == 130
+        assert (table.exists(), earlier.read_bytes()) == (False, first)
+        assert "is an input" in command("segment", earlier, "-o", "out", *KMEANS).err
+        assert command(*line).status == 0
+        assert (table.read_bytes(), earlier.exists()) == (first, False)
 
 
 def test_python_mistakes_get_a_pointer(study, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from voxlearn.cohort.destination import Destination
+from voxlearn.cohort.destination import EARLIER_RESULTS, Destination
 from voxlearn.cohort.outcome import CaseOrder, Outcome, run_order
 from voxlearn.cohort.outliers import find_outliers
 from voxlearn.cohort.pairs import paired_cases
@@ -119,16 +119,23 @@ class _CohortRun:
     def run(self) -> Cohort:
         """Do the cases, and write results.csv even if all fail. `compare` writes its scores instead."""
         table, folders = self.destination.table, set(self.destination.folders.values())
-        if table and folders:
-            table.unlink(missing_ok=True)  # it must not outlive the images that it describes
+        if not (table and folders):
+            result = self._gather()
+            if table and result.scores:
+                write_table(pd.DataFrame(result.scores), table)
+            return result
+        # The last run's table must not pass for this one's, nor be lost if this one comes to nothing.
+        earlier = table.with_name(EARLIER_RESULTS)
+        if table.exists() and not earlier.exists():
+            table.rename(earlier)
+        table.unlink(missing_ok=True)
         result = self._gather()
-        if table and folders:
-            written = [path.name for case in self.cases for path in self.destination.files(case).values()]
-            for folder in folders:
-                remove_unfinished(folder, [table.name, *written])
-            write_table(results_table(result, self.cases, self.destination, self.scored), table)
-        elif table and result.scores:
-            write_table(pd.DataFrame(result.scores), table)
+        written = [path.name for case in self.cases for path in self.destination.files(case).values()]
+        for folder in folders:
+            remove_unfinished(folder, [table.name, *written])
+        write_table(results_table(result, self.cases, self.destination, self.scored), table)
+        if result.measures:
+            earlier.unlink(missing_ok=True)
         return result
 
     def _attempts(self, cases: Sequence[Case]) -> Iterator[tuple[Case, Attempt[Outcome]]]:

@@ -15,7 +15,7 @@ from voxlearn.runtime.resuming import RECORDS
 from voxlearn.tables.cases import Case
 from voxlearn.tables.formats import check_table_output, is_table
 
-RESULTS = "results.csv"
+RESULTS, EARLIER_RESULTS = "results.csv", "results.earlier.csv"
 _CLAIMS = Path(RECORDS, "outputs.txt")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 _KEPT_FORMATS = {".zarr": ".ome.zarr", ".tif": ".tif", ".tiff": ".tif", ".npy": ".npy"}
@@ -66,7 +66,8 @@ class Destination:
             check_writable_format(f"case.{self.file_format.lstrip('.')}")
         check_table_output(self.table)
         check_outputs([self.table])
-        outputs = [self.table, *(path for case in cases for path in self.files(case).values())]
+        tables = [self.table, self.table.with_name(EARLIER_RESULTS)] if self.folders else [self.table]
+        outputs = [*tables, *(path for case in cases for path in self.files(case).values())]
         inputs = [*shared, *(path for case in cases for path in case.paths)]
         _check_apart(outputs, inputs)
         if self.folders:
