@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from voxlearn.cohort.chunks.drafts import discard_drafts
 from voxlearn.cohort.route import runs_by_chunk
 from voxlearn.images.files import ImageLike, check_replaceable, check_writable_format, ending, write_image
 from voxlearn.images.image import Image
@@ -84,7 +85,8 @@ class Task:
         result = _function(self.job)(scan[0] if self.job in ("denoise", "compare") else scan, **options)
         contents = {part: getattr(result, part) for part in outputs}  # if one fails, nothing is written
         for part, path in outputs.items():
-            _write(part, contents[part], path, scan[0])
+            write_part(part, contents[part], path, scan[0])
+            discard_drafts(path)
         return result
 
     def _in_model_order(self, case: Case) -> Case:
@@ -110,6 +112,19 @@ def named_outputs(job: str, output: PathLike | Mapping[str, PathLike | None] | N
     return {part: Path(path).absolute() for part in OUTPUTS[job] if (path := given.get(part))}
 
 
+def write_part(part: str, content: Any, path: Path, scan: Image) -> None:
+    if part == "table":
+        from voxlearn.tables.files import write_table
+
+        write_table(content, path)
+        return
+    if part in LABELS:
+        content = content.with_data(content.data, replace(content.provenance, labels=True))
+    elif part in ("image", "mean") and ending(path) == ".png" and scan.data.dtype.kind != "f":
+        content = content.with_data(np.rint(content.data), content.provenance)  # PNG holds whole numbers
+    write_image(content, path)
+
+
 def _function(job: str) -> Callable[..., Result]:
     return getattr(import_module(f"voxlearn.segmentation.{job}"), job)
 
@@ -132,7 +147,7 @@ def _full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
         as_voxel_model(full["model"])
     elif job == "segment":
-        from voxlearn.segmentation.segment import method_options, wanted_classes
+        from voxlearn.segmentation.options import method_options, wanted_classes
 
         wanted_classes(full["classes"], full["names"], method_options(full["method"] or "tissue", others)[1])
     return {name: value for name, value in full.items() if value is not None}
@@ -151,16 +166,3 @@ def _check_formats(outputs: Mapping[str, Path], inputs: list[Path]) -> None:
                 raise OutputError(
                     f"{lost.name} would be lost when {path.name} is written. Put it beside that."
                 )
-
-
-def _write(part: str, content: Any, path: Path, scan: Image) -> None:
-    if part == "table":
-        from voxlearn.tables.files import write_table
-
-        write_table(content, path)
-        return
-    if part in LABELS:
-        content = content.with_data(content.data, replace(content.provenance, labels=True))
-    elif part in ("image", "mean") and ending(path) == ".png" and scan.data.dtype.kind != "f":
-        content = content.with_data(np.rint(content.data), content.provenance)  # PNG holds whole numbers
-    write_image(content, path)

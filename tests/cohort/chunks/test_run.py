@@ -121,6 +121,22 @@ def test_denoising_leaves_no_seams(phantom, shape):
     assert chunked.rows()[0]["removed_sd"] == pytest.approx(whole.rows()[0]["removed_sd"])
 
 
+def test_denoising_keeps_every_channel_of_a_list(phantom):
+    vl.write_image(phantom(SHAPE)[0], "a.zarr")
+    vl.write_image(phantom(SHAPE, seed=1, dtype=np.float32)[0], "b.zarr")
+    image, _, whole = both(vl.denoise, ["a.zarr", "b.zarr"], sigma=9, noise="gaussian")
+    assert np.array_equal(image.data, whole.image.data)
+
+
+def test_a_denoised_png_is_rounded_as_in_memory(command, phantom, tmp_path):
+    vl.write_image(phantom((200, 150), dtype=np.uint8)[0], "a.tif")
+    for name, extra in (("whole.png", ()), ("chunked.png", ("--by-chunk",))):
+        assert (
+            command("denoise", "a.tif", "-o", name, "--sigma", "9", "--noise", "gaussian", *extra).status == 0
+        )
+    assert (tmp_path / "chunked.png").read_bytes() == (tmp_path / "whole.png").read_bytes()
+
+
 def test_noise_is_measured_as_in_memory(phantom):
     vl.write_image(phantom((700, 600))[0], "a.ome.zarr")
     _, chunked, whole = both(vl.denoise, "a.ome.zarr")
@@ -196,6 +212,16 @@ def test_an_interrupted_run_goes_on(phantom, tmp_path, monkeypatch, contents, jo
     assert (resumed.output.data == whole.output.data).all()
 
 
+@pytest.mark.parametrize("extra", [(), ("--by-chunk",)])
+def test_success_clears_what_a_killed_run_left(command, phantom, tmp_path, monkeypatch, extra):
+    vl.write_image(phantom(SHAPE)[0], "a.nii")
+    interrupt(monkeypatch, "segment", "a.nii", "out/l.nii.gz", method="kmeans")
+    for ending in ("nii", "nii.gz"):
+        (tmp_path / f"out/.0123abcd.l.{ending}").write_bytes(b"half")
+    assert command("segment", "a.nii", "-o", "out/l.nii.gz", "--method", "kmeans", *extra).status == 0
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["l.nii.gz"]
+
+
 def test_labels_inside_their_image_resume_too(phantom, monkeypatch):
     vl.write_image(phantom(SHAPE)[0], "a.zarr")
     interrupt(monkeypatch, "segment", "a.zarr", "a.zarr/labels/l.zarr", method="kmeans")
@@ -217,6 +243,19 @@ def test_nothing_stale_or_damaged_is_resumed(phantom, tmp_path, monkeypatch, con
     for folder in ("resumed", "whole"):
         assert vl.run_by_chunk("segment", "a.nii", f"{folder}/out.zarr", **options).resumed == 0
     assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_another_model_resumes_nothing(phantom, monkeypatch, in_file):
+    data, truth = phantom(SHAPE)
+    vl.write_image(data, "a.nii")
+    for labels in (truth, np.minimum(truth, 2)):
+        model = vl.teach(data, labels, classifier="bayes").model
+        model.save("m.vxl")
+        options = {"model": "m.vxl" if in_file else model}
+        assert vl.run_by_chunk("segment", "a.nii", "out.zarr", **options).resumed == 0
+        interrupt(monkeypatch, "segment", "a.nii", "out.zarr", **options)
+    assert vl.run_by_chunk("segment", "a.nii", "out.zarr", **options).resumed == 4
 
 
 @pytest.mark.parametrize(

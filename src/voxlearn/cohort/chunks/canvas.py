@@ -1,22 +1,23 @@
 """Writing a job's images box by box, so that an interrupted run can go on where it stopped.
 
-Each output is first an OME-Zarr draft in a hidden folder beside it. A finished box leaves a small record
-there. The folder is named by a key of the inputs and settings, so no other run can take up the records.
+Each output is first an OME-Zarr draft, and each box leaves a small record once it is written.
 """
 
 import math
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from voxlearn.cohort.chunks.drafts import Drafts
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes
+from voxlearn.cohort.task import write_part
 from voxlearn.images import files
 from voxlearn.images.boxes import Box, pieces_in, thinned
 from voxlearn.images.by_chunk import box_sides, map_boxes, open_if_large
@@ -24,7 +25,6 @@ from voxlearn.images.formats.ome_zarr.arrays import ZarrArray
 from voxlearn.images.formats.ome_zarr.write import Pyramid
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.executor import ClusterError
 from voxlearn.runtime.folders import replacing_folder
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Row
@@ -45,27 +45,6 @@ class Painted(NamedTuple):
         """With each image cropped or turned by `view`."""
         parts = {part: view(data) for part, data in self.parts.items()}
         return Painted(view(self.scan), parts, self.statistics)
-
-
-def draft_folder(output: Path) -> Path:
-    return output.with_name(f".{output.name}.parts")
-
-
-class Drafts:
-    """The hidden folders of a run. They outlast it only if it is interrupted or loses its cluster."""
-
-    def __init__(self, outputs: Mapping[str, Path], key: str) -> None:
-        self.outputs = outputs
-        self.folders = {part: draft_folder(path) / key for part, path in outputs.items()}
-        self.main = next(iter(self.folders.values()))
-
-    def __enter__(self) -> Self:
-        _remove(other for own in self.folders.values() for other in own.parent.glob("*") if other != own)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, KeyboardInterrupt | SystemExit | ClusterError):
-            _remove(folder.parent for folder in self.folders.values())
 
 
 class Canvas:
@@ -119,7 +98,7 @@ class Canvas:
                     empty.rmdir()
                     self._draft(part).rename(empty)
             else:
-                _convert(self._draft(part), self._blanks[part], path)
+                self._convert(part, path)
         affine, space = self.grid.affine * [*[self._step] * 3, 1], self.grid.space
         preview = partial(Image, affine=affine, provenance=Provenance(self.grid.provenance.path), space=space)
         return Chunked(
@@ -135,6 +114,15 @@ class Canvas:
 
     def _draft(self, part: str) -> Path:
         return self._drafts.folders[part] / "draft"
+
+    def _convert(self, part: str, path: Path) -> None:
+        like, stored = self._blanks[part], open_if_large(self._draft(part), Reading())
+        if stored and _can_stream(like, path):
+            with files.filling(like, path, box_sides(stored)) as file:
+                map_boxes(lambda box, image: file.write(box, image.data), stored, f"Writing {path.name}")
+        else:
+            whole = like.with_data(files.read_image(self._draft(part)).data, like.provenance)
+            write_part(part, whole, path, self.grid)
 
     def _add_coarser_levels(self, pyramid: Pyramid) -> None:
         for level in range(1, len(pyramid.levels)):
@@ -170,15 +158,6 @@ def _can_stream(like: Image, path: Path) -> bool:
     return files.is_written_by_chunk(path) and min(like.shape) > 1
 
 
-def _convert(draft: Path, like: Image, path: Path) -> None:
-    stored = open_if_large(draft, Reading())
-    if stored is None or not _can_stream(like, path):
-        files.write_image(like.with_data(files.read_image(draft).data, like.provenance), path)
-        return
-    with files.filling(like, path, box_sides(stored)) as file:
-        map_boxes(lambda box, image: file.write(box, image.data), stored, f"Writing {path.name}")
-
-
 def _as_stored(box: Box, pyramid: Pyramid) -> Box:
     channels = (slice(0, count) for count in pyramid.levels[0].shape[: -len(box)])
     return *channels, *(box[::-1] if pyramid.transposed else box)
@@ -193,8 +172,3 @@ def _erase(array: ZarrArray, box: Box) -> None:
     """Writing a chunk at the image's edge reads it first, and fails on one that a killed process left."""
     for index, _, _ in pieces_in(box, array.grain):
         array.path.joinpath(*map(str, index)).unlink(missing_ok=True)
-
-
-def _remove(folders: Iterable[Path]) -> None:
-    for folder in list(folders):
-        shutil.rmtree(folder, ignore_errors=True)

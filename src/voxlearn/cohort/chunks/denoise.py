@@ -32,12 +32,10 @@ def denoise_by_chunk(
     sigma: float | None = None,
     noise: NoiseModel = "auto",
 ) -> Chunked:
-    grid = scan.grid
-    dtype, channels = (
-        np.result_type(np.float32, grid.data.dtype),
-        grid.channel_count if grid.multichannel else None,
-    )
-    canvas.open({"image": canvas.blank(dtype, channels, replace(grid.provenance, path=None))})
+    grid, outlines = scan.grid, scan.outlines
+    dtype = np.result_type(np.float32, *(outline.data.dtype for outline in outlines))
+    provenance = replace(grid.provenance, path=None, colour=grid.provenance.colour and len(scan.images) == 1)
+    canvas.open({"image": canvas.blank(dtype, len(outlines) if len(outlines) > 1 else None, provenance)})
     scan, census = select(scan, passes, keep_padding=keep_padding)
     noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
     means, squares = np.sum(canvas.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
@@ -93,5 +91,5 @@ def _paint(scan: StoredScan, noises: list[Noise], box: Box) -> Painted:
     removed = np.array(
         [old[inside] - new[inside] for old, new in zip(before, after, strict=True)], np.float64
     )
-    image = np.stack(after, axis=-1) if scan.grid.multichannel else after[0]
+    image = np.stack(after, axis=-1) if len(after) > 1 else after[0]
     return Painted(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])

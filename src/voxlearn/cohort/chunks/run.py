@@ -8,7 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from voxlearn.cohort.chunks.canvas import Canvas, Drafts, draft_folder
+from voxlearn.cohort.chunks.canvas import Canvas
+from voxlearn.cohort.chunks.drafts import Drafts, draft_folder
 from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.task import Job, Task, named_outputs

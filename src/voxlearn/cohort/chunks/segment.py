@@ -21,7 +21,8 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
-from voxlearn.segmentation.segment import method_options, numbered_by_mean, wanted_classes
+from voxlearn.segmentation.options import check_number, method_options, wanted_classes
+from voxlearn.segmentation.segment import numbered_by_mean
 from voxlearn.segmentation.segmentation import Segmentation, class_rows
 
 Numbers = NDArray[np.intp]
@@ -44,10 +45,11 @@ def segment_by_chunk(
 ) -> Chunked:
     given = {name: value for name, value in options.items() if name not in _NOT_OF_METHODS}
     run, options = method_options(method, given)
+    check_number("seed", seed, 0, whole=True)
     if "uncertainty" in canvas.parts and method != "gmm":
         raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
     classes = wanted_classes(classes, names, options) or 2
-    named, in_order = dict(enumerate(names, 1)), np.arange(1, classes + 1)
+    named, in_order = dict(enumerate(map(str, names), 1)), np.arange(1, classes + 1)
     open_labels(canvas, in_order, named)
 
     keep_padding |= method == "threshold" and classes == 2
