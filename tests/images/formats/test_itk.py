@@ -154,3 +154,52 @@ def test_a_list_of_volumes_on_the_first_or_last_axis(tmp_path, axis):
     )
     np.testing.assert_array_equal(vl.read_image(tmp_path / "x.nrrd").data, values)
     np.testing.assert_array_equal(vl.read_image(tmp_path / "x.nrrd", time=2).data, values[..., 2])
+
+
+VALUES = np.arange(81, dtype="<i2") * 3
+RAW = VALUES.tobytes()
+_VOLUME = "dimension: 3\nsizes: 3 3 9\nspacings: 1 2 3"
+_CHANNELS_LAST = "dimension: 4\nsizes: 3 3 3 3\nspace: LPS\nspace directions: (1,0,0) (0,2,0) (0,0,3) none"
+
+
+def write_nrrd(path, content, grid=_VOLUME, endian="little", encoding="gzip"):
+    header = f"NRRD0005\ntype: short\n{grid}\nendian: {endian}\nencoding: {encoding}\n\n"
+    path.write_bytes(header.encode() + content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("content", "fields"),
+    [
+        (VALUES.byteswap().tobytes(), {"endian": "BIG", "encoding": "RAW"}),
+        (gzip.compress(RAW) + b"\n", {}),
+        (gzip.compress(RAW[:50]) + gzip.compress(RAW[50:]), {}),
+        (gzip.compress(RAW), {"grid": f"{_CHANNELS_LAST}\nkinds: ??? ??? ??? list"}),
+    ],
+    ids=["capitals", "newline at the end", "two streams", "as many channels as columns"],
+)
+def test_nrrd_as_other_programs_write_it(tmp_path, content, fields):
+    image = vl.read_image(write_nrrd(tmp_path / "a.nrrd", content, **fields))
+    np.testing.assert_array_equal(image.data.ravel("F"), VALUES)
+
+
+@pytest.mark.parametrize("content", [RAW * 2, RAW[:-2]], ids=["more", "fewer"])
+def test_more_or_fewer_voxels_than_the_header_states_are_refused(tmp_path, content):
+    with pytest.raises(vl.FileFormatError, match=r"a\.nrrd is damaged"):
+        vl.read_image(write_nrrd(tmp_path / "a.nrrd", gzip.compress(content)))
+
+
+def test_of_two_byte_orders_the_one_that_itk_obeys_is_used(tmp_path):
+    header = (
+        "NDims = 3\nDimSize = 3 3 9\nBinaryData = True\nBinaryDataByteOrderMSB = False\n"
+        "ElementByteOrderMSB = True\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    (path := tmp_path / "a.mha").write_bytes(header.encode() + RAW)
+    np.testing.assert_array_equal(vl.read_image(path).data.T, sitk.GetArrayFromImage(sitk.ReadImage(path)))
+
+
+@pytest.mark.parametrize("name", ["A.MHA", "A.NRRD"])
+def test_an_ending_in_capitals_gives_one_file(tmp_path, name):
+    vl.write_image(GRID, tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert vl.read_image(tmp_path / name).spacing == GRID.spacing

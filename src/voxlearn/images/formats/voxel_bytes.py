@@ -22,15 +22,6 @@ _BLOCK_BYTES = 2**19
 Bytes = bytes | memoryview
 
 
-def read_array(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The next bytes of a stream, read straight into their array."""
-    data = np.empty(shape, dtype)
-    if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
-        raise EOFError
-    stream.read(2**16)  # gzip checks its sum on reaching the end
-    return data
-
-
 def slabs_of(data: NDArray[Any]) -> Iterator[Bytes]:
     """An array's bytes in C order, a slab at a time, so that a view is never copied whole."""
     for box in cut(data.shape, slab_shape(data.shape, SLAB_BYTES // data.itemsize)):

@@ -18,15 +18,15 @@ class TextHeader:
 
     @property
     def byte_order(self) -> str:
-        big = self._is_true("binarydatabyteordermsb") or self._is_true("elementbyteordermsb")
-        return ">" if big or self.fields.get("endian") == "big" else "<"
+        flag = "binarydatabyteordermsb" if "binarydatabyteordermsb" in self.fields else "elementbyteordermsb"
+        return ">" if self._is_true(flag) or self.fields.get("endian", "").lower() == "big" else "<"
 
     @property
     def encoding(self) -> str:
         """One of raw, gzip and zlib; or a rarer one's name."""
         if self._is_true("compresseddata"):
             return "zlib"
-        stated = self.fields.get("encoding", "raw" if self._is_true("binarydata") else "text")
+        stated = self.fields.get("encoding", "raw" if self._is_true("binarydata") else "text").lower()
         return "gzip" if stated == "gz" else stated
 
     @property
@@ -37,10 +37,10 @@ class TextHeader:
         return count if count >= 0 and others == {"0"} and self.voxels.is_file() else None
 
     def is_interleaved(self, shape: tuple[int, ...], components: int) -> bool:
-        """Whether the file runs through a voxel's components first, then through the axes of `shape`."""
+        """Whether the file surely holds a voxel's components first, then the axes of `shape` in order."""
         if "sizes" not in self.fields:
             return True
-        if components > 1 and self.fields.get("kinds", "domain").startswith(("domain", "space")):
+        if components > 1 and not self.fields.get("spacedirections", "").startswith("none"):
             return False
         return self.fields["sizes"].split() == list(map(str, (components,) * (components > 1) + shape))
 
@@ -55,18 +55,14 @@ def itk_format(path: Path) -> str:
 def read_text_header(path: Path) -> TextHeader:
     """Read as far as the blank line that ends a NRRD header, or MetaImage's line that names the data."""
     nrrd = itk_format(path) == "NrrdImageIO"
-    separator, last, data_file = (
-        (": ", "", "datafile") if nrrd else ("=", "elementdatafile", "elementdatafile")
-    )
+    separator, last = (": ", "") if nrrd else ("=", "elementdatafile")
     fields: dict[str, str] = {}
     with path.open("rb") as file:
-        while (
-            last not in fields and file.tell() < _LONGEST_HEADER and (line := file.readline(_LONGEST_HEADER))
-        ):
+        while last not in fields and (line := file.readline(_LONGEST_HEADER - file.tell())):
             name, _, value = line.decode(errors="replace").partition(separator)
             fields[name.strip().replace(" ", "").lower()] = value.strip()
         offset = file.tell()
-    detached = fields.get(data_file)
+    detached = fields.get("datafile" if nrrd else last)
     if not (detached or (nrrd and last in fields)):
         raise FileFormatError(f"{path.name} is cut short, or not what its name says: its header has no end.")
     if detached and detached.upper() != "LOCAL":

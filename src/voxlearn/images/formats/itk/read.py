@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import igzip
+from imagecodecs import deflate_decode, gzip_decode
 from numpy.typing import NDArray
 
 from voxlearn.images.formats.itk.header import TextHeader, itk_format, read_text_header
 from voxlearn.images.formats.itk.objects import field, from_itk_axes, itk_errors_as, sitk
-from voxlearn.images.formats.voxel_bytes import read_array
 from voxlearn.images.image import Image
-from voxlearn.images.limits import check_size
+from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.regions import Region, merge_regions
 from voxlearn.images.request import Request
 from voxlearn.images.units import millimetres
@@ -48,26 +47,27 @@ def _voxels(reader: Any, header: TextHeader, path: Path) -> NDArray[Any]:
     check_size(path, size + (components,) * (components > 1), dtype.itemsize)
     shape = (*size[::-1], components)
     if header.skipped is not None and header.encoding in ("raw", "gzip", "zlib"):
-        data = _decoded(header, shape, dtype.newbyteorder(header.byte_order))
-        if header.is_interleaved(size, components):
-            return data
-        del data  # it has served as a check
+        length = math.prod(shape) * dtype.itemsize
+        content = _decoded(header, header.skipped, length)
+        if len(content) == length and header.is_interleaved(size, components):
+            return content.view(dtype.newbyteorder(header.byte_order)).reshape(shape)
+        del content  # it has served as a check
     return sitk.GetArrayFromImage(reader.Execute()).reshape(shape)
 
 
-def _decoded(header: TextHeader, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    with header.voxels.open("rb") as file:
-        file.seek(header.offset)
-        if header.encoding != "zlib":
-            stream: Any = igzip.IGzipFile(fileobj=file) if header.encoding == "gzip" else file
-            stream.read(header.skipped)
-            return read_array(stream, shape, dtype)
-        from imagecodecs import deflate_decode
-
-        content = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-        if len(deflate_decode(file.read(), out=content.data)) < len(content):
-            raise EOFError
-        return content.view(dtype).reshape(shape)
+def _decoded(header: TextHeader, skipped: int, length: int) -> NDArray[np.uint8]:
+    """The `length` bytes of the voxels; fewer if they continue in a second gzip stream."""
+    if header.encoding == "raw":
+        content = np.fromfile(header.voxels, np.uint8, length, offset=header.offset + skipped)
+    else:
+        check_length(header.voxels, skipped + length, deflated=True)
+        stream: Any = np.fromfile(header.voxels, np.uint8, offset=header.offset)
+        content = np.empty(skipped + length, np.uint8)
+        inflate = gzip_decode if header.encoding == "gzip" else deflate_decode
+        content = content[skipped : len(inflate(stream.data, out=content.data))]
+    if len(content) < length and header.encoding != "gzip":
+        raise EOFError
+    return content
 
 
 def _with_nrrd_grid(image: Image, fields: dict[str, str]) -> Image:

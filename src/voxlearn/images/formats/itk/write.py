@@ -58,8 +58,10 @@ def _header_of(image: Image, fields: dict[str, str | None], path: Path) -> str:
     for key, value in fields.items():
         if value:
             target.SetMetaData(key, value)
+    sample = path.with_suffix(path.suffix.lower())  # for .MHA, ITK would write two other files
     with objects.itk_errors_as(OSError):
-        objects.sitk.WriteImage(target, str(path), imageIO=itk_format(path))
+        objects.sitk.WriteImage(target, str(sample), imageIO=itk_format(path))
+    sample.replace(path)
     return path.read_bytes()[: read_text_header(path).offset].decode()
 
 

@@ -15,7 +15,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from voxlearn.images.formats.nifti.header import UNKNOWN_SPACING, header_affine, read_header, voxel_layout
-from voxlearn.images.formats.voxel_bytes import GZIP_MAGIC, read_array
+from voxlearn.images.formats.voxel_bytes import GZIP_MAGIC
 from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.limits import check_length, check_size
 from voxlearn.images.pictures import space_read_back
@@ -33,7 +33,10 @@ def read(path: Path, request: Request) -> Image:
         check_size(path, shape, dtype.itemsize)
         check_length(path, offset + math.prod(shape) * dtype.itemsize, deflated=deflated)
         stream.seek(offset)
-        data = read_array(stream, shape[::-1], dtype)
+        data = np.empty(shape[::-1], dtype)
+        if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
+            raise EOFError
+        stream.read(2**16)  # gzip checks its sum on reaching the end
     return _stored(colours_as_axis(data), header, path, request).read()
 
 
@@ -78,9 +81,9 @@ def _stored(
     colour, description = bool(header.get_data_dtype().names), header["descrip"].item().decode("latin-1")
     affine, slope = header_affine(header, path), float(header["scl_slope"])
     stored = from_nifti_axes(array, affine, Provenance(path, _modality(path, description), colour), request)
-    if math.isfinite(slope) and slope and not colour:
-        stored = replace(stored, rescale=(slope, float(np.nan_to_num(header["scl_inter"]))))
-    return replace(stored, space=space_read_back(affine, UNKNOWN_SPACING in description))
+    is_scaled = math.isfinite(slope) and slope and not colour
+    rescale = (slope, float(np.nan_to_num(header["scl_inter"]))) if is_scaled else (1, 0)
+    return replace(stored, rescale=rescale, space=space_read_back(affine, UNKNOWN_SPACING in description))
 
 
 def _modality(path: Path, description: str) -> str | None:
