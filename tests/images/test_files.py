@@ -238,6 +238,15 @@ def test_a_spacing_that_another_program_set_since_is_known(command, ending):
     assert command("info", f"x{ending}", "--json").json["spacing_known"]
 
 
+def test_a_position_that_another_program_set_since_is_known(tmp_path):
+    vl.write_image(np.ones((3, 4, 5)), path := tmp_path / "x.nrrd")
+    moved = sitk.ReadImage(path)
+    moved.SetOrigin([0, 0, 5])
+    sitk.WriteImage(moved, path)
+    with pytest.raises(vl.GeometryError, match=r"5\.0 mm"):
+        vl.read_image(path, like=vl.Image(np.ones((3, 4, 5)), np.eye(4)))
+
+
 def test_an_array_file_is_never_unpickled(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[{}, {}]]))
     with pytest.raises(vl.FileFormatError, match="holds object values"):

@@ -76,7 +76,7 @@ def _looks_like_labels(image: Image) -> bool:
         return True
     if image.multichannel or image.provenance.modality:
         return False
-    values = np.unique(image.data, sorted=False)
+    values = np.unique(image.data)
     return len(values) <= _MOST_GUESSED_LABELS and bool(np.all((values >= 0) & (values == np.rint(values))))
 
 

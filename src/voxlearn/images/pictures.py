@@ -55,7 +55,7 @@ def note_unknown_spacing(image: Image) -> None:
 def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
     """A mark of unknown spacing holds unless another program has changed the affine since."""
     assumed = (np.eye(4), picture_affine((1, 1)), picture_affine((1, 1, 1))) if marked_unknown else ()
-    known = not any(np.array_equal(affine[:3, :3], each[:3, :3]) for each in assumed)
+    known = not any(np.array_equal(affine, each) for each in assumed)
     return Space(placed=known, scaled=known)
 
 

@@ -84,3 +84,11 @@ def test_only_a_zarr_image_that_holds_no_input_is_replaced(tmp_path):
     with pytest.raises(vl.OutputError, match="holds an input"):
         vl.write_image(level, tmp_path / "a.zarr")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.zarr", "notes.zarr"]
+
+
+@pytest.mark.parametrize("shape", [(5, 1, 1), (1, 3), (4, 5, 1), (4, 1, 5, 2)])
+@pytest.mark.parametrize("order", "CF")
+def test_axes_of_length_one_are_written(tmp_path, shape, order):
+    data = np.arange(np.prod(shape), dtype=np.int16).reshape(shape, order=order)[::-1]
+    vl.write_image(vl.Image(data, np.eye(4)), tmp_path / "a.zarr")
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "a.zarr").data, data)

@@ -130,6 +130,7 @@ def test_big_endian_and_deflated_series(tmp_path, write_series, volume, syntax):
 @pytest.mark.parametrize("shift", [4, 0])
 def test_twelve_bits_in_the_high_end_of_a_word_or_wrongly_said_to_be(tmp_path, write_series, volume, shift):
     values = volume.astype(np.int16) - 500
+    values[0] = -2000  # by itself, this slice could have been stored high
     write_series(tmp_path, values << shift, BitsStored=12, HighBit=15)
     np.testing.assert_array_equal(vl.read_image(tmp_path).data, values.T)
 
@@ -182,3 +183,14 @@ def test_ultrasound_has_a_pixel_size_only_if_its_regions_agree(
     regions = [item(**tissue), item(**tissue | second)]
     image = vl.read_image(write_series(tmp_path, volume[:1], [None], SequenceOfUltrasoundRegions=regions))
     assert (image.spacing if image.space.scaled else None) == pytest.approx(spacing)
+
+
+def test_a_coronal_slice_saved_as_nifti_lies_where_itk_reads_the_slice(tmp_path, write_series, volume):
+    (file,) = write_series(tmp_path / "ct", volume[:1], ImageOrientationPatient=[1, 0, 0, 0, 0, -1]).iterdir()
+    vl.write_image(vl.read_image(file), tmp_path / "a.nii.gz")
+    original, saved = sitk.ReadImage(file), sitk.ReadImage(tmp_path / "a.nii.gz")
+    np.testing.assert_array_equal(
+        sitk.GetArrayFromImage(sitk.Resample(saved, original, interpolator=sitk.sitkNearestNeighbor)),
+        volume[:1],
+    )
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "a.nii.gz", like=file).data, volume[0])

@@ -23,7 +23,7 @@ from voxlearn.images.limits import check_size
 from voxlearn.images.values import exactly_as
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.remarks import note
-from voxlearn.runtime.threads import map_blocks, map_threads
+from voxlearn.runtime.threads import map_threads
 
 _CODECS = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
@@ -41,17 +41,13 @@ _MEASUREMENTS = ("CT", "PT", "RTDOSE")
 def real_values(frames: Sequence[Frame]) -> NDArray[Any]:
     """Frames by rows by columns, and any colours: rescaled, and with bright as high."""
     values, header = stored_values(frames), frames[0].header
-    if header["PhotometricInterpretation"] == "PALETTE COLOR":
+    if (photometric := header["PhotometricInterpretation"]) == "PALETTE COLOR":
         return apply_color_lut(values, header.dataset)[..., :3]
     if values.ndim == 4:
         return values
-    inverted = (
-        header["PhotometricInterpretation"] == "MONOCHROME1" and header["Modality"] not in _MEASUREMENTS
-    )
+    inverted = photometric == "MONOCHROME1" and header["Modality"] not in _MEASUREMENTS
     if inverted:
-        note(
-            f"{header.path.name} stores white as its lowest value (MONOCHROME1), so its values were inverted."
-        )
+        note(f"{header.path.name} stores white as its lowest value (MONOCHROME1), so it was inverted.")
     if tables := header["ModalityLUTSequence"]:
         values = apply_modality_lut(values, header.dataset)
         return _inverse(values, tables[0].LUTDescriptor[2]) if inverted else values
@@ -73,11 +69,17 @@ def stored_values(frames: Sequence[Frame]) -> NDArray[Any]:
         indices = sorted(places[header])
         with naming_damage(header.path):
             for index, pixels in zip(indices, _decoded(header, indices), strict=True):
+                _keep_low_bits(pixels, _bits_in_use(header))
                 for place in places[header][index]:
                     (top, left), (rows, columns) = frames[place].corner, frames[place].shape
                     values[place] = pixels[top : top + rows, left : left + columns]
 
     map_threads(fill, places)
+    # Some old scanners store the value in a word's high bits, but more often HighBit is set wrongly.
+    if first["BitsStored"] and (below := _bits_in_use(first) - first["BitsStored"]) > 0:
+        if not (values % 2**below).any():
+            return values >> below
+        _keep_low_bits(values, first["BitsStored"])
     return values
 
 
@@ -98,10 +100,9 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
             if start[:4] == _PIXEL_DATA:
                 length = file.read(4) if start[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") else start[4:]
                 if header.syntax in NATIVE:
-                    frames = _native_frames(header, file, indices, int.from_bytes(length, "little"))
+                    yield from _native_frames(header, file, indices, int.from_bytes(length, "little"))
                 else:
-                    frames = _compressed_frames(header, file.read(), indices)
-                yield from (_without_unused_bits(frame, header) for frame in frames)
+                    yield from _compressed_frames(header, file.read(), indices)
                 return
     yield from _decoded_by_pydicom(header, indices)
 
@@ -120,7 +121,7 @@ def _native_frames(header: Header, file: BinaryIO, indices: list[int], length: i
         yield content.view(_stored_type(header)).reshape(shape)
 
 
-def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> Iterator[NDArray[Any]]:
+def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> list[NDArray[Any]]:
     import imagecodecs
 
     if content.rfind(_END_OF_FRAGMENTS) < 0:
@@ -136,7 +137,7 @@ def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> It
         room = bytearray(math.prod(shape) * dtype.itemsize)  # a stream that claims more is refused
         return decode(streams[index], out=room).astype(dtype, copy=False).reshape(shape)
 
-    return iter(map_threads(frame, indices))
+    return map_threads(frame, indices)
 
 
 def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
@@ -147,18 +148,21 @@ def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[
         )
     dataset = pydicom.dcmread(header.path, force=True)
     dataset.file_meta.TransferSyntaxUID = header.syntax
-    return iter_pixels(dataset, indices=indices, decoding_plugin=_PYDICOM_PLUGINS.get(header.syntax, ""))
+    plugin = _PYDICOM_PLUGINS.get(header.syntax, "")
+    return iter_pixels(dataset, indices=indices, decoding_plugin=plugin, correct_unused_bits=False)
 
 
-def _without_unused_bits(frame: NDArray[Any], header: Header) -> NDArray[Any]:
-    """Keep only the stored bits, and their sign. They are the low bits, except on some old scanners."""
-    stored = header["BitsStored"] or 8 * frame.itemsize
-    if header["BitsAllocated"] > 1 and (unused := 8 * frame.itemsize - stored) > 0:
-        below = (header["HighBit"] or 0) + 1 - stored
-        is_high = 0 < below <= unused and not (frame % 2**below).any()  # HighBit alone is often set wrongly
-        frame <<= unused - below if is_high else unused
-        frame >>= unused
-    return frame
+def _bits_in_use(header: Header) -> int:
+    """How many of a word's bits, from the lowest up, may belong to its value."""
+    allocated = header["BitsAllocated"]
+    return min(allocated, max(header["BitsStored"] or allocated, (header["HighBit"] or 0) + 1))
+
+
+def _keep_low_bits(values: NDArray[Any], bits: int) -> None:
+    """Clear the higher bits in place, or fill them with the sign."""
+    if (unused := 8 * values.itemsize - bits) > 0:
+        values <<= unused
+        values >>= unused
 
 
 def _inverse(values: NDArray[Any], bits: int) -> NDArray[Any]:
@@ -179,13 +183,9 @@ def _rescaled(values: NDArray[Any], frames: Sequence[Frame]) -> NDArray[Any]:
 
 def _shifted(values: NDArray[Any], intercepts: NDArray[np.int64]) -> NDArray[Any]:
     """Add whole intercepts, in the values' own memory if the sums fit 16 bits, as those of CT do."""
-    ends = map_blocks(
-        lambda start, stop: (values[start:stop].min(), values[start:stop].max()), len(values), 4
-    )
-    extremes = np.array([int(np.min(ends)) + intercepts.min(), int(np.max(ends)) + intercepts.max()])
+    extremes = np.array([int(values.min()) + intercepts.min(), int(values.max()) + intercepts.max()])
     narrow = exactly_as(extremes, np.int16, np.int32)
     dtype = np.dtype(np.int64) if narrow is None else narrow.dtype
     sums = values.view(dtype) if dtype.itemsize == values.itemsize else values.astype(dtype)
-    shifts = intercepts.astype(dtype)  # wrapping round on the way does no harm, since each sum fits
-    map_blocks(lambda start, stop: sums[start:stop].__iadd__(shifts[start:stop]), len(sums), 16)
+    sums += intercepts.astype(dtype)  # wrapping round on the way does no harm, since each sum fits
     return sums

@@ -23,6 +23,8 @@ _RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])
 
 
 def write(image: Image, path: Path) -> None:
+    if image.ndim == 2 and image.space.dicom_files and image.affine[2, :2].any():
+        image = image.moved(image.affine, image.data[:, :, None])  # ITK opens 2-D files only if axial
     header, data = _contents(image.with_data(storable(image.data), image.provenance))
     _save(chain([header], slabs_of(data)), path)
 

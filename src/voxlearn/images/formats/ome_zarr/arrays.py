@@ -26,12 +26,6 @@ class ZarrArray:
     grain: tuple[int, ...]
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        array = _opened(path)
-        grain = array.effective_subchunk_shape or array.chunk_shape([0] * array.ndim)
-        return cls(path.absolute(), tuple(array.shape), np.dtype(array.dtype.name), tuple(grain))
-
-    @classmethod
     def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], grain: tuple[int, ...]) -> Self:
         """An array of zeros in format 2, which every viewer reads."""
         description = {
@@ -54,7 +48,8 @@ class ZarrArray:
     def write(self, box: Box, values: NDArray[Any]) -> None:
         """Boxes that are written at the same time must share no chunk."""
         try:
-            values = np.require(values, self.dtype, ["C", "W"])
+            # Reshaped, since zarrista also checks the stride of an axis of length 1.
+            values = np.require(values, self.dtype, ["C", "W"]).ravel().reshape(values.shape)
             _opened(self.path).store_array_subset(box, values, **_threads())
         except zarrista.exceptions.ZarristaError as error:
             raise OutputError(f"Cannot write in {self.path.parents[1]}: {error}") from error
@@ -77,10 +72,8 @@ class DeflatedArray:
             if (file := self.path / separator.join(map(str, index))).exists():
                 size = math.prod(self.grain) * self.dtype.itemsize
                 content = isal_zlib.decompressobj().decompress(file.read_bytes(), size + 1)
-                chunk = np.frombuffer(content, self.dtype).reshape(
-                    self.grain, order=self.description["order"]
-                )
-                values[target] = chunk[source]
+                chunk = np.frombuffer(content, self.dtype)
+                values[target] = chunk.reshape(self.grain, order=self.description["order"])[source]
         return values
 
 
@@ -90,13 +83,15 @@ def open_array(path: Path) -> FileArray:
         shape, grain = tuple(described["shape"]), tuple(described["chunks"])
         return DeflatedArray(path.absolute(), shape, np.dtype(described["dtype"]), grain, described)
     try:
-        return ZarrArray.open(path)
+        array = _opened(path)
     except zarrista.exceptions.ArrayCreateError as error:
         if "not supported" not in str(error):
             raise
         raise FileFormatError(
             f"Cannot read {path.name}: {error}. Save it with Blosc, Zstandard or gzip."
         ) from error
+    grain = array.effective_subchunk_shape or array.chunk_shape([0] * array.ndim)
+    return ZarrArray(path.absolute(), tuple(array.shape), np.dtype(array.dtype.name), tuple(grain))
 
 
 def attributes(node: Path) -> dict[str, Any]:
