@@ -19,9 +19,8 @@ def naming_damage(path: Path) -> Iterator[None]:
     except EOFError as error:
         raise FileFormatError(f"{path.name} is cut short. Copy or download it again.") from error
     except (PermissionError, FileNotFoundError) as error:
-        raise FileFormatError(
-            f"Cannot read {Path(error.filename or path).name}: {error.strerror}."
-        ) from error
+        name = Path(error.filename or path).name
+        raise FileFormatError(f"Cannot read {name}: {error.strerror}.") from error
     except Exception as error:
         cause = " ".join(str(error).replace(str(path), path.name).split())[:200] or type(error).__name__
         raise FileFormatError(f"{path.name} is damaged or not what its name says: {cause}") from error

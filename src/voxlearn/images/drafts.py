@@ -129,9 +129,8 @@ def _tidied(rows: list[Row]) -> list[Row]:
         subjects = _BIDS_SUBJECT.findall(row["image"].name)
         row["patient"] = row.get("patient") or (subjects[0] if subjects else None)
     channels = dict.fromkeys(name for row in rows for name in row if name.startswith("image"))
-    columns = [
-        name for name in (*channels, "mask", "labels", "series", "roi") if any(row.get(name) for row in rows)
-    ]
+    possible = (*channels, "mask", "labels", "series", "roi")
+    columns = [name for name in possible if any(row.get(name) for row in rows)]
     columns += ["patient"] * all(row["patient"] for row in rows)
     return [{name: row.get(name) for name in columns} for row in rows]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -136,10 +137,8 @@ class Image:
         """Where each axis runs in the patient, such as RAS or LPS. None for a picture or a bare array."""
         if not self.space.placed:
             return None
-        pairs = pair_axes(self.affine)[: self.ndim]
-        return "".join(
-            ("LR", "PA", "IS")[to][int(self.affine[to, axis] > 0)] for axis, to in enumerate(pairs)
-        )
+        pairs = enumerate(pair_axes(self.affine)[: self.ndim])
+        return "".join(("RAS" if self.affine[to, axis] > 0 else "LPI")[to] for axis, to in pairs)
 
     def channel(self, index: int) -> "Image":
         """One channel as an image of its own, sharing this one's memory."""
@@ -153,8 +152,8 @@ class Image:
         data = np.asarray(data)
         if data.shape[: self.ndim] != self.shape:
             raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")
-        image = Image.__new__(Image)  # the grid has been checked
-        image.affine, image.has_grid, image.space = self.affine.copy(), self.has_grid, self.space
+        image = copy(self)  # faster than checking the affine again
+        image.affine = self.affine.copy()
         image._hold(data, data.ndim > self.ndim, provenance)
         return image
 
@@ -228,10 +227,8 @@ def pair_axes(steps: NDArray[Any]) -> list[int]:
 
 def _checked_affine(affine: ArrayLike, name: str) -> NDArray[np.float64]:
     matrix = np.array(affine, dtype=np.float64)
-    rows = matrix.tolist()  # on so few numbers, Python is faster than NumPy
-    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or math.dist(rows[3], (0, 0, 0, 1)) > 1e-5:
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or math.dist(matrix[3], (0, 0, 0, 1)) > 1e-5:
         raise GeometryError(f"The affine of {name} must be a finite 4x4 matrix whose last row is 0, 0, 0, 1.")
-    lengths = list(map(math.hypot, *rows[:3]))[:3]
-    if abs(np.linalg.det(matrix[:3, :3])) <= 1e-14 * math.prod(lengths):
+    if abs(np.linalg.det(matrix[:3, :3])) <= 1e-14 * np.hypot.reduce(matrix[:3, :3]).prod():
         raise GeometryError(f"The affine of {name} is singular: it gives a voxel no extent along one axis.")
     return matrix

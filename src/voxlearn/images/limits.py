@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voxlearn.runtime.errors import FileFormatError, LimitError
+from voxlearn.runtime.memory import require_memory
 
 MOST_VALUES = 8_000_000_000
 MOST_BYTES = 32_000_000_000
-_SURELY_FITS = 2**26
 _BEST_DEFLATE_RATIO = 1032
 
 
@@ -23,10 +23,7 @@ def check_size(path: Path, shape: Sequence[int], item_size: int) -> None:
             f"{path.name} claims {lengths} voxels ({count * item_size / 1e9:,.0f} GB); the limits are "
             f"{MOST_VALUES / 1e9:.0f} billion values and {MOST_BYTES / 1e9:.0f} GB. Is its header damaged?"
         )
-    if count * item_size > _SURELY_FITS:
-        from voxlearn.runtime.memory import require_memory
-
-        require_memory(count * item_size, purpose=f"Reading {path.name}", instead="Crop it or free memory.")
+    require_memory(count * item_size, purpose=f"Reading {path.name}", instead="Crop it or free memory.")
 
 
 def check_length(path: Path, needed: int, *, deflated: bool = False) -> None:

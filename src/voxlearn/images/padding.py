@@ -33,10 +33,10 @@ def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[T
     for axis, index in faces_of(box, shape):
         face = np.sort(data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies)).T)
         size = face.shape[1]
-        run_ends = np.ones((len(face), size), bool)
+        run_ends = np.ones(face.shape, bool)  # sorted, each value is one run; all channels are done at once
         run_ends[:, :-1] = (face[:, :-1] != face[:, 1:]) & (face[:, :-1] == face[:, :-1])  # NaN is one run
         ends = np.flatnonzero(run_ends)
-        counts = ends - np.concatenate([[-1], ends[:-1]])
+        counts = np.diff(ends, prepend=-1)
         common = counts > _RARE * size
         for end, count in zip(ends[common].tolist(), counts[common].tolist(), strict=True):
             value = face.item(end)

@@ -120,9 +120,7 @@ def _without_repeats(parts: list[list[str]]) -> Key:
     """A file's name often starts by repeating its folders', as in `sub-01/ses-2/sub-01_ses-2_T1w`."""
     key: list[str] = []
     for words in parts:
-        shared = next(
-            count for count in range(len(words), -1, -1) if key[len(key) - count :] == words[:count]
-        )
+        shared = max(count for count in range(len(words) + 1) if key[len(key) - count :] == words[:count])
         key += words[shared:]
     return tuple(key)
 

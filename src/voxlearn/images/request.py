@@ -83,8 +83,7 @@ def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what:
 def _matches(options: Sequence[Option], wanted: str) -> list[int]:
     """The options that match best. An exact match beats one that ignores case; an earlier key, a later."""
     for spell in (str, str.casefold):
-        for place in range(max(len(option.keys) for option in options)):
-            keys = (map(spell, option.keys[place : place + 1]) for option in options)
-            if found := [index for index, own in enumerate(keys) if spell(wanted) in own]:
+        for keys in zip(*(option.keys for option in options), strict=True):
+            if found := [index for index, key in enumerate(keys) if spell(key) == spell(wanted)]:
                 return found
     return []

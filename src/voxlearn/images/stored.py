@@ -132,10 +132,9 @@ class StoredImage:
         order = pair_axes(steps)[: like.ndim]
         if max(order) >= like.ndim:
             return None
-        flipped = tuple(
-            new for new, old in enumerate(order) if (steps[old, new] < 0) != (old in self.flipped)
-        )
-        return replace(self.with_grid(like), axes=tuple(self.axes[old] for old in order), flipped=flipped)
+        axes = tuple(self.axes[old] for old in order)
+        flipped = [new for new, old in enumerate(order) if (steps[old, new] < 0) != (old in self.flipped)]
+        return replace(self.with_grid(like), axes=axes, flipped=tuple(flipped))
 
     @property
     def _channel_axes(self) -> list[int]:

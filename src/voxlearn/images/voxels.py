@@ -105,9 +105,8 @@ class Voxels:
     def with_values(self, values: NDArray[Any]) -> "Voxels":
         """The same voxels with other values, channels by voxels."""
         pairs = zip(self.channels, values, strict=True)
-        return Voxels(
-            [old.with_data(self.to_image(row).data, old.provenance) for old, row in pairs], self.inside
-        )
+        images = [old.with_data(self.to_image(row).data, old.provenance) for old, row in pairs]
+        return Voxels(images, self.inside)
 
     def _map_slabs(self, work: Callable[[slice, slice], None]) -> None:
         map_threads(lambda bounds: work(*bounds), self._slabs)

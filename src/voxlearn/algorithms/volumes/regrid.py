@@ -50,9 +50,9 @@ def regrid(volume: NDArray[Any], matrix: NDArray[np.float64], output: NDArray[An
 
 def _lines(matrix: NDArray[np.float64], new_shape: Any, shape: Any) -> _Lines:
     starts = matrix[:3, :3] @ np.indices((1, *new_shape[1:])).reshape(3, -1, order="F") + matrix[:3, 3:]
-    step = np.where(matrix[:3, :1], matrix[:3, :1], 1e-30)
+    step = np.where(matrix[:3, :1], matrix[:3, :1], 1e-30)  # a row parallel to a face meets it far away
     near = (-0.5 - TIE - starts) / step
-    far = (np.c_[[*shape]] - 0.5 - TIE - starts) / step
+    far = (np.reshape(shape, (3, 1)) - 0.5 - TIE - starts) / step
     first, end = np.minimum(near, far).max(axis=0), np.maximum(near, far).min(axis=0)
     spans = np.ceil([first, np.maximum(first, end)]).clip(0, new_shape[0]).astype(np.int64)
     return _Lines(starts.T.copy(), tuple(matrix[:3, 0].tolist()), spans.T.copy(), shape)
@@ -100,9 +100,8 @@ def _between(place: float, length: int, stride: int) -> tuple[Any, Any, float]:
 
 @kernel(inline=True)
 def _bilinear(values: NDArray[Any], at: int, to_x: int, to_y: int, u: float, v: float) -> float:
-    return _mix(
-        _mix(values[at], values[at + to_x], u), _mix(values[at + to_y], values[at + to_y + to_x], u), v
-    )
+    first = _mix(values[at], values[at + to_x], u)
+    return _mix(first, _mix(values[at + to_y], values[at + to_y + to_x], u), v)
 
 
 @kernel(inline=True)

@@ -16,9 +16,8 @@ from voxlearn.runtime.remarks import warn
 def read(path: Path, request: Request) -> Image:
     """Read two or three spatial axes, and channels if there is a fourth. Nothing is ever unpickled."""
     with path.open("rb") as file:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
+        first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
         if dtype.kind not in "biuf":
             raise FileFormatError(f"{path.name} holds {dtype} values; an image needs real numbers.")

@@ -90,9 +90,8 @@ def _decoded_by_libpng(path: Path) -> NDArray[Any]:
 def _pixels(source: Pillow.Image) -> NDArray[Any]:
     if source.mode == "P":
         source.apply_transparency()
-        return from_palette(
-            np.array(source), np.reshape(source.getpalette("RGBA") or [], (-1, 4)).astype("u1")
-        )
+        palette = np.array(source.getpalette("RGBA") or [], np.uint8).reshape(-1, 4)
+        return from_palette(np.array(source), palette)
     if source.mode in ("CMYK", "YCbCr"):
         source = source.convert("RGB")
     pixels = np.array(source)

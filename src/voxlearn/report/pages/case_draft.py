@@ -13,13 +13,12 @@ def build(result: CaseDraft) -> Page:
     sections = [Section("Cases", [Table(numbered, "Folders are not shown here. The saved list has them.")])]
     if unpaired:
         sections.append(Section("Left out", [Table(unpaired)]))
+    paths = [cell for row in cases + unpaired for name, cell in row.items() if cell and _is_path(name)]
     return Page(
         title="Draft case list",
         lead=f"Cases: {len(cases):,}. Files or series left out: {len(unpaired):,}.",
         sections=sections,
-        private_names=[
-            cell for row in cases + unpaired for name, cell in row.items() if cell and _is_path(name)
-        ],
+        private_names=paths,
     )
 
 

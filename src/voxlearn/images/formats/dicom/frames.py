@@ -64,9 +64,8 @@ class Frame:
     @property
     def thickness(self) -> float | None:
         """The stated step to the next slice."""
-        steps = (
-            self.value("PixelMeasuresSequence", key) for key in ("SpacingBetweenSlices", "SliceThickness")
-        )
+        keywords = ("SpacingBetweenSlices", "SliceThickness")
+        steps = (self.value("PixelMeasuresSequence", keyword) for keyword in keywords)
         return next((abs(step) for step in steps if isinstance(step, float) and step), None)
 
     @property
@@ -87,11 +86,8 @@ class Frame:
 
 def frames_of(header: Header) -> list[Frame]:
     """The frames of one file."""
-    count, shape, bits = (
-        header.frame_count,
-        (header["Rows"] or 0, header["Columns"] or 0),
-        header["BitsAllocated"] or 8,
-    )
+    count, bits = header.frame_count, header["BitsAllocated"] or 8
+    shape = (header["Rows"] or 0, header["Columns"] or 0)
     check_size(header.path, (count, *shape), max(1, bits // 8))
     if header.syntax in NATIVE:
         check_length(header.path, count * math.prod(shape) * bits // 8)
@@ -143,9 +139,7 @@ def _projection_spacing(header: Header) -> Numbers | None:
     for region in header["SequenceOfUltrasoundRegions"] or ():
         right, bottom = (value_of(region, f"RegionLocationMax{axis}1") or 0 for axis in "XY")
         if right > 1.05 * header["Columns"] and bottom > 1.05 * header["Rows"]:
-            note(
-                f"{header.path.name} was shrunk or cropped after its pixel size was set, so that is unknown."
-            )
+            note(f"{header.path.name} was shrunk or cropped after scanning, so its pixel size is unknown.")
             return None
         if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES:
             sizes.add((10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX)))

@@ -107,10 +107,9 @@ def _parsed(path: Path, file: BinaryIO, start: bytes) -> Header:
         _check_inflated_size(path, file)
     dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     implicit, little = dataset.original_encoding
-    encoded = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
-    syntax = value_of(dataset.file_meta, "TransferSyntaxUID") or (
-        uid.ImplicitVRLittleEndian if implicit else encoded
-    )
+    explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
+    found = uid.ImplicitVRLittleEndian if implicit else explicit
+    syntax = value_of(dataset.file_meta, "TransferSyntaxUID") or found
     position = file.tell()
     has_pixels = "Rows" in dataset if deflated else b"\x7f" in file.read(2)
     return Header(path, dataset, uid.UID(syntax), position if has_pixels else None)

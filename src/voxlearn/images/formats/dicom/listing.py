@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from voxlearn.images.formats.dicom.headers import Header, lenient
@@ -47,15 +47,13 @@ def _copies(series: Series) -> list[Series]:
     folders: dict[Path, list[Header]] = defaultdict(list)
     for header in series.headers:
         folders[header.path.parent].append(header)
-    numbers = [
-        number for headers in folders.values() for number in {each["InstanceNumber"] for each in headers}
-    ]
-    if len(set(numbers)) == len(numbers):
+    numbers = [{header["InstanceNumber"] for header in headers} for headers in folders.values()]
+    if len(set().union(*numbers)) == sum(map(len, numbers)):
         return [series]
     return [Series(series.uid, headers) for headers in folders.values()]
 
 
-def _common_path(headers: Sequence[Header]) -> Path:
+def _common_path(headers: Iterable[Header]) -> Path:
     return Path(os.path.commonpath([header.path for header in headers]))
 
 

@@ -36,9 +36,8 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
         raise GeometryError(f"{path.name} holds positions in a patient, but {like.name} has none.")
     number = pick_region(names, path, request)
     definition = header["StructureSetROISequence"][list(names).index(number)]
-    replace(request, like=like).check_frame(
-        path.name, definition.get("ReferencedFrameOfReferenceUID") or None
-    )
+    frame_of_reference = definition.get("ReferencedFrameOfReferenceUID") or None
+    replace(request, like=like).check_frame(path.name, frame_of_reference)
     what = f"{names[number]} in {path.name}"
     contours = _contours(header, number)
     if not contours:
@@ -84,9 +83,8 @@ def _indices(contours: Contours, grid: Image) -> Contours:
 
 def _slice_axis(contours: Contours) -> tuple[int, float]:
     """The axis across which the contours are flat, and how many slices their farthest point is from one."""
-    offsets = np.max(
-        [np.abs(points - np.rint(points.mean(axis=0))).max(axis=0) for points in contours], axis=0
-    )
+    distances = [np.abs(points - np.rint(points.mean(axis=0))) for points in contours]
+    offsets = np.concatenate(distances).max(axis=0)
     return int(offsets.argmin()), float(offsets.min())
 
 

@@ -62,7 +62,7 @@ def find_series(paths: Iterable[Path]) -> tuple[list[Series], dict[Path, Voxlear
                     warn(f"{path.name} is empty or not DICOM, and was passed over.")
         except VoxlearnError as error:
             damaged[path] = error
-    series = [Series(uid, headers) for uid, headers in found.items() if headers]
+    series = [Series(uid, headers) for uid, headers in found.items()]
     return sorted(series, key=lambda each: (len(each.number), each.number)), damaged
 
 
@@ -77,9 +77,8 @@ def drawn_on(mask: Header, series: Sequence[Series]) -> list[Series]:
     frames = mask["ReferencedFrameOfReferenceSequence"] or ()
     studies = [study for frame in frames for study in frame.get("RTReferencedStudySequence", ())]
     references = [item for study in studies for item in study.get("RTReferencedSeriesSequence", ())]
-    uids = {
-        item.get("SeriesInstanceUID") for item in (*references, *(mask["ReferencedSeriesSequence"] or ()))
-    }
+    references += mask["ReferencedSeriesSequence"] or ()
+    uids = {item.get("SeriesInstanceUID") for item in references}
     spaces = {mask["FrameOfReferenceUID"], *(frame.get("FrameOfReferenceUID") for frame in frames)} - {None}
     scans = [each for each in series if each.is_scan and each.modality != "RTDOSE"]
     named = [each for each in scans if each.uid in uids]

@@ -67,11 +67,8 @@ def stack_image(
     """Decoded frames as an image: a volume by column, row and slice; one frame by row and column."""
     if first.position and first.directions and first.spacing:
         along, down = np.reshape(first.directions, (2, 3)) * np.reshape(first.spacing[::-1], (2, 1))
-        affine = np.eye(4)
-        affine[:3] = np.transpose(
-            [*((along, down) if len(values) > 1 else (down, along)), step, first.position]
-        )
-        affine = LPS_TO_RAS @ affine
+        steps = (along, down, step) if len(values) > 1 else (down, along, step)
+        affine = LPS_TO_RAS @ np.vstack([np.column_stack([*steps, first.position]), [0, 0, 0, 1]])
     else:
         affine = picture_affine(first.spacing or (1, 1))
     data = values.swapaxes(0, 2) if len(values) > 1 else values[0]

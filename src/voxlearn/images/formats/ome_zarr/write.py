@@ -41,16 +41,11 @@ class Pyramid:
         write_json(path / ".zgroup", {"zarr_format": 2})
         write_json(path / ".zattrs", _attributes(like, len(shapes), order))
         channels = (like.channel_count,) * like.multichannel
-        levels = tuple(
-            ZarrArray.create(
-                path / str(level),
-                (*channels, *shape),
-                like.data.dtype,
-                (*[1] * len(channels), *map(min, grain, shape)),
-            )
-            for level, shape in enumerate(shapes)
-        )
-        return cls(levels, like.ndim, like.space.placed)
+        levels = []
+        for level, shape in enumerate(shapes):
+            chunk = (*[1] * len(channels), *map(min, grain, shape))
+            levels.append(ZarrArray.create(path / str(level), (*channels, *shape), like.data.dtype, chunk))
+        return cls(tuple(levels), like.ndim, like.space.placed)
 
     def write(self, box: Box, values: NDArray[Any]) -> None:
         """Fill a box of the finest level."""
@@ -106,12 +101,11 @@ def _attributes(image: Image, levels: int, order: slice) -> dict[str, Any]:
     space, provenance = image.space, image.provenance
     unit = space.unit if space.scaled else None
     steps = np.array(image.spacing[order]) / (millimetres(unit) or 1)
-    origins = steps * (
-        0 if space.placed else np.linalg.solve(image.affine[:3, :3], image.affine[:3, 3])[: image.ndim]
-    )
-    axes = [
-        {"name": name, "type": "space", **({"unit": unit} if unit else {})} for name in "zyx"[-image.ndim :]
-    ]
+    corner = np.linalg.solve(image.affine[:3, :3], image.affine[:3, 3])[: image.ndim]  # in voxels
+    origins = steps * (0 if space.placed else corner)
+    axes = [{"name": "c", "type": "channel"}] * image.multichannel
+    for name in "zyx"[-image.ndim :]:
+        axes.append({"name": name, "type": "space"} | ({"unit": unit} if unit else {}))
 
     def transform(kind: str, values: NDArray[np.float64], channel: float) -> dict[str, Any]:
         rounded = [float(f"{value + 0:.14g}") for value in values]  # undoes the rounding of the trip to mm
@@ -127,7 +121,6 @@ def _attributes(image: Image, levels: int, order: slice) -> dict[str, Any]:
         }
         for level in range(levels)
     ]
-    axes = [{"name": "c", "type": "channel"}] * image.multichannel + axes
     own = {
         "affine": image.affine.tolist() if space.placed else None,
         "modality": provenance.modality,

@@ -35,17 +35,15 @@ class TiledArray:
     def _fill(self, values: NDArray[Any], page: tifffile.TiffPage, box: Box) -> None:
         grain, handle = self.grain[-4:-1], page.parent.filehandle
         counts = [math.ceil(length / side) for length, side in zip(self.shape[-4:-1], grain, strict=True)]
-        for tile, source, target in pieces_in(box[:-1], grain):
-            number = int(np.ravel_multi_index(tile, counts))
+        for index, source, target in pieces_in(box[:-1], grain):
+            number = int(np.ravel_multi_index(index, counts))
             if not (size := page.databytecounts[number]):
                 continue
             handle.seek(page.dataoffsets[number])
             if len(content := handle.read(size)) < size:
                 raise EOFError
-            pixels: Any = page.decode(
-                content, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader
-            )[0]
-            values[target] = pixels[(*source, box[-1])]
+            tile: Any = page.decode(content, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+            values[target] = tile[0][(*source, box[-1])]
 
 
 def page_axes(series: Any) -> tuple[int, ...] | None:
