@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
@@ -99,6 +100,40 @@ def test_text_cannot_become_a_formula(tmp_path):
 def test_an_output_does_not_name_the_input_folder(tmp_path, saved, ending):
     vl.write_table(vl.read_table(saved("id,x\na,1\n")), tmp_path / f"out{ending}")
     assert tmp_path.name.encode() not in (tmp_path / f"out{ending}").read_bytes()
+
+
+@pytest.mark.parametrize("kind", [pd.ArrowDtype(pa.string()), "string", pd.SparseDtype(object)])
+def test_no_type_of_text_can_become_a_formula(tmp_path, kind):
+    vl.write_table(pd.DataFrame({"note": pd.array(["=1+1", "a"], kind), "x": -1}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "note,x\n'=1+1,-1\na,-1\n"
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("kind", [">f8", pd.SparseDtype(float, 0), pd.SparseDtype(float)])
+def test_sparse_and_big_endian_columns_are_written(tmp_path, ending, kind):
+    table = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1.5, np.nan]})
+    vl.write_table(table.astype({"x": kind}), tmp_path / f"out{ending}")
+    assert_frame_equal(vl.read_table(tmp_path / f"out{ending}"), table)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_text_that_is_not_utf8_is_refused(tmp_path, ending):
+    with pytest.raises(vl.OutputError, match="not UTF-8"):
+        vl.write_table(pd.DataFrame({"image": ["M\udcfcller.nii"]}, dtype=object), tmp_path / f"out{ending}")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("first", ["# of lesions", "<size>"])
+def test_an_odd_first_name_and_a_row_of_missing_values_survive(tmp_path, first):
+    table = pd.DataFrame({first: [1, np.nan, 2], "y": [0.5, np.nan, 3]})
+    vl.write_table(table, tmp_path / "out.csv")
+    assert_frame_equal(vl.read_table(tmp_path / "out.csv"), table)
+    assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table)
+
+
+def test_a_type_that_parquet_lacks_is_refused(tmp_path):
+    with pytest.raises(vl.OutputError, match=r"Write \.csv"):
+        vl.write_table(pd.DataFrame({"x": [1j]}), tmp_path / "out.parquet")
 
 
 def test_an_unwritable_format_is_refused(tmp_path):

@@ -10,10 +10,13 @@ from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
 from voxlearn.runtime.threads import use_threads
+from voxlearn.tables import delimited
+from voxlearn.tables.contents import whole_lines
 from voxlearn.tables.delimited import DelimitedSheet
+from voxlearn.tables.grid import Grid
 
 ODD_CELLS = ["", "NA", "-", " ", " 7 ", "007", "0x1F", "1e3", "oops", "BENIGN", "'=1", "1,5", "é", "inf"]
-ODD_QUOTES = ['"', '"1,5"', '"a\nb"', ' "a"', '"open']
+ODD_QUOTES = ['"', '"1,5"', '"a\nb"', ' "a"', '"open', '"5" disc', '"1.5"2', '5" disc', '"a ""b"""', '""']
 ODD_ROWS = ["", ",,,,", ",,NA,,NA", "1,2", "id,code,x,label,y", "Total,1,2,,3"]
 
 
@@ -49,7 +52,14 @@ def test_arrow_reads_what_the_csv_module_reads(saved, monkeypatch, row, column, 
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
-    "dialect", [{}, {"sep": ";", "decimal": ","}, {"sep": " ", "na_rep": "NA"}, {"encoding": "utf-8-sig"}]
+    "dialect",
+    [
+        {},
+        {"sep": ";", "decimal": ","},
+        {"sep": "\t", "decimal": ","},
+        {"sep": " ", "na_rep": "NA"},
+        {"encoding": "utf-8-sig"},
+    ],
 )
 def test_a_file_of_several_pieces_reads_exactly(tmp_path, dialect, threads):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 10))).add_prefix("x")
@@ -87,3 +97,18 @@ def test_values_of_several_lines_survive_the_cut_into_pieces(saved):
     table = vl.read_table(saved("x,note\n" + '1.5,"first\n2.5,second"\n' * 10_000))
     assert table.drop_duplicates().to_numpy().tolist() == [[1.5, "first\n2.5,second"]]
     assert len(table) == 10_000
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text('a1,"\n', max_size=5), min_size=1, max_size=8), st.integers(1, 30))
+def test_arrow_reads_quoted_text_wherever_it_is_cut(saved, monkeypatch, notes, size):
+    table = pd.DataFrame({"x": 0.5, "id": [f"a{note}a" for note in notes]})
+    monkeypatch.setattr(delimited, "whole_lines", lambda text, _: whole_lines(text, size))
+    monkeypatch.setattr(Grid, "from_rows", refuse)
+    assert_frame_equal(vl.read_table(saved(table.to_csv(index=False)), delimiter=","), table)
+
+
+@pytest.mark.parametrize("last", ['"1.5"2,a', '1.5,"5" disc', '1.5,"' + "cut short " * 200])
+def test_a_late_quote_out_of_place_is_refused(saved, last):
+    with pytest.raises(vl.FileFormatError, match="row 102: a quote is not closed, or text follows it"):
+        vl.read_table(saved("x,note\n" + "0.5,a\n" * 100 + last))

@@ -45,6 +45,11 @@ def test_names_are_told_from_data(saved, text, names, rows):
     assert (list(table), len(table)) == (names, rows)
 
 
+def test_a_row_of_means_leaves_whole_numbers_whole(saved):
+    table = vl.read_table(saved("id,ward,age\na,007,50\nb,008,61\nMean,7.5,55.5\n"))
+    assert (table["ward"].tolist(), table["age"].dtype) == (["007", "008"], np.int64)
+
+
 def test_the_user_can_settle_the_header(saved):
     assert list(vl.read_table(saved("10,20\n1,2\n"), header=True)) == ["10", "20"]
     assert len(vl.read_table(saved("a.nii,x\nb.nii,y\n"), header=False)) == 2

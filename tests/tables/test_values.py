@@ -101,3 +101,7 @@ def test_a_stray_word_can_be_declared(saved):
 
 def test_a_code_for_missing_is_found_however_the_number_is_written(saved):
     assert column(saved, ["1,5", "999,0", "999"], missing=["999"]).isna().tolist() == [False, True, True]
+
+
+def test_a_missing_zero_is_not_false(saved):
+    assert column(saved, ["True", "False"], missing=["0"]).tolist() == [True, False]

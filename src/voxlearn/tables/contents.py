@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from voxlearn.runtime.errors import FileFormatError, InputError, LimitError
 from voxlearn.runtime.memory import require_memory
@@ -89,8 +90,6 @@ def _decoded(name: str, data: bytes) -> str:
 
 def _unpacked(name: str, file: pa.BufferReader) -> bytes:
     """Large contents are measured before they are kept, since the size that gzip records wraps at 4 GB."""
-    from isal import igzip, isal_zlib
-
     try:
         with igzip.open(file) as stream:
             data = stream.read(_UNPACKED_AT_ONCE)

@@ -1,7 +1,7 @@
 """Reading text with a row on each line: CSV, TSV and whitespace-separated.
 
-Arrow parses the rows of data, in threads. It takes only rows of one length and does not check quotes, so
-the `csv` module splits the head, and any body that is ragged or has quotes inside its values.
+Arrow parses the rows of data, in threads. It takes only rows of one length and overlooks misplaced quotes,
+so the `csv` module splits the head, and any body that is ragged or has a quote out of place.
 """
 
 import csv
@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.threads import map_threads
-from voxlearn.tables.cells import TEXT, Cells, map_together, trimmed, utf8_of
+from voxlearn.tables.cells import TEXT, Cells, map_together, trimmed
 from voxlearn.tables.contents import PIECE_BYTES, whole_lines
 from voxlearn.tables.delimiters import QUOTED, checked_delimiter, find_delimiter
 from voxlearn.tables.formats import Hints
@@ -78,8 +78,11 @@ class DelimitedSheet(Sheet):
         names = list(map(str, range(width)))
         # Each piece costs some microseconds for each column, so wide tables get larger ones.
         size = min(max(len(text) // 2, _LEAST_PIECE_BYTES), max(PIECE_BYTES, width * 2**13), 2**28)
+        pieces = _whole_rows(text, size, self._delimiter)
         reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * size)
-        parsing = pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._delimiter, ignore_empty_lines=False, newlines_in_values=True
+        )
         converting = pyarrow.csv.ConvertOptions(
             check_utf8=False,
             column_types={name: TEXT for index, name in enumerate(names) if index not in fractions},
@@ -88,27 +91,27 @@ class DelimitedSheet(Sheet):
             decimal_point=self.decimals.mark or ".",
         )
         tables = map_threads(
-            lambda piece: pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting),
-            whole_lines(_checked_ending(text), size),
+            lambda piece: pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting), pieces
         )
-        return map_together(_checked_text, pa.concat_tables(tables).columns)
+        return map_together(trimmed, pa.concat_tables(tables).columns)
 
 
-def _checked_ending(text: memoryview) -> memoryview:
-    """The text without its last line ends. Arrow would accept a file that is cut short within quotes."""
+def _whole_rows(text: memoryview, size: int, delimiter: str) -> list[memoryview]:
+    """Pieces of about `size` bytes, or a single one if a cut would fall within quotes."""
     ending = bytes(text[-1000:])
-    kept = ending.rstrip(b"\r\n")
-    if kept.rpartition(b"\n")[2].count(b'"') % 2:
-        raise pa.ArrowInvalid("The last quote may not be closed.")
-    return text[: len(text) - len(ending) + len(kept)]
+    text = text[: len(text) - len(ending) + len(ending.rstrip(b"\r\n"))]
+    for pieces in (whole_lines(text, size), [text]):
+        if all(map_threads(lambda piece: _is_well_quoted(piece, delimiter), pieces)):
+            return pieces
+    raise pa.ArrowInvalid("A quote is out of place, or not closed.")
 
 
-def _checked_text(cells: pa.Array) -> pa.Array:
-    """The cells trimmed. A misplaced quote leaves a quote or a line end in some cell."""
-    contents = utf8_of(cells)
-    if any(sign in contents for sign in b'"\r\n'):
-        raise pa.ArrowInvalid("A quote may be out of place, or not closed.")
-    return trimmed(cells)
+def _is_well_quoted(piece: memoryview, delimiter: str) -> bool:
+    """Whether the quotes come in pairs, each with a value's edge or another pair on both sides."""
+    text = np.frombuffer(piece, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    outside = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
+    return len(quotes) % 2 == 0 and not outside.tobytes().translate(None, f'{delimiter}\r\n"'.encode())
 
 
 def _single_spaced(piece: memoryview) -> bytes:

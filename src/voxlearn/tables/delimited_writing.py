@@ -22,12 +22,13 @@ def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
     names = _escaped(pa.array(table.columns.tolist(), TEXT))
     columns = [_written(column) for _, column in table.items()]
     text = b"".join(utf8_of(cells) for cells in columns if cells.type == TEXT)
-    is_lone = len(columns) == 1  # then a space could be taken for the delimiter, and a gap for an empty line
+    is_lone = len(columns) == 1  # then a space could be taken for the delimiter
+    has_empty_row = all(cells.null_count for cells in columns) and table.isna().all(axis=1).any()
     options = {
         "delimiter": delimiter,
         "quoting_header": _quoting(utf8_of(names), is_lone),
         "quoting_style": _quoting(text, is_lone),
-        "null_string": "NA" if is_lone else "",
+        "null_string": "NA" if has_empty_row else "",  # readers drop a row of empty cells
     }
     rows = pa.table(columns, names.to_pylist())
 
@@ -62,11 +63,12 @@ def _written(column: pd.Series) -> pa.Array:
     if column.dtype in _PLAIN_NUMBERS and (column.dtype.kind == "i" or _has_fractions(column)):
         return pa.array(column)
     text = end_to_end([pa.array(column.astype("str"), TEXT)])
-    if column.dtype.kind != "O":
+    if column.dtype.kind in "biuf":
         return text
-    if column.dtype == object:
-        return pc.if_else(column.map(pd.api.types.is_number).to_numpy(bool), text, _escaped(text))
-    return _escaped(text)
+    if column.dtype == "str":
+        return _escaped(text)
+    is_number = column.astype(object).map(pd.api.types.is_number).to_numpy(bool)
+    return pc.if_else(is_number, text, _escaped(text))
 
 
 def _has_fractions(column: pd.Series) -> bool:
@@ -77,4 +79,5 @@ def _has_fractions(column: pd.Series) -> bool:
 
 def _quoting(text: bytes, is_lone: bool) -> str:
     """Arrow's "needed" quotes all text. Unquoted, a semicolon in most rows could pass for the delimiter."""
-    return "needed" if any(sign in text for sign in b'",;|\t\n' + b" " * is_lone) else "none"
+    has_delimiter = any(sign in text for sign in b'",;|\t\n' + b" " * is_lone)
+    return "needed" if has_delimiter or text.startswith((b"#", b"<")) else "none"  # like a comment, or HTML

@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 
-from voxlearn.runtime.errors import FileFormatError, InputError
+from voxlearn.runtime.errors import FileFormatError, InputError, OutputError
 from voxlearn.runtime.outputs import GZIP_LEVEL, PathLike, replacing
 from voxlearn.runtime.remarks import warn
 from voxlearn.tables.contents import read_contents, to_utf8
@@ -21,6 +22,7 @@ from voxlearn.tables.grid import Sheet
 from voxlearn.tables.origin import remember_path
 from voxlearn.tables.record import seal_record, unseal_record
 from voxlearn.tables.strays import find_stray, refuse_stray, stray_message
+from voxlearn.tables.workbooks import read_workbook, write_workbook
 
 
 def read_table(
@@ -76,21 +78,15 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
     An index that names the rows becomes the first column. A text file's record goes in a file beside it.
     """
-    ending, path, table = check_table_output(path), Path(path), as_frame(table)
-    record = seal_record(table)
-    if ending == ".xlsx":
-        from voxlearn.tables.workbooks import write_workbook
-
-        data, record = write_workbook(path.name, table, record), None
-    elif ending == ".parquet":
-        from voxlearn.tables.parquet import write_parquet
-
-        data, record = write_parquet(path.name, table, record), None
-    else:
-        data = write_delimited(table, "\t" if ".tsv" in ending else ",")
+    ending, path = check_table_output(path), Path(path)
+    try:
+        data, record = _file_contents(as_frame(table), path.name, ending)
+    except UnicodeError as error:
+        raise OutputError(
+            f"{path.name} cannot hold text that is not UTF-8, such as a file name from an old system: "
+            f"{error}. Correct the text, or rename the file."
+        ) from error
     if ending.endswith(".gz"):
-        from isal import igzip
-
         data = igzip.compress(data, GZIP_LEVEL, mtime=0)
     with replacing(path) as temporary:
         temporary.write_bytes(data)
@@ -106,15 +102,14 @@ def open_table(path: Path, hints: Hints) -> tuple[Sheet | pd.DataFrame, str | by
     name, data = path.name, read_contents(path)
     signature = bytes(data[:8])
     if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from voxlearn.tables.workbooks import read_workbook
-
         return read_workbook(name, bytes(data), hints)
     if hints.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheet {hints.sheet!r}. Leave --sheet out.")
     if signature.startswith(b"PAR1\x15"):
         from voxlearn.tables.parquet import read_parquet
 
-        return read_parquet(name, data)
+        table, stored = read_parquet(name, data)
+        return as_frame(table), stored
     if signature.startswith(b"\x93NUMPY"):
         try:
             return as_frame(np.load(io.BytesIO(data), allow_pickle=False)), None
@@ -124,11 +119,21 @@ def open_table(path: Path, hints: Hints) -> tuple[Sheet | pd.DataFrame, str | by
     return DelimitedSheet(name, to_utf8(name, data, hints.encoding), hints), record
 
 
+def _file_contents(table: pd.DataFrame, name: str, ending: str) -> tuple[bytes, str | None]:
+    """The file's bytes, and the table's record if the format cannot hold it."""
+    record = seal_record(table)
+    if ending == ".xlsx":
+        return write_workbook(name, table, record), None
+    if ending == ".parquet":
+        from voxlearn.tables.parquet import write_parquet
+
+        return write_parquet(name, table, record), None
+    return write_delimited(table, "\t" if ".tsv" in ending else ","), record
+
+
 def _read(path: Path, hints: Hints) -> pd.DataFrame:
     source, record = open_table(path, hints)
-    table = (
-        table_of_sheet(source, hints) if isinstance(source, Sheet) else with_hints(as_frame(source), hints)
-    )
+    table = table_of_sheet(source, hints) if isinstance(source, Sheet) else with_hints(source, hints)
     remember_path(table, path)
     return unseal_record(table, record)
 

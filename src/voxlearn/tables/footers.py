@@ -40,10 +40,8 @@ def without_totals(body: Grid) -> Grid:
     positions = list(takewhile(lambda position: _is_summary(body.row(position)), _last_rows(body, keep=2)))
     if not positions:
         return body
-    rows, above = (
-        [list(body.row(position)) for position in positions[::-1]],
-        body.select(slice(positions[-1])),
-    )
+    rows = [list(body.row(position)) for position in reversed(positions)]
+    above = body.select(slice(positions[-1]))
     if not any(_is_total(row, above) for row in rows):
         return body
     number, labels = body.numbers[len(above)], ", ".join(map(_label, rows))

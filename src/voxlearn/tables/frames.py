@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.threads import thread_count, use_threads
 from voxlearn.tables.cells import TEXT
 from voxlearn.tables.formats import Hints
 from voxlearn.tables.grid import Sheet
@@ -16,17 +15,13 @@ from voxlearn.tables.layout import TransposedSheet, names_and_body
 from voxlearn.tables.origin import declare_text, forget_rows, remember_rows
 from voxlearn.tables.values import plain_text, typed_columns
 
-_ROWS_WORTH_THREADS = 5000
-
 
 def table_of_sheet(sheet: Sheet, hints: Hints) -> pd.DataFrame:
     """Find a sheet's names and data, and give each column its type."""
     sheet = TransposedSheet(sheet) if hints.transpose else sheet
     names, body = names_and_body(sheet, hints)
     names = plain_text(pa.array(names, TEXT), is_escaped=sheet.delimiter is not None).to_pylist()
-    with use_threads(None if len(body) > _ROWS_WORTH_THREADS else 1):
-        columns = typed_columns(names, body, sheet.decimals, hints)
-        table = pa.table(columns, names).to_pandas(use_threads=thread_count() > 1)
+    table = pa.table(typed_columns(names, body, sheet.decimals, hints), names).to_pandas(use_threads=False)
     if not hints.transpose:
         remember_rows(table, body.numbers)
     return with_hints(table, replace(hints, transpose=False))
@@ -34,14 +29,7 @@ def table_of_sheet(sheet: Sheet, hints: Hints) -> pd.DataFrame:
 
 def as_frame(source: Any) -> pd.DataFrame:
     """With text for names, and rows numbered from 0. An index that names the rows becomes a column."""
-    if isinstance(source, pd.DataFrame):
-        table = source.copy(deep=False)
-    elif isinstance(source, pd.Series | dict):
-        table = pd.DataFrame(source)
-    else:
-        table = _frame_of_array(np.asarray(source))
-    if np.dtype(object) in table.dtypes.tolist():
-        table = table.infer_objects()
+    table = (source if isinstance(source, pd.DataFrame) else _new_frame(source)).infer_objects()
     if not table.index.identical(pd.RangeIndex(len(table))):
         table = _without_index(table)
     if table.columns.dtype != "str" or table.columns.hasnans:
@@ -51,6 +39,8 @@ def as_frame(source: Any) -> pd.DataFrame:
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()][0]
         raise InputError(f"The table has several columns called {repeated!r}.")
+    if any(_usual_type(dtype) != dtype for dtype in set(table.dtypes.tolist())):
+        return table.astype({name: _usual_type(dtype) for name, dtype in table.dtypes.items()})
     return table
 
 
@@ -62,7 +52,7 @@ def with_hints(table: pd.DataFrame, hints: Hints) -> pd.DataFrame:
         table = as_frame(rows.T.rename_axis(index=None, columns=None))
     if hints.missing:  # the code 999 may be written 999.0
         codes = pd.to_numeric(pd.Series(hints.missing).str.replace(",", "."), errors="coerce").dropna()
-        table = table.mask(table.isin([*hints.missing, *codes]))
+        table = table.mask(table.isin([*hints.missing, *codes]) & table.dtypes.ne(bool))
     if hints.text:
         table = table.astype({name: "str" for name in hints.text if name in table})
         declare_text(table, hints.text)
@@ -71,11 +61,22 @@ def with_hints(table: pd.DataFrame, hints: Hints) -> pd.DataFrame:
 
 def text_columns(table: pd.DataFrame) -> list[str]:
     """The columns that hold neither numbers, booleans nor times."""
-    dtypes = zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)
-    return [name for name, dtype in dtypes if dtype.kind == "O"]
+    return [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
 
 
-def _frame_of_array(array: np.ndarray) -> pd.DataFrame:
+def _usual_type(dtype: Any) -> Any:
+    """Dense for sparse, this machine's byte order, and pandas' type of text for Arrow's."""
+    if isinstance(dtype, pd.SparseDtype):
+        return np.result_type(dtype.subtype, type(dtype.fill_value))
+    if isinstance(dtype, np.dtype):
+        return dtype.newbyteorder("=")
+    return "str" if dtype.kind == "U" else dtype
+
+
+def _new_frame(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.Series | dict):
+        return pd.DataFrame(source)
+    array = np.asarray(source)
     if array.ndim not in (1, 2):
         raise InputError(f"A table needs rows and columns; got an array of shape {array.shape}.")
     table = pd.DataFrame(array)

@@ -7,6 +7,7 @@ then read all at once, as a `Grid`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Self, TypeVar
 
 import numpy as np
@@ -72,8 +73,7 @@ class Grid:
 
     def used_columns(self) -> range:
         """The columns between the empty ones at either side."""
-        height = len(self)
-        used = [index for index, cells in enumerate(self.columns) if cells.null_count < height]
+        used = [index for index, cells in enumerate(self.columns) if cells.null_count < len(cells)]
         return range(used[0], used[-1] + 1) if used else range(0)
 
     def without_empty_rows(self) -> Self:
@@ -115,16 +115,15 @@ class Sheet(ABC):
     def body(self, start: int, convertible: Iterable[int] = ()) -> Grid:
         """The rows that are not empty, from `head[start]` to the end of the file.
 
-        Of the columns in `convertible`, those with a plain fraction in the head may come back as floats.
+        Of the columns in `convertible`, those with a plain fraction near the top may come back as floats.
+        Fractions further down do not count: they may be a last row's means of whole numbers.
         """
         if start == len(self.head):
             raise FileFormatError(f"{self.name} has column names but no rows.")
-        others = set(convertible) if self.decimals.mark else set()
-        is_fraction, fractions = FRACTION[self.decimals.mark or "."].fullmatch, set[int]()
-        for row in self.head[start:]:
-            fractions |= {index for index in others if index < len(row) and is_fraction(row[index] or "")}
-            others -= fractions
-        return self._read(self.numbers[start], fractions).without_empty_rows()
+        top = self.head[start : (start + len(self.head)) // 2] if self.decimals.mark else []
+        is_fraction, columns = FRACTION[self.decimals.mark or "."].fullmatch, enumerate(zip_longest(*top))
+        fractions = {index for index, cells in columns if any(map(is_fraction, filter(None, cells)))}
+        return self._read(self.numbers[start], fractions & set(convertible)).without_empty_rows()
 
     @abstractmethod
     def _read(self, number: int, fractions: set[int]) -> Grid:

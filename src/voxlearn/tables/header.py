@@ -30,9 +30,8 @@ def find_header(head: list[Row], attached: list[bool], choice: str | None) -> tu
         if not numeric:
             return _header_among_text(head, usual_breadth), True
         if candidates := _words_above_numbers(head, numeric, usual_breadth):
-            return max(
-                candidates, key=lambda index: (attached[index], *_likeness_to_names(head[index]))
-            ), True
+            best = max(candidates, key=lambda index: (attached[index], *_likeness_to_names(head[index])))
+            return best, True
     start = next((index for index, row in enumerate(head) if not is_title(row)), 0)
     return start, choice == "yes" if choice else _are_numeric_names(head[start], head[start + 1 :], numeric)
 

@@ -20,13 +20,12 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     just one id column. Ids may repeat in `table`, as with several lesions of a patient, but not in `other`.
     """
     left, right = _key_columns(table, other, on)
-    other = other[other[right].notna()] if other[right].hasnans else other
+    other = other[other[right].notna()]
     rows = _matching_rows(table, left, other, right)
     added = other.drop(columns=[right, *(name for name in other if name.startswith("Unnamed: "))])
     if (rows < 0).any():  # gaps would turn whole ids into floats
-        added = added.astype(
-            {name: "str" for name in added if is_id_name(name) and added[name].dtype.kind == "i"}
-        )
+        ids = [name for name in added if is_id_name(name) and added[name].dtype.kind == "i"]
+        added = added.astype(dict.fromkeys(ids, "str"))
     added = added.reset_index(drop=True).reindex(rows).set_axis(table.index)
     joined = table.copy(deep=False)
     shared = [name for name in added if name in table]

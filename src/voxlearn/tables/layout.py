@@ -6,7 +6,7 @@ Whatever is left out is named in a note, and a row that does not fit the names i
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise, takewhile, zip_longest
+from itertools import chain, pairwise, repeat, takewhile, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -38,10 +38,8 @@ class TransposedSheet(Sheet):
         if _ABOVE_FEATURE_NAMES.fullmatch(top[0] or ""):
             top[0] = "id"
         check_size(sheet.name, len(top), len(below) + 1)
-        self._rows = [
-            end_to_end([pa.array([first], TEXT), cells])
-            for first, cells in zip(top, below.columns, strict=True)
-        ]
+        pairs = zip(top, below.columns, strict=True)
+        self._rows = [end_to_end([pa.array([first], TEXT), cells]) for first, cells in pairs]
         text = (cells.fill_null("").to_pylist() for cells in self._rows)
         super().__init__(sheet.name, enumerate(text, 1), sheet.delimiter, sheet.decimals.declared)
 
@@ -119,10 +117,8 @@ def _lined_up(names: Row, body: Grid, delimiter: str | None) -> tuple[Row, Grid]
     """A column for each name and the reverse, less those that have neither a name nor a value."""
     last_named = max(index for index, name in enumerate(names) if name)
     _check_lengths(body, max(last_named + 1, min(len(names), body.used_columns().stop)), delimiter)
-    pairs = zip_longest(names, body.columns)
-    kept = [
-        (name, cells) for name, cells in pairs if name or (cells is not None and cells.null_count < len(body))
-    ]
+    pairs = zip(chain(names, repeat(None)), body.columns, strict=False)
+    kept = [(name, cells) for name, cells in pairs if name or cells.null_count < len(body)]
     return [name for name, _ in kept], replace(body, columns=[cells for _, cells in kept])
 
 

@@ -41,7 +41,7 @@ def as_dissimilarities(source: "TableLike | Dissimilarities", hints: Hints | Non
         return _first_that_fits("The matrix", blocks_of_frame(as_table(source)))
     path = Path(source)
     cells, _ = open_table(path, hints)
-    blocks = blocks_of_sheet(cells, hints) if isinstance(cells, Sheet) else blocks_of_frame(as_table(cells))
+    blocks = blocks_of_sheet(cells, hints) if isinstance(cells, Sheet) else blocks_of_frame(cells)
     matrix = _first_that_fits(path.name, blocks)
     remember_path(matrix.rows, path)
     return matrix

@@ -54,8 +54,7 @@ def declared_text(table: "pd.DataFrame") -> list[str]:
 
 def remember_rows(table: "pd.DataFrame", numbers: NDArray[np.int64]) -> None:
     """Keep each row's number in the file, as the positions at which the offset changes."""
-    is_unbroken = len(numbers) and numbers[-1] - numbers[0] == len(numbers) - 1
-    offsets = numbers[:1] if is_unbroken else numbers - np.arange(len(numbers))
+    offsets = numbers - np.arange(len(numbers))
     changes = np.flatnonzero(np.diff(offsets, prepend=-1))
     table.attrs[_ROWS] = json.dumps([len(numbers), changes.tolist(), offsets[changes].tolist()])
 

@@ -28,12 +28,12 @@ def write_parquet(name: str, table: pd.DataFrame, record: str | None) -> bytes:
     """The table and `record`, without the `attrs` that name the user's folders."""
     table = table.copy(deep=False)
     table.attrs = {}
+    buffer = pa.BufferOutputStream()
     try:
         columns = pa.Table.from_pandas(table, preserve_index=False)
+        if record:
+            columns = columns.replace_schema_metadata({**columns.schema.metadata, _RECORD_KEY: record})
+        pq.write_table(columns, buffer)
     except (pa.ArrowException, OverflowError) as error:
-        raise OutputError(f"{name} cannot hold a column of mixed types: {error}. Write .csv.") from error
-    if record:
-        columns = columns.replace_schema_metadata({**columns.schema.metadata, _RECORD_KEY: record})
-    buffer = pa.BufferOutputStream()
-    pq.write_table(columns, buffer)
+        raise OutputError(f"{name} cannot hold mixed or unusual types: {error}. Write .csv.") from error
     return buffer.getvalue().to_pybytes()

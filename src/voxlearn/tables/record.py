@@ -27,9 +27,7 @@ _ROUNDING = 1e-5  # Excel saves as few as six digits
 def with_record(table: pd.DataFrame, record: Mapping[str, Any]) -> pd.DataFrame:
     """The table with `record` attached. `write_table` stores it and `read_table` brings it back."""
     table = table.copy(deep=False)
-    table.attrs[_RECORD] = json.dumps(
-        {"record": to_plain(record), "columns": table.columns.astype(str).tolist()}
-    )
+    table.attrs[_RECORD] = json.dumps({"record": to_plain(record), "columns": list(map(str, table))})
     return table
 
 
@@ -50,14 +48,9 @@ def seal_record(table: pd.DataFrame) -> str | None:
         return None
     rows = _probe_rows(table).select_dtypes("number")
     values = rows.to_numpy(np.float64, na_value=np.nan).T.tolist()
-    probes = {
-        name: list(filter(math.isfinite, cells))
-        for name, cells in zip(rows.columns.tolist(), values, strict=True)
-    }
+    finite = {name: list(filter(math.isfinite, cells)) for name, cells in zip(rows, values, strict=True)}
     # Whole numbers are labels and counts, which say little of which table this is and are often edited.
-    probes = {
-        name: cells for name, cells in probes.items() if not all(map(float.is_integer, cells))
-    } or probes
+    probes = {name: cells for name, cells in finite.items() if any(cell % 1 for cell in cells)} or finite
     seal = {name: [float(f"{cell:.8g}") for cell in cells] for name, cells in probes.items() if cells}
     stored = {"version": _VERSION, "record": record, "rows": len(table), "columns": list(table), "seal": seal}
     return json.dumps(stored, separators=(",", ":"))
@@ -84,8 +77,7 @@ def _fits(table: pd.DataFrame, contents: dict[str, Any]) -> bool:
     """Every sealed column that is left must hold some of its values: other settings change only a few."""
     if not contents["seal"]:
         return len(table) == contents["rows"] and set(contents["columns"]) <= set(table.columns)
-    names = set(table.columns.tolist())
-    seal = {name: probes for name, probes in contents["seal"].items() if name in names}
+    seal = {name: probes for name, probes in contents["seal"].items() if name in table}
     if not seal:
         return False
     sealed, rows_left = table[list(seal)], min(len(table) / contents["rows"], 1)

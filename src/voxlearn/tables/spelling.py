@@ -69,7 +69,7 @@ class Decimals:
     @property
     def mark(self) -> str | None:
         """The mark of the table as a whole, or None if each column must show its own."""
-        return self.mark_for(".", set())
+        return self.mark_for(".", set()) or self.mark_for(",", set())
 
     def mark_for(self, sign: str, shown_in_column: set[str]) -> str | None:
         """The decimal mark by which to read `1.234` (sign ".") or `1,234`. None if nothing settles it."""

@@ -38,9 +38,8 @@ def find_stray(table: pd.DataFrame, name: str) -> int | None:
     odd = np.flatnonzero(text.notna() & ~text.str.fullmatch(r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?"))
     suspects = zip(odd.tolist(), text.iloc[odd].tolist(), strict=True)
     some_lack_percent = not text.dropna().str.endswith("%").all()
-    return next(
-        (at for at, cell in suspects if is_word(cell) or (cell[-1:] == "%" and some_lack_percent)), None
-    )
+    strays = (at for at, cell in suspects if is_word(cell) or (cell.endswith("%") and some_lack_percent))
+    return next(strays, None)
 
 
 def stray_message(table: pd.DataFrame, name: str, position: int) -> str:

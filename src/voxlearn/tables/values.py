@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voxlearn.runtime.remarks import warn
-from voxlearn.runtime.threads import map_threads
 from voxlearn.tables.categories import unified
 from voxlearn.tables.cells import TEXT, Cells, all_of, end_to_end, map_together, matches, null_where, utf8_of
 from voxlearn.tables.delimited_writing import unescaped
@@ -31,18 +30,9 @@ def typed_columns(names: list[str], body: Grid, decimals: Decimals, hints: Hints
     body = without_declared_missing(body, hints.missing)
     columns = _with_plain_numbers(names, body, decimals.mark, hints)
     reader = NumberReader(body, decimals)
-
-    def convert(index: int) -> None:
-        name, cells = names[index], end_to_end([columns[index]])
-        is_declared, is_id = name in hints.text, is_id_name(name)
-        values = _without_missing(cells) if is_declared else (_ids if is_id else _values)(name, cells, reader)
-        if values.type == TEXT:
-            values = plain_text(values, is_escaped=decimals.delimiter is not None)
-            if not (is_declared or is_id or name.lower() in _CASE_LIST_COLUMNS):
-                values = unified(body.name, name, values)
-        columns[index] = values
-
-    map_threads(convert, [index for index, cells in enumerate(columns) if cells.type == TEXT])
+    for index, name in enumerate(names):
+        if columns[index].type == TEXT:
+            columns[index] = _typed(name, end_to_end([columns[index]]), reader, hints)
     return columns
 
 
@@ -73,6 +63,16 @@ def _with_plain_numbers(names: list[str], body: Grid, mark: str | None, hints: H
     fractions = [index for index, cell in first_cells.items() if FRACTION[mark or "."].fullmatch(cell)]
     columns = map_together(plain_integers, body.columns, integers)
     return map_together(partial(plain_floats, mark=mark), columns, fractions)
+
+
+def _typed(name: str, cells: pa.Array, reader: NumberReader, hints: Hints) -> pa.Array:
+    is_declared, is_id = name in hints.text, is_id_name(name)
+    values = _without_missing(cells) if is_declared else (_ids if is_id else _values)(name, cells, reader)
+    if values.type != TEXT:
+        return values
+    values = plain_text(values, is_escaped=reader.decimals.delimiter is not None)
+    is_exact = is_declared or is_id or name.lower() in _CASE_LIST_COLUMNS
+    return values if is_exact else unified(reader.grid.name, name, values)
 
 
 def _values(name: str, cells: pa.Array, reader: NumberReader) -> pa.Array:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import datetime
+import fnmatch
 import io
 import math
 import re
@@ -115,10 +116,8 @@ def _check_archive(name: str, data: bytes) -> None:
                 "Save the array that you want with numpy.save, and give that .npy file."
             )
         check_bytes(name, sum(member.file_size for member in archive.infolist()))
-        for member in archive.namelist():
-            if member.startswith("xl/worksheets/") and (
-                last := _LAST_CELL.search(archive.open(member).read(4096))
-            ):
+        for sheet in fnmatch.filter(archive.namelist(), "xl/worksheets/*"):
+            if last := _LAST_CELL.search(archive.open(sheet).read(4096)):
                 width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
                 check_size(name, int(last[2]), width)
 
