@@ -131,6 +131,11 @@ def test_an_odd_first_name_and_a_row_of_missing_values_survive(tmp_path, first):
     assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table)
 
 
+def test_booleans_are_written_as_r_spells_them(tmp_path):
+    vl.write_table(pd.DataFrame({"flag": [True, False], "x": 1}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "flag,x\nTRUE,1\nFALSE,1\n"
+
+
 def test_a_type_that_parquet_lacks_is_refused(tmp_path):
     with pytest.raises(vl.OutputError, match=r"Write \.csv"):
         vl.write_table(pd.DataFrame({"x": [1j]}), tmp_path / "out.parquet")

@@ -64,7 +64,7 @@ def _written(column: pd.Series) -> pa.Array:
         return pa.array(column)
     text = end_to_end([pa.array(column.astype("str"), TEXT)])
     if column.dtype.kind in "biuf":
-        return text
+        return pc.ascii_upper(text) if column.dtype == bool else text  # R reads `True` as text
     if column.dtype == "str":
         return _escaped(text)
     is_number = column.astype(object).map(pd.api.types.is_number).to_numpy(bool)

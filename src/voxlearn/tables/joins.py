@@ -20,7 +20,7 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     just one id column. Ids may repeat in `table`, as with several lesions of a patient, but not in `other`.
     """
     left, right = _key_columns(table, other, on)
-    other = other[other[right].notna()]
+    other = other[other[right].notna()] if other[right].hasnans else other
     rows = _matching_rows(table, left, other, right)
     added = other.drop(columns=[right, *(name for name in other if name.startswith("Unnamed: "))])
     if (rows < 0).any():  # gaps would turn whole ids into floats
