@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.errors import InputError, check_range
 from voxlearn.runtime.memory import require_memory
@@ -51,7 +52,7 @@ def samples_to_place(
     return samples
 
 
-def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A parameter as a finite array of the given shape. A first length of -1 allows any."""
     try:
         array = check_array(values, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
@@ -63,7 +64,7 @@ def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArr
     return array
 
 
-def checked_weights(sample_weight: ArrayLike | None, count: int) -> NDArray[np.float64] | None:
+def checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats | None:
     """One weight for each of `count` rows, none negative and not all zero; or None."""
     if sample_weight is None:
         return None

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.elbow import find_elbow
 from voxlearn.algorithms.centres.kmeans import sweep_kmeans
-from voxlearn.algorithms.centres.samples import Doubles
 from voxlearn.cluster.base import check_count, samples_to_fit, seed_from
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
@@ -30,10 +30,10 @@ class Elbow(Result):
     kind: ClassVar[str] = "elbow"
 
     n_clusters: int | None
-    wcss: Doubles
+    wcss: Floats
 
     @property
-    def bcss(self) -> Doubles:
+    def bcss(self) -> Floats:
         return self.wcss[0] - self.wcss
 
     def rows(self) -> list[Row]:

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, as_float_array
 
+from voxlearn.algorithms.arrays import Floats, Labels
 from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
 from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.centres.lloyd import Centres, lloyd
 from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
-from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,
@@ -99,7 +100,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self._check_parameters(len(rows))
         samples.require_distinct(self.n_clusters, "clusters")
         fit = self._apply_size_rules(samples, self._best_fit(rows, samples))
-        self.cluster_centers_: Floats = fit.centres.astype("f4") if rows.dtype == np.float32 else fit.centres
+        self.cluster_centers_ = fit.centres.astype(np.float32 if rows.dtype == np.float32 else np.float64)
         self.labels_, self.inertia_ = assign(samples, fit.centres)
         self.n_iter_ = len(fit.history)
         self.n_clusters_ = self._n_features_out = len(fit.centres)
@@ -152,7 +153,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         ]
         return min(fits, key=lambda fit: fit.history[-1])
 
-    def _starts(self, rows: NDArray[Any], samples: Samples, count: int, seed: int) -> Iterator[Doubles]:
+    def _starts(self, rows: NDArray[Any], samples: Samples, count: int, seed: int) -> Iterator[Floats]:
         shape = (self.n_clusters, samples.channels)
         if isinstance(self.init, str):
             draw, rng = random_seeds if self.init == "random" else spread_seeds, np.random.default_rng(seed)

@@ -3,9 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 
+from voxlearn.algorithms.arrays import Indices
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
 from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_place, samples_to_fit
@@ -95,7 +96,7 @@ class MeanShift(ClusterMixin, BaseEstimator):
             self.labels_[np.linalg.norm(rows - basins.modes[self.labels_], axis=1) > self.bandwidth_] = -1
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+    def predict(self, X: ArrayLike) -> Indices:
         """The mode that each row would climb to."""
         rows = rows_to_place(self, X)
         return self.anchors_.place(rows)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.centres.mixture import (
     COVARIANCES,
@@ -22,7 +23,7 @@ from voxlearn.algorithms.centres.mixture import (
 from voxlearn.algorithms.centres.mixture_density import Density
 from voxlearn.algorithms.centres.mixture_fit import Settings, fit_mixture
 from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.cluster.base import (
     check_amount,
     check_count,
@@ -117,11 +118,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """Each row's most probable component."""
         return self._density().labels(self._samples(X))
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Reals:
         """Each row's posterior probability of each component."""
         return self._density().posteriors(self._samples(X), np.float64).T
 
-    def score_samples(self, X: ArrayLike) -> Doubles:
+    def score_samples(self, X: ArrayLike) -> Floats:
         """The logarithm of the density at each row."""
         return self._density().log_densities(self._samples(X))
 
@@ -139,7 +140,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """Akaike's information criterion; lower is better."""
         return 2 * self._mixture().parameter_count - 2 * self._log_likelihood(X, sample_weight)[0]
 
-    def sample(self, n_samples: int = 1) -> tuple[Doubles, Labels]:
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Labels]:
         """Random rows from the mixture, and the component of each."""
         mixture = self._mixture()
         check_count("n_samples", n_samples)
@@ -191,10 +192,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 check_amount(name, getattr(self, name))
 
-    def _known_parts(self, channels: int, warm: bool) -> dict[str, Floats]:
+    def _known_parts(self, channels: int, warm: bool) -> dict[str, Reals]:
         """The fields of the starting mixture that were given."""
         count = self.n_components
-        known: dict[str, Floats] = {}
+        known: dict[str, Reals] = {}
         given = (self.weights_init, self.means_init, self.precisions_init)
         weights, means, precisions = (self.weights_, self.means_, self.precisions_) if warm else given
         if weights is not None:
@@ -211,7 +212,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return known
 
     def _groups(
-        self, known: dict[str, Floats], samples: Samples, count: int, rng: np.random.Generator
+        self, known: dict[str, Reals], samples: Samples, count: int, rng: np.random.Generator
     ) -> Iterator[Labels]:
         if "means" in known and len(np.unique(labels := nearest_centres(samples, known["means"]))) == count:
             yield labels
@@ -247,7 +248,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return float((samples.weights * self._density().log_densities(samples)).sum()), samples.summary.weight
 
 
-def _inverse(precisions: Doubles, kind: Covariance) -> Floats:
+def _inverse(precisions: Floats, kind: Covariance) -> Reals:
     if kind in DIAGONAL:
         if (precisions > 0).all():
             return 1 / precisions

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
+from voxlearn.algorithms.arrays import Labels, Reals
 from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
-from voxlearn.algorithms.centres.samples import Floats, Labels
 from voxlearn.algorithms.centres.som import FINAL_SIGMA, Training, fit_map
 from voxlearn.algorithms.centres.som_map import Sheet, Survey, Topology
 from voxlearn.cluster.base import check_amount, check_count, samples_to_fit, samples_to_place, seed_from
@@ -114,7 +114,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         winners = self.winners(X)
         return np.take(self.unit_labels_, winners)
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> Reals:
         """The distance from each row to each unit."""
         return distances_to(samples_to_place(self, X), self._map.units).astype(np.float64, copy=False)
 

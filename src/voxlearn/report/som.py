@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.som_map import Chart, Sheet
 from voxlearn.report.page import Block
 from voxlearn.report.palette import colour
@@ -29,9 +30,8 @@ def som_plots(chart: Chart, names: Sequence[str], classes: Sequence[int] | None 
         for panel, feature in zip(panels.flat, shown, strict=False):
             _draw_units(panel, chart.sheet, chart.components[:, feature])
             name = names[feature]
-            panel.set_title(
-                name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}", fontsize=10
-            )
+            title = name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}"
+            panel.set_title(title, fontsize=10)
 
     planes = "Component planes: each unit's value of each feature."
     if len(shown) < len(names):
@@ -61,27 +61,24 @@ def _draw_hits(axes: Any, chart: Chart, classes: Sequence[int] | None) -> None:
     groups = np.zeros(len(chart.hits), int) if chart.groups is None else chart.groups
     colours = [colour(int(group if classes is None else classes[group])) for group in groups]
     _add_cells(axes, chart.sheet, 1, facecolors=colours, alpha=0.18, linewidths=0)
-    _add_cells(
-        axes, chart.sheet, 0.94 * np.sqrt(chart.hits / chart.hits.max()), facecolors=colours, linewidths=0
-    )
+    sizes = 0.94 * np.sqrt(chart.hits / chart.hits.max())
+    _add_cells(axes, chart.sheet, sizes, facecolors=colours, linewidths=0)
 
 
 def _add_cells(axes: Any, sheet: Sheet, sizes: Any, **style: Any) -> PolyCollection:
     corners = 6 if sheet.topology == "hexagonal" else 4
     angles = (2 * np.arange(corners) + 1) * np.pi / corners
     outline = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(np.pi / corners))
-    cells = PolyCollection(
-        list(sheet.places[::-1].T[:, None] + np.reshape(sizes, (-1, 1, 1)) * outline), **style
-    )
+    down, across = sheet.places
+    outlines = np.column_stack([across, down])[:, None] + np.reshape(sizes, (-1, 1, 1)) * outline
+    cells = PolyCollection(list(outlines), **style)
     axes.add_collection(cells)
-    axes.set(
-        aspect="equal", xlim=(-0.6, sheet.places[1].max() + 0.6), ylim=(sheet.places[0].max() + 0.6, -0.6)
-    )
+    axes.set(aspect="equal", xlim=(-0.6, across.max() + 0.6), ylim=(down.max() + 0.6, -0.6))
     axes.set_axis_off()
     return cells
 
 
-def _orderliness(chart: Chart) -> NDArray[np.float64]:
+def _orderliness(chart: Chart) -> Floats:
     """For each feature, its spread over the map against its steps between neighbours."""
     ones, others = np.nonzero(chart.sheet.adjacent)
     steps = np.square(chart.components[ones] - chart.components[others]).sum(0)

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Reals
 from voxlearn.algorithms.centres.coreset import coreset
 from voxlearn.algorithms.centres.meanshift import Kernel, find_basins
 from voxlearn.algorithms.centres.nearest import squared_distances
-from voxlearn.algorithms.centres.samples import Floats, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
 
@@ -30,19 +31,15 @@ _PROBE = 0.6  # of the radius: a narrower look sees deeper valleys
 @dataclass(frozen=True)
 class _Rung:
     radius: float
-    modes: Floats
+    modes: Reals
     """Those that draw enough samples to be clusters."""
     entropy: float
     scattered: float
     """The share of the samples whose modes are too small to be clusters."""
 
     @property
-    def clusters(self) -> int:
-        return len(self.modes)
-
-    @property
     def is_clustering(self) -> bool:
-        return self.clusters > 1 and self.scattered <= _SCATTERED
+        return len(self.modes) > 1 and self.scattered <= _SCATTERED
 
 
 def least_share(samples: Samples) -> float:
@@ -75,8 +72,8 @@ def _stable(samples: Samples, ladder: Iterator[_Rung]) -> list[_Rung]:
 def _with_count(clusters: int, ladder: Iterator[_Rung]) -> list[_Rung]:
     """The rungs with so many clusters, or else the last that has more."""
     rungs = list(ladder)
-    enough = [rung for rung in rungs if rung.clusters >= clusters] or rungs[:1]
-    return [rung for rung in enough if rung.clusters == clusters and rung.is_clustering] or enough[-1:]
+    enough = [rung for rung in rungs if len(rung.modes) >= clusters] or rungs[:1]
+    return [rung for rung in enough if len(rung.modes) == clusters and rung.is_clustering] or enough[-1:]
 
 
 def _agree(rungs: list[_Rung]) -> bool:
@@ -106,9 +103,8 @@ def _ladder(samples: Samples, kernel: Kernel) -> Iterator[_Rung]:
     """Rungs from the distance between near neighbours up to the first that gives one cluster."""
     radius = _neighbour_distance(samples)
     while True:
-        basins = find_basins(
-            samples, radius / _radius_per_bandwidth(samples, kernel), kernel=kernel, settle=False
-        )
+        bandwidth = radius / _radius_per_bandwidth(samples, kernel)
+        basins = find_basins(samples, bandwidth, kernel=kernel, settle=False)
         major = basins.shares >= least_share(samples)
         shares = basins.shares[major]
         yield _Rung(radius, basins.modes[major], float(-(shares * np.log(shares)).sum()), 1 - shares.sum())
@@ -129,5 +125,5 @@ def _neighbour_distance(samples: Samples) -> float:
     distance = 1.01 * float(np.median(distances[:, -1]))  # clear of the ties among whole numbers
     if len(rows) <= min(_FEW_LEVELS, weights.sum() / _MANY_REPEATS):
         # Levels without noise are clusters themselves, unless they are close beside the whole spread.
-        return min(distance, float(np.sqrt(samples.summary.variance.sum())) / 4)
+        return min(distance, samples.summary.spread / 4)
     return distance

@@ -7,8 +7,9 @@ that deserve a cluster are so kept, where a uniform draw would lose them.
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.algorithms.centres.nearest import distances_in_block
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, join
+from voxlearn.algorithms.centres.samples import Block, Samples, join
 from voxlearn.algorithms.centres.summary import Summary
 
 
@@ -29,14 +30,13 @@ def stand_in(samples: Samples, groups: int, seed: int) -> Samples:
     return Samples(*join([few.gather(), (rare, light)]))
 
 
-def _draw(block: Block, summary: Summary, size: int, seed: int) -> list[tuple[Floats, Doubles]]:
+def _draw(block: Block, summary: Summary, size: int, seed: int) -> list[tuple[Reals, Floats]]:
     remoteness = distances_in_block(block, summary.mean[None])[0] / summary.spread**2
     rates = (1 + remoteness) * (size / 2 / summary.weight)
     expected = np.cumsum(block.weights * rates)
     # One draw in each unit of the running expectation spreads the draws evenly over the block.
     strata = int(np.ceil(expected[-1]))
     marks = np.arange(strata) + np.random.default_rng([seed, *block.key]).random(strata)
-    drawn, times = np.unique(
-        np.searchsorted(expected, marks[marks < expected[-1]], "right"), return_counts=True
-    )
+    draws = np.searchsorted(expected, marks[marks < expected[-1]], "right")
+    drawn, times = np.unique(draws, return_counts=True)
     return [(block.values[:, drawn], times / rates[drawn])]

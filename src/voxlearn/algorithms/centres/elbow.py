@@ -8,7 +8,7 @@ curve from k to 2k, which depends neither on the data's units nor on how much fu
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 
 _LEAST_SHARPNESS = 1.55  # uniform and normal samples stay below this
 _NOTHING_LEFT = 1e-13  # of the total variation
@@ -26,7 +26,7 @@ def find_elbow(variation: ArrayLike, samples: int) -> int | None:
     return left + 1 if exhausted and left < samples // 2 else None
 
 
-def sharpness(variation: Doubles, samples: int) -> Doubles:
+def sharpness(variation: Floats, samples: int) -> Floats:
     """For each count from 1, how many times steeper the step to it is than what follows.
 
     The ratio is discounted where clusters are so small that it could be chance. It is 0 for the first and

@@ -10,12 +10,9 @@ A search costs one sort of each column and one singular value decomposition.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.runtime.threads import serial_blas
-
-Rows = NDArray[np.bool_]
 
 SMALLEST = 8
 _AXES = 5
@@ -32,14 +29,14 @@ _NARROW_APART, _NARROW_CHANCE, _NARROW_DEPTH = 1.75, 1.2, 0.75
 
 
 class Cluster(NamedTuple):
-    members: Rows
+    members: Flags
     is_wide: bool
     """The gap is beyond doubt. A narrow one turns up by chance now and then, and needs more evidence."""
-    positions: Doubles
+    positions: Floats
     """Each row's place along the direction of the cut; NaN for rows that an earlier cut set aside."""
 
 
-def separated_clusters(columns: Doubles, voters: Rows, levels: int = _LEVELS) -> list[Cluster]:
+def separated_clusters(columns: Floats, voters: Flags, levels: int = _LEVELS) -> list[Cluster]:
     """The sides of each gap. Only `voters`, which should be independent, decide where the gaps are."""
     if not levels or np.count_nonzero(voters) < 2 * SMALLEST:
         return []
@@ -59,13 +56,13 @@ def separated_clusters(columns: Doubles, voters: Rows, levels: int = _LEVELS) ->
     return sides
 
 
-def _among(rows: Rows, cluster: Cluster) -> Cluster:
+def _among(rows: Flags, cluster: Cluster) -> Cluster:
     members, positions = rows.copy(), np.full(len(rows), np.nan)
     members[rows], positions[rows] = cluster.members, cluster.positions
     return Cluster(members, cluster.is_wide, positions)
 
 
-def _projections(columns: Doubles, voters: Rows) -> Doubles:
+def _projections(columns: Floats, voters: Flags) -> Floats:
     """The standardised columns, then the principal axes, each turned to join the means of its two sides."""
     low, high = np.quantile(columns[voters], [0.02, 0.98], axis=0, method="nearest")
     # Unless the ends are clipped, the best cut sets a stray value apart.
@@ -90,11 +87,11 @@ def _projections(columns: Doubles, voters: Rows) -> Doubles:
         return np.hstack([standard, standard @ (axes.T @ turned)])
 
 
-def _standardised(columns: Doubles, voters: Rows) -> Doubles:
+def _standardised(columns: Floats, voters: Flags) -> Floats:
     return (columns - columns[voters].mean(0)) / columns[voters].std(0)
 
 
-def _best_cuts(ordered: Doubles) -> Doubles:
+def _best_cuts(ordered: Floats) -> Floats:
     """Where two means fit each sorted, centred column best."""
     count, width = ordered.shape
     sizes = np.arange(1, count)[:, None]
@@ -102,7 +99,7 @@ def _best_cuts(ordered: Doubles) -> Doubles:
     return (ordered[last, range(width)] + ordered[last + 1, range(width)]) / 2
 
 
-def _gaps(columns: Doubles, cuts: Doubles) -> tuple[Doubles, Rows, Rows]:
+def _gaps(columns: Floats, cuts: Floats) -> tuple[Floats, Flags, Flags]:
     """How far apart the sides of each cut are, and whether that makes a wide gap or a narrow one."""
     sides = columns < cuts, columns >= cuts
     smaller = np.minimum(*(side.sum(0) for side in sides))
@@ -120,6 +117,6 @@ def _gaps(columns: Doubles, cuts: Doubles) -> tuple[Doubles, Rows, Rows]:
     return apart, is_wide & (smaller >= SMALLEST), is_narrow & (smaller >= SMALLEST)
 
 
-def _alike(one: Rows, other: Rows) -> bool:
+def _alike(one: Flags, other: Flags) -> bool:
     shared = np.count_nonzero(one & other), np.count_nonzero(~one & ~other)
     return bool(np.count_nonzero(one != other) <= 0.25 * min(shared))

@@ -8,9 +8,10 @@ with one more pass over the samples.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples, as_samples, extremes
+from voxlearn.algorithms.arrays import Flags, Floats, Reals
+from voxlearn.algorithms.centres.samples import Block, Samples, as_samples, extremes
 from voxlearn.runtime.jit import kernel
 
 _SORTED_UP_TO = 2**16
@@ -22,16 +23,16 @@ _WEIGHT, _SUM, _LOW, _HIGH = range(4)
 class Histogram:
     """Levels in rising order, none of them empty."""
 
-    weights: Doubles
-    means: Doubles
-    lows: Doubles
-    highs: Doubles
+    weights: Floats
+    means: Floats
+    lows: Floats
+    highs: Floats
 
     def __len__(self) -> int:
         return len(self.weights)
 
     @property
-    def widths(self) -> Doubles:
+    def widths(self) -> Floats:
         """0 for a level that holds one value."""
         return self.highs - self.lows
 
@@ -53,7 +54,7 @@ def histogram(samples: Samples | ArrayLike, bins: int = 2**16) -> Histogram:
     return Histogram(*_levels_within(samples, ends.min(keepdims=True), ends.max(keepdims=True), bins))
 
 
-def open_levels(samples: Samples, levels: Histogram, chosen: NDArray[np.bool_]) -> Histogram:
+def open_levels(samples: Samples, levels: Histogram, chosen: Flags) -> Histogram:
     """Replace the chosen levels, each of more than one value, by finer ones."""
     bins = max(16, _FINER_LEVELS // int(chosen.sum()))
     finer = _levels_within(samples, levels.lows[chosen], levels.highs[chosen], bins)
@@ -63,7 +64,7 @@ def open_levels(samples: Samples, levels: Histogram, chosen: NDArray[np.bool_]) 
 
 @dataclass(frozen=True)
 class _Bins:
-    table: Doubles
+    table: Floats
     """For each bin: the weight, the weighted sum above its range's start, the lowest and the highest."""
 
     def __add__(self, other: "_Bins") -> "_Bins":
@@ -72,7 +73,7 @@ class _Bins:
         return self
 
 
-def _distinct_levels(values: Floats, weights: Doubles) -> Histogram:
+def _distinct_levels(values: Reals, weights: Floats) -> Histogram:
     if (weights == 1).all():  # counting needs only a plain sort, which is many times quicker
         levels, totals = np.unique(values, return_counts=True)
     else:
@@ -82,7 +83,7 @@ def _distinct_levels(values: Floats, weights: Doubles) -> Histogram:
     return Histogram(totals.astype(np.float64), means, means, means)
 
 
-def _levels_within(samples: Samples, starts: Doubles, ends: Doubles, bins: int) -> Doubles:
+def _levels_within(samples: Samples, starts: Floats, ends: Floats, bins: int) -> Floats:
     """The four rows of a histogram with `bins` bins in each of some rising, separate ranges."""
     table = samples.sum_blocks(_fill_bins, starts, ends, bins).table
     occupied = np.flatnonzero(table[:, _WEIGHT])
@@ -90,7 +91,7 @@ def _levels_within(samples: Samples, starts: Doubles, ends: Doubles, bins: int) 
     return np.array([weights, np.clip(starts[occupied // bins] + sums / weights, lows, highs), lows, highs])
 
 
-def _fill_bins(block: Block, starts: Doubles, ends: Doubles, bins: int) -> _Bins:
+def _fill_bins(block: Block, starts: Floats, ends: Floats, bins: int) -> _Bins:
     table = np.zeros((len(starts) * bins, 4))
     table[:, _LOW], table[:, _HIGH] = np.inf, -np.inf
     scales = (bins - 0.5) / np.where(ends > starts, ends - starts, 1)
@@ -100,7 +101,7 @@ def _fill_bins(block: Block, starts: Doubles, ends: Doubles, bins: int) -> _Bins
 
 @kernel(fastmath={"nnan", "nsz"})
 def _tally(
-    values: Floats, weights: Doubles, starts: Doubles, ends: Doubles, scales: Doubles, table: Doubles
+    values: Reals, weights: Floats, starts: Floats, ends: Floats, scales: Floats, table: Floats
 ) -> None:
     bins = len(table) // len(starts)
     for sample in range(len(values)):

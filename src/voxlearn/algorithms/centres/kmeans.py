@@ -7,11 +7,12 @@ the samples are many, and `lloyd` settles them on all samples.
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.arrays import Labels, Reals
 from voxlearn.algorithms.centres.coreset import stand_in
 from voxlearn.algorithms.centres.kmeans_search import split_and_drop, spread_seeds, with_one_more
 from voxlearn.algorithms.centres.lloyd import Centres, label_and_measure, lloyd
 from voxlearn.algorithms.centres.partition import optimal_partition
-from voxlearn.algorithms.centres.samples import Floats, Labels, Samples, as_samples, threads_for
+from voxlearn.algorithms.centres.samples import Samples, as_samples, threads_for
 from voxlearn.runtime.progress import track
 
 
@@ -58,7 +59,7 @@ def sweep_kmeans(samples: Samples | ArrayLike, most: int, *, seed: int = 0) -> l
     return fits if few is samples else [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
 
 
-def assign(samples: Samples, centres: Floats) -> tuple[Labels, float]:
+def assign(samples: Samples, centres: Reals) -> tuple[Labels, float]:
     """The nearest centre of each sample in memory, and the weighted sum of squared distances to those."""
     labels = np.empty(samples.count, np.int32)
     return labels, samples.sum_blocks(label_and_measure, np.asarray(centres, np.float64), labels)

@@ -9,23 +9,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.algorithms.centres.kmeans_splits import Splits, best_splits
 from voxlearn.algorithms.centres.lloyd import Centres, lloyd
 from voxlearn.algorithms.centres.nearest import distances_in_block, squared_distances
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Samples
+from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.runtime.jit import kernel
 
 Move = tuple[int, int, int]  # the centre that takes over, the one that is dropped, and the one to split
 
 _MOST_LONG_SHOTS = 2  # moves that are tried although they cost more than they gain
 _LONG_SHOT_BUDGET = 2e7  # samples x channels x centres, summed over them
-_MOST_COST_PER_GAIN = 6  # a dearer move never pays once the neighbours have settled
+_MOST_COST_PER_GAIN = 6  # a costlier move never pays once the neighbours have settled
 _TRIAL_ITERATIONS = 4  # one that pays has done so by then
-_WORTHWHILE = 1e-4  # of the sum of squared errors
-_WORTH_A_DEAR_ROUND = 3e-3  # past the budget, a round of moves must gain this much to earn another
+_LEAST_GAIN = 1e-4  # of the sum of squared errors
+_GAIN_PAST_BUDGET = 3e-3  # past the budget, a round of moves must gain this much to earn another
 
 
-def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
+def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Floats:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): of a few draws by squared distance, the best."""
     draws = 2 + int(np.log(count))
     errors, chances = np.full(samples.count, np.inf), samples.weights
@@ -42,7 +43,7 @@ def spread_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doub
     return seeds
 
 
-def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Doubles:
+def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Floats:
     """Samples drawn by weight, none twice if there are enough."""
     weights = samples.weights
     too_few = int(np.count_nonzero(weights)) < count
@@ -58,23 +59,23 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: 
         trials = (
             lloyd(samples, start, max_iter=min(max_iter, _TRIAL_ITERATIONS), tol=tol) for start in starts
         )
-        better = next((trial for trial in trials if trial.history[-1] < (1 - _WORTHWHILE) * error), None)
+        better = next((trial for trial in trials if trial.history[-1] < (1 - _LEAST_GAIN) * error), None)
         if better is None:
             break
         fit = better if better.converged else lloyd(samples, better.centres, max_iter=max_iter, tol=tol)
-        if not long_shots and fit.history[-1] > (1 - _WORTH_A_DEAR_ROUND) * error:
+        if not long_shots and fit.history[-1] > (1 - _GAIN_PAST_BUDGET) * error:
             break
     return fit
 
 
-def with_one_more(samples: Samples, fit: Centres) -> Doubles:
+def with_one_more(samples: Samples, fit: Centres) -> Floats:
     """The centres after splitting the cluster that gains most."""
     splits = best_splits(samples, fit.centres)
     target = int(np.argmax(fit.weights * splits.savings))
     return np.vstack([np.delete(fit.centres, target, axis=0), splits.halves[target]])
 
 
-def _moves(fit: Centres, splits: Splits, long_shots: int) -> Iterator[Doubles]:
+def _moves(fit: Centres, splits: Splits, long_shots: int) -> Iterator[Floats]:
     """Starts to try: all sure moves at once, then single moves from the most promising down."""
     gains = (fit.weights * splits.savings).tolist()
     targets = sorted((target for target, gain in enumerate(gains) if gain), key=lambda target: -gains[target])
@@ -106,7 +107,7 @@ def _cheapest_merges(fit: Centres) -> list[tuple[tuple[int, int], float]]:
     return sorted(((pair, costs.item(pair)) for pair in pairs), key=lambda merge: merge[1])
 
 
-def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Doubles:
+def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Floats:
     centres = fit.centres.copy()
     for kept, dropped, target in moves:
         share = fit.weights[dropped] / (fit.weights[kept] + fit.weights[dropped])
@@ -115,9 +116,7 @@ def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Doubles:
     return centres
 
 
-def _try_candidates(
-    block: Block, candidates: Doubles, errors: Doubles
-) -> list[tuple[slice, Floats, Doubles]]:
+def _try_candidates(block: Block, candidates: Floats, errors: Floats) -> list[tuple[slice, Reals, Floats]]:
     """Where a block lies, its samples' errors if each candidate joined the seeds, and their weighted sums."""
     distances, totals = distances_in_block(block, candidates), np.empty(len(candidates))
     _cap_and_sum(distances, errors[block.span], block.weights, totals)
@@ -125,7 +124,7 @@ def _try_candidates(
 
 
 @kernel(fastmath={"reassoc", "contract", "nnan", "nsz"})
-def _cap_and_sum(distances: Floats, caps: Doubles, weights: Doubles, totals: Doubles) -> None:
+def _cap_and_sum(distances: Reals, caps: Floats, weights: Floats, totals: Floats) -> None:
     for candidate in range(len(distances)):
         total = 0.0
         for sample in range(len(caps)):

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Doubles, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.jit import kernel
 
 _JUDGED_VALUES = 2**14  # a cluster with more is judged by a part of its samples,
@@ -21,11 +22,11 @@ _STEPS = 64
 class Splits:
     """Clusters by halves by channels, and the squared error that each split saves for a unit of weight."""
 
-    halves: Doubles
-    savings: Doubles
+    halves: Floats
+    savings: Floats
 
 
-def best_splits(samples: Samples, centres: Doubles) -> Splits:
+def best_splits(samples: Samples, centres: Floats) -> Splits:
     """A cluster whose samples are all equal saves nothing, and both of its halves are its centre."""
     count, channels = centres.shape
     labels = np.where(samples.weights > 0, nearest_centres(samples, centres), count)
@@ -45,7 +46,7 @@ def best_splits(samples: Samples, centres: Doubles) -> Splits:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _project_on_longest_axis(rows: Doubles, shares: Doubles, scratch: Doubles, along: Doubles) -> bool:
+def _project_on_longest_axis(rows: Floats, shares: Floats, scratch: Floats, along: Floats) -> bool:
     """Centre the rows, leave their mean in `scratch[0]`, and fill `along`. False if they are all equal."""
     count, channels = rows.shape
     mean, axis = scratch[0], scratch[1]
@@ -81,9 +82,7 @@ def _project_on_longest_axis(rows: Doubles, shares: Doubles, scratch: Doubles, a
 
 
 @kernel
-def _cut(
-    rows: Doubles, shares: Doubles, mean: Doubles, along: Doubles, bins: Doubles, halves: Doubles
-) -> float:
+def _cut(rows: Floats, shares: Floats, mean: Floats, along: Floats, bins: Floats, halves: Floats) -> float:
     """Write the means on both sides of the best cut into `halves`, and return what the cut saves."""
     low = high = 0.0
     for row in range(len(rows)):

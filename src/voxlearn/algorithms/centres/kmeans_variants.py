@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats, Indices, Labels, Reals
 from voxlearn.algorithms.centres.kmeans_splits import best_splits
 from voxlearn.algorithms.centres.lloyd import Centres, inertia_of_means, lloyd
 from voxlearn.algorithms.centres.nearest import label_block, nearest_centres
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
@@ -24,7 +24,7 @@ class SizeRules:
     max_spread: float = np.inf
 
 
-def online_kmeans(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
+def online_kmeans(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
     """MacQueen's k-means (1967): a sample that changes cluster moves both centres at once.
 
     The samples are in memory and are visited in order, on one thread, until a pass ends as in `lloyd`.
@@ -55,7 +55,7 @@ def isodata(
     The least size always holds in the end. Where the rules contradict it, the result is not `converged`.
     """
 
-    def settled(centres: Doubles) -> Centres:
+    def settled(centres: Floats) -> Centres:
         while True:
             fit = lloyd(samples, centres, max_iter=max_iter, tol=tol)
             sizes = _sizes_and_spreads(samples, fit.centres)[0]
@@ -80,12 +80,12 @@ def isodata(
     return replace(fit, converged=False)
 
 
-def _sizes_and_spreads(samples: Samples, centres: Doubles) -> tuple[Doubles, Doubles]:
+def _sizes_and_spreads(samples: Samples, centres: Floats) -> tuple[Floats, Floats]:
     sums = samples.sum_blocks(_sum_squares, centres)
     return sums[0], np.sqrt(sums[1:].max(axis=0) / np.where(sums[0] > 0, sums[0], 1))
 
 
-def _sum_squares(block: Block, centres: Doubles) -> Doubles:
+def _sum_squares(block: Block, centres: Floats) -> Floats:
     """Each cluster's weight, then a row for each channel's weighted squared deviations."""
     labels = label_block(block, centres)
     terms = [block.weights, *(block.weights * (block.values - centres[labels].T) ** 2)]
@@ -94,12 +94,7 @@ def _sum_squares(block: Block, centres: Doubles) -> Doubles:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _visit(
-    values: Floats,
-    weights: Doubles,
-    labels: Labels,
-    centres: Doubles,
-    sizes: Doubles,
-    members: NDArray[np.intp],
+    values: Reals, weights: Floats, labels: Labels, centres: Floats, sizes: Floats, members: Indices
 ) -> None:
     for sample in range(len(weights)):
         old, weight = labels[sample], weights[sample]

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.nearest import Positions, two_nearest
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, threads_for
+from voxlearn.algorithms.centres.samples import Block, Samples, threads_for
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
@@ -21,15 +22,15 @@ _WEIGHT, _MEMBERS = -2, -1  # the columns of a tally that follow the channels' s
 class Centres:
     """Fitted centres, one a row. `nearest.nearest_centres` labels any samples with them."""
 
-    centres: Doubles
-    weights: Doubles
+    centres: Floats
+    weights: Floats
     """The total weight of each centre's samples."""
     history: tuple[float, ...]
     """The sum of squared errors after each iteration."""
     converged: bool = True
 
 
-def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
+def lloyd(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
     """Iterate until the centres' squared moves sum to at most `tol` times the channels' mean variance."""
     summary = samples.summary
     samples = samples.remembering()
@@ -49,7 +50,7 @@ def lloyd(samples: Samples, start: Floats, *, max_iter: int = 300, tol: float = 
     return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 
-def inertia_of_means(samples: Samples, means: Doubles, between: float) -> float:
+def inertia_of_means(samples: Samples, means: Floats, between: float) -> float:
     """The sum of squared errors of clusters: all variation less that `between` their means.
 
     Beside a far outlier that difference is lost to rounding, and the errors are measured instead.
@@ -60,7 +61,7 @@ def inertia_of_means(samples: Samples, means: Doubles, between: float) -> float:
     return samples.sum_blocks(label_and_measure, means)
 
 
-def label_and_measure(block: Block, centres: Doubles, labels: Labels | None = None) -> float:
+def label_and_measure(block: Block, centres: Floats, labels: Labels | None = None) -> float:
     """A block's sum of squared errors. Its samples' nearest centres are written to their part of `labels`."""
     winners, (distances, _) = two_nearest(block, centres)
     if labels is not None:
@@ -68,7 +69,7 @@ def label_and_measure(block: Block, centres: Doubles, labels: Labels | None = No
     return float(np.einsum("i,i->", np.square(distances, dtype=np.float64), block.weights))
 
 
-def _tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
+def _tally_block(block: Block, centres: Floats, drift: Floats) -> Floats:
     """For each centre, the weighted sum of its samples, their weight, and how many have any weight."""
     chosen: Positions
     if block.memory:
@@ -85,7 +86,7 @@ def _tally_block(block: Block, centres: Doubles, drift: Doubles) -> Doubles:
     return tally.copy()
 
 
-def _refill_empty(samples: Samples, centres: Doubles, tally: Doubles) -> Doubles:
+def _refill_empty(samples: Samples, centres: Floats, tally: Floats) -> Floats:
     """Give each empty cluster one of the samples furthest from their centres, as scikit-learn does."""
     empty = np.flatnonzero(tally[:, _MEMBERS] == 0).tolist()
     for _, label, entry in sorted(samples.sum_blocks(_furthest, centres), key=lambda found: -found[0]):
@@ -95,7 +96,7 @@ def _refill_empty(samples: Samples, centres: Doubles, tally: Doubles) -> Doubles
     return tally
 
 
-def _furthest(block: Block, centres: Doubles) -> list[tuple[float, int, Doubles]]:
+def _furthest(block: Block, centres: Floats) -> list[tuple[float, int, Floats]]:
     """The distance, label and entry in a tally of as many outlying samples as there are centres."""
     labels, (distances, _) = two_nearest(block, centres)
     weighty = np.flatnonzero(block.weights)
@@ -107,7 +108,7 @@ def _furthest(block: Block, centres: Doubles) -> list[tuple[float, int, Doubles]
 
 @kernel
 def _move_centres(
-    tally: Doubles, mean: Doubles, centres: Doubles, moves: Doubles, drift: Doubles
+    tally: Floats, mean: Floats, centres: Floats, moves: Floats, drift: Floats
 ) -> tuple[float, float]:
     """Move each centre to its samples' mean; return the squared moves and the variation between centres."""
     moved = between = longest = runner_up = 0.0
@@ -128,7 +129,7 @@ def _move_centres(
 
 
 @kernel
-def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Positions) -> int:
+def _find_overdue(labels: Labels, due: Reals, drift: Reals, chosen: Positions) -> int:
     count = np.uint64(0)
     for sample in range(len(labels)):
         chosen[count] = sample
@@ -138,15 +139,15 @@ def _find_overdue(labels: Labels, due: Floats, drift: Floats, chosen: Positions)
 
 @kernel
 def _transfer(
-    values: Floats,
-    weights: Doubles,
+    values: Reals,
+    weights: Floats,
     chosen: Positions,
     winners: Labels,
-    distances: Floats,
-    drift: Doubles,
+    distances: Reals,
+    drift: Floats,
     labels: Labels,
-    due: Floats,
-    tally: Doubles,
+    due: Reals,
+    tally: Floats,
 ) -> None:
     """Note when the chosen samples are next due, and move those with a new centre between the sums."""
     for slot in range(len(chosen)):
@@ -162,7 +163,7 @@ def _transfer(
 
 
 @kernel(inline=True)
-def _enter(values: Floats, sample: int, weight: float, tally: Doubles, label: np.uint32) -> None:
+def _enter(values: Reals, sample: int, weight: float, tally: Floats, label: np.uint32) -> None:
     channels = len(values)
     for channel in range(channels):
         tally[label, channel] += weight * values[channel, sample]

@@ -10,11 +10,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Indices
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.centres.coreset import coreset
 from voxlearn.algorithms.centres.meanshift_climb import LEAF, MEETING, Landscape, climb
 from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Doubles, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.algorithms.pairwise.kdtree import build_tree
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.runtime.errors import InputError
@@ -32,23 +32,23 @@ _THINNED, _MOST_STARTS = 2**13, 2**11
 class Basins:
     """The modes, densest first, and the points that climbed: where each started, and its mode."""
 
-    modes: Doubles
-    starts: Doubles
+    modes: Floats
+    starts: Floats
     labels: Indices
-    weights: Doubles
+    weights: Floats
     """The weight of the samples that each start stands for."""
     steps: int
     sample_labels: Indices | None
     """Each sample's mode, if the samples were few enough to climb themselves."""
 
     @property
-    def shares(self) -> Doubles:
+    def shares(self) -> Floats:
         """The share of the samples that each mode draws."""
         return np.bincount(self.labels, self.weights, len(self.modes)) / self.weights.sum()
 
     @property
     def anchors(self) -> NearestAnchor:
-        """What places any rows: plain arrays that a model can store."""
+        """The starts and their modes, by which new rows are labelled."""
         return NearestAnchor(self.starts, self.labels, "euclidean")
 
 
@@ -60,7 +60,7 @@ def find_basins(
     least_share: float = 0,
     most_modes: int | None = None,
     settle: bool = True,
-    starts: Doubles | None = None,
+    starts: Floats | None = None,
     max_iter: int = 300,
 ) -> Basins:
     """Climb from everywhere, or from the rows of `starts`.
@@ -72,10 +72,8 @@ def find_basins(
     origin = np.sort(samples.take(np.arange(9) * samples.count // 9), axis=0)[4]
     exact, rough, climbers = _landscapes(samples, origin, bandwidth, kernel == "gaussian")
     if starts is None:
-        points, weights = (
-            climbers.tree.columns.T[climbers.weights > 0],
-            climbers.weights[climbers.weights > 0],
-        )
+        weighty = climbers.weights > 0
+        points, weights = climbers.tree.columns.T[weighty], climbers.weights[weighty]
     else:
         points = (starts - origin) / bandwidth
         points = points[climb(rough, points, 1).heights > 0]
@@ -98,9 +96,9 @@ def find_basins(
 
 
 def _landscapes(
-    samples: Samples, origin: Doubles, bandwidth: float, gaussian: bool
+    samples: Samples, origin: Floats, bandwidth: float, gaussian: bool
 ) -> tuple[Landscape, Landscape, Landscape]:
-    """That of all samples, a rough one to climb on, and one whose points are the climbers."""
+    """The landscape of all samples, a rough one to climb on, and one whose points are the climbers."""
 
     def landscape_of(part: Samples, *, leaf_size: int = LEAF, cell: float = -1) -> Landscape:
         values, weights = part.gather()
@@ -112,16 +110,10 @@ def _landscapes(
         exact = landscape_of(samples, leaf_size=1, cell=diagonal**2)
         bins = _binned(exact, max(diagonal / 3, MEETING))
         return exact, bins, bins
-    exact, few, fewer = (
-        landscape_of(samples),
-        coreset(samples, _THINNED, 0),
-        coreset(samples, _MOST_STARTS, 0),
-    )
-    return (
-        exact,
-        exact if few is samples else landscape_of(few),
-        exact if fewer is samples else landscape_of(fewer),
-    )
+    exact = landscape_of(samples)
+    thinned = coreset(samples, _THINNED, 0), coreset(samples, _MOST_STARTS, 0)
+    rough, climbers = (exact if few is samples else landscape_of(few) for few in thinned)
+    return exact, rough, climbers
 
 
 def _binned(landscape: Landscape, meeting: float) -> Landscape:
@@ -133,7 +125,7 @@ def _binned(landscape: Landscape, meeting: float) -> Landscape:
     return Landscape(tree, weights[weights > 0][tree.order], landscape.gaussian, _BLUR, meeting)
 
 
-def _modes_from(landscape: Landscape, starts: Doubles, max_iter: int) -> tuple[Doubles, Indices, int]:
+def _modes_from(landscape: Landscape, starts: Floats, max_iter: int) -> tuple[Floats, Indices, int]:
     """The modes, the mode that each start reaches, and the steps that the slowest took."""
     ascent = climb(landscape, starts, max_iter)
     ends, reached = np.unique(ascent.leaders, return_inverse=True)
@@ -141,7 +133,7 @@ def _modes_from(landscape: Landscape, starts: Doubles, max_iter: int) -> tuple[D
     return modes, labels[reached], int(ascent.steps.max())
 
 
-def _distinct_modes(ends: Doubles, heights: Doubles) -> tuple[Doubles, Indices]:
+def _distinct_modes(ends: Floats, heights: Floats) -> tuple[Floats, Indices]:
     """From the densest down, each end that is left becomes a mode and takes those within a bandwidth."""
     labels = np.full(len(ends), -1)
     modes: list[int] = []

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Indices, unsigned
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.pairwise.kdtree import STACK_SIZE, KDTree, gap_between
 from voxlearn.algorithms.simd import exp32
 from voxlearn.runtime.jit import kernel
@@ -31,7 +30,7 @@ class Landscape:
     """A density made of weighted points, in units of the bandwidth."""
 
     tree: KDTree
-    weights: Doubles
+    weights: Floats
     gaussian: bool
     blur: float = 0
     """The width of a flat kernel's edge."""
@@ -43,13 +42,13 @@ class Landscape:
 class Ascent:
     """Where each climber stopped, the density there, the climber whose mode it takes, and its steps."""
 
-    points: Doubles
-    heights: Doubles
+    points: Floats
+    heights: Floats
     leaders: Indices
     steps: Indices
 
 
-def climb(landscape: Landscape, starts: Doubles, max_iter: int) -> Ascent:
+def climb(landscape: Landscape, starts: Floats, max_iter: int) -> Ascent:
     """Let each row of `starts` take up to `max_iter` steps."""
     count, size = len(starts), landscape.tree.columns.size
     points, heights = np.array(starts, np.float64, order="C"), np.zeros(count)
@@ -78,13 +77,13 @@ def climb(landscape: Landscape, starts: Doubles, max_iter: int) -> Ascent:
 @kernel
 def _advance(
     tree: KDTree,
-    weights: Doubles,
+    weights: Floats,
     profile: tuple[bool, float, float],
     rules: tuple[float, int, int],
     climbers: Indices,
-    state: tuple[Doubles, Doubles, Indices, Indices],
+    state: tuple[Floats, Floats, Indices, Indices],
     trail: Indices,
-    scratch: tuple[Indices, Doubles, Doubles],
+    scratch: tuple[Indices, Floats, Floats],
 ) -> None:
     """Move each climber in turn until it stops, for as long as the budget of steps lasts.
 
@@ -119,12 +118,12 @@ def _advance(
 @kernel(fastmath={"reassoc", "nsz", "contract", "nnan"})
 def _sum_neighbours(
     tree: KDTree,
-    weights: Doubles,
+    weights: Floats,
     profile: tuple[bool, float, float],
-    point: Doubles,
+    point: Floats,
     stack: Indices,
-    shares: Doubles,
-    sums: Doubles,
+    shares: Floats,
+    sums: Floats,
 ) -> float:
     """Fill `sums` with the kernel-weighted sum of the samples around `point`, and return their weight."""
     gaussian, reach, steepness = profile

@@ -6,8 +6,8 @@ its two sides. Unlike Otsu's, the cut is not drawn towards the larger or wider c
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.histogram import Histogram
-from voxlearn.algorithms.centres.samples import Doubles
 
 _SMALLEST_CLASS = 1e-4
 
@@ -29,7 +29,7 @@ def minimum_error_threshold(levels: Histogram) -> float | None:
     return None if at_an_end or costs[best] >= below_cost[-1] else float(levels.highs[best])
 
 
-def _side(weights: Doubles, values: Doubles, rounding: float) -> tuple[Doubles, Doubles]:
+def _side(weights: Floats, values: Floats, rounding: float) -> tuple[Floats, Floats]:
     """For the levels up to each one: their share, and their part of the criterion."""
     share, total, squares = np.cumsum([weights, weights * values, weights * values**2], axis=1)
     variance = np.maximum(squares / share - (total / share) ** 2, 0) + rounding

@@ -5,16 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.mixture_table import LOG_ROOT_TWO_PI, diagonals, pack
-from voxlearn.algorithms.centres.samples import (
-    Block,
-    Doubles,
-    Floats,
-    Labels,
-    Samples,
-    as_samples,
-    unit_weights,
-)
+from voxlearn.algorithms.centres.samples import Block, Samples, as_samples, unit_weights
 from voxlearn.algorithms.simd import exp32, exp64, f32, log32, log64
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import serial_blas
@@ -26,15 +19,15 @@ TILE = 512
 class Density:
     """A mixture, ready to be evaluated."""
 
-    means: Doubles
-    whiteners: Doubles
+    means: Floats
+    whiteners: Floats
     """The inverse Cholesky factors, as a table. They make deviations from a mean standard normal."""
-    log_peaks: Doubles
+    log_peaks: Floats
     """The logarithm of each component's weighted density at its mean."""
     tied: bool
 
     @classmethod
-    def of(cls, weights: Doubles, means: Doubles, whiteners: Doubles, tied: bool) -> "Density":
+    def of(cls, weights: Floats, means: Floats, whiteners: Floats, tied: bool) -> "Density":
         """From a whitener, or its diagonal, for each component."""
         table = pack(np.ones(len(means)), np.zeros(means.shape), whiteners)
         log_heights = (np.log(diagonals(table)) - LOG_ROOT_TWO_PI).sum(axis=1)
@@ -50,7 +43,7 @@ class Density:
         with serial_blas:
             return as_samples(samples).per_sample(self._label_block, dtype=np.int32)
 
-    def posteriors(self, samples: Samples | ArrayLike, dtype: DTypeLike = np.float32) -> Floats:
+    def posteriors(self, samples: Samples | ArrayLike, dtype: DTypeLike = np.float32) -> Reals:
         """Components by samples; each column sums to 1."""
         with serial_blas:
             return as_samples(samples).per_sample(
@@ -59,21 +52,19 @@ class Density:
                 dtype=dtype,
             )
 
-    def log_densities(self, samples: Samples | ArrayLike) -> Doubles:
+    def log_densities(self, samples: Samples) -> Floats:
         """The logarithm of the mixture's density at each sample."""
         with serial_blas:
-            return as_samples(samples).per_sample(
-                lambda block: self.explain(block, block.weights)[1], dtype=np.float64
-            )
+            return samples.per_sample(lambda block: self.explain(block, block.weights)[1], dtype=np.float64)
 
-    def explain(self, block: Block, weights: Doubles) -> tuple[Doubles, Doubles]:
+    def explain(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Each component's share of each sample's weight, and each sample's log density."""
         shares = np.empty((len(self.means) + 2, len(block)))
         self._measure(block, shares[:-2])
         share_out(shares, self.log_peaks, 0.0, weights)
         return shares[:-2], shares[-2]
 
-    def _measure(self, block: Block, squares: Doubles) -> None:
+    def _measure(self, block: Block, squares: Floats) -> None:
         """Fill `squares` with the squared Mahalanobis distances, components by samples."""
         rows, whiteners = block.values.T, self.whiteners[:, 0, :-1, :-1]
         if not block.wide:
@@ -97,7 +88,7 @@ class Density:
 
 @kernel(fastmath={"contract"})
 def whiten_tile(
-    values: Floats, start: int, mean: Doubles, whitener: Doubles, white: Floats, squares: Floats
+    values: Reals, start: int, mean: Floats, whitener: Floats, white: Reals, squares: Reals
 ) -> None:
     """Standardise a tile of samples for one component, in the precision of `white`, and sum their squares."""
     size, diagonal = min(TILE, values.shape[1] - start), len(whitener) > 1
@@ -119,16 +110,14 @@ def whiten_tile(
 
 
 @kernel
-def _measure_tiles(
-    values: Floats, means: Doubles, whiteners: Doubles, white: Doubles, squares: Doubles
-) -> None:
+def _measure_tiles(values: Reals, means: Floats, whiteners: Floats, white: Floats, squares: Floats) -> None:
     for start in range(0, values.shape[1], TILE):
         for label in range(len(means)):
             whiten_tile(values, start, means[label], whiteners[label], white, squares[label, start:])
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _measure_rows(rows: Floats, means: Doubles, scales: Doubles, squares: Doubles) -> None:
+def _measure_rows(rows: Reals, means: Floats, scales: Floats, squares: Floats) -> None:
     for sample in range(len(rows)):
         for label in range(len(means)):
             square = 0.0
@@ -139,7 +128,7 @@ def _measure_rows(rows: Floats, means: Doubles, scales: Doubles, squares: Double
 
 
 @kernel(fastmath={"reassoc", "contract", "nnan", "nsz"})
-def share_out(squares: Floats, log_peaks: Doubles, offset: float, weights: Doubles) -> float:
+def share_out(squares: Reals, log_peaks: Floats, offset: float, weights: Floats) -> float:
     """Turn squared distances into each component's share of each weight, and return the log-likelihood.
 
     `squares` has two spare rows. The first is left holding the log densities less `offset`, which is there
@@ -174,12 +163,12 @@ def share_out(squares: Floats, log_peaks: Doubles, offset: float, weights: Doubl
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def _most_probable(squares: Doubles, log_peaks: Doubles, labels: Labels) -> None:
+def _most_probable(squares: Floats, log_peaks: Floats, labels: Labels) -> None:
     """The first of equals wins. `labels` start as 0, and the first row of `squares` is overwritten."""
     least = squares[0]
     for label in range(1, len(squares)):
-        handicap = 2 * (log_peaks[0] - log_peaks[label])
+        penalty = 2 * (log_peaks[0] - log_peaks[label])
         for sample in range(len(labels)):
-            square = squares[label, sample] + handicap
+            square = squares[label, sample] + penalty
             labels[sample] = max(labels[sample], np.int32(label if square < least[sample] else 0))
             least[sample] = min(least[sample], square)

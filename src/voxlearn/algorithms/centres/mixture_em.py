@@ -8,6 +8,7 @@ information of labelled samples, so L-BFGS can learn the missing curvature from 
 Call these under `serial_blas`, as `mixture_fit` does.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.mixture import Mixture
 from voxlearn.algorithms.centres.mixture_constraints import Constraints
 from voxlearn.algorithms.centres.mixture_density import Density
 from voxlearn.algorithms.centres.mixture_moments import expected_moments, in_single_precision, maximise
 from voxlearn.algorithms.centres.mixture_table import CollapseError, factorise, means_of
-from voxlearn.algorithms.centres.samples import Doubles, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
@@ -60,18 +62,12 @@ def iterate(
         history.append(step.log_likelihood)
         if converged := abs(history[-1] - history[-2]) < tol:
             break
-    return MixtureFit(
-        Mixture.from_table(table, start.kind), tuple(history[1:]), converged, samples.summary.weight
-    )
+    mixture = Mixture.from_table(table, start.kind)
+    return MixtureFit(mixture, tuple(history[1:]), converged, samples.summary.weight)
 
 
 def converge(
-    samples: Samples,
-    start: Mixture,
-    constraints: Constraints,
-    *,
-    max_iter: int = 3000,
-    precision: float = 1e-9,
+    samples: Samples, start: Mixture, constraints: Constraints, *, max_iter: int, precision: float = 1e-9
 ) -> MixtureFit:
     """Accelerated EM, until a step moves the parameters by less than `precision` standard deviations.
 
@@ -79,8 +75,8 @@ def converge(
     """
     single = in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
-    rounding, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
-    patience = 2 if constraints.large_matrices else _STALL_STEPS  # such steps are dear, and do not creep
+    noise, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
+    patience = 2 if constraints.large_matrices else _STALL_STEPS  # such steps are slow, and do not creep
     step = _step(samples, start.table, constraints)
     curvature = _Curvature(step.end.size, 0 if constraints.large_matrices else _REMEMBERED_STEPS)
     history, gain = [], 0.0
@@ -92,26 +88,25 @@ def converge(
         if converged or len(history) == max_iter:
             break
         leaps = curvature.leaps(step) if creeping else ()
-        leap = _first_good(samples, leaps, constraints, step.log_likelihood - rounding)
+        leap = _first_good(samples, leaps, constraints, step.log_likelihood - noise)
         if leap is None:
             curvature.forget()
         step = leap or _step(samples, step.end, constraints)
         gain = step.log_likelihood - history[-1]
-    return MixtureFit(
-        Mixture.from_table(step.end, start.kind), tuple(history), converged, samples.summary.weight
-    )
+    mixture = Mixture.from_table(step.end, start.kind)
+    return MixtureFit(mixture, tuple(history), converged, samples.summary.weight)
 
 
 class _Step(NamedTuple):
     """One step of plain EM between two tables, with the whiteners and mean log-likelihood at its start."""
 
-    start: Doubles
-    end: Doubles
-    whiteners: Doubles
+    start: Floats
+    end: Floats
+    whiteners: Floats
     log_likelihood: float
 
 
-def _step(samples: Samples, table: Doubles, constraints: Constraints) -> _Step:
+def _step(samples: Samples, table: Floats, constraints: Constraints) -> _Step:
     roots, whiteners, log_peaks = factorise(table, constraints.tied)
     density = Density(means_of(table), whiteners, log_peaks, constraints.tied)
     moments = expected_moments(samples, density, roots)
@@ -120,7 +115,7 @@ def _step(samples: Samples, table: Doubles, constraints: Constraints) -> _Step:
 
 
 def _first_good(
-    samples: Samples, leaps: Iterable[Doubles], constraints: Constraints, least: float
+    samples: Samples, leaps: Iterable[Floats], constraints: Constraints, least: float
 ) -> _Step | None:
     """The step from the first table that is a valid mixture with at least the given log-likelihood."""
     for table in leaps:
@@ -139,34 +134,32 @@ class _Curvature:
     """L-BFGS's memory: how the parameters, the gradient and the EM step changed with each recent move."""
 
     def __init__(self, size: int, memory: int) -> None:
-        self._changes = np.empty((memory + 1, 3, size))  # a ring, with a spare slot for the newest
+        self._changes: deque[Floats] = deque(maxlen=memory)
         self._last = np.full((3, size), np.nan)
-        self._count = 0
 
     def observe(self, step: _Step) -> float:
         """Learn from an EM step, and return its length in standard deviations."""
         move, precisions = step.end - step.start, step.whiteners.mT @ step.whiteners
-        change = self._changes[self._count % len(self._changes)]
+        change = np.empty(self._last.shape)
         length, bend = _record(step.start, move, precisions @ move @ precisions, self._last, change)
-        self._count += bend < 0  # a move along which the likelihood is not concave is written over
+        if bend < 0:  # the likelihood is concave along this move
+            self._changes.append(change)
         return length
 
     def forget(self) -> None:
-        self._count = 0
+        self._changes.clear()
 
-    def leaps(self, step: _Step) -> Iterator[Doubles]:
+    def leaps(self, step: _Step) -> Iterator[Floats]:
         """The quasi-Newton leap from the step last observed, then shorter ones."""
-        if self._count and len(self._changes) > 1:
+        if self._changes:
             gradient, direction = self._last[_GRADIENT:].copy()
-            if _two_loops(self._changes, self._count, gradient, direction, np.empty((2, len(self._changes)))):
+            if _two_loops(np.array(self._changes), gradient, direction, np.empty((2, len(self._changes)))):
                 for length in (1, 0.3, 0.05):
                     yield step.start + length * direction.reshape(step.start.shape)
 
 
 @kernel
-def _record(
-    table: Doubles, move: Doubles, scaled: Doubles, last: Doubles, change: Doubles
-) -> tuple[float, float]:
+def _record(table: Floats, move: Floats, scaled: Floats, last: Floats, change: Floats) -> tuple[float, float]:
     """Update `last` and note its `change`. Return the step's length and the curvature along that change.
 
     The gradient is the move times the Fisher information. `scaled` is precision @ move @ precision.
@@ -190,30 +183,27 @@ def _record(
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _two_loops(changes: Doubles, count: int, gradient: Doubles, direction: Doubles, scratch: Doubles) -> bool:
+def _two_loops(changes: Floats, gradient: Floats, direction: Floats, scratch: Floats) -> bool:
     """Turn the EM step in `direction` into L-BFGS's. False if that is not finite.
 
     The first guess at the inverse curvature is the one that turns gradients into EM steps.
     """
     bends, shares = scratch[0], scratch[1]
-    oldest = max(0, count - len(changes) + 1)
-    for move in range(count - 1, oldest - 1, -1):
-        slot = move % len(changes)
+    for move in range(len(changes) - 1, -1, -1):
         bend = slope = 0.0
         for index in range(len(gradient)):
-            bend += changes[slot, _PLACE, index] * changes[slot, _GRADIENT, index]
-            slope += changes[slot, _PLACE, index] * gradient[index]
+            bend += changes[move, _PLACE, index] * changes[move, _GRADIENT, index]
+            slope += changes[move, _PLACE, index] * gradient[index]
         share = slope / bend
-        bends[slot], shares[slot] = bend, share
+        bends[move], shares[move] = bend, share
         for index in range(len(gradient)):
-            gradient[index] -= share * changes[slot, _GRADIENT, index]
-            direction[index] -= share * changes[slot, _STEP, index]
-    share = 0.0
-    for move in range(oldest, count):
-        slot, slope = move % len(changes), 0.0
+            gradient[index] -= share * changes[move, _GRADIENT, index]
+            direction[index] -= share * changes[move, _STEP, index]
+    for move in range(len(changes)):
+        slope = 0.0
         for index in range(len(gradient)):
-            slope += changes[slot, _GRADIENT, index] * direction[index]
-        share = -shares[slot] - slope / bends[slot]
+            slope += changes[move, _GRADIENT, index] * direction[index]
+        share = -shares[move] - slope / bends[move]
         for index in range(len(gradient)):
-            direction[index] += share * changes[slot, _PLACE, index]
+            direction[index] += share * changes[move, _PLACE, index]
     return abs(share) < np.inf

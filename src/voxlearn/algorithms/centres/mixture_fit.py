@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.coreset import stand_in
 from voxlearn.algorithms.centres.histogram import Histogram, histogram, open_levels
 from voxlearn.algorithms.centres.mixture import DIAGONAL, Covariance, Mixture
@@ -20,7 +21,7 @@ from voxlearn.algorithms.centres.mixture_constraints import Constraints, varianc
 from voxlearn.algorithms.centres.mixture_em import MixtureFit, converge, iterate
 from voxlearn.algorithms.centres.mixture_moments import maximise, weighted_moments
 from voxlearn.algorithms.centres.mixture_starts import best_start, condensed, group_estimates, varied_groups
-from voxlearn.algorithms.centres.samples import Doubles, Floats, Labels, Samples, as_samples
+from voxlearn.algorithms.centres.samples import Samples, as_samples
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas
@@ -96,7 +97,7 @@ def choose_mixture(
     return fit_mixture(samples, best, covariance, seed=seed), criteria
 
 
-def mixture_of_shares(values: Floats, shares: Doubles, kind: Literal["full", "diag"]) -> Mixture:
+def mixture_of_shares(values: Reals, shares: Floats, kind: Literal["full", "diag"]) -> Mixture:
     """The mixture whose components have the given shares (one row each) of `values`, channels by samples."""
     origins = np.array(values.T[shares.argmax(axis=1)], np.float64, order="C")
     with serial_blas:
@@ -138,23 +139,22 @@ class _Search:
 
     def _accelerated(self) -> MixtureFit:
         best = best_start(self._try_start, self.groups, self.few.count, self.settings.starts)
-        fit = converge(
-            self.samples, best.mixture, self.constraints, max_iter=1 if self.settings.rough else 3000
-        )
+        max_iter = 1 if self.settings.rough else 3000
+        fit = converge(self.samples, best.mixture, self.constraints, max_iter=max_iter)
         # The likelihoods join up only if no samples were left out or pooled, which changes their variance.
         if np.allclose(self.few.summary.variance, self.samples.summary.variance, rtol=1e-10, atol=0):
             fit = replace(fit, history=best.history + fit.history)
-        return self._judged(fit)
+        return self._marked_if_collapsed(fit)
 
     def _start(self, labels: Labels) -> Mixture:
         table = group_estimates(self.few, labels, self.components, self.kind in DIAGONAL)
         return replace(Mixture.from_table(self.constraints.impose(table), self.kind), **self.settings.known)
 
     def _try_start(self, labels: Labels) -> MixtureFit:
-        start = self._start(labels)
-        return self._judged(converge(self.few, start, self.constraints, max_iter=60, precision=1e-3))
+        fit = converge(self.few, self._start(labels), self.constraints, max_iter=60, precision=1e-3)
+        return self._marked_if_collapsed(fit)
 
-    def _judged(self, fit: MixtureFit) -> MixtureFit:
+    def _marked_if_collapsed(self, fit: MixtureFit) -> MixtureFit:
         flat = self.constraints.flat_axes(fit.mixture.table)
         return replace(fit, collapsed=bool(flat and flat > self._flat_axes_of_samples))
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.algorithms.centres.mixture_density import TILE, Density, share_out, whiten_tile
 from voxlearn.algorithms.centres.mixture_table import pack
-from voxlearn.algorithms.centres.samples import WIDE, Block, Doubles, Floats, Samples
+from voxlearn.algorithms.centres.samples import WIDE, Block, Samples
 from voxlearn.runtime.jit import kernel
 
 
@@ -19,7 +20,7 @@ from voxlearn.runtime.jit import kernel
 class Moments:
     """For each component, weighted sums of 1, of deviations from its mean, and of their products."""
 
-    sums: Doubles
+    sums: Floats
     log_likelihood: float
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -32,7 +33,7 @@ def in_single_precision(samples: Samples) -> bool:
     return many and samples.channels <= WIDE and 1e-9 < samples.summary.weight / samples.count < 1e9
 
 
-def expected_moments(samples: Samples, density: Density, roots: Doubles) -> Moments:
+def expected_moments(samples: Samples, density: Density, roots: Floats) -> Moments:
     """The expectation step. `roots` are the inverses of the density's whiteners."""
     if samples.channels > WIDE:
         return samples.sum_blocks(_wide_moments, density)
@@ -41,11 +42,11 @@ def expected_moments(samples: Samples, density: Density, roots: Doubles) -> Mome
     return Moments(roots @ white.sums @ roots.mT, white.log_likelihood)
 
 
-def weighted_moments(values: Floats, shares: Doubles, origins: Doubles, diagonal: bool) -> Doubles:
+def weighted_moments(values: Reals, shares: Floats, origins: Floats, diagonal: bool) -> Floats:
     """The sums about `origins` of samples of which each component has the given shares (one row each)."""
     firsts = np.zeros(origins.shape)
     seconds = np.zeros(origins.shape if diagonal else (*origins.shape, len(values)))
-    # Among many channels, most samples belong to one component, and the others can pass them over.
+    # With many channels most shares are negligible, and making them 0 lets the sums skip those samples.
     shares = shares * (shares > 1e-20 * shares.max(axis=1, keepdims=True))
     if diagonal:
         _add_squares(np.ascontiguousarray(values.T), shares, origins, firsts, seconds)
@@ -58,7 +59,7 @@ def weighted_moments(values: Floats, shares: Doubles, origins: Doubles, diagonal
     return pack(shares.sum(axis=1), firsts, seconds)
 
 
-def maximise(sums: Doubles, origins: Doubles) -> Doubles:
+def maximise(sums: Floats, origins: Floats) -> Floats:
     """The maximisation step, before any constraints. A component that explains nothing stays where it is."""
     table = np.empty(sums.shape)
     _maximise(sums, origins, table)
@@ -82,14 +83,14 @@ def _white_moments(block: Block, density: Density, precision: type[np.floating])
 
 @kernel
 def _sum_tiles(
-    values: Floats,
-    weights: Doubles,
-    means: Doubles,
-    whiteners: Doubles,
-    log_peaks: Doubles,
-    white: Floats,
-    shares: Floats,
-    sums: Doubles,
+    values: Reals,
+    weights: Floats,
+    means: Floats,
+    whiteners: Floats,
+    log_peaks: Floats,
+    white: Reals,
+    shares: Reals,
+    sums: Floats,
 ) -> float:
     log_likelihood, top = 0.0, -np.inf
     for label in range(len(means)):
@@ -105,7 +106,7 @@ def _sum_tiles(
 
 
 @kernel(fastmath=True)
-def _add_products(white: Floats, shares: Floats, pulls: Floats, count: int, sums: Doubles) -> None:
+def _add_products(white: Reals, shares: Reals, pulls: Reals, count: int, sums: Floats) -> None:
     """Add `count` samples to one component's sums. `pulls` is scratch."""
     size = sums.shape[1] - 1
     weight = zero = white.dtype.type(0)
@@ -129,7 +130,7 @@ def _add_products(white: Floats, shares: Floats, pulls: Floats, count: int, sums
 
 
 @kernel(fastmath={"contract"})
-def _add_squares(rows: Floats, shares: Doubles, origins: Doubles, firsts: Doubles, seconds: Doubles) -> None:
+def _add_squares(rows: Reals, shares: Floats, origins: Floats, firsts: Floats, seconds: Floats) -> None:
     for sample in range(len(rows)):
         for label in range(len(origins)):
             share = shares[label, sample]
@@ -140,7 +141,7 @@ def _add_squares(rows: Floats, shares: Doubles, origins: Doubles, firsts: Double
 
 
 @kernel
-def _maximise(sums: Doubles, origins: Doubles, table: Doubles) -> None:
+def _maximise(sums: Floats, origins: Floats, table: Floats) -> None:
     size, total = sums.shape[2] - 1, 0.0
     for label in range(len(sums)):
         total += sums[label, 0, size, size]

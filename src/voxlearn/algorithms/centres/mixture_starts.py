@@ -5,12 +5,13 @@ from itertools import islice
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Labels
 from voxlearn.algorithms.centres.kmeans import fit_kmeans
 from voxlearn.algorithms.centres.kmeans_search import spread_seeds
 from voxlearn.algorithms.centres.mixture_em import MixtureFit
 from voxlearn.algorithms.centres.mixture_moments import maximise, weighted_moments
 from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Block, Doubles, Labels, Samples
+from voxlearn.algorithms.centres.samples import Block, Samples
 
 _MOST_STARTS = 6
 _FEWEST_STARTS = 3  # the first two are both k-means, so that they agree says little
@@ -80,13 +81,13 @@ def condensed(samples: Samples, components: int) -> Samples:
     return Samples(values, weights)
 
 
-def group_estimates(samples: Samples, labels: Labels, count: int, diagonal: bool) -> Doubles:
+def group_estimates(samples: Samples, labels: Labels, count: int, diagonal: bool) -> Floats:
     """The table of the groups' own weights, means and covariances."""
     origins = samples.take(((labels == np.arange(count)[:, None]) & (samples.weights > 0)).argmax(axis=1))
     return maximise(samples.sum_blocks(_group_moments, labels, origins, diagonal), origins)
 
 
-def _group_moments(block: Block, labels: Labels, origins: Doubles, diagonal: bool) -> Doubles:
+def _group_moments(block: Block, labels: Labels, origins: Floats, diagonal: bool) -> Floats:
     shares = (labels[block.span] == np.arange(len(origins))[:, None]) * block.weights
     return weighted_moments(block.values, shares, origins, diagonal)
 

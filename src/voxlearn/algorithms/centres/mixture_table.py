@@ -13,7 +13,7 @@ values and of 1 are packed in the same way.
 
 import numpy as np
 
-from voxlearn.algorithms.centres.samples import Doubles
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 
@@ -24,7 +24,7 @@ class CollapseError(InputError):
     """A covariance is not positive definite."""
 
 
-def pack(weights: Doubles, vectors: Doubles, matrices: Doubles) -> Doubles:
+def pack(weights: Floats, vectors: Floats, matrices: Floats) -> Floats:
     """The table of a weight, a vector and a matrix for each component. A matrix may be only its diagonal."""
     count, size = len(weights), vectors.shape[1] if matrices.ndim == 3 else 1
     table = np.empty((count, vectors.shape[1] // size, size + 1, size + 1))
@@ -34,17 +34,17 @@ def pack(weights: Doubles, vectors: Doubles, matrices: Doubles) -> Doubles:
     return table
 
 
-def means_of(table: Doubles) -> Doubles:
+def means_of(table: Floats) -> Floats:
     """A copy of a table's means, components by channels."""
     return table[..., -1, :-1].copy().reshape(len(table), -1)
 
 
-def diagonals(table: Doubles) -> Doubles:
+def diagonals(table: Floats) -> Floats:
     """The diagonals of a table's matrices, components by channels."""
     return table.diagonal(axis1=2, axis2=3)[..., :-1].reshape(len(table), -1)
 
 
-def factorise(table: Doubles, tied: bool) -> tuple[Doubles, Doubles, Doubles]:
+def factorise(table: Floats, tied: bool) -> tuple[Floats, Floats, Floats]:
     """The covariances' lower Cholesky factors, their inverses, and the components' log densities at the mean.
 
     The factors are tables with a border of 0 and a corner of 1. The densities include the weights.
@@ -61,7 +61,7 @@ def factorise(table: Doubles, tied: bool) -> tuple[Doubles, Doubles, Doubles]:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _factorise(table: Doubles, tied: bool, roots: Doubles, whiteners: Doubles, log_peaks: Doubles) -> bool:
+def _factorise(table: Floats, tied: bool, roots: Floats, whiteners: Floats, log_peaks: Floats) -> bool:
     """Cholesky's factorisation and its inverse, row by row and into zeros. False if it does not exist."""
     count, groups, size = table.shape[0], table.shape[1], table.shape[2] - 1
     log_height = 0.0

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples, as_samples
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
+from voxlearn.algorithms.centres.samples import Block, Samples, as_samples
 from voxlearn.algorithms.prefetch import prefetch
 from voxlearn.runtime.jit import kernel
 
@@ -22,32 +23,32 @@ _TILE = 256  # samples whose distances to all centres stay in the fastest caches
 _GROUP = 4  # channels, or in wide blocks centres, that one loop handles together
 
 
-def nearest_centres(samples: Samples | ArrayLike, centres: Floats) -> Labels:
+def nearest_centres(samples: Samples | ArrayLike, centres: Reals) -> Labels:
     """For each sample, the row of `centres` that is nearest; the first of equals."""
     return as_samples(samples).per_sample(label_block, centres, dtype=np.int32)
 
 
-def squared_distances(samples: Samples | ArrayLike, centres: Floats) -> Doubles:
+def squared_distances(samples: Samples | ArrayLike, centres: Reals) -> Floats:
     """Centres by samples."""
     return as_samples(samples).per_sample(distances_in_block, centres, rows=len(centres), dtype=np.float64)
 
 
-def distances_to(samples: Samples, centres: Floats) -> Floats:
+def distances_to(samples: Samples, centres: Reals) -> Reals:
     """Euclidean distances, samples by centres, in the samples' precision."""
 
-    def measure(block: Block) -> Floats:
+    def measure(block: Block) -> Reals:
         squares = distances_in_block(block, centres)
         return np.sqrt(squares, out=squares)
 
     return samples.per_sample(measure, rows=len(centres), dtype=samples.blocks[0].values.dtype).T
 
 
-def label_block(block: Block, centres: Floats) -> Labels:
+def label_block(block: Block, centres: Reals) -> Labels:
     """The nearest centre of each of a block's samples."""
     return two_nearest(block, centres)[0]
 
 
-def two_nearest(block: Block, centres: Floats, chosen: Positions | None = None) -> tuple[Labels, Floats]:
+def two_nearest(block: Block, centres: Reals, chosen: Positions | None = None) -> tuple[Labels, Reals]:
     """The labels of all or the chosen samples, and two rows: their nearest and second distance."""
     chosen = np.arange(len(block), dtype=np.uint32) if chosen is None else chosen
     labels, distances = np.empty(len(chosen), np.int32), np.empty((2, len(chosen)), block.values.dtype)
@@ -58,7 +59,7 @@ def two_nearest(block: Block, centres: Floats, chosen: Positions | None = None) 
     return labels, distances
 
 
-def distances_in_block(block: Block, centres: Floats) -> Floats:
+def distances_in_block(block: Block, centres: Reals) -> Reals:
     """Squared distances, centres by the block's samples."""
     padded, tile, _ = _workspace(block, centres)
     table, every = np.empty((len(padded), len(block)), padded.dtype), np.arange(len(block), dtype=np.uint32)
@@ -69,7 +70,7 @@ def distances_in_block(block: Block, centres: Floats) -> Floats:
     return table[: len(centres)]
 
 
-def _workspace(block: Block, centres: Floats) -> tuple[Floats, Floats, Floats]:
+def _workspace(block: Block, centres: Reals) -> tuple[Reals, Reals, Reals]:
     """The centres padded with zeros to whole groups, a tile of narrow samples, and a table of distances."""
     count, channels = centres.shape
     if (space := block.memory.get(("workspace", count))) is None:
@@ -84,7 +85,7 @@ def _workspace(block: Block, centres: Floats) -> tuple[Floats, Floats, Floats]:
     return space
 
 
-def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Floats:
+def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Reals:
     """Zeros that start on a line of the cache: a vector that straddles two takes twice as long to load."""
     store = np.zeros(shape[0] * shape[1] + _LINE, dtype)
     return np.ndarray(shape, dtype, store, -store.ctypes.data % _LINE)
@@ -92,15 +93,15 @@ def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Floats:
 
 @kernel(fastmath={"nnan", "nsz"})
 def _rank(
-    narrow: Floats | None,
-    wide: Floats | None,
+    narrow: Reals | None,
+    wide: Reals | None,
     chosen: Positions,
-    centres: Floats,
+    centres: Reals,
     count: int,
-    tile: Floats,
-    table: Floats,
+    tile: Reals,
+    table: Reals,
     labels: Labels,
-    distances: Floats,
+    distances: Reals,
 ) -> None:
     nearest, second = table[-2], table[-1]
     for start in range(0, len(chosen), _TILE):
@@ -124,7 +125,7 @@ def _rank(
 
 
 @kernel(fastmath={"contract"})
-def _fill_narrow(values: Floats, chosen: Positions, centres: Floats, tile: Floats, table: Floats) -> None:
+def _fill_narrow(values: Reals, chosen: Positions, centres: Reals, tile: Reals, table: Reals) -> None:
     """A tile of samples against one centre and four channels at a time."""
     for start in range(0, len(chosen), _TILE):
         some = chosen[start : start + _TILE]
@@ -149,7 +150,7 @@ def _fill_narrow(values: Floats, chosen: Positions, centres: Floats, tile: Float
 
 
 @kernel(fastmath=True)
-def _fill_wide(rows: Floats, chosen: Positions, centres: Floats, table: Floats) -> None:
+def _fill_wide(rows: Reals, chosen: Positions, centres: Reals, table: Reals) -> None:
     """Four samples against four centres at a time, so that each value loaded serves several sums."""
     zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
     share = -(-channels * _GROUP // len(centres))

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.centres.histogram import Histogram, histogram, open_levels
-from voxlearn.algorithms.centres.samples import Doubles, Samples, as_samples
+from voxlearn.algorithms.centres.samples import Samples, as_samples
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 
@@ -24,20 +25,20 @@ class Partition:
     """Classes of neighbouring levels. Class c has the levels from `bounds[c]` up to `bounds[c + 1]`."""
 
     levels: Histogram
-    bounds: NDArray[np.intp]
+    bounds: Indices
 
     @property
-    def weights(self) -> Doubles:
+    def weights(self) -> Floats:
         return np.add.reduceat(self.levels.weights, self.bounds[:-1])
 
     @property
-    def means(self) -> Doubles:
+    def means(self) -> Floats:
         firsts = self.levels.means[self.bounds[:-1]]
         above = self.levels.means - np.repeat(firsts, np.diff(self.bounds))
         return firsts + np.add.reduceat(self.levels.weights * above, self.bounds[:-1]) / self.weights
 
     @property
-    def thresholds(self) -> Doubles:
+    def thresholds(self) -> Floats:
         """The highest value of each class but the last: a class holds the values up to its threshold."""
         return self.levels.highs[self.bounds[1:-1] - 1]
 
@@ -87,18 +88,18 @@ def partition_levels(levels: Histogram, classes: int) -> Partition:
     return Partition(levels, np.array(bounds[::-1], np.intp))
 
 
-def _too_coarse(partition: Partition) -> NDArray[np.bool_]:
+def _too_coarse(partition: Partition) -> Flags:
     """Levels that could hide a noticeable sum of squares, as when an outlier has stretched the bins."""
     return partition.levels.weights * partition.levels.widths**2 / 4 > _NEGLIGIBLE * partition.inertia
 
 
-def _beside_cuts(partition: Partition) -> NDArray[np.bool_]:
+def _beside_cuts(partition: Partition) -> Flags:
     near = np.zeros(len(partition.levels), bool)
     near[np.clip(partition.bounds[1:-1, None] + np.arange(-2, 2), 0, len(near) - 1)] = True
     return near & (partition.levels.widths > 0)
 
 
-def _running_sums(levels: Histogram) -> Doubles:
+def _running_sums(levels: Histogram) -> Floats:
     """Weight, sum and sum of squares up to each level, run outwards from the median.
 
     That way a far outlier never enters, and so never rounds off, the sums of the other levels.
@@ -115,13 +116,13 @@ def _running_sums(levels: Histogram) -> Doubles:
 
 @kernel
 def _add_class(
-    sums: Doubles,
-    previous: Doubles,
+    sums: Floats,
+    previous: Floats,
     previous_cuts: NDArray[np.int32],
     first_cut: int,
     last_cut: int,
     first_end: int,
-    costs: Doubles,
+    costs: Floats,
     cuts: NDArray[np.int32],
 ) -> None:
     """For each end from `first_end` on, the best start of one more class, and the cost with it.

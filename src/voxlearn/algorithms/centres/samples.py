@@ -17,12 +17,12 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.centres.summary import Doubles, Summary, summarise
+from voxlearn.algorithms.arrays import Floats, Indices, Reals
+from voxlearn.algorithms.centres.summary import Summary, summarise
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import blocks, map_threads, use_threads
 
-Floats = NDArray[np.floating[Any]]
-Labels = NDArray[np.int32]
+Doubles = Floats  # until segmentation.methods.equalise imports from algorithms.arrays
 Statistic = TypeVar("Statistic")
 
 WIDE = 24
@@ -35,9 +35,9 @@ _MERGED_AT_ONCE = 64
 class Block:
     """What one thread works on at a time."""
 
-    values: Floats
+    values: Reals
     """Channels by samples; in C order, or in Fortran order if the block is wide or was left in place."""
-    weights: Doubles
+    weights: Floats
     key: tuple[int, int]
     """The part, and the block's first sample within it."""
     memory: dict[Hashable, Any] = field(default_factory=dict)
@@ -116,16 +116,16 @@ class Samples:
         twin.blocks = [Block(block.values, block.weights, block.key) for block in self.blocks]
         return twin
 
-    def gather(self) -> tuple[Floats, Doubles]:
+    def gather(self) -> tuple[Reals, Floats]:
         """All values and weights, as two arrays."""
         return join(self.sum_blocks(_contents))
 
-    def take(self, indices: NDArray[np.intp]) -> Doubles:
+    def take(self, indices: Indices) -> Floats:
         """Some of the samples in memory, one a row."""
         return np.ascontiguousarray(self._source.T[indices], np.float64)
 
     @cached_property
-    def weights(self) -> Doubles:
+    def weights(self) -> Floats:
         """The weights of the samples in memory."""
         return np.concatenate([block.weights for block in self.blocks])
 
@@ -140,7 +140,7 @@ class Samples:
         with threads_for(8 * self.count * self.channels):
             return float(np.abs(self.sum_blocks(extremes)).max()) if self.count else 0.0
 
-    def distinct(self, enough: int) -> Doubles:
+    def distinct(self, enough: int) -> Floats:
         """`enough` samples that differ, one a row, or all that there are."""
         found = sorted(set(self.sum_blocks(_distinct, enough)))[:enough] if self.count else []
         return np.frombuffer(b"".join(found)).reshape(-1, self.channels)
@@ -163,7 +163,7 @@ def threads_for(operations: float) -> AbstractContextManager[None]:
     return use_threads(1 if operations < 4e6 else None)
 
 
-def unit_weights(count: int) -> Doubles:
+def unit_weights(count: int) -> Floats:
     """Ones, of the same type to a kernel as a block's weights."""
     return _read_only(np.ones(count))
 
@@ -173,7 +173,7 @@ def extremes(block: Block) -> list[float]:
     return [block.values.min(), block.values.max()]
 
 
-def join(pieces: list[tuple[Floats, Doubles]]) -> tuple[Floats, Doubles]:
+def join(pieces: list[tuple[Reals, Floats]]) -> tuple[Reals, Floats]:
     """One array of values and one of weights from those of many blocks."""
     values, weights = zip(*pieces, strict=True)
     return np.concatenate(values, axis=1), np.concatenate(weights)
@@ -188,7 +188,7 @@ def _block_size(channels: int, count: int) -> int:
 
 def _laid_out(
     values: NDArray[Any], bounds: list[tuple[int, int]], dtype: type[np.floating], in_place: bool
-) -> list[Floats]:
+) -> list[Reals]:
     """The values of each block, contiguous."""
     channels = len(values)
     # A few values are always copied, which is quicker than compiling kernels for another layout.
@@ -197,7 +197,7 @@ def _laid_out(
         return [_read_only(values[:, start:stop]) for start, stop in bounds]
     store = np.empty(values.size, dtype)
 
-    def lay_out(span: tuple[int, int]) -> Floats:
+    def lay_out(span: tuple[int, int]) -> Reals:
         flat = store[span[0] * channels : span[1] * channels]
         piece = flat.reshape(-1, channels).T if channels > WIDE else flat.reshape(channels, -1)
         piece[:] = values[:, span[0] : span[1]]
@@ -212,8 +212,12 @@ def _read_only(view: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def _contents(block: Block) -> list[tuple[Floats, Doubles]]:
+def _contents(block: Block) -> list[tuple[Reals, Floats]]:
     return [(block.values, block.weights)]
+
+
+def _summarise(block: Block) -> Summary:
+    return summarise(block.values, block.weights, block.wide)
 
 
 def _distinct(block: Block, enough: int) -> list[bytes]:
@@ -231,10 +235,6 @@ def _distinct(block: Block, enough: int) -> list[bytes]:
     return list(found)
 
 
-def _as_bytes(values: Floats) -> set[bytes]:
+def _as_bytes(values: Reals) -> set[bytes]:
     rows = np.add(values.T, 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
     return {row.tobytes() for row in rows}
-
-
-def _summarise(block: Block) -> Summary:
-    return summarise(block.values, block.weights, block.wide)

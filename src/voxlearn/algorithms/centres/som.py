@@ -9,9 +9,10 @@ from typing import Literal
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.coreset import coreset
 from voxlearn.algorithms.centres.nearest import label_block
-from voxlearn.algorithms.centres.samples import Block, Doubles, Floats, Labels, Samples
+from voxlearn.algorithms.centres.samples import Block, Samples
 from voxlearn.algorithms.centres.som_map import Map, Sheet
 from voxlearn.algorithms.centres.summary import Summary
 from voxlearn.algorithms.simd import exp32, f32
@@ -48,7 +49,7 @@ def fit_map(
     return Map(sheet, _train_online(samples, sheet, units, epochs, sigmas, learning_rate, seed))
 
 
-def _train_batch(samples: Samples, sheet: Sheet, units: Doubles, epochs: int, sigmas: Doubles) -> Doubles:
+def _train_batch(samples: Samples, sheet: Sheet, units: Floats, epochs: int, sigmas: Floats) -> Floats:
     """Once an epoch, move each unit to the mean of all samples, weighted by how near their winners are."""
     for width in track(np.geomspace(sigmas[1], sigmas[0], epochs)[::-1], "Training the map"):
         tally = samples.sum_blocks(_tally, units, samples.summary)
@@ -61,7 +62,7 @@ def _train_batch(samples: Samples, sheet: Sheet, units: Doubles, epochs: int, si
     return units
 
 
-def _tally(block: Block, units: Doubles, summary: Summary) -> Doubles:
+def _tally(block: Block, units: Floats, summary: Summary) -> Floats:
     """For each unit, the weighted sum of the samples that it wins, and their weight."""
     winners = _wide_winners(block, units, summary) if block.wide else label_block(block, units)
     tally = np.zeros((len(units), units.shape[1] + 1))
@@ -69,7 +70,7 @@ def _tally(block: Block, units: Doubles, summary: Summary) -> Doubles:
     return tally
 
 
-def _wide_winners(block: Block, units: Doubles, summary: Summary) -> Labels:
+def _wide_winners(block: Block, units: Floats, summary: Summary) -> Labels:
     """One matrix product ranks wide samples several times faster, and once they are centred loses little."""
     if not block.memory:
         block.memory["standard"] = _standardised(block.values.T, summary)
@@ -79,12 +80,12 @@ def _wide_winners(block: Block, units: Doubles, summary: Summary) -> Labels:
     return likeness.argmax(1).astype(np.int32)
 
 
-def _standardised(rows: Floats, summary: Summary) -> Floats:
+def _standardised(rows: Reals, summary: Summary) -> Reals:
     """Centred, without units and in single precision."""
     return np.multiply(rows - summary.mean, 1 / summary.spread, out=np.empty(rows.shape, f32))
 
 
-def _flat_start(samples: Samples, sheet: Sheet) -> Doubles:
+def _flat_start(samples: Samples, sheet: Sheet) -> Floats:
     """The sheet laid on the first two principal axes, its longer side along the first."""
     values, weights = coreset(samples, 1000, 0).gather()
     centred = values.T - samples.summary.mean
@@ -103,14 +104,8 @@ def _flat_start(samples: Samples, sheet: Sheet) -> Doubles:
 
 
 def _train_online(
-    samples: Samples,
-    sheet: Sheet,
-    start: Doubles,
-    epochs: int,
-    sigmas: Doubles,
-    rate: float,
-    seed: int,
-) -> Doubles:
+    samples: Samples, sheet: Sheet, start: Floats, epochs: int, sigmas: Floats, rate: float, seed: int
+) -> Floats:
     """Move the map after every sample. Few samples are shown more than once an epoch."""
     values, weights = samples.gather()
     rows, units = _standardised(values.T, samples.summary), _standardised(start, samples.summary).T.copy()
@@ -131,7 +126,7 @@ def _train_online(
 
 
 @kernel
-def _add_rows(rows: Floats, weights: Doubles, winners: Labels, tally: Doubles) -> None:
+def _add_rows(rows: Reals, weights: Floats, winners: Labels, tally: Floats) -> None:
     for sample in range(len(rows)):
         sums, weight = tally[winners[sample]], weights[sample]
         for channel in range(rows.shape[1]):
@@ -140,9 +135,7 @@ def _add_rows(rows: Floats, weights: Doubles, winners: Labels, tally: Doubles) -
 
 
 @kernel(fastmath=True)
-def _learn(
-    rows: Floats, rates: Floats, widths: Floats, places: Floats, scratch: Floats, units: Floats
-) -> None:
+def _learn(rows: Reals, rates: Reals, widths: Reals, places: Reals, scratch: Reals, units: Reals) -> None:
     channels, count = units.shape
     for step in range(len(rows)):
         for unit in range(count):

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Flags, Floats, Labels
 from voxlearn.algorithms.centres.kmeans import fit_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
-from voxlearn.algorithms.centres.samples import Doubles, Labels, Samples
+from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.runtime.errors import InputError, LimitError, check_choice
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
@@ -37,7 +37,7 @@ class Sheet:
             )
 
     @cached_property
-    def places(self) -> Doubles:
+    def places(self) -> Floats:
         """Down and across, by units."""
         rows, columns = np.indices(self.shape, np.float64).reshape(2, -1)
         if self.topology == "hexagonal":
@@ -45,12 +45,12 @@ class Sheet:
         return np.array([rows, columns])
 
     @cached_property
-    def squared_gaps(self) -> Doubles:
+    def squared_gaps(self) -> Floats:
         down, across = self.places
         return np.square(down[:, None] - down) + np.square(across[:, None] - across)
 
     @cached_property
-    def adjacent(self) -> NDArray[np.bool_]:
+    def adjacent(self) -> Flags:
         """Which units touch: six around each hexagon, eight around each square."""
         return (self.squared_gaps > 0) & (self.squared_gaps < 2.5)
 
@@ -61,7 +61,7 @@ class Survey:
 
     winners: Labels
     """Each sample's nearest unit."""
-    hits: Doubles
+    hits: Floats
     """The weight that each unit wins."""
     quantisation_error: float
     """The mean distance from a sample to its unit."""
@@ -74,9 +74,9 @@ class Chart:
     """What a picture of a map shows, for each unit."""
 
     sheet: Sheet
-    components: Doubles
-    u_matrix: Doubles
-    hits: Doubles
+    components: Floats
+    u_matrix: Floats
+    hits: Floats
     groups: Labels | None
 
 
@@ -85,19 +85,18 @@ class Map:
     """A trained sheet: `units` has one row of channels for each."""
 
     sheet: Sheet
-    units: Doubles
+    units: Floats
 
-    def u_matrix(self) -> Doubles:
+    def u_matrix(self) -> Floats:
         """Each unit's mean distance to those that touch it. Ridges part clusters."""
         ones, others = np.nonzero(self.sheet.adjacent)
         gaps = np.linalg.norm(self.units[ones] - self.units[others], axis=1)
         return np.bincount(ones, gaps, len(self.units)) / np.maximum(self.sheet.adjacent.sum(1), 1)
 
-    def chart(self, hits: Doubles, groups: Labels | None, components: Doubles | None = None) -> Chart:
+    def chart(self, hits: Floats, groups: Labels | None, components: Floats | None = None) -> Chart:
         """`components` are the units on the data's own scale, if that is not the one they were trained on."""
-        return Chart(
-            self.sheet, self.units if components is None else components, self.u_matrix(), hits, groups
-        )
+        components = self.units if components is None else components
+        return Chart(self.sheet, components, self.u_matrix(), hits, groups)
 
     def survey(self, samples: Samples) -> Survey:
         values, weights = samples.gather()
@@ -112,7 +111,7 @@ class Map:
         errors = (float(np.average(error, weights=weights)) for error in (np.sqrt(squares[0]), torn))
         return Survey(ranks[0], np.bincount(ranks[0], weights, len(self.units)).astype(np.float64), *errors)
 
-    def group_units(self, hits: Doubles, count: int, seed: int = 0) -> Labels:
+    def group_units(self, hits: Floats, count: int, seed: int = 0) -> Labels:
         """Each unit's class, by k-means on the units weighted by their hits, in the first channel's order."""
         if (used := np.count_nonzero(hits)) < count:
             raise InputError(
@@ -124,7 +123,7 @@ class Map:
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def _best_two(distances: Doubles, start: int, ranks: Labels, squares: Doubles) -> None:
+def _best_two(distances: Floats, start: int, ranks: Labels, squares: Floats) -> None:
     """Keep, from `start` on, each sample's two nearest units and its squared distances to them."""
     winners, runners_up = ranks[0, start:], ranks[1, start:]
     least, second = squares[0, start:], squares[1, start:]

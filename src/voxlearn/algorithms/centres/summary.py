@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.runtime.jit import kernel
-
-Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -17,8 +14,8 @@ class Summary:
     """The samples' total weight, and the mean and variance of each channel."""
 
     weight: float
-    mean: Doubles
-    variance: Doubles
+    mean: Floats
+    variance: Floats
 
     @cached_property
     def variation(self) -> float:
@@ -38,7 +35,7 @@ class Summary:
         return Summary(weight, self.mean + share * gap, variance)
 
 
-def summarise(values: NDArray[Any], weights: Doubles, wide: bool) -> Summary:
+def summarise(values: Reals, weights: Floats, wide: bool) -> Summary:
     """Sums are taken about one of the samples, so values far from zero lose no digits."""
     origin = values[:, weights.argmax()].astype(np.float64)
     sums = np.zeros((2, len(origin)))
@@ -49,7 +46,7 @@ def summarise(values: NDArray[Any], weights: Doubles, wide: bool) -> Summary:
 
 
 @kernel(fastmath=True)
-def _sum_powers(values: NDArray[Any], weights: Doubles, origin: Doubles, sums: Doubles) -> None:
+def _sum_powers(values: Reals, weights: Floats, origin: Floats, sums: Floats) -> None:
     for channel in range(len(values)):
         first = second = 0.0
         for sample in range(len(weights)):
@@ -60,7 +57,7 @@ def _sum_powers(values: NDArray[Any], weights: Doubles, origin: Doubles, sums: D
 
 
 @kernel(fastmath=True)
-def _sum_powers_wide(values: NDArray[Any], weights: Doubles, origin: Doubles, sums: Doubles) -> None:
+def _sum_powers_wide(values: Reals, weights: Floats, origin: Floats, sums: Floats) -> None:
     for sample in range(len(weights)):
         weight = weights[sample]
         for channel in range(len(values)):
