@@ -49,6 +49,14 @@ def test_an_empty_cluster_is_refilled(algorithm):
     assert set(model.labels_) == {0, 1, 2}
 
 
+def test_an_outlier_that_refills_a_cluster_leaves_the_sums_of_the_others_intact():
+    rows = blobs()
+    rows[-1] = 1e30
+    model = KMeans(4, init=[*rows[:3], [-1e3] * 3], tol=0).fit(rows)
+    means = [rows[model.labels_ == label].mean(axis=0) for label in range(4)]
+    np.testing.assert_allclose(model.cluster_centers_, means)
+
+
 @pytest.mark.parametrize("name", ["a1", "a2", "s1", "s2", "s3", "r15", "unbalance"])
 def test_defaults_find_every_true_cluster(data, name):
     stem = data / "tables" / "clustering_benchmarks" / "sipu" / name

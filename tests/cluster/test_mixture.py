@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import sparse
 from sklearn import mixture
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 import voxlearn as vl
 from voxlearn.algorithms.centres.mixture import COVARIANCES
@@ -130,12 +132,56 @@ def test_samples_follow_the_mixture(kind):
     np.testing.assert_allclose(again.covariances_, model.covariances_, atol=0.08 * model.covariances_.max())
 
 
+def test_samples_do_not_depend_on_the_threads_of_blas():
+    model, drawn = GaussianMixture(2).fit(slanted(1000, 201)), set()
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            drawn.add(model.sample(3000)[0].tobytes())
+    assert len(drawn) == 1
+
+
 def test_warm_starts_continue():
     rows, stepwise = slanted(), GaussianMixture(3, max_iter=1, tol=0, warm_start=True, reg_covar=0)
     for _ in range(4):
         stepwise.fit(rows)
     at_once = GaussianMixture(3, max_iter=4, tol=0, reg_covar=0).fit(rows)
     np.testing.assert_allclose(stepwise.means_, at_once.means_)
+
+
+@pytest.mark.filterwarnings("ignore:Best performing", "ignore:The mixture had not")
+def test_single_warm_steps_converge_when_scikit_learns_do():
+    rows = slanted()
+    start = {"means_init": rows[:3], "weights_init": [0.2, 0.3, 0.5], "precisions_init": [np.eye(3)] * 3}
+    ours, theirs = (
+        make(3, max_iter=1, tol=1e-3, reg_covar=1e-6, warm_start=True, **start)
+        for make in (GaussianMixture, mixture.GaussianMixture)
+    )
+    for _ in range(30):
+        assert ours.fit(rows).converged_ == theirs.fit(rows).converged_
+    assert ours.converged_
+
+
+@pytest.mark.parametrize("units", [[1e-9, 1, 1e9], [1e9, 1, 1e-9], [1, 1e9, 1e-9]])
+def test_a_warm_start_takes_columns_of_any_scales(units):
+    rows, model = slanted() * units, GaussianMixture(3, warm_start=True)
+    means = model.fit(rows).means_
+    np.testing.assert_allclose(model.fit(rows).means_, means, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_a_no_data_value_among_many_rows_leaves_the_other_components_alone(kind, weight):
+    rows = slanted(12_000).astype(np.float32)
+    clean = GaussianMixture(3, covariance_type=kind).fit(rows[1:])
+    rows[0] = np.finfo(np.float32).min
+    weights = np.append(weight, np.ones(11_999))
+    model = GaussianMixture(3 + weight, covariance_type=kind).fit(rows, sample_weight=weights)
+    np.testing.assert_allclose(model.means_[weight:], clean.means_, atol=1e-3)
+
+
+def test_weights_that_sum_to_1_within_rounding_can_be_sampled():
+    model = GaussianMixture(3, weights_init=[0.5000004, 0.5, 0], max_iter=0).fit(slanted())
+    assert set(model.sample(100)[1]) == {0, 1}
 
 
 @pytest.mark.parametrize("start", ["k-means++", "random", "random_from_data"])
@@ -186,6 +232,11 @@ def test_refusals_name_the_cause(settings, message):
         GaussianMixture(**{"n_components": 2, **settings}).fit([[50], [120], [50], [120]])
 
 
+def test_sparse_rows_are_refused():
+    with pytest.raises(vl.InputError, match="toarray"):
+        GaussianMixture().fit(sparse.eye_array(5))
+
+
 @pytest.mark.parametrize("weight", [1e-60, 1e60])
 def test_the_scale_of_the_weights_does_not_matter(weight):
     rows = slanted(12_000)
@@ -200,6 +251,15 @@ def test_attributes_set_by_hand_are_predicted_with(kind):
     for name in ("weights_", "means_", "precisions_cholesky_"):
         setattr(copy, name, getattr(fitted, name))
     np.testing.assert_allclose(copy.score_samples(rows), fitted.score_samples(rows))
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_a_lower_cholesky_factor_set_by_hand_gives_the_same_density(kind):
+    rows = slanted()
+    model = GaussianMixture(3, covariance_type=kind).fit(rows)
+    expected = model.score_samples(rows)
+    model.precisions_cholesky_ = np.linalg.cholesky(model.precisions_)
+    np.testing.assert_allclose(model.score_samples(rows), expected)
 
 
 def test_wide_diagonal_classes_far_apart_keep_their_variances():

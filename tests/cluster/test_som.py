@@ -86,6 +86,8 @@ def test_any_rows_give_a_finite_map(rows, shape, algorithm):
         ({"shape": (0, 3)}, "rows and columns"),
         ({"shape": 5}, "rows and columns"),
         ({"shape": (1000, 1000)}, "at most"),
+        ({"shape": ((1, 2), 3)}, "rows and columns"),
+        ({"shape": np.array([65, 65], np.uint8)}, "at most"),
         ({"topology": "torus"}, "one of"),
         ({"shape": (1, 2), "n_clusters": 3}, "cannot make 3"),
     ],

@@ -126,6 +126,8 @@ def _checked_samples(
 
 
 def _validated(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray[Any]:
+    if issparse(X) and not checks.get("accept_sparse"):
+        raise InputError("X is a sparse matrix, and this method needs dense rows. Pass X.toarray().")
     try:
         return validate_data(estimator, X, **{"dtype": [np.float64, np.float32], **checks})
     except ValueError as error:

@@ -174,7 +174,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         fit = isodata(samples, fit, rules, max_iter=self.max_iter, tol=self.tol)
         if not fit.converged:
             warn(
-                "The size rules did not settle: a cluster may exceed max_cluster_size or max_spread, "
+                "The size rules did not settle. Either max_iter is too low, or a cluster exceeds its limit "
                 "because its rows are equal or its halves would fall below min_cluster_size."
             )
         return fit

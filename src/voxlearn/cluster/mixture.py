@@ -34,6 +34,7 @@ from voxlearn.cluster.base import (
 )
 from voxlearn.runtime.errors import InputError, check_choice
 from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.threads import serial_blas
 
 
 class GaussianMixture(DensityMixin, BaseEstimator):
@@ -145,12 +146,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         mixture = self._mixture()
         check_count("n_samples", n_samples)
         rng = np.random.default_rng(seed_from(self.random_state))
-        counts = rng.multinomial(n_samples, mixture.weights)
-        spreads = np.sqrt(mixture.variances) if mixture.diagonal else np.linalg.cholesky(mixture.matrices)
+        counts = rng.multinomial(n_samples, mixture.weights / mixture.weights.sum())
         parts = []
-        for count, mean, spread in zip(counts, mixture.means, spreads, strict=True):
-            noise = rng.standard_normal((count, len(mean)))
-            parts.append(mean + (noise * spread if mixture.diagonal else noise @ spread.T))
+        with serial_blas:
+            roots = np.sqrt(mixture.variances) if mixture.diagonal else np.linalg.cholesky(mixture.matrices)
+            for count, mean, root in zip(counts, mixture.means, roots, strict=True):
+                noise = rng.standard_normal((count, len(mean)))
+                parts.append(mean + (noise * root if mixture.diagonal else noise @ root.T))
         return np.vstack(parts), np.repeat(np.arange(len(counts), dtype=np.int32), counts)
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Samples:
@@ -167,6 +169,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             starts=1 if "means" in known else None if self.n_init == "auto" else int(self.n_init),
             grouping=None if by_kmeans else partial(self._groups, known),
             known=known,
+            previous=self.lower_bound_ if warm else -np.inf,
         )
         seed = seed_from(self.random_state)
         fit = fit_mixture(samples, self.n_components, self.covariance_type, seed=seed, settings=settings)
@@ -177,7 +180,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             )
         self._keep(fit.mixture)
         self.converged_, self.n_iter_, self.lower_bounds_ = fit.converged, len(fit.history), list(fit.history)
-        self.lower_bound_ = fit.history[-1] if fit.history else -np.inf
+        self.lower_bound_: float = fit.history[-1] if fit.history else -np.inf
         return samples
 
     def _check_parameters(self, rows: int) -> None:
@@ -206,9 +209,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             known["means"] = checked_array("means_init", means, (count, channels))
         if precisions is not None:
             shape = covariance_shape(self.covariance_type, count, channels)
-            known["covariances"] = _inverse(
-                checked_array("precisions_init", precisions, shape), self.covariance_type
-            )
+            precisions = checked_array("precisions_init", precisions, shape)
+            with serial_blas:
+                known["covariances"] = _inverse(precisions, self.covariance_type)
         return known
 
     def _groups(
@@ -226,7 +229,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _keep(self, mixture: Mixture) -> None:
         self.weights_, self.means_, self.covariances_ = mixture.weights, mixture.means, mixture.covariances
         factors = self.precisions_cholesky_ = unpack_matrices(mixture.density.whiteners.mT, mixture.kind)
-        self.precisions_ = factors**2 if mixture.diagonal else factors @ factors.mT
+        with serial_blas:
+            self.precisions_ = factors**2 if mixture.diagonal else factors @ factors.mT
 
     def _samples(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Samples:
         return samples_to_place(self, X, sample_weight, in_place=False)  # each component reads them again
@@ -239,6 +243,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """From the attributes that scikit-learn predicts with, so that users may set them by hand."""
         check_is_fitted(self, "means_")
         kind, factors = self.covariance_type, self.precisions_cholesky_
+        if kind not in DIAGONAL and np.tril(factors, -1).any():  # kernels need the upper factor
+            factors = np.linalg.cholesky((factors @ factors.mT)[..., ::-1, ::-1])[..., ::-1, ::-1]
         whiteners = per_component(factors if kind in DIAGONAL else factors.mT, kind, *self.means_.shape)
         return Density.of(self.weights_, self.means_, whiteners, kind == "tied")
 
@@ -252,9 +258,10 @@ def _inverse(precisions: Floats, kind: Covariance) -> Reals:
     if kind in DIAGONAL:
         if (precisions > 0).all():
             return 1 / precisions
-    elif (
-        np.abs(precisions - precisions.mT).max() <= 1e-5 * np.abs(precisions).max()
-        and (np.linalg.eigvalsh(precisions) > 0).all()
-    ):
-        return np.linalg.inv(precisions)
+    elif ((diagonal := precisions.diagonal(axis1=-2, axis2=-1)) > 0).all():
+        # Without their units, columns of very different scales do not round each other away.
+        units = np.sqrt(diagonal[..., None]) * np.sqrt(diagonal[..., None, :])
+        unitless = precisions / units
+        if np.abs(unitless - unitless.mT).max() <= 1e-5 and (np.linalg.eigvalsh(unitless) > 0).all():
+            return np.linalg.inv(unitless) / units
     raise InputError("precisions_init must be symmetric and positive definite.")

@@ -42,6 +42,7 @@ def lloyd(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1
             tally = samples.sum_blocks(_tally_block, centres, drift)
             if refilled := np.count_nonzero(tally[:, _MEMBERS]) < len(tally):
                 tally = _refill_empty(samples, centres, tally)
+                samples = samples.remembering()  # sum afresh: an outlier may have swamped its cluster's sum
             centres, drift = centres.copy(), drift.copy()
             moved, between = _move_centres(tally, summary.mean, centres, moves, drift)
             history.append(inertia_of_means(samples, centres, between))

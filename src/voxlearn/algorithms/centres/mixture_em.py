@@ -52,10 +52,10 @@ class MixtureFit:
 
 
 def iterate(
-    samples: Samples, start: Mixture, constraints: Constraints, *, max_iter: int, tol: float
+    samples: Samples, start: Mixture, constraints: Constraints, *, max_iter: int, tol: float, previous: float
 ) -> MixtureFit:
-    """Plain EM, until the mean log-likelihood changes by less than `tol`."""
-    table, history, converged = start.table, [-np.inf], False
+    """Plain EM, until the mean log-likelihood, which was last `previous`, changes by less than `tol`."""
+    table, history, converged = start.table, [previous], False
     for _ in track(range(max_iter), "Gaussian mixture"):
         step = _step(samples, table, constraints)
         table = step.end

@@ -45,6 +45,8 @@ class Settings:
     """Yields first labels for the starts; by default `varied_groups`."""
     known: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Mixture` that every start takes over. The components then keep their order."""
+    previous: float = -np.inf
+    """The last mean log-likelihood of the fit that plain EM continues."""
     rough: bool = False
     """Stop accelerated EM once the likelihood is good enough to compare models."""
 
@@ -132,9 +134,8 @@ class _Search:
         max_iter = 10_000 if self.settings.max_iter is None else self.settings.max_iter
         tol = 1e-10 if self.settings.tol is None else self.settings.tol
         starts = map(self._start, islice(self.groups, self.settings.starts or 1))
-        fits = [
-            iterate(self.samples, start, self.constraints, max_iter=max_iter, tol=tol) for start in starts
-        ]
+        run = partial(iterate, max_iter=max_iter, tol=tol, previous=self.settings.previous)
+        fits = [run(self.samples, start, self.constraints) for start in starts]
         return max(fits, key=lambda fit: fit.history[-1:])
 
     def _accelerated(self) -> MixtureFit:

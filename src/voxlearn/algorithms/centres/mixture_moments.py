@@ -37,8 +37,10 @@ def expected_moments(samples: Samples, density: Density, roots: Floats) -> Momen
     """The expectation step. `roots` are the inverses of the density's whiteners."""
     if samples.channels > WIDE:
         return samples.sum_blocks(_wide_moments, density)
-    precision = np.float32 if in_single_precision(samples) else np.float64
-    white = samples.sum_blocks(_white_moments, density, precision)
+    single = in_single_precision(samples)
+    white = samples.sum_blocks(_white_moments, density, np.float32 if single else np.float64)
+    if single and not np.isfinite(white.sums.sum() + white.log_likelihood):  # a far outlier overflowed
+        white = samples.sum_blocks(_white_moments, density, np.float64)
     return Moments(roots @ white.sums @ roots.mT, white.log_likelihood)
 
 
@@ -73,7 +75,7 @@ def _wide_moments(block: Block, density: Density) -> Moments:
 
 
 def _white_moments(block: Block, density: Density, precision: type[np.floating]) -> Moments:
-    """Moments of standardised deviations, which have no units and so never leave single precision's range."""
+    """Moments of standardised deviations, which have no units and so suit single precision."""
     count, channels = density.means.shape
     white, shares = np.empty((count, channels, TILE), precision), np.empty((count + 2, TILE), precision)
     sums = np.zeros(density.whiteners.shape)

@@ -28,13 +28,11 @@ class Sheet:
 
     def __post_init__(self) -> None:
         check_choice("topology", self.topology, get_args(Topology))
-        sides = np.ravel(self.shape)
-        if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        sides = np.array(self.shape, object)
+        if sides.shape != (2,) or not all(np.issubdtype(type(n), np.integer) and n > 0 for n in sides):
             raise InputError(f"A map's shape is its rows and columns, as in (10, 10); got {self.shape!r}.")
-        if self.shape[0] * self.shape[1] > MOST_UNITS:
-            raise LimitError(
-                f"A map has at most {MOST_UNITS:,} units; got {self.shape[0]} x {self.shape[1]}."
-            )
+        if int(sides[0]) * int(sides[1]) > MOST_UNITS:
+            raise LimitError(f"A map has at most {MOST_UNITS:,} units; got {sides[0]} x {sides[1]}.")
 
     @cached_property
     def places(self) -> Floats:
