@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, as_float_array
 
-from voxlearn.algorithms.arrays import Floats, Labels
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
 from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
 from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
@@ -100,7 +100,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self._check_parameters(len(rows))
         samples.require_distinct(self.n_clusters, "clusters")
         fit = self._apply_size_rules(samples, self._best_fit(rows, samples))
-        self.cluster_centers_ = fit.centres.astype(np.float32 if rows.dtype == np.float32 else np.float64)
+        self.cluster_centers_: Reals = fit.centres.astype("f4" if rows.dtype == np.float32 else "f8")
         self.labels_, self.inertia_ = assign(samples, fit.centres)
         self.n_iter_ = len(fit.history)
         self.n_clusters_ = self._n_features_out = len(fit.centres)

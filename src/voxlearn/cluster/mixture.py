@@ -244,7 +244,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         check_is_fitted(self, "means_")
         kind, factors = self.covariance_type, self.precisions_cholesky_
         if kind not in DIAGONAL and np.tril(factors, -1).any():  # kernels need the upper factor
-            factors = np.linalg.cholesky((factors @ factors.mT)[..., ::-1, ::-1])[..., ::-1, ::-1]
+            backwards = (factors @ factors.mT)[..., ::-1, ::-1]
+            factors = np.linalg.cholesky(backwards)[..., ::-1, ::-1].astype(np.float64)
         whiteners = per_component(factors if kind in DIAGONAL else factors.mT, kind, *self.means_.shape)
         return Density.of(self.weights_, self.means_, whiteners, kind == "tied")
 
