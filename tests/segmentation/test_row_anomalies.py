@@ -61,3 +61,16 @@ def test_the_command_keeps_ids_and_names_the_column(command, tmp_path):
 def test_too_few_rows_are_refused():
     with pytest.raises(vl.InputError, match="3 rows"):
         vl.anomalies(pd.DataFrame(np.eye(3)))
+
+
+def test_regions_are_scored_by_their_values_and_not_by_size_or_place():
+    table = vl.supervoxels(np.random.default_rng(0).normal(size=(60, 60)), 50).table
+    table.loc[3, ["voxels", "area_mm2", "x_mm"]], table.loc[7, "mean"] = 10**4, 50
+    scores = vl.anomalies(table).table["score"]
+    assert scores.equals(vl.anomalies(table[["mean", "sd"]]).table["score"])
+    assert scores.argmax() == 7
+
+
+def test_a_case_list_without_numbers_gets_a_pointer_to_its_scans():
+    with pytest.raises(vl.InputError, match="run_cohort"):
+        vl.anomalies(pd.DataFrame({"image": [f"scan{number}.nii.gz" for number in range(12)]}))

@@ -1,6 +1,6 @@
 """The columns that the tables of classes, supervoxels, findings and scores share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,12 @@ def region_columns(labels: Image, count: int, voxels: Voxels) -> Columns:
     centroids = class_moments(np.array([voxels.pick(index) for index in indices]), owners, count).means
     x, y, z = labels.affine[:3, : labels.ndim] @ centroids.T + labels.affine[:3, 3:]
     return size_columns(labels, moments.counts) | {"x_mm": x, "y_mm": y, "z_mm": z} | value_columns(moments)
+
+
+def size_and_place(columns: Collection[str]) -> set[str]:
+    """The names that describe no values, if these are the columns of a table from `region_columns`."""
+    always = {"voxels", "x_mm", "y_mm", "z_mm"}
+    return always | {"volume_ml", "area_mm2"} if always | {"label"} <= set(columns) else set()
 
 
 def as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:

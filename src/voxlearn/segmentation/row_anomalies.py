@@ -10,11 +10,14 @@ from voxlearn.algorithms.centres.outliers import FEWEST_ROWS, score_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row
+from voxlearn.segmentation.region_table import size_and_place
 from voxlearn.tables.cases import is_case_list
 from voxlearn.tables.columns import column_roles, numeric_matrix, row_ids
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name
+
+_FOR_SCANS = " For its scans, name a folder as the output, or in Python call vl.run_cohort."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,22 +63,23 @@ def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalie
     """Score the rows by their numeric columns."""
     table = as_table(source)
     name, roles = table_name(table), column_roles(table)
-    if is_case_list(table):
-        warn(
-            f"{name} is a case list, and its rows were scored. For its scans, name a folder as the output, "
-            "or in Python call vl.run_cohort."
-        )
+    advice = _FOR_SCANS if is_case_list(table) else ""
+    if unused := size_and_place(table.columns):
+        note("The regions are compared by their values, not by size or place.")
+    numeric = [column for column in roles.numeric if column not in unused]
     if roles.text:
         note(f"Columns of text are not scored: {', '.join(roles.text)}.")
-    values = numeric_matrix(table, roles.numeric) if roles.numeric else np.empty((len(table), 0))
+    values = numeric_matrix(table, numeric) if numeric else np.empty((len(table), 0))
     known = np.isfinite(values)
     used_rows, used_columns = known.any(1), known.any(0)
     if np.count_nonzero(used_rows) < FEWEST_ROWS:
         raise InputError(
             f"{name} has {np.count_nonzero(used_rows)} rows with numbers to score; telling what is usual "
-            f"takes {FEWEST_ROWS}."
+            f"takes {FEWEST_ROWS}.{advice}"
         )
-    columns = np.array(roles.numeric, object)[used_columns]
+    if advice:
+        warn(f"{name} is a case list, and its rows were scored.{advice}")
+    columns = np.array(numeric, object)[used_columns]
     values = np.where(known, values, np.nan)[np.ix_(used_rows, used_columns)]
     if (missing := np.isnan(values)).any():
         warn(f"Missing or infinite values were taken to be their column's median: {missing.sum():,}.")
