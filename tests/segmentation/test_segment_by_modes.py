@@ -20,6 +20,11 @@ def test_mean_shift_honours_a_number_of_classes():
     assert len(vl.segment(bands(4)[0], method="meanshift", classes=2).rows()) == 2
 
 
+def test_a_bandwidth_that_is_too_narrow_is_not_answered_with_a_narrower_one():
+    (warning,) = vl.segment(bands(4)[0], method="meanshift", bandwidth=1e-4).warnings
+    assert "another --bandwidth" in warning
+
+
 def test_som_labels_and_shows_its_map(tmp_path):
     scan, truth = bands(3)
     result = vl.segment(scan, method="som", shape=(6, 4))

@@ -25,7 +25,9 @@ def fit(
     found = len(basins.modes)
     if found < (classes or 2):
         peaks = "one peak" if found == 1 else f"{found} peaks"
-        warn(f"The intensities have only {peaks}. Try a --bandwidth under {width:.3g}, or --denoise.")
+        # A given bandwidth may also be too narrow: then no peak holds enough voxels to count.
+        other = "another --bandwidth" if bandwidth else f"a --bandwidth under {width:.3g}"
+        warn(f"The intensities have only {peaks}. Try {other}, or --denoise.")
     return Fit(
         basins.anchors.place(values.T), found, details={"bandwidth": width, "modes": basins.modes / factors}
     )
