@@ -342,3 +342,13 @@ def test_it_finds_the_nuclei_of_a_three_channel_picture(data):
     nuclei = ndimage.gaussian_filter(cells.data[..., 2].astype(float), 2) > 500
     result = vl.teach(cells, dots(cells.with_data(nuclei + np.uint8(1)), 600), trees=10)
     assert dice(nuclei, result.segmentation.labels.data == 2) > 0.95
+
+
+@pytest.mark.parametrize(("padding", "region"), [(0, "padding"), (np.nan, "padding"), (None, "all")])
+def test_padding_of_any_value_is_recorded_but_a_stray_nan_is_not_padding(padding, region):
+    marks = np.repeat([1, 2], 200).reshape(20, 20)
+    scan = 50 * marks + np.random.default_rng(0).normal(size=marks.shape)
+    scan[5, 5], marks[5, 5] = np.nan, 0
+    if padding is not None:
+        scan, marks = np.pad(scan, 3, constant_values=padding), np.pad(marks, 3)
+    assert vl.teach(scan, marks, classifier="bayes").model.recipe.region == region

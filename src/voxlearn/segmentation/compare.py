@@ -100,9 +100,8 @@ def compare(
     scores = overlap.scores()
     if map_scores:
         by_label = {row["label"]: row for row in map_scores.classes}
-        scores = [
-            row | by_label.get(row["label"], {"auc": np.nan, "cross_entropy": np.nan}) for row in scores
-        ]
+        for row in scores:
+            row |= by_label.get(row["label"], {"auc": np.nan, "cross_entropy": np.nan})
     if missing := [row["label"] for row in scores if np.isnan(row["hd95_mm"])]:
         which = f"Class {missing[0]} is" if len(missing) == 1 else f"Classes {listed(missing, spell=str)} are"
         note(f"{which} missing from one image, which leaves no surface distances.")
@@ -149,9 +148,8 @@ class _Overlap:
     """Two label arrays on a grid, their classes but 0, and the voxels that each pair of classes shares."""
 
     def __init__(self, grid: Image, found: NDArray[Any], true: NDArray[Any]) -> None:
-        self.unit, self.voxel_size = size_unit(grid)
         order = slice(None, None, 1 if found.flags.c_contiguous else -1)  # of the axes in memory
-        self.steps = grid.affine[:3, :3][:, order]
+        self.grid, self.steps = grid, grid.affine[:3, :3][:, order]
         self.found, self.true = (
             np.ascontiguousarray(np.atleast_3d(labels).transpose([0, 1, 2][order]))
             for labels in (found, true)
@@ -167,18 +165,18 @@ class _Overlap:
         hd95, mean = np.full((2, len(self.classes)), np.nan)
         distances = surface_distances(self.found, self.true, self.classes[in_both], self.steps)
         for index, ordered in zip(in_both, distances, strict=True):
-            rank, part = divmod(0.95 * (len(ordered) - 1), 1)  # as np.percentile, which is slow on few values
-            below, above = ordered[int(rank) : int(rank) + 2]
-            hd95[index], mean[index] = below + part * (above - below), ordered.mean()
+            # The percentile by hand, since np.percentile would take most of the time with many labels.
+            hd95[index] = np.interp(0.95 * (len(ordered) - 1), np.arange(len(ordered)), ordered)
+            mean[index] = ordered.mean()
+        unit, size = size_unit(self.grid)
         return as_rows(
             {
                 "label": self.classes,
                 "dice": 2 * shared / sizes,
                 "jaccard": shared / (sizes - shared),
-                self.unit: self.found_sizes * self.voxel_size,
-                f"true_{self.unit}": self.true_sizes * self.voxel_size,
-                self.unit.replace("_", "_difference_"): (self.found_sizes - self.true_sizes)
-                * self.voxel_size,
+                unit: self.found_sizes * size,
+                f"true_{unit}": self.true_sizes * size,
+                unit.replace("_", "_difference_"): (self.found_sizes - self.true_sizes) * size,
                 "hd95_mm": hd95,
                 "mean_surface_distance_mm": mean,
             }

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.images.files import ImageLike
-from voxlearn.images.image import Provenance
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.models.model import Model
@@ -81,11 +82,9 @@ def segment(
             '"cases.csv", "folder", client=client) for a case list, or vl.run_by_chunk for one huge image.'
         )
     if model is not None:
-        from voxlearn.segmentation.teaching.applying import apply_model
-
         unused: dict[str, Any] = {"method": method, "classes": classes, "supervoxels": supervoxels}
-        unused |= {"names": names if len(names) else None, "denoise": denoise or None}
-        return apply_model(scan, mask, model, truth, pairing, **unused, **options)
+        unused |= {"names": list(names) or None, "denoise": denoise or None}
+        return _by_model(scan, mask, model, truth, pairing, **unused, **options)
     method = method or "tissue"
     run, options = method_options(method, options)
     check_number("seed", seed, 0, whole=True)
@@ -109,22 +108,32 @@ def segment(
         warn(f"The {len(names)} names were not used, because the {method} method made {fit.classes} classes.")
         names = ()
 
-    found, numbers, moments = _numbered(voxels, fit)
-    for label in numbers[moments.counts == 0]:
-        warn(f"Class {label} has no voxels." + ("" if fixed_cuts else " The scan may show fewer classes."))
-    named = dict(enumerate(map(str, names), 1))
-    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=named, labels=True))
     preparation = {"denoise": denoise, "supervoxels": supervoxels}
-    return Segmentation(
-        labels=labels,
-        voxels=voxels,
-        fit=fit,
-        numbers=numbers,
-        moments=moments,
-        names=named,
-        comparison=None if true_labels is None else compare(labels, true_labels, pairing=pairing),
-        settings={"method": method, "classes": fit.classes, **options, **preparation, "seed": seed},
-    )
+    settings = {"method": method, "classes": fit.classes, **options, **preparation, "seed": seed}
+    result = _result(voxels, fit, None, dict(enumerate(map(str, names), 1)), true_labels, pairing, settings)
+    for label in result.numbers[result.moments.counts == 0]:
+        warn(f"Class {label} has no voxels." + ("" if fixed_cuts else " The scan may show fewer classes."))
+    return result
+
+
+def _by_model(
+    scan: ScanLike,
+    mask: ImageLike | None,
+    source: Model | PathLike,
+    truth: ImageLike | None,
+    pairing: Mapping[int, int] | None,
+    smoothing: float | None = None,
+    **unused: Any,
+) -> Segmentation:
+    from voxlearn.segmentation.teaching.applying import apply_model, as_voxel_model
+
+    if given := [name for name, value in unused.items() if value is not None]:
+        raise InputError(f"A model brings its own classes and method, so leave {given[0]} out.")
+    model, images = as_voxel_model(source), Reading().scan(scan)
+    true_labels = None if truth is None else Reading().labels(truth, images[0])
+    voxels, fit = apply_model(model, images, mask, smoothing or 0)
+    settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing or 0}
+    return _result(voxels, fit, model.labels.astype(np.intp), model.names, true_labels, pairing, settings)
 
 
 def _fit(
@@ -151,14 +160,32 @@ def _fit(
     return fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes or 2)
 
 
-def _numbered(voxels: Voxels, fit: Fit) -> tuple[NDArray[np.uint8], NDArray[np.intp], ClassMoments]:
-    """Each voxel's label, and the label and moments of each of the fit's classes."""
+def _result(
+    voxels: Voxels,
+    fit: Fit,
+    numbers: NDArray[np.intp] | None,
+    names: Mapping[int, str],
+    truth: Image | None,
+    pairing: Mapping[int, int] | None,
+    settings: Mapping[str, Any],
+) -> Segmentation:
+    """Label the fit's classes with `numbers`, or else by rising mean."""
     found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
     moments = class_moments(voxels.values, found, fit.classes)
-    numbers = numbered_by_mean(moments)
-    if (np.diff(numbers) < 0).any():
-        found = np.array([0, *numbers], np.uint8)[found]
-    return found, numbers, moments
+    numbers = numbered_by_mean(moments) if numbers is None else numbers
+    if numbers.tolist() != list(range(1, fit.classes + 1)):
+        found = np.array([0, *numbers], label_dtype(numbers.max()))[found]
+    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=names, labels=True))
+    return Segmentation(
+        labels=labels,
+        voxels=voxels,
+        fit=fit,
+        numbers=numbers,
+        moments=moments,
+        names=names,
+        comparison=None if truth is None else compare(labels, truth, pairing=pairing),
+        settings=settings,
+    )
 
 
 def numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:

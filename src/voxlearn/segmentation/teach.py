@@ -15,13 +15,13 @@ from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 from voxlearn.segmentation.teaching.classifiers import fit_forest, fit_likelihoods
-from voxlearn.segmentation.teaching.examples import Examples
+from voxlearn.segmentation.teaching.examples import Examples, Sampling
 from voxlearn.segmentation.teaching.folds import Pool
-from voxlearn.segmentation.teaching.marked_scan import MarkedScan
+from voxlearn.segmentation.teaching.marked_scan import MarkedScan, choose_recipe
 from voxlearn.segmentation.teaching.options import TeachingOptions
 from voxlearn.segmentation.teaching.result import Teaching
 from voxlearn.segmentation.teaching.scores import case_rows, class_rows, explain_scores
-from voxlearn.segmentation.teaching.training_set import TrainingSet, from_cases, from_scan
+from voxlearn.segmentation.teaching.training_set import TrainingSet, from_cases
 from voxlearn.segmentation.voxel_model import VoxelModel
 from voxlearn.tables.formats import TableLike, is_table
 
@@ -73,7 +73,9 @@ def teach(
         raise InputError("There is nothing to learn from. Give the marks with --labels, or give a case list.")
     images = reading.scan(scan)
     marked = MarkedScan(images, reading.labels(labels, images[0]), reading.mask(mask, images[0]))
-    return _learn(from_scan(marked, chosen, seed), chosen, seed)
+    recipe = choose_recipe(marked, chosen)
+    examples = Sampling(recipe, chosen.background).examples(marked, seed)
+    return _learn(TrainingSet(recipe, marked, [examples]), chosen, seed)
 
 
 def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teaching:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from voxlearn.algorithms.volumes.regions import with_margin
 from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
 
 
@@ -9,8 +10,8 @@ def described(space, values, inside, box):
     """Measures by the voxels of `inside[box]`, at the first scale."""
     count = np.count_nonzero(inside[box])
     measures = np.empty((len(space.scales), len(MEASURES), count), np.float32)
-    tile = Tile(space, space.around(inside, box), inside[box])
-    tile.measure(space.around((values * inside).astype(np.float32), box), measures)
+    tile = Tile(space, with_margin(inside, box, space.margin), inside[box])
+    tile.measure(with_margin((values * inside).astype(np.float32), box, space.margin), measures)
     return measures[0]
 
 

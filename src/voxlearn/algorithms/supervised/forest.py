@@ -73,9 +73,8 @@ class Forest:
             for name in ("children_left", "children_right", "feature", "threshold", "value")
         )
         is_split = left >= 0
-        links = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=np.intp)).astype(
-            np.int32
-        )
+        split_numbers, leaf_counts = np.cumsum(is_split) - 1, np.cumsum(~is_split, dtype=np.intp)
+        links = np.where(is_split, split_numbers, -leaf_counts).astype(np.int32)
         children = np.stack([left, right], axis=1) + np.repeat(starts, sizes)[:, None]
         return cls(
             feature_count=int(trees[0].n_features),

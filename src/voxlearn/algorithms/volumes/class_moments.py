@@ -42,9 +42,9 @@ def class_moments(values: NDArray[np.floating[Any]], labels: NDArray[Any], class
     return ClassMoments(counts[:, 0].astype(np.int64), origins.T[1:] + totals / sizes, deviations)
 
 
-def merged_moments(parts: Iterable[ClassMoments | None]) -> ClassMoments:
-    """The moments of all samples, from those of their parts. A part without samples may be None."""
-    known = [(part.counts, part.means, part.deviations) for part in parts if part]
+def merged_moments(parts: Iterable[ClassMoments]) -> ClassMoments:
+    """The moments of all samples, from those of their parts."""
+    known = [(part.counts, part.means, part.deviations) for part in parts]
     counts, means, deviations = (np.nan_to_num(np.array(column)) for column in zip(*known, strict=True))
     totals = counts.sum(0)
     shares = (counts / np.where(totals > 0, totals, np.nan))[..., None]

@@ -34,11 +34,6 @@ class States:
     mixes: NDArray[np.float64]
     """States by classes; each row sums to 1."""
 
-    @classmethod
-    def of_log_probabilities(cls, classes: int) -> "States":
-        """For features that are each class's log-probability already."""
-        return cls(np.eye(classes), np.zeros(classes), np.eye(classes))
-
 
 @dataclass(frozen=True)
 class Labelling:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.simd import exp32
 from voxlearn.algorithms.volumes.noise import Noise, rician_signal, slice_axis
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.regions import Box, shrunk, with_margin
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads
@@ -31,7 +31,6 @@ _UNKNOWN = 3.0  # the distance of a pair with one voxel outside: a little over p
 _CENTRE = 0.06  # a 2-D patch's extra weight on its middle, which keeps a voxel on its own side of an edge
 _TILES_AT_ONCE = 128
 f32, u64 = np.float32, np.uint64
-Box = tuple[slice, ...]
 
 
 class _Search(NamedTuple):
@@ -43,7 +42,7 @@ class _Search(NamedTuple):
     blur: NDArray[np.float32]
     gain: np.float32
     """The factor that gives blurred noise its variance back."""
-    halo: list[int]
+    halo: NDArray[np.intp]
     tile: tuple[int, int, int]
 
 
@@ -71,12 +70,9 @@ def nonlocal_means(
 
     def denoise_tile(bounds: tuple[tuple[int, int], ...]) -> None:
         box = tuple(slice(*pair) for pair in bounds)
-        if not region[box].any():
-            return
-        if not region[box].all():
-            used = zip(box, bounding_box(region[box]), strict=True)
-            box = tuple(slice(whole.start + part.start, whole.start + part.stop) for whole, part in used)
-        np.copyto(target[box], _denoised(source, region, box, search, noise), where=region[box])
+        if region[box].any():
+            box = shrunk(box, region)
+            np.copyto(target[box], _denoised(source, region, box, search, noise), where=region[box])
 
     tiles = list(product(*map(blocks, source.shape, search.tile)))
     for start, stop in track(blocks(len(tiles), _TILES_AT_ONCE), "Denoising"):
@@ -96,15 +92,18 @@ def _plan(spacing: tuple[float, ...], several_planes: bool, in_slices: bool, pai
     radii = (int(not in_slices), 1, 1)
     blur = (_BLUR * (steps[int(in_slices) :].min() / steps) ** 2 * radii).astype(f32)
     gain = f32(((1 - 2 * blur.sum()) ** 2 + 2 * np.square(blur).sum()) ** -0.5)
-    halo = (np.abs(offsets).max(0) + 2 * np.array(radii)).tolist()
+    halo = np.abs(offsets).max(0) + 2 * np.array(radii)
     return _Search(offsets, radii, blur, gain, halo, (16, 128, 256) if in_slices else (64, 40, 72))
 
 
 def _denoised(
     volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, search: _Search, noise: Noise
 ) -> NDArray[np.floating[Any]]:
-    """The new values of a box."""
-    tile = _padded(volume, inside, box, search.halo, noise.sigma)
+    """The new values of a box. The kernels see it with its halo, in units of sigma and with NaN outside."""
+    with np.errstate(all="ignore"):  # anything may lie outside
+        per_sigma = np.result_type(volume.dtype, f32).type(1 / noise.sigma)
+        tile = (with_margin(volume, box, search.halo) * per_sigma).astype(f32, copy=False)
+    tile[~with_margin(inside, box, search.halo)] = np.nan
     core = tuple(slice(edge, length - edge) for edge, length in zip(search.halo, tile.shape, strict=True))
     values, width, plane_size = tile.ravel(), tile.shape[2], tile[0].size
     z_taps, y_taps, x_taps = (
@@ -124,20 +123,6 @@ def _denoised(
     change = pulls.reshape(tile.shape)[core] / weights.reshape(tile.shape)[core]
     sigma = np.float64(noise.sigma)  # which float32 may not hold
     return rician_signal(tile[core] + change) * sigma if noise.rician else volume[box] + change * sigma
-
-
-def _padded(
-    volume: NDArray[Any], inside: NDArray[np.bool_], box: Box, halo: list[int], sigma: float
-) -> NDArray[np.float32]:
-    """A box and its halo in units of sigma, with NaN for what lies outside."""
-    spans = [(part.start - edge, part.stop + edge) for part, edge in zip(box, halo, strict=True)]
-    tile = np.full([stop - start for start, stop in spans], np.nan, f32)
-    known = tuple(slice(max(start, 0), stop) for start, stop in spans)
-    with np.errstate(all="ignore"):
-        scaled = volume[known] * np.result_type(volume.dtype, f32).type(1 / sigma)
-    z, y, x = (max(-start, 0) for start, _ in spans)
-    np.copyto(tile[z:, y:, x:][*map(slice, scaled.shape)], scaled, where=inside[known])
-    return tile
 
 
 @kernel

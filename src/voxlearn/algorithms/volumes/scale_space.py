@@ -19,10 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.simd import f32
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.regions import Box, bounding_box, shrunk
 from voxlearn.runtime.jit import kernel
-
-Box = tuple[slice, ...]
 
 MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "lowest curvature")
 """Spread is the local standard deviation. Curvatures are eigenvalues of the Hessian."""
@@ -62,14 +60,6 @@ class ScaleSpace:
             for part, side in zip(bounding_box(wanted), sides.tolist(), strict=True)
         )
         return [tile for box in product(*spans) for tile in _tight_boxes(wanted, box, most)]
-
-    def around(self, volume: NDArray[Any], box: Box) -> NDArray[Any]:
-        """A copy of `volume[box]` with its margin, and zeros beyond the volume's edge."""
-        starts, stops = [part.start for part in box] - self.margin, [part.stop for part in box] + self.margin
-        low, high = np.maximum(starts, 0), np.minimum(stops, volume.shape)
-        padded = np.zeros(stops - starts, volume.dtype)
-        padded[tuple(map(slice, low - starts, high - starts))] = volume[tuple(map(slice, low, high))]
-        return padded
 
     def smooth(self, padded: NDArray[np.float32], scale: int) -> NDArray[np.float32]:
         """A tile with its margin, smoothed at the scale of that index. It is flat, and keeps only the rim."""
@@ -127,8 +117,7 @@ def _tight_boxes(wanted: NDArray[np.bool_], box: Box, most: int) -> Iterator[Box
     """Shrink `box` to its wanted voxels, and halve it while it holds more than `most`."""
     if not (count := np.count_nonzero(wanted[box])):
         return
-    parts = zip(box, bounding_box(wanted[box]), strict=True)
-    box = tuple(slice(outer.start + inner.start, outer.start + inner.stop) for outer, inner in parts)
+    box = shrunk(box, wanted)
     if count <= max(most, 1):
         yield box
         return

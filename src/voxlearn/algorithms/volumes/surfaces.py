@@ -73,15 +73,13 @@ class _Surface:
 
     def look_around(self, other: "_Surface", offsets: NDArray[np.intp], lengths: Doubles) -> Doubles:
         """Each voxel's distance to its class in `other`, or infinity if that is not among its neighbours."""
-        distances, shifts = np.full(len(self.voxels), np.inf), offsets @ self.strides
+        found, shifts = np.full(len(self.voxels), np.inf), offsets @ self.strides
 
         def search(start: int, stop: int) -> None:
-            _look_around(
-                self.voxels[start:stop], self.flat, other.flat, shifts, lengths, distances[start:stop]
-            )
+            _look_around(self.voxels[start:stop], self.flat, other.flat, shifts, lengths, found[start:stop])
 
-        map_blocks(search, len(distances), 2**15)
-        return distances
+        map_blocks(search, len(found), 2**15)
+        return found
 
 
 def _neighbours(steps: Doubles, extended: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Doubles]:

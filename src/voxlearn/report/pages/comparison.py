@@ -33,9 +33,7 @@ def agreement(result: Comparison) -> list[Block]:
     found, true = result.labels.data, result.truth.data
     names = {**result.labels.provenance.label_names, **result.truth.provenance.label_names}
     scores, better_scores = result.tables()
-    caption = (
-        "hd95_mm and assd_mm are the 95th percentile and the mean of the distances between the surfaces."
-    )
+    caption = "hd95_mm and assd_mm are the 95th percentile and the mean of the distances between surfaces."
     blocks: list[Block] = [Table(_named(scores, names), caption)]
     if better_scores:
         better = _named(better_scores, result.truth.provenance.label_names)
@@ -47,11 +45,9 @@ def agreement(result: Comparison) -> list[Block]:
 
 
 def _named(rows: list[Row], names: Mapping[int, str]) -> list[Row]:
-    return (
-        [{"label": row["label"], "name": names.get(row["label"], "")} | row for row in rows]
-        if names
-        else rows
-    )
+    if not names:
+        return rows
+    return [{"label": row["label"], "name": names.get(row["label"], "")} | row for row in rows]
 
 
 def _ranking(result: Comparison) -> list[Block]:

@@ -49,11 +49,11 @@ def fit_forest(pool: Pool, recipe: Recipe, trees: int, seed: int, *, dense: bool
 
     samples = np.ascontiguousarray(pool.features.T)
     reaches = np.array([feature.reach for feature in recipe.features])
-    several_scans = pool.scans.any()
+    several_scans, one_of_each = pool.scans.any(), np.unique(pool.classes, return_index=True)[1]
 
     def grow(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        rows, weights, draws = _bootstrap(pool, number % FOLDS, rng)
+        rows, weights, draws = _bootstrap(pool, number % FOLDS, one_of_each, rng)
         seen = samples[rows]
         if recipe.normalise and several_scans:
             _jitter(seen, recipe.features, rng)
@@ -94,7 +94,7 @@ def fit_likelihoods(pool: Pool, recipe: Recipe) -> Fitted:
 
 
 def _bootstrap(
-    pool: Pool, left_out: int, rng: np.random.Generator
+    pool: Pool, left_out: int, one_of_each: NDArray[np.intp], rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float64], int]:
     """A tree's samples from all folds but one, their weights, and the number of draws.
 
@@ -105,7 +105,7 @@ def _bootstrap(
     draws = min(int(np.count_nonzero(odds)), _MOST_DRAWS)
     counts = rng.multinomial(draws, odds / odds.sum())
     used = counts > 0
-    used[pool.one_of_each_class] = True  # even with no weight, every class keeps its column
+    used[one_of_each] = True  # even with no weight, every class keeps its column
     return np.flatnonzero(used), damping[used] * counts[used], draws
 
 

@@ -64,7 +64,8 @@ class Sampling:
         sites, labels = np.flatnonzero(usable), values[usable]
         _check_marks(marks.name, int(np.count_nonzero(painted)), labels, self.background)
 
-        chosen, weights = _sample(labels, self._most_per_scan, np.random.default_rng(seed))
+        share = min(_MOST_SAMPLES, _MOST_VALUES // len(recipe.features)) // self.scans
+        chosen, weights = _sample(labels, max(share, _FEWEST_PER_SCAN), np.random.default_rng(seed))
         places = np.column_stack(np.unravel_index(sites[chosen], usable.shape))
         dense = len(sites) >= _DENSE * voxels.count
         return Examples(
@@ -78,11 +79,6 @@ class Sampling:
             colours=_colours(marks, painted),
             profile=survey.profile,
         )
-
-    @property
-    def _most_per_scan(self) -> int:
-        in_all = min(_MOST_SAMPLES, _MOST_VALUES // len(self.recipe.features))
-        return max(in_all // self.scans, _FEWEST_PER_SCAN)
 
 
 def _check_marks(name: str, painted: int, labels: NDArray[Any], background: bool) -> None:

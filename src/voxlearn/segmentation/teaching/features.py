@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.scale_space import MEASURES, Box, ScaleSpace, Tile
+from voxlearn.algorithms.volumes.regions import with_margin
+from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
+from voxlearn.images.boxes import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads, thread_count
@@ -22,7 +24,7 @@ _MOST_VALUES = 2**25  # of one tile's features: 128 MiB
 
 def scale_space(survey: Survey, recipe: Recipe) -> ScaleSpace:
     """The recipe's scales on the surveyed scan's grid."""
-    return ScaleSpace(recipe.scales, survey.layout.spacing.tolist(), survey.layout.shape.tolist())
+    return ScaleSpace(recipe.scales, survey.layout.spacing, survey.layout.shape.tolist())
 
 
 class VoxelFeatures:
@@ -55,7 +57,7 @@ class VoxelFeatures:
     def _describe(self, box: Box, wanted: NDArray[np.bool_]) -> NDArray[np.float32]:
         recipe, space, survey = self._recipe, self._space, self._survey
         corner = self._corner + [part.start for part in box]
-        inside = space.around(self._inside, box)
+        inside = with_margin(self._inside, box, space.margin)
         tile = Tile(space, inside, wanted)
         features = np.empty((len(recipe.features), np.count_nonzero(wanted)), np.float32)
         ends = np.cumsum([len(self._channels) * len(group) for group in recipe.feature_groups])
@@ -66,7 +68,8 @@ class VoxelFeatures:
                 group.reshape(len(self._channels), -1, features.shape[1])[index] for group in groups
             )
             measures = measures.reshape(len(recipe.scales), len(MEASURES), -1)
-            block = survey.normalised(index, space.around(channel, box), inside, corner - space.margin)
+            raw = with_margin(channel, box, space.margin)
+            block = survey.normalised(index, raw, inside, corner - space.margin)
             value[:] = tile.pick(block)
             tile.measure(block, measures)
             means, spreads = measures[:, 0], measures[:, 1]

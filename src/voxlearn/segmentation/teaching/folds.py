@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -30,11 +29,6 @@ class Pool:
     folds: NDArray[np.intp]
     """From 0, or `NEVER` for samples without which a class could not be learnt."""
     scored: NDArray[np.bool_]
-
-    @cached_property
-    def one_of_each_class(self) -> NDArray[np.intp]:
-        """The index of each class's first sample."""
-        return np.unique(self.classes, return_index=True)[1]
 
     @classmethod
     def of(cls, examples: Sequence[Examples], subjects: Sequence[str], seed: int) -> Self:

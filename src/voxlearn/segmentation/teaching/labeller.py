@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.markov import States, label_sites
-from voxlearn.algorithms.volumes.scale_space import Box
+from voxlearn.images.boxes import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
@@ -55,10 +55,8 @@ class Labeller:
         require_memory(
             4 * classes * wanted.count, purpose="Keeping each class's probability", instead="Use a mask."
         )
-        labels, probabilities = (
-            np.empty(wanted.count, np.uint8),
-            np.empty((classes, wanted.count), np.float32),
-        )
+        labels = np.empty(wanted.count, np.uint8)
+        probabilities = np.empty((classes, wanted.count), np.float32)
         chosen = layout.turn(wanted.inside)
         columns = layout.turn(wanted.to_image(np.arange(wanted.count, dtype=np.uint32)).data)
 
@@ -82,7 +80,8 @@ class Labeller:
         evidence = lattice.zeros(np.float32, len(probabilities))
         for box, row in zip(lattice.box(evidence), probabilities, strict=True):
             box[...] = frame.turn(voxels.to_image(np.log(row + _LEAST_PROBABILITY)).data)[lattice.crop]
-        states = States.of_log_probabilities(len(evidence))
+        pure = np.eye(len(evidence))  # each state is one class, whose evidence is its log-likelihood
+        states = States(slopes=pure, intercepts=np.zeros(len(pure)), mixes=pure)
         # A lattice measures in its own finest step, which in a thin part need not be the scan's.
         finest = lattice.spacing.min(where=self.survey.layout.shape > 1, initial=1)
         found = label_sites(

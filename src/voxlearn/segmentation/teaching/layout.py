@@ -1,4 +1,4 @@
-"""A scan's axes in one order and direction, however its file stored them."""
+"""Where parts of a scan lie along the axes that features use."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,31 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.scale_space import Box
-from voxlearn.images.image import Image, pair_axes
+from voxlearn.images.boxes import Box
+from voxlearn.images.image import Image
+from voxlearn.segmentation.frame import Axes
 
 _OVERVIEW_VOXELS = 200_000
 
 
-class Layout:
-    """Three axes that run up, forwards and right. A picture's are its own, reversed.
+class Layout(Axes):
+    """A picture that has no place in the patient keeps its own axes, reversed.
 
-    It reads no values, so the grid of an image that is not in memory may hold a broadcast array.
+    No values are read, so the grid of an image that is not in memory may hold a broadcast array.
     """
 
     def __init__(self, grid: Image, spacing: Sequence[float]) -> None:
-        steps = grid.affine[:3, :3] if grid.space.placed else np.eye(3)
-        towards = (steps / np.linalg.norm(steps, axis=0)).T[:, ::-1]
-        self._order = pair_axes(towards)
-        self._flipped = towards[self._order, range(3)] < 0
-        self._ndim = grid.ndim
-        self.shape = self._turned(grid.shape, 1)
-        self.spacing = self._turned(spacing, min(spacing))
-
-    def turn(self, array: NDArray[Any]) -> NDArray[Any]:
-        """A view, with these axes, of an array on the grid or on a part of it."""
-        volume = array if array.ndim == 3 else array[:, :, None]
-        return np.flip(volume.transpose(self._order), tuple(np.flatnonzero(self._flipped)))
+        super().__init__(grid.affine if grid.space.placed else np.eye(4), spacing)
+        self.shape, self._ndim = self._turned(grid.shape, 1), grid.ndim
 
     def stored(self, per_axis: Sequence[Any]) -> tuple[Any, ...]:
         """One item for each of the grid's own axes, from one for each of these."""
@@ -44,9 +35,9 @@ class Layout:
     def overview(self, box: Box, count: int) -> Box:
         """Slices of the grid that thin out the `box` round a mask of `count` voxels to an even sample."""
         starts, stops = self._turned([p.start for p in box], 0), self._turned([p.stop for p in box], 1)
-        long = stops - starts > 1
-        cell = (count / _OVERVIEW_VOXELS * self.spacing[long].prod()) ** (1 / max(long.sum(), 1))
-        strides = np.maximum(np.floor(cell / self.spacing + 0.501), 1).astype(int)
+        long, spacing = stops - starts > 1, np.array(self.spacing)
+        cell = (count / _OVERVIEW_VOXELS * spacing[long].prod()) ** (1 / max(long.sum(), 1))
+        strides = np.maximum(np.floor(cell / spacing + 0.501), 1).astype(int)
         left_over = (stops - 1 - starts) % strides
         starts, stops = starts + left_over * self._flipped, stops - left_over * ~self._flipped
         return self.stored(list(map(slice, starts.tolist(), stops.tolist(), strides.tolist())))
@@ -54,6 +45,3 @@ class Layout:
     def strides(self, overview: Box) -> NDArray[np.intp]:
         """An overview's steps along these axes."""
         return self._turned([part.step for part in overview], 1)
-
-    def _turned(self, per_axis: Sequence[Any], third: Any) -> NDArray[Any]:
-        return np.array([*per_axis, third])[self._order]

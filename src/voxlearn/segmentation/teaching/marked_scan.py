@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
+from voxlearn.images.padding import find_padding
 from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.runtime.errors import InputError
@@ -29,7 +31,7 @@ class MarkedScan(NamedTuple):
     mask: Image | str | None
 
     @classmethod
-    def of_case(cls, case: Case, reading: Reading, mask: str | None) -> Self:
+    def of_case(cls, case: Case, reading: Reading, mask: ImageLike | None) -> Self:
         """`mask` serves a row that names none."""
         scan, own_mask, marks = case.load(reading)
         if marks is None:
@@ -81,11 +83,11 @@ def _fixed_unit(values: NDArray[Any]) -> float:
 
 
 def _region(marked: MarkedScan) -> tuple[Region, Voxels]:
-    with gather_remarks(private=True) as remarks:  # they are made again when the examples are taken
+    with gather_remarks(private=True):  # they are made again when the examples are taken
         voxels = select_voxels(marked.scan, marked.mask)
     if isinstance(marked.mask, Image):
         return "mask", voxels
-    if not any("padding" in message for message in remarks.notes):
+    if marked.mask == "none" or voxels.count == voxels.inside.size or not find_padding(marked.scan):
         return "all", voxels
     labels = label_array(marked.marks)
     values, counts = np.unique(labels[labels != 0], return_counts=True)

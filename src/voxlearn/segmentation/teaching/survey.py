@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.tissue.fit import TissueScan
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import bounding_box
-from voxlearn.algorithms.volumes.scale_space import Box
+from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
@@ -124,14 +124,14 @@ class Survey:
 
 
 def _fit_gains(
-    channels: list[NDArray[Any]], inside: NDArray[np.bool_], spacing: NDArray[np.float64]
+    channels: list[NDArray[Any]], inside: NDArray[np.bool_], spacing: NDArray[Any]
 ) -> NDArray[np.float32] | None:
     """By the bias fit of `tissue`. Saved models depend on it, and their fixtures fail if it moves."""
     field = TissueScan(channels, Lattice(inside, spacing.tolist())).fit(_TISSUES, bias=True).field
     if field is None:
         return None
     note("A bias field was removed first.")
-    whole = tuple(slice(0, length) for length in inside.shape)
+    whole = whole_box(inside.shape)
     with serial_blas:
         return np.array([field.correction(channel, whole) for channel in range(len(channels))])
 

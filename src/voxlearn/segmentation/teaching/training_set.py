@@ -35,12 +35,6 @@ class TrainingSet:
         return all(scan.dense for scan in self.examples)
 
 
-def from_scan(marked: MarkedScan, options: TeachingOptions, seed: int) -> TrainingSet:
-    """The examples of one scan."""
-    recipe = choose_recipe(marked, options)
-    return TrainingSet(recipe, marked, [Sampling(recipe, options.background).examples(marked, seed)])
-
-
 def from_cases(
     source: TableLike, read: CaseReader, options: TeachingOptions, seed: int, client: Executor | None
 ) -> TrainingSet:
