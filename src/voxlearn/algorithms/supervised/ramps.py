@@ -1,12 +1,10 @@
 """The place of values among knots, for many features at once: a piecewise linear rank."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
-
-Floats = NDArray[np.float64]
 
 
 def climb_ramps(values: Floats, knots: Floats) -> Floats:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.threads import map_threads, serial_blas
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 FEWEST_VOXELS = 256
 _CELLS = 128
@@ -50,7 +50,7 @@ def score_voxels(
     spacing: NDArray[np.float64],
     radius: float,
     sign: int,
-) -> Floats:
+) -> Singles:
     """A volume of scores, after averaging over `radius` mm, with minus infinity outside.
 
     With a `sign` of 1 or -1, only what is brighter or darker than usual in the first channel scores above 0.
@@ -85,7 +85,7 @@ class _Tail(NamedTuple):
     end: float
     end_slope: float
 
-    def score(self, values: Floats) -> Floats:
+    def score(self, values: Singles) -> Singles:
         within = np.minimum(values, self.end)
         return (within - self.centre) / self.slope + (values - within) / self.end_slope
 
@@ -106,18 +106,18 @@ class _Cells:
         self.sizes = np.diff(self.starts, append=len(sample))
         self.centroids = np.add.reduceat(indices[:, order], self.starts, axis=1) / self.sizes
 
-    def score_unshaded(self, values: Floats) -> Floats:
+    def score_unshaded(self, values: Singles) -> Singles:
         """Scores after removing the slope of a bias field, if that narrows the tail."""
         unshaded = values - self._shading(values)
         tail, narrowed = self.healthy_tail(values), self.healthy_tail(unshaded)
         return narrowed.score(unshaded) if narrowed.slope < tail.slope else tail.score(values)
 
-    def least_score(self, readings: Sequence[Floats], sign: int) -> Floats:
+    def least_score(self, readings: Sequence[Singles], sign: int) -> Singles:
         """A voxel is explained if any of the readings explains it."""
         signed = (sign * reading for reading in readings)
         return reduce(np.minimum, (self.healthy_tail(values).score(values) for values in signed))
 
-    def healthy_tail(self, values: Floats) -> _Tail:
+    def healthy_tail(self, values: Singles) -> _Tail:
         """The tail of the brightest tissue."""
         values, fewest = values[self.sample], _TISSUE_SHARE * len(self.sample)
         maxima = np.repeat(np.maximum.reduceat(values, self.starts), self.sizes)
@@ -130,7 +130,7 @@ class _Cells:
             tail = higher
         return tail
 
-    def _shading(self, values: Floats) -> Floats:
+    def _shading(self, values: Singles) -> Singles:
         """A plane through the cells' 90th percentiles, by least absolute deviations so as to ignore lesions.
 
         A curved surface or a lower percentile would follow the anatomy.
@@ -146,7 +146,7 @@ class _Cells:
         return np.add(z[:, None, None], y[:, None] + x + plane[3], dtype=np.float32)[self.inside]
 
 
-def _shared_tail(values: Floats, maxima: Floats) -> _Tail:
+def _shared_tail(values: Singles, maxima: Singles) -> _Tail:
     """The tail that most cells share. `maxima` holds the maximum of each value's cell."""
     limit, admitted = np.median(maxima), 0
     for _ in range(_ADMISSIONS + 1):
@@ -163,11 +163,11 @@ def _shared_tail(values: Floats, maxima: Floats) -> _Tail:
 
 def _local_means(
     channels: Sequence[NDArray[Any]], inside: NDArray[np.bool_], sigmas: NDArray[np.float64]
-) -> Floats:
+) -> Singles:
     """Channels by voxels: Gaussian means over what is inside, about the median and without units."""
     from scipy.ndimage import gaussian_filter
 
-    def blur(channel: NDArray[Any]) -> Floats:
+    def blur(channel: NDArray[Any]) -> Singles:
         volume = np.zeros(inside.shape, np.float32)
         volume[inside] = 1 if channel is inside else _without_units(channel[inside].astype(np.float64))
         widths = sigmas * (np.array(inside.shape) > 1)
@@ -182,7 +182,7 @@ def _without_units(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return ((values - median) / (high - low or np.ptp(values) or 1)).clip(-1e6, 1e6)
 
 
-def _disagreements(values: Floats, sample: NDArray[np.intp]) -> Iterator[list[Floats]]:
+def _disagreements(values: Singles, sample: NDArray[np.intp]) -> Iterator[list[Singles]]:
     """Two readings along each principal axis but the first.
 
     One compares a voxel with all others, which explains mixtures of tissues. The other compares it with

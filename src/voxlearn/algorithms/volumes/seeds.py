@@ -8,10 +8,9 @@ count x log(count).
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Indices
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.jit import kernel
-
-Indices = NDArray[np.intp]
 
 _POINTS_PER_SEED = 12
 _FEWEST_POINTS = 8192

@@ -15,7 +15,7 @@ from voxlearn.algorithms.volumes.noise import estimate_noise
 from voxlearn.algorithms.volumes.nonlocal_means import nonlocal_means
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.algorithms.volumes.seeds import spread_seeds
-from voxlearn.algorithms.volumes.slic_tiles import Floats, Tiles
+from voxlearn.algorithms.volumes.slic_tiles import Singles, Tiles
 from voxlearn.runtime.threads import map_blocks
 
 _ROUNDS = 10
@@ -50,7 +50,7 @@ def slic(
     return absorb_pieces(*connected_pieces(owners), features, count)
 
 
-def _grey_levels(channels: Sequence[NDArray[Any]], inside: NDArray[np.bool_]) -> Floats:
+def _grey_levels(channels: Sequence[NDArray[Any]], inside: NDArray[np.bool_]) -> Singles:
     """The channels in whole levels, so that type and scale do not change the labels, and NaN outside."""
     step = int(np.count_nonzero(inside)) // 20_000 | 1
     sample = np.unravel_index(np.flatnonzero(inside)[::step], inside.shape)
@@ -78,7 +78,7 @@ def _usual_range(channel: NDArray[Any], inside: NDArray[np.bool_], sample: Any) 
     return float(low), float(high)
 
 
-def _denoised(levels: Floats, inside: NDArray[np.bool_], spacing: tuple[float, ...]) -> NDArray[Any]:
+def _denoised(levels: Singles, inside: NDArray[np.bool_], spacing: tuple[float, ...]) -> NDArray[Any]:
     noise = estimate_noise(levels, inside, spacing, rician=False, most_patches=_NOISE_PATCHES)
     if not noise.sigma > 0:
         return levels
@@ -87,7 +87,7 @@ def _denoised(levels: Floats, inside: NDArray[np.bool_], spacing: tuple[float, .
     return smooth
 
 
-def _cluster(features: Floats, pitch: NDArray[np.float64], centres: Floats) -> NDArray[np.int32]:
+def _cluster(features: Singles, pitch: NDArray[np.float64], centres: Singles) -> NDArray[np.int32]:
     """Move the centres into place, and return a volume in which each one's voxels are equal."""
     strides = np.where(2 * pitch * _COARSE_SAMPLES <= 1, 2, 1)
     tiles = Tiles(features[:, :: strides[0], :: strides[1], :: strides[2]], pitch * strides)

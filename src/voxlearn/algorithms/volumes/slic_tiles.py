@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 _LANES = 128  # voxels in a tile
 _REACH = 1.25
@@ -26,7 +26,7 @@ class Tiles:
     `pitch` is a voxel's length along each axis.
     """
 
-    def __init__(self, features: Floats, pitch: NDArray[np.float64]) -> None:
+    def __init__(self, features: Singles, pitch: NDArray[np.float64]) -> None:
         self.crop = tuple(map(slice, features.shape[1:]))
         self.sides = _tile_sides(features.shape[1:], pitch.tolist())
         self.counts = [-(-features.shape[1 + axis] // self.sides[axis]) for axis in range(3)]
@@ -41,7 +41,7 @@ class Tiles:
         self.owners = np.empty((*self.counts, _LANES), np.int32)
         self.windows = np.empty((2, 0, 3), np.int64)
 
-    def assign(self, centres: Floats) -> None:
+    def assign(self, centres: Singles) -> None:
         """Give each voxel to the nearest centre that reaches it."""
         ends = (centres[:, :3] + np.array([[[-_REACH]], [[_REACH]]])) / self.extent
         ends[1] += 1
@@ -55,7 +55,7 @@ class Tiles:
 
         map_blocks(assign_slab, self.counts[1], _VOXELS_AT_ONCE // self.owners[:, 0].size + 1)
 
-    def recentre(self, centres: Floats) -> None:
+    def recentre(self, centres: Singles) -> None:
         """Move each centre to the mean of its voxels."""
         sums = np.zeros((len(centres), centres.shape[1] + 1))
 

@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.volumes.distance_map import squared_distance_map
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_blocks, map_threads, thread_count
 
-Doubles = NDArray[np.float64]
-
 _REACH = 5  # in voxels, of the search through neighbours
 _VOXELS_PER_QUERY = 1000  # a far query of the tree costs about as much as mapping this many
 
 
 def surface_distances(
-    first: NDArray[Any], second: NDArray[Any], labels: NDArray[Any], steps: Doubles
-) -> list[Doubles]:
+    first: NDArray[Any], second: NDArray[Any], labels: NDArray[Any], steps: Floats
+) -> list[Floats]:
     """For each of `labels`, the sorted distances from each volume's surface to the other's.
 
     The labels rise, and both volumes hold them all. `steps[:, axis]` is a voxel's edge in mm.
@@ -71,7 +70,7 @@ class _Surface:
         """Axes by voxels, for the label at `index`."""
         return np.array(np.unravel_index(self.voxels[self.spans[index]][chosen], self.shape))
 
-    def look_around(self, other: "_Surface", offsets: NDArray[np.intp], lengths: Doubles) -> Doubles:
+    def look_around(self, other: "_Surface", offsets: NDArray[np.intp], lengths: Floats) -> Floats:
         """Each voxel's distance to its class in `other`, or infinity if that is not among its neighbours."""
         found, shifts = np.full(len(self.voxels), np.inf), offsets @ self.strides
 
@@ -82,7 +81,7 @@ class _Surface:
         return found
 
 
-def _neighbours(steps: Doubles, extended: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Doubles]:
+def _neighbours(steps: Floats, extended: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Floats]:
     """Every offset within the largest ball that the search cube holds, nearest first, and its length."""
     offsets = np.indices((2 * _REACH * extended + 1).tolist()).reshape(3, -1).T - _REACH * extended
     lengths = np.linalg.norm(offsets @ steps.T, axis=1)
@@ -91,7 +90,7 @@ def _neighbours(steps: Doubles, extended: NDArray[np.bool_]) -> tuple[NDArray[np
     return offsets[order], lengths[order]
 
 
-def _far_distances(sources: NDArray[np.intp], targets: NDArray[np.intp], steps: Doubles) -> Doubles:
+def _far_distances(sources: NDArray[np.intp], targets: NDArray[np.intp], steps: Floats) -> Floats:
     """From each column of `sources` to the nearest of `targets`."""
     corner = np.minimum(sources.min(1), targets.min(1))[:, None]
     sources, targets = sources - corner, targets - corner
@@ -114,8 +113,8 @@ def _look_around(
     own: NDArray[Any],
     other: NDArray[Any],
     shifts: NDArray[np.intp],
-    lengths: Doubles,
-    distances: Doubles,
+    lengths: Floats,
+    distances: Floats,
 ) -> None:
     for index in range(len(voxels)):
         label = own[voxels[index]]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from voxlearn.algorithms.centres.samples import Doubles, Floats, Samples
+from voxlearn.algorithms.arrays import Floats, Reals
+from voxlearn.algorithms.centres.samples import Samples
 
 
-def equalised(values: Floats) -> tuple[Floats, Doubles]:
+def equalised(values: Reals) -> tuple[Reals, Floats]:
     """Channels by voxels with the spread of the first that varies, and the factors that did it."""
     spreads = np.sqrt(Samples(values).summary.variance)
     varying = spreads > 0
