@@ -22,7 +22,6 @@ from voxlearn.algorithms.centres.summary import Summary, summarise
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import blocks, map_threads, use_threads
 
-Doubles = Floats  # until segmentation.methods.equalise imports from algorithms.arrays
 Statistic = TypeVar("Statistic")
 
 WIDE = 24
