@@ -1,20 +1,21 @@
 """Each stored predictor against the scikit-learn estimator that it stands for."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
-from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, LassoLars
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, SVR
 
+import voxlearn as vl
 from voxlearn.runtime.errors import InputError
-from voxlearn.study.learning.learners import TrainingSet, find_learners, forest_rules
+from voxlearn.study.learning.learners import TrainingSet, find_learners
 from voxlearn.study.learning.predictors import predictor_content, scores_of_each, stored_predictor
 
 RANDOM = np.random.default_rng(0)
@@ -92,14 +93,25 @@ def test_the_forest_is_as_good_as_scikit_learns():
     assert roc_auc_score(truth, found[:, 1]) > roc_auc_score(truth, expected) - 0.01
 
 
-def test_a_large_forest_with_random_thresholds_is_as_good_as_scikit_learns():
-    x, y = make_friedman1(1500, 33, noise=1, random_state=0)
-    assert forest_rules(1000, 33, has_classes=False)[1]["splitter"] == "random"
-    (learner,) = find_learners(["forest"], has_classes=False)
-    (forest,) = learner.fit(TrainingSet(x[:1000], y[:1000], np.ones(1000), 0, 0, False), [{}])
-    peer = RandomForestRegressor(40, max_features=1 / 3, min_samples_leaf=5, random_state=0)
-    expected = peer.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:])
-    assert r2_score(y[1000:], forest.scores(x[1000:])) > expected - 0.02
+def test_a_forest_on_many_features_finds_steps_and_bends_as_scikit_learns_does():
+    rows, features = 200, 400
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows + 500, features))
+    y = 2 * (x[:, 0] > 0.5) + 2 * np.abs(x[:, 1]) + random.normal(0, 0.3, len(x))
+    table = pd.DataFrame(x).add_prefix("f").assign(y=y)
+    model = vl.train(table[:rows], target="y", model="forest", folds=2, repeats=1).model
+    peer = RandomForestRegressor(100, max_features=1 / 3, min_samples_leaf=5, random_state=0)
+    expected = peer.fit(x[:rows], y[:rows]).score(x[rows:], y[rows:])
+    assert r2_score(y[rows:], model.predict(table[rows:])["prediction"]) > expected - 0.06
+
+
+def test_a_final_lasso_on_a_wide_correlated_table_has_the_exact_coefficients():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 300)) + random.normal(size=(60, 1))
+    y = x[:, :3].sum(1) / 3 + random.normal(size=60) / 3
+    (learner,) = find_learners(["lasso"], has_classes=False)
+    (fitted,) = learner.fit(TrainingSet(x, y, np.ones(60), 0, 0, True), [{"penalty": 0.003}])
+    np.testing.assert_allclose(fitted.coefficients[0], LassoLars(0.003).fit(x, y).coef_, atol=1e-3)
 
 
 def test_a_model_for_the_other_task_is_refused_with_the_right_ones():

@@ -20,8 +20,10 @@ from voxlearn.runtime.jit import kernel
 Floats = NDArray[np.float64]
 Classes = NDArray[np.intp]
 
-_MOST_ROUNDS, _MOST_PASSES = 300, 50
-_SETTLED = 1e-8  # twice the largest fall in loss that the step of any one coefficient brings
+TOLERANCE = 1e-8
+"""A fit is done once no coefficient's step gains this much. A gain is twice the fall in loss."""
+
+_MOST_ROUNDS, _MOST_PASSES = 1000, 50
 _ENOUGH = 0.03  # of the first pass's gain: the parabola is only an approximation
 _OVER_RELAXATION = 1.7  # lengthens the steps of a ridge fit that two passes did not settle
 # These limits on a sample's curvature keep steps from overshooting, and do not change the solution.
@@ -55,14 +57,14 @@ def ridge_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> 
     return Path(coefficients, targets.mean() - coefficients @ centre)
 
 
-def lasso_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> Path:
+def lasso_path(samples: Floats, targets: Floats, penalties: Sequence[float], tol: float = TOLERANCE) -> Path:
     """The loss is half the squared error."""
     design, shares = np.ascontiguousarray(samples.T), np.full(len(samples), 1 / len(samples))
     solutions = np.zeros((len(penalties), 1, len(design) + 1))
     coefficients, residuals = np.zeros(len(design) + 1), targets.astype(np.float64)
     for solution, penalty in zip(solutions, penalties, strict=True):
         for _ in range(_MOST_ROUNDS):
-            if _descend(design, shares, float(penalty), 0.0, residuals, coefficients) < _SETTLED:
+            if _descend(design, shares, float(penalty), 0.0, tol, residuals, coefficients) < tol:
                 break
         solution[0] = coefficients
     return Path(solutions[..., :-1], solutions[..., -1])
@@ -74,20 +76,21 @@ def logistic_ridge_path(
     """Multinomial, with one output per class."""
     centre, axes, _, turned = _principal_axes(samples, weights / weights.sum())
     scale = 0.5 if classes.max() == 1 else 1.0  # as if two classes each had half of the one output
-    slopes, intercepts = _logistic_path(turned, classes, weights, [(0.0, scale * each) for each in penalties])
+    pairs = [(0.0, scale * penalty) for penalty in penalties]
+    slopes, intercepts = _logistic_path(turned, classes, weights, pairs, TOLERANCE)
     coefficients = slopes @ axes
     return Path(coefficients, intercepts - coefficients @ centre)
 
 
 def logistic_lasso_path(
-    samples: Floats, classes: Classes, weights: Floats, penalties: Sequence[float]
+    samples: Floats, classes: Classes, weights: Floats, penalties: Sequence[float], tol: float = TOLERANCE
 ) -> Path:
     """Multinomial, with one output per class."""
-    return _logistic_path(samples.T, classes, weights, [(float(each), 0.0) for each in penalties])
+    return _logistic_path(samples.T, classes, weights, [(float(each), 0.0) for each in penalties], tol)
 
 
 def _logistic_path(
-    features: Floats, classes: Classes, weights: Floats, penalties: list[tuple[float, float]]
+    features: Floats, classes: Classes, weights: Floats, penalties: list[tuple[float, float]], tol: float
 ) -> Path:
     """For pairs of a lasso and a ridge penalty. Of two classes, the first one's output stays 0."""
     design, shares, class_count = np.ascontiguousarray(features), weights / weights.sum(), classes.max() + 1
@@ -97,7 +100,7 @@ def _logistic_path(
     classes = np.array(classes, np.intp)
     for solution, (lasso, ridge) in zip(solutions, penalties, strict=True):
         for _ in range(_MOST_ROUNDS):
-            if _logistic_round(design, classes, shares, lasso, ridge, state) < _SETTLED:
+            if _logistic_round(design, classes, shares, lasso, ridge, tol, state) < tol:
                 break
             if ridge and class_count > 2:  # this changes no probability, and makes the penalty least
                 coefficients -= coefficients.mean(0)
@@ -120,7 +123,7 @@ def _principal_axes(samples: Floats, shares: Floats) -> tuple[Floats, Floats, Fl
 
 @kernel(fastmath=True)
 def _logistic_round(
-    design: Floats, classes: Classes, shares: Floats, lasso: float, ridge: float, state: _State
+    design: Floats, classes: Classes, shares: Floats, lasso: float, ridge: float, tol: float, state: _State
 ) -> float:
     """Take a Newton step for each class in turn. Returns the largest gain."""
     coefficients, scores, odds, totals, weights, residuals = state
@@ -137,7 +140,7 @@ def _logistic_round(
             weights[sample] = shares[sample] * curvature
             residuals[sample] = error / curvature
             scores[output, sample] += residuals[sample]  # now the target of the least-squares fit
-        gain = max(gain, _descend(design, weights, lasso, ridge, residuals, coefficients[output]))
+        gain = max(gain, _descend(design, weights, lasso, ridge, tol, residuals, coefficients[output]))
         for sample in range(len(shares)):
             scores[output, sample] -= residuals[sample]
             odds[output, sample] = np.exp(min(max(scores[output, sample], -_LARGEST_SCORE), _LARGEST_SCORE))
@@ -146,25 +149,25 @@ def _logistic_round(
 
 @kernel(fastmath=True)
 def _descend(
-    design: Floats, weights: Floats, lasso: float, ridge: float, residuals: Floats, coefficients: Floats
+    design: Floats, weights: Floats, lasso: float, ridge: float, tol: float, residuals: Floats, fit: Floats
 ) -> float:
     """Improve a weighted least-squares fit in place: a pass over all features, then some over those in use.
 
-    The last coefficient is the intercept, which follows every step. Returns the first pass's largest gain.
+    `fit` holds the coefficients, then the intercept. Returns the first pass's largest gain.
     """
     total = shift = 0.0
     for sample in range(len(weights)):
         total += weights[sample]
         shift += weights[sample] * residuals[sample]
     shift /= total
-    coefficients[-1] += shift
+    fit[-1] += shift
     for sample in range(len(weights)):
         residuals[sample] -= shift
     first_gain = total * shift * shift
     for done in range(_MOST_PASSES):
         gain = 0.0
         for feature in range(len(design)):
-            old, values = coefficients[feature], design[feature]
+            old, values = fit[feature], design[feature]
             if done and old == 0:
                 continue
             slope = sums = squares = 0.0
@@ -179,13 +182,13 @@ def _descend(
             new = np.copysign(abs(pull) - lasso, pull) / (curvature + ridge) if abs(pull) > lasso else 0.0
             step = (new - old) * (_OVER_RELAXATION if ridge and done > 1 else 1.0)
             if step != 0:
-                coefficients[feature] += step
-                coefficients[-1] -= step * mean
+                fit[feature] += step
+                fit[-1] -= step * mean  # the intercept follows every step
                 gain = max(gain, (curvature + ridge) * step * step)
                 for sample in range(len(values)):
                     residuals[sample] -= step * (values[sample] - mean)
         if not done:
             first_gain = max(first_gain, gain)
-        if gain < max(_SETTLED, _ENOUGH * first_gain):
+        if gain < max(tol, _ENOUGH * first_gain):
             break
     return first_gain

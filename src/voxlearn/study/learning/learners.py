@@ -28,7 +28,6 @@ from voxlearn.study.learning.samples import Floats
 Setting = dict[str, Any]
 
 _FINAL_TREES, _TRIAL_TREES = 200, 40
-_MOST_SORTED_VALUES = 10_000  # rows times features tried, at the root of a tree
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,12 @@ def _ridge(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
 
 
 def _lasso(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
+    """The loss settles long before the coefficients of correlated features, and a final fit reports them."""
     penalties = [setting["penalty"] for setting in settings]
+    tol = 1e-13 if data.is_final else linear.TOLERANCE
     if data.class_count:
-        return list(map(Linear, *linear.logistic_lasso_path(data.x, data.y, data.weights, penalties)))
-    return list(map(Linear, *linear.lasso_path(data.x, data.y, penalties)))
+        return list(map(Linear, *linear.logistic_lasso_path(data.x, data.y, data.weights, penalties, tol)))
+    return list(map(Linear, *linear.lasso_path(data.x, data.y, penalties, tol)))
 
 
 def _lda(data: TrainingSet, settings: Sequence[Setting]) -> list[Predictor]:
@@ -138,9 +139,12 @@ def _forest(data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
     """Breiman's forest. On small tables, bagging the trees here is three times as fast as scikit-learn's.
 
     The squared error of class indicators is Gini's impurity, so one kind of tree serves both tasks.
+    Leaves of a few rows give steadier probabilities than pure ones.
     """
-    x, targets = np.asfortranarray(data.x, np.float32), data.targets()
-    draws, rules = forest_rules(*x.shape, has_classes=bool(data.class_count))
+    x, targets, rows = np.asfortranarray(data.x, np.float32), data.targets(), len(data.x)
+    tried, leaf = ("sqrt", 3) if data.class_count else (1 / 3, 5)
+    rules = {"max_features": tried, "min_samples_leaf": min(leaf, 1 + rows // 15)}
+    draws = min(rows, int(40 * np.sqrt(rows)))  # past 1,600 rows, a part of them grows as good a tree
     random = np.random.RandomState(data.seed)
     chances = data.weights / data.weights.sum()
     trees = [
@@ -150,23 +154,6 @@ def _forest(data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
         for _ in range(_FINAL_TREES if data.is_final else _TRIAL_TREES)
     ]
     return [predictors.Trees(Forest.from_trees(trees))]
-
-
-def forest_rules(rows: int, features: int, *, has_classes: bool) -> tuple[int, Setting]:
-    """How many rows each tree draws, and how it grows.
-
-    Past 1,600 rows, a part of them grows as good a tree. Leaves of a few rows give steadier probabilities
-    than pure ones. A large table is not sorted to find the best thresholds: random ones on twice as many
-    features (Geurts et al., Machine Learning 63, 2006) do as well in half the time or less.
-    """
-    draws = min(rows, int(40 * np.sqrt(rows)))
-    tried, leaf = (int(np.sqrt(features)), 3) if has_classes else (max(features // 3, 1), 5)
-    is_large = draws * tried > _MOST_SORTED_VALUES
-    return draws, {
-        "splitter": "random" if is_large else "best",
-        "max_features": min(2 * tried, features) if is_large else tried,
-        "min_samples_leaf": min(leaf, 1 + rows // 15),
-    }
 
 
 def _user_estimator(estimator: Any, data: TrainingSet, _settings: Sequence[Setting]) -> list[Predictor]:
@@ -190,10 +177,11 @@ def _penalties(first: float, last: float) -> list[Setting]:
 
 
 _RIDGE: dict[str, Any] = {"scalings": ("rank", "zscore"), "takes_weights": True, "gives_log_odds": True}
-_LASSO = _RIDGE | {"feature_counts": [None]}
+_LASSO: dict[str, Any] = _RIDGE | {"feature_counts": [None]}
 _FOR_BOTH = [
     Learner("neighbours", "nearest neighbours", _neighbours, _grid(neighbours=[45, 25, 15, 9, 5, 3])),
     Learner("svm", "a radial-basis SVM", _svm, _grid(gamma=[0.25, 1], C=[0.3, 3, 30]), takes_weights=True),
+    Learner("forest", "a random forest", _forest, [{}], feature_counts=[None], takes_weights=True),
 ]
 _SHRINKAGES = _grid(shrinkage=[0.9, 0.5, 0.1])
 _CLASSIFIERS = [
@@ -203,14 +191,11 @@ _CLASSIFIERS = [
     Learner("qda", "quadratic discriminant analysis", _qda, _SHRINKAGES, feature_counts=[64, 16, 4]),
     Learner("bayes", "Gaussian naive Bayes", _bayes, _grid(var_smoothing=[1, 0.1, 0.01])),
     *_FOR_BOTH,
-    Learner("forest", "a random forest", _forest, [{}], feature_counts=[None], takes_weights=True),
 ]
 _REGRESSORS = [
     Learner("linear", "ridge regression", _ridge, _penalties(3, -6), **_RIDGE),
     Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), **_LASSO),
     *_FOR_BOTH,
-    # Each split tries a third of the features, so without a limit a wide table would take many minutes.
-    Learner("forest", "a random forest", _forest, [{}], feature_counts=[300]),
 ]
 _OTHER_NAMES = {"knn": "neighbours", "neighbors": "neighbours", "rf": "forest", "nb": "bayes"}
 

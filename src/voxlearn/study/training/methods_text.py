@@ -11,7 +11,6 @@ from voxlearn.runtime.plain import to_text
 from voxlearn.study.dataset.scans import Measuring
 from voxlearn.study.dataset.survey import spacing_text
 from voxlearn.study.evaluation.result import metric_label
-from voxlearn.study.learning.learners import forest_rules
 from voxlearn.study.learning.search import inner_fold_count
 
 if TYPE_CHECKING:
@@ -108,15 +107,11 @@ def _models(study: "Study") -> list[str]:
     names = _series(list(titles.values()))
     aim = "class-balanced cross-entropy and calibrated by Platt scaling" if has_classes else "squared error"
     final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in members])
-    _, rules = forest_rules(*study.dataset.samples.x.shape, has_classes=has_classes)
     return [
         f"The candidates, {names}, were tuned for {aim}, and averaged "
         "unless a subset was better by more than two standard errors."
         if len(titles) > 1
         else f"The model, {names}, was tuned for {aim}.",
-        "On large training sets the forest's thresholds were random, as in extremely randomised trees."
-        if "forest" in titles and rules["splitter"] == "random"
-        else "",
         f"Refitted to all rows, this gave {'the average of ' if len(members) > 1 else ''}{final}.",
         _threshold(study),
     ]
