@@ -121,10 +121,26 @@ def test_sites_that_differ_in_prevalence_do_not_move_the_auc_of_noise():
     assert abs(np.mean(gaps)) < 0.03
 
 
-def test_evaluating_the_out_of_fold_table_counts_each_case_once():
-    predictions = train(cohort().drop(columns="patient"), repeats=3).predictions
-    summary = vl.evaluate(predictions, target="label").summary()
-    assert (summary["cases"], summary["patients"]) == (180, 60)
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize(
+    ("ids", "patient", "patients"),
+    [
+        ({}, None, 60),
+        ({"case_id": np.arange(60) // 3, "lesion_id": np.arange(60) + 100}, "case_id", 20),
+        ({"who": [f"c{row // 2}" for row in range(60)]}, "who", 30),
+        ({"name": [f"S{row // 4}_{row % 4}" for row in range(60)]}, None, 15),
+        ({"name": [f"{'ABC'[row % 3]}_{row}" for row in range(60)]}, None, 60),
+    ],
+)
+def test_evaluating_the_out_of_fold_table_counts_the_patients_that_train_did(ids, patient, patients, repeats):
+    study = train(cohort().drop(columns="patient").assign(**ids), patient=patient, repeats=repeats)
+    summary = vl.evaluate(study.predictions, target="label").summary()
+    assert summary["patients"] == study.summary()["patients"] == patients
+
+
+def test_the_luck_of_a_single_split_widens_its_interval():
+    noise = cohort(60, 30, effect=0)
+    assert train(noise, repeats=3).validation.widening <= 2**0.5 < train(noise).validation.widening < 1.59
 
 
 def test_a_row_without_a_target_needs_no_patient():

@@ -1,6 +1,8 @@
 """Whose row is whose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -79,16 +81,16 @@ def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> Pat
     """For evaluation, which splits nothing: an id that repeats is used if it is plainly a patient's."""
     if patient is not None:
         return None if patient == "none" else PatientColumn(require_column(table, patient, "--patient"))
-    repeating = [name for name in id_columns(table) if name != target and not table[name].dropna().is_unique]
-    people = list(filter(is_person_name, repeating))
-    if not people and {"repeat", "fold"} <= set(table.columns):  # `train` lists each case once per repeat
-        people = [
-            name for name in repeating if table[name].nunique() * table["repeat"].nunique() == len(table)
-        ]
+    ids = [name for name in id_columns(table) if name != target]
+    repeating = [name for name in ids if not table[name].dropna().is_unique]
+    people = [PatientColumn(name) for name in repeating if is_person_name(name)]
+    if {"repeat", "fold"} <= set(table.columns):
+        people += _kept_in_one_fold(table, list(filter(is_person_name, ids)) or ids)
     if people:
-        patient = min(people, key=lambda name: table[name].nunique())
-        note(f"Rows with the same '{patient}' count as one patient. --patient names another column, or none.")
-        return PatientColumn(patient)
+        found = min(people, key=lambda column: (table[column.name].nunique(), not column.by_stem))
+        same = f"'{found.name}', up to its last part," if found.by_stem else f"'{found.name}'"
+        note(f"Rows with the same {same} count as one patient. --patient names another column, or none.")
+        return found
     if repeating:
         warn(
             f"The ids in {listed(repeating)} repeat. If a patient has several rows, the intervals are too "
@@ -101,6 +103,15 @@ def by_image(table: pd.DataFrame) -> PatientColumn | None:
     """Regions of one image are one patient's, whatever else is known."""
     image = is_case_list(table) and case_columns(table)[0]
     return PatientColumn(image) if image and not table[image].is_unique else None
+
+
+def _kept_in_one_fold(table: pd.DataFrame, names: list[str]) -> Iterator[PatientColumn]:
+    """In an out-of-fold table, the ids that repeat but never cross folds: `train` took them as patients."""
+    for name, by_stem in product(table[names].dropna(axis=1), (False, True)):
+        codes = pd.factorize(_stems_and_endings(table[name])[0] if by_stem else table[name])[0]
+        is_kept_together = table["fold"].groupby([codes, table["repeat"]]).nunique().max() == 1
+        if is_kept_together and 1 < table["fold"].nunique() < codes.max() + 1 < len(table):
+            yield PatientColumn(name, by_stem)
 
 
 def _by_stem(table: pd.DataFrame, candidates: list[str], target: str) -> PatientColumn | None:

@@ -33,23 +33,23 @@ class Experiment:
     def run(self, holdout: Dataset | None, subgroups: Sequence[str]) -> Study:
         """Cross-validate, fit the model to keep, and only then score the hold-out set."""
         dataset, inputs = self.dataset, self.dataset.layout.inputs
-        rows = np.arange(len(dataset.labelled))
-        *outer, final = self._fit(inputs.names, [*self.design.splits, Split(train=rows, test=rows[:0])])
-        validation = self._validation(outer)
+        names, rows = inputs.names, np.arange(len(dataset.labelled))
+        *outer, final = self._fit(names, [*self.design.splits, Split(train=rows, test=rows[:0])])
+        validation = Validation(dataset, outer, self.design, self.seed)
         model = TrainedModel(dataset.layout, final.ensemble, dataset.measured.measuring)
         chance = validation.chance()
         _warn_of_chance(validation.metrics, chance)
-        by_feature = [np.bincount(inputs.sources(), fold.reliance, len(inputs.names)) for fold in outer]
+        by_feature = [np.bincount(inputs.sources(), fold.reliance, len(names)) for fold in outer]
         reliance = np.array(by_feature, np.float64)
         return Study(
             model=model,
             evaluation=validation.evaluation(subgroups),
             validation=validation,
             design=self.design,
-            recipe=self._recipe(inputs.names),
+            recipe=self._recipe(names),
             chance=chance,
             sources=self._compare_sources(validation),
-            importance=importance_rows(inputs.names, reliance),
+            importance=importance_rows(names, reliance),
             stability=stability(reliance),
             holdout=score_holdout(model, dataset, holdout, subgroups, self.seed) if holdout else None,
             failures={**dataset.measured.failures, **(holdout.measured.failures if holdout else {})},
@@ -70,9 +70,6 @@ class Experiment:
             return self.recipe.with_shape_models(np.flatnonzero(~is_bound).tolist())
         return self.recipe
 
-    def _validation(self, folds: list[Fold]) -> Validation:
-        return Validation(self.dataset, folds, len(self.design.repeats), self.seed)
-
     def _compare_sources(self, combined: Validation) -> dict[str, Source]:
         """Cross-validate the clinical features alone and the others alone, on the same folds."""
         clinical, others = self.dataset.clinical, self.dataset.non_clinical
@@ -81,7 +78,7 @@ class Experiment:
         kinds = {"clinical": clinical, "image" if self.dataset.measured.features else "other": others}
         sources = {}
         for kind, names in kinds.items():
-            alone = self._validation(self._fit(names, self.design.splits))
+            alone = Validation(self.dataset, self._fit(names, self.design.splits), self.design, self.seed)
             sources[kind] = Source(alone.metrics, alone.predictions[0], combined.auc_gain(alone))
         return {**sources, "combined": Source(combined.metrics, combined.predictions[0], None)}
 

@@ -12,6 +12,7 @@ from voxlearn.metrics.intervals import Estimate
 from voxlearn.metrics.roc import roc_auc
 from voxlearn.runtime.threads import blocks
 from voxlearn.study.dataset.dataset import Dataset
+from voxlearn.study.dataset.design import Design
 from voxlearn.study.evaluation.predictions import Metrics
 from voxlearn.study.evaluation.result import Evaluation
 from voxlearn.study.learning.ensemble import log_odds
@@ -33,12 +34,12 @@ class Validation:
     The repeats reuse the same patients, so they make no interval narrower.
     """
 
-    def __init__(self, dataset: Dataset, folds: list[Fold], repeat_count: int, seed: int) -> None:
+    def __init__(self, dataset: Dataset, folds: list[Fold], design: Design, seed: int) -> None:
         self.dataset, self.folds, self._seed = dataset, folds, seed
-        bounds = blocks(len(folds), len(folds) // repeat_count)
+        bounds = blocks(len(folds), len(design.repeats[0]))
         self.repeats = [ScoredCases.from_folds(dataset, folds[start:stop]) for start, stop in bounds]
         self.predictions = [repeat.predictions() for repeat in self.repeats]
-        self.widening = _widening(dataset, folds)
+        self.widening = _widening(dataset, folds, len(design.repeats))
         self.metrics = self._averaged([repeat.measure(seed=seed) for repeat in self.predictions])
 
     def evaluation(self, by: Sequence[str]) -> Evaluation:
@@ -92,11 +93,12 @@ def _mean(estimates: Sequence[Estimate], widening: float, limits: tuple[float, f
     return replace(defined[0], value=float(value), low=low, high=high)
 
 
-def _widening(dataset: Dataset, folds: Sequence[Fold]) -> float:
-    """How much wider an interval must be than for a fixed model: from 1 to the square root of 2.
+def _widening(dataset: Dataset, folds: Sequence[Fold], repeat_count: int) -> float:
+    """How much wider an interval must be than for a fixed model.
 
     Each patient is scored by models that learnt from the others, and teaches the models that score them.
     That counts twice whatever part of the scores' variance comes from the choice of the training set.
+    Without repeats the luck of the one split stays in too, which in simulations is half that part again.
     """
     outputs = np.concatenate([fold.outputs for fold in folds])
     truth = dataset.samples.y[np.concatenate([fold.split.test for fold in folds])]
@@ -106,4 +108,6 @@ def _widening(dataset: Dataset, folds: Sequence[Fold]) -> float:
     else:
         variance = np.square(outputs[:, 0] - truth).mean()
     from_training = np.mean([fold.training_variance for fold in folds])
-    return float(np.sqrt(1 + (from_training / variance if from_training < variance else 1)))
+    share = from_training / variance if from_training < variance else 1
+    is_one_split = repeat_count == 1 and len(folds) < dataset.samples.group_count  # not one patient out
+    return float(np.sqrt(1 + share * (1.5 if is_one_split else 1)))
