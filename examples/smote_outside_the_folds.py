@@ -16,13 +16,10 @@ def noise(seed=0, patients=60, copies=3, features=300):
     """Random features and labels, a quarter of them positive, with near-copies of each patient's row."""
     random = np.random.default_rng(seed)
     patient = np.repeat(np.arange(patients), copies)
-    values = random.normal(size=(patients, features))[patient] + random.normal(
-        0, 0.1, (len(patient), features)
-    )
-    table = pd.DataFrame(values).add_prefix("feature_")
-    return table.assign(
-        patient=patient, label=random.permutation(np.arange(patients) % 4 == 0)[patient].astype(int)
-    )
+    values = random.normal(size=(patients, features))[patient]
+    values += random.normal(0, 0.1, values.shape)
+    label = random.permutation(np.arange(patients) % 4 == 0)[patient].astype(int)
+    return pd.DataFrame(values).add_prefix("feature_").assign(patient=patient, label=label)
 
 
 def leaky_auc(table):

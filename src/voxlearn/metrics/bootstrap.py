@@ -8,7 +8,7 @@ as Hesterberg advises (The American Statistician 69, 2015).
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,21 +24,12 @@ RESAMPLES = 2000
 _MOST_UNITS = 1000
 _FEWEST_TO_STUDENTISE = 10
 _LARGEST_PIVOT = 10  # beyond it, resamples with a standard error near 0 have taken over
-_TOO_FEW = "an interval needs at least two patients"
 
 
-class Resampled(NamedTuple):
-    """A figure in the data, in each resample, and with each unit left out."""
-
-    value: float
-    resamples: Floats
-    left_out: Floats
-
-    @classmethod
-    def split(cls, values: Floats) -> "Resampled":
-        """From the figure in each of a `Bootstrap`'s data sets."""
-        drawn, left_out = np.split(values[1:], [RESAMPLES])
-        return cls(float(values[0]), drawn[np.isfinite(drawn)], left_out[np.isfinite(left_out)])
+def _split(values: Floats) -> tuple[Floats, Floats]:
+    """From a figure in each data set, its finite values in the resamples and with each unit left out."""
+    drawn, left_out = np.split(values[1:], [RESAMPLES])
+    return drawn[np.isfinite(drawn)], left_out[np.isfinite(left_out)]
 
 
 class Bootstrap:
@@ -73,7 +64,7 @@ class Bootstrap:
         """Classes by data sets: how many of the rows marked by `where` each class has."""
         weights = np.broadcast_to(where, len(codes)) * (1.0 if self.weights is None else self.weights)
         cells = np.bincount(codes * self.size + self.units, weights, classes * self.size)
-        return self._totals(cells.reshape(classes, self.size))
+        return self._totals(cells.reshape(classes, self.size).astype(np.float64))
 
     def patients_among(self, rows: NDArray[np.bool_]) -> float:
         """The number of equally large patients that would weigh as much as those with these rows (Kish)."""
@@ -87,7 +78,8 @@ class Bootstrap:
             return score_interval(share, trials[0], "Wilson")
         patients, method = self.patients_among(rows), self._named("Wilson")
         with np.errstate(invalid="ignore", divide="ignore"):
-            variance = Resampled.split(successes / trials).resamples.var()
+            resamples, _ = _split(successes / trials)
+            variance = resamples.var()
         if patients < 2 or variance < 1e-20:
             return score_interval(share, patients, method)
         effective_size = min(share * (1 - share) / variance * (patients - 1) / patients, int(rows.sum()))
@@ -99,9 +91,9 @@ class Bootstrap:
         Where all resamples agree, as after a perfect result, a figure that runs from `floor` to 1 gets the
         interval of a proportion of those patients.
         """
-        value, resamples, left_out = Resampled.split(values)
+        value, (resamples, left_out) = float(values[0]), _split(values)
         if self.size < 2:
-            return Estimate(value, reason=_TOO_FEW)
+            return Estimate(value, reason="an interval needs at least two patients")
         if floor is not None and np.ptp(resamples) < 1e-12:
             bound = score_interval((value - floor) / (1 - floor), patients, "score")
             return bound.transformed(lambda share: floor + share * (1 - floor))
@@ -127,7 +119,7 @@ class Bootstrap:
             stepped = totals + 1e-100j * np.eye(len(sums))[:, :, None]
             slopes = np.array([figure(*step[1:] / step[0]).imag * 1e100 for step in stepped])
             errors = np.sqrt(np.einsum("ir,ijr,jr->r", slopes, products, slopes))
-            pivots = Resampled.split((values - values[0]) / errors).resamples
+            pivots, _ = _split((values - values[0]) / errors)
         ends = np.quantile(pivots, [TAIL, 1 - TAIL]) if len(pivots) > (1 - TAIL) * RESAMPLES else np.inf
         if self.size < _FEWEST_TO_STUDENTISE or np.abs(ends).max() > _LARGEST_PIVOT:
             return self.bca(values, self.size, floor=None)

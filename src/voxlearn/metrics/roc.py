@@ -48,8 +48,8 @@ def roc_auc(
     """The area under the ROC curve: the chance that a positive outscores a negative. NaN for one class.
 
     With one column of scores per class, in sorted order, it is the mean over pairs of classes ("ovo": Hand
-    and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr"). Truths that
-    are all column numbers, from 0, are taken as such. With `positive`, it is that class's against the rest.
+    and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr"). Truths that are all
+    column numbers, from 0, are taken as such. With `positive`, it is that class's against the rest.
 
     >>> roc_auc(["cancer", "cancer", "healthy", "healthy"], [0.9, 0.35, 0.4, 0.1], positive="cancer")
     0.75

@@ -64,9 +64,7 @@ class Prediction(Result):
         """How many cases each class got, or the spread of the quantities."""
         predicted = self.predictions["prediction"]
         if self.is_quantity:
-            return [
-                {"cases": len(predicted), **{name: predicted.agg(name) for name in ("min", "median", "max")}}
-            ]
+            return [{"cases": len(predicted), **predicted.agg(["min", "median", "max"])}]
         return [
             {"prediction": str(name), "cases": count}
             for name, count in predicted.value_counts().sort_index().items()

@@ -52,10 +52,8 @@ class TrainedModel(TableModel):
             layout = replace(layout, patient=image, pooling=layout.pooling if image else None)
         outputs = self.outputs(table)
         if layout.pooling:
-            pooler = Pooler(
-                layout.pooling, layout.patients(table), layout.sizes(table), layout.target.positive
-            )
-            outputs = pooler.outputs(outputs)
+            patients, sizes = layout.patients(table), layout.sizes(table)
+            outputs = Pooler(layout.pooling, patients, sizes, layout.target.positive).outputs(outputs)
         columns = layout.target.columns(self.ensemble.decide(outputs), outputs)
         return layout.ids(table).assign(**columns)
 
@@ -103,9 +101,7 @@ class TrainedModel(TableModel):
 
     @property
     def holds_training_rows(self) -> bool:
-        return any(
-            isinstance(member.predictor, Neighbours | SupportVectors) for member in self.ensemble.members
-        )
+        return any(isinstance(each.predictor, Neighbours | SupportVectors) for each in self.ensemble.members)
 
     def to_content(self) -> Content:
         measuring = self.measuring and asdict(self.measuring)

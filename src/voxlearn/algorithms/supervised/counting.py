@@ -13,7 +13,7 @@ from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
-MOST_LABELS = 4000
+_MOST_LABELS = 4000
 _BLOCK = 2**18
 _SHORT_SPAN, _LONG_SPAN = 128, 2**16
 _LANES = 4  # neighbours mostly hold the same pair, and each would wait for the last one's count
@@ -26,8 +26,10 @@ def count_pairs(
     if weights is None and (counted := _count_short_span(first, second)):
         return counted
     labels, rows, columns = _ranks(first, second)
-    if len(labels) > MOST_LABELS:
-        raise LimitError(f"There are {len(labels):,} different labels; at most {MOST_LABELS:,} are compared.")
+    if len(labels) > _MOST_LABELS:
+        raise LimitError(
+            f"There are {len(labels):,} different labels; at most {_MOST_LABELS:,} are compared."
+        )
     counts = np.bincount(rows * len(labels) + columns, weights, len(labels) ** 2)
     return labels, counts.reshape(len(labels), -1)
 

@@ -67,10 +67,7 @@ class SortedScores:
 
         map_blocks(partition, len(scores), _BLOCK)
         classes = np.split(parted, before[-1:])
-        if len(scores) > _BLOCK:
-            map_threads(np.ndarray.sort, classes)
-        else:
-            classes = [np.sort(values) for values in classes]
+        map_threads(np.ndarray.sort, classes)
         return cls(*classes)
 
     def roc_area(self) -> float:

@@ -34,6 +34,7 @@ _MEANINGS = {
     "lower_agreement_limit": "the bias less 1.96 standard deviations",
     "upper_agreement_limit": "the bias plus 1.96 standard deviations",
 }
+_F_SCORE = "precision and recall in one number"  # its name holds its beta
 
 
 def build(result: Evaluation) -> Page:
@@ -78,26 +79,17 @@ def _metric_rows(result: Evaluation) -> list[Row]:
             "metric": metric_label(name),
             "value (95% interval)": str(estimate),
             "interval": estimate.method or estimate.reason,
-            "meaning": _meaning(name),
+            "meaning": _MEANINGS.get(name, "weighted by class size" if "weighted" in name else _F_SCORE),
         }
         for name, estimate in result.metrics.items()
     ]
 
 
-def _meaning(name: str) -> str:
-    if name.startswith("weighted"):
-        return "weighted by class size"
-    return _MEANINGS.get(
-        name, "precision and recall in one number"
-    )  # an F score, which is named for its beta
-
-
 def _metrics_caption(result: Evaluation) -> str:
     if cut := result.threshold:
-        caveat = (
-            " That was chosen on these data, so the metrics at it are optimistic." if cut.optimistic else ""
-        )
-        return f"A case is predicted '{result.positive}' from a score of {cut.value:.6g} up.{caveat}"
+        rule = f"A case is predicted '{result.positive}' from a score of {cut.value:.6g} up."
+        caveat = "That was chosen on these data, so the metrics at it are optimistic."
+        return f"{rule} {caveat}" if cut.optimistic else rule
     if len(result.classes) > 2:
         return "Metrics of one class are means over the classes. The AUC is Hand and Till's mean over pairs."
     return ""
@@ -146,11 +138,9 @@ def _subclasses(result: Evaluation) -> list[Block]:
         for found in result.subclasses
     ]
     what = "on which the model does clearly worse than on the rest of the class"
-    return [
-        Table(rows, f"Clusters of the features {what}.")
-        if rows
-        else f"No cluster of the features was found {what}."
-    ]
+    if not rows:
+        return [f"No cluster of the features was found {what}."]
+    return [Table(rows, f"Clusters of the features {what}.")]
 
 
 def _shift(shift: Shift) -> list[Block]:

@@ -15,13 +15,11 @@ def build(result: Prediction) -> Page:
     table, positive = result.predictions, result.settings.get("positive")
     overview: list[Block] = [Table(result.overview())]
     if result.is_quantity:
-        draw = partial(_draw_histogram, values=table["prediction"], title="Prediction")
+        draw = partial(_histogram, table["prediction"], "Prediction", None)
         overview.append(plot(draw, "The predicted values."))
     elif positive:
         values, threshold = table[f"probability_{positive}"], result.settings["threshold"]
-        draw = partial(
-            _draw_histogram, values=values, title=f"Probability of {positive}", threshold=threshold
-        )
+        draw = partial(_histogram, values, f"Probability of {positive}", threshold)
         overview.append(plot(draw, "The probabilities. The dotted line is the threshold."))
     ids = list(table.columns[: list(table.columns).index("prediction")])
     shown = table.head(_SHOWN_ROWS).astype(dict.fromkeys(ids, "str"))
@@ -40,7 +38,7 @@ def build(result: Prediction) -> Page:
     )
 
 
-def _draw_histogram(axes: Any, values: Any, title: str, threshold: float | None = None) -> None:
+def _histogram(values: Any, title: str, threshold: float | None, axes: Any) -> None:
     axes.hist(values, bins=20, range=None if threshold is None else (0, 1), edgecolor="white")
     if threshold is not None:
         axes.axvline(threshold, color=INK, linestyle=":")

@@ -44,14 +44,10 @@ def _estimate(study: Study) -> list[Block]:
 def _sources(study: Study) -> list[Block]:
     if not study.sources:
         return []
-    return [
-        Table(study.source_rows(), "The same search on the same folds. The saved model is the combined one."),
-        plot(
-            partial(draw_sources, study=study),
-            "Each kind of feature alone, and both together.",
-            height=3.6 if study.evaluation.positive else 1.8,
-        ),
-    ]
+    caption = "The same search on the same folds. The saved model is the combined one."
+    draw, height = partial(draw_sources, study=study), 3.6 if study.evaluation.positive else 1.8
+    drawn = plot(draw, "Each kind of feature alone, and both together.", height=height)
+    return [Table(study.source_rows(), caption), drawn]
 
 
 def _features(study: Study) -> list[Block]:

@@ -61,9 +61,8 @@ class Inputs:
 
     def sources(self) -> Indices:
         """For each column of the matrix, its place in `names`."""
-        return np.repeat(
-            np.arange(len(self.names)), [1] * len(self.numeric) + list(map(len, self.categories))
-        )
+        widths = [1] * len(self.numeric) + list(map(len, self.categories))
+        return np.repeat(np.arange(len(widths)), widths)
 
     def matrix(self, table: pd.DataFrame) -> Floats:
         """Columns are found by name, in any order."""
@@ -104,7 +103,7 @@ class Inputs:
         if suspect.any():
             worst = np.argsort(-suspect.sum(0), kind="stable")[: suspect.any(0).sum()]
             warn(
-                f"Values lie outside the range that the model was trained on, in "
+                "Values lie outside the range that the model was trained on, in "
                 f"{_rows(table, np.flatnonzero(suspect.any(1)))}: "
                 f"{listed([self.numeric[columns[place]] for place in worst], 5)}. "
                 "Check their units and source; predictions there may be unreliable."

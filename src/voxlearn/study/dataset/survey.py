@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,10 +29,10 @@ class _ScanSummary:
     ranges: list[tuple[float, float]]
     """For each image of the case, the 1st and 99th percentile."""
 
-    @staticmethod
-    def from_json(content: dict[str, Any]) -> "_ScanSummary":
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
         spacing = content["spacing"] and tuple(content["spacing"])
-        return _ScanSummary(spacing, content["modality"], list(map(tuple, content["ranges"])))
+        return cls(spacing, content["modality"], list(map(tuple, content["ranges"])))
 
 
 def harmonised(
@@ -79,17 +79,12 @@ def _summarise(defaults: Reading, case: Case) -> _ScanSummary:
         inside = values[values > values.min()]  # the lowest value is often padding
         low, high = np.percentile(inside if inside.size else values, [1, 99])
         ranges.append((float(low), float(high)))
-    stated = [
-        str(cell).strip().upper()
-        for name, cell in case.columns.items()
-        if name.lower() == "modality" and cell
-    ]
-    modality = stated[0] if stated else images[0].provenance.modality
+    stated = [cell for name, cell in case.columns.items() if name.lower() == "modality" and cell]
+    modality = str(stated[0]).strip().upper() if stated else images[0].provenance.modality
     if not modality and images[0].data.min() <= _AIR and 0 < ranges[0][1] < _DENSEST_TISSUE:
         modality = "CT"
-    return _ScanSummary(
-        measured_spacing(images[0]) if images[0].space.scaled else None, modality or None, ranges
-    )
+    spacing = measured_spacing(images[0]) if images[0].space.scaled else None
+    return _ScanSummary(spacing, modality or None, ranges)
 
 
 def _median_spacing(spacings: list[tuple[float, ...]]) -> tuple[float, ...]:

@@ -82,14 +82,13 @@ class Predictions:
         """The metrics of each class against the rest."""
         if not self.classes:
             return {}
-        bootstrap = Bootstrap(len(self.truth), as_patients(self.patients), seed)
-        confusion = Confusion(self.truth, self.prediction, self.classes, bootstrap, beta)
+        truth, scores, patients = self.truth, self.scores, self.patients
+        bootstrap = Bootstrap(len(truth), as_patients(patients), seed)
+        confusion = Confusion(truth, self.prediction, self.classes, bootstrap, beta)
         metrics = {name: confusion.of_class(code) for code, name in enumerate(self.classes)}
-        if self.scores is not None and self.scores.ndim == 2:
+        if scores is not None and scores.ndim == 2:
             for code, name in enumerate(self.classes):
-                metrics[name]["auc"] = auc_interval(
-                    self.truth == code, self.scores[:, code], patient=self.patients
-                )
+                metrics[name]["auc"] = auc_interval(truth == code, scores[:, code], patient=patients)
         return metrics
 
 

@@ -89,7 +89,8 @@ def _test_clusters(values: Floats, losses: Losses, seed: int) -> list[tuple[floa
         rows = np.flatnonzero(losses.strata == code)
         voters = _one_row_per_patient(losses.units[rows], seed)
         any_searched |= bool(voters.sum() >= 2 * SMALLEST)
-        for cluster in separated_clusters(_filled(values[rows]), voters):
+        medians = np.nan_to_num(column_quantiles(values[rows], np.array([0.5])))
+        for cluster in separated_clusters(np.where(np.isnan(values[rows]), medians, values[rows]), voters):
             if cluster.members.mean() > _LARGEST_SHARE:
                 continue
             cluster_count += 1
@@ -119,13 +120,6 @@ def _loss_jumps(cluster: Cluster, losses: Floats, voters: Mask) -> bool:
     error = np.std(losses - terms @ fit, ddof=len(fit)) * np.linalg.norm(inverse[0])
     difference = losses[inside].mean() - losses[~inside].mean()
     return bool(fit[0] > max(_JUMP_SHARE * difference, _JUMP_ERRORS * error))
-
-
-def _filled(values: Floats) -> Floats:
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    return np.where(missing, np.nan_to_num(column_quantiles(values, np.array([0.5]))), values)
 
 
 def _marks(inside: pd.DataFrame, outside: pd.DataFrame) -> str:

@@ -105,9 +105,9 @@ def check_subgroups(
 ) -> list[Subgroup]:
     """Measure each value of each column in `by`, and warn of those on which the model does clearly worse."""
     groups = {(column, value): rows for column in by for value, rows in _groups(by[column]).items()}
-    verdicts = (
-        judge_groups(predictions, {_name(*key): rows for key, rows in groups.items()}) if groups else {}
-    )
+    if not groups:
+        return []
+    verdicts = judge_groups(predictions, {_name(*key): rows for key, rows in groups.items()})
     subgroups = []
     for key, rows in track(groups.items(), "Subgroups"):
         metrics = predictions.take(rows).measure(beta=beta, seed=seed)

@@ -51,15 +51,13 @@ class Member:
 
     @classmethod
     def from_content(cls, content: Content, outputs: int) -> Self:
-        calibration = content["calibration"]
+        slope, offsets = content["calibration"]["slope"], content["calibration"]["offsets"]
         return cls(
             content["name"],
             content["settings"],
             Preparation(**content["preparation"]),
             stored_predictor(content["predictor"]),
-            Calibration(
-                float(calibration["slope"]), stored_array(calibration["offsets"], np.float64, outputs)
-            ),
+            Calibration(float(slope), stored_array(offsets, np.float64, outputs)),
         )
 
 

@@ -34,7 +34,7 @@ class Recipe:
 
     @property
     def cuts_at_prevalence(self) -> bool:
-        """There calibrated probabilities have their highest Youden's index, without the noise of a search."""
+        """For calibrated probabilities that cut has the best Youden's index, and needs no noisy search."""
         return not (self.rule.is_given or self.pooling)
 
     def with_shape_models(self, columns: Sequence[int]) -> Self:

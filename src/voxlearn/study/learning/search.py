@@ -65,9 +65,8 @@ class _Tuned:
 
 
 def inner_fold_count(samples: Samples) -> int:
-    return int(
-        min(5 if samples.group_count < _MANY_GROUPS else 3, samples.group_count, *samples.groups_per_class())
-    )
+    usual = 5 if samples.group_count < _MANY_GROUPS else 3
+    return int(min(usual, samples.group_count, *samples.groups_per_class()))
 
 
 def search(samples: Samples, recipe: Recipe, probe: Floats, seed: int) -> SearchResult:

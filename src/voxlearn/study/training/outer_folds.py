@@ -37,7 +37,7 @@ class Fold:
     reliance: Floats
     score_spread: float
     training_variance: float
-    """These two are those of its `SearchResult`."""
+    """Like `score_spread`, as in `SearchResult`."""
     warnings: list[str]
 
 

@@ -22,17 +22,8 @@ from voxlearn.study.training.holdout import Holdout, count_scoring
 from voxlearn.study.training.methods_text import methods_paragraph
 from voxlearn.study.training.validation import Validation
 
-_MAIN_METRICS = (
-    "auc",
-    "accuracy",
-    "balanced_accuracy",
-    "sensitivity",
-    "specificity",
-    "brier",
-    "mae",
-    "rmse",
-    "r2",
-)
+_MAIN_FOR_CLASSES = ("auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "brier")
+_MAIN_FOR_QUANTITIES = ("mae", "rmse", "r2")
 _SHOWN_FEATURES = 20
 
 
@@ -170,8 +161,7 @@ class Study(Result):
                 "chance": f"{self.chance[name]:z.3f}" if name == "r2" else str(Estimate(self.chance[name])),
                 **({"hold-out": str(self.holdout.metrics[name])} if self.holdout else {}),
             }
-            for name in _MAIN_METRICS
-            if name in self.metrics
+            for name in (_MAIN_FOR_CLASSES if self.evaluation.classes else _MAIN_FOR_QUANTITIES)
         ]
 
     def source_rows(self) -> list[Row]:

@@ -73,9 +73,8 @@ class ScoredCases:
     def by_chance(self) -> Self:
         """What a model without features would predict: the commonest class, or the other folds' mean."""
         if count := self.dataset.samples.class_count:
-            outputs = np.tile(
-                np.bincount(self.truth, minlength=count) / len(self.truth), (len(self.truth), 1)
-            )
+            shares = np.bincount(self.truth, minlength=count) / len(self.truth)
+            outputs = np.tile(shares, (len(self.truth), 1))
             return replace(self, outputs=outputs, decisions=outputs.argmax(1), scores=None)
         sums, sizes = np.bincount(self.folds, self.truth), np.bincount(self.folds)
         means = ((sums.sum() - sums) / (sizes.sum() - sizes))[self.folds]
@@ -100,6 +99,7 @@ class ScoredCases:
         predictions, layout = self.predictions(), self.dataset.layout
         cases = self.dataset.rows.iloc[self.rows].reset_index(drop=True)
         by = [name for name in by if name in cases]
+        ids = (layout.patient and layout.patient.name, *id_columns(cases))
         return Evaluation(
             predictions=predictions,
             metrics=metrics,
@@ -107,9 +107,7 @@ class ScoredCases:
             subgroups=check_subgroups(predictions, cases[by], seed=seed),
             subclass_search=check_subclasses(predictions, layout.inputs.columns(cases), seed=seed),
             source=table_name(self.dataset.table),
-            id_groups=[
-                name for name in by if name in (layout.patient and layout.patient.name, *id_columns(cases))
-            ],
+            id_groups=[name for name in by if name in ids],
         )
 
     def table(self, **leading: Any) -> pd.DataFrame:

@@ -89,7 +89,7 @@ def train(
         How classes are balanced (by default with weights), how features are scaled, and how many are kept.
     threshold, sensitivity, specificity, costs
         At most one of: a probability or "youden"; a rate to reach; the costs of a false positive and a false
-        negative. By default the threshold is the positive class's share.
+        negative. By default the threshold is the positive class's share, or Youden's with `per_patient`.
     folds, repeats
         By default 5 folds, 3 times; once past 1,000 rows. "loo" leaves one patient out.
     per_patient, size
