@@ -129,9 +129,9 @@ def test_earlier_results_are_set_aside_by_a_run_that_fails_or_stops(command, stu
     assert command(*line).status == 0
     first = table.read_bytes()
     for _ in range(2):
-        assert command(*line, "--mask", "absent.nii").status == 2
-        assert pd.read_csv(table)["failure"].str.contains("absent.nii").tolist() == [True] * 6
-        assert earlier.read_bytes() == first
+        outcome = command(*line, "--mask", "absent.nii")
+        assert (outcome.status, outcome.err.count("absent.nii does not exist")) == (2, 3)
+        assert (table.exists(), earlier.read_bytes()) == (False, first)
 
     def stop(*_):
         raise KeyboardInterrupt

@@ -59,6 +59,15 @@ def test_a_voxel_that_is_alone_in_its_tile_finds_no_false_pair(monkeypatch):
     assert np.isnan(feature_map(image, "cm_contrast", image.with_data(mask), radius=2.4).values.data).all()
 
 
+def test_a_map_does_not_replace_the_folder_that_holds_its_mask(command, lesion, tmp_path):
+    pytest.importorskip("zarrista")
+    for image, name in ((lesion[0], "a.nii"), (lesion[0], "a.zarr"), (lesion[1], "a.zarr/labels/m.zarr")):
+        vl.write_image(image, tmp_path / name)
+    outcome = command("features", "a.nii", "a.zarr/labels/m.zarr", "--map", "stat_mean", "-o", "a.zarr")
+    assert (outcome.status, (tmp_path / "a.zarr/labels/m.zarr").exists()) == (2, True)
+    assert "holds an input" in outcome.err
+
+
 def test_flat_windows_have_no_correlation():
     data = np.full((12, 12), 7.0)
     data[0, 0] = 0

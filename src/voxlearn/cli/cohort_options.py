@@ -60,10 +60,6 @@ class Batch(Cluster):
 
     Parameters
     ----------
-    workers
-        Share the work among this many new processes on this machine.
-    scheduler
-        Share it among the workers of the Dask scheduler at this address, or in this .json file.
     format
         The ending of a case list's outputs, such as nrrd. By default nii.gz; pictures and stacks stay such.
     by_chunk
@@ -115,8 +111,8 @@ def run_image_job(
 
     # A case list's outputs are folders, which may well be one and the same.
     with run.start(inputs=inputs, outputs=dict.fromkeys(outputs.values())) as running:
-        table = tables.table(images[0])
-        check_outputs([Destination(job, named_outputs(job, outputs), batch.format).table], inputs)
+        table, destination = tables.table(images[0]), Destination(job, named_outputs(job, outputs), None)
+        check_outputs([destination.table, destination.earlier_table], inputs)
         with batch.connect() as client:
             cohort = run_cohort(
                 job, table, outputs, mask=mask, truth=str(truth) if truth else None, file_format=batch.format,

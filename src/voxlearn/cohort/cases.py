@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from voxlearn.cohort.destination import EARLIER_RESULTS, Destination
+from voxlearn.cohort.destination import Destination
 from voxlearn.cohort.outcome import CaseOrder, Outcome, run_order
 from voxlearn.cohort.outliers import find_outliers
 from voxlearn.cohort.pairs import paired_cases
@@ -20,7 +20,6 @@ from voxlearn.images.files import ImageLike
 from voxlearn.images.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Attempt, Executor, check_client, pass_on_remarks, run_cases
-from voxlearn.runtime.folders import remove_unfinished
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.remarks import note, private_name, warn
 from voxlearn.runtime.results import job
@@ -32,6 +31,7 @@ from voxlearn.tables.origin import table_name, table_path
 
 MOST_THUMBNAILS = 1000
 _MOST_OUTLIERS_SHOWN = 200
+_MOST_CAUSES = 3
 
 
 @job
@@ -80,14 +80,21 @@ def run_cohort(
     destination = Destination(task.job, named_outputs(task.job, output), file_format)
     listed = _listed_cases(task, table, truth, columns)
     destination.prepare(listed, [*task.shared_files, *filter(None, [table_path(table)])])
-    result = _CohortRun(task, listed, destination, bool(truth), client).run()
+    result = _gather(task, listed, destination, bool(truth), client)
     if not result.measures:
-        name, cause = next(iter(result.failures.items()))
-        raise InputError(f"No case of {table_name(table)} could be done. {name}: {cause}")
+        causes = [f"{name}: {cause}" for name, cause in result.failures.items()][:_MOST_CAUSES]
+        raise InputError("\n".join([f"No case of {table_name(table)} could be done.", *causes]))
+    if destination.table and destination.folders:
+        write_table(results_table(result, listed, destination, bool(truth)), destination.table)
+        destination.tidy(listed)
+    elif destination.table:
+        write_table(pd.DataFrame(result.scores), destination.table)
     for name, cause in result.failures.items():
         warn(f"{name} failed: {cause}")
-    if result.legend:
-        note(result.legend)
+    if by_class := next((name for name in result.columns if name.rpartition("_")[2].isdigit()), None):
+        note(f"Columns such as {by_class} measure one class, whose label ends the name.")
+    if "misfit" in result.columns:
+        note("The misfit is the share of the scan's variance that the labels leave unexplained.")
     return result
 
 
@@ -107,80 +114,54 @@ def _listed_cases(
     return cases
 
 
-@dataclass(frozen=True)
-class _CohortRun:
-    task: Task
-    cases: Sequence[Case]
-    destination: Destination
-    scored: bool
-    """The cases' labels are the truth to score against."""
-    client: Executor | None
+def _gather(
+    task: Task, cases: Sequence[Case], destination: Destination, scored: bool, client: Executor | None
+) -> Cohort:
+    """Do the cases, keeping little of each, since there may be very many."""
 
-    def run(self) -> Cohort:
-        """Do the cases, and write results.csv even if all fail. `compare` writes its scores instead."""
-        table, folders = self.destination.table, set(self.destination.folders.values())
-        if not (table and folders):
-            result = self._gather()
-            if table and result.scores:
-                write_table(pd.DataFrame(result.scores), table)
-            return result
-        # The last run's table must not pass for this one's, nor be lost if this one comes to nothing.
-        earlier = table.with_name(EARLIER_RESULTS)
-        if table.exists() and not earlier.exists():
-            table.rename(earlier)
-        table.unlink(missing_ok=True)
-        result = self._gather()
-        written = [path.name for case in self.cases for path in self.destination.files(case).values()]
-        for folder in folders:
-            remove_unfinished(folder, [table.name, *written])
-        write_table(results_table(result, self.cases, self.destination, self.scored), table)
-        if result.measures:
-            earlier.unlink(missing_ok=True)
-        return result
+    def attempts(chosen: Sequence[Case]) -> Iterator[tuple[Case, Attempt[Outcome]]]:
+        orders = [CaseOrder.of(case, destination, scored=scored) for case in chosen]
+        work, title = partial(run_order, task), task.job.capitalize()
+        with resuming(destination.main, folder=bool(destination.folders)):
+            yield from zip(
+                chosen, run_cases(work, orders, title, client, restore=Outcome.from_json), strict=True
+            )
 
-    def _attempts(self, cases: Sequence[Case]) -> Iterator[tuple[Case, Attempt[Outcome]]]:
-        orders = [CaseOrder.of(case, self.destination, scored=self.scored) for case in cases]
-        work, title = partial(run_order, self.task), self.task.job.capitalize()
-        with resuming(self.destination.main, folder=bool(self.destination.folders)):
-            attempts = run_cases(work, orders, title, self.client, restore=Outcome.from_json)
-            yield from zip(cases, attempts, strict=True)
+    measures, failures, remarks, scores, resumed = {}, {}, {}, [], 0
+    thumbnails: dict[str, str] = {}
+    for case, attempt in attempts(cases):
+        remarks[case.name] = attempt.remarks
+        if (outcome := attempt.value) is None:
+            failures[case.name] = _failure(case, attempt, destination)
+            continue
+        measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
+        scores += [{"case": case.name, **row} for row in outcome.classes]
+        resumed += attempt.resumed
+        if len(thumbnails) < MOST_THUMBNAILS:
+            thumbnails[case.name] = outcome.thumbnail
+    pass_on_remarks({name: remarks[name] for name in measures})
+    outliers = find_outliers(measures)
+    unseen = [case for case in cases if case.name in outliers and case.name not in thumbnails]
+    for case, attempt in attempts(unseen[:_MOST_OUTLIERS_SHOWN]):  # from their records
+        if attempt.value:
+            thumbnails[case.name] = attempt.value.thumbnail
+    plain = Path | str | int | float | list | tuple
+    return Cohort(
+        job=task.job,
+        measures=measures,
+        outliers=outliers,
+        failures=failures,
+        case_warnings={name: made.warnings for name, made in remarks.items() if made.warnings},
+        resumed=resumed,
+        thumbnails=thumbnails,
+        scores=scores,
+        settings={name: value for name, value in task.options.items() if isinstance(value, plain) and value},
+    )
 
-    def _gather(self) -> Cohort:
-        """Keep as little of each case as the result needs, since there may be very many."""
-        measures, failures, remarks, scores, resumed = {}, {}, {}, [], 0
-        thumbnails: dict[str, str] = {}
-        for case, attempt in self._attempts(self.cases):
-            remarks[case.name] = attempt.remarks
-            if (outcome := attempt.value) is None:
-                failures[case.name] = self._failure(case, attempt)
-                continue
-            measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
-            scores += [{"case": case.name, **row} for row in outcome.classes]
-            resumed += attempt.resumed
-            if len(thumbnails) < MOST_THUMBNAILS:
-                thumbnails[case.name] = outcome.thumbnail
-        pass_on_remarks({name: remarks[name] for name in measures})
-        outliers = find_outliers(measures)
-        unseen = [case for case in self.cases if case.name in outliers and case.name not in thumbnails]
-        for case, attempt in self._attempts(unseen[:_MOST_OUTLIERS_SHOWN]):  # from their records
-            if attempt.value:
-                thumbnails[case.name] = attempt.value.thumbnail
-        plain, options = Path | str | int | float | list | tuple, self.task.options.items()
-        return Cohort(
-            job=self.task.job,
-            measures=measures,
-            outliers=outliers,
-            failures=failures,
-            case_warnings={name: made.warnings for name, made in remarks.items() if made.warnings},
-            resumed=resumed,
-            thumbnails=thumbnails,
-            scores=scores,
-            settings={name: value for name, value in options if isinstance(value, plain) and value},
-        )
 
-    def _failure(self, case: Case, attempt: Attempt[Outcome]) -> str:
-        for quoted in (case.name, *attempt.remarks.private_names):
-            private_name(quoted)
-        if any(path.exists() for path in self.destination.files(case).values()):
-            return f"{attempt.failure} Its files in the output folder are from an earlier run."
-        return str(attempt.failure)
+def _failure(case: Case, attempt: Attempt[Outcome], destination: Destination) -> str:
+    for quoted in (case.name, *attempt.remarks.private_names):
+        private_name(quoted)
+    if any(path.exists() for path in destination.files(case).values()):
+        return f"{attempt.failure} Its files in the output folder are from an earlier run."
+    return str(attempt.failure)

@@ -10,12 +10,13 @@ from pathlib import Path
 from voxlearn.cohort.task import LABELS, OUTPUTS
 from voxlearn.images.files import check_replaceable, check_writable_format, ending, is_zarr
 from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.folders import remove_unfinished
 from voxlearn.runtime.outputs import check_outputs, replacing
 from voxlearn.runtime.resuming import RECORDS
 from voxlearn.tables.cases import Case
 from voxlearn.tables.formats import check_table_output, is_table
 
-RESULTS, EARLIER_RESULTS = "results.csv", "results.earlier.csv"
+_RESULTS, _EARLIER_RESULTS = "results.csv", "results.earlier.csv"
 _CLAIMS = Path(RECORDS, "outputs.txt")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 _KEPT_FORMATS = {".zarr": ".ome.zarr", ".tif": ".tif", ".tiff": ".tif", ".npy": ".npy"}
@@ -41,7 +42,12 @@ class Destination:
     @property
     def table(self) -> Path | None:
         """The table of all cases."""
-        return self.main / RESULTS if self.main and self.folders else self.main
+        return self.main / _RESULTS if self.main and self.folders else self.main
+
+    @property
+    def earlier_table(self) -> Path | None:
+        """Where the last run's results.csv waits, so that it neither passes for this run's nor is lost."""
+        return self.main / _EARLIER_RESULTS if self.main and self.folders else None
 
     def files(self, case: Case) -> dict[str, Path]:
         """FOLDER/CASE.ENDING for the main output, and FOLDER/CASE_PART.ENDING for the others."""
@@ -52,7 +58,7 @@ class Destination:
         return files
 
     def prepare(self, cases: Sequence[Case], shared: Iterable[Path]) -> None:
-        """Refuse outputs that cannot be written, or would replace the cases' files or the `shared` ones."""
+        """Refuse outputs that cannot be written or would replace an input, and set old results aside."""
         if self.table is None:
             return
         for folder in self.folders.values():
@@ -61,18 +67,28 @@ class Destination:
                     f"With a case list, outputs are folders that get a file for each case, and {folder.name} "
                     "names a file. For another format, add --format."
                 )
-            check_outputs([folder / RESULTS])
+            check_outputs([folder / _RESULTS])
         if self.file_format:
             check_writable_format(f"case.{self.file_format.lstrip('.')}")
         check_table_output(self.table)
         check_outputs([self.table])
-        tables = [self.table, self.table.with_name(EARLIER_RESULTS)] if self.folders else [self.table]
+        tables = filter(None, [self.table, self.earlier_table])
         outputs = [*tables, *(path for case in cases for path in self.files(case).values())]
         inputs = [*shared, *(path for case in cases for path in case.paths)]
         _check_apart(outputs, inputs)
-        if self.folders:
+        if self.earlier_table:
             others = [cell for case in cases for cell in case.columns.values() if isinstance(cell, Path)]
             _claim(outputs, [*inputs, *others])
+            if self.table.exists():
+                self.table.replace(self.earlier_table)
+
+    def tidy(self, cases: Sequence[Case]) -> None:
+        """Once results.csv is written, delete the earlier one and the temporary files of any killed run."""
+        written = [path.name for case in cases for path in self.files(case).values()]
+        for folder in set(self.folders.values()):
+            remove_unfinished(folder, [_RESULTS, *written])
+        if self.earlier_table:
+            self.earlier_table.unlink(missing_ok=True)
 
     def _ending(self, part: str, case: Case) -> str:
         """Pictures, stacks and arrays keep their kind of format. All that has a position becomes NIfTI."""

@@ -28,7 +28,7 @@ class CaseOrder:
 
     @classmethod
     def of(cls, case: Case, destination: Destination, *, scored: bool) -> Self:
-        """The case keeps only what the job reads, so that no other change makes it run again."""
+        """Keep only what the job reads (labels if `scored`), so that no other change repeats the case."""
         images = case.images[:1] if destination.job == "denoise" else case.images
         labels = case.labels if scored or destination.job == "compare" else None
         return cls(replace(case.bare(), images=images, labels=labels), destination)

@@ -51,18 +51,6 @@ class Cohort(Result):
         """The measures in which outliers were sought."""
         return list(filter(is_judged, self.columns))
 
-    @property
-    def legend(self) -> str:
-        """What those columns mean whose names do not tell."""
-        columns, sentences = self.columns, []
-        if by_class := next((name for name in columns if name.rpartition("_")[2].isdigit()), None):
-            sentences.append(f"Columns such as {by_class} measure one class, whose label ends the name.")
-        if "misfit" in columns:
-            sentences.append(
-                "The misfit is the share of the scan's variance that the labels leave unexplained."
-            )
-        return " ".join(sentences)
-
     def rows(self) -> list[Row]:
         blank = dict.fromkeys(self.columns)
         return [

@@ -63,13 +63,12 @@ class Task:
     @property
     def shared_files(self) -> list[Path]:
         """The files that every case reads: any mask and model."""
-        return [
-            path for path in map(_absolute, (self.mask, self.options.get("model"))) if isinstance(path, Path)
-        ]
+        sources = map(_absolute, (self.mask, self.options.get("model")))
+        return [source for source in sources if isinstance(source, Path)]
 
     def run(self, case: Case, outputs: Mapping[str, Path], client: Executor | None = None) -> Any:
         """Read the case, do the job and write `outputs`. The case's labels are the truth to score against."""
-        _check_formats(outputs, [*case.paths, *self.shared_files])
+        check_formats(outputs, [*case.paths, *self.shared_files])
         case, reading = self._in_model_order(case), case.reading(self.reading)
         mask = case.mask if self.mask is None else self.mask
         if runs_by_chunk(self, case, outputs, has_client=client is not None):
@@ -112,6 +111,21 @@ def named_outputs(job: str, output: PathLike | Mapping[str, PathLike | None] | N
     return {part: Path(path).absolute() for part in OUTPUTS[job] if (path := given.get(part))}
 
 
+def check_formats(outputs: Mapping[str, Path], inputs: list[Path]) -> None:
+    """Refuse an unknown format, and a Zarr output whose folder holds an input or another output."""
+    for part, path in outputs.items():
+        if part == "table":
+            check_table_output(path)
+            continue
+        check_writable_format(path)
+        if ending(path) == ".zarr":
+            check_replaceable(path, inputs)
+            if lost := next((other for other in outputs.values() if path in other.parents), None):
+                raise OutputError(
+                    f"{lost.name} would be lost when {path.name} is written. Put it beside that."
+                )
+
+
 def write_part(part: str, content: Any, path: Path, scan: Image) -> None:
     if part == "table":
         from voxlearn.tables.files import write_table
@@ -151,18 +165,3 @@ def _full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
         wanted_classes(full["classes"], full["names"], method_options(full["method"] or "tissue", others)[1])
     return {name: value for name, value in full.items() if value is not None}
-
-
-def _check_formats(outputs: Mapping[str, Path], inputs: list[Path]) -> None:
-    """Refuse an unknown format, and a Zarr output whose folder holds an input or another output."""
-    for part, path in outputs.items():
-        if part == "table":
-            check_table_output(path)
-            continue
-        check_writable_format(path)
-        if ending(path) == ".zarr":
-            check_replaceable(path, inputs)
-            if lost := next((other for other in outputs.values() if path in other.parents), None):
-                raise OutputError(
-                    f"{lost.name} would be lost when {path.name} is written. Put it beside that."
-                )

@@ -13,6 +13,7 @@ from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
+from voxlearn.cohort.task import check_formats
 from voxlearn.features.catalogue import FAMILIES, explain_features
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.reading import Reading
@@ -42,10 +43,6 @@ class Reliability:
     perturb: int = 0
     icc: Path | None = None
     seed: Seed = 0
-
-    @property
-    def asked(self) -> bool:
-        return bool(self.second_mask or self.perturb or self.icc)
 
     def table_path(self, output: Path) -> Path | None:
         """Where the ICCs go, if there are any."""
@@ -108,12 +105,12 @@ def features(
         return 0
     if image is None or output is None:
         raise InputError("Name an image and an output: voxlearn features IMAGE MASK -o features.csv")
-    listed = is_table(image)
+    listed, wants_icc = is_table(image), reliability.second_mask or reliability.perturb or reliability.icc
     mistakes = {
         "The mask is named twice. Further channels go after --channels.": mask and mask_option,
         "--radius is the size of a map's ball. Add --map NAME.": radius is not None and not mapped,
         "--map works on one image, not on a case list.": mapped and listed,
-        "A map has no ICC. Leave out --second-mask and --perturb.": mapped and reliability.asked,
+        "A map has no ICC. Leave out --second-mask and --perturb.": mapped and wants_icc,
         "A case list names its further channels in columns such as image_t2.": listed and channels,
         "The options for reading tables are for a case list.": not listed and tables != TableReading(),
     }
@@ -127,6 +124,7 @@ def features(
     shared: dict[str, Any] = {"settings": settings, "reference_mask": reference_mask, "reading": reading}
     with run.start(inputs=inputs, outputs=[output, icc]) as running:
         if mapped:
+            check_formats({"image": output}, [Path(source) for source in inputs if source])
             shown = vl.feature_map([image, *channels], mapped, mask, radius=radius, **shared)
             vl.write_image(shown.values, output)
             running.finish(shown)
