@@ -50,9 +50,8 @@ def find_outliers(measures: Mapping[str, Row]) -> dict[str, dict[str, str]]:
 def _scores(values: NDArray[np.float64], median: float, *, is_size: bool) -> NDArray[np.float64]:
     """The distances from the median, in robust standard deviations."""
     gaps = values - median
-    spread = (
-        max(_MAD_TO_SD * np.median(np.abs(gaps)), _LEAST_SPREAD * abs(median)) or np.abs(gaps).mean() or 1
-    )
+    spread = max(_MAD_TO_SD * np.median(np.abs(gaps)), _LEAST_SPREAD * abs(median))
+    spread = spread or np.abs(gaps).mean() or 1
     if is_size and 0 < median < _FAR * spread:  # sizes that vary this much, as lesions do, vary by factors
         gaps = np.log(np.where(values > 0, values / median, 1))
         spread = max(_MAD_TO_SD * np.median(np.abs(gaps[values > 0])), 1 / _FAR)

@@ -32,15 +32,11 @@ def paired_cases(table: pd.DataFrame, columns: Sequence[str] | None, reading: Re
     masked = roles.get("mask") not in (found, true)
     if masked and "mask" in roles:
         note("Only the voxels inside each case's mask were scored.")
-    cases = []
-    for case, image, truth in zip(
-        named, *(column_paths(table, name, "") for name in (found, true)), strict=True
-    ):
+    cases, images, truths = [], column_paths(table, found, ""), column_paths(table, true, "")
+    for case, image, truth in zip(named, images, truths, strict=True):
         problem = case.problem if image and truth else f"Its column {true if image else found!r} is empty."
-        images, mask = (image,) if image else (), case.mask if masked else None
-        cases.append(
-            replace(case, images=images, channels=(found,), labels=truth, mask=mask, problem=problem)
-        )
+        own, mask = (image,) if image else (), case.mask if masked else None
+        cases.append(replace(case, images=own, channels=(found,), labels=truth, mask=mask, problem=problem))
     return cases
 
 

@@ -50,7 +50,8 @@ def runs_by_chunk(task: "Task", case: Case, outputs: Mapping[str, Path], *, has_
     obstacle = _obstacle(task.job, task.options, scored=case.labels is not None)
     if obstacle is None:
         to_zarr = all(ending(path) == ".zarr" for path in outputs.values())
-        return task.by_chunk or needed > free or large + to_zarr + has_client >= 2
+        pays = sum([large, to_zarr, has_client]) >= 2
+        return task.by_chunk or needed > free or pays
     size = f"{needed / 1e9:,.1f} GB" if needed > 1e8 else f"{math.ceil(needed / 1e6)} MB"
     fact = f"{obstacle} cannot run by chunk, and for {grid.name} needs about {size} of memory"
     ways = "Chunks suit denoise, and segment with --method threshold, kmeans or gmm, or with --model."

@@ -107,9 +107,8 @@ def feature_map(
     values = np.full(source.grid.shape, np.nan, np.float32, order="F")
     layout.arrange(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
     if undefined := len(region.kept) - np.count_nonzero(np.isfinite(values)):
-        note(
-            f"{undefined:,} voxels are NaN, because within the ball {FAMILIES[feature.family]['undefined']}."
-        )
+        reason = FAMILIES[feature.family]["undefined"]
+        note(f"{undefined:,} voxels are NaN, because within the ball {reason}.")
     return FeatureMap(
         values=source.grid.with_data(values),
         image=source.grid,

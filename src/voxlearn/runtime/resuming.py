@@ -98,9 +98,8 @@ def code_version() -> str:
     """The release and a digest of the source, since a checkout changes between releases."""
     from importlib.metadata import version
 
-    files = sorted(
-        file for ending in ("py", "toml") for file in Path(__file__).parents[1].rglob(f"*.{ending}")
-    )
+    package = Path(__file__).parents[1]
+    files = sorted([*package.rglob("*.py"), *package.rglob("*.toml")])
     source = hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n"))
     return f"{version('voxlearn')} ({source.hexdigest()[:12]})"
 

@@ -18,8 +18,6 @@ from voxlearn.algorithms.radiomics.region import mean_of_defined
 from voxlearn.algorithms.radiomics.types import Floats, Indices, Integers, Numbers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
-_LOG2 = np.log2(np.arange(256.0).clip(1))  # most counts of a small region are in this table
-
 
 class Distribution(Protocol):
     """Many distributions of a number: each answer has one value per matrix or window."""
@@ -162,7 +160,7 @@ def _summarise_matrices(
                 pairs += both_halves
                 most = cell if cell > most else most
                 squares += both_halves * cell
-                information += both_halves * (_LOG2[np.uint8(cell)] if cell < len(_LOG2) else np.log2(cell))
+                information += both_halves * np.log2(cell)
         joint[row, 0], joint[row, 1] = most / pairs, squares / pairs**2
         joint[row, 2] = (pairs * np.log2(pairs) - information) / pairs
 

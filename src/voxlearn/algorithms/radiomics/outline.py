@@ -39,7 +39,7 @@ class Polygons(NamedTuple):
 
 
 def polygons(points: Floats, bounds: Integers) -> Polygons:
-    following = np.concatenate([points[1:], points[:1]])
+    following = np.roll(points, -1, axis=0)
     following[bounds[1:] - 1] = points[bounds[:-1]]
     wedges = (points[:, 1] * following[:, 0] - points[:, 0] * following[:, 1]) / 2
     perimeter = np.abs(_as_curve(following - points)).sum()
@@ -71,7 +71,7 @@ def outline_features(mask: Mask) -> Values:
     rounded, semi_axes = _stretched_to_circle(fine)
     sides = _sides(rounded)
     lengths = np.abs(sides)
-    reach = _ahead(rounded, _CORNER) - rounded
+    reach = np.roll(rounded, -_CORNER) - rounded
     notches = _notch_depths(fine) / radius
     fine_length = np.abs(_sides(fine)).sum()
     return {
@@ -80,7 +80,7 @@ def outline_features(mask: Mask) -> Values:
         **_hollows(medium / radius),
         "lobulations": np.count_nonzero(notches > _NOTCH),
         "notch_depth": notches.max(),
-        "angularity": np.degrees(np.abs(np.angle(reach / _ahead(reach, -_CORNER))).max()),
+        "angularity": np.degrees(np.abs(np.angle(reach / np.roll(reach, _CORNER))).max()),
         "spiculation": np.degrees(
             np.abs(np.angle(sides / (1j * (rounded + sides / 2)))) @ lengths / lengths.sum()
         ),
@@ -90,8 +90,9 @@ def outline_features(mask: Mask) -> Values:
 def _hollows(curve: Curve) -> Values:
     """How much a curve in radii bends inwards. Gentle bends, which any drawn oval has, are left out."""
     sides = _sides(curve)
-    arcs = (np.abs(sides) + np.abs(_ahead(sides, -1))) / 2
-    inwards = np.maximum(-np.angle(sides / _ahead(sides, -1)) - arcs / _HOLLOW, 0)
+    before = np.roll(sides, 1)
+    arcs = (np.abs(sides) + np.abs(before)) / 2
+    inwards = np.maximum(-np.angle(sides / before) - arcs / _HOLLOW, 0)
     return {"undulation": inwards.sum() / np.pi, "concave_share": arcs[inwards > 0].sum() / arcs.sum()}
 
 
@@ -99,19 +100,14 @@ def _as_curve(polygon: Floats) -> Curve:
     return polygon[:, 1] + 1j * polygon[:, 0]
 
 
-def _ahead(curve: Curve, steps: int | np.intp) -> Curve:
-    """`np.roll(curve, -steps)`, in a fifth of its time."""
-    return np.concatenate([curve[steps:], curve[:steps]])
-
-
 def _sides(curve: Curve) -> Curve:
-    return _ahead(curve, 1) - curve
+    return np.roll(curve, -1) - curve
 
 
 def _evenly_spaced(curve: Curve) -> tuple[Curve, float]:
     """Sampling starts at the outermost point, so a turned or mirrored outline gets the same samples."""
     curve = curve - curve.mean()
-    curve = _ahead(curve, np.abs(curve).argmax())
+    curve = np.roll(curve, -np.abs(curve).argmax())
     along = np.append(0, np.abs(_sides(curve)).cumsum())
     return np.interp(np.arange(_POINTS) * along[-1] / _POINTS, along, np.append(curve, curve[0])), along[-1]
 
@@ -134,7 +130,7 @@ def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
 def _notch_depths(curve: Curve) -> Floats:
     """How far the curve retreats from each side of its convex hull."""
     corners = np.sort(plane_hull(np.column_stack([curve.real, curve.imag])))
-    curve, corners = _ahead(curve, corners[0]), corners - corners[0]
+    curve, corners = np.roll(curve, -corners[0]), corners - corners[0]
     side = np.searchsorted(corners, np.arange(len(curve)), side="right") - 1
     chords = _sides(curve[corners])
     depths = np.abs(((curve - curve[corners][side]) * (np.abs(chords) / chords)[side]).imag)

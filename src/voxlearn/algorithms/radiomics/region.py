@@ -35,8 +35,6 @@ def padded(volume: NDArray[Any], reach: Any = (1, 1, 1)) -> NDArray[Any]:
 
 def mean_of_defined(rows: Floats) -> Floats:
     """The mean of each column over the matrices, one a row, for which that feature is defined."""
-    if len(rows) == 1:
-        return rows[0]
     defined = np.isfinite(rows)
     return np.add.reduce(rows, where=defined) / np.add.reduce(defined)
 

@@ -67,9 +67,7 @@ def _follow_curve(
     values: Floats, counts: Integers, start: float, width: float, last: float
 ) -> tuple[float, ...]:
     """V10, V90, the area under the curve, and the last bins that over 10% and 90% of the volume reach."""
-    total = 0
-    for count in counts:
-        total += count
+    total = counts.sum()
     reaching, v10, v90, area, bin10, bin90 = total, 0, 0, 0.0, 0.0, 0.0
     for index in range(len(values)):
         place, count = min(max(np.floor((values[index] - start) / width + 1e-9), 0.0), last), counts[index]

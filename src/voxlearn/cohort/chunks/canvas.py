@@ -56,7 +56,6 @@ class Canvas:
         self._step = step = math.ceil((math.prod(grid.shape) / _PREVIEW_VOXELS) ** (1 / grid.ndim))
         self._lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
         self._previews = np.zeros((2, *grid.data[self._lattice].shape[: grid.ndim]), np.float32)
-        self._resumed = 0
 
     def blank(self, dtype: DTypeLike, channels: int | None, provenance: Provenance | None = None) -> Image:
         """What an output will be like. It takes no memory."""
@@ -71,7 +70,7 @@ class Canvas:
             if files.ending(path) != ".zarr" and not _can_stream(blanks[part], path):
                 size, purpose = 3 * blanks[part].data.nbytes, f"Writing {path.name}"
                 require_memory(size, purpose=purpose, instead="Write .ome.zarr, which goes by chunk.")
-            self._pyramids[part] = Pyramid.create(self._draft(part), blanks[part], self._passes.sides)
+            self._pyramids[part] = Pyramid.create(self._drafts.images[part], blanks[part], self._passes.sides)
 
     def fill(self, paint: Callable[[Box], Painted], doing: str, *, again: bool = False) -> list[Statistics]:
         """Paint the boxes that have no record, or all `again`, and return the boxes' statistics."""
@@ -96,7 +95,7 @@ class Canvas:
                 self._add_coarser_levels(self._pyramids[part])
                 with replacing_folder(path) as empty:
                     empty.rmdir()
-                    self._draft(part).rename(empty)
+                    self._drafts.images[part].rename(empty)
             else:
                 self._convert(part, path)
         affine, space = self.grid.affine * [*[self._step] * 3, 1], self.grid.space
@@ -112,16 +111,13 @@ class Canvas:
             settings=settings,
         )
 
-    def _draft(self, part: str) -> Path:
-        return self._drafts.folders[part] / "draft"
-
     def _convert(self, part: str, path: Path) -> None:
-        like, stored = self._blanks[part], open_if_large(self._draft(part), Reading())
+        like, stored = self._blanks[part], open_if_large(self._drafts.images[part], Reading())
         if stored and _can_stream(like, path):
             with files.filling(like, path, box_sides(stored)) as file:
                 map_boxes(lambda box, image: file.write(box, image.data), stored, f"Writing {path.name}")
         else:
-            whole = like.with_data(files.read_image(self._draft(part)).data, like.provenance)
+            whole = like.with_data(files.read_image(self._drafts.images[part]).data, like.provenance)
             write_part(part, whole, path, self.grid)
 
     def _add_coarser_levels(self, pyramid: Pyramid) -> None:
@@ -136,10 +132,10 @@ def _fill_box(
     """Whether the box was done already; and its part of the previews, followed by its statistics."""
     record = records / f"{'_'.join(str(span.start) for span in box)}.npz"
     stored = {part: (pyramid.levels[0], _as_stored(box, pyramid)) for part, pyramid in pyramids.items()}
-    # After a power cut a record may be there without its chunks. Any damage only costs time.
+    # A power cut may leave a record without its chunks, so it holds their counts of voxels that are not 0.
     with suppress(Exception), record.open("rb") as file:
-        filled, *kept = np.load(file).values()
-        if filled.tolist() == [np.count_nonzero(array[place]) for array, place in stored.values()]:
+        counts, *kept = np.load(file).values()
+        if counts.tolist() == [np.count_nonzero(array[place]) for array, place in stored.values()]:
             return True, kept
     scan, parts, statistics = paint(box)
     for part, pyramid in pyramids.items():
@@ -159,6 +155,7 @@ def _can_stream(like: Image, path: Path) -> bool:
 
 
 def _as_stored(box: Box, pyramid: Pyramid) -> Box:
+    """The box in the axes of the pyramid's arrays."""
     channels = (slice(0, count) for count in pyramid.levels[0].shape[: -len(box)])
     return *channels, *(box[::-1] if pyramid.transposed else box)
 

@@ -40,16 +40,12 @@ def denoise_by_chunk(
     noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
     means, squares = np.sum(canvas.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
     removed = np.sqrt(np.maximum(squares - means**2, 0)).tolist()
+    kinds = ["rician" if each.rician else "gaussian" for each in noises]
     rows = [
-        {
-            "channel": number,
-            "noise": "rician" if it.rician else "gaussian",
-            "sigma": it.sigma,
-            "removed_sd": sd,
-        }
-        for number, (it, sd) in enumerate(zip(noises, removed, strict=True), 1)
+        {"channel": index + 1, "noise": kinds[index], "sigma": each.sigma, "removed_sd": removed[index]}
+        for index, each in enumerate(noises)
     ]
-    details = {"sigma": noises[0].sigma, "noise": rows[0]["noise"], "channels": rows}
+    details = {"sigma": noises[0].sigma, "noise": kinds[0], "channels": rows}
     return canvas.finish(rows, details, {"sigma": sigma, "noise": noise})
 
 
@@ -88,8 +84,7 @@ def _paint(scan: StoredScan, noises: list[Noise], box: Box) -> Painted:
     denoised = denoise_voxels(voxels, noises) if voxels.count else voxels
     before, after = ([channel.data[core] for channel in each.channels] for each in (voxels, denoised))
     inside = voxels.inside[core]
-    removed = np.array(
-        [old[inside] - new[inside] for old, new in zip(before, after, strict=True)], np.float64
-    )
+    pairs = zip(before, after, strict=True)
+    removed = np.array([old[inside] - new[inside] for old, new in pairs], np.float64)
     image = np.stack(after, axis=-1) if len(after) > 1 else after[0]
     return Painted(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])

@@ -30,8 +30,8 @@ class Drafts:
 
     def __init__(self, outputs: Mapping[str, Path], key: str) -> None:
         self.outputs, self._key = outputs, key
-        self.folders = {part: draft_folder(path) / key for part, path in outputs.items()}
-        self.main = next(iter(self.folders.values()))
+        self.images = {part: draft_folder(path) / key / "draft" for part, path in outputs.items()}
+        self.main = next(iter(self.images.values())).parent
 
     def __enter__(self) -> Self:
         for path in self.outputs.values():

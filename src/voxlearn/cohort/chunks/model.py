@@ -13,6 +13,7 @@ from voxlearn.cohort.chunks.result import Chunked
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
 from voxlearn.cohort.chunks.segment import open_labels, paint_fit, total_moments
 from voxlearn.cohort.chunks.selection import Census, select
+from voxlearn.features.boxes import enclosing
 from voxlearn.images.boxes import Box, thinned, widened
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
@@ -51,9 +52,7 @@ def apply_by_chunk(
 def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) -> Survey:
     """What the model must know of the whole scan, from a thinned copy that is put together box by box."""
     layout = Layout(scan.grid, recipe.spacing_of(scan.grid))
-    spans = zip(*(box for box, _ in census.occupied), strict=True)
-    bounds = tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in spans)
-    lattice = layout.overview(bounds, census.usable)
+    lattice = layout.overview(enclosing(*(box for box, _ in census.occupied)), census.usable)
     inside = np.zeros(scan.outlines[0].data[lattice].shape, bool, "F")
     channels = [
         Image(np.zeros(inside.shape, each.data.dtype), provenance=each.provenance) for each in scan.outlines
@@ -80,6 +79,5 @@ def _paint(
     inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
     chosen = Voxels(voxels.images, inside)
     fit = labeller.classify(voxels, chosen, wide) if chosen.count else None
-    return paint_fit(chosen, fit, labeller.model.labels.astype(np.intp), parts).viewed(
-        lambda data: data[core]
-    )
+    painted = paint_fit(chosen, fit, labeller.model.labels.astype(np.intp), parts)
+    return painted.viewed(lambda data: data[core])

@@ -94,9 +94,8 @@ def paint_fit(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequence
         shapes = {"probabilities": (*voxels.inside.shape, len(numbers))}
         empty = {part: np.zeros(shapes.get(part, voxels.inside.shape), np.uint8) for part in parts}
         return Painted(voxels.grid.data, empty)
-    moments = class_moments(
-        voxels.values, np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe"), fit.classes
-    )
+    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
+    moments = class_moments(voxels.values, found, fit.classes)
     labels = voxels.to_image(numbers.astype(label_dtype(numbers.max()))[fit.labels])
     result = Segmentation(labels=labels, voxels=voxels, fit=fit, numbers=numbers, moments=moments, names={})
     images = {part: getattr(result, part).data for part in parts}

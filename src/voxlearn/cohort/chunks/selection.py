@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.centres.samples import Block, Samples
+from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.cohort.chunks.scan import Passes, StoredScan
+from voxlearn.features.boxes import within
 from voxlearn.images.boxes import Box
 from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
@@ -94,12 +96,9 @@ def _census(scan: StoredScan, enough: int, box: Box) -> Census:
     if not voxels.count:
         return Census(chosen.count, 0, np.empty((0, voxels.channel_count)))
     check_range(max(abs(float(voxels.values.min())), float(voxels.values.max())), may_be_tiny=True)
-    inside, bounds = scan.turn(voxels.inside), []
-    for axis, span in enumerate(box):
-        used = span.start + np.flatnonzero(inside.any(tuple(np.delete(range(len(box)), axis))))
-        bounds.append(slice(int(used[0]), int(used[-1]) + 1))
+    bounds = within(bounding_box(np.atleast_3d(scan.turn(voxels.inside)))[: len(box)], box)
     distinct = Samples(voxels.values).distinct(enough)
-    return Census(chosen.count, voxels.count, distinct, ((tuple(bounds), voxels.count),))
+    return Census(chosen.count, voxels.count, distinct, ((bounds, voxels.count),))
 
 
 def _height(mask: StoredImage, box: Box) -> float:
