@@ -52,6 +52,24 @@ def test_ties_in_a_matrix_fall_as_in_scipy(linkage):
     np.testing.assert_allclose(merges, hierarchy.linkage(distances, linkage), rtol=1e-12)
 
 
+@each_linkage
+@pytest.mark.parametrize("shape", [(200, 3), (700, 3), (1300, 3), (400, 30)])
+def test_repeated_rows_merge_at_scipys_heights(linkage, shape, monkeypatch):
+    monkeypatch.setattr("voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100)
+    random = np.random.default_rng(0)
+    rows = random.normal(size=shape)[random.integers(shape[0] // 3, size=shape[0])]
+    ours, theirs = Hierarchical(2, linkage).fit(rows).linkage_matrix_, hierarchy.linkage(rows, linkage)
+    np.testing.assert_allclose(hierarchy.cophenet(ours), hierarchy.cophenet(theirs), atol=1e-10)
+
+
+@each_linkage
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_ties_among_few_rows_fall_as_in_scipy(linkage, metric):
+    rows = np.random.default_rng(0).integers(4, size=(290, 3))
+    merges = Hierarchical(2, linkage, metric).fit(rows).linkage_matrix_
+    np.testing.assert_allclose(merges, hierarchy.linkage(pdist(rows, metric), linkage), rtol=1e-12)
+
+
 @given(
     arrays(float, (14, 3), elements=st.integers(0, 2), fill=st.nothing()),
     st.sampled_from(["average", "complete", "centroid", "ward"]),

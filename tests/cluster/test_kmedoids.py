@@ -6,6 +6,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import sparse
+from scipy.optimize import milp
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
@@ -34,7 +36,32 @@ def test_published_optima_of_p_median_problems(data):
         for one, other, length in np.loadtxt(folder / f"{problem.instance}.txt", int, skiprows=1):
             lengths[one - 1, other - 1] = lengths[other - 1, one - 1] = length
         reached += KMedoids(problem.p, "precomputed").fit(shortest_path(lengths)).inertia_ == problem.optimum
-    assert reached >= 19
+    assert reached == 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_real_valued_matrices_reach_the_optimum_of_an_integer_programme(seed):
+    size, count = 60, 9
+    matrix = cdist(*[np.random.default_rng(seed).normal(size=(size, 8))] * 2)
+    served, opened = (
+        sparse.kron(sparse.eye(size), np.ones(size)),
+        sparse.kron(np.ones((size, 1)), sparse.eye(size)),
+    )
+    is_medoid = np.r_[np.zeros(size**2), np.ones(size)]
+    constraints = [
+        (sparse.hstack([served, np.zeros((size, size))]), 1, 1),
+        (sparse.hstack([sparse.eye(size**2), -opened]), -1, 0),
+        (is_medoid, count, count),
+    ]
+    costs = np.r_[matrix.ravel(), np.zeros(size)]
+    exact = milp(costs, integrality=is_medoid, constraints=constraints, options={"mip_rel_gap": 0})
+    assert KMedoids(count, "precomputed").fit(matrix).inertia_ == pytest.approx(exact.fun)
+
+
+def test_the_memory_order_of_a_large_matrix_does_not_matter():
+    matrix = cdist(*[np.random.default_rng(0).random((2100, 2))] * 2)
+    one, other = (KMedoids(25, "precomputed").fit(given) for given in (matrix, pd.DataFrame(matrix)))
+    np.testing.assert_array_equal(one.medoid_indices_, other.medoid_indices_)
 
 
 @given(arrays(float, (9, 2), elements=st.integers(-5, 5), fill=st.nothing()), st.integers(1, 4))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_neighbours
@@ -19,6 +20,19 @@ def test_distances_equal_scipy(metric, features):
     np.testing.assert_allclose(all_distances(space_of(rows, metric)), cdist(rows, rows, name), atol=1e-12)
     between = pairwise_distances(rows[:30], others, metric)
     np.testing.assert_allclose(between, cdist(rows[:30], others, name), atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("features", [1, 3, 7, 40])
+@pytest.mark.parametrize("anchors", [9, 400])
+def test_tied_and_repeated_rows_are_measured_and_placed_as_by_peers(metric, features, anchors):
+    rows = np.random.default_rng(0).integers(3, size=(600, features)).astype(float)
+    fitted = np.tile(rows[:anchors], (2, 1))
+    expected = cdist(rows, fitted, SCIPY_NAMES[metric])
+    np.testing.assert_array_equal(pairwise_distances(rows, fitted, metric), expected)
+    nearest = NearestAnchor(fitted, np.arange(len(fitted)), metric).place(rows)
+    least = pairwise_distances_argmin_min(rows, fitted, metric=metric)[1]
+    np.testing.assert_allclose(expected[np.arange(len(rows)), nearest], least)
 
 
 def test_products_stay_accurate_in_tight_groups_far_apart():

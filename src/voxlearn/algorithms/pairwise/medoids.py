@@ -1,6 +1,6 @@
 """k-medoids: the k samples with the least sum of distances from every sample to its nearest.
 
-A given matrix, or a few thousand samples, are solved on the whole matrix by `relaxation` and swap search.
+Up to a few thousand samples are solved on their whole matrix, by `relaxation` and swap search.
 
 More samples are first solved on a few subsets, each member weighted by the samples nearest to it. From the
 best result, swaps finish the job in passes through all pairs that keep only some candidates' distances.
@@ -13,14 +13,14 @@ from voxlearn.algorithms.pairwise.distances import Matrix, Space, Vectors
 from voxlearn.algorithms.pairwise.neighbours import nearest_in_tiles
 from voxlearn.algorithms.pairwise.relaxation import relax
 from voxlearn.algorithms.pairwise.swaps import TOLERANCE, Assignment, Medoids, descend, price_swaps
-from voxlearn.algorithms.pairwise.tiles import all_distances, distances_to_read, is_at_hand
+from voxlearn.algorithms.pairwise.tiles import all_distances, distances_to_read
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import serial_blas
 
 _WHOLE, _WHOLE_IF_WIDE = 2000, 5500  # wide rows are slow to compare again, so 250 MB of distances are kept
 _SUBSET, _LARGE_SUBSET = 1000, 2500
-_ALWAYS_THOROUGH = 100  # samples, on which a thorough search takes about a millisecond
-_QUICK_PATIENCE = 2
+_FEW_SAMPLES = 100  # on so few, a thorough search takes about a millisecond
+_LEAST_PATIENCE = 2
 _HELD_DISTANCES = 2**21
 _NO_CANDIDATES = np.empty(0, np.intp)
 _FEWER = "Ask for fewer clusters."
@@ -35,8 +35,9 @@ def find_medoids(
     """
     samples, max_swaps = len(space), max_iter * count
     wide = isinstance(space, Vectors) and not space.suits_tree
-    if is_at_hand(space) or samples <= max(_WHOLE_IF_WIDE if wide else _WHOLE, 3 * count):
-        patience = 8 + min(count // 2, 50) if thorough or samples <= _ALWAYS_THOROUGH else _QUICK_PATIENCE
+    if samples <= max(_WHOLE_IF_WIDE if wide or isinstance(space, Matrix) else _WHOLE, 3 * count):
+        affordable = min((_WHOLE if thorough else _FEW_SAMPLES) / samples, 1) ** 2  # a round costs n²
+        patience = max(int(affordable * (30 + min(count, 100))), _LEAST_PATIENCE)
         costs = distances_to_read(space, instead=_FEWER)
         seeds = _spread_seeds(Matrix(costs, range(samples)), count, random)
         rough = relax(costs, seeds, patience, max_swaps, random)
@@ -71,7 +72,7 @@ def _from_subset(space: Space, count: int, size: int, random: np.random.Generato
     followers = np.bincount(nearest_in_tiles(space[subset], 1, space)[1][:, 0], minlength=len(subset))
     costs = all_distances(space[subset], instead=_FEWER)
     costs *= np.maximum(followers, 1)
-    rough = relax(costs, np.searchsorted(subset, seeds), _QUICK_PATIENCE, max_swaps, random)
+    rough = relax(costs, np.searchsorted(subset, seeds), _LEAST_PATIENCE, max_swaps, random)
     medoids, assignment = _swap_with(space, Medoids(subset[rough.indices]), _NO_CANDIDATES, 0)
     while True:
         near = _interleaved(assignment.first, assignment.slots)[: max(8 * count, len(space) // 50)]

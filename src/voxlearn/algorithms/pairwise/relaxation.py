@@ -6,6 +6,9 @@ bound: offers rise for samples that recent steps left unserved, and fall for tho
 
 A round makes one pass through the whole matrix, to find the bound and a shortlist of about 2k candidates.
 Its steps, and a swap search from the best medoids that they opened, read only the shortlist.
+
+Settled offers keep opening the same medoids. So once rounds stop gaining, the offers roam: they take plain
+subgradient steps, good or bad, and the swap search from what they open goes on among all candidates.
 """
 
 from typing import NamedTuple
@@ -16,10 +19,10 @@ from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.pairwise.swaps import TOLERANCE, Assignment, Medoids, descend
 from voxlearn.runtime.jit import kernel
 
-_STEPS = 20
-_FIRST_STRIDE = 0.2  # of every round: one that kept shrinking would only open the same medoids again
+_STEPS, _ROAMING_STEPS = 20, 10
+_FIRST_STRIDE = 0.2  # of every round
 _SPARE = 40  # so many further high earners join the shortlist, and as many candidates at random
-_CLOSE_ENOUGH = 5e-5
+_CLOSE_ENOUGH = 1e-6
 _NEWEST_SHARE = 0.15  # of the running mean of the shortfalls
 
 
@@ -47,20 +50,23 @@ def relax(
     offers = nearest.first + 0.2 * (nearest.second - nearest.first)
     market = _Market(offers, np.zeros(size), np.zeros(size, bool))
     whole_numbers = np.array_equal(rows, np.rint(rows))  # then a gap under 1 leaves no better cost
-    earnings, opened, idle = np.empty(size), seeds.copy(), 0
+    earnings, opened, bound, idle = np.empty(size), seeds.copy(), 0.0, 0
     while idle < patience:
         _earn(costs, offers, earnings)
         ranking = np.argsort(-earnings, kind="stable")
-        gap = best.cost - offers.sum() + earnings[ranking[:count]].sum()
-        if gap <= _CLOSE_ENOUGH * best.cost or (whole_numbers and gap < 0.99):
+        bound = max(bound, offers.sum() - earnings[ranking[:count]].sum())
+        if best.cost - bound <= max(_CLOSE_ENOUGH * best.cost, 0.99 * whole_numbers):
             break
         listed = market.was_open.copy()
         listed[np.r_[ranking[: 2 * count + _SPARE], random.integers(size, size=_SPARE), best.indices]] = True
         shortlist = ranking[listed[ranking]]
         rows = costs[shortlist]
         market.was_open.fill(False)
-        _raise_bound(rows, shortlist, market, best.cost, opened)
+        roam = idle > 1
+        _raise_bound(rows, shortlist, market, best.cost, roam, opened)
         found, _ = _descend_among(rows, shortlist, opened, max_swaps)
+        if roam:
+            found, _ = descend(costs, found.indices, max_swaps)
         best, idle = (found, 0) if found.cost < best.cost * (1 - TOLERANCE) else (best, idle + 1)
     return best
 
@@ -73,27 +79,30 @@ def _descend_among(
 
 
 @kernel
-def _raise_bound(costs: Floats, shortlist: Indices, market: _Market, target: float, opened: Indices) -> None:
+def _raise_bound(
+    costs: Floats, shortlist: Indices, market: _Market, target: float, roam: bool, opened: Indices
+) -> None:
     """Step the offers towards a bound of `target`, with a stride that grows while they succeed.
 
-    `opened` becomes the cheapest set of medoids that any step opened, as places in the shortlist.
+    `opened` becomes the cheapest set of medoids that a step opened, or the last if they `roam`, as places
+    in the shortlist.
     """
     count, offers, shortfalls = len(opened), market.offers, market.shortfalls
     trial, earnings, ranking = offers.copy(), np.empty(len(costs)), np.arange(len(costs))
     unserved, nearest = np.empty(len(offers)), np.empty(len(offers))
     highest, cheapest, stride = -np.inf, np.inf, _FIRST_STRIDE
-    for step in range(_STEPS):
+    for step in range(_ROAMING_STEPS if roam else _STEPS):
         _earn(costs, trial, earnings)
         _sort_falling(ranking, earnings)
         bound, cost = _serve(costs, ranking[:count], trial, unserved, nearest)
         for slot in range(count):
             bound -= earnings[ranking[slot]]
             market.was_open[shortlist[ranking[slot]]] = True
-            opened[slot] = ranking[slot] if cost < cheapest else opened[slot]
+            opened[slot] = ranking[slot] if roam or cost < cheapest else opened[slot]
         cheapest = min(cheapest, cost)
-        on_course, steepness = _blend(shortfalls, unserved)
-        if bound > highest:
-            highest, stride = bound, 1.1 * stride if step and on_course else stride
+        on_course, steepness = _blend(shortfalls, unserved, 1.0 if roam else _NEWEST_SHARE)
+        if roam or bound > highest:
+            highest, stride = bound, 1.0 if roam else 1.1 * stride if step and on_course else stride
             for sample in range(len(offers)):
                 offers[sample] = trial[sample]
         else:
@@ -144,13 +153,13 @@ def _serve(
 
 
 @kernel(fastmath=True)
-def _blend(shortfalls: Floats, unserved: Floats) -> tuple[bool, float]:
+def _blend(shortfalls: Floats, unserved: Floats, share: float) -> tuple[bool, float]:
     """Update the running mean. Returns whether the step agreed with it, and its new squared length."""
     agreement, before, after = 0.0, 0.0, 0.0
     for sample in range(len(shortfalls)):
         agreement += shortfalls[sample] * unserved[sample]
         before += shortfalls[sample] ** 2
-    share = _NEWEST_SHARE if before else 1.0
+    share = share if before else 1.0
     for sample in range(len(shortfalls)):
         shortfalls[sample] += share * (unserved[sample] - shortfalls[sample])
         after += shortfalls[sample] ** 2
