@@ -99,8 +99,9 @@ def test_repeated_rows(copies, features):
     model = KMedoids(5).fit(rows)
     assert len(np.unique(model.cluster_centers_, axis=0)) == 5
     assert model.inertia_ == 0
-    with pytest.raises(InputError, match="5 distinct samples cannot make 6"):
-        KMedoids(6).fit(rows)
+    for init in (None, range(6)):
+        with pytest.raises(InputError, match="5 distinct samples cannot make 6"):
+            KMedoids(6, init=init).fit(rows)
 
 
 @pytest.mark.parametrize("init", [[0, 0], [0, 9], [0], "build", [0.5, 1]])

@@ -55,8 +55,13 @@ class Hierarchical(MetricClusterer):
         rows, space = self._samples_to_fit(X)
         self._check_cut(len(rows))
         self.linkage_matrix_ = merges = link(space, self.linkage)
-        if self.linkage in GEOMETRIC and self.metric != "euclidean":
-            self._check_euclidean(negative_share(space))
+        share = negative_share(space) if self.linkage in GEOMETRIC and self.metric != "euclidean" else 0
+        if share > _ROUNDING:
+            warn(
+                f"These dissimilarities are not Euclidean (a negative eigenvalue is {share:.1%} of the "
+                f"largest), so the centroids that {self.linkage} linkage assumes do not exist. "
+                "Average and complete linkage suit any dissimilarity."
+            )
         self.children_, self.distances_ = merges[:, :2].astype(np.intp), merges[:, 2]
         self.n_leaves_ = len(rows)
         self.n_clusters_ = self.n_clusters or clusters_below(merges, self.distance_threshold or 0)
@@ -71,11 +76,3 @@ class Hierarchical(MetricClusterer):
             check_amount("distance_threshold", self.distance_threshold)
         else:
             check_count("n_clusters", self.n_clusters, samples=samples)
-
-    def _check_euclidean(self, share: float) -> None:
-        if share > _ROUNDING:
-            warn(
-                f"These dissimilarities are not Euclidean (a negative eigenvalue is {share:.1%} of the "
-                f"largest), so the centroids that {self.linkage} linkage assumes do not exist. "
-                "Average and complete linkage suit any dissimilarity."
-            )

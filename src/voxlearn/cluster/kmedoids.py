@@ -11,7 +11,7 @@ from voxlearn.algorithms.pairwise.medoids import find_medoids, swap_with_all
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_in_tiles
 from voxlearn.algorithms.pairwise.swaps import Medoids
 from voxlearn.algorithms.pairwise.tiles import all_distances
-from voxlearn.cluster.base import check_count, seed_from
+from voxlearn.cluster.base import check_count, rows_to_place, seed_from
 from voxlearn.cluster.metric import MetricClusterer
 from voxlearn.runtime.errors import InputError
 
@@ -74,7 +74,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """The distance from each sample to each medoid."""
-        rows = self._samples_to_place(X)
+        rows = rows_to_place(self, X, ensure_all_finite=False)
         return all_distances(*self.placement_.spaces(rows))
 
     def score(self, X: ArrayLike, y: object = None) -> float:

@@ -31,14 +31,11 @@ class MetricEstimator(BaseEstimator):
         rows = rows_to_fit(self, X, ensure_all_finite=False)
         return rows, space_of(rows, self.metric)
 
-    def _samples_to_place(self, X: ArrayLike) -> NDArray[Any]:
-        return rows_to_place(self, X, ensure_all_finite=False)
-
 
 class MetricClusterer(ClusterMixin, MetricEstimator):
     """A clustering on distances."""
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The cluster of each new sample."""
-        rows = self._samples_to_place(X)
+        rows = rows_to_place(self, X, ensure_all_finite=False)
         return self.placement_.place(rows)

@@ -63,7 +63,12 @@ class Isomap(DistanceEmbedding):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Make the map."""
         rows, space = self._samples_to_fit(X)
-        self._check_settings(len(rows))
+        check_count("n_components", self.n_components, samples=len(rows))
+        check_count("n_neighbors", self.n_neighbors)
+        if self.n_neighbors >= len(rows):
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs more samples than that; got n_samples={len(rows)}."
+            )
         graph, self.n_connected_components_ = neighbour_graph(space, self.n_neighbors)
         if self.n_connected_components_ > 1:
             warn(
@@ -81,11 +86,3 @@ class Isomap(DistanceEmbedding):
         anchors = anchors_of(rows, self.metric)
         self.placement_ = GeodesicTriangulation(anchors, self.metric, self.n_neighbors, paths, *rule)
         return self
-
-    def _check_settings(self, samples: int) -> None:
-        check_count("n_components", self.n_components, samples=samples)
-        check_count("n_neighbors", self.n_neighbors)
-        if self.n_neighbors >= samples:
-            raise InputError(
-                f"n_neighbors={self.n_neighbors} needs more samples than that; got n_samples={samples}."
-            )

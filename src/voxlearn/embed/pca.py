@@ -72,9 +72,8 @@ class PCA(decomposition.PCA):
 
     def _near_origin(self, fit: Callable[[Any], Any], X: ArrayLike) -> Any:
         try:
-            origin = _far_origin(
-                check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=2)
-            )
+            rows = check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=2)
+            origin = _far_origin(rows)
             fitted = fit(X if origin is None else np.subtract(X, origin))  # a DataFrame stays one
         except ValueError as error:
             raise InputError(str(error)) from error

@@ -112,9 +112,8 @@ def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE
     paired_rows, paired = linear_sum_assignment(counts[:, real], maximize=True)
     row_order = np.concatenate([paired_rows, np.setdiff1d(np.arange(len(classes)), paired_rows)])
     order = np.concatenate([real[paired], np.delete(real, paired), np.flatnonzero(is_noise)])
-    return MatchedConfusion(
-        classes[row_order], clusters[order], counts[np.ix_(row_order, order)], len(paired)
-    )
+    counts = counts[np.ix_(row_order, order)]
+    return MatchedConfusion(classes[row_order], clusters[order], counts, len(paired))
 
 
 def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> float:

@@ -92,16 +92,14 @@ def count_plots(curve: Sequence[Row], chosen: int | None) -> list[Plot]:
     plots = []
     if "within" in curve[0]:
         both = {"within": "within clusters", "between": "between clusters"}
-        plots.append(
-            lines(both, "Sum of squares", "The variation that each number of clusters leaves and explains.")
-        )
+        caption = "The variation that each number of clusters leaves and explains."
+        plots.append(lines(both, "Sum of squares", caption))
         if curve[0]["within"] > 30 * curve[-1]["within"] > 0:
             caption = "The same on a logarithmic scale, where a late elbow shows."
             plots.append(lines({"within": "within clusters"}, "Sum of squares", caption, logarithmic=True))
     if "silhouette" in curve[0]:
-        plots.append(
-            lines({"silhouette": "mean silhouette"}, "Silhouette", "Higher is better; below 0.25 is weak.")
-        )
+        caption = "Higher is better; below 0.25 is weak."
+        plots.append(lines({"silhouette": "mean silhouette"}, "Silhouette", caption))
     if "bic" in curve[0]:
         caption = "Lower is better. A gap is a mixture that collapsed onto a few rows."
         plots.append(lines({"bic": "BIC"}, "Bayesian information criterion", caption))
@@ -115,9 +113,8 @@ def k_distance_plot(distances: NDArray[Any], eps: float, neighbours: int) -> Plo
         axes.set(xlabel="Rows, sorted (%)", ylabel=f"Radius that holds {neighbours} rows", ylim=(0, None))
         axes.legend()
 
-    return plot(
-        draw, "The k-distance curve. Rows below the line are core; a good eps lies at the top of the bend."
-    )
+    caption = "The k-distance curve. Rows below the line are core; a good eps lies at the top of the bend."
+    return plot(draw, caption)
 
 
 def draw_counts(axes: Any, counts: NDArray[Any], rows: Sequence[str], columns: Sequence[str]) -> None:

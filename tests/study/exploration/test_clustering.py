@@ -91,6 +91,11 @@ def test_a_cluster_is_not_named_for_a_class_that_it_lacks():
     ]
 
 
+def test_long_numeric_classes_keep_their_own_names():
+    table = pd.DataFrame({"x": [0, 0, 1, 9, 9, 8], "code": [1000001.0] * 3 + [1000002.0] * 3})
+    assert vl.find_clusters(table, label="code", clusters=2).agreement.classes == ["1000001", "1000002"]
+
+
 def test_a_tree_is_cut_by_height_as_scipy_cuts_it():
     points = np.random.default_rng(0).normal(size=(300, 2))
     found = vl.find_clusters(points, method="hierarchical", linkage="complete", height=2.5)

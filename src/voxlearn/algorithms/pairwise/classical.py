@@ -12,14 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.pairwise import eigen
 from voxlearn.algorithms.pairwise.anchors import Anchored
 from voxlearn.algorithms.pairwise.distances import Space
-from voxlearn.algorithms.pairwise.eigen import (
-    all_eigenpairs,
-    count_with_ties,
-    leading_eigenpairs,
-    orientation,
-)
 from voxlearn.algorithms.pairwise.tiles import all_distances, stack_strips
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
@@ -89,10 +84,10 @@ def scale_rows(rows: NDArray[Any], components: int) -> Scaling:
 
     with serial_blas:
         parts = map_blocks(scatter, len(rows), max(1024, 1 + len(rows) // 16))
-        spectrum, vectors = all_eigenpairs(np.sum(parts, axis=0))
+        spectrum, vectors = eigen.all_eigenpairs(np.sum(parts, axis=0))
         values = _usable(spectrum, components)
         scores = Projection(centre, np.ascontiguousarray(vectors[:, : len(values)])).place(rows)
-        turn = _first_columns(orientation(scores, values), components)
+        turn = _first_columns(eigen.orientation(scores, values), components)
         eigenvalues = _first_columns(spectrum[None], components)[0]
         return Scaling(scores @ turn, eigenvalues, centre, vectors[:, : len(values)] @ turn, spectrum)
 
@@ -113,12 +108,12 @@ def scale_distances(matrix: NDArray[np.floating], components: int) -> Scaling:
     small = len(matrix) <= max(_SMALL_MATRIX, 8 * components)
     with serial_blas:
         if small:
-            spectrum, vectors = all_eigenpairs(_products(matrix))
+            spectrum, vectors = eigen.all_eigenpairs(_products(matrix))
         else:
-            spectrum, vectors = leading_eigenpairs(products_times, len(matrix), components)
+            spectrum, vectors = eigen.leading_eigenpairs(products_times, len(matrix), components)
         values = _usable(spectrum, components)
         vectors = vectors[:, : len(values)] - vectors[:, : len(values)].mean(0)
-        turn = _first_columns(orientation(vectors, values), components)
+        turn = _first_columns(eigen.orientation(vectors, values), components)
         return Scaling(
             coordinates=vectors * np.sqrt(values) @ turn,
             eigenvalues=_first_columns(spectrum[None], components)[0],
@@ -156,7 +151,7 @@ def _products(matrix: NDArray[np.floating]) -> Floats:
 
 def _usable(spectrum: Floats, components: int) -> Floats:
     """The leading eigenvalues that are positive, with any that tie with the last."""
-    values = spectrum[: count_with_ties(spectrum, components)]
+    values = spectrum[: eigen.count_with_ties(spectrum, components)]
     return values[values > max(_NEGLIGIBLE * spectrum[0], 0)]
 
 

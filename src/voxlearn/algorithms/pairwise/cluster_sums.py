@@ -26,9 +26,8 @@ def silhouettes(space: Space, groups: Indices) -> Floats:
         own[order], nearest[order] = _own_and_nearest(space[order], groups[order])
     own /= np.maximum(sizes[groups] - 1, 1)
     larger = np.maximum(own, nearest)
-    return np.divide(
-        nearest - own, larger, out=np.zeros(len(groups)), where=(larger > 0) & (sizes[groups] > 1)
-    )
+    defined = (larger > 0) & (sizes[groups] > 1)
+    return np.divide(nearest - own, larger, out=np.zeros(len(groups)), where=defined)
 
 
 def sums_of_squares(space: Space, groups: Indices) -> tuple[Floats, Floats]:

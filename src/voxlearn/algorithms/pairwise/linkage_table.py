@@ -117,9 +117,8 @@ def _follow_chain(
             length += 1
         length -= 2
         one, other = chain[length], chain[length + 1]
-        _merge(
-            clusters, linkage, merges, merge, one, other, _current_row(clusters, one, merges, merge)[other]
-        )
+        height = _current_row(clusters, one, merges, merge)[other]
+        _merge(clusters, linkage, merges, merge, one, other, height)
     return length
 
 

@@ -58,6 +58,8 @@ def swap_with_all(space: Space, medoids: Medoids, max_swaps: int) -> Medoids:
         ranked, before = _promising(space, space, assignment, count), medoids.swaps
         medoids, assignment = _swap_with(space, medoids, ranked[:held], max_swaps)
         if medoids.swaps == before:
+            if not medoids.cost and (distinct := len(np.unique(assignment.slots))) < count:
+                raise _too_few(distinct, count)
             return medoids
         shortlist = np.sort(ranked[: max(held, len(space) // 10)])
         while medoids.swaps > before:
@@ -113,12 +115,14 @@ def _spread_seeds(space: Space, count: int, random: np.random.Generator) -> Indi
             nearest[seeds[-1]] = 0
             totals = nearest.cumsum()
             if not totals[-1]:
-                raise InputError(
-                    f"{len(seeds)} distinct sample{'s' * (len(seeds) > 1)} cannot make {count} clusters. "
-                    f"Ask for {len(seeds)} or fewer."
-                )
+                raise _too_few(len(seeds), count)
             seeds.append(int(totals.searchsorted(draw * totals[-1], "right")))
     return np.array(seeds)
+
+
+def _too_few(distinct: int, count: int) -> InputError:
+    samples = f"{distinct} distinct sample{'s' * (distinct > 1)}"
+    return InputError(f"{samples} cannot make {count} clusters. Ask for {distinct} or fewer.")
 
 
 def _interleaved(values: Floats, slots: Indices) -> Indices:

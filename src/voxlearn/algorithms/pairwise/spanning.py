@@ -75,9 +75,8 @@ def _join_parts(
     while found < len(edges.lengths):
         best.lengths.fill(np.inf)
         _offer_listed(distances, neighbours, ranks, roots, best)
-        best.lengths[
-            np.bincount(roots).argmax()
-        ] = -1  # the largest part has most to search, so it is skipped
+        largest = np.bincount(roots).argmax()
+        best.lengths[largest] = -1  # that part has most to search, so it is skipped
         search(np.flatnonzero(floors < best.lengths[roots]), roots, floors, best)
         found = _accept(best, roots, edges, found)
         flatten(roots)

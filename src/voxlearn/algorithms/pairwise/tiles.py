@@ -71,9 +71,8 @@ def is_at_hand(space: Space) -> bool:
     """Whether the space is a whole matrix that kernels can read without a copy."""
     if not isinstance(space, Matrix) or not isinstance(space.chosen, range):
         return False
-    return (
-        space.values.shape == (len(space),) * 2 and space.values.dtype == float and space.values.flags.carray
-    )
+    values = space.values
+    return values.shape == (len(space),) * 2 and values.dtype == float and values.flags.carray
 
 
 def distances_to_read(space: Space, *, instead: str = "Use fewer samples.") -> Floats:

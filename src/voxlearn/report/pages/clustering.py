@@ -53,19 +53,16 @@ def build(result: Clustering) -> Page:
         "Compactness is the sum of the rows' squared distances to their cluster's centroid. Separation is "
         "the squared distance from that centroid to the overall mean, times the rows. Both are after scaling."
     )
+    overview = [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)]
     sections = [
-        Section(
-            "Clusters",
-            [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)],
-        ),
+        Section("Clusters", overview),
         Section("How many", count_plots(result.grouping.curve, count) if result.grouping.curve else []),
         Section(_METHOD_TITLES.get(method, ""), _method(result)),
         Section("Against the labels", [_confusion(result.agreement)] if result.agreement and count else []),
         Section("What sets them apart", _profiles(result)),
     ]
-    return Page(
-        f"Clusters in {data.source}", lead, [section for section in sections if section.blocks], [data.source]
-    )
+    filled = [section for section in sections if section.blocks]
+    return Page(f"Clusters in {data.source}", lead, filled, [data.source])
 
 
 def _view(data: Observations) -> tuple[Map, str]:
@@ -74,14 +71,12 @@ def _view(data: Observations) -> tuple[Map, str]:
         names = ["Component 1", "Component 2"]
         return Map(data.points[:, :2], names, data.names), f"The first {data.embedded} components."
     if data.values is not None and (data.values.shape[1] <= 2 or not np.ptp(data.points, axis=0).any()):
-        return Map(
-            data.values[:, :2], data.preparation.columns, data.names, data.scale == "none"
-        ), "The rows."
+        view = Map(data.values[:, :2], data.preparation.columns, data.names, to_scale=data.scale == "none")
+        return view, "The rows."
     with gather_remarks(private=True):
         reduction = reduce_rows(data, natural_method(data), 2)
-    caption = (
-        f"A map by {reduction.method.upper()}. Clusters that overlap here may be apart in other directions."
-    )
+    method = reduction.method.upper()
+    caption = f"A map by {method}. Clusters that overlap here may be apart in other directions."
     return Map(reduction.coordinates, reduction.axis_names, data.names), caption
 
 
@@ -90,19 +85,17 @@ def _maps(result: Clustering) -> list[Block]:
     view, caption = _view(data)
     legend = {-1: "noise"} if labels.min() < 0 else {}
     legend |= {row["cluster"] - 1: str(row["cluster"]) for row in result.cluster_quality}
-    outlined = data.has_columns and data.points.shape[1] == 2
+    outlined = mixture is not None and data.has_columns and data.points.shape[1] == 2
+    ringed = result.grouping.medoids is not None and view.points.shape[1] == 2
+    caption += " Medoids are ringed." * ringed + " Outlines lie at two standard deviations." * outlined
 
     def draw(axes: Any) -> None:
         draw_map(axes, view, labels, legend, "Cluster")
         if mixture and outlined:
             draw_ellipses(axes, mixture.means, mixture.matrices)
-        if result.grouping.medoids is not None and view.points.shape[1] == 2:
+        if ringed:
             axes.scatter(*view.points[result.grouping.medoids].T, 110, facecolors="none", edgecolors="black")
 
-    if result.grouping.medoids is not None and view.points.shape[1] == 2:
-        caption += " Medoids are ringed."
-    if mixture and outlined:
-        caption += " Outlines lie at two standard deviations."
     if data.labels is None:
         return [plot(draw, caption, wide=True, height=5.8)]
     return [plot(draw, caption, height=4.2), labelled_map(data, view)]
@@ -127,10 +120,8 @@ def _method(result: Clustering) -> list[Block]:
         components = [f"component {index + 1}" for index in range(data.points.shape[1])]
         return som_plots(grouping.chart, components if data.embedded else data.preparation.columns)
     if grouping.mixtures:
-        compared = " Agreement is with the kept mixture's clusters, under the best matching." * (
-            len(grouping.mixtures) > 1
-        )
-        return [Table(grouping.mixtures, f"A lower BIC is better.{compared}")]
+        compared = " Agreement is with the kept mixture's clusters, under the best matching."
+        return [Table(grouping.mixtures, "A lower BIC is better." + compared * (len(grouping.mixtures) > 1))]
     return []
 
 

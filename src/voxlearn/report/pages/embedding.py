@@ -27,25 +27,19 @@ def build(result: Embedding) -> Page:
     if reduction.shares is not None:
         lead += f", with {reduction.shares.sum():.0%} of the variance"
     pairs = [slice(0, 2), slice(1, 3)][: 1 + (count > 2)]
-    maps = [
-        labelled_map(
-            data, Map(reduction.coordinates[:, pair], reduction.axis_names[pair], data.names), large=count < 3
-        )
-        for pair in pairs
-    ]
+    views = [Map(reduction.coordinates[:, pair], reduction.axis_names[pair], data.names) for pair in pairs]
+    maps = [labelled_map(data, view, large=count < 3) for view in views]
     faithfulness: list[Block] = [Table(rows) for rows in result.tables()]
     if reduction.shares is not None:
-        faithfulness.append(
-            plot(lambda axes: _draw_variance(axes, result), "The variance that each component explains.")
-        )
+        caption = "The variance that each component explains."
+        faithfulness.append(plot(lambda axes: _draw_variance(axes, result), caption))
     if reduction.method != "isomap":
         caption = "Distances on the map against the true ones. A faithful map keeps them on the line."
         faithfulness.append(plot(lambda axes: _draw_distances(axes, result), caption))
     sections = [Section("Map", maps), Section("How faithful it is", faithfulness)]
     if result.loadings is not None:
-        sections.append(
-            Section("Loadings", [_loadings(result.loadings, name) for name in result.loadings.columns[:4]])
-        )
+        loadings = [_loadings(result.loadings, name) for name in result.loadings.columns[:4]]
+        sections.append(Section("Loadings", loadings))
     return Page(f"{_TITLES[reduction.method]} of {data.source}", f"{lead}.", sections, [data.source])
 
 
@@ -97,9 +91,6 @@ def _loadings(loadings: pd.DataFrame, name: str) -> Plot:
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.set(xlabel=f"Weight in {name.replace('_', ' ')}")
 
-    some = (
-        f"The {len(weights)} heaviest of {len(loadings):,} columns"
-        if len(weights) < len(loadings)
-        else "The columns"
-    )
+    heaviest = f"The {len(weights)} heaviest of {len(loadings):,} columns"
+    some = heaviest if len(weights) < len(loadings) else "The columns"
     return plot(draw, f"{some} in {name.replace('_', ' ')}.", height=1.2 + 0.17 * len(weights))

@@ -53,13 +53,11 @@ class ClusteringModel(TableModel):
         """
         rows = self.measure(as_table(table)).table
         points, usable = self.preparation.read(rows)
-        clusters = np.zeros(len(rows), np.int64)
+        rule, clusters = self.rule, np.zeros(len(rows), np.int64)
         if usable.any():
-            rule = self.rule
-            clusters[usable] = 1 + (
-                rule.labels(points.T) if isinstance(rule, Mixture) else rule.place(points)
-            )
-        placed = pd.DataFrame({"prediction": clusters, **probability_columns(self.rule, points, usable)})
+            found = rule.labels(points.T) if isinstance(rule, Mixture) else rule.place(points)
+            clusters[usable] = found + 1
+        placed = pd.DataFrame({"prediction": clusters, **probability_columns(rule, points, usable)})
         return beside_ids(output_ids(rows, self.preparation.columns), placed)
 
     def anonymised(self) -> Self:
@@ -106,7 +104,7 @@ def _read_mixture(rule: Content, preparation: Preparation) -> Mixture:
     means = stored_array(rule["means"], np.float64, None, preparation.dimensions)
     covariances = stored_array(rule["covariances"], np.float64, *covariance_shape(rule["kind"], *means.shape))
     mixture = Mixture(stored_array(rule["weights"], np.float64, len(means)), means, covariances, rule["kind"])
-    if not (len(means) and np.isfinite(means).all() and np.isfinite(mixture.log_peaks).all()):
+    if not (len(means) and np.isfinite(means).all() and np.isfinite(mixture.density.log_peaks).all()):
         raise ValueError("the mixture is empty or not finite")
     return mixture
 

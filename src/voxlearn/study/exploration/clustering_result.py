@@ -113,16 +113,11 @@ class Clustering(Result):
     def scores(self) -> Row:
         """The measures of the whole clustering."""
         scores = {"clusters": self.n_clusters, **self.quality, **self.grouping.scores}
-        if self.grouping.roles is not None:
-            scores |= {
-                role: int(np.count_nonzero(self.grouping.roles == role))
-                for role in ("core", "border", "noise")
-            }
+        if (roles := self.grouping.roles) is not None:
+            scores |= {role: int(np.count_nonzero(roles == role)) for role in ("core", "border", "noise")}
         if self.agreement:
-            scores |= {
-                "accuracy": self.agreement.confusion.accuracy,
-                "adjusted_rand": self.agreement.adjusted_rand,
-            }
+            scores["accuracy"] = self.agreement.confusion.accuracy
+            scores["adjusted_rand"] = self.agreement.adjusted_rand
         return scores
 
     def tables(self) -> list[list[Row]]:
@@ -131,23 +126,17 @@ class Clustering(Result):
 
     def summary(self) -> dict[str, Any]:
         centres, mixture, agreement = self.centres, self.mixture, self.agreement
-        summary = {
-            "rows": len(self.data),
-            **self.scores(),
-            "table": self.rows(),
-            "failures": self.data.failures,
-        }
+        summary = {"rows": len(self.data), **self.scores(), "table": self.rows()}
+        summary["failures"] = self.data.failures
         if centres is not None:
             summary |= {"columns": list(centres.columns), "centres": centres.to_numpy()}
         if medoids := self._medoid_names():
             summary["medoids"] = medoids
         if mixture:
-            spreads = "variances" if mixture.diagonal else "covariances"
-            summary |= {
-                "weights": mixture.weights,
-                spreads: mixture.variances if mixture.diagonal else mixture.matrices,
-            }
-            summary["mixtures"] = self.grouping.mixtures
+            shape = (
+                {"variances": mixture.variances} if mixture.diagonal else {"covariances": mixture.matrices}
+            )
+            summary |= {"weights": mixture.weights, **shape, "mixtures": self.grouping.mixtures}
         if agreement:
             confusion = agreement.confusion
             summary["confusion"] = {
@@ -159,9 +148,8 @@ class Clustering(Result):
 
     def anonymised(self) -> Self:
         data = self.data.anonymised()
-        return replace(
-            self, data=data, agreement=self.agreement and measure_agreement(data, self.grouping.labels)
-        )
+        agreement = self.agreement and measure_agreement(data, self.grouping.labels)
+        return replace(self, data=data, agreement=agreement)
 
     def _medoid_names(self) -> list[str]:
         if self.grouping.medoids is None:

@@ -123,11 +123,5 @@ def embed_table(
     reduction = reduce_rows(
         data, method, components, smacof=smacof, neighbours=neighbours, landmarks=landmarks, seed=seed
     )
-    settings = {
-        "method": method,
-        "components": components,
-        **reduction.settings,
-        **data.settings(),
-        "seed": seed,
-    }
-    return Embedding(data=data, reduction=reduction, settings=settings)
+    settings = {"method": method, "components": components, **reduction.settings, **data.settings()}
+    return Embedding(data=data, reduction=reduction, settings=settings | {"seed": seed})

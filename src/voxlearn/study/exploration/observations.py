@@ -84,7 +84,7 @@ class Observations:
         """Each row's known class from 0, or -1 if it has none, and the classes' names."""
         assert self.labels is not None
         codes, classes = pd.factorize(self.labels, sort=self.labels.dtype != object)
-        return codes, [f"{name:g}" if isinstance(name, float) else str(name) for name in classes]
+        return codes, [f"{name:.15g}" if isinstance(name, float) else str(name) for name in classes]
 
     def sample(self, most: int, seed: int) -> tuple[NDArray[np.intp], Space]:
         """The numbers of at most so many random rows, and those rows as a space."""
@@ -155,12 +155,11 @@ def _from_table(measured: Measured, selection: Selection, wanted_columns: int) -
         columns, medians, *offsets_and_scales(values, scale, selection.range), scale == "softmax"
     )
     labels = None if labels is None else labels[usable].reset_index(drop=True)
-    points = values if scale == "none" else preparation.points(values)
     return Observations(
         source=table_name(table),
         ids=output_ids(table, columns),
         usable=usable,
-        points=points,
+        points=values if scale == "none" else preparation.points(values),
         metric=selection.metric,
         values=values,
         preparation=preparation,

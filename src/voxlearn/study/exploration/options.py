@@ -44,9 +44,8 @@ class Selection:
     def __post_init__(self) -> None:
         for name in ("columns", "exclude"):
             names = getattr(self, name)
-            object.__setattr__(
-                self, name, (names,) if isinstance(names, str) else tuple(() if names is None else names)
-            )
+            names = [names] if isinstance(names, str) else () if names is None else names
+            object.__setattr__(self, name, tuple(names))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,9 +84,8 @@ class MethodOptions(CentreOptions):
         for option in fields(self):
             owner = option.metadata["method"]
             if getattr(self, option.name) is not None and method != owner:
-                raise InputError(
-                    f"--{option.name.replace('_', '-')} belongs to --method {owner}, not {method}."
-                )
+                flag = option.name.replace("_", "-")
+                raise InputError(f"--{flag} belongs to --method {owner}, not {method}.")
 
     def given(self) -> dict[str, Any]:
         """The options that were set."""

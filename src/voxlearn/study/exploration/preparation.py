@@ -89,9 +89,8 @@ class Preparation:
         scaling = (columns, medians, per_column("offsets"), per_column("scales"), bool(content["softmax"]))
         if content["axes"] is None:
             return cls(*scaling)
-        return cls(
-            *scaling, per_column("origin"), stored_array(content["axes"], np.float64, None, len(columns))
-        )
+        axes = stored_array(content["axes"], np.float64, None, len(columns))
+        return cls(*scaling, per_column("origin"), axes)
 
 
 def fill_gaps(values: Floats, medians: Floats, columns: list[str]) -> tuple[Floats, NDArray[np.bool_]]:
@@ -102,9 +101,7 @@ def fill_gaps(values: Floats, medians: Floats, columns: list[str]) -> tuple[Floa
         warn(f"Rows that have none of the values were left out: {np.count_nonzero(~usable):,}.")
         values, gaps = values[usable], gaps[usable]
     if gaps.any():
-        counts = [
-            f"{name} ({count:,})" for name, count in zip(columns, gaps.sum(axis=0), strict=True) if count
-        ]
+        counts = [f"{name} ({count:,})" for name, count in zip(columns, gaps.sum(0), strict=True) if count]
         total, rows = np.count_nonzero(gaps), np.count_nonzero(gaps.any(axis=1))
         warn(
             f"{total:,} missing {'value' if total == 1 else 'values'} in {rows:,} of {len(values):,} rows "

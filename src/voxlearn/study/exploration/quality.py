@@ -7,13 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.pairwise.cluster_sums import silhouettes
-from voxlearn.metrics.clustering import (
-    NOISE,
-    MatchedConfusion,
-    adjusted_rand,
-    matched_confusion,
-    variation,
-)
+from voxlearn.metrics.clustering import NOISE, MatchedConfusion, adjusted_rand, matched_confusion, variation
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.study.exploration.observations import Observations
@@ -32,11 +26,8 @@ class Agreement:
 
     def class_of(self, cluster: int) -> str | None:
         """The class that it was matched with, unless they were both left over and share no row."""
-        confusion = self.confusion
-        pairs = zip(
-            confusion.clusters[: confusion.matched], self.classes, confusion.counts.diagonal(), strict=False
-        )
-        return next((name for paired, name, shared in pairs if paired == cluster and shared), None)
+        paired, shared = self.confusion.clusters[: self.confusion.matched], self.confusion.counts.diagonal()
+        return next((self.classes[row] for row in np.flatnonzero(paired == cluster) if shared[row]), None)
 
 
 def measure_quality(data: Observations, labels: NDArray[np.integer], seed: int) -> tuple[Row, list[Row]]:
@@ -58,12 +49,8 @@ def measure_quality(data: Observations, labels: NDArray[np.integer], seed: int) 
         "separation": sums.between,
         "silhouette": widths.groupby(groups).mean().reindex(sums.clusters).to_numpy(),
     }
-    overall = {
-        "compactness": sums.compactness,
-        "separation": sums.separation,
-        "silhouette": float(widths.mean()),
-    }
-    return overall, pd.DataFrame(table).to_dict("records")
+    overall = {"compactness": sums.compactness, "separation": sums.separation}
+    return overall | {"silhouette": float(widths.mean())}, pd.DataFrame(table).to_dict("records")
 
 
 def measure_agreement(data: Observations, labels: NDArray[np.integer]) -> Agreement | None:
@@ -78,6 +65,5 @@ def measure_agreement(data: Observations, labels: NDArray[np.integer]) -> Agreem
     if not known.all():
         note(f"Rows without a label count in neither accuracy nor Rand index: {np.count_nonzero(~known):,}.")
     confusion = matched_confusion(truth[known], labels[known])
-    return Agreement(
-        [names[code] for code in confusion.classes], confusion, adjusted_rand(truth[known], labels[known])
-    )
+    classes = [names[code] for code in confusion.classes]
+    return Agreement(classes, confusion, adjusted_rand(truth[known], labels[known]))

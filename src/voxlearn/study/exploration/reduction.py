@@ -92,13 +92,8 @@ def reduced(data: Observations, reduction: Reduction) -> Observations:
     kept = "" if reduction.shares is None else f", which explain {reduction.shares.sum():.0%} of the variance"
     note(f"The rows were clustered in {count} {reduction.method} component{'s' * (count > 1)}{kept}.")
     preparation = replace(data.preparation, origin=reduction.origin, axes=reduction.axes)
-    return replace(
-        data,
-        points=reduction.coordinates,
-        metric="euclidean",
-        preparation=preparation,
-        embedded=reduction.method,
-    )
+    points, method = reduction.coordinates, reduction.method
+    return replace(data, points=points, metric="euclidean", preparation=preparation, embedded=method)
 
 
 def _pca(data: Observations, components: int | None) -> Reduction:
@@ -120,9 +115,8 @@ def _pca(data: Observations, components: int | None) -> Reduction:
         axes = model.components_[:count].copy()
         coordinates = (data.points - model.mean_) @ axes.T
     scores = {"explained_variance": float(shares[:count].sum())}
-    return Reduction(
-        "pca", coordinates, {}, scores, model.explained_variance_[:count], shares, model.mean_, axes
-    )
+    variances = model.explained_variance_[:count]
+    return Reduction("pca", coordinates, {}, scores, variances, shares, model.mean_, axes)
 
 
 def _mds(model: MDS) -> Reduction:
