@@ -53,6 +53,26 @@ def test_the_cache_is_used_until_an_inlined_helper_changes(package, tmp_path):
     assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=cache) == ["10", "0"]
 
 
+def test_an_upgrade_may_rename_the_class_of_an_argument(package):
+    source = CALLER.replace("twice(x):", "twice(x, unit):")
+    source += """
+from collections import namedtuple
+Unit = namedtuple("Unit", "size")
+compiled, twice = twice, lambda x: compiled(x, Unit(1))
+twice.stats = compiled.stats
+"""
+    for name in ("Before", "After"):
+        (package / "caller.py").write_text(source.replace("Unit", name))
+        assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=package / "cache") == ["2", "0"]
+
+
+def test_a_damaged_cache_is_replaced(package, tmp_path):
+    answer_and_cache_hits(package, NUMBA_CACHE_DIR=tmp_path)
+    next(tmp_path.rglob("*.nbi")).write_bytes(b"")
+    assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=tmp_path) == ["2", "0"]
+    assert answer_and_cache_hits(package, NUMBA_CACHE_DIR=tmp_path) == ["2", "1"]
+
+
 def test_kernels_compile_in_memory_where_no_folder_is_writable(package, tmp_path):
     # A file in a folder's place stops even root.
     (blocked := package / "__pycache__").touch()

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,13 +53,19 @@ class _KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _digest_with_imports(Path(function.__code__.co_filename))
+        # In the files' names, because Numba unpickles an index, old classes and all, before it reads a stamp.
+        digest = _digest_with_imports(Path(function.__code__.co_filename))
+        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{digest}", digest)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # Numba would first import all that compiling needs, SciPy included: a fifth of a second.
         rtsys.initialize(target_context)
-        with suppress(*_UNUSABLE):
+        try:
             return self._load_overload(signature, target_context)
+        except _UNUSABLE:
+            with suppress(OSError):
+                self.flush()  # or a damaged index would never be replaced
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(*_UNUSABLE):
@@ -81,4 +87,4 @@ def _digest_with_imports(path: Path) -> str:
             waiting.append(origin.with_suffix(".py"))
             if origin.is_dir():
                 waiting += [origin / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
-    return hashlib.sha256(b"".join(sources.values())).hexdigest()
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]
