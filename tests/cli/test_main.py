@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def test_a_disk_that_takes_nothing_is_found_before_the_input_is_read():
     line = [*VOXLEARN, "convert", "missing.npy", "out.npy"]
     run = subprocess.run(line, preexec_fn=allow_no_bytes, capture_output=True, text=True)
     assert (run.returncode, run.stderr[:27]) == (2, "Error: Cannot write out.npy")
-    assert os.listdir() == ["scan.npy"]  # noqa: PTH208
+    assert list(Path().iterdir()) == [Path("scan.npy")]
 
 
 def test_a_closed_pipe_is_no_error():
@@ -53,3 +54,13 @@ def test_running_out_of_memory_gets_one_line(command, monkeypatch):
     outcome = command("info", "scan.npy")
     assert outcome.status == 2
     assert "memory" in outcome.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf8_is_shown_or_refused_plainly():
+    name = os.fsdecode(b"caf\xe9.npy")
+    Path("scan.npy").rename(name)
+    assert subprocess.run([*VOXLEARN, "info", name, "--report", "r.html"]).returncode == 0
+    run = subprocess.run([*VOXLEARN, "cases", ".", "-o", "cases.csv"], capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "caf" in run.stderr

@@ -51,6 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (VoxlearnError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except UnicodeEncodeError as error:
+        print(f"Error: {error.object[:200]!a} is not valid UTF-8. Rename that file.", file=sys.stderr)
+        return 2
     except MemoryError:
         print("Error: Out of memory. Use a smaller input or mask, or a larger machine.", file=sys.stderr)
         return 2

@@ -46,7 +46,7 @@ def write_report(
         raise InputError(f"A report shows the result of a voxlearn job, not a {type(result).__name__}.")
     content = render(result, anonymous=anonymous, overlays=overlays)
     with replacing(path) as temporary:
-        temporary.write_text(content, encoding="utf-8")
+        temporary.write_text(content, encoding="utf-8", errors="replace")  # a file's name may be no UTF-8
 
 
 def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overlay] = ()) -> str:
