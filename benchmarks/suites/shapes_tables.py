@@ -3,9 +3,8 @@
 Tables without a name hold five overlapping blobs; for mean shift and maps, four separate ones. Both sides are
 timed warm, and "no slower" allows 10% or 1 ms. Default mixtures do not do equal work: voxlearn tries several
 starts and runs to convergence, where scikit-learn stops at a gain of 0.001. That costs most where components
-are spare and EM creeps. So some are timed again with 20 plain iterations on both sides, each from its own
-k-means, which with spare components leads to different fits. scikit-learn's times for mixtures vary
-severalfold between runs.
+are spare and EM creeps. So some are timed again with 20 plain iterations from one shared start.
+scikit-learn's times for mixtures vary severalfold between runs.
 """
 
 import time
@@ -114,6 +113,12 @@ def mixture_row(name, rows, count, kind, **settings):
     return beside(f"mixture, {name}, {kind}", *(partial(model.fit, rows) for model in models), judge)
 
 
+def shared_start(rows, count, kind):
+    start = mixture.GaussianMixture(count, covariance_type=kind, max_iter=0, random_state=0).fit(rows)
+    given = {f"{name}_init": getattr(start, f"{name}_") for name in ("means", "weights", "precisions")}
+    return {**given, "reg_covar": 1e-6, "init_params": "random_from_data"}
+
+
 def case_mixtures():
     warnings.filterwarnings("ignore", "Best performing initialization")
     for name, rows, count, kinds in [
@@ -127,7 +132,8 @@ def case_mixtures():
     ]:
         yield from (mixture_row(name, rows, count, kind) for kind in kinds)
         if count > 5 or len(rows) in (150, 20_000):
-            yield mixture_row(f"{name}, 20 iterations", rows, count, kinds[-1], max_iter=20, tol=0)
+            steps = {"max_iter": 20, "tol": 0, **shared_start(rows, count, kinds[-1])}
+            yield mixture_row(f"{name}, 20 iterations", rows, count, kinds[-1], **steps)
 
 
 def case_mixtures_on_new_rows():

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Reals = NDArray[np.floating[Any]]  # float32 or float64
 Indices = NDArray[np.intp]
 Labels = NDArray[np.int32]

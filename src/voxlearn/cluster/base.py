@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import InputError, check_range
+from voxlearn.runtime.checks import check_count, check_range
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 
 
@@ -75,20 +76,6 @@ def checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats | Non
     if not weights.any():
         raise InputError("sample_weight must hold at least one weight above zero.")
     return weights
-
-
-def check_count(name: str, value: object, least: int = 1, *, samples: int | None = None) -> None:
-    """Refuse a parameter that is not a whole number from `least` up, or exceeds the number of samples."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least} up; got {value!r}.")
-    if samples is not None and int(value) > samples:
-        raise InputError(f"{name}={value} needs at least as many samples; got n_samples={samples}.")
-
-
-def check_amount(name: str, value: object, *, zero: bool = True) -> None:
-    """Refuse a parameter that is not a finite number above 0, or equal to 0 if `zero` allows that."""
-    if not isinstance(value, Real) or not 0 <= float(value) < np.inf or not (value or zero):
-        raise InputError(f"{name} must be a number {'from 0 up' if zero else 'above 0'}; got {value!r}.")
 
 
 def seed_from(random_state: Any) -> int:

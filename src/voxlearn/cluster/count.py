@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.elbow import find_elbow
 from voxlearn.algorithms.centres.kmeans import sweep_kmeans
-from voxlearn.cluster.base import check_count, samples_to_fit, seed_from
+from voxlearn.cluster.base import samples_to_fit, seed_from
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.pairwise.anchors import anchors_of
 from voxlearn.algorithms.pairwise.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
-from voxlearn.cluster.base import check_amount, check_count, checked_weights
+from voxlearn.cluster.base import checked_weights
 from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.remarks import note
 
 

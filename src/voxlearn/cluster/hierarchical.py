@@ -9,8 +9,8 @@ from voxlearn.algorithms.pairwise.anchors import anchors_of
 from voxlearn.algorithms.pairwise.classical import negative_share
 from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, clusters_below, cut, link
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
-from voxlearn.cluster.base import check_amount, check_count
 from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 

@@ -15,15 +15,8 @@ from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, onli
 from voxlearn.algorithms.centres.lloyd import Centres, lloyd
 from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.cluster.base import (
-    check_amount,
-    check_count,
-    checked_array,
-    samples_to_fit,
-    samples_to_place,
-    seed_from,
-)
-from voxlearn.runtime.errors import check_choice
+from voxlearn.cluster.base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.remarks import warn
 
 # Bytes are kept as they are so that `Samples` can make them float32, which halves the work.

@@ -11,8 +11,9 @@ from voxlearn.algorithms.pairwise.medoids import find_medoids, swap_with_all
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_in_tiles
 from voxlearn.algorithms.pairwise.swaps import Medoids
 from voxlearn.algorithms.pairwise.tiles import all_distances
-from voxlearn.cluster.base import check_count, rows_to_place, seed_from
+from voxlearn.cluster.base import rows_to_place, seed_from
 from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 
 

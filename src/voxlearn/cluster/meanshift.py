@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from voxlearn.algorithms.arrays import Indices
 from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_place, samples_to_fit
-from voxlearn.runtime.errors import check_choice
+from voxlearn.cluster.base import checked_array, rows_to_place, samples_to_fit
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
 
 
 class MeanShift(ClusterMixin, BaseEstimator):

@@ -24,15 +24,9 @@ from voxlearn.algorithms.centres.mixture_density import Density
 from voxlearn.algorithms.centres.mixture_fit import Settings, fit_mixture
 from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.cluster.base import (
-    check_amount,
-    check_count,
-    checked_array,
-    samples_to_fit,
-    samples_to_place,
-    seed_from,
-)
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.cluster.base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import serial_blas
 

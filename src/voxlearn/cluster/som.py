@@ -10,8 +10,9 @@ from voxlearn.algorithms.arrays import Labels, Reals
 from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
 from voxlearn.algorithms.centres.som import FINAL_SIGMA, Training, fit_map
 from voxlearn.algorithms.centres.som_map import Sheet, Survey, Topology
-from voxlearn.cluster.base import check_amount, check_count, samples_to_fit, samples_to_place, seed_from
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.cluster.base import samples_to_fit, samples_to_place, seed_from
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
+from voxlearn.runtime.errors import InputError
 
 
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):

@@ -15,7 +15,8 @@ from voxlearn.cohort.route import runs_by_chunk
 from voxlearn.images.files import ImageLike, check_replaceable, check_writable_format, ending, write_image
 from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.errors import InputError, OutputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError, OutputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result

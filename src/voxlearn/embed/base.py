@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from voxlearn.algorithms.pairwise.classical import Scaling
-from voxlearn.cluster.base import check_count, rows_to_place, seed_from
+from voxlearn.cluster.base import rows_to_place, seed_from
 from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.remarks import note, warn
 
 

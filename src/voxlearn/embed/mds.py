@@ -18,9 +18,10 @@ from voxlearn.algorithms.pairwise.classical import (
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.smacof import LeastStress, smacof
 from voxlearn.algorithms.pairwise.tiles import distances_to_read
-from voxlearn.cluster.base import check_amount, check_count, checked_array, rows_to_fit, seed_from
+from voxlearn.cluster.base import checked_array, rows_to_fit, seed_from
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
+from voxlearn.runtime.errors import InputError
 
 METHODS = ("classical", "smacof")
 

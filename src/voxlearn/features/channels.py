@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Pixels
+from voxlearn.algorithms.radiomics.types import Pixels
 from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.regions import Patch

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics import margin, posterior, statistics, windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
 from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, Aggregation, discretise
@@ -15,7 +16,7 @@ from voxlearn.algorithms.radiomics.outline import outline_features
 from voxlearn.algorithms.radiomics.region import Region
 from voxlearn.algorithms.radiomics.runs import run_features
 from voxlearn.algorithms.radiomics.shape import shape_features
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Indices, Integers, Pixels, Values
+from voxlearn.algorithms.radiomics.types import Indices, Integers, Pixels, Values
 from voxlearn.algorithms.radiomics.zones import zone_features
 from voxlearn.features.channels import Channel
 from voxlearn.features.preparation import grey_bins, volume_bins

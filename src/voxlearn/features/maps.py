@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics import windows
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS
 from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, MOST_LEVELS
@@ -16,7 +17,7 @@ from voxlearn.algorithms.radiomics.region import Mask, Region, padded
 from voxlearn.algorithms.radiomics.sliding_pairs import cooccurrence_map
 from voxlearn.algorithms.radiomics.sliding_tally import statistic_map
 from voxlearn.algorithms.radiomics.statistics import STATISTICS
-from voxlearn.algorithms.radiomics.types import Floats, Integers
+from voxlearn.algorithms.radiomics.types import Integers
 from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
 from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, resegment

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.types import Flags
+from voxlearn.algorithms.arrays import Flags
 from voxlearn.features.boxes import bounding_box, enclosing, relative, within
 from voxlearn.features.layout import Layout
 from voxlearn.features.settings import FeatureSettings

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.table import stacked
 from voxlearn.images.boxes import box_lengths, widened
 from voxlearn.images.files import ImageLike
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
@@ -37,12 +37,8 @@ class Readings:
     second_reader: bool = False
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.perturb, Integral) and 0 <= self.perturb <= _MOST_PERTURBATIONS):
-            raise InputError(
-                f"--perturb must be a whole number up to {_MOST_PERTURBATIONS}; got {self.perturb!r}."
-            )
-        if not isinstance(self.seed, Integral):
-            raise InputError(f"--seed must be a whole number; got {self.seed!r}.")
+        check_count("--perturb", self.perturb, 0, _MOST_PERTURBATIONS)
+        check_count("seed", self.seed, 0)
         if self.perturb and self.second_reader:
             raise InputError("Give --second-mask or --perturb, not both.")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.algorithms.radiomics.types import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.features.channels import Channel
 from voxlearn.features.families import measure_region
 from voxlearn.features.layout import Layout

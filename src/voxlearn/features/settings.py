@@ -14,7 +14,8 @@ from voxlearn.features.catalogue import (
     Feature,
     select_features,
 )
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import to_plain
 
 DEFAULT_BIN_COUNT = 32

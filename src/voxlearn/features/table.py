@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxlearn.algorithms.radiomics.types import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.features.catalogue import FAMILIES
 from voxlearn.features.record import ROW_NAMES, FeatureRecord
 from voxlearn.features.scans import Measured

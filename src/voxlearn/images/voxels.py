@@ -16,7 +16,8 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
 from voxlearn.images.reading import Reading, ScanLike
-from voxlearn.runtime.errors import InputError, check_range
+from voxlearn.runtime.checks import check_range
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import blocks, map_threads
 

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit, ndtr, stdtr
 
-from voxlearn.algorithms.supervised.ranking import Floats, Ranking
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.supervised.ranking import Ranking
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.inputs import as_patients, binary_inputs
 from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile
 from voxlearn.metrics.roc import ONE_CLASS, BinaryProblem, MultiClass, binary_problems
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.checks import check_choice
 
 # A symmetric interval covers too seldom if the AUC lies this near 0 or 1, and reaches this share of the way.
 _NEAR_AN_END, _SKEWING_SHARE = 0.1, 0.25

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.supervised.counting import draw_resamples
-from voxlearn.algorithms.supervised.ranking import Floats
-from voxlearn.metrics.inputs import check_seed
 from voxlearn.metrics.intervals import TAIL, Estimate, score_interval, student_quantile
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.threads import serial_blas
 
 RESAMPLES = 2000
@@ -42,7 +42,7 @@ class Bootstrap:
     def __init__(
         self, rows: int, patients: NDArray[np.intp] | None, seed: int, weights: Floats | None = None
     ) -> None:
-        check_seed(seed)
+        check_count("seed", seed, 0)
         self.by_patient = patients is not None
         self.weights = weights
         self.patients = np.arange(rows) if patients is None else patients

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.classes import positive_class, with_other_class
 from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten
 from voxlearn.metrics.intervals import Estimate
-from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.checks import check_amount
+from voxlearn.runtime.errors import LimitError
 
 _MOST_CLASSES = 200
 
@@ -69,8 +70,7 @@ class Confusion:
         bootstrap: Bootstrap,
         beta: float = 1,
     ) -> None:
-        if not 0 < beta < np.inf:
-            raise InputError(f"beta must be above 0; got {beta}.")
+        check_amount("beta", beta, zero=False)
         check_class_count(len(names))
         self.truth, self.prediction, self.names = truth, prediction, names
         self.bootstrap, self.beta = bootstrap, beta

@@ -51,11 +51,6 @@ def check_quantities(values: NDArray[Any], name: str) -> None:
         )
 
 
-def check_seed(seed: int) -> None:
-    if not (isinstance(seed, int | np.integer) and seed >= 0):
-        raise InputError(f"--seed takes a whole number from 0 up; got {seed!r}.")
-
-
 def as_weights(sample_weight: NDArray[Any] | None) -> NDArray[np.float64] | None:
     if sample_weight is None:
         return None

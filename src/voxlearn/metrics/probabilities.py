@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.metrics.inputs import as_weights, binary_inputs, class_inputs, has_class_columns
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 
 _ROUNDING_PER_CLASS = 0.005  # probabilities are often saved with two decimals
@@ -50,8 +51,7 @@ def calibration_curve(
     """The share of positives, the mean probability and the number of cases, in bins of equal size."""
     hits, probabilities, _ = binary_inputs(truth, probability, positive)
     _require_probabilities(probabilities)
-    if not (isinstance(bins, int | np.integer) and bins > 0):
-        raise InputError(f"bins must be a whole number from 1 up; got {bins}.")
+    check_count("bins", bins)
     places = calibration_bins(probabilities, bins)
     sizes = np.bincount(places)
     return np.bincount(places, hits) / sizes, np.bincount(places, probabilities) / sizes, sizes

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.inputs import as_numbers, as_patients, as_weights, check_quantities, flatten
 from voxlearn.metrics.intervals import Estimate

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats, Tally
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.supervised.ranking import Tally
 from voxlearn.metrics.roc import ONE_CLASS, tally
+from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.errors import InputError
 
 _ROUNDING = 1e-12
@@ -43,8 +45,11 @@ class ThresholdRule:
         for rate in (self.sensitivity, self.specificity):
             if rate is not None and not (isinstance(rate, Real) and 0 < rate <= 1):
                 raise InputError(f"A required rate lies above 0 and up to 1, as in 0.9; got {rate}.")
-        if self.costs is not None and (len(self.costs) != 2 or not all(0 < c < np.inf for c in self.costs)):
-            raise InputError(f"--costs takes two numbers above 0, as in 1 5; got {self.costs}.")
+        if self.costs is not None:
+            if np.shape(self.costs) != (2,):
+                raise InputError(f"--costs takes two numbers above 0, as in 1 5; got {self.costs}.")
+            for cost in self.costs:
+                check_amount("Each of --costs", cost, zero=False)
 
     @property
     def is_given(self) -> bool:

@@ -11,7 +11,8 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import Tags
 
 from voxlearn.cluster.base import rows_to_fit, rows_to_place
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 
 __all__ = ["MinMaxScaler", "RobustScaler", "SoftmaxScaler", "StandardScaler", "make_scaler", "scale"]
 

@@ -1,10 +1,7 @@
 """Named errors. Each message gives the file, the fact and the way out."""
 
 import importlib
-from collections.abc import Collection
 from types import ModuleType
-
-LARGEST_VALUE = 1e100
 
 
 class VoxlearnError(Exception):
@@ -37,19 +34,6 @@ class MissingExtraError(VoxlearnError, ImportError):
 
 class VoxlearnWarning(UserWarning):
     """The job finished, but its result needs a second look."""
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    """Refuse a setting that is not among `choices`, and list those."""
-    if value not in tuple(choices):
-        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
-
-
-def check_range(largest: float, *, may_be_tiny: bool = False) -> None:
-    """Require that the largest of some values can be squared."""
-    if largest > LARGEST_VALUE or (0 < largest < 1 / LARGEST_VALUE and not may_be_tiny):
-        size = "large" if largest > 1 else "small"
-        raise InputError(f"Values of about {largest:.0e} are too {size} to square. Rescale the data.")
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -14,10 +14,10 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.options import check_number
 from voxlearn.segmentation.region_table import Columns, as_rows, region_columns, size_columns
 from voxlearn.tables.formats import is_table
 
@@ -116,8 +116,8 @@ def anomalies(
         Picks the rows that those of a large table are compared with.
     """
     check_choice("direction", direction, get_args(Direction))
-    check_number("threshold", threshold, 0.01)
-    check_number("seed", seed, 0, whole=True)
+    check_amount("threshold", threshold, 0.01)
+    check_count("seed", seed, 0)
     if not is_table(scan):
         return _in_voxels(select_voxels(scan, mask), direction, threshold, radius)
     if mask is not None or radius is not None or direction != "both":
@@ -139,7 +139,7 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
     if radius is None:
         radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(frame.spacing))
     else:
-        check_number("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
+        check_amount("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
     scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
     findings, peaks = find_findings(scores, threshold, radius / spacing)

@@ -13,12 +13,12 @@ from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_amount, check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import map_threads
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.options import check_number
 
 NoiseModel = Literal["auto", "gaussian", "rician"]
 
@@ -104,7 +104,7 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
     """Each channel's noise. What the caller does not fix is estimated."""
     check_choice("noise", model, get_args(NoiseModel))
     if sigma is not None:
-        check_number("sigma", sigma, 0)
+        check_amount("sigma", sigma)
     frame = Frame(voxels)
     noises = []
     for number, (image, volume) in enumerate(zip(voxels.channels, frame.channels, strict=True), 1):

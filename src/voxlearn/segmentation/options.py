@@ -1,28 +1,18 @@
 """Checking the options of the jobs on images."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 
 Method = Literal["tissue", "threshold", "kmeans", "gmm", "meanshift", "som"]
-
-
-def check_number(name: str, value: Any, low: float, high: float = math.inf, *, whole: bool = False) -> None:
-    """Refuse a setting that is not a finite number from `low` to `high`."""
-    is_number = isinstance(value, Integral if whole else Real) and math.isfinite(value)
-    if not (is_number and low <= value <= high):
-        limits = f"from {low:,} " + ("up" if high == math.inf else f"to {high:,}")
-        found = repr(value) if np.isscalar(value) else type(value).__name__
-        raise InputError(f"{name} must be a {'whole ' * whole}number {limits}; got {found}.")
 
 
 def method_options(method: Method, options: Mapping[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
@@ -39,9 +29,9 @@ def method_options(method: Method, options: Mapping[str, Any]) -> tuple[Callable
     return run, defaults | given
 
 
-def wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, Any]) -> int | None:
+def wanted_classes(classes: Any, names: Sequence[str], options: Mapping[str, Any]) -> int | None:
     """The number of classes, or None if the scan is to decide."""
-    if isinstance(names, str):
+    if np.ndim(names) != 1:
         raise InputError(f"names must be a list with one name for each class; got {names!r}.")
     if classes in (None, "auto") and options.get("thresholds"):
         classes = len(options["thresholds"]) + 1
@@ -51,10 +41,9 @@ def wanted_classes(classes: object, names: Sequence[str], options: Mapping[str, 
         if len(names):
             raise InputError("The names fix the number of classes. Leave out either them or --classes auto.")
         return None
-    if not isinstance(classes, Integral) or int(classes) < 2:
-        raise InputError(f'classes must be "auto" or a whole number from 2 up; got {classes!r}.')
+    check_count('classes, unless "auto",', classes, 2)
     if len(names) not in (0, classes):
         raise InputError(f"{len(names)} names were given for {classes} classes.")
-    if int(classes) > MOST_CLASSES:
+    if classes > MOST_CLASSES:
         raise LimitError(f"At most {MOST_CLASSES} classes can be made, not {classes}. Try `supervoxels`.")
     return int(classes)

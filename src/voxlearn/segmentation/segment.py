@@ -14,13 +14,14 @@ from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.models.model import Model
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.fit import Fit
-from voxlearn.segmentation.options import Method, check_number, method_options, wanted_classes
+from voxlearn.segmentation.options import Method, method_options, wanted_classes
 from voxlearn.segmentation.segmentation import MOST_CLASSES, Segmentation
 
 
@@ -87,7 +88,7 @@ def segment(
         return _by_model(scan, mask, model, truth, pairing, **unused, **options)
     method = method or "tissue"
     run, options = method_options(method, options)
-    check_number("seed", seed, 0, whole=True)
+    check_count("seed", seed, 0)
     finds_count = method == "meanshift"
     wanted = wanted_classes(classes, names, options)
     if finds_count and classes is None and not len(names):

@@ -14,10 +14,10 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.reading import ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.options import check_number
 from voxlearn.segmentation.region_table import as_rows, region_columns
 
 COMPACTNESS = 0.15
@@ -119,8 +119,8 @@ def find_supervoxels(
     """`supervoxels` of voxels that are already chosen."""
     if count is None:
         count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL_SIZE))
-    check_number("The count of supervoxels", count, 1, voxels.count, whole=True)
-    check_number("compactness", compactness, 0.001, 10**6)
+    check_count("The count of supervoxels", count, 1, voxels.count)
+    check_amount("compactness", compactness, 0.001, 10**6)
     frame = Frame(voxels)
     channels, inside = frame.cropped()
     frame.require_memory("Finding supervoxels in", inside.size * (20 + 8 * len(channels)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.files import ImageLike
 from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
@@ -61,8 +61,7 @@ def teach(
     >>> segment(stripes, model=teach(stripes, marks).model).table["label"].tolist()
     [3, 7]
     """
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0 up; got {seed!r}.")
+    check_count("seed", seed, 0)
     chosen = TeachingOptions(**options)
     if is_table(scan):
         if labels is not None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.images.reading import Reading
 from voxlearn.models.model import Content, TableModel
 from voxlearn.runtime.errors import InputError
@@ -20,7 +21,6 @@ from voxlearn.study.dataset.target import Target
 from voxlearn.study.learning.ensemble import Ensemble
 from voxlearn.study.learning.pooling import Pooler
 from voxlearn.study.learning.predictors import Linear, Neighbours, SupportVectors
-from voxlearn.study.learning.samples import Floats
 from voxlearn.tables.files import as_table
 from voxlearn.tables.formats import TableLike
 from voxlearn.tables.origin import table_name

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from voxlearn.runtime.errors import OutputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.outputs import PathLike
 
 if TYPE_CHECKING:

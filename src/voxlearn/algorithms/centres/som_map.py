@@ -10,7 +10,8 @@ from voxlearn.algorithms.arrays import Flags, Floats, Labels
 from voxlearn.algorithms.centres.kmeans import fit_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres, squared_distances
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 

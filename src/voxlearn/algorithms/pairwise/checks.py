@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import unsigned
-from voxlearn.runtime.errors import LARGEST_VALUE, InputError, check_range
+from voxlearn.runtime.checks import LARGEST_VALUE, check_range
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
 from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS, KDTree, build_tree, leaf_size_for, term
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")

@@ -17,7 +17,7 @@ from voxlearn.algorithms.pairwise.linkage_tree import agglomerate
 from voxlearn.algorithms.pairwise.neighbours import wants_tree
 from voxlearn.algorithms.pairwise.spanning import Edges, spanning_edges
 from voxlearn.algorithms.pairwise.tiles import all_distances, distances_to_read, is_at_hand
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.jit import kernel
 
 LINKAGES = ("single", "complete", "average", "centroid", "ward")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtri
 
-from voxlearn.algorithms.radiomics.types import Floats
+from voxlearn.algorithms.arrays import Floats
 
 _UPPER = 0.975
 

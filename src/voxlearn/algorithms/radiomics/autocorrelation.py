@@ -7,8 +7,9 @@ transforms give them exactly in n log n.
 import numpy as np
 from scipy import fft
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.region import Region
-from voxlearn.algorithms.radiomics.types import Floats, Values
+from voxlearn.algorithms.radiomics.types import Values
 from voxlearn.runtime.memory import require_memory
 
 

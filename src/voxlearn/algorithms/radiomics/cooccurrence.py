@@ -13,9 +13,10 @@ from typing import Protocol
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
 from voxlearn.algorithms.radiomics.region import mean_of_defined
-from voxlearn.algorithms.radiomics.types import Floats, Indices, Integers, Numbers, Ranks, Values
+from voxlearn.algorithms.radiomics.types import Indices, Integers, Numbers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 

@@ -6,9 +6,10 @@ The image is averaged over squares a sixth of the radius wide, so a finer pixel 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.boundary import find_boundary
 from voxlearn.algorithms.radiomics.region import Region, padded
-from voxlearn.algorithms.radiomics.types import Floats, Integers, Pixels, Values
+from voxlearn.algorithms.radiomics.types import Integers, Pixels, Values
 from voxlearn.runtime.jit import kernel
 
 _HALF_SQUARE = 1 / 12  # in radii

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.region import mean_of_defined
-from voxlearn.algorithms.radiomics.types import Counts, Floats, Integers, Values
+from voxlearn.algorithms.radiomics.types import Counts, Integers, Values
 from voxlearn.runtime.jit import kernel
 
 # The small, large, low and high emphases and their four pairs; then the non-uniformities and the rest.

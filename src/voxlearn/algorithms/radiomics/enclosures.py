@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.hull import plane_hull
-from voxlearn.algorithms.radiomics.types import Floats
 
 _MOST_FACES = 48
 _TOLERANCE = 1e-5

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.mesh import area_scaling
 from voxlearn.algorithms.radiomics.region import Mask, once_per_mask
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers
+from voxlearn.algorithms.radiomics.types import Integers
 from voxlearn.runtime.jit import kernel
 
 _SEED_POINTS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 0]])

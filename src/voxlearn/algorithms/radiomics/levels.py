@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.region import Region
-from voxlearn.algorithms.radiomics.types import Floats, Indices, Integers, Numbers, Ranks
+from voxlearn.algorithms.radiomics.types import Indices, Integers, Numbers, Ranks
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.boundary import FRONT, SIDES, find_boundary, profile_sums
 from voxlearn.algorithms.radiomics.echoes import echo_features
 from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask
-from voxlearn.algorithms.radiomics.types import Floats, Integers, Pixels, Values
+from voxlearn.algorithms.radiomics.types import Integers, Pixels, Values
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
 _INSIDE, _RIM, _BEYOND = slice(0, 4), slice(4, 8), slice(8, 10)

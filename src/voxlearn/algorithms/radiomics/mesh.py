@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.region import Mask
-from voxlearn.algorithms.radiomics.types import Floats, Integers
+from voxlearn.algorithms.radiomics.types import Integers
 from voxlearn.runtime.jit import kernel
 
 Point = tuple[int, ...]

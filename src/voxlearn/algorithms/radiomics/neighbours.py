@@ -6,10 +6,11 @@ high bits and 1 in the low bits, so one sum of codes gives the neighbours' total
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.emphasis import averaged, emphases
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
 from voxlearn.algorithms.radiomics.region import mean_of_defined
-from voxlearn.algorithms.radiomics.types import Counts, Floats, Indices, Integers, Ranks, Values
+from voxlearn.algorithms.radiomics.types import Counts, Indices, Integers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 _TONE_TAGS = ("coarseness", "contrast", "busyness", "complexity", "strength")

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import elliprg
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.hull import plane_hull
 from voxlearn.algorithms.radiomics.region import Mask, once_per_mask
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers, Values
+from voxlearn.algorithms.radiomics.types import Integers, Values
 from voxlearn.runtime.jit import kernel
 
 Curve = NDArray[np.complex128]

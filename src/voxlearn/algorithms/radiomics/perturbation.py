@@ -6,8 +6,8 @@ when a reader draws generously, and one varies from place to place.
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import padded
-from voxlearn.algorithms.radiomics.types import Flags, Floats
 
 _SHARE_OF_RADIUS = 0.07
 _SHIFTS_A_WAVE = 8

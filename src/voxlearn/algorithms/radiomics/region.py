@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Indices, Integers
+from voxlearn.algorithms.arrays import Flags, Floats
+from voxlearn.algorithms.radiomics.types import Indices, Integers
 from voxlearn.runtime.jit import kernel
 
 Found = TypeVar("Found")

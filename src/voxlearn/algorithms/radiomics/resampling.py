@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.radiomics.types import Floats, Indices
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.radiomics.types import Indices
 from voxlearn.runtime.jit import kernel
 
 _SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion

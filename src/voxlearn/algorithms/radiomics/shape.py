@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import elliprg
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.enclosures import smallest_box, smallest_ellipsoid
 from voxlearn.algorithms.radiomics.hull import diameter, mesh_hull, plane_hull
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
 from voxlearn.algorithms.radiomics.outline import polygons, trace_outlines
 from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask, position_sums
-from voxlearn.algorithms.radiomics.types import Floats, Values
+from voxlearn.algorithms.radiomics.types import Values
 
 
 def shape_features(region: Region, *, slow: bool) -> Values:

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS, Pairs
 from voxlearn.algorithms.radiomics.levels import Aggregation
 from voxlearn.algorithms.radiomics.region import directions, strides
-from voxlearn.algorithms.radiomics.types import Floats, Integers, Numbers
+from voxlearn.algorithms.radiomics.types import Integers, Numbers
 from voxlearn.algorithms.radiomics.windows import Window, span_length, window_sums
 from voxlearn.runtime.jit import kernel
 

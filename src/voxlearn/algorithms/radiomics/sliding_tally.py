@@ -6,9 +6,10 @@ cross-section and its number of distinct values, which for grey levels and most 
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.region import strides
 from voxlearn.algorithms.radiomics.statistics import STATISTICS, Tally, describe
-from voxlearn.algorithms.radiomics.types import Counts, Floats, Integers, Numbers
+from voxlearn.algorithms.radiomics.types import Counts, Integers, Numbers
 from voxlearn.algorithms.radiomics.windows import Window, span_length
 from voxlearn.runtime.jit import kernel
 

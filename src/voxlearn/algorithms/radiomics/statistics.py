@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.levels import Bins, Levels
-from voxlearn.algorithms.radiomics.types import Floats, Integers, Values
+from voxlearn.algorithms.radiomics.types import Integers, Values
 from voxlearn.runtime.jit import kernel
 
 STATISTICS = (

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
 Pixels = NDArray[np.floating[Any]]
 """A part of an image, in 32 or 64 bits. NaN is unknown."""
-Flags = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 Counts = NDArray[np.int32]
 Numbers = NDArray[np.uint32]

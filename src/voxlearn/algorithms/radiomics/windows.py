@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import padded
-from voxlearn.algorithms.radiomics.types import Flags, Floats, Integers, Numbers, Pixels
+from voxlearn.algorithms.radiomics.types import Integers, Numbers, Pixels
 from voxlearn.runtime.jit import kernel
 
 PEAK_RADIUS = (3000 / (4 * np.pi)) ** (1 / 3)

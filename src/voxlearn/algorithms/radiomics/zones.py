@@ -6,19 +6,11 @@ only those links that the previous voxel of the run has not made already.
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.emphasis import averaged, emphases
 from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
 from voxlearn.algorithms.radiomics.region import strides
-from voxlearn.algorithms.radiomics.types import (
-    Counts,
-    Flags,
-    Floats,
-    Indices,
-    Integers,
-    Numbers,
-    Ranks,
-    Values,
-)
+from voxlearn.algorithms.radiomics.types import Counts, Indices, Integers, Numbers, Ranks, Values
 from voxlearn.runtime.jit import kernel
 
 _BLOCK = 1024

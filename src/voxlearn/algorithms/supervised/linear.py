@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.jit import kernel
 
-Floats = NDArray[np.float64]
 Classes = NDArray[np.intp]
 
 TOLERANCE = 1e-8

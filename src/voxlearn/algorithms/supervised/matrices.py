@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 
 
 def column_quantiles(x: Floats, levels: Floats) -> Floats:

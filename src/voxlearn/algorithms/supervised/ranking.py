@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks, map_threads
-
-Floats = NDArray[np.float64]
 
 _BLOCK = 2**18
 _RESAMPLES_AT_ONCE = 256

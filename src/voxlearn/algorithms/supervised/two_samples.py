@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammainc, gammaincc, ndtr
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.supervised.matrices import squared_distances
-from voxlearn.algorithms.supervised.ranking import Floats, SortedScores
+from voxlearn.algorithms.supervised.ranking import SortedScores
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
 _PERMUTATIONS = 999

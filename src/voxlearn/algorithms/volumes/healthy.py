@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Singles
 from voxlearn.runtime.threads import map_threads, serial_blas
-
-Singles = NDArray[np.float32]
 
 FEWEST_VOXELS = 256
 _CELLS = 128

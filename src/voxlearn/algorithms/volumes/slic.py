@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Singles
 from voxlearn.algorithms.volumes.merging import absorb_pieces
 from voxlearn.algorithms.volumes.noise import estimate_noise
 from voxlearn.algorithms.volumes.nonlocal_means import nonlocal_means
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.algorithms.volumes.seeds import spread_seeds
-from voxlearn.algorithms.volumes.slic_tiles import Singles, Tiles
+from voxlearn.algorithms.volumes.slic_tiles import Tiles
 from voxlearn.runtime.threads import map_blocks
 
 _ROUNDS = 10

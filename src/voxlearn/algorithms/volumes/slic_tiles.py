@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Singles
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
-
-Singles = NDArray[np.float32]
 
 _LANES = 128  # voxels in a tile
 _REACH = 1.25

@@ -18,10 +18,11 @@ from voxlearn.images.boxes import Box
 from voxlearn.images.image import Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
-from voxlearn.segmentation.options import check_number, method_options, wanted_classes
+from voxlearn.segmentation.options import method_options, wanted_classes
 from voxlearn.segmentation.segment import numbered_by_mean
 from voxlearn.segmentation.segmentation import Segmentation, class_rows
 
@@ -45,7 +46,7 @@ def segment_by_chunk(
 ) -> Chunked:
     given = {name: value for name, value in options.items() if name not in _NOT_OF_METHODS}
     run, options = method_options(method, given)
-    check_number("seed", seed, 0, whole=True)
+    check_count("seed", seed, 0)
     if "uncertainty" in canvas.parts and method != "gmm":
         raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
     classes = wanted_classes(classes, names, options) or 2

@@ -18,7 +18,7 @@ from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.stored import StoredImage
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
-from voxlearn.runtime.errors import check_range
+from voxlearn.runtime.checks import check_range
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import numpy as np
 from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance
 from voxlearn.algorithms.centres.mixture_fit import fit_mixture
 from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.checks import check_choice
 from voxlearn.segmentation.methods.fit import Bell, Classifier, OnValues
 
 

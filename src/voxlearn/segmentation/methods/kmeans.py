@@ -9,9 +9,9 @@ from voxlearn.algorithms.centres.kmeans_search import spread_seeds
 from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
 from voxlearn.algorithms.centres.nearest import nearest_centres
 from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.segmentation.methods.fit import Classifier, OnValues
-from voxlearn.segmentation.options import check_number
 
 
 @OnValues
@@ -27,14 +27,10 @@ def fit(
     max_size: int | None = None,
     max_spread: float | None = None,
 ) -> Classifier:
-    check_number("max_iter", max_iter, 1, whole=True)
-    for name, value in {
-        "tol": tol,
-        "min_size": min_size,
-        "max_size": max_size,
-        "max_spread": max_spread,
-    }.items():
-        check_number(name, value or 0, 0)
+    check_count("max_iter", max_iter)
+    check_amount("tol", tol)
+    for name, limit in {"min_size": min_size, "max_size": max_size, "max_spread": max_spread}.items():
+        check_amount(name, limit or 0)
     rules = SizeRules(min_size or 0, max_size or np.inf, max_spread or np.inf)
     if online:
         start = spread_seeds(samples, classes, np.random.default_rng(seed))

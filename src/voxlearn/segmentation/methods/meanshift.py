@@ -4,11 +4,10 @@ from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.images.voxels import Voxels
-from voxlearn.runtime.errors import LARGEST_VALUE, check_choice
+from voxlearn.runtime.checks import LARGEST_VALUE, check_amount, check_choice
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.methods.equalise import equalised
 from voxlearn.segmentation.methods.fit import Fit
-from voxlearn.segmentation.options import check_number
 
 
 def fit(
@@ -17,7 +16,7 @@ def fit(
     """Other channels are scaled to the spread of the first, in whose units `bandwidth` is."""
     check_choice("kernel", kernel, KERNELS)
     if bandwidth is not None:
-        check_number("bandwidth", bandwidth, 1 / LARGEST_VALUE)
+        check_amount("bandwidth", bandwidth, 1 / LARGEST_VALUE)
     values, factors = equalised(voxels.values)
     samples = Samples(values)
     width = bandwidth or choose_bandwidth(samples, kernel, classes)

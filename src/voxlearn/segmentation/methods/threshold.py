@@ -10,7 +10,8 @@ from voxlearn.algorithms.centres.histogram import histogram
 from voxlearn.algorithms.centres.minimum_error import minimum_error_threshold
 from voxlearn.algorithms.centres.partition import optimal_partition
 from voxlearn.algorithms.centres.samples import Block, Samples
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note
 from voxlearn.segmentation.methods.fit import Classifier, OnValues
 

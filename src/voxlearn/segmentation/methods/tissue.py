@@ -13,7 +13,7 @@ from voxlearn.algorithms.tissue.model import TissueModel
 from voxlearn.algorithms.volumes.markov import Labelling
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.frame import Frame
@@ -21,8 +21,7 @@ from voxlearn.segmentation.methods.fit import Bell, Fit
 
 
 def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
-    if not 0 <= smoothing <= 100:
-        raise InputError(f"smoothing must be from 0 (none) to 100; got {smoothing}.")
+    check_amount("smoothing", smoothing, 0, 100)
     frame = Frame(voxels)
     scan = TissueScan(frame.channels, frame.lattice)
     if bias and not may_be_biased(voxels):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.markov import States, label_sites
 from voxlearn.images.boxes import Box
 from voxlearn.images.voxels import Voxels
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.remarks import warn
 from voxlearn.segmentation.frame import Frame
@@ -33,8 +33,7 @@ class Labeller:
     smoothing: float = 0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.smoothing <= 100:
-            raise InputError(f"smoothing must be from 0 (none) to 100; got {self.smoothing}.")
+        check_amount("smoothing", self.smoothing, 0, 100)
         (low, high), profile = self.model.profiles, self.survey.profile
         tolerance = _UNLIKE if self.model.recipe.normalise else (high[:, -1:] - low[:, :1])
         if ((profile < low - tolerance) | (profile > high + tolerance)).any():

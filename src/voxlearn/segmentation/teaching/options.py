@@ -1,12 +1,12 @@
 """The options of `teach`, for the function and the command alike."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, get_args
 
 import numpy as np
 
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError
 
 ClassifierName = Literal["forest", "bayes"]
 
@@ -49,10 +49,7 @@ class TeachingOptions:
 
     def __post_init__(self) -> None:
         check_choice("classifier", self.classifier, get_args(ClassifierName))
-        if not isinstance(self.trees, Integral) or not FOLDS <= self.trees <= _MOST_TREES:
-            raise InputError(
-                f"trees must be a whole number from {FOLDS} to {_MOST_TREES}; got {self.trees!r}."
-            )
+        check_count("trees", self.trees, FOLDS, _MOST_TREES)
         if self.position and self.classifier == "bayes":
             raise InputError("Only the forest can use the position.")
         if self.scales is not None and np.ravel(self.scales).dtype.kind not in "iuf":

@@ -11,7 +11,8 @@ from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.runtime.errors import InputError, LimitError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.remarks import warn
 
 Region = Literal["mask", "padding", "all"]

@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.arrays import Indices
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.dataset.duplicates import duplicate_pairs, joined
 from voxlearn.study.dataset.layout import Layout
 from voxlearn.study.dataset.scans import Measured
-from voxlearn.study.learning.samples import Indices, Samples
+from voxlearn.study.learning.samples import Samples
 from voxlearn.tables.origin import row_place, table_name
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from voxlearn.metrics.classes import encode_classes
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note
@@ -59,10 +60,8 @@ def plan(dataset: Dataset, site: str | None, folds: Folds | None, repeats: int |
 def _stratified(dataset: Dataset, folds: int, repeats: int | None, seed: int) -> Design:
     if repeats is None:
         repeats = _USUAL_REPEATS if len(dataset.samples.y) <= _MANY_ROWS else 1
-    if not (isinstance(folds, int | np.integer) and folds >= 2):
-        raise InputError(f"--folds takes a whole number from 2 up, or loo; got {folds!r}.")
-    if not (isinstance(repeats, int | np.integer) and repeats >= 1):
-        raise InputError(f"--repeats takes a whole number from 1 up; got {repeats!r}.")
+    check_count("--folds, unless loo,", folds, 2)
+    check_count("--repeats", repeats)
     groups = dataset.samples.group_count
     if groups < folds:
         raise InputError(

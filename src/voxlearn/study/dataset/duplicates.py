@@ -9,11 +9,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.supervised.matrices import distinct_counts, squared_distances
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.threads import map_blocks, serial_blas
 from voxlearn.study.learning.preparation import Preparation
-from voxlearn.study.learning.samples import Floats, Indices
 
 _FEWEST_ROWS = 8
 _MOST_ROWS = 30_000  # every pair is compared

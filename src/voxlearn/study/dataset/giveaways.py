@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtr, gammaln
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.supervised.matrices import distinct_counts
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.dataset.dataset import Dataset
-from voxlearn.study.learning.samples import Floats, Indices, Samples, balanced_weights
+from voxlearn.study.learning.samples import Samples, balanced_weights
 
 _PERFECT_ORDER = 0.99  # as 2 AUC - 1, or as Spearman's correlation
 _PERFECT_LOOKUP = 0.97  # as balanced accuracy

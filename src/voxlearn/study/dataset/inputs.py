@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.supervised.matrices import column_quantiles
 from voxlearn.metrics.classes import class_places, encode_classes
 from voxlearn.models.model import Content, stored_array
-from voxlearn.runtime.errors import LARGEST_VALUE, InputError
+from voxlearn.runtime.checks import LARGEST_VALUE
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
-from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.tables.columns import find_columns, missing_column, numeric_matrix
 from voxlearn.tables.origin import row_place, table_name
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.study.dataset.inputs import Inputs
 from voxlearn.study.dataset.patients import PatientColumn, Rows
 from voxlearn.study.dataset.target import Target
 from voxlearn.study.learning.pooling import Pooling
-from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.tables.cases import case_columns, is_case_list
 from voxlearn.tables.columns import numbers, row_ids
 

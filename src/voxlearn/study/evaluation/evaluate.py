@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.classes import Task
-from voxlearn.metrics.inputs import check_seed
 from voxlearn.metrics.probabilities import surprises
 from voxlearn.metrics.thresholds import ThresholdRule
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import job
@@ -97,7 +97,7 @@ def evaluate(
     0.75
     """
     rule = ThresholdRule(threshold, sensitivity, specificity, costs)
-    check_seed(seed)
+    check_count("seed", seed, 0)
     table = as_table(table)
     columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.classes import Task, encode_classes, holds_quantities, positive_class, with_other_class
 from voxlearn.metrics.classification import check_class_count
 from voxlearn.metrics.probabilities import are_probabilities
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import listed
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.evaluation.predictions import Predictions, against_the_rest

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.auc_intervals import auc_interval, bootstrap_areas
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.classification import Confusion

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.auc_intervals import AucComparison
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.results import Result, Row

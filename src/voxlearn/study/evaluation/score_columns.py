@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.metrics.classes import class_key
 from voxlearn.metrics.probabilities import are_probabilities
 from voxlearn.runtime.errors import InputError

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.supervised.two_samples import Difference, compare_samples
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError

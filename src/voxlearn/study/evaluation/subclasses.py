@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.centres.gaps import SMALLEST, Cluster, separated_clusters
 from voxlearn.algorithms.supervised.matrices import column_quantiles, distinct_counts
-from voxlearn.algorithms.supervised.ranking import Floats
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.evaluation.predictions import Predictions

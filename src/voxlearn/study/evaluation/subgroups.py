@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Floats, Ranking
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.supervised.ranking import Ranking
 from voxlearn.algorithms.supervised.two_samples import excess_p_value
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import LimitError

@@ -3,9 +3,9 @@
 from dataclasses import fields
 from typing import Any, Literal
 
-from voxlearn.cluster.base import check_count
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.study.exploration.clustering_result import Clustering

@@ -11,7 +11,7 @@ from voxlearn.algorithms.pairwise.dbscan import CoreReach
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.images.reading import Reading
 from voxlearn.models.model import Content, TableModel, stored_array
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.executor import Executor
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_like
 from voxlearn.study.exploration.columns import beside_ids, output_ids

@@ -7,7 +7,8 @@ import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.features.record import ROW_NAMES, feature_record
-from voxlearn.runtime.errors import LARGEST_VALUE, InputError
+from voxlearn.runtime.checks import LARGEST_VALUE
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.study.column_names import matching
 from voxlearn.study.exploration.options import Selection

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from voxlearn.cluster.base import check_count
 from voxlearn.images.reading import Reading
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.study.exploration.columns import beside_ids

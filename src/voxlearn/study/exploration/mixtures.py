@@ -7,7 +7,7 @@ from voxlearn.algorithms.centres.mixture_em import MixtureFit
 from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture, mixture_of_shares
 from voxlearn.algorithms.centres.samples import Samples
 from voxlearn.metrics.clustering import adjusted_rand, clustering_accuracy
-from voxlearn.runtime.errors import check_choice
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.remarks import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.study.exploration.count import check_criterion, warn_if_highest

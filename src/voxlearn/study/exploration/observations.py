@@ -12,7 +12,8 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.features.record import feature_record
 from voxlearn.images.reading import Reading
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.remarks import note
 from voxlearn.study.dataset.scans import Measured, Measuring, measure_for_training

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.cluster.base import check_count
 from voxlearn.embed import MDS, PCA, Isomap
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import serial_blas

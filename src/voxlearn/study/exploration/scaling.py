@@ -6,7 +6,8 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.preprocess.scalers import StandardScaler, make_scaler, scaling_name
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.plain import to_text
 from voxlearn.runtime.remarks import note
 

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.study.learning.ensemble import Calibration, centred
-from voxlearn.study.learning.samples import Floats, Indices, balanced_weights
+from voxlearn.study.learning.samples import balanced_weights
 
 
 def fit_calibration(scores: Floats, classes: Indices, patient_count: int) -> Calibration:

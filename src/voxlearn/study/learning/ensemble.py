@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.models.model import Content, stored_array
 from voxlearn.runtime.threads import serial_blas
 from voxlearn.study.learning.predictors import Predictor, predictor_content, stored_predictor
 from voxlearn.study.learning.preparation import Preparation
-from voxlearn.study.learning.samples import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,14 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.remarks import warn
 from voxlearn.study.learning.ensemble import Calibration, Member
 from voxlearn.study.learning.learners import Learner, Setting, TrainingSet
 from voxlearn.study.learning.preparation import Preparation, Scaling
 from voxlearn.study.learning.recipe import Balance, Variant
-from voxlearn.study.learning.samples import Floats, Indices, Samples, balanced_weights
+from voxlearn.study.learning.samples import Samples, balanced_weights
 
 _SMOTE_NEIGHBOURS = 5
 

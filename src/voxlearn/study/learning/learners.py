@@ -15,6 +15,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.supervised import linear
 from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.algorithms.supervised.matrices import squared_distances
@@ -23,7 +24,6 @@ from voxlearn.runtime.memory import require_memory
 from voxlearn.study.learning import predictors
 from voxlearn.study.learning.predictors import Linear, Predictor, per_class
 from voxlearn.study.learning.preparation import Scaling
-from voxlearn.study.learning.samples import Floats
 
 Setting = dict[str, Any]
 

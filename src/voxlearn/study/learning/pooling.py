@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.study.learning.samples import Floats, Indices
+from voxlearn.algorithms.arrays import Floats, Indices
 
 Pooling = Literal["largest", "mean", "max"]
 

@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.supervised.forest import Forest
 from voxlearn.algorithms.supervised.matrices import squared_distances
 from voxlearn.models.model import Content
 from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.threads import blocks
-from voxlearn.study.learning.samples import Floats
 
 _LEAST_VOTE = 0.02  # added to each share of votes, so that none is proof; stored models depend on it
 _LEAST_PROBABILITY = 1e-4

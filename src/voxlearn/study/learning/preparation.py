@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.supervised.matrices import column_quantiles
 from voxlearn.algorithms.supervised.ramps import climb_ramps
-from voxlearn.study.learning.samples import Floats, Indices
 
 Scaling = Literal["rank", "zscore"]
 

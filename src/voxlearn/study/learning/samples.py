@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from voxlearn.algorithms.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_softmax
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_threads, serial_blas
 from voxlearn.study.learning.calibration import fit_calibration
@@ -20,7 +21,7 @@ from voxlearn.study.learning.learners import Learner, Setting
 from voxlearn.study.learning.pooling import Pooler
 from voxlearn.study.learning.predictors import scores_of_each
 from voxlearn.study.learning.recipe import Recipe, Variant
-from voxlearn.study.learning.samples import Floats, Samples, balanced_weights
+from voxlearn.study.learning.samples import Samples, balanced_weights
 from voxlearn.study.learning.splits import Split, stratified_splits
 
 _CLEAR_MARGIN = 2  # standard errors

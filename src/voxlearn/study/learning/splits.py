@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlearn.study.learning.samples import Indices, Samples
+from voxlearn.algorithms.arrays import Indices
+from voxlearn.study.learning.samples import Samples
 
 
 class Split(NamedTuple):

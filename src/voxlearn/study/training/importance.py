@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import blocks
 from voxlearn.study.learning.ensemble import Ensemble, centred
 from voxlearn.study.learning.predictors import Linear, Predictor
-from voxlearn.study.learning.samples import Floats
 
 _ROWS = 32  # on which a model that is not linear is tried
 _MOST_FEATURES = 256

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.executor import Executor, run_tasks
 from voxlearn.runtime.remarks import gather_remarks, warn
 from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 from voxlearn.study.learning.ensemble import Ensemble
 from voxlearn.study.learning.recipe import Recipe
-from voxlearn.study.learning.samples import Floats, Samples
+from voxlearn.study.learning.samples import Samples
 from voxlearn.study.learning.search import search
 from voxlearn.study.learning.splits import Split
 from voxlearn.study.training.importance import reliance

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.study.dataset.dataset import Dataset
 from voxlearn.study.evaluation.predictions import Metrics, Predictions, against_the_rest
 from voxlearn.study.evaluation.result import Evaluation
@@ -16,7 +17,6 @@ from voxlearn.study.evaluation.subclasses import check_subclasses
 from voxlearn.study.evaluation.subgroups import check_subgroups
 from voxlearn.study.learning.ensemble import Ensemble, log_odds
 from voxlearn.study.learning.pooling import Pooler
-from voxlearn.study.learning.samples import Floats, Indices
 from voxlearn.study.training.outer_folds import Fold
 from voxlearn.tables.columns import id_columns
 from voxlearn.tables.origin import table_name

@@ -8,9 +8,10 @@ import numpy as np
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.reading import Reading
 from voxlearn.metrics.classes import Task
-from voxlearn.metrics.inputs import check_quantities, check_seed
+from voxlearn.metrics.inputs import check_quantities
 from voxlearn.metrics.thresholds import ThresholdRule
-from voxlearn.runtime.errors import InputError, check_choice
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.study.column_names import Names, as_names, matching
@@ -115,7 +116,7 @@ def train(
     _check_choice("balance", balance, Balance)
     _check_choice("scale", scale, Scaling)
     _check_choice("per_patient", per_patient, Pooling)
-    check_seed(seed)
+    check_count("seed", seed, 0)
     rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     table, test = as_table(table), None if test is None else as_table(test)
     selection = Selection(*map(as_names, (features, columns, drop, allow)))
