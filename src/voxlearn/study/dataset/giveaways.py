@@ -76,9 +76,8 @@ def _categories(dataset: Dataset) -> Iterator[tuple[str, Indices]]:
     """Text, numbers with few values and otherwise whether a cell is empty, each as codes from 0."""
     inputs, table = dataset.layout.inputs, dataset.rows
     x = dataset.samples.x[:, : len(inputs.numeric)]
-    for name, column, count, has_gaps in zip(
-        inputs.numeric, x.T, distinct_counts(x), np.isnan(x).any(0), strict=True
-    ):
+    for name, column, count in zip(inputs.numeric, x.T, distinct_counts(x), strict=True):
+        has_gaps = np.isnan(column).any()
         if count + has_gaps <= _MOST_CODES:
             yield name, pd.factorize(column, use_na_sentinel=False)[0]
         elif has_gaps:
