@@ -79,11 +79,6 @@ class Mixture:
         return self._spreads[:, :, None] * np.eye(self.means.shape[1]) if self.diagonal else self._spreads
 
     @property
-    def log_peaks(self) -> Floats:
-        """Raises an `InputError` unless the covariances are positive definite."""
-        return self.density.log_peaks
-
-    @property
     def parameter_count(self) -> int:
         count, channels = self.means.shape
         triangle = channels * (channels + 1) // 2
