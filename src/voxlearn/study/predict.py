@@ -13,6 +13,7 @@ from voxlearn.models.model import Model, TableModel
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.study.dataset.scans import Measured
 from voxlearn.study.trained_model import TrainedModel
@@ -92,6 +93,8 @@ def predict(
         is_quantity = not target.labels
         positive = None if target.positive is None else target.classes[target.positive]
         settings |= {"target": target.name, "positive": positive, "threshold": loaded.ensemble.threshold}
+        if positive is not None and loaded.ensemble.threshold is not None:
+            note(f"{positive!r} is predicted from a probability of {loaded.ensemble.threshold:.3g} up.")
     return Prediction(
         predictions=loaded.predict(rows),
         is_quantity=is_quantity,

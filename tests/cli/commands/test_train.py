@@ -38,12 +38,9 @@ def test_train_then_predict(command):
     assert found["metrics"]["auc"]["low"] > found["chance"]["auc"] == 0.5
     assert (found["rows"], found["patients"], found["positive"]) == (45, 45, "yes")
     assert len(pd.read_csv("model.out-of-fold.csv")) == 45
-    assert (
-        command(
-            "predict", "model.vxl", "new.csv", "-o", "out.csv", "--report", "p.html", "--anonymous"
-        ).status
-        == 0
-    )
+    outcome = command("predict", "model.vxl", "new.csv", "-o", "out.csv", "--report", "p.html", "--anonymous")
+    assert outcome.status == 0
+    assert f"'yes' is predicted from a probability of {found['threshold']:.3g} up" in outcome.err
     predicted = pd.read_csv("out.csv")
     assert list(predicted) == ["patient", "prediction", "probability_no", "probability_yes"]
     assert ((predicted["probability_yes"] >= found["threshold"]) == (predicted["prediction"] == "yes")).all()

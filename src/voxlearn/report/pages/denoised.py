@@ -19,7 +19,7 @@ def build(result: Denoised) -> Page:
     removed = before - after
 
     def draw_intensities(axes: Any) -> None:
-        axes.hist([before, after], bin_edges(before), histtype="step", label=["before", "after"])
+        axes.hist([before, after], bin_edges(before), histtype="step", log=True, label=["before", "after"])
         axes.set(xlabel="intensity", ylabel="voxels")
         axes.legend()
 
@@ -39,12 +39,14 @@ def build(result: Denoised) -> Page:
             f"{kind} noise with a standard deviation of {to_text(result.sigma)}, reduced by non-local means."
         )
         caption = "What was removed. Anatomy seen here is detail that was lost."
+        spread_caption = "What was removed should be a little narrower than the noise."
         if result.noises[0].rician:
             caption += " Dark regions stand out because Rician noise had made them brighter."
+            spread_caption += " Rician noise in dark regions moves it to the right."
         checks += [
             view_image(voxels.to_image(removed), caption),
             plot(draw_intensities, "Denoising narrows the peak of each tissue."),
-            plot(draw_removed, "What was removed should be a little narrower than the noise."),
+            plot(draw_removed, spread_caption),
         ]
     return Page(
         title=f"Denoising {original.name}",
