@@ -110,7 +110,7 @@ def test_bad_cases_are_named_and_the_rest_finish(command, study, tmp_path):
     [
         (("-o", "study"), "is an input"),
         (("-o", "labels.nii.gz"), "outputs are folders"),
-        (("-o", "out", "--classes", "1"), "must be a whole number from 2 up"),
+        (("-o", "out", "--classes", "1"), 'classes, unless "auto", must be a whole number from 2 up'),
         (("-o", "out", "--format", "gif"), "Cannot write"),
         (("-o", "out", "--workers", "0"), "--workers must be"),
         (("-o", "out", "--workers", "2", "--scheduler", "x.json"), "only one"),

@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from voxlearn.runtime.errors import VoxlearnError
 
-COMMANDS = {
+_COMMANDS = {
     "Try it": ["demo"],
     "Files": ["info", "convert", "cases"],
     "Images": ["segment", "teach", "supervoxels", "anomalies", "denoise", "compare", "features"],
@@ -70,7 +70,7 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), consume_multiple=True),
     )
     app["--help"].group = app["--version"].group = "Options"
-    for heading, names in COMMANDS.items():
+    for heading, names in _COMMANDS.items():
         group = Group.create_ordered(heading)
         for place, name in enumerate(names):
             function = f"voxlearn.cli.commands.{name}:{name}"

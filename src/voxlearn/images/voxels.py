@@ -16,7 +16,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
 from voxlearn.images.reading import Reading, ScanLike
-from voxlearn.runtime.checks import check_range
+from voxlearn.runtime.checks import check_distinct, check_range
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.threads import blocks, map_threads
@@ -80,9 +80,7 @@ class Voxels:
 
     def require_distinct(self, classes: int) -> None:
         """Refuse voxels that take too few different values to make this many classes."""
-        if (found := self.count_distinct(classes)) < classes:
-            kind = ("value" if self.channel_count == 1 else "sample") + "s" * (found != 1)
-            raise InputError(f"{found} distinct {kind} cannot make {classes} classes. Ask for fewer classes.")
+        check_distinct(self.count_distinct(classes), classes, self.channel_count)
 
     def pick(self, volume: NDArray[Any]) -> NDArray[Any]:
         """These voxels' values in an array on the same grid."""

@@ -40,6 +40,13 @@ def check_amount(name: str, value: Any, low: float = 0, high: float = math.inf, 
         _refuse(name, value, f"a number {_span(low, high) if zero else 'above 0'}")
 
 
+def check_distinct(found: int, needed: int, channels: int, noun: str = "classes") -> None:
+    """Refuse data whose `found` different samples are too few to make `needed` groups."""
+    if found < needed:
+        kind = ("value" if channels == 1 else "sample") + "s" * (found != 1)
+        raise InputError(f"{found} distinct {kind} cannot make {needed} {noun}. Ask for fewer {noun}.")
+
+
 def _span(low: float, high: float) -> str:
     return f"from {low:,} " + ("up" if high == math.inf else f"to {high:,}")
 

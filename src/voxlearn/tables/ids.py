@@ -78,5 +78,10 @@ def _counts_rows(table: "pd.DataFrame") -> bool:
     """A first column of 1, 2, 3, ... under any name but a coordinate's. In a sorted table it would leak."""
     if len(table) < 10 or table.shape[1] < 3 or not has_header(table) or table.columns[0] == "x":
         return False
-    values = table.iloc[:, 0].to_numpy(np.float64, na_value=np.nan)
+    return counts_up(table.iloc[:, 0])
+
+
+def counts_up(numbers: "pd.Series") -> bool:
+    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..."""
+    values = numbers.to_numpy(np.float64, na_value=np.nan)
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.aligned import CACHE_LINE, aligned_zeros
 from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.centres.samples import Block, Samples, as_samples
 from voxlearn.algorithms.prefetch import prefetch
@@ -18,7 +19,6 @@ Positions = NDArray[np.uint32]
 """Samples of a block, in rising order."""
 Four = tuple[Any, Any, Any, Any]
 
-_LINE = 64  # bytes in a line of the cache
 _TILE = 256  # samples whose distances to all centres stay in the fastest caches
 _GROUP = 4  # channels, or in wide blocks centres, that one loop handles together
 
@@ -75,20 +75,14 @@ def _workspace(block: Block, centres: Reals) -> tuple[Reals, Reals, Reals]:
     count, channels = centres.shape
     if (space := block.memory.get(("workspace", count))) is None:
         rows = count + -count % _GROUP if block.wide else count
-        columns = channels + -channels % (_LINE // 4 if block.wide else _GROUP)
+        columns = channels + -channels % (CACHE_LINE // 4 if block.wide else _GROUP)
         tile_end = 0 if block.wide else columns
-        scratch = _aligned_zeros((tile_end + rows + 2, _TILE), block.values.dtype)
-        space = _aligned_zeros((rows, columns), scratch.dtype), scratch[:tile_end], scratch[tile_end:]
+        scratch = aligned_zeros((tile_end + rows + 2, _TILE), block.values.dtype)
+        space = aligned_zeros((rows, columns), scratch.dtype), scratch[:tile_end], scratch[tile_end:]
         if block.memory:  # only a block from `Samples.remembering` is one fit's own
             block.memory["workspace", count] = space
     space[0][:count, :channels] = centres
     return space
-
-
-def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> Reals:
-    """Zeros that start on a line of the cache: a vector that straddles two takes twice as long to load."""
-    store = np.zeros(shape[0] * shape[1] + _LINE, dtype)
-    return np.ndarray(shape, dtype, store, -store.ctypes.data % _LINE)
 
 
 @kernel(fastmath={"nnan", "nsz"})
@@ -161,7 +155,7 @@ def _fill_wide(rows: Reals, chosen: Positions, centres: Reals, table: Reals) -> 
             # The next samples arrive from memory, a share with each group, while these are worked on.
             begin = first // _GROUP * share
             for ahead in range(slot + 4, min(slot + 8, len(chosen))):
-                for channel in range(begin, min(begin + share, channels), _LINE // rows.itemsize):
+                for channel in range(begin, min(begin + share, channels), CACHE_LINE // rows.itemsize):
                     prefetch(rows, chosen[ahead], channel)
             zeros: Four = (zero, zero, zero, zero)
             from_a = from_b = from_c = from_d = zeros

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices, Reals
 from voxlearn.algorithms.centres.summary import Summary, summarise
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.checks import check_distinct
 from voxlearn.runtime.threads import blocks, map_threads, use_threads
 
 Statistic = TypeVar("Statistic")
@@ -146,10 +146,7 @@ class Samples:
 
     def require_distinct(self, needed: int, noun: str = "classes") -> None:
         """Refuse samples that take too few different values to make `needed` groups."""
-        found = len(self.distinct(needed))
-        if found < needed:
-            kind = ("value" if self.channels == 1 else "sample") + "s" * (found != 1)
-            raise InputError(f"{found} distinct {kind} cannot make {needed} {noun}. Ask for fewer {noun}.")
+        check_distinct(len(self.distinct(needed)), needed, self.channels, noun)
 
 
 def as_samples(samples: Samples | ArrayLike) -> Samples:

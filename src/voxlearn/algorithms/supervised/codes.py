@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.jit import kernel
 
-_TALLIES = 4  # neighbours are often equal, and one tally would wait for its own last sum
+TALLIES = 4  # neighbours are often equal, and one tally would wait for its own last sum
 
 
 def all_values(dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -20,8 +20,8 @@ def all_values(dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def count_values(values: NDArray[Any]) -> NDArray[np.int64]:
     """How often each of `all_values` occurs."""
-    tallies = np.zeros((256**values.itemsize, _TALLIES), np.int64)
-    _count(_codes(values), tallies)
+    tallies = np.zeros((256**values.itemsize, TALLIES), np.int64)
+    tally(_codes(values), tallies)
     return tallies.sum(1)
 
 
@@ -39,9 +39,10 @@ def _codes(values: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel
-def _count(codes: NDArray[Any], tallies: NDArray[np.int64]) -> None:
+def tally(codes: NDArray[Any], tallies: NDArray[np.integer[Any]]) -> None:
+    """Add to each code's row of `TALLIES` counts, whose sum is how often the code occurs."""
     for index in range(len(codes)):
-        tallies[codes[index], index & (_TALLIES - 1)] += 1
+        tallies[codes[index], index & (TALLIES - 1)] += 1
 
 
 @kernel

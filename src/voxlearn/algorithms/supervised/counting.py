@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.supervised.codes import TALLIES, tally
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
@@ -16,7 +17,6 @@ from voxlearn.runtime.threads import map_blocks
 _MOST_LABELS = 4000
 _BLOCK = 2**18
 _SHORT_SPAN, _LONG_SPAN = 128, 2**16
-_LANES = 4  # neighbours mostly hold the same pair, and each would wait for the last one's count
 
 
 def count_pairs(
@@ -88,15 +88,9 @@ def _count_block(first: NDArray[Any], second: NDArray[Any]) -> tuple[int, NDArra
     span = int(high - low) + 1
     rows *= span
     rows += columns
-    counts = np.zeros((span * span, _LANES), np.int32)
-    _count_codes(rows.view(np.uint16), counts)
+    counts = np.zeros((span * span, TALLIES), np.int32)
+    tally(rows.view(np.uint16), counts)
     return int(low), counts.sum(1, dtype=np.int64).reshape(span, span)
-
-
-@kernel
-def _count_codes(codes: NDArray[np.uint16], counts: NDArray[np.int32]) -> None:
-    for index in range(len(codes)):
-        counts[codes[index], index & (_LANES - 1)] += 1
 
 
 @kernel

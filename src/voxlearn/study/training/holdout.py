@@ -25,6 +25,7 @@ from voxlearn.study.trained_model import TrainedModel
 from voxlearn.study.training.scored_cases import ScoredCases
 from voxlearn.tables.cases import case_columns
 from voxlearn.tables.columns import id_columns
+from voxlearn.tables.ids import counts_up
 from voxlearn.tables.origin import row_place, table_name
 
 _LEDGER = "voxlearn-holdouts.json"
@@ -139,10 +140,5 @@ def _identifying_columns(training: Dataset, holdout: Dataset) -> list[PatientCol
         for name in id_columns(training.table)
         if name not in files
         and all(name in table and table[name].notna().all() and table[name].is_unique for table in tables)
-        and not all(_counts_rows(table[name]) for table in tables)
+        and not all(counts_up(pd.to_numeric(table[name], errors="coerce")) for table in tables)
     ]
-
-
-def _counts_rows(column: pd.Series) -> bool:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
