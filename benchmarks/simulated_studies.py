@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from voxlearn.study.evaluation.predictions import Predictions
+from voxlearn.evaluation.predictions import Predictions
 
 SHARED = 0.5  # of the variance, between the rows of a patient
 

@@ -27,8 +27,8 @@ import psutil
 import voxlearn as vl
 from benchmarks.data import scan_path
 from benchmarks.measure import Row, duration, timed
-from voxlearn.images.formats.ome_zarr.arrays import ZarrArray
-from voxlearn.images.formats.ome_zarr.write import Pyramid
+from voxlearn.io.ome_zarr.arrays import ZarrArray
+from voxlearn.io.ome_zarr.write import Pyramid
 
 SIDE = 128
 

@@ -20,11 +20,11 @@ from benchmarks import simulated_studies as studies
 from benchmarks.data import DATA
 from benchmarks.measure import Row
 from voxlearn import metrics
-from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.study.evaluation.result import metric_label
-from voxlearn.study.evaluation.shift import check_shift
-from voxlearn.study.evaluation.subclasses import check_subclasses
-from voxlearn.study.evaluation.subgroups import judge_groups
+from voxlearn.evaluation.result import metric_label
+from voxlearn.evaluation.shift import check_shift
+from voxlearn.evaluation.subclasses import check_subclasses
+from voxlearn.evaluation.subgroups import judge_groups
+from voxlearn.runtime.messages import gather_messages
 
 RUNS = 2000
 PLANTED_RUNS = 200
@@ -92,7 +92,7 @@ def alarm_rows(work, fires, *, planted=False):
             if planted
             else simulate(repeated)
         )
-        with gather_remarks(private=True):
+        with gather_messages(private=True):
             share = np.mean([bool(fires(*run)) for run in runs])
         if planted:
             yield Row(f"finds {work}{design}", f"{share:.1%}", "", "80% or more", share >= 0.8)
@@ -138,7 +138,7 @@ def case_heart_sites():
     sites = {site: rows.drop(columns=["site", "num"]) for site, rows in heart.groupby("site")}
     reference = sites.pop("cleveland")
     for site, rows in sites.items():
-        with gather_remarks(private=True):
+        with gather_messages(private=True):
             shift = check_shift(rows, reference)
         ours = f"AUC {shift.auc:.2f}, p = {shift.p_value:.2g}"
         work = f"uci_heart, {site} against cleveland"

@@ -22,8 +22,8 @@ from scipy.spatial.distance import pdist, squareform
 
 import voxlearn as vl
 from benchmarks.measure import Row, duration, race, run_python, timed
+from voxlearn.io.spreadsheets.matrices import as_dissimilarities
 from voxlearn.tables.joins import join_tables
-from voxlearn.tables.matrices import as_dissimilarities
 
 _REFUSE = """
 import resource, sys

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from voxlearn.algorithms.centres.elbow import find_elbow
+from voxlearn.algorithms.kmeans.elbow import find_elbow
 from voxlearn.cluster import KMeans, elbow
 
 

@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
+from voxlearn.algorithms.linkage.hierarchy import GEOMETRIC, LINKAGES
+from voxlearn.algorithms.linkage.linkage_table import link_table
+from voxlearn.algorithms.linkage.linkage_tree import agglomerate
 from voxlearn.algorithms.pairwise.distances import space_of
-from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, LINKAGES
-from voxlearn.algorithms.pairwise.linkage_table import link_table
-from voxlearn.algorithms.pairwise.linkage_tree import agglomerate
 from voxlearn.cluster import Hierarchical
 from voxlearn.runtime.errors import InputError, LimitError, VoxlearnWarning
 
@@ -35,7 +35,7 @@ each_linkage = pytest.mark.parametrize("linkage", LINKAGES)
     ],
 )
 def test_equal_to_scipy(linkage, shape, metric, monkeypatch):
-    monkeypatch.setattr("voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100)  # to reach the tree
+    monkeypatch.setattr("voxlearn.algorithms.linkage.hierarchy._SMALL_TABLE", 1100)  # to reach the tree
     random = np.random.default_rng(shape[0])
     rows = random.normal(size=shape) + 6 * random.integers(3, size=(shape[0], 1))
     distances = pdist(rows, {"manhattan": "cityblock", "precomputed": "euclidean"}.get(metric, metric))
@@ -55,7 +55,7 @@ def test_ties_in_a_matrix_fall_as_in_scipy(linkage):
 @each_linkage
 @pytest.mark.parametrize("shape", [(200, 3), (700, 3), (1300, 3), (400, 30)])
 def test_repeated_rows_merge_at_scipys_heights(linkage, shape, monkeypatch):
-    monkeypatch.setattr("voxlearn.algorithms.pairwise.linkage._SMALL_TABLE", 1100)
+    monkeypatch.setattr("voxlearn.algorithms.linkage.hierarchy._SMALL_TABLE", 1100)
     random = np.random.default_rng(0)
     rows = random.normal(size=shape)[random.integers(shape[0] // 3, size=shape[0])]
     ours, theirs = Hierarchical(2, linkage).fit(rows).linkage_matrix_, hierarchy.linkage(rows, linkage)

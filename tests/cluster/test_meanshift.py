@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import voxlearn as vl
-from voxlearn.algorithms.centres import meanshift_climb
+from voxlearn.algorithms.mean_shift import climb as meanshift_climb
 from voxlearn.cluster import MeanShift
 
 

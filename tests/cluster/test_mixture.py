@@ -11,8 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import voxlearn as vl
-from voxlearn.algorithms.centres.mixture import COVARIANCES
-from voxlearn.algorithms.centres.mixture_fit import choose_mixture, fit_mixture
+from voxlearn.algorithms.mixtures.fit import choose_mixture, fit_mixture
+from voxlearn.algorithms.mixtures.parameters import COVARIANCES
 from voxlearn.cluster import GaussianMixture
 
 each_covariance = pytest.mark.parametrize("kind", COVARIANCES)

@@ -8,7 +8,7 @@ import voxlearn as vl
 from voxlearn.features.extract import measure_features
 from voxlearn.features.record import feature_record
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
 
 
 def test_a_list_keeps_its_columns_and_tells_them_from_features(case_list):

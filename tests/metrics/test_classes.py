@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from voxlearn import InputError
 from voxlearn.metrics.classes import encode_classes, holds_quantities, positive_class
-from voxlearn.runtime.remarks import gather_remarks
+from voxlearn.runtime.messages import gather_messages
 
 
 def test_case_and_spaces_make_no_new_class():
-    with gather_remarks() as remarks:
+    with gather_messages() as messages:
         names, (codes,) = encode_classes(["Grade 2", "grade  2 ", "Grade 2", "cyst", " ", np.nan])
     assert (names, codes.tolist()) == (("cyst", "Grade 2"), [1, 1, 1, 0, -1, -1])
-    assert "one class" in remarks.notes[0]
+    assert "one class" in messages.notes[0]
 
 
 def test_numbers_agree_across_types_and_sort_by_value():

@@ -7,7 +7,7 @@ import pytest
 
 import voxlearn as vl
 from voxlearn.algorithms.tissue.bias import BiasField
-from voxlearn.models.container import read_container, write_container
+from voxlearn.io.vxl import read_container, write_container
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

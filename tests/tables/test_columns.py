@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import voxlearn as vl
+from voxlearn.io.spreadsheets.table_files import as_table
 from voxlearn.tables.columns import (
     column_roles,
     find_columns,
@@ -13,7 +14,6 @@ from voxlearn.tables.columns import (
     require_column,
     row_ids,
 )
-from voxlearn.tables.files import as_table
 
 PEOPLE = ["patient", "PatientID", "patient_id", "subject#", "Subject No.", "pat_id", "MRN", "participant_id"]
 OTHER_IDS = ["ID", "Name", "case", "lesion_id", "SeriesInstanceUID", "Unnamed: 0", "index", "file_name", "#"]

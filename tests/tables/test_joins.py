@@ -2,16 +2,16 @@ import pandas as pd
 import pytest
 
 import voxlearn as vl
-from voxlearn.runtime.remarks import gather_remarks
+from voxlearn.io.spreadsheets.table_reading import TableReading
+from voxlearn.runtime.messages import gather_messages
 from voxlearn.tables.joins import join_tables
 from voxlearn.tables.origin import table_folder
-from voxlearn.tables.reading import TableReading
 
 
 def test_every_row_stays_in_order_and_unmatched_ids_are_listed(saved, tmp_path):
     labels = saved("PatientID;label;site\n9;x;A\n1;a;A\n2;b;B\nK5;y;B\n;z;B\n", "labels.csv")
     features = saved("patient,size,site\n2,1.5,B\n1,2.5,\n2,3.5,B\n3,4.5,A\n")
-    with gather_remarks() as remarks:
+    with gather_messages() as messages:
         table = TableReading(join=labels, on="patient=PatientID").table(features)
     assert table.fillna({"label": ""}).to_dict("list") == {
         "patient": [2, 1, 2, 3],
@@ -19,8 +19,8 @@ def test_every_row_stays_in_order_and_unmatched_ids_are_listed(saved, tmp_path):
         "site": ["B", "A", "B", "A"],
         "label": ["b", "a", "b", ""],
     }
-    assert remarks.warnings == ["labels.csv has no row for 1 of the ids in table.csv: 3."]
-    assert remarks.notes == ["table.csv has no row for 2 of the ids in labels.csv: 9, K5."]
+    assert messages.warnings == ["labels.csv has no row for 1 of the ids in table.csv: 3."]
+    assert messages.notes == ["table.csv has no row for 2 of the ids in labels.csv: 9, K5."]
     assert table_folder(table) == tmp_path
 
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
+from voxlearn.io.spreadsheets import delimited
+from voxlearn.io.spreadsheets.contents import whole_lines
+from voxlearn.io.spreadsheets.delimited import DelimitedSheet
+from voxlearn.io.spreadsheets.grid import Grid
 from voxlearn.runtime.threads import use_threads
-from voxlearn.tables import delimited
-from voxlearn.tables.contents import whole_lines
-from voxlearn.tables.delimited import DelimitedSheet
-from voxlearn.tables.grid import Grid
 
 ODD_CELLS = ["", "NA", "-", " ", " 7 ", "007", "0x1F", "1e3", "oops", "BENIGN", "'=1", "1,5", "é", "inf"]
 ODD_QUOTES = ['"', '"1,5"', '"a\nb"', ' "a"', '"open', '"5" disc', '"1.5"2', '5" disc', '"a ""b"""', '""']

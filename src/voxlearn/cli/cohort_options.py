@@ -9,14 +9,14 @@ from typing import Any
 
 from cyclopts import Parameter
 
+from voxlearn.cases.case_lists import Case
+from voxlearn.cases.runner import Executor
 from voxlearn.cli.options import Run
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.outputs import check_outputs
-from voxlearn.tables.cases import Case
-from voxlearn.tables.formats import is_table
-from voxlearn.tables.reading import TableReading
 
 _GROUP = "Case lists and huge images"
 
@@ -44,7 +44,7 @@ class Cluster:
             return
         if self.workers is not None and self.scheduler is not None:
             raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
-        from voxlearn.cohort.cluster import joined_cluster, local_cluster
+        from voxlearn.cases.dask_cluster import joined_cluster, local_cluster
 
         cluster = joined_cluster(str(self.scheduler)) if self.workers is None else local_cluster(self.workers)
         with cluster as client:
@@ -90,7 +90,7 @@ def run_image_job(
     run: Run,
 ) -> int:
     """Run a job on one scan or on a case list, and return the exit status."""
-    from voxlearn.cohort.task import Task, named_outputs
+    from voxlearn.batch.task import Task, named_outputs
 
     listed = any(map(is_table, images))
     if listed and len(images) > 1:
@@ -106,8 +106,8 @@ def run_image_job(
             running.finish(result)
         return 0
 
-    from voxlearn.cohort.cases import run_cohort
-    from voxlearn.cohort.destination import Destination
+    from voxlearn.batch.cases import run_cohort
+    from voxlearn.batch.destination import Destination
 
     # A case list's outputs are folders, which may well be one and the same.
     with run.start(inputs=inputs, outputs=dict.fromkeys(outputs.values())) as running:

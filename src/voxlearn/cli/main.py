@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from voxlearn.runtime.errors import VoxlearnError
+from voxlearn.cli.flags import with_flags
+from voxlearn.runtime.errors import MethodFailedError, VoxlearnError
 
 _COMMANDS = {
     "Try it": ["demo"],
@@ -49,8 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
         return _INTERRUPTED
     except (VoxlearnError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
+        print(f"Error: {with_flags(str(error))}", file=sys.stderr)
+        return 1 if isinstance(error, MethodFailedError) else 2
     except UnicodeEncodeError as error:
         print(f"Error: {error.object[:200]!a} is not valid UTF-8. Rename that file.", file=sys.stderr)
         return 2

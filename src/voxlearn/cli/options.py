@@ -5,20 +5,21 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from voxlearn.cli.flags import with_flags
 from voxlearn.cli.terminal import print_table
 from voxlearn.images.overlays import Overlay, gather_overlays
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import to_plain
+from voxlearn.runtime.messages import Messages, gather_messages
 from voxlearn.runtime.outputs import PathLike, check_outputs
-from voxlearn.runtime.plain import to_plain
-from voxlearn.runtime.remarks import Remarks, gather_remarks
 from voxlearn.runtime.results import Result, Row
 from voxlearn.runtime.threads import use_threads
 
@@ -79,11 +80,11 @@ class Run:
             raise InputError(f"A report is a web page, so {self.report.name} should end in .html.")
         with (
             use_threads(self.threads),
-            gather_remarks(private=True) as remarks,
+            gather_messages(private=True) as messages,
             gather_overlays() as overlays,
         ):
-            remarks.private_names += [source.name for source in sources if source.exists()]
-            yield Running(self, remarks, overlays, targets)
+            messages.private_names += [source.name for source in sources if source.exists()]
+            yield Running(self, messages, overlays, targets)
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,18 @@ class Running:
     """A command between its checks and its last word."""
 
     options: Run
-    remarks: Remarks
+    messages: Messages
     overlays: list[Overlay]
     outputs: list[Path]
 
     def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> None:
-        """Write the report, then print the remarks and either JSON or `tables` (by default the result's)."""
-        result = result.with_remarks(self.remarks)
+        """Write the report, then print the messages and either JSON or `tables` (by default the result's)."""
+        result = result.with_messages(self.messages)
+        result = replace(
+            result,
+            notes=tuple(map(with_flags, result.notes)),
+            warnings=tuple(map(with_flags, result.warnings)),
+        )
         if self.options.report:
             from voxlearn.report.write import write_report
 

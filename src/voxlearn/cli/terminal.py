@@ -1,6 +1,6 @@
 """Tables on the terminal."""
 
-from voxlearn.runtime.plain import Column, to_columns, to_text
+from voxlearn.runtime.formatting import Column, to_columns, to_text
 from voxlearn.runtime.results import Row
 
 _MOST_ROWS = 40

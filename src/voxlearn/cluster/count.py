@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.centres.elbow import find_elbow
-from voxlearn.algorithms.centres.kmeans import sweep_kmeans
-from voxlearn.cluster.base import samples_to_fit, seed_from
+from voxlearn.algorithms.kmeans.elbow import find_elbow
+from voxlearn.algorithms.kmeans.fit import sweep_kmeans
+from voxlearn.estimators.validation import samples_to_fit, seed_from
 from voxlearn.runtime.checks import check_count
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
 
 

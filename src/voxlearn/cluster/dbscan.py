@@ -5,12 +5,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.algorithms.dbscan.density_clusters import CoreReach, absorb_specks, dbscan, suggest_eps
 from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
-from voxlearn.cluster.base import checked_weights
-from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.estimators.metric import MetricClusterer
+from voxlearn.estimators.validation import checked_weights
 from voxlearn.runtime.checks import check_amount, check_count
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 
 
 class DBSCAN(MetricClusterer):

@@ -5,14 +5,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxlearn.algorithms.linkage.hierarchy import GEOMETRIC, clusters_below, cut, link
+from voxlearn.algorithms.mds.classical import negative_share
 from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.classical import negative_share
-from voxlearn.algorithms.pairwise.linkage import GEOMETRIC, clusters_below, cut, link
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
-from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.estimators.metric import MetricClusterer
 from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 
 _ROUNDING = 0.005  # Euclidean distances typed with three digits stay below this negative share
 

@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import Tags, as_float_array
 
 from voxlearn.algorithms.arrays import Floats, Labels, Reals
-from voxlearn.algorithms.centres.kmeans import assign, fit_kmeans
-from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
-from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
-from voxlearn.algorithms.centres.lloyd import Centres, lloyd
-from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
-from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.cluster.base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.algorithms.kmeans.fit import assign, fit_kmeans
+from voxlearn.algorithms.kmeans.lloyd import Centres, lloyd
+from voxlearn.algorithms.kmeans.search import random_seeds, spread_seeds
+from voxlearn.algorithms.kmeans.variants import SizeRules, isodata, online_kmeans
+from voxlearn.algorithms.sampling.nearest import distances_to, nearest_centres
+from voxlearn.algorithms.sampling.samples import Samples
+from voxlearn.estimators.validation import checked_array, samples_to_fit, samples_to_place, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 
 # Bytes are kept as they are so that `Samples` can make them float32, which halves the work.
 _ACCEPTED: dict[str, Any] = {"dtype": [np.float64, np.float32, np.uint8], "accept_sparse": "csr"}

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from voxlearn.algorithms.kmedoids.medoids import find_medoids, swap_with_all
+from voxlearn.algorithms.kmedoids.swaps import Medoids
 from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.medoids import find_medoids, swap_with_all
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_in_tiles
-from voxlearn.algorithms.pairwise.swaps import Medoids
 from voxlearn.algorithms.pairwise.tiles import all_distances
-from voxlearn.cluster.base import rows_to_place, seed_from
-from voxlearn.cluster.metric import MetricClusterer
+from voxlearn.estimators.metric import MetricClusterer
+from voxlearn.estimators.validation import rows_to_place, seed_from
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 
 from voxlearn.algorithms.arrays import Indices
-from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
-from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.cluster.base import checked_array, rows_to_place, samples_to_fit
+from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth, least_share
+from voxlearn.algorithms.mean_shift.modes import KERNELS, Kernel, find_basins
+from voxlearn.estimators.validation import checked_array, rows_to_place, samples_to_fit
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 
 

@@ -10,8 +10,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from voxlearn.algorithms.arrays import Floats, Labels, Reals
-from voxlearn.algorithms.centres.kmeans_search import random_seeds, spread_seeds
-from voxlearn.algorithms.centres.mixture import (
+from voxlearn.algorithms.kmeans.search import random_seeds, spread_seeds
+from voxlearn.algorithms.mixtures.density import Density
+from voxlearn.algorithms.mixtures.fit import Settings, fit_mixture
+from voxlearn.algorithms.mixtures.parameters import (
     COVARIANCES,
     DIAGONAL,
     Covariance,
@@ -20,14 +22,12 @@ from voxlearn.algorithms.centres.mixture import (
     per_component,
     unpack_matrices,
 )
-from voxlearn.algorithms.centres.mixture_density import Density
-from voxlearn.algorithms.centres.mixture_fit import Settings, fit_mixture
-from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.cluster.base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.algorithms.sampling.nearest import nearest_centres
+from voxlearn.algorithms.sampling.samples import Samples
+from voxlearn.estimators.validation import checked_array, samples_to_fit, samples_to_place, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import serial_blas
 
 

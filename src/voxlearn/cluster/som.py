@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from voxlearn.algorithms.arrays import Labels, Reals
-from voxlearn.algorithms.centres.nearest import distances_to, nearest_centres
-from voxlearn.algorithms.centres.som import FINAL_SIGMA, Training, fit_map
-from voxlearn.algorithms.centres.som_map import Sheet, Survey, Topology
-from voxlearn.cluster.base import samples_to_fit, samples_to_place, seed_from
+from voxlearn.algorithms.sampling.nearest import distances_to, nearest_centres
+from voxlearn.algorithms.som.sheet import Sheet, Survey, Topology
+from voxlearn.algorithms.som.training import FINAL_SIGMA, Training, fit_map
+from voxlearn.estimators.validation import samples_to_fit, samples_to_place, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from voxlearn.algorithms.pairwise.classical import Scaling
-from voxlearn.cluster.base import rows_to_place, seed_from
-from voxlearn.cluster.metric import MetricEstimator
+from voxlearn.algorithms.mds.classical import Scaling
+from voxlearn.estimators.metric import MetricEstimator
+from voxlearn.estimators.validation import rows_to_place, seed_from
 from voxlearn.runtime.checks import check_count
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 
 
 class DistanceEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricEstimator):

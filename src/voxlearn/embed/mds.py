@@ -5,9 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
-from voxlearn.algorithms.pairwise.classical import (
+from voxlearn.algorithms.mds.classical import (
     Projection,
     Scaling,
     Triangulation,
@@ -15,11 +13,13 @@ from voxlearn.algorithms.pairwise.classical import (
     scale_rows,
     spectrum_of,
 )
+from voxlearn.algorithms.mds.smacof import LeastStress, smacof
+from voxlearn.algorithms.pairwise.anchors import anchors_of
+from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
 from voxlearn.algorithms.pairwise.distances import space_of
-from voxlearn.algorithms.pairwise.smacof import LeastStress, smacof
 from voxlearn.algorithms.pairwise.tiles import distances_to_read
-from voxlearn.cluster.base import checked_array, rows_to_fit, seed_from
 from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
+from voxlearn.estimators.validation import checked_array, rows_to_fit, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from voxlearn.cases.case_lists import Case, column_paths, read_cases
+from voxlearn.cases.runner import Executor, pass_on_messages, run_cases
 from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.features.table import feature_table
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Executor, pass_on_remarks, run_cases
-from voxlearn.runtime.remarks import note, private_name, warn
-from voxlearn.tables.cases import Case, column_paths, read_cases
-from voxlearn.tables.formats import TableLike
+from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.tables.origin import table_name
 
 if TYPE_CHECKING:
@@ -71,18 +71,18 @@ def case_files(
 
 
 def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: Executor | None) -> Features:
-    from voxlearn.tables.files import as_table
+    from voxlearn.io.spreadsheets.table_files import as_table
 
     table = as_table(source)
     files = case_files(table, work.settings, second_column)
     bare = [entry._replace(case=entry.case.bare()) for entry in files]
-    done, failures, remarks = [], {}, {}
+    done, failures, messages = [], {}, {}
     headers: dict[tuple[str, ...], dict[str, str]] = {}  # cases share their columns' names, to save memory
     attempts = run_cases(work, bare, "Measuring", client, restore=_restored)
     for entry, attempt in zip(files, attempts, strict=True):
         for path in entry.paths:
             private_name(path.name)
-        remarks[entry.name] = attempt.remarks
+        messages[entry.name] = attempt.messages
         if attempt.value is None:
             failures[entry.name] = str(attempt.failure)
             continue
@@ -91,7 +91,7 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     if not done:
         name, cause = next(iter(failures.items()))
         raise InputError(f"No case of {table_name(table)} could be measured. {name}: {cause}")
-    pass_on_remarks(remarks)
+    pass_on_messages(messages)
     for name, cause in failures.items():
         warn(f"{name} was not measured: {cause}")
     firsts = [measured[0] for _, measured in done]

@@ -18,7 +18,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.remarks import gather_remarks
+from voxlearn.runtime.messages import gather_messages
 
 _LUMINANCE = (299, 587, 114)  # thousandths of red, green and blue: ITU-R BT.601
 _BYTES_A_VOXEL = 60
@@ -93,7 +93,7 @@ class Channel:
     def _centre_and_unit(self, reference: Patch | None) -> tuple[np.float64, np.float64]:
         """What normalising subtracts and divides by."""
         if reference is None:
-            with gather_remarks(private=True):
+            with gather_messages(private=True):
                 values = select_voxels(_grey(self._data)).values
             centre, unit = values.mean(dtype=np.float64), values.std(dtype=np.float64)
             if not unit > 0:

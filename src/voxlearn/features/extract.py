@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+from voxlearn.cases.runner import Executor
 from voxlearn.features.cases import CaseJob, measure_cases
 from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.features.table import feature_table
-from voxlearn.images.files import ImageLike
-from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
+from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
-from voxlearn.tables.formats import TableLike, is_table
 
 if TYPE_CHECKING:
     import pandas as pd

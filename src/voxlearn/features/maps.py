@@ -24,15 +24,15 @@ from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, r
 from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.boxes import Box, box_lengths
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
-from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
+from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.remarks import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import blocks, map_threads, thread_count
-from voxlearn.tables.formats import is_table
 
 _TAGS = {"stat": STATISTICS, "ih": STATISTICS, "cm": tuple(FORMULAS)}
 _WIDEST_BALL = 33  # voxels

@@ -13,7 +13,7 @@ from voxlearn.features.channels import Channel
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 
 _FINE_STEPS = 1000
 _BYTES_A_VOXEL = 60

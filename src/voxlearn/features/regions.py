@@ -16,8 +16,8 @@ from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
-from voxlearn.runtime.plain import listed
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import warn
 
 MOST_REGIONS = 200_000
 _MOST_LISTED = 12

@@ -15,10 +15,10 @@ from voxlearn.features.regions import Patch
 from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.table import stacked
 from voxlearn.images.boxes import box_lengths, widened
-from voxlearn.images.files import ImageLike
+from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Row
 
 GRADES = {"excellent": 0.9, "good": 0.75, "moderate": 0.5, "poor": -np.inf}

@@ -14,15 +14,15 @@ from voxlearn.features.layout import Layout
 from voxlearn.features.preparation import as_mask, check_bin_width, resegment
 from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import has_plain_affine
-from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.remarks import gather_remarks, note, warn
 from voxlearn.runtime.threads import blocks, map_threads
 
 _REGIONS_A_BATCH = 64
@@ -108,10 +108,10 @@ class Scan:
 
         # Small regions spend their time in Python, where threads would only queue for the interpreter.
         large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
-        with gather_remarks(private=True) as remarks:
+        with gather_messages(private=True) as messages:
             for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
                 list((map_threads if large else map)(fill_row, range(start, stop)))
-        for message in sorted(remarks.warnings):  # threads make them in any order
+        for message in sorted(messages.warnings):  # threads make them in any order
             warn(message)
 
     def _check_ranges(self, channel: Channel, patches: Sequence[Patch], lows: Floats, highs: Floats) -> None:

@@ -16,7 +16,7 @@ from voxlearn.features.catalogue import (
 )
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import to_plain
+from voxlearn.runtime.formatting import to_plain
 
 DEFAULT_BIN_COUNT = 32
 _WHOLE_NUMBERS = {"bin_count": (2, 4096), "ivh_bin_count": (2, 10**6), "reference_label": (1, 2**31)}

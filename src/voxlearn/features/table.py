@@ -13,8 +13,8 @@ from voxlearn.features.catalogue import FAMILIES
 from voxlearn.features.record import ROW_NAMES, FeatureRecord
 from voxlearn.features.scans import Measured
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.runtime.plain import listed
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import note, warn
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -170,26 +170,26 @@ class Image:
     @staticmethod
     def from_nibabel(source: Any) -> "Image":
         """The image that a nibabel object holds."""
-        from voxlearn.images.formats.nifti import nibabel_images
+        from voxlearn.io.nifti import nibabel_images
 
         return nibabel_images.to_image(source)
 
     def to_nibabel(self) -> Any:
         """This image as a `nibabel.Nifti1Image`."""
-        from voxlearn.images.formats.nifti import nibabel_images
+        from voxlearn.io.nifti import nibabel_images
 
         return nibabel_images.from_image(self)
 
     @staticmethod
     def from_simpleitk(source: Any) -> "Image":
         """The image that a `SimpleITK.Image` holds, indexed as ITK indexes it: x, y, z."""
-        from voxlearn.images.formats.itk import objects
+        from voxlearn.io.itk import objects
 
         return objects.to_image(source)
 
     def to_simpleitk(self) -> Any:
         """This image as a `SimpleITK.Image`."""
-        from voxlearn.images.formats.itk import objects
+        from voxlearn.io.itk import objects
 
         return objects.from_image(self)
 

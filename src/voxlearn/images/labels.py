@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.image import Image
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 
 _NEARLY_WHOLE = 0.05  # a scale factor in the file leaves labels such as 2.9999
 _MOST_COLOURS = 255

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 
 Tally = Counter[tuple[int, int, float | None]]
 """By axis, index along it and value (None for NaN): the voxels of a face. Those of boxes add up."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.image import LPS_TO_RAS, Image, Space
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 
 _MOST_PALETTE_LABELS = 64
 

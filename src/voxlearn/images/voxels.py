@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.boxes import Box, whole_box
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
-from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.checks import check_distinct, check_range
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import blocks, map_threads
 
 _SLAB_VALUES = 2**19

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit, ndtr, stdtr
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.supervised.ranking import Ranking
+from voxlearn.algorithms.ranks.ranking import Ranking
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.inputs import as_patients, binary_inputs
 from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile

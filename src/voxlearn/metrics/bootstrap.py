@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.supervised.counting import draw_resamples
+from voxlearn.algorithms.ranks.counting import draw_resamples
 from voxlearn.metrics.intervals import TAIL, Estimate, score_interval, student_quantile
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.threads import serial_blas

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import note
 
 Task = Literal["classes", "regression"]
 

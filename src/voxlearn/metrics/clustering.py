@@ -11,7 +11,7 @@ from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.metrics.pairwise import float_rows
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 
 NOISE = -1
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.supervised.counting import count_pairs
+from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.metrics.classes import class_places
 from voxlearn.metrics.inputs import as_classes, as_weights, flatten
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
+from voxlearn.runtime.formatting import listed
 
 
 def confusion_matrix(

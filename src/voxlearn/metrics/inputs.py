@@ -9,7 +9,7 @@ from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.metrics.classes import encode_classes, positive_class
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
+from voxlearn.runtime.formatting import listed
 
 _LARGEST_QUANTITY = 1e60
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array, mask_array
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_blocks
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.supervised.ranking import Ranking, SortedScores, Tally
+from voxlearn.algorithms.ranks.ranking import Ranking, SortedScores, Tally
 from voxlearn.metrics.inputs import as_weights, binary_inputs, class_inputs, has_class_columns
 from voxlearn.runtime.checks import check_choice
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 
 MultiClass = Literal["ovo", "ovr"]
 

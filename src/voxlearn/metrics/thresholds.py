@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.supervised.ranking import Tally
+from voxlearn.algorithms.ranks.ranking import Tally
 from voxlearn.metrics.roc import ONE_CLASS, tally
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.errors import InputError

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import Ranking, Tally
+from voxlearn.algorithms.ranks.ranking import Ranking, Tally
+from voxlearn.evaluation.predictions import Predictions
+from voxlearn.evaluation.result import Evaluation
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.group_plots import draw_counts, shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc import UNIT, draw_roc_curves
-from voxlearn.study.evaluation.predictions import Predictions
-from voxlearn.study.evaluation.result import Evaluation
 
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000

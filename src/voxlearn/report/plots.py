@@ -13,7 +13,7 @@ from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from voxlearn.report.page import Plot
 from voxlearn.report.palette import INK, colour
-from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.formatting import to_text
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": INK,

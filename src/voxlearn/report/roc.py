@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxlearn.algorithms.supervised.ranking import Tally
+from voxlearn.algorithms.ranks.ranking import Tally
 from voxlearn.report.palette import GREY
 
 UNIT = (-0.02, 1.02)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voxlearn.io.spreadsheets.table_files import write_table
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.results import Row
-from voxlearn.study.training.result import Study
-from voxlearn.tables.files import write_table
+from voxlearn.training.result import Study
 
 _DRAWN_FEATURES = 15
 _LONGEST_NAME = 56

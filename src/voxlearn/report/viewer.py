@@ -15,7 +15,7 @@ from voxlearn.images.image import Image
 from voxlearn.report.page import Plane, Viewer
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import data_uri
-from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.formatting import to_text
 
 Painter = Callable[[NDArray[Any]], NDArray[np.uint8]]
 

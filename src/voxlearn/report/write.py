@@ -13,8 +13,8 @@ import jinja2
 from voxlearn.images.overlays import Overlay
 from voxlearn.report.alignment import with_alignment
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import to_columns, to_text
 from voxlearn.runtime.outputs import PathLike, replacing
-from voxlearn.runtime.plain import to_columns, to_text
 from voxlearn.runtime.results import Result
 
 if TYPE_CHECKING:

@@ -24,6 +24,10 @@ class LimitError(InputError):
     """The input is past a stated limit, or the job would not fit in memory."""
 
 
+class MethodFailedError(VoxlearnError):
+    """The input was sound, but the method gave no result that can be right. Commands exit with 1."""
+
+
 class OutputError(VoxlearnError, OSError):
     """An output cannot be written where it was asked for."""
 

@@ -8,21 +8,21 @@ cache folder. Where none of those can be written it is compiled in memory.
 import hashlib
 import pickle
 import re
+import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
+from filelock import FileLock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_UNUSABLE = (OSError, EOFError, pickle.UnpicklingError)  # a full disk or damaged cache only costs time
 _SOURCE_ROOT = Path(__file__).parents[2]
 _PACKAGE_IMPORT = re.compile(rb"^from (voxlearn[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_compiling = threading.RLock()
 
 
 @overload
@@ -35,41 +35,42 @@ def kernel(function: Any = None, /, *, fastmath: bool | set[str] = False, inline
     `fastmath` lets LLVM reorder sums and assume finite values, which reductions need to vectorise.
     `inline` is for small helpers that are called inside other kernels' loops.
     """
+    if function is None:
+        return partial(kernel, fastmath=fastmath, inline=inline)
+    jit = partial(
+        numba.njit,
+        nogil=True,
+        error_model="numpy",
+        fastmath=fastmath,
+        forceinline=inline,
+        no_cfunc_wrapper=True,
+    )
+    if inline:
+        return jit(function)
 
-    def compile_on_first_use(function: Function) -> Function:
-        dispatcher = numba.njit(
-            nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline, no_cfunc_wrapper=True
-        )(function)
-        if not inline:
-            with suppress(RuntimeError):  # Numba's word for "no folder is writable"
-                dispatcher._cache = _KernelCache(function)
-        return dispatcher
-
-    return compile_on_first_use(function) if function else compile_on_first_use
+    # Numba names a kernel's cache files after it, and watches no source file but the kernel's own.
+    function.__qualname__ += "_" + _digest_with_imports(Path(function.__code__.co_filename))
+    try:
+        dispatcher = jit(function, cache=True)
+    except RuntimeError:  # Numba's word for "no folder is writable"
+        return jit(function)
+    dispatcher.compile = partial(_compile_alone, dispatcher, dispatcher.compile)
+    return dispatcher
 
 
-class _KernelCache(FunctionCache):
-    """Numba's cache, which alone would stay stale when a helper or constant in another file changes."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # In the files' names, because Numba unpickles an index, old classes and all, before it reads a stamp.
-        digest = _digest_with_imports(Path(function.__code__.co_filename))
-        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{digest}", digest)
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        # Numba would first import all that compiling needs, SciPy included: a fifth of a second.
-        rtsys.initialize(target_context)
+def _compile_alone(dispatcher: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Load or compile under a lock: two processes would else store different types under one name."""
+    with _compiling, ExitStack() as locks:
+        with suppress(OSError):
+            path = Path(dispatcher.stats.cache_path, f"{dispatcher.__name__}.lock")
+            locks.enter_context(FileLock(path, is_singleton=True))
         try:
-            return self._load_overload(signature, target_context)
-        except _UNUSABLE:
-            with suppress(OSError):
-                self.flush()  # or a damaged index would never be replaced
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(*_UNUSABLE):
-            super().save_overload(signature, compiled)
+            return compile_for(signature)
+        except (EOFError, pickle.UnpicklingError):
+            dispatcher.recompile()  # this empties the damaged cache
+        except OSError:
+            pass  # the disk is full, but the kernel is in memory by now
+        return compile_for(signature)
 
 
 @cache

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from voxlearn.runtime.remarks import Remarks, gather_remarks
+from voxlearn.runtime.messages import Messages, gather_messages
+from voxlearn.runtime.options import with_option_groups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,13 +45,13 @@ class Result:
 
         return pd.DataFrame(self.rows())
 
-    def with_remarks(self, remarks: Remarks) -> Self:
-        """A copy that also carries `remarks`."""
+    def with_messages(self, messages: Messages) -> Self:
+        """A copy that also carries `messages`."""
         return replace(
             self,
-            notes=tuple(dict.fromkeys([*remarks.notes, *self.notes])),
-            warnings=tuple(dict.fromkeys([*remarks.warnings, *self.warnings])),
-            private_names=tuple(dict.fromkeys([*remarks.private_names, *self.private_names])),
+            notes=tuple(dict.fromkeys([*messages.notes, *self.notes])),
+            warnings=tuple(dict.fromkeys([*messages.warnings, *self.warnings])),
+            private_names=tuple(dict.fromkeys([*messages.private_names, *self.private_names])),
         )
 
     def anonymised(self) -> Self:
@@ -67,16 +68,15 @@ class Result:
         return render_inline(self)
 
 
-Arguments = ParamSpec("Arguments")
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 
-def job(function: Callable[Arguments, AnyResult]) -> Callable[Arguments, AnyResult]:
-    """Give a function's result the notes and warnings that were made while it ran."""
+def job(function: Callable[..., AnyResult]) -> Callable[..., AnyResult]:
+    """Let a function take its option groups as keywords, and give its result the messages that it made."""
 
     @wraps(function)
-    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyResult:
-        with gather_remarks() as remarks:
-            return function(*args, **kwargs).with_remarks(remarks)
+    def run(*args: Any, **kwargs: Any) -> AnyResult:
+        with gather_messages() as messages:
+            return function(*args, **kwargs).with_messages(messages)
 
-    return run
+    return with_option_groups(run)

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.findings import find_findings
-from voxlearn.algorithms.volumes.healthy import FEWEST_VOXELS, cell_side, score_voxels
-from voxlearn.images.files import ImageLike
+from voxlearn.algorithms.anomaly_detection.findings import find_findings
+from voxlearn.algorithms.anomaly_detection.healthy import FEWEST_VOXELS, cell_side, score_voxels
+from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
-from voxlearn.images.reading import ScanLike
+from voxlearn.images.region_table import Columns, as_rows, region_columns, size_columns
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import ScanLike
+from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.region_table import Columns, as_rows, region_columns, size_columns
-from voxlearn.tables.formats import is_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from voxlearn.segmentation.row_anomalies import RowAnomalies
+    from voxlearn.exploration.row_anomalies import RowAnomalies
 
 Direction = Literal["both", "bright", "dark"]
 
@@ -122,7 +122,7 @@ def anomalies(
         return _in_voxels(select_voxels(scan, mask), direction, threshold, radius)
     if mask is not None or radius is not None or direction != "both":
         raise InputError("A table's rows are scored without a mask, radius or direction. Leave those out.")
-    from voxlearn.segmentation.row_anomalies import row_anomalies
+    from voxlearn.exploration.row_anomalies import row_anomalies
 
     return row_anomalies(scan, threshold, seed)
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.counting import count_pairs
+from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.algorithms.volumes.surfaces import surface_distances
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array, mask_array
-from voxlearn.images.reading import Reading
+from voxlearn.images.region_table import as_rows, size_unit
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.plain import listed
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.probability_maps import MapScores, is_probability_map, score_map
-from voxlearn.segmentation.region_table import as_rows, size_unit
-from voxlearn.tables.formats import is_table
 
 _FAR_BETTER = 0.15  # in mean Dice
 _MOST_PAIRS_SHOWN = 20

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.supervised.ranking import SortedScores, Tally
+from voxlearn.algorithms.ranks.ranking import SortedScores, Tally
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.metrics.probabilities import cross_entropy, surprises
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Row
 
 _ROUNDING = 1e-3  # a scale factor in the file leaves values such as 1.0001

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
-from voxlearn.images.reading import Reading, ScanLike
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.models.model import Model
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
+from voxlearn.io.stored_model import Model
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
-from voxlearn.runtime.remarks import warn
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.fit import Fit
@@ -147,7 +147,7 @@ def _fit(
 ) -> Fit:
     """Run a method after the steps that any method can have before it."""
     if denoise:
-        from voxlearn.segmentation.denoise import denoise_voxels
+        from voxlearn.processing.denoise import denoise_voxels
 
         voxels = denoise_voxels(voxels)
     if classes is None and not finds_count:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.images.image import Image
+from voxlearn.images.region_table import as_rows, size_columns, value_columns
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
 from voxlearn.segmentation.compare import Comparison
 from voxlearn.segmentation.methods.fit import Fit
-from voxlearn.segmentation.region_table import as_rows, size_columns, value_columns
 
 MOST_CLASSES = 255
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.slic.clustering import slic
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
-from voxlearn.algorithms.volumes.slic import slic
-from voxlearn.images.files import ImageLike
+from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
-from voxlearn.images.reading import ScanLike
+from voxlearn.images.region_table import as_rows, region_columns
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import ScanLike
 from voxlearn.runtime.checks import check_amount, check_count
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.region_table import as_rows, region_columns
 
 COMPACTNESS = 0.15
 _USUAL_COUNT = 2000

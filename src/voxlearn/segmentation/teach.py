@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.files import ImageLike
-from voxlearn.images.reading import Reading, ScanLike
+from voxlearn.cases.runner import Executor
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
+from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
-from voxlearn.runtime.executor import Executor
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 from voxlearn.segmentation.teaching.classifiers import fit_forest, fit_likelihoods
@@ -23,7 +24,6 @@ from voxlearn.segmentation.teaching.result import Teaching
 from voxlearn.segmentation.teaching.scores import case_rows, class_rows, explain_scores
 from voxlearn.segmentation.teaching.training_set import TrainingSet, from_cases
 from voxlearn.segmentation.voxel_model import VoxelModel
-from voxlearn.tables.formats import TableLike, is_table
 
 
 @job

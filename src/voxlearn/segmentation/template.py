@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlearn.images.files import read_image
 from voxlearn.images.image import Image, Provenance
+from voxlearn.io.image_files import read_image
 from voxlearn.runtime.errors import import_extra
 
 TISSUES = ("CSF", "grey matter", "white matter")

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.mixture import Mixture
-from voxlearn.algorithms.supervised.forest import Forest
-from voxlearn.models.model import Content, Model, stored_array
+from voxlearn.algorithms.forests.forest import Forest
+from voxlearn.algorithms.mixtures.parameters import Mixture
+from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 from voxlearn.segmentation.teaching.recipe import Recipe
 

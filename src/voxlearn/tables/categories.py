@@ -6,7 +6,7 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 
 _MOST_CATEGORIES = 100
 _WORDS = re.compile(r"[^./\\]*[^\W\d_]{2}[^./\\]*\.?")

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.runtime import plain
+from voxlearn.runtime import formatting
 from voxlearn.runtime.errors import InputError
 from voxlearn.tables.ids import is_id_column, is_id_name, is_person_name
+from voxlearn.tables.non_numeric import find_stray, may_hold_numbers, refuse_stray, stray_message
 from voxlearn.tables.origin import row_place, table_name
-from voxlearn.tables.strays import find_stray, may_hold_numbers, refuse_stray, stray_message
 
-listed = partial(plain.listed, most=15, spell=str)
+listed = partial(formatting.listed, most=15, spell=str)
 """For ids and rows, of which a message shows more, and without quotes."""
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note, private_name, warn
+from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.tables.columns import find_column, id_columns, listed, missing_column
 from voxlearn.tables.ids import is_id_name
 from voxlearn.tables.origin import row_place, table_name

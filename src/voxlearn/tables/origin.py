@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.runtime.remarks import private_name
+from voxlearn.runtime.messages import private_name
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.runtime.plain import to_plain
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.formatting import to_plain
+from voxlearn.runtime.messages import warn
 from voxlearn.tables.origin import table_name
 
 _RECORD = "voxlearn.record"

@@ -103,7 +103,7 @@ def test_ctrl_c_ends_a_fit_that_would_never_end(scan, tmp_path):
     program = """
 import signal, sys
 from voxlearn.cli.main import main
-from voxlearn.algorithms.volumes import markov
+from voxlearn.algorithms.tissue import markov
 import itertools
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

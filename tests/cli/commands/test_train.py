@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import voxlearn as vl
 from voxlearn.images.image import Provenance
-from voxlearn.models.container import read_container, write_container
+from voxlearn.io.vxl import read_container, write_container
 
 QUICK = ["--model", "logistic", "--scale", "rank", "--select", "999", "--folds", "3", "--repeats", "1"]
 

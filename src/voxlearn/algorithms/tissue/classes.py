@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.kmeans import fit_kmeans
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.kmeans.fit import fit_kmeans
+from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.algorithms.tissue.partial_volume import (
     PartialVolumeMixture,
     fit_partial_volume,

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.tissue.markov import States
 from voxlearn.algorithms.tissue.patches import Cloud
-from voxlearn.algorithms.volumes.markov import States
 
 _FRACTIONS = (0.25, 0.75)
 _LEAST_WEIGHT = 1e-4

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 import voxlearn as vl
+from voxlearn.cases.case_lists import is_case_list
 from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output, is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.anomalies import THRESHOLD, Direction
-from voxlearn.tables.cases import is_case_list
-from voxlearn.tables.formats import check_table_output, is_table
-from voxlearn.tables.reading import TableReading
 
 
 def anomalies(

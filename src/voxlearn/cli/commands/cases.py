@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from voxlearn.cases.discovery import draft_cases
 from voxlearn.cli.options import Output, Run
-from voxlearn.images.drafts import draft_cases
-from voxlearn.tables.files import write_table
-from voxlearn.tables.formats import check_table_output
+from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.io.spreadsheets.table_files import write_table
 
 
 def cases(folder: Path, /, *, output: Output, run: Run = Run()) -> None:

@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
+from voxlearn.exploration.options import MethodOptions, Selection
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.resuming import resuming
-from voxlearn.study.exploration.options import MethodOptions, Selection
-from voxlearn.tables.formats import check_table_output
-from voxlearn.tables.reading import TableReading
 
 
 def cluster(
@@ -66,7 +66,7 @@ def cluster(
     save
         Also write a .vxl model, with which `voxlearn predict` places new rows.
     """
-    from voxlearn.study.exploration.clustering_result import check_savable
+    from voxlearn.exploration.clustering_result import check_savable
 
     check_table_output(output)
     if save:

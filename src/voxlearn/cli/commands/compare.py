@@ -8,10 +8,10 @@ from cyclopts import Parameter
 from voxlearn.cli.cohort_options import HERE, Batch, Cluster, run_image_job
 from voxlearn.cli.options import Pairing, ReadingOptions, Run, parse_pairing
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.formats import is_table
-from voxlearn.tables.reading import TableReading
 
 
 def compare(

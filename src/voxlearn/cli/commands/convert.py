@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from voxlearn.cli.options import ReadingOptions, Run
-from voxlearn.images.convert import convert as convert_image
-from voxlearn.images.reading import Reading
+from voxlearn.io.convert import convert as convert_image
+from voxlearn.io.reading import Reading
 
 
 def convert(

@@ -5,9 +5,9 @@ from pathlib import Path
 from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
-from voxlearn.segmentation.denoise import NoiseModel
-from voxlearn.tables.reading import TableReading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.table_reading import TableReading
+from voxlearn.processing.denoise import NoiseModel
 
 
 def denoise(

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
-from voxlearn.runtime.resuming import resuming
-from voxlearn.study.exploration.options import Selection
-from voxlearn.tables.formats import check_table_output
-from voxlearn.tables.reading import TableReading
+from voxlearn.exploration.options import Selection
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.io.spreadsheets.table_reading import TableReading
 
 
 def embed(

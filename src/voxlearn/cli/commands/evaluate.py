@@ -6,8 +6,8 @@ import voxlearn as vl
 from voxlearn.cli.options import Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.classes import Task
-from voxlearn.tables.reading import TableReading
 
 
 def evaluate(

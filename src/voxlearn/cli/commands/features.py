@@ -9,19 +9,19 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.batch.task import check_formats
+from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.cohort.task import check_formats
 from voxlearn.features.catalogue import FAMILIES, explain_features
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output, is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
-from voxlearn.runtime.resuming import resuming
-from voxlearn.tables.formats import check_table_output, is_table
-from voxlearn.tables.reading import TableReading
 
 
 @Parameter(name="*", group="Reliability")

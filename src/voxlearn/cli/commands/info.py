@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from voxlearn.cli.options import ReadingOptions, Run
-from voxlearn.images.describe import describe
-from voxlearn.images.reading import Reading
+from voxlearn.io.describe import describe
+from voxlearn.io.reading import Reading
 
 
 def info(image: Path, /, *, reading: ReadingOptions = Reading(), run: Run = Run()) -> None:

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import voxlearn as vl
+from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
-from voxlearn.runtime.resuming import resuming
-from voxlearn.tables.formats import check_table_output
-from voxlearn.tables.reading import TableReading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.io.spreadsheets.table_reading import TableReading
 
 
 def predict(

@@ -10,9 +10,9 @@ from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, Pairing, ReadingOptions, Run, Seed, parse_pairing
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cluster.options import CentreOptions
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.reading import TableReading
 
 
 @Parameter(name="*", group="Options of one method")

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cases.case_lists import read_cases
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Mask, Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
 from voxlearn.segmentation.teaching.options import TeachingOptions
-from voxlearn.tables.cases import read_cases
-from voxlearn.tables.formats import is_table
-from voxlearn.tables.reading import TableReading
 
 # `negative=None` lets cyclopts add --no-bias and its like, which the other commands switch off.
 Learning = Annotated[

@@ -7,16 +7,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
+from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
-from voxlearn.images.reading import Reading
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.classes import Task
 from voxlearn.runtime.errors import OutputError
-from voxlearn.runtime.resuming import resuming
-from voxlearn.tables.reading import TableReading
 
 
 @Parameter(name="*", show_default=False, group="Columns")

@@ -9,7 +9,7 @@ from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_labels, view_map
-from voxlearn.runtime.plain import to_text
+from voxlearn.runtime.formatting import to_text
 from voxlearn.segmentation.anomalies import Anomalies
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from voxlearn.images.drafts import CaseDraft
+from voxlearn.cases.discovery import CaseDraft
 from voxlearn.report.page import Page, Section, Table
 from voxlearn.runtime.results import Row
 

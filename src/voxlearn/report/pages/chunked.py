@@ -6,7 +6,7 @@ from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.viewer import view_image, view_labels
 
 if TYPE_CHECKING:
-    from voxlearn.cohort.chunks.result import Chunked
+    from voxlearn.batch.chunks.result import Chunked
 
 
 def build(result: "Chunked") -> Page:

@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.pairwise.dbscan import k_distances
+from voxlearn.algorithms.dbscan.density_clusters import k_distances
 from voxlearn.algorithms.pairwise.distances import space_of
+from voxlearn.exploration.clustering_result import Clustering
+from voxlearn.exploration.observations import Observations
+from voxlearn.exploration.quality import Agreement
+from voxlearn.exploration.reduction import natural_method, reduce_rows
 from voxlearn.report.dendrogram import dendrogram
 from voxlearn.report.group_plots import (
     Map,
@@ -21,11 +25,7 @@ from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.pages.embedding import labelled_map
 from voxlearn.report.plots import plot
 from voxlearn.report.som import som_plots
-from voxlearn.runtime.remarks import gather_remarks
-from voxlearn.study.exploration.clustering_result import Clustering
-from voxlearn.study.exploration.observations import Observations
-from voxlearn.study.exploration.quality import Agreement
-from voxlearn.study.exploration.reduction import natural_method, reduce_rows
+from voxlearn.runtime.messages import gather_messages
 
 _NAMES = {
     "kmeans": "k-means",
@@ -73,7 +73,7 @@ def _view(data: Observations) -> tuple[Map, str]:
     if data.values is not None and (data.values.shape[1] <= 2 or not np.ptp(data.points, axis=0).any()):
         view = Map(data.values[:, :2], data.preparation.columns, data.names, to_scale=data.scale == "none")
         return view, "The rows."
-    with gather_remarks(private=True):
+    with gather_messages(private=True):
         reduction = reduce_rows(data, natural_method(data), 2)
     method = reduction.method.upper()
     caption = f"A map by {method}. Clusters that overlap here may be apart in other directions."

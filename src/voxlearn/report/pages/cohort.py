@@ -9,7 +9,7 @@ from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 
 if TYPE_CHECKING:
-    from voxlearn.cohort.result import Cohort
+    from voxlearn.batch.result import Cohort
 
 _MOST_PANELS = 6
 _MOST_ROWS = 1000

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.processing.denoise import Denoised
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.segmentation import bin_edges
 from voxlearn.report.palette import GREY
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_image
-from voxlearn.runtime.plain import to_text
-from voxlearn.segmentation.denoise import Denoised
+from voxlearn.runtime.formatting import to_text
 
 
 def build(result: Denoised) -> Page:

@@ -1,6 +1,6 @@
 """The report of `info` and `convert`."""
 
-from voxlearn.images.describe import Description
+from voxlearn.io.describe import Description
 from voxlearn.report.page import Page, Section, Table
 from voxlearn.report.viewer import view_image
 

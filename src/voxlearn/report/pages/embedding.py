@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from voxlearn.algorithms.pairwise.tiles import all_distances
+from voxlearn.exploration.embedding import Embedding
+from voxlearn.exploration.observations import Observations
 from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.report.group_plots import Map, draw_map, draw_shaded_map, shortened
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
-from voxlearn.study.exploration.embedding import Embedding
-from voxlearn.study.exploration.observations import Observations
 
 _TITLES = {"pca": "PCA", "mds": "MDS", "isomap": "Isomap"}
 _MOST_LOADINGS = 15

@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from voxlearn.evaluation.result import Evaluation, metric_label
+from voxlearn.evaluation.shift import Shift
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.runtime.results import Row
-from voxlearn.study.evaluation.result import Evaluation, metric_label
-from voxlearn.study.evaluation.shift import Shift
 
 _MEANINGS = {
     "auc": "the chance that a case of a class outscores a case of another",

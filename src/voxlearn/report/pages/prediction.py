@@ -6,7 +6,7 @@ from typing import Any
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import INK
 from voxlearn.report.plots import plot
-from voxlearn.study.predict import Prediction
+from voxlearn.training.predict import Prediction
 
 _SHOWN_ROWS = 200
 

@@ -1,8 +1,8 @@
 """The report of `anomalies` on a table."""
 
+from voxlearn.exploration.row_anomalies import RowAnomalies
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.anomalies import plot_scores
-from voxlearn.segmentation.row_anomalies import RowAnomalies
 
 _MOST_ROWS = 200
 

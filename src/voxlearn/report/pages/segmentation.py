@@ -61,7 +61,7 @@ def _fit(result: Segmentation, names: dict[int, str]) -> list[Block]:
     if fit.details.get("bias_range") is not None:
         values = result.voxels.pick(result.corrected.channel(0).data)
         caption += " without the bias"
-    caption += ", by class. Lines are the fitted classes." if fit.bells else ", by class."
+    caption += ", by class. Lines are the fitted classes." if fit.gaussians else ", by class."
     blocks: list[Block] = [plot(lambda axes: _draw_histogram(axes, result, values, names), caption)]
     if len(fit.history) > 1:
         blocks.append(
@@ -78,8 +78,8 @@ def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names
         label = int(result.numbers[index])
         counts = np.histogram(values[result.fit.labels == index], edges)[0]
         axes.stairs(counts, edges, fill=True, alpha=0.45, color=colour(label - 1), label=names[label])
-        if bells := [bell for bell in result.fit.bells if bell.index == index]:
-            curve = sum(bell.density(fine) for bell in bells) * len(values) * (edges[1] - edges[0])
+        if gaussians := [bell for bell in result.fit.gaussians if bell.index == index]:
+            curve = sum(bell.density(fine) for bell in gaussians) * len(values) * (edges[1] - edges[0])
             axes.plot(fine, np.minimum(curve, 1.5 * axes.get_ylim()[1]), color=colour(label - 1))
     for cut in result.fit.details.get("thresholds", ()):
         axes.axvline(cut, color=INK, linestyle=":", linewidth=1)

@@ -7,9 +7,9 @@ from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages import evaluation
 from voxlearn.report.plots import plot
 from voxlearn.report.training_plots import curve_name, draw_importance, draw_sources
-from voxlearn.study.training.holdout import Holdout
-from voxlearn.study.training.importance import leader_count
-from voxlearn.study.training.result import Study
+from voxlearn.training.holdout import Holdout
+from voxlearn.training.importance import leader_count
+from voxlearn.training.result import Study
 
 _SHOWN_FEATURES = 15
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Reals
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.sampling.samples import Samples
 
 
 def equalised(values: Reals) -> tuple[Reals, Floats]:

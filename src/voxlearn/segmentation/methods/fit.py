@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 
 
 @dataclass(frozen=True)
-class Bell:
+class Gaussian:
     """A Gaussian that belongs to a class (from 0), as seen in the first channel."""
 
     index: int
@@ -39,7 +39,7 @@ class Fit:
     corrected: Callable[[], Image] | None = None
     objective: str = ""
     history: Sequence[float] = ()
-    bells: Sequence[Bell] = ()
+    gaussians: Sequence[Gaussian] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     """Fitted values that the user may want, such as thresholds."""
     model: Any = None

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from voxlearn.algorithms.centres.mixture import COVARIANCES, Covariance
-from voxlearn.algorithms.centres.mixture_fit import fit_mixture
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.mixtures.fit import fit_mixture
+from voxlearn.algorithms.mixtures.parameters import COVARIANCES, Covariance
+from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.runtime.checks import check_choice
-from voxlearn.segmentation.methods.fit import Bell, Classifier, OnValues
+from voxlearn.segmentation.methods.fit import Classifier, Gaussian, OnValues
 
 
 @OnValues
@@ -18,7 +18,7 @@ def fit(samples: Samples, classes: int, seed: int, *, covariance: Covariance = "
     findings = {
         "objective": "log-likelihood per voxel",
         "history": found.history,
-        "bells": [Bell(index, *shape) for index, shape in enumerate(first_channel)],
+        "gaussians": [Gaussian(index, *shape) for index, shape in enumerate(first_channel)],
         "details": {"bic": found.bic},
     }
     return Classifier(mixture.labels, classes, mixture.posteriors, findings)

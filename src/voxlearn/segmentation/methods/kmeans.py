@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from voxlearn.algorithms.centres.kmeans import fit_kmeans
-from voxlearn.algorithms.centres.kmeans_search import spread_seeds
-from voxlearn.algorithms.centres.kmeans_variants import SizeRules, isodata, online_kmeans
-from voxlearn.algorithms.centres.nearest import nearest_centres
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.kmeans.fit import fit_kmeans
+from voxlearn.algorithms.kmeans.search import spread_seeds
+from voxlearn.algorithms.kmeans.variants import SizeRules, isodata, online_kmeans
+from voxlearn.algorithms.sampling.nearest import nearest_centres
+from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.runtime.checks import check_amount, check_count
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.segmentation.methods.fit import Classifier, OnValues
 
 

@@ -1,11 +1,11 @@
 """Mean shift on the voxels' values, which finds the number of classes itself."""
 
-from voxlearn.algorithms.centres.bandwidth import choose_bandwidth, least_share
-from voxlearn.algorithms.centres.meanshift import KERNELS, Kernel, find_basins
-from voxlearn.algorithms.centres.samples import Samples
+from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth, least_share
+from voxlearn.algorithms.mean_shift.modes import KERNELS, Kernel, find_basins
+from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import LARGEST_VALUE, check_amount, check_choice
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.equalise import equalised
 from voxlearn.segmentation.methods.fit import Fit
 

@@ -1,8 +1,8 @@
 """A self-organising map of the voxels' values, with its units grouped into classes."""
 
-from voxlearn.algorithms.centres.samples import Samples
-from voxlearn.algorithms.centres.som import fit_map
-from voxlearn.algorithms.centres.som_map import Sheet, Topology
+from voxlearn.algorithms.sampling.samples import Samples
+from voxlearn.algorithms.som.sheet import Sheet, Topology
+from voxlearn.algorithms.som.training import fit_map
 from voxlearn.images.voxels import Voxels
 from voxlearn.segmentation.methods.equalise import equalised
 from voxlearn.segmentation.methods.fit import Fit

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from voxlearn.algorithms.centres.histogram import histogram
-from voxlearn.algorithms.centres.minimum_error import minimum_error_threshold
-from voxlearn.algorithms.centres.partition import optimal_partition
-from voxlearn.algorithms.centres.samples import Block, Samples
+from voxlearn.algorithms.sampling.histogram import histogram
+from voxlearn.algorithms.sampling.samples import Block, Samples
+from voxlearn.algorithms.thresholds.minimum_error import minimum_error_threshold
+from voxlearn.algorithms.thresholds.partition import optimal_partition
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 from voxlearn.segmentation.methods.fit import Classifier, OnValues
 
 Rule = Literal["minimum-error", "otsu"]

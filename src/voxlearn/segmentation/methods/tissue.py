@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.tissue.bias import BiasField
 from voxlearn.algorithms.tissue.count import count_classes
 from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.algorithms.tissue.markov import Labelling
 from voxlearn.algorithms.tissue.model import TissueModel
-from voxlearn.algorithms.volumes.markov import Labelling
+from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.segmentation.frame import Frame
-from voxlearn.segmentation.methods.fit import Bell, Fit
+from voxlearn.segmentation.methods.fit import Fit, Gaussian
 
 
 def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
@@ -42,7 +42,7 @@ def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing
         corrected=partial(_corrected, frame, model.field),
         objective="log-likelihood per voxel",
         history=(np.array(model.mixture.log_likelihoods) - np.log(units).sum()).tolist(),
-        bells=_bells(model, scan.origins[0], units[0]),
+        gaussians=_gaussians(model, scan.origins[0], units[0]),
         details={"bias_range": np.exp(model.field.limits) if model.field else None},
     )
 
@@ -71,12 +71,12 @@ def is_ct(channel: Image) -> bool:
     return channel.provenance.modality == "CT" or bool(np.mean((sample > -1100) & (sample < -900)) > 0.05)
 
 
-def _bells(model: TissueModel, origin: float, unit: float) -> list[Bell]:
+def _gaussians(model: TissueModel, origin: float, unit: float) -> list[Gaussian]:
     mixture = model.mixture
     levels = origin + unit * mixture.mixes @ mixture.means[:, 0]
     deviation = unit * np.sqrt(mixture.covariance[0, 0])
     states = zip(mixture.mixes.argmax(1), mixture.weights, levels, strict=True)
-    return [Bell(int(index), weight, level, deviation) for index, weight, level in states]
+    return [Gaussian(int(index), weight, level, deviation) for index, weight, level in states]
 
 
 def _posteriors(frame: Frame, labelling: Labelling) -> NDArray[np.float32]:

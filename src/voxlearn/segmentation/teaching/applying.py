@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
-from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.models.files import load_model
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
+from voxlearn.models import load_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.teaching.labeller import Labeller

@@ -10,7 +10,7 @@ from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.segmentation import MOST_CLASSES
 from voxlearn.segmentation.teaching.features import VoxelFeatures
 from voxlearn.segmentation.teaching.marked_scan import MarkedScan

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.markov import States, label_sites
+from voxlearn.algorithms.tissue.markov import States, label_sites
 from voxlearn.images.boxes import Box
+from voxlearn.images.frame import Frame
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.remarks import warn
-from voxlearn.segmentation.frame import Frame
+from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.teaching.features import VoxelFeatures, scale_space
 from voxlearn.segmentation.teaching.survey import Survey

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.boxes import Box
+from voxlearn.images.frame import Axes
 from voxlearn.images.image import Image
-from voxlearn.segmentation.frame import Axes
 
 _OVERVIEW_VOXELS = 200_000
 

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.files import ImageLike
+from voxlearn.cases.case_lists import Case
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.images.padding import find_padding
-from voxlearn.images.reading import Reading
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import gather_remarks, note
+from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.segmentation.methods.tissue import is_ct, may_be_biased
 from voxlearn.segmentation.teaching.options import TeachingOptions
 from voxlearn.segmentation.teaching.recipe import Recipe, Region, dimensions_of, finest_spacing
-from voxlearn.tables.cases import Case
 
 _SCALES_IN_VOXELS = {2: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}
 _FEWEST_FOR_RANKS = 3  # with fewer subjects nothing shows whether the classes keep their shares
@@ -83,7 +83,7 @@ def _fixed_unit(values: NDArray[Any]) -> float:
 
 
 def _region(marked: MarkedScan) -> tuple[Region, Voxels]:
-    with gather_remarks(private=True):  # they are made again when the examples are taken
+    with gather_messages(private=True):  # they are made again when the examples are taken
         voxels = select_voxels(marked.scan, marked.mask)
     if isinstance(marked.mask, Image):
         return "mask", voxels

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.volumes.scale_space import MEASURES
-from voxlearn.images.files import ImageLike
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError, LimitError
-from voxlearn.runtime.remarks import warn
+from voxlearn.runtime.messages import warn
 
 Region = Literal["mask", "padding", "all"]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.runtime.remarks import gather_remarks
+from voxlearn.runtime.messages import gather_messages
 from voxlearn.runtime.results import Result, Row
 from voxlearn.segmentation.segment import segment
 from voxlearn.segmentation.segmentation import Segmentation
@@ -53,7 +53,7 @@ class Teaching(Result):
 
     @cached_property
     def segmentation(self) -> Segmentation:
-        with gather_remarks(private=True):  # teaching has made the same ones
+        with gather_messages(private=True):  # teaching has made the same ones
             return segment(self.first.scan, self.first.mask, model=self.model)
 
     def rows(self) -> list[Row]:

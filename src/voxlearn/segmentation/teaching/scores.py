@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.runtime.remarks import note, warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.teaching.folds import Pool
 from voxlearn.segmentation.teaching.training_set import TrainingSet

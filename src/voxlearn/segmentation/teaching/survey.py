@@ -16,7 +16,7 @@ from voxlearn.images.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.remarks import note
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.methods.tissue import may_be_biased
 from voxlearn.segmentation.teaching.layout import Layout

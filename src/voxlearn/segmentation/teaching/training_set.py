@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from voxlearn.cases.case_lists import Case, read_cases
+from voxlearn.cases.runner import Executor, attempt, pass_on_messages, run_cases
+from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.executor import Executor, attempt, pass_on_remarks, run_cases
-from voxlearn.runtime.remarks import private_name, warn
+from voxlearn.runtime.messages import private_name, warn
 from voxlearn.segmentation.teaching.examples import Examples, Sampling
 from voxlearn.segmentation.teaching.marked_scan import MarkedScan, choose_recipe
 from voxlearn.segmentation.teaching.options import TeachingOptions
 from voxlearn.segmentation.teaching.recipe import Recipe
-from voxlearn.tables.cases import Case, read_cases
-from voxlearn.tables.formats import TableLike
 
 CaseReader = Callable[[Case], MarkedScan]
 
@@ -39,7 +39,7 @@ def from_cases(
     source: TableLike, read: CaseReader, options: TeachingOptions, seed: int, client: Executor | None
 ) -> TrainingSet:
     """The examples of a case list. A case that cannot be used is named in a warning and left out."""
-    from voxlearn.tables.files import as_table
+    from voxlearn.io.spreadsheets.table_files import as_table
 
     table = as_table(source)
     cases = read_cases(table, require=["labels"])
@@ -48,7 +48,7 @@ def from_cases(
     recipe = choose_recipe(first, options, len(set(subjects)), first_case.channels)
     sample = partial(_examples_of_case, Sampling(recipe, options.background, len(cases)), read, seed)
 
-    used, examples, failures, remarks = [], [], {}, {}
+    used, examples, failures, messages = [], [], {}, {}
     for case, outcome in zip(cases, run_cases(sample, cases, "Reading cases", client), strict=True):
         for name in (case.name, *(path.name for path in case.paths)):
             private_name(name)
@@ -57,12 +57,12 @@ def from_cases(
             continue
         used.append(case)
         examples.append(outcome.value)
-        remarks[case.name] = outcome.remarks
+        messages[case.name] = outcome.messages
     if not used:
         raise InputError(f"No case could be used. {first_case.name}: {failures[first_case.name]}")
     for name, cause in failures.items():
         warn(f"{name} was left out. {cause}")
-    pass_on_remarks(remarks)
+    pass_on_messages(messages)
     if used[0] is not first_case:
         first = read(used[0])
     names = [case.name for case in used]

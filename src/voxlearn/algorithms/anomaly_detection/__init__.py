@@ -1,0 +1,1 @@
+"""Intensity outliers in an image."""

@@ -1,0 +1,1 @@
+"""Denoising by non-local means."""

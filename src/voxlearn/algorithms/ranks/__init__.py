@@ -1,0 +1,1 @@
+"""Rank statistics and counts."""

@@ -1,1 +1,0 @@
-"""Fitting, applying and scoring predictors."""

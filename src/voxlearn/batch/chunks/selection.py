@@ -1,0 +1,122 @@
+"""Choosing a stored scan's voxels by the rules of `select_voxels`, and counting them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.sampling.samples import Block, Samples
+from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.batch.chunks.scan import Passes, StoredScan
+from voxlearn.features.boxes import within
+from voxlearn.images.boxes import Box
+from voxlearn.images.labels import mask_height
+from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
+from voxlearn.images.voxels import Voxels, check_counts, only_finite
+from voxlearn.io.stored import StoredImage
+from voxlearn.runtime.checks import check_range
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What one pass learns of the chosen voxels."""
+
+    chosen: int
+    """The voxels inside the mask or the padding."""
+    usable: int
+    """Those that are finite."""
+    distinct: NDArray[np.float64]
+    """Some distinct values, as rows of channels: as many as were asked for, or all that there are."""
+    occupied: tuple[tuple[Box, int], ...] = ()
+    """For each box that has usable voxels: the smallest box round them, and their count."""
+    weights: NDArray[np.int64] | None = None
+    """If `distinct` lists all values, the voxels of each."""
+
+
+Counting = Callable[[StoredScan, Passes, int], Census]
+
+
+def take_census(scan: StoredScan, passes: Passes, enough: int) -> Census:
+    chosen, distinct = 0, np.empty((0, len(scan.outlines)))
+    occupied: list[tuple[Box, int]] = []
+    for part in passes.each(_census, scan, enough, doing="Counting"):
+        chosen += part.chosen
+        distinct = np.unique(np.vstack([distinct, part.distinct]), axis=0)[:enough]
+        occupied += part.occupied
+    return Census(chosen, sum(count for _, count in occupied), distinct, tuple(occupied))
+
+
+def select(
+    scan: StoredScan, passes: Passes, *, keep_padding: bool, distinct: int = 2, count: Counting = take_census
+) -> tuple[StoredScan, Census]:
+    """The scan with its padding found, unless it has a mask or fewer than `distinct` values would remain."""
+    census = None
+    if scan.mask is not None and scan.mask.outline.data.dtype.kind == "f":
+        scan = replace(scan, mask_height=max(passes.each(_height, scan.mask, doing="Reading the mask")))
+    if scan.mask is None and not keep_padding and (padding := _find_padding(scan, passes)):
+        unpadded = replace(scan, padding=padding)
+        if len((inner := count(unpadded, passes, distinct)).distinct) >= distinct:
+            scan, census = unpadded, inner
+            note_padding(math.prod(passes.shape) - inner.chosen, padding)
+    census = census or count(scan, passes, distinct)
+    check_counts(scan.grid.name, scan.mask.outline.name if scan.mask else None, census.chosen, census.usable)
+    return scan, census
+
+
+class ChunkedSamples(Samples):
+    """The values of a stored scan's voxels. Each statistic of them takes one pass over its files."""
+
+    def __init__(self, scan: StoredScan, passes: Passes, census: Census) -> None:
+        self._scan, self._passes, self._census = scan, passes, census
+        self.channels, self.count = len(scan.outlines), census.usable
+
+    def sum_blocks(self, statistic: Callable[..., Any], *arguments: Any) -> Any:
+        return self._passes.total(_sum_blocks, self._scan, statistic, arguments, doing="Fitting")
+
+    def distinct(self, enough: int) -> NDArray[np.float64]:
+        known = self._census.distinct
+        return known[:enough] if len(known) >= enough else super().distinct(enough)
+
+
+def _sum_blocks(
+    scan: StoredScan, statistic: Callable[[Block], Any], arguments: tuple[Any, ...], box: Box
+) -> Any:
+    voxels = scan.voxels(box, turned=True)
+    part = int(np.ravel_multi_index([span.start for span in box], scan.grid.shape))
+    return Samples(voxels.values, part=part).sum_blocks(statistic, *arguments) if voxels.count else None
+
+
+def _census(scan: StoredScan, enough: int, box: Box) -> Census:
+    chosen = scan.chosen(box, turned=True)
+    voxels = Voxels(chosen.images, only_finite(chosen.images, chosen.inside))
+    if not voxels.count:
+        return Census(chosen.count, 0, np.empty((0, voxels.channel_count)))
+    check_range(max(abs(float(voxels.values.min())), float(voxels.values.max())), may_be_tiny=True)
+    bounds = within(bounding_box(np.atleast_3d(scan.turn(voxels.inside)))[: len(box)], box)
+    distinct = Samples(voxels.values).distinct(enough)
+    return Census(chosen.count, voxels.count, distinct, ((bounds, voxels.count),))
+
+
+def _height(mask: StoredImage, box: Box) -> float:
+    return mask_height(mask.read(box))
+
+
+def _find_padding(scan: StoredScan, passes: Passes) -> tuple[float, ...] | None:
+    totals: list[Tally] = [Counter() for _ in scan.outlines]
+    border = [box for box in passes.boxes if faces_of(box, passes.shape)]
+    for tallies in passes.each(_tally_faces, scan, doing="Looking for padding", items=border):
+        for total, tally in zip(totals, tallies, strict=True):
+            total.update(tally)
+    return padding_values(totals, passes.shape)
+
+
+def _tally_faces(scan: StoredScan, box: Box) -> list[Tally]:
+    shape = scan.grid.shape
+    if len(faces := faces_of(box, shape)) == 1:  # the rest of the box need not be read
+        ((axis, index),) = faces
+        box = (*box[:axis], slice(index, index + 1), *box[axis + 1 :])
+    return [tally for image in scan.read(box) for tally in tally_channels(image.data, box, shape)]

@@ -1,0 +1,78 @@
+"""Which columns of a case list `compare` sets against each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.cases.case_lists import Case, column_paths, holds_paths, read_cases
+from voxlearn.images.image import Image
+from voxlearn.io.reading import Reading
+from voxlearn.runtime.errors import InputError, VoxlearnError
+from voxlearn.runtime.messages import gather_messages, note
+from voxlearn.segmentation.probability_maps import is_probability_map
+from voxlearn.tables.columns import require_column
+from voxlearn.tables.origin import table_name
+
+_FOUND = ("prediction", "predictions", "predicted", "pred", "segmentation", "seg")
+_TRUE = ("truth", "ground_truth", "reference", "gt")
+_FEW_VALUES = 32
+_MOST_TRIED = 5
+
+
+def paired_cases(table: pd.DataFrame, columns: Sequence[str] | None, reading: Reading) -> list[Case]:
+    """Cases whose image is the segmentation and whose labels are the truth. Any other `mask` limits both."""
+    if columns is not None and len(columns) != 2:
+        raise InputError(f"--columns takes two names, of the segmentations and of the truth; got {columns}.")
+    found, true = (require_column(table, name, "--columns") for name in columns or _guess(table, reading))
+    note(f"Column {found!r} was scored against column {true!r}.")
+    roles = {name.strip().lower(): name for name in table}
+    named = read_cases(table if "image" in roles else table.assign(image=table[found]))
+    masked = roles.get("mask") not in (found, true)
+    if masked and "mask" in roles:
+        note("Only the voxels inside each case's mask were scored.")
+    cases, images, truths = [], column_paths(table, found, ""), column_paths(table, true, "")
+    for case, image, truth in zip(named, images, truths, strict=True):
+        problem = case.problem if image and truth else f"Its column {true if image else found!r} is empty."
+        own, mask = (image,) if image else (), case.mask if masked else None
+        cases.append(replace(case, images=own, channels=(found,), labels=truth, mask=mask, problem=problem))
+    return cases
+
+
+def _guess(table: pd.DataFrame, reading: Reading) -> tuple[str, str]:
+    """Columns whose names tell come first; then `image` if it holds labels; then `labels` and `mask`."""
+    files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
+    plain = [files[role] for role in ("labels", "mask") if role in files]
+    found = next((files[role] for role in _FOUND if role in files), None)
+    true = next((files[role] for role in _TRUE if role in files), None)
+    if not found and not (true and plain) and "image" in files and _holds_labels(table, reading):
+        found = files["image"]
+    true = true or (plain.pop(0) if plain else None)
+    found = found or (plain.pop(0) if plain else None)
+    if found and true:
+        return found, true
+    raise InputError(
+        f"{table_name(table)} needs a column of segmentations and one of true labels, such as `labels` and "
+        f"`truth`. Its columns of files are: {', '.join(files.values()) or 'none'}. To choose two, add "
+        "--columns LABELS TRUTH."
+    )
+
+
+def _holds_labels(table: pd.DataFrame, reading: Reading) -> bool:
+    """Whether the `image` column names segmentations rather than scans, going by the first that opens."""
+    for case in read_cases(table)[:_MOST_TRIED]:
+        try:
+            with gather_messages(private=True):
+                return _is_segmentation(case.scan(reading)[0])
+        except VoxlearnError:
+            continue
+    return True  # each case will say what is wrong with it
+
+
+def _is_segmentation(image: Image) -> bool:
+    """Labels take few values, or are mostly equal to their neighbours."""
+    data = image.channels()[0].data
+    if is_probability_map(image) or len(np.unique(data)) <= _FEW_VALUES:
+        return True
+    return bool((data[1:] == data[:-1])[data[1:] != 0].mean() > 0.7)

@@ -1,0 +1,1 @@
+"""Case lists, their discovery, and the one runner with its checkpoints."""

@@ -1,0 +1,250 @@
+"""Case lists: tables whose rows name an image and what belongs to it.
+
+Importing this module does not import pandas, so a worker can load a `Case` without it.
+"""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from voxlearn.images.image import Image
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import TableLike, is_table
+from voxlearn.runtime.errors import InputError
+from voxlearn.tables.origin import row_place, table_folder, table_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FILE_ENDING = re.compile(r"(\.ome)?\.[A-Za-z]\w{1,4}(\.gz)?$")
+_SETTINGS = ("mask", "labels", "spacing", "series", "roi")
+_NAMING_COLUMNS = ("case", "case_id", "id", "name")
+_LONGEST_NAME = 100
+
+
+class CaseImages(NamedTuple):
+    """A case's images on the grid of its first channel."""
+
+    scan: list[Image]
+    mask: Image | None
+    labels: Image | None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a case list, with absolute paths."""
+
+    name: str
+    """Unique in its list, and safe as a file name."""
+    images: tuple[Path, ...]
+    """The channels: `image`, then each `image_<name>`."""
+    channels: tuple[str, ...] = ("image",)
+    """The column that each of `images` came from."""
+    mask: Path | None = None
+    labels: Path | None = None
+    spacing: tuple[float, ...] | None = None
+    series: str | None = None
+    roi: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """The row's other cells, None where empty."""
+    row: int = 0
+    """The position in the table, from 0."""
+    needs_spacing: bool = False
+    """Other rows give a spacing, so that pixels of 1 mm would put this one on another scale."""
+    problem: str | None = None
+    """What is wrong with the row. It is raised on loading, so that the other cases still run."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file or folder that the case reads."""
+        return [path for path in (*self.images, self.mask, self.labels) if path]
+
+    def bare(self, *kept: str) -> "Case":
+        """Without its row's place and other cells, so that a change in those is not one of the case."""
+        columns = {name: cell for name, cell in self.columns.items() if name.lower() in kept}
+        return replace(self, columns=columns, row=0)
+
+    def reading(self, defaults: Reading = Reading()) -> Reading:
+        """`defaults`, overridden by what the row says."""
+        if self.problem:
+            raise InputError(self.problem)
+        own: dict[str, Any] = {"spacing": self.spacing, "series": self.series, "roi": self.roi}
+        return replace(defaults, **{name: value for name, value in own.items() if value is not None})
+
+    def scan(self, defaults: Reading = Reading()) -> list[Image]:
+        """Read the channels onto the first one's grid."""
+        scan = self.reading(defaults).scan(self.images)
+        self.check_spacing(scan[0])
+        return scan
+
+    def check_spacing(self, image: Image) -> None:
+        """Refuse to measure in 1 mm pixels a picture whose neighbours in the list have their spacing."""
+        if self.needs_spacing and not image.space.scaled:
+            raise InputError(
+                f"{image.name} carries no pixel size, and its row's spacing is empty. Fill it in."
+            )
+
+    def load(self, defaults: Reading = Reading()) -> CaseImages:
+        """Read the scan, and the mask and labels where the row names them."""
+        reading, scan = self.reading(defaults), self.scan(defaults)
+        mask, labels = (reading.labels(path, scan[0]) if path else None for path in (self.mask, self.labels))
+        return CaseImages(scan, mask, labels)
+
+
+def is_case_list(source: Any) -> bool:
+    """Whether `source` is a table whose `image` column holds paths. A table's path is read to find out."""
+    if not is_table(source):
+        return False
+    from voxlearn.io.spreadsheets.table_files import as_table
+    from voxlearn.tables.columns import find_column
+
+    table = as_table(source)
+    column = find_column(table, "image")
+    return column is not None and holds_paths(table, column)
+
+
+def case_columns(table: "pd.DataFrame") -> list[str]:
+    """The columns that say what to read and how. The others end up in `Case.columns`."""
+    return [*_channel_columns(table), *_setting_columns(table).values()]
+
+
+def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
+    """Read a case list. `require` names those of "mask" and "labels" that the job cannot do without."""
+    from voxlearn.io.spreadsheets.table_files import as_table
+    from voxlearn.tables.columns import find_column, missing_column
+
+    table = as_table(source)
+    for role in ("image", *require):
+        if not find_column(table, role):
+            raise missing_column(table, role, "a case list")
+    if table.empty:
+        raise InputError(f"{table_name(table)} lists no cases.")
+    channels, settings = _channel_columns(table), _setting_columns(table, require)
+    needed = [*channels, *(settings[role] for role in require)]
+    has_spacings = "spacing" in settings and bool(table[settings["spacing"]].notna().any())
+    folder, cases = table_folder(table), []
+    for position, row in enumerate(table.astype(object).where(table.notna(), None).to_dict("records")):
+        problems = [f"column {name!r} is empty." for name in needed if row[name] is None]
+        images = [_path(row.pop(name), folder) for name in channels]
+        given = {role: _text(row.pop(name)) for role, name in settings.items()}
+        if (spacing := _spacing(given.get("spacing") or "")) is None and given.get("spacing"):
+            problems.append(
+                f"spacing {given['spacing']!r} should be one to three sizes in mm, such as 0.5 0.5 2."
+            )
+        case = Case(
+            name="",
+            images=tuple(filter(None, images)),
+            channels=tuple(channels),
+            mask=_path(given.get("mask"), folder),
+            labels=_path(given.get("labels"), folder),
+            spacing=spacing,
+            series=given.get("series"),
+            roi=given.get("roi"),
+            columns=row,
+            row=position,
+            needs_spacing=has_spacings and spacing is None,
+            problem=f"{table_name(table)}, {row_place(table, position)}: {problems[0]}" if problems else None,
+        )
+        cases.append(case)
+    return [replace(case, name=name) for case, name in zip(cases, _names(cases), strict=True)]
+
+
+def column_paths(table: "pd.DataFrame", column: str, purpose: str) -> list[Path | None]:
+    """The files that any column of a case list names."""
+    from voxlearn.tables.columns import require_column
+
+    cells, folder = table[require_column(table, column, purpose)], table_folder(table)
+    return [_path(cell, folder) for cell in cells.astype(object).where(cells.notna(), None)]
+
+
+def holds_paths(table: "pd.DataFrame", name: str) -> bool:
+    """Tell a column of files from `image_quality`, `image_date` or a `labels` column of diagnoses."""
+    folder = table_folder(table)
+    return any(
+        _FILE_ENDING.search(cell) or os.path.isdir(_path(cell, folder) or "")  # noqa: PTH112 (never raises)
+        for cell in map(str, table[name].dropna().head(50))
+    )
+
+
+def _channel_columns(table: "pd.DataFrame") -> list[str]:
+    from voxlearn.tables.columns import find_column
+
+    further = [name for name in table if name.lower().startswith("image_") and holds_paths(table, name)]
+    return [name for name in (find_column(table, "image"), *further) if name]
+
+
+def _setting_columns(table: "pd.DataFrame", require: Sequence[str] = ()) -> dict[str, str]:
+    """The table's name for each setting that it has. Other tools write `Mask` for `mask`."""
+    from voxlearn.tables.columns import find_columns
+
+    found = zip(_SETTINGS, find_columns(table, _SETTINGS), strict=True)
+    return {
+        role: name
+        for role, name in found
+        if name and (role != "labels" or role in require or holds_paths(table, name))
+    }
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return None if cell is None else str(cell).strip() or None
+
+
+def _path(cell: Any, folder: Path) -> Path | None:
+    text = _text(cell)
+    if text is None:
+        return None
+    text = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
+    decomposed = unicodedata.normalize("NFD", text)  # as files from a Mac are named
+    return folder / (decomposed if decomposed != text and os.path.lexists(folder / decomposed) else text)
+
+
+def _spacing(text: str) -> tuple[float, ...] | None:
+    """Read `0.5`, `0.5 0.5 2`, `0,5 x 0,5 x 2 mm` or `(0.5, 0.5, 2)`. Anything else gives None."""
+    text = text.lower().replace("mm", " ").strip("()[] ")
+    parts = re.split(r",\s+|[\s;x×*\\]+", text)
+    if "." in text or (len(parts) == 1 and text.count(",") > 1):
+        parts = [part for piece in parts for part in piece.split(",")]
+    try:
+        sizes = tuple(float(part.replace(",", ".")) for part in parts if part)
+    except ValueError:
+        return None
+    return sizes if 1 <= len(sizes) <= 3 and all(0 < size < float("inf") for size in sizes) else None
+
+
+def _names(cases: list[Case]) -> list[str]:
+    """The first way of naming that tells all cases apart, even on a disk that ignores capitals."""
+    for candidates in _namings(cases):
+        names = [_safe(name) or f"row{case.row + 1}" for name, case in zip(candidates, cases, strict=True)]
+        if len({name.casefold() for name in names}) == len(names):
+            break
+    return names
+
+
+def _namings(cases: list[Case]) -> Iterator[list[str]]:
+    cells = [{name.lower(): _text(cell) or "" for name, cell in case.columns.items()} for case in cases]
+    yield from ([row[name] for row in cells] for name in _NAMING_COLUMNS if name in cells[0])
+    images = [case.images[0] if case.images else None for case in cases]
+    stems = [_tail(image, 1) for image in images]
+    yield stems
+    if "patient" in cells[0]:
+        yield [row["patient"] for row in cells]
+    yield from ([_tail(image, depth) for image in images] for depth in (2, 3, 4))
+    yield [f"{stem}_{_tail(case.mask, 1)}" for stem, case in zip(stems, cases, strict=True)]
+    yield [f"{stem}_{case.roi or case.series or ''}" for stem, case in zip(stems, cases, strict=True)]
+    yield [f"{stem[: _LONGEST_NAME - 10]}_{case.row + 1}" for stem, case in zip(stems, cases, strict=True)]
+
+
+def _tail(path: Path | None, depth: int) -> str:
+    """The last parts of a path, without the file's ending."""
+    return _FILE_ENDING.sub("", "/".join(path.parts[-depth:])) if path else ""
+
+
+def _safe(name: str) -> str:
+    name = re.sub(r"[^\w.-]+", "_", name).strip("._-").encode()[:_LONGEST_NAME].decode(errors="ignore")
+    return f"_{name}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name) else name

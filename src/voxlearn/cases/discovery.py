@@ -1,0 +1,144 @@
+"""Drafting a case list from a folder of scans and masks."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from voxlearn.cases.pairing import Group, pair_names, parse_name, usual_channels
+from voxlearn.io.dicom.listing import list_dicom
+from voxlearn.io.image_files import READERS, ending
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.folders import files_under
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import private_name, warn
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.results import Result, Row, job
+
+_NO_SCAN = "no one scan matches this mask"
+_BIDS_SUBJECT = re.compile(r"\bsub-[A-Za-z0-9]+")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CaseDraft(Result):
+    """A case list to be checked by eye, and the files that were left out of it.
+
+    Attributes
+    ----------
+    table
+        The case list, to be saved with `write_table`.
+    unpaired
+        A `file` and a `reason` for each file that was left out.
+    """
+
+    kind = "case_draft"
+
+    cases: list[Row]
+    unpaired: list[Row]
+
+    def rows(self) -> list[Row]:
+        return self.cases
+
+    def summary(self) -> dict[str, Any]:
+        return {"cases": self.cases, "unpaired": self.unpaired}
+
+
+@job
+def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
+    """Pair the scans under `folder` with their masks: by name, and DICOM by what each mask refers to.
+
+    If any scan has a mask, those without one are left out. Paths are given from `relative_to`, the folder in
+    which the list will be saved.
+    """
+    root = Path(folder).resolve()
+    if not root.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the scans and masks.")
+    files = _files_and_stores(root)
+    images = [path for path in files if ending(path) not in ("", ".dcm", ".img")]
+    dicom, left_out = list_dicom(track(sorted(set(files) - set(images)), "Listing"))
+    groups, unmatched = pair_names([parse_name(path.relative_to(root)) for path in (*images, *dicom)])
+    left_out |= {root / mask.path: _NO_SCAN for mask in unmatched}
+    channels = usual_channels(groups)
+    rows = [row for group in groups for row in _rows(group, root, channels, dicom, left_out)]
+    if not rows:
+        found = "masks, but no scans" if unmatched else "no scans"
+        raise InputError(f"{folder} holds {found}. Looked for DICOM and {', '.join(sorted(READERS))}.")
+    unpaired: list[Row] = [{"file": path, "reason": reason} for path, reason in left_out.items()]
+    if any("mask" in row for row in rows):
+        unpaired += [_maskless(row) for row in rows if "mask" not in row]
+        rows = [row for row in rows if "mask" in row]
+    if unpaired:
+        names = [row["file"].name for row in unpaired]
+        warn(f"Not paired, and left out of the list: {listed(names, 10, private_name)}.")
+    base = Path(relative_to).resolve()
+    return CaseDraft(cases=_relative(_tidied(rows), base), unpaired=_relative(unpaired, base))
+
+
+def _files_and_stores(root: Path) -> list[Path]:
+    """The files that are not hidden, with each OME-Zarr folder in place of its files."""
+    found = []
+    for path in (path.relative_to(root) for path in files_under(root)):
+        if not any(part.startswith(".") for part in path.parts):
+            found.append(next((each for each in reversed(path.parents) if ending(each) == ".zarr"), path))
+    return [root / path for path in dict.fromkeys(found)]
+
+
+def _rows(
+    group: Group, root: Path, channels: list[str], dicom: dict[Path, list[Row]], left_out: dict[Path, str]
+) -> list[Row]:
+    """A row for each of a case's scans and masks. What cannot be used is added to `left_out`."""
+    paths = {channel: root / name.path for channel, name in group.channels.items()}
+    series_count = max(len({row["series"] for row in dicom.get(path, ())}) for path in paths.values())
+    if not channels or "" in paths or series_count:
+        scans = [row for path in paths.values() for row in dicom.get(path, [{"image": path}])]
+    elif missing := [channel for channel in channels if channel not in paths]:
+        files = (root / name.path for name in (*group.channels.values(), *group.masks))
+        left_out |= dict.fromkeys(files, f"its case has no {missing[0]}")
+        return []
+    else:
+        left_out |= {
+            path: f"most cases have no {name}" for name, path in paths.items() if name not in channels
+        }
+        scans = [{"image": paths[channels[0]], **{f"image_{name}": paths[name] for name in channels[1:]}}]
+    if series_count > 1:
+        left_out |= {root / mask.path: _NO_SCAN for mask in group.masks}
+    if series_count > 1 or not group.masks:
+        return scans
+    distinct = {scan["image"]: scan for scan in scans}.values()
+    named = [{**scan, "roi": None, **cells} for scan in distinct for cells in _mask_cells(group, root)]
+    return [scan for scan in scans if "mask" in scan] + named
+
+
+def _maskless(row: Row) -> Row:
+    scan = f"series {row['series']}" if row.get("series") else "this scan"
+    return {"file": row["image"], "reason": f"no mask matches {scan}"}
+
+
+def _mask_cells(group: Group, root: Path) -> list[Row]:
+    """Each mask makes a row; but one mask and one label image share theirs."""
+    if sorted(mask.role for mask in group.masks) == ["labels", "mask"]:
+        return [{mask.role: root / mask.path for mask in group.masks}]
+    return [{"mask": root / mask.path} for mask in group.masks]
+
+
+def _tidied(rows: list[Row]) -> list[Row]:
+    """The same columns in every row, none of them empty, and `patient` only if it is known for all."""
+    for row in rows:
+        subjects = _BIDS_SUBJECT.findall(row["image"].name)
+        row["patient"] = row.get("patient") or (subjects[0] if subjects else None)
+    channels = dict.fromkeys(name for row in rows for name in row if name.startswith("image"))
+    possible = (*channels, "mask", "labels", "series", "roi")
+    columns = [name for name in possible if any(row.get(name) for row in rows)]
+    columns += ["patient"] * all(row["patient"] for row in rows)
+    return [{name: row.get(name) for name in columns} for row in rows]
+
+
+def _relative(rows: list[Row], base: Path) -> list[Row]:
+    def cell(value: Any) -> Any:
+        if not isinstance(value, Path):
+            return value
+        return Path(os.path.relpath(value, base) if value.drive == base.drive else value).as_posix()
+
+    return [{name: cell(value) for name, value in row.items()} for row in rows]

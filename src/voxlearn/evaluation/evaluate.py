@@ -1,0 +1,226 @@
+"""Evaluating any model's predictions."""
+
+import re
+from dataclasses import replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.patients import PatientColumn, guess_patients
+from voxlearn.evaluation.output_columns import (
+    OutputColumns,
+    complete_rows,
+    find_task,
+    read_classes,
+    read_quantities,
+)
+from voxlearn.evaluation.predictions import Metrics, Predictions
+from voxlearn.evaluation.result import Evaluation, Threshold, metric_label
+from voxlearn.evaluation.shift import Shift, check_shift
+from voxlearn.evaluation.subclasses import check_subclasses
+from voxlearn.evaluation.subgroups import check_subgroups
+from voxlearn.io.spreadsheets.formats import TableLike
+from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
+from voxlearn.metrics.classes import Task
+from voxlearn.metrics.probabilities import surprises
+from voxlearn.metrics.thresholds import ThresholdRule
+from voxlearn.runtime.checks import check_count
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import note, warn
+from voxlearn.runtime.results import job
+from voxlearn.tables.column_names import Names, as_names, matching
+from voxlearn.tables.columns import find_columns, id_columns, require_column
+from voxlearn.tables.origin import table_name
+
+_FEW_PATIENTS = 20
+_NOT_A_FEATURE = re.compile(
+    r"(?i)(.*[_ ])?(scores?|prob(a|s|ability)?|pred(icted|iction)?|logits?|fold|repeat|split)([_ \d].*)?|row"
+)
+
+
+@job
+def evaluate(
+    table: TableLike,
+    *,
+    target: str,
+    score: Names = None,
+    prediction: str | None = None,
+    positive: object = None,
+    patient: str | None = None,
+    by: Names = None,
+    features: Names = None,
+    reference: "TableLike | None" = None,
+    task: Task | None = None,
+    threshold: float | Literal["youden"] | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    costs: tuple[float, float] | None = None,
+    beta: float = 1,
+    seed: int = 0,
+) -> Evaluation:
+    """Measure a model's output against the truth, with 95% intervals, and look for pitfalls.
+
+    Parameters
+    ----------
+    target
+        The column of true classes or quantities.
+    score, prediction
+        The model's output: by default `prediction` and `probability_<class>`, or `score`. For two classes a
+        score rises with the positive one, and several are compared. For more, there is one per class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    patient
+        Rows with the same value here are one unit in every interval and test. By default a column that is
+        named for a patient or subject; "none" makes each row a unit.
+    by
+        Give results for each value of these columns.
+    features
+        The columns to search for hidden subclasses and for shift. By default all others; "none" for none.
+    reference
+        A table, such as the training data, whose features should be distributed like these.
+    task
+        "classes" or "regression". By default it is told from the values.
+    threshold, sensitivity, specificity, costs
+        At most one of: a number or "youden"; a rate to reach; the costs of a false positive and a false
+        negative. By default probabilities are cut at 0.5, and other scores by Youden's index.
+    beta
+        How many times more recall counts than precision in the F score.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"ill": [1, 1, 0, 0], "risk": [0.9, 0.35, 0.4, 0.1]})
+    >>> evaluate(table, target="ill", score="risk").metrics["auc"].value
+    0.75
+    """
+    rule = ThresholdRule(threshold, sensitivity, specificity, costs)
+    check_count("seed", seed, 0)
+    table = as_table(table)
+    columns = OutputColumns.find(table, target, as_names(score), prediction)
+    if not columns.outputs and reference is None:
+        raise InputError(f"Name the model's output in {table_name(table)} with --score or --prediction.")
+    if rule.is_given and prediction is None and columns.scores:
+        columns = replace(columns, prediction=None)
+    patients = guess_patients(table, patient, columns.target)
+    patient = patients.name if patients else None
+    groups = _named_columns(table, by, "--by")
+    described = _features(table, features, [columns.target, *columns.outputs, patient])
+    settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
+    result = Evaluation(
+        shift=None if reference is None else _shift(table, described, as_table(reference), patients, seed),
+        source=table_name(table),
+        id_groups=[name for name in groups if name in (patient, *id_columns(table))],
+        settings={**settings, "patient": patient, "by": groups or None, "beta": beta, "seed": seed},
+    )
+    if not columns.outputs:
+        return result
+
+    kept = complete_rows(table, columns)
+    if find_task(table, columns, task, positive) == "regression":
+        predictions, scores = read_quantities(table, columns, kept), dict[str, Floats]()
+    else:
+        predictions, scores = read_classes(table, columns, kept, positive)
+    predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
+    predictions, cut = _with_threshold(predictions, rule, columns)
+    metrics = predictions.measure(beta=beta, seed=seed)
+    _remark_on(predictions, metrics)
+    result = replace(
+        result,
+        predictions=predictions,
+        metrics=metrics,
+        classes=predictions.measure_classes(beta=beta, seed=seed),
+        threshold=cut,
+        subgroups=check_subgroups(predictions, table.loc[kept, groups], beta=beta, seed=seed),
+        subclass_search=check_subclasses(predictions, described[kept], seed=seed),
+    )
+    return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result
+
+
+def _named_columns(table: pd.DataFrame, names: Names, option: str) -> list[str]:
+    return [require_column(table, name, option) for name in matching(table, names, option)]
+
+
+def _features(table: pd.DataFrame, names: Names, used: list[str | None]) -> pd.DataFrame:
+    if names is not None:
+        return table[[] if as_names(names) == ["none"] else _named_columns(table, names, "--features")]
+    taken = {*used, *id_columns(table)}
+    return table[[name for name in table.columns if name not in taken and not _NOT_A_FEATURE.fullmatch(name)]]
+
+
+def _shift(
+    table: pd.DataFrame,
+    features: pd.DataFrame,
+    reference: pd.DataFrame,
+    patients: PatientColumn | None,
+    seed: int,
+) -> Shift:
+    spellings = zip(find_columns(reference, list(table.columns)), table.columns, strict=True)
+    reference = reference.rename(columns={own: name for own, name in spellings if own not in table})
+    ours, theirs = (
+        patients.codes(side) if patients and patients.name in side else None for side in (table, reference)
+    )
+    return check_shift(features, reference, patients=ours, reference_patients=theirs, seed=seed)
+
+
+def _with_threshold(
+    predictions: Predictions, rule: ThresholdRule, columns: OutputColumns
+) -> tuple[Predictions, Threshold | None]:
+    scores = predictions.scores
+    if scores is None or scores.ndim == 2 or columns.prediction:
+        if rule.is_given:
+            raise InputError("A threshold needs two classes and a --score, and replaces --prediction.")
+        return predictions, None
+    if not rule.is_given and predictions.probabilities is not None:
+        rule = ThresholdRule(0.5)
+        note(
+            "Scores of 0.5 or more count as positive. --threshold, --sensitivity or --costs set another cut."
+        )
+    value = rule.apply(predictions.truth == 1, scores)
+    if not rule.is_fixed:
+        warn(
+            f"The threshold, {value:.6g}, was chosen on these same data ({rule}), so the metrics at it are "
+            "optimistic. Check it on other data with --threshold."
+        )
+    called = (scores >= value).astype(np.intp)
+    return replace(predictions, prediction=called), Threshold(value, str(rule), not rule.is_fixed)
+
+
+def _with_comparisons(result: Evaluation, predictions: Predictions, scores: dict[str, Floats]) -> Evaluation:
+    truth, patients = predictions.truth, predictions.patients
+    note(f"Apart from the comparison of AUCs, the metrics are those of '{next(iter(scores))}'.")
+    return replace(
+        result,
+        compared_scores=scores,
+        aucs={name: auc_interval(truth, values, patient=patients) for name, values in scores.items()},
+        comparisons={
+            (first, second): compare_aucs(truth, scores[first], scores[second], patient=patients)
+            for first, second in combinations(scores, 2)
+        },
+    )
+
+
+def _remark_on(predictions: Predictions, metrics: Metrics) -> None:
+    rows, patients = len(predictions.truth), predictions.patient_count
+    if patients < rows:
+        note(f"The {rows:,} rows come from {patients:,} patients. Intervals and tests count patients.")
+    if patients < _FEW_PATIENTS:
+        note(f"With fewer than {_FEW_PATIENTS} patients the intervals are rough.")
+    undefined = {name: estimate.reason for name, estimate in metrics.items() if np.isnan(estimate.value)}
+    for reason in dict.fromkeys(undefined.values()):
+        names = [metric_label(name) for name in undefined if undefined[name] == reason]
+        warn(f"{', '.join(names)}: undefined, because {reason}.")
+    if auc := metrics.get("auc"):
+        if auc.method == "score":
+            warn("DeLong's variance is 0 or unknown here, so the AUC has a score interval instead.")
+        if auc.high < 0.5:
+            warn("The AUC is below 0.5: the score falls where it should rise. Check which class it is for.")
+    if predictions.probabilities is not None:
+        if ruled_out := np.count_nonzero(surprises(predictions.truth, predictions.probabilities) > 36):
+            note(
+                f"{ruled_out:,} true classes were given probability 0. The cross-entropy counts 36 for each."
+            )
+    elif predictions.scores is not None:
+        note("The scores are not probabilities, so calibration is not measured.")

@@ -1,0 +1,196 @@
+"""What `evaluate` returns, as JSON and as tables."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.evaluation.predictions import Predictions
+from voxlearn.evaluation.shift import Shift
+from voxlearn.evaluation.subclasses import Subclass
+from voxlearn.evaluation.subgroups import Subgroup
+from voxlearn.metrics.auc_intervals import AucComparison
+from voxlearn.metrics.intervals import Estimate
+from voxlearn.runtime.results import Result, Row
+
+_LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
+_IN_CAPITALS = re.compile(r"auc|mcc|mae|mse|rmse|mape|f\d.*")
+_SHOWN_PER_SUBGROUP = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Scores from `value` up count as positive."""
+
+    value: float
+    rule: str
+    optimistic: bool
+    """It was chosen on the data that it is scored on."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evaluation(Result):
+    """A model's metrics with their 95% intervals, and what the pitfall checks found.
+
+    Attributes
+    ----------
+    metrics, classes
+        An `Estimate` for each metric's name; and the same for each class against the rest.
+    positive, threshold
+        The positive class, and the threshold's `value`, `rule` and whether it is `optimistic`.
+    aucs, comparisons
+        For several scores, the AUC of each and the test of each pair.
+    subgroups, subclasses, shift
+        What the three pitfall checks found.
+    """
+
+    kind = "evaluation"
+
+    predictions: Predictions | None = None
+    """None if the table was only compared with a reference."""
+    metrics: Mapping[str, Estimate] = field(default_factory=dict)
+    classes: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
+    threshold: Threshold | None = None
+    compared_scores: Mapping[str, Floats] = field(default_factory=dict)
+    aucs: Mapping[str, Estimate] = field(default_factory=dict)
+    comparisons: Mapping[tuple[str, str], AucComparison] = field(default_factory=dict)
+    subgroups: Sequence[Subgroup] = ()
+    subclass_search: Sequence[Subclass] | None = None
+    """None if there were too few patients or no features to search."""
+    shift: Shift | None = None
+    source: str = "the table"
+    id_groups: Sequence[str] = ()
+    """The columns of `subgroups` whose values are ids."""
+
+    @property
+    def positive(self) -> str | None:
+        return self.predictions.positive if self.predictions else None
+
+    @property
+    def subclasses(self) -> Sequence[Subclass]:
+        return self.subclass_search or []
+
+    def private_text(self) -> list[str]:
+        """The file name and the ids that its report shows."""
+        return [self.source, *(group.name for group in self.subgroups if group.column in self.id_groups)]
+
+    def rows(self) -> list[Row]:
+        return [
+            {"metric": name, **_bounds(estimate), "interval": estimate.method or estimate.reason}
+            for name, estimate in self.metrics.items()
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            **self._about_predictions(),
+            "metrics": _all_bounds(self.metrics),
+            "intervals": {name: each.method for name, each in self.metrics.items() if each.method},
+            "undefined": {name: each.reason for name, each in self.metrics.items() if each.reason},
+            "threshold": self.threshold,
+            "per_class": {name: _all_bounds(metrics) for name, metrics in self.classes.items()},
+            "aucs": _all_bounds(self.aucs),
+            "comparisons": [
+                {"first": first, "second": second, **vars(test), "difference": _bounds(test.difference)}
+                for (first, second), test in self.comparisons.items()
+            ],
+            "subgroups": [vars(group) | {"metrics": _all_bounds(group.metrics)} for group in self.subgroups],
+            "subclasses": self.subclasses,
+            "shift": self.shift and vars(self.shift) | {"moved": self.shift.moved},
+        }
+
+    def tables(self) -> list[list[Row]]:
+        return [
+            self.rows(),
+            self.confusion_rows(),
+            [] if self.positive else self.class_rows(),
+            self.comparison_rows(),
+            self.subgroup_rows(),
+            [row for row in self.shift.features if row["moved"]] if self.shift else [],
+        ]
+
+    def confusion_rows(self) -> list[Row]:
+        if not (self.predictions and self.predictions.classes):
+            return []
+        names, cells = self.predictions.classes, self.predictions.confusion().tolist()
+        if self.positive:
+            kinds = (("TN", "FP"), ("FN", "TP"))
+            cells = [[f"{kinds[i][j]} {cells[i][j]:,}" for j in (0, 1)] for i in (0, 1)]
+        return [
+            {"truth": name, **{f"predicted {called}": cell for called, cell in zip(names, row, strict=True)}}
+            for name, row in zip(names, cells, strict=True)
+        ]
+
+    def class_rows(self) -> list[Row]:
+        return [
+            {"class": name, **self._outcomes(index), **as_text(metrics, metrics)}
+            for index, (name, metrics) in enumerate(self.classes.items())
+        ]
+
+    def comparison_rows(self) -> list[Row]:
+        return [
+            {
+                "first": first,
+                "its AUC": str(self.aucs[first]),
+                "second": second,
+                "second's AUC": str(self.aucs[second]),
+                "difference": str(test.difference),
+                "z": test.z,
+                "p": test.p_value,
+            }
+            for (first, second), test in self.comparisons.items()
+        ]
+
+    def subgroup_rows(self) -> list[Row]:
+        shown = [name for name in _SHOWN_PER_SUBGROUP if name in self.metrics]
+        return [
+            {
+                "subgroup": group.name,
+                "cases": group.cases,
+                **as_text(group.metrics, shown),
+                "clearly worse": group.worse,
+            }
+            for group in self.subgroups
+        ]
+
+    def _about_predictions(self) -> dict[str, Any]:
+        if not (predictions := self.predictions):
+            return {}
+        about = {"cases": len(predictions.truth), "patients": predictions.patient_count}
+        if not predictions.classes:
+            return {"task": "regression", **about}
+        outcomes = {key.lower(): count for key, count in self._outcomes(1).items()} if self.positive else {}
+        return {
+            "task": "classes",
+            **about,
+            "classes": predictions.classes,
+            "positive": self.positive,
+            "confusion": {"matrix": predictions.confusion(), **outcomes},
+        }
+
+    def _outcomes(self, index: int) -> dict[str, int]:
+        assert self.predictions
+        true, called = self.predictions.truth == index, self.predictions.prediction == index
+        cells = {"TP": true & called, "FP": ~true & called, "TN": ~true & ~called, "FN": true & ~called}
+        return {name: int(np.count_nonzero(rows)) for name, rows in cells.items()}
+
+
+def metric_label(name: str) -> str:
+    """A metric's name as a reader writes it."""
+    words = (word.upper() if _IN_CAPITALS.fullmatch(word) else word for word in name.split("_"))
+    return _LABELS.get(name) or " ".join(words)
+
+
+def as_text(metrics: Mapping[str, Estimate], names: Iterable[str]) -> Row:
+    """The named metrics as cells of a table."""
+    return {metric_label(name): str(metrics[name]) for name in names}
+
+
+def _bounds(estimate: Estimate) -> dict[str, float]:
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
+
+
+def _all_bounds(metrics: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
+    return {name: _bounds(estimate) for name, estimate in metrics.items()}

@@ -1,0 +1,1 @@
+"""Files: image formats, spreadsheets and models."""

@@ -1,0 +1,191 @@
+"""Reading and writing images, whatever their format."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from voxlearn.images.grid import match_grid
+from voxlearn.images.image import Image
+from voxlearn.images.pictures import with_spacing
+from voxlearn.io.damage import naming_damage
+from voxlearn.io.request import Request
+from voxlearn.io.stored import StoredImage
+from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.folders import replacing_folder
+from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
+
+ImageLike = Image | PathLike | ArrayLike
+"""Also nibabel's and SimpleITK's image objects."""
+
+# The module in `formats` for each ending. Any other file, and any folder, is tried as DICOM.
+READERS = {
+    **dict.fromkeys([".nii.gz", ".nii"], "nifti.read"),
+    **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nifti.nibabel_images"),
+    **dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk.read"),
+    **dict.fromkeys([".tif", ".tiff"], "tiff.read"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "png"),
+    ".npy": "npy",
+    ".zarr": "ome_zarr.read",
+    ".dcm": "dicom.read",
+}
+_WRITERS = {
+    **dict.fromkeys([".nii.gz", ".nii"], "nifti.write"),
+    **dict.fromkeys([".nrrd", ".mha"], "itk.write"),
+    **dict.fromkeys([".tif", ".tiff"], "tiff.write"),
+    ".png": "png",
+    ".npy": "npy",
+    ".zarr": "ome_zarr.write",
+    ".dcm": "dicom.seg_writer",
+}
+_BY_CHUNK = {f"{name}.{step}" for name in ("nifti", "tiff", "ome_zarr") for step in ("read", "write")}
+_FOR_CASE_LISTS = 'For a case list, call vl.run_cohort(vl.segment, "cases.csv", "folder"), or the like.'
+
+
+def read_image(
+    path: PathLike,
+    *,
+    series: str | int | None = None,
+    time: int | None = None,
+    spacing: float | Sequence[float] | None = None,
+    roi: str | int | None = None,
+    like: ImageLike | None = None,
+) -> Image:
+    """Read NIfTI, DICOM (a folder or a file), NRRD, MHA, TIFF, OME-Zarr, PNG, JPEG or .npy.
+
+    Parameters
+    ----------
+    series
+        Which of several series: its number, description or UID.
+    time
+        Which of several time points, echoes or volumes, from 0.
+    spacing
+        The pixel size in mm of a picture or array: one number, or one for each axis.
+    roi
+        Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
+    like
+        The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
+    """
+    if like is not None:
+        scan = as_image(like)
+        return match_grid(as_image(path, Request(series, time, roi, scan, labels=roi is not None)), scan)
+    image = as_image(path, Request(series, time, roi))
+    return image if spacing is None else with_spacing(image, spacing)
+
+
+def write_image(image: ImageLike, path: PathLike) -> None:
+    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm."""
+    source = as_image(image)
+    check_writable_format(path, like=source)
+    with _replacing(path) as temporary:
+        _module(_WRITERS[ending(path)]).write(source, temporary)
+
+
+def is_written_by_chunk(path: PathLike) -> bool:
+    return _WRITERS[ending(path)] in _BY_CHUNK
+
+
+@contextmanager
+def filling(like: Image, path: PathLike, sides: Sequence[int]) -> Iterator[Any]:
+    """A new file for an image such as `like`, to be filled by `.write(box, values)` in boxes of `sides`."""
+    check_writable_format(path, like=like)
+    with _replacing(path) as temporary:
+        # A mapped file that outgrows its disk ends the process without a message.
+        if ending(path) != ".zarr" and shutil.disk_usage(temporary.parent).free < like.data.nbytes:
+            raise OutputError(f"Cannot write {path}: it needs {like.data.nbytes / 1e9:,.1f} GB of free disk.")
+        with _module(_WRITERS[ending(path)]).filling(like, temporary, sides) as output:
+            yield output
+
+
+def check_writable_format(path: PathLike, like: Image | None = None) -> None:
+    """Refuse, before any long work, a name whose format cannot be written, or not on the grid of `like`."""
+    name, kind = Path(path).name, _WRITERS.get(ending(path))
+    if kind is None:
+        raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
+    if kind in ("itk.write", "ome_zarr.write"):
+        _module(kind)  # says how to install its extra
+    if kind == "ome_zarr.write":
+        check_replaceable(Path(path), [like.provenance.path if like else None])
+    if like is None:
+        return
+    if kind == "png" and like.ndim == 3 and min(like.shape) > 1:
+        raise OutputError(f"Cannot write {name}: PNG holds one slice, not {like!r}. Use .tif or .nii.gz.")
+    if ending(path) == ".dcm" and not like.space.dicom_files:
+        raise OutputError(
+            f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
+        )
+    if like.space.dicom_files and Path(path).exists():
+        check_outputs([path], like.space.dicom_files)
+
+
+def check_replaceable(store: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse to replace a folder that is no Zarr image, or that holds an input."""
+    if not store.exists():
+        return
+    if not (store.is_dir() and (is_zarr(store) or not any(store.iterdir()))):
+        raise OutputError(f"{store} is there already, and is no Zarr image. Choose another name.")
+    for source in inputs:
+        if source and source.resolve().is_relative_to(store.resolve()):
+            raise OutputError(f"{store} holds an input, which would be lost. Choose another name.")
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether this is the folder of a Zarr group or array, whatever its name."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """The image without its voxels, if it can be read by chunk: OME-Zarr, plain NIfTI and most TIFF."""
+    with naming_damage(path):
+        kind = _reader(path)
+        return _module(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
+
+
+def as_image(source: ImageLike, request: Request | None = None) -> Image:
+    """The `Image` for whatever a public function accepts in its place."""
+    if isinstance(source, Image):
+        return source
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        named = path.resolve() if path.name in ("", "..") else path  # messages need a name
+        with naming_damage(path):
+            return _module(_reader(path)).read(named, request or Request())
+    if "image" in getattr(source, "columns", ()):
+        raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if "SimpleITK" in libraries:
+        return Image.from_simpleitk(source)
+    if "nibabel" in libraries and hasattr(source, "affine"):
+        return Image.from_nibabel(source)
+    return Image(source)
+
+
+def ending(path: PathLike) -> str:
+    """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
+    name = Path(path).name.lower()
+    return next((known for known in READERS if name.endswith(known)), "")
+
+
+def _reader(path: Path) -> str:
+    if not path.exists():
+        raise FileFormatError(f"{path} does not exist.")
+    if path.is_dir():
+        return READERS[".zarr" if ending(path) == ".zarr" or is_zarr(path) else ".dcm"]
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise FileFormatError(f"{path.name} is a table, not an image. {_FOR_CASE_LISTS}")
+    is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
+    return READERS[ending(path) if ending(path) and is_pair else ".dcm"]
+
+
+def _replacing(path: PathLike) -> AbstractContextManager[Path]:
+    return replacing_folder(path) if ending(path) == ".zarr" else replacing(path)
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"voxlearn.io.{name}")

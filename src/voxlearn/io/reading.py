@@ -1,0 +1,98 @@
+"""Reading the images of one job onto one grid."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from voxlearn.images.grid import match_grid
+from voxlearn.images.image import Image
+from voxlearn.images.pictures import with_spacing
+from voxlearn.io.image_files import ImageLike, as_image, open_stored
+from voxlearn.io.request import Request
+from voxlearn.io.stored import StoredImage
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import warn
+
+ScanLike = ImageLike | Sequence[ImageLike]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How images are read. Every command on images takes these as options.
+
+    Parameters
+    ----------
+    series
+        Which series of a DICOM folder or TIFF file: its number, description or UID.
+    time
+        Which time point, echo or volume, counted from 0.
+    spacing
+        The pixel size in mm, for formats that carry none: one number, or one for each axis in stored order.
+    roi
+        Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
+    align
+        Resample masks and further channels to the first image's grid. It trusts the headers and does not
+        register.
+    ignore_frame
+        Lay DICOM files over each other even though their frames of reference differ.
+    """
+
+    series: str | None = None
+    time: int | None = None
+    spacing: tuple[float, ...] | None = None
+    roi: str | None = None
+    align: bool = False
+    ignore_frame: bool = False
+
+    def scan(self, sources: ScanLike) -> list[Image]:
+        """Read an image, or a list of them that are channels of one scan, onto the first one's grid."""
+        listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+        if not listed:
+            raise InputError("No image was given.")
+        first = as_image(listed[0], self._request(None))
+        if self.spacing is not None:
+            first = with_spacing(first, self.spacing)
+        others = (as_image(source, self._request(first)) for source in listed[1:])
+        return [first, *(self._fitted(other, first, labels=False) for other in others)]
+
+    def labels(self, source: ImageLike, like: Image) -> Image:
+        """Read a mask or label image onto the grid of `like`."""
+        image = as_image(source, self._request(like, labels=True))
+        is_file = isinstance(source, str | os.PathLike)
+        if self.roi is not None and is_file and not image.provenance.label_names:
+            warn(f"--roi {self.roi} was not used for {image.name}, whose regions have no names.")
+        return self._fitted(image, like, labels=True)
+
+    def mask(self, source: ImageLike | None, like: Image) -> Image | str | None:
+        """As `labels`, but None (find the padding) and "none" (use every voxel) pass through."""
+        if source is None or (isinstance(source, str) and source == "none"):
+            return source
+        return self.labels(source, like)
+
+    def onto(self, source: ImageLike, like: Image) -> Image:
+        """Read an image that may or may not hold labels onto the grid of `like`."""
+        return self._fitted(as_image(source, self._request(like)), like, labels=None)
+
+    def stored(self, source: ImageLike, like: Image | None = None) -> StoredImage | None:
+        """An image to be read by chunk, on the grid of `like`; None if it has to be read whole."""
+        if not isinstance(source, str | os.PathLike) or (like is not None and self.align):
+            return None
+        if (stored := open_stored(Path(source), self._request(like))) is None:
+            return None
+        if self.spacing is not None and (like is None or not (stored.space.placed or like.space.placed)):
+            stored = stored.with_grid(with_spacing(stored.outline, self.spacing))
+        return stored if like is None else stored.matched(like)
+
+    def _request(self, like: Image | None, *, labels: bool = False) -> Request:
+        return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)
+
+    def _fitted(self, image: Image, like: Image, *, labels: bool | None) -> Image:
+        if self.spacing is not None and image.space.scaled and not (image.space.placed or like.space.placed):
+            image = with_spacing(image, self.spacing)
+        if not self.align:
+            return match_grid(image, like)
+        from voxlearn.io.align import align
+
+        return align(image, like, labels=labels, ignore_frame=self.ignore_frame)

@@ -1,1 +1,0 @@
-"""Saved models: the .vxl file, and what every kind of model has in common."""

@@ -1,0 +1,1 @@
+"""Jobs that turn an image into another image."""

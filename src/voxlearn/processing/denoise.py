@@ -1,0 +1,144 @@
+"""Taking noise out of an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.nonlocal_means.averaging import nonlocal_means
+from voxlearn.algorithms.nonlocal_means.noise import Noise, estimate_noise
+from voxlearn.images.frame import Frame
+from voxlearn.images.image import Image
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading, ScanLike
+from voxlearn.runtime.checks import check_amount, check_choice
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import note, warn
+from voxlearn.runtime.results import Result, Row, job
+from voxlearn.runtime.threads import map_threads
+
+NoiseModel = Literal["auto", "gaussian", "rician"]
+
+_SMALL = 2**16  # voxels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Denoised(Result):
+    """An image with less noise.
+
+    Attributes
+    ----------
+    image
+        The denoised image, in floats.
+    sigma
+        The standard deviation of the first channel's noise.
+    table
+        Each channel's kind of noise, its sigma, and the standard deviation of what was removed.
+    """
+
+    kind = "denoised"
+
+    image: Image
+    noises: list[Noise]
+    voxels: Voxels
+
+    @property
+    def sigma(self) -> float:
+        return self.noises[0].sigma
+
+    def rows(self) -> list[Row]:
+        pairs = zip(self.noises, self.voxels.values, self.image.channels(), strict=True)
+        return [
+            {
+                "channel": number,
+                "noise": "rician" if noise.rician else "gaussian",
+                "sigma": noise.sigma,
+                "removed_sd": float(np.std(before - self.voxels.pick(after.data), dtype=np.float64)),
+            }
+            for number, (noise, before, after) in enumerate(pairs, 1)
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        rows = self.rows()
+        return {"sigma": self.sigma, "noise": rows[0]["noise"], "channels": rows}
+
+
+@job
+def denoise(
+    image: ScanLike, mask: ImageLike | None = None, *, sigma: float | None = None, noise: NoiseModel = "auto"
+) -> Denoised:
+    """Reduce an image's noise by non-local means, each channel by itself.
+
+    Parameters
+    ----------
+    image
+        A 2-D or 3-D image, or a list of images that are channels of one scan.
+    mask
+        Voxels outside keep their values and have no influence. Without it that holds for padding, unless
+        it is "none".
+    sigma
+        The noise's standard deviation, in the image's units. By default it is estimated.
+    noise
+        "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
+        when the darkest parts lie on the floor that such noise makes.
+    """
+    original, *others = Reading().scan(image)
+    if others:
+        channels = [channel.data for each in (original, *others) for channel in each.channels()]
+        original = original.with_data(np.stack(channels, axis=-1), replace(original.provenance, colour=False))
+    voxels = select_voxels(original, mask)
+    noises = measure_noise(voxels, sigma, noise)
+    (clean,) = denoise_voxels(voxels, noises).images
+    return Denoised(
+        image=clean.with_data(clean.data, replace(original.provenance, path=None)),
+        noises=noises,
+        voxels=voxels,
+        settings={"sigma": sigma, "noise": noise},
+    )
+
+
+def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel = "auto") -> list[Noise]:
+    """Each channel's noise. What the caller does not fix is estimated."""
+    check_choice("noise", model, get_args(NoiseModel))
+    if sigma is not None:
+        check_amount("sigma", sigma)
+    frame = Frame(voxels)
+    noises = []
+    for number, (image, volume) in enumerate(zip(voxels.channels, frame.channels, strict=True), 1):
+        name = f"channel {number} of {image.name}" if voxels.channel_count > 1 else image.name
+        if model == "rician" and voxels.pick(image.data).min() < 0:
+            raise InputError(
+                f"There are negative values in {name}, so its noise is not Rician. Use gaussian."
+            )
+        magnitude = image.provenance.modality in (None, "MR") and not voxels.grid.provenance.colour
+        rician = None if model == "auto" and magnitude else model == "rician"
+        found = estimate_noise(volume, frame.inside, frame.spacing, rician)
+        noises.append(found if sigma is None else replace(found, sigma=float(sigma)))
+        if sigma is None and np.isnan(found.sigma):
+            warn(f"Too little of {name} is in use to measure its noise, so it is unchanged. Give --sigma.")
+        elif sigma is None and found.sigma == 0:
+            note(f"No noise was found in {name}, so it is unchanged.")
+    return noises
+
+
+def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Voxels:
+    """The same voxels in denoised channels. A chunk needs the `noises` of the whole image."""
+    frame = Frame(voxels)
+    frame.require_memory("Denoising", 8 * voxels.inside.size * voxels.channel_count)
+    copies = [
+        image.with_data(image.data.astype(np.result_type(image.data.dtype, np.float32)), image.provenance)
+        for image in voxels.images
+    ]
+    clean = Voxels(copies, voxels.inside)
+
+    def denoise_channel(task: tuple[NDArray[Any], Noise, NDArray[Any]]) -> None:
+        volume, noise, out = task
+        nonlocal_means(volume, frame.inside, frame.spacing, noise, out=out)
+
+    tasks = zip(frame.channels, noises or measure_noise(voxels), Frame(clean).channels, strict=True)
+    # A small image is one tile, so only its channels can be shared among the threads.
+    list((map_threads if voxels.inside.size <= _SMALL else map)(denoise_channel, tasks))
+    return clean

@@ -1,1 +1,0 @@
-"""Jobs on tables: clustering, embedding, training and evaluation."""

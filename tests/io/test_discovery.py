@@ -1,0 +1,81 @@
+import csv
+import shutil
+
+import pytest
+
+import voxlearn as vl
+from voxlearn.cases.case_lists import read_cases
+from voxlearn.cases.discovery import draft_cases
+
+
+@pytest.mark.parametrize(
+    ("cases", "strays"),
+    [
+        (["case1.nii case1_mask.nii", "case10.nii case10_mask.nii"], "case2.nii case3_mask.nii"),
+        (["images/007.png masks/007.png", "images/7.png masks/7_tumor.png"], "masks/8.png"),
+        (["a/image.nrrd a/Segmentation.seg.nrrd", "b/baseline.mha b/liver_mask.mha"], ""),
+        (["volume-1.nii segmentation-1.nii", "volume-2.nii segmentation-2.nii"], ""),
+        (["img1.png mask1.png", "img2.png mask2.png"], ""),
+        (["x1.png x1_tumor.png", "tumor/x2.png tumor/x2_mask.png"], ""),
+        (["b (1).png b (1)_mask.png", "b (1).png b (1)_mask_1.png", "b (11).png b (11)_mask.png"], ""),
+        (["imagesTr/p_1_0000.nii.gz imagesTr/p_1_0001.nii.gz labelsTr/p_1.nii.gz"], ""),
+        ([f"{p}/{p}_t1.nii {p}/{p}_flair.nii {p}/{p}_seg.nii" for p in "abc"], "d/d_t1.nii d/d_seg.nii"),
+        (["t1.nii mask.nii labels.nii"], ""),
+        (["scans/a.tif", "scans/b.tif"], ""),
+    ],
+)
+def test_common_layouts(tmp_path, cases, strays):
+    for name in " ".join([*cases, strays, "._a.png notes.txt"]).replace("b (", "b_(").split():
+        (path := tmp_path / name.replace("b_(", "b (")).parent.mkdir(exist_ok=True)
+        path.touch()
+    draft = draft_cases(tmp_path, relative_to=tmp_path)
+    assert sorted(" ".join(row.values()) for row in draft.cases) == sorted(cases)
+    assert sorted(row["file"] for row in draft.unpaired) == sorted(strays.split())
+
+
+def test_linked_folders_are_searched_and_loops_are_not(tmp_path):
+    for folder in ("store", "study"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "store" / "scan.nii").touch()
+    (tmp_path / "study" / "case").symlink_to(tmp_path / "store")
+    (tmp_path / "store" / "back").symlink_to(tmp_path / "study")
+    assert draft_cases(tmp_path / "study", relative_to=tmp_path).cases == [{"image": "study/case/scan.nii"}]
+
+
+def test_bids_subjects_are_patients(tmp_path):
+    for session in "12":
+        for folder, kind in (("", "T1w"), ("derivatives/", "mask")):
+            path = tmp_path / f"{folder}sub-01/ses-{session}/anat/sub-01_ses-{session}_{kind}.nii.gz"
+            path.parent.mkdir(parents=True)
+            path.touch()
+    rows = draft_cases(tmp_path).cases
+    assert [(row["patient"], row["mask"][-17:]) for row in rows] == [
+        ("sub-01", f"ses-{n}_mask.nii.gz") for n in "12"
+    ]
+
+
+def test_dicom_masks_find_their_series(command, scan, tmp_path, write_series, volume):
+    write_series(tmp_path / "ct", volume, prefix="b", SeriesNumber=3, SeriesInstanceUID="1.8")
+    vl.write_image(scan.with_data(scan.data > 500), tmp_path / "ct" / "drawn.dcm")
+    shutil.copytree(tmp_path / "ct", tmp_path / "same uids")
+    outcome = command("cases", ".", "-o", "lists/cases.csv", "--report", "r.html")
+    assert "no mask matches series 3" in outcome.out
+    assert "P-0815" not in (tmp_path / "r.html").read_text()
+    cases = read_cases("lists/cases.csv")
+    assert [(case.images[0].name, case.mask.parent.name, case.series) for case in cases] == [
+        ("ct", "ct", "2"),
+        ("same uids", "same uids", "2"),
+    ]
+    assert (cases[0].load().mask.data == (scan.data > 500)).all()
+
+
+def test_breast_ultrasound_is_paired_as_its_makers_did(data):
+    folder = data / "breast_ultrasound"
+    rows = csv.DictReader((folder / "cases.csv").read_text("utf-8").splitlines())
+    assert draft_cases(folder, relative_to=folder).cases == [
+        {"image": row["image"], "mask": row["mask"]} for row in rows
+    ]
+
+
+def test_a_folder_without_scans_is_an_error(command):
+    assert "holds no scans" in command("cases", ".", "-o", "cases.csv").err

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import skew
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from voxlearn.algorithms.linear_models.column_statistics import column_quantiles, distinct_counts
+from voxlearn.algorithms.ranks.ramps import climb_ramps
+from voxlearn.training.learning.preparation import Preparation
+
+
+def with_gaps(rows, seed):
+    random = np.random.default_rng(seed)
+    x = random.lognormal(size=(rows, 4))
+    x[2:][random.random((rows - 2, 4)) < 0.2] = np.nan
+    return x
+
+
+@given(st.integers(3, 60), st.integers(0, 99))
+def test_z_scores_equal_scikit_learns(rows, seed):
+    old, new = with_gaps(rows, seed), with_gaps(9, seed + 1)
+    peer = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(old)
+    np.testing.assert_allclose(
+        Preparation.fit_apply(old, "zscore")[0].apply(new), peer.transform(new), atol=1e-9
+    )
+    levels = np.array([0, 0.3, 1])
+    np.testing.assert_allclose(column_quantiles(old, levels), np.nanquantile(old, levels, axis=0))
+    assert distinct_counts(old.round()).tolist() == pd.DataFrame(old.round()).nunique().tolist()
+
+
+def test_ramps_interpolate_as_numpy_does_and_ties_take_the_middle():
+    values = np.linspace(-1, 5, 25)
+    np.testing.assert_allclose(
+        climb_ramps(values[:, None], np.array([[0.0], [1], [4]]))[:, 0],
+        np.interp(values, [0, 1, 4], [0, 1, 2]),
+    )
+    assert climb_ramps(np.array([[-1.0], [0], [1]]), np.zeros((5, 1)))[:, 0].tolist() == [0, 2, 4]
+
+
+def test_ranks_make_skewed_features_normal_and_bound_outliers():
+    x = np.random.default_rng(0).lognormal(sigma=2, size=(500, 3))
+    preparation, prepared = Preparation.fit_apply(x, "rank")
+    assert np.abs(skew(prepared)).max() < 0.1
+    assert preparation.apply(np.full((1, 3), 1e30)).max() < 2.7
+
+
+def test_columns_that_are_empty_or_constant_in_the_fold_are_left_out():
+    x = np.column_stack([np.full(6, np.nan), 0.3 + np.arange(6) % 2 * 5e-17, np.arange(6) * 1e-20])
+    for scaling in ("rank", "zscore"):
+        assert Preparation.fit_apply(x, scaling)[0].columns.tolist() == [2]
