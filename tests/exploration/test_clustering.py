@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.datasets import make_blobs
 
 import voxlearn as vl
-from voxlearn.exploration.methods import METHODS
+from voxlearn.exploration.clustering_methods import METHODS
 from voxlearn.report.write import render
 
 

@@ -51,7 +51,7 @@ def test_isomap_unrolls_a_spiral_and_a_quantity_shades_it():
     [
         ({"method": "pca", "distances": True}, "use mds"),
         ({"neighbours": 3}, "belongs to isomap"),
-        ({"distances": True, "scale": "zscore"}, "--scale applies to measurements"),
+        ({"distances": True, "scale": "zscore"}, "`scale=` applies to measurements"),
         ({"components": 0}, "whole number"),
     ],
 )

@@ -11,8 +11,8 @@ from voxlearn.algorithms.mixtures.parameters import Mixture, covariance_shape
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.scans import Measured, Measuring, measure_like
-from voxlearn.exploration.columns import beside_ids, output_ids
-from voxlearn.exploration.preparation import Preparation
+from voxlearn.exploration.column_choice import beside_ids, output_ids
+from voxlearn.exploration.point_scaling import PointScaling
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
@@ -31,7 +31,7 @@ class ClusteringModel(TableModel):
     kind = "clustering"
 
     method: str
-    preparation: Preparation
+    preparation: PointScaling
     rule: Rule
     measuring: Measuring | None = None
 
@@ -77,7 +77,7 @@ class ClusteringModel(TableModel):
 
     @classmethod
     def from_content(cls, content: Content) -> Self:
-        preparation, rule = Preparation.from_content(content["preparation"]), content["rule"]
+        preparation, rule = PointScaling.from_content(content["preparation"]), content["rule"]
         check_choice("the rule", rule["type"], _RULES.values())
         read = _read_mixture if rule["type"] == "mixture" else _read_anchors
         measuring = content["measuring"] and Measuring(**content["measuring"])
@@ -100,7 +100,7 @@ def _widened(value: Any) -> Any:
     return value.astype(np.float64 if value.dtype.kind == "f" else np.int64)
 
 
-def _read_mixture(rule: Content, preparation: Preparation) -> Mixture:
+def _read_mixture(rule: Content, preparation: PointScaling) -> Mixture:
     means = stored_array(rule["means"], np.float64, None, preparation.dimensions)
     covariances = stored_array(rule["covariances"], np.float64, *covariance_shape(rule["kind"], *means.shape))
     mixture = Mixture(stored_array(rule["weights"], np.float64, len(means)), means, covariances, rule["kind"])
@@ -109,7 +109,7 @@ def _read_mixture(rule: Content, preparation: Preparation) -> Mixture:
     return mixture
 
 
-def _read_anchors(rule: Content, preparation: Preparation) -> NearestAnchor | CoreReach:
+def _read_anchors(rule: Content, preparation: PointScaling) -> NearestAnchor | CoreReach:
     if preparation.medians is None:
         check_choice("the metric", rule["metric"], ["precomputed"])
         anchors = stored_array(rule["anchors"], np.int64, None)

@@ -13,8 +13,9 @@ from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.scans import Measured, Measuring, measure_for_training
-from voxlearn.exploration.columns import (
+from voxlearn.exploration.column_choice import (
     MOST_OUTCOMES,
+    ColumnChoice,
     feature_columns,
     label_column,
     mostly_present,
@@ -22,9 +23,7 @@ from voxlearn.exploration.columns import (
     refuse_huge,
     warn_of_mistaken_shape,
 )
-from voxlearn.exploration.options import Selection
-from voxlearn.exploration.preparation import Preparation, fill_gaps
-from voxlearn.exploration.scaling import choose_scaling, offsets_and_scales
+from voxlearn.exploration.point_scaling import PointScaling, choose_scaling, fill_gaps, offsets_and_scales
 from voxlearn.features.record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -51,7 +50,7 @@ class Observations:
     metric: str
     values: Floats | None
     """The columns in the input's units, with gaps filled."""
-    preparation: Preparation
+    preparation: PointScaling
     scale: str
     labels: pd.Series | None
     embedded: str | None = None
@@ -110,14 +109,14 @@ class Observations:
 
 def observe(
     source: "TableLike | Dissimilarities",
-    selection: Selection,
+    selection: ColumnChoice,
     reading: Reading,
     client: Executor | None,
     wanted_columns: int = 1,
 ) -> Observations:
     """Read, choose, fill and scale, and say what was done."""
     if selection.metric == "precomputed":
-        raise InputError("For a matrix of dissimilarities, give --distances instead of a metric.")
+        raise InputError("For a matrix of dissimilarities, give `distances=True` instead of a metric.")
     check_choice("metric", selection.metric, METRICS)
     if selection.distances or isinstance(source, Dissimilarities):
         return _from_matrix(as_dissimilarities(source), selection)
@@ -128,8 +127,8 @@ def observe(
     return _from_table(measured, selection, wanted_columns)
 
 
-def _asks_to_be_measured(table: pd.DataFrame, selection: Selection) -> bool:
-    """Whether it is a case list with regions, or with no numbers of its own, and --columns names none."""
+def _asks_to_be_measured(table: pd.DataFrame, selection: ColumnChoice) -> bool:
+    """Whether it is a case list with regions, or with no numbers of its own, and no columns are chosen."""
     if not is_case_list(table) or (selection.columns and set(selection.columns) <= set(table)):
         return False
     settings = case_columns(table)
@@ -137,22 +136,23 @@ def _asks_to_be_measured(table: pd.DataFrame, selection: Selection) -> bool:
     return has_regions or not column_roles(table, exclude=[*settings, selection.label]).numeric
 
 
-def _from_table(measured: Measured, selection: Selection, wanted_columns: int) -> Observations:
+def _from_table(measured: Measured, selection: ColumnChoice, wanted_columns: int) -> Observations:
     table = measured.table
     labels = label_column(table, selection.label)
     columns = feature_columns(table, selection, None if labels is None else labels.name, wanted_columns)
     values, columns = mostly_present(numeric_matrix(table, columns), columns, table_name(table))
-    medians = _medians(values)
+    medians = np.nanmedian(values, axis=0)
     values, usable = fill_gaps(values, medians, columns)
     if len(values) < 2:
         raise InputError(
-            f"{table_name(table)} has one row of numbers. If its columns are the cases, add --transpose."
+            f"{table_name(table)} has one row of numbers. If its columns are the cases, read it with "
+            "`transpose=True`."
         )
     note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
     refuse_huge(values, columns, table)
     warn_of_mistaken_shape(values, table)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
-    preparation = Preparation(
+    preparation = PointScaling(
         columns, medians, *offsets_and_scales(values, scale, selection.range), scale == "softmax"
     )
     labels = None if labels is None else labels[usable].reset_index(drop=True)
@@ -171,21 +171,15 @@ def _from_table(measured: Measured, selection: Selection, wanted_columns: int) -
     )
 
 
-def _medians(values: Floats) -> Floats:
-    """`np.nanmedian` of each column, which a sort finds several times sooner."""
-    ordered = values.T.copy()
-    ordered.sort()  # NaN goes last
-    counts, columns = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
-    return ordered[columns, (counts - 1) // 2] / 2 + ordered[columns, counts // 2] / 2
-
-
-def _from_matrix(matrix: Dissimilarities, selection: Selection) -> Observations:
+def _from_matrix(matrix: Dissimilarities, selection: ColumnChoice) -> Observations:
     given = replace(selection, scale="auto") if selection.scale == "none" else selection
     for name in ("columns", "exclude", "scale", "range", "metric"):
-        if getattr(given, name) and getattr(given, name) != getattr(Selection, name):
-            raise InputError(f"--{name} applies to measurements, and --distances says that these are not.")
+        if getattr(given, name) and getattr(given, name) != getattr(ColumnChoice, name):
+            raise InputError(
+                f"`{name}=` applies to measurements, and `distances=True` says that these are not."
+            )
     count, ids = len(matrix.values), matrix.rows.iloc[:, :1]
-    preparation = Preparation(list(map(str, ids.iloc[:, 0])), None, np.zeros(count), np.ones(count))
+    preparation = PointScaling(list(map(str, ids.iloc[:, 0])), None, np.zeros(count), np.ones(count))
     if len(set(preparation.columns)) < count:
         preparation = preparation.nameless()
     labels, usable = label_column(matrix.rows, selection.label), np.ones(count, bool)

@@ -11,7 +11,8 @@ from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.exploration.options import MethodOptions, Selection
+from voxlearn.exploration.clustering_methods import ClusteringOptions as MethodOptions
+from voxlearn.exploration.column_choice import ColumnChoice as Selection
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.io.spreadsheets.table_reading import TableReading
@@ -66,7 +67,7 @@ def cluster(
     save
         Also write a .vxl model, with which `voxlearn predict` places new rows.
     """
-    from voxlearn.exploration.clustering_result import check_savable
+    from voxlearn.exploration.clustering import check_savable
 
     check_table_output(output)
     if save:

@@ -11,7 +11,7 @@ from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.exploration.options import Selection
+from voxlearn.exploration.column_choice import ColumnChoice as Selection
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.io.spreadsheets.table_reading import TableReading

@@ -7,10 +7,9 @@ import pandas as pd
 
 from voxlearn.algorithms.dbscan.density_clusters import k_distances
 from voxlearn.algorithms.pairwise.distances import space_of
-from voxlearn.exploration.clustering_result import Clustering
+from voxlearn.exploration.clustering import Agreement, Clustering
+from voxlearn.exploration.embedding import natural_method, reduce_rows
 from voxlearn.exploration.observations import Observations
-from voxlearn.exploration.quality import Agreement
-from voxlearn.exploration.reduction import natural_method, reduce_rows
 from voxlearn.report.dendrogram import dendrogram
 from voxlearn.report.group_plots import (
     Map,

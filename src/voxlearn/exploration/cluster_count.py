@@ -44,7 +44,7 @@ def trace_curve(
     `sums` are the exact sums of squares within the clusters, where the method knows them.
     """
     curve: list[Row] = []
-    for index, labels in enumerate(track(labellings, "Comparing numbers of clusters", most)):
+    for index, labels in enumerate(track(labellings, "ColumnChoice numbers of clusters", most)):
         groups = np.unique(labels, return_inverse=True)[1]
         within = sums[index] if sums else float(sums_of_squares(judged.space, groups)[0].sum()) / judged.share
         between = curve[0]["within"] - within if curve else 0.0
@@ -80,11 +80,13 @@ def choose_count(curve: list[Row], criterion: str, rows: int, most: int) -> int:
 
 def warn_if_highest(count: int, most: int) -> None:
     if count == most:
-        warn(f"{count} is the highest count that was tried. To look further, raise --max-clusters.")
+        warn(f"{count} is the highest count that was tried. To look further, raise `max_clusters=`.")
 
 
 def check_criterion(criterion: str | None, method: str, allowed: tuple[str, ...]) -> str:
     """The criterion to use: the first allowed one by default."""
     if criterion not in (None, *allowed):
-        raise InputError(f"With --method {method}, --criterion is {' or '.join(allowed)}; got {criterion!r}.")
+        raise InputError(
+            f"With `method={method!r}`, `criterion=` is {' or '.join(allowed)}; got {criterion!r}."
+        )
     return criterion or allowed[0]

@@ -1,19 +1,59 @@
 """Which of a table's columns `cluster` and `embed` take as features, labels and ids."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.exploration.options import Selection
 from voxlearn.features.record import ROW_NAMES, feature_record
 from voxlearn.runtime.checks import LARGEST_VALUE
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.column_names import matching
+from voxlearn.tables.column_names import as_names, matching
 from voxlearn.tables.columns import column_roles, find_column, listed, missing_column, row_ids
 from voxlearn.tables.origin import table_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnChoice:
+    """Which columns count, and how rows are compared.
+
+    Parameters
+    ----------
+    distances
+        The table is a matrix of dissimilarities, square or one triangle.
+    label
+        A column of known classes to compare with and colour by. It is never a feature.
+    columns
+        Use only these columns; `*` stands for any text, as in `'mean_*'`. By default, all measurements.
+    exclude
+        Leave these columns out.
+    scale
+        auto, none, zscore, minmax, unit (0 to 1), softmax or robust. auto z-scores named columns whose
+        spreads differ widely, and leaves coordinates and pixels alone.
+    range
+        What `scale="minmax"` maps each column onto; 0 1 by default.
+    metric
+        euclidean, manhattan or cosine.
+    as_scanned
+        Measure a case list's scans as they are, without evening out their spacing and intensity.
+    """
+
+    distances: bool = False
+    label: str | None = None
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    scale: str = "auto"
+    range: tuple[float, float] | None = None
+    metric: str = "euclidean"
+    as_scanned: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "exclude"):
+            object.__setattr__(self, name, tuple(as_names(getattr(self, name))))
+
 
 _OUTCOME = re.compile(r"labels?|target|class|group|cluster|diagnosis|outcome|prediction", re.IGNORECASE)
 MOST_OUTCOMES = 50
@@ -23,28 +63,30 @@ def label_column(table: pd.DataFrame, name: str | None) -> pd.Series | None:
     if name is None:
         return None
     if (found := find_column(table, name)) is None:
-        raise missing_column(table, name, "--label")
+        raise missing_column(table, name, "`label=`")
     if table[found].isna().all():
         raise InputError(
-            f"The column {found!r} of {table_name(table)} is empty, so it cannot serve as --label."
+            f"The column {found!r} of {table_name(table)} is empty, so it cannot serve as `label=`."
         )
     return table[found]
 
 
-def feature_columns(table: pd.DataFrame, selection: Selection, label: str | None, wanted: int) -> list[str]:
+def feature_columns(
+    table: pd.DataFrame, selection: ColumnChoice, label: str | None, wanted: int
+) -> list[str]:
     """Those that the user chose, else the measurements. The job would like at least `wanted`."""
     excluded = [label]
     for name in selection.exclude:  # not by `matching` alone, which refuses a column with stray words
         found = None if "*" in str(name) else find_column(table, name)
-        excluded += [found] if found else matching(table, [str(name)], "--exclude")
+        excluded += [found] if found else matching(table, [str(name)], "`exclude=`")
     if selection.columns:
-        columns = matching(table, list(map(str, selection.columns)), "--columns")
+        columns = matching(table, list(map(str, selection.columns)), "`columns=`")
     elif record := feature_record(table):
         columns = list(record.columns)
-        note(f"Only the {len(columns):,} measured features were used. To choose others, use --columns.")
+        note(f"Only the {len(columns):,} measured features were used. To choose others, use `columns=`.")
     elif means := _region_means(table):
         columns = means if len(means) >= wanted else means + _named_like(table, "sd")
-        note("The regions are compared by their values, not by size or place. To add those, use --columns.")
+        note("The regions are compared by their values, not by size or place. To add those, use `columns=`.")
     else:
         columns = _measurements(table, excluded)
     if columns := [name for name in columns if name not in excluded]:
@@ -94,11 +136,13 @@ def refuse_huge(values: Floats, columns: list[str], table: pd.DataFrame) -> None
 def warn_of_mistaken_shape(values: Floats, table: pd.DataFrame) -> None:
     count, width = values.shape
     if count == width > 2 and not values.diagonal().any() and np.allclose(values, values.T, atol=0):
-        warn(f"{table_name(table)} looks like a matrix of dissimilarities. If it is one, add --distances.")
+        warn(
+            f"{table_name(table)} looks like a matrix of dissimilarities. If it is one, add `distances=True`."
+        )
     elif count <= 3 and width >= 10 * count:
         warn(
             f"{table_name(table)} has {count} rows of {width:,} numbers. "
-            "If its columns are the cases, add --transpose."
+            "If its columns are the cases, read it with `transpose=True`."
         )
 
 
@@ -113,7 +157,7 @@ def _measurements(table: pd.DataFrame, excluded: list[str | None]) -> list[str]:
     if outcomes:
         note(
             f"Columns named like an outcome were left out: {listed(outcomes)}. "
-            "To compare with one, use --label."
+            "To compare with one, use `label=`."
         )
     return [name for name in roles.numeric if name not in outcomes]
 
