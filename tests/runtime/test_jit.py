@@ -38,9 +38,9 @@ def package(tmp_path):
     return folder
 
 
-def answer_and_cache_hits(package, **variables):
+def answer_and_cache_hits(package, program=PROGRAM, **variables):
     environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    line = [sys.executable, "-B", "-c", PROGRAM]
+    line = [sys.executable, "-B", "-c", program]
     return subprocess.check_output(line, cwd=package.parent, env=environment, text=True).split()
 
 
@@ -79,3 +79,29 @@ def test_kernels_compile_in_memory_where_no_folder_is_writable(package, tmp_path
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"], blocked / "inside")
     assert answer_and_cache_hits(package, **places) == ["2", "0"]
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+RACE = """
+import multiprocessing, os, time
+from voxlearn.caller import twice
+
+def compile_for(value, meeting):
+    replace = os.replace
+    os.replace = lambda *paths: (time.sleep(0.3), replace(*paths))  # a slow disk, so that the saves overlap
+    meeting.wait()
+    twice(value)
+
+forks = multiprocessing.get_context("fork")
+meeting = forks.Barrier(2)
+workers = [forks.Process(target=compile_for, args=(value, meeting)) for value in (1, 0.5)]
+for worker in workers:
+    worker.start()
+for worker in workers:
+    worker.join()
+print(twice(1), twice(0.5), sum(twice.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_two_processes_that_compile_for_different_types_at_once_leave_a_right_cache(package, tmp_path):
+    assert answer_and_cache_hits(package, RACE, NUMBA_CACHE_DIR=tmp_path) == ["3", "2.5", "2"]

@@ -107,15 +107,17 @@ def test_blas_is_serial_inside_and_restored_after():
     def counts():
         return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
+    with serial_blas:  # loads every BLAS
+        pass
     with threadpool_limits(2):
         before = counts()
         with serial_blas:
             with serial_blas:
                 pass
-            assert 1 in counts()
+            assert set(counts()) == {1}
         assert counts() == before
         with ThreadPoolExecutor(1) as another_thread:
             another_thread.submit(serial_blas.__enter__).result()
-            assert 1 in counts()
+            assert set(counts()) == {1}
             serial_blas.__exit__()
         assert counts() == before

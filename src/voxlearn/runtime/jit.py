@@ -37,33 +37,35 @@ def kernel(function: Any = None, /, *, fastmath: bool | set[str] = False, inline
     """
     if function is None:
         return partial(kernel, fastmath=fastmath, inline=inline)
-    jit = partial(
-        numba.njit,
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    dispatcher = numba.njit(
+        function,
         nogil=True,
         error_model="numpy",
         fastmath=fastmath,
         forceinline=inline,
         no_cfunc_wrapper=True,
     )
-    if inline:
-        return jit(function)
-
-    # Numba names a kernel's cache files after it, and watches no source file but the kernel's own.
-    function.__qualname__ += "_" + _digest_with_imports(Path(function.__code__.co_filename))
-    try:
-        dispatcher = jit(function, cache=True)
-    except RuntimeError:  # Numba's word for "no folder is writable"
-        return jit(function)
+    if not inline:
+        # Numba names a kernel's cache files after it, and watches no source file but the kernel's own.
+        function.__qualname__ += "_" + _digest_with_imports(Path(function.__code__.co_filename))
+        with suppress(RuntimeError):  # Numba's word for "no folder is writable"
+            dispatcher.enable_caching()
     dispatcher.compile = partial(_compile_alone, dispatcher, dispatcher.compile)
     return dispatcher
 
 
 def _compile_alone(dispatcher: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
-    """Load or compile under a lock: two processes would else store different types under one name."""
+    """Load or compile under a lock: two processes would else store different types under one name.
+
+    Every kernel takes `_compiling` before Numba's own lock, so that threads cannot deadlock on the two.
+    """
     with _compiling, ExitStack() as locks:
-        with suppress(OSError):
-            path = Path(dispatcher.stats.cache_path, f"{dispatcher.__name__}.lock")
-            locks.enter_context(FileLock(path, is_singleton=True))
+        if folder := dispatcher.stats.cache_path:
+            path = Path(folder, f"{dispatcher.__module__}.{dispatcher.__name__}.lock")
+            with suppress(OSError):
+                locks.enter_context(FileLock(path, is_singleton=True))
         try:
             return compile_for(signature)
         except (EOFError, pickle.UnpicklingError):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeVar
 
 from voxlearn.runtime.errors import InputError
@@ -96,7 +96,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                libraries = _blas_libraries("scipy.linalg" in sys.modules)
+                libraries = _blas_libraries()
                 self._counts = [(library, library.num_threads) for library in libraries]
                 for library in libraries:
                     _set_threads(library, 1)
@@ -114,17 +114,23 @@ serial_blas = _SerialBlas()
 """`with serial_blas:` around large matrix products, whose rounding would else depend on BLAS's threads."""
 
 
-@lru_cache(maxsize=1)
-def _blas_libraries(scipy_loaded: bool) -> Any:
-    """Find the loaded BLAS libraries: slow, so done again only once SciPy has brought its own."""
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  # SciPy brings a BLAS of its own, which is found only once loaded
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_threads(library: Any, count: int) -> None:
-    # From 3.8 the public setter obeys only the first thread that used it, and ours may be any thread.
-    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+    """Set a library's threads from whichever thread this is."""
+    if not hasattr(library, "clear_controlling_thread"):
+        library.set_num_threads(count)
+        return
+    # From threadpoolctl 3.8, OpenBLAS obeys one controlling thread. Take that role, and give it up again.
+    library.clear_controlling_thread(force=True)
+    library.set_num_threads(count)
+    library.clear_controlling_thread()
 
 
 @cache
