@@ -10,7 +10,6 @@ import tifffile
 
 import voxlearn as vl
 from voxlearn.batch import cases as cases_module
-from voxlearn.cases.checkpoints import resuming
 
 KMEANS = ("--method", "kmeans")
 
@@ -51,7 +50,7 @@ def test_a_second_run_does_only_what_is_missing_or_changed(command, study, tmp_p
 
     (tmp_path / "out/s1.nii.gz").unlink()
     (tmp_path / "out/s2.nii.gz").write_bytes(first["s2.nii.gz"][:-9])
-    (tmp_path / "out/.voxlearn/1-s3.json").write_text("{")
+    (tmp_path / "out/.voxlearn/segment/s3.json").write_text("{")
     (tmp_path / "out/.0123abcd.s4.nii.gz").write_bytes(b"half")
     assert counts(command, *line) == (3, 3, 0)
     assert contents(tmp_path / "out") == first
@@ -79,7 +78,7 @@ def test_another_version_or_model_resumes_nothing(command, study, monkeypatch):
             "m.vxl"
         )
         assert counts(command, *line) == (6, 0, 0)
-    monkeypatch.setattr(resuming, "code_version", lambda: "next")
+    monkeypatch.setattr("voxlearn.cases.runner.code_version", lambda: "next")
     assert counts(command, *line) == (6, 0, 0)
 
 

@@ -13,6 +13,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.batch.chunks import run
 from voxlearn.cases import dask_cluster as cluster
+from voxlearn.cases.case_lists import Case
 from voxlearn.cases.runner import ClusterError, run_cases, run_tasks
 from voxlearn.runtime.threads import thread_count
 
@@ -113,10 +114,11 @@ def test_a_case_that_kills_its_workers_fails_alone(scheduler):
         dask_scheduler.allowed_failures = deaths
 
     scheduler.client.run_on_scheduler(tolerate, deaths=0)
-    attempts = list(run_cases(lambda case: case or os._exit(1), [1, 0, 2, 3], "", scheduler.client))
+    cases = [Case(name, (), row=row) for name, row in zip("abcd", [1, 0, 2, 3], strict=True)]
+    results = run_cases(lambda case: case.row or os._exit(1), cases, "", scheduler.client)
     scheduler.client.run_on_scheduler(tolerate, deaths=3)
-    assert [attempt.value for attempt in attempts] == [1, None, 2, 3]
-    assert "worker died" in attempts[1].failure
+    assert results.values == {"a": 1, "c": 2, "d": 3}
+    assert "worker died" in results.failures["b"]
 
 
 def test_new_workers_listen_on_loopback_only_and_share_the_threads():

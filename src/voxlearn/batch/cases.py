@@ -1,7 +1,7 @@
 """A job on every case of a list."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,21 +17,20 @@ from voxlearn.batch.result import Cohort
 from voxlearn.batch.results_table import results_table, with_other_files
 from voxlearn.batch.task import Job, Task, named_outputs
 from voxlearn.cases.case_lists import Case, column_paths, read_cases
-from voxlearn.cases.checkpoints import resuming
-from voxlearn.cases.runner import Attempt, Executor, check_client, pass_on_messages, run_cases
+from voxlearn.cases.checkpoints import RECORDS, Checkpoint
+from voxlearn.cases.runner import Executor, Runner, as_runner, run_cases
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table, write_table
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note, private_name, warn
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
 from voxlearn.tables.origin import table_name, table_path
 
 MOST_THUMBNAILS = 1000
 _MOST_OUTLIERS_SHOWN = 200
-_MOST_CAUSES = 3
 
 
 @job
@@ -75,22 +74,17 @@ def run_cohort(
     **options
         The keywords of the job's own function.
     """
-    check_client(client)
+    client = as_runner(client).client
     task, table = Task.checked(job, options, reading, mask, by_chunk), as_table(cases)
     destination = Destination(task.job, named_outputs(task.job, output), file_format)
     listed = _listed_cases(task, table, truth, columns)
     destination.prepare(listed, [*task.shared_files, *filter(None, [table_path(table)])])
-    result = _gather(task, listed, destination, bool(truth), client)
-    if not result.measures:
-        causes = [f"{name}: {cause}" for name, cause in result.failures.items()][:_MOST_CAUSES]
-        raise InputError("\n".join([f"No case of {table_name(table)} could be done.", *causes]))
+    result = _gather(task, listed, destination, bool(truth), client, table_name(table))
     if destination.table and destination.folders:
         write_table(results_table(result, listed, destination, bool(truth)), destination.table)
         destination.tidy(listed)
     elif destination.table:
         write_table(pd.DataFrame(result.scores), destination.table)
-    for name, cause in result.failures.items():
-        warn(f"{name} failed: {cause}")
     if by_class := next((name for name in result.columns if name.rpartition("_")[2].isdigit()), None):
         note(f"Columns such as {by_class} measure one class, whose label ends the name.")
     if "misfit" in result.columns:
@@ -115,36 +109,37 @@ def _listed_cases(
 
 
 def _gather(
-    task: Task, cases: Sequence[Case], destination: Destination, scored: bool, client: Executor | None
+    task: Task, cases: Sequence[Case], destination: Destination, scored: bool, client: Any, source: str
 ) -> Cohort:
     """Do the cases, keeping little of each, since there may be very many."""
 
-    def attempts(chosen: Sequence[Case]) -> Iterator[tuple[Case, Attempt[Outcome]]]:
-        orders = [CaseOrder.of(case, destination, scored=scored) for case in chosen]
-        work, title = partial(run_order, task), task.job.capitalize()
-        with resuming(destination.main, folder=bool(destination.folders)):
-            yield from zip(
-                chosen, run_cases(work, orders, title, client, restore=Outcome.from_json), strict=True
-            )
+    orders = {case.name: CaseOrder.of(case, destination, scored=scored) for case in cases}
+    main, shown = destination.main, iter(range(MOST_THUMBNAILS))
+    checkpoint = main and (Checkpoint(main / RECORDS) if destination.folders else Checkpoint.beside(main))
+    run = partial(
+        run_cases,
+        partial(run_order, task),
+        description=task.job.capitalize(),
+        client=Runner(client, checkpoint),
+        restore=Outcome.from_json,
+    )
 
-    measures, failures, messages, scores, resumed = {}, {}, {}, [], 0
-    thumbnails: dict[str, str] = {}
-    for case, attempt in attempts(cases):
-        messages[case.name] = attempt.messages
-        if (outcome := attempt.value) is None:
-            failures[case.name] = _failure(case, attempt, destination)
-            continue
-        measures[case.name] = {sys.intern(name): value for name, value in outcome.measures.items()}
-        scores += [{"case": case.name, **row} for row in outcome.classes]
-        resumed += attempt.resumed
-        if len(thumbnails) < MOST_THUMBNAILS:
-            thumbnails[case.name] = outcome.thumbnail
-    pass_on_messages({name: messages[name] for name in measures})
+    def shrink(outcome: Outcome) -> Outcome:
+        measures = {sys.intern(name): value for name, value in outcome.measures.items()}
+        return Outcome(measures, "" if next(shown, None) is None else outcome.thumbnail, outcome.classes)
+
+    results = run(list(orders.values()), shrink=shrink)
+    failures, messages, resumed = results.failures, results.messages, results.resumed
+    for name in failures:
+        if any(path.exists() for path in orders[name].outputs):
+            failures[name] += " Its files in the output folder are from an earlier run."
+    results.announce(if_none=f"No case of {source} could be done.", if_failed="failed:")
+    measures = {name: outcome.measures for name, outcome in results.values.items()}
+    scores = [{"case": name, **row} for name, outcome in results.values.items() for row in outcome.classes]
     outliers = find_outliers(measures)
-    unseen = [case for case in cases if case.name in outliers and case.name not in thumbnails]
-    for case, attempt in attempts(unseen[:_MOST_OUTLIERS_SHOWN]):  # from their records
-        if attempt.value:
-            thumbnails[case.name] = attempt.value.thumbnail
+    unseen = [orders[name] for name in outliers if not results.values[name].thumbnail]
+    outcomes = results.values | run(unseen[:_MOST_OUTLIERS_SHOWN]).values  # from their records
+    thumbnails = {name: outcome.thumbnail for name, outcome in outcomes.items() if outcome.thumbnail}
     plain = Path | str | int | float | list | tuple
     return Cohort(
         job=task.job,
@@ -157,11 +152,3 @@ def _gather(
         scores=scores,
         settings={name: value for name, value in task.options.items() if isinstance(value, plain) and value},
     )
-
-
-def _failure(case: Case, attempt: Attempt[Outcome], destination: Destination) -> str:
-    for quoted in (case.name, *attempt.messages.private_names):
-        private_name(quoted)
-    if any(path.exists() for path in destination.files(case).values()):
-        return f"{attempt.failure} Its files in the output folder are from an earlier run."
-    return str(attempt.failure)

@@ -38,6 +38,10 @@ class CaseOrder:
         return self.case.name
 
     @property
+    def paths(self) -> list[Path]:
+        return self.case.paths
+
+    @property
     def outputs(self) -> list[Path]:
         return list(self.destination.files(self.case).values())
 

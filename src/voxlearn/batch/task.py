@@ -13,7 +13,7 @@ import numpy as np
 from voxlearn.batch.chunks.drafts import discard_drafts
 from voxlearn.batch.route import runs_by_chunk
 from voxlearn.cases.case_lists import Case
-from voxlearn.cases.runner import Executor
+from voxlearn.cases.runner import Executor, as_runner
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import ImageLike, check_replaceable, check_writable_format, ending, write_image
 from voxlearn.io.reading import Reading
@@ -72,7 +72,7 @@ class Task:
         check_formats(outputs, [*case.paths, *self.shared_files])
         case, reading = self._in_model_order(case), case.reading(self.reading)
         mask = case.mask if self.mask is None else self.mask
-        if runs_by_chunk(self, case, outputs, has_client=client is not None):
+        if runs_by_chunk(self, case, outputs, has_client=as_runner(client).client is not None):
             from voxlearn.batch.chunks.run import run_chunked
 
             return run_chunked(replace(self, mask=mask, reading=reading), case.images, outputs, client)

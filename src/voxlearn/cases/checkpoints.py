@@ -1,84 +1,63 @@
-"""Keeping finished cases beside their output, so that a second run does only what is missing or changed.
+"""Keeping finished cases and chunks beside their output, so that a second run does only what is left.
 
-A case is kept as JSON, under a key of the program's source, the work's settings and the content of every file
+Each is kept as JSON, under a key of the program's source, the work's settings and the content of every file
 that either names. Times and folders play no part, so a study can be copied or moved and still resume.
 """
 
+import base64
 import dataclasses
 import hashlib
+import io
 import json
+import os
 import pickle
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from voxlearn.runtime.folders import files_under, remove_unfinished
-from voxlearn.runtime.messages import Messages
+import numpy as np
+
+from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.outputs import PathLike, replacing
 
 RECORDS = ".voxlearn"
 _DETACHED = (".nhdr", ".mhd")
-
-_keeping: ContextVar[tuple[Path, Iterator[int]] | None] = ContextVar("keeping", default=None)
-
-
-@contextmanager
-def resuming(output: PathLike | None, *, folder: bool = False) -> Iterator[None]:
-    """Keep the cases that finish inside for `output`, a file or a folder, and use those kept before."""
-    if output is None:
-        yield
-        return
-    home = Path(output).absolute()
-    records = home / RECORDS if folder else home.with_name(f".{home.name}{RECORDS}")
-    token = _keeping.set((records, count(1)))
-    try:
-        yield
-    finally:
-        _keeping.reset(token)
-    remove_unfinished(records)
+_ARRAY = "npy in base64"
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """The kept cases of one step. A case has a `name`, and may have `outputs`: the paths that it writes."""
+class Checkpoint:
+    """A folder with a record of each finished case or chunk. It can be sent to another process."""
 
     folder: Path
-    step: int
-    work: str
-    """A digest of the code and the settings."""
-    restore: Callable[[Any], Any]
 
-    def key(self, case: Any) -> str:
-        return fingerprint([self.work, case])
+    @classmethod
+    def beside(cls, file: PathLike) -> Self:
+        """The checkpoint of a run whose output is one file, such as a table or a model."""
+        path = Path(file).absolute()
+        return cls(path.with_name(f".{path.name}{RECORDS}"))
 
-    def fetch(self, case: Any, key: str) -> tuple[Any, Messages] | None:
-        """The value and messages, if they were kept under this key and the outputs are still as written."""
-        with suppress(OSError, ValueError, KeyError, TypeError):  # a damaged record only costs time
-            record = json.loads(self._path(case).read_bytes())
-            if record["key"] == key and record["outputs"] == _written(case):
-                return self.restore(record["value"]), Messages(**record["messages"])
+    def step(self, name: str) -> "Checkpoint":
+        """The checkpoint of one pass over the cases, apart from those of the run's other passes."""
+        return Checkpoint(self.folder / name.lower().replace(" ", "-"))
+
+    def fetch(self, name: str, key: str, written: Callable[[], Any]) -> Any:
+        """What was kept under this key, if `written()` finds the outputs as they were then. Else None."""
+        with suppress(Exception):  # a damaged record or output only costs time
+            record = json.loads((self.folder / f"{name}.json").read_bytes(), object_hook=_from_json)
+            if record["key"] == key and record["written"] == written():
+                return record["value"]
         return None
 
-    def keep(self, case: Any, key: str, value: Any, messages: Messages) -> None:
-        record = {"key": key, "outputs": _written(case), "value": value, "messages": messages}
-        with replacing(self._path(case)) as temporary:
+    def keep(self, name: str, key: str, written: Callable[[], Any], value: Any) -> None:
+        """Record finished work. Arrays come back as they were, tuples as lists and dataclasses as dicts."""
+        record = {"key": key, "written": written(), "value": value}
+        with replacing(self.folder / f"{name}.json") as temporary:
             temporary.write_text(json.dumps(record, default=_as_json), "utf-8")
-
-    def _path(self, case: Any) -> Path:
-        return self.folder / f"{self.step}-{case.name}.json"
-
-
-def next_shelf(work: object, restore: Callable[[Any], Any]) -> Shelf | None:
-    """The shelf for one more pass over the cases, or None outside `resuming`."""
-    if (keeping := _keeping.get()) is None:
-        return None
-    return Shelf(keeping[0], next(keeping[1]), fingerprint([code_version(), work]), restore)
 
 
 def fingerprint(value: Any) -> str:
@@ -125,11 +104,15 @@ def _essence(value: Any) -> Any:
 def _companions(path: Path) -> list[Path]:
     """The files that are read with this one: a BIDS sidecar, or the rest of an image in several files."""
     suffix, stem = path.suffix.lower(), re.sub(r"(\.nii)?(\.\w+)?$", "", path.name, count=1, flags=re.I)
-    if suffix in _DETACHED and path.is_file():
-        header = path.read_text(errors="replace")
+    if suffix in _DETACHED:
+        header = ""
+        with suppress(OSError, ValueError):  # the job itself will say why it cannot be read
+            header = path.read_text(errors="replace")
         named = re.findall(r"(?im)^(?:data ?file:|ElementDataFile *=) *(.+?)\s*$", header)
-        whole = [path.parent / name for name in named if (path.parent / name).is_file()]
-        return whole or [path.parent]  # a list or a pattern of files
+        whole = [path.parent / name for name in named if os.path.isfile(path.parent / name)]  # noqa: PTH113
+        if named and not whole:  # a list or a pattern of files
+            return [path.parent]
+        return whole
     if path.name.upper() == "DICOMDIR":
         return [path.parent]
     if suffix in (".tif", ".tiff"):
@@ -162,9 +145,16 @@ def _content(path: Path) -> str | None:
     return None
 
 
-def _written(case: Any) -> list[list[Any]]:
-    return [[path.name, _content(path)] for path in getattr(case, "outputs", ())]
-
-
 def _as_json(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else vars(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+        return {_ARRAY: base64.b64encode(buffer.getvalue()).decode()}
+    return vars(value)
+
+
+def _from_json(content: dict[str, Any]) -> Any:
+    if _ARRAY in content:
+        return np.load(io.BytesIO(base64.b64decode(content[_ARRAY])))
+    return content

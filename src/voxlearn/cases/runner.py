@@ -1,4 +1,4 @@
-"""Running many independent tasks, here or on a cluster, with the same outcome."""
+"""The one runner: many independent tasks or cases, here or on a cluster, with the same outcome."""
 
 import gc
 import os
@@ -8,12 +8,14 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-from voxlearn.cases.checkpoints import Shelf, code_version, next_shelf
+from voxlearn.cases.checkpoints import Checkpoint, code_version, fingerprint
 from voxlearn.runtime.errors import InputError, VoxlearnError
+from voxlearn.runtime.folders import remove_unfinished
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import Messages, gather_messages, note, private_name, warn
 from voxlearn.runtime.progress import track
@@ -33,10 +35,34 @@ class ClusterError(VoxlearnError):
     """The cluster cannot be reached, was lost, or cannot do the work."""
 
 
-class Executor(Protocol):
-    """Where tasks run: a Dask `Client` or a `concurrent.futures` executor. Jobs call it `client`."""
+class Client(Protocol):
+    """A Dask `Client` or a `concurrent.futures` executor."""
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where work runs, and where finished cases are kept. By default in this process, and nowhere."""
+
+    client: Client | None = None
+    checkpoint: Checkpoint | None = None
+
+    def step(self, name: str) -> "Runner":
+        """The runner for one part of a job, whose cases are kept apart from those of the other parts."""
+        return replace(self, checkpoint=self.checkpoint and self.checkpoint.step(name))
+
+
+Executor = Client | Runner
+"""What a job takes as `client`. A command passes a `Runner`, so that its cases are resumed."""
+
+
+def as_runner(client: Executor | None) -> Runner:
+    if isinstance(client, Runner):
+        return client
+    if client is not None and not hasattr(client, "submit"):
+        raise InputError(f"client takes a Dask Client, as from distributed.Client(address); got {client!r}.")
+    return Runner(client)
 
 
 @dataclass(frozen=True)
@@ -47,12 +73,26 @@ class Attempt(Generic[Value]):
     failure: str | None
     messages: Messages
     resumed: bool = False
-    """The value was kept by an earlier run."""
 
 
-def check_client(client: object) -> None:
-    if client is not None and not hasattr(client, "submit"):
-        raise InputError(f"client takes a Dask Client, as from distributed.Client(address); got {client!r}.")
+@dataclass
+class CaseResults(Generic[Value]):
+    """What came of all cases, by their names and in their order."""
+
+    values: dict[str, Value] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    messages: dict[str, Messages] = field(default_factory=dict)
+    resumed: int = 0
+    """How many of the values an earlier run had kept."""
+
+    def announce(self, *, if_none: str, if_failed: str) -> None:
+        """Pass on the finished cases' messages and warn of each failure. If none finished, raise an error."""
+        if not self.values:
+            causes = [f"{name}: {cause}" for name, cause in self.failures.items()]
+            raise InputError("\n".join([if_none, *causes[:_MOST_NAMED]]))
+        _pass_on({name: self.messages[name] for name in self.values})
+        for name, cause in self.failures.items():
+            warn(f"{name} {if_failed} {cause}")
 
 
 def run_tasks(
@@ -69,33 +109,90 @@ def run_tasks(
     Without a client, several run at once if the `memory` that each needs is given, in bytes. With one, a task
     that keeps killing its worker gives `fatal`, or else an error.
     """
-    check_client(client)
-    if client is not None:
-        values = _submitted(partial(_run_on_worker, code_version(), work), items, client, fatal)
+    if (cluster := as_runner(client).client) is not None:
+        values = _submitted(partial(_run_on_worker, code_version(), work), items, cluster, fatal)
+    elif memory:
+        values = _in_threads(work, items, memory)
     else:
-        values = _in_threads(work, items, memory) if memory else map(work, items)
+        values = map(work, items)
     return track(values, description, len(items))
 
 
 def run_cases(
-    work: Callable[[Item], Value],
-    cases: Sequence[Item],
+    work: Callable[[Any], Value],
+    cases: Sequence[Any],
     description: str,
     client: Executor | None = None,
     *,
     restore: Callable[[Any], Value] | None = None,
-) -> Iterator[Attempt[Value]]:
-    """As `run_tasks`, but a bad case does not stop the others.
+    shrink: Callable[[Value], Value] = lambda value: value,
+) -> CaseResults[Value]:
+    """Run `work` on each case, and gather the values, failures and messages. A bad case stops no other.
 
-    With `restore`, which rebuilds a value from its JSON, cases are kept and resumed inside `resuming`.
+    Parameters
+    ----------
+    cases
+        Each has a unique `name` and the `paths` that it reads, and may have `outputs`, which it writes.
+    restore
+        Rebuilds a value from its record. With this and a runner's checkpoint, cases are kept and resumed.
+    shrink
+        Applied to each value as it arrives, so that a long list fits in memory.
     """
-    shelf = None if restore is None else next_shelf(work, restore)
-    task: Callable[[Item], Attempt[Value]] = partial(attempt, work, shelf=shelf)
+    checkpoint = as_runner(client).step(description).checkpoint
+    task = partial(attempt, work)
+    if checkpoint and restore:
+        task = partial(_resume, work, checkpoint, fingerprint([code_version(), work]), restore)
     died: Attempt[Value] = Attempt(None, _DIED, Messages())
-    return run_tasks(task, cases, description, client, memory=_MEMORY_FOR_A_CASE, fatal=died)
+    attempts = run_tasks(task, cases, description, client, memory=_MEMORY_FOR_A_CASE, fatal=died)
+    results: CaseResults[Value] = CaseResults()
+    for case, tried in zip(cases, attempts, strict=True):
+        for quoted in (case.name, *(path.name for path in case.paths), *tried.messages.private_names):
+            private_name(quoted)
+        results.messages[case.name] = tried.messages
+        results.resumed += tried.resumed
+        if tried.value is None:
+            results.failures[case.name] = str(tried.failure)
+        else:
+            results.values[case.name] = shrink(tried.value)
+    if checkpoint:
+        remove_unfinished(checkpoint.folder)
+    return results
 
 
-def pass_on_messages(made: Mapping[str, Messages]) -> None:
+def attempt(work: Callable[[Item], Value], case: Item) -> Attempt[Value]:
+    """Run one case, keeping its messages and any failure to itself."""
+    with gather_messages(private=True) as messages:
+        try:
+            return Attempt(work(case), None, messages)
+        except VoxlearnError as error:
+            return Attempt(None, str(error), messages)
+        except Exception as error:  # one odd scan must not cost a night's run
+            return Attempt(None, f"{type(error).__name__}: {error}", messages)
+
+
+def _resume(
+    work: Callable[[Any], Value],
+    checkpoint: Checkpoint,
+    settings: str,
+    restore: Callable[[Any], Value],
+    case: Any,
+) -> Attempt[Value]:
+    """As `attempt`, but from the case's record if it has one that still holds."""
+    key, written = fingerprint([settings, case]), partial(fingerprint, getattr(case, "outputs", ()))
+    with suppress(TypeError, KeyError, ValueError):  # no record, or a damaged one
+        value, messages = checkpoint.fetch(case.name, key, written)
+        return Attempt(restore(value), None, Messages(**messages), resumed=True)
+
+    def work_and_keep(case: Any) -> Value:
+        with gather_messages() as messages:
+            value = work(case)
+        checkpoint.keep(case.name, key, written, [value, messages])
+        return value
+
+    return attempt(work_and_keep, case)
+
+
+def _pass_on(made: Mapping[str, Messages]) -> None:
     """Repeat the messages of named cases. Those that differ only in their figures are made once."""
     for kind, say in (("notes", note), ("warnings", warn)):
         alike: dict[str, dict[str, str]] = defaultdict(dict)
@@ -112,27 +209,6 @@ def pass_on_messages(made: Mapping[str, Messages]) -> None:
                 say(f"{listed([*by_case], _MOST_NAMED, str)}: {message}")
             else:
                 say(message)
-    for name, messages in made.items():
-        for quoted in (name, *messages.private_names):
-            private_name(quoted)
-
-
-def attempt(work: Callable[[Item], Value], case: Item, shelf: Shelf | None = None) -> Attempt[Value]:
-    """Run one case, keeping its messages and any failure to itself."""
-    with gather_messages(private=True) as messages:
-        try:
-            if shelf is None:
-                return Attempt(work(case), None, messages)
-            key = shelf.key(case)
-            if kept := shelf.fetch(case, key):
-                return Attempt(kept[0], None, kept[1], resumed=True)
-            value = work(case)
-            shelf.keep(case, key, value, messages)
-            return Attempt(value, None, messages)
-        except VoxlearnError as error:
-            return Attempt(None, str(error), messages)
-        except Exception as error:  # one odd scan must not cost a night's run
-            return Attempt(None, f"{type(error).__name__}: {error}", messages)
 
 
 def _in_threads(work: Callable[[Item], Value], items: Sequence[Item], memory: float) -> Iterator[Value]:

@@ -10,7 +10,8 @@ from typing import Any
 from cyclopts import Parameter
 
 from voxlearn.cases.case_lists import Case
-from voxlearn.cases.runner import Executor
+from voxlearn.cases.checkpoints import Checkpoint
+from voxlearn.cases.runner import Runner
 from voxlearn.cli.options import Run
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import is_table
@@ -38,9 +39,11 @@ class Cluster:
     scheduler: str | None = None
 
     @contextmanager
-    def connect(self) -> Iterator[Executor | None]:
+    def connect(self, output: Path | None = None) -> Iterator[Runner]:
+        """The runner to pass as a job's `client`. It keeps finished cases beside any `output` file."""
+        checkpoint = Checkpoint.beside(output) if output else None
         if self.workers is None and self.scheduler is None:
-            yield None
+            yield Runner(None, checkpoint)
             return
         if self.workers is not None and self.scheduler is not None:
             raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
@@ -50,7 +53,7 @@ class Cluster:
         with cluster as client:
             if not client.nthreads():
                 print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
-            yield client
+            yield Runner(client, checkpoint)
 
 
 @Parameter(name="*", group=_GROUP)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voxlearn.cases.case_lists import is_case_list, read_cases
-from voxlearn.cases.runner import Executor
+from voxlearn.cases.runner import Executor, as_runner
 from voxlearn.datasets.survey import harmonised, spacing_text
 from voxlearn.features.catalogue import VERSION, feature_named
 from voxlearn.features.record import ROW_NAMES, feature_record
@@ -124,7 +124,7 @@ def measure_like(
             f"{table_name(table)} names no masks, and the model learnt from outlined regions. "
             "Add the column `mask`."
         )
-    measured = _measure(table, measuring, reading, client)
+    measured = _measure(table, measuring, reading, as_runner(client).step("new cases"))
     if absent := [name for name in filter(feature_named, needed) if name not in measured.table]:
         raise InputError(
             f"The scans of {table_name(table)} do not give {listed(absent, 3)}, which the model needs. "

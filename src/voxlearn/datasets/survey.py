@@ -40,10 +40,10 @@ def harmonised(
 ) -> tuple[FeatureSettings, tuple[float, ...] | None]:
     """`settings`, with a spacing and a normalisation where they have none; and any median spacing."""
     cases = [replace(case.bare("modality"), mask=None, labels=None) for case in read_cases(table)]
-    attempts = run_cases(
+    results = run_cases(
         partial(_summarise, reading), cases, "Surveying the scans", client, restore=_ScanSummary.from_json
     )
-    scans = [attempt.value for attempt in attempts if attempt.value]  # measuring will name the bad cases
+    scans = list(results.values.values())  # measuring will name the bad cases
     spacings = [scan.spacing for scan in scans if scan.spacing]
     median = _median_spacing(spacings) if len(spacings) > len(scans) / 2 else None
     if median and not settings.resample:

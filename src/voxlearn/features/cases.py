@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from voxlearn.cases.case_lists import Case, column_paths, read_cases
-from voxlearn.cases.runner import Executor, pass_on_messages, run_cases
+from voxlearn.cases.runner import Executor, run_cases
 from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.result import Features
 from voxlearn.features.scans import Measured, Scan
@@ -16,8 +16,7 @@ from voxlearn.features.settings import FeatureSettings
 from voxlearn.features.table import feature_table
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note, private_name, warn
+from voxlearn.runtime.messages import note
 from voxlearn.tables.origin import table_name
 
 if TYPE_CHECKING:
@@ -76,24 +75,17 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
     table = as_table(source)
     files = case_files(table, work.settings, second_column)
     bare = [entry._replace(case=entry.case.bare()) for entry in files]
-    done, failures, messages = [], {}, {}
-    headers: dict[tuple[str, ...], dict[str, str]] = {}  # cases share their columns' names, to save memory
-    attempts = run_cases(work, bare, "Measuring", client, restore=_restored)
-    for entry, attempt in zip(files, attempts, strict=True):
-        for path in entry.paths:
-            private_name(path.name)
-        messages[entry.name] = attempt.messages
-        if attempt.value is None:
-            failures[entry.name] = str(attempt.failure)
-            continue
-        columns = headers.setdefault(tuple(attempt.value[0].columns), attempt.value[0].columns)
-        done.append((entry.case, [replace(reading, columns=columns) for reading in attempt.value]))
-    if not done:
-        name, cause = next(iter(failures.items()))
-        raise InputError(f"No case of {table_name(table)} could be measured. {name}: {cause}")
-    pass_on_messages(messages)
-    for name, cause in failures.items():
-        warn(f"{name} was not measured: {cause}")
+    headers: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def sharing_header(readings: list[Measured]) -> list[Measured]:
+        columns = headers.setdefault(tuple(readings[0].columns), readings[0].columns)
+        return [replace(reading, columns=columns) for reading in readings]
+
+    results = run_cases(work, bare, "Measuring", client, restore=_restored, shrink=sharing_header)
+    results.announce(
+        if_none=f"No case of {table_name(table)} could be measured.", if_failed="was not measured:"
+    )
+    done = [(entry.case, results.values[entry.name]) for entry in files if entry.name in results.values]
     firsts = [measured[0] for _, measured in done]
     _check_spacings(firsts, work.settings)
     frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
@@ -101,7 +93,7 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
         frame=frame,
         record=record,
         row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
-        failures=failures,
+        failures=results.failures,
         reliability=reliability([measured for _, measured in done], work.readings),
         settings=work.settings.stated(),
     )
@@ -112,10 +104,7 @@ def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]
 
 
 def _restored(content: list[dict[str, Any]]) -> list[Measured]:
-    return [
-        replace(Measured(**each), values=np.array(each["values"], np.float64), spacing=tuple(each["spacing"]))
-        for each in content
-    ]
+    return [replace(Measured(**each), spacing=tuple(each["spacing"])) for each in content]
 
 
 def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.cases.runner import Executor, run_tasks
+from voxlearn.cases.runner import Executor, as_runner, run_tasks
 from voxlearn.runtime.messages import gather_messages, warn
 from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 from voxlearn.training.importance import reliance
@@ -48,7 +48,7 @@ def fit_folds(
     """Fit the recipe to each split's training rows and score its held-out ones."""
     seeds = np.random.default_rng(seed).integers(2**30, size=len(splits)).tolist()
     tasks = list(zip(splits, seeds, strict=True))
-    batch_size = 1 if client else _FOLDS_PER_THREAD * thread_count()
+    batch_size = 1 if as_runner(client).client else _FOLDS_PER_THREAD * thread_count()
     batches = [tasks[start:stop] for start, stop in blocks(len(tasks), batch_size)]
     work = partial(_fit_batch, samples, recipe)
     folds = [fold for batch in run_tasks(work, batches, "Cross-validating", client) for fold in batch]

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
@@ -76,7 +75,7 @@ def cluster(
         raise InputError("--probabilities needs --method gmm, the only one that has them.")
     selection = selection or Selection()
     with run.start(inputs=[table, tables.join], outputs=[output, save]) as running:
-        with workers.connect() as client, resuming(output):
+        with workers.connect(output) as client:
             result = vl.find_clusters(
                 tables.matrix(table) if selection.distances else tables.table(table),
                 method=method,

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
@@ -58,7 +57,7 @@ def embed(
     check_table_output(output)
     selection = selection or Selection()
     with run.start(inputs=[table, tables.join], outputs=[output]) as running:
-        with workers.connect() as client, resuming(output):
+        with workers.connect(output) as client:
             result = vl.embed_table(
                 tables.matrix(table) if selection.distances else tables.table(table),
                 method=method,

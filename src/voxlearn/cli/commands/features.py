@@ -10,7 +10,6 @@ from cyclopts import Parameter
 
 import voxlearn as vl
 from voxlearn.batch.task import check_formats
-from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
@@ -136,7 +135,7 @@ def features(
             cases = case_files(source, settings, reliability.second_mask)
             check_outputs(running.outputs, (path for case in cases for path in case.paths))
         shared |= {name: getattr(reliability, name) for name in ("second_mask", "perturb", "seed")}
-        with cluster.connect() as client, resuming(output):
+        with cluster.connect(output) as client:
             result = vl.measure_features(source, mask, client=client, **shared)
         vl.write_table(result.table, output)
         if icc:

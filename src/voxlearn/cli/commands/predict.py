@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import voxlearn as vl
-from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.options import Output, ReadingOptions, Run
 from voxlearn.cli.table_options import TableOptions
@@ -38,7 +37,7 @@ def predict(
     """
     check_table_output(output)
     with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
-        with cluster.connect() as client, resuming(output):
+        with cluster.connect(output) as client:
             result = vl.predict(model, tables.table(table), reading=reading, client=client)
         vl.write_table(result.predictions, output)
         running.finish(result)

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.cases.checkpoints import resuming
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import Output, ReadingOptions, Run, Seed
@@ -155,7 +154,7 @@ def train(
     with run.start(
         inputs=[table, test, tables.join], outputs=[output, out_of_fold, tested, export]
     ) as running:
-        with cluster.connect() as client, resuming(output):
+        with cluster.connect(output) as client:
             study = vl.train(
                 tables.table(table),
                 target=target,

@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from voxlearn.cases.case_lists import Case, read_cases
-from voxlearn.cases.runner import Executor, attempt, pass_on_messages, run_cases
+from voxlearn.cases.runner import Executor, attempt, run_cases
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import private_name, warn
 from voxlearn.segmentation.teaching.examples import Examples, Sampling
 from voxlearn.segmentation.teaching.marked_scan import MarkedScan, choose_recipe
 from voxlearn.segmentation.teaching.options import TeachingOptions
@@ -48,25 +47,15 @@ def from_cases(
     recipe = choose_recipe(first, options, len(set(subjects)), first_case.channels)
     sample = partial(_examples_of_case, Sampling(recipe, options.background, len(cases)), read, seed)
 
-    used, examples, failures, messages = [], [], {}, {}
-    for case, outcome in zip(cases, run_cases(sample, cases, "Reading cases", client), strict=True):
-        for name in (case.name, *(path.name for path in case.paths)):
-            private_name(name)
-        if outcome.value is None:
-            failures[case.name] = str(outcome.failure)
-            continue
-        used.append(case)
-        examples.append(outcome.value)
-        messages[case.name] = outcome.messages
-    if not used:
-        raise InputError(f"No case could be used. {first_case.name}: {failures[first_case.name]}")
-    for name, cause in failures.items():
-        warn(f"{name} was left out. {cause}")
-    pass_on_messages(messages)
+    results = run_cases(sample, cases, "Reading cases", client)
+    results.announce(if_none="No case could be used.", if_failed="was left out.")
+    used, examples = [case for case in cases if case.name in results.values], list(results.values.values())
     if used[0] is not first_case:
         first = read(used[0])
     names = [case.name for case in used]
-    return TrainingSet(recipe, first, examples, [subjects[case.row] for case in used], names, failures)
+    return TrainingSet(
+        recipe, first, examples, [subjects[case.row] for case in used], names, results.failures
+    )
 
 
 def _examples_of_case(sampling: Sampling, read: CaseReader, seed: int, case: Case) -> Examples:
