@@ -250,8 +250,6 @@ def test_a_job_on_one_scan_says_what_to_call_for_a_list(study):
     for source in (study / "cases.csv", pd.read_csv(study / "cases.csv")):
         with pytest.raises(vl.InputError, match="run_cohort"):
             vl.segment(source)
-    with pytest.raises(vl.InputError, match=r"run_cohort.*run_by_chunk"):
-        vl.segment(study / "cases.csv", client=object())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import voxlearn as vl
-from voxlearn.algorithms.tissue.bias import BiasField
+from voxlearn.algorithms.tissue.bias_field import BiasField
 from voxlearn.io.vxl import read_container, write_container
 
 FIXTURES = Path(__file__).with_name("fixtures")

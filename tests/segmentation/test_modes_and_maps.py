@@ -4,7 +4,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.images.voxels import select_voxels
 from voxlearn.metrics import clustering_accuracy
-from voxlearn.segmentation.methods import meanshift, som
+from voxlearn.segmentation.methods.intensity import by_meanshift, by_som
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def stripes():
 @pytest.mark.parametrize("kernel", ["flat", "gaussian"])
 def test_mean_shift_counts_the_classes_across_channels(stripes, kernel):
     voxels, truth = stripes
-    fit = meanshift.fit(voxels, None, 0, kernel=kernel)
+    fit = by_meanshift(voxels, None, 0, kernel=kernel)
     assert fit.classes == 4
     assert clustering_accuracy(truth, fit.labels) > 0.999
     assert fit.details["modes"].max(0) == pytest.approx([1000, 1e-3], rel=0.05)
@@ -27,11 +27,11 @@ def test_mean_shift_counts_the_classes_across_channels(stripes, kernel):
 
 def test_mean_shift_gives_the_count_asked_for_or_says_why_not(stripes):
     voxels, _ = stripes
-    assert [meanshift.fit(voxels, count, 0).classes for count in (2, 3, 4, 6)] == [2, 3, 4, 6]
+    assert [by_meanshift(voxels, count, 0).classes for count in (2, 3, 4, 6)] == [2, 3, 4, 6]
     with pytest.warns(vl.VoxlearnWarning, match="only one peak"):
-        assert meanshift.fit(voxels, None, 0, bandwidth=1e4).classes == 1
+        assert by_meanshift(voxels, None, 0, bandwidth=1e4).classes == 1
 
 
 def test_the_units_of_a_map_group_into_the_classes(stripes):
     voxels, truth = stripes
-    assert clustering_accuracy(truth, som.fit(voxels, 4, 0, topology="hexagonal").labels) > 0.999
+    assert clustering_accuracy(truth, by_som(voxels, 4, 0, topology="hexagonal").labels) > 0.999

@@ -169,7 +169,7 @@ def test_a_supervoxel_takes_one_class(phantom, method):
         ({"classes": "auto", "names": ["a", "b"]}, "names fix"),
         ({"seed": -1}, "seed"),
         ({"method": "kmeans", "tol": "small"}, "tol must be a number"),
-        ({"covariance": "diag"}, "tissue method has no option covariance"),
+        ({"covariance": "diag"}, "tissue method has no option `covariance=`"),
         ({"method": "threshold", "classes": 4, "thresholds": [1]}, "need 3 different"),
         ({"mask": np.zeros((44, 48, 36))}, "empty"),
         ({"mask": np.ones((4, 4, 4))}, "shape"),

@@ -154,6 +154,7 @@ def _full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options with their defaults and in one order, checked as far as can be without an image."""
     parameters = inspect.signature(_function(job)).parameters.values()
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    defaults = {name: value for name, value in defaults.items() if name not in ("options", "reading")}
     full = defaults | {name: value for name, value in sorted(options.items()) if value is not None}
     others = {name: value for name, value in full.items() if name not in defaults}
     if job != "segment" and others:
@@ -163,7 +164,8 @@ def _full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
         as_voxel_model(full["model"])
     elif job == "segment":
-        from voxlearn.segmentation.options import method_options, wanted_classes
+        from voxlearn.segmentation.methods.choices import SegmentOptions, wanted_classes
 
-        wanted_classes(full["classes"], full["names"], method_options(full["method"] or "tissue", others)[1])
+        SegmentOptions(**others).for_method(full["method"] or "tissue")
+        wanted_classes(full["classes"], full["names"], SegmentOptions(**others))
     return {name: value for name, value in full.items() if value is not None}

@@ -1,28 +1,33 @@
 """From a scan to labels."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
+from voxlearn.algorithms.volumes.class_moments import class_moments
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.stored_model import Model
+from voxlearn.processing.denoise import denoise_voxels
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
-from voxlearn.segmentation.methods.fit import Fit
-from voxlearn.segmentation.options import Method, method_options, wanted_classes
-from voxlearn.segmentation.segmentation import MOST_CLASSES, Segmentation
+from voxlearn.segmentation.methods.choices import METHODS, Method, SegmentOptions, wanted_classes
+from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
+from voxlearn.segmentation.methods.tissue import choose_classes
+from voxlearn.segmentation.segmentation import Segmentation, numbered_by_mean
+from voxlearn.segmentation.supervoxels import find_supervoxels
+from voxlearn.segmentation.teaching.applying import apply_model, as_voxel_model
 
 
 @job
@@ -39,7 +44,8 @@ def segment(
     truth: ImageLike | None = None,
     pairing: Mapping[int, int] | None = None,
     seed: int = 0,
-    **options: Any,
+    options: SegmentOptions = SegmentOptions(),
+    reading: Reading = Reading(),
 ) -> Segmentation:
     """Divide a scan's voxels into classes.
 
@@ -66,10 +72,10 @@ def segment(
         Reference labels to score against, as in `compare`.
     seed
         Fixes every random choice.
-    **options
-        The method's own: `bias` and `smoothing` for tissue, `thresholds` and `rule` for threshold,
-        `max_iter`, `tol`, `online`, `min_size`, `max_size` and `max_spread` for kmeans, `covariance` for gmm,
-        `bandwidth` and `kernel` for meanshift, `shape` and `topology` for som.
+    options
+        What only one method takes. Each can be given as a keyword, as in `smoothing=0`.
+    reading
+        How the images are read. Each can be given as a keyword, as in `align=True`.
 
     Examples
     --------
@@ -77,17 +83,15 @@ def segment(
     >>> segment(stripes).table["voxels"].tolist()
     [400, 400, 400]
     """
-    if options.get("client") is not None:
-        raise InputError(
-            "segment works on one scan in this process. To use a client, call vl.run_cohort(vl.segment, "
-            '"cases.csv", "folder", client=client) for a case list, or vl.run_by_chunk for one huge image.'
-        )
+    images = reading.scan(scan)
+    region = reading.mask(mask, images[0])
+    true_labels = None if truth is None else reading.labels(truth, images[0])
     if model is not None:
         unused: dict[str, Any] = {"method": method, "classes": classes, "supervoxels": supervoxels}
         unused |= {"names": list(names) or None, "denoise": denoise or None}
-        return _by_model(scan, mask, model, truth, pairing, **unused, **options)
+        return _by_model(images, region, model, true_labels, pairing, **unused, **options.given())
     method = method or "tissue"
-    run, options = method_options(method, options)
+    own_options = options.for_method(method)
     check_count("seed", seed, 0)
     finds_count = method == "meanshift"
     wanted = wanted_classes(classes, names, options)
@@ -95,12 +99,12 @@ def segment(
         wanted = None
 
     keep_padding = method == "threshold" and wanted == 2
-    voxels = select_voxels(scan, mask, keep_padding=keep_padding, distinct=wanted or 2)
-    true_labels = None if truth is None else Reading().labels(truth, voxels.grid)
-    fixed_cuts = options.get("thresholds") is not None
+    voxels = select_voxels(images, region, keep_padding=keep_padding, distinct=wanted or 2)
+    fixed_cuts = options.thresholds is not None
     if not fixed_cuts:
         voxels.require_distinct(wanted or 2)
-    fit = _fit(partial(run, seed=seed, **options), voxels, wanted, finds_count, denoise, supervoxels)
+    run = partial(METHODS[method], seed=seed, **own_options)
+    fit = _fit(run, voxels, wanted, finds_count, denoise, supervoxels)
     if fit.classes > MOST_CLASSES:
         raise LimitError(
             f"The {method} method made {fit.classes:,} classes; at most {MOST_CLASSES} are kept."
@@ -110,7 +114,7 @@ def segment(
         names = ()
 
     preparation = {"denoise": denoise, "supervoxels": supervoxels}
-    settings = {"method": method, "classes": fit.classes, **options, **preparation, "seed": seed}
+    settings = {"method": method, "classes": fit.classes, **own_options, **preparation, "seed": seed}
     result = _result(voxels, fit, None, dict(enumerate(map(str, names), 1)), true_labels, pairing, settings)
     for label in result.numbers[result.moments.counts == 0]:
         warn(f"Class {label} has no voxels." + ("" if fixed_cuts else " The scan may show fewer classes."))
@@ -118,23 +122,20 @@ def segment(
 
 
 def _by_model(
-    scan: ScanLike,
-    mask: ImageLike | None,
+    images: list[Image],
+    mask: Image | str | None,
     source: Model | PathLike,
-    truth: ImageLike | None,
+    truth: Image | None,
     pairing: Mapping[int, int] | None,
     smoothing: float | None = None,
     **unused: Any,
 ) -> Segmentation:
-    from voxlearn.segmentation.teaching.applying import apply_model, as_voxel_model
-
     if given := [name for name, value in unused.items() if value is not None]:
-        raise InputError(f"A model brings its own classes and method, so leave {given[0]} out.")
-    model, images = as_voxel_model(source), Reading().scan(scan)
-    true_labels = None if truth is None else Reading().labels(truth, images[0])
+        raise InputError(f"A model brings its own classes and method, so leave `{given[0]}=` out.")
+    model = as_voxel_model(source)
     voxels, fit = apply_model(model, images, mask, smoothing or 0)
     settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing or 0}
-    return _result(voxels, fit, model.labels.astype(np.intp), model.names, true_labels, pairing, settings)
+    return _result(voxels, fit, model.labels.astype(np.intp), model.names, truth, pairing, settings)
 
 
 def _fit(
@@ -147,18 +148,28 @@ def _fit(
 ) -> Fit:
     """Run a method after the steps that any method can have before it."""
     if denoise:
-        from voxlearn.processing.denoise import denoise_voxels
-
         voxels = denoise_voxels(voxels)
     if classes is None and not finds_count:
-        from voxlearn.segmentation.methods.tissue import choose_classes
-
         classes = choose_classes(voxels)
     if supervoxels is None:
         return run(voxels, classes)
-    from voxlearn.segmentation.methods.pooled import fit_on_supervoxels
+    return _fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes or 2)
 
-    return fit_on_supervoxels(partial(run, classes=classes), voxels, supervoxels, classes or 2)
+
+def _fit_on_supervoxels(run: Callable[[Voxels], Fit], voxels: Voxels, count: int, classes: int) -> Fit:
+    """Each supervoxel weighs as much as its voxels, and takes one class."""
+    found = find_supervoxels(voxels, count)
+    pooled = voxels.with_values(found.moments.means.T[:, found.owners])
+    pooled.require_distinct(classes)
+    fit = run(pooled)
+    if fit.posteriors is None:
+        return fit
+    # Neighbours and bias can give a supervoxel's voxels different classes, so their posteriors are averaged.
+    sums = np.array([np.bincount(found.owners, row) for row in fit.posteriors()])
+    shares = (sums / sums.sum(0)).astype(np.float32)
+    return replace(
+        fit, labels=shares.argmax(0)[found.owners], posteriors=partial(np.take, shares, found.owners, 1)
+    )
 
 
 def _result(
@@ -187,11 +198,3 @@ def _result(
         comparison=None if truth is None else compare(labels, truth, pairing=pairing),
         settings=settings,
     )
-
-
-def numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:
-    """Each class's label. An empty class keeps its place."""
-    numbers = np.arange(1, len(moments.counts) + 1)
-    filled = np.flatnonzero(moments.counts)
-    numbers[filled[np.argsort(moments.means[filled, 0], kind="stable")]] = filled + 1
-    return numbers

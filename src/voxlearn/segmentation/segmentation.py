@@ -17,8 +17,6 @@ from voxlearn.runtime.results import Result, Row
 from voxlearn.segmentation.compare import Comparison
 from voxlearn.segmentation.methods.fit import Fit
 
-MOST_CLASSES = 255
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Segmentation(Result):
@@ -93,3 +91,11 @@ def class_rows(
     columns |= size_columns(grid, moments.counts)
     columns |= {"percent": 100 * moments.counts / moments.counts.sum(), **value_columns(moments)}
     return sorted(as_rows(columns), key=lambda row: row["label"])
+
+
+def numbered_by_mean(moments: ClassMoments) -> NDArray[np.intp]:
+    """Each class's label. An empty class keeps its place."""
+    numbers = np.arange(1, len(moments.counts) + 1)
+    filled = np.flatnonzero(moments.counts)
+    numbers[filled[np.argsort(moments.means[filled, 0], kind="stable")]] = filled + 1
+    return numbers

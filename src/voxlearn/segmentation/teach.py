@@ -14,7 +14,7 @@ from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.results import job
-from voxlearn.segmentation.segmentation import MOST_CLASSES
+from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.teaching.classifiers import fit_forest, fit_likelihoods
 from voxlearn.segmentation.teaching.examples import Examples, Sampling
 from voxlearn.segmentation.teaching.folds import Pool

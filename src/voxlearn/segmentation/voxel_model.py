@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.forests.forest import Forest
 from voxlearn.algorithms.mixtures.parameters import Mixture
 from voxlearn.io.stored_model import Content, Model, stored_array
-from voxlearn.segmentation.segmentation import MOST_CLASSES
+from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.teaching.recipe import Recipe
 
 

@@ -21,10 +21,9 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
+from voxlearn.segmentation.methods.choices import METHODS, SegmentOptions, wanted_classes
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
-from voxlearn.segmentation.options import method_options, wanted_classes
-from voxlearn.segmentation.segment import numbered_by_mean
-from voxlearn.segmentation.segmentation import Segmentation, class_rows
+from voxlearn.segmentation.segmentation import Segmentation, class_rows, numbered_by_mean
 
 Numbers = NDArray[np.intp]
 """The label of each of a fit's classes."""
@@ -45,11 +44,12 @@ def segment_by_chunk(
     **options: Any,
 ) -> Chunked:
     given = {name: value for name, value in options.items() if name not in _NOT_OF_METHODS}
-    run, options = method_options(method, given)
+    group = SegmentOptions(**given)
+    run, options = METHODS[method], group.for_method(method)
     check_count("seed", seed, 0)
     if "uncertainty" in canvas.parts and method != "gmm":
         raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
-    classes = wanted_classes(classes, names, options) or 2
+    classes = wanted_classes(classes, names, group) or 2
     named, in_order = dict(enumerate(map(str, names), 1)), np.arange(1, classes + 1)
     open_labels(canvas, in_order, named)
 

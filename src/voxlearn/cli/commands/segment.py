@@ -1,6 +1,5 @@
 """`voxlearn segment`."""
 
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,41 +8,10 @@ from cyclopts import Parameter
 from voxlearn.cli.cohort_options import BATCH, Batch, run_image_job
 from voxlearn.cli.options import Mask, Output, Pairing, ReadingOptions, Run, Seed, parse_pairing
 from voxlearn.cli.table_options import TableOptions
-from voxlearn.cluster.options import CentreOptions
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-
-
-@Parameter(name="*", group="Options of one method")
-@dataclass(frozen=True, kw_only=True)
-class MethodOptions(CentreOptions):
-    """What only one method takes.
-
-    Parameters
-    ----------
-    bias
-        tissue: remove a bias field where the scan shows one (the default), or never.
-    smoothing
-        tissue and --model: how strongly neighbours pull together; 0 for not at all. By default 1 for
-        tissue, and 0 for a model.
-    thresholds
-        threshold: the highest value of each class but the last.
-    rule
-        threshold: by default minimum-error for two classes, otsu for more.
-    covariance
-        gmm: the shape of the classes; full by default.
-    bandwidth
-        meanshift: the reach of the kernel, in the scan's units; by default taken from the values.
-    shape
-        som: the map's rows and columns; 10 10 by default.
-    """
-
-    bias: Annotated[bool | None, Parameter(negative="--no-bias")] = None
-    smoothing: float | None = None
-    thresholds: list[float] | None = None
-    rule: Literal["minimum-error", "otsu"] | None = None
-    covariance: Literal["full", "tied", "diag", "spherical"] | None = None
+from voxlearn.segmentation.methods.choices import SegmentOptions
 
 
 def segment(
@@ -64,7 +32,12 @@ def segment(
     truth: Path | None = None,
     pairing: Pairing = None,
     seed: Seed = 0,
-    options: MethodOptions | None = None,
+    options: Annotated[
+        SegmentOptions,
+        Parameter(
+            name="*", group="Options of one method", negative=None, negative_iterable=(), negative_none=()
+        ),
+    ] = SegmentOptions(),
     reading: ReadingOptions = Reading(),
     tables: TableOptions = TableReading(),
     batch: Batch = BATCH,
@@ -119,7 +92,7 @@ def segment(
         "supervoxels": supervoxels,
         "pairing": parse_pairing(pairing),
         "seed": seed,
-        **asdict(options or MethodOptions()),
+        **options.given(),
     }
     return run_image_job(
         "segment", images, outputs, settings, mask=mask, truth=truth, reading=reading, tables=tables,

@@ -1,1 +1,1 @@
-"""One module per method of `segment`. Its `fit(voxels, classes, seed, *, ...)` returns a `Fit`."""
+"""The methods of `segment`. Each is a function `(voxels, classes, seed, *, ...)` that returns a `Fit`."""

@@ -12,6 +12,8 @@ from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 
+MOST_CLASSES = 255
+
 
 @dataclass(frozen=True)
 class Gaussian:

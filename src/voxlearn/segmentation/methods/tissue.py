@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.bias import BiasField
-from voxlearn.algorithms.tissue.count import count_classes
-from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel
+from voxlearn.algorithms.tissue.class_count import count_classes
 from voxlearn.algorithms.tissue.markov import Labelling
-from voxlearn.algorithms.tissue.model import TissueModel
+from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
@@ -20,7 +19,7 @@ from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.methods.fit import Fit, Gaussian
 
 
-def fit(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
+def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
     check_amount("smoothing", smoothing, 0, 100)
     frame = Frame(voxels)
     scan = TissueScan(frame.channels, frame.lattice)

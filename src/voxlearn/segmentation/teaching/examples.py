@@ -11,7 +11,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
-from voxlearn.segmentation.segmentation import MOST_CLASSES
+from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.teaching.features import VoxelFeatures
 from voxlearn.segmentation.teaching.marked_scan import MarkedScan
 from voxlearn.segmentation.teaching.recipe import Recipe

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.fit import TissueScan
+from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.images.boxes import Box, whole_box

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.classes import place_classes
+from voxlearn.algorithms.tissue.bias_field import TissueModel, with_bias
 from voxlearn.algorithms.tissue.markov import Labelling, label_sites
-from voxlearn.algorithms.tissue.model import TissueModel, with_bias
-from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture
+from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, place_classes
 from voxlearn.algorithms.tissue.patches import sample_patches
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import even_sample

@@ -9,10 +9,9 @@ classes may lack one valley if the middle class is too large to consist of mixed
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.classes import hollow_classes, nearest_class
-from voxlearn.algorithms.tissue.fit import TissueScan
-from voxlearn.algorithms.tissue.model import TissueModel
-from voxlearn.algorithms.tissue.partial_volume import neighbouring_classes
+from voxlearn.algorithms.tissue.bias_field import TissueModel
+from voxlearn.algorithms.tissue.partial_volume import hollow_classes, nearest_class, neighbouring_classes
+from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 
 _MOST_CLASSES = 10
 _PLACES = np.array([0, 1, 0.35, 0.5, 0.65])  # on the way from one mean to the other: two peaks, then valleys
