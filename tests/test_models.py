@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import voxlearn as vl
-from voxlearn import models as files
-from voxlearn.io.stored_model import Model, stored_array
+from voxlearn.io.stored_model import Model, open_model, stored_array
 from voxlearn.io.vxl import write_container
 
 
@@ -25,20 +24,17 @@ class Ruler(Model):
 
 
 @pytest.fixture
-def open_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "resolve_name", {"rulers:Ruler": Ruler}.get)
-    monkeypatch.setitem(files._KINDS, "ruler", "rulers:Ruler")
-
+def open_stored(tmp_path):
     def open_stored(version, content):
         write_container({"kind": "ruler", "kind_version": version, "content": content}, tmp_path / "m.vxl")
-        return vl.load_model(tmp_path / "m.vxl")
+        return open_model(tmp_path / "m.vxl", [Ruler], otherwise="")
 
     return open_stored
 
 
 def test_an_earlier_version_is_migrated_and_saved_as_the_present_one(open_stored, tmp_path):
     open_stored(1, {"cm": np.array([1.0, 2.0])}).save(tmp_path / "again.vxl")
-    assert vl.load_model(tmp_path / "again.vxl").mm.tolist() == [10, 20]
+    assert open_model(tmp_path / "again.vxl", [Ruler], otherwise="").mm.tolist() == [10, 20]
 
 
 @pytest.mark.parametrize(

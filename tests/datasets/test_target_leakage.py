@@ -6,7 +6,7 @@ import voxlearn as vl
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.layout import Layout
 from voxlearn.datasets.scans import Measured
-from voxlearn.datasets.selection import Selection, choose_inputs
+from voxlearn.datasets.selection import ColumnOptions, choose_inputs
 from voxlearn.datasets.target import find_target
 from voxlearn.datasets.target_leakage import find_giveaways
 
@@ -19,7 +19,7 @@ NONE = [], []
 
 def giveaways(target, **columns):
     table = pd.DataFrame({"target": target, **columns})
-    inputs, _ = choose_inputs(table, Selection(), measured=(), taken=["target"])
+    inputs, _ = choose_inputs(table, ColumnOptions(), measured=(), taken=["target"])
     dataset = Dataset.of(
         Measured(table), Layout(find_target(table, "target", None, None), inputs, None, None, None)
     )

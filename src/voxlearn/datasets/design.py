@@ -1,18 +1,20 @@
 """The outer splits: repeated stratified folds, one patient out, or one site out."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.target import LEAST_PER_CLASS
 from voxlearn.metrics.classes import encode_classes
-from voxlearn.runtime.checks import check_count
+from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note
+from voxlearn.tables.column_names import as_names
 from voxlearn.tables.origin import row_place, table_name
+from voxlearn.training.learning.pooling import Pooling
 from voxlearn.training.learning.splits import Split, leave_one_out, stratified_splits
 
 Folds = int | Literal["loo"]
@@ -21,6 +23,42 @@ _USUAL_FOLDS = 5
 _USUAL_REPEATS = 3
 _MANY_ROWS = 1000
 _FEWEST_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class ValidationOptions:
+    """How the model is estimated.
+
+    Parameters
+    ----------
+    folds
+        The number of folds, by default 5; `loo` leaves one patient out.
+    repeats
+        How often the folds are drawn: by default 3 times, and once past 1,000 rows.
+    site
+        Hold out each value of this column in turn, instead of random folds.
+    per_patient
+        Give one result per patient: that of the largest lesion, the mean or the highest.
+    size
+        The column that says which lesion is largest. By default a volume or an area.
+    split_duplicates
+        Do not keep near-duplicate rows together.
+    by
+        Give results for each value of these columns.
+    """
+
+    folds: int | Literal["loo"] | None = None
+    repeats: int | None = None
+    site: str | None = None
+    per_patient: Pooling | None = None
+    size: str | None = None
+    split_duplicates: bool = False
+    by: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.per_patient is not None:
+            check_choice("`per_patient=`", self.per_patient, get_args(Pooling))
+        object.__setattr__(self, "by", tuple(as_names(self.by)))
 
 
 @dataclass(frozen=True)

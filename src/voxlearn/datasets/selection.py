@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import pandas as pd
 from voxlearn.algorithms.linear_models.column_statistics import distinct_counts
 from voxlearn.datasets.inputs import Inputs
 from voxlearn.features.record import feature_record
+from voxlearn.metrics.classes import Task
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note
-from voxlearn.tables.column_names import matching, wildcard_matches
+from voxlearn.tables.column_names import as_names, matching, wildcard_matches
 from voxlearn.tables.columns import column_roles, id_columns, require_column
 from voxlearn.tables.origin import table_name
 
@@ -22,13 +25,40 @@ _FEW_CATEGORIES = 10
 
 
 @dataclass(frozen=True)
-class Selection:
-    """What the user has said about the columns. Each is a list of names, in which * stands for any text."""
+class ColumnOptions:
+    """Which columns are used, and for what.
 
-    features: Sequence[str] = ()
-    columns: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    allow: Sequence[str] = ()
+    Parameters
+    ----------
+    patient
+        The column that says whose row it is: by default `patient`. `none` makes each row a patient.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    task
+        Whether the target holds classes or a quantity. By default this is told from its values.
+    features
+        Use only these features. A star stands for any text, as in `'morph_*'`.
+    columns
+        Add these clinical columns, and compare clinical, image and combined models.
+    drop
+        Leave these columns out.
+    allow
+        Use these features although they give the target away.
+    """
+
+    patient: str | None = None
+    positive: str | None = None
+    task: Task | None = None
+    features: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            check_choice("`task=`", self.task, get_args(Task))
+        for name in ("features", "columns", "drop", "allow"):
+            object.__setattr__(self, name, tuple(as_names(getattr(self, name))))
 
     def finds_features_in(self, table: pd.DataFrame) -> bool:
         """Whether the features asked for are columns from another tool, so that no image need be measured."""
@@ -40,7 +70,7 @@ class Selection:
 
 
 def choose_inputs(
-    table: pd.DataFrame, selection: Selection, *, measured: Sequence[str], taken: Collection[str]
+    table: pd.DataFrame, selection: ColumnOptions, *, measured: Sequence[str], taken: Collection[str]
 ) -> tuple[Inputs, list[str]]:
     """The features, and those of them that `--columns` added. `taken` are the target, patient and site."""
     unusable = {*taken, *matching(table, selection.drop, "--drop")}

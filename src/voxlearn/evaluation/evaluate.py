@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -49,46 +48,58 @@ def evaluate(
     target: str,
     score: Names = None,
     prediction: str | None = None,
-    positive: object = None,
+    positive: str | None = None,
     patient: str | None = None,
     by: Names = None,
     features: Names = None,
     reference: "TableLike | None" = None,
     task: Task | None = None,
-    threshold: float | Literal["youden"] | None = None,
-    sensitivity: float | None = None,
-    specificity: float | None = None,
-    costs: tuple[float, float] | None = None,
     beta: float = 1,
     seed: int = 0,
+    rule: ThresholdRule = ThresholdRule(),
 ) -> Evaluation:
-    """Measure a model's output against the truth, with 95% intervals, and look for pitfalls.
+    """Measure any model's predictions, with 95% intervals, plots and pitfall checks.
 
     Parameters
     ----------
+    table
+        One row per case, with the truth and the model's output.
     target
         The column of true classes or quantities.
-    score, prediction
-        The model's output: by default `prediction` and `probability_<class>`, or `score`. For two classes a
-        score rises with the positive one, and several are compared. For more, there is one per class.
+    score
+        Columns that rise with the positive class; several are compared. For more classes, one for each.
+        By default `probability_<class>`, or `score`.
+    prediction
+        The column of predicted classes or quantities: by default `prediction`.
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
-        Rows with the same value here are one unit in every interval and test. By default a column that is
-        named for a patient or subject; "none" makes each row a unit.
+        The column that says whose row it is: by default one named like `patient`. `none` makes each row a
+        patient.
     by
         Give results for each value of these columns.
     features
-        The columns to search for hidden subclasses and for shift. By default all others; "none" for none.
+        Search these columns, instead of all others, for hidden subclasses and shift; or `none`.
     reference
-        A table, such as the training data, whose features should be distributed like these.
+        Test for a shift from this table, such as the training data.
     task
-        "classes" or "regression". By default it is told from the values.
-    threshold, sensitivity, specificity, costs
-        At most one of: a number or "youden"; a rate to reach; the costs of a false positive and a false
-        negative. By default probabilities are cut at 0.5, and other scores by Youden's index.
+        Whether the target holds classes or a quantity. By default this is told from the values.
     beta
         How many times more recall counts than precision in the F score.
+    seed
+        Fixes every random choice.
+    rule
+        The threshold, for two classes. By default probabilities are cut at 0.5, and other scores by
+        Youden's index. Its fields can be given as keywords, as in `sensitivity=0.9`.
+
+    Returns
+    -------
+    Evaluation
+        The metrics with their intervals, and what the pitfall checks found.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson, Biometrics 44, 1988. Obuchowski, Biometrics 53, 1997.
 
     Examples
     --------
@@ -96,7 +107,6 @@ def evaluate(
     >>> evaluate(table, target="ill", score="risk").metrics["auc"].value
     0.75
     """
-    rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     check_count("seed", seed, 0)
     table = as_table(table)
     columns = OutputColumns.find(table, target, as_names(score), prediction)

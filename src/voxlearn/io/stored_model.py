@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxlearn.io.vxl import write_container
+from voxlearn.io.vxl import read_container, write_container
+from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
 
@@ -60,6 +61,35 @@ class TableModel(Model):
     @abstractmethod
     def predict(self, table: "pd.DataFrame | PathLike") -> "pd.DataFrame":
         """One row per row of `table`: its id columns, `prediction`, and any `probability_<class>`."""
+
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+def open_model(path: PathLike, kinds: Sequence[type[AnyModel]], *, otherwise: str) -> AnyModel:
+    """Open a file of one of these `kinds`. `otherwise` tells the user what to do with another kind."""
+    document = read_container(path)
+    by_name = {model_class.kind: model_class for model_class in kinds}
+    try:
+        kind, kind_version, content = document["kind"], document["kind_version"], document["content"]
+        if kind not in by_name:
+            raise FileFormatError(f"{path} holds a {kind} model. {otherwise}")
+        migrations = by_name[kind].migrations
+        if not 1 <= kind_version <= len(migrations) + 1:
+            raise FileFormatError(
+                f"{path} holds a {kind} model of version {kind_version}, which this voxlearn does not know. "
+                "Upgrade voxlearn to open it."
+            )
+        for migrate in migrations[kind_version - 1 :]:
+            content = migrate(content)
+        return by_name[kind].from_content(content)
+    except FileFormatError:
+        raise
+    except KeyError as error:
+        raise FileFormatError(f"{path} is damaged: {error} is missing. Copy or train it again.") from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        fault = str(error).rstrip(".")
+        raise FileFormatError(f"{path} is damaged: {fault}. Copy or train it again.") from error
 
 
 def stored_array(value: Any, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:

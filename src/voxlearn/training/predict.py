@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import pandas as pd
 
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.scans import Measured
+from voxlearn.exploration.clustering_model import ClusteringModel
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.io.stored_model import Model, TableModel
-from voxlearn.models import load_model
+from voxlearn.io.stored_model import Model, open_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
@@ -21,12 +20,7 @@ from voxlearn.runtime.results import Result, Row, job
 from voxlearn.tables.origin import table_name
 from voxlearn.training.trained_model import TrainedModel
 
-
-@runtime_checkable
-class MeasuresImages(Protocol):
-    """A model that can take its features from a case list."""
-
-    def measure(self, table: pd.DataFrame, *, reading: Reading, client: Executor | None) -> Measured: ...
+_FOR_IMAGES = "A model for images is applied with: voxlearn segment IMAGE --model MODEL.vxl"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -76,27 +70,46 @@ class Prediction(Result):
 def predict(
     model: Model | PathLike, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
 ) -> Prediction:
-    """As `model.predict(table)`, for any kind of model that works on tables, with its notes and a report."""
-    loaded = model if isinstance(model, Model) else load_model(model)
-    name = None if isinstance(model, Model) else Path(model).name
-    if not isinstance(loaded, TableModel):
-        raise InputError(
-            f"{name or 'This'} is a model for images. Apply it with: voxlearn segment IMAGE --model MODEL.vxl"
-        )
-    rows, failures, is_quantity = as_table(table), {}, False
-    settings: dict[str, Any] = {"model": name, "kind": loaded.kind}
-    if isinstance(loaded, MeasuresImages):
-        measured = loaded.measure(rows, reading=reading, client=client)
-        rows, failures = measured.table, dict(measured.failures)
-    if isinstance(loaded, TrainedModel):
-        target = loaded.layout.target
+    """Apply a saved model to a table or to the images of a case list.
+
+    Parameters
+    ----------
+    model
+        A .vxl file from `train` or `cluster`.
+    table
+        The new cases. Columns are matched by name.
+    reading
+        How the images of a case list are read.
+    client
+        Where the cases run, such as a Dask `Client`. By default, on this machine's threads.
+
+    Returns
+    -------
+    Prediction
+        Its `table` is what `model.predict(table)` gives. It also has the notes and a report.
+
+    Examples
+    --------
+    >>> predict("model.vxl", "new.csv").table  # doctest: +SKIP
+    """
+    name = None
+    if not isinstance(model, Model):
+        name = Path(model).name
+        model = open_model(model, [TrainedModel, ClusteringModel], otherwise=_FOR_IMAGES)
+    if not isinstance(model, TrainedModel | ClusteringModel):
+        raise InputError(f"This model cannot predict from a table. {_FOR_IMAGES}")
+    measured = model.measure(as_table(table), reading=reading, client=client)
+    rows, failures, is_quantity = measured.table, measured.failures, False
+    settings: dict[str, Any] = {"model": name, "kind": model.kind}
+    if isinstance(model, TrainedModel):
+        target = model.layout.target
         is_quantity = not target.labels
         positive = None if target.positive is None else target.classes[target.positive]
-        settings |= {"target": target.name, "positive": positive, "threshold": loaded.ensemble.threshold}
-        if positive is not None and loaded.ensemble.threshold is not None:
-            note(f"{positive!r} is predicted from a probability of {loaded.ensemble.threshold:.3g} up.")
+        settings |= {"target": target.name, "positive": positive, "threshold": model.ensemble.threshold}
+        if positive is not None and model.ensemble.threshold is not None:
+            note(f"{positive!r} is predicted from a probability of {model.ensemble.threshold:.3g} up.")
     return Prediction(
-        predictions=loaded.predict(rows),
+        predictions=model.predict(rows),
         is_quantity=is_quantity,
         failures=failures,
         source=table_name(rows),

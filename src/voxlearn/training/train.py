@@ -1,37 +1,36 @@
 """Training a model, with an estimate of it that can be trusted."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset
-from voxlearn.datasets.design import Folds, plan
+from voxlearn.datasets.design import ValidationOptions, plan
 from voxlearn.datasets.layout import Layout
 from voxlearn.datasets.patients import PatientColumn, by_image, find_patients
 from voxlearn.datasets.scans import Measured, measure_for_training, measure_like
-from voxlearn.datasets.selection import Selection, choose_inputs, size_column
+from voxlearn.datasets.selection import ColumnOptions, choose_inputs, size_column
 from voxlearn.datasets.target import Target, find_target
 from voxlearn.datasets.target_leakage import check_target_leakage
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.metrics.classes import Task
 from voxlearn.metrics.inputs import check_quantities
 from voxlearn.metrics.thresholds import ThresholdRule
-from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import job
-from voxlearn.tables.column_names import Names, as_names, matching
+from voxlearn.tables.column_names import as_names, matching
 from voxlearn.tables.columns import require_column
 from voxlearn.training.experiment import Experiment
 from voxlearn.training.holdout import check_unshared
 from voxlearn.training.learning.learners import find_learners
 from voxlearn.training.learning.pooling import Pooling
 from voxlearn.training.learning.preparation import Scaling
-from voxlearn.training.learning.recipe import Balance, Recipe
+from voxlearn.training.learning.recipe import Balance, LearningOptions, Recipe
 from voxlearn.training.result import Study
 
 
@@ -40,88 +39,73 @@ def train(
     table: TableLike,
     *,
     target: str,
-    patient: str | None = None,
-    site: str | None = None,
-    positive: object = None,
-    task: Task | None = None,
-    features: Names = None,
-    columns: Names = None,
-    drop: Names = None,
-    allow: Names = None,
-    model: Any = None,
-    balance: Balance | None = None,
-    scale: Scaling | None = None,
-    select: int | Sequence[int] | None = None,
-    threshold: float | Literal["youden"] | None = None,
-    sensitivity: float | None = None,
-    specificity: float | None = None,
-    costs: tuple[float, float] | None = None,
-    folds: Folds | None = None,
-    repeats: int | None = None,
-    per_patient: Pooling | None = None,
-    size: str | None = None,
-    split_duplicates: bool = False,
-    by: Names = None,
     test: "TableLike | None" = None,
-    feature_settings: FeatureSettings | Mapping[str, Any] | None = None,
     as_scanned: bool = False,
-    reading: Reading = Reading(),
     seed: int = 0,
+    column_options: ColumnOptions = ColumnOptions(),
+    learning: LearningOptions = LearningOptions(),
+    validation: ValidationOptions = ValidationOptions(),
+    rule: ThresholdRule = ThresholdRule(),
+    feature_settings: FeatureSettings = FeatureSettings(),
+    reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Study:
-    """Tune a model on a table or a case list, and estimate it by nested cross-validation over patients.
+    """Train a model on images or on a table, with a nested cross-validated estimate.
+
+    Each field of an option group can be given as a keyword, as in `model="lasso"` or `folds=10`.
 
     Parameters
     ----------
-    target, positive, task
-        The column to predict, the class that counts as positive, and "classes" or "regression" if the
-        column alone would mislead.
-    patient
-        The column that says whose row it is: by default `patient`. "none" makes each row a patient.
-    site
-        Hold out each value of this column in turn, instead of random folds.
-    features, columns, drop, allow
-        Use only these features; add these clinical ones, and compare the two kinds; leave these out; use
-        these although they give the target away. In a name, * stands for any text.
-    model
-        logistic, linear, lasso, lda, qda, bayes, neighbours, svm, forest, all, any scikit-learn estimator,
-        or a list of these. By default a ridge model and a forest.
-    balance, scale, select
-        How classes are balanced (by default with weights), how features are scaled, and how many are kept.
-    threshold, sensitivity, specificity, costs
-        At most one of: a probability or "youden"; a rate to reach; the costs of a false positive and a false
-        negative. By default the threshold is the positive class's share, or Youden's with `per_patient`.
-    folds, repeats
-        By default 5 folds, 3 times; once past 1,000 rows. "loo" leaves one patient out.
-    per_patient, size
-        Give one result per patient: that of the largest lesion by the column `size`, the mean or the highest.
-    split_duplicates
-        Do not keep near-duplicate rows together.
-    by
-        Give results for each value of these columns.
+    table
+        A table of features, or a case list whose images and masks are measured first.
+    target
+        The column to predict: classes or a quantity.
     test
         A hold-out table or case list, scored once with the final model.
-    feature_settings, as_scanned
-        The settings of `extract_features` for a case list. Unless `as_scanned`, a spacing and a normalisation
-        that they leave open are chosen to make the scans comparable.
+    as_scanned
+        Do not resample to the median spacing or normalise, unless told to.
+    seed
+        Fixes every random choice.
+    column_options
+        Which columns are used, and for what.
+    learning
+        What is fitted inside each fold.
+    validation
+        How the model is estimated.
+    rule
+        The threshold, for two classes. By default the share of positives, or Youden's for results per
+        patient.
+    feature_settings
+        How the images of a case list are measured.
+    reading
+        How the images of a case list are read.
     client
-        Runs the cases and the outer folds, such as a Dask `Client`.
+        Where the cases and the outer folds run, such as a Dask `Client`. By default, on this machine's
+        threads.
+
+    Returns
+    -------
+    Study
+        The model fitted to all rows, and the cross-validated estimate of the way that it was made.
+
+    References
+    ----------
+    Varma and Simon, "Bias in error estimation when using cross-validation for model selection",
+    BMC Bioinformatics 7, 2006.
 
     Examples
     --------
     >>> study = train("features.csv", target="label")  # doctest: +SKIP
     >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
     """
-    _check_choice("task", task, Task)
-    _check_choice("balance", balance, Balance)
-    _check_choice("scale", scale, Scaling)
-    _check_choice("per_patient", per_patient, Pooling)
     check_count("seed", seed, 0)
-    rule = ThresholdRule(threshold, sensitivity, specificity, costs)
     table, test = as_table(table), None if test is None else as_table(test)
-    selection = Selection(*map(as_names, (features, columns, drop, allow)))
-    outcome = find_target(table, target, positive, task)
-    recipe = _recipe(outcome, model, balance, scale, select, per_patient, rule)
+    selection, patient = column_options, column_options.patient
+    folds, repeats, site, per_patient, size, split_duplicates, by = vars(validation).values()
+    outcome = find_target(table, target, selection.positive, selection.task)
+    recipe = _recipe(
+        outcome, learning.model, learning.balance, learning.scale, learning.select, per_patient, rule
+    )
     site = site and require_column(table, site, "--site")
     subgroups = matching(table, [*as_names(site), *as_names(by)], "--by")
     patients = find_patients(table, patient, outcome.name, [*as_names(site), *selection.drop])
@@ -145,11 +129,6 @@ def train(
         holdout = Dataset.of(new, dataset.layout)
         check_unshared(dataset, holdout, duplicates=not split_duplicates)
     return Experiment(dataset, design, recipe, seed, client).run(holdout, subgroups)
-
-
-def _check_choice(name: str, value: str | None, literal: Any) -> None:
-    if value is not None:
-        check_choice(name, value, get_args(literal))
 
 
 def _recipe(
@@ -188,7 +167,7 @@ def _dataset(
     target: Target,
     patients: PatientColumn | None,
     site: str | None,
-    selection: Selection,
+    selection: ColumnOptions,
     pooling: Pooling | None,
     size: str | None,
 ) -> Dataset:

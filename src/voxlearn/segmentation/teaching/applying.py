@@ -7,7 +7,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
-from voxlearn.models import load_model
+from voxlearn.io.stored_model import open_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.methods.fit import Fit
 from voxlearn.segmentation.teaching.labeller import Labeller
@@ -17,13 +17,12 @@ from voxlearn.segmentation.voxel_model import VoxelModel
 
 def as_voxel_model(source: Any) -> VoxelModel:
     """From a model, its file, or the result of `teach`."""
-    is_path = isinstance(source, str | os.PathLike)
-    model = load_model(source) if is_path else getattr(source, "model", source)
+    otherwise = "Only a model from `teach` can label voxels. Models of tables are applied by `predict`."
+    if isinstance(source, str | os.PathLike):
+        return open_model(source, [VoxelModel], otherwise=otherwise)
+    model = getattr(source, "model", source)
     if not isinstance(model, VoxelModel):
-        raise InputError(
-            f"{source if is_path else 'The model'} was not made by `teach`, so it cannot label voxels. "
-            "Models of tables are applied by `predict`."
-        )
+        raise InputError(f"The model was not made by `teach`. {otherwise}")
     return model
 
 

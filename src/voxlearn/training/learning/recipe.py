@@ -2,14 +2,58 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
 
 from voxlearn.metrics.thresholds import ThresholdRule
+from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.training.learning.learners import Learner
 from voxlearn.training.learning.pooling import Pooling
 from voxlearn.training.learning.preparation import Scaling
 
 Balance = Literal["none", "weights", "over", "under", "smote"]
+
+
+@dataclass(frozen=True)
+class LearningOptions:
+    """What is fitted inside each fold.
+
+    Parameters
+    ----------
+    model
+        Any of logistic, linear, lasso, lda, qda, bayes, neighbours, svm and forest, or all; in Python also
+        any scikit-learn estimator. By default a ridge model and a forest.
+    balance
+        How classes are balanced: by default with weights.
+    scale
+        Scale features to normal scores of their ranks, or to z-scores. By default this is tuned.
+    select
+        Keep this many features, or tune among several numbers. By default all, 64, 16 or 4.
+    """
+
+    model: tuple[str, ...] = ()
+    balance: Balance | None = None
+    scale: Scaling | None = None
+    select: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.balance is not None:
+            check_choice("`balance=`", self.balance, get_args(Balance))
+        if self.scale is not None:
+            check_choice("`scale=`", self.scale, get_args(Scaling))
+        object.__setattr__(self, "model", _as_tuple(self.model))
+        object.__setattr__(self, "select", _as_tuple(self.select))
+        for count in self.select:
+            check_count("`select=`", count)
+
+
+def _as_tuple(given: Any) -> tuple[Any, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, list | tuple | range | np.ndarray):
+        return tuple(given)
+    return (given,)
 
 
 class Variant(NamedTuple):
