@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxlearn.images import interop
 from voxlearn.runtime.errors import GeometryError, InputError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -170,28 +171,26 @@ class Image:
     @staticmethod
     def from_nibabel(source: Any) -> "Image":
         """The image that a nibabel object holds."""
-        from voxlearn.io.nifti import nibabel_images
-
-        return nibabel_images.to_image(source)
+        data, affine, multichannel = interop.nibabel_contents(source)
+        file = source.get_filename()
+        provenance = Provenance(Path(file) if file else None, colour=bool(source.dataobj.dtype.names))
+        return Image(data, affine, multichannel=multichannel, provenance=provenance)
 
     def to_nibabel(self) -> Any:
         """This image as a `nibabel.Nifti1Image`."""
-        from voxlearn.io.nifti import nibabel_images
-
-        return nibabel_images.from_image(self)
+        return interop.nibabel_image(self.data, self.affine, self.multichannel)
 
     @staticmethod
     def from_simpleitk(source: Any) -> "Image":
         """The image that a `SimpleITK.Image` holds, indexed as ITK indexes it: x, y, z."""
-        from voxlearn.io.itk import objects
-
-        return objects.to_image(source)
+        data, affine, multichannel = interop.simpleitk_contents(source)
+        colour = source.HasMetaDataKey(interop.ITK_COLOUR_KEY)
+        provenance = Provenance(modality=interop.itk_modality(source), colour=colour)
+        return Image(data, affine, multichannel=multichannel, provenance=provenance)
 
     def to_simpleitk(self) -> Any:
         """This image as a `SimpleITK.Image`."""
-        from voxlearn.io.itk import objects
-
-        return objects.from_image(self)
+        return interop.simpleitk_image(self.data, self.affine, self.multichannel)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype=dtype, copy=copy)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from voxlearn.images.dtypes import storable
 from voxlearn.io.by_chunk import box_sides, open_if_large
 from voxlearn.io.describe import Description, describe, describe_by_chunk
-from voxlearn.io.dtypes import storable
 from voxlearn.io.image_files import (
     ImageLike,
     check_writable_format,

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from PIL import BmpImagePlugin, ImageOps, JpegImagePlugin, PngImagePlugin
 from PIL import Image as Pillow
 
+from voxlearn.images.dtypes import exactly_as
 from voxlearn.images.grid import long_axes
 from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.pictures import from_palette, picture_affine, visible_colours
 from voxlearn.io import geometry_note
-from voxlearn.io.dtypes import exactly_as
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import FileFormatError, LimitError, OutputError

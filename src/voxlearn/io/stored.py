@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.boxes import Box, box_lengths, pieces_in, slab_shape, whole_box
+from voxlearn.images.dtypes import computable, rescaled
 from voxlearn.images.grid import match_as_arrays, match_grid
 from voxlearn.images.image import Image, Provenance, Space, pair_axes
 from voxlearn.io.damage import naming_damage
-from voxlearn.io.dtypes import rescaled
 
 _MOST_MAPPED_BYTES = 2**26
 
@@ -149,10 +149,14 @@ class StoredImage:
         return tuple(spans)
 
     def _real_values(self, stored: NDArray[Any]) -> NDArray[Any]:
-        native = np.float32 if stored.dtype == np.float16 else stored.dtype.newbyteorder("=")
-        return rescaled(stored.astype(native, copy=False), *self.rescale)
+        return rescaled(computable(stored), *self.rescale)
 
     def _image(self, data: NDArray[Any], affine: NDArray[np.float64]) -> Image:
         several = data.shape[-1] > 1
         data = data if several else data[..., 0]
         return Image(data, affine, multichannel=several, provenance=self.provenance, space=self.space)
+
+
+def is_rgb(image: Image) -> bool:
+    """Whether the image is in the 24-bit colour that most formats have a type for."""
+    return image.provenance.colour and image.channel_count == 3 and image.data.dtype == np.uint8

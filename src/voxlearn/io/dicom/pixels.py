@@ -16,10 +16,10 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
+from voxlearn.images.dtypes import exactly_as
 from voxlearn.io.damage import naming_damage
 from voxlearn.io.dicom.frames import Frame
 from voxlearn.io.dicom.headers import NATIVE, Header
-from voxlearn.io.dtypes import exactly_as
 from voxlearn.io.limits import check_size
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note

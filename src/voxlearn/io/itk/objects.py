@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.images.dtypes import storable
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
 from voxlearn.images.pictures import space_read_back
-from voxlearn.io.dtypes import storable
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.errors import import_extra
 

@@ -6,8 +6,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance
-from voxlearn.io.dtypes import storable
 from voxlearn.io.limits import check_size
 from voxlearn.io.nifti.header import in_millimetres
 from voxlearn.io.nifti.read import colours_as_axis, from_nifti_axes

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import note_unknown_spacing
-from voxlearn.io.dtypes import is_rgb, storable
 from voxlearn.io.nifti.header import new_header
 from voxlearn.io.nifti.read import open_stored
 from voxlearn.io.request import Request
-from voxlearn.io.stored import StoredImage
+from voxlearn.io.stored import StoredImage, is_rgb
 from voxlearn.io.voxel_bytes import SLAB_BYTES, Bytes, deflated, slabs_of
 
 _RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.boxes import Box, box_shape, cut
+from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image
 from voxlearn.images.units import millimetres
-from voxlearn.io.dtypes import storable
 from voxlearn.io.ome_zarr.arrays import ZarrArray, write_json
 from voxlearn.runtime.threads import map_threads
 

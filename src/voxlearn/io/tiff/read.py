@@ -12,10 +12,10 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.pictures import picture_affine, visible_colours
 from voxlearn.io import geometry_note
-from voxlearn.io.dtypes import storable
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.io.request import Option, Request
 from voxlearn.io.stored import FileArray, RawArray, StoredImage

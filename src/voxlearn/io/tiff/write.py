@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image
 from voxlearn.io import geometry_note
-from voxlearn.io.dtypes import is_rgb, storable
 from voxlearn.io.request import Request
-from voxlearn.io.stored import StoredImage
+from voxlearn.io.stored import StoredImage, is_rgb
 from voxlearn.io.tiff.read import open_stored
 from voxlearn.runtime.errors import OutputError
 

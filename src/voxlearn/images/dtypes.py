@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxlearn.images.image import Image
-
 
 def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
     """`stored * slope + intercept`, in float32 if that is finer than the stored values, else float64."""
@@ -18,6 +16,12 @@ def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[An
         table = (codes.view(stored.dtype) * np.float64(slope) + intercept).astype(np.float32)
         return table[stored.view(codes.dtype)]
     return stored * np.float64(slope) + intercept
+
+
+def computable(stored: NDArray[Any]) -> NDArray[Any]:
+    """The values in this machine's byte order, and with at least single precision if they are floats."""
+    native = np.float32 if stored.dtype == np.float16 else stored.dtype.newbyteorder("=")
+    return stored.astype(native, copy=False)
 
 
 def storable(data: NDArray[Any]) -> NDArray[Any]:
@@ -42,8 +46,3 @@ def exactly_as(data: NDArray[Any], *dtypes: DTypeLike) -> NDArray[Any] | None:
         if np.array_equal(converted, data, equal_nan=converted.dtype.kind == "f"):
             return converted
     return None
-
-
-def is_rgb(image: Image) -> bool:
-    """Whether the image is in the 24-bit colour that most formats have a type for."""
-    return image.provenance.colour and image.channel_count == 3 and image.data.dtype == np.uint8

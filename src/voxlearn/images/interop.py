@@ -1,0 +1,120 @@
+"""Arrays and affines to and from the image objects of nibabel and SimpleITK."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.images.dtypes import computable, storable
+from voxlearn.runtime.errors import InputError, import_extra
+from voxlearn.runtime.messages import warn
+
+ITK_COLOUR_KEY, ITK_MODALITY_KEY = "voxlearn_colour", "voxlearn_modality"
+
+_NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # the codes of metres and microns
+_ITK_SIGNS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+Contents = tuple[NDArray[Any], NDArray[np.float64], bool]
+"""The values with any channels last, the voxel-to-RAS affine in mm, and whether there are channels."""
+
+
+def nibabel_contents(source: Any) -> Contents:
+    """What a nibabel image holds."""
+    data = np.asarray(source.dataobj)
+    ndim = nifti_ndim(data.shape)
+    if np.count_nonzero(np.greater(data.shape[ndim:], 1)) > 1:
+        raise InputError(f"An image of shape {data.shape} holds both time points and channels. Choose one.")
+    data = _with_one_channel_axis(colours_as_axis(data), ndim)
+    return data, nibabel_affine(source), data.ndim > ndim
+
+
+def nibabel_affine(source: Any) -> NDArray[np.float64]:
+    """A nibabel image's affine in mm."""
+    import nibabel as nib
+
+    affine = source.header.get_best_affine() if source.affine is None else source.affine
+    if isinstance(source, nib.Nifti1Pair):
+        return in_millimetres(affine, source.header, "The image")
+    return affine
+
+
+def nibabel_image(data: NDArray[Any], affine: NDArray[np.float64], multichannel: bool) -> Any:
+    """The reverse of `nibabel_contents`."""
+    import nibabel as nib
+
+    data = storable(in_nifti_axes(data, multichannel))
+    target = nib.Nifti1Image(data, affine, dtype=data.dtype)
+    target.header.set_xyzt_units("mm")
+    return target
+
+
+def nifti_ndim(shape: Sequence[int]) -> int:
+    """How many of the axes of a NIfTI array are spatial."""
+    is_flat = len(shape) < 3 or (len(shape) == 5 and tuple(shape[2:4]) == (1, 1))
+    return 2 if is_flat else 3
+
+
+def in_nifti_axes(data: NDArray[Any], multichannel: bool) -> NDArray[Any]:
+    """The values with a 2-D image's channels on the fifth axis, where they cannot pass for slices."""
+    return data[:, :, None, None] if multichannel and data.ndim == 3 else data
+
+
+def colours_as_axis(data: NDArray[Any]) -> NDArray[Any]:
+    """NIfTI's RGB and RGBA types as a last axis of red, green and blue."""
+    return data[..., None].view(np.uint8)[..., :3] if data.dtype.names else data
+
+
+def in_millimetres(affine: NDArray[np.float64], header: Any, name: str) -> NDArray[np.float64]:
+    """Apply a NIfTI header's unit of length."""
+    scale = _NIFTI_UNITS.get(int(header["xyzt_units"]) & 7, 1)
+    longest = np.abs(affine[:3, :3]).max()
+    if scale > 1 and longest >= 0.1:
+        warn(f"{name} says that its voxels are {longest:g} metres wide. Taken as mm.")
+        scale = 1
+    return np.diag([scale, scale, scale, 1]) @ affine
+
+
+def import_simpleitk() -> Any:
+    return import_extra("SimpleITK", extra="itk", purpose="Reading or writing NRRD and MHA")
+
+
+def simpleitk_contents(source: Any) -> Contents:
+    """What a SimpleITK image holds, indexed x, y, z. A fourth axis and components both become channels."""
+    rank = source.GetDimension()
+    ndim = min(rank, 3)
+    steps = np.reshape(source.GetDirection(), (rank, rank)) * source.GetSpacing()
+    affine = np.eye(4)
+    affine[:ndim, :ndim] = steps[:ndim, :ndim]
+    affine[:ndim, 3] = source.GetOrigin()[:ndim]
+    data = import_simpleitk().GetArrayFromImage(source)
+    data = _with_one_channel_axis(np.moveaxis(data, range(rank), range(rank)[::-1]), ndim)
+    return data, _ITK_SIGNS @ affine, data.ndim > ndim
+
+
+def simpleitk_image(data: NDArray[Any], affine: NDArray[np.float64], multichannel: bool) -> Any:
+    """The reverse of `simpleitk_contents`. A 2-D image off the plane z = 0 becomes a volume of one slice."""
+    if data.ndim - multichannel == 2 and affine[2, [0, 1, 3]].any():
+        data = data[:, :, None]
+    ndim, affine = data.ndim - multichannel, _ITK_SIGNS @ affine
+    target = import_simpleitk().GetImageFromArray(storable(data).swapaxes(0, ndim - 1), isVector=multichannel)
+    spacing = np.linalg.norm(affine[:ndim, :ndim], axis=0)
+    target.SetSpacing(spacing.tolist())
+    target.SetDirection((affine[:ndim, :ndim] / spacing).ravel().tolist())
+    target.SetOrigin(affine[:ndim, 3].tolist())
+    return target
+
+
+def itk_field(source: Any, key: str) -> str:
+    """A field of an ITK image's or reader's metadata; empty if there is none."""
+    return source.GetMetaData(key).strip() if source.HasMetaDataKey(key) else ""
+
+
+def itk_modality(source: Any) -> str | None:
+    """The modality that voxlearn wrote, or that ITK kept from DICOM."""
+    return itk_field(source, ITK_MODALITY_KEY) or itk_field(source, "0008|0060") or None
+
+
+def _with_one_channel_axis(data: NDArray[Any], ndim: int) -> NDArray[Any]:
+    data = computable(data).reshape(*data.shape[:ndim], -1)
+    return data if data.shape[-1] > 1 else data[..., 0]
