@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxlearn as vl
-from voxlearn.images.grid import match_grid, upright
+from voxlearn.images.axes import upright
+from voxlearn.images.grid import match_grid
 
 SCAN = vl.Image(
     np.arange(64.0).reshape(4, 4, 4), [[-0.5, 0, 0, 9], [0, 1, 0.1, 8], [0, -0.1, 4, 7], [0, 0, 0, 1]]

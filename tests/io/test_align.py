@@ -5,7 +5,6 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 import voxlearn as vl
-from voxlearn.images.overlays import gather_overlays
 from voxlearn.io.describe import describe
 from voxlearn.io.reading import Reading
 from voxlearn.report.alignment import with_alignment
@@ -32,13 +31,12 @@ def test_resampling_equals_simpleitk(largest, method, outside):
 
 def test_channels_are_linear_and_masks_nearest_and_both_are_shown():
     source = vl.Image(np.random.default_rng(0).choice([0, 8], (30, 30, 30, 2)), np.diag([1, 1, 1, 1]))
-    with gather_overlays() as overlays:
-        _, channels = Reading(align=True).scan([GRID, source])
-        mask = Reading(align=True).labels(source.channels()[0], GRID)
+    _, channels = Reading(align=True).scan([GRID, source])
+    mask = Reading(align=True).labels(source.channels()[0], GRID)
     assert channels.channel_count == 2
     assert len(np.unique(channels.data)) > 99
     assert set(np.unique(mask.data)) == {0, 8}
-    assert len(with_alignment(build(describe(GRID)), overlays).sections[-1].blocks) == 2
+    assert len(with_alignment(build(describe(GRID)), [GRID, channels, mask]).sections[-1].blocks) == 2
 
 
 def test_images_that_do_not_meet_are_refused():

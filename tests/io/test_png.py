@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import tifffile
 
 import voxlearn as vl
-from voxlearn.images.grid import upright
+from voxlearn.images.axes import upright
 from voxlearn.images.labels import label_array, mask_array
 from voxlearn.io.reading import Reading
 

@@ -5,7 +5,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxlearn.images.boxes import box_shape, cut, thinned
+from voxlearn.algorithms.volumes.boxes import box_shape, cut, thinned
 from voxlearn.io.reading import Reading
 
 

@@ -249,14 +249,14 @@ def test_the_features_across_subjects_follow_their_definitions(cases, phantom):
     scan = phantom[0].with_data(phantom[0].data * np.linspace(0.7, 1.3, phantom[0].shape[0])[:, None, None])
     voxels, recipe = select_voxels(scan), vl.teach(cases, trees=5).model.recipe
     survey = Survey.of(voxels, recipe)
-    inside = survey.layout.turn(voxels.inside)
+    inside = survey.axes.turn(voxels.inside)
     rows = VoxelFeatures(voxels, survey, recipe).at(np.argwhere(inside))
     found = {feature.name: row for feature, row in zip(recipe.features, rows, strict=True)}
 
     contrast = (found["mean at 1 mm"] - found["mean at 4 mm"]) / found["spread at 4 mm"]
     np.testing.assert_allclose(found["contrast at 4 mm"], contrast, atol=1e-6)
     weight, total = (
-        survey.layout.turn(ndimage.gaussian_filter(values, (1, 1, 1 / 1.5), mode="constant"))[inside]
+        survey.axes.turn(ndimage.gaussian_filter(values, (1, 1, 1 / 1.5), mode="constant"))[inside]
         for values in (1.0 * voxels.inside, scan.data)
     )
     as_scanned = (total / weight - survey.origins) / survey.units

@@ -14,7 +14,6 @@ from cyclopts.validators import Number
 
 from voxlearn.cli.flags import with_flags
 from voxlearn.cli.terminal import print_table
-from voxlearn.images.overlays import Overlay, gather_overlays
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import to_plain
@@ -81,10 +80,9 @@ class Run:
         with (
             use_threads(self.threads),
             gather_messages(private=True) as messages,
-            gather_overlays() as overlays,
         ):
             messages.private_names += [source.name for source in sources if source.exists()]
-            yield Running(self, messages, overlays, targets)
+            yield Running(self, messages, targets)
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,6 @@ class Running:
 
     options: Run
     messages: Messages
-    overlays: list[Overlay]
     outputs: list[Path]
 
     def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> None:
@@ -107,9 +104,7 @@ class Running:
         if self.options.report:
             from voxlearn.report.write import write_report
 
-            write_report(
-                result, self.options.report, anonymous=self.options.anonymous, overlays=self.overlays
-            )
+            write_report(result, self.options.report, anonymous=self.options.anonymous)
         for prefix, messages in (("Note", result.notes), ("Warning", result.warnings)):
             for message in messages:
                 print(f"{prefix}: {message}", file=sys.stderr)

@@ -10,15 +10,15 @@ import pandas as pd
 
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.runner import Executor, run_cases
-from voxlearn.features.layout import measured_spacing
+from voxlearn.features.channels import measured_spacing
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.modality import modality_of
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.messages import note, warn
 
 _SAMPLED_VOXELS = 50_000
 _CALIBRATED = ("CT", "PT", "PET")
 _WITHOUT_UNIT = {"MR": "MR", "MRI": "MR", "US": "ultrasound", "ULTRASOUND": "ultrasound"}
-_AIR, _DENSEST_TISSUE = -900, 5000  # Hounsfield units
 _WIDE_FOR_MOST, _WIDE_FOR_ANY = 2, 5  # ratios of intensity ranges: among 90% of the scans, and among all
 
 
@@ -80,9 +80,7 @@ def _summarise(defaults: Reading, case: Case) -> _ScanSummary:
         low, high = np.percentile(inside if inside.size else values, [1, 99])
         ranges.append((float(low), float(high)))
     stated = [cell for name, cell in case.columns.items() if name.lower() == "modality" and cell]
-    modality = str(stated[0]).strip().upper() if stated else images[0].provenance.modality
-    if not modality and images[0].data.min() <= _AIR and 0 < ranges[0][1] < _DENSEST_TISSUE:
-        modality = "CT"
+    modality = str(stated[0]).strip().upper() if stated else modality_of(images[0])
     spacing = measured_spacing(images[0]) if images[0].space.scaled else None
     return _ScanSummary(spacing, modality or None, ranges)
 

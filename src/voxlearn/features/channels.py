@@ -9,11 +9,20 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
 from voxlearn.algorithms.radiomics.types import Pixels
-from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
-from voxlearn.features.layout import Layout
+from voxlearn.algorithms.volumes.boxes import (
+    Box,
+    bounding_box,
+    box_lengths,
+    common,
+    enclosing,
+    is_empty,
+    relative,
+    whole_box,
+    within,
+)
 from voxlearn.features.regions import Patch
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.boxes import Box, box_lengths
+from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
@@ -27,34 +36,32 @@ _BYTES_A_VOXEL = 60
 class Channel:
     """One channel on the grid on which it is measured. Only the boxes that are asked for are computed."""
 
-    def __init__(
-        self, image: Image, layout: Layout, settings: FeatureSettings, reference: Patch | None
-    ) -> None:
-        self.name, self.flat = image.name, layout.flat
-        self._data = layout.arrange(image.data)
+    def __init__(self, image: Image, axes: Axes, settings: FeatureSettings, reference: Patch | None) -> None:
+        self.name, self.flat = image.name, axes.flat
+        self._data = axes.turn(image.data)
         self._cubic = settings.interpolation == "cubic"
-        self._axes = _resampled_axes(layout, settings.resample)
-        self._resampled = any(axis.step != 1 for axis in self._axes)
-        self.shape = tuple(axis.length for axis in self._axes)
+        self._new_axes = _resampled_axes(axes, settings.resample)
+        self._resampled = any(axis.step != 1 for axis in self._new_axes)
+        self.shape = tuple(axis.length for axis in self._new_axes)
         if self._resampled and max(self.shape[1:]) == 1:
             raise InputError(
                 f"--resample leaves one voxel across {self.name}, {image!r}. It takes a size in mm."
             )
-        self.steps = layout.steps * [axis.step for axis in self._axes]
+        self.steps = measured_steps(axes) * [axis.step for axis in self._new_axes]
         self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
 
     def place(self, patch: Patch) -> tuple[Box, Flags] | None:
         """A patch's box and mask on this grid, unless it is too small to keep a voxel."""
         if not self._resampled:
             return patch.box, patch.mask
-        box = tuple(map(Axis.covering, self._axes, patch.box))
+        box = tuple(map(Axis.covering, self._new_axes, patch.box))
         sources, positions = self._sources(box, cubic=False)
         around = enclosing(sources, patch.box)
         old = np.zeros(box_lengths(around), bool)
         old[relative(patch.box, around)] = patch.mask
         mask = interpolate(old[relative(sources, around)], positions, cubic=False) >= 0.5 - 1e-9
         tight = bounding_box(mask)
-        return None if tight is None else (within(tight, box), mask[tight])
+        return None if is_empty(tight) else (within(tight, box), mask[tight])
 
     def crop(self, box: Box) -> NDArray[Any]:
         """The intensities in a box that lies within the grid."""
@@ -69,7 +76,13 @@ class Channel:
 
     def window(self, box: Box) -> Pixels:
         """The intensities in any box as a new array of floats, NaN beyond the grid."""
-        return cut_out(self.crop, self.shape, box)
+        known = common(box, whole_box(self.shape))
+        if is_empty(known):
+            return np.full(box_lengths(box), np.nan)
+        values = self.crop(known)
+        window = np.full(box_lengths(box), np.nan, np.promote_types(values.dtype, np.float32))
+        window[relative(known, box)] = values
+        return window
 
     @cached_property
     def _whole(self) -> bool:
@@ -86,8 +99,8 @@ class Channel:
             purpose=f"Resampling {self.name} to {voxels} voxels",
             instead="Give --resample a larger spacing, in mm.",
         )
-        sources = tuple(axis.sources(side, cubic) for axis, side in zip(self._axes, box, strict=True))
-        positions = map(Axis.positions, self._axes, box)
+        sources = tuple(axis.sources(side, cubic) for axis, side in zip(self._new_axes, box, strict=True))
+        positions = map(Axis.positions, self._new_axes, box)
         return sources, [along - old.start for along, old in zip(positions, sources, strict=True)]
 
     def _centre_and_unit(self, reference: Patch | None) -> tuple[np.float64, np.float64]:
@@ -108,6 +121,24 @@ class Channel:
         return np.float64(0), values.mean(dtype=np.float64)
 
 
+def measured_steps(axes: Axes) -> Floats:
+    """The step along each axis in mm, as columns. Rotation is taken out, and shear is kept."""
+    steps = axes.affine[:3, :3]
+    products = steps.T @ steps
+    if axes.flat:
+        products[0] = products[:, 0] = [1, 0, 0]
+    return np.linalg.cholesky(products).T.copy()
+
+
+def measured_spacing(image: Image) -> tuple[float, ...]:
+    """The spacing in the order of `FeatureSettings.resample`: along a row, down a column, between slices."""
+    return _measured_spacing(slice_axes(image))
+
+
+def _measured_spacing(axes: Axes) -> tuple[float, ...]:
+    return tuple(np.sqrt((measured_steps(axes) ** 2).sum(0))[::-1].tolist()[: 3 - axes.flat])
+
+
 def _grey(values: NDArray[Any]) -> NDArray[Any]:
     """A colour picture is measured as its luminance."""
     if values.ndim == 3:
@@ -119,8 +150,8 @@ def _grey(values: NDArray[Any]) -> NDArray[Any]:
     return ((red + green + blue + 500) // 1000).astype(values.dtype)
 
 
-def _resampled_axes(layout: Layout, spacing: tuple[float, ...] | None) -> list[Axis]:
-    """Sizes are given in the order of `Layout.spacing`. An axis without one keeps its voxels."""
+def _resampled_axes(axes: Axes, spacing: tuple[float, ...] | None) -> list[Axis]:
+    """Sizes are given in the order of `measured_spacing`. An axis without one keeps its voxels."""
     sizes = spacing * 3 if spacing and len(spacing) == 1 else spacing or ()
-    steps = [new / old for new, old in zip(sizes, layout.spacing, strict=False)]
-    return list(map(Axis.with_step, layout.shape, [1.0] * (3 - len(steps)) + steps[::-1]))
+    steps = [new / old for new, old in zip(sizes, _measured_spacing(axes), strict=False)]
+    return list(map(Axis.with_step, axes.shape, [1.0] * (3 - len(steps)) + steps[::-1]))

@@ -18,10 +18,10 @@ from voxlearn.algorithms.radiomics.runs import run_features
 from voxlearn.algorithms.radiomics.shape import shape_features
 from voxlearn.algorithms.radiomics.types import Indices, Integers, Pixels, Values
 from voxlearn.algorithms.radiomics.zones import zone_features
+from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.features.channels import Channel
 from voxlearn.features.preparation import grey_bins, volume_bins
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.boxes import Box
 from voxlearn.runtime.threads import map_threads
 
 _WORTH_THREADS = 20_000  # voxels

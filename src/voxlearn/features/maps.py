@@ -18,12 +18,20 @@ from voxlearn.algorithms.radiomics.sliding_pairs import cooccurrence_map
 from voxlearn.algorithms.radiomics.sliding_tally import statistic_map
 from voxlearn.algorithms.radiomics.statistics import STATISTICS
 from voxlearn.algorithms.radiomics.types import Integers
-from voxlearn.features.boxes import bounding_box, cut_out, enclosing, relative, within
+from voxlearn.algorithms.volumes.boxes import (
+    Box,
+    bounding_box,
+    box_lengths,
+    enclosing,
+    is_empty,
+    relative,
+    with_margin,
+    within,
+)
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
 from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, resegment
 from voxlearn.features.scans import Scan
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.boxes import Box, box_lengths
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
@@ -97,8 +105,8 @@ def feature_map(
     source = Scan(reading.scan(scan), mask, reference_mask, settings, reading)
     if len(source.channels) > 1:
         raise InputError(f"A map is of one channel, and {source.grid.name} has {len(source.channels)}.")
-    (channel,), layout = source.channels, source.layout
-    feature = _feature(str(name), settings.aggregations(layout.flat)[0], layout.flat)
+    (channel,), axes = source.channels, source.axes
+    feature = _feature(str(name), settings.aggregations(axes.flat)[0], axes.flat)
 
     box, region = _whole_region(source)
     if feature.family != "stat":
@@ -106,7 +114,7 @@ def feature_map(
     radius = _USUAL_REACH * region.mask.finest_spacing if radius is None else radius
     ball = _ball(region.mask, radius)
     values = np.full(source.grid.shape, np.nan, np.float32, order="F")
-    layout.arrange(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
+    axes.turn(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
     if undefined := len(region.kept) - np.count_nonzero(np.isfinite(values)):
         reason = FAMILIES[feature.family]["undefined"]
         note(f"{undefined:,} voxels are NaN, because within the ball {reason}.")
@@ -195,12 +203,11 @@ def _by_tiles(volume: Floats, ball: Integers, of_tile: Callable[..., Floats]) ->
 
     def fill(tile: tuple[tuple[int, int], ...]) -> None:
         rows = (*(slice(*ends) for ends in tile), slice(0, volume.shape[2]))
-        if (tight := bounding_box(~np.isnan(volume[rows]))) is None:
+        box = within(bounding_box(~np.isnan(volume[rows])), rows)
+        if is_empty(box):
             return
-        box = within(tight, rows)
         centres = ~np.isnan(volume[box])
-        wide = tuple(slice(side.start - n, side.stop + n) for side, n in zip(box, reach, strict=True))
-        bordered = cut_out(volume.__getitem__, volume.shape, wide)
+        bordered = with_margin(volume, box, reach, beyond=np.nan)
         with np.errstate(all="ignore"):
             values = of_tile(bordered, windows.row_spans(padded(centres, reach)))
         result[box][centres] = np.where(np.isinf(values), np.nan, values)

@@ -9,10 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags
-from voxlearn.features.boxes import bounding_box, enclosing, relative, within
-from voxlearn.features.layout import Layout
+from voxlearn.algorithms.volumes.boxes import (
+    Box,
+    bounding_box,
+    enclosing,
+    is_empty,
+    relative,
+    whole_box,
+    within,
+)
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.boxes import Box, whole_box
+from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
@@ -47,25 +54,26 @@ class Patch:
 
 
 class Labels:
-    """A mask in the order of a `Layout`."""
+    """A mask in the order of `slice_axes`."""
 
-    def __init__(self, mask: Image, layout: Layout) -> None:
+    def __init__(self, mask: Image, axes: Axes) -> None:
         self.image, self.name = mask, mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
-        self._frame = whole_box(layout.shape)
+        self._frame = whole_box(axes.shape)
         if mask.data.dtype.kind == "f" and not mask.multichannel:
             # Checking that floats are whole is slow, so only the part that is not 0 is kept.
-            values = layout.arrange(mask.data)
-            self._frame = bounding_box(values != 0) or self._frame
+            values = axes.turn(mask.data)
+            if not is_empty(marked := bounding_box(values != 0)):
+                self._frame = marked
             self._data = label_array(Image(values[self._frame], provenance=mask.provenance))
         else:
-            self._data = layout.arrange(label_array(mask))
+            self._data = axes.turn(label_array(mask))
 
     @cached_property
     def boxes(self) -> dict[int, Box]:
         """Each label's bounding box, by rising label."""
         tight = bounding_box(self._data)
-        if tight is None:
+        if is_empty(tight):
             raise InputError(f"There is nothing to measure: {self.name} is empty. All its voxels are 0.")
         labels, whole = self._data[tight].copy("K"), within(tight, self._frame)
         highest = int(labels.max())

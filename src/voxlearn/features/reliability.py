@@ -10,11 +10,19 @@ import numpy as np
 
 from voxlearn.algorithms.radiomics.agreement import intraclass_correlation
 from voxlearn.algorithms.radiomics.perturbation import perturbed, usual_shift
-from voxlearn.features.boxes import bounding_box, common, relative, within
+from voxlearn.algorithms.volumes.boxes import (
+    bounding_box,
+    box_lengths,
+    common,
+    is_empty,
+    relative,
+    widened,
+    within,
+)
+from voxlearn.features.channels import measured_steps
 from voxlearn.features.regions import Patch
 from voxlearn.features.scans import Measured, Scan
 from voxlearn.features.table import stacked
-from voxlearn.images.boxes import box_lengths, widened
 from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
@@ -118,19 +126,19 @@ def _paired(seconds: list[Patch], firsts: list[Patch]) -> list[Patch]:
 
 def _overlap(one: Patch, other: Patch) -> int:
     shared = common(one.box, other.box)
-    if min(box_lengths(shared)) < 1:
+    if is_empty(shared):
         return 0
     return int((one.mask[relative(shared, one.box)] & other.mask[relative(shared, other.box)]).sum())
 
 
 def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:
-    own, spacing = patch.mask, np.linalg.norm(scan.layout.steps, axis=0)
-    shift = usual_shift(own, spacing, scan.layout.flat)
-    box, core = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.layout.shape)
+    own, spacing = patch.mask, np.linalg.norm(measured_steps(scan.axes), axis=0)
+    shift = usual_shift(own, spacing, scan.axes.flat)
+    box, core = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.axes.shape)
     mask = np.zeros(box_lengths(box), bool)
     mask[core] = own
     # The region is part of the seed: else all cases would grow in one reading and shrink in the next.
     random = np.random.default_rng([*seed, zlib.crc32(own.tobytes()), *(side.start for side in box)])
     mask = perturbed(mask, spacing, shift, random)
     tight = bounding_box(mask)
-    return patch if tight is None else Patch(patch.names, within(tight, box), mask[tight], (True,))
+    return patch if is_empty(tight) else Patch(patch.names, within(tight, box), mask[tight], (True,))

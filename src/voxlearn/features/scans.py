@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.features.channels import Channel
+from voxlearn.features.channels import Channel, measured_spacing
 from voxlearn.features.families import measure_region
-from voxlearn.features.layout import Layout
 from voxlearn.features.preparation import as_mask, check_bin_width, resegment
 from voxlearn.features.regions import Labels, Patch
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.axes import slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.images.voxels import select_voxels
@@ -55,13 +55,13 @@ class Scan:
         image_names: Sequence[str] = (),
     ) -> None:
         self.settings, self.grid, self._reading = settings, images[0], reading
-        self.layout = Layout(self.grid)
+        self.axes = slice_axes(self.grid)
         if mask is None:
             mask = self.grid.with_data(select_voxels(list(images)).inside)
         self.labels = self.read_labels(mask)
         reference = self._reference(reference_mask)
         by_image = [[image] if image.provenance.colour else image.channels() for image in images]
-        self.channels = [Channel(image, self.layout, settings, reference) for image in chain(*by_image)]
+        self.channels = [Channel(image, self.axes, settings, reference) for image in chain(*by_image)]
         self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give --spacing.")
@@ -75,11 +75,11 @@ class Scan:
         """Read a mask onto the scan's grid. As in other jobs, "none" means every voxel."""
         if isinstance(source, str) and source == "none":
             source = self.grid.with_data(np.ones(self.grid.shape, bool))
-        return Labels(self._reading.labels(source, self.grid), self.layout)
+        return Labels(self._reading.labels(source, self.grid), self.axes)
 
     def measure(self, patches: Sequence[Patch]) -> Measured:
         """A row for each patch. What depends on the mask alone has one column for all channels."""
-        features = self.settings.features(self.layout.flat)
+        features = self.settings.features(self.axes.flat)
         values = np.full((len(patches), len(self.channels), len(features)), np.nan)
         ranges = np.full((len(patches), len(self.channels), 2), np.nan)
         self._fill(patches, values, ranges)
@@ -92,7 +92,7 @@ class Scan:
             columns |= own
         rows = values.reshape(len(patches), -1).compress(is_new, axis=1)
         names = [patch.names for patch in patches]
-        return Measured(names, columns, rows, self.layout.spacing, self.grid.space.scaled)
+        return Measured(names, columns, rows, measured_spacing(self.grid), self.grid.space.scaled)
 
     def _fill(self, patches: Sequence[Patch], values: Floats, ranges: Floats) -> None:
         """Put in the features and the range of intensities of each patch and channel that has a voxel."""

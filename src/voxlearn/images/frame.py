@@ -1,46 +1,24 @@
 """A job's voxels as algorithms on whole volumes take them, however the file stored its axes."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.algorithms.volumes.lattice import Lattice
-from voxlearn.algorithms.volumes.regions import bounding_box
-from voxlearn.images.image import Image, pair_axes, unit_steps
+from voxlearn.images.axes import Axes
+from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.memory import require_memory
 
 
-class Axes:
-    """Three axes that run up, forwards and right. A 2-D image is one slice thick.
-
-    A NIfTI file in RAS order is then C-contiguous without a copy.
-    """
-
-    def __init__(self, affine: NDArray[np.float64], spacing: Sequence[float]) -> None:
-        directions = unit_steps(affine)[::-1].T
-        self._order = pair_axes(directions)
-        self._flipped = directions[self._order, [0, 1, 2]] < 0
-        self._flips = tuple(slice(None, None, -1 if flipped else 1) for flipped in self._flipped)
-        self.spacing: tuple[float, ...] = tuple(self._turned(spacing, min(spacing)).tolist())
-
-    def turn(self, array: NDArray[Any]) -> NDArray[Any]:
-        """A view, with these axes, of an array on the grid or on a part of it."""
-        return np.atleast_3d(array).transpose(self._order)[self._flips]
-
-    def _turned(self, per_axis: Sequence[Any], third: Any) -> NDArray[Any]:
-        """One number for each of these axes, from one for each of the grid's. A 2-D grid gets `third`."""
-        return np.array([*per_axis, third])[self._order]
-
-
 class Frame(Axes):
-    """A job's voxels along those axes."""
+    """A job's voxels along axes that run up, forwards and right."""
 
     def __init__(self, voxels: Voxels) -> None:
-        super().__init__(voxels.grid.affine, voxels.grid.spacing)
+        super().__init__(voxels.grid)
         self.voxels, self.inside = voxels, self.turn(voxels.inside)
 
     @property

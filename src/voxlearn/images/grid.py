@@ -1,4 +1,4 @@
-"""Matching images in world space, and turning them the way that readers look at them."""
+"""Matching images in world space."""
 
 from itertools import product
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import Image, pair_axes, unit_steps
+from voxlearn.images.axes import Axes
+from voxlearn.images.image import Image
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.runtime.errors import GeometryError
 
@@ -23,7 +24,8 @@ def match_grid(image: Image, like: Image) -> Image:
         data = image.data.reshape(like.shape + image.data.shape[image.ndim :])
         return like.with_data(data, image.provenance)
 
-    data, affine = reordered(as_volume(image), image.affine, np.linalg.solve(image.affine, like.affine))
+    axes = Axes(image, np.linalg.solve(image.affine, like.affine))
+    data, affine = axes.turn(image.data), axes.affine
     if not (image.space.placed and like.space.placed):
         affine = _unknown_steps_from(like, affine)
     shape = as_volume(like).shape[:3]
@@ -56,46 +58,6 @@ def long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 def corners(shape: tuple[int, ...]) -> NDArray[np.intp]:
     """The indices of a volume's corner voxels, as columns that an affine can multiply."""
     return np.array([[*corner, 1] for corner in product(*((0, length - 1) for length in shape))]).T
-
-
-def upright(image: Image) -> tuple[NDArray[Any], tuple[float, ...]]:
-    """The data and spacing with axes that run to the feet, the back and the patient's left.
-
-    A slice across any axis, as rows and columns, is then the picture that a radiologist expects. A 2-D
-    image keeps two axes. A picture or an image without a grid stays as it is stored.
-    """
-    if not image.space.placed:
-        return image.data, image.spacing
-    turned = turned_to(image, -np.eye(3)[::-1])
-    return turned.data, turned.spacing
-
-
-def turned_to(image: Image, directions: NDArray[Any]) -> Image:
-    """The same image with axis j running most nearly along the RAS direction `directions[:, j]`.
-
-    The two axes of a 2-D image take the two directions that they are nearest to, in order.
-    """
-    steps = unit_steps(image.affine).T @ directions
-    data, affine = reordered(as_volume(image), image.affine, steps)
-    if image.ndim == 2:
-        normal = pair_axes(steps).index(2)
-        data, affine = data.squeeze(normal), affine[:, [*np.delete(range(3), normal), normal, 3]]
-    return image.moved(affine, data)
-
-
-def reordered(
-    data: NDArray[Any], affine: NDArray[np.float64], steps: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Permute and flip axes so that new axis j runs most nearly along `steps[:, j]`, given in old axes."""
-    order = pair_axes(steps)
-    data = data.transpose(*order, *range(3, data.ndim))
-    affine = affine[:, [*order, 3]]
-    for new, old in enumerate(order):
-        if steps[old, new] < 0:
-            data = np.flip(data, new)
-            affine[:, 3] += affine[:, new] * (data.shape[new] - 1)
-            affine[:, new] *= -1
-    return data, affine
 
 
 def match_as_arrays(image: Image, like: Image) -> bool:

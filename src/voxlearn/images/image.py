@@ -33,6 +33,18 @@ class Provenance:
     """The format may leave out the empty part of a scan's grid, as DICOM SEG and Slicer's do."""
     labels: bool = False
     """The values are labels, which OME-Zarr can tell a viewer."""
+    unit: str | None = None
+    """The unit of the values, such as HU or SUV, if the file or its reader knows it."""
+    alignment: "Alignment | None" = None
+    """Set if the values were resampled to fit another image, so that a report can show how well they do."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """The scan that an image was fitted to, and whether it was resampled as labels."""
+
+    scan: "Image"
+    labels: bool
 
 
 @dataclass(frozen=True)

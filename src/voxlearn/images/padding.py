@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.runtime.messages import note
 

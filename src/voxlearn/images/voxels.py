@@ -1,21 +1,19 @@
 """The step from images to a matrix of samples, and back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.volumes.regions import bounding_box
-from voxlearn.images.boxes import Box, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box
+from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
-from voxlearn.io.image_files import ImageLike
-from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.checks import check_distinct, check_range
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
@@ -35,6 +33,13 @@ class Voxels:
     """The scan: images on one grid, each with one channel or several."""
     inside: NDArray[np.bool_]
     """In Fortran order, so that `inside.T` is C-contiguous."""
+    mask: Image | None = None
+    """The image that chose them, if one did."""
+
+    @property
+    def sources(self) -> list[Image]:
+        """The scan's images, and any mask."""
+        return self.images if self.mask is None else [*self.images, self.mask]
 
     @cached_property
     def channels(self) -> list[Image]:
@@ -105,7 +110,7 @@ class Voxels:
         """The same voxels with other values, channels by voxels."""
         pairs = zip(self.channels, values, strict=True)
         images = [old.with_data(self.to_image(row).data, old.provenance) for old, row in pairs]
-        return Voxels(images, self.inside)
+        return Voxels(images, self.inside, self.mask)
 
     def _map_slabs(self, work: Callable[[slice, slice], None]) -> None:
         map_threads(lambda bounds: work(*bounds), self._slabs)
@@ -122,18 +127,23 @@ class Voxels:
 
 
 def select_voxels(
-    scan: ScanLike, mask: ImageLike | None = None, *, keep_padding: bool = False, distinct: int = 2
+    scan: ArrayLike | Sequence[Image],
+    mask: ArrayLike | None = None,
+    *,
+    keep_padding: bool = False,
+    distinct: int = 2,
 ) -> Voxels:
-    """Read a scan's channels and choose its voxels.
+    """Choose the voxels of an image or array, or of a list of them that are channels of one scan.
 
     Without a mask, padding is left out, unless `keep_padding` is set, `mask` is "none", or fewer than
-    `distinct` different values would remain.
+    `distinct` different values would remain. For files, use `Reading.voxels`.
     """
-    images = Reading().scan(scan)
-    region = Reading().mask(mask, images[0])
-    if isinstance(region, Image):
-        return _usable(images, mask_array(region), region.name)
-    if region is None and not keep_padding and (padding := find_padding(images)):
+    first, *others = map(_as_image, scan if isinstance(scan, list | tuple) else [scan])
+    images = [first, *(match_grid(other, first) for other in others)]
+    if mask is not None and not (isinstance(mask, str) and mask == "none"):
+        region = match_grid(_as_image(mask), first)
+        return _usable(images, mask_array(region), region)
+    if mask is None and not keep_padding and (padding := find_padding(images)):
         inside = without_padding(images, padding)
         if Voxels(images, only_finite(images, inside)).count_distinct(distinct) == distinct:
             note_padding(inside.size - int(np.count_nonzero(inside)), padding)
@@ -166,10 +176,16 @@ def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
         warn(f"{voxels} NaN or infinite, and left out as label 0.")
 
 
-def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | None = None) -> Voxels:
+def _as_image(source: Any) -> Image:
+    return source if isinstance(source, Image) else Image(source)
+
+
+def _usable(images: list[Image], inside: NDArray[np.bool_], mask: Image | None = None) -> Voxels:
     """The finite voxels among those `inside`, which must be neither too large nor too small to square."""
-    voxels = Voxels(images, only_finite(images, inside))
-    check_counts(images[0].name, mask_name, int(np.count_nonzero(inside)), voxels.count)
+    voxels = Voxels(images, only_finite(images, inside), mask)
+    check_counts(
+        images[0].name, None if mask is None else mask.name, int(np.count_nonzero(inside)), voxels.count
+    )
     if any(image.data.dtype.kind == "f" and image.data.itemsize > 4 for image in images):
         for largest in np.maximum(voxels.values.max(axis=1), -voxels.values.min(axis=1)).tolist():
             check_range(largest)
@@ -178,7 +194,7 @@ def _usable(images: list[Image], inside: NDArray[np.bool_], mask_name: str | Non
 
 def _box_around(inside: NDArray[np.bool_]) -> Box:
     """A box that holds all chosen voxels: the smallest, if they are few in a large volume."""
-    if inside.ndim == 3 and inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8:
+    if inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8:
         return bounding_box(inside)
     return whole_box(inside.shape)
 

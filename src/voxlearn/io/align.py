@@ -1,22 +1,20 @@
 """Resampling a mask or a channel onto another image's grid, by their headers alone."""
 
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.regions import even_sample
-from voxlearn.algorithms.volumes.regrid import TIE, regrid
 from voxlearn.images.grid import as_volume, match_grid
-from voxlearn.images.image import Image
-from voxlearn.images.overlays import record_overlay
+from voxlearn.images.image import Alignment, Image
+from voxlearn.images.resampling import is_inside, resample
 from voxlearn.io.image_files import ImageLike, as_image
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import GeometryError
 from voxlearn.runtime.messages import note, warn
 
 _MOST_GUESSED_LABELS = 32
+_SAMPLED_MARKS = 20_000
 
 
 def align(
@@ -26,12 +24,21 @@ def align(
 
     Parameters
     ----------
+    image, like
+        Images, their files, or arrays.
     labels
         Labels take the nearest voxel, and are 0 beyond the image. Other values are interpolated linearly,
         and are NaN beyond it. By default an image of at most 32 distinct whole numbers counts as labels.
     ignore_frame
         Go on even though the two have different DICOM frames of reference.
 
+    Returns
+    -------
+    Image
+        The values of `image` at the voxel centres of `like`.
+
+    Examples
+    --------
     >>> coarse = Image(np.array([[0, 1]]), np.diag([2, 2, 1, 1]))
     >>> align(coarse, Image(np.zeros((1, 3)), np.diag([2, 0.8, 1, 1]))).data.tolist()
     [[0, 0, 1]]
@@ -45,8 +52,8 @@ def align(
     _check_comparable(source, grid)
     if labels is None:
         labels = _looks_like_labels(source)
-    data, covered = _resampled(source, grid, labels)
-    if not covered:
+    aligned = resample(source, grid, interpolation="nearest" if labels else "linear")
+    if not np.nan_to_num(aligned.data).any() and not _overlaps(source, grid):
         raise GeometryError(
             f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them "
             "first."
@@ -55,9 +62,7 @@ def align(
         warn(f"{lost:.0%} of what {source.name} marks lies outside {grid.name}, and was cut off.")
     method = "nearest voxel" if labels else "linear"
     note(f"{source.name} was resampled to the grid of {grid.name} ({method}).")
-    aligned = grid.with_data(data[:, :, 0] if grid.ndim == 2 else data, source.provenance)
-    record_overlay(grid, aligned, labels)
-    return aligned
+    return aligned.with_data(aligned.data, replace(source.provenance, alignment=Alignment(grid, labels)))
 
 
 def _check_comparable(source: Image, grid: Image) -> None:
@@ -80,21 +85,16 @@ def _looks_like_labels(image: Image) -> bool:
     return len(values) <= _MOST_GUESSED_LABELS and bool(np.all((values >= 0) & (values == np.rint(values))))
 
 
-def _resampled(source: Image, grid: Image, labels: bool) -> tuple[NDArray[Any], int]:
-    """The values at the centres of the grid's voxels, and how many of those the source covers."""
-    shape = as_volume(grid).shape[:3]
-    dtype = source.data.dtype if labels else np.result_type(source.data.dtype, np.float32)
-    output = np.empty((*shape, source.channel_count), dtype, order="F")
-    matrix: NDArray[Any] = np.linalg.solve(source.affine, grid.affine)
-    for index, channel in enumerate(source.channels()):
-        covered = regrid(as_volume(channel), matrix, output[..., index], linear=not labels)
-    return output if source.multichannel else output[..., 0], covered
+def _overlaps(source: Image, grid: Image) -> bool:
+    everywhere = source.with_data(np.ones(source.shape, bool))
+    return bool(resample(everywhere, grid, interpolation="nearest").data.any())
 
 
 def _share_outside(labels: Image, grid: Image) -> float:
     volume = as_volume(labels.channel(0)).T
-    marked = np.column_stack(np.unravel_index(even_sample(volume != 0, 20_000), volume.shape)[::-1])
+    marked = np.flatnonzero(volume)
+    if len(marked) > _SAMPLED_MARKS:
+        marked = np.random.default_rng(0).choice(marked, _SAMPLED_MARKS)
     matrix = np.linalg.solve(grid.affine, labels.affine)
-    places = marked @ matrix[:3, :3].T + matrix[:3, 3]
-    outside = (places < -0.5 - TIE) | (places > np.subtract(as_volume(grid).shape[:3], 0.5 - TIE))
-    return float(outside.any(axis=1).sum() / max(1, len(marked)))
+    places = matrix[:3, :3] @ np.unravel_index(marked, volume.shape)[::-1] + matrix[:3, 3:]
+    return np.count_nonzero(~is_inside(places, grid)) / max(1, len(marked))

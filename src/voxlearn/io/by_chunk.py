@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from voxlearn.images.boxes import Box, box_shape, cut
+from voxlearn.algorithms.volumes.boxes import Box, box_shape, cut
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.limits import check_size

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, thinned
+from voxlearn.algorithms.volumes.boxes import Box, thinned
 from voxlearn.images.image import Image, is_sheared, unit_steps
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.io.by_chunk import map_boxes, open_if_large

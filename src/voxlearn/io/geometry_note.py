@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlearn.images.grid import long_axes, turned_to
+from voxlearn.images.axes import turned_to
+from voxlearn.images.grid import long_axes
 from voxlearn.images.image import Image, Space, unit_steps
 from voxlearn.images.pictures import has_plain_affine, picture_affine
 from voxlearn.io.stored import StoredImage

@@ -9,6 +9,8 @@ from typing import Any
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.align import align
 from voxlearn.io.image_files import ImageLike, as_image, open_stored
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
@@ -71,6 +73,13 @@ class Reading:
             return source
         return self.labels(source, like)
 
+    def voxels(
+        self, scan: ScanLike, mask: ImageLike | None = None, *, keep_padding: bool = False, distinct: int = 2
+    ) -> Voxels:
+        """Read a scan and its mask, and choose the voxels as `select_voxels` does."""
+        images = self.scan(scan)
+        return select_voxels(images, self.mask(mask, images[0]), keep_padding=keep_padding, distinct=distinct)
+
     def onto(self, source: ImageLike, like: Image) -> Image:
         """Read an image that may or may not hold labels onto the grid of `like`."""
         return self._fitted(as_image(source, self._request(like)), like, labels=None)
@@ -93,6 +102,4 @@ class Reading:
             image = with_spacing(image, self.spacing)
         if not self.align:
             return match_grid(image, like)
-        from voxlearn.io.align import align
-
         return align(image, like, labels=labels, ignore_frame=self.ignore_frame)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, box_lengths, pieces_in, slab_shape, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, box_lengths, pieces_in, slab_shape, whole_box
 from voxlearn.images.dtypes import computable, rescaled
 from voxlearn.images.grid import match_as_arrays, match_grid
 from voxlearn.images.image import Image, Provenance, Space, pair_axes

@@ -8,7 +8,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import cut, slab_shape
+from voxlearn.algorithms.volumes.boxes import cut, slab_shape
 from voxlearn.runtime.outputs import GZIP_LEVEL
 from voxlearn.runtime.threads import map_blocks
 

@@ -11,7 +11,7 @@ from voxlearn.algorithms.nonlocal_means.averaging import nonlocal_means
 from voxlearn.algorithms.nonlocal_means.noise import Noise, estimate_noise
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
-from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.images.voxels import Voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.checks import check_amount, check_choice
@@ -68,7 +68,12 @@ class Denoised(Result):
 
 @job
 def denoise(
-    image: ScanLike, mask: ImageLike | None = None, *, sigma: float | None = None, noise: NoiseModel = "auto"
+    image: ScanLike,
+    mask: ImageLike | None = None,
+    *,
+    sigma: float | None = None,
+    noise: NoiseModel = "auto",
+    reading: Reading = Reading(),
 ) -> Denoised:
     """Reduce an image's noise by non-local means, each channel by itself.
 
@@ -85,11 +90,11 @@ def denoise(
         "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
         when the darkest parts lie on the floor that such noise makes.
     """
-    original, *others = Reading().scan(image)
+    original, *others = reading.scan(image)
     if others:
         channels = [channel.data for each in (original, *others) for channel in each.channels()]
         original = original.with_data(np.stack(channels, axis=-1), replace(original.provenance, colour=False))
-    voxels = select_voxels(original, mask)
+    voxels = reading.voxels(original, mask)
     noises = measure_noise(voxels, sigma, noise)
     (clean,) = denoise_voxels(voxels, noises).images
     return Denoised(

@@ -1,34 +1,38 @@
-"""The section that shows what `--align` resampled, over the image that it was fitted to."""
+"""The section that shows each aligned image over the scan that it was fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from voxlearn.images.image import Alignment, Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.overlays import Overlay
 from voxlearn.report.page import Page, Section, Viewer
 from voxlearn.report.viewer import view_labels
 
 _CHECK = "Headers alone placed it, so check that its edges follow the anatomy."
 
 
-def with_alignment(page: Page, overlays: Sequence[Overlay]) -> Page:
-    """`page`, followed by a view of each overlay."""
-    if not overlays:
+def with_alignment(page: Page, images: Iterable[object]) -> Page:
+    """`page`, followed by a view of each of a job's images that was aligned. Others are passed over."""
+    views, names = [], []
+    for image in images:
+        if isinstance(image, Image) and (alignment := image.provenance.alignment):
+            views.append(_view(image, alignment))
+            names += [alignment.scan.name, image.name]
+    if not views:
         return page
-    names = [image.name for overlay in overlays for image in (overlay.scan, overlay.aligned)]
-    section = Section("Alignment", [_view(overlay) for overlay in overlays])
-    return replace(page, sections=[*page.sections, section], private_names=[*page.private_names, *names])
+    sections = [*page.sections, Section("Alignment", views)]
+    return replace(page, sections=sections, private_names=[*page.private_names, *names])
 
 
-def _view(overlay: Overlay) -> Viewer:
-    scan, aligned = overlay.scan, overlay.aligned
-    if overlay.labels:
+def _view(aligned: Image, alignment: Alignment) -> Viewer:
+    if alignment.labels:
         inside, what = mask_array(aligned), aligned.name
     else:
         values = aligned.channel(0).data
         finite = values[np.isfinite(values)]
         inside, what = values > (finite.mean() if finite.size else 0), f"the bright part of {aligned.name}"
+    scan = alignment.scan
     caption = f"The outline of {what}, resampled, over {scan.name}. {_CHECK}"
     return view_labels(scan, scan.with_data(inside), {}, caption, outlines=True)

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import PIL.Image
 
-from voxlearn.images.grid import upright
+from voxlearn.images.axes import upright
 from voxlearn.images.image import Image
 from voxlearn.report.palette import colour
 

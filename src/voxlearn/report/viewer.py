@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgba_array
 from numpy.typing import NDArray
 
-from voxlearn.images.grid import upright
+from voxlearn.images.axes import upright
 from voxlearn.images.image import Image
 from voxlearn.report.page import Plane, Viewer
 from voxlearn.report.palette import colour

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from voxlearn.images.overlays import Overlay
-from voxlearn.report.alignment import with_alignment
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import to_columns, to_text
 from voxlearn.runtime.outputs import PathLike, replacing
@@ -32,11 +30,10 @@ def write_report(
     path: PathLike,
     *,
     anonymous: bool = False,
-    overlays: Sequence[Overlay] = (),
 ) -> None:
     """Write any result, or a table of features, as a self-contained HTML file.
 
-    `anonymous` replaces file names and ids. `overlays` are images that were aligned on the way.
+    `anonymous` replaces file names and ids.
     """
     if hasattr(result, "attrs"):
         from voxlearn.features.result import Features
@@ -44,17 +41,15 @@ def write_report(
         result = Features.from_table(result)
     if not isinstance(result, Result):
         raise InputError(f"A report shows the result of a voxlearn job, not a {type(result).__name__}.")
-    content = render(result, anonymous=anonymous, overlays=overlays)
+    content = render(result, anonymous=anonymous)
     with replacing(path) as temporary:
         temporary.write_text(content, encoding="utf-8", errors="replace")  # a file's name may be no UTF-8
 
 
-def render(result: Result, *, anonymous: bool = False, overlays: Sequence[Overlay] = ()) -> str:
+def render(result: Result, *, anonymous: bool = False) -> str:
     """The report's HTML."""
     result = result.anonymised() if anonymous else result
-    page = with_alignment(
-        importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result), overlays
-    )
+    page = importlib.import_module(f"voxlearn.report.pages.{result.kind}").build(result)
     hide = _replacer([*page.private_names, *result.private_names] if anonymous else ())
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("voxlearn.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True

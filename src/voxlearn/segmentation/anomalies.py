@@ -13,9 +13,9 @@ from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.region_table import Columns, as_rows, region_columns, size_columns
-from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.images.voxels import Voxels
 from voxlearn.io.image_files import ImageLike
-from voxlearn.io.reading import ScanLike
+from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
@@ -96,6 +96,7 @@ def anomalies(
     threshold: float = THRESHOLD,
     radius: float | None = None,
     seed: int = 0,
+    reading: Reading = Reading(),
 ) -> "Anomalies | RowAnomalies":
     """Find the voxels of a scan, or the rows of a table, that the rest of it does not explain.
 
@@ -119,7 +120,7 @@ def anomalies(
     check_amount("threshold", threshold, 0.01)
     check_count("seed", seed, 0)
     if not is_table(scan):
-        return _in_voxels(select_voxels(scan, mask), direction, threshold, radius)
+        return _in_voxels(reading.voxels(scan, mask), direction, threshold, radius)
     if mask is not None or radius is not None or direction != "both":
         raise InputError("A table's rows are scored without a mask, radius or direction. Leave those out.")
     from voxlearn.exploration.row_anomalies import row_anomalies

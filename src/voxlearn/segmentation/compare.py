@@ -74,6 +74,7 @@ def compare(
     *,
     pairing: Mapping[int, int] | None = None,
     mask: ImageLike | None = None,
+    reading: Reading = Reading(),
 ) -> Comparison:
     """Score `labels` against `truth`: Dice, Jaccard, volumes, HD95 and mean surface distance per class.
 
@@ -91,9 +92,10 @@ def compare(
         raise InputError('To compare the pairs of a case list, call vl.run_cohort(vl.compare, "cases.csv").')
     if truth is None:
         raise InputError("Give the true labels to compare with: vl.compare(labels, truth).")
-    (found_image,) = Reading().scan([labels])
-    true_image = Reading().labels(truth, found_image)
-    found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, mask)
+    (found_image,) = reading.scan([labels])
+    true_image = reading.labels(truth, found_image)
+    region = reading.mask(mask, found_image)
+    found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, region)
     overlap = _Overlap(found_image, found, true)
     if not len(overlap.classes):
         raise InputError(f"There is nothing to compare: {found_image.name} and {true_image.name} are all 0.")
@@ -124,14 +126,13 @@ def compare(
 
 
 def _label_arrays(
-    image: Image, truth: Image, pairing: Mapping[int, int], mask: ImageLike | None
+    image: Image, truth: Image, pairing: Mapping[int, int], region: Image | str | None
 ) -> tuple[NDArray[Any], NDArray[Any], MapScores | None]:
     """The found and the true labels, 0 outside the mask, and the scores of `image` if it is a map."""
     if not isinstance(pairing, Mapping) or not all(
         isinstance(label, Integral) and 0 <= label < 2**63 for label in (*pairing, *pairing.values())
     ):
         raise InputError(f"A pairing maps labels to true classes, as in {{1: 3, 3: 1}}; got {pairing!r}.")
-    region = Reading().mask(mask, image)
     inside = mask_array(region) if isinstance(region, Image) else None
     true = label_array(truth) if inside is None else label_array(truth) * inside
     if is_probability_map(image):

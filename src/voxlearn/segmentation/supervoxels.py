@@ -13,9 +13,9 @@ from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.region_table import as_rows, region_columns
-from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.images.voxels import Voxels
 from voxlearn.io.image_files import ImageLike
-from voxlearn.io.reading import ScanLike
+from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
@@ -89,6 +89,7 @@ def supervoxels(
     mask: ImageLike | None = None,
     *,
     compactness: float = COMPACTNESS,
+    reading: Reading = Reading(),
 ) -> Supervoxels:
     """Cut a scan into connected regions of like size that follow its edges, by SLIC.
 
@@ -110,7 +111,7 @@ def supervoxels(
     >>> supervoxels(square, count=16).count
     16
     """
-    return find_supervoxels(select_voxels(scan, mask), count, compactness)
+    return find_supervoxels(reading.voxels(scan, mask), count, compactness)
 
 
 def find_supervoxels(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from voxlearn.algorithms.volumes.regions import with_margin
+from voxlearn.algorithms.volumes.boxes import with_margin
 from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
 
 

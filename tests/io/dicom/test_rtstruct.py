@@ -3,7 +3,7 @@ import pydicom
 import pytest
 
 import voxlearn as vl
-from voxlearn.images.grid import turned_to
+from voxlearn.images.axes import turned_to
 from voxlearn.io.reading import Reading
 
 

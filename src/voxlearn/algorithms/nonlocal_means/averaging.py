@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.nonlocal_means.noise import Noise, rician_signal, slice_axis
 from voxlearn.algorithms.simd import exp32
-from voxlearn.algorithms.volumes.regions import Box, shrunk, with_margin
+from voxlearn.algorithms.volumes.boxes import Box, shrunk, with_margin
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.runtime.threads import serial_blas
 
 _ENOUGH_PATCHES = 12

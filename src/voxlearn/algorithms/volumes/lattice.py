@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.runtime.threads import map_blocks
 
 _SLAB_VOXELS = 2**17

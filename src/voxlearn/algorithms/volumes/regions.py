@@ -1,4 +1,4 @@
-"""Boxes, samples and connected pieces of masks and labels. All are linear in the voxels."""
+"""Samples and connected pieces of masks and labels. All are linear in the voxels."""
 
 from typing import Any
 
@@ -8,32 +8,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.disjoint import unite
 from voxlearn.runtime.jit import kernel
 
-Box = tuple[slice, ...]
-
 _GOLDEN = 0.6180339887498949
-
-
-def bounding_box(inside: NDArray[np.bool_]) -> Box:
-    """The smallest box around the true voxels of a volume that has some."""
-    planes = np.flatnonzero(inside.any((1, 2)))
-    section = np.logical_or.reduce(inside[planes[0] : planes[-1] + 1])
-    spans = planes, np.flatnonzero(section.any(1)), np.flatnonzero(section.any(0))
-    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
-
-
-def shrunk(box: Box, inside: NDArray[np.bool_]) -> Box:
-    """The smallest box around the true voxels in a `box` that has some."""
-    parts = zip(box, bounding_box(inside[box]), strict=True)
-    return tuple(slice(outer.start + inner.start, outer.start + inner.stop) for outer, inner in parts)
-
-
-def with_margin(volume: NDArray[Any], box: Box, margin: NDArray[np.intp]) -> NDArray[Any]:
-    """A copy of `volume[box]` with a margin along each axis, and zeros beyond the volume's edge."""
-    starts, stops = [part.start for part in box] - margin, [part.stop for part in box] + margin
-    low, high = np.maximum(starts, 0), np.minimum(stops, volume.shape)
-    padded = np.zeros(stops - starts, volume.dtype)
-    padded[tuple(map(slice, low - starts, high - starts))] = volume[tuple(map(slice, low, high))]
-    return padded
 
 
 def even_sample(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.simd import f32
-from voxlearn.algorithms.volumes.regions import Box, bounding_box, shrunk
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, shrunk
 from voxlearn.runtime.jit import kernel
 
 MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "lowest curvature")

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.algorithms.volumes.distance_map import squared_distance_map
-from voxlearn.algorithms.volumes.regions import bounding_box
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_blocks, map_threads, thread_count

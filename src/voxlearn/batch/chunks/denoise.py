@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.nonlocal_means.averaging import REACH
 from voxlearn.algorithms.nonlocal_means.noise import Noise
+from voxlearn.algorithms.volumes.boxes import Box, widened
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes, StoredScan
 from voxlearn.batch.chunks.selection import Census, select
 from voxlearn.batch.chunks.writer import ChunkWriter, Painted
-from voxlearn.images.boxes import Box, widened
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.processing.denoise import NoiseModel, denoise_voxels, measure_noise

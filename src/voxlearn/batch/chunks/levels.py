@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranks.codes import all_values, count_values, translate
+from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.batch.chunks.scan import Passes, StoredScan
 from voxlearn.batch.chunks.selection import Census
 from voxlearn.batch.chunks.writer import Painted
-from voxlearn.images.boxes import Box
 
 
 def has_levels(scan: StoredScan) -> bool:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.boxes import Box, enclosing, thinned, widened
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes, StoredScan
 from voxlearn.batch.chunks.segment import open_labels, paint_fit, total_moments
 from voxlearn.batch.chunks.selection import Census, select
 from voxlearn.batch.chunks.writer import ChunkWriter, Painted
-from voxlearn.features.boxes import enclosing
-from voxlearn.images.boxes import Box, thinned, widened
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
@@ -22,9 +21,8 @@ from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.segmentation import class_rows
 from voxlearn.segmentation.teaching.applying import as_voxel_model
 from voxlearn.segmentation.teaching.labeller import Labeller
-from voxlearn.segmentation.teaching.layout import Layout
 from voxlearn.segmentation.teaching.recipe import Recipe
-from voxlearn.segmentation.teaching.survey import Survey
+from voxlearn.segmentation.teaching.survey import Survey, overview_lattice
 
 
 def apply_by_chunk(
@@ -51,8 +49,8 @@ def apply_by_chunk(
 
 def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) -> Survey:
     """What the model must know of the whole scan, from a thinned copy that is put together box by box."""
-    layout = Layout(scan.grid, recipe.spacing_of(scan.grid))
-    lattice = layout.overview(enclosing(*(box for box, _ in census.occupied)), census.usable)
+    axes = recipe.axes_of(scan.grid)
+    lattice = overview_lattice(axes, enclosing(*(box for box, _ in census.occupied)), census.usable)
     inside = np.zeros(scan.outlines[0].data[lattice].shape, bool, "F")
     channels = [
         Image(np.zeros(inside.shape, each.data.dtype), provenance=each.provenance) for each in scan.outlines
@@ -60,7 +58,7 @@ def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) ->
     for place, arrays in passes.each(_overview, scan, lattice, doing="Surveying"):
         for whole, piece in zip((inside, *(channel.data for channel in channels)), arrays, strict=True):
             whole[place] = piece
-    return Survey.of_overview(Voxels(channels, inside), lattice, layout, recipe)
+    return Survey.of_overview(Voxels(channels, inside), lattice, axes, recipe)
 
 
 def _overview(scan: StoredScan, lattice: Box, box: Box) -> tuple[Box, list[NDArray[Any]]]:

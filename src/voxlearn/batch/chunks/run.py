@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from voxlearn.algorithms.volumes.boxes import box_shape
 from voxlearn.batch.chunks.drafts import Drafts, draft_folder
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes, StoredScan
@@ -16,7 +17,6 @@ from voxlearn.batch.task import Job, Task, named_outputs
 from voxlearn.cases.case_lists import Case
 from voxlearn.cases.checkpoints import code_version, file_stamps, fingerprint
 from voxlearn.cases.runner import Executor
-from voxlearn.images.boxes import box_shape
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
 from voxlearn.io.by_chunk import BOX_VALUES, box_sides

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.boxes import Box, cut
 from voxlearn.cases.runner import Executor, run_tasks
-from voxlearn.images.boxes import Box, cut
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import without_padding

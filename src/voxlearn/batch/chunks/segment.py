@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.sampling.samples import Samples
+from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments, merged_moments
 from voxlearn.batch.chunks.levels import count_levels, has_levels, level_moments, level_painter
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes, StoredScan
 from voxlearn.batch.chunks.selection import ChunkedSamples, select, take_census
 from voxlearn.batch.chunks.writer import ChunkWriter, Painted, Statistics
-from voxlearn.images.boxes import Box
 from voxlearn.images.image import Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels

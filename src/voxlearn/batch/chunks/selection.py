@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.sampling.samples import Block, Samples
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, within
 from voxlearn.batch.chunks.scan import Passes, StoredScan
-from voxlearn.features.boxes import within
-from voxlearn.images.boxes import Box
 from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.voxels import Voxels, check_counts, only_finite

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from voxlearn.algorithms.volumes.boxes import Box, pieces_in, thinned
 from voxlearn.batch.chunks.drafts import Drafts
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes
 from voxlearn.batch.task import write_part
-from voxlearn.images.boxes import Box, pieces_in, thinned
 from voxlearn.images.image import Image, Provenance
 from voxlearn.io import image_files as files
 from voxlearn.io.by_chunk import box_sides, map_boxes, open_if_large

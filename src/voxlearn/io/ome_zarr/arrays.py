@@ -10,7 +10,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, box_lengths, pieces_in
+from voxlearn.algorithms.volumes.boxes import Box, box_lengths, pieces_in
 from voxlearn.io.stored import FileArray
 from voxlearn.runtime.errors import FileFormatError, OutputError, import_extra
 from voxlearn.runtime.threads import thread_count

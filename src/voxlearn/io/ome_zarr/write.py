@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, box_shape, cut
+from voxlearn.algorithms.volumes.boxes import Box, box_shape, cut
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image
 from voxlearn.images.units import millimetres

@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from voxlearn.images.boxes import Box, box_lengths, pieces_in
+from voxlearn.algorithms.volumes.boxes import Box, box_lengths, pieces_in
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
@@ -45,12 +46,13 @@ def build(result: Anomalies) -> Page:
         plot_scores(result.voxels.pick(result.scores.data), threshold, "voxels"),
         plot(draw_intensities, "Where the findings lie among the first channel's intensities."),
     ]
-    return Page(
+    page = Page(
         title=f"Anomalies in {image.name}",
         lead=lead,
         sections=[Section("Findings", findings), Section("Scores", scores)],
         private_names=[each.name for each in result.voxels.images],
     )
+    return with_alignment(page, result.voxels.sources)
 
 
 def plot_scores(scores: NDArray[Any], threshold: float, counted: str) -> Plot:

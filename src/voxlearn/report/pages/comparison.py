@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
@@ -20,12 +21,13 @@ _ERROR_COLOURS = (colour(5), colour(6), colour(7))  # which few segmentations us
 def build(result: Comparison) -> Page:
     labels, truth = result.labels, result.truth
     count = len(result.scores)
-    return Page(
+    page = Page(
         title=f"{labels.name} against {truth.name}",
         lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}.",
         sections=[Section("Agreement", agreement(result)), Section("Probabilities", _ranking(result))],
         private_names=[labels.name, truth.name],
     )
+    return with_alignment(page, [result.truth])
 
 
 def agreement(result: Comparison) -> list[Block]:

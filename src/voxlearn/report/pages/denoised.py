@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlearn.processing.denoise import Denoised
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.segmentation import bin_edges
 from voxlearn.report.palette import GREY
@@ -48,9 +49,10 @@ def build(result: Denoised) -> Page:
             plot(draw_intensities, "Denoising narrows the peak of each tissue."),
             plot(draw_removed, spread_caption),
         ]
-    return Page(
+    page = Page(
         title=f"Denoising {original.name}",
         lead=lead,
         sections=[Section("Before and after", pictures), Section("Noise", checks)],
         private_names=[original.name],
     )
+    return with_alignment(page, result.voxels.sources)

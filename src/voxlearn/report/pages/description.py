@@ -1,6 +1,7 @@
 """The report of `info` and `convert`."""
 
 from voxlearn.io.describe import Description
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Page, Section, Table
 from voxlearn.report.viewer import view_image
 
@@ -10,7 +11,7 @@ def build(result: Description) -> Page:
     caption = "The first channel. " if image.multichannel and not image.provenance.colour else ""
     if image.shape != grid.shape:
         caption += f"Thinned to {' x '.join(map(str, image.shape))}."
-    return Page(
+    page = Page(
         title=image.name,
         lead=f"{' x '.join(map(str, grid.shape))} {'voxels' if image.ndim == 3 else 'pixels'}.",
         sections=[
@@ -19,3 +20,4 @@ def build(result: Description) -> Page:
         ],
         private_names=[image.name],
     )
+    return with_alignment(page, [result.image])

@@ -11,6 +11,7 @@ from voxlearn.features.catalogue import FAMILIES, feature_named
 from voxlearn.features.reliability import GRADES, grade_counts
 from voxlearn.features.result import Features
 from voxlearn.images.labels import label_array
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
@@ -40,12 +41,13 @@ def build(result: Features) -> Page:
     counted = "1 region" if len(values) == 1 else f"{len(values):,} regions"
     if len(cases) > 1:
         counted += f" in {len(cases):,} cases"
-    return Page(
+    page = Page(
         title=f"Features of {result.image.name}" if result.image else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",
         sections=sections,
         private_names=[*images, *cases, *result.failures],
     )
+    return with_alignment(page, [result.mask])
 
 
 def _regions(result: Features) -> list[Block]:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.comparison import agreement
 from voxlearn.report.palette import GREY, INK, colour
@@ -30,7 +31,7 @@ def build(result: Segmentation) -> Page:
     if result.comparison:
         lead += f" Mean Dice against the truth: {result.comparison.summary()['mean_dice']:.3f}."
         files.append(result.comparison.truth.name)
-    return Page(
+    page = Page(
         title=f"Segmentation of {scan.name}",
         lead=lead,
         sections=[
@@ -42,6 +43,7 @@ def build(result: Segmentation) -> Page:
         ],
         private_names=files,
     )
+    return with_alignment(page, [*result.voxels.sources, result.comparison and result.comparison.truth])
 
 
 def view_uncertainty(result: Segmentation) -> Block:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_image, view_labels
@@ -37,9 +38,10 @@ def build(result: Supervoxels) -> Page:
         plot(draw_means, "The first channel before and after averaging."),
         Table(result.rows(), "Positions are centroids in world coordinates.", most_rows=20),
     ]
-    return Page(
+    page = Page(
         title=f"Supervoxels of {image.name}",
         lead=lead,
         sections=[Section("Supervoxels", pictures), Section("Sizes and intensities", figures)],
         private_names=[each.name for each in result.voxels.images],
     )
+    return with_alignment(page, result.voxels.sources)

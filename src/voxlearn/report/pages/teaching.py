@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlearn.images.labels import label_array
+from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages.segmentation import view_uncertainty
 from voxlearn.report.palette import GREY, colour
@@ -27,7 +28,7 @@ def build(result: Teaching) -> Page:
         if result.held_out
         else "Nothing could be held out, so its accuracy is unknown."
     )
-    return Page(
+    page = Page(
         title=f"A model taught on {source}",
         lead=f"{marked:,} marked voxels in {len(result.classes)} classes. {accuracy}",
         sections=[
@@ -37,6 +38,7 @@ def build(result: Teaching) -> Page:
         ],
         private_names=[image.name for image in (*first.scan, first.marks)],
     )
+    return with_alignment(page, [*first.scan, first.marks, first.mask])
 
 
 def _accuracy(result: Teaching, names: dict[int, str]) -> list[Block]:

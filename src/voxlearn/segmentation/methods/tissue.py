@@ -12,6 +12,7 @@ from voxlearn.algorithms.tissue.markov import Labelling
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
+from voxlearn.images.modality import is_ct
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.messages import note, warn
@@ -62,12 +63,6 @@ def may_be_biased(voxels: Voxels) -> bool:
     sample = voxels.values[:, :: 1 + voxels.count // 10_000]
     negative = sample < -0.2 * np.quantile(np.abs(sample), 0.9, axis=1, keepdims=True)
     return negative.mean(1).max() < 0.02 and not any(map(is_ct, voxels.channels))
-
-
-def is_ct(channel: Image) -> bool:
-    """By its header or, since NIfTI names no modality, by the air at -1000 HU round the patient."""
-    sample = channel.data[::4, ::4]
-    return channel.provenance.modality == "CT" or bool(np.mean((sample > -1100) & (sample < -900)) > 0.05)
 
 
 def _gaussians(model: TissueModel, origin: float, unit: float) -> list[Gaussian]:

@@ -5,8 +5,6 @@ from typing import Any
 
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.io.image_files import ImageLike
-from voxlearn.io.reading import Reading
 from voxlearn.io.stored_model import open_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.methods.fit import Fit
@@ -27,11 +25,10 @@ def as_voxel_model(source: Any) -> VoxelModel:
 
 
 def apply_model(
-    model: VoxelModel, scan: list[Image], mask: ImageLike | None, smoothing: float
+    model: VoxelModel, scan: list[Image], mask: Image | str | None, smoothing: float
 ) -> tuple[Voxels, Fit]:
     """The voxels to label, and their classes."""
-    region = Reading().mask(mask, scan[0])
-    seen = voxels = model.recipe.select(scan, region)
-    if model.recipe.region == "all" and isinstance(region, Image):
-        voxels = select_voxels(seen.channels, region)
+    seen = voxels = model.recipe.select(scan, mask)
+    if model.recipe.region == "all" and isinstance(mask, Image):
+        voxels = select_voxels(seen.channels, mask)
     return voxels, Labeller(model, Survey.of(seen, model.recipe), smoothing).classify(seen, voxels)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.regions import bounding_box
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
@@ -59,7 +59,7 @@ class Sampling:
             raise InputError("It has a mask, and the first case has none. Give every case a mask, or none.")
         voxels = recipe.select(marked.scan, marked.mask)
         survey, painted = Survey.of(voxels, recipe), label_array(marks)
-        values, inside = survey.layout.turn(painted), survey.layout.turn(voxels.inside)
+        values, inside = survey.axes.turn(painted), survey.axes.turn(voxels.inside)
         usable = np.ascontiguousarray(inside if self.background else inside & (values != 0))
         sites, labels = np.flatnonzero(usable), values[usable]
         _check_marks(marks.name, int(np.count_nonzero(painted)), labels, self.background)

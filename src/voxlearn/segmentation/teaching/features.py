@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.regions import with_margin
+from voxlearn.algorithms.volumes.boxes import Box, with_margin
 from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
-from voxlearn.images.boxes import Box
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads, thread_count
@@ -24,17 +23,17 @@ _MOST_VALUES = 2**25  # of one tile's features: 128 MiB
 
 def scale_space(survey: Survey, recipe: Recipe) -> ScaleSpace:
     """The recipe's scales on the surveyed scan's grid."""
-    return ScaleSpace(recipe.scales, survey.layout.spacing, survey.layout.shape.tolist())
+    return ScaleSpace(recipe.scales, survey.axes.spacing, list(survey.axes.shape))
 
 
 class VoxelFeatures:
-    """The features of `voxels`, which are the surveyed scan or the `part` of it. Axes are the layout's."""
+    """The features of `voxels`, which are the surveyed scan or the `part` of it. Axes are the survey's."""
 
     def __init__(self, voxels: Voxels, survey: Survey, recipe: Recipe, part: Box | None = None) -> None:
         self._survey, self._recipe, self._space = survey, recipe, scale_space(survey, recipe)
-        self._channels = [survey.layout.turn(channel.data) for channel in voxels.channels]
-        self._inside = survey.layout.turn(voxels.inside)
-        self._corner = np.zeros(3, np.intp) if part is None else survey.layout.corner(part)
+        self._channels = [survey.axes.turn(channel.data) for channel in voxels.channels]
+        self._inside = survey.axes.turn(voxels.inside)
+        self._corner = np.zeros(3, np.intp) if part is None else survey.axes.corner(part)
 
     def map(self, wanted: NDArray[np.bool_], use: Callable[[Box, NDArray[np.float32]], Any]) -> None:
         """Call `use(box, features)` in threads. The columns are the voxels of `wanted[box]`, in order."""

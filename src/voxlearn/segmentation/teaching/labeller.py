@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.markov import States, label_sites
-from voxlearn.images.boxes import Box
+from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.frame import Frame
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
@@ -46,18 +46,18 @@ class Labeller:
     def margin(self) -> tuple[int, ...]:
         """The overlap, along each of the grid's axes, with which a part gets the whole scan's labels."""
         reach = scale_space(self.survey, self.model.recipe).margin + (_SWEEPS if self.smoothing else 0)
-        return self.survey.layout.stored(reach.tolist())
+        return self.survey.axes.stored(reach.tolist())
 
     def classify(self, voxels: Voxels, wanted: Voxels | None = None, part: Box | None = None) -> Fit:
         """Classify `voxels`, or the `wanted` ones among them. They are the scan, or its slices `part`."""
-        wanted, layout, classes = wanted or voxels, self.survey.layout, len(self.model.labels)
+        wanted, axes, classes = wanted or voxels, self.survey.axes, len(self.model.labels)
         require_memory(
             4 * classes * wanted.count, purpose="Keeping each class's probability", instead="Use a mask."
         )
         labels = np.empty(wanted.count, np.uint8)
         probabilities = np.empty((classes, wanted.count), np.float32)
-        chosen = layout.turn(wanted.inside)
-        columns = layout.turn(wanted.to_image(np.arange(wanted.count, dtype=np.uint32)).data)
+        chosen = axes.turn(wanted.inside)
+        columns = axes.turn(wanted.to_image(np.arange(wanted.count, dtype=np.uint32)).data)
 
         def classify_tile(box: Box, features: NDArray[np.float32]) -> None:
             found, own = self.model.classifier.predict(features), columns[box][chosen[box]].astype(np.intp)
@@ -82,7 +82,7 @@ class Labeller:
         pure = np.eye(len(evidence))  # each state is one class, whose evidence is its log-likelihood
         states = States(slopes=pure, intercepts=np.zeros(len(pure)), mixes=pure)
         # A lattice measures in its own finest step, which in a thin part need not be the scan's.
-        finest = lattice.spacing.min(where=self.survey.layout.shape > 1, initial=1)
+        finest = lattice.spacing.min(where=np.greater(self.survey.axes.shape, 1), initial=1)
         found = label_sites(
             lattice, evidence, states, strength=_STRENGTH * self.smoothing * finest**2, sweeps=_SWEEPS
         )

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from voxlearn.cases.case_lists import Case
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
+from voxlearn.images.modality import is_ct
 from voxlearn.images.padding import find_padding
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import gather_messages, note
-from voxlearn.segmentation.methods.tissue import is_ct, may_be_biased
+from voxlearn.segmentation.methods.tissue import may_be_biased
 from voxlearn.segmentation.teaching.options import TeachingOptions
 from voxlearn.segmentation.teaching.recipe import Recipe, Region, dimensions_of, finest_spacing
 

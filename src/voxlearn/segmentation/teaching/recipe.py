@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.volumes.scale_space import MEASURES
+from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
@@ -103,7 +103,7 @@ class Recipe:
     def _widths(self) -> list[str]:
         return [f"at {scale:g} {'mm' if self.scaled else 'pixels'}" for scale in self.scales]
 
-    def select(self, scan: list[Image], mask: ImageLike | None) -> Voxels:
+    def select(self, scan: list[Image], mask: Image | str | None) -> Voxels:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""
         voxels = select_voxels(self.matched(scan), "none" if self.region == "all" else mask)
         if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
@@ -113,7 +113,12 @@ class Recipe:
             )
         return voxels
 
-    def spacing_of(self, grid: Image) -> tuple[float, ...]:
+    def axes_of(self, grid: Image) -> Axes:
+        """The axes that features use. A picture with no place in the patient keeps its own, reversed."""
+        steps = None if grid.space.placed else np.eye(3)[::-1]
+        return Axes(grid, steps, self._spacing_of(grid))
+
+    def _spacing_of(self, grid: Image) -> tuple[float, ...]:
         """The grid's spacing in the unit of the scales."""
         finest = finest_spacing(grid)
         if grid.space.scaled != self.scaled:

@@ -10,30 +10,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box
 from voxlearn.algorithms.volumes.lattice import Lattice
-from voxlearn.algorithms.volumes.regions import bounding_box
-from voxlearn.images.boxes import Box, whole_box
+from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.methods.tissue import may_be_biased
-from voxlearn.segmentation.teaching.layout import Layout
 from voxlearn.segmentation.teaching.recipe import Recipe
 
 _LEVELS = np.linspace(0, 1, 201)
 _LOW, _MEDIAN, _HIGH = 1, 100, 190  # 0.5%, 50% and 95%: below any lesions, and within even a little CSF
 _PROFILE = [10, 50, 150, 190]  # 5%, 25%, 75% and 95%
+_OVERVIEW_VOXELS = 200_000
 _TISSUES = 3
 _FARTHEST = 1e4  # a normalised value, whose square float32 must hold
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A scan's normalisation, and the place of its mask. Indices and axes are the layout's."""
+    """A scan's normalisation, and the place of its mask. Indices count along `axes`."""
 
-    layout: Layout
+    axes: Axes
     start: NDArray[np.intp]
     strides: NDArray[np.intp]
     """With `start`, where the overview's voxels lie."""
@@ -51,23 +51,22 @@ class Survey:
     @classmethod
     def of(cls, voxels: Voxels, recipe: Recipe) -> Self:
         """Survey a scan that is in memory."""
-        layout = Layout(voxels.grid, recipe.spacing_of(voxels.grid))
-        box = bounding_box(np.atleast_3d(voxels.inside).T)[::-1][: voxels.grid.ndim]
-        part = layout.overview(box, voxels.count)
+        axes = recipe.axes_of(voxels.grid)
+        part = overview_lattice(axes, bounding_box(voxels.inside), voxels.count)
         channels = [Image(channel.data[part], provenance=channel.provenance) for channel in voxels.channels]
-        return cls.of_overview(Voxels(channels, np.asfortranarray(voxels.inside[part])), part, layout, recipe)
+        return cls.of_overview(Voxels(channels, np.asfortranarray(voxels.inside[part])), part, axes, recipe)
 
     @classmethod
-    def of_overview(cls, overview: Voxels, part: Box, layout: Layout, recipe: Recipe) -> Self:
-        """Survey a scan from its voxels at `part`, which is `layout.overview(...)`."""
+    def of_overview(cls, overview: Voxels, part: Box, axes: Axes, recipe: Recipe) -> Self:
+        """Survey a scan from its voxels at `part`, which is an `overview_lattice`."""
         if not overview.count:
             raise InputError(f"The mask of {overview.grid.name} is too finely striped to be sampled.")
-        inside, strides = layout.turn(overview.inside), layout.strides(part)
-        channels = [layout.turn(channel.data) for channel in overview.channels]
+        inside, strides = axes.turn(overview.inside), axes.per_axis([side.step for side in part], 1)
+        channels = [axes.turn(channel.data) for channel in overview.channels]
         values = np.array([channel[inside] for channel in channels], np.float64)
         gains = None
         if recipe.bias and may_be_biased(overview):
-            gains = _fit_gains(channels, inside, strides * layout.spacing)
+            gains = _fit_gains(channels, inside, strides * axes.spacing)
         if gains is not None:
             values *= gains[:, inside]
         values.sort()
@@ -75,11 +74,11 @@ class Survey:
         origins, units = np.zeros(len(values)), np.array(recipe.units, float)
         if recipe.normalise:
             origins, units = quantiles[:, _MEDIAN], np.array([_unit(row) for row in quantiles])
-        start = layout.corner(part)
+        start = axes.corner(part)
         centre, extent = np.array([_middle_and_spread(inside, axis) for axis in range(3)]).T
         quantiles = (quantiles - origins[:, None]) / units[:, None]
         centre, extent = start + strides * centre, np.maximum(strides * extent, 1)
-        return cls(layout, start, strides, gains, origins, units, quantiles, centre, extent)
+        return cls(axes, start, strides, gains, origins, units, quantiles, centre, extent)
 
     @property
     def profile(self) -> NDArray[np.float64]:
@@ -121,6 +120,17 @@ class Survey:
             indices = corner[axis] - self.start[axis] + np.arange(shape[axis])
             gains = gains.take(indices // self.strides[axis], axis, mode="clip")
         return gains
+
+
+def overview_lattice(axes: Axes, box: Box, count: int) -> Box:
+    """Slices of the grid that thin out the `box` round a mask of `count` voxels to an even sample."""
+    starts, stops = axes.ends(box)
+    long, spacing = stops - starts > 1, np.array(axes.spacing)
+    cell = (count / _OVERVIEW_VOXELS * spacing[long].prod()) ** (1 / max(long.sum(), 1))
+    strides = np.maximum(np.floor(cell / spacing + 0.501), 1).astype(int)
+    left_over = (stops - 1 - starts) % strides
+    starts, stops = starts + left_over * axes.flipped, stops - left_over * ~axes.flipped
+    return axes.stored(list(map(slice, starts.tolist(), stops.tolist(), strides.tolist())))
 
 
 def _fit_gains(

@@ -1,8 +1,12 @@
-"""Cutting a grid into boxes."""
+"""Boxes of voxels, as the slices that cut them out: finding them, combining them, and tiling a grid."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.runtime.threads import blocks
 
@@ -15,6 +19,73 @@ def whole_box(shape: Sequence[int]) -> Box:
 
 def box_lengths(box: Box) -> list[int]:
     return [span.stop - span.start for span in box]
+
+
+def is_empty(box: Box) -> bool:
+    return min(box_lengths(box)) < 1
+
+
+def bounding_box(values: NDArray[Any]) -> Box:
+    """The smallest box round the values above 0, in a mask or labels. It is empty if there are none."""
+    box = [slice(0, 0)] * values.ndim
+    slowest_first = np.argsort(-np.abs(values.strides), kind="stable")  # the search follows the memory
+    section = values.transpose(slowest_first)
+    for axis in slowest_first:
+        filled = np.flatnonzero(section.max(tuple(range(1, section.ndim))))
+        if not len(filled):
+            break
+        box[axis] = slice(int(filled[0]), int(filled[-1]) + 1)
+        section = section[box[axis]].max(0)
+    return tuple(box)
+
+
+def shrunk(box: Box, values: NDArray[Any]) -> Box:
+    """The smallest box round the values above 0 in `box`."""
+    return within(bounding_box(values[box]), box)
+
+
+def within(box: Box, outer: Box) -> Box:
+    """Take a box whose corners are counted within `outer`, and count them within the image."""
+    return tuple(slice(b.start + a.start, b.start + a.stop) for a, b in zip(box, outer, strict=True))
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """The reverse of `within`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
+
+
+def common(one: Box, other: Box) -> Box:
+    """Where two boxes overlap. If they do not, some length is below 1."""
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+
+
+def enclosing(*boxes: Box) -> Box:
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*boxes, strict=True)
+    )
+
+
+def grown(box: Box, margin: Any) -> Box:
+    """The box with a margin along each axis, even beyond the grid."""
+    return tuple(
+        slice(side.start - reach, side.stop + reach) for side, reach in zip(box, margin, strict=True)
+    )
+
+
+def widened(box: Box, margin: Sequence[int], shape: Sequence[int]) -> tuple[Box, Box]:
+    """The box with a margin, as far as the grid goes; and where the box lies within that."""
+    wide = common(grown(box, margin), whole_box(shape))
+    return wide, relative(box, wide)
+
+
+def with_margin(volume: NDArray[Any], box: Box, margin: Any, beyond: float = 0) -> NDArray[Any]:
+    """A copy of `volume[box]` with a margin along each axis, filled in `beyond` the volume's edge."""
+    wide = grown(box, margin)
+    known = common(wide, whole_box(volume.shape))
+    window = np.full(box_lengths(wide), beyond, volume.dtype)
+    window[relative(known, wide)] = volume[known]
+    return window
 
 
 def slab_shape(shape: Sequence[int], values: int) -> tuple[int, ...]:
@@ -56,16 +127,6 @@ def pieces_in(box: Box, grain: Sequence[int]) -> Iterator[tuple[tuple[int, ...],
             source.append(slice(start - place * side, stop - place * side))
             target.append(slice(start - span.start, stop - span.start))
         yield index, tuple(source), tuple(target)
-
-
-def widened(box: Box, margin: Sequence[int], shape: Sequence[int]) -> tuple[Box, Box]:
-    """The box with a margin, as far as the grid goes; and where the box lies within that."""
-    wide = tuple(
-        slice(max(0, span.start - reach), min(length, span.stop + reach))
-        for span, reach, length in zip(box, margin, shape, strict=True)
-    )
-    core = (slice(span.start - at.start, span.stop - at.start) for span, at in zip(box, wide, strict=True))
-    return wide, tuple(core)
 
 
 def thinned(box: Box, lattice: Box) -> tuple[Box, Box]:

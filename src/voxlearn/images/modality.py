@@ -1,0 +1,43 @@
+"""What an image's values are: its modality and their unit."""
+
+import numpy as np
+
+from voxlearn.images.image import Image
+
+_AIR = (-1100, -900)  # in Hounsfield units, with room for noise
+_MUCH_AIR = 0.05  # of the voxels, as round a patient
+_SOME_AIR = 0.001  # as in the bowel or airways of a cropped scan
+
+
+def modality_of(image: Image) -> str | None:
+    """DICOM's code, such as CT, MR or PT; None if it is unknown.
+
+    Most formats state none. Then CT is known by its air, at -1000 HU.
+
+    >>> modality_of(Image(np.pad(np.full((20, 20), 40), 10, constant_values=-1000)))
+    'CT'
+    """
+    stated = image.provenance.modality
+    if stated in (None, "OT") and _shows_air(image):  # OT is "other"
+        return "CT"
+    return stated
+
+
+def is_ct(image: Image) -> bool:
+    return modality_of(image) == "CT"
+
+
+def unit_of(image: Image) -> str | None:
+    """The unit that the values were read in, or HU for CT; None if they have none that is known."""
+    if image.provenance.unit is None and is_ct(image):
+        return "HU"
+    return image.provenance.unit
+
+
+def _shows_air(image: Image) -> bool:
+    sample = image.data[::4, ::4]
+    share = np.mean((sample > _AIR[0]) & (sample < _AIR[1]))
+    if share > _MUCH_AIR:
+        return True
+    # Other signed values pass through this range too, but in CT only one padding value lies below it.
+    return bool(share > _SOME_AIR and len(np.unique(sample[sample <= _AIR[0]])) <= 1)
