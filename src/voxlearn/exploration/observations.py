@@ -23,7 +23,8 @@ from voxlearn.exploration.column_choice import (
     refuse_huge,
     warn_of_mistaken_shape,
 )
-from voxlearn.exploration.point_scaling import PointScaling, choose_scaling, fill_gaps, offsets_and_scales
+from voxlearn.exploration.point_scaling import PointScaling, fill_gaps
+from voxlearn.exploration.scaling_choice import choose_scaling, offsets_and_scales
 from voxlearn.features.record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike

@@ -12,6 +12,7 @@ from difflib import get_close_matches
 from functools import wraps
 from typing import Any, TypeVar
 
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 
 Returned = TypeVar("Returned")
@@ -35,6 +36,8 @@ def with_option_groups(function: Callable[..., Returned]) -> Callable[..., Retur
         for name, default in groups.items():
             given = keywords.get(name) or default
             if isinstance(given, Mapping):
+                for key in given:
+                    check_choice(f"A key of {name}", key, [field.name for field in fields(default)])
                 given = replace(default, **given)
             loose = [key for key in keywords if key not in own and group_of.get(key) == name]
             keywords[name] = replace(given, **{key: keywords.pop(key) for key in loose})
