@@ -17,7 +17,7 @@ from sklearn import cluster, mixture
 from benchmarks.data import DATA, brain_voxels, digits, standard_voxels
 from benchmarks.measure import Row, race, timed
 from voxlearn.algorithms.sampling.histogram import Histogram
-from voxlearn.algorithms.thresholds.partition import partition_levels
+from voxlearn.algorithms.thresholding import partition_levels
 from voxlearn.cluster import GaussianMixture, KMeans, elbow
 
 SIPU = ["a1", "a2", "s1", "s2", "s3", "r15", "unbalance"]

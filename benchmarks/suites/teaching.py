@@ -23,7 +23,7 @@ import voxlearn as vl
 from benchmarks.data import DATA, scan, scan_path
 from benchmarks.measure import Row, peak_megabytes, race, run_command, timed
 from benchmarks.suites.segmentation import dices, listed
-from voxlearn.algorithms.forests.forest import Forest
+from voxlearn.algorithms.forests import Forest
 from voxlearn.metrics import dice
 
 PEER = "scikit-image and scikit-learn"

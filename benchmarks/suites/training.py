@@ -32,7 +32,7 @@ import voxlearn as vl
 from benchmarks.data import DATA, brain_voxels, scan
 from benchmarks.measure import Row, duration, race, run_command, timed
 from benchmarks.simulated_studies import feature_table, marker_table
-from voxlearn.algorithms.forests.forest import Forest
+from voxlearn.algorithms.forests import Forest
 from voxlearn.metrics import roc_auc
 
 TABLES = DATA / "tables"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxlearn as vl
-from voxlearn.algorithms.anomaly_detection.findings import find_findings
+from voxlearn.algorithms.intensity_outliers import find_findings
 from voxlearn.metrics.overlap import dice
 
 

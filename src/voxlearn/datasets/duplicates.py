@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from voxlearn.algorithms.arrays import Floats, Indices
-from voxlearn.algorithms.linear_models.column_statistics import distinct_counts, squared_distances
+from voxlearn.algorithms.column_statistics import distinct_counts, squared_distances
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_blocks, serial_blas
 from voxlearn.training.learning.preparation import Preparation

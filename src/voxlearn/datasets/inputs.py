@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
-from voxlearn.algorithms.linear_models.column_statistics import column_quantiles
+from voxlearn.algorithms.column_statistics import column_quantiles
 from voxlearn.io.stored_model import Content, stored_array
 from voxlearn.metrics.classes import class_places, encode_classes
 from voxlearn.runtime.checks import LARGEST_VALUE

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.linear_models.column_statistics import distinct_counts
+from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.inputs import Inputs
 from voxlearn.features.record import feature_record
 from voxlearn.metrics.classes import Task

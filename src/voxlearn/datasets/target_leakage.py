@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtr, gammaln
 
 from voxlearn.algorithms.arrays import Floats, Indices
-from voxlearn.algorithms.linear_models.column_statistics import distinct_counts
+from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.metrics.classes import encode_classes
 from voxlearn.runtime.errors import InputError

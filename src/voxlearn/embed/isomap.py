@@ -5,11 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlearn.algorithms.mds.classical import scale_distances, triangulate
+from voxlearn.algorithms.mds.classical_scaling import scale_distances, triangulate
 from voxlearn.algorithms.mds.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
-from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.tiles import stack_strips
-from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
+from voxlearn.algorithms.pairwise.distances import anchors_of, stack_strips
+from voxlearn.embed.landmarks import DistanceEmbedding, warn_of_flat_axes
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn

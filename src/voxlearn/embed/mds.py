@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.mds.classical import (
+from voxlearn.algorithms.mds.classical_scaling import (
     Projection,
     Scaling,
     Triangulation,
@@ -14,12 +14,15 @@ from voxlearn.algorithms.mds.classical import (
     spectrum_of,
 )
 from voxlearn.algorithms.mds.smacof import LeastStress, smacof
-from voxlearn.algorithms.pairwise.anchors import anchors_of
-from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
-from voxlearn.algorithms.pairwise.distances import space_of
-from voxlearn.algorithms.pairwise.tiles import distances_to_read
-from voxlearn.embed.base import DistanceEmbedding, warn_of_flat_axes
-from voxlearn.estimators.validation import checked_array, rows_to_fit, seed_from
+from voxlearn.algorithms.pairwise.distances import (
+    anchors_of,
+    check_values,
+    checked_matrix,
+    distances_to_read,
+    space_of,
+)
+from voxlearn.embed.landmarks import DistanceEmbedding, warn_of_flat_axes
+from voxlearn.estimators.estimator_base import checked_array, rows_to_fit, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import decomposition
 from sklearn.utils import check_array
 
-from voxlearn.algorithms.mds.classical import Projection
+from voxlearn.algorithms.mds.classical_scaling import Projection
 from voxlearn.runtime.errors import InputError
 
 

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.linear_models.column_statistics import column_quantiles, distinct_counts
-from voxlearn.algorithms.mean_shift.gaps import SMALLEST, Cluster, separated_clusters
+from voxlearn.algorithms.column_statistics import column_quantiles, distinct_counts
+from voxlearn.algorithms.divisive_clustering import SMALLEST, Cluster, separated_clusters
 from voxlearn.evaluation.predictions import Predictions
 from voxlearn.evaluation.subgroups import FALSE_ALARMS, Losses
 from voxlearn.runtime.formatting import to_text

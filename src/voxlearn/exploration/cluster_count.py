@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.kmeans.elbow import find_elbow
+from voxlearn.algorithms.kmeans.elbow_rule import find_elbow
 from voxlearn.algorithms.pairwise.cluster_sums import silhouettes, sums_of_squares
-from voxlearn.algorithms.pairwise.distances import Matrix, Space
-from voxlearn.algorithms.pairwise.tiles import distances_to_read
+from voxlearn.algorithms.pairwise.distances import Matrix, Space, distances_to_read
 from voxlearn.exploration.observations import Observations
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.mixtures.parameters import Mixture
+from voxlearn.algorithms.mixtures.gaussians import Mixture
 from voxlearn.algorithms.pairwise.cluster_sums import silhouettes
 from voxlearn.cases.runner import Executor
 from voxlearn.exploration.clustering_methods import (

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
-from voxlearn.algorithms.kmeans.fit import sweep_kmeans
-from voxlearn.algorithms.kmedoids.medoids import find_medoids
+from voxlearn.algorithms.kmeans.kmeans_search import sweep_kmeans
+from voxlearn.algorithms.kmedoids import find_medoids
+from voxlearn.algorithms.kohonen_map import Chart
 from voxlearn.algorithms.linkage.hierarchy import cut
 from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth
 from voxlearn.algorithms.mixtures.em import MixtureFit
-from voxlearn.algorithms.mixtures.fit import choose_mixture, fit_mixture, mixture_of_shares
-from voxlearn.algorithms.mixtures.parameters import COVARIANCES, Covariance, Mixture
+from voxlearn.algorithms.mixtures.gaussians import COVARIANCES, Covariance, Mixture
+from voxlearn.algorithms.mixtures.mixture_search import choose_mixture, fit_mixture, mixture_of_shares
+from voxlearn.algorithms.pairwise.distances import distances_to_read
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
-from voxlearn.algorithms.pairwise.tiles import distances_to_read
-from voxlearn.algorithms.sampling.nearest import nearest_centres
+from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Samples
-from voxlearn.algorithms.som.sheet import Chart
 from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanShift
 from voxlearn.cluster.options import CentreOptions, option_of
 from voxlearn.exploration.cluster_count import (

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.dbscan.density_clusters import CoreReach
-from voxlearn.algorithms.mixtures.parameters import Mixture, covariance_shape
+from voxlearn.algorithms.dbscan import CoreReach
+from voxlearn.algorithms.mixtures.gaussians import Mixture, covariance_shape
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.scans import Measured, Measuring, measure_like

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.sampling.outliers import FEWEST_ROWS, score_rows
+from voxlearn.algorithms.row_outliers import FEWEST_ROWS, score_rows
 from voxlearn.cases.case_lists import is_case_list
 from voxlearn.images.region_table import size_and_place
 from voxlearn.io.spreadsheets.formats import TableLike

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.pairwise.distances import space_of, vectors_of
-from voxlearn.algorithms.pairwise.tiles import all_distances
+from voxlearn.algorithms.pairwise.distances import all_distances, space_of, vectors_of
 from voxlearn.runtime.errors import InputError
 
 

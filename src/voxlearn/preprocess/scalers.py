@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import Tags
 
-from voxlearn.estimators.validation import rows_to_fit, rows_to_place
+from voxlearn.estimators.estimator_base import rows_to_fit, rows_to_place
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.nonlocal_means.averaging import nonlocal_means
-from voxlearn.algorithms.nonlocal_means.noise import Noise, estimate_noise
+from voxlearn.algorithms.denoising.noise_level import Noise, estimate_noise
+from voxlearn.algorithms.denoising.nonlocal_means import nonlocal_means
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels

@@ -8,7 +8,7 @@ from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.som.sheet import Chart, Sheet
+from voxlearn.algorithms.kohonen_map import Chart, Sheet
 from voxlearn.report.page import Block
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.anomaly_detection.findings import find_findings
-from voxlearn.algorithms.anomaly_detection.healthy import FEWEST_VOXELS, cell_side, score_voxels
+from voxlearn.algorithms.intensity_outliers import FEWEST_VOXELS, cell_side, find_findings, score_voxels
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype

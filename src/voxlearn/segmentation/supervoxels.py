@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.slic.clustering import slic
+from voxlearn.algorithms.slic import slic
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image

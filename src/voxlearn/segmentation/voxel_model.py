@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.forests.forest import Forest
-from voxlearn.algorithms.mixtures.parameters import Mixture
+from voxlearn.algorithms.forests import Forest
+from voxlearn.algorithms.mixtures.gaussians import Mixture
 from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.teaching.recipe import Recipe

@@ -3,9 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from voxlearn.algorithms.pairwise.distances import space_of
+from voxlearn.algorithms.pairwise.distances import all_distances, space_of
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor, nearest_neighbours
-from voxlearn.algorithms.pairwise.tiles import all_distances
 from voxlearn.metrics.pairwise import pairwise_distances
 from voxlearn.runtime.errors import InputError, LimitError
 

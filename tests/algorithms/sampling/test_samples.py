@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from voxlearn import InputError
-from voxlearn.algorithms.kmeans.fit import fit_kmeans
-from voxlearn.algorithms.mixtures.fit import fit_mixture
+from voxlearn.algorithms.kmeans.kmeans_search import fit_kmeans
+from voxlearn.algorithms.mixtures.mixture_search import fit_mixture
 from voxlearn.algorithms.sampling.coreset import coreset, stand_in
-from voxlearn.algorithms.sampling.nearest import nearest_centres
+from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Samples
 
 

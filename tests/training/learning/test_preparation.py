@@ -7,8 +7,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from voxlearn.algorithms.linear_models.column_statistics import column_quantiles, distinct_counts
-from voxlearn.algorithms.ranks.ramps import climb_ramps
+from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles, distinct_counts
 from voxlearn.training.learning.preparation import Preparation
 
 

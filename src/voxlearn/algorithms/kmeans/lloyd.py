@@ -3,14 +3,16 @@
 Most samples keep their centre, and cost one comparison. A block remembers by what margin each sample's
 centre won, and looks again only once the centres have drifted that far (Hamerly, "Making k-means even
 faster", 2010). Only samples that change centre touch the sums. The result is that of plain iterations.
+
+MacQueen's online variant, which moves the centres after every sample, is here too.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Floats, Labels, Reals
-from voxlearn.algorithms.sampling.nearest import Positions, two_nearest
+from voxlearn.algorithms.arrays import Floats, Indices, Labels, Reals
+from voxlearn.algorithms.sampling.nearest_centre import Positions, nearest_centres, two_nearest
 from voxlearn.algorithms.sampling.samples import Block, Samples, threads_for
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -107,6 +109,29 @@ def _furthest(block: Block, centres: Floats) -> list[tuple[float, int, Floats]]:
     ]
 
 
+def online_kmeans(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
+    """MacQueen's k-means (1967): a sample that changes cluster moves both centres at once.
+
+    The samples are in memory and are visited in order, on one thread, until a pass ends as in `lloyd`.
+    """
+    first = lloyd(samples, start, max_iter=1)
+    labels = nearest_centres(samples, start)
+    members = np.bincount(labels[samples.weights > 0], minlength=len(start))
+    weights = np.bincount(labels, samples.weights, len(start)).astype(np.float64)
+    centres, history, converged = first.centres, list(first.history), False
+    if not members.all():  # `lloyd` has moved the empty clusters onto samples
+        return online_kmeans(samples, centres, max_iter=max_iter, tol=tol)
+    for _ in track(range(1, max_iter), "k-means"):
+        previous, centres = centres, centres.copy()
+        for block in samples.blocks:
+            _visit(block.values, block.weights, labels[block.span], centres, weights, members)
+        between = float((weights * np.square(centres - samples.summary.mean).sum(axis=1)).sum())
+        history.append(inertia_of_means(samples, centres, between))
+        if converged := bool(((centres - previous) ** 2).sum() <= tol * samples.summary.variance.mean()):
+            break
+    return Centres(centres, weights, tuple(history), converged)
+
+
 @kernel
 def _move_centres(
     tally: Floats, mean: Floats, centres: Floats, moves: Floats, drift: Floats
@@ -170,3 +195,27 @@ def _enter(values: Reals, sample: int, weight: float, tally: Floats, label: np.u
         tally[label, channel] += weight * values[channel, sample]
     tally[label, channels] += weight
     tally[label, channels + 1] += (weight > 0) - (weight < 0)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _visit(
+    values: Reals, weights: Floats, labels: Labels, centres: Floats, sizes: Floats, members: Indices
+) -> None:
+    for sample in range(len(weights)):
+        old, weight = labels[sample], weights[sample]
+        new, least = 0, np.inf
+        for label in range(len(centres)):
+            distance = 0.0
+            for channel in range(len(values)):
+                distance += (values[channel, sample] - centres[label, channel]) ** 2
+            if distance < least:
+                new, least = label, distance
+        if new == old or weight == 0 or members[old] == 1:
+            continue
+        labels[sample] = new
+        for label, sign in ((np.int64(old), -1), (new, 1)):  # type: ignore[assignment]
+            members[label] += sign
+            sizes[label] += sign * weight
+            step = sign * weight / sizes[label]
+            for channel in range(len(values)):
+                centres[label, channel] += step * (values[channel, sample] - centres[label, channel])

@@ -11,12 +11,18 @@ from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.linkage.linkage_table import link_singly, link_table
 from voxlearn.algorithms.linkage.linkage_tree import agglomerate
-from voxlearn.algorithms.linkage.spanning import Edges, spanning_edges
+from voxlearn.algorithms.linkage.spanning_tree import Edges, spanning_edges
 from voxlearn.algorithms.pairwise.cluster_sums import group_linkages
-from voxlearn.algorithms.pairwise.distances import EUCLIDEAN, Space, Vectors
+from voxlearn.algorithms.pairwise.distances import (
+    EUCLIDEAN,
+    Space,
+    Vectors,
+    all_distances,
+    distances_to_read,
+    is_at_hand,
+)
 from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS
 from voxlearn.algorithms.pairwise.neighbours import wants_tree
-from voxlearn.algorithms.pairwise.tiles import all_distances, distances_to_read, is_at_hand
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.jit import kernel
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.linkage.spanning import Edges
+from voxlearn.algorithms.linkage.spanning_tree import Edges
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks

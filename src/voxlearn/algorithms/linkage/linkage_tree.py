@@ -12,7 +12,7 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.linkage.linkage_table import place_of_least
-from voxlearn.algorithms.linkage.spanning import Edges
+from voxlearn.algorithms.linkage.spanning_tree import Edges
 from voxlearn.algorithms.pairwise.distances import COSINE, EUCLIDEAN, Vectors, from_reduced
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,

@@ -13,12 +13,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.linkage.spanning import Edges, spanning_edges
-from voxlearn.algorithms.mds.classical import triangulate
-from voxlearn.algorithms.pairwise.anchors import Anchored
-from voxlearn.algorithms.pairwise.distances import Space
+from voxlearn.algorithms.linkage.spanning_tree import Edges, spanning_edges
+from voxlearn.algorithms.mds.classical_scaling import triangulate
+from voxlearn.algorithms.pairwise.distances import Anchored, Space, stack_strips
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
-from voxlearn.algorithms.pairwise.tiles import stack_strips
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track

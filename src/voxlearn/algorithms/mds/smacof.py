@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, unsigned
-from voxlearn.algorithms.pairwise.anchors import Anchored
-from voxlearn.algorithms.pairwise.tiles import stack_strips
+from voxlearn.algorithms.pairwise.distances import Anchored, stack_strips
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads
@@ -24,7 +23,7 @@ _PLACING_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class StressMap:
     """A map, with its stress after each iteration."""
 
     coordinates: Floats
@@ -54,7 +53,7 @@ class LeastStress(Anchored):
         return stack_strips(place_strip, len(samples))
 
 
-def smacof(matrix: Floats, start: Floats, *, max_iter: int, eps: float) -> Layout:
+def smacof(matrix: Floats, start: Floats, *, max_iter: int, eps: float) -> StressMap:
     """Improve `start` until the stress falls by less than `eps` times the sum of squared map distances."""
     count = len(matrix)
     tasks = min(1 + count * count // (2 * _PAIRS_PER_TASK), _MOST_TASKS)
@@ -78,7 +77,7 @@ def smacof(matrix: Floats, start: Floats, *, max_iter: int, eps: float) -> Layou
         stresses.append(stress)
         if len(stresses) > 1 and stresses[-2] - stress < eps * count * np.square(columns).sum():
             break
-    return Layout(np.ascontiguousarray(columns.T), np.array(stresses))
+    return StressMap(np.ascontiguousarray(columns.T), np.array(stresses))
 
 
 @kernel(inline=True, fastmath=True)

@@ -15,7 +15,7 @@ from voxlearn.algorithms.mean_shift.modes import Kernel, find_basins
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
 from voxlearn.algorithms.sampling.coreset import coreset
-from voxlearn.algorithms.sampling.nearest import squared_distances
+from voxlearn.algorithms.sampling.nearest_centre import squared_distances
 from voxlearn.algorithms.sampling.samples import Samples
 
 _SAMPLE_SIZES = {1: 16_000, 2: 4000, 3: 3000}  # by channels; more than three cannot be binned

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.pairwise.distances import EUCLIDEAN, Matrix, Space, Vectors
-from voxlearn.algorithms.pairwise.tiles import map_strips, tiles
+from voxlearn.algorithms.pairwise.distances import EUCLIDEAN, Matrix, Space, Vectors, map_strips, tiles
 from voxlearn.runtime.jit import kernel
 
 

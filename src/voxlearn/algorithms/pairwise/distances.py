@@ -5,21 +5,27 @@ between two parts. Methods work through such blocks, so none holds n x n numbers
 
 Few features are compared directly. Many go through matrix products, |a|² + |b|² - 2ab; a pair too close for
 that to be accurate is compared directly, so equal rows are exactly 0 apart.
+
+To work through all pairs in linear memory, threads take strips of rows, a tile at a time. *Anchors* are the
+samples that a fitted model keeps, to measure new samples against.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.pairwise.checks import check_values, checked_matrix
 from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS, KDTree, build_tree, leaf_size_for, term
-from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.checks import LARGEST_VALUE, check_choice, check_range
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.threads import blocks, map_blocks, map_threads, serial_blas, thread_count
 
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
@@ -108,6 +114,13 @@ class Matrix:
 
 Space = Vectors | Matrix
 
+Outcome = TypeVar("Outcome")
+
+_LEAST_PAIRS = 2**14  # in a strip, or calling it would cost more than its work
+
+_TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
+_TILE = 64
+
 
 def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
     """Check rows of features, or with `metric="precomputed"` a square matrix, and make them a space."""
@@ -152,6 +165,155 @@ def _shifted(vectors: Vectors, origin: Floats) -> Vectors:
 
 def _squared_lengths(rows: Floats) -> Floats:
     return np.einsum("ij,ij->i", rows, rows)
+
+
+def map_strips(work: Callable[[int, int], Outcome], length: int, width: int = 0) -> Iterator[Outcome]:
+    """Yield `work(start, stop)` for each strip of rows, in order. Only a few results exist at a time.
+
+    `width` is how many numbers each row gives, if that may be far below `length`.
+    """
+    strips = blocks(length, max(128 if length <= 1024 else 256, _LEAST_PAIRS // (width or length or 1)))
+    for first, last in track(blocks(len(strips), 4 * thread_count()), "Measuring distances"):
+        with serial_blas:
+            outcomes = map_threads(lambda strip: work(*strip), strips[first:last])
+        yield from outcomes
+
+
+def stack_strips(work: Callable[[int, int], NDArray[Any]], length: int, width: int = 0) -> NDArray[Any]:
+    """The rows that `work(start, stop)` gives for each strip, as one array."""
+    return np.concatenate(list(map_strips(work, length, width)))
+
+
+def tiles(
+    strip: Space, space: Space, start: int = 0, *, transposed: bool = False
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield each run of the samples `space[start:]` with its distances from `strip`, which fit a cache.
+
+    A tile has a row for each sample of the strip, or a column if it is `transposed`.
+    """
+    width = 1024 if isinstance(space, Vectors) and space.squares is not None else 384
+    for first in range(start, len(space), width):
+        run = slice(first, min(first + width, len(space)))
+        yield run, space[run].to(strip) if transposed else strip.to(space[run])
+
+
+def all_distances(space: Space, other: Space | None = None, *, instead: str = "Use fewer samples.") -> Floats:
+    """A new matrix of the distances within `space`, or from it to `other`.
+
+    If it would not fit in memory, the refusal ends with `instead`.
+    """
+    targets = space if other is None else other
+    purpose = f"A matrix of {len(space):,} x {len(targets):,} distances"
+    require_memory(8 * len(space) * len(targets), purpose=purpose, instead=instead)
+    matrix = np.empty((len(space), len(targets)))
+
+    def fill(start: int, stop: int) -> None:
+        for columns, tile in tiles(space[start:stop], targets, start if other is None else 0):
+            matrix[start:stop, columns] = tile
+            if other is None:
+                matrix[columns, start:stop] = tile.T
+
+    list(map_strips(fill, *matrix.shape))
+    return matrix
+
+
+def is_at_hand(space: Space) -> bool:
+    """Whether the space is a whole matrix that kernels can read without a copy."""
+    if not isinstance(space, Matrix) or not isinstance(space.chosen, range):
+        return False
+    values = space.values
+    return values.shape == (len(space),) * 2 and values.dtype == float and values.flags.carray
+
+
+def distances_to_read(space: Space, *, instead: str = "Use fewer samples.") -> Floats:
+    """`all_distances`, or the user's own matrix if that will do. Do not write to it."""
+    if isinstance(space, Matrix) and is_at_hand(space):
+        return space.values
+    return all_distances(space, instead=instead)
+
+
+def anchors_of(samples: NDArray[Any], metric: str, chosen: Indices | None = None) -> NDArray[Any]:
+    """The rows of some samples, or of all. With a precomputed metric, their numbers."""
+    if metric == "precomputed":
+        return np.arange(len(samples)) if chosen is None else chosen
+    return samples.copy() if chosen is None else samples.take(chosen, axis=0)
+
+
+class Anchored:
+    """The base of the dataclasses that place new samples by their distances to `anchors`."""
+
+    anchors: NDArray[Any]
+    metric: str
+
+    def spaces(self, samples: NDArray[Any]) -> tuple[Space, Space]:
+        """The new samples and the anchors. Precomputed samples have a column for each sample of the fit."""
+        if self.metric == "precomputed":
+            samples = not_negative(samples, may_be_tiny=True)
+            return Matrix(samples, range(len(samples))), Matrix(samples, self.anchors)
+        return self._vectors.alike(samples), self._vectors
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return vectors_of(self.anchors, self.metric)
+
+
+def check_values(rows: NDArray[Any], *, may_be_tiny: bool = False) -> float:
+    """Require finite values that can be squared, and return the least."""
+    least, most = float(rows.min()), float(rows.max())
+    if not -np.inf < least <= most < np.inf:
+        bad = ~np.isfinite(rows).all(axis=1)
+        raise InputError(
+            f"The data have missing (NaN) or infinite values in {bad.sum():,} of their rows, "
+            f"first in row {bad.argmax() + 1}."
+        )
+    check_range(max(most, -least), may_be_tiny=may_be_tiny)
+    return least
+
+
+def not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[Any]:
+    """Require finite values from 0 up. Those below 0 only by rounding, as in 1 - cosine, become 0."""
+    least = check_values(matrix, may_be_tiny=may_be_tiny)
+    if least >= 0:
+        return matrix
+    if least < -_TOLERANCE * matrix.max():
+        row, column = np.unravel_index(matrix.argmin(), matrix.shape)
+        raise InputError(
+            f"Negative values in data: the dissimilarity in row {row + 1}, column {column + 1} is "
+            f"{least:g}, and none may be below 0."
+        )
+    return np.maximum(matrix, 0)
+
+
+def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
+    """Require a square, symmetric matrix with a zero diagonal and nothing below 0."""
+    square = matrix.shape[0] == matrix.shape[1]
+    if square and _is_sound(matrix, _TOLERANCE * float(matrix[0].max())):  # one pass settles most matrices
+        return matrix
+    matrix = not_negative(matrix)
+    if not square:
+        raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
+    tolerance = _TOLERANCE * float(matrix.max())
+    if _is_sound(matrix, tolerance):
+        return matrix
+    if matrix[(row := int(matrix.diagonal().argmax())), row] > tolerance:
+        raise InputError(
+            f"A sample's dissimilarity to itself must be 0, but row {row + 1} has {matrix[row, row]:g}. "
+            "If these are similarities, convert them first, for instance to 1 / similarity."
+        )
+    for row in range(len(matrix)):
+        for column in np.flatnonzero(np.abs(matrix[row] - matrix[:, row]) > tolerance):
+            raise InputError(
+                f"The matrix is not symmetric: row {row + 1}, column {column + 1} is {matrix[row, column]:g} "
+                f"and its mirror image is {matrix[column, row]:g}. Average the two if both are measurements."
+            )
+    return matrix
+
+
+def _is_sound(matrix: NDArray[Any], tolerance: float) -> bool:
+    if not (tolerance > 1 / LARGEST_VALUE and matrix.diagonal().max() <= tolerance):
+        return False
+    by_rows = matrix.T if matrix.flags.f_contiguous else matrix
+    return not any(map_blocks(partial(_count_doubtful, by_rows, tolerance), len(matrix), 2 * _TILE))
 
 
 @kernel(inline=True)
@@ -212,3 +374,16 @@ def _from_products(
                 for axis in range(rows.shape[1]):
                     reduced += term(rows[row, axis] - others[other, axis], False)
                 block[row, other] = from_reduced(reduced, kind)
+
+
+@kernel
+def _count_doubtful(matrix: NDArray[Any], tolerance: float, start: int, stop: int) -> int:
+    """How many values of these rows, with their mirror images, are uneven, negative, huge or NaN."""
+    doubtful = 0
+    for first in range(start, len(matrix), _TILE):
+        for row in range(unsigned(start), unsigned(stop)):
+            for column in range(unsigned(first), unsigned(min(first + _TILE, len(matrix)))):
+                one, other = matrix[row, column], matrix[column, row]
+                in_range = (one >= 0) & (other >= 0) & (one <= LARGEST_VALUE)
+                doubtful += not (in_range & (abs(one - other) <= tolerance))
+    return doubtful

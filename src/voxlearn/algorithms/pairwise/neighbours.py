@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.pairwise.anchors import Anchored
-from voxlearn.algorithms.pairwise.distances import Space, Vectors
+from voxlearn.algorithms.pairwise.distances import Anchored, Space, Vectors, map_strips, tiles
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
@@ -17,7 +16,6 @@ from voxlearn.algorithms.pairwise.kdtree import (
     next_leaf,
     searches_per_task,
 )
-from voxlearn.algorithms.pairwise.tiles import map_strips, tiles
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 

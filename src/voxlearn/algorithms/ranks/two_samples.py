@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import gammainc, gammaincc, ndtr
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.linear_models.column_statistics import squared_distances
+from voxlearn.algorithms.column_statistics import squared_distances
 from voxlearn.algorithms.ranks.ranking import SortedScores
 from voxlearn.runtime.threads import map_blocks, serial_blas
 

@@ -8,9 +8,8 @@ that deserve a cluster are so kept, where a uniform draw would lose them.
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Reals
-from voxlearn.algorithms.sampling.nearest import distances_in_block
-from voxlearn.algorithms.sampling.samples import Block, Samples, join
-from voxlearn.algorithms.sampling.summary import Summary
+from voxlearn.algorithms.sampling.nearest_centre import distances_in_block
+from voxlearn.algorithms.sampling.samples import Block, Samples, Summary, join
 
 
 def coreset(samples: Samples, size: int, seed: int) -> Samples:

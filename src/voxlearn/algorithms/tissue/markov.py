@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.aligned import aligned_zeros
+from voxlearn.algorithms.arrays import aligned_zeros
 from voxlearn.algorithms.simd import exp32, f32
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.runtime.jit import kernel

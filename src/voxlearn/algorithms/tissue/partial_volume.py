@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.kmeans.fit import fit_kmeans
+from voxlearn.algorithms.kmeans.kmeans_search import fit_kmeans
 from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.algorithms.tissue.markov import States
 from voxlearn.algorithms.tissue.patches import Cloud, Patches

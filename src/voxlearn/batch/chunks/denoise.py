@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.nonlocal_means.averaging import REACH
-from voxlearn.algorithms.nonlocal_means.noise import Noise
+from voxlearn.algorithms.denoising.noise_level import Noise
+from voxlearn.algorithms.denoising.nonlocal_means import REACH
 from voxlearn.algorithms.volumes.boxes import Box, widened
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes, StoredScan

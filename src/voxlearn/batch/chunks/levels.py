@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.ranks.codes import all_values, count_values, translate
+from voxlearn.algorithms.ranks.counting import all_values, count_values, translate
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.algorithms.volumes.class_moments import ClassMoments
 from voxlearn.batch.chunks.scan import Passes, StoredScan

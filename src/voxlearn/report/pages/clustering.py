@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.dbscan.density_clusters import k_distances
+from voxlearn.algorithms.dbscan import k_distances
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.exploration.clustering import Agreement, Clustering
 from voxlearn.exploration.embedding import natural_method, reduce_rows

@@ -1,6 +1,6 @@
 """The report of `elbow`."""
 
-from voxlearn.cluster.count import Elbow
+from voxlearn.cluster.elbow_curve import Elbow
 from voxlearn.report.group_plots import count_plots
 from voxlearn.report.page import Block, Page, Section, Table
 

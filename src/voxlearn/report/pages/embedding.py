@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from voxlearn.algorithms.pairwise.tiles import all_distances
+from voxlearn.algorithms.pairwise.distances import all_distances
 from voxlearn.exploration.embedding import Embedding
 from voxlearn.exploration.observations import Observations
 from voxlearn.metrics.pairwise import pairwise_distances

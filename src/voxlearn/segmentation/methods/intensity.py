@@ -7,20 +7,17 @@ from typing import Literal
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Reals
-from voxlearn.algorithms.kmeans.fit import fit_kmeans
-from voxlearn.algorithms.kmeans.search import spread_seeds
-from voxlearn.algorithms.kmeans.variants import SizeRules, isodata, online_kmeans
+from voxlearn.algorithms.kmeans.kmeans_search import SizeRules, fit_kmeans, isodata, spread_seeds
+from voxlearn.algorithms.kmeans.lloyd import online_kmeans
+from voxlearn.algorithms.kohonen_map import Sheet, Topology, fit_map
 from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth, least_share
 from voxlearn.algorithms.mean_shift.modes import KERNELS, Kernel, find_basins
-from voxlearn.algorithms.mixtures.fit import fit_mixture
-from voxlearn.algorithms.mixtures.parameters import COVARIANCES, Covariance
+from voxlearn.algorithms.mixtures.gaussians import COVARIANCES, Covariance
+from voxlearn.algorithms.mixtures.mixture_search import fit_mixture
 from voxlearn.algorithms.sampling.histogram import histogram
-from voxlearn.algorithms.sampling.nearest import nearest_centres
+from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Block, Samples
-from voxlearn.algorithms.som.sheet import Sheet, Topology
-from voxlearn.algorithms.som.training import fit_map
-from voxlearn.algorithms.thresholds.minimum_error import minimum_error_threshold
-from voxlearn.algorithms.thresholds.partition import optimal_partition
+from voxlearn.algorithms.thresholding import minimum_error_threshold, optimal_partition
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import LARGEST_VALUE, check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError

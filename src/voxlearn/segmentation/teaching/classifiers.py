@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.forests.forest import Forest
-from voxlearn.algorithms.mixtures.parameters import Mixture
+from voxlearn.algorithms.forests import Forest
+from voxlearn.algorithms.mixtures.gaussians import Mixture
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads, serial_blas
 from voxlearn.segmentation.teaching.folds import Pool

@@ -15,10 +15,10 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
+from voxlearn.algorithms import linear_models as linear
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.forests.forest import Forest
-from voxlearn.algorithms.linear_models import paths as linear
-from voxlearn.algorithms.linear_models.column_statistics import squared_distances
+from voxlearn.algorithms.column_statistics import squared_distances
+from voxlearn.algorithms.forests import Forest
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.training.learning import predictors

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.forests.forest import Forest
-from voxlearn.algorithms.linear_models.column_statistics import squared_distances
+from voxlearn.algorithms.column_statistics import squared_distances
+from voxlearn.algorithms.forests import Forest
 from voxlearn.io.stored_model import Content
 from voxlearn.runtime.errors import OutputError
 from voxlearn.runtime.threads import blocks

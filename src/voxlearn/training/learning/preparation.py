@@ -7,8 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices
-from voxlearn.algorithms.linear_models.column_statistics import column_quantiles
-from voxlearn.algorithms.ranks.ramps import climb_ramps
+from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles
 
 Scaling = Literal["rank", "zscore"]
 

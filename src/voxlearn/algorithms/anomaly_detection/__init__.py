@@ -1,1 +1,0 @@
-"""Intensity outliers in an image."""

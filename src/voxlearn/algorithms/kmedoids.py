@@ -1,0 +1,420 @@
+"""k-medoids: the k samples with the least sum of distances from every sample to its nearest.
+
+Up to a few thousand samples are solved on their whole matrix, by swap search and Lagrangian relaxation.
+More samples are first solved on a few subsets, each member weighted by the samples nearest to it. From the
+best result, swaps finish the job in passes through all pairs that keep only some candidates' distances.
+
+As in FasterPAM (Schubert and Rousseeuw, 2021), each sample's two nearest medoids price the swap of a
+candidate with every medoid at once. Here the prices of all candidates form one table, filled with vector
+instructions, and after a swap only the samples that it touched are priced again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
+from voxlearn.algorithms.pairwise.distances import (
+    Matrix,
+    Space,
+    Vectors,
+    all_distances,
+    distances_to_read,
+    map_strips,
+    tiles,
+)
+from voxlearn.algorithms.pairwise.neighbours import nearest_in_tiles
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import serial_blas
+
+_WHOLE, _WHOLE_IF_WIDE = 2000, 5500  # wide rows are slow to compare again, so 250 MB of distances are kept
+_SUBSET, _LARGE_SUBSET = 1000, 2500
+_FEW_SAMPLES = 100  # on so few, a thorough search takes about a millisecond
+_LEAST_PATIENCE = 2
+_HELD_DISTANCES = 2**21
+_NO_CANDIDATES = np.empty(0, np.intp)
+_FEWER = "Ask for fewer clusters."
+
+TOLERANCE = 1e-11
+"""A swap must save this share of the cost, so that rounding decides nothing."""
+
+_COSTS_PER_BURST = 2**31  # Ctrl-C is heard between bursts of swaps
+
+_STEPS, _ROAMING_STEPS = 20, 10
+_FIRST_STRIDE = 0.2  # of every round
+_SPARE = 40  # so many further high earners join the shortlist, and as many candidates at random
+_CLOSE_ENOUGH = 1e-6
+_NEWEST_SHARE = 0.15  # of the running mean of the shortfalls
+
+
+class Medoids(NamedTuple):
+    """The chosen samples, and the swaps of the descent that reached them."""
+
+    indices: Indices
+    cost: float = np.inf
+    swaps: int = 0
+
+
+def find_medoids(
+    space: Space, count: int, random: np.random.Generator, *, thorough: bool, max_iter: int = 300
+) -> Medoids:
+    """Search for `count` medoids: about as long as FasterPAM would, or if `thorough` for the optimum.
+
+    A descent swaps at most `max_iter` times per medoid.
+    """
+    samples, max_swaps = len(space), max_iter * count
+    wide = isinstance(space, Vectors) and not space.suits_tree
+    if samples <= max(_WHOLE_IF_WIDE if wide or isinstance(space, Matrix) else _WHOLE, 3 * count):
+        affordable = min((_WHOLE if thorough else _FEW_SAMPLES) / samples, 1) ** 2  # a round costs n²
+        patience = max(int(affordable * (30 + min(count, 100))), _LEAST_PATIENCE)
+        costs = distances_to_read(space, instead=_FEWER)
+        seeds = _spread_seeds(Matrix(costs, range(samples)), count, random)
+        rough = relax(costs, seeds, patience, max_swaps, random)
+        medoids, _ = descend(costs, rough.indices, max_swaps - rough.swaps)
+        return medoids._replace(swaps=rough.swaps + medoids.swaps)
+    size = max(_SUBSET, 3 * count, min(40 * count, samples // 2, _LARGE_SUBSET))
+    tries = np.clip(samples // size - 1, 1, 2 if wide else 6)  # a small share of the passes that follow
+    starts = (_from_subset(space, count, size, random, max_swaps) for _ in range(tries))
+    return swap_with_all(space, min(starts, key=lambda medoids: medoids.cost), max_swaps)
+
+
+def swap_with_all(space: Space, medoids: Medoids, max_swaps: int) -> Medoids:
+    """Swap until no sample would lower the cost. Between full passes only a shortlist is priced."""
+    count = len(medoids.indices)
+    held = _held(space, count)
+    medoids, assignment = _swap_with(space, medoids, _NO_CANDIDATES, 0)
+    while True:
+        ranked, before = _promising(space, space, assignment, count), medoids.swaps
+        medoids, assignment = _swap_with(space, medoids, ranked[:held], max_swaps)
+        if medoids.swaps == before:
+            if not medoids.cost and (distinct := len(np.unique(assignment.slots))) < count:
+                raise _too_few(distinct, count)
+            return medoids
+        shortlist = np.sort(ranked[: max(held, len(space) // 10)])
+        while medoids.swaps > before:
+            ranked, before = _promising(space, space[shortlist], assignment, count), medoids.swaps
+            medoids, assignment = _swap_with(space, medoids, shortlist[ranked[:held]], max_swaps)
+
+
+def _from_subset(space: Space, count: int, size: int, random: np.random.Generator, max_swaps: int) -> Medoids:
+    """Solve a weighted subset, then swap the medoids with the samples near them."""
+    seeds = _spread_seeds(space, count, random)
+    subset = np.union1d(seeds, random.choice(len(space), size - count, replace=False))
+    followers = np.bincount(nearest_in_tiles(space[subset], 1, space)[1][:, 0], minlength=len(subset))
+    costs = all_distances(space[subset], instead=_FEWER)
+    costs *= np.maximum(followers, 1)
+    rough = relax(costs, np.searchsorted(subset, seeds), _LEAST_PATIENCE, max_swaps, random)
+    medoids, assignment = _swap_with(space, Medoids(subset[rough.indices]), _NO_CANDIDATES, 0)
+    while True:
+        near = _interleaved(assignment.first, assignment.slots)[: max(8 * count, len(space) // 50)]
+        ranked, before = _promising(space, space[near], assignment, count), medoids.swaps
+        medoids, assignment = _swap_with(space, medoids, near[ranked[: _held(space, count)]], max_swaps)
+        if medoids.swaps == before:
+            return medoids
+
+
+class Assignment(NamedTuple):
+    """Each sample's nearest medoid (its slot, from 0 to k - 1), and its distances to the nearest two."""
+
+    slots: Indices
+    first: Floats
+    second: Floats
+
+
+def _swap_with(
+    space: Space, medoids: Medoids, candidates: Indices, max_swaps: int
+) -> tuple[Medoids, Assignment]:
+    """Descend among some candidates, whose distances to all samples are held meanwhile."""
+    columns = np.concatenate([medoids.indices, candidates])
+    costs = all_distances(space, space[columns], instead=_FEWER)
+    found, assignment = descend(costs, np.arange(len(medoids.indices)), max(max_swaps - medoids.swaps, 0))
+    return Medoids(columns[found.indices], found.cost, medoids.swaps + found.swaps), assignment
+
+
+def _held(space: Space, count: int) -> int:
+    """How many candidates `_swap_with` should get."""
+    return max(2 * count, min(_HELD_DISTANCES // len(space), 12 * count))
+
+
+def _promising(space: Space, candidates: Space, assignment: Assignment, count: int) -> Indices:
+    """The candidates, best first; none if no swap would help."""
+    changes, slots = price_swaps(space, candidates, assignment, count)
+    helps = changes.min() < -TOLERANCE * assignment.first.sum()
+    return _interleaved(changes, slots) if helps else _NO_CANDIDATES
+
+
+def _spread_seeds(space: Space, count: int, random: np.random.Generator) -> Indices:
+    """Draw each seed with a chance that grows with its distance from the earlier ones."""
+    seeds, nearest = [int(random.integers(len(space)))], np.full(len(space), np.inf)
+    with serial_blas:
+        for draw in random.random(count - 1):
+            np.minimum(nearest, space[seeds[-1] : seeds[-1] + 1].to(space)[0], out=nearest)
+            nearest[seeds[-1]] = 0
+            totals = nearest.cumsum()
+            if not totals[-1]:
+                raise _too_few(len(seeds), count)
+            seeds.append(int(totals.searchsorted(draw * totals[-1], "right")))
+    return np.array(seeds)
+
+
+def _too_few(distinct: int, count: int) -> InputError:
+    samples = f"{distinct} distinct sample{'s' * (distinct > 1)}"
+    return InputError(f"{samples} cannot make {count} clusters. Ask for {distinct} or fewer.")
+
+
+def _interleaved(values: Floats, slots: Indices) -> Indices:
+    """An order in which every slot's lowest value comes before any slot's second lowest, and so on."""
+    order = np.lexsort((values, slots))
+    ranks = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
+    return order[np.lexsort((values[order], ranks))]
+
+
+def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Medoids, Assignment]:
+    """Make the best swap until none helps. `costs` has a row per sample, and `medoids` are columns of it."""
+    medoids, samples = medoids.copy(), len(costs)
+    assignment = Assignment(np.zeros(samples, np.intp), np.zeros(samples), np.zeros(samples))
+    prices = np.zeros((len(medoids) + 1, costs.shape[1]))
+    _start(costs, medoids, assignment, prices)
+    swaps, burst = 0, 1 + _COSTS_PER_BURST // costs.size
+    while (made := _descend(costs, medoids, assignment, prices, min(burst, max_swaps - swaps))) == burst:
+        swaps += made
+    return Medoids(medoids, assignment.first.sum(), swaps + made), assignment
+
+
+def price_swaps(
+    space: Space, candidates: Space, assignment: Assignment, count: int
+) -> tuple[Floats, Indices]:
+    """For each candidate, the change in cost of its best swap, and which of the `count` medoids would go."""
+
+    def price(start: int, stop: int) -> tuple[Floats, Indices]:
+        strip, prices = candidates[start:stop], np.zeros((count + 1, stop - start))
+        for rows, tile in tiles(strip, space, transposed=True):
+            _price_all(tile, Assignment._make(part[rows] for part in assignment), prices)
+        return prices[:-1].min(0) + prices[-1], prices[:-1].argmin(0)
+
+    changes, slots = zip(*map_strips(price, len(candidates)), strict=True)
+    return np.concatenate(changes), np.concatenate(slots)
+
+
+class _Multipliers(NamedTuple):
+    """What one round of steps leaves to the next."""
+
+    offers: Floats
+    shortfalls: Floats  # for each sample, the running mean of 1 - the open candidates that serve it
+    was_open: Flags  # for each candidate, during the last round
+
+
+def relax(
+    costs: Floats, seeds: Indices, patience: int, max_swaps: int, random: np.random.Generator
+) -> Medoids:
+    """Improve on `seeds` until the bound is met, or `patience` rounds in a row gain nothing.
+
+    This is the Lagrangian relaxation of the p-median problem. Each sample offers a price (its multiplier) for
+    being served. The k candidates that would earn most are opened, and the offers less their earnings are a
+    lower bound on the cost. Barahona and Anbil's volume algorithm (Math. Program. 87, 2000) raises that
+    bound: offers rise for samples that recent steps left unserved, and fall for those served twice.
+
+    A round makes one pass through the whole matrix, to find the bound and a shortlist of about 2k candidates.
+    Its steps, and a swap search from the best medoids that they opened, read only the shortlist. Settled
+    offers keep opening the same medoids. So once rounds stop gaining, the offers roam: they take plain
+    subgradient steps, good or bad, and the swap search from what they open goes on among all candidates.
+
+    `costs[i, j]` is the cost of serving sample j from candidate i.
+    """
+    count, size = len(seeds), len(costs)
+    shortlist = np.concatenate([seeds, random.permutation(size)[: 2 * count + _SPARE]])
+    rows = costs[shortlist]
+    best, nearest = _descend_among(rows, shortlist, np.arange(count), max_swaps)
+    if count == 1:
+        return best
+    offers = nearest.first + 0.2 * (nearest.second - nearest.first)
+    multipliers = _Multipliers(offers, np.zeros(size), np.zeros(size, bool))
+    whole_numbers = np.array_equal(rows, np.rint(rows))  # then a gap under 1 leaves no better cost
+    earnings, opened, bound, idle = np.empty(size), seeds.copy(), 0.0, 0
+    while idle < patience:
+        _earn(costs, offers, earnings)
+        ranking = np.argsort(-earnings, kind="stable")
+        bound = max(bound, offers.sum() - earnings[ranking[:count]].sum())
+        if best.cost - bound <= max(_CLOSE_ENOUGH * best.cost, 0.99 * whole_numbers):
+            break
+        listed = multipliers.was_open.copy()
+        listed[np.r_[ranking[: 2 * count + _SPARE], random.integers(size, size=_SPARE), best.indices]] = True
+        shortlist = ranking[listed[ranking]]
+        rows = costs[shortlist]
+        multipliers.was_open.fill(False)
+        roam = idle > 1
+        _raise_bound(rows, shortlist, multipliers, best.cost, roam, opened)
+        found, _ = _descend_among(rows, shortlist, opened, max_swaps)
+        if roam:
+            found, _ = descend(costs, found.indices, max_swaps)
+        best, idle = (found, 0) if found.cost < best.cost * (1 - TOLERANCE) else (best, idle + 1)
+    return best
+
+
+def _descend_among(
+    rows: Floats, shortlist: Indices, start: Indices, max_swaps: int
+) -> tuple[Medoids, Assignment]:
+    medoids, nearest = descend(np.ascontiguousarray(rows.T), start, max_swaps)
+    return medoids._replace(indices=shortlist[medoids.indices]), nearest
+
+
+@kernel(inline=True, fastmath={"nnan", "nsz"})
+def _price(costs: Floats, sample: int, assignment: Assignment, sign: float, prices: Floats) -> None:
+    """Add or take back one sample's share. The last row prices additions, the others removals."""
+    slot, first, second = assignment.slots[sample], assignment.first[sample], assignment.second[sample]
+    shared = len(prices) - 1
+    for candidate in range(costs.shape[1]):
+        cost = costs[sample, candidate]
+        prices[slot, candidate] += sign * (min(cost, second) - min(cost, first))
+    for candidate in range(costs.shape[1]):
+        prices[shared, candidate] += sign * (min(costs[sample, candidate], first) - first)
+
+
+@kernel(fastmath={"nnan", "nsz"})
+def _price_all(costs: Floats, assignment: Assignment, prices: Floats) -> None:
+    for sample in range(len(costs)):
+        _price(costs, sample, assignment, 1.0, prices)
+
+
+@kernel(inline=True)
+def _assign(costs: Floats, sample: int, medoids: Indices, assignment: Assignment) -> None:
+    nearest, first, second = 0, np.inf, np.inf
+    for slot in range(len(medoids)):
+        cost = costs[sample, medoids[slot]]
+        nearest = slot if cost < first else nearest
+        first, second = min(first, cost), min(second, max(first, cost))
+    assignment.slots[sample], assignment.first[sample], assignment.second[sample] = nearest, first, second
+
+
+@kernel(fastmath={"nnan", "nsz"})
+def _cheapest(prices: Floats, least: Floats) -> tuple[int, int]:
+    """The slot and the candidate of the best swap."""
+    for candidate in range(len(least)):
+        least[candidate] = prices[0, candidate]
+    for slot in range(1, len(prices) - 1):
+        for candidate in range(len(least)):
+            least[candidate] = min(least[candidate], prices[slot, candidate])
+    best, slot = 0, 0
+    for candidate in range(len(least)):
+        if least[candidate] + prices[-1, candidate] < least[best] + prices[-1, best]:
+            best = candidate
+    while prices[slot, best] != least[best]:
+        slot += 1
+    return slot, best
+
+
+@kernel
+def _start(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats) -> None:
+    for sample in range(len(costs)):
+        _assign(costs, sample, medoids, assignment)
+    _price_all(costs, assignment, prices)
+
+
+@kernel
+def _descend(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats, max_swaps: int) -> int:
+    least = np.empty(costs.shape[1])
+    for swaps in range(max_swaps):
+        slot, candidate = _cheapest(prices, least)
+        before, after = 0.0, 0.0  # summed afresh, since rounding builds up in the prices
+        for sample in range(len(costs)):
+            kept = assignment.second[sample] if assignment.slots[sample] == slot else assignment.first[sample]
+            before += assignment.first[sample]
+            after += min(kept, costs[sample, candidate])
+        if after >= before * (1 - TOLERANCE):
+            return swaps
+        leaving, medoids[slot] = medoids[slot], candidate
+        for sample in range(len(costs)):
+            if min(costs[sample, leaving], costs[sample, candidate]) <= assignment.second[sample]:
+                _price(costs, sample, assignment, -1.0, prices)
+                _assign(costs, sample, medoids, assignment)
+                _price(costs, sample, assignment, 1.0, prices)
+    return max_swaps
+
+
+@kernel
+def _raise_bound(
+    costs: Floats, shortlist: Indices, multipliers: _Multipliers, target: float, roam: bool, opened: Indices
+) -> None:
+    """Step the offers towards a bound of `target`, with a stride that grows while they succeed.
+
+    `opened` becomes the cheapest set of medoids that a step opened, or the last if they `roam`, as places
+    in the shortlist.
+    """
+    count, offers, shortfalls = len(opened), multipliers.offers, multipliers.shortfalls
+    trial, earnings, ranking = offers.copy(), np.empty(len(costs)), np.arange(len(costs))
+    unserved, nearest = np.empty(len(offers)), np.empty(len(offers))
+    highest, cheapest, stride = -np.inf, np.inf, _FIRST_STRIDE
+    for step in range(_ROAMING_STEPS if roam else _STEPS):
+        _earn(costs, trial, earnings)
+        _sort_falling(ranking, earnings)
+        bound, cost = _serve(costs, ranking[:count], trial, unserved, nearest)
+        for slot in range(count):
+            bound -= earnings[ranking[slot]]
+            multipliers.was_open[shortlist[ranking[slot]]] = True
+            opened[slot] = ranking[slot] if roam or cost < cheapest else opened[slot]
+        cheapest = min(cheapest, cost)
+        on_course, steepness = _blend(shortfalls, unserved, 1.0 if roam else _NEWEST_SHARE)
+        if roam or bound > highest:
+            highest, stride = bound, 1.0 if roam else 1.1 * stride if step and on_course else stride
+            for sample in range(len(offers)):
+                offers[sample] = trial[sample]
+        else:
+            stride *= 0.95
+        if bound >= target or not steepness:
+            break
+        length = stride * (target - highest) / steepness
+        for sample in range(len(offers)):
+            trial[sample] = max(offers[sample] + length * shortfalls[sample], 0.0)
+
+
+@kernel(fastmath=True)
+def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
+    """What each candidate would earn from the samples that offer more than it costs to serve them."""
+    for candidate in range(len(costs)):
+        total = 0.0
+        for sample in range(len(offers)):
+            total += max(offers[sample] - costs[candidate, sample], 0.0)
+        earnings[candidate] = total
+
+
+@kernel(inline=True)
+def _sort_falling(ranking: Indices, earnings: Floats) -> None:
+    """An insertion sort, since the order of the step before is nearly right."""
+    for last in range(1, len(ranking)):
+        candidate, place = ranking[last], last
+        while place and earnings[ranking[place - 1]] < earnings[candidate]:
+            ranking[place] = ranking[place - 1]
+            place -= 1
+        ranking[place] = candidate
+
+
+@kernel(fastmath=True)
+def _serve(
+    costs: Floats, medoids: Indices, offers: Floats, unserved: Floats, nearest: Floats
+) -> tuple[float, float]:
+    """Fill `unserved` with 1 - the medoids that take each offer. Returns the offers' sum and the cost."""
+    for sample in range(len(offers)):
+        unserved[sample], nearest[sample] = 1, costs[medoids[0], sample]
+    for medoid in medoids:
+        for sample in range(len(offers)):
+            unserved[sample] -= costs[medoid, sample] < offers[sample]
+            nearest[sample] = min(nearest[sample], costs[medoid, sample])
+    offered, cost = 0.0, 0.0
+    for sample in range(len(offers)):
+        offered, cost = offered + offers[sample], cost + nearest[sample]
+    return offered, cost
+
+
+@kernel(fastmath=True)
+def _blend(shortfalls: Floats, unserved: Floats, share: float) -> tuple[bool, float]:
+    """Update the running mean. Returns whether the step agreed with it, and its new squared length."""
+    agreement, before, after = 0.0, 0.0, 0.0
+    for sample in range(len(shortfalls)):
+        agreement += shortfalls[sample] * unserved[sample]
+        before += shortfalls[sample] ** 2
+    share = share if before else 1.0
+    for sample in range(len(shortfalls)):
+        shortfalls[sample] += share * (unserved[sample] - shortfalls[sample])
+        after += shortfalls[sample] ** 2
+    return agreement >= 0, after

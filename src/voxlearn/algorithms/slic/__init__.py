@@ -1,1 +1,0 @@
-"""SLIC supervoxels."""

@@ -1,1 +1,0 @@
-"""Thresholds on one channel."""

@@ -1,0 +1,102 @@
+"""The mean shift estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin
+
+from voxlearn.algorithms.arrays import Indices
+from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth, least_share
+from voxlearn.algorithms.mean_shift.modes import KERNELS, Kernel, find_basins
+from voxlearn.estimators.estimator_base import checked_array, rows_to_place, samples_to_fit
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
+
+
+class MeanShift(ClusterMixin, BaseEstimator):
+    """Mean shift, with scikit-learn's parameters and attributes. A row takes the mode that it climbs to.
+
+    Parameters
+    ----------
+    bandwidth
+        The flat kernel's radius, or the Gaussian's standard deviation. By default, the narrowest at which the
+        clusters are stable; modes that draw under 0.5% of the rows then join the nearest.
+    kernel
+        "flat" or "gaussian".
+    seeds
+        Climb only from these rows. Other rows take the mode of the nearest seed.
+    bin_seeding, min_bin_freq
+        Many rows are always binned. With `bin_seeding`, a mode must draw `min_bin_freq` rows.
+    cluster_all
+        If false, `labels_` is -1 for rows further than a bandwidth from their mode.
+    n_jobs
+        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
+
+    Attributes
+    ----------
+    cluster_centers_
+        The modes, densest first.
+    bandwidth_
+        The bandwidth that was used.
+    anchors_
+        Points with known modes, which place new rows.
+
+    Examples
+    --------
+    >>> MeanShift(bandwidth=2).fit([[0], [1], [2], [9], [10]]).cluster_centers_.round(6).tolist()
+    [[1.0], [9.5]]
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float | None = None,
+        kernel: Kernel = "flat",
+        seeds: Any = None,
+        bin_seeding: bool = False,
+        min_bin_freq: int = 1,
+        cluster_all: bool = True,
+        n_jobs: int | None = None,
+        max_iter: int = 300,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.seeds = seeds
+        self.bin_seeding = bin_seeding
+        self.min_bin_freq = min_bin_freq
+        self.cluster_all = cluster_all
+        self.n_jobs = n_jobs
+        self.max_iter = max_iter
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the modes."""
+        rows, samples = samples_to_fit(self, X)
+        check_choice("kernel", self.kernel, KERNELS)
+        check_count("max_iter", self.max_iter, 0)
+        check_count("min_bin_freq", self.min_bin_freq)
+        seeds = None if self.seeds is None else checked_array("seeds", self.seeds, (-1, rows.shape[1]))
+        least = (self.min_bin_freq - 0.5) / len(rows) if self.bin_seeding else 0
+        if self.bandwidth is None:
+            self.bandwidth_, least = choose_bandwidth(samples, self.kernel), max(least, least_share(samples))
+        else:
+            check_amount("bandwidth", self.bandwidth, zero=False)
+            self.bandwidth_ = float(self.bandwidth)
+        basins = find_basins(
+            samples,
+            self.bandwidth_,
+            kernel=self.kernel,
+            least_share=least,
+            starts=seeds,
+            max_iter=max(1, self.max_iter),
+        )
+        self.cluster_centers_ = basins.modes.astype(rows.dtype)
+        self.anchors_, self.n_iter_ = basins.anchors, basins.steps
+        self.labels_ = self.anchors_.place(rows) if basins.sample_labels is None else basins.sample_labels
+        if not self.cluster_all:
+            self.labels_[np.linalg.norm(rows - basins.modes[self.labels_], axis=1) > self.bandwidth_] = -1
+        return self
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """The mode that each row would climb to."""
+        rows = rows_to_place(self, X)
+        return self.anchors_.place(rows)
