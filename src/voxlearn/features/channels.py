@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.resampling import Axis, interpolate
-from voxlearn.algorithms.radiomics.types import Pixels
+from voxlearn.algorithms.radiomics.region import Pixels
+from voxlearn.algorithms.radiomics.separable_resampling import Axis, interpolate
 from voxlearn.algorithms.volumes.boxes import (
     Box,
     bounding_box,

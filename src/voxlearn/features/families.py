@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics import margin, posterior, statistics, windows
+from voxlearn.algorithms.radiomics import first_order, margin, sliding_windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
-from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, Aggregation, discretise
-from voxlearn.algorithms.radiomics.neighbours import neighbour_features
+from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, Aggregation, discretise
+from voxlearn.algorithms.radiomics.morphology import shape_features
 from voxlearn.algorithms.radiomics.outline import outline_features
-from voxlearn.algorithms.radiomics.region import Region
-from voxlearn.algorithms.radiomics.runs import run_features
-from voxlearn.algorithms.radiomics.shape import shape_features
-from voxlearn.algorithms.radiomics.types import Indices, Integers, Pixels, Values
-from voxlearn.algorithms.radiomics.zones import zone_features
+from voxlearn.algorithms.radiomics.region import Indices, Integers, Pixels, Region, Values
+from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.features.channels import Channel
 from voxlearn.features.preparation import grey_bins, volume_bins
@@ -57,22 +54,24 @@ class _Subject:
             self.levels = discretise(region, grey_bins(region.low, region.high, settings))
 
     def intensities(self) -> tuple[Values, Values]:
-        tally = statistics.tally(self.region.values)
-        curve = statistics.intensity_volume_features(tally, *volume_bins(tally, self.settings))
-        return statistics.statistics(tally), curve
+        tally = first_order.tally(self.region.values)
+        curve = first_order.intensity_volume_features(tally, *volume_bins(tally, self.settings))
+        return first_order.statistics(tally), curve
 
     def margin(self) -> Values:
         region, mask = self.region, self.region.mask
         reach = margin.surround_reach(mask)
         values = margin.margin_features(region, self._window(-reach, reach + mask.inside.shape))
         if mask.flat:
-            values |= posterior.posterior_features(region, self._window(*posterior.posterior_box(mask)))
+            values |= margin.posterior_features(region, self._window(*margin.posterior_box(mask)))
             values |= outline_features(mask)
         return values
 
     def peaks(self) -> Values:
         region, mask = self.region, self.region.mask
-        ball = windows.ball(mask.steps, windows.PEAK_RADIUS, self.channel.shape, _LARGEST_BALL)
+        ball = sliding_windows.ball(
+            mask.steps, sliding_windows.PEAK_RADIUS, self.channel.shape, _LARGEST_BALL
+        )
         if ball is None or mask.spacing.min() < _FINEST_SPACING:
             return {"peak_loc": np.nan, "peak_glob": np.nan}
         values = {"peak_loc": self._peak(region.kept[region.values == region.high], ball)}
@@ -83,7 +82,7 @@ class _Subject:
         start, stop, reach = places.min(1), places.max(1) + 1, np.array(ball.shape) // 2
         centres = np.zeros(stop - start, bool)
         centres[tuple(places - start[:, None])] = True
-        return windows.peak_mean(self._window(start - reach, stop + reach), centres, ball)
+        return sliding_windows.peak_mean(self._window(start - reach, stop + reach), centres, ball)
 
     def _window(self, start: Integers, stop: Integers) -> Pixels:
         """The channel between two corners, which are counted from that of `Mask.inside`."""
@@ -103,7 +102,7 @@ _MEASURES: dict[tuple[str, ...], _Measure] = {
     ("ngt", "ngl"): lambda it, aggregation: neighbour_features(it.levels, aggregation),
     ("stat", "ivh"): lambda it, _: it.intensities(),
     ("loc",): lambda it, _: (it.peaks(),),
-    ("ih",): lambda it, _: (statistics.histogram_features(it.levels),),
+    ("ih",): lambda it, _: (first_order.histogram_features(it.levels),),
 }
 
 

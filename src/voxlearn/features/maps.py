@@ -10,14 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics import windows
+from voxlearn.algorithms.radiomics import sliding_windows
 from voxlearn.algorithms.radiomics.cooccurrence import FORMULAS
-from voxlearn.algorithms.radiomics.levels import AGGREGATIONS, MOST_LEVELS
-from voxlearn.algorithms.radiomics.region import Mask, Region, padded
-from voxlearn.algorithms.radiomics.sliding_pairs import cooccurrence_map
-from voxlearn.algorithms.radiomics.sliding_tally import statistic_map
-from voxlearn.algorithms.radiomics.statistics import STATISTICS
-from voxlearn.algorithms.radiomics.types import Integers
+from voxlearn.algorithms.radiomics.first_order import STATISTICS
+from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, MOST_LEVELS
+from voxlearn.algorithms.radiomics.region import Integers, Mask, Region, padded
+from voxlearn.algorithms.radiomics.sliding_windows import cooccurrence_map, statistic_map
 from voxlearn.algorithms.volumes.boxes import (
     Box,
     bounding_box,
@@ -164,7 +162,7 @@ def _ball(mask: Mask, radius: float) -> Integers:
     finest = mask.finest_spacing
     if not (isinstance(radius, Real) and finest * (1 - 1e-6) <= float(radius) < np.inf):
         raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius!r}.")
-    ball = windows.ball(mask.steps, radius, tuple(mask.extent.tolist()), _WIDEST_BALL**3)
+    ball = sliding_windows.ball(mask.steps, radius, tuple(mask.extent.tolist()), _WIDEST_BALL**3)
     if ball is None:
         raise LimitError(
             f"A radius of {radius:g} mm is too large for voxels of {finest:.3g} mm: the box round the ball "
@@ -209,7 +207,7 @@ def _by_tiles(volume: Floats, ball: Integers, of_tile: Callable[..., Floats]) ->
         centres = ~np.isnan(volume[box])
         bordered = with_margin(volume, box, reach, beyond=np.nan)
         with np.errstate(all="ignore"):
-            values = of_tile(bordered, windows.row_spans(padded(centres, reach)))
+            values = of_tile(bordered, sliding_windows.row_spans(padded(centres, reach)))
         result[box][centres] = np.where(np.isinf(values), np.nan, values)
 
     for start, stop in track(blocks(len(tiles), 8 * thread_count()), "Mapping"):

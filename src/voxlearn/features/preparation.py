@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags
-from voxlearn.algorithms.radiomics.levels import Bins
+from voxlearn.algorithms.radiomics.first_order import Tally
+from voxlearn.algorithms.radiomics.grey_levels import Bins
 from voxlearn.algorithms.radiomics.region import Mask, Region
-from voxlearn.algorithms.radiomics.statistics import Tally
 from voxlearn.features.channels import Channel
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.runtime.errors import InputError

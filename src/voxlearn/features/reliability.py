@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from voxlearn.algorithms.radiomics.agreement import intraclass_correlation
-from voxlearn.algorithms.radiomics.perturbation import perturbed, usual_shift
+from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlation, perturbed, usual_shift
 from voxlearn.algorithms.volumes.boxes import (
     bounding_box,
     box_lengths,

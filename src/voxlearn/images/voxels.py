@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
@@ -153,16 +152,10 @@ def select_voxels(
 
 def only_finite(images: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """`inside`, in Fortran order, less the voxels that are NaN or infinite in any channel."""
-    box = _box_around(inside)
-    kept = chosen = inside[box]
     for image in images:
-        if image.data.dtype.kind == "f" and not (finite := np.isfinite(image.data[box])).all():
-            kept = kept & ~in_any_channel(~finite, image.ndim)
-    if kept is chosen and inside.flags.f_contiguous:
-        return inside
-    usable = np.zeros(inside.shape, bool, order="F")
-    usable[box] = kept
-    return usable
+        if image.data.dtype.kind == "f" and not (finite := np.isfinite(image.data)).all():
+            inside = inside & ~in_any_channel(~finite, image.ndim)
+    return np.asfortranarray(inside)
 
 
 def check_counts(scan: str, mask: str | None, chosen: int, usable: int) -> None:
@@ -190,13 +183,6 @@ def _usable(images: list[Image], inside: NDArray[np.bool_], mask: Image | None =
         for largest in np.maximum(voxels.values.max(axis=1), -voxels.values.min(axis=1)).tolist():
             check_range(largest)
     return voxels
-
-
-def _box_around(inside: NDArray[np.bool_]) -> Box:
-    """A box that holds all chosen voxels: the smallest, if they are few in a large volume."""
-    if inside.size > _SLAB_VALUES and 0 < np.count_nonzero(inside) < inside.size / 8:
-        return bounding_box(inside)
-    return whole_box(inside.shape)
 
 
 def _chosen_values(image: Image, slab: slice, chosen: NDArray[np.bool_]) -> NDArray[Any]:

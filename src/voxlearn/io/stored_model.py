@@ -24,8 +24,10 @@ class Model(ABC):
     """A fitted model that is plain data. `load_model` lists the kinds."""
 
     kind: ClassVar[str]
+    first_version: ClassVar[int] = 1
+    """The oldest version that a release has written."""
     migrations: ClassVar[Sequence[Callable[[Content], Content]]] = ()
-    """Step i turns the content of version i + 1 into that of version i + 2. Steps are never removed."""
+    """Each step turns a version's content into the next one's. Steps are never removed."""
 
     @abstractmethod
     def to_content(self) -> Content:
@@ -45,7 +47,7 @@ class Model(ABC):
         """Write the model as a .vxl file."""
         document = {
             "kind": self.kind,
-            "kind_version": len(self.migrations) + 1,
+            "kind_version": self.first_version + len(self.migrations),
             "written_by": f"voxlearn {version('voxlearn')}",
             "holds_training_rows": self.holds_training_rows,
             "content": self.to_content(),
@@ -74,13 +76,13 @@ def open_model(path: PathLike, kinds: Sequence[type[AnyModel]], *, otherwise: st
         kind, kind_version, content = document["kind"], document["kind_version"], document["content"]
         if kind not in by_name:
             raise FileFormatError(f"{path} holds a {kind} model. {otherwise}")
-        migrations = by_name[kind].migrations
-        if not 1 <= kind_version <= len(migrations) + 1:
+        first, migrations = by_name[kind].first_version, by_name[kind].migrations
+        if not first <= kind_version <= first + len(migrations):
             raise FileFormatError(
                 f"{path} holds a {kind} model of version {kind_version}, which this voxlearn does not know. "
                 "Upgrade voxlearn to open it."
             )
-        for migrate in migrations[kind_version - 1 :]:
+        for migrate in migrations[kind_version - first :]:
             content = migrate(content)
         return by_name[kind].from_content(content)
     except FileFormatError:

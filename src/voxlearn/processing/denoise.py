@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxlearn.algorithms.denoising.noise_level import Noise, estimate_noise
 from voxlearn.algorithms.denoising.nonlocal_means import nonlocal_means
@@ -18,11 +17,8 @@ from voxlearn.runtime.checks import check_amount, check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.runtime.threads import map_threads
 
 NoiseModel = Literal["auto", "gaussian", "rician"]
-
-_SMALL = 2**16  # voxels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -138,12 +134,7 @@ def denoise_voxels(voxels: Voxels, noises: Sequence[Noise] | None = None) -> Vox
         for image in voxels.images
     ]
     clean = Voxels(copies, voxels.inside)
-
-    def denoise_channel(task: tuple[NDArray[Any], Noise, NDArray[Any]]) -> None:
-        volume, noise, out = task
+    noises = noises or measure_noise(voxels)
+    for volume, noise, out in zip(frame.channels, noises, Frame(clean).channels, strict=True):
         nonlocal_means(volume, frame.inside, frame.spacing, noise, out=out)
-
-    tasks = zip(frame.channels, noises or measure_noise(voxels), Frame(clean).channels, strict=True)
-    # A small image is one tile, so only its channels can be shared among the threads.
-    list((map_threads if voxels.inside.size <= _SMALL else map)(denoise_channel, tasks))
     return clean

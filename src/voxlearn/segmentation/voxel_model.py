@@ -29,18 +29,12 @@ class Likelihoods:
 Classifier = Forest | Likelihoods
 
 
-def _to_version_2(content: Content) -> Content:
-    recipe = content["recipe"]
-    added = {"units": [1.0] * len(recipe["channels"]), "contrast": False, "uncorrected": False}
-    return content | {"recipe": recipe | added}
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class VoxelModel(Model):
     """A classifier of voxels. Apply it with `segment(scan, model=...)`."""
 
     kind = "voxel"
-    migrations = (_to_version_2,)
+    first_version = 2
 
     recipe: Recipe
     classifier: Classifier

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from voxlearn.algorithms.radiomics.agreement import intraclass_correlation
+from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlation
 
 # Shrout and Fleiss (1979), table 2: six targets and four judges.
 RATINGS = np.array(

@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from skimage.measure import find_contours, marching_cubes, mesh_surface_area
 
 import voxlearn as vl
-from voxlearn.algorithms.radiomics.enclosures import smallest_ellipsoid
+from voxlearn.algorithms.radiomics.convex_hulls import smallest_ellipsoid
 
 SPACING = (0.7, 1.1, 2.0)
 

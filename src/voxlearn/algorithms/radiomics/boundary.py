@@ -5,8 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.region import Mask, moments, once_per_mask, padded, strides
-from voxlearn.algorithms.radiomics.types import Indices, Integers, Pixels
+from voxlearn.algorithms.radiomics.region import (
+    Indices,
+    Integers,
+    Mask,
+    Pixels,
+    moments,
+    once_per_mask,
+    padded,
+    strides,
+)
 from voxlearn.runtime.jit import kernel
 
 SECTORS = 27

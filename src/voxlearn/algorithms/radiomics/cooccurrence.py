@@ -14,9 +14,8 @@ from typing import Protocol
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.levels import Aggregation, Levels
-from voxlearn.algorithms.radiomics.region import mean_of_defined
-from voxlearn.algorithms.radiomics.types import Indices, Integers, Numbers, Ranks, Values
+from voxlearn.algorithms.radiomics.grey_levels import Aggregation, Levels
+from voxlearn.algorithms.radiomics.region import Indices, Integers, Numbers, Ranks, Values, mean_of_defined
 from voxlearn.runtime.jit import kernel
 
 

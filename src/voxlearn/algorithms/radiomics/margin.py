@@ -5,18 +5,31 @@ in a volume, which evens out noise and speckle. Depths are shares of the region'
 divided by the spread of the samples, so the features depend on neither gain, offset nor pixel size.
 """
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.boundary import FRONT, SIDES, find_boundary, profile_sums
-from voxlearn.algorithms.radiomics.echoes import echo_features
-from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask
-from voxlearn.algorithms.radiomics.types import Integers, Pixels, Values
+from voxlearn.algorithms.radiomics.region import (
+    Integers,
+    Mask,
+    Pixels,
+    Region,
+    Values,
+    moments,
+    once_per_mask,
+    padded,
+)
 
 _DEPTHS = np.array([-7, -5, -3, -1, 1, 3, 5, 7, 12, 16]) / 8  # outwards, in rim widths
 _INSIDE, _RIM, _BEYOND = slice(0, 4), slice(4, 8), slice(8, 10)
+_HALF_SQUARE = 1 / 12  # in radii
+# In radii outwards from the outline. The first band is wide enough to hold the edge, however loosely drawn.
+_ACROSS_EDGE, _IN_TISSUE = np.arange(-2, 3) / 12, np.array([3, 4]) / 12
+_STRIPS = 3
 
 
 def surround_reach(mask: Mask) -> Integers:
@@ -141,3 +154,90 @@ def _deviation(values: Floats, weights: Floats) -> float:
 
 def _variation(values: Floats, weights: Floats) -> float:
     return _deviation(values, weights) * weights.sum() / (weights @ values)
+
+
+def echo_features(region: Region, outwards: Floats, surround: Pixels) -> Values:
+    """Features of a picture that need its speckle averaged out: gradients and heterogeneity.
+
+    The image is averaged over squares a sixth of the radius wide, so a finer pixel changes little. `outwards`
+    is normal to the ellipse that fits, at each point of the boundary.
+    """
+    mask, spacing, radius = region.mask.inside[1], region.mask.spacing[1:], region.mask.radius
+    boundary, outwards = find_boundary(region.mask), _unit(outwards)
+    reach = (np.array(surround.shape[1:]) - mask.shape) // 2
+    half = np.minimum(np.maximum(np.rint(_HALF_SQUARE * radius / spacing).astype(int), 1), reach)
+    picture = np.subtract(surround[1], region.mean, dtype=np.float64)
+    smooth, corner = _square_means(picture, half), reach - half
+    near = picture[tuple(map(slice, corner, reach + half + mask.shape))]
+    own = _square_means(np.where(padded(mask, half), near, np.nan), half)[mask]
+    box = smooth[tuple(map(slice, corner, corner + mask.shape))]
+
+    def slopes(depths: Floats, towards: Floats) -> NDArray[np.complex128]:
+        """The gradients in a band, weighted by length of outline. Real parts are along `towards`."""
+        jumps = np.rint(depths[:, None, None] * radius * outwards / spacing).astype(int)
+        rows, columns = np.clip(boundary.places[:, 1:] + corner + jumps, 1, np.array(smooth.shape) - 2).T
+        down = (smooth[rows + 1, columns] - smooth[rows - 1, columns]) / spacing[0]
+        right = (smooth[rows, columns + 1] - smooth[rows, columns - 1]) / spacing[1]
+        turned = (down + 1j * right) * (boundary.areas * (towards @ [1, -1j]))[:, None]
+        return turned[np.isfinite(turned)]
+
+    edge, tissue = slopes(_ACROSS_EDGE, _unit(boundary.radial)), slopes(_IN_TISSUE, outwards)
+    return {
+        "radial_gradient": abs(edge.real.sum()) / np.abs(edge).sum(),
+        "wrapping": np.abs(tissue) @ np.cos(2 * np.angle(tissue)) / np.abs(tissue).sum(),
+        "heterogeneity": own[np.isfinite(own)].std() / box[np.isfinite(box)].std(),
+    }
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Their directions within the picture. A vector of no length stays 0."""
+    return vectors[:, 1:] / np.maximum(np.hypot(vectors[:, 1], vectors[:, 2]), 1e-300)[:, None]
+
+
+def _square_means(picture: Floats, half: Integers) -> Floats:
+    """The mean of the finite pixels in the square round each pixel that is at least `half` from the edge."""
+    from scipy.ndimage import uniform_filter
+
+    sides, core = 2 * half + 1, tuple(map(slice, half, picture.shape - half))
+    known = np.isfinite(picture)
+    if known.all():
+        return uniform_filter(picture, sides)[core]
+    means = uniform_filter(np.where(known, picture, 0), sides)[core]
+    counts = np.rint(uniform_filter(known, sides, output=np.float64)[core] * sides.prod())
+    return np.where(counts > 0, means * sides.prod() / counts, np.nan)
+
+
+def posterior_box(mask: Mask) -> tuple[Integers, Integers]:
+    """The corners of the part of the image that is needed, counted from the corner of `mask.inside`."""
+    _, height, width = mask.inside.shape
+    depth, flank = max(2, round(mask.radius / mask.spacing[1])), max(2, round((width - 2) / 2))
+    return np.array([1, height - 1, 1 - flank]), np.array([2, height - 1 + depth, width - 1 + flank])
+
+
+def posterior_features(region: Region, band: Pixels) -> Values:
+    """What lies below a region in a picture: in ultrasound, its acoustic shadow or enhancement.
+
+    Echoes fade with depth, so the band below the lesion is compared with the tissue to either side of it at
+    the same depth. The band keeps to the middle two thirds of the lesion's width, clear of the thin shadows
+    that any smooth lesion casts from its edges. Differences are divided by the spread of all the pixels
+    compared. `band` is the image over `posterior_box`, NaN where there is none.
+    """
+    width = int(region.mask.extent[2])
+    flank, edge = (band.shape[-1] - width) // 2, width // 6
+    pixels = band[0] - region.values[0]
+    known = np.isfinite(pixels)
+    pixels[~known] = 0
+    sums = np.array([known.sum(0), pixels.sum(0), (pixels**2).sum(0)])
+    left, right = sums[:, :flank].sum(1), sums[:, -flank:].sum(1)
+    behind = sums[:, flank + edge : -flank - edge]
+    third = math.ceil(behind.shape[1] / _STRIPS)
+    running = padded(behind, (0, 1))[:, :-1].cumsum(1)
+    darkest_third = np.fmin.reduce(_mean((running[:, third:] - running[:, :-third]).T))
+    count, total, squares = behind.sum(1) + left + right
+    spread = np.sqrt(squares / count - (total / count) ** 2)
+    below, sides = _mean(behind.sum(1)), (_mean(left), _mean(right))
+    return {
+        "posterior": (below - _mean(left + right)) / spread,
+        "posterior_enhancement": (below - np.fmax(*sides)) / spread,
+        "posterior_shadow": (np.fmin(*sides) - darkest_third) / spread,
+    }

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.region import Mask
-from voxlearn.algorithms.radiomics.types import Integers
+from voxlearn.algorithms.radiomics.region import Integers, Mask
 from voxlearn.runtime.jit import kernel
 
 Point = tuple[int, ...]

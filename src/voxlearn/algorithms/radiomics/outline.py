@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from scipy.special import elliprg
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.hull import plane_hull
-from voxlearn.algorithms.radiomics.region import Mask, once_per_mask
-from voxlearn.algorithms.radiomics.types import Integers, Values
+from voxlearn.algorithms.radiomics.convex_hulls import plane_hull
+from voxlearn.algorithms.radiomics.region import Integers, Mask, Values, once_per_mask
 from voxlearn.runtime.jit import kernel
 
 Curve = NDArray[np.complex128]

@@ -9,9 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.types import Indices, Integers
+from voxlearn.algorithms.volumes.boxes import whole_box, with_margin
 from voxlearn.runtime.jit import kernel
 
+# The types that the kernels are compiled for.
+Pixels = NDArray[np.floating[Any]]
+"""A part of an image, in 32 or 64 bits. NaN is unknown."""
+Integers = NDArray[np.int64]
+Counts = NDArray[np.int32]
+Numbers = NDArray[np.uint32]
+Ranks = NDArray[np.uint16]
+"""Places among the grey levels that occur, from 1. Outside the region they are 0."""
+Indices = NDArray[np.uint64]
+"""Positions in a flat array. Unsigned ones spare a kernel the test for counting from the end."""
+Values = dict[str, Any]
+"""Features by tag."""
 Found = TypeVar("Found")
 
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
@@ -28,10 +40,8 @@ def strides(shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def padded(volume: NDArray[Any], reach: Any = (1, 1, 1)) -> NDArray[Any]:
-    """`volume` inside a border of zeros. `np.pad` takes longer than measuring a small region."""
-    larger = np.zeros([n + 2 * extra for n, extra in zip(volume.shape, reach, strict=True)], volume.dtype)
-    larger[tuple(slice(extra, extra + n) for n, extra in zip(volume.shape, reach, strict=True))] = volume
-    return larger
+    """`volume`, in C order, inside a border of zeros."""
+    return with_margin(volume, whole_box(volume.shape), reach)
 
 
 def mean_of_defined(rows: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.types import Indices
+from voxlearn.algorithms.radiomics.region import Indices
 from voxlearn.runtime.jit import kernel
 
 _SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.levels import Bins, Levels
-from voxlearn.algorithms.radiomics.types import Integers, Values
+from voxlearn.algorithms.radiomics.grey_levels import Bins, Levels
+from voxlearn.algorithms.radiomics.region import Integers, Values
 from voxlearn.runtime.jit import kernel
 
 STATISTICS = (
@@ -25,9 +25,7 @@ class Tally(NamedTuple):
 
 
 def tally(values: Floats) -> Tally:
-    ordered, counts = np.sort(values), np.empty(len(values), np.int64)
-    size = _merge_equal(ordered, counts)
-    return Tally(ordered[:size], counts[:size])
+    return Tally(*np.unique(values, return_counts=True))
 
 
 def statistics(tallied: Tally) -> Values:
@@ -79,18 +77,6 @@ def _follow_curve(
         bin90 = place if 10 * reaching > 9 * total else bin90
         reaching -= count
     return v10 / total, v90 / total, area / total, bin10, bin90
-
-
-@kernel
-def _merge_equal(ordered: Floats, counts: Integers) -> int:
-    """Move the distinct values to the front, count each, and return how many there are."""
-    last, count, previous = 0, 0, ordered[0]
-    for value in ordered:
-        differs = value != previous
-        last += differs
-        count = 1 if differs else count + 1
-        ordered[last], counts[last], previous = value, count, value
-    return last + 1
 
 
 @kernel

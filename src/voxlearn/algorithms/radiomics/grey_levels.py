@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.region import Region
-from voxlearn.algorithms.radiomics.types import Indices, Integers, Numbers, Ranks
+from voxlearn.algorithms.radiomics.region import Indices, Integers, Numbers, Ranks, Region
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.jit import kernel
 
@@ -39,7 +38,7 @@ class Bins(NamedTuple):
         if count > MOST_BINS:
             raise LimitError(
                 f"Bins of width {width:g} from {start:g} to {high:g} number {count:,.0f}; at most "
-                f"{MOST_BINS:,} are allowed. Use wider bins or --bin-count."
+                f"{MOST_BINS:,} are allowed. Use wider bins or `bin_count=`."
             )
         return cls(start, width, int(count))
 

@@ -4,12 +4,17 @@ import numpy as np
 from scipy.special import elliprg
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.enclosures import smallest_box, smallest_ellipsoid
-from voxlearn.algorithms.radiomics.hull import diameter, mesh_hull, plane_hull
+from voxlearn.algorithms.radiomics.convex_hulls import (
+    diameter,
+    mesh_hull,
+    plane_hull,
+    smallest_box,
+    smallest_ellipsoid,
+)
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
 from voxlearn.algorithms.radiomics.outline import polygons, trace_outlines
-from voxlearn.algorithms.radiomics.region import Mask, Region, moments, once_per_mask, position_sums
-from voxlearn.algorithms.radiomics.types import Values
+from voxlearn.algorithms.radiomics.region import Mask, Region, Values, moments, once_per_mask, position_sums
+from voxlearn.runtime.memory import require_memory
 
 
 def shape_features(region: Region, *, slow: bool) -> Values:
@@ -20,9 +25,9 @@ def shape_features(region: Region, *, slow: bool) -> Values:
     size = values["area" if mask.flat else "volume"]
     values = values | {"com": np.sqrt(shift @ shift), "integ_int": size * region.mean}
     if slow:
-        from voxlearn.algorithms.radiomics.autocorrelation import autocorrelation_features
-
-        values |= autocorrelation_features(region) | ({} if mask.flat else _slow_densities(mask))
+        values |= autocorrelation_features(region)
+    if slow and not mask.flat:
+        values |= _slow_densities(mask)
     return values
 
 
@@ -102,3 +107,39 @@ def _ellipsoid_size(semi_axes: Floats) -> tuple[float, float]:
     """The area is the sum of IBSI's Legendre series, which is a few percent off the true one."""
     least, minor, major = semi_axes
     return 4 / 3 * np.pi * least * minor * major, 4 * np.pi * minor * elliprg(least**2, minor**2, major**2)
+
+
+def autocorrelation_features(region: Region) -> Values:
+    """Moran's I and Geary's C.
+
+    Both sum over all pairs of voxels, weighted by inverse distance. Those sums are convolutions, so Fourier
+    transforms give them exactly in n log n.
+    """
+    from scipy import fft
+
+    mask, inner = region.mask, region.mask.extent.tolist()
+    shape = [fft.next_fast_len(2 * length - 1, real=True) for length in inner]
+    require_memory(
+        40.0 * np.prod(shape), purpose="Moran's I", instead="Use `resample=`, or leave out `all=True`."
+    )
+    lags = np.ix_(*(fft.fftfreq(length, 1 / length) for length in shape))
+    along_axes = (sum(step * lag for step, lag in zip(row, lags, strict=True) if step) for row in mask.steps)
+    distances = np.sqrt(sum(along**2 for along in along_axes))
+    distances[0, 0, 0] = np.inf
+    spectrum = fft.rfftn(1 / distances)
+    places = tuple(index - 1 for index in np.unravel_index(region.kept.view(np.int64), mask.inside.shape))
+
+    def sum_over_others(values: Floats) -> Floats:
+        volume = np.zeros(inner)
+        volume[places] = values
+        return fft.irfftn(fft.rfftn(volume, shape) * spectrum, shape)[places]
+
+    gaps = region.values - region.values[0]
+    gaps -= gaps.mean()
+    nearness = sum_over_others(np.ones(len(gaps)))
+    products = (gaps * sum_over_others(gaps)).sum()
+    scale = nearness.sum() * (gaps**2).sum()
+    return {
+        "moran_i": len(gaps) * products / scale,
+        "geary_c": (len(gaps) - 1) * ((gaps**2 * nearness).sum() - products) / scale,
+    }
