@@ -156,3 +156,37 @@ def test_auto_on_a_brain_and_on_noise(brainweb):
     assert (
         "no separate classes" in vl.segment(noisy(np.full((30, 30, 30), 100), 5), classes="auto").warnings[0]
     )
+
+
+def similar_tissues():
+    """A ball of three tissues, of which the brighter two are two deviations of the noise apart."""
+    tissue = winding([0.12, 0.6], (64, 64, 64))
+    radius = np.linalg.norm(np.indices(tissue.shape) - 31.5, axis=0)
+    values = ndimage.gaussian_filter(np.array([50, 100, 112.0])[tissue], 0.8)
+    return values, (tissue + 1) * (radius < 30), radius
+
+
+def test_bright_vessels_capture_no_class():
+    values, truth, _ = similar_tissues()
+    axes = np.random.default_rng(2).random(values.shape[:2]) < 0.012
+    vessels = ndimage.gaussian_filter(np.broadcast_to(axes[..., None] * 600.0, values.shape), 0.7)
+    labels = vl.segment(noisy(values + vessels, 6), truth).labels.data
+    assert np.mean((labels == truth)[(truth > 0) & (vessels < 2)]) > 0.85
+
+
+def test_a_dark_rim_captures_no_class():
+    values, truth, radius = similar_tissues()
+    rim = (radius > 29.2) & (np.indices(truth.shape)[0] > 24)
+    labels = vl.segment(noisy(np.where(rim, 0, values), 6), truth).labels.data
+    assert np.mean((labels == truth)[(truth > 0) & ~rim]) > 0.85
+
+
+def test_vessels_keep_their_class_where_there_is_no_other_tissue_for_it():
+    vessels = np.broadcast_to(np.random.default_rng(2).random((48, 48, 1)) < 0.03, (48, 48, 48))
+    labels = vl.segment(noisy(100 + 100.0 * vessels, 5), classes=2).labels.data
+    np.testing.assert_array_equal(labels, 1 + vessels)
+
+
+def test_the_tails_of_an_ultrasound_picture_take_no_classes(data):
+    for picture in sorted((data / "breast_ultrasound" / "images").iterdir())[40:50]:
+        assert vl.segment(picture).table["percent"].max() < 85

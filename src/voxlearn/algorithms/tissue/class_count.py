@@ -34,7 +34,7 @@ def _stand_apart(model: TissueModel) -> bool:
     if hollow_classes(mixture):
         return False
     pairs = neighbouring_classes(mixture.means)
-    joined = [pair for pair in pairs if not _has_valley(model, pair)]
+    joined = [pair for pair in pairs if not has_valley(model, pair)]
     if len(pairs) == 2 and len(joined) == 1:
         (middle,) = set(pairs[0]) & set(pairs[1])
         share = float(mixture.weights @ mixture.mixes[:, middle])
@@ -46,7 +46,8 @@ def _gap(model: TissueModel, pair: Pair) -> float:
     return float(np.linalg.norm(model.mixture.means[pair[0]] - model.mixture.means[pair[1]]))
 
 
-def _has_valley(model: TissueModel, pair: Pair) -> bool:
+def has_valley(model: TissueModel, pair: Pair) -> bool:
+    """Whether the histogram dips between two classes."""
     means, patches = model.mixture.means, model.patches
     return _gap(model, pair) >= _LEAST_GAP and (
         _dips(patches.local_means, patches.flatness, means, pair, depth=0.85)

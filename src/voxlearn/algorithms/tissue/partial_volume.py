@@ -130,7 +130,7 @@ def _candidates(patches: Patches, classes: int) -> Iterator[tuple[NDArray[np.flo
             yield settle(local, np.delete(one_more, dropped, axis=0)), _OTHER_START
     if classes > 2:
         one_fewer = even_start(local, classes - 1)
-        for outer, inner in _outermost(one_fewer)[:2]:
+        for outer, inner in outermost_classes(one_fewer)[:2]:
             furthest = local.points[(local.points @ (one_fewer[outer] - one_fewer[inner])).argmax()]
             yield settle(local, np.vstack([one_fewer, furthest])), _OTHER_START
     # Structures one voxel thin have no flat voxels, and only the voxels' own values show them.
@@ -159,7 +159,7 @@ def settle(
         centres = np.where(counts[:, None] > 0, centres, means)
         purity = flat_mass / np.maximum(counts, 1)
         means = centres.copy()
-        for outer, inner in _outermost(centres) if peaks else ():
+        for outer, inner in outermost_classes(centres) if peaks else ():
             if counts[outer]:
                 outward = centres[outer] - centres[inner]
                 # Rougher than its neighbour, or within the noise of it: a flank of that class, not a tissue.
@@ -179,11 +179,11 @@ def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[n
 def hollow_classes(mixture: PartialVolumeMixture) -> int:
     """The inner classes that have next to no pure voxels, and so only mark the edge between two others."""
     pure = mixture.weights[: len(mixture.means)]
-    inner = np.delete(pure, [outer for outer, _ in _outermost(mixture.means)])
+    inner = np.delete(pure, [outer for outer, _ in outermost_classes(mixture.means)])
     return int(np.count_nonzero(inner < 0.005))
 
 
-def _outermost(means: NDArray[np.float64]) -> list[tuple[int, int]]:
+def outermost_classes(means: NDArray[np.float64]) -> list[tuple[int, int]]:
     """Each class that mixes with just one other, and that other."""
     pairs = neighbouring_classes(means)
     links = Counter(chain(*pairs))

@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.bias_field import TissueModel, with_bias
 from voxlearn.algorithms.tissue.markov import Labelling, label_sites
-from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, place_classes
+from voxlearn.algorithms.tissue.partial_volume import (
+    PartialVolumeMixture,
+    place_classes,
+)
 from voxlearn.algorithms.tissue.patches import sample_patches
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import even_sample
@@ -28,32 +31,42 @@ class TissueScan:
 
     def __init__(self, channels: Sequence[NDArray[Any]], lattice: Lattice) -> None:
         self.lattice = lattice
-        self._sites = even_sample(lattice.inside, _SAMPLE_SIZE)
+        self.sites = even_sample(lattice.inside, _SAMPLE_SIZE)
         self._features = lattice.zeros(np.float32, len(channels))
-        positions = tuple(lattice.positions(self._sites))
+        positions = tuple(lattice.positions(self.sites))
         self.origins, self.scales = np.zeros(len(channels)), np.ones(len(channels))
-        self._fences = np.zeros((2, len(channels)))  # low and high: values beyond them do not shape the fit
+        self.fences = np.zeros((2, len(channels)))  # low and high: values beyond them do not shape the fit
         for index, channel in enumerate(channel[lattice.crop] for channel in channels):
             sample = channel[positions].astype(np.float64)
             low, high = np.quantile(sample, [0.005, 0.98], method="nearest")
             self.scales[index] = scale = high - low or np.ptp(sample) or abs(high) or 1
             # A bias multiplies, so zero stays where it is unless that would cost float32 its precision.
             self.origins[index] = origin = low if abs(low) > 50 * scale else 0
-            self._fences[:, index] = (np.array([low, high]) - origin) / scale + [-0.5, 0.5]
+            self.fences[:, index] = (np.array([low, high]) - origin) / scale + [-0.5, 0.5]
             self._store_scaled(index, channel)
 
     def fit(self, classes: int, *, bias: bool) -> TissueModel:
-        """Learn the classes and, if `bias` allows it and the data support it, a bias field."""
+        """Learn the classes and, if `bias` allows it and the data support it, a bias field.
+
+        Taught models remove the bias by this fit, so its result must not change.
+        """
         with serial_blas:
-            plain = self._fit_classes(classes, self._fences)
+            plain = self._fit_classes(classes, self.sites, self.fences)
             if _cuts_up_one_tissue(plain.mixture):
                 # The values beyond the fences may be all that there is of the other tissues.
-                unfenced = self._fit_classes(classes, np.full_like(self._fences, np.inf) * [[-1], [1]])
-                if _least_gap(unfenced.mixture) > max(3, _least_gap(plain.mixture)):
+                no_fences = np.full_like(self.fences, np.inf) * [[-1], [1]]
+                unfenced = self._fit_classes(classes, self.sites, no_fences)
+                if least_gap(unfenced.mixture) > max(3, least_gap(plain.mixture)):
                     plain = unfenced
-            if bias and len(plain.patches.sites) >= _FEWEST_FOR_BIAS and not self.origins.any():
-                return with_bias(self.lattice, plain)
-            return plain
+            return self._with_bias(plain) if bias else plain
+
+    def refit(
+        self, classes: int, sites: NDArray[np.intp], fences: NDArray[np.float64], *, bias: bool
+    ) -> TissueModel:
+        """As `fit`, from the voxels at `sites` whose values lie within `fences`."""
+        with serial_blas:
+            plain = self._fit_classes(classes, sites, fences)
+            return self._with_bias(plain) if bias else plain
 
     def label(self, model: TissueModel, smoothing: float = 1) -> Labelling:
         """Label every voxel. This corrects the scan in place, so it is the last thing to ask of it."""
@@ -71,9 +84,14 @@ class TissueScan:
         strength = smoothing * _NEIGHBOUR_STRENGTH
         return label_sites(self.lattice, self._features, states, strength=strength, sweeps=4)
 
-    def _fit_classes(self, classes: int, fences: NDArray[np.float64]) -> TissueModel:
-        patches = sample_patches(self.lattice, self._features, self._sites, fences)
+    def _fit_classes(self, classes: int, sites: NDArray[np.intp], fences: NDArray[np.float64]) -> TissueModel:
+        patches = sample_patches(self.lattice, self._features, sites, fences)
         return TissueModel(place_classes(patches, classes), patches, None)
+
+    def _with_bias(self, plain: TissueModel) -> TissueModel:
+        if len(plain.patches.sites) < _FEWEST_FOR_BIAS or self.origins.any():
+            return plain
+        return with_bias(self.lattice, plain)
 
     def _store_scaled(self, index: int, channel: NDArray[Any]) -> None:
         box = self.lattice.box(self._features[index])
@@ -88,10 +106,10 @@ class TissueScan:
 
 def _cuts_up_one_tissue(mixture: PartialVolumeMixture) -> bool:
     """Whether two classes lie within the noise of each other, or one holds nearly every voxel."""
-    return bool(_least_gap(mixture) < 1 or (mixture.weights @ mixture.mixes).max() > 0.9)
+    return bool(least_gap(mixture) < 1 or (mixture.weights @ mixture.mixes).max() > 0.9)
 
 
-def _least_gap(mixture: PartialVolumeMixture) -> float:
+def least_gap(mixture: PartialVolumeMixture) -> float:
     """The distance between the two closest class means, in standard deviations of the noise."""
     distances = np.linalg.norm(mixture.means[:, None] - mixture.means, axis=2)
     return distances[np.triu_indices(len(distances), 1)].min()

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel
+from voxlearn.algorithms.tissue.captures import fit_without_captures
 from voxlearn.algorithms.tissue.class_count import count_classes
 from voxlearn.algorithms.tissue.markov import Labelling
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
@@ -27,7 +28,7 @@ def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smo
     if bias and not may_be_biased(voxels):
         note("No bias field was fitted: like CT, this scan's values do not start from zero.")
         bias = False
-    model = scan.fit(classes, bias=bias)
+    model = fit_without_captures(scan, classes, bias=bias)
     if model.field:
         low, high = np.exp(model.field.limits)
         note(f"A bias field, from {low:.0%} to {high:.0%} of the mean signal, was removed.")
