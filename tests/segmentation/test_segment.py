@@ -117,6 +117,14 @@ def test_channels_part_what_one_cannot_and_the_first_numbers_them(phantom, metho
     np.testing.assert_array_equal(labels_of([values[..., 0], values[..., 1]], truth, method=method), labels)
 
 
+@pytest.mark.parametrize("method", ["tissue", "kmeans", "gmm"])
+def test_channels_count_alike_whatever_their_units(phantom, method):
+    truth = phantom[1].data
+    means = np.array([[0, 0], [10, 10], [14, 90], [60, 50]])
+    values = (means[truth] + np.random.default_rng(0).normal(0, 6, (*truth.shape, 2))) * [1000, 0.001]
+    assert np.mean((labels_of(vl.Image(values), truth, method=method) == truth)[truth > 0]) > 0.999
+
+
 def test_a_picture_is_measured_in_square_millimetres(phantom):
     result = vl.segment(vl.Image(phantom[0].data[:, :, 18], np.diag([0.5, 0.5, 7, 1])))
     assert result.labels.shape == (44, 48)

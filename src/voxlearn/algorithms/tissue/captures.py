@@ -1,7 +1,7 @@
 """Keeping vessels, rims and the histogram's tails from capturing a class, where there is no atlas.
 
 A few extreme voxels gain more likelihood from a class of their own than two similar tissues gain from being
-told apart. The sign of it is that one class holds most of the voxels while an outermost one holds few. If that
+told apart. The sign is that one class holds most of the voxels while an outermost one holds few. If that
 small class is too thin to have flat voxels, or lies along the mask's edge, the model is fitted again without
 it. If it is only a tail of the large class, as in ultrasound, k-means places the classes.
 """

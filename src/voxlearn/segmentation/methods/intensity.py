@@ -1,10 +1,11 @@
 """The methods that look at the voxels' values alone: thresholds, k-means, mixtures, mean shift and maps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.algorithms.kmeans.kmeans_search import SizeRules, fit_kmeans, isodata, spread_seeds
@@ -92,11 +93,13 @@ def by_kmeans(
     max_size: int | None = None,
     max_spread: float | None = None,
 ) -> Classifier:
+    """Other channels are scaled to the spread of the first, in whose units `max_spread` is."""
     check_count("max_iter", max_iter)
     check_amount("tol", tol)
     for name, limit in {"min_size": min_size, "max_size": max_size, "max_spread": max_spread}.items():
         check_amount(name, limit or 0)
     rules = SizeRules(min_size or 0, max_size or np.inf, max_spread or np.inf)
+    samples, factors = equalised(samples)
     if online:
         start = spread_seeds(samples, classes, np.random.default_rng(seed))
         found = online_kmeans(samples, start, max_iter=max_iter, tol=tol)
@@ -110,9 +113,9 @@ def by_kmeans(
     findings = {
         "objective": "sum of squares within classes",
         "history": found.history,
-        "details": {"centres": found.centres[np.argsort(found.centres[:, 0])]},
+        "details": {"centres": found.centres[np.argsort(found.centres[:, 0])] / factors},
     }
-    return Classifier(partial(nearest_centres, centres=found.centres), len(found.centres), None, findings)
+    return Classifier(partial(_nearest_scaled, found.centres, factors), len(found.centres), None, findings)
 
 
 @OnValues
@@ -137,8 +140,7 @@ def by_meanshift(
     check_choice("kernel", kernel, KERNELS)
     if bandwidth is not None:
         check_amount("bandwidth", bandwidth, 1 / LARGEST_VALUE)
-    values, factors = equalised(voxels.values)
-    samples = Samples(values)
+    samples, factors = equalised(Samples(voxels.values))
     width = bandwidth or choose_bandwidth(samples, kernel, classes)
     basins = find_basins(samples, width, kernel=kernel, least_share=least_share(samples), most_modes=classes)
     found = len(basins.modes)
@@ -148,7 +150,9 @@ def by_meanshift(
         other = "another `bandwidth=`" if bandwidth else f"a `bandwidth=` under {width:.3g}"
         warn(f"The intensities have only {peaks}. Try {other}, or `denoise=True`.")
     return Fit(
-        basins.anchors.place(values.T), found, details={"bandwidth": width, "modes": basins.modes / factors}
+        basins.anchors.place(samples.gather()[0].T),
+        found,
+        details={"bandwidth": width, "modes": basins.modes / factors},
     )
 
 
@@ -161,8 +165,7 @@ def by_som(
     topology: Topology = "rectangular",
 ) -> Fit:
     """Other channels are scaled to the spread of the first. The fit's model is what `report.som` draws."""
-    values, factors = equalised(voxels.values)
-    samples = Samples(values)
+    samples, factors = equalised(Samples(voxels.values))
     trained = fit_map(samples, Sheet(shape, topology))
     survey = trained.survey(samples)
     groups = trained.group_units(survey.hits, classes, seed)
@@ -177,9 +180,41 @@ def by_som(
     )
 
 
-def equalised(values: Reals) -> tuple[Reals, Floats]:
-    """Channels by voxels with the spread of the first that varies, and the factors that did it."""
-    spreads = np.sqrt(Samples(values).summary.variance)
+def equalised(samples: Samples) -> tuple[Samples, Floats]:
+    """Every channel with the spread of the first that varies, and the factors that did it."""
+    if samples.channels == 1:
+        return samples, np.ones(1)
+    spreads = np.sqrt(samples.summary.variance)
     varying = spreads > 0
-    factors = np.divide(spreads[varying.argmax()], spreads, out=np.ones(len(values)), where=varying)
-    return values * factors.astype(values.dtype)[:, None], factors
+    factors = np.divide(spreads[varying.argmax()], spreads, out=np.ones(samples.channels), where=varying)
+    if not samples.blocks:
+        return _ScaledChunks(samples, factors), factors
+    values, weights = samples.gather()
+    return Samples(_scaled(values, factors), weights), factors
+
+
+class _ScaledChunks(Samples):
+    """Samples that no memory holds, with each channel multiplied by its factor."""
+
+    def __init__(self, source: Samples, factors: Floats) -> None:
+        self._chunks, self._factors = source, factors
+        self.channels, self.count = source.channels, source.count
+
+    def sum_blocks(self, statistic: Callable[..., Any], *arguments: Any) -> Any:
+        return self._chunks.sum_blocks(_of_scaled_block, self._factors, statistic, *arguments)
+
+
+def _of_scaled_block(block: Block, factors: Floats, statistic: Callable[..., Any], *arguments: Any) -> Any:
+    return statistic(Block(_scaled(block.values, factors), block.weights, block.key), *arguments)
+
+
+def _scaled(values: Reals, factors: Floats) -> Reals:
+    scaled = values * factors.astype(values.dtype)[:, None]
+    scaled.flags.writeable = False  # as a block's are, or each kernel would be compiled again
+    return scaled
+
+
+def _nearest_scaled(centres: Floats, factors: Floats, samples: Samples) -> NDArray[np.integer[Any]]:
+    if samples.channels > 1:
+        samples = Samples(_scaled(samples.gather()[0], factors))
+    return nearest_centres(samples, centres)
