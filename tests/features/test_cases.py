@@ -6,7 +6,7 @@ import pytest
 
 import voxlearn as vl
 from voxlearn.features.extract import measure_features
-from voxlearn.features.record import feature_record
+from voxlearn.features.feature_record import feature_record
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 

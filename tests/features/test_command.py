@@ -1,7 +1,7 @@
 import pytest
 
 import voxlearn as vl
-from voxlearn.features.record import feature_record
+from voxlearn.features.feature_record import feature_record
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from scipy import ndimage, stats
 
 import voxlearn as vl
 from voxlearn.features.extract import measure_features
-from voxlearn.features.record import feature_record
+from voxlearn.features.feature_record import feature_record
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Provenance
 
@@ -309,7 +309,7 @@ def test_settings_survive_json_and_files(lesion, tmp_path):
         ({"resample": 1e-4}, "larger spacing"),
         ({"resample": 100}, "leaves one voxel"),
         ({"families": "colour"}, "must be one of"),
-        ({"settings": {"bin_width": 25}}, "takes a vl.FeatureSettings"),
+        ({"settings": {"bin_with": 25}}, "A key of settings"),
         ({"binwidth": 25}, "bin_width"),
         ({"normalise": "reference"}, "needs a reference tissue"),
     ],

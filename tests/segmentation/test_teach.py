@@ -11,11 +11,10 @@ import voxlearn as vl
 from voxlearn.images.image import Provenance
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.metrics import dice
-from voxlearn.segmentation.teaching.examples import Examples
-from voxlearn.segmentation.teaching.features import VoxelFeatures
-from voxlearn.segmentation.teaching.folds import GAP, Pool
-from voxlearn.segmentation.teaching.labeller import Labeller
-from voxlearn.segmentation.teaching.survey import Survey
+from voxlearn.segmentation.teaching.classifiers import GAP, Pool
+from voxlearn.segmentation.teaching.marks import Examples
+from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures
+from voxlearn.segmentation.voxel_model import Labeller
 
 
 def dots(truth, count=1200):

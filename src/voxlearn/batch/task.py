@@ -93,7 +93,7 @@ class Task:
         """A list's channels are matched with those that taught a model by the names of their columns."""
         if self.options.get("model") is None or len(case.channels) < 2 or case.problem:
             return case
-        from voxlearn.segmentation.teaching.applying import as_voxel_model
+        from voxlearn.segmentation.voxel_model import as_voxel_model
 
         taught = tuple(as_voxel_model(self.options["model"]).recipe.channels)
         if sorted(taught) != sorted(case.channels):
@@ -160,7 +160,7 @@ def _full_options(job: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if job != "segment" and others:
         raise InputError(f"{job} has no option {min(others)}. It has: {', '.join(defaults)}.")
     if full.get("model") is not None:
-        from voxlearn.segmentation.teaching.applying import as_voxel_model
+        from voxlearn.segmentation.voxel_model import as_voxel_model
 
         as_voxel_model(full["model"])
     elif job == "segment":

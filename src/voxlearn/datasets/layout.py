@@ -10,7 +10,7 @@ from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.inputs import Inputs
 from voxlearn.datasets.patients import PatientColumn, Rows
 from voxlearn.datasets.target import Target
-from voxlearn.features.record import ROW_NAMES, feature_record
+from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.tables.columns import numbers, row_ids
 from voxlearn.training.learning.pooling import Pooling
 

@@ -10,7 +10,7 @@ from voxlearn.cases.case_lists import is_case_list, read_cases
 from voxlearn.cases.runner import Executor, as_runner
 from voxlearn.datasets.survey import harmonised, spacing_text
 from voxlearn.features.catalogue import VERSION, feature_named
-from voxlearn.features.record import ROW_NAMES, feature_record
+from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.features.settings import DEFAULTS, FeatureSettings
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing

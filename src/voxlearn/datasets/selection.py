@@ -10,7 +10,7 @@ import pandas as pd
 
 from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.inputs import Inputs
-from voxlearn.features.record import feature_record
+from voxlearn.features.feature_record import feature_record
 from voxlearn.metrics.classes import Task
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.features.record import ROW_NAMES, feature_record
+from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.runtime.checks import LARGEST_VALUE
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn

@@ -25,7 +25,7 @@ from voxlearn.exploration.column_choice import (
 )
 from voxlearn.exploration.point_scaling import PointScaling, fill_gaps
 from voxlearn.exploration.scaling_choice import choose_scaling, offsets_and_scales
-from voxlearn.features.record import feature_record
+from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.matrices import Dissimilarities, as_dissimilarities

@@ -9,11 +9,10 @@ import numpy as np
 
 from voxlearn.cases.case_lists import Case, column_paths, read_cases
 from voxlearn.cases.runner import Executor, run_cases
+from voxlearn.features.feature_table import Features, feature_table
 from voxlearn.features.reliability import Readings, measure_readings, reliability
-from voxlearn.features.result import Features
-from voxlearn.features.scans import Measured, Scan
+from voxlearn.features.scan_features import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.features.table import feature_table
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.messages import note

@@ -88,7 +88,9 @@ def explain_features(families: tuple[str, ...]) -> list[dict[str, str]]:
             "feature": f"{family}_{tag}",
             "family": FAMILIES[family]["title"],
             "images": images,
-            "meaning": f"{meaning} (needs --all)" if tag in FAMILIES[family].get("slow", ()) else meaning,
+            "meaning": f"{meaning} (needs `all=True`)"
+            if tag in FAMILIES[family].get("slow", ())
+            else meaning,
         }
         for family in families
         for group, images in (("solid", "3-D"), ("features", "any"), ("flat", "2-D"))

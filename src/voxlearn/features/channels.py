@@ -1,4 +1,7 @@
-"""A scan's channels as they are measured: in grey, normalised and resampled, one box at a time."""
+"""A scan's channels as they are measured, one box at a time.
+
+The steps are IBSI's: grey, normalised, resampled, re-segmented and binned.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -7,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.region import Pixels
+from voxlearn.algorithms.radiomics.first_order import Tally
+from voxlearn.algorithms.radiomics.grey_levels import Bins
+from voxlearn.algorithms.radiomics.region import Mask, Pixels, Region
 from voxlearn.algorithms.radiomics.separable_resampling import Axis, interpolate
 from voxlearn.algorithms.volumes.boxes import (
     Box,
@@ -20,17 +25,18 @@ from voxlearn.algorithms.volumes.boxes import (
     whole_box,
     within,
 )
-from voxlearn.features.regions import Patch
-from voxlearn.features.settings import FeatureSettings
+from voxlearn.features.mask_regions import Patch
+from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import select_voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.messages import gather_messages
+from voxlearn.runtime.messages import gather_messages, note, warn
 
 _LUMINANCE = (299, 587, 114)  # thousandths of red, green and blue: ITU-R BT.601
-_BYTES_A_VOXEL = 60
+_BYTES_A_VOXEL = 60  # of a region's box, while it is resampled or measured
+_FINE_STEPS = 1000
 
 
 class Channel:
@@ -45,7 +51,7 @@ class Channel:
         self.shape = tuple(axis.length for axis in self._new_axes)
         if self._resampled and max(self.shape[1:]) == 1:
             raise InputError(
-                f"--resample leaves one voxel across {self.name}, {image!r}. It takes a size in mm."
+                f"`resample=` leaves one voxel across {self.name}, {image!r}. It takes a size in mm."
             )
         self.steps = measured_steps(axes) * [axis.step for axis in self._new_axes]
         self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
@@ -61,7 +67,9 @@ class Channel:
         old[relative(patch.box, around)] = patch.mask
         mask = interpolate(old[relative(sources, around)], positions, cubic=False) >= 0.5 - 1e-9
         tight = bounding_box(mask)
-        return None if is_empty(tight) else (within(tight, box), mask[tight])
+        if is_empty(tight):
+            return None
+        return within(tight, box), mask[tight]
 
     def crop(self, box: Box) -> NDArray[Any]:
         """The intensities in a box that lies within the grid."""
@@ -72,7 +80,10 @@ class Channel:
                 values.round(6, out=values).round(out=values)  # noise must not decide which way a half goes
         else:
             values = _grey(self._data[box])
-        return (values - self._normalising[0]) / self._normalising[1] if self._normalising else values
+        if self._normalising is None:
+            return values
+        centre, unit = self._normalising
+        return (values - centre) / unit
 
     def window(self, box: Box) -> Pixels:
         """The intensities in any box as a new array of floats, NaN beyond the grid."""
@@ -97,7 +108,7 @@ class Channel:
         require_memory(
             _BYTES_A_VOXEL * np.prod(box_lengths(box), dtype=float),
             purpose=f"Resampling {self.name} to {voxels} voxels",
-            instead="Give --resample a larger spacing, in mm.",
+            instead="Give `resample=` a larger spacing, in mm.",
         )
         sources = tuple(axis.sources(side, cubic) for axis, side in zip(self._new_axes, box, strict=True))
         positions = map(Axis.positions, self._new_axes, box)
@@ -116,7 +127,7 @@ class Channel:
         values = values[np.isfinite(values)]
         if not values.sum(dtype=np.float64) > 0:
             raise InputError(
-                f"The reference tissue's mean in {self.name} is not above 0. Use --normalise zscore."
+                f'The reference tissue\'s mean in {self.name} is not above 0. Use `normalise="zscore"`.'
             )
         return np.float64(0), values.mean(dtype=np.float64)
 
@@ -155,3 +166,76 @@ def _resampled_axes(axes: Axes, spacing: tuple[float, ...] | None) -> list[Axis]
     sizes = spacing * 3 if spacing and len(spacing) == 1 else spacing or ()
     steps = [new / old for new, old in zip(sizes, _measured_spacing(axes), strict=False)]
     return list(map(Axis.with_step, axes.shape, [1.0] * (3 - len(steps)) + steps[::-1]))
+
+
+def as_mask(inside: Flags, channel: Channel) -> Mask:
+    """The mask of a box of the channel's grid. It is refused if measuring it would not fit in memory."""
+    require_memory(
+        _BYTES_A_VOXEL * inside.size,
+        purpose=f"Measuring a region whose box has {inside.size:,} voxels",
+        instead="Use `split=True` for scattered lesions, or `resample=` with a larger spacing.",
+    )
+    return Mask(inside, channel.steps, channel.flat)
+
+
+def resegment(mask: Mask, intensities: NDArray[Any], settings: FeatureSettings) -> Region | None:
+    """The region with those of its box's `intensities` that count, unless none do."""
+    kept, values = mask.voxels, intensities[mask.inside[1:-1, 1:-1, 1:-1]]
+    if not (finite := np.isfinite(values)).all():
+        warn("Voxels that are NaN or infinite count towards the shape, and are left out of all else.")
+        kept, values = kept[finite], values[finite]
+    values = values.astype(np.float64, copy=False)
+    if settings.range:
+        inside = (values >= settings.range[0]) & (values <= settings.range[1])
+        kept, values = kept[inside], values[inside]
+    if settings.outliers and len(values) and values.min() < values.max():
+        inside = np.abs(values - values.mean()) <= settings.outliers * values.std()
+        kept, values = kept[inside], values[inside]
+    return Region(mask, kept, values) if len(values) else None
+
+
+def grey_bins(low: float, high: float, settings: FeatureSettings) -> Bins:
+    """The bins of histogram and texture features, for intensities from `low` to `high`."""
+    if settings.bin_width is None:
+        return Bins.of_count(low, high, settings.bin_count or DEFAULT_BIN_COUNT)
+    start = _ends(low, high, settings)[0] if settings.bin_min is None else settings.bin_min
+    if low < start:
+        warn(f"Voxels below `bin_min={start:g}` were put in the first bin. To leave them out, use `range=`.")
+    return Bins.of_width(start, high, settings.bin_width)
+
+
+def check_bin_width(low: float, high: float, settings: FeatureSettings, name: str) -> None:
+    """Refuse bins that cannot show any texture in all that is measured of a channel."""
+    if settings.bin_width is None or low == high:
+        return
+    if settings.bin_min is None and not np.isfinite(_ends(np.nan, high, settings)[0]):
+        note("Bins start at each region's own minimum. To compare levels across regions, give `bin_min=`.")
+    measured = f"The measured intensities of {name} range from {low:.4g} to {high:.4g}"
+    if high - low < settings.bin_width:
+        raise InputError(
+            f"{measured}, which is less than one bin of width {settings.bin_width:g}. "
+            "Choose a width that suits the units, or leave `bin_width=` out."
+        )
+    if settings.bin_min is not None and high <= settings.bin_min:
+        raise InputError(f"{measured}, all below `bin_min={settings.bin_min:g}`. Lower it, or leave it out.")
+
+
+def volume_bins(tallied: Tally, settings: FeatureSettings) -> tuple[Bins, float, float]:
+    """The bins of the intensity-volume histogram, what the first stands for, and the step to the next."""
+    values = tallied.values
+    if settings.ivh_bin_count:
+        return Bins.of_count(values[0], values[-1], settings.ivh_bin_count), 1, 1
+    low, high = _ends(values[0], values[-1], settings)
+    if width := settings.ivh_bin_width:
+        return Bins(low, width, max(1, int(np.ceil((high - low) / width)))), low + width / 2, width
+    if (values == np.rint(values)).all():
+        low = np.ceil(low)
+        return Bins(low, 1, int(high - low) + 1), low, 1
+    step = (high - low) / _FINE_STEPS
+    return Bins(low, step or 1, _FINE_STEPS + 1 if step else 1), low, step
+
+
+def _ends(low: float, high: float, settings: FeatureSettings) -> tuple[float, float]:
+    """The ends of `range=`, or the region's own where it has none."""
+    start, stop = settings.range or (low, high)
+    return start if np.isfinite(start) else low, stop if np.isfinite(stop) else high

@@ -1,49 +1,46 @@
 """Turning an image and a mask, or a case list, into one table of features."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from voxlearn.cases.runner import Executor
 from voxlearn.features.cases import CaseJob, measure_cases
+from voxlearn.features.feature_table import Features, feature_table
 from voxlearn.features.reliability import Readings, measure_readings, reliability
-from voxlearn.features.result import Features
-from voxlearn.features.scans import Scan
+from voxlearn.features.scan_features import Scan
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.features.table import feature_table
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.options import with_option_groups
 from voxlearn.runtime.results import job
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@with_option_groups
 def extract_features(
     source: "ScanLike | TableLike",
     mask: ImageLike | None = None,
     *,
-    settings: FeatureSettings | None = None,
+    settings: FeatureSettings = FeatureSettings(),
     reference_mask: ImageLike | None = None,
     reading: Reading = Reading(),
     client: Executor | None = None,
-    **options: Any,
 ) -> "pd.DataFrame":
-    """Measure the intensity, shape, texture and margin of each region: one row each, named by IBSI's tags.
+    """Measure the intensity, shape, texture and margin of each region, and return only the table.
 
     Parameters
     ----------
-    source
-        An image, a list of images that are channels of one scan, or a case list. A case list keeps its
-        columns; a case that fails is named in a warning and has no row.
-    mask
-        Labels on the image's grid. Without them, all but the padding is one region.
-    settings, **options
-        A `FeatureSettings`, or any of its fields as keywords, such as `bin_width` or `resample`.
-    reference_mask
-        The tissue whose mean `normalise="reference"` divides by.
-    client
-        Where the cases of a list run. By default, on this machine's threads.
+    source, mask, settings, reference_mask, reading, client
+        As for `measure_features`. The fields of `settings` and `reading`, such as `bin_width` or `roi`, are
+        keywords too.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each region, with columns named by IBSI's tags.
 
     Examples
     --------
@@ -52,7 +49,6 @@ def extract_features(
     >>> extract_features(image, image > 31, bin_width=4)["stat_mean"].item()
     47.5
     """
-    settings = FeatureSettings.given(settings, options)
     return measure_features(
         source, mask, settings=settings, reference_mask=reference_mask, reading=reading, client=client
     ).table
@@ -63,26 +59,55 @@ def measure_features(
     source: "ScanLike | TableLike",
     mask: ImageLike | None = None,
     *,
-    settings: FeatureSettings | None = None,
+    settings: FeatureSettings = FeatureSettings(),
     reference_mask: ImageLike | None = None,
     second_mask: ImageLike | None = None,
     perturb: int = 0,
     seed: int = 0,
     reading: Reading = Reading(),
     client: Executor | None = None,
-    **options: Any,
 ) -> Features:
-    """As `extract_features`, but the result also holds the failed cases and each feature's reliability.
+    """Measure the intensity, shape, texture and margin of each region, as IBSI defines them.
 
     Parameters
     ----------
+    source
+        An image, several that are channels of one scan, or a case list. A case list keeps its columns; a case
+        that fails is named in a warning and has no row.
+    mask
+        The regions, as labels. Without it, all but the padding is one region.
+    settings
+        How regions are prepared and what is measured. Its fields, such as `bin_width`, are keywords too.
+    reference_mask
+        The tissue whose mean `normalise="reference"` divides by. A case list names it in a column of this
+        name.
     second_mask
-        A second reader's labels, or for a case list the name of the column that holds their files. The
-        result's `icc` then gives each feature's agreement between the readers.
+        A second reader's mask, or the case list's column of those. Gives each feature's ICC.
     perturb
-        Instead, measure each region again with this many randomly shifted outlines.
+        Give each feature's ICC over this many randomly shifted outlines.
+    seed
+        Fixes every random choice.
+    reading
+        How images are read.
+    client
+        Where the cases of a list run. By default, on this machine's threads.
+
+    Returns
+    -------
+    Features
+        The table, the cases that failed, and any ICCs.
+
+    References
+    ----------
+    Zwanenburg et al., The Image Biomarker Standardization Initiative, Radiology 295(2), 2020.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> image = np.arange(64.0).reshape(4, 4, 4)
+    >>> measure_features(image, 1 + (image > 31)).table["stat_max"].tolist()
+    [31.0, 63.0]
     """
-    settings = FeatureSettings.given(settings, options)
     readings = Readings(perturb, seed, second_mask is not None)
     if is_table(source):
         if mask is not None or reference_mask is not None:

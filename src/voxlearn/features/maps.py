@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from voxlearn.algorithms.volumes.boxes import (
     Box,
     bounding_box,
     box_lengths,
+    cut,
     enclosing,
     is_empty,
     relative,
@@ -27,8 +27,8 @@ from voxlearn.algorithms.volumes.boxes import (
     within,
 )
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
-from voxlearn.features.preparation import as_mask, check_bin_width, grey_bins, resegment
-from voxlearn.features.scans import Scan
+from voxlearn.features.channels import as_mask, check_bin_width, grey_bins, resegment
+from voxlearn.features.scan_features import Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import ImageLike
@@ -79,25 +79,38 @@ def feature_map(
     mask: ImageLike | None = None,
     *,
     radius: float | None = None,
-    settings: FeatureSettings | None = None,
+    settings: FeatureSettings = FeatureSettings(),
     reference_mask: ImageLike | None = None,
     reading: Reading = Reading(),
-    **options: Any,
 ) -> FeatureMap:
     """Compute one feature for the ball round each voxel of a mask, from the mask's voxels in that ball.
 
     Parameters
     ----------
+    scan
+        An image of one channel.
     name
         A feature of the families stat, ih or cm, such as `ih_entropy` or `cm_contrast`.
+    mask
+        The voxels to map. Without it, all but the padding. Grey levels are binned once, over all of them.
     radius
-        Of the ball, in mm. By default three voxels of the finest spacing.
-    settings, **options
-        As for `extract_features`. Grey levels are binned once, over the whole mask.
+        The radius of a map's ball, in mm. By default three voxels of the finest spacing.
+    settings, reference_mask, reading
+        As for `measure_features`.
+
+    Returns
+    -------
+    FeatureMap
+        The map is its `values`.
+
+    Examples
+    --------
+    >>> ramp = np.arange(25.0).reshape(5, 5)
+    >>> feature_map(ramp, "stat_range", radius=1).values.data[2, 2].item()
+    10.0
     """
-    settings = FeatureSettings.given(settings, options)
     if settings.resample:
-        raise InputError("A map lies on its image's grid. Leave --resample out.")
+        raise InputError("A map lies on its image's grid. Leave `resample=` out.")
     if is_table(scan):
         raise InputError("A map is made of one image, not of a case list.")
     source = Scan(reading.scan(scan), mask, reference_mask, settings, reading)
@@ -153,7 +166,7 @@ def _whole_region(source: Scan) -> tuple[Box, Region]:
         inside[relative(patch.box, box)] |= patch.mask
     region = resegment(as_mask(inside, channel), channel.crop(box), source.settings)
     if region is None:
-        raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and --range.")
+        raise InputError(f"No voxel of {channel.name} is left to map. Check the mask and `range=`.")
     return box, region
 
 
@@ -161,7 +174,7 @@ def _ball(mask: Mask, radius: float) -> Integers:
     """The steps from the middle of the ball to each of its voxels."""
     finest = mask.finest_spacing
     if not (isinstance(radius, Real) and finest * (1 - 1e-6) <= float(radius) < np.inf):
-        raise InputError(f"--radius must reach the nearest voxel, {finest:.4g} mm away; got {radius!r}.")
+        raise InputError(f"`radius=` must reach the nearest voxel, {finest:.4g} mm away; got {radius!r}.")
     ball = sliding_windows.ball(mask.steps, radius, tuple(mask.extent.tolist()), _WIDEST_BALL**3)
     if ball is None:
         raise LimitError(
@@ -197,11 +210,10 @@ def _by_tiles(volume: Floats, ball: Integers, of_tile: Callable[..., Floats]) ->
     reach = ball.max(0) + np.array([0, 0, 1])
     result = np.full(volume.shape, np.nan, np.float32)
     side = max(2 * reach.max(), round((_TILE_VOXELS / volume.shape[2]) ** 0.5))
-    tiles = [(a, b) for a in blocks(volume.shape[0], side) for b in blocks(volume.shape[1], side)]
+    tiles = cut(volume.shape, (side, side, volume.shape[2]))
 
-    def fill(tile: tuple[tuple[int, int], ...]) -> None:
-        rows = (*(slice(*ends) for ends in tile), slice(0, volume.shape[2]))
-        box = within(bounding_box(~np.isnan(volume[rows])), rows)
+    def fill(tile: Box) -> None:
+        box = within(bounding_box(~np.isnan(volume[tile])), tile)
         if is_empty(box):
             return
         centres = ~np.isnan(volume[box])

@@ -19,9 +19,8 @@ from voxlearn.algorithms.volumes.boxes import (
     within,
 )
 from voxlearn.features.channels import measured_steps
-from voxlearn.features.regions import Patch
-from voxlearn.features.scans import Measured, Scan
-from voxlearn.features.table import stacked
+from voxlearn.features.mask_regions import Patch
+from voxlearn.features.scan_features import Measured, Scan, stacked
 from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
@@ -44,10 +43,10 @@ class Readings:
     second_reader: bool = False
 
     def __post_init__(self) -> None:
-        check_count("--perturb", self.perturb, 0, _MOST_PERTURBATIONS)
+        check_count("`perturb=`", self.perturb, 0, _MOST_PERTURBATIONS)
         check_count("seed", self.seed, 0)
         if self.perturb and self.second_reader:
-            raise InputError("Give --second-mask or --perturb, not both.")
+            raise InputError("Give `second_mask=` or `perturb=`, not both.")
 
 
 def measure_readings(scan: Scan, second: ImageLike | None, readings: Readings) -> list[Measured]:

@@ -14,7 +14,7 @@ from voxlearn.features.catalogue import (
     Feature,
     select_features,
 )
-from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import to_plain
 
@@ -31,7 +31,7 @@ class FeatureSettings:
     bin_width
         Make grey levels of this width, as suits calibrated units such as HU. The ivh family has its own bins.
     bin_min
-        Where the first bin of `--bin-width` starts. By default at the start of `--range`, or else at the
+        Where the first bin of `bin_width=` starts. By default at the start of `range=`, or else at the
         region's minimum.
     bin_count
         Make this many grey levels between the region's minimum and maximum. The default is 32.
@@ -105,15 +105,6 @@ class FeatureSettings:
             check_choice("A feature setting", name, [field.name for field in fields(cls)])
         return cls(**values)
 
-    @classmethod
-    def given(cls, settings: Self | None, keywords: Mapping[str, Any]) -> Self:
-        """For functions that take either the object or its fields."""
-        if settings is not None and not isinstance(settings, cls):
-            raise InputError("settings takes a vl.FeatureSettings. Its fields can also be given as keywords.")
-        if settings and keywords:
-            raise InputError(f"Give either settings or keywords such as {next(iter(keywords))}, not both.")
-        return settings or cls.from_dict(keywords)
-
     def to_dict(self) -> dict[str, Any]:
         """The settings in JSON's types. An open end of `range` is None."""
         return to_plain(self)
@@ -139,41 +130,33 @@ class FeatureSettings:
         return select_features(families, self.aggregations(flat), flat=flat, slow=self.all)
 
     def _check_each(self) -> None:
-        check_choice("--interpolation", self.interpolation, ("linear", "cubic"))
-        check_choice("--normalise", self.normalise, (None, "zscore", "reference"))
-        positive = [(name, getattr(self, name)) for name in ("bin_width", "outliers", "ivh_bin_width")]
-        for name, value in [*positive, *(("resample", step) for step in self.resample or ())]:
-            if value is not None and not (_is_finite(value) and value > 0):
-                raise InputError(f"{_option(name)} must be a number above 0; got {value!r}.")
+        check_choice("`interpolation=`", self.interpolation, ("linear", "cubic"))
+        check_choice("`normalise=`", self.normalise, (None, "zscore", "reference"))
+        for name in ("bin_width", "outliers", "ivh_bin_width"):
+            if (value := getattr(self, name)) is not None:
+                check_amount(f"`{name}=`", value, zero=False)
         for name, (least, most) in _WHOLE_NUMBERS.items():
-            if (value := getattr(self, name)) is None:
-                continue
-            if not (_is_finite(value) and value == int(value) and least <= value <= most):
-                limits = f"from {least} to {most:,}"
-                raise InputError(f"{_option(name)} must be a whole number {limits}; got {value!r}.")
-            object.__setattr__(self, name, int(value))
-        if self.bin_min is not None and not _is_finite(self.bin_min):
-            raise InputError(f"--bin-min must be a number; got {self.bin_min!r}.")
+            if (value := getattr(self, name)) is not None:
+                if isinstance(value, float) and value.is_integer():  # as a table's cell gives it
+                    value = int(value)
+                check_count(f"`{name}=`", value, least, most)
+                object.__setattr__(self, name, int(value))
+        if self.bin_min is not None and not (isinstance(self.bin_min, Real) and math.isfinite(self.bin_min)):
+            raise InputError(f"`bin_min=` must be a number; got {self.bin_min!r}.")
         if self.resample is not None and not 1 <= len(self.resample) <= 3:
-            raise InputError(f"--resample takes one, two or three sizes in mm; got {len(self.resample)}.")
+            raise InputError(f"`resample=` takes one, two or three sizes in mm; got {len(self.resample)}.")
+        for step in self.resample or ():
+            check_amount("`resample=`", step, zero=False)
 
     def _check_together(self) -> None:
         if self.bin_width and self.bin_count:
-            raise InputError("Give --bin-width or --bin-count, not both.")
+            raise InputError("Give `bin_width=` or `bin_count=`, not both.")
         if self.ivh_bin_width and self.ivh_bin_count:
-            raise InputError("Give --ivh-bin-width or --ivh-bin-count, not both.")
+            raise InputError("Give `ivh_bin_width=` or `ivh_bin_count=`, not both.")
         if self.bin_min is not None and self.bin_width is None:
-            raise InputError("--bin-min says where the bins of --bin-width start. Add --bin-width.")
+            raise InputError("`bin_min=` says where the bins of `bin_width=` start. Add `bin_width=`.")
         if self.reference_label and self.normalise != "reference":
-            raise InputError("--reference-label is for --normalise reference. Add that, or leave it out.")
-
-
-def _option(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _is_finite(value: object) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+            raise InputError('`reference_label=` is for `normalise="reference"`. Add that, or leave it out.')
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -189,14 +172,14 @@ def _open_ended(ends: tuple[Any, ...]) -> tuple[float, float]:
         )
         if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
             return float(low), float(high)
-    raise InputError(f"--range takes a lower and then a higher intensity; got {ends}.")
+    raise InputError(f"`range=` takes a lower and then a higher intensity; got {ends}.")
 
 
 def _families(names: tuple[Any, ...]) -> tuple[str, ...]:
     chosen: set[str] = set()
     for name in " ".join(map(str, names)).replace(",", " ").split():
         key = name.lower().replace("-", "").replace("_", "")
-        check_choice("--families", key, [*FAMILIES, *GROUPS])
+        check_choice("`families=`", key, [*FAMILIES, *GROUPS])
         chosen.update(GROUPS.get(key, [key]))
     return tuple(family for family in FAMILIES if family in chosen)
 
@@ -205,7 +188,7 @@ def _aggregation(name: Any) -> str:
     spelled = str(name).lower().replace(".", "_").replace("d", "D", 1)
     if spelled.endswith("D"):
         spelled += "_avg"
-    check_choice("--aggregation", spelled, AGGREGATION_NAMES)
+    check_choice("`aggregation=`", spelled, AGGREGATION_NAMES)
     return spelled
 
 

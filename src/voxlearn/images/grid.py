@@ -95,9 +95,11 @@ def _padded(
 
 def _way_out(image: Image, like: Image) -> str:
     if not (image.space.placed or like.space.placed):
-        return "Pictures must agree in shape and pixel size. Give both one --spacing, or add --align."
+        return "Pictures must agree in shape and pixel size. Give both one `spacing=`, or add `align=True`."
     if image.space.placed == like.space.placed:
-        return f"If both show the same patient in the same position, add --align to resample {image.name}."
+        return (
+            f"If both show the same patient in the same position, add `align=True` to resample {image.name}."
+        )
     picture = like if image.space.placed else image
     return (
         f"{picture.name} holds no position, so which way round they fit is unknown. Save both in one format, "

@@ -88,7 +88,7 @@ def in_any_channel(marked: NDArray[np.bool_], ndim: int) -> NDArray[np.bool_]:
 def note_padding(voxels: int, values: Sequence[float]) -> None:
     note(
         f"No mask was given, so the padding ({voxels:,} voxels of value {values[0]:g}) was left out. "
-        "To keep it, use --mask none."
+        'To keep it, use `mask="none"`.'
     )
 
 

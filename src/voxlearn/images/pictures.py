@@ -34,13 +34,13 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
     steps = np.atleast_1d(np.asarray(spacing, dtype=np.float64))
     if steps.shape not in ((1,), (image.ndim,)) or not (np.isfinite(steps) & (steps > 0)).all():
         raise InputError(
-            f"--spacing takes one positive number, or {image.ndim} for the axes of {image.name} "
+            f"`spacing=` takes one positive number, or {image.ndim} for the axes of {image.name} "
             f"{image.shape}; got {steps.tolist()}."
         )
     steps = np.broadcast_to(steps, image.ndim)
     if image.space.placed:
         if not np.allclose(steps, image.spacing, rtol=1e-3, atol=0):
-            warn(f"--spacing was not used for {image.name}, whose header gives its geometry: {image!r}.")
+            warn(f"`spacing=` was not used for {image.name}, whose header gives its geometry: {image!r}.")
         return image
     affine = np.diag([*steps, 1, 1][:4]) if has_plain_affine(image) else picture_affine(steps.tolist())
     return image.moved(affine, space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"))
@@ -49,7 +49,7 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
 def note_unknown_spacing(image: Image) -> None:
     """For writers whose format must state a spacing. They mark it as unknown, for `space_read_back`."""
     if not image.space.scaled:
-        note("The spacing is unknown, and other programs will read it as 1 mm. Set it with --spacing.")
+        note("The spacing is unknown, and other programs will read it as 1 mm. Set it with `spacing=`.")
 
 
 def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:

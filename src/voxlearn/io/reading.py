@@ -64,7 +64,7 @@ class Reading:
         image = as_image(source, self._request(like, labels=True))
         is_file = isinstance(source, str | os.PathLike)
         if self.roi is not None and is_file and not image.provenance.label_names:
-            warn(f"--roi {self.roi} was not used for {image.name}, whose regions have no names.")
+            warn(f"`roi={self.roi!r}` was not used for {image.name}, whose regions have no names.")
         return self._fitted(image, like, labels=True)
 
     def mask(self, source: ImageLike | None, like: Image) -> Image | str | None:

@@ -71,30 +71,47 @@ def denoise(
     noise: NoiseModel = "auto",
     reading: Reading = Reading(),
 ) -> Denoised:
-    """Reduce an image's noise by non-local means, each channel by itself.
+    """Reduce an image's noise and keep its edges, by non-local means in each channel.
 
     Parameters
     ----------
     image
-        A 2-D or 3-D image, or a list of images that are channels of one scan.
+        A 2-D or 3-D image, or several that are channels of one scan.
     mask
-        Voxels outside keep their values and have no influence. Without it that holds for padding, unless
-        it is "none".
+        Denoise only the voxels inside this image; the others keep their values. Without it padding is left
+        out; "none" keeps it.
     sigma
         The noise's standard deviation, in the image's units. By default it is estimated.
     noise
         "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
         when the darkest parts lie on the floor that such noise makes.
+    reading
+        How images are read.
+
+    Returns
+    -------
+    Denoised
+        The image, and the noise that was found.
+
+    References
+    ----------
+    Buades, Coll and Morel, A non-local algorithm for image denoising, CVPR 2005.
+
+    Examples
+    --------
+    >>> noisy = np.random.default_rng(0).normal(100, 5, (64, 64))
+    >>> round(denoise(noisy).sigma)
+    5
     """
-    original, *others = reading.scan(image)
-    if others:
-        channels = [channel.data for each in (original, *others) for channel in each.channels()]
-        original = original.with_data(np.stack(channels, axis=-1), replace(original.provenance, colour=False))
-    voxels = reading.voxels(original, mask)
+    voxels = reading.voxels(image, mask)
     noises = measure_noise(voxels, sigma, noise)
-    (clean,) = denoise_voxels(voxels, noises).images
+    clean = denoise_voxels(voxels, noises)
+    data, provenance = clean.images[0].data, replace(voxels.images[0].provenance, path=None)
+    if len(clean.images) > 1:
+        data = np.stack([channel.data for channel in clean.channels], axis=-1)
+        provenance = replace(provenance, colour=False)
     return Denoised(
-        image=clean.with_data(clean.data, replace(original.provenance, path=None)),
+        image=voxels.grid.with_data(data, provenance),
         noises=noises,
         voxels=voxels,
         settings={"sigma": sigma, "noise": noise},
@@ -119,7 +136,7 @@ def measure_noise(voxels: Voxels, sigma: float | None = None, model: NoiseModel 
         found = estimate_noise(volume, frame.inside, frame.spacing, rician)
         noises.append(found if sigma is None else replace(found, sigma=float(sigma)))
         if sigma is None and np.isnan(found.sigma):
-            warn(f"Too little of {name} is in use to measure its noise, so it is unchanged. Give --sigma.")
+            warn(f"Too little of {name} is in use to measure its noise, so it is unchanged. Give `sigma=`.")
         elif sigma is None and found.sigma == 0:
             note(f"No noise was found in {name}, so it is unchanged.")
     return noises

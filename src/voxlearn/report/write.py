@@ -36,7 +36,7 @@ def write_report(
     `anonymous` replaces file names and ids.
     """
     if hasattr(result, "attrs"):
-        from voxlearn.features.result import Features
+        from voxlearn.features.feature_table import Features
 
         result = Features.from_table(result)
     if not isinstance(result, Result):

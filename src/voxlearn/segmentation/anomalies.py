@@ -97,12 +97,12 @@ def anomalies(
     seed: int = 0,
     reading: Reading = Reading(),
 ) -> "Anomalies | RowAnomalies":
-    """Find the voxels of a scan, or the rows of a table, that the rest of it does not explain.
+    """Find the voxels of a scan, or the rows of a table, that are outliers among the rest.
 
     Parameters
     ----------
     scan
-        An image, a list of images that are channels of one scan, or a table as a path or DataFrame.
+        An image, several that are channels of one scan, or a table.
     mask
         The organ to search. Without it padding is left out; "none" keeps it.
     direction
@@ -114,6 +114,20 @@ def anomalies(
         mask, and is 1 mm in a brain.
     seed
         Picks the rows that those of a large table are compared with.
+    reading
+        How images are read.
+
+    Returns
+    -------
+    Anomalies or RowAnomalies
+        The findings and each voxel's score; for a table, each row's score.
+
+    Examples
+    --------
+    >>> picture = np.random.default_rng(0).normal(100, 5, (100, 100))
+    >>> picture[40:44, 60:64] += 60
+    >>> anomalies(picture, direction="bright").mask.data[42, 62].item()
+    1
     """
     check_choice("direction", direction, get_args(Direction))
     check_amount("threshold", threshold, 0.01)
@@ -131,7 +145,7 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
     if voxels.count < FEWEST_VOXELS:
         raise InputError(
             f"{voxels.count} voxels of {voxels.grid.name} are in use; learning what is healthy takes "
-            f"{FEWEST_VOXELS}. Use a mask of the whole organ, or --mask none."
+            f'{FEWEST_VOXELS}. Use a mask of the whole organ, or `mask="none"`.'
         )
     frame = Frame(voxels)
     (channels, inside), spacing = frame.cropped(), np.array(frame.spacing)

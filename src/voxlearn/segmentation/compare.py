@@ -76,17 +76,36 @@ def compare(
     mask: ImageLike | None = None,
     reading: Reading = Reading(),
 ) -> Comparison:
-    """Score `labels` against `truth`: Dice, Jaccard, volumes, HD95 and mean surface distance per class.
+    """Score labels or a probability map against the truth: overlap, volumes and surface distances.
 
     Parameters
     ----------
-    labels, truth
-        Label images on one grid. 0 is not a class. `labels` may be a probability map, with one channel per
-        class: it gets voxel-level AUC and cross-entropy, and its likeliest labels get the other scores.
+    labels
+        The segmentation to score; 0 is not a class. A probability map, with one channel per class, also gets
+        voxel-level AUC and cross-entropy.
+    truth
+        The reference labels.
     pairing
         The true class that each label stands for. Labels that it leaves out stand for themselves.
     mask
         Score only the voxels inside this image.
+    reading
+        How images are read.
+
+    Returns
+    -------
+    Comparison
+        Each class's Dice, Jaccard, volumes, HD95 and mean surface distance.
+
+    References
+    ----------
+    Taha and Hanbury, Metrics for evaluating 3D medical image segmentation, BMC Medical Imaging 15, 2015.
+
+    Examples
+    --------
+    >>> found, true = np.array([[1, 1, 1, 0]]), np.array([[0, 0, 1, 0]])
+    >>> compare(found, true).table["dice"].item()
+    0.5
     """
     if is_table(labels):
         raise InputError('To compare the pairs of a case list, call vl.run_cohort(vl.compare, "cases.csv").')
@@ -108,12 +127,14 @@ def compare(
         which = f"Class {missing[0]} is" if len(missing) == 1 else f"Classes {listed(missing, spell=str)} are"
         note(f"{which} missing from one image, which leaves no surface distances.")
 
-    better_scores = None
-    if better := None if pairing else overlap.better_pairing():
+    better, better_scores = None, None
+    if not pairing and (better := overlap.better_pairing()):
         better_scores = _Overlap(found_image, _renumbered(found, better), true).scores()
-        pairs = [f"{label}:{target}" for label, target in better.items()]
-        shown = " ".join(pairs[:_MOST_PAIRS_SHOWN]) + " and more" * (len(pairs) > _MOST_PAIRS_SHOWN)
-        warn(f"Another pairing of the labels fits far better: --map {shown}. Its scores are given too.")
+        pairs = list(better.items())
+        shown = f"`pairing={dict(pairs[:_MOST_PAIRS_SHOWN])}`"
+        if len(pairs) > _MOST_PAIRS_SHOWN:
+            shown += " and more"
+        warn(f"Another pairing of the labels fits far better: {shown}. Its scores are given too.")
     return Comparison(
         labels=found_image.with_data(found, found_image.provenance),
         truth=true_image.with_data(true, true_image.provenance),
@@ -137,7 +158,7 @@ def _label_arrays(
     true = label_array(truth) if inside is None else label_array(truth) * inside
     if is_probability_map(image):
         if image.channel_count == 1 and not pairing and true.max() > 1:
-            note("The map stands for every true label but 0. To score it against one, add --map 1:LABEL.")
+            note("The map stands for every true label but 0. To score only one, add `pairing={1: LABEL}`.")
             true = (true != 0).view(np.uint8)
         found, scores = score_map(image, true, inside, pairing)
         return found, true, scores

@@ -56,7 +56,7 @@ def score_map(
         maps = maps[1:]
     labels = np.array([0, *(pairing.get(label, label) for label in range(1, len(maps) + 1))])
     if len(np.unique(labels)) < len(labels):
-        raise InputError("--map must give each channel of a probability map a class of its own.")
+        raise InputError("`pairing=` must give each channel of a probability map a class of its own.")
     used = _used_voxels(maps, true, inside)
     found, true_used = np.zeros(true.shape, label_dtype(labels.max())), true[used]
     columns = np.empty((len(labels), len(true_used)), np.result_type(np.float32, image.data))
@@ -87,7 +87,7 @@ def _used_voxels(
             note("Voxels that are 0 in the truth and in every channel are left out of AUC and cross-entropy.")
     else:
         used = np.ones(true.shape, bool)
-        note("Every voxel counts, and easy background raises the AUC. Use --mask to leave it out.")
+        note("Every voxel counts, and easy background raises the AUC. Use `mask=` to leave it out.")
     known = used & ~np.isnan(total)
     if not known.any():
         raise InputError("No voxel is left to score: the mask is empty, or the map is NaN inside it.")

@@ -27,7 +27,7 @@ from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.methods.tissue import choose_classes
 from voxlearn.segmentation.segmentation import Segmentation, numbered_by_mean
 from voxlearn.segmentation.supervoxels import find_supervoxels
-from voxlearn.segmentation.teaching.applying import apply_model, as_voxel_model
+from voxlearn.segmentation.voxel_model import apply_model, as_voxel_model
 
 
 @job

@@ -91,19 +91,30 @@ def supervoxels(
     compactness: float = COMPACTNESS,
     reading: Reading = Reading(),
 ) -> Supervoxels:
-    """Cut a scan into connected regions of like size that follow its edges, by SLIC.
+    """Cut a scan into small connected regions of like size that follow its edges, by SLIC.
 
     Parameters
     ----------
     scan
-        An image, or a list of images that are channels of one scan.
+        An image, or several that are channels of one scan.
     count
         How many to make. By default 2,000, or one for every 64 voxels of a small image.
     mask
-        Use only these voxels. Without it padding is left out; "none" keeps it.
+        Use only the voxels inside this image. Without it padding is left out; "none" keeps it.
     compactness
-        The share of the range of intensities that weighs as much as one supervoxel's width. Higher values
-        give rounder regions, and lower ones follow fainter edges.
+        Higher values give rounder regions, and lower ones follow fainter edges. It is the share of the range
+        of intensities that weighs as much as one supervoxel's width.
+    reading
+        How images are read.
+
+    Returns
+    -------
+    Supervoxels
+        Their labels, means and table.
+
+    References
+    ----------
+    Achanta et al., SLIC superpixels compared to state-of-the-art superpixel methods, IEEE TPAMI 34(11), 2012.
 
     Examples
     --------

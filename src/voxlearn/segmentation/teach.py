@@ -1,8 +1,9 @@
-"""From a few scribbles, or a few labelled scans, to a model that labels the rest."""
+"""From a few scribbles, or a few labelled scans, to a model that labels the rest, and its accuracy."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +14,90 @@ from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError, LimitError
-from voxlearn.runtime.results import job
+from voxlearn.runtime.messages import gather_messages, note, warn
+from voxlearn.runtime.results import Result, Row, job
 from voxlearn.segmentation.methods.fit import MOST_CLASSES
-from voxlearn.segmentation.teaching.classifiers import fit_forest, fit_likelihoods
-from voxlearn.segmentation.teaching.examples import Examples, Sampling
-from voxlearn.segmentation.teaching.folds import Pool
-from voxlearn.segmentation.teaching.marked_scan import MarkedScan, choose_recipe
-from voxlearn.segmentation.teaching.options import TeachingOptions
-from voxlearn.segmentation.teaching.result import Teaching
-from voxlearn.segmentation.teaching.scores import case_rows, class_rows, explain_scores
+from voxlearn.segmentation.segment import segment
+from voxlearn.segmentation.segmentation import Segmentation
+from voxlearn.segmentation.teaching.classifiers import Pool, fit_forest, fit_likelihoods
+from voxlearn.segmentation.teaching.marks import (
+    Examples,
+    MarkedScan,
+    Sampling,
+    TeachingOptions,
+    choose_recipe,
+)
 from voxlearn.segmentation.teaching.training_set import TrainingSet, from_cases
 from voxlearn.segmentation.voxel_model import VoxelModel
+
+HeldOut = Literal["patients", "scans", "strokes", "blocks"]
+
+_ADVICE = {
+    "patients": "Each class must be marked in at least two patients.",
+    "scans": "Each class must be marked in at least two scans.",
+    "strokes": "Paint at least two separate strokes of each class.",
+    "blocks": "Label a second scan.",
+}
+_CAVEATS = {
+    "strokes": " Strokes mostly avoid borders, so a whole scan tends to score lower.",
+    "blocks": " Another scan tends to score lower.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Teaching(Result):
+    """A voxel classifier, and how well it labelled marks that it had not seen.
+
+    Attributes
+    ----------
+    model
+        Apply it with `segment(scan, model=...)`, and write it with `model.save(path)`.
+    table, mean_dice
+        Each class's held-out Dice, sensitivity and precision; the mean Dice without the background.
+    held_out
+        What was held out: "patients", "scans", "strokes" or "blocks". None if nothing could be.
+    cases, failures
+        For a case list: each scan's Dice while it was held out; the cause for each case that was left out.
+    importances
+        Each feature's share of what a forest's splits gained.
+    segmentation
+        The first scan, labelled by the model.
+    """
+
+    kind = "teaching"
+
+    model: VoxelModel
+    classes: list[Row]
+    held_out: HeldOut | None
+    cases: list[Row]
+    failures: Mapping[str, str]
+    importances: Mapping[str, float]
+    first: MarkedScan
+
+    @property
+    def mean_dice(self) -> float:
+        scores = [row["dice"] for row in self.classes if row["label"] and not np.isnan(row["dice"])]
+        return float(np.mean(scores)) if scores else np.nan
+
+    @cached_property
+    def segmentation(self) -> Segmentation:
+        with gather_messages(private=True):  # teaching has made the same ones
+            return segment(self.first.scan, self.first.mask, model=self.model)
+
+    def rows(self) -> list[Row]:
+        return self.classes
+
+    def tables(self) -> list[list[Row]]:
+        return [self.classes, self.cases]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "classes": self.classes,
+            "held_out": self.held_out,
+            "mean_dice": self.mean_dice,
+            "cases": self.cases,
+            "failures": self.failures,
+        }
 
 
 @job
@@ -32,25 +106,39 @@ def teach(
     labels: ImageLike | None = None,
     mask: ImageLike | None = None,
     *,
+    options: TeachingOptions = TeachingOptions(),
     seed: int = 0,
     reading: Reading = Reading(),
     client: Executor | None = None,
-    **options: Any,
 ) -> Teaching:
-    """Learn to label voxels from marked ones. Apply the result's `model` with `segment`.
+    """Learn a segmentation from scribbles or from labelled scans, for `segment` to apply.
 
     Parameters
     ----------
     scan
-        An image, path or array; a list gives the channels of one scan. Or a case list with the columns
-        `image` and `labels`, and optionally `mask`, `image_<name>` and `patient`.
+        An image, or several that are channels of one scan. Or a case list with the columns `image` and
+        `labels`, and optionally `mask`, `image_<name>` and `patient`.
     labels
         The marks: 0 is unmarked, and each other value is a class that keeps its value.
     mask
-        The voxels to use. Without it padding is left out; "none" keeps every voxel.
-    **options
-        `classifier`, `names`, `background`, `scales`, `trees`, `normalise`, `bias` and `position`, as in
-        the [manual](teach.md#options).
+        Use only the voxels inside this image. Without it padding is left out; "none" keeps it.
+    options
+        What is learnt, and from which features. Its fields, such as `classifier`, are keywords too.
+    seed
+        Fixes every random choice.
+    reading
+        How images are read.
+    client
+        Where the cases of a list run. By default, on this machine's threads.
+
+    Returns
+    -------
+    Teaching
+        The model, and its accuracy on marks that were held out.
+
+    References
+    ----------
+    Breiman, Random forests, Machine Learning 45, 2001.
 
     Examples
     --------
@@ -62,19 +150,20 @@ def teach(
     [3, 7]
     """
     check_count("seed", seed, 0)
-    chosen = TeachingOptions(**options)
     if is_table(scan):
         if labels is not None:
-            raise InputError("A case list names its marks in the column `labels`. Leave --labels out.")
+            raise InputError("A case list names its marks in the column `labels`. Leave `labels=` out.")
         read = partial(MarkedScan.of_case, reading=reading, mask=mask)
-        return _learn(from_cases(scan, read, chosen, seed, client), chosen, seed)
+        return _learn(from_cases(scan, read, options, seed, client), options, seed)
     if labels is None:
-        raise InputError("There is nothing to learn from. Give the marks with --labels, or give a case list.")
+        raise InputError(
+            "There is nothing to learn from. Give the marks with `labels=`, or give a case list."
+        )
     images = reading.scan(scan)
     marked = MarkedScan(images, reading.labels(labels, images[0]), reading.mask(mask, images[0]))
-    recipe = choose_recipe(marked, chosen)
-    examples = Sampling(recipe, chosen.background).examples(marked, seed)
-    return _learn(TrainingSet(recipe, marked, [examples]), chosen, seed)
+    recipe = choose_recipe(marked, options)
+    examples = Sampling(recipe, options.background).examples(marked, seed)
+    return _learn(TrainingSet(recipe, marked, [examples]), options, seed)
 
 
 def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teaching:
@@ -114,7 +203,7 @@ def _check_labels(labels: NDArray[np.int32]) -> None:
     if len(labels) < 2:
         raise InputError(
             f"Only label {labels[0]} is marked in the mask; teaching needs two. Mark its surroundings with "
-            "another label or, if it is outlined in full, add --background to learn the rest as label 0."
+            "another label or, if it is outlined in full, add `background=True` to learn the rest as label 0."
         )
     if len(labels) > MOST_CLASSES:
         raise LimitError(f"The scans hold {len(labels):,} labels; at most {MOST_CLASSES} can be taught.")
@@ -128,7 +217,7 @@ def _class_names(examples: Sequence[Examples], labels: list[int], given: list[st
         if len(given) != len(labels):
             raise InputError(f"{len(given)} names were given for the {len(labels)} labels {labels}.")
         return dict(zip(labels, given, strict=True))
-    way_out = "Number the classes alike in every scan or, if they are, name them with --names."
+    way_out = "Number the classes alike in every scan or, if they are, name them with `names=`."
     names = _agreed([scan.names for scan in examples], way_out)
     return {label: names[label] for label in labels if label in names}
 
@@ -139,3 +228,54 @@ def _agreed(meanings: Sequence[dict[int, str]], way_out: str) -> dict[int, str]:
         if agreed.setdefault(label, name).casefold() != name.casefold():
             raise InputError(f"Label {label} is {agreed[label]} in one scan and {name} in another. {way_out}")
     return agreed
+
+
+def class_rows(pool: Pool, predicted: NDArray[np.intp], names: Mapping[int, str]) -> list[Row]:
+    """Each class's size and scores, over all scans."""
+    marked = np.bincount(pool.classes, pool.weights).tolist()
+    return [
+        {"label": label, **({"name": names.get(label, "")} if names else {}), "marked_voxels": round(count)}
+        | scores
+        for count, (label, scores) in zip(marked, _scores(pool, predicted, pool.scored).items(), strict=True)
+    ]
+
+
+def case_rows(pool: Pool, predicted: NDArray[np.intp], cases: Sequence[str]) -> list[Row]:
+    """Each scan's Dice for each class but the background."""
+    rows = []
+    for scan, name in enumerate(cases):
+        scores = _scores(pool, predicted, pool.scored & (pool.scans == scan))
+        rows.append({"case": name} | {f"dice_{label}": row["dice"] for label, row in scores.items() if label})
+    return rows
+
+
+def explain_scores(training: TrainingSet, classes: list[Row]) -> HeldOut | None:
+    """Say what was held out, and why a class has no score."""
+    unit: HeldOut
+    if len(training.examples) == 1:
+        unit = "blocks" if training.dense else "strokes"
+    else:
+        unit = "patients" if len(set(training.subjects)) < len(training.subjects) else "scans"
+    unscored = [str(row["label"]) for row in classes if not row["scored_voxels"]]
+    if len(unscored) == len(classes):
+        warn(f"The accuracy is unknown: no {unit} could be held out. {_ADVICE[unit]}")
+        return None
+    if unscored:
+        labels = ", ".join(unscored)
+        warn(f"The accuracy of label {labels} is unknown: none of it could be held out. {_ADVICE[unit]}")
+    note(f"The scores are those of held-out {unit}.{_CAVEATS.get(unit, '')}")
+    return unit
+
+
+def _scores(pool: Pool, predicted: NDArray[np.intp], used: NDArray[np.bool_]) -> dict[int, Row]:
+    """By label, over the `used` samples. NaN for a class that has none."""
+    confusion = np.zeros((len(pool.labels), len(pool.labels)))
+    np.add.at(confusion, (pool.classes[used], predicted[used]), pool.weights[used])
+    true, claimed = confusion.sum(1), confusion.sum(0)
+    shared = np.where(true > 0, confusion.diagonal(), np.nan)
+    with np.errstate(invalid="ignore"):
+        columns = np.column_stack([true, 2 * shared / (true + claimed), shared / true, shared / claimed])
+    return {
+        label: {"scored_voxels": round(count), "dice": dice, "sensitivity": found, "precision": right}
+        for label, (count, dice, found, right) in zip(pool.labels.tolist(), columns.tolist(), strict=True)
+    }

@@ -12,14 +12,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.simd import f32
-from voxlearn.algorithms.volumes.boxes import Box, bounding_box, shrunk
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, box_lengths, cut, shrunk, within
 from voxlearn.runtime.jit import kernel
 
 MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "lowest curvature")
@@ -55,11 +54,9 @@ class ScaleSpace:
         if not wanted.any():
             return []
         sides = np.maximum(_TILE_3D if self.rim.all() else _TILE_2D, 1.5 * self.margin).astype(int)
-        spans = (
-            [slice(start, min(start + side, part.stop)) for start in range(part.start, part.stop, side)]
-            for part, side in zip(bounding_box(wanted), sides.tolist(), strict=True)
-        )
-        return [tile for box in product(*spans) for tile in _tight_boxes(wanted, box, most)]
+        around = bounding_box(wanted)
+        boxes = (within(box, around) for box in cut(box_lengths(around), sides.tolist()))
+        return [tile for box in boxes for tile in _tight_boxes(wanted, box, most)]
 
     def smooth(self, padded: NDArray[np.float32], scale: int) -> NDArray[np.float32]:
         """A tile with its margin, smoothed at the scale of that index. It is flat, and keeps only the rim."""

@@ -19,10 +19,9 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.segmentation import class_rows
-from voxlearn.segmentation.teaching.applying import as_voxel_model
-from voxlearn.segmentation.teaching.labeller import Labeller
-from voxlearn.segmentation.teaching.recipe import Recipe
-from voxlearn.segmentation.teaching.survey import Survey, overview_lattice
+from voxlearn.segmentation.voxel_features import Survey, overview_lattice
+from voxlearn.segmentation.voxel_model import Labeller, as_voxel_model
+from voxlearn.segmentation.voxel_recipe import Recipe
 
 
 def apply_by_chunk(

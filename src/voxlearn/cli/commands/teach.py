@@ -15,7 +15,7 @@ from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.outputs import check_outputs
-from voxlearn.segmentation.teaching.options import TeachingOptions
+from voxlearn.segmentation.teaching.marks import TeachingOptions
 
 # `negative=None` lets cyclopts add --no-bias and its like, which the other commands switch off.
 Learning = Annotated[

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.features.catalogue import FAMILIES, feature_named
+from voxlearn.features.feature_table import Features
 from voxlearn.features.reliability import GRADES, grade_counts
-from voxlearn.features.result import Features
 from voxlearn.images.labels import label_array
 from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table

@@ -11,8 +11,8 @@ from voxlearn.report.pages.segmentation import view_uncertainty
 from voxlearn.report.palette import GREY, colour
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_labels
-from voxlearn.segmentation.teaching.folds import GAP
-from voxlearn.segmentation.teaching.result import Teaching
+from voxlearn.segmentation.teach import Teaching
+from voxlearn.segmentation.teaching.classifiers import GAP
 
 _MOST_FEATURES = 12
 _MOST_CLASSES_DRAWN = 20

@@ -1,1 +1,1 @@
-"""The parts of `teach`, and of applying the model that it makes."""
+"""The parts of `teach`."""

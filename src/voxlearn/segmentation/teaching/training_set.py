@@ -9,10 +9,14 @@ from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.runner import Executor, attempt, run_cases
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.segmentation.teaching.examples import Examples, Sampling
-from voxlearn.segmentation.teaching.marked_scan import MarkedScan, choose_recipe
-from voxlearn.segmentation.teaching.options import TeachingOptions
-from voxlearn.segmentation.teaching.recipe import Recipe
+from voxlearn.segmentation.teaching.marks import (
+    Examples,
+    MarkedScan,
+    Sampling,
+    TeachingOptions,
+    choose_recipe,
+)
+from voxlearn.segmentation.voxel_recipe import Recipe
 
 CaseReader = Callable[[Case], MarkedScan]
 

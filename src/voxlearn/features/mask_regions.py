@@ -131,14 +131,14 @@ class Labels:
         if smoothed and 2 * np.count_nonzero(self._data == 255) > np.count_nonzero(self._data):
             warn(
                 f"{self.name} looks like one region with a smoothed edge, but each of its {len(self.boxes)} "
-                "shades was measured as a label. For one row, use --region all or --region 255."
+                'shades was measured as a label. For one row, use `region="all"` or `region=255`.'
             )
         elif len(patches) > _MOST_SCATTERED:
             extent = self._data[relative(enclosing(*self.boxes.values()), self._frame)].size
             if sum(patch.labels.size for patch in patches) > _MOST_SCATTERED * extent:
                 raise InputError(
                     f"{self.name} looks like a scan, not a mask: its {len(patches):,} values are scattered "
-                    "all over it. Name the image first. If they are labels, pick some with --region."
+                    "all over it. Name the image first. If they are labels, pick some with `region=`."
                 )
 
 

@@ -1,13 +1,23 @@
-"""The result of measuring: the table, and what a report shows beside it."""
+"""The table of features, why any of its cells are empty, and what a report shows beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from statistics import median_low
 from typing import TYPE_CHECKING, Any, Self
 
-from voxlearn.features.record import ROW_NAMES, FeatureRecord, feature_record
+import numpy as np
+
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.features.catalogue import FAMILIES
+from voxlearn.features.feature_record import ROW_NAMES, FeatureRecord, feature_record
 from voxlearn.features.reliability import grade_counts
+from voxlearn.features.scan_features import Measured, stacked
+from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Image
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row
 
 if TYPE_CHECKING:
@@ -85,3 +95,46 @@ class Features(Result):
             "failures": self.failures,
             "reliability": self.reliability,
         }
+
+
+def feature_table(
+    scans: Sequence[Measured], settings: FeatureSettings, carried: "pd.DataFrame | None" = None
+) -> tuple["pd.DataFrame", FeatureRecord]:
+    """The columns of `carried`, which has a row for each scan, then the regions' names, then the features."""
+    import pandas as pd
+
+    columns, values = stacked(scans)
+    if any(len(scan.columns) != len(columns) for scan in scans):
+        warn("The cases differ in their axes or channels, so some features apply to only some of them.")
+    else:
+        _explain_undefined(columns, values)
+    names = [row for scan in scans for row in scan.names]
+    table = pd.DataFrame(values, columns=list(columns))
+    for column in reversed(ROW_NAMES):
+        if any(column in row for row in names):
+            table.insert(0, column, [row.get(column) for row in names])
+    if carried is not None:
+        carried = carried.drop(columns=[name for name in carried if name in columns])
+        for name in set(ROW_NAMES).intersection(carried, table):
+            note(f"The case list's column {name} is now called case_{name}.")
+            carried = carried.rename(columns={name: f"case_{name}"})
+        rows = np.repeat(np.arange(len(scans)), [len(scan.names) for scan in scans])
+        table = pd.concat([carried.iloc[rows].reset_index(drop=True), table], axis=1)
+    record = FeatureRecord(settings, tuple(columns), usual_spacing=_usual_spacing(scans))
+    return record.attach(table), record
+
+
+def _usual_spacing(scans: Sequence[Measured]) -> list[float] | None:
+    known = [scan.spacing for scan in scans if scan.scaled and len(scan.spacing) == len(scans[0].spacing)]
+    return [median_low(steps) for steps in zip(*known, strict=True)] if len(known) > len(scans) / 2 else None
+
+
+def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:
+    undefined: Any = np.isnan(values)
+    undefined = undefined[~undefined.all(1)]  # a region without voxels has had its own warning
+    for family in dict.fromkeys(compress(columns.values(), undefined.any(0).tolist())):
+        cells = undefined & [own == family for own in columns.values()]
+        reason = FAMILIES[family].get("undefined", "a channel has no voxels")
+        which = listed(list(compress(columns, cells.any(0).tolist())), 3, str)
+        rows = f"{cells.any(1).sum():,} of {len(values):,} rows"
+        note(f"Undefined (NaN) in {rows}: {which}. That happens where {reason}.")

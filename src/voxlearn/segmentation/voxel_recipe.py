@@ -109,7 +109,7 @@ class Recipe:
         if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
             warn(
                 f"The model knows only the inside of a mask or of padding, and {scan[0].name} has neither. "
-                "If it shows more than the scans that taught the model, the labels are wrong: add --mask."
+                "If it shows more than the scans that taught the model, the labels are wrong: add `mask=`."
             )
         return voxels
 
@@ -128,7 +128,7 @@ class Recipe:
         if max(self.scales) / finest > (widest := _WIDEST_IN_VOXELS[self.dimensions]):
             raise LimitError(
                 f"The scale of {max(self.scales):g} mm spans more than {widest} of the {finest:.3g} mm "
-                f"voxels of {grid.name}. Check its spacing, or teach with smaller --scales."
+                f"voxels of {grid.name}. Check its spacing, or teach with smaller `scales=`."
             )
         if not 1 / _SPACING_TOLERANCE <= finest / self.voxel_size <= _SPACING_TOLERANCE:
             warn(

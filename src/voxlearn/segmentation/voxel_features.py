@@ -1,8 +1,11 @@
-"""What must be known of a whole scan before any part of it can be described.
+"""The features that a taught model sees at each voxel, computed one tile at a time.
 
-It all comes from an overview, an evenly thinned copy, so it costs the same for a scan of any size.
+What must be known of the whole scan comes first, from an overview: an evenly thinned copy, so that it costs
+the same for a scan of any size. Saved models depend on these definitions. Add features behind a switch of the
+recipe; never change one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,16 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
-from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box, with_margin
 from voxlearn.algorithms.volumes.lattice import Lattice
+from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
-from voxlearn.runtime.threads import serial_blas
+from voxlearn.runtime.progress import track
+from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 from voxlearn.segmentation.methods.tissue import may_be_biased
-from voxlearn.segmentation.teaching.recipe import Recipe
+from voxlearn.segmentation.voxel_recipe import Recipe
 
 _LEVELS = np.linspace(0, 1, 201)
 _LOW, _MEDIAN, _HIGH = 1, 100, 190  # 0.5%, 50% and 95%: below any lesions, and within even a little CSF
@@ -27,6 +32,8 @@ _PROFILE = [10, 50, 150, 190]  # 5%, 25%, 75% and 95%
 _OVERVIEW_VOXELS = 200_000
 _TISSUES = 3
 _FARTHEST = 1e4  # a normalised value, whose square float32 must hold
+_TILES_PER_THREAD = 32  # between two steps of the progress bar
+_MOST_VALUES = 2**25  # of one tile's features: 128 MiB
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,3 +162,66 @@ def _middle_and_spread(inside: NDArray[np.bool_], axis: int) -> tuple[float, flo
     indices = np.arange(len(counts))
     middle = np.average(indices, weights=counts)
     return middle, np.sqrt(np.average((indices - middle) ** 2, weights=counts))
+
+
+def scale_space(survey: Survey, recipe: Recipe) -> ScaleSpace:
+    """The recipe's scales on the surveyed scan's grid."""
+    return ScaleSpace(recipe.scales, survey.axes.spacing, list(survey.axes.shape))
+
+
+class VoxelFeatures:
+    """The features of `voxels`, which are the surveyed scan or the `part` of it. Axes are the survey's."""
+
+    def __init__(self, voxels: Voxels, survey: Survey, recipe: Recipe, part: Box | None = None) -> None:
+        self._survey, self._recipe, self._space = survey, recipe, scale_space(survey, recipe)
+        self._channels = [survey.axes.turn(channel.data) for channel in voxels.channels]
+        self._inside = survey.axes.turn(voxels.inside)
+        self._corner = np.zeros(3, np.intp) if part is None else survey.axes.corner(part)
+
+    def map(self, wanted: NDArray[np.bool_], use: Callable[[Box, NDArray[np.float32]], Any]) -> None:
+        """Call `use(box, features)` in threads. The columns are the voxels of `wanted[box]`, in order."""
+        tiles = self._space.tiles(wanted, _MOST_VALUES // len(self._recipe.features))
+        for start, stop in track(blocks(len(tiles), _TILES_PER_THREAD * thread_count()), "Describing voxels"):
+            map_threads(lambda box: use(box, self._describe(box, wanted[box])), tiles[start:stop])
+
+    def at(self, places: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Features by samples, for distinct places given as samples by axes."""
+        wanted, columns = np.zeros(self._inside.shape, bool), np.zeros(self._inside.shape, np.int32)
+        wanted[tuple(places.T)], columns[tuple(places.T)] = True, np.arange(len(places))
+        features = np.empty((len(self._recipe.features), len(places)), np.float32)
+
+        def keep(box: Box, found: NDArray[np.float32]) -> None:
+            features[:, columns[box][wanted[box]]] = found
+
+        self.map(wanted, keep)
+        return features
+
+    def _describe(self, box: Box, wanted: NDArray[np.bool_]) -> NDArray[np.float32]:
+        recipe, space, survey = self._recipe, self._space, self._survey
+        corner = self._corner + [part.start for part in box]
+        inside = with_margin(self._inside, box, space.margin)
+        tile = Tile(space, inside, wanted)
+        features = np.empty((len(recipe.features), np.count_nonzero(wanted)), np.float32)
+        ends = np.cumsum([len(self._channels) * len(group) for group in recipe.feature_groups])
+        *groups, positions = np.split(features, ends)
+
+        for index, channel in enumerate(self._channels):
+            value, measures, ranks, contrasts, uncorrected = (
+                group.reshape(len(self._channels), -1, features.shape[1])[index] for group in groups
+            )
+            measures = measures.reshape(len(recipe.scales), len(MEASURES), -1)
+            raw = with_margin(channel, box, space.margin)
+            block = survey.normalised(index, raw, inside, corner - space.margin)
+            value[:] = tile.pick(block)
+            tile.measure(block, measures)
+            means, spreads = measures[:, 0], measures[:, 1]
+            if recipe.ranks:
+                ranks[:] = survey.ranks(index, value[0]), survey.ranks(index, means[0])
+            if recipe.contrast:
+                contrasts[:] = (means[0] - means[1:]) / spreads[1:]
+            if recipe.uncorrected:
+                uncorrected[:] = survey.uncorrected(index, means[0], corner, wanted)
+        if recipe.position:
+            offsets = ((np.argwhere(wanted) + corner - survey.centre) / survey.extent).T.astype(np.float32)
+            positions[:] = *offsets, np.abs(offsets[2]), np.sqrt(np.square(offsets).sum(0)), *tile.enclosure
+        return features

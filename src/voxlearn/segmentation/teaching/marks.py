@@ -1,0 +1,265 @@
+"""A scan with its marks: the recipe that suits it, and the samples that a classifier learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.volumes.boxes import bounding_box
+from voxlearn.cases.case_lists import Case
+from voxlearn.images.image import Image
+from voxlearn.images.labels import label_array
+from voxlearn.images.modality import is_ct
+from voxlearn.images.padding import find_padding
+from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
+from voxlearn.runtime.checks import check_choice, check_count
+from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.messages import gather_messages, note, warn
+from voxlearn.segmentation.methods.fit import MOST_CLASSES
+from voxlearn.segmentation.methods.tissue import may_be_biased
+from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures
+from voxlearn.segmentation.voxel_recipe import Recipe, Region, dimensions_of, finest_spacing
+
+ClassifierName = Literal["forest", "bayes"]
+
+FOLDS = 5
+_MOST_TREES = 2000
+_SCALES_IN_VOXELS = {2: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}
+_FEWEST_FOR_RANKS = 3  # with fewer subjects nothing shows whether the classes keep their shares
+_DENSE = 0.5  # the share of a mask from which its marks are a full labelling rather than strokes
+_BLOCKS_ACROSS = 5
+_MOST_SAMPLES = 250_000
+_MOST_VALUES = 2**26  # samples times features: 256 MiB
+_FEWEST_PER_SCAN = 500
+
+
+@dataclass(frozen=True)
+class TeachingOptions:
+    """What is learnt, and from which features.
+
+    Parameters
+    ----------
+    classifier
+        A random forest, the default, or Bayes' rule with a Gaussian for each class.
+    names
+        The classes' names, from the lowest label up. By default those that the labels' file holds.
+    background
+        Learn the unmarked voxels too, as label 0. For full outlines, such as a mask of lesions.
+    scales
+        The widths in mm at which to look round a voxel. By default 1, 2, 4 and 8 voxels; in 2-D also 16.
+    trees
+        The size of the forest. By default 50.
+    normalise
+        Bring each scan to one range. By default all but CT.
+    bias
+        Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT.
+    position
+        Use the position inside the mask. By default where several subjects are given.
+    """
+
+    classifier: ClassifierName = "forest"
+    names: tuple[str, ...] | None = None
+    background: bool = False
+    scales: tuple[float, ...] | None = None
+    trees: int = 50
+    normalise: bool | None = None
+    bias: bool | None = None
+    position: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("classifier", self.classifier, get_args(ClassifierName))
+        check_count("trees", self.trees, FOLDS, _MOST_TREES)
+        if self.position and self.classifier == "bayes":
+            raise InputError("Only the forest can use the position.")
+        if self.scales is not None and np.ravel(self.scales).dtype.kind not in "iuf":
+            raise InputError(f"scales must be positive lengths in mm; got {self.scales!r}.")
+
+
+class MarkedScan(NamedTuple):
+    """A scan with its marks and mask, on one grid."""
+
+    scan: list[Image]
+    marks: Image
+    mask: Image | str | None
+
+    @classmethod
+    def of_case(cls, case: Case, reading: Reading, mask: ImageLike | None) -> Self:
+        """`mask` serves a row that names none."""
+        scan, own_mask, marks = case.load(reading)
+        if marks is None:
+            raise InputError("Its labels cell names no image.")
+        return cls(scan, marks, own_mask or reading.mask(mask, scan[0]))
+
+
+def choose_recipe(
+    first: MarkedScan, options: TeachingOptions, subjects: int = 1, columns: Sequence[str] = ()
+) -> Recipe:
+    """Settle from the first scan whatever the options leave open. `columns` may name its channels."""
+    region, voxels = _region(first)
+    dimensions, count = dimensions_of(voxels.grid), len(voxels.channels)
+    size = float(f"{finest_spacing(voxels.grid):.3g}")
+    forest = options.classifier == "forest"
+    usual_scales = size * np.array(_SCALES_IN_VOXELS[dimensions] if forest else [1])
+    ct = any(map(is_ct, voxels.channels))
+    if ct and options.normalise is None:
+        note("CT values mean the same in every scan, so they were not normalised.")
+    normalise = _chosen(options.normalise, not ct)
+    bias = _chosen(options.bias, dimensions == 3 and region != "all" and may_be_biased(voxels))
+    across_subjects = forest and subjects > 1
+    return Recipe(
+        dimensions=dimensions,
+        channels=list(columns) if len(columns) == count else [f"channel {n + 1}" for n in range(count)],
+        colour=len(first.scan) == 1 and first.scan[0].provenance.colour,
+        region=region,
+        voxel_size=size,
+        scaled=voxels.grid.space.scaled,
+        scales=np.unique(usual_scales if options.scales is None else options.scales).astype(float).tolist(),
+        normalise=normalise,
+        units=[1.0] * count if normalise else [_fixed_unit(values) for values in voxels.values],
+        bias=bias,
+        ranks=forest and normalise and subjects >= _FEWEST_FOR_RANKS,
+        contrast=across_subjects,
+        uncorrected=across_subjects and bias,
+        position=_chosen(options.position, across_subjects),
+    )
+
+
+def _chosen(option: bool | None, default: bool) -> bool:
+    return bool(default if option is None else option)
+
+
+def _fixed_unit(values: NDArray[Any]) -> float:
+    """A unit in which high values are about 16. Features and trees resolve only moderate numbers."""
+    sizes = np.abs(values[:: 1 + len(values) // 10_000])
+    return float(f"{(np.quantile(sizes, 0.99) or sizes.max() or 1) / 16:.1g}")
+
+
+def _region(marked: MarkedScan) -> tuple[Region, Voxels]:
+    with gather_messages(private=True):  # they are made again when the examples are taken
+        voxels = select_voxels(marked.scan, marked.mask)
+    if isinstance(marked.mask, Image):
+        return "mask", voxels
+    if marked.mask == "none" or voxels.count == voxels.inside.size or not find_padding(marked.scan):
+        return "all", voxels
+    labels = label_array(marked.marks)
+    values, counts = np.unique(labels[labels != 0], return_counts=True)
+    on_padding = np.searchsorted(values, labels[(labels != 0) & ~voxels.inside])
+    if (2 * np.bincount(on_padding, minlength=len(values)) > counts).any():
+        note("A class is marked on the padding, so the padding was kept.")
+        return "all", select_voxels(marked.scan, "none")
+    return "padding", voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A sample of one scan's marks."""
+
+    features: NDArray[np.float32]
+    """Features by samples."""
+    labels: NDArray[np.int32]
+    weights: NDArray[np.float64]
+    """How many marked voxels each sample stands for."""
+    places: NDArray[np.intp]
+    """Samples by axes, in voxels."""
+    pieces: NDArray[Any]
+    """The stroke that each sample belongs to or, if `dense`, its block."""
+    dense: bool
+    names: dict[int, str]
+    colours: dict[int, str]
+    """What each label stood for, if the marks were a colour picture."""
+    profile: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How examples are taken from each of `scans` scans. With `background`, unmarked voxels are class 0."""
+
+    recipe: Recipe
+    background: bool
+    scans: int = 1
+
+    def examples(self, marked: MarkedScan, seed: int) -> Examples:
+        """Describe a scan's marked voxels, or a sample of them if they are many."""
+        recipe, marks = self.recipe, marked.marks
+        if recipe.region == "all" and isinstance(marked.mask, Image):
+            raise InputError("It has a mask, and the first case has none. Give every case a mask, or none.")
+        voxels = recipe.select(marked.scan, marked.mask)
+        survey, painted = Survey.of(voxels, recipe), label_array(marks)
+        values, inside = survey.axes.turn(painted), survey.axes.turn(voxels.inside)
+        usable = np.ascontiguousarray(inside if self.background else inside & (values != 0))
+        sites, labels = np.flatnonzero(usable), values[usable]
+        _check_marks(marks.name, int(np.count_nonzero(painted)), labels, self.background)
+
+        share = min(_MOST_SAMPLES, _MOST_VALUES // len(recipe.features)) // self.scans
+        chosen, weights = _sample(labels, max(share, _FEWEST_PER_SCAN), np.random.default_rng(seed))
+        places = np.column_stack(np.unravel_index(sites[chosen], usable.shape))
+        dense = len(sites) >= _DENSE * voxels.count
+        return Examples(
+            features=VoxelFeatures(voxels, survey, recipe).at(places),
+            labels=labels[chosen].astype(np.int32),
+            weights=weights,
+            places=places,
+            pieces=_blocks(places) if dense else _strokes(usable, places),
+            dense=dense,
+            names=dict(marks.provenance.label_names),
+            colours=_colours(marks, painted),
+            profile=survey.profile,
+        )
+
+
+def _check_marks(name: str, painted: int, labels: NDArray[Any], background: bool) -> None:
+    usable = int(np.count_nonzero(labels))
+    if not usable and (painted or not background):
+        raise InputError(f"{name} marks no voxel" + (" inside the mask." if painted else ": it is all 0."))
+    if painted > usable:
+        warn(
+            f"{painted - usable:,} of the {painted:,} marks of {name} lie outside the mask and were not used."
+        )
+    if labels.max() > np.iinfo(np.int32).max:
+        raise LimitError(f"{name} holds the label {labels.max():,}; labels must be below 2^31.")
+
+
+def _sample(
+    labels: NDArray[Any], most: int, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Rising indices and their weights. Rare classes keep more than their share."""
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(classes) > MOST_CLASSES:
+        raise LimitError(
+            f"The labels hold {len(classes):,} values; at most {MOST_CLASSES} classes can be taught. "
+            "Was a scan given in their place?"
+        )
+    if len(labels) <= most:
+        return np.arange(len(labels)), np.ones(len(labels))
+    quotas = np.minimum(np.ceil(most * np.sqrt(counts) / np.sqrt(counts).sum()), counts).astype(int)
+    drawn = [
+        rng.choice(np.flatnonzero(labels == label), quota, replace=False)
+        for label, quota in zip(classes, quotas, strict=True)
+    ]
+    chosen = np.sort(np.concatenate(drawn))
+    return chosen, (counts / quotas)[np.searchsorted(classes, labels[chosen])]
+
+
+def _strokes(marked: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[Any]:
+    """Marks that touch, even at a corner or across classes, are one stroke."""
+    from scipy.ndimage import label
+
+    box = bounding_box(marked)
+    return label(marked[box], np.ones((3, 3, 3)))[0][tuple((places - [part.start for part in box]).T)]
+
+
+def _blocks(places: NDArray[np.intp]) -> NDArray[np.intp]:
+    offsets = places - places.min(0)
+    return offsets // (offsets.max() // _BLOCKS_ACROSS + 1) @ _BLOCKS_ACROSS ** np.arange(3)
+
+
+def _colours(marks: Image, painted: NDArray[Any]) -> dict[int, str]:
+    if not marks.provenance.colour or marks.provenance.lossy:
+        return {}
+    labels, first = np.unique(painted, return_index=True)
+    colours = marks.data.reshape(-1, 3)[first].tolist()
+    return {label: f"RGB {rgb}" for label, rgb in zip(labels.tolist(), colours, strict=True) if label}
