@@ -23,12 +23,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
+from voxlearn.io.ome_zarr.arrays import ZarrArray
 
 import voxlearn as vl
 from benchmarks.data import scan_path
 from benchmarks.measure import Row, duration, timed
-from voxlearn.io.ome_zarr.arrays import ZarrArray
-from voxlearn.io.ome_zarr.write import Pyramid
+from voxlearn.io.ome_zarr import Pyramid
 
 SIDE = 128
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from voxlearn.cases.pairing import Group, pair_names, parse_name, usual_channels
 from voxlearn.io.dicom.listing import list_dicom
-from voxlearn.io.image_files import READERS, ending
+from voxlearn.io.image_files import IMAGE_ENDINGS, ending
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.formatting import listed
@@ -64,7 +64,7 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
     rows = [row for group in groups for row in _rows(group, root, channels, dicom, left_out)]
     if not rows:
         found = "masks, but no scans" if unmatched else "no scans"
-        raise InputError(f"{folder} holds {found}. Looked for DICOM and {', '.join(sorted(READERS))}.")
+        raise InputError(f"{folder} holds {found}. Looked for DICOM and {', '.join(sorted(IMAGE_ENDINGS))}.")
     unpaired: list[Row] = [{"file": path, "reason": reason} for path, reason in left_out.items()]
     if any("mask" in row for row in rows):
         unpaired += [_maskless(row) for row in rows if "mask" not in row]

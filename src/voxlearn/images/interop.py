@@ -83,13 +83,20 @@ def simpleitk_contents(source: Any) -> Contents:
     """What a SimpleITK image holds, indexed x, y, z. A fourth axis and components both become channels."""
     rank = source.GetDimension()
     ndim = min(rank, 3)
+    data = import_simpleitk().GetArrayFromImage(source)
+    data = _with_one_channel_axis(np.moveaxis(data, range(rank), range(rank)[::-1]), ndim)
+    return data, itk_affine(source), data.ndim > ndim
+
+
+def itk_affine(source: Any) -> NDArray[np.float64]:
+    """The voxel-to-RAS affine of an ITK image or reader."""
+    rank = source.GetDimension()
+    ndim = min(rank, 3)
     steps = np.reshape(source.GetDirection(), (rank, rank)) * source.GetSpacing()
     affine = np.eye(4)
     affine[:ndim, :ndim] = steps[:ndim, :ndim]
     affine[:ndim, 3] = source.GetOrigin()[:ndim]
-    data = import_simpleitk().GetArrayFromImage(source)
-    data = _with_one_channel_axis(np.moveaxis(data, range(rank), range(rank)[::-1]), ndim)
-    return data, _ITK_SIGNS @ affine, data.ndim > ndim
+    return _ITK_SIGNS @ affine
 
 
 def simpleitk_image(data: NDArray[Any], affine: NDArray[np.float64], multichannel: bool) -> Any:

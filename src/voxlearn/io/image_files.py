@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
+from voxlearn.io import npy
 from voxlearn.io.damage import naming_damage
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
@@ -24,27 +24,15 @@ from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
 ImageLike = Image | PathLike | ArrayLike
 """Also nibabel's and SimpleITK's image objects."""
 
-# The module in `formats` for each ending. Any other file, and any folder, is tried as DICOM.
-READERS = {
-    **dict.fromkeys([".nii.gz", ".nii"], "nifti.read"),
-    **dict.fromkeys([".mgz", ".mgh", ".hdr", ".img"], "nifti.nibabel_images"),
-    **dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk.read"),
-    **dict.fromkeys([".tif", ".tiff"], "tiff.read"),
-    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "png"),
-    ".npy": "npy",
-    ".zarr": "ome_zarr.read",
-    ".dcm": "dicom.read",
-}
-_WRITERS = {
-    **dict.fromkeys([".nii.gz", ".nii"], "nifti.write"),
-    **dict.fromkeys([".nrrd", ".mha"], "itk.write"),
-    **dict.fromkeys([".tif", ".tiff"], "tiff.write"),
-    ".png": "png",
-    ".npy": "npy",
-    ".zarr": "ome_zarr.write",
-    ".dcm": "dicom.seg_writer",
-}
-_BY_CHUNK = {f"{name}.{step}" for name in ("nifti", "tiff", "ome_zarr") for step in ("read", "write")}
+_NIFTI = (".nii.gz", ".nii")
+_NIBABEL = (*_NIFTI, ".mgz", ".mgh", ".hdr", ".img")
+_ITK = (".nrrd", ".nhdr", ".mha", ".mhd")
+_TIFF = (".tif", ".tiff")
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
+IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_PICTURES, ".npy", ".zarr", ".dcm")
+"""Any other file, and any folder that is not Zarr, is tried as DICOM."""
+_WRITTEN = (*_NIFTI, ".nrrd", ".mha", *_TIFF, ".png", ".npy", ".zarr", ".dcm")
+_BY_CHUNK = (*_NIFTI, *_TIFF, ".zarr")
 _FOR_CASE_LISTS = 'For a case list, call vl.run_cohort(vl.segment, "cases.csv", "folder"), or the like.'
 
 
@@ -61,6 +49,8 @@ def read_image(
 
     Parameters
     ----------
+    path
+        The file or folder. Its ending gives the format; any other is tried as DICOM.
     series
         Which of several series: its number, description or UID.
     time
@@ -71,6 +61,16 @@ def read_image(
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     like
         The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
+
+    Returns
+    -------
+    Image
+        The values, rescaled as the file says, with their affine in mm.
+
+    Examples
+    --------
+    >>> ct = read_image("dicom/")  # doctest: +SKIP
+    >>> tumour = read_image("rtstruct.dcm", roi="GTV-1", like=ct)  # doctest: +SKIP
     """
     if like is not None:
         scan = as_image(like)
@@ -80,15 +80,28 @@ def read_image(
 
 
 def write_image(image: ImageLike, path: PathLike) -> None:
-    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm."""
+    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm.
+
+    Parameters
+    ----------
+    image
+        An image, an array, or a file to convert.
+    path
+        The file to write, whose ending gives the format. It is replaced only once the new one is whole.
+
+    Examples
+    --------
+    >>> scan = read_image("t1.nii.gz")  # doctest: +SKIP
+    >>> write_image(scan.with_data(scan.data > 100), "bright.nii.gz")  # doctest: +SKIP
+    """
     source = as_image(image)
     check_writable_format(path, like=source)
     with _replacing(path) as temporary:
-        _module(_WRITERS[ending(path)]).write(source, temporary)
+        _writer(ending(path)).write(source, temporary)
 
 
 def is_written_by_chunk(path: PathLike) -> bool:
-    return _WRITERS[ending(path)] in _BY_CHUNK
+    return ending(path) in _BY_CHUNK
 
 
 @contextmanager
@@ -99,24 +112,23 @@ def filling(like: Image, path: PathLike, sides: Sequence[int]) -> Iterator[Any]:
         # A mapped file that outgrows its disk ends the process without a message.
         if ending(path) != ".zarr" and shutil.disk_usage(temporary.parent).free < like.data.nbytes:
             raise OutputError(f"Cannot write {path}: it needs {like.data.nbytes / 1e9:,.1f} GB of free disk.")
-        with _module(_WRITERS[ending(path)]).filling(like, temporary, sides) as output:
+        with _writer(ending(path)).filling(like, temporary, sides) as output:
             yield output
 
 
 def check_writable_format(path: PathLike, like: Image | None = None) -> None:
     """Refuse, before any long work, a name whose format cannot be written, or not on the grid of `like`."""
-    name, kind = Path(path).name, _WRITERS.get(ending(path))
-    if kind is None:
-        raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITERS)}.")
-    if kind in ("itk.write", "ome_zarr.write"):
-        _module(kind)  # says how to install its extra
-    if kind == "ome_zarr.write":
+    name, kind = Path(path).name, ending(path)
+    if kind not in _WRITTEN:
+        raise OutputError(f"Cannot write {name} as an image. End its name with one of {', '.join(_WRITTEN)}.")
+    _writer(kind)  # says how to install an extra that is missing
+    if kind == ".zarr":
         check_replaceable(Path(path), [like.provenance.path if like else None])
     if like is None:
         return
-    if kind == "png" and like.ndim == 3 and min(like.shape) > 1:
+    if kind == ".png" and like.ndim == 3 and min(like.shape) > 1:
         raise OutputError(f"Cannot write {name}: PNG holds one slice, not {like!r}. Use .tif or .nii.gz.")
-    if ending(path) == ".dcm" and not like.space.dicom_files:
+    if kind == ".dcm" and not like.space.dicom_files:
         raise OutputError(
             f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
         )
@@ -143,8 +155,8 @@ def is_zarr(path: Path) -> bool:
 def open_stored(path: Path, request: Request) -> StoredImage | None:
     """The image without its voxels, if it can be read by chunk: OME-Zarr, plain NIfTI and most TIFF."""
     with naming_damage(path):
-        kind = _reader(path)
-        return _module(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
+        kind = _format_of(path)
+        return _reader(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
 
 
 def as_image(source: ImageLike, request: Request | None = None) -> Image:
@@ -155,7 +167,7 @@ def as_image(source: ImageLike, request: Request | None = None) -> Image:
         path = Path(source)
         named = path.resolve() if path.name in ("", "..") else path  # messages need a name
         with naming_damage(path):
-            return _module(_reader(path)).read(named, request or Request())
+            return _reader(_format_of(path)).read(named, request or Request())
     if "image" in getattr(source, "columns", ()):
         raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
@@ -169,23 +181,59 @@ def as_image(source: ImageLike, request: Request | None = None) -> Image:
 def ending(path: PathLike) -> str:
     """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
     name = Path(path).name.lower()
-    return next((known for known in READERS if name.endswith(known)), "")
+    return next((known for known in IMAGE_ENDINGS if name.endswith(known)), "")
 
 
-def _reader(path: Path) -> str:
+def _format_of(path: Path) -> str:
+    """The usual ending of the format that a file or folder is read as."""
+    kind = ending(path)
     if not path.exists():
         raise FileFormatError(f"{path} does not exist.")
     if path.is_dir():
-        return READERS[".zarr" if ending(path) == ".zarr" or is_zarr(path) else ".dcm"]
+        return ".zarr" if kind == ".zarr" or is_zarr(path) else ".dcm"
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise FileFormatError(f"{path.name} is a table, not an image. {_FOR_CASE_LISTS}")
-    is_pair = ending(path) != ".img" or path.with_suffix(".hdr").exists()  # some scanners name DICOM so
-    return READERS[ending(path) if ending(path) and is_pair else ".dcm"]
+    if kind == ".img" and not path.with_suffix(".hdr").exists():  # some scanners name DICOM so
+        return ".dcm"
+    return kind or ".dcm"
+
+
+def _reader(kind: str) -> ModuleType:
+    """The module for an ending. Its library is slow to import, so that waits until it is needed."""
+    if kind in _NIBABEL:
+        from voxlearn.io import nifti
+
+        return nifti
+    if kind in _ITK:
+        from voxlearn.io import itk
+
+        return itk
+    if kind in _TIFF:
+        from voxlearn.io import tiff
+
+        return tiff
+    if kind in _PICTURES:
+        from voxlearn.io import png
+
+        return png
+    if kind == ".zarr":
+        from voxlearn.io import ome_zarr
+
+        return ome_zarr
+    if kind == ".dcm":
+        from voxlearn.io.dicom import dicom_files
+
+        return dicom_files
+    return npy
+
+
+def _writer(kind: str) -> ModuleType:
+    if kind == ".dcm":
+        from voxlearn.io.dicom import seg_writer
+
+        return seg_writer
+    return _reader(kind)
 
 
 def _replacing(path: PathLike) -> AbstractContextManager[Path]:
     return replacing_folder(path) if ending(path) == ".zarr" else replacing(path)
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"voxlearn.io.{name}")

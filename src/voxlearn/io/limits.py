@@ -9,6 +9,7 @@ from voxlearn.runtime.memory import require_memory
 
 MOST_VALUES = 8_000_000_000
 MOST_BYTES = 32_000_000_000
+GZIP_MAGIC = b"\x1f\x8b"
 _BEST_DEFLATE_RATIO = 1032
 
 

@@ -48,7 +48,7 @@ def read(path: Path, request: Request) -> Image:
         frame_count = getattr(source, "n_frames", 1)
         source.seek(request.pick_time(path, frame_count, "frames"))
         colour_png = source.format == "PNG" and source.mode in ("RGB", "RGBA", "LA") and frame_count == 1
-        if colour_png and ("exif" not in source.info or start[_PNG_DEPTH_AT] == 16):
+        if colour_png and start[_PNG_DEPTH_AT] == 16:
             pixels = _decoded_by_libpng(path)
         else:
             ImageOps.exif_transpose(source, in_place=True)
@@ -80,7 +80,7 @@ def write(image: Image, path: Path) -> None:
 
 
 def _decoded_by_libpng(path: Path) -> NDArray[Any]:
-    """Faster than Pillow, which would also drop the low byte of 16-bit colour."""
+    """Pillow would drop the low byte of 16-bit colour."""
     from imagecodecs import png_decode
 
     samples = png_decode(path.read_bytes())

@@ -14,19 +14,20 @@ from voxlearn.images.dtypes import computable, rescaled
 from voxlearn.images.grid import match_as_arrays, match_grid
 from voxlearn.images.image import Image, Provenance, Space, pair_axes
 from voxlearn.io.damage import naming_damage
+from voxlearn.io.limits import check_size
 
 _MOST_MAPPED_BYTES = 2**26
 
 
 class FileArray(Protocol):
-    """An array in a file. It holds nothing open, so it can be sent to another process."""
+    """An array in a file. It can be sent to another process."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
-    def grain(self) -> tuple[int, ...]:
+    def chunks(self) -> tuple[int, ...]:
         """The shape of the chunks or tiles, which can only be read whole."""
 
     def __getitem__(self, box: Box) -> NDArray[Any]: ...
@@ -42,7 +43,7 @@ class RawArray:
     dtype: np.dtype[Any]
 
     @property
-    def grain(self) -> tuple[int, ...]:
+    def chunks(self) -> tuple[int, ...]:
         return (*[1] * (len(self.shape) - 1), min(self.shape[-1], 512))
 
     def __getitem__(self, box: Box) -> NDArray[Any]:
@@ -87,7 +88,7 @@ class StoredImage:
 
     @property
     def grain(self) -> tuple[int, ...]:
-        grain = getattr(self.array, "grain", self.array.shape)
+        grain = getattr(self.array, "chunks", self.array.shape)
         return tuple(grain[axis] for axis in self.axes)
 
     @property
@@ -100,8 +101,11 @@ class StoredImage:
     def read(self, box: Box | None = None) -> Image:
         """The voxels in a box of the spatial axes, by default all."""
         box = box or whole_box(self.shape)
-        with naming_damage(self.provenance.path or Path("the image")):
-            data = self._real_values(self.array[self._in_array(box)])
+        path, in_array = self.provenance.path or Path("the image"), self._in_array(box)
+        if not isinstance(self.array, np.ndarray) and box == whole_box(self.shape):
+            check_size(path, box_lengths(in_array), self.array.dtype.itemsize)
+        with naming_damage(path):
+            data = self._real_values(self.array[in_array])
         if isinstance(self.array, np.ndarray) and data.size < self.array.size:
             data = data.copy(order="K")  # so that the other time points can be freed
         data = data.transpose(*self.axes, *self._channel_axes, *self.fixed)

@@ -22,8 +22,8 @@ from voxlearn.batch.task import write_part
 from voxlearn.images.image import Image, Provenance
 from voxlearn.io import image_files as files
 from voxlearn.io.by_chunk import box_sides, map_boxes, open_if_large
+from voxlearn.io.ome_zarr import Pyramid
 from voxlearn.io.ome_zarr.arrays import ZarrArray
-from voxlearn.io.ome_zarr.write import Pyramid
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.folders import replacing_folder
 from voxlearn.runtime.memory import require_memory

@@ -90,7 +90,7 @@ def frames_of(header: Header) -> list[Frame]:
     shape = (header["Rows"] or 0, header["Columns"] or 0)
     check_size(header.path, (count, *shape), max(1, bits // 8))
     if header.syntax in NATIVE:
-        check_length(header.path, count * math.prod(shape) * bits // 8)
+        check_length(header.path, (header.pixels_at or 0) + header.pixel_bytes)
     frames = [_frame(header, index, shape) for index in range(count)]
     if count > 1 and frames[0].position and not header.frame_groups:
         return _stacked(frames)

@@ -4,26 +4,22 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pydicom
 from isal import isal_zlib
 from pydicom import uid
-from pydicom.datadict import keyword_dict
-from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag
 
 from voxlearn.runtime.errors import FileFormatError, LimitError
 
-NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
 _STARTS_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")  # the first tag's group, in either byte order
 _MOST_INFLATED = 500_000_000
 _MOST_FRAMES = 100_000
-_TAGS = {keyword: BaseTag(tag) for keyword, tag in keyword_dict.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +53,11 @@ class Header:
         return count
 
     @property
+    def pixel_bytes(self) -> int:
+        """The least that the frames take, uncompressed."""
+        return self.frame_count * self["Rows"] * self["Columns"] * (self["BitsAllocated"] or 8) // 8
+
+    @property
     def kind(self) -> str:
         """The SOP class in words, such as "CT Image Storage"; empty if the file ends before it."""
         stated = self["SOPClassUID"] or value_of(self.dataset.file_meta, "MediaStorageSOPClassUID")
@@ -64,18 +65,9 @@ class Header:
 
 
 def value_of(dataset: pydicom.Dataset, keyword: str | int) -> Any:
-    """A number, code, UID or sequence; a tuple if there are several; None if it is absent or empty.
-
-    Most values repeat from slice to slice, so each is converted once.
-    """
-    element = dataset.get_item(_TAGS[keyword] if isinstance(keyword, str) else BaseTag(keyword))
-    if element is None:
-        return None
-    if isinstance(element, RawDataElement):
-        if not (isinstance(keyword, str) and keyword.endswith("Sequence")):
-            return _converted(element._replace(value_tell=0))
-        element = dataset[element.tag]
-    return _plain(element.value)
+    """A number, code, UID or sequence; a tuple if there are several; None if it is absent or empty."""
+    element = dataset.get(pydicom.datadict.keyword_dict.get(keyword, keyword))  # type: ignore[call-overload]
+    return None if element is None else _plain(element.value)
 
 
 def read_header(path: Path) -> Header | None:
@@ -127,11 +119,6 @@ def _check_inflated_size(path: Path, file: BinaryIO) -> None:
                 f"{path.name} inflates past {_MOST_INFLATED // 10**6} MB, the limit for deflated DICOM."
             )
     file.seek(0)
-
-
-@lru_cache(maxsize=4096)
-def _converted(element: RawDataElement) -> Any:
-    return _plain(convert_raw_data_element(element).value)
 
 
 def _plain(value: Any) -> Any:

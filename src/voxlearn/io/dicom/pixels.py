@@ -1,21 +1,20 @@
-"""Decoding frames into stored values.
+"""Frames as arrays: pydicom decodes them, and here they are gathered and rescaled."""
 
-Grey frames, which make up nearly every volume, are read straight into their array or decoded by imagecodecs,
-both without the GIL. Colour and rare encodings go through pydicom.
-"""
-
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
+from pydicom.filereader import data_element_generator
+from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, unpack_bits
+from pydicom.pixels.decoders.base import Decoder
 
+from voxlearn.io.dicom import codecs
 from voxlearn.images.dtypes import exactly_as
 from voxlearn.io.damage import naming_damage
 from voxlearn.io.dicom.frames import Frame
@@ -25,16 +24,7 @@ from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_threads
 
-_CODECS = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
-    uid.RLELossless: "dicomrle_decode",
-}
-# pydicom would try GDCM first, which can end the process on bad data.
-_PYDICOM_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")}
-_PIXEL_DATA = b"\xe0\x7f\x10\0"
-_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
+_GREY = {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2", "pixel_representation": 0}
 _MEASUREMENTS = ("CT", "PT", "RTDOSE")
 
 
@@ -91,65 +81,51 @@ def _stored_type(header: Header) -> np.dtype[Any]:
 
 
 def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
-    grey = header["SamplesPerPixel"] in (1, None) and (header.syntax in NATIVE or header.syntax in _CODECS)
-    decodes_to_rgb = header["PhotometricInterpretation"] in ("RGB", "YBR_RCT", "YBR_ICT")
-    if grey or (header.syntax in uid.JPEG2000TransferSyntaxes and decodes_to_rgb):
-        with header.path.open("rb") as file:
-            file.seek(header.pixels_at or 0)
-            start = file.read(8)
-            if start[:4] == _PIXEL_DATA:
-                length = file.read(4) if start[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") else start[4:]
-                if header.syntax in NATIVE:
-                    yield from _native_frames(header, file, indices, int.from_bytes(length, "little"))
-                else:
-                    yield from _compressed_frames(header, file.read(), indices)
-                return
-    yield from _decoded_by_pydicom(header, indices)
-
-
-def _native_frames(header: Header, file: BinaryIO, indices: list[int], length: int) -> Iterator[NDArray[Any]]:
-    shape, depth, start = (header["Rows"], header["Columns"]), header["BitsAllocated"], file.tell()
-    bits = math.prod(shape) * depth
-    for index in indices:
-        skipped, spare = divmod(index * bits, 8)  # frames of single bits need not start on a byte
-        content = np.empty((spare + bits + 7) // 8, np.uint8)
-        file.seek(start + skipped)
-        if skipped + len(content) > length or file.readinto(content) < len(content):  # type: ignore[attr-defined]
-            raise EOFError
-        if depth == 1:
-            content = np.unpackbits(content, bitorder="little")[spare : spare + bits]
-        yield content.view(_stored_type(header)).reshape(shape)
-
-
-def _compressed_frames(header: Header, content: bytes, indices: list[int]) -> list[NDArray[Any]]:
-    import imagecodecs
-
-    if content.rfind(_END_OF_FRAGMENTS) < 0:
-        raise EOFError
-    streams = list(generate_frames(content, number_of_frames=header.frame_count))
-    shape = (header["Rows"], header["Columns"]) + (3,) * (header["SamplesPerPixel"] == 3)
-    dtype = _stored_type(header)
-    decode = getattr(imagecodecs, _CODECS[header.syntax])
-
-    def frame(index: int) -> NDArray[Any]:
-        if header.syntax == uid.RLELossless:
-            return np.frombuffer(decode(streams[index], dtype), dtype).reshape(shape).copy()
-        room = bytearray(math.prod(shape) * dtype.itemsize)  # a stream that claims more is refused
-        return decode(streams[index], out=room).astype(dtype, copy=False).reshape(shape)
-
-    return map_threads(frame, indices)
-
-
-def _decoded_by_pydicom(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
-    if header.syntax not in (*uid.UncompressedTransferSyntaxes, *_CODECS):
+    """These frames of one file, of which no others are read."""
+    if not (header.syntax in uid.UncompressedTransferSyntaxes or codecs.is_available(header.syntax)):
         raise FileFormatError(
             f"{header.path.name} is encoded as {header.syntax.name}, which cannot be read. Export it "
             "uncompressed."
         )
-    dataset = pydicom.dcmread(header.path, force=True)
-    dataset.file_meta.TransferSyntaxUID = header.syntax
-    plugin = _PYDICOM_PLUGINS.get(header.syntax, "")
-    return iter_pixels(dataset, indices=indices, decoding_plugin=plugin, correct_unused_bits=False)
+    stated = {name: value for name, value in as_pixel_options(header.dataset).items() if value is not None}
+    options = _GREY | stated | {"correct_unused_bits": False, "allow_excess_frames": False}
+    with header.path.open("rb") as file:
+        source: Any = file
+        if header.syntax.is_deflated:
+            source = pydicom.dcmread(file, force=True)
+        else:
+            file.seek(header.pixels_at or 0)
+            element: Any = next(data_element_generator(file, *header.dataset.original_encoding, defer_size=0))
+            if header.syntax in NATIVE and element.length < header.pixel_bytes:
+                raise EOFError
+            options |= {"pixel_keyword": pydicom.datadict.keyword_for_tag(element.tag), "pixel_vr": element.VR}
+            file.seek(element.value_tell)
+            if header["BitsAllocated"] == 1 and header.syntax in NATIVE:
+                yield from _bit_frames(file, header, indices)
+                return
+        # Without indices, pydicom walks through the frames once, and does not search for each.
+        chosen = None if len(indices) == header.frame_count else indices
+        frames = _decoder(header.syntax).iter_array(source, indices=chosen, **options)
+        yield from (pixels for pixels, _ in islice(frames, len(indices)))
+
+
+@cache
+def _decoder(syntax: uid.UID) -> Decoder:
+    """One of our own, so that pydicom behaves as before for its other users."""
+    decoder = Decoder(syntax)
+    if syntax.is_compressed:
+        decoder.add_plugin("imagecodecs", (codecs.__name__, codecs.decode_frame.__name__))
+    return decoder
+
+
+def _bit_frames(file: BinaryIO, header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
+    """pydicom 3.0 loses the end of a frame of single bits that does not start on a byte."""
+    start, size = file.tell(), header["Rows"] * header["Columns"]
+    for index in indices:
+        skipped, spare = divmod(index * size, 8)
+        file.seek(start + skipped)
+        bits: Any = unpack_bits(file.read(size // 8 + 2))
+        yield bits[spare : spare + size].reshape(header["Rows"], header["Columns"])
 
 
 def _bits_in_use(header: Header) -> int:

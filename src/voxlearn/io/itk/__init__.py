@@ -1,1 +1,0 @@
-"""NRRD and MetaImage files, and SimpleITK's image objects."""

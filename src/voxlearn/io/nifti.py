@@ -1,0 +1,214 @@
+"""NIfTI-1 and NIfTI-2, plain or gzipped, and the older formats that nibabel reads: MGH and Analyze."""
+
+import json
+import math
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, igzip_threaded
+from nibabel.volumeutils import array_to_file
+from numpy.typing import NDArray
+
+from voxlearn.images.dtypes import storable
+from voxlearn.images.image import Image, Provenance, Space, is_sheared
+from voxlearn.images.interop import colours_as_axis, in_millimetres, in_nifti_axes, nibabel_affine, nifti_ndim
+from voxlearn.images.pictures import note_unknown_spacing, space_read_back
+from voxlearn.io.limits import GZIP_MAGIC, check_length, check_size
+from voxlearn.io.request import Request
+from voxlearn.io.stored import RawArray, StoredImage, is_rgb
+from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.messages import warn
+from voxlearn.runtime.outputs import GZIP_LEVEL
+from voxlearn.runtime.threads import thread_count
+
+_LONGEST_EXTENSIONS = 2**28
+_RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])
+_UNKNOWN_SPACING = "spacing=unknown"
+
+
+def read(path: Path, request: Request) -> Image:
+    """A fourth axis holds channels, unless a time point is asked for."""
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
+        return _read_older_format(path, request)
+    with path.open("rb") as file:
+        gzipped = file.peek(2).startswith(GZIP_MAGIC)
+        stream: Any = igzip.IGzipFile(fileobj=file) if gzipped else file
+        header, offset, shape = _read_header(stream, path)
+        dtype = header.get_data_dtype()
+        check_size(path, shape, dtype.itemsize)
+        check_length(path, offset + math.prod(shape) * dtype.itemsize, deflated=gzipped)
+        stream.seek(offset)
+        data = np.empty(shape[::-1], dtype)
+        if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
+            raise EOFError
+        stream.read(2**16)  # gzip checks its sum on reaching the end
+    return _stored(colours_as_axis(data), header, path, request).read()
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """The image to be read by chunk; None if it is compressed or RGBA."""
+    with path.open("rb") as file:
+        if file.peek(2).startswith(GZIP_MAGIC):
+            return None
+        header, offset, shape = _read_header(file, path)
+    dtype = header.get_data_dtype()
+    check_length(path, offset + math.prod(shape) * dtype.itemsize)
+    if dtype == _RGB:
+        return _stored(RawArray(path, offset, (*shape[::-1], 3), np.dtype(np.uint8)), header, path, request)
+    if dtype.names:
+        return None
+    return _stored(RawArray(path, offset, shape[::-1], dtype), header, path, request)
+
+
+def write(image: Image, path: Path) -> None:
+    """Write the values unscaled and in their own type."""
+    if image.ndim == 2 and image.space.dicom_files and image.affine[2, :2].any():
+        image = image.moved(image.affine, image.data[:, :, None])  # ITK opens 2-D files only if axial
+    image = image.with_data(storable(image.data), image.provenance)
+    if is_rgb(image):
+        data = np.ascontiguousarray(image.data).view(_RGB)[..., 0]
+    else:
+        data = in_nifti_axes(image.data, image.multichannel)
+    with _created(path) as file:
+        _new_header(image).write_to(file)
+        array_to_file(data, file, offset=None)
+
+
+@contextmanager
+def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredImage | None]:
+    """A new file to be written box by box. A .nii.gz is compressed from a .nii beside it at the end."""
+    plain = path.with_suffix(".nii")
+    try:
+        with plain.open("wb") as file:
+            _new_header(like).write_to(file)
+            file.truncate(file.tell() + like.data.nbytes)
+        yield open_stored(plain, Request())
+        if _is_gzipped(path):
+            with plain.open("rb") as source, _created(path) as target:
+                shutil.copyfileobj(source, target)
+        else:
+            plain.replace(path)
+    finally:
+        if _is_gzipped(path):
+            plain.unlink(missing_ok=True)
+
+
+def _read_older_format(path: Path, request: Request) -> Image:
+    source: Any = nib.load(path, mmap=False)
+    check_size(path, source.shape, source.get_data_dtype().itemsize)
+    if not isinstance(source, nib.Nifti1Pair | nib.MGHImage):
+        warn(f"{path.name} is an Analyze file, so its left and right are a guess.")
+    data = np.asarray(source.dataobj).T
+    provenance = Provenance(path, colour=bool(data.dtype.names))
+    return _with_axes(colours_as_axis(data), nibabel_affine(source), provenance, request).read()
+
+
+def _read_header(stream: Any, path: Path) -> tuple[nib.Nifti1Header, int, tuple[int, ...]]:
+    """The header, where the values start, and their shape. nibabel's own checks would print to the screen."""
+    start = stream.read(nib.Nifti2Header.sizeof_hdr)
+    kind: Any = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
+    header = kind(start[: kind.sizeof_hdr], check=False) if kind.may_contain_header(start) else None
+    if header is None or header["magic"] != kind.single_magic:
+        raise FileFormatError(f"{path.name} is not a NIfTI file, or its header is damaged or cut short.")
+    rank, *lengths = header["dim"].tolist()
+    offset = max(float(header["vox_offset"]), kind.single_vox_offset)
+    if not (1 <= rank <= 7 and min(lengths[:rank]) > 0 and offset < _LONGEST_EXTENSIONS):
+        raise FileFormatError(f"{path.name} is damaged: its header makes no sense.")
+    dtype = header.get_data_dtype()
+    if dtype.kind not in "iuf" and not dtype.names:
+        raise FileFormatError(
+            f"{path.name} holds {header.get_value_label('datatype')} values; an image needs real numbers."
+        )
+    return header, int(offset), (*lengths[:rank], 1)[: max(2, rank)]
+
+
+def _stored(
+    array: RawArray | NDArray[Any], header: nib.Nifti1Header, path: Path, request: Request
+) -> StoredImage:
+    colour = bool(header.get_data_dtype().names)
+    description = header["descrip"].item().decode("latin-1")
+    affine = _affine(header, path)
+    stored = _with_axes(array, affine, Provenance(path, _modality(path, description), colour), request)
+    slope = float(header["scl_slope"])
+    if math.isfinite(slope) and slope and not colour:
+        stored = replace(stored, rescale=(slope, float(np.nan_to_num(header["scl_inter"]))))
+    return replace(stored, space=space_read_back(affine, _UNKNOWN_SPACING in description))
+
+
+def _with_axes(
+    array: RawArray | NDArray[Any], affine: NDArray[Any], provenance: Provenance, request: Request
+) -> StoredImage:
+    """The image in an array whose axes are those of a NIfTI file: [channels, [time,]] [z,] y, x[, colour]."""
+    rank = len(array.shape) - provenance.colour
+    lengths = array.shape[:rank][::-1]
+    spatial = tuple(range(rank))[::-1][: nifti_ndim(lengths)]
+    times, channels = math.prod(lengths[3:4]), math.prod(lengths[4:] + array.shape[rank:])
+    fixed = {}
+    if request.time is not None or min(times, channels) > 1:
+        time = request.pick_time(provenance.path or Path("the image"), times)
+        if times > 1:
+            fixed[rank - 4] = time
+    return StoredImage(array, spatial, affine, Space(), provenance, fixed)
+
+
+def _affine(header: nib.Nifti1Header, path: Path) -> NDArray[np.float64]:
+    """The sform, else the qform, else the spacing alone."""
+    handedness = -1 if header["pixdim"][0] < 0 else 1
+    spacing = np.abs(header["pixdim"][1:4])
+    header["pixdim"][:4] = [handedness, *np.where(spacing > 0, spacing, 1)]
+    affine = header.get_best_affine()
+    if not (header["sform_code"] or header["qform_code"]):
+        warn(f"{path.name} gives no orientation, so its left and right are a guess.")
+    elif header["qform_code"] and np.linalg.det(affine) * handedness < 0:
+        warn(f"The sform and qform of {path.name} disagree on left and right. The sform was used.")
+    is_one_slice = header["dim"][0] < 3 or header["dim"][3] == 1
+    if is_one_slice and not affine[:3, 2].any() and (normal := np.cross(*affine[:3, :2].T)).any():
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    return in_millimetres(affine, header, path.name)
+
+
+def _modality(path: Path, description: str) -> str | None:
+    """From a BIDS sidecar, or from the description in a file that voxlearn wrote."""
+    sidecar = path.with_name(re.sub(r"(\.nii)?(\.gz)?$", "", path.name, flags=re.IGNORECASE) + ".json")
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        return json.loads(sidecar.read_bytes())["Modality"].upper().replace("PET", "PT").replace("MRI", "MR")
+    described = re.match(r"modality=([A-Z]+)\b", description)
+    return described[1] if described else None
+
+
+def _new_header(image: Image) -> nib.Nifti1Header:
+    """NIfTI-2 is used only for long axes."""
+    note_unknown_spacing(image)
+    if is_rgb(image):
+        shape, dtype = image.shape, _RGB
+    else:
+        shape, dtype = in_nifti_axes(image.data, image.multichannel).shape, image.data.dtype
+    header = nib.Nifti2Header() if max(shape) >= 2**15 else nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(dtype)
+    header.set_xyzt_units("mm")
+    header.set_intent("vector" if len(shape) == 5 else "none")
+    facts = [f"modality={image.provenance.modality}"] if image.provenance.modality else []
+    header["descrip"] = " ".join(facts if image.space.scaled else [*facts, _UNKNOWN_SPACING])
+    header.set_sform(image.affine, "scanner")
+    # A quaternion cannot hold a shear.
+    header.set_qform(image.affine, "unknown" if is_sheared(image.affine, 1e-4) else "scanner")
+    return header
+
+
+def _created(path: Path) -> Any:
+    """A new file. isal's gzip has no name or time in it, and the same bytes on any number of threads."""
+    if _is_gzipped(path):
+        return igzip_threaded.open(path, "wb", GZIP_LEVEL, threads=thread_count())
+    return path.open("wb")
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"

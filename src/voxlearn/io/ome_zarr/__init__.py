@@ -1,1 +1,0 @@
-"""OME-Zarr: chunked arrays in a folder (ngff.openmicroscopy.org)."""

@@ -1,0 +1,296 @@
+"""TIFF files, plain, ImageJ and OME, through tifffile. An image is [slice,] row, column[, channel]."""
+
+import logging
+import math
+import re
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.volumes.boxes import Box
+from voxlearn.images.dtypes import storable
+from voxlearn.images.image import Image, Provenance, Space
+from voxlearn.images.pictures import picture_affine, visible_colours
+from voxlearn.images.units import millimetres
+from voxlearn.io import geometry_note
+from voxlearn.io.limits import check_length, check_size
+from voxlearn.io.request import Option, Request
+from voxlearn.io.stored import FileArray, RawArray, StoredImage, is_rgb
+from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.runtime.messages import warn
+from voxlearn.runtime.threads import thread_count
+
+_DAMAGE = re.compile("corrupt|invalid (page )?offset|missing|failed to read", re.IGNORECASE)
+_COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+_RESOLUTION_UNITS = {2: 25.4, 3: 10, 4: 1, 5: 1e-3}
+_PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
+_IMAGEJ_TYPES = (np.uint8, np.uint16, np.float32)
+_FIXED_UUID = "urn:uuid:00000000-0000-0000-0000-000000000000"  # so that the bytes repeat
+
+Sizes = tuple[float | None, float | None, float | None]
+
+
+def read(path: Path, request: Request) -> Image:
+    """Read one series at one time. Colour tables are not applied."""
+    with _opened(path) as file:
+        series, fixed = _choose(file, path, request)
+        if fixed:  # only the pages of that time are read
+            array: FileArray | NDArray[Any] = _array_in_file(series, path)
+        else:
+            check_size(path, series.shape, series.dtype.itemsize)
+            array = series.asarray(maxworkers=thread_count())
+        image = _stored(array, fixed, series, path).read()
+        data, note = image.data, series.keyframe.tags.valueof(geometry_note.TIFF_TAG)
+        if image.provenance.colour or _has_alpha(series):
+            data = visible_colours(data, alpha=data.shape[-1] in (2, 4))
+    return geometry_note.restored(image.with_data(storable(data), image.provenance), note)
+
+
+def open_stored(path: Path, request: Request) -> StoredImage | None:
+    """The image to be read by chunk; None if it is partly transparent."""
+    with _opened(path) as file:
+        series, fixed = _choose(file, path, request)
+        page = series.keyframe
+        if any(page.extrasamples) or (_is_colour(series) and page.extrasamples):
+            return None
+        stored = _stored(_array_in_file(series, path), fixed, series, path)
+        return geometry_note.restored_in_file(stored, page.tags.valueof(geometry_note.TIFF_TAG))
+
+
+def write(image: Image, path: Path) -> None:
+    """Write ImageJ's TIFF; or OME-TIFF, if the name asks for it or ImageJ cannot hold the values."""
+    _write(image.with_data(storable(image.data), image.provenance), path, blank=False)
+
+
+@contextmanager
+def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredImage | None]:
+    """A new file to be written box by box."""
+    _write(like, path, blank=True)
+    yield open_stored(path, Request())
+
+
+@dataclass(frozen=True)
+class _TiledArray:
+    """A series of which a box is read from only the tiles or strips that it touches."""
+
+    path: Path
+    series: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        return self._array[box]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), astuple(self)  # another process opens the file for itself
+
+    @cached_property
+    def _array(self) -> Any:
+        with _opened(self.path) as file:
+            array = _as_zarr(file.series[self.series])
+        weakref.finalize(self, array.store.close)
+        return array
+
+
+def _as_zarr(series: Any) -> Any:
+    import zarr
+
+    return zarr.open_array(series.aszarr(level=0), mode="r")
+
+
+def _array_in_file(series: Any, path: Path) -> FileArray:
+    if series.dataoffset is None or series.keyframe.is_tiled or series.is_multifile:
+        return _TiledArray(path, _index(series), series.shape, series.dtype, _as_zarr(series).chunks)
+    check_length(path, series.dataoffset + series.nbytes)
+    return RawArray(path, series.dataoffset, series.shape, series.dtype.newbyteorder(series.parent.byteorder))
+
+
+def _index(series: Any) -> int:
+    return [each is series for each in series.parent.series].index(True)
+
+
+def _stored(array: FileArray | NDArray[Any], fixed: dict[int, int], series: Any, path: Path) -> StoredImage:
+    """The image in the array of a series. An axis that is not named is taken for slices."""
+    spatial = tuple(
+        place
+        for place, axis in enumerate(series.axes)
+        if axis in "YX" or (axis not in "CSERT" and array.shape[place] > 1)
+    )
+    if len(spatial) > 3:
+        raise FileFormatError(
+            f"{path.name} has shape {series.shape} and does not say which axes are slices, channels and "
+            "time. Save it from ImageJ as a hyperstack, or as OME-TIFF."
+        )
+    spacing = _pixel_sizes(series, len(spatial), path)
+    return StoredImage(
+        array,
+        spatial,
+        picture_affine(spacing or (1,) * len(spatial)),
+        Space(placed=False, scaled=spacing is not None),
+        Provenance(path, colour=_is_colour(series), lossy=series.keyframe.compression == 7),
+        fixed,
+    )
+
+
+def _is_colour(series: Any) -> bool:
+    # Microscopes store three stains as the samples of one pixel too.
+    stains = (series.parent.is_imagej or series.parent.is_ome) and series.dtype != np.uint8
+    rgb = series.keyframe.photometric in _COLOUR and "C" not in series.axes
+    return rgb and series.dtype.kind == "u" and not stains
+
+
+def _has_alpha(series: Any) -> bool:
+    return series.keyframe.samplesperpixel == 2 and any(series.keyframe.extrasamples)
+
+
+def _choose(file: tifffile.TiffFile, path: Path, request: Request) -> tuple[Any, dict[int, int]]:
+    """The series, and the index along its axes of stage position (R) and time (T)."""
+    places = [(series, position) for series in file.series for position in range(_length(series, "R"))]
+    if not places:
+        raise EOFError
+    options = []
+    for index, (series, _) in enumerate(places):
+        size = "x".join(str(_length(series, axis)) for axis in series.axes if axis not in "RT")
+        times = f" at {count} times (`time=` 0 to {count - 1})" if (count := _length(series, "T")) > 1 else ""
+        name = f"{series.name}, " if series.name else ""
+        options.append(Option(f"{index}: {name}{size}{times}", (str(index), series.name)))
+    series, position = places[request.pick_series(path, options)]
+    chosen = {"R": position, "T": request.pick_time(path, _length(series, "T"))}
+    return series, {place: chosen[axis] for place, axis in enumerate(series.axes) if axis in chosen}
+
+
+def _length(series: Any, axis: str) -> int:
+    return series.shape[series.axes.index(axis)] if axis in series.axes else 1
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    with _refusing_damage(path), tifffile.TiffFile(path) as file:
+        # Pages that tifffile appended one by one each claim to be a series, but are one stack.
+        if file.is_shaped and len(file.series) > 1 and all(len(series) == 1 for series in file.series):
+            with tifffile.TiffFile(path, is_shaped=False) as stack:
+                yield stack
+        else:
+            yield file
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    """tifffile only logs lost pages, and returns fewer or fills them with zeros."""
+    complaints: list[str] = []
+    reader = threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.thread == reader and _DAMAGE.search(record.getMessage()):
+            complaints.append(record.getMessage().rpartition("> ")[2])
+        return record.thread != reader
+
+    tifffile.logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeFilter(keep)
+    if complaints:
+        raise FileFormatError(f"{path.name} is damaged or cut short: {complaints[0]}.")
+
+
+def _pixel_sizes(series: Any, ndim: int, path: Path) -> tuple[float, ...] | None:
+    """The steps in mm between [slices,] rows and columns; None if the file does not give them."""
+    file, page = series.parent, series.keyframe
+    for depth, height, width in (_from_ome(file, series), _from_imagej(file, page), _from_tags(page)):
+        if height and width and 0 < height * width < math.inf:
+            if ndim == 3 and not depth:
+                warn(
+                    f"{path.name} gives no slice distance, so its pixel size is used. Set it with `spacing=`."
+                )
+            return (abs(depth or width), height, width)[-ndim:]
+    return None
+
+
+def _from_ome(file: tifffile.TiffFile, series: Any) -> Sizes:
+    images = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels") if file.ome_metadata else []
+    fields = images[min(_index(series), len(images) - 1)].attrib if images else {}
+    depth, height, width = (
+        _in_mm(fields.get(f"PhysicalSize{axis}"), fields.get(f"PhysicalSize{axis}Unit", "µm"))
+        for axis in "ZYX"
+    )
+    return depth, height, width
+
+
+def _from_imagej(file: tifffile.TiffFile, page: Any) -> Sizes:
+    """ImageJ leaves out a slice distance of one unit, and the units of y and z if they are that of x."""
+    fields = file.imagej_metadata or {}
+    unit = fields.get("unit")
+    across, down = page.resolution
+    return (
+        _in_mm(fields.get("spacing", 1), fields.get("zunit", unit)),
+        _in_mm(down and 1 / down, fields.get("yunit", unit)),
+        _in_mm(across and 1 / across, unit),
+    )
+
+
+def _from_tags(page: Any) -> Sizes:
+    """A resolution that paint programs and printers use says nothing of the subject."""
+    unit = _RESOLUTION_UNITS.get(page.resolutionunit)
+    across, down = page.resolution
+    if not (unit and across and down) or (across == down and round(across * 25.4 / unit) in _PRINTING_DPI):
+        return None, None, None
+    return None, unit / down, unit / across
+
+
+def _in_mm(value: Any, unit: Any) -> float | None:
+    scale = millimetres(unit)
+    return float(value) * scale if value and scale else None
+
+
+def _write(image: Image, path: Path, *, blank: bool) -> None:
+    picture, note = geometry_note.as_picture(image, path)
+    data, axes = picture.data, "ZYX"[-image.ndim :]
+    if data.dtype.kind in "iu" and data.itemsize == 8:
+        raise OutputError(
+            f"TIFF holds whole numbers of up to 32 bits, but {image.name} needs 64. Use .nii.gz."
+        )
+    if is_rgb(image):
+        axes += "S"
+    elif image.multichannel:
+        data, axes = np.moveaxis(data, -1, -3), axes[:-2] + "CYX"
+    ome = ".ome." in path.name.lower()[-10:] or data.dtype not in _IMAGEJ_TYPES or data.nbytes > 2**31
+    if data.shape[-1] == 1 and not ome:  # or tifffile would take the one column for a sample
+        data, axes = data[..., None], axes + "S"
+    options = _ome_options(picture) if ome else _imagej_options(picture)
+    options["metadata"]["axes"] = axes
+    tifffile.imwrite(
+        path,
+        None if blank else data,
+        shape=data.shape,
+        dtype=data.dtype,
+        photometric="rgb" if is_rgb(image) else "minisblack",
+        extratags=[(geometry_note.TIFF_TAG, "s", 0, note, True)] if note else [],
+        **options,
+    )
+
+
+def _ome_options(picture: Image) -> dict[str, Any]:
+    steps = picture.spacing[::-1] if picture.space.scaled else ()
+    sizes = {f"PhysicalSize{axis}": 1000 * step for axis, step in zip("XYZ", steps, strict=False)}
+    return {"ome": True, "metadata": {"UUID": _FIXED_UUID, **sizes}}
+
+
+def _imagej_options(picture: Image) -> dict[str, Any]:
+    if not picture.space.scaled:
+        return {"imagej": True, "metadata": {}}
+    unit, scale = ("um", 1000) if min(picture.spacing) < 0.02 else ("mm", 1)
+    *depth, height, width = (scale * step for step in picture.spacing)
+    metadata = {"unit": unit, "spacing": depth[0]} if depth else {"unit": unit}
+    return {"imagej": True, "metadata": metadata, "resolution": (1 / width, 1 / height)}

@@ -1,1 +1,0 @@
-"""TIFF files: plain, ImageJ and OME."""
