@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from voxlearn.io.ome_zarr.arrays import ZarrArray
+import zarr
 
 import voxlearn as vl
 from benchmarks.data import scan_path
@@ -102,8 +102,11 @@ def huge_volume(path, shape, dtype):
     chunk = (400 + 300 * classes + np.random.default_rng(0).normal(0, 50, classes.shape)).astype(dtype)
     like = vl.Image(np.broadcast_to(chunk[0, 0, 0], shape))
     Pyramid.create(path, like, [SIDE] * 3)
-    array = ZarrArray.create(path / "0", shape, chunk.dtype, chunk.shape)
-    array.write((slice(0, SIDE),) * 3, chunk)
+    layout = zarr.open_array(path / "0")  # made anew, so that one chunk can stand for all
+    encoding = {"compressors": layout.compressors, "chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    encoding |= {"zarr_format": 2, "overwrite": True}
+    array = zarr.create_array(path / "0", shape=shape, dtype=chunk.dtype, chunks=chunk.shape, **encoding)
+    array[(slice(0, SIDE),) * 3] = chunk
     for index in list(np.ndindex(*np.array(shape) // SIDE))[1:]:
         link = path.joinpath("0", *map(str, index))
         link.parent.mkdir(parents=True, exist_ok=True)

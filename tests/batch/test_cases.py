@@ -292,7 +292,6 @@ def test_the_results_keep_the_lists_truth_and_ids(command, study):
 
 @pytest.mark.parametrize("option", ["--mask", "--truth", "--probabilities"])
 def test_what_lies_in_a_zarr_output_is_not_lost(command, study, tmp_path, contents, option):
-    pytest.importorskip("zarrista")
     for name in ("old.zarr", "old.zarr/labels/brain.zarr"):
         vl.write_image(vl.read_image(study / "s0_mask.nii.gz"), name)
     before = contents(tmp_path)

@@ -60,7 +60,6 @@ def test_a_voxel_that_is_alone_in_its_tile_finds_no_false_pair(monkeypatch):
 
 
 def test_a_map_does_not_replace_the_folder_that_holds_its_mask(command, lesion, tmp_path):
-    pytest.importorskip("zarrista")
     for image, name in ((lesion[0], "a.nii"), (lesion[0], "a.zarr"), (lesion[1], "a.zarr/labels/m.zarr")):
         vl.write_image(image, tmp_path / name)
     outcome = command("features", "a.nii", "a.zarr/labels/m.zarr", "--map", "stat_mean", "-o", "a.zarr")

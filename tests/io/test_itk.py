@@ -76,7 +76,7 @@ def test_overlapping_layers_need_a_choice(tmp_path, old):
     ]
     path = write_slicer(tmp_path / "x.seg.nrrd", layers, segments)
     assert [vl.read_image(path, roi=name).data.sum() for name in "ab"] == [32, 1]
-    with pytest.raises(vl.FileFormatError, match=r"a and b overlap.*--roi"):
+    with pytest.raises(vl.FileFormatError, match=r"a and b overlap.*`roi=`"):
         vl.read_image(path)
 
 

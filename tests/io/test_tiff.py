@@ -26,7 +26,7 @@ def test_ome_files(data):
     assert (image.data.shape, image.data.dtype, image.space.scaled) == ((5, 167, 439, 3), np.int8, False)
 
     (path,) = (data / "microscopy").glob("*MMStack*")
-    with pytest.raises(vl.FileFormatError, match=r"2 series(.|\n)*--series(.|\n)*10 times"):
+    with pytest.raises(vl.FileFormatError, match=r"2 series(.|\n)*`series=`(.|\n)*10 times"):
         vl.read_image(path)
     image = vl.read_image(path, series=1, time=7)
     np.testing.assert_array_equal(image.data, tifffile.imread(path, series=1, is_mmstack=False)[7])

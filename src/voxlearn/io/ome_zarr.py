@@ -34,8 +34,6 @@ _ENCODING: dict[str, Any] = {
     "compressors": {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1},
     "chunk_key_encoding": {"name": "v2", "separator": "/"},
     "fill_value": 0,
-    # Looking for chunks of zeros takes longer than compressing them.
-    "config": {"write_empty_chunks": True},
 }
 
 
@@ -110,13 +108,15 @@ class Pyramid:
         shapes, grain = [like.shape[order]], _dividing(sides[order], like.shape[order])
         while max(shapes[-1]) > _LONGEST_IN_COARSEST:
             shapes.append(tuple((length + 1) // 2 for length in shapes[-1]))
-        group = zarr.open_group(path.absolute(), mode="a", zarr_format=2)
-        group.attrs.put(_new_attributes(like, len(shapes), order))
+        for metadata in [*path.glob(".z*"), *path.glob("*/.z*")]:  # a power cut may have left them empty
+            metadata.unlink()
+        attributes = _new_attributes(like, len(shapes), order)
+        group = zarr.create_group(path.absolute(), zarr_format=2, attributes=attributes)
         channels = (like.channel_count,) * like.multichannel
         levels = []
         for level, shape in enumerate(shapes):
             chunks = (*[1] * len(channels), *map(min, grain, shape))
-            array = group.require_array(
+            array = group.create_array(
                 str(level), shape=(*channels, *shape), dtype=like.data.dtype, chunks=chunks, **_ENCODING
             )
             levels.append(array)

@@ -10,8 +10,6 @@ from voxlearn.batch import route
 from voxlearn.batch.chunks import run
 from voxlearn.batch.chunks import writer as canvas
 
-pytest.importorskip("zarrista")
-
 AFFINE = np.array([[-1, 0, 0, 9], [0, 1, 0, -4], [0, 0, 1.5, 2], [0, 0, 0, 1]])
 SHAPE = (50, 45, 38)
 

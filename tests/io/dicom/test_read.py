@@ -158,7 +158,7 @@ def test_several_series_are_listed_and_chosen(tmp_path, write_series, volume):
         tmp_path / "b", volume + 1, SeriesDescription="Venous", SeriesNumber=11, SeriesInstanceUID="1.9"
     )
     with pytest.raises(
-        vl.FileFormatError, match=r"--series:\n  2: CT native, 5 images\n  11: CT Venous"
+        vl.FileFormatError, match=r"`series=`:\n  2: CT native, 5 images\n  11: CT Venous"
     ) as refusal:
         vl.read_image(tmp_path)
     assert "Doe" not in str(refusal.value)
@@ -195,7 +195,7 @@ def test_stacks_within_a_series_are_listed_and_chosen(tmp_path, write_series, vo
 def test_repeated_positions_are_volumes(tmp_path, write_series, volume, fields):
     write_series(tmp_path, volume, prefix="z", **fields[0])
     write_series(tmp_path, volume + 1, prefix="a", **fields[1])
-    with pytest.raises(vl.FileFormatError, match=r"2 volumes.*--time 0 to 1"):
+    with pytest.raises(vl.FileFormatError, match=r"2 volumes.*`time=` 0 to 1"):
         vl.read_image(tmp_path)
     for time in (0, 1):
         np.testing.assert_array_equal(vl.read_image(tmp_path, time=time).data, volume.T + time)

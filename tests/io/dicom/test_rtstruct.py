@@ -59,7 +59,7 @@ def test_holes_islands_and_names(scan, tmp_path):
         np.testing.assert_array_equal(
             Reading().labels(Reading(roi="ring").labels(path, like), scan).data, expected
         )
-    with pytest.raises(vl.FileFormatError, match=r"--roi:\n  1: Ring\n  2: Dot"):
+    with pytest.raises(vl.FileFormatError, match=r"`roi=`:\n  1: Ring\n  2: Dot"):
         Reading().labels(path, scan)
     with pytest.raises(vl.FileFormatError, match=r"\(Ring, Dot\)(.|\n)*--like"):
         vl.read_image(path)
@@ -78,7 +78,7 @@ def test_contours_between_slices_need_align(scan, tmp_path):
 
 def test_another_frame_of_reference_is_refused(scan, tmp_path):
     path = write_structures(tmp_path / "rs.dcm", {"A": [box(range(2), range(3), 1)]}, frame="1.99")
-    with pytest.raises(vl.GeometryError, match="--ignore-frame"):
+    with pytest.raises(vl.GeometryError, match="`ignore_frame=True`"):
         Reading().labels(path, scan)
     assert Reading(ignore_frame=True).labels(path, scan).data.sum() == 6
 

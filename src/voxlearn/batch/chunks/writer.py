@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxlearn.algorithms.volumes.boxes import Box, pieces_in, thinned
+from voxlearn.algorithms.volumes.boxes import Box, thinned
 from voxlearn.batch.chunks.drafts import Drafts
 from voxlearn.batch.chunks.result import Chunked
 from voxlearn.batch.chunks.scan import Passes
@@ -23,7 +23,6 @@ from voxlearn.images.image import Image, Provenance
 from voxlearn.io import image_files as files
 from voxlearn.io.by_chunk import box_sides, map_boxes, open_if_large
 from voxlearn.io.ome_zarr import Pyramid
-from voxlearn.io.ome_zarr.arrays import ZarrArray
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.folders import replacing_folder
 from voxlearn.runtime.memory import require_memory
@@ -123,7 +122,7 @@ class ChunkWriter:
     def _add_coarser_levels(self, pyramid: Pyramid) -> None:
         for level in range(1, len(pyramid.levels)):
             chunks = pyramid.chunks(level)
-            list(self._passes.each(_shrink, pyramid, level, doing="Adding a coarser level", items=chunks))
+            list(self._passes.each(pyramid.shrink, level, doing="Adding a coarser level", items=chunks))
 
 
 def _fill_box(
@@ -131,15 +130,13 @@ def _fill_box(
 ) -> tuple[bool, list[NDArray[Any]]]:
     """Whether the box was done already; and its part of the previews, followed by its statistics."""
     record = records / f"{'_'.join(str(span.start) for span in box)}.npz"
-    stored = {part: (pyramid.levels[0], _as_stored(box, pyramid)) for part, pyramid in pyramids.items()}
     # A power cut may leave a record without its chunks, so it holds their counts of voxels that are not 0.
     with suppress(Exception), record.open("rb") as file:
         counts, *kept = np.load(file).values()
-        if counts.tolist() == [np.count_nonzero(array[place]) for array, place in stored.values()]:
+        if counts.tolist() == [np.count_nonzero(pyramid.read(box)) for pyramid in pyramids.values()]:
             return True, kept
     scan, parts, statistics = paint(box)
     for part, pyramid in pyramids.items():
-        _erase(*stored[part])
         pyramid.write(box, parts[part])
     within, main = thinned(box, lattice)[0], next(iter(parts.values()))
     first_channel = main if main.ndim == len(box) else main[..., 0]
@@ -152,20 +149,3 @@ def _fill_box(
 
 def _can_stream(like: Image, path: Path) -> bool:
     return files.is_written_by_chunk(path) and min(like.shape) > 1
-
-
-def _as_stored(box: Box, pyramid: Pyramid) -> Box:
-    """The box in the axes of the pyramid's arrays."""
-    channels = (slice(0, count) for count in pyramid.levels[0].shape[: -len(box)])
-    return *channels, *(box[::-1] if pyramid.transposed else box)
-
-
-def _shrink(pyramid: Pyramid, level: int, chunk: Box) -> None:
-    _erase(pyramid.levels[level], chunk)
-    pyramid.shrink(level, chunk)
-
-
-def _erase(array: ZarrArray, box: Box) -> None:
-    """Writing a chunk at the image's edge reads it first, and fails on one that a killed process left."""
-    for index, _, _ in pieces_in(box, array.grain):
-        array.path.joinpath(*map(str, index)).unlink(missing_ok=True)

@@ -10,13 +10,14 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
+from pydicom.datadict import keyword_for_tag
 from pydicom.filereader import data_element_generator
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, unpack_bits
 from pydicom.pixels.decoders.base import Decoder
 
-from voxlearn.io.dicom import codecs
 from voxlearn.images.dtypes import exactly_as
 from voxlearn.io.damage import naming_damage
+from voxlearn.io.dicom import codecs
 from voxlearn.io.dicom.frames import Frame
 from voxlearn.io.dicom.headers import NATIVE, Header
 from voxlearn.io.limits import check_size
@@ -98,7 +99,10 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
             element: Any = next(data_element_generator(file, *header.dataset.original_encoding, defer_size=0))
             if header.syntax in NATIVE and element.length < header.pixel_bytes:
                 raise EOFError
-            options |= {"pixel_keyword": pydicom.datadict.keyword_for_tag(element.tag), "pixel_vr": element.VR}
+            options |= {
+                "pixel_keyword": keyword_for_tag(element.tag),
+                "pixel_vr": element.VR,
+            }
             file.seek(element.value_tell)
             if header["BitsAllocated"] == 1 and header.syntax in NATIVE:
                 yield from _bit_frames(file, header, indices)

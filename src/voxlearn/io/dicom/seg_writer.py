@@ -4,7 +4,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import highdicom as hd
 import numpy as np
 import pydicom
 from pydicom.sr.coding import Code
@@ -12,7 +11,9 @@ from pydicom.sr.coding import Code
 from voxlearn.images.image import LPS_TO_RAS, Image
 from voxlearn.images.labels import label_array, label_dtype
 from voxlearn.io.dicom.headers import lenient, read_header
-from voxlearn.runtime.errors import InputError, OutputError
+from voxlearn.runtime.errors import InputError, OutputError, import_extra
+
+hd = import_extra("highdicom", extra="seg", purpose="Writing DICOM SEG")
 
 _MOST_BINARY_SEGMENTS = 32  # every viewer reads binary segments, but each takes a volume of its own
 _MOST_SEGMENTS = 2**16 - 1
@@ -95,7 +96,7 @@ def _complete(sources: list[pydicom.Dataset], geometry: dict[str, Any]) -> None:
             shared.PlaneOrientationSequence = geometry["plane_orientation"]
 
 
-def _segment(number: int, name: str | None) -> hd.seg.SegmentDescription:
+def _segment(number: int, name: str | None) -> pydicom.Dataset:
     algorithm = hd.AlgorithmIdentificationSequence("voxlearn", _ALGORITHM_FAMILY, version("voxlearn"))
     label = (name or f"Class {number}").replace("\\", "/")[:64]
     return hd.seg.SegmentDescription(number, label, _TISSUE, _TISSUE, "AUTOMATIC", algorithm)
