@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from voxlearn.evaluation.predictions import Predictions
+from voxlearn.datasets.class_outcome import Classes
+from voxlearn.datasets.outcome import Predictions
+from voxlearn.datasets.quantity_outcome import Quantity
 
 SHARED = 0.5  # of the variance, between the rows of a patient
 
@@ -23,7 +25,8 @@ def noise(rng, patients, columns=1):
 def diagnose(truth, evidence, patients):
     """A calibrated model for 35% positives whose standard normal `evidence` is 1.2 higher."""
     scores = expit(1.2 * evidence - 0.72 + np.log(0.35 / 0.65))
-    return Predictions(truth, (scores >= 0.5).astype(int), ("no", "yes"), scores, scores, patients)
+    outcome = Classes("ill", ["no", "yes"], positive=1)
+    return Predictions(outcome, truth, (scores >= 0.5).astype(int), scores, scores, patients)
 
 
 def ill(rng, patients):
@@ -38,12 +41,12 @@ def two_classes(rng, patients):
 def three_classes(rng, patients):
     truth = rng.choice(3, len(patients), p=[0.4, 0.35, 0.25])[patients]
     scores = softmax(1.2 * (noise(rng, patients, 3) + 1.2 * np.eye(3)[truth]), axis=1)
-    return Predictions(truth, scores.argmax(1), ("a", "b", "c"), scores, scores, patients)
+    return Predictions(Classes("kind", ["a", "b", "c"]), truth, scores.argmax(1), scores, scores, patients)
 
 
 def quantities(rng, patients):
     truth, errors = noise(rng, patients, 2).T
-    return Predictions(50 + 8 * truth, 51 + 7 * truth + 4 * errors, patients=patients)
+    return Predictions(Quantity("age"), 50 + 8 * truth, 51 + 7 * truth + 4 * errors, patients=patients)
 
 
 def one_cloud(rng, patients, shape):

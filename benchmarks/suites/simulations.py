@@ -20,10 +20,9 @@ from benchmarks import simulated_studies as studies
 from benchmarks.data import DATA
 from benchmarks.measure import Row
 from voxlearn import metrics
-from voxlearn.evaluation.result import metric_label
+from voxlearn.evaluation.evaluation_result import metric_label
 from voxlearn.evaluation.shift import check_shift
-from voxlearn.evaluation.subclasses import check_subclasses
-from voxlearn.evaluation.subgroups import judge_groups
+from voxlearn.evaluation.subgroups import check_subclasses, judge_groups
 from voxlearn.runtime.messages import gather_messages
 
 RUNS = 2000

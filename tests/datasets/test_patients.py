@@ -16,7 +16,7 @@ def patient_count(patient=None, **columns):
 
 @pytest.mark.parametrize("name", ["PatientID", "subject#", "Case ID", "MRN"])
 def test_a_repeating_id_stops_the_run_until_it_is_explained(name):
-    with pytest.raises(InputError, match=f"--patient '{name}'.*--patient none"):
+    with pytest.raises(InputError, match=f"`patient='{name}'`.*`patient='none'`"):
         patient_count(**{name: ROWS // 3})
     assert patient_count(name, **{name: ROWS // 3}) == 20
     assert patient_count("none", **{name: ROWS // 3}) == 60

@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 
 import voxlearn as vl
-from voxlearn.datasets.dataset import Dataset
-from voxlearn.datasets.layout import Layout
-from voxlearn.datasets.scans import Measured
-from voxlearn.datasets.selection import ColumnOptions, choose_inputs
-from voxlearn.datasets.target import find_target
-from voxlearn.datasets.target_leakage import find_giveaways
+from voxlearn.datasets.dataset import Dataset, Schema
+from voxlearn.datasets.feature_columns import ColumnOptions, choose_features
+from voxlearn.datasets.measured_scans import Measured
+from voxlearn.datasets.outcome_types import find_outcome
+from voxlearn.datasets.target_leakage import find_leaks
 
 RANDOM = np.random.default_rng(0)
 GRADE = np.arange(120) % 4
@@ -17,13 +16,11 @@ NOISE = RANDOM.normal(size=120)
 NONE = [], []
 
 
-def giveaways(target, **columns):
+def leaks(target, **columns):
     table = pd.DataFrame({"target": target, **columns})
-    inputs, _ = choose_inputs(table, ColumnOptions(), measured=(), taken=["target"])
-    dataset = Dataset.of(
-        Measured(table), Layout(find_target(table, "target", None, None), inputs, None, None, None)
-    )
-    return find_giveaways(dataset)
+    inputs, _ = choose_features(table, ColumnOptions(), measured=(), taken=["target"])
+    dataset = Dataset.of(Measured(table), Schema(find_outcome(table, "target", None, None), inputs))
+    return find_leaks(dataset)
 
 
 @pytest.mark.parametrize(
@@ -54,14 +51,14 @@ def giveaways(target, **columns):
     ],
 )
 def test_the_target_is_known_in_disguise(target, column):
-    assert giveaways(target, suspect=column, other=RANDOM.normal(size=120)).whole == ["suspect"]
+    assert leaks(target, suspect=column, other=RANDOM.normal(size=120)).whole == ["suspect"]
 
 
-def test_strong_features_and_chance_are_not_giveaways():
-    assert giveaways(ILL, marker=2.5 * ILL + NOISE, sex=np.arange(120) // 60) == NONE
-    assert giveaways(GRADE, tells_one_class=9 * (GRADE == 0) + NOISE) == NONE
-    assert giveaways(NOISE, related=NOISE + RANDOM.normal(size=120) / 3) == NONE
-    assert giveaways(ILL[:10], **{f"f{index}": RANDOM.normal(size=10) for index in range(500)}) == NONE
+def test_strong_features_and_chance_are_not_leaks():
+    assert leaks(ILL, marker=2.5 * ILL + NOISE, sex=np.arange(120) // 60) == NONE
+    assert leaks(GRADE, tells_one_class=9 * (GRADE == 0) + NOISE) == NONE
+    assert leaks(NOISE, related=NOISE + RANDOM.normal(size=120) / 3) == NONE
+    assert leaks(ILL[:10], **{f"f{index}": RANDOM.normal(size=10) for index in range(500)}) == NONE
 
 
 @pytest.mark.parametrize(
@@ -74,7 +71,7 @@ def test_strong_features_and_chance_are_not_giveaways():
     ids=["text", "codes", "missing"],
 )
 def test_a_column_that_settles_the_target_for_some_is_suspected(target, column):
-    assert giveaways(target, suspect=column, sex=np.arange(120) // 60) == ([], ["suspect"])
+    assert leaks(target, suspect=column, sex=np.arange(120) // 60) == ([], ["suspect"])
 
 
 def test_how_a_lesion_was_confirmed_draws_a_warning_unless_allowed(data):

@@ -32,7 +32,7 @@ def test_the_positive_class_is_asked_for_and_named():
     table = pd.DataFrame(
         {"y": ["cancer"] * 4 + ["healthy"] * 4, "s": [0.9, 0.8, 0.7, 0.35, 0.4, 0.3, 0.2, 0.1]}
     )
-    with pytest.raises(vl.InputError, match="--positive"):
+    with pytest.raises(vl.InputError, match="`positive=`"):
         vl.evaluate(table, target="y", score="s")
     result = vl.evaluate(table, target="y", score="s", positive="cancer")
     assert (result.metrics["auc"].value, result.positive) == (0.9375, "cancer")
@@ -127,7 +127,7 @@ def test_a_column_named_patient_is_honoured_and_other_ids_are_pointed_out(two):
     copies = two.rename_axis("patient").reset_index().loc[np.arange(120).repeat(9)]
     assert width(copies)[0] == pytest.approx(width(two)[0], rel=0.15)
     assert width(copies, patient="none")[0] == pytest.approx(width(two)[0] / 3, rel=0.05)
-    assert "--patient scan_id" in width(copies.rename(columns={"patient": "scan_id"}))[1]
+    assert "`patient='scan_id'`" in width(copies.rename(columns={"patient": "scan_id"}))[1]
 
 
 def test_separable_data_name_their_score_interval(two):
@@ -149,15 +149,15 @@ def test_quantities_are_recognised_and_mape_says_why_it_is_undefined():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "--score or --prediction"),
+        ({}, "`score=` or `prediction=`"),
         ({"score": "rsk"}, "Did you mean 'risk'"),
         ({"score": "label"}, "is the truth"),
-        ({"prediction": "risk"}, "--score"),
+        ({"prediction": "risk"}, "`score=`"),
         ({"prediction": "coded"}, "same labels"),
         ({"score": "risk", "positive": "cancer"}, "does not occur"),
         ({"score": "risk", "patient": "gappy"}, "is empty"),
         ({"score": "risk", "threshold": "best"}, "number or youden"),
-        ({"prediction": "copy", "sensitivity": 0.9}, "needs two classes and a --score"),
+        ({"prediction": "copy", "sensitivity": 0.9}, "needs two classes and a `score=`"),
         ({"score": "copy"}, "not a number"),
     ],
 )

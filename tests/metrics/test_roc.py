@@ -77,7 +77,7 @@ def test_one_class_is_undefined():
         ([0, 1], [1, 2, 3], "shapes"),
         ([], [], "empty"),
         ([0, 1], ["low", "high"], "must be numbers"),
-        (["cancer", "healthy"], [1, 0], "--positive"),
+        (["cancer", "healthy"], [1, 0], "`positive=`"),
         ([0, 1, 2], [1, 2, 3], "3 classes"),
     ],
 )

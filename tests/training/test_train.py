@@ -62,7 +62,10 @@ def test_nothing_in_a_held_out_site_changes_how_it_is_predicted():
     settings = {"site": "site", "balance": "smote", "select": (20, 4), "sensitivity": 0.8, "scale": None}
     first, second = (train(rows, **settings) for rows in (table, changed))
     assert first.predictions.iloc[0].equals(second.predictions.iloc[0])
-    assert first.validation.folds[0].ensemble.threshold == second.validation.folds[0].ensemble.threshold
+    assert (
+        first.validation.folds[0].ensemble.outcome.threshold
+        == second.validation.folds[0].ensemble.outcome.threshold
+    )
     assert [group.cases for group in first.evaluation.subgroups] == [30, 30, 30]
 
 
@@ -183,10 +186,10 @@ def test_the_search_follows_the_shape_of_the_signal():
     table = cohort(240, 3, effect=0)
     crossed = table.assign(label=(table["f0"] * table["f1"] > 0).astype(int))
     study = vl.train(crossed, target="label", folds=2, repeats=1)
-    assert [member.name for member in study.model.ensemble.members] == ["forest"]
+    assert [member.name for member in study.model.members] == ["forest"]
     assert {row["feature"] for row in study.importance[:2]} == {"f0", "f1"}
     sparse = train(cohort(120, 200, effect=2), select=None, folds=3)
-    assert sparse.model.ensemble.members[0].settings["features"] == 4
+    assert sparse.model.members[0].settings["features"] == 4
     assert sparse.metrics["auc"].value > 0.85
 
 
@@ -249,7 +252,7 @@ def test_a_users_own_estimator_predicts_but_says_that_it_cannot_be_saved(tmp_pat
         ),
         ({"label": [1, 1] + [0] * 118}, {}, "at least 3 unrelated patients, and '1' has fewer"),
         ({"label": 1}, {}, "nothing to learn"),
-        ({"label": ["cyst", "mass"] * 60}, {}, "--positive"),
+        ({"label": ["cyst", "mass"] * 60}, {}, "`positive=`"),
         ({"patient": [None, *range(119)]}, {}, "row 1.*is empty"),
         ({"f1": ["n.d.", *np.linspace(0, 1, 119)]}, {}, "'n.d.' is not a number"),
         ({"label": [0, 1] * 60, "site": ["a", "b"] * 60}, {"site": "site"}, "Without site 'a'"),
@@ -259,7 +262,7 @@ def test_a_users_own_estimator_predicts_but_says_that_it_cannot_be_saved(tmp_pat
         ({}, {"folds": 1}, "from 2 up"),
         ({}, {"threshold": 50}, "between 0 and 1"),
         ({}, {"target": "f0", "balance": "smote"}, "needs classes"),
-        ({}, {"per_patient": "largest"}, "--size"),
+        ({}, {"per_patient": "largest"}, "`size=`"),
         ({"patient": np.arange(120) % 10}, {"per_patient": "max"}, "leaves 0 negative patients"),
         ({"label": np.arange(120) * 1e90}, {"model": "linear"}, "Rescale"),
         ({}, {"model": LinearSVC}, "scikit-learn classifier"),
@@ -302,7 +305,7 @@ def test_heart_disease_by_site_with_missing_cells(data):
 
 def test_telemonitoring_stops_for_its_subjects_and_then_finds_little(data):
     table = vl.read_table(data / "tables" / "parkinsons_telemonitoring" / "parkinsons_updrs.csv")
-    with pytest.raises(vl.InputError, match="--patient 'subject#'"):
+    with pytest.raises(vl.InputError, match="`patient='subject#'`"):
         vl.train(table, target="total_UPDRS")
     study = train(table, target="total_UPDRS", patient="subject#", drop="motor_UPDRS", model="linear")
     assert study.metrics["r2"].value < 0.15

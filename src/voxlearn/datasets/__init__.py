@@ -1,1 +1,1 @@
-"""From a user's table to samples: the target, the features, the patients, and the checks against leaks."""
+"""From a user's table to rows to learn from: the outcome, the features, the patients and the leak checks."""

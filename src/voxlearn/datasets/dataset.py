@@ -1,4 +1,4 @@
-"""A table, checked and turned into samples."""
+"""A table, checked and turned into rows to learn from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +9,55 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Indices
+from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.duplicates import duplicate_pairs, joined
-from voxlearn.datasets.layout import Layout
-from voxlearn.datasets.scans import Measured
+from voxlearn.datasets.feature_columns import FeatureColumns
+from voxlearn.datasets.measured_scans import Measured
+from voxlearn.datasets.outcome import Outcome
+from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows, Pooling
+from voxlearn.datasets.patients import PatientColumn, Rows
+from voxlearn.features.feature_record import ROW_NAMES, feature_record
+from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
+from voxlearn.tables.columns import find_column, numbers, row_ids
 from voxlearn.tables.origin import row_place, table_name
-from voxlearn.training.learning.samples import Samples
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Which columns hold what: the same for training, for a hold-out set and for new cases."""
+
+    outcome: Outcome
+    features: FeatureColumns
+    patient: PatientColumn | None = None
+    site: str | None = None
+    pooling: Pooling | None = None
+    size: str | None = None
+
+    def read(self, table: pd.DataFrame, rows: Rows = slice(None)) -> FeatureRows:
+        """These rows of the table. Their patients are numbered in order of appearance."""
+        x = self.features.matrix(table)[rows]
+        patients = self.patient.codes(table, rows) if self.patient else np.arange(len(x))
+        sizes = numbers(table, self.size) if self.size else np.zeros(len(table))
+        sites = np.full(len(table), "")
+        if site := self.site and find_column(table, self.site):
+            names, (codes,) = encode_classes(table[site])
+            sites = np.array([*names, ""])[codes]
+        return FeatureRows(x, patients, sites[rows], sizes[rows])
+
+    def ids(self, table: pd.DataFrame) -> pd.DataFrame:
+        """What each row of an output starts with."""
+        if self.patient and self.pooling:
+            firsts = np.unique(self.patient.codes(table), return_index=True)[1]
+            return pd.DataFrame({self.patient.name: self.patient.ids(table).to_numpy()[firsts]})
+        ids = row_ids(table, exclude=[self.outcome.name, *self.features.names])
+        if self.patient and self.patient.name in table and self.patient.name not in ids:
+            ids[self.patient.name] = table[self.patient.name].to_numpy()
+        if feature_record(table) and is_case_list(table) and table[case_columns(table)[0]].duplicated().any():
+            naming = [name for name in (case_columns(table)[0], *ROW_NAMES) if name in table]
+            ids[naming] = table[naming].set_axis(ids.index)
+        return ids
 
 
 @dataclass(frozen=True)
@@ -25,28 +67,25 @@ class Dataset:
     measured: Measured
     labelled: Indices
     """The rows that have a target. These are the samples."""
-    layout: Layout
-    samples: Samples
+    schema: Schema
+    samples: LabelledRows
     clinical: Sequence[str]
-    """The features that `--columns` added."""
+    """The features that `columns=` added."""
 
     @classmethod
-    def of(cls, measured: Measured, layout: Layout, clinical: Sequence[str] = ()) -> Self:
-        table, target = measured.table, layout.target
-        values = target.values(table)
-        labelled = np.flatnonzero(~np.isnan(values))
+    def of(cls, measured: Measured, schema: Schema, clinical: Sequence[str] = ()) -> Self:
+        table, outcome = measured.table, schema.outcome
+        labelled, y = outcome.read(table)
         if not len(labelled):
-            raise InputError(f"{table_name(table)} has no row with a value of '{target.name}'.")
+            raise InputError(f"{table_name(table)} has no row with a value of '{outcome.name}'.")
         if len(labelled) < len(table):
             warn(
-                f"{len(table) - len(labelled):,} rows of {table_name(table)} have no '{target.name}', "
+                f"{len(table) - len(labelled):,} rows of {table_name(table)} have no '{outcome.name}', "
                 "and were left out."
             )
-        patients = layout.patients(table, labelled)
-        y = values[labelled].astype(np.intp if target.labels else np.float64)
-        x = layout.inputs.matrix(table)[labelled]
-        samples = Samples(x, y, len(target.labels), patients, patients, layout.sizes(table)[labelled])
-        return cls(measured, labelled, layout, samples, clinical)
+        rows = schema.read(table, labelled)
+        samples = LabelledRows(**vars(rows), y=y, groups=rows.patients)
+        return cls(measured, labelled, schema, samples, clinical)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -54,8 +93,12 @@ class Dataset:
         return self.measured.table
 
     @property
+    def outcome(self) -> Outcome:
+        return self.schema.outcome
+
+    @property
     def non_clinical(self) -> list[str]:
-        return [name for name in self.layout.inputs.names if name not in self.clinical]
+        return [name for name in self.schema.features.names if name not in self.clinical]
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -67,14 +110,14 @@ class Dataset:
         return int(self.samples.patients.max()) + 1
 
     def ids(self) -> pd.DataFrame:
-        if self.layout.pooling:
-            return self.layout.ids(self.rows)
-        return self.layout.ids(self.table).iloc[self.labelled].reset_index(drop=True)
+        if self.schema.pooling:
+            return self.schema.ids(self.rows)
+        return self.schema.ids(self.table).iloc[self.labelled].reset_index(drop=True)
 
     def with_duplicates_together(self) -> Self:
         """Clinical columns count only if there are no others: one scan may be listed with two ages."""
         patients = self.samples.patients
-        pairs = duplicate_pairs(self.samples.x[:, self.columns_of(self.non_clinical or self.clinical)])
+        pairs = duplicate_pairs(self.samples_with(self.non_clinical or self.clinical))
         pairs = pairs[:, patients[pairs[0]] != patients[pairs[1]]]
         if not pairs.size:
             return self
@@ -87,8 +130,12 @@ class Dataset:
 
     def columns_of(self, names: Sequence[str]) -> Indices:
         """The columns of the samples that come from these of the table's."""
-        inputs = self.layout.inputs
-        return np.flatnonzero(np.isin(inputs.names, names)[inputs.sources()])
+        features = self.schema.features
+        return np.flatnonzero(np.isin(features.names, names)[features.sources()])
+
+    def samples_with(self, names: Sequence[str]) -> LabelledRows:
+        """The samples with only these features."""
+        return replace(self.samples, x=self.samples.x[:, self.columns_of(names)])
 
     def note_repeats_and_gaps(self) -> None:
         if self.patient_count < len(self.labelled):
@@ -96,6 +143,6 @@ class Dataset:
                 f"There are {len(self.labelled):,} rows from {self.patient_count:,} patients. "
                 "A patient's rows are never split."
             )
-        one_per_feature = np.unique(self.layout.inputs.sources(), return_index=True)[1]
+        one_per_feature = np.unique(self.schema.features.sources(), return_index=True)[1]
         if missing := np.isnan(self.samples.x)[:, one_per_feature].sum():
             note(f"{missing:,} missing values were filled with the median of each training fold.")

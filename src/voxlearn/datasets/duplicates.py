@@ -11,9 +11,10 @@ from scipy.sparse.csgraph import connected_components
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import distinct_counts, squared_distances
+from voxlearn.datasets.fold_steps import FillAndRank, Standardise, apply_steps
+from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_blocks, serial_blas
-from voxlearn.training.learning.preparation import Preparation
 
 _FEWEST_ROWS = 8
 _MOST_ROWS = 30_000  # every pair is compared
@@ -23,9 +24,10 @@ _WIDEST_RATIO = 0.6
 _NEAR = 0.6  # the root mean square difference of copies, in standard deviations; other rows have 1.4
 
 
-def duplicate_pairs(x: Floats) -> Indices:
+def duplicate_pairs(rows: FeatureRows) -> Indices:
     """The pairs of rows that are copies or near-copies, shaped (2, pairs)."""
-    _, z = Preparation.fit_apply(x, "zscore")
+    filled = apply_steps([FillAndRank.fit(rows, "zscore")], rows)
+    z = Standardise.fit(filled).apply(filled)
     _, firsts, kinds = np.unique(z, axis=0, return_index=True, return_inverse=True)
     if len(firsts) < _FEWEST_ROWS or _may_coincide(z[firsts], len(z)):
         return np.empty((2, 0), np.intp)

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.cases.case_lists import case_columns, is_case_list
-from voxlearn.metrics.classes import class_key
+from voxlearn.metrics.class_labels import class_key
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, private_name, warn
@@ -32,13 +32,13 @@ class PatientColumn:
 
     def ids(self, table: pd.DataFrame, rows: Rows = slice(None)) -> pd.Series:
         """The patient of each of these rows, as written."""
-        column = table[require_column(table, self.name, "--patient")].iloc[rows]
+        column = table[require_column(table, self.name, "`patient=`")].iloc[rows]
         is_empty = (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
         if is_empty.any():
             place = row_place(table, np.arange(len(table))[rows][is_empty.argmax()])
             raise InputError(
                 f"{table_name(table)}, {place}: the patient, {self.name!r}, is empty. "
-                "Fill it in or, if no patient has two rows, add --patient none."
+                "Fill it in or, if no patient has two rows, add `patient='none'`."
             )
         return _stems_and_endings(column)[0].fillna(column.astype(str)) if self.by_stem else column
 
@@ -61,7 +61,7 @@ def find_patients(
     """
     if patient == "none":
         return None
-    named = require_column(table, patient, "--patient") if patient else find_column(table, "patient")
+    named = require_column(table, patient, "`patient=`") if patient else find_column(table, "patient")
     if named and (patient or named != target):
         return _by_stem(table, [named], target) or PatientColumn(named)
     persons, ids = (
@@ -80,7 +80,7 @@ def find_patients(
 def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> PatientColumn | None:
     """For evaluation, which splits nothing: an id that repeats is used if it is plainly a patient's."""
     if patient is not None:
-        return None if patient == "none" else PatientColumn(require_column(table, patient, "--patient"))
+        return None if patient == "none" else PatientColumn(require_column(table, patient, "`patient=`"))
     ids = [name for name in id_columns(table) if name != target]
     repeating = [name for name in ids if not table[name].dropna().is_unique]
     people = [PatientColumn(name) for name in repeating if is_person_name(name)]
@@ -89,12 +89,12 @@ def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> Pat
     if people:
         found = min(people, key=lambda column: (table[column.name].nunique(), not column.by_stem))
         same = f"'{found.name}', up to its last part," if found.by_stem else f"'{found.name}'"
-        note(f"Rows with the same {same} count as one patient. --patient names another column, or none.")
+        note(f"Rows with the same {same} count as one patient. `patient=` names another column, or none.")
         return found
     if repeating:
         warn(
             f"The ids in {listed(repeating)} repeat. If a patient has several rows, the intervals are too "
-            f"narrow: add --patient {repeating[0]}. If not, add --patient none."
+            f"narrow: add `patient={repeating[0]!r}`. If not, add `patient='none'`."
         )
     return None
 
@@ -120,7 +120,8 @@ def _by_stem(table: pd.DataFrame, candidates: list[str], target: str) -> Patient
             example = private_name(_stems_and_endings(table[name])[0].iloc[0])
             warn(
                 f"The ids in '{name}' seem to number the rows of each patient, so rows that agree up to the "
-                f"last part, as in '{example}', are kept together. If they are unrelated, add --patient none."
+                f"last part, as in '{example}', are kept together. If they are unrelated, "
+                "add `patient='none'`."
             )
             return PatientColumn(name, by_stem=True)
     return None
@@ -133,8 +134,8 @@ def _refuse_repeats(table: pd.DataFrame, candidates: list[str]) -> None:
             raise InputError(
                 f"{table_name(table)}, column {name!r} looks like an id, and repeats: {distinct:,} values in "
                 f"{len(table):,} rows. Rows of one patient on both sides of a split would inflate the "
-                f"estimate. Add --patient '{name}' if it names the patients, "
-                "or --patient none if the rows are unrelated."
+                f"estimate. Add `patient={name!r}` if it names the patients, "
+                "or `patient='none'` if the rows are unrelated."
             )
 
 

@@ -3,28 +3,22 @@
 import re
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
-from voxlearn.evaluation.output_columns import (
-    OutputColumns,
-    complete_rows,
-    find_task,
-    read_classes,
-    read_quantities,
-)
-from voxlearn.evaluation.predictions import Metrics, Predictions
-from voxlearn.evaluation.result import Evaluation, Threshold, metric_label
+from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, metric_label
+from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, read_predictions
 from voxlearn.evaluation.shift import Shift, check_shift
-from voxlearn.evaluation.subclasses import check_subclasses
-from voxlearn.evaluation.subgroups import check_subgroups
+from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
-from voxlearn.metrics.classes import Task
+from voxlearn.metrics.class_labels import Task
 from voxlearn.metrics.probabilities import surprises
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
@@ -111,12 +105,12 @@ def evaluate(
     table = as_table(table)
     columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:
-        raise InputError(f"Name the model's output in {table_name(table)} with --score or --prediction.")
+        raise InputError(f"Name the model's output in {table_name(table)} with `score=` or `prediction=`.")
     if rule.is_given and prediction is None and columns.scores:
         columns = replace(columns, prediction=None)
     patients = guess_patients(table, patient, columns.target)
     patient = patients.name if patients else None
-    groups = _named_columns(table, by, "--by")
+    groups = _named_columns(table, by, "`by=`")
     described = _features(table, features, [columns.target, *columns.outputs, patient])
     settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
     result = Evaluation(
@@ -129,10 +123,7 @@ def evaluate(
         return result
 
     kept = complete_rows(table, columns)
-    if find_task(table, columns, task, positive) == "regression":
-        predictions, scores = read_quantities(table, columns, kept), dict[str, Floats]()
-    else:
-        predictions, scores = read_classes(table, columns, kept, positive)
+    predictions, scores = read_predictions(table, columns, kept, task, positive)
     predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
     predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
@@ -155,7 +146,7 @@ def _named_columns(table: pd.DataFrame, names: Names, option: str) -> list[str]:
 
 def _features(table: pd.DataFrame, names: Names, used: list[str | None]) -> pd.DataFrame:
     if names is not None:
-        return table[[] if as_names(names) == ["none"] else _named_columns(table, names, "--features")]
+        return table[[] if as_names(names) == ["none"] else _named_columns(table, names, "`features=`")]
     taken = {*used, *id_columns(table)}
     return table[[name for name in table.columns if name not in taken and not _NOT_A_FEATURE.fullmatch(name)]]
 
@@ -176,29 +167,32 @@ def _shift(
 
 
 def _with_threshold(
-    predictions: Predictions, rule: ThresholdRule, columns: OutputColumns
-) -> tuple[Predictions, Threshold | None]:
+    predictions: Predictions[Any], rule: ThresholdRule, columns: OutputColumns
+) -> tuple[Predictions[Any], Threshold | None]:
     scores = predictions.scores
     if scores is None or scores.ndim == 2 or columns.prediction:
         if rule.is_given:
-            raise InputError("A threshold needs two classes and a --score, and replaces --prediction.")
+            raise InputError("A threshold needs two classes and a `score=`, and replaces `prediction=`.")
         return predictions, None
     if not rule.is_given and predictions.probabilities is not None:
         rule = ThresholdRule(0.5)
         note(
-            "Scores of 0.5 or more count as positive. --threshold, --sensitivity or --costs set another cut."
+            "Scores of 0.5 or more count as positive. "
+            "`threshold=`, `sensitivity=` or `costs=` set another cut."
         )
     value = rule.apply(predictions.truth == 1, scores)
     if not rule.is_fixed:
         warn(
             f"The threshold, {value:.6g}, was chosen on these same data ({rule}), so the metrics at it are "
-            "optimistic. Check it on other data with --threshold."
+            "optimistic. Check it on other data with `threshold=`."
         )
     called = (scores >= value).astype(np.intp)
     return replace(predictions, prediction=called), Threshold(value, str(rule), not rule.is_fixed)
 
 
-def _with_comparisons(result: Evaluation, predictions: Predictions, scores: dict[str, Floats]) -> Evaluation:
+def _with_comparisons(
+    result: Evaluation, predictions: Predictions[Any], scores: dict[str, Floats]
+) -> Evaluation:
     truth, patients = predictions.truth, predictions.patients
     note(f"Apart from the comparison of AUCs, the metrics are those of '{next(iter(scores))}'.")
     return replace(
@@ -212,7 +206,7 @@ def _with_comparisons(result: Evaluation, predictions: Predictions, scores: dict
     )
 
 
-def _remark_on(predictions: Predictions, metrics: Metrics) -> None:
+def _remark_on(predictions: Predictions[Any], metrics: Metrics) -> None:
     rows, patients = len(predictions.truth), predictions.patient_count
     if patients < rows:
         note(f"The {rows:,} rows come from {patients:,} patients. Intervals and tests count patients.")

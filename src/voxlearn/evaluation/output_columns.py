@@ -1,5 +1,6 @@
-"""Finding the truth, the predictions and the scores in a table."""
+"""Finding the truth, the predictions and the scores in a table, and which class each score is for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,14 +10,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.evaluation.predictions import Predictions, against_the_rest
-from voxlearn.evaluation.score_columns import (
-    columns_by_class,
-    positive_scores,
-    score_matrix,
-    with_scored_classes,
+from voxlearn.datasets.class_outcome import Classes, against_the_rest
+from voxlearn.datasets.outcome import Predictions
+from voxlearn.datasets.outcome_types import OUTCOME_TYPES
+from voxlearn.datasets.quantity_outcome import Quantity
+from voxlearn.metrics.class_labels import (
+    Task,
+    class_key,
+    encode_classes,
+    holds_quantities,
+    positive_class,
+    with_other_class,
 )
-from voxlearn.metrics.classes import Task, encode_classes, holds_quantities, positive_class, with_other_class
 from voxlearn.metrics.classification import check_class_count
 from voxlearn.metrics.probabilities import are_probabilities
 from voxlearn.runtime.checks import check_choice
@@ -25,6 +30,10 @@ from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import numeric_matrix, require_column
 from voxlearn.tables.origin import table_name
+
+_KIND = r"(?:probabilit(?:y|ies)|prob[as]?|pred(?:icted|iction)?|score|logit|class|p|y)"
+_BEFORE_THE_CLASS = re.compile(rf"(?i:{_KIND}(?:[_ .:(-]{_KIND})*)(?:[_ .:(-]+?|(?=[0-9A-Z]))(.+?)\)?")
+_AFTER_THE_CLASS = re.compile(rf"(.+?)(?i:[_ .-]{_KIND})+")
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class OutputColumns:
     @classmethod
     def find(cls, table: pd.DataFrame, target: str, scores: Sequence[str], prediction: str | None) -> Self:
         """The columns named; if none is, those that `predict` writes, or one called `score`."""
-        target = require_column(table, target, "--target")
+        target = require_column(table, target, "`target=`")
         if not scores and prediction is None:
             others = {name.casefold(): name for name in table.columns if name != target}
             scores = [name for key, name in others.items() if key.startswith("probability_")]
@@ -46,8 +55,8 @@ class OutputColumns:
             prediction = others.get("prediction")
             if found := [name for name in (prediction, *scores) if name]:
                 note(f"The model's output was taken from {listed(found)}.")
-        scores = list(dict.fromkeys(require_column(table, name, "--score") for name in scores))
-        prediction = prediction and require_column(table, prediction, "--prediction")
+        scores = list(dict.fromkeys(require_column(table, name, "`score=`") for name in scores))
+        prediction = prediction and require_column(table, prediction, "`prediction=`")
         if target in (*scores, prediction):
             raise InputError(f"'{target}' is the truth, so it cannot be the model's output too.")
         return cls(target, scores, prediction)
@@ -74,54 +83,56 @@ def complete_rows(table: pd.DataFrame, columns: OutputColumns) -> NDArray[np.boo
     return kept
 
 
-def find_task(table: pd.DataFrame, columns: OutputColumns, task: Task | None, positive: object) -> Task:
+def read_predictions(
+    table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_], task: Task | None, positive: object
+) -> tuple[Predictions[Any], dict[str, Floats]]:
+    """The predictions of the `kept` rows, and for two classes each score that is to be compared."""
     if task is not None:
-        check_choice("task", task, ("classes", "regression"))
-        return task
-    if positive is not None or len(columns.scores) > 2 or not _is_quantity(table, columns):
-        return "classes"
-    note(f"'{columns.target}' was taken as a quantity. If it holds classes, add --task classes.")
-    return "regression"
+        check_choice("`task=`", task, OUTCOME_TYPES)
+    elif positive is None and len(columns.scores) <= 2 and _is_quantity(table, columns):
+        note(f"'{columns.target}' was taken as a quantity. If it holds classes, add `task='classes'`.")
+        task = "regression"
+    if task == "regression":
+        return _read_quantities(table, columns, kept), {}
+    return _read_classes(table, columns, kept, positive)
 
 
-def read_quantities(table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_]) -> Predictions:
+def _read_quantities(
+    table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_]
+) -> Predictions[Quantity]:
     if len(columns.outputs) != 1:
         raise InputError(
-            f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with --prediction."
+            f"A quantity has one prediction; got {listed(columns.outputs)}. Name it with `prediction=`."
         )
     truth, prediction = numeric_matrix(table, [columns.target, *columns.outputs])[kept].T.copy()
-    return Predictions(truth, prediction)
+    return Predictions(Quantity(columns.target), truth, prediction)
 
 
-def read_classes(
+def _read_classes(
     table: pd.DataFrame, columns: OutputColumns, kept: NDArray[np.bool_], positive: object
-) -> tuple[Predictions, dict[str, Floats]]:
-    """The predictions, and for two classes each score that is to be compared.
-
-    Without a column of predictions, the likeliest of many classes is predicted. For two classes the caller
-    must then apply a threshold.
-    """
+) -> tuple[Predictions[Classes], dict[str, Floats]]:
+    """Without a column of predictions, the likeliest of many classes is predicted. Two need a threshold."""
     labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
     names, codes = encode_classes(*labels)
     scores = dict(zip(columns.scores, numeric_matrix(table, columns.scores)[kept].T.copy(), strict=True))
-    names = with_scored_classes(names, scores)
-    if columns.prediction and not all(columns_by_class(columns.scores, names)):
+    names = _with_scored_classes(names, scores)
+    if columns.prediction and not all(_columns_by_class(columns.scores, names)):
         _check_predicted(columns, names, *codes)
     check_class_count(len(names))
     names = with_other_class(names, positive)
     if len(names) > 2 and positive is None:
-        matrix = score_matrix(scores, names, codes[0]) if scores else None
+        matrix = _score_matrix(scores, names, codes[0]) if scores else None
         predicted = codes[1] if matrix is None or columns.prediction else matrix.argmax(1)
-        return _with_scores(Predictions(codes[0], predicted, names), matrix), {}
+        return _with_scores(Predictions(Classes(columns.target, names), codes[0], predicted), matrix), {}
     index = positive_class(names, positive)
     if len(names) > 2:
         warn(f"These classes count as negative: {listed([name for name in names if name != names[index]])}.")
-    scores = positive_scores(scores, names, index)
-    predictions = against_the_rest(codes[0], codes[-1], names, index)
+    scores = _positive_scores(scores, names, index)
+    predictions = against_the_rest(columns.target, names, index, codes[0], codes[-1])
     return _with_scores(predictions, next(iter(scores.values()), None)), scores
 
 
-def _with_scores(predictions: Predictions, scores: Floats | None) -> Predictions:
+def _with_scores(predictions: Predictions[Classes], scores: Floats | None) -> Predictions[Classes]:
     probabilities = scores if scores is not None and are_probabilities(scores) else None
     return replace(predictions, scores=scores, probabilities=probabilities)
 
@@ -157,6 +168,72 @@ def _check_predicted(
     if len(true_codes) == 2 or not np.isin(predicted, true_codes).any():
         raise InputError(
             f"{problem}: its classes are {listed([names[code] for code in true_codes])}. "
-            "Use the same labels in both columns, or give scores with --score."
+            "Use the same labels in both columns, or give scores with `score=`."
         )
     warn(f"{problem}. Those predictions count as wrong.")
+
+
+def _with_scored_classes(names: Sequence[str], scores: dict[str, Floats]) -> tuple[str, ...]:
+    """`names`, then the classes that have a probability but no case, as in a small test set."""
+    columns = _columns_by_class(list(scores), names)
+    if not all(columns) or not are_probabilities(np.column_stack(list(scores.values()))):
+        return tuple(names)
+    return (*names, *(_class_named(name) for name in scores if name not in columns))
+
+
+def _positive_scores(scores: dict[str, Floats], names: Sequence[str], positive: int) -> dict[str, Floats]:
+    """Scores that rise with the positive class. Columns that belong to other classes are not other models."""
+    columns = _columns_by_class(list(scores), names)
+    own, others = columns[positive], [name for name in columns if name and name != columns[positive]]
+    if own and all(columns) and others:
+        total = sum(scores[name] for name in (own, *others))
+        if len(names) > 2 or np.ptp(total) <= 0.021 * abs(np.mean(total)):  # shares, perhaps rounded
+            return {name: values for name, values in scores.items() if name not in others}
+        if not names[positive].isdigit() or "logit" in own.casefold():
+            note(f"The score is '{own}' less '{others[0]}'.")
+            return {own: scores[own] - scores[others[0]]}
+    elif len(names) == 2 and others and _is_probability_of_class(others[0], scores[others[0]]):
+        note(f"'{others[0]}' is the negative class's probability, so 1 less it was used.")
+        return scores | {others[0]: 1 - scores[others[0]]}
+    if len(scores) > 1 and are_probabilities(np.column_stack(list(scores.values()))):
+        raise InputError(
+            f"{listed(list(scores))} add up to 1, so they are one model's probabilities. "
+            f"Give `score=` only that of '{names[positive]}'."
+        )
+    return scores
+
+
+def _score_matrix(scores: dict[str, Floats], names: Sequence[str], truth: NDArray[np.intp]) -> Floats:
+    """One column per class: matched by name, or else in the order given if the scores bear that out."""
+    columns = _columns_by_class(list(scores), names)
+    if all(columns):
+        return np.column_stack([scores[column] for column in columns if column])
+    matrix = np.column_stack(list(scores.values()))
+    if len(scores) == len(names) and len(np.unique(truth)) == len(names):
+        means = np.array([matrix[truth == code].mean(0) for code in range(len(names))])
+        if (means.argmax(0) == np.arange(len(names))).all():
+            pairs = ", ".join(f"'{column}' for '{name}'" for column, name in zip(scores, names, strict=True))
+            note(f"The scores were taken in the order of the classes: {pairs}.")
+            return matrix
+    raise InputError(
+        f"The truth has {len(names)} classes ({listed(names)}). Give `score=` one column for each, named "
+        f"like probability_{names[0]}, or score one class against the rest with `positive=`."
+    )
+
+
+def _columns_by_class(columns: Sequence[str], names: Sequence[str]) -> list[str | None]:
+    """Each class's column, if one is named for it: `cyst`, `probability_cyst`, `P(cyst)`, `cyst_prob`."""
+    by_key = {class_key(spelling(column)): column for spelling in (_class_named, str) for column in columns}
+    return [by_key.get(class_key(name)) for name in names]
+
+
+def _class_named(column: str) -> str:
+    if column.startswith("probability_"):  # as `predict` writes it, whatever the class is called
+        return column.removeprefix("probability_")
+    match = _BEFORE_THE_CLASS.fullmatch(column) or _AFTER_THE_CLASS.fullmatch(column)
+    return match[1] if match else column
+
+
+def _is_probability_of_class(column: str, scores: Floats) -> bool:
+    """`score_0` and `p0` may be the first of several models."""
+    return are_probabilities(scores) and ("prob" in column.casefold() or not _class_named(column).isdigit())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.ranks.two_samples import Difference, compare_samples
-from voxlearn.metrics.classes import encode_classes
+from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn

@@ -10,7 +10,7 @@ from voxlearn.algorithms.dbscan import CoreReach
 from voxlearn.algorithms.mixtures.gaussians import Mixture, covariance_shape
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.scans import Measured, Measuring, measure_like
+from voxlearn.datasets.measured_scans import Measured, Measuring, measure_like
 from voxlearn.exploration.column_choice import beside_ids, output_ids
 from voxlearn.exploration.point_scaling import PointScaling
 from voxlearn.io.reading import Reading

@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.scans import Measured, Measuring, measure_for_training
+from voxlearn.datasets.measured_scans import Measured, Measuring, measure_for_training
 from voxlearn.exploration.column_choice import (
     MOST_OUTCOMES,
     ColumnChoice,

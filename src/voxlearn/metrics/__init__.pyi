@@ -3,13 +3,13 @@ from .auc_intervals import auc_interval as auc_interval
 from .auc_intervals import average_precision_interval as average_precision_interval
 from .auc_intervals import compare_aucs as compare_aucs
 from .classification import classification_metrics as classification_metrics
+from .classification import confusion_matrix as confusion_matrix
 from .clustering import adjusted_rand as adjusted_rand
 from .clustering import clustering_accuracy as clustering_accuracy
 from .clustering import matched_confusion as matched_confusion
 from .clustering import silhouette as silhouette
 from .clustering import silhouette_samples as silhouette_samples
 from .clustering import variation as variation
-from .confusion import confusion_matrix as confusion_matrix
 from .intervals import Estimate as Estimate
 from .intervals import wilson_interval as wilson_interval
 from .overlap import dice as dice

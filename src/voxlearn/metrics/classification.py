@@ -1,19 +1,57 @@
-"""The figures that follow from a confusion matrix, with their intervals."""
+"""The confusion matrix and the figures that follow from it, with their intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.metrics.bootstrap import Bootstrap
-from voxlearn.metrics.classes import positive_class, with_other_class
+from voxlearn.metrics.class_labels import class_places, positive_class, with_other_class
 from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.checks import check_amount
-from voxlearn.runtime.errors import LimitError
+from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.formatting import listed
 
 _MOST_CLASSES = 200
+
+
+def confusion_matrix(
+    truth: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> NDArray[Any]:
+    """Counts with the true class along the rows and the predicted one along the columns.
+
+    Classes are in sorted order, or are those of `labels`. For 0 and 1 that is [[TN, FP], [FN, TP]].
+
+    >>> confusion_matrix([0, 0, 1, 1, 1], [0, 1, 1, 1, 0]).tolist()
+    [[1, 1], [1, 2]]
+    """
+    true, predicted, weights = flatten(truth, prediction, sample_weight)
+    if true.dtype.kind in "biuf" and predicted.dtype.kind in "biuf":
+        found, matrix = count_pairs(true, predicted, as_weights(weights))
+        if not (np.isfinite(found) & (found == np.rint(found))).all():
+            raise InputError("A confusion matrix needs classes, but some values are fractions or missing.")
+    else:
+        names, codes = as_classes(true, predicted)
+        _, matrix = count_pairs(codes[0], codes[1], as_weights(weights))
+        found = np.array(names)
+        if isinstance(true[0], str):  # scikit-learn sorts words by their characters' codes
+            order = np.argsort(found)
+            found, matrix = found[order], matrix[np.ix_(order, order)]
+    if labels is None:
+        return matrix
+    chosen = class_places(np.ravel(labels).tolist(), found.tolist())
+    if (chosen < 0).all():
+        raise InputError(f"None of the labels occurs. The classes are {listed(found.tolist())}.")
+    return np.pad(matrix, (0, 1))[np.ix_(chosen, chosen)]
 
 
 def classification_metrics(
@@ -66,7 +104,7 @@ class Confusion:
         self,
         truth: NDArray[np.intp],
         prediction: NDArray[np.intp],
-        names: tuple[str, ...],
+        names: Sequence[str],
         bootstrap: Bootstrap,
         beta: float = 1,
     ) -> None:

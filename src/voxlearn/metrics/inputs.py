@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
-from voxlearn.metrics.classes import encode_classes, positive_class
+from voxlearn.metrics.class_labels import encode_classes, positive_class
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 

@@ -39,17 +39,17 @@ class ThresholdRule:
 
     def __post_init__(self) -> None:
         if sum(value is not None for value in vars(self).values()) > 1:
-            raise InputError("Give only one of --threshold, --sensitivity, --specificity and --costs.")
+            raise InputError("Give only one of `threshold=`, `sensitivity=`, `specificity=` and `costs=`.")
         if self.is_fixed and not (isinstance(self.threshold, Real) and np.isfinite(self.threshold)):
-            raise InputError(f"--threshold takes a number or youden; got {self.threshold!r}.")
+            raise InputError(f"`threshold=` takes a number or youden; got {self.threshold!r}.")
         for rate in (self.sensitivity, self.specificity):
             if rate is not None and not (isinstance(rate, Real) and 0 < rate <= 1):
                 raise InputError(f"A required rate lies above 0 and up to 1, as in 0.9; got {rate}.")
         if self.costs is not None:
             if np.shape(self.costs) != (2,):
-                raise InputError(f"--costs takes two numbers above 0, as in 1 5; got {self.costs}.")
+                raise InputError(f"`costs=` takes two numbers above 0, as in 1 5; got {self.costs}.")
             for cost in self.costs:
-                check_amount("Each of --costs", cost, zero=False)
+                check_amount("Each of `costs=`", cost, zero=False)
 
     @property
     def is_given(self) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranks.ranking import Ranking, Tally
-from voxlearn.evaluation.predictions import Predictions
-from voxlearn.evaluation.result import Evaluation
+from voxlearn.datasets.outcome import Predictions
+from voxlearn.evaluation.evaluation_result import Evaluation
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.group_plots import draw_counts, shortened
@@ -27,15 +27,20 @@ class Drawing(NamedTuple):
     caption: str
 
 
-def main_plots(result: Evaluation, curve_name: str = "model") -> Iterator[Drawing]:
-    """The plots that apply to an evaluation."""
-    cases = result.predictions
-    assert cases
-    if not cases.classes:
-        yield Drawing("scatter", partial(_scatter, cases), "On the dotted line the prediction is right.")
-        caption = "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals."
-        yield Drawing("bland-altman", partial(_bland_altman, cases, result.metrics), caption)
-        return
+def main_plots(result: Evaluation, curve_name: str = "model") -> tuple[str, list[Drawing]]:
+    """The plots that apply to an evaluation, after their heading."""
+    assert result.predictions
+    heading, drawings = _BY_TASK[result.predictions.outcome.task]
+    return heading, list(drawings(result.predictions, result, curve_name))
+
+
+def _quantity_plots(cases: Predictions[Any], result: Evaluation, _curve_name: str) -> Iterator[Drawing]:
+    yield Drawing("scatter", partial(_scatter, cases), "On the dotted line the prediction is right.")
+    caption = "Bland-Altman plot: the bias and the limits of agreement, with 95% intervals."
+    yield Drawing("bland-altman", partial(_bland_altman, cases, result.metrics), caption)
+
+
+def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -> Iterator[Drawing]:
     if cases.scores is not None and not np.isnan(result.metrics["auc"].value):
         curves = result.compared_scores or {curve_name: cases.scores}
         each = "" if result.positive else ", for each class against the rest"
@@ -52,29 +57,32 @@ def main_plots(result: Evaluation, curve_name: str = "model") -> Iterator[Drawin
     yield Drawing("confusion", partial(_confusion, cases), caption)
 
 
-def draw_roc(predictions: Predictions, curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
+_BY_TASK = {"classes": ("Classes", _class_plots), "regression": ("Agreement", _quantity_plots)}
+
+
+def draw_roc(predictions: Predictions[Any], curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
     """For two classes, a curve for each of the named scores. For more, one for each class."""
     tallies = {f"{name} (AUC {t.roc_area():.3f})": t for name, t in _tallies(predictions, curves).items()}
     lines = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
-    if predictions.positive:
+    if predictions.outcome.positive_label:
         rates = [predictions.prediction[predictions.truth == code].mean() for code in (0, 1)]
         lines["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
     _legend(axes, lines, "lower right")
 
 
-def _precision_recall(predictions: Predictions, curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
+def _precision_recall(predictions: Predictions[Any], curves: Mapping[str, NDArray[Any]], axes: Any) -> None:
     lines = {}
     for index, (name, tally) in enumerate(_tallies(predictions, curves).items()):
         precision = np.r_[tally.precision[1], tally.precision[1:]]
         (line,) = axes.step(tally.sensitivity, precision, where="pre", color=colour(index))
         lines[f"{name} (average {tally.average_precision():.3f})"] = line
-    if predictions.positive:
+    if predictions.outcome.positive_label:
         axes.axhline(predictions.truth.mean(), color=GREY, linestyle=":")
     axes.set(xlabel="Recall (sensitivity)", ylabel="Precision", xlim=UNIT, ylim=UNIT)
     _legend(axes, lines, "lower left")
 
 
-def _calibration(predictions: Predictions, axes: Any) -> None:
+def _calibration(predictions: Predictions[Any], axes: Any) -> None:
     """For more than two classes, the probability of the likeliest against how often that one is right."""
     scores, units = np.asarray(predictions.probabilities), predictions.units()
     if scores.ndim == 1:
@@ -91,7 +99,7 @@ def _calibration(predictions: Predictions, axes: Any) -> None:
     axes.set(xlabel=labels[0], ylabel=labels[1], xlim=UNIT, ylim=UNIT)
 
 
-def _trade_off(predictions: Predictions, threshold: float | None, axes: Any) -> None:
+def _trade_off(predictions: Predictions[Any], threshold: float | None, axes: Any) -> None:
     scores = predictions.scores if predictions.probabilities is None else predictions.probabilities
     tally = Ranking(predictions.truth == 1, np.asarray(scores)).tally()
     rates = {
@@ -109,25 +117,25 @@ def _trade_off(predictions: Predictions, threshold: float | None, axes: Any) -> 
     axes.legend(curves.values(), curves, **above, columnspacing=1, handlelength=1.2, fontsize=9)
 
 
-def _confusion(predictions: Predictions, axes: Any) -> None:
-    names = [shortened(name) for name in predictions.classes]
-    draw_counts(axes, predictions.confusion(), names, names)
+def _confusion(predictions: Predictions[Any], axes: Any) -> None:
+    names = [shortened(name) for name in predictions.outcome.names]
+    draw_counts(axes, predictions.outcome.confusion(predictions), names, names)
     axes.set(xlabel="Predicted", ylabel="Truth", aspect="equal")
     if len(names) * max(map(len, names)) > 36:
         axes.tick_params(axis="x", rotation=90)
-    if predictions.positive:
+    if predictions.outcome.positive_label:
         for (row, column), kind in np.ndenumerate([["TN", "FP"], ["FN", "TP"]]):
             axes.text(column, row - 0.25, kind, ha="center", color=INK, backgroundcolor="white")
 
 
-def _scatter(predictions: Predictions, axes: Any) -> None:
+def _scatter(predictions: Predictions[Any], axes: Any) -> None:
     _dots(axes, predictions.truth, predictions.prediction)
     middle = predictions.truth.mean()
     axes.axline((middle, middle), slope=1, color=GREY, linestyle=":")
     axes.set(xlabel="Truth", ylabel="Prediction")
 
 
-def _bland_altman(predictions: Predictions, metrics: Mapping[str, Estimate], axes: Any) -> None:
+def _bland_altman(predictions: Predictions[Any], metrics: Mapping[str, Estimate], axes: Any) -> None:
     truth, prediction = predictions.truth, predictions.prediction
     _dots(axes, (truth + prediction) / 2, prediction - truth)
     for name, style in (("bias", "-"), ("lower_agreement_limit", "--"), ("upper_agreement_limit", "--")):
@@ -146,12 +154,12 @@ def draw_intervals(axes: Any, estimates: Mapping[str, Estimate], marked: Sequenc
     axes.set(xlabel=title, ylim=(len(estimates) - 0.5, -0.5))
 
 
-def _tallies(predictions: Predictions, curves: Mapping[str, NDArray[Any]]) -> dict[str, Tally]:
+def _tallies(predictions: Predictions[Any], curves: Mapping[str, NDArray[Any]]) -> dict[str, Tally]:
     truth, scores = predictions.truth, np.asarray(predictions.scores)
-    if predictions.positive:
+    if predictions.outcome.positive_label:
         return {name: Ranking(truth == 1, values).tally() for name, values in curves.items()}
     return {
-        predictions.classes[code]: Ranking(truth == code, scores[:, code]).tally()
+        predictions.outcome.names[code]: Ranking(truth == code, scores[:, code]).tally()
         for code in np.unique(truth)
     }
 

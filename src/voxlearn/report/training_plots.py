@@ -15,7 +15,7 @@ from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.results import Row
-from voxlearn.training.result import Study
+from voxlearn.training.study import Study
 
 _DRAWN_FEATURES = 15
 _LONGEST_NAME = 56
@@ -35,7 +35,7 @@ def draw_importance(axes: Any, importance: Sequence[Row]) -> None:
 def draw_sources(axes: Any, study: Study) -> None:
     """The ROC curves of the clinical, image and combined models, or else their main metric."""
     predictions = study.evaluation.predictions
-    if predictions and predictions.positive:
+    if predictions and predictions.outcome.positive_label:
         curves = {name: np.asarray(source.predictions.scores) for name, source in study.sources.items()}
         plots.draw_roc(predictions, curves, axes)
     else:
@@ -50,12 +50,14 @@ def curve_name(study: Study) -> str:
 
 def export_study(study: Study, folder: PathLike) -> None:
     """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text."""
-    figures = {name: draw for name, draw, _ in plots.main_plots(study.evaluation, curve_name(study))}
+    _, drawings = plots.main_plots(study.evaluation, curve_name(study))
+    figures = {drawing.name: drawing.draw for drawing in drawings}
     figures["importance"] = partial(draw_importance, importance=study.importance)
     if study.sources:
         figures["sources"] = partial(draw_sources, study=study)
     if study.holdout:
-        figures |= {f"test-{name}": draw for name, draw, _ in plots.main_plots(study.holdout.evaluation)}
+        _, drawings = plots.main_plots(study.holdout.evaluation)
+        figures |= {f"test-{drawing.name}": drawing.draw for drawing in drawings}
     files = {"methods.txt": f"{study.methods}\n".encode()}
     for name, draw in figures.items():
         figure = draw_figure(draw, wide=name == "importance")

@@ -15,7 +15,7 @@ from voxlearn.cases.case_lists import case_columns
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.duplicates import duplicate_pairs
 from voxlearn.datasets.patients import PatientColumn
-from voxlearn.evaluation.result import Evaluation
+from voxlearn.evaluation.evaluation_result import Evaluation
 from voxlearn.evaluation.shift import check_shift
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import FileFormatError, InputError
@@ -25,7 +25,7 @@ from voxlearn.runtime.outputs import replacing
 from voxlearn.tables.columns import id_columns
 from voxlearn.tables.ids import counts_up
 from voxlearn.tables.origin import row_place, table_name
-from voxlearn.training.scored_cases import ScoredCases
+from voxlearn.training.out_of_fold import ScoredCases
 from voxlearn.training.trained_model import TrainedModel
 
 _LEDGER = "voxlearn-holdouts.json"
@@ -55,17 +55,17 @@ def score_holdout(
     model: TrainedModel, training: Dataset, holdout: Dataset, by: Sequence[str], seed: int
 ) -> Holdout:
     """Evaluate the model on the hold-out set, and compare that set's features with the training set's."""
-    inputs = model.layout.inputs
+    features = model.schema.features
     outputs = model.outputs(holdout.table)[holdout.labelled]
-    cases = ScoredCases.from_outputs(holdout, outputs, np.zeros(len(outputs), np.intp), [model.ensemble])
+    cases = ScoredCases.from_outputs(holdout, outputs, np.zeros(len(outputs), np.intp), [model.outcome])
     predictions = cases.predictions()
     with gather_messages(private=True) as messages:
         evaluation = cases.evaluation(
             predictions.measure(seed=seed), predictions.measure_classes(seed=seed), by, seed
         )
         shift = check_shift(
-            inputs.columns(holdout.rows),
-            inputs.columns(training.rows),
+            features.columns(holdout.rows),
+            features.columns(training.rows),
             patients=holdout.samples.groups,
             reference_patients=training.samples.groups,
             seed=seed,
@@ -93,7 +93,7 @@ def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> 
             )
     if duplicates:
         boundary = len(training.labelled)
-        pairs = np.sort(duplicate_pairs(np.vstack([training.samples.x, holdout.samples.x])), axis=0)
+        pairs = np.sort(duplicate_pairs(training.samples.followed_by(holdout.samples)), axis=0)
         crossing = pairs[:, (pairs[0] < boundary) & (pairs[1] >= boundary)]
         if crossing.size:
             old = row_place(training.table, training.labelled[crossing[0, 0]])
@@ -111,7 +111,7 @@ def _fingerprint(holdout: Dataset) -> str:
     columns = _identifying_columns(holdout, holdout)
     cells = [column.keys(rows) for column in columns] or [rows[name] for name in sorted(rows)]
     lines = sorted(map(str, zip(holdout.samples.y.tolist(), *cells, strict=True)))
-    return hashlib.sha256("\n".join([holdout.layout.target.name, *lines]).encode()).hexdigest()
+    return hashlib.sha256("\n".join([holdout.outcome.name, *lines]).encode()).hexdigest()
 
 
 def count_scoring(folder: Path, key: str) -> int:
@@ -131,7 +131,7 @@ def count_scoring(folder: Path, key: str) -> int:
 
 def _identifying_columns(training: Dataset, holdout: Dataset) -> list[PatientColumn]:
     """The patient's column, or else ids that are more than each table's own row numbers or file names."""
-    files, patient = case_columns(training.table), training.layout.patient
+    files, patient = case_columns(training.table), training.schema.patient
     if patient and patient.name not in files:
         return [patient]
     tables = (training.rows, holdout.rows)

@@ -3,28 +3,32 @@
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.fold_steps import apply_steps, kept_columns
+from voxlearn.datasets.outcome import centred
+from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import blocks
-from voxlearn.training.learning.ensemble import Ensemble, centred
-from voxlearn.training.learning.predictors import Linear, Predictor
+from voxlearn.training.predictors import Linear, Predictor
+from voxlearn.training.trained_model import Ensemble
 
 _ROWS = 32  # on which a model that is not linear is tried
 _MOST_FEATURES = 256
 _VALUES_AT_ONCE = 2**21
 
 
-def reliance(ensemble: Ensemble, held_out: Floats, training: Floats, seed: int) -> Floats:
+def reliance(ensemble: Ensemble, held_out: FeatureRows, training: FeatureRows, seed: int) -> Floats:
     """Per column, the mean change of the members' scores when it is taken from another row. Adds up to 1.
 
     It needs no labels, so it is far steadier on small tables than a fall in held-out accuracy.
     Held-out rows go first: a forest knows its training rows by features that otherwise do not matter.
     """
     random = np.random.default_rng(seed)
-    rows = np.vstack([x[random.permutation(len(x))[: 4 * _ROWS]] for x in (held_out, training)])
-    changes = np.zeros(rows.shape[1])
+    first, second = (side.take(random.permutation(len(side))[: 4 * _ROWS]) for side in (held_out, training))
+    rows = first.followed_by(second)
+    changes = np.zeros(rows.x.shape[1])
     for member in ensemble.members:
-        prepared = member.preparation.apply(rows)
-        changes[member.preparation.columns] += member.calibration.slope * _changes(member.predictor, prepared)
+        moved = _changes(member.predictor, apply_steps(member.steps, rows).x)
+        changes[kept_columns(member.steps, len(changes))] += member.calibration.slope * moved
     return changes / (changes.sum() or 1)
 
 

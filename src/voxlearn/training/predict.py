@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from voxlearn.cases.runner import Executor
+from voxlearn.datasets.class_outcome import Classes
 from voxlearn.exploration.clustering_model import ClusteringModel
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -20,7 +21,7 @@ from voxlearn.runtime.results import Result, Row, job
 from voxlearn.tables.origin import table_name
 from voxlearn.training.trained_model import TrainedModel
 
-_FOR_IMAGES = "A model for images is applied with: voxlearn segment IMAGE --model MODEL.vxl"
+_FOR_IMAGES = "A model for images is applied with: voxlearn segment IMAGE `model=` MODEL.vxl"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -102,12 +103,15 @@ def predict(
     rows, failures, is_quantity = measured.table, measured.failures, False
     settings: dict[str, Any] = {"model": name, "kind": model.kind}
     if isinstance(model, TrainedModel):
-        target = model.layout.target
-        is_quantity = not target.labels
-        positive = None if target.positive is None else target.classes[target.positive]
-        settings |= {"target": target.name, "positive": positive, "threshold": model.ensemble.threshold}
-        if positive is not None and model.ensemble.threshold is not None:
-            note(f"{positive!r} is predicted from a probability of {model.ensemble.threshold:.3g} up.")
+        outcome = model.outcome
+        is_quantity = not isinstance(outcome, Classes)
+        settings |= {
+            "target": outcome.name,
+            "positive": outcome.positive_label,
+            "threshold": outcome.threshold,
+        }
+        if outcome.positive_label:
+            note(f"{outcome.positive_label!r} is predicted from a probability of {outcome.threshold:.3g} up.")
     return Prediction(
         predictions=model.predict(rows),
         is_quantity=is_quantity,

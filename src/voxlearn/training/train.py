@@ -1,37 +1,43 @@
-"""Training a model, with an estimate of it that can be trusted."""
+"""Training a model, with an estimate of it that can be trusted.
+
+`train` reads top down: find the outcome and the patients, measure any images, choose the features, plan the
+folds, check for leaks, cross-validate, and only then score any hold-out set.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.dataset import Dataset
-from voxlearn.datasets.design import ValidationOptions, plan
-from voxlearn.datasets.layout import Layout
+from voxlearn.datasets.dataset import Dataset, Schema
+from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.measured_scans import Measured, measure_for_training, measure_like
+from voxlearn.datasets.outcome import Outcome
+from voxlearn.datasets.outcome_types import find_outcome
+from voxlearn.datasets.patient_rows import Split
 from voxlearn.datasets.patients import PatientColumn, by_image, find_patients
-from voxlearn.datasets.scans import Measured, measure_for_training, measure_like
-from voxlearn.datasets.selection import ColumnOptions, choose_inputs, size_column
-from voxlearn.datasets.target import Target, find_target
 from voxlearn.datasets.target_leakage import check_target_leakage
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.metrics.inputs import check_quantities
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.results import job
 from voxlearn.tables.column_names import as_names, matching
 from voxlearn.tables.columns import require_column
-from voxlearn.training.experiment import Experiment
-from voxlearn.training.holdout import check_unshared
-from voxlearn.training.learning.learners import find_learners
-from voxlearn.training.learning.pooling import Pooling
-from voxlearn.training.learning.preparation import Scaling
-from voxlearn.training.learning.recipe import Balance, LearningOptions, Recipe
-from voxlearn.training.result import Study
+from voxlearn.tables.origin import table_name
+from voxlearn.training.holdout import check_unshared, score_holdout
+from voxlearn.training.importance import importance_rows, stability
+from voxlearn.training.out_of_fold import Validation
+from voxlearn.training.outer_folds import Design, ValidationOptions, fit_folds, plan_folds
+from voxlearn.training.search_space import LearningOptions, SearchSpace
+from voxlearn.training.study import Source, Study
+from voxlearn.training.trained_model import TrainedModel
 
 
 @job
@@ -98,84 +104,125 @@ def train(
     >>> study = train("features.csv", target="label")  # doctest: +SKIP
     >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
     """
-    check_count("seed", seed, 0)
-    table, test = as_table(table), None if test is None else as_table(test)
-    selection, patient = column_options, column_options.patient
-    folds, repeats, site, per_patient, size, split_duplicates, by = vars(validation).values()
-    outcome = find_target(table, target, selection.positive, selection.task)
-    recipe = _recipe(
-        outcome, learning.model, learning.balance, learning.scale, learning.select, per_patient, rule
-    )
-    site = site and require_column(table, site, "--site")
-    subgroups = matching(table, [*as_names(site), *as_names(by)], "--by")
-    patients = find_patients(table, patient, outcome.name, [*as_names(site), *selection.drop])
-    matching(table, selection.columns, "--columns")  # a misspelling should not wait for the images
+    check_count("`seed=`", seed, 0)
+    table = as_table(table)
+    if test is not None:
+        test = as_table(test)
+    outcome = find_outcome(table, target, column_options.positive, column_options.task)
+    space = SearchSpace.of(outcome, learning, rule, validation.per_patient)
+    if validation.site:
+        validation = replace(validation, site=require_column(table, validation.site, "`site=`"))
+    site = as_names(validation.site)
+    subgroups = matching(table, [*site, *validation.by], "`by=`")
+    patients = find_patients(table, column_options.patient, outcome.name, [*site, *column_options.drop])
+    matching(table, column_options.columns, "`columns=`")  # a misspelling should not wait for the images
 
     measured = Measured(table)
-    if not selection.finds_features_in(table):
+    if not column_options.finds_features_in(table):
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
-    dataset = _dataset(
-        measured, outcome, patients or by_image(measured.table), site, selection, per_patient, size
-    )
-    dataset = dataset if split_duplicates else dataset.with_duplicates_together()
-    design = plan(dataset, site, folds, repeats, seed)
-    check_quantities(dataset.samples.y, repr(outcome.name))
+    dataset = _dataset(measured, outcome, patients or by_image(measured.table), column_options, validation)
+    design = plan_folds(dataset, validation, seed)
     dataset.note_repeats_and_gaps()
-    check_target_leakage(dataset, allowed=matching(dataset.table, selection.allow, "--allow"))
+    check_target_leakage(dataset, allowed=matching(dataset.table, column_options.allow, "`allow=`"))
+    if test is None:
+        return _cross_validate(dataset, design, space, subgroups, seed, client)
 
-    holdout = None
-    if test is not None:
-        new = measure_like(test, measured.measuring, dataset.layout.inputs.names, reading, client)
-        holdout = Dataset.of(new, dataset.layout)
-        check_unshared(dataset, holdout, duplicates=not split_duplicates)
-    return Experiment(dataset, design, recipe, seed, client).run(holdout, subgroups)
-
-
-def _recipe(
-    target: Target,
-    model: Any,
-    balance: Balance | None,
-    scale: Scaling | None,
-    select: int | Sequence[int] | None,
-    pooling: Pooling | None,
-    rule: ThresholdRule,
-) -> Recipe:
-    models = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
-    counts = [] if select is None else np.ravel(select).tolist()
-    if not target.labels and balance not in (None, "none"):
-        raise InputError(f"--balance needs classes, and '{target.name}' is a quantity.")
-    if rule.is_given and target.positive is None:
-        raise InputError("A threshold needs two classes. Name one to tell from the rest with --positive.")
-    if rule.is_fixed and not 0 < float(rule.threshold or 0) < 1:
-        raise InputError(f"--threshold is a probability between 0 and 1; got {rule.threshold}.")
-    if not all(isinstance(count, int) and count > 0 for count in counts):
-        raise InputError(f"--select takes numbers of features, from 1 up; got {select}.")
-    return Recipe(
-        learners=find_learners(models, bool(target.labels)),
-        is_default=not models,
-        balance=balance or ("weights" if target.labels else "none"),
-        scale=scale,
-        select=counts,
-        pooling=pooling,
-        positive=target.positive,
-        rule=rule,
-    )
+    new = measure_like(test, measured.measuring, dataset.schema.features.names, reading, client)
+    holdout = Dataset.of(new, dataset.schema)
+    check_unshared(dataset, holdout, duplicates=not validation.split_duplicates)
+    study = _cross_validate(dataset, design, space, subgroups, seed, client)
+    scored = score_holdout(study.model, dataset, holdout, subgroups, seed)
+    return replace(study, holdout=scored, failures={**study.failures, **new.failures})
 
 
 def _dataset(
     measured: Measured,
-    target: Target,
+    outcome: Outcome,
     patients: PatientColumn | None,
-    site: str | None,
-    selection: ColumnOptions,
-    pooling: Pooling | None,
-    size: str | None,
+    column_options: ColumnOptions,
+    validation: ValidationOptions,
 ) -> Dataset:
+    site, pooling = validation.site, validation.per_patient
     if pooling and not patients:
-        raise InputError("--per-patient needs to know the patients. Name their column with --patient.")
-    taken = [name for name in (target.name, patients and patients.name, site) if name]
+        raise InputError("`per_patient=` needs to know the patients. Name their column with `patient=`.")
+    taken = [name for name in (outcome.name, patients and patients.name, site) if name]
     if len(set(taken)) < len(taken):
         raise InputError("The target, the patient and the site must be different columns.")
-    inputs, clinical = choose_inputs(measured.table, selection, measured=measured.features, taken=taken)
-    size = size_column(measured.table, size) if pooling == "largest" else None
-    return Dataset.of(measured, Layout(target, inputs, patients, pooling, size), clinical)
+    features, clinical = choose_features(
+        measured.table, column_options, measured=measured.features, taken=taken
+    )
+    size = size_column(measured.table, validation.size) if pooling == "largest" else None
+    dataset = Dataset.of(measured, Schema(outcome, features, patients, site, pooling, size), clinical)
+    if validation.split_duplicates:
+        return dataset
+    return dataset.with_duplicates_together()
+
+
+def _cross_validate(
+    dataset: Dataset,
+    design: Design,
+    space: SearchSpace,
+    subgroups: Sequence[str],
+    seed: int,
+    client: Executor | None,
+) -> Study:
+    """Fit the outer folds, and with them the model to keep, which holds no row out."""
+    features, rows = dataset.schema.features, np.arange(len(dataset.samples))
+    full_space = space.for_features(dataset, features.names)
+    splits = [*design.splits, Split(train=rows, test=rows[:0])]
+    *outer, final = fit_folds(dataset.samples, full_space, splits, seed, client)
+    schema = replace(dataset.schema, outcome=final.ensemble.outcome)
+    validation = Validation(dataset, outer, design, seed)
+    chance = validation.chance()
+    if doubt := dataset.outcome.doubt(validation.metrics, chance):
+        warn(f"The model is not shown to be better than chance: {doubt}.")
+    reliance = np.array(
+        [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
+    )
+    return Study(
+        model=TrainedModel(schema, final.ensemble.members, dataset.measured.measuring),
+        evaluation=validation.evaluation(subgroups),
+        validation=validation,
+        design=design,
+        space=full_space,
+        chance=chance,
+        sources=_compare_sources(validation, design, space, seed, client),
+        importance=importance_rows(features.names, reliance),
+        stability=stability(reliance),
+        failures=dataset.measured.failures,
+        source=table_name(dataset.table),
+        settings=_settings(schema, design, space, seed),
+    )
+
+
+def _compare_sources(
+    combined: Validation, design: Design, space: SearchSpace, seed: int, client: Executor | None
+) -> dict[str, Source]:
+    """Cross-validate the clinical features alone and the others alone, on the same folds."""
+    dataset = combined.dataset
+    if not (dataset.clinical and dataset.non_clinical):
+        return {}
+    others = "image" if dataset.measured.features else "other"
+    sources = {}
+    for kind, names in {"clinical": dataset.clinical, others: dataset.non_clinical}.items():
+        samples = dataset.samples_with(names)
+        folds = fit_folds(samples, space.for_features(dataset, names), design.splits, seed, client)
+        alone = Validation(dataset, folds, design, seed)
+        sources[kind] = Source(alone.metrics, alone.predictions[0], combined.auc_gain(alone))
+    return {**sources, "combined": Source(combined.metrics, combined.predictions[0], None)}
+
+
+def _settings(schema: Schema, design: Design, space: SearchSpace, seed: int) -> dict[str, Any]:
+    return {
+        "target": schema.outcome.name,
+        "patient": schema.patient and schema.patient.name,
+        "site": schema.site,
+        "per_patient": schema.pooling,
+        "model": [learner.name for learner in space.learners],
+        "balance": space.balance if len(schema.outcome.balances) > 1 else None,
+        "scale": space.options.scale,
+        "select": list(space.options.select) or None,
+        "folds": len(design.repeats[0]),
+        "repeats": len(design.repeats),
+        "seed": seed,
+    }

@@ -1,41 +1,124 @@
 """The model that `train` makes: from a table or from images to predictions, without scikit-learn."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.inputs import Inputs
-from voxlearn.datasets.layout import Layout
+from voxlearn.datasets.dataset import Schema
+from voxlearn.datasets.feature_columns import FeatureColumns
+from voxlearn.datasets.fold_steps import STEP_TYPES, Step, apply_steps, kept_columns
+from voxlearn.datasets.measured_scans import Measured, Measuring, measure_like
+from voxlearn.datasets.outcome import Calibration, Outcome
+from voxlearn.datasets.outcome_types import OUTCOME_TYPES
+from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.datasets.patients import PatientColumn, by_image
-from voxlearn.datasets.scans import Measured, Measuring, measure_like
-from voxlearn.datasets.target import Target
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.io.stored_model import Content, TableModel
+from voxlearn.io.stored_model import Content, TableModel, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Row
+from voxlearn.runtime.threads import serial_blas
 from voxlearn.tables.origin import table_name
-from voxlearn.training.learning.ensemble import Ensemble
-from voxlearn.training.learning.pooling import Pooler
-from voxlearn.training.learning.predictors import Linear, Neighbours, SupportVectors
+from voxlearn.training.predictors import (
+    Linear,
+    Neighbours,
+    Predictor,
+    SupportVectors,
+    predictor_content,
+    stored_predictor,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One tuned model, with all that was fitted before and after it."""
+
+    name: str
+    settings: dict[str, Any]
+    steps: list[Step]
+    predictor: Predictor
+    calibration: Calibration
+
+    def scores(self, rows: FeatureRows) -> Floats:
+        return self.calibration.apply(self.predictor.scores(apply_steps(self.steps, rows).x))
+
+    def to_content(self) -> Content:
+        return {
+            "name": self.name,
+            "settings": self.settings,
+            "steps": [{"type": step.kind, **vars(step)} for step in self.steps],
+            "predictor": predictor_content(self.predictor),
+            "calibration": asdict(self.calibration),
+        }
+
+    @classmethod
+    def from_content(cls, content: Content) -> Self:
+        slope, offsets = content["calibration"]["slope"], content["calibration"]["offsets"]
+        return cls(
+            content["name"],
+            content["settings"],
+            [_of_type(STEP_TYPES, step) for step in content["steps"]],
+            stored_predictor(content["predictor"]),
+            Calibration(float(slope), stored_array(offsets, np.float64, None)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """What a training fold yields: models whose calibrated scores are averaged, and the fitted outcome."""
+
+    members: list[Member]
+    outcome: Outcome
+
+    def outputs(self, rows: FeatureRows) -> Floats:
+        with serial_blas:
+            return self.outcome.outputs(np.mean([member.scores(rows) for member in self.members], axis=0))
+
+
+def _with_outcome_and_steps(content: Content) -> Content:
+    """Version 1 had a `target` without labels for a quantity, and one `preparation` for each member."""
+    target, ensemble = content.pop("target"), content.pop("ensemble")
+    outcome = {"type": "regression", "name": target["name"]}
+    if target["labels"]:
+        outcome = {
+            "type": "classes",
+            **target,
+            "prior": ensemble["prior"],
+            "threshold": ensemble["threshold"],
+        }
+    for member in ensemble["members"]:
+        arrays = member.pop("preparation")
+        standardise = {
+            "type": "standardise",
+            "means": arrays.pop("means"),
+            "deviations": arrays.pop("deviations"),
+        }
+        member["steps"] = [{"type": "fill_and_rank", **arrays}, standardise]
+    return {**content, "outcome": outcome, "site": None, "members": ensemble["members"]}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel(TableModel):
-    """Feature settings, preparation, models, calibration and threshold, as fitted to all training rows."""
+    """Feature settings, fitted steps, models, calibration and threshold, as fitted to all training rows."""
 
     kind = "trained"
+    migrations = (_with_outcome_and_steps,)
 
-    layout: Layout
-    ensemble: Ensemble
+    schema: Schema
+    """Its outcome is the fitted one."""
+    members: list[Member]
     measuring: Measuring | None
     """How the features were measured, if they came from images."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.schema.outcome
 
     def predict(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
@@ -45,17 +128,14 @@ class TrainedModel(TableModel):
         Columns are matched by name. A case list's images are measured as the training images were, and a
         case that cannot be is left out with a warning. A model trained per patient gives one row for each.
         """
-        table, layout = self.measure(table, reading=reading, client=client).table, self.layout
-        if layout.pooling and not (layout.patient and layout.patient.name in table):
-            image = by_image(table)
+        table, schema = self.measure(table, reading=reading, client=client).table, self.schema
+        if schema.pooling and not (schema.patient and schema.patient.name in table):
             note(f"{table_name(table)} does not name its patients, so each case is taken as one.")
-            layout = replace(layout, patient=image, pooling=layout.pooling if image else None)
+            schema = replace(schema, patient=by_image(table))
         outputs = self.outputs(table)
-        if layout.pooling:
-            patients, sizes = layout.patients(table), layout.sizes(table)
-            outputs = Pooler(layout.pooling, patients, sizes, layout.target.positive).outputs(outputs)
-        columns = layout.target.columns(self.ensemble.decide(outputs), outputs)
-        return layout.ids(table).assign(**columns)
+        if schema.pooling and schema.patient:
+            outputs = self.outcome.pool(schema.read(table), schema.pooling, outputs)
+        return schema.ids(table).assign(**self.outcome.columns(self.outcome.decide(outputs), outputs))
 
     def measure(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
@@ -64,65 +144,82 @@ class TrainedModel(TableModel):
         table = as_table(table)
         if table.empty:
             raise InputError(f"{table_name(table)} has no rows to predict.")
-        return measure_like(table, self.measuring, self.layout.inputs.names, reading, client)
+        return measure_like(table, self.measuring, self.schema.features.names, reading, client)
 
     def outputs(self, table: pd.DataFrame) -> Floats:
-        """Each row's probabilities or quantity, with a warning where its features are unfamiliar."""
-        x = self.layout.inputs.matrix(table)
-        used = np.unique(np.concatenate([member.preparation.columns for member in self.ensemble.members]))
-        self.layout.inputs.check(table, x, used)
-        return self.ensemble.outputs(x)
+        """Each row's outputs, with a warning where its features are unfamiliar."""
+        rows = replace(self.schema, patient=None, size=None).read(table)  # new cases need name no patient
+        used = np.unique(
+            np.concatenate([kept_columns(member.steps, rows.x.shape[1]) for member in self.members])
+        )
+        self.schema.features.check(table, rows.x, used)
+        return Ensemble(self.members, self.outcome).outputs(rows)
 
     def coefficients(self) -> list[Row]:
         """Those of each linear model, calibrated, per standard deviation of the scaled feature.
 
         They are log-odds of the positive class, those of each class against the mean of all, or quantities.
         """
-        labels, rows = self.layout.inputs.labels(), []
-        for member in self.ensemble.members:
-            if isinstance(member.predictor, Linear):
-                columns = self._contrasts(member.calibration.slope * member.predictor.coefficients)
-                for place in np.argsort(-np.abs([*columns.values()]).max(0), kind="stable"):
-                    about = {"model": member.name, "feature": labels[member.preparation.columns[place]]}
-                    values = {name: float(column[place]) for name, column in columns.items()}
-                    rows.append({**about, "scaling": member.settings["scaling"], **values})
+        labels, rows = self.schema.features.labels(), []
+        for member in self.members:
+            if not isinstance(member.predictor, Linear):
+                continue
+            features = [labels[column] for column in kept_columns(member.steps, len(labels))]
+            columns = self.outcome.coefficients(member.calibration.slope * member.predictor.coefficients)
+            for place in np.argsort(-np.abs([*columns.values()]).max(0), kind="stable"):
+                about = {
+                    "model": member.name,
+                    "feature": features[place],
+                    "scaling": member.settings["scaling"],
+                }
+                rows.append(about | {name: float(column[place]) for name, column in columns.items()})
         return rows
-
-    def _contrasts(self, weights: Floats) -> dict[str, Floats]:
-        target = self.layout.target
-        if not target.labels:
-            return {"coefficient": weights[0]}
-        if target.positive is not None:
-            return {"coefficient": weights[target.positive] - weights[1 - target.positive]}
-        return {
-            f"coefficient_{name}": row
-            for name, row in zip(target.classes, weights - weights.mean(0), strict=True)
-        }
 
     @property
     def holds_training_rows(self) -> bool:
-        return any(isinstance(each.predictor, Neighbours | SupportVectors) for each in self.ensemble.members)
+        return any(isinstance(member.predictor, Neighbours | SupportVectors) for member in self.members)
 
     def to_content(self) -> Content:
-        measuring = self.measuring and asdict(self.measuring)
-        return {**asdict(self.layout), "measuring": measuring, "ensemble": self.ensemble.to_content()}
+        schema = self.schema
+        return {
+            "outcome": {"type": self.outcome.task, **vars(self.outcome)},
+            "inputs": asdict(schema.features),
+            "patient": schema.patient and asdict(schema.patient),
+            "site": schema.site,
+            "pooling": schema.pooling,
+            "size": schema.size,
+            "measuring": self.measuring and asdict(self.measuring),
+            "members": [member.to_content() for member in self.members],
+        }
 
     @classmethod
     def from_content(cls, content: Content) -> Self:
-        target, patient, measuring = Target(**content["target"]), content["patient"], content["measuring"]
-        inputs = Inputs.from_content(content["inputs"])
-        layout = Layout(
-            target, inputs, patient and PatientColumn(**patient), content["pooling"], content["size"]
-        )
-        ensemble = Ensemble.from_content(content["ensemble"], len(target.labels))
-        blank_row = np.full((1, len(inputs.labels())), np.nan)
-        trial = ensemble.outputs(blank_row)  # arrays that do not fit fail here
-        is_whole = trial.shape == (1, len(target.labels) or 1)
-        if not (is_whole and np.isfinite(ensemble.decide(trial) + trial).all()):
-            raise ValueError("its arrays do not fit each other")
-        return cls(layout, ensemble, measuring and Measuring(**measuring))
+        outcome = _of_type(OUTCOME_TYPES, content["outcome"])
+        features = FeatureColumns.from_content(content["inputs"])
+        patient = content["patient"] and PatientColumn(**content["patient"])
+        schema = Schema(outcome, features, patient, content["site"], content["pooling"], content["size"])
+        members = [Member.from_content(member) for member in content["members"]]
+        _check_fit(Ensemble(members, outcome), len(features.labels()))
+        return cls(schema, members, content["measuring"] and Measuring(**content["measuring"]))
 
     def __repr__(self) -> str:
-        members = " + ".join(member.name for member in self.ensemble.members)
-        target, inputs = self.layout.target, self.layout.inputs
-        return f"TrainedModel({members}: {target.name!r} from {len(inputs.names)} features)"
+        members = " + ".join(member.name for member in self.members)
+        return (
+            f"TrainedModel({members}: {self.outcome.name!r} from {len(self.schema.features.names)} features)"
+        )
+
+
+def _of_type(types: dict[str, Any], content: Content) -> Any:
+    fields = dict(content)
+    return types[fields.pop("type")](**fields)
+
+
+def _check_fit(ensemble: Ensemble, column_count: int) -> None:
+    """Predict a blank row, so that arrays which do not fit each other fail when the file is opened."""
+    if not ensemble.members:
+        raise ValueError("it holds no model")
+    blank = FeatureRows(np.full((1, column_count), np.nan), np.zeros(1, np.intp), np.array([""]), np.zeros(1))
+    outputs = ensemble.outputs(blank)
+    shapes = {outputs.shape[1:], *(member.calibration.offsets.shape for member in ensemble.members)}
+    if len(shapes) > 1 or not np.isfinite(ensemble.outcome.decide(outputs) + outputs).all():
+        raise ValueError("its arrays do not fit each other")

@@ -198,7 +198,7 @@ def test_a_feature_table_trains_without_its_images_and_predicts_from_new_ones(co
 
 def test_breast_ultrasound_from_images_alone_and_with_a_giveaway(data):
     study = vl.train(data / "breast_ultrasound" / "cases.csv", target="label")
-    assert not {"birads", "age", "spacing", "margin"} & set(study.model.layout.inputs.names)
+    assert not {"birads", "age", "spacing", "margin"} & set(study.model.schema.features.names)
     with pytest.raises(vl.InputError, match="'diagnosis' gives the target away"):
         vl.train(study.dataset.table, target="label", columns=["age", "birads", "diagnosis"])
     auc = study.metrics["auc"].value

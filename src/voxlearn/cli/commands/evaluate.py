@@ -7,7 +7,7 @@ from voxlearn.cli.options import Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
 from voxlearn.io.spreadsheets.table_reading import TableReading
-from voxlearn.metrics.classes import Task
+from voxlearn.metrics.class_labels import Task
 
 
 def evaluate(

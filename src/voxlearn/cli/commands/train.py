@@ -14,7 +14,7 @@ from voxlearn.cli.table_options import TableOptions
 from voxlearn.cli.threshold_options import NO_RULE, ThresholdOptions
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.table_reading import TableReading
-from voxlearn.metrics.classes import Task
+from voxlearn.metrics.class_labels import Task
 from voxlearn.runtime.errors import OutputError
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from voxlearn.evaluation.result import Evaluation, metric_label
+from voxlearn.evaluation.evaluation_result import Evaluation, metric_label
 from voxlearn.evaluation.shift import Shift
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
@@ -45,7 +45,7 @@ def headline(result: Evaluation) -> str:
     """The main metrics in a sentence."""
     if not (predictions := result.predictions):
         return "The features were compared with those of a reference."
-    main = [name for name in ("auc", "accuracy", "mae", "r2") if name in result.metrics]
+    main = [name for name in predictions.outcome.headline_metrics if name in result.metrics]
     figures = " and ".join(f"{metric_label(name)} {result.metrics[name]}" for name in main)
     cases, patients = len(predictions.truth), predictions.patient_count
     people = f" from {patients:,} patients" if patients < cases else ""
@@ -59,14 +59,15 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     if not result.predictions:
         return [shift]
     paired = "DeLong's paired test, two-sided, not adjusted for the number of pairs."
+    heading, drawings = plots.main_plots(result, curve_name)
     blocks: list[Block] = [
         Table(result.comparison_rows(), paired),
-        *(plot(draw, caption) for _, draw, caption in plots.main_plots(result, curve_name)),
+        *(plot(draw, caption) for _, draw, caption in drawings),
         *_per_class(result),
     ]
     return [
         Section("Metrics", [Table(_metric_rows(result), _metrics_caption(result))]),
-        Section("Classes" if result.classes else "Agreement", blocks),
+        Section(heading, blocks),
         Section("Subgroups", _subgroups(result)),
         Section("Hidden subclasses", _subclasses(result)),
         shift,
@@ -109,13 +110,13 @@ def _per_class(result: Evaluation) -> list[Block]:
 
 
 def _subgroups(result: Evaluation) -> list[Block]:
-    if not result.subgroups:
+    if not (result.predictions and result.subgroups):
         return []
     others = "the other cases of the same true class" if result.classes else "the other cases"
     blocks: list[Block] = [Table(result.subgroup_rows(), f"Each subgroup is compared with {others}.")]
     drawn = [group for group in result.subgroups if group.column not in result.id_groups]
     marked = [group.worse for group in drawn]
-    for name in ("auc", "accuracy", "mae", "bias"):
+    for name in result.predictions.outcome.subgroup_metrics[:2]:
         if drawn and name in result.metrics:
             estimates, title = {group.name: group.metrics[name] for group in drawn}, metric_label(name)
             draw = partial(plots.draw_intervals, estimates=estimates, marked=marked, title=title)

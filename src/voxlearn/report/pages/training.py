@@ -9,14 +9,14 @@ from voxlearn.report.plots import plot
 from voxlearn.report.training_plots import curve_name, draw_importance, draw_sources
 from voxlearn.training.holdout import Holdout
 from voxlearn.training.importance import leader_count
-from voxlearn.training.result import Study
+from voxlearn.training.study import Study
 
 _SHOWN_FEATURES = 15
 
 
 def build(result: Study) -> Page:
     return Page(
-        title=f"Predicting {result.model.layout.target.name} from {result.source}",
+        title=f"Predicting {result.model.outcome.name} from {result.source}",
         lead=result.headline(),
         sections=[
             Section("Estimate", _estimate(result)),
@@ -52,7 +52,12 @@ def _sources(study: Study) -> list[Block]:
 
 def _features(study: Study) -> list[Block]:
     leaders = leader_count(len(study.importance))
-    verdict = "stable" if study.stability > 0.75 else "fairly stable" if study.stability > 0.4 else "unstable"
+    if study.stability > 0.75:
+        verdict = "stable"
+    elif study.stability > 0.4:
+        verdict = "fairly stable"
+    else:
+        verdict = "unstable"
     summary = (
         f"The leading features are {verdict} across folds: Nogueira's index for the top {leaders} is "
         f"{study.stability:.2f}, where 1 is always the same and 0 is chance. Folds share most of their rows, "
@@ -66,13 +71,14 @@ def _features(study: Study) -> list[Block]:
 def _model(study: Study) -> list[Block]:
     model = study.model
     caption = "The saved model was fitted to all rows in the same way, and averages the models that it kept."
-    if model.ensemble.threshold is not None:
-        positive, threshold = study.evaluation.positive, model.ensemble.threshold
+    if model.outcome.threshold is not None:
+        positive, threshold = study.evaluation.positive, model.outcome.threshold
         caption += f" It predicts '{positive}' from a probability of {threshold:.3g} up."
     if model.holds_training_rows:
         caption += " Its file contains rows of the training data."
-    unit = "log-odds" if model.layout.target.labels else "the target's units"
-    about = f"Linear coefficients, in {unit} per standard deviation of the scaled feature."
+    about = (
+        f"Linear coefficients, in {model.outcome.score_unit} per standard deviation of the scaled feature."
+    )
     coefficients = evaluation.spaced_names(model.coefficients())
     return [Table(study.model_rows(), caption), Table(coefficients, about, _SHOWN_FEATURES)]
 

@@ -2,12 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxlearn.training.learning.samples import Samples
-from voxlearn.training.learning.splits import leave_one_out, stratified_splits
-
-
-def samples_of(y, groups, class_count):
-    return Samples(np.empty((len(y), 0)), y, class_count, groups, groups, np.zeros(len(y)))
+from voxlearn.datasets.class_outcome import Classes
+from voxlearn.datasets.patient_rows import LabelledRows, leave_one_out
+from voxlearn.datasets.quantity_outcome import Quantity
 
 
 @given(
@@ -18,10 +15,10 @@ def samples_of(y, groups, class_count):
 def test_folds_hold_every_patient_out_once_whole_and_in_proportion(patients, count, as_quantity):
     sizes, labels = np.array(patients).T
     groups = np.repeat(np.arange(len(sizes)), sizes)
-    samples = (
-        samples_of(labels[groups] * 1.0, groups, 0) if as_quantity else samples_of(labels[groups], groups, 3)
-    )
-    splits = stratified_splits(samples, count, np.random.default_rng(0))
+    outcome = Quantity("y") if as_quantity else Classes("y", [0, 1, 2])
+    blank = np.zeros(len(groups))
+    samples = LabelledRows(blank[:, None], groups, blank.astype(str), blank, y=labels[groups], groups=groups)
+    splits = outcome.splits(samples, count, np.random.default_rng(0))
     assert len(splits) == count
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(groups)))
     assert not any(set(groups[split.train]) & set(groups[split.test]) for split in splits)
@@ -30,6 +27,5 @@ def test_folds_hold_every_patient_out_once_whole_and_in_proportion(patients, cou
 
 
 def test_a_patient_seen_at_two_sites_is_not_trained_on_while_either_is_held_out():
-    samples = samples_of(np.zeros(5), np.array([0, 1, 1, 2, 3]), 0)
-    splits = leave_one_out(samples, np.array([0, 0, 1, 1, 2]))
+    splits = leave_one_out(np.array([0, 1, 1, 2, 3]), np.array([0, 0, 1, 1, 2]))
     assert [split.train.tolist() for split in splits] == [[3, 4], [0, 4], [0, 1, 2, 3]]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voxlearn import InputError
-from voxlearn.metrics.classes import encode_classes, holds_quantities, positive_class
+from voxlearn.metrics.class_labels import encode_classes, holds_quantities, positive_class
 from voxlearn.runtime.messages import gather_messages
 
 
@@ -39,7 +39,7 @@ def test_safe_positive_classes(names):
     "names", [("1", "2"), ("Good", "Poor"), ("cancer", "healthy"), ("B", "M"), ("0", "1", "2")]
 )
 def test_other_positive_classes_must_be_named(names):
-    with pytest.raises(InputError, match="--positive"):
+    with pytest.raises(InputError, match="`positive=`"):
         positive_class(names)
     assert positive_class(names, f" {names[0].upper()}") == 0
 

@@ -70,7 +70,7 @@ def positive_class(names: Sequence[str], positive: object = None) -> int:
             if positive is None
             else f"The positive class '{positive}' does not occur"
         )
-        raise InputError(f"{problem}. The classes are {listed(names)}: name one with --positive.")
+        raise InputError(f"{problem}. The classes are {listed(names)}: name one with `positive=`.")
     note(f"The positive class is '{names[index]}'.")
     return index
 

@@ -33,7 +33,7 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class GaussianClasses:
     means: Floats
     whitenings: Floats
     """Per class, the matrix that makes its covariance the identity, or that matrix's diagonal."""
@@ -95,15 +95,21 @@ class Trees:
 
 
 @dataclass(frozen=True, eq=False)
-class UserEstimator:
+class UserRegressor:
     """A user's own fitted estimator."""
 
+    estimator: Any
+
+    def scores(self, x: Floats) -> Floats:
+        return self.estimator.predict(x).reshape(-1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class UserClassifier:
     estimator: Any
     class_count: int
 
     def scores(self, x: Floats) -> Floats:
-        if not self.class_count:
-            return self.estimator.predict(x).reshape(-1, 1)
         if hasattr(self.estimator, "predict_proba"):
             return np.log(self.estimator.predict_proba(x) + _LEAST_PROBABILITY)
         if hasattr(self.estimator, "decision_function"):
@@ -113,7 +119,7 @@ class UserEstimator:
 
 _STORED = {
     "linear": Linear,
-    "gaussian": Gaussian,
+    "gaussian": GaussianClasses,
     "neighbours": Neighbours,
     "support_vectors": SupportVectors,
     "trees": Trees,
@@ -128,7 +134,7 @@ def scores_of_each(predictors: Sequence[Any], x: Floats) -> Floats:
 
 
 def predictor_content(predictor: Any) -> Content:
-    if isinstance(predictor, UserEstimator):
+    if isinstance(predictor, UserClassifier | UserRegressor):
         raise OutputError(
             f"Your own {type(predictor.estimator).__name__} cannot be saved as .vxl, which holds only "
             "arrays. Train one of the named models to get a file, or keep this one in Python."
@@ -154,4 +160,7 @@ def _by_distance(score: Callable[[Floats], Floats], x: Floats, rows: Floats) -> 
 
 
 def _from_votes(means: Floats) -> Floats:
-    return means if means.shape[-1] == 1 else np.log(means + _LEAST_VOTE)
+    """Shares of the votes for several classes become logarithms. A single mean is its own score."""
+    if means.shape[-1] == 1:
+        return means
+    return np.log(means + _LEAST_VOTE)

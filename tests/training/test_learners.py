@@ -15,8 +15,8 @@ from sklearn.svm import SVC, SVR
 
 import voxlearn as vl
 from voxlearn.runtime.errors import InputError
-from voxlearn.training.learning.learners import TrainingSet, find_learners
-from voxlearn.training.learning.predictors import predictor_content, scores_of_each, stored_predictor
+from voxlearn.training.learners import FitData, find_learners
+from voxlearn.training.predictors import predictor_content, scores_of_each, stored_predictor
 
 RANDOM = np.random.default_rng(0)
 X, NEW = RANDOM.normal(size=(90, 4)), RANDOM.normal(size=(300, 4))
@@ -25,8 +25,8 @@ QUANTITY = X[:, 0] + X[:, 1] ** 2 / 2 + RANDOM.normal(size=90) / 2
 
 def scores(name, setting, class_count):
     y = np.digitize(QUANTITY, [0, 1][: class_count - 1]) if class_count else QUANTITY
-    (learner,) = find_learners([name], bool(class_count))
-    (predictor,) = learner.fit(TrainingSet(X, y, np.ones(len(y)), class_count, 0, True), [setting])
+    (learner,) = find_learners([name], "classes" if class_count else "regression")
+    (predictor,) = learner.fit(FitData(X, y, np.ones(len(y)), 0, True), [setting])
     content = predictor_content(predictor)
     return stored_predictor(content).scores(NEW), y
 
@@ -61,8 +61,8 @@ def test_quantities(name, setting, peer):
 
 def test_neighbours_of_several_counts_take_every_tied_row():
     x, new = X.round(), NEW.round()
-    (learner,) = find_learners(["neighbours"], has_classes=False)
-    fitted = learner.fit(TrainingSet(x, QUANTITY, np.ones(len(x)), 0, 0, False), learner.settings)
+    (learner,) = find_learners(["neighbours"], "regression")
+    fitted = learner.fit(FitData(x, QUANTITY, np.ones(len(x)), 0, False), learner.settings)
     distances = np.square(new[:, None] - x).sum(2)
     for predictor, found in zip(fitted, scores_of_each(fitted, new), strict=True):
         near = distances <= np.sort(distances)[:, [predictor.count - 1]]
@@ -109,13 +109,13 @@ def test_a_final_lasso_on_a_wide_correlated_table_has_the_exact_coefficients():
     random = np.random.default_rng(0)
     x = random.normal(size=(60, 300)) + random.normal(size=(60, 1))
     y = x[:, :3].sum(1) / 3 + random.normal(size=60) / 3
-    (learner,) = find_learners(["lasso"], has_classes=False)
-    (fitted,) = learner.fit(TrainingSet(x, y, np.ones(60), 0, 0, True), [{"penalty": 0.003}])
+    (learner,) = find_learners(["lasso"], "regression")
+    (fitted,) = learner.fit(FitData(x, y, np.ones(60), 0, True), [{"penalty": 0.003}])
     np.testing.assert_allclose(fitted.coefficients[0], LassoLars(0.003).fit(x, y).coef_, atol=1e-3)
 
 
 def test_a_model_for_the_other_task_is_refused_with_the_right_ones():
     with pytest.raises(InputError, match="linear, lasso"):
-        find_learners(["lda"], has_classes=False)
+        find_learners(["lda"], "regression")
     with pytest.raises(InputError, match="classifier"):
-        find_learners([SVR()], has_classes=True)
+        find_learners([SVR()], "classes")

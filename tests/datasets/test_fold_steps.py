@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from hypothesis import given
@@ -8,7 +10,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles, distinct_counts
-from voxlearn.training.learning.preparation import Preparation
+from voxlearn.datasets.fold_steps import FillAndRank, Standardise, apply_steps, fit_steps, kept_columns
+from voxlearn.datasets.patient_rows import FeatureRows
+
+
+def rows_of(x):
+    return FeatureRows(x, np.arange(len(x)), np.full(len(x), ""), np.zeros(len(x)))
+
+
+def fitted(x, scaling):
+    return fit_steps([partial(FillAndRank.fit, scaling=scaling), Standardise.fit], rows_of(x))[0]
 
 
 def with_gaps(rows, seed):
@@ -23,7 +34,7 @@ def test_z_scores_equal_scikit_learns(rows, seed):
     old, new = with_gaps(rows, seed), with_gaps(9, seed + 1)
     peer = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(old)
     np.testing.assert_allclose(
-        Preparation.fit_apply(old, "zscore")[0].apply(new), peer.transform(new), atol=1e-9
+        apply_steps(fitted(old, "zscore"), rows_of(new)).x, peer.transform(new), atol=1e-9
     )
     levels = np.array([0, 0.3, 1])
     np.testing.assert_allclose(column_quantiles(old, levels), np.nanquantile(old, levels, axis=0))
@@ -41,12 +52,12 @@ def test_ramps_interpolate_as_numpy_does_and_ties_take_the_middle():
 
 def test_ranks_make_skewed_features_normal_and_bound_outliers():
     x = np.random.default_rng(0).lognormal(sigma=2, size=(500, 3))
-    preparation, prepared = Preparation.fit_apply(x, "rank")
-    assert np.abs(skew(prepared)).max() < 0.1
-    assert preparation.apply(np.full((1, 3), 1e30)).max() < 2.7
+    steps = fitted(x, "rank")
+    assert np.abs(skew(apply_steps(steps, rows_of(x)).x)).max() < 0.1
+    assert apply_steps(steps, rows_of(np.full((1, 3), 1e30))).x.max() < 2.7
 
 
 def test_columns_that_are_empty_or_constant_in_the_fold_are_left_out():
     x = np.column_stack([np.full(6, np.nan), 0.3 + np.arange(6) % 2 * 5e-17, np.arange(6) * 1e-20])
     for scaling in ("rank", "zscore"):
-        assert Preparation.fit_apply(x, scaling)[0].columns.tolist() == [2]
+        assert kept_columns(fitted(x, scaling), 3).tolist() == [2]

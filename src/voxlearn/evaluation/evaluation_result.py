@@ -5,20 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.evaluation.predictions import Predictions
+from voxlearn.datasets.class_outcome import confusion_cells
+from voxlearn.datasets.outcome import Outcome, Predictions
 from voxlearn.evaluation.shift import Shift
-from voxlearn.evaluation.subclasses import Subclass
-from voxlearn.evaluation.subgroups import Subgroup
+from voxlearn.evaluation.subgroups import Subclass, Subgroup
 from voxlearn.metrics.auc_intervals import AucComparison
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.results import Result, Row
 
 _LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
 _IN_CAPITALS = re.compile(r"auc|mcc|mae|mse|rmse|mape|f\d.*")
-_SHOWN_PER_SUBGROUP = ("auc", "accuracy", "sensitivity", "specificity", "mae", "rmse", "bias")
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Evaluation(Result):
 
     kind = "evaluation"
 
-    predictions: Predictions | None = None
+    predictions: Predictions[Outcome] | None = None
     """None if the table was only compared with a reference."""
     metrics: Mapping[str, Estimate] = field(default_factory=dict)
     classes: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
@@ -67,11 +64,17 @@ class Evaluation(Result):
 
     @property
     def positive(self) -> str | None:
-        return self.predictions.positive if self.predictions else None
+        return self.predictions.outcome.positive_label if self.predictions else None
 
     @property
     def subclasses(self) -> Sequence[Subclass]:
         return self.subclass_search or []
+
+    @property
+    def subgroup_metrics(self) -> list[str]:
+        """Those that are shown for each subgroup."""
+        wanted = self.predictions.outcome.subgroup_metrics if self.predictions else ()
+        return [name for name in wanted if name in self.metrics]
 
     def private_text(self) -> list[str]:
         """The file name and the ids that its report shows."""
@@ -112,21 +115,14 @@ class Evaluation(Result):
         ]
 
     def confusion_rows(self) -> list[Row]:
-        if not (self.predictions and self.predictions.classes):
-            return []
-        names, cells = self.predictions.classes, self.predictions.confusion().tolist()
-        if self.positive:
-            kinds = (("TN", "FP"), ("FN", "TP"))
-            cells = [[f"{kinds[i][j]} {cells[i][j]:,}" for j in (0, 1)] for i in (0, 1)]
-        return [
-            {"truth": name, **{f"predicted {called}": cell for called, cell in zip(names, row, strict=True)}}
-            for name, row in zip(names, cells, strict=True)
-        ]
+        return self.predictions.outcome.confusion_rows(self.predictions) if self.predictions else []
 
     def class_rows(self) -> list[Row]:
+        if not self.predictions:
+            return []
         return [
-            {"class": name, **self._outcomes(index), **as_text(metrics, metrics)}
-            for index, (name, metrics) in enumerate(self.classes.items())
+            {"class": name, **confusion_cells(self.predictions, code), **as_text(metrics, metrics)}
+            for code, (name, metrics) in enumerate(self.classes.items())
         ]
 
     def comparison_rows(self) -> list[Row]:
@@ -144,12 +140,11 @@ class Evaluation(Result):
         ]
 
     def subgroup_rows(self) -> list[Row]:
-        shown = [name for name in _SHOWN_PER_SUBGROUP if name in self.metrics]
         return [
             {
                 "subgroup": group.name,
                 "cases": group.cases,
-                **as_text(group.metrics, shown),
+                **as_text(group.metrics, self.subgroup_metrics),
                 "clearly worse": group.worse,
             }
             for group in self.subgroups
@@ -158,23 +153,8 @@ class Evaluation(Result):
     def _about_predictions(self) -> dict[str, Any]:
         if not (predictions := self.predictions):
             return {}
-        about = {"cases": len(predictions.truth), "patients": predictions.patient_count}
-        if not predictions.classes:
-            return {"task": "regression", **about}
-        outcomes = {key.lower(): count for key, count in self._outcomes(1).items()} if self.positive else {}
-        return {
-            "task": "classes",
-            **about,
-            "classes": predictions.classes,
-            "positive": self.positive,
-            "confusion": {"matrix": predictions.confusion(), **outcomes},
-        }
-
-    def _outcomes(self, index: int) -> dict[str, int]:
-        assert self.predictions
-        true, called = self.predictions.truth == index, self.predictions.prediction == index
-        cells = {"TP": true & called, "FP": ~true & called, "TN": ~true & ~called, "FN": true & ~called}
-        return {name: int(np.count_nonzero(rows)) for name, rows in cells.items()}
+        counts = {"cases": len(predictions.truth), "patients": predictions.patient_count}
+        return {"task": predictions.outcome.task, **counts, **predictions.outcome.summary(predictions)}
 
 
 def metric_label(name: str) -> str:

@@ -3,12 +3,12 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from voxlearn.training.learning.calibration import fit_calibration
+from voxlearn.datasets.class_outcome import platt_scaling
 
 
 def probabilities(margins, classes):
     scores = np.column_stack([np.zeros_like(margins), margins])
-    return softmax(fit_calibration(scores, classes, len(classes)).apply(scores), axis=1)[:, 1]
+    return softmax(platt_scaling(scores, classes, len(classes)).apply(scores), axis=1)[:, 1]
 
 
 def test_with_ample_data_it_is_logistic_regression_on_the_score():

@@ -1,0 +1,332 @@
+"""What `train` returns: as tables, as JSON, and in words that could go into a paper."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.datasets.dataset import Dataset
+from voxlearn.datasets.measured_scans import Measuring, spacing_text
+from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
+from voxlearn.evaluation.evaluation_result import Evaluation, as_text, metric_label
+from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
+from voxlearn.metrics.intervals import Estimate
+from voxlearn.runtime.formatting import to_text
+from voxlearn.runtime.messages import gather_messages, warn
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.results import Result, Row
+from voxlearn.training.holdout import Holdout, count_scoring
+from voxlearn.training.out_of_fold import Validation
+from voxlearn.training.outer_folds import Design
+from voxlearn.training.search_space import SearchSpace
+from voxlearn.training.trained_model import TrainedModel
+from voxlearn.training.tuning import inner_fold_count
+
+_SHOWN_FEATURES = 20
+_SCALINGS = {"rank": "normal scores of their ranks", "zscore": "z-scores"}
+_NORMALISING = {
+    "zscore": "z-score normalisation of each scan",
+    "reference": "normalisation of each scan to a reference tissue",
+}
+_BALANCING = {
+    "weights": "Classes were weighted equally in the models that take weights.",
+    "over": "Classes were balanced by random over-sampling.",
+    "under": "Classes were balanced by random under-sampling.",
+    "smote": "Classes were balanced by SMOTE.",
+}
+_POOLING = {
+    "largest": "that of their largest lesion",
+    "mean": "the mean over their lesions",
+    "max": "the highest among their lesions",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that had only one kind of feature, or the one that had all."""
+
+    metrics: Metrics
+    predictions: Predictions[Outcome]
+    gain: Estimate | None
+    """The combined model's AUC less this one's, on the same folds."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Study(Result):
+    """A model fitted to all rows, and the nested cross-validation of the way that it was made.
+
+    Attributes
+    ----------
+    model
+        It has `predict(table)`, `save(path)` and `coefficients()`.
+    metrics, chance
+        The cross-validated `Estimate` for each metric's name, and the value for a model without features.
+    predictions
+        The out-of-fold predictions: every case once per `repeat`, with its `fold` and its truth.
+    evaluation
+        Their `Evaluation`, with the pitfall checks.
+    importance, stability
+        A row for each feature, the most important first; and how well the folds agree on the leading ones.
+    sources
+        With `columns`, the `metrics` of the clinical, image and combined models.
+    holdout
+        With `test`, its `metrics` and `predictions`.
+    methods
+        A paragraph that says what was done, for a paper.
+    failures
+        Why each case that could not be measured was left out.
+    """
+
+    kind = "training"
+
+    model: TrainedModel
+    evaluation: Evaluation
+    validation: Validation
+    design: Design
+    space: SearchSpace
+    chance: Mapping[str, float]
+    sources: Mapping[str, Source]
+    importance: list[Row]
+    stability: float
+    holdout: Holdout | None = None
+    failures: Mapping[str, str]
+    source: str
+
+    @property
+    def metrics(self) -> Mapping[str, Estimate]:
+        return self.evaluation.metrics
+
+    @property
+    def main_metric(self) -> str:
+        return self.model.outcome.main_metrics[0]
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.validation.table()
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.validation.dataset
+
+    @property
+    def methods(self) -> str:
+        return _methods_paragraph(self)
+
+    def save(self, path: PathLike) -> Self:
+        """Save the model, and count the hold-out set's use in its folder. Returns the study so counted."""
+        with gather_messages() as messages:
+            self.model.save(path)
+            if not self.holdout:
+                return self.with_messages(messages)
+            count = count_scoring(Path(path).parent, self.holdout.fingerprint)
+            if count > 1:
+                warn(
+                    f"This hold-out set has now been scored {count} times beside this output, so it has been "
+                    "tuned to. Its figures are no longer an independent test."
+                )
+        return replace(self, holdout=replace(self.holdout, times_scored=count)).with_messages(messages)
+
+    def rows(self) -> list[Row]:
+        return [row | {"chance": self.chance[row["metric"]]} for row in self.evaluation.rows()]
+
+    def tables(self) -> list[list[Row]]:
+        return [self.main_rows(), self.source_rows(), self.evaluation.subgroup_rows(), self.model_rows()]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            **self.evaluation.summary(),
+            "rows": len(self.dataset.labelled),
+            "patients": self.dataset.patient_count,
+            "features": self.model.schema.features.names,
+            "validation": self.design.description,
+            "interval_widening": self.validation.widening,
+            "auc_of_probabilities": self.validation.auc_of_probabilities(),
+            "chance": self.chance,
+            "model": {member.name: member.settings for member in self.model.members},
+            "holds_training_rows": self.model.holds_training_rows,
+            "threshold": self.model.outcome.threshold,
+            "sources": {
+                name: {"metrics": source.metrics, "gain": source.gain}
+                for name, source in self.sources.items()
+            },
+            "importance": self.importance[:_SHOWN_FEATURES],
+            "stability": self.stability,
+            "test": self.holdout and self.holdout.summary(),
+            "failures": self.failures,
+            "methods": self.methods,
+        }
+
+    def headline(self) -> str:
+        """The estimate in a sentence, with both counts."""
+        name = self.main_metric
+        unit = " per patient" if self.model.schema.pooling else ""
+        return (
+            f"{metric_label(name)} {self.metrics[name]}{unit} on {len(self.dataset.labelled):,} rows from "
+            f"{self.dataset.patient_count:,} patients, by nested {self.design.description}."
+        )
+
+    def main_rows(self) -> list[Row]:
+        """The main metrics beside chance and any hold-out set."""
+        rows = []
+        for name in self.model.outcome.main_metrics:
+            chance = self.chance[name]
+            row = {
+                "metric": metric_label(name),
+                "cross-validated (95% interval)": str(self.metrics[name]),
+                "chance": f"{chance:z.3f}" if name == "r2" else str(Estimate(chance)),
+            }
+            if self.holdout:
+                row["hold-out"] = str(self.holdout.metrics[name])
+            rows.append(row)
+        return rows
+
+    def source_rows(self) -> list[Row]:
+        rows = []
+        for name, source in self.sources.items():
+            row = {"features": name, **as_text(source.metrics, self.model.outcome.source_metrics)}
+            if "auc" in source.metrics:
+                row["AUC gained by combining"] = source.gain and str(source.gain)
+            rows.append(row)
+        return rows
+
+    def model_rows(self) -> list[Row]:
+        """Each candidate: how often the folds kept it, and its settings in the saved model."""
+        folds = self.validation.folds
+        kept = Counter(name for fold in folds for name in fold.members)
+        saved = {member.name: member.settings for member in self.model.members}
+        return [
+            {
+                "model": learner.name,
+                "kept in": f"{kept[learner.name]} of {len(folds)} folds",
+                "in the saved model": saved.get(learner.name, "not kept"),
+            }
+            for learner in self.space.learners
+        ]
+
+
+def _methods_paragraph(study: Study) -> str:
+    parts = [_data(study), _validation(study), _preparation(study), _models(study), _results(study)]
+    software = f"voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
+    parts.append([f"The analysis used {software}, with seed {study.settings['seed']}."])
+    return " ".join(sentence for part in parts for sentence in part if sentence)
+
+
+def _data(study: Study) -> list[str]:
+    dataset, schema, measuring = study.dataset, study.model.schema, study.model.measuring
+    return [
+        f"The data were {len(dataset.samples):,} rows from {dataset.patient_count:,} patients, "
+        f"with the outcome {schema.outcome.describe(dataset.samples.y)} "
+        f"and {len(schema.features.names):,} candidate features.",
+        _measuring(measuring) if measuring else "",
+        f"Each patient's prediction was {_POOLING[schema.pooling]}." if schema.pooling else "",
+    ]
+
+
+def _measuring(measuring: Measuring) -> str:
+    settings = FeatureSettings.from_dict(measuring.settings)
+    steps = [
+        settings.normalise and _NORMALISING[settings.normalise],
+        settings.resample and f"{settings.interpolation} resampling to {spacing_text(settings.resample)}",
+        settings.range and f"re-segmentation to the range {to_text(settings.range)}",
+        settings.outliers and f"removal of outliers beyond {settings.outliers:g} standard deviations",
+        f"discretisation into bins of width {settings.bin_width:g}"
+        if settings.bin_width
+        else f"discretisation into {settings.bin_count or DEFAULT_BIN_COUNT} bins",
+    ]
+    return (
+        f"Image features (IBSI's, and any of the margin; definitions version {measuring.version}) were "
+        f"measured after {_series([step for step in steps if step])}."
+    )
+
+
+def _validation(study: Study) -> list[str]:
+    samples = study.dataset.samples
+    copies = ", and near-duplicate rows," if samples.groups.max() < samples.patients.max() else ""
+    inner = sorted(
+        {inner_fold_count(study.model.outcome, samples.take(split.train)) for split in study.design.splits}
+    )
+    return [
+        f"Performance was estimated by {study.design.description}, "
+        f"with all rows of a patient{copies} on one side of every split.",
+        "Every step that follows was fitted to the training part of each fold, and all tuning used an inner "
+        f"{' or '.join(map(str, inner))}-fold cross-validation of that part.",
+    ]
+
+
+def _preparation(study: Study) -> list[str]:
+    space, samples = study.space, study.dataset.samples
+    variants = [
+        variant for learner in space.learners for variant in space.variants(learner, samples.x.shape[1])
+    ]
+    scalings = " or ".join(dict.fromkeys(_SCALINGS[scaling] for scaling, _ in variants))
+    counts = sorted({count for _, count in variants if count})
+    ranking = study.model.outcome.strength_name
+    or_all = ", or all," if any(count is None for _, count in variants) else ""
+    return [
+        "Missing values were replaced by medians." if np.isnan(samples.x).any() else "",
+        "Categories were one-hot encoded." if study.model.schema.features.text else "",
+        f"Features were converted to {scalings}.",
+        f"The {_series(counts, 'or')} features of highest {ranking}{or_all} were kept." if counts else "",
+        _BALANCING.get(space.balance, ""),
+    ]
+
+
+def _models(study: Study) -> list[str]:
+    members, aim = study.model.members, study.model.outcome.loss_name
+    titles = {learner.name: learner.title for learner in study.space.learners}
+    names = _series(list(titles.values()))
+    final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in members])
+    return [
+        f"The candidates, {names}, were tuned for {aim}, and averaged "
+        "unless a subset was better by more than two standard errors."
+        if len(titles) > 1
+        else f"The model, {names}, was tuned for {aim}.",
+        f"Refitted to all rows, this gave {'the average of ' if len(members) > 1 else ''}{final}.",
+        _threshold(study),
+    ]
+
+
+def _threshold(study: Study) -> str:
+    rule, threshold = study.space.rule, study.model.outcome.threshold
+    if threshold is None:
+        return ""
+    if rule is None:
+        how = "at the share of positives"
+    elif rule.is_fixed:
+        how = "in advance"
+    else:
+        how = f"by {rule}"
+    return f"The threshold was set {how}, and is {threshold:.3g} in the final model."
+
+
+def _results(study: Study) -> list[str]:
+    name = study.main_metric
+    repeats = " and averaged over the repeats" if len(study.design.repeats) > 1 else ""
+    sentences = [
+        f"Metrics were computed from the pooled out-of-fold predictions{repeats}. Their 95% intervals take "
+        f"patients as units, and were widened {study.validation.widening:.2f} times for the dependence "
+        "between folds.",
+        f"The cross-validated {metric_label(name)} was {study.metrics[name]}.",
+    ]
+    if (plain := study.validation.auc_of_probabilities()) is not None:
+        sentences.append(
+            "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "
+            f"fold; the probabilities themselves, pooled across folds, give {plain:.3f}."
+        )
+    if holdout := study.holdout:
+        times = "once" if holdout.times_scored == 1 else f"{holdout.times_scored} times during development"
+        sentences.append(
+            f"On a hold-out set of {holdout.row_count:,} rows from {holdout.patient_count:,} other patients, "
+            f"which was scored {times}, the {metric_label(name)} was {holdout.metrics[name]}."
+        )
+    return sentences
+
+
+def _series(items: Sequence[object], last: str = "and") -> str:
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final
