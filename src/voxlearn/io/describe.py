@@ -74,7 +74,7 @@ class Description(Result):
         facts = {
             "shape": " x ".join(map(str, image.shape)),
             "channels": "RGB" if image.provenance.colour else image.multichannel and image.channel_count,
-            "spacing": spacing if image.space.scaled else "unknown, taken as 1 mm; set it with --spacing",
+            "spacing": spacing if image.space.scaled else "unknown, taken as 1 mm unless you give it",
             "orientation": _orientation(image),
             "origin": image.space.placed and f"{to_text(image.affine[:3, 3].round(3) + 0)} mm (RAS)",
             "type": image.data.dtype.name,

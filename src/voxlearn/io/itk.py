@@ -103,9 +103,8 @@ def _voxels(reader: Any, fields: dict[str, str], offset: int, path: Path) -> NDA
     nbytes = math.prod(shape) * dtype.itemsize
     name = fields.get("datafile") or fields.get("elementdatafile", "local")
     file, offset = (path, offset) if name.lower() == "local" else (path.parent / name, 0)
-    if file.is_file() and all(
-        fields.get(skip, "0") == "0" for skip in ("headersize", "lineskip", "byteskip")
-    ):
+    skips = {fields.get(field, "0") for field in ("headersize", "lineskip", "byteskip")}
+    if file.is_file() and skips == {"0"}:
         if _is_true(fields.get("compresseddata")) or fields.get("encoding", "").lower() in ("gz", "gzip"):
             data = np.empty(shape, dtype.newbyteorder(_byte_order(fields)))
             is_whole = _inflate(np.fromfile(file, np.uint8, offset=offset), data)

@@ -44,7 +44,7 @@ def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> I
         if taken := labels[inside].max(initial=0):
             raise FileFormatError(
                 f"In {path.name}, {names[taken]} and {region.name} overlap, so they cannot share one label "
-                f"image. Choose one region with --roi: {', '.join(names.values())}."
+                f"image. Choose one region with `roi=`: {', '.join(names.values())}."
             )
         labels[inside] = region.label
     return grid.with_data(labels, Provenance(path, label_names=names, cropped=True))

@@ -39,20 +39,20 @@ class Request:
             raise GeometryError(
                 f"{name} and {self.like.name} have different DICOM frames of reference, so their positions "
                 "cannot be compared.\nRegister them first; or, if they are known to agree, add "
-                "--ignore-frame."
+                "`ignore_frame=True`."
             )
 
     def pick_series(self, path: Path, options: Sequence[Option], what: str = "series") -> int:
         """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""
         if len(options) == 1 and (self.series is None or self.like is not None):
             return 0
-        return _pick(path, options, self.series, what, "--series")
+        return _pick(path, options, self.series, what, "`series=`")
 
     def pick_region(self, path: Path, options: Sequence[Option]) -> int:
         """The index of the wanted region."""
         if len(options) == 1 and self.roi is None:
             return 0
-        return _pick(path, options, self.roi, "regions", "--roi")
+        return _pick(path, options, self.roi, "regions", "`roi=`")
 
     def pick_time(self, path: Path, count: int, what: str = "time points") -> int:
         """The index of the wanted time point among `count`."""
@@ -60,14 +60,14 @@ class Request:
             return 0
         if self.time is None:
             raise FileFormatError(
-                f"{path.name} holds {count} {what}. Choose one with --time 0 to {count - 1}."
+                f"{path.name} holds {count} {what}. Choose one with `time=` 0 to {count - 1}."
             )
         if not 0 <= self.time < count:
-            raise InputError(f"--time must be from 0 to {count - 1} for {path.name}; got {self.time}.")
+            raise InputError(f"`time=` must be from 0 to {count - 1} for {path.name}; got {self.time}.")
         return self.time
 
 
-def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what: str, flag: str) -> int:
+def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what: str, keyword: str) -> int:
     fact = f"holds {len(options)} {what}"
     if wanted is not None:
         found = _matches(options, str(wanted).strip())
@@ -77,7 +77,7 @@ def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what:
     lines = [f"  {option.line}" for option in options[:_MOST_LISTED]]
     if len(options) > _MOST_LISTED:
         lines.append(f"  and {len(options) - _MOST_LISTED:,} more")
-    raise FileFormatError("\n".join([f"{path.name} {fact}. Choose one of these with {flag}:", *lines]))
+    raise FileFormatError("\n".join([f"{path.name} {fact}. Choose one of these with {keyword}:", *lines]))
 
 
 def _matches(options: Sequence[Option], wanted: str) -> list[int]:

@@ -61,7 +61,7 @@ def test_holes_islands_and_names(scan, tmp_path):
         )
     with pytest.raises(vl.FileFormatError, match=r"`roi=`:\n  1: Ring\n  2: Dot"):
         Reading().labels(path, scan)
-    with pytest.raises(vl.FileFormatError, match=r"\(Ring, Dot\)(.|\n)*--like"):
+    with pytest.raises(vl.FileFormatError, match=r"\(Ring, Dot\)(.|\n)*`like=`"):
         vl.read_image(path)
 
 
@@ -69,7 +69,7 @@ def test_contours_between_slices_need_align(scan, tmp_path):
     path = write_structures(
         tmp_path / "rs.dcm", {"A": [box(range(2, 9), range(3, 7), at + 0.4) for at in (1, 2)]}
     )
-    with pytest.raises(vl.GeometryError, match=r"0\.8 mm off(.|\n)*--align"):
+    with pytest.raises(vl.GeometryError, match=r"0\.8 mm off(.|\n)*`align=True`"):
         Reading().labels(path, scan)
     expected = np.zeros(scan.shape)
     expected[2:9, 3:7, 1:3] = 1

@@ -83,8 +83,7 @@ def _scan_beside(structures: Header, time: int | None) -> Image:
     if len(scans) != 1:
         raise FileFormatError(
             f"{path.name} holds contours ({', '.join(structure_names(structures).values())}), which have no "
-            "grid of their own.\nGive it as the mask of its scan, or use: voxlearn convert FILE OUTPUT "
-            "--like SCAN"
+            "grid of their own.\nGive it as the mask of its scan, or convert it with that scan as `like=`."
         )
     return _read_scan(scans[0], scans[0].uid, None, scans[0].headers[0].path.parent, Request(time=time))
 

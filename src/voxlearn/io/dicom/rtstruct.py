@@ -49,14 +49,15 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
     if offset > _ON_SLICE and not request.align:
         raise GeometryError(
             f"The contours of {what} lie up to {offset * np.linalg.norm(like.affine[:3, axis]):.3g} mm off "
-            f"the slices of {like.name}.\nIf both show the same patient in the same position, add --align."
+            f"the slices of {like.name}.\nIf both show the same patient in the same position, add "
+            "`align=True`."
         )
     planes = np.unique([np.rint(points[:, axis].mean()) for points in indices])
     sparse = len(planes) > 2 and np.diff(planes).min() > 1
     if request.align and (offset > _ON_SLICE or sparse):
         like, axis = _own_grid(contours, like, header), 2
     elif sparse:
-        warn(f"{what} skips slices of {like.name}. To give each slice its nearest contour, add --align.")
+        warn(f"{what} skips slices of {like.name}. To give each its nearest contour, add `align=True`.")
     return like.with_data(_filled(contours, like, axis, what), provenance)
 
 

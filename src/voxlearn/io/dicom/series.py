@@ -67,7 +67,7 @@ def find_series(paths: Iterable[Path]) -> tuple[list[Series], dict[Path, Voxlear
 
 
 def series_keys(series: Sequence[Series]) -> list[str]:
-    """What `--series` calls each: its number if no other has that, else its UID."""
+    """What `series=` calls each: its number if no other has that, else its UID."""
     counts = Counter(each.number for each in series)
     return [each.number if each.number and counts[each.number] == 1 else each.uid for each in series]
 
