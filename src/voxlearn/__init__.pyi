@@ -2,8 +2,8 @@ from . import cluster as cluster
 from . import embed as embed
 from . import metrics as metrics
 from . import preprocess as preprocess
-from .batch.cases import run_cohort as run_cohort
-from .batch.chunks.run import run_by_chunk as run_by_chunk
+from .batch.run_jobs import run_by_chunk as run_by_chunk
+from .batch.run_jobs import run_cohort as run_cohort
 from .cases.discovery import draft_cases as draft_cases
 from .evaluation.evaluate import evaluate as evaluate
 from .exploration.clustering import find_clusters as find_clusters

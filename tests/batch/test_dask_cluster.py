@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import voxlearn as vl
-from voxlearn.batch.chunks import run
+from voxlearn.batch.chunks import chunk_writer
 from voxlearn.cases import dask_cluster as cluster
 from voxlearn.cases.case_lists import Case
 from voxlearn.cases.runner import ClusterError, run_cases, run_tasks
@@ -70,7 +70,7 @@ def test_training_on_a_cluster_or_resumed_gives_the_same_model(
 
 
 def test_chunks_on_a_cluster_give_the_same_bytes(scheduler, tmp_path, phantom, contents, monkeypatch):
-    monkeypatch.setattr(run, "BOX_VALUES", 2**12)
+    monkeypatch.setattr(chunk_writer, "BOX_VALUES", 2**12)
     vl.write_image(phantom(dtype=np.float32)[0], tmp_path / "a.ome.zarr")
     for name, client in (("here.zarr", None), ("there.zarr", scheduler.client)):
         vl.run_by_chunk(vl.segment, tmp_path / "a.ome.zarr", tmp_path / name, method="kmeans", client=client)

@@ -1,19 +1,21 @@
 """Which columns of a case list `compare` sets against each other."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
+from voxlearn.batch.job_types import Options
 from voxlearn.cases.case_lists import Case, column_paths, holds_paths, read_cases
 from voxlearn.images.image import Image
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.segmentation.probability_maps import is_probability_map
-from voxlearn.tables.columns import require_column
 from voxlearn.tables.origin import table_name
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FOUND = ("prediction", "predictions", "predicted", "pred", "segmentation", "seg")
 _TRUE = ("truth", "ground_truth", "reference", "gt")
@@ -21,11 +23,24 @@ _FEW_VALUES = 32
 _MOST_TRIED = 5
 
 
-def paired_cases(table: pd.DataFrame, columns: Sequence[str] | None, reading: Reading) -> list[Case]:
-    """Cases whose image is the segmentation and whose labels are the truth. Any other `mask` limits both."""
+def paired_cases(
+    table: "pd.DataFrame", options: Options, *, columns: tuple[str, str] | None = None
+) -> list[Case]:
+    """Cases whose image is the segmentation, each with its truth. Any other `mask` limits both.
+
+    Parameters
+    ----------
+    columns
+        A case list's columns of segmentations and of the truth, if not `labels` and `truth`.
+    """
+    from voxlearn.tables.columns import require_column
+
+    if options["truth"] is not None:
+        raise InputError("A case list holds its own truth. To choose its column, use `columns=`.")
     if columns is not None and len(columns) != 2:
-        raise InputError(f"--columns takes two names, of the segmentations and of the truth; got {columns}.")
-    found, true = (require_column(table, name, "--columns") for name in columns or _guess(table, reading))
+        raise InputError(f"`columns=` takes two names, of the segmentations and of the truth; got {columns}.")
+    chosen = columns or _guess(table, options["reading"])
+    found, true = (require_column(table, name, "`columns=`") for name in chosen)
     note(f"Column {found!r} was scored against column {true!r}.")
     roles = {name.strip().lower(): name for name in table}
     named = read_cases(table if "image" in roles else table.assign(image=table[found]))
@@ -36,11 +51,13 @@ def paired_cases(table: pd.DataFrame, columns: Sequence[str] | None, reading: Re
     for case, image, truth in zip(named, images, truths, strict=True):
         problem = case.problem if image and truth else f"Its column {true if image else found!r} is empty."
         own, mask = (image,) if image else (), case.mask if masked else None
-        cases.append(replace(case, images=own, channels=(found,), labels=truth, mask=mask, problem=problem))
+        cases.append(
+            replace(case, images=own, channels=(found,), inputs={"truth": truth}, mask=mask, problem=problem)
+        )
     return cases
 
 
-def _guess(table: pd.DataFrame, reading: Reading) -> tuple[str, str]:
+def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
     """Columns whose names tell come first; then `image` if it holds labels; then `labels` and `mask`."""
     files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
     plain = [files[role] for role in ("labels", "mask") if role in files]
@@ -55,11 +72,11 @@ def _guess(table: pd.DataFrame, reading: Reading) -> tuple[str, str]:
     raise InputError(
         f"{table_name(table)} needs a column of segmentations and one of true labels, such as `labels` and "
         f"`truth`. Its columns of files are: {', '.join(files.values()) or 'none'}. To choose two, add "
-        "--columns LABELS TRUTH."
+        "`columns=`."
     )
 
 
-def _holds_labels(table: pd.DataFrame, reading: Reading) -> bool:
+def _holds_labels(table: "pd.DataFrame", reading: Reading) -> bool:
     """Whether the `image` column names segmentations rather than scans, going by the first that opens."""
     for case in read_cases(table)[:_MOST_TRIED]:
         try:

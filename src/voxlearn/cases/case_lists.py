@@ -57,11 +57,15 @@ class Case:
     """Other rows give a spacing, so that pixels of 1 mm would put this one on another scale."""
     problem: str | None = None
     """What is wrong with the row. It is raised on loading, so that the other cases still run."""
+    inputs: Mapping[str, Path | None] = field(default_factory=dict)
+    """Further files that a job reads for this case, by the job's keywords."""
+    outputs: Mapping[str, Path] = field(default_factory=dict, compare=False)
+    """The files that a job writes for it. They are no part of its key, so that a study can move."""
 
     @property
     def paths(self) -> list[Path]:
         """Every file or folder that the case reads."""
-        return [path for path in (*self.images, self.mask, self.labels) if path]
+        return [path for path in (*self.images, self.mask, self.labels, *self.inputs.values()) if path]
 
     def bare(self, *kept: str) -> "Case":
         """Without its row's place and other cells, so that a change in those is not one of the case."""

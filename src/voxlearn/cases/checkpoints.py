@@ -53,9 +53,9 @@ class Checkpoint:
                 return record["value"]
         return None
 
-    def keep(self, name: str, key: str, written: Callable[[], Any], value: Any) -> None:
+    def keep(self, name: str, key: str, written: Any, value: Any) -> None:
         """Record finished work. Arrays come back as they were, tuples as lists and dataclasses as dicts."""
-        record = {"key": key, "written": written(), "value": value}
+        record = {"key": key, "written": written, "value": value}
         with replacing(self.folder / f"{name}.json") as temporary:
             temporary.write_text(json.dumps(record, default=_as_json), "utf-8")
 

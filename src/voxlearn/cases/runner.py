@@ -186,7 +186,7 @@ def _resume(
     def work_and_keep(case: Any) -> Value:
         with gather_messages() as messages:
             value = work(case)
-        checkpoint.keep(case.name, key, written, [value, messages])
+        checkpoint.keep(case.name, key, written(), [value, messages])
         return value
 
     return attempt(work_and_keep, case)

@@ -9,7 +9,6 @@ from typing import Any
 
 from cyclopts import Parameter
 
-from voxlearn.cases.case_lists import Case
 from voxlearn.cases.checkpoints import Checkpoint
 from voxlearn.cases.runner import Runner
 from voxlearn.cli.options import Run
@@ -17,7 +16,6 @@ from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.outputs import check_outputs
 
 _GROUP = "Case lists and huge images"
 
@@ -93,33 +91,28 @@ def run_image_job(
     run: Run,
 ) -> int:
     """Run a job on one scan or on a case list, and return the exit status."""
-    from voxlearn.batch.task import Task, named_outputs
+    from voxlearn.batch.image_jobs import find_job
+    from voxlearn.batch.run_jobs import run_job
 
     listed = any(map(is_table, images))
     if listed and len(images) > 1:
         raise InputError("Give one case list, or the images of one scan.")
-    if not listed and (tables != TableReading() or batch.format):
-        raise InputError("--format and the options for reading tables are for a case list.")
+    if not listed and tables != TableReading():
+        raise InputError("The options for reading tables are for a case list.")
     inputs = [*images, mask, None if listed else truth, options.get("model"), tables.join]
-    if not listed:
-        task = Task(job, options, reading, mask, batch.by_chunk)
-        with run.start(inputs=inputs, outputs=outputs.values()) as running:
-            with batch.connect() as client:
-                result = task.run(Case("", tuple(images), labels=truth), named_outputs(job, outputs), client)
-            running.finish(result)
-        return 0
-
-    from voxlearn.batch.cases import run_cohort
-    from voxlearn.batch.destination import Destination
-
     # A case list's outputs are folders, which may well be one and the same.
     with run.start(inputs=inputs, outputs=dict.fromkeys(outputs.values())) as running:
-        table, destination = tables.table(images[0]), Destination(job, named_outputs(job, outputs), None)
-        check_outputs([destination.table, destination.earlier_table], inputs)
+        source = tables.table(images[0]) if listed else list(images)
         with batch.connect() as client:
-            cohort = run_cohort(
-                job, table, outputs, mask=mask, truth=str(truth) if truth else None, file_format=batch.format,
-                by_chunk=batch.by_chunk, reading=reading, client=client, **options,
-            )  # fmt: skip
-        running.finish(cohort)
-    return 1 if cohort.failures else 0
+            result = run_job(
+                find_job(job),
+                source,
+                outputs,
+                {**options, "mask": mask, "truth": truth, "reading": reading},
+                file_format=batch.format,
+                by_chunk=batch.by_chunk,
+                client=client,
+                also_read=[tables.join],
+            )
+        running.finish(result)
+    return 1 if getattr(result, "failures", None) else 0

@@ -24,26 +24,30 @@ def option_groups(function: Callable[..., Any]) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if is_dataclass(type(each.default))}
 
 
+def grouped(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords as `function` takes them, with each group's fields in that group. Others are refused."""
+    own, groups, keywords = inspect.signature(function).parameters, option_groups(function), dict(keywords)
+    group_of = {field.name: name for name, group in groups.items() for field in fields(group)}
+    for name, default in groups.items():
+        given = keywords.get(name) or default
+        if isinstance(given, Mapping):
+            for key in given:
+                check_choice(f"A key of {name}", key, [field.name for field in fields(default)])
+            given = replace(default, **given)
+        loose = [key for key in keywords if key not in own and group_of.get(key) == name]
+        keywords[name] = replace(given, **{key: keywords.pop(key) for key in loose})
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in own.values())
+    if not takes_any and (unknown := keywords.keys() - own.keys()):
+        raise InputError(_no_such_option(function.__name__, min(unknown), [*own, *group_of]))
+    return keywords
+
+
 def with_option_groups(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """Let callers give a group's fields as keywords: `align=True` for `reading=Reading(align=True)`."""
-    own = inspect.signature(function).parameters
-    takes_any = any(each.kind == each.VAR_KEYWORD for each in own.values())
-    groups = option_groups(function)
-    group_of = {field.name: name for name, group in groups.items() for field in fields(group)}
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Returned:
-        for name, default in groups.items():
-            given = keywords.get(name) or default
-            if isinstance(given, Mapping):
-                for key in given:
-                    check_choice(f"A key of {name}", key, [field.name for field in fields(default)])
-                given = replace(default, **given)
-            loose = [key for key in keywords if key not in own and group_of.get(key) == name]
-            keywords[name] = replace(given, **{key: keywords.pop(key) for key in loose})
-        if not takes_any and (unknown := keywords.keys() - own.keys()):
-            raise InputError(_no_such_option(function.__name__, min(unknown), [*own, *group_of]))
-        return function(*args, **keywords)
+        return function(*args, **grouped(function, keywords))
 
     return call
 

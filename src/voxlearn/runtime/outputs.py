@@ -34,16 +34,35 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any long work, outputs that cannot be written or would replace an input."""
-    sources = [Path(source) for source in inputs if source is not None and Path(source).exists()]
-    claimed: set[Path] = set()
-    for output in (Path(output) for output in outputs if output is not None):
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise OutputError(f"{output} is an input and would be lost. Choose another name for the output.")
-        if output.resolve() in claimed:
-            raise OutputError(f"{output} is named for two outputs. Give each its own name.")
-        claimed.add(output.resolve())
-        _try_writing(output)
+    """Refuse, before any long work, outputs that cannot be written or would replace an input or each other.
+
+    The time grows with the sum of their numbers, so that a whole cohort can be checked.
+    """
+    targets = [Path(output) for output in outputs if output is not None]
+    sources = {file_identity(Path(source)): Path(source) for source in inputs if source is not None}
+    sources.pop(None, None)
+    # A Zarr image is a folder that is replaced whole.
+    stores = {target.resolve(): target for target in targets if target.suffix.lower() == ".zarr"}
+    for path in (*sources.values(), *targets) if stores else ():
+        for store in stores.keys() & path.resolve().parents:
+            raise OutputError(f"{path} would be lost when {stores[store]} is written. Choose another name.")
+    named: set[str] = set()
+    for target in targets:
+        if file_identity(target) in sources:
+            raise OutputError(f"{target} is an input and would be lost. Choose another name for the output.")
+        if (name := os.path.realpath(target).casefold()) in named:
+            raise OutputError(f"{target} is named for two outputs. Give each its own name.")
+        named.add(name)
+    for target in {target.parent: target for target in reversed(targets)}.values():
+        _try_writing(target)
+
+
+def file_identity(path: Path) -> tuple[int, int] | None:
+    """What all names of one file or folder share. None if there is no such file."""
+    with suppress(OSError, ValueError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None
 
 
 def _try_writing(output: Path) -> None:

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import voxlearn as vl
-from voxlearn.batch.task import check_formats
 from voxlearn.cli.cohort_options import HERE, Cluster
 from voxlearn.cli.feature_options import DEFAULTS, FeatureOptions
 from voxlearn.cli.options import ReadingOptions, Run, Seed
 from voxlearn.cli.table_options import TableOptions
 from voxlearn.features.catalogue import FAMILIES, explain_features
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.io.image_files import check_writable_format
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output, is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
@@ -123,7 +123,7 @@ def features(
     shared: dict[str, Any] = {"settings": settings, "reference_mask": reference_mask, "reading": reading}
     with run.start(inputs=inputs, outputs=[output, icc]) as running:
         if mapped:
-            check_formats({"image": output}, [Path(source) for source in inputs if source])
+            check_writable_format(output)
             shown = vl.feature_map([image, *channels], mapped, mask, radius=radius, **shared)
             vl.write_image(shown.values, output)
             running.finish(shown)

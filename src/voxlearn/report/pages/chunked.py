@@ -1,15 +1,11 @@
 """The report of a job that ran by chunk."""
 
-from typing import TYPE_CHECKING
-
+from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.viewer import view_image, view_labels
 
-if TYPE_CHECKING:
-    from voxlearn.batch.chunks.result import Chunked
 
-
-def build(result: "Chunked") -> Page:
+def build(result: Chunked) -> Page:
     rows, scan = result.rows(), result.scan
     thinned = f"Thinned to {'x'.join(map(str, scan.shape))} voxels." * (scan.shape != result.shape)
     views: list[Block]

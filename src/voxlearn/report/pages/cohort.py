@@ -1,29 +1,20 @@
 """The report of a job on a case list."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from voxlearn.cases.cohort_summary import Cohort
 from voxlearn.report.page import Block, Gallery, Page, Section, Table, Tile
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 
-if TYPE_CHECKING:
-    from voxlearn.batch.result import Cohort
-
 _MOST_PANELS = 6
 _MOST_ROWS = 1000
-_TITLES = {
-    "segment": ("Segmentation", "The labels. A volume is cut through their middle."),
-    "supervoxels": ("Supervoxels", "The supervoxels. A volume is cut through their middle."),
-    "anomalies": ("Anomalies", "The findings. A volume is cut through their middle."),
-    "denoise": ("Denoising", "The middle slice of the denoised image."),
-    "compare": ("Agreement", "The truth in grey, and in red where the labels differ from it."),
-}
 
 
-def build(result: "Cohort") -> Page:
-    counts, (title, caption) = result.counts(), _TITLES[result.job]
+def build(result: Cohort) -> Page:
+    counts = result.counts()
     rows = sorted(result.rows(), key=lambda row: not row["outlier"])
     flagged = [row["case"] for row in rows if row["outlier"]]
     others = [row["case"] for row in rows if not row["outlier"]]
@@ -31,20 +22,20 @@ def build(result: "Cohort") -> Page:
     how = "Far from the others in volume or fit. They may be unusual and still right."
     table = [row | {"outlier": bool(row["outlier"])} for row in rows]
     return Page(
-        title=f"{title} of {counts['cases']:,} {'case' if counts['cases'] == 1 else 'cases'}",
+        title=f"{result.title} of {counts['cases']:,} {'case' if counts['cases'] == 1 else 'cases'}",
         lead=lead,
         sections=[
             Section("To look at", _gallery(result, flagged, how)),
             Section("Classes", [Table(result.classes(), "Over the cases.")] if result.scores else []),
             Section("Spread", _spread(result)),
-            Section("Other cases" if flagged else "Cases", _gallery(result, others, caption)),
+            Section("Other cases" if flagged else "Cases", _gallery(result, others, result.caption)),
             Section("Measures", [Table(table, "Outliers come first.", _MOST_ROWS)]),
         ],
         private_names=[*result.measures, *result.failures],
     )
 
 
-def _gallery(result: "Cohort", cases: list[str], caption: str) -> list[Block]:
+def _gallery(result: Cohort, cases: list[str], caption: str) -> list[Block]:
     tiles = [
         Tile(result.thumbnails[case], case, _first_reason(result, case))
         for case in cases
@@ -55,12 +46,12 @@ def _gallery(result: "Cohort", cases: list[str], caption: str) -> list[Block]:
     return [Gallery(tiles, caption)] if tiles else []
 
 
-def _first_reason(result: "Cohort", case: str) -> str:
+def _first_reason(result: Cohort, case: str) -> str:
     first, *others = [*result.outliers.get(case, {}).values()] or [""]
     return first + f" and {len(others)} more" * bool(others)
 
 
-def _spread(result: "Cohort") -> list[Block]:
+def _spread(result: Cohort) -> list[Block]:
     names = result.judged[:_MOST_PANELS]
     if len(result.measures) < 3 or not names:
         return []

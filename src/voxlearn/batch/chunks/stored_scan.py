@@ -1,20 +1,23 @@
 """A scan that stays in its files, and passes over its boxes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import Box, cut
-from voxlearn.cases.runner import Executor, run_tasks
-from voxlearn.images.image import Image
+from voxlearn.cases.runner import Client, run_tasks
+from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import without_padding
 from voxlearn.images.voxels import Voxels, only_finite
+from voxlearn.io.image_files import ImageLike, write_image
+from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.stored import StoredImage
 
 Value = TypeVar("Value")
@@ -28,6 +31,7 @@ class StoredScan:
 
     images: Sequence[StoredImage]
     mask: StoredImage | None = None
+    keep_padding: bool = False
     mask_height: float = 1
     padding: tuple[float, ...] | None = None
     convert: Callable[[list[Image]], list[Image]] = list
@@ -72,13 +76,40 @@ class StoredScan:
         return np.swapaxes(data, 0, len(axes) - 1) if axes[0] < axes[-1] else data
 
 
+def open_scan(images: Sequence[Path], mask: ImageLike | None, reading: Reading, scratch: Path) -> StoredScan:
+    """A mask or further channel that cannot be read by chunk is first copied to a form that can."""
+    first = reading.stored(images[0])
+    assert first is not None
+    grid, keep_padding = first.outline, isinstance(mask, str) and mask == "none"
+    if keep_padding:
+        mask = None
+
+    def copied(image: Image, name: str) -> StoredImage:
+        write_image(image, scratch / f"{name}.zarr")
+        stored = Reading().stored(scratch / f"{name}.zarr", grid)
+        assert stored is not None
+        return replace(stored, provenance=image.provenance)
+
+    others = [
+        reading.stored(path, grid)
+        or copied(reading.scan(cast(ScanLike, [grid, path]))[1], f"channel{number}")
+        for number, path in enumerate(images[1:], 2)
+    ]
+    region = None if mask is None else reading.stored(mask, grid)
+    if mask is not None and (region is None or region.provenance.colour or region.provenance.lossy):
+        whole = reading.labels(mask, grid)
+        inside = grid.with_data(mask_array(whole).view(np.uint8), Provenance(whole.provenance.path))
+        region = copied(inside, "mask")
+    return StoredScan([first, *others], region, keep_padding)
+
+
 @dataclass(frozen=True)
 class Passes:
     """How a grid is cut, and who works on its boxes. The cuts never depend on the workers."""
 
     shape: tuple[int, ...]
     sides: tuple[int, ...]
-    client: Executor | None
+    client: Client | None
 
     @property
     def boxes(self) -> list[Box]:

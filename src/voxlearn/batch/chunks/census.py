@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.ranks.counting import all_values, count_values
 from voxlearn.algorithms.sampling.samples import Block, Samples
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, within
-from voxlearn.batch.chunks.scan import Passes, StoredScan
+from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
 from voxlearn.images.labels import mask_height
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
@@ -35,7 +36,20 @@ class Census:
     """If `distinct` lists all values, the voxels of each."""
 
 
-Counting = Callable[[StoredScan, Passes, int], Census]
+def has_levels(scan: StoredScan) -> bool:
+    """One channel of 8 or 16 bits. Fitting to its levels' counts, and labelling by table, is 2.5x as fast."""
+    dtype = scan.grid.data.dtype
+    return len(scan.outlines) == 1 and dtype.kind in "iu" and dtype.itemsize <= 2
+
+
+def count_levels(scan: StoredScan, passes: Passes, enough: int) -> Census:
+    values, counts = all_values(scan.grid.data.dtype), passes.total(_count_levels, scan, doing="Counting")
+    if scan.padding:
+        counts[values == scan.padding[0]] = 0
+    used = np.flatnonzero(counts)
+    used = used[np.argsort(values[used])]
+    total = int(counts.sum())
+    return Census(total, total, values[used, None].astype(np.float64), weights=counts[used])
 
 
 def take_census(scan: StoredScan, passes: Passes, enough: int) -> Census:
@@ -49,10 +63,11 @@ def take_census(scan: StoredScan, passes: Passes, enough: int) -> Census:
 
 
 def select(
-    scan: StoredScan, passes: Passes, *, keep_padding: bool, distinct: int = 2, count: Counting = take_census
+    scan: StoredScan, passes: Passes, *, keep_padding: bool = False, distinct: int = 2, by_level: bool = False
 ) -> tuple[StoredScan, Census]:
     """The scan with its padding found, unless it has a mask or fewer than `distinct` values would remain."""
-    census = None
+    census, count = None, count_levels if by_level else take_census
+    keep_padding |= scan.keep_padding
     if scan.mask is not None and scan.mask.outline.data.dtype.kind == "f":
         scan = replace(scan, mask_height=max(passes.each(_height, scan.mask, doing="Reading the mask")))
     if scan.mask is None and not keep_padding and (padding := _find_padding(scan, passes)):
@@ -97,6 +112,11 @@ def _census(scan: StoredScan, enough: int, box: Box) -> Census:
     bounds = within(bounding_box(np.atleast_3d(scan.turn(voxels.inside)))[: len(box)], box)
     distinct = Samples(voxels.values).distinct(enough)
     return Census(chosen.count, voxels.count, distinct, ((bounds, voxels.count),))
+
+
+def _count_levels(scan: StoredScan, box: Box) -> NDArray[np.int64]:
+    data, inside = scan.turn(scan.read(box)[0].data).T, scan.masked(box)
+    return count_values(data if inside is None else data[scan.turn(inside).T])
 
 
 def _height(mask: StoredImage, box: Box) -> float:

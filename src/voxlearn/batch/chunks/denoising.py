@@ -11,34 +11,28 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.denoising.noise_level import Noise
 from voxlearn.algorithms.denoising.nonlocal_means import REACH
 from voxlearn.algorithms.volumes.boxes import Box, widened
-from voxlearn.batch.chunks.result import Chunked
-from voxlearn.batch.chunks.scan import Passes, StoredScan
-from voxlearn.batch.chunks.selection import Census, select
-from voxlearn.batch.chunks.writer import ChunkWriter, Painted
+from voxlearn.batch.chunks.census import Census, select
+from voxlearn.batch.chunks.chunk_writer import ChunkWriter, Painted
+from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
+from voxlearn.batch.job_types import Options
+from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
-from voxlearn.processing.denoise import NoiseModel, denoise_voxels, measure_noise
+from voxlearn.processing.denoise import denoise_voxels, measure_noise
 
 _PIECES = 4096
 _SIDE = 8  # a multiple of the patches in which noise is measured
 
 
-def denoise_by_chunk(
-    scan: StoredScan,
-    passes: Passes,
-    canvas: ChunkWriter,
-    keep_padding: bool,
-    *,
-    sigma: float | None = None,
-    noise: NoiseModel = "auto",
-) -> Chunked:
+def denoise_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
+    passes, sigma, noise = writer.passes, options["sigma"], options["noise"]
     grid, outlines = scan.grid, scan.outlines
     dtype = np.result_type(np.float32, *(outline.data.dtype for outline in outlines))
     provenance = replace(grid.provenance, path=None, colour=grid.provenance.colour and len(scan.images) == 1)
-    canvas.open({"image": canvas.blank(dtype, len(outlines) if len(outlines) > 1 else None, provenance)})
-    scan, census = select(scan, passes, keep_padding=keep_padding)
+    writer.open({"image": writer.blank(dtype, len(outlines) if len(outlines) > 1 else None, provenance)})
+    scan, census = select(scan, passes)
     noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
-    means, squares = np.sum(canvas.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
+    means, squares = np.sum(writer.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
     removed = np.sqrt(np.maximum(squares - means**2, 0)).tolist()
     kinds = ["rician" if each.rician else "gaussian" for each in noises]
     rows = [
@@ -46,7 +40,7 @@ def denoise_by_chunk(
         for index, each in enumerate(noises)
     ]
     details = {"sigma": noises[0].sigma, "noise": kinds[0], "channels": rows}
-    return canvas.finish(rows, details, {"sigma": sigma, "noise": noise})
+    return writer.finish(rows, details, {"sigma": sigma, "noise": noise})
 
 
 def _mosaic(scan: StoredScan, passes: Passes, census: Census) -> Voxels:

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import voxlearn as vl
-from voxlearn.batch import route
-from voxlearn.batch.chunks import run
-from voxlearn.batch.chunks import writer as canvas
+from voxlearn.batch import one_scan
+from voxlearn.batch.chunks import chunk_writer
 
 AFFINE = np.array([[-1, 0, 0, 9], [0, 1, 0, -4], [0, 0, 1.5, 2], [0, 0, 0, 1]])
 SHAPE = (50, 45, 38)
@@ -16,7 +15,7 @@ SHAPE = (50, 45, 38)
 
 @pytest.fixture(autouse=True)
 def _small_boxes(monkeypatch, tmp_path):
-    monkeypatch.setattr(run, "BOX_VALUES", 2**14)
+    monkeypatch.setattr(chunk_writer, "BOX_VALUES", 2**14)
     monkeypatch.chdir(tmp_path)
 
 
@@ -146,7 +145,7 @@ def test_the_command_goes_by_chunk_for_a_large_image(command, phantom, monkeypat
     vl.write_image(phantom(SHAPE)[0], "a.ome.zarr")
     line = ("segment", "a.ome.zarr", "-o", "l.ome.zarr", "--method", "kmeans", "--json")
     small = command(*line).json
-    monkeypatch.setattr(route, "LARGE_VALUES", 1000)
+    monkeypatch.setattr(one_scan, "LARGE_VALUES", 1000)
     large = command(*line, "--report", "r.html").json
     assert large.keys() - small.keys() == {"chunks", "resumed"}
     assert [row["voxels"] for row in large["classes"]] == [row["voxels"] for row in small["classes"]]
@@ -177,7 +176,7 @@ def test_a_damaged_chunk_is_named_and_leaves_no_output(phantom, tmp_path):
 
 def interrupt(monkeypatch, *arguments, **options):
     """Stop a run by Ctrl-C once it has written four boxes."""
-    fill_box, done = canvas._fill_box, []
+    fill_box, done = chunk_writer._fill_box, []
 
     def fill_a_few(*box):
         if len(done) == 4:
@@ -186,7 +185,7 @@ def interrupt(monkeypatch, *arguments, **options):
         return done[-1]
 
     with monkeypatch.context() as patch, vl.use_threads(1):
-        patch.setattr(canvas, "_fill_box", fill_a_few)
+        patch.setattr(chunk_writer, "_fill_box", fill_a_few)
         with pytest.raises(KeyboardInterrupt):
             vl.run_by_chunk(*arguments, **options)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.batch.outliers import is_judged
+from voxlearn.cases.outlying_cases import is_judged
 from voxlearn.runtime.results import Result, Row
 
 
@@ -32,6 +32,9 @@ class Cohort(Result):
     kind = "cohort"
 
     job: str
+    title: str
+    caption: str
+    """What the thumbnails show."""
     measures: Mapping[str, Row]
     outliers: Mapping[str, Mapping[str, str]]
     failures: Mapping[str, str]

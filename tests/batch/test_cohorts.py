@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 import voxlearn as vl
-from voxlearn.batch import cases as cases_module
+from voxlearn.batch import cohorts as cases_module
 
 KMEANS = ("--method", "kmeans")
 
@@ -137,7 +137,7 @@ def test_earlier_results_are_set_aside_by_a_run_that_fails_or_stops(command, stu
 
     for _ in range(2):
         with monkeypatch.context() as patch:
-            patch.setattr(cases_module.Task, "run", stop)
+            patch.setattr(cases_module, "run_scan", stop)
             assert command(*line, "--classes", "2").status == 130
         assert (table.exists(), earlier.read_bytes()) == (False, first)
         assert "is an input" in command("segment", earlier, "-o", "out", *KMEANS).err

@@ -1,0 +1,228 @@
+"""`segment` by chunk: one fit to all voxels, or one survey for a model, and then labels box by box."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.ranks.counting import translate
+from voxlearn.algorithms.sampling.samples import Samples
+from voxlearn.algorithms.volumes.boxes import Box, enclosing, thinned, widened
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments, merged_moments
+from voxlearn.batch.chunks.census import Census, ChunkedSamples, has_levels, select
+from voxlearn.batch.chunks.chunk_writer import ChunkWriter, Painted, Statistics
+from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
+from voxlearn.batch.job_types import Options
+from voxlearn.cases.chunk_summary import Chunked
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.labels import label_dtype
+from voxlearn.images.voxels import Voxels
+from voxlearn.runtime.checks import check_count
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import warn
+from voxlearn.segmentation.methods.choices import METHODS, wanted_classes
+from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
+from voxlearn.segmentation.segmentation import Segmentation, class_rows, numbered_by_mean
+from voxlearn.segmentation.teaching.applying import as_voxel_model
+from voxlearn.segmentation.teaching.labeller import Labeller
+from voxlearn.segmentation.teaching.recipe import Recipe
+from voxlearn.segmentation.teaching.survey import Survey, overview_lattice
+
+Numbers = NDArray[np.intp]
+"""The label of each of a fit's classes."""
+
+_WHOLE_IMAGE = (
+    "truth",
+    "denoise",
+    "supervoxels",
+    "online",
+    "min_size",
+    "max_size",
+    "max_spread",
+    "smoothing",
+)
+
+
+def needs_whole_image(options: Options) -> str | None:
+    """The method or option of `segment` that cannot run by chunk, if there is one."""
+    method, given = options["method"] or "tissue", {**options, **options["options"].given()}
+    if options["model"] is None and not isinstance(METHODS[method], OnValues):
+        return f"The {method} method"
+    if options["classes"] == "auto":
+        return '`classes="auto"`'
+    for name in _WHOLE_IMAGE:
+        value = given.get(name)
+        if value is not None and (np.ndim(value) or value):
+            return f"`{name}=`"
+    return None
+
+
+def segment_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
+    if options["model"] is None:
+        return _by_method(scan, writer, **options)
+    return _by_model(scan, writer, options)
+
+
+def _by_method(
+    scan: StoredScan,
+    writer: ChunkWriter,
+    /,
+    method: str,
+    classes: int | None,
+    names: Sequence[str],
+    seed: int,
+    options: Any,
+    **others: Any,
+) -> Chunked:
+    passes, group = writer.passes, options
+    run, options = METHODS[method], group.for_method(method)
+    check_count("seed", seed, 0)
+    if "uncertainty" in writer.parts and method != "gmm":
+        raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
+    classes = wanted_classes(classes, names, group) or 2
+    named, in_order = dict(enumerate(map(str, names), 1)), np.arange(1, classes + 1)
+    _open_labels(writer, in_order, named)
+
+    keep_padding, by_level = method == "threshold" and classes == 2, has_levels(scan)
+    scan, census = select(scan, passes, keep_padding=keep_padding, distinct=classes, by_level=by_level)
+    if options.get("thresholds") is None:
+        Samples(census.distinct.T).require_distinct(classes)
+    samples = Samples(census.distinct.T, census.weights) if by_level else ChunkedSamples(scan, passes, census)
+    classifier = cast(OnValues, run).learn(samples, classes, seed, **options)
+
+    if by_level and len(writer.parts) == 1:
+        found = classifier.label(samples)
+        moments = _level_moments(census, found, classes)
+        numbers = numbered_by_mean(moments)
+        writer.fill(partial(_paint_levels, scan, _level_table(scan, census, numbers[found])), "Labelling")
+    else:
+        paint = partial(_paint, scan, classifier, writer.parts)
+        moments = _total_moments(writer.fill(partial(paint, in_order), "Labelling"))
+        numbers = numbered_by_mean(moments)
+        if (numbers != in_order).any():  # seldom, since a fit's classes are sorted already
+            writer.fill(partial(paint, numbers), "Renumbering")
+    for label in numbers[moments.counts == 0]:
+        warn(f"Class {label} has no voxels.")
+    rows = class_rows(scan.grid, moments, numbers, named)
+    details = {"method": method, "classes": rows, **classifier.findings["details"]}
+    return writer.finish(rows, details, {"method": method, "classes": classes, **options, "seed": seed})
+
+
+def _by_model(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
+    given = {name: options[name] for name in ("method", "classes", "names")} | options["options"].given()
+    if unused := [name for name, value in given.items() if value]:
+        raise InputError(f"A model brings its own classes and method, so leave `{unused[0]}=` out.")
+    passes, model = writer.passes, as_voxel_model(options["model"])
+    recipe, sees_all = model.recipe, model.recipe.region == "all"
+    numbers = model.labels.astype(np.intp)
+    _open_labels(writer, numbers, model.names)
+    scan = replace(scan, convert=recipe.matched)
+    seen = replace(scan, mask=None) if sees_all else scan
+    seen, census = select(seen, passes, keep_padding=sees_all)
+    if not (sees_all or scan.keep_padding or seen.mask or seen.padding):
+        warn(f"The model knows only the inside of a mask or of padding, and {scan.grid.name} has neither.")
+    wanted = select(scan, passes, keep_padding=True)[0] if sees_all and scan.mask else None
+    labeller = Labeller(model, _survey(seen, passes, census, recipe))
+    moments = _total_moments(
+        writer.fill(partial(_paint_by_model, seen, wanted, labeller, writer.parts), "Labelling")
+    )
+    rows = class_rows(scan.grid, moments, numbers, model.names)
+    method = {"method": model.method}
+    return writer.finish(rows, method | {"classes": rows}, method | {"classes": len(numbers)})
+
+
+def _open_labels(writer: ChunkWriter, numbers: Numbers, names: Mapping[int, str]) -> None:
+    """Start the outputs that a segmentation by chunk can have."""
+    if "corrected" in writer.parts:
+        raise InputError("Only the tissue method estimates a bias field, so there is no corrected scan.")
+    labels = writer.blank(label_dtype(numbers.max()), None, Provenance(label_names=names, labels=True))
+    probabilities, uncertainty = writer.blank(np.float32, len(numbers)), writer.blank(np.float32, None)
+    writer.open({"labels": labels, "probabilities": probabilities, "uncertainty": uncertainty})
+
+
+def _paint_fit(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequence[str]) -> Painted:
+    """A box of each of `parts`, with the classes' moments in it. A box without voxels has no fit."""
+    if fit is None:
+        shapes = {"probabilities": (*voxels.inside.shape, len(numbers))}
+        empty = {part: np.zeros(shapes.get(part, voxels.inside.shape), np.uint8) for part in parts}
+        return Painted(voxels.grid.data, empty)
+    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
+    moments = class_moments(voxels.values, found, fit.classes)
+    labels = voxels.to_image(numbers.astype(label_dtype(numbers.max()))[fit.labels])
+    result = Segmentation(labels=labels, voxels=voxels, fit=fit, numbers=numbers, moments=moments, names={})
+    images = {part: getattr(result, part).data for part in parts}
+    return Painted(voxels.grid.data, images, (moments.counts, moments.means, moments.deviations))
+
+
+def _total_moments(boxes: Sequence[Statistics]) -> ClassMoments:
+    """Merge the statistics that `_paint_fit` gave."""
+    return merged_moments(ClassMoments(*statistics) for statistics in boxes)
+
+
+def _paint(
+    scan: StoredScan, classifier: Classifier, parts: Sequence[str], numbers: Numbers, box: Box
+) -> Painted:
+    voxels = scan.voxels(box, turned=True)
+    fit = classifier.apply(Samples(voxels.values)) if voxels.count else None
+    return _paint_fit(voxels, fit, numbers, parts).viewed(scan.turn)
+
+
+def _level_moments(census: Census, found: NDArray[np.integer], classes: int) -> ClassMoments:
+    """The classes' moments, given the class (from 0) that each of the census's levels was `found` in."""
+    values, weights = census.distinct[:, 0], np.asarray(census.weights)
+    counts = np.bincount(found, weights, classes)
+    sizes = np.where(counts > 0, counts, np.nan)
+    means = np.bincount(found, weights * values, classes) / sizes
+    variances = np.bincount(found, weights * (values - means[found]) ** 2, classes) / sizes
+    return ClassMoments(counts.astype(np.int64), means[:, None], np.sqrt(variances)[:, None])
+
+
+def _level_table(scan: StoredScan, census: Census, labels: NDArray[np.integer]) -> NDArray[np.uint8]:
+    """`labels` are those of the census's levels. Any other level, such as the padding's, gets 0."""
+    dtype = scan.grid.data.dtype
+    table = np.zeros(256**dtype.itemsize, np.uint8)
+    table[census.distinct[:, 0].astype(dtype).view(f"u{dtype.itemsize}")] = labels
+    return table
+
+
+def _paint_levels(scan: StoredScan, table: NDArray[np.uint8], box: Box) -> Painted:
+    data, inside = scan.read(box)[0].data, scan.masked(box)
+    labels = scan.turn(translate(scan.turn(data).T, table).T)
+    return Painted(data, {"labels": labels if inside is None else labels * inside})
+
+
+def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) -> Survey:
+    """What the model must know of the whole scan, from a thinned copy that is put together box by box."""
+    axes = recipe.axes_of(scan.grid)
+    lattice = overview_lattice(axes, enclosing(*(box for box, _ in census.occupied)), census.usable)
+    inside = np.zeros(scan.outlines[0].data[lattice].shape, bool, "F")
+    channels = [
+        Image(np.zeros(inside.shape, each.data.dtype), provenance=each.provenance) for each in scan.outlines
+    ]
+    for place, arrays in passes.each(_overview, scan, lattice, doing="Surveying"):
+        for whole, piece in zip((inside, *(channel.data for channel in channels)), arrays, strict=True):
+            whole[place] = piece
+    return Survey.of_overview(Voxels(channels, inside), lattice, axes, recipe)
+
+
+def _overview(scan: StoredScan, lattice: Box, box: Box) -> tuple[Box, list[NDArray[Any]]]:
+    voxels, (within, place) = scan.voxels(box), thinned(box, lattice)
+    return place, [data[within].copy() for data in (voxels.inside, *(each.data for each in voxels.channels))]
+
+
+def _paint_by_model(
+    seen: StoredScan, wanted: StoredScan | None, labeller: Labeller, parts: Sequence[str], box: Box
+) -> Painted:
+    """Features are made of the `seen` voxels. The mask of `wanted` limits which of them are labelled."""
+    wide, core = widened(box, labeller.margin, seen.grid.shape)
+    voxels = seen.voxels(wide)
+    inside = np.zeros_like(voxels.inside)
+    limit = None if wanted is None else wanted.masked(box)
+    inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
+    chosen = Voxels(voxels.images, inside)
+    fit = labeller.classify(voxels, chosen, wide) if chosen.count else None
+    painted = _paint_fit(chosen, fit, labeller.model.labels.astype(np.intp), parts)
+    return painted.viewed(lambda data: data[core])

@@ -1,0 +1,260 @@
+"""A job on every case of a list, and results.csv: a case list of its outputs, with each case's measures."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, files_in
+from voxlearn.batch.one_scan import run_scan
+from voxlearn.cases.case_lists import Case, column_paths
+from voxlearn.cases.checkpoints import RECORDS, Checkpoint
+from voxlearn.cases.cohort_summary import Cohort
+from voxlearn.cases.outlying_cases import find_outliers
+from voxlearn.cases.runner import Client, Runner, run_cases
+from voxlearn.io.image_files import ending
+from voxlearn.io.spreadsheets.formats import is_table
+from voxlearn.io.spreadsheets.table_files import write_table
+from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.folders import remove_unfinished
+from voxlearn.runtime.messages import note
+from voxlearn.runtime.outputs import PathLike, check_outputs, file_identity, replacing
+from voxlearn.runtime.results import Row
+from voxlearn.tables.columns import find_column
+from voxlearn.tables.origin import table_name, table_path
+
+MOST_THUMBNAILS = 1000
+_MOST_OUTLIERS_SHOWN = 200
+_RESULTS = "results.csv"
+_EARLIER_RESULTS = "results.earlier.csv"  # so that the last run's neither passes for this run's nor is lost
+_CLAIMS = Path(RECORDS, "outputs.txt")
+
+
+def run_list(
+    job: Job,
+    given: Options,
+    table: pd.DataFrame,
+    targets: Mapping[Output, Path],
+    *,
+    file_format: str | None,
+    by_chunk: bool,
+    client: Client | None,
+    also_read: Iterable[PathLike | None],
+) -> Cohort:
+    """Run the cases that are not done yet. The `targets` are folders, or at most one table."""
+    listed, options = _read_list(job, given, table)
+    folders = targets if job.fills_folder else {}
+    cases = [_work_order(job, options, case, folders, file_format) for case in listed]
+    inputs = [*also_read, table_path(table), *files_in(options)]
+    inputs += [path for case in listed for path in case.paths]
+    main, checkpoint = targets.get(job.outputs[0]), None
+    if main and folders:
+        study = [path for case in listed for path in files_in(case.columns)]
+        _prepare_folders(folders, cases, inputs, study)
+        checkpoint = Checkpoint(main / RECORDS)
+    elif main:
+        job.outputs[0].check(main)
+        check_outputs([main], inputs)
+        checkpoint = Checkpoint.beside(main)
+
+    cohort = _run(job, options, by_chunk, cases, Runner(client, checkpoint), table_name(table))
+    if main and folders:
+        write_table(_results_table(job, cohort, listed, cases), main / _RESULTS)
+        (main / _EARLIER_RESULTS).unlink(missing_ok=True)
+        written = [path.name for case in cases for path in case.outputs.values()]
+        for folder in set(folders.values()):
+            remove_unfinished(folder, [_RESULTS, *written])
+    elif main:
+        write_table(pd.DataFrame(cohort.scores), main)
+    if by_class := next((name for name in cohort.columns if name.rpartition("_")[2].isdigit()), None):
+        note(f"Columns such as {by_class} measure one class, whose label ends the name.")
+    if "misfit" in cohort.columns:
+        note("The misfit is the share of the scan's variance that the labels leave unexplained.")
+    return cohort
+
+
+def _read_list(job: Job, given: Options, table: pd.DataFrame) -> tuple[list[Case], Options]:
+    """The cases, each with the inputs that a column gives it, and the options that all share."""
+    shared = dict(given)
+    of_list = {name: shared.pop(name) for name in job.list_options if name in shared}
+    options = job.full_options(shared)
+    cases = job.list_cases(table, options, **of_list)
+    for name in job.per_case:
+        column = str(options[name])
+        if options[name] and (find_column(table, column) or not Path(column).is_file()):
+            paths, options[name] = column_paths(table, column, f"`{name}=`"), None
+            cases = [
+                replace(case, inputs={**case.inputs, name: path})
+                for case, path in zip(cases, paths, strict=True)
+            ]
+    if len(cases[0].channels) > 1 and not job.channels:
+        note(f"Only the column {cases[0].channels[0]!r} was used, not the further channels.")
+    return _with_other_files(cases, table), job.with_full_paths(options)
+
+
+def _with_other_files(cases: list[Case], table: pd.DataFrame) -> list[Case]:
+    """Turn the images that the list's other columns name into full paths, which hold in any folder."""
+    for column in cases[0].columns:
+        if any(isinstance(cell, str) and ending(cell.strip()) for cell in table[column]):
+            cases = [
+                replace(case, columns={**case.columns, column: path})
+                if path and path not in case.images and os.path.exists(path)  # noqa: PTH110 (never raises)
+                else case
+                for case, path in zip(cases, column_paths(table, column, ""), strict=True)
+            ]
+    return cases
+
+
+def _work_order(
+    job: Job, options: Options, case: Case, folders: Mapping[Output, Path], file_format: str | None
+) -> Case:
+    """The case with its outputs, and only what the job reads, so that no other change repeats it."""
+    inputs = dict(case.inputs)
+    if "mask" in job.inputs and options["mask"] is None:
+        inputs["mask"] = case.mask
+    outputs = {}
+    for output, folder in folders.items():
+        stem = case.name if output == job.outputs[0] else f"{case.name}_{output.name}"
+        outputs[output.name] = folder / (stem + output.ending(case, file_format))
+    images = case.images if job.channels else case.images[:1]
+    return replace(case.bare(), images=images, mask=None, labels=None, inputs=inputs, outputs=outputs)
+
+
+def _prepare_folders(
+    folders: Mapping[Output, Path],
+    cases: Sequence[Case],
+    inputs: Sequence[PathLike | None],
+    study: list[Path],
+) -> None:
+    """Refuse outputs that cannot be written or would replace the user's files, and set old results aside."""
+    for output, folder in folders.items():
+        if folder.is_file() or ending(folder) or is_table(folder):
+            raise OutputError(
+                f"With a case list, outputs are folders that get a file for each case, and {folder.name} "
+                "names a file. For another format, add `file_format=`."
+            )
+        for case in cases:
+            output.check(case.outputs[output.name])
+    main = next(iter(folders.values()))
+    outputs = [main / _RESULTS, main / _EARLIER_RESULTS]
+    outputs += [path for case in cases for path in case.outputs.values()]
+    check_outputs(outputs, inputs)
+    _claim(outputs, [*study, *(Path(path) for path in inputs if path)])
+    if (main / _RESULTS).exists():
+        (main / _RESULTS).replace(main / _EARLIER_RESULTS)
+
+
+def _claim(outputs: Sequence[Path], study: Iterable[Path]) -> None:
+    """Record the outputs' names. In a folder with files of the `study`, only recorded ones are replaced."""
+    homes = {file_identity(folder) for folder in {path.parent for path in study}}
+    by_folder = defaultdict(set)
+    for path in outputs:
+        by_folder[path.parent].add(path.name)
+    for folder, names in by_folder.items():
+        record = folder / _CLAIMS
+        earlier = set(record.read_text("utf-8", "replace").splitlines() if record.is_file() else ())
+        taken = [name for name in names - earlier if (folder / name).exists()]
+        if taken and file_identity(folder) in homes:
+            raise OutputError(
+                f"{folder / min(taken)} would be lost: it lies among the study's own files, and no earlier "
+                "run is known to have written it. Choose another folder for the output."
+            )
+        names |= earlier
+    for folder, names in by_folder.items():
+        with replacing(folder / _CLAIMS) as temporary:
+            temporary.write_text("\n".join(sorted(names)), "utf-8")
+
+
+def _run(
+    job: Job, options: Options, by_chunk: bool, cases: Sequence[Case], runner: Runner, source: str
+) -> Cohort:
+    """Do the cases, keeping little of each, since there may be very many."""
+    arrivals = count()
+
+    def shrink(summary: CaseSummary) -> CaseSummary:
+        measures = {sys.intern(name): value for name, value in summary.measures.items()}
+        thumbnail = summary.thumbnail if next(arrivals) < MOST_THUMBNAILS else ""
+        return CaseSummary(measures, thumbnail, summary.scores)
+
+    work = partial(_summarise, job, options, by_chunk)
+    run = partial(run_cases, work, description=job.name.capitalize(), client=runner, restore=_restored)
+    results = run(cases, shrink=shrink)
+    for case in cases:
+        if case.name in results.failures and any(path.exists() for path in case.outputs.values()):
+            results.failures[case.name] += " Its files in the output folder are from an earlier run."
+    results.announce(if_none=f"No case of {source} could be done.", if_failed="failed:")
+    summaries = results.values
+    measures = {name: summary.measures for name, summary in summaries.items()}
+    outliers = find_outliers(measures)
+    unseen = [case for case in cases if case.name in outliers and not summaries[case.name].thumbnail]
+    summaries |= run(unseen[:_MOST_OUTLIERS_SHOWN]).values  # from their records
+    return Cohort(
+        job=job.name,
+        title=job.title,
+        caption=job.caption,
+        measures=measures,
+        outliers=outliers,
+        failures=results.failures,
+        case_warnings={name: made.warnings for name, made in results.messages.items() if made.warnings},
+        resumed=results.resumed,
+        thumbnails={name: summary.thumbnail for name, summary in summaries.items() if summary.thumbnail},
+        scores=[{"case": name, **row} for name, summary in summaries.items() for row in summary.scores],
+        settings=_plain_settings(options),
+    )
+
+
+def _summarise(job: Job, options: Options, by_chunk: bool, case: Case) -> CaseSummary:
+    return job.summarise(run_scan(job, options, by_chunk, case))
+
+
+def _restored(record: Row) -> CaseSummary:
+    return CaseSummary(**record)
+
+
+def _plain_settings(options: Options) -> Row:
+    """The options that are set and can be shown, with those of the job's own groups."""
+    settings = {}
+    for name, value in options.items():
+        if name in ("mask", "reading"):
+            continue
+        if value and isinstance(value, Path | str | int | float | list | tuple):
+            settings[name] = value
+        elif is_dataclass(value) and name == "options":
+            settings |= _plain_settings(vars(value))
+    return settings
+
+
+def _results_table(job: Job, cohort: Cohort, listed: Sequence[Case], done: Sequence[Case]) -> pd.DataFrame:
+    """A row for every case: what the next command should read, the list's other cells, and the measures."""
+    blank, main = dict.fromkeys(cohort.columns), job.outputs[0]
+    # Ids that are repeated, or unfit for a file's name, did not become the cases' names.
+    renamed = any(str(case.columns.get("case", case.name)) != case.name for case in listed)
+    rows = []
+    for case, order in zip(listed, done, strict=True):
+        output = None if case.name in cohort.failures else order.outputs[main.name].name
+        row: Row = {"case": case.name, **dict(zip(case.channels, case.images, strict=False))}
+        if main.labels:  # the mask gets another name, since `features` would measure it, not the labels
+            truth = case.inputs.get("truth", case.columns.get("truth", case.labels))
+            row |= {"labels": output, "within": case.mask, "truth": truth, "series": case.series}
+        else:
+            row |= {case.channels[0]: output, "mask": case.mask, "labels": case.labels}
+        row |= {"spacing": case.spacing and " ".join(map(str, case.spacing)), "roi": case.roi}
+        row = {name: cell for name, cell in row.items() if cell is not None}
+        others = dict(case.columns)
+        if renamed:
+            others.setdefault("case_id", others["case"])
+        for name, cell in others.items():
+            if name not in row and name != "labels":
+                row[f"input_{name}" if name in blank else name] = cell
+        row |= blank | cohort.measures.get(case.name, {})
+        row["outlier"] = cohort.flag(case.name)
+        row["warnings"] = " ".join(cohort.case_warnings.get(case.name, ()))
+        row["failure"] = cohort.failures.get(case.name, "")
+        rows.append({name: str(cell) if isinstance(cell, Path) else cell for name, cell in row.items()})
+    return pd.DataFrame(rows)

@@ -1,0 +1,187 @@
+"""The jobs on images. Each one in `JOBS` runs on a scan or a case list, resumes, and is a command."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voxlearn.batch.chunks.denoising import denoise_by_chunk
+from voxlearn.batch.chunks.labelling import needs_whole_image, segment_by_chunk
+from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput
+from voxlearn.batch.pairs import paired_cases
+from voxlearn.cases.case_lists import Case, read_cases
+from voxlearn.cases.chunk_summary import Chunked
+from voxlearn.images.region_table import size_unit
+from voxlearn.processing.denoise import Denoised, denoise
+from voxlearn.report.thumbnail import thumbnail
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.results import Row
+from voxlearn.segmentation.anomalies import Anomalies, anomalies
+from voxlearn.segmentation.compare import Comparison, compare
+from voxlearn.segmentation.methods.choices import wanted_classes
+from voxlearn.segmentation.segment import segment
+from voxlearn.segmentation.segmentation import Segmentation
+from voxlearn.segmentation.supervoxels import Supervoxels, supervoxels
+from voxlearn.segmentation.teaching.applying import as_voxel_model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_CLASSES = 12  # that get columns of their own
+_RED = 6  # the label that the palette draws in red
+
+
+def _check_segment(options: Options) -> None:
+    if options["model"] is None:
+        options["options"].for_method(options["method"] or "tissue")
+        wanted_classes(options["classes"], options["names"], options["options"])
+    else:
+        as_voxel_model(options["model"])
+
+
+def _in_model_order(table: "pd.DataFrame", options: Options) -> list[Case]:
+    """A list's channels are matched with those that taught a model by the names of their columns."""
+    cases = read_cases(table)
+    if options["model"] is None:
+        return cases
+    taught = tuple(as_voxel_model(options["model"]).recipe.channels)
+    for row, case in enumerate(cases):
+        if sorted(taught) == sorted(case.channels) and not case.problem:
+            images = tuple(case.images[case.channels.index(name)] for name in taught)
+            cases[row] = replace(case, images=images, channels=taught)
+    return cases
+
+
+def _summarise_segment(result: Segmentation | Chunked) -> CaseSummary:
+    if isinstance(result, Chunked):
+        scan, labels = result.scan, result.output
+    else:
+        scan, labels = result.voxels.grid, result.labels
+    rows, summary, unit = result.rows(), result.summary(), size_unit(labels)[0]
+    measures = {unit: sum(row[unit] for row in rows), "misfit": _misfit(rows)}
+    if summary.get("brain_volume_ml"):
+        measures["brain_volume_ml"] = summary["brain_volume_ml"]
+    if "comparison" in summary:
+        measures["mean_dice"] = float(summary["comparison"]["mean_dice"])
+    return CaseSummary(measures | _by_class(rows, unit), thumbnail(scan, labels))
+
+
+def _misfit(classes: list[Row]) -> float:
+    """The share of the first channel's variance that lies within classes. It has no unit."""
+    suffix = "" if "mean" in classes[0] else "_1"
+    filled = [(row["voxels"], row[f"mean{suffix}"], row[f"sd{suffix}"]) for row in classes if row["voxels"]]
+    counts, means, deviations = np.transpose(filled)
+    within = counts @ deviations**2
+    total = within + counts @ (means - counts @ means / counts.sum()) ** 2
+    return float(within / total) if total else np.nan
+
+
+def _by_class(rows: list[Row], measure: str) -> Row:
+    return {f"{measure}_{row['label']}": row[measure] for row in rows} if len(rows) <= _MOST_CLASSES else {}
+
+
+def _summarise_supervoxels(result: Supervoxels) -> CaseSummary:
+    summary, (unit, size) = result.summary(), size_unit(result.labels)
+    misfit = None if summary["variance_kept"] is None else 1 - summary["variance_kept"]
+    measures = {"count": result.count, unit: summary["voxels"] * size, "misfit": misfit}
+    return CaseSummary(measures, thumbnail(result.voxels.grid, result.labels))
+
+
+def _summarise_anomalies(result: Anomalies) -> CaseSummary:
+    return CaseSummary(result.tables()[-1][0], thumbnail(result.voxels.grid, result.mask))
+
+
+def _summarise_denoise(result: Denoised | Chunked) -> CaseSummary:
+    measures = {name: value for name, value in result.rows()[0].items() if name != "channel"}
+    return CaseSummary(measures, thumbnail(result.output if isinstance(result, Chunked) else result.image))
+
+
+def _summarise_compare(result: Comparison) -> CaseSummary:
+    rows, summary = result.scores, result.summary()
+    measures = {
+        "mean_dice": float(summary["mean_dice"]),
+        "worst_hd95_mm": float(np.fmax.reduce([row["hd95_mm"] for row in rows])),
+    }
+    if "auc" in summary:
+        measures["auc"] = summary["auc"]
+    if len(rows) > 1:
+        measures |= _by_class(rows, "dice")
+    differences = result.truth.with_data(_RED * (result.labels.data != result.truth.data).view(np.uint8))
+    return CaseSummary(measures, thumbnail(result.truth, differences), rows)
+
+
+JOBS = (
+    Job(
+        function=segment,
+        inputs=("mask", "truth", "model"),
+        per_case=("truth",),
+        outputs=(
+            Output("labels", "The labels: 1, 2, ... from the darkest class up, and 0 outside.", labels=True),
+            Output("probabilities", "Also write each class's probability, one channel for each."),
+            Output("uncertainty", "Also write how close the two likeliest classes are, from 0 to 1 (a tie)."),
+            Output("corrected", "Also write the scan without its bias field."),
+        ),
+        summarise=_summarise_segment,
+        title="Segmentation",
+        caption="The labels. A volume is cut through their middle.",
+        list_cases=_in_model_order,
+        check=_check_segment,
+        by_chunk=segment_by_chunk,
+        needs_whole_image=needs_whole_image,
+    ),
+    Job(
+        function=supervoxels,
+        outputs=(
+            Output("labels", "The labels, from 1 up.", labels=True),
+            Output("mean", "Also write the image of the supervoxels' means.", intensities=True),
+            TableOutput("table", "Also write each supervoxel's size, position, mean and spread."),
+        ),
+        summarise=_summarise_supervoxels,
+        title="Supervoxels",
+        caption="The supervoxels. A volume is cut through their middle.",
+        memory=(24, 12),
+    ),
+    Job(
+        function=anomalies,
+        outputs=(
+            Output("mask", "The mask of the findings.", labels=True),
+            Output("scores", "Also write each voxel's score."),
+            TableOutput("table", "Also write each finding's score, size and position."),
+        ),
+        summarise=_summarise_anomalies,
+        title="Anomalies",
+        caption="The findings. A volume is cut through their middle.",
+        memory=(32, 12),
+    ),
+    Job(
+        function=denoise,
+        channels=False,
+        outputs=(Output("image", "The denoised image.", intensities=True),),
+        summarise=_summarise_denoise,
+        title="Denoising",
+        caption="The middle slice of the denoised image.",
+        memory=(4, 20),
+        by_chunk=denoise_by_chunk,
+    ),
+    Job(
+        function=compare,
+        inputs=("truth", "mask"),
+        channels=False,
+        outputs=(TableOutput("table", "Also write the scores to this table."),),
+        summarise=_summarise_compare,
+        title="Agreement",
+        caption="The truth in grey, and in red where the labels differ from it.",
+        list_cases=paired_cases,
+    ),
+)
+
+
+def find_job(wanted: Any) -> Job:
+    """The job of a function such as `vl.segment`, or of its name."""
+    name, jobs = str(getattr(wanted, "__name__", wanted)), {job.name: job for job in JOBS}
+    if name not in jobs:
+        raise InputError(
+            f"The job must be one of {', '.join(jobs)}; got {name!r}. "
+            'To measure a case list, call vl.extract_features("cases.csv").'
+        )
+    return jobs[name]
