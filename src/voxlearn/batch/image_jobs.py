@@ -22,7 +22,7 @@ from voxlearn.segmentation.methods.choices import wanted_classes
 from voxlearn.segmentation.segment import segment
 from voxlearn.segmentation.segmentation import Segmentation
 from voxlearn.segmentation.supervoxels import Supervoxels, supervoxels
-from voxlearn.segmentation.teaching.applying import as_voxel_model
+from voxlearn.segmentation.voxel_model import as_voxel_model
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -26,10 +26,9 @@ from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.choices import METHODS, wanted_classes
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
 from voxlearn.segmentation.segmentation import Segmentation, class_rows, numbered_by_mean
-from voxlearn.segmentation.teaching.applying import as_voxel_model
-from voxlearn.segmentation.teaching.labeller import Labeller
-from voxlearn.segmentation.teaching.recipe import Recipe
-from voxlearn.segmentation.teaching.survey import Survey, overview_lattice
+from voxlearn.segmentation.voxel_features import Survey, overview_lattice
+from voxlearn.segmentation.voxel_model import Labeller, as_voxel_model
+from voxlearn.segmentation.voxel_recipe import Recipe
 
 Numbers = NDArray[np.intp]
 """The label of each of a fit's classes."""
