@@ -48,6 +48,6 @@ def test_images_that_do_not_meet_are_refused():
 
 def test_frames_of_reference_must_agree(scan, tmp_path, write_series, volume):
     other = write_series(tmp_path / "other", volume, PixelSpacing=[1, 1], FrameOfReferenceUID="1.99")
-    with pytest.raises(vl.GeometryError, match=r"frames of reference(.|\n)*--ignore-frame"):
+    with pytest.raises(vl.GeometryError, match=r"frames of reference(.|\n)*`ignore_frame=True`"):
         Reading(align=True).scan([scan, other])
     assert Reading(align=True, ignore_frame=True).scan([scan, other])[1].shape == scan.shape

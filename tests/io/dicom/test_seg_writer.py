@@ -86,6 +86,6 @@ def test_rounded_slice_positions_still_fit(tmp_path, write_series):
 def test_a_finer_scan_gets_no_stripes(scan, tmp_path):
     path = foreign_seg(scan, {"All": np.ones(scan.shape, bool)}, tmp_path / "seg.dcm")
     finer = vl.Image(np.zeros((16, 12, 9)), scan.affine @ np.diag([1, 1, 0.5, 1]))
-    with pytest.raises(vl.GeometryError, match="--align"):
+    with pytest.raises(vl.GeometryError, match="`align=True`"):
         Reading().labels(path, finer)
     assert Reading(align=True).labels(path, finer).data.all()
