@@ -117,7 +117,6 @@ def case_tables():
         partial(sklearn.calibration.calibration_curve, n_bins=10, strategy="quantile"),
     )
     calls = {
-        "AUC, 20 rows": (auc, truth[:20], score[:20]),
         "AUC, 200,000 words": (auc, words[0], score[:200_000]),
         "AUC, 2M weighted rows": ([partial(call, sample_weight=weights) for call in auc], truth, score),
         "Hand and Till's AUC, 2,000 rows of 30 classes": (auc, *many),
@@ -126,7 +125,6 @@ def case_tables():
             truth,
             score,
         ),
-        "cross-entropy, 2,000 rows of 30 classes": ((metrics.cross_entropy, sklearn.metrics.log_loss), *many),
         "Brier score, 2M rows": ((metrics.brier_score, sklearn.metrics.brier_score_loss), truth, score),
         "calibration curve, 2M rows": (calibration, truth, score),
         "confusion matrix, 200,000 categoricals": (confusion, *map(pd.Categorical, words)),

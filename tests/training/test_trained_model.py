@@ -40,7 +40,7 @@ def remarks_on(model, table):
 
 
 def test_every_kind_of_predictor_has_a_stored_file():
-    members = [member for path in STORED for member in read_container(path)["content"]["ensemble"]["members"]]
+    members = [member for path in STORED for member in vl.load_model(path).to_content()["members"]]
     assert {member["predictor"]["type"] for member in members} == {
         "linear",
         "gaussian",
@@ -122,6 +122,35 @@ def test_arrays_that_do_not_fit_are_refused_at_load(tmp_path, part, key):
     document = read_container(FIXTURES / "trained_default.vxl")
     arrays = document["content"]["ensemble"]["members"][0][part]
     arrays[key] = arrays[key][..., 1:] if arrays[key].size else np.zeros((2, 99))
+    write_container(document, tmp_path / "m.vxl")
+    with pytest.raises(vl.FileFormatError, match="damaged"):
+        vl.load_model(tmp_path / "m.vxl")
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_stored_model_that_is_saved_again_predicts_the_same(path, tmp_path):
+    vl.load_model(path).save(tmp_path / "again.vxl")
+    first, second = (vl.load_model(each) for each in (path, tmp_path / "again.vxl"))
+    assert second.predict(FIXTURES / "trained_new.csv").equals(first.predict(FIXTURES / "trained_new.csv"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content["outcome"].update(prior=None),
+        lambda content: content["outcome"].update(prior=np.ones(3)),
+        lambda content: content["outcome"].update(positive=2),
+        lambda content: content["outcome"].update(threshold=None),
+        lambda content: content["outcome"].update(type="colour"),
+        lambda content: content.update(outcome={"type": "regression", "name": "outcome"}),
+        lambda content: content["members"][0]["steps"].pop(0),
+        lambda content: content["members"][0]["steps"][-1].update(columns=np.array([99])),
+        lambda content: content["members"].clear(),
+    ],
+)
+def test_an_outcome_or_steps_that_do_not_fit_are_refused_at_load(tmp_path, damage):
+    document = read_container(FIXTURES / "trained_steps.vxl")
+    damage(document["content"])
     write_container(document, tmp_path / "m.vxl")
     with pytest.raises(vl.FileFormatError, match="damaged"):
         vl.load_model(tmp_path / "m.vxl")

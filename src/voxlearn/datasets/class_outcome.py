@@ -70,6 +70,8 @@ class Classes(Outcome):
     def __post_init__(self) -> None:
         if (len(self.labels) == 2) != (self.positive in (0, 1)):
             raise ValueError("two classes, and only two, have a positive one")
+        if self.threshold is not None and self.threshold < 0:
+            raise ValueError("the threshold is no probability")
         if self.prior is not None:
             stored_array(self.prior, np.float64, len(self.labels))
 

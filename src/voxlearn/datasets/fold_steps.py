@@ -1,8 +1,9 @@
 """What is fitted to the features inside a fold, before any model sees them.
 
 A step learns from training rows alone, with their truth, patient and site. It is then applied to any rows,
-with their patient and site but without their truth, and is stored in the model. A new step is one subclass,
-an entry in `STEP_TYPES`, and a line in `SearchSpace.steps`.
+with their patient and site but without their truth, and is stored in the model. Rows of another table each
+count as their own patient. A new step is one subclass, an entry in `STEP_TYPES`, and a line in
+`SearchSpace.steps`.
 """
 
 from abc import ABC, abstractmethod

@@ -113,7 +113,7 @@ def measure_for_training(
         if not as_scanned:
             settings, spacing = _comparable_settings(cases, settings, reading, client)
         measuring = Measuring(settings.to_dict(), VERSION, spacing, _has_masks(cases))
-        return _measure(table, measuring, reading, client)
+        return _measure(table, cases, measuring, reading, client)
     if settings != DEFAULTS and not (record and settings == record.settings):
         raise InputError(
             f"{table_name(table)} holds its features already. Feature settings apply to a case list."
@@ -151,7 +151,7 @@ def measure_like(
             f"{table_name(table)} names no masks, and the model learnt from outlined regions. "
             "Add the column `mask`."
         )
-    measured = _measure(table, measuring, reading, as_runner(client).step("new cases"))
+    measured = _measure(table, cases, measuring, reading, as_runner(client).step("new cases"))
     if absent := [name for name in filter(feature_named, needed) if name not in measured.table]:
         raise InputError(
             f"The scans of {table_name(table)} do not give {listed(absent, 3)}, which the model needs. "
@@ -185,14 +185,15 @@ def _has_masks(cases: list[Case]) -> bool:
 
 
 def _measure(
-    table: pd.DataFrame, measuring: Measuring, reading: Reading, client: Executor | None
+    table: pd.DataFrame, cases: list[Case], measuring: Measuring, reading: Reading, client: Executor | None
 ) -> Measured:
-    from voxlearn.features.extract import measure_features
+    from voxlearn.features.cases import CaseJob, case_files, measure_cases  # tables need no such kernels
+    from voxlearn.features.reliability import Readings
 
+    settings = FeatureSettings.from_dict(measuring.settings)
     reading = _ReadingWithUsualSpacing(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
-    found = measure_features(
-        table, settings=FeatureSettings.from_dict(measuring.settings), reading=reading, client=client
-    )
+    files = case_files(table, settings, cases=cases)
+    found = measure_cases(table, files, CaseJob(settings, reading, Readings()), client)
     # A column of the list such as `region` may be the site or the target, so it keeps its name.
     renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})

@@ -16,7 +16,7 @@ from voxlearn.exploration.point_scaling import PointScaling
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.io.stored_model import Content, TableModel, stored_array
+from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.runtime.checks import check_choice
 
 Rule = NearestAnchor | CoreReach | Mixture
@@ -25,7 +25,7 @@ _RULES = {NearestAnchor: "nearest", CoreReach: "reach", Mixture: "mixture"}
 
 
 @dataclass(frozen=True, eq=False)
-class ClusteringModel(TableModel):
+class ClusteringModel(Model):
     """Prepares new rows as the clustered ones were prepared, and places them by `rule`."""
 
     kind = "clustering"

@@ -14,9 +14,8 @@ from voxlearn.features.reliability import Readings, measure_readings, reliabilit
 from voxlearn.features.scan_features import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
-from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.messages import note
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import row_place, table_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,22 +56,18 @@ class CaseJob:
 
 
 def case_files(
-    table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None
+    table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None, *, cases: Sequence[Case] = ()
 ) -> list[CaseFiles]:
-    cases = read_cases(table)
-    # If any case has a mask, one without is a mistake, and no wish to measure the whole image.
-    if role := next((role for role in ("mask", "labels") if any(getattr(c, role) for c in cases)), None):
-        cases = read_cases(table, require=[role])
+    """What each case reads. `cases` are the table's, if they have been parsed already."""
+    cases = _all_or_no_masks(table, cases or read_cases(table))
     by_file = settings.normalise == "reference" and settings.reference_label is None
     references = _paths(table, "reference_mask" if by_file else None, "--normalise reference")
     return list(map(CaseFiles, cases, references, _paths(table, second_column, "--second-mask")))
 
 
-def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: Executor | None) -> Features:
-    from voxlearn.io.spreadsheets.table_files import as_table
-
-    table = as_table(source)
-    files = case_files(table, work.settings, second_column)
+def measure_cases(
+    table: "pd.DataFrame", files: Sequence[CaseFiles], work: CaseJob, client: Executor | None
+) -> Features:
     bare = [entry._replace(case=entry.case.bare()) for entry in files]
     headers: dict[tuple[str, ...], dict[str, str]] = {}
 
@@ -96,6 +91,18 @@ def measure_cases(source: TableLike, work: CaseJob, second_column: Any, client: 
         reliability=reliability([measured for _, measured in done], work.readings),
         settings=work.settings.stated(),
     )
+
+
+def _all_or_no_masks(table: "pd.DataFrame", cases: Sequence[Case]) -> list[Case]:
+    """If any case has a mask, one without is a mistake, and no wish to measure the whole image."""
+    roles = [role for role in ("mask", "labels") if any(getattr(case, role) for case in cases)]
+    checked = []
+    for case in cases:
+        if roles and not getattr(case, roles[0]):
+            place = f"{table_name(table)}, {row_place(table, case.row)}"
+            case = replace(case, problem=case.problem or f"{place}: column {roles[0]!r} is empty.")
+        checked.append(case)
+    return checked
 
 
 def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]:

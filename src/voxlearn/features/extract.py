@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from voxlearn.cases.runner import Executor
-from voxlearn.features.cases import CaseJob, measure_cases
+from voxlearn.features.cases import CaseJob, case_files, measure_cases
 from voxlearn.features.feature_table import Features, feature_table
 from voxlearn.features.reliability import Readings, measure_readings, reliability
 from voxlearn.features.scan_features import Scan
@@ -112,7 +112,11 @@ def measure_features(
     if is_table(source):
         if mask is not None or reference_mask is not None:
             raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
-        return measure_cases(source, CaseJob(settings, reading, readings), second_mask, client)
+        from voxlearn.io.spreadsheets.table_files import as_table
+
+        table = as_table(source)
+        files = case_files(table, settings, second_mask)
+        return measure_cases(table, files, CaseJob(settings, reading, readings), client)
     scan = Scan(reading.scan(source), mask, reference_mask, settings, reading)
     measured = measure_readings(scan, second_mask, readings)
     frame, record = feature_table(measured[:1], settings)

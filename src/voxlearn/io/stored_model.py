@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,9 +12,6 @@ from voxlearn.io.vxl import read_container, write_container
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Content = dict[str, Any]
 """Nested dicts and lists of JSON's types and numeric arrays."""
@@ -55,14 +52,6 @@ class Model(ABC):
         write_container(document, path)
         if self.holds_training_rows:
             note("The model file contains rows of the training data. Share it only as you would share those.")
-
-
-class TableModel(Model):
-    """A model that `voxlearn predict` can apply."""
-
-    @abstractmethod
-    def predict(self, table: "pd.DataFrame | PathLike") -> "pd.DataFrame":
-        """One row per row of `table`: its id columns, `prediction`, and any `probability_<class>`."""
 
 
 AnyModel = TypeVar("AnyModel", bound=Model)

@@ -14,7 +14,7 @@ from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
 from voxlearn.report.group_plots import draw_counts, shortened
 from voxlearn.report.palette import GREY, INK, colour
-from voxlearn.report.roc import UNIT, draw_roc_curves
+from voxlearn.report.roc_plot import UNIT, draw_roc_curves
 
 _MOST_IN_LEGEND = 10
 _MOST_POINTS = 20_000

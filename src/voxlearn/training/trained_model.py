@@ -19,7 +19,7 @@ from voxlearn.datasets.patients import PatientColumn, by_image
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
-from voxlearn.io.stored_model import Content, TableModel, stored_array
+from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Row
@@ -104,7 +104,7 @@ def _with_outcome_and_steps(content: Content) -> Content:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TrainedModel(TableModel):
+class TrainedModel(Model):
     """Feature settings, fitted steps, models, calibration and threshold, as fitted to all training rows."""
 
     kind = "trained"

@@ -9,7 +9,7 @@ from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
-from voxlearn.report.roc import draw_roc_curves
+from voxlearn.report.roc_plot import draw_roc_curves
 from voxlearn.report.viewer import view_labels
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.compare import Comparison
