@@ -81,8 +81,8 @@ def test_rows_without_ids_are_numbered_from_one():
 def test_a_wrong_name_gets_the_likeliest():
     table = pd.DataFrame(columns=["Tumour size", "label"])
     assert require_column(table, "tumour_size") == "Tumour size"
-    with pytest.raises(vl.InputError, match=r"no column 'lable' for --target. Did you mean 'label'\?"):
-        require_column(table, "lable", "--target")
+    with pytest.raises(vl.InputError, match=r"no column 'lable' for `target=`. Did you mean 'label'\?"):
+        require_column(table, "lable", "`target=`")
     with pytest.raises(vl.InputError, match="It has Tumour size, label"):
         require_column(table, "x")
 
@@ -93,7 +93,7 @@ def test_a_stray_word_stops_only_the_jobs_that_use_its_column(saved):
     assert column_roles(table, exclude=["x"]).numeric == ["y"]
     assert id_columns(table) == []
     for use in (column_roles, lambda table: numbers(table, "x"), lambda table: require_column(table, "x")):
-        with pytest.raises(vl.InputError, match=r"table.csv, row 5 \(data row 3\), column 'x': 'about 3'"):
+        with pytest.raises(vl.InputError, match=r"table.csv, data row 3, column 'x': 'about 3'"):
             use(table)
 
 

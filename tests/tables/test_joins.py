@@ -35,8 +35,8 @@ def test_missing_ids_do_not_match_each_other():
         ({"id": ["007", "12", "12"]}, "id", "duplicate ids in column 'id': 12"),
         ({"id": [7, 12]}, "id", "'007' where the table has '7'.*leading zeros"),
         ({"id": ["a", "b"]}, "id", r"No id of the table \(007, 12\)"),
-        ({"key": ["007"]}, "id", "--on id=NAME"),
-        ({"key": ["007"]}, None, "--on COLUMN"),
+        ({"key": ["007"]}, "id", "`on=.id=NAME.`"),
+        ({"key": ["007"]}, None, "`on=` which column"),
         ({"id": ["007", "12"], "x": [1, 3]}, "id", "both have a column 'x'.*row 2.*2 against 3"),
     ],
 )

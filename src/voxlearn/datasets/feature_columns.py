@@ -18,14 +18,16 @@ from voxlearn.runtime.checks import LARGEST_VALUE, check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.column_names import as_names, matching, wildcard_matches
 from voxlearn.tables.columns import (
+    as_names,
     column_roles,
     find_columns,
     id_columns,
+    matching,
     missing_column,
     numeric_matrix,
     require_column,
+    wildcard_matches,
 )
 from voxlearn.tables.origin import row_place, table_name
 

@@ -14,8 +14,7 @@ from voxlearn.metrics.class_labels import class_key
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, private_name, warn
-from voxlearn.tables.columns import find_column, id_columns, person_columns, require_column
-from voxlearn.tables.ids import is_person_name
+from voxlearn.tables.columns import find_column, id_columns, is_person_name, person_columns, require_column
 from voxlearn.tables.origin import row_place, table_name
 
 _STEM_AND_ENDING = r"^(.+)[_\-. ]([^_\-. ]+)$"

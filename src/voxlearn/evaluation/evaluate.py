@@ -25,8 +25,7 @@ from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.column_names import Names, as_names, matching
-from voxlearn.tables.columns import find_columns, id_columns, require_column
+from voxlearn.tables.columns import Names, as_names, find_columns, id_columns, matching, require_column
 from voxlearn.tables.origin import table_name
 
 _FEW_PATIENTS = 20

@@ -11,8 +11,15 @@ from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.runtime.checks import LARGEST_VALUE
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.column_names import as_names, matching
-from voxlearn.tables.columns import column_roles, find_column, listed, missing_column, row_ids
+from voxlearn.tables.columns import (
+    as_names,
+    column_roles,
+    find_column,
+    listed,
+    matching,
+    missing_column,
+    row_ids,
+)
 from voxlearn.tables.origin import table_name
 
 

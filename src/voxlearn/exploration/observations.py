@@ -33,8 +33,8 @@ from voxlearn.io.spreadsheets.table_files import as_table
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
-from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix
-from voxlearn.tables.origin import has_header, table_name
+from voxlearn.tables.columns import column_roles, find_column, has_header, listed, numeric_matrix
+from voxlearn.tables.origin import table_name
 
 METRICS = ("euclidean", "manhattan", "cosine")
 

@@ -12,8 +12,8 @@ from voxlearn.io.stored_model import Content, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.tables.columns import column_roles, find_column, listed, numeric_matrix
-from voxlearn.tables.origin import has_header, table_name
+from voxlearn.tables.columns import column_roles, find_column, has_header, listed, numeric_matrix
+from voxlearn.tables.origin import table_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from voxlearn.features.catalogue import VERSION
 from voxlearn.features.settings import FeatureSettings
-from voxlearn.tables.record import table_record, with_record
+from voxlearn.tables.origin import table_record, with_record
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,1 +1,1 @@
-"""Tables, dissimilarity matrices and case lists, as users really save them."""
+"""What the columns of a DataFrame mean: numbers, ids and categories, joins, and where it came from."""

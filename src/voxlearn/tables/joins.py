@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, private_name, warn
-from voxlearn.tables.columns import find_column, id_columns, listed, missing_column
-from voxlearn.tables.ids import is_id_name
-from voxlearn.tables.origin import row_place, table_name
+from voxlearn.tables.columns import as_text, find_column, id_columns, is_id_name, listed, missing_column
+from voxlearn.tables.origin import row_place, table_name, with_origin
 
 
 def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None) -> pd.DataFrame:
@@ -20,7 +19,7 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     just one id column. Ids may repeat in `table`, as with several lesions of a patient, but not in `other`.
     """
     left, right = _key_columns(table, other, on)
-    other = other[other[right].notna()] if other[right].hasnans else other
+    other = other[other[right].notna()]
     rows = _matching_rows(table, left, other, right)
     added = other.drop(columns=[right, *(name for name in other if name.startswith("Unnamed: "))])
     if (rows < 0).any():  # gaps would turn whole ids into floats
@@ -31,10 +30,9 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     shared = [name for name in added if name in table]
     for name in shared:
         _refuse_conflict(table, other, name, added[name])
-        joined[name] = table[name].combine_first(added[name]) if table[name].hasnans else table[name]
-    joined = pd.concat([joined, added.drop(columns=shared)], axis=1)
-    joined.attrs = table.attrs
-    return joined
+        if table[name].hasnans:
+            joined[name] = table[name].combine_first(added[name])
+    return with_origin(pd.concat([joined, added.drop(columns=shared)], axis=1), table)
 
 
 def _key_columns(table: pd.DataFrame, other: pd.DataFrame, on: str | None) -> tuple[str, str]:
@@ -42,7 +40,7 @@ def _key_columns(table: pd.DataFrame, other: pd.DataFrame, on: str | None) -> tu
         shared = [name for name in id_columns(table) if find_column(other, name) and "Unnamed" not in name]
         if len(shared) != 1:
             raise InputError(
-                f"Say with --on COLUMN which id joins {table_name(other)} to {table_name(table)}. "
+                f"Say with `on=` which column joins {table_name(other)} to {table_name(table)}. "
                 f"The id columns that they share: {listed(shared) or 'none'}."
             )
         on = shared[0]
@@ -52,10 +50,10 @@ def _key_columns(table: pd.DataFrame, other: pd.DataFrame, on: str | None) -> tu
     if left is None and right and not second and table.shape[1] == 1:
         left = table.columns[0]  # a matrix's names, which seldom have a title
     if left is None:
-        raise missing_column(table, first, "--on")
+        raise missing_column(table, first, "`on=`")
     if right is None:
-        error = missing_column(other, second or first, "--on")
-        raise InputError(f"{error} If its ids have another name, write --on {left}=NAME.")
+        error = missing_column(other, second or first, "`on=`")
+        raise InputError(f'{error} If its ids have another name, write `on="{left}=NAME"`.')
     return left, right
 
 
@@ -63,12 +61,13 @@ def _comparable(first: pd.Series, second: pd.Series) -> list[pd.Series]:
     """Two columns in one type, so that 7 in a workbook meets 7 in a column that also holds words."""
     if first.dtype.kind == second.dtype.kind == "i":
         return [first, second]
-    return [
-        column.astype("str").str.removesuffix(".0")
-        if column.dtype.kind == "f"
-        else column.astype("str").str.strip()
-        for column in (first, second)
-    ]
+    return [_as_key(first), _as_key(second)]
+
+
+def _as_key(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "f":
+        return as_text(column).str.removesuffix(".0")
+    return as_text(column).str.strip()
 
 
 def _matching_rows(table: pd.DataFrame, left: str, other: pd.DataFrame, right: str) -> NDArray[np.intp]:
@@ -103,7 +102,7 @@ def _report_unmatched(
     if not any_match:
         raise InputError(
             f"No id of {name} ({listed(unmatched[:3])}) is in {other_name} ({listed(unused[:3])}). "
-            "Check the column given to --on."
+            "Check the column given to `on=`."
         )
     if unmatched:
         ids = listed(unmatched, spell=private_name)

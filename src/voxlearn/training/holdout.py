@@ -22,8 +22,7 @@ from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import gather_messages, note, private_name, warn
 from voxlearn.runtime.outputs import replacing
-from voxlearn.tables.columns import id_columns
-from voxlearn.tables.ids import counts_up
+from voxlearn.tables.columns import counts_up, id_columns
 from voxlearn.tables.origin import row_place, table_name
 from voxlearn.training.out_of_fold import ScoredCases
 from voxlearn.training.trained_model import TrainedModel

@@ -19,7 +19,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
-from voxlearn.tables.column_names import as_names
+from voxlearn.tables.columns import as_names
 from voxlearn.tables.origin import row_place, table_name
 from voxlearn.training.importance import reliance
 from voxlearn.training.search_space import SearchSpace

@@ -28,8 +28,7 @@ from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.column_names import as_names, matching
-from voxlearn.tables.columns import require_column
+from voxlearn.tables.columns import as_names, matching, require_column
 from voxlearn.tables.origin import table_name
 from voxlearn.training.holdout import check_unshared, score_holdout
 from voxlearn.training.importance import importance_rows, stability

@@ -3,24 +3,26 @@ import subprocess
 import sys
 import zipfile
 from contextlib import suppress
+from importlib.util import find_spec
 
 import numpy as np
 import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
-from voxlearn.io.spreadsheets import contents
+from voxlearn.io.spreadsheets import sheets
 from voxlearn.io.spreadsheets.formats import check_table_output, is_table
 from voxlearn.io.spreadsheets.matrices import as_dissimilarities
 from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.runtime.errors import MissingExtraError
 
 reusing_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-ENDINGS = [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet"]
+PARQUET = [".parquet"] if find_spec("pyarrow") else []
+ENDINGS = [".csv", ".tsv", ".csv.gz", ".xlsx", *PARQUET]
 
 
 def test_public_csv_files_read_as_pandas_reads_them(data):
@@ -53,7 +55,7 @@ def test_a_table_survives_writing_and_reading(tmp_path, ending):
     table = pd.DataFrame(
         {
             "id": ["007", "7", "1e5", "NA", "1.10", "=1+1", "'=x", "-3", "12345678901234567890"],
-            "=name": ["a,b", 'say "x"', "two\nlines", "Zoë", "@SUM(A1)", "+", "-", "a;b", None],
+            "=name": ["a,b", 'say "x"', "two\nlines", "Zoë", "@SUM(A1)", "+", "-", "a;b", np.nan],
             "size": [1.5, np.nan, -2.25, 1e-12, 1e20, 0, 3, 4, 1.234],
             "count": np.arange(9) * 3,
             "large": np.arange(9) + 2**60,
@@ -102,8 +104,10 @@ def test_an_output_does_not_name_the_input_folder(tmp_path, saved, ending):
     assert tmp_path.name.encode() not in (tmp_path / f"out{ending}").read_bytes()
 
 
-@pytest.mark.parametrize("kind", [pd.ArrowDtype(pa.string()), "string", pd.SparseDtype(object)])
+@pytest.mark.parametrize("kind", ["utf8[pyarrow]", "string", pd.SparseDtype(object)])
 def test_no_type_of_text_can_become_a_formula(tmp_path, kind):
+    if "pyarrow" in str(kind):
+        pytest.importorskip("pyarrow")
     vl.write_table(pd.DataFrame({"note": pd.array(["=1+1", "a"], kind), "x": -1}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "note,x\n'=1+1,-1\na,-1\n"
 
@@ -137,8 +141,17 @@ def test_booleans_are_written_as_r_spells_them(tmp_path):
 
 
 def test_a_type_that_parquet_lacks_is_refused(tmp_path):
+    pytest.importorskip("pyarrow")
     with pytest.raises(vl.OutputError, match=r"Write \.csv"):
         vl.write_table(pd.DataFrame({"x": [1j]}), tmp_path / "out.parquet")
+
+
+def test_parquet_without_pyarrow_names_the_extra(saved, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(MissingExtraError, match=r"in\.parquet.*voxlearn\[parquet\]"):
+        vl.read_table(saved(b"PAR1\x15\x04", "in.parquet"))
+    with pytest.raises(MissingExtraError, match=r"out\.parquet.*voxlearn\[parquet\]"):
+        check_table_output(tmp_path / "out.parquet")
 
 
 def test_an_unwritable_format_is_refused(tmp_path):
@@ -166,7 +179,7 @@ def test_arrays_and_frames_become_tables(tmp_path):
     assert list(frame) == [0, "patient"]
 
 
-@pytest.mark.parametrize("ending", [".csv.gz", ".xlsx", ".parquet"])
+@pytest.mark.parametrize("ending", [".csv.gz", ".xlsx", *PARQUET])
 def test_a_file_cut_short_gets_one_line(tmp_path, ending):
     path = tmp_path / f"cut{ending}"
     vl.write_table(pd.DataFrame({"x": np.arange(500) / 7}), path)
@@ -191,7 +204,7 @@ def test_what_is_no_table_is_refused(saved, text, message):
 
 
 def test_unpacked_size_is_limited(saved, monkeypatch):
-    monkeypatch.setattr(contents, "MOST_BYTES", 10**5)
+    monkeypatch.setattr(sheets, "MOST_BYTES", 10**5)
     with pytest.raises(vl.LimitError, match="limit"):
         vl.read_table(saved(gzip.compress(b"1\n" * 10**5), "big.csv.gz"))
     path = saved(b"", "big.xlsx")
@@ -238,7 +251,8 @@ def test_pandas_reads_back_what_we_write(tmp_path, note):
     table.loc[7, ["x", "whole", "note"]] = np.nan
     vl.write_table(table, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().startswith("x,whole,count,flag,note\n")
-    assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table, check_exact=True)
+    exact = {"x": lambda cell: float(cell or "nan")}  # before 3.1, pandas is off in the last digit
+    assert_frame_equal(pd.read_csv(tmp_path / "out.csv", converters=exact), table, check_exact=True)
 
 
 def test_a_table_that_was_put_together_or_emptied_is_written(tmp_path):

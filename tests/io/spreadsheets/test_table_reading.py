@@ -16,4 +16,4 @@ def test_on_needs_join(command, saved):
         "evaluate", saved("id,y,p\na,1,1\n"), "--target", "y", "--prediction", "p", "--on", "id"
     )
     assert outcome.status == 2
-    assert "--join TABLE" in outcome.err
+    assert "Name it with --join" in outcome.err

@@ -45,7 +45,7 @@ def test_a_stray_word_is_placed_as_the_sheet_shows_it(tmp_path):
 
 def test_several_sheets_need_a_choice(tmp_path, saved):
     path = workbook(tmp_path / "t.xlsx", sizes=[["id", "x"], ["a", 1]], labels=[["id", "y"], ["a", 2]])
-    with pytest.raises(vl.FileFormatError, match=r"sizes, labels.*--sheet"):
+    with pytest.raises(vl.FileFormatError, match=r"sizes, labels.*`sheet=`"):
         vl.read_table(path)
     with pytest.raises(vl.FileFormatError, match="no sheet 'nope'"):
         vl.read_table(path, sheet="nope")
@@ -56,6 +56,23 @@ def test_several_sheets_need_a_choice(tmp_path, saved):
 def test_a_sheet_of_notes_is_passed_over(tmp_path):
     path = workbook(tmp_path / "t.xlsx", about=[["Made in 2020"], ["by Jo"]], data=[["id", "x"], ["a", 1]])
     assert list(vl.read_table(path)) == ["id", "x"]
+
+
+def test_a_formatted_empty_cell_far_away_is_no_part_of_the_table(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["x", "y"])
+        sheet.write_row("A2", [1, 2])
+        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+    assert vl.read_table(tmp_path / "t.xlsx").to_dict("list") == {"x": [1], "y": [2]}
+
+
+def test_opendocument_and_binary_workbooks(data):
+    row = vl.read_table(data / "files/base.ods", header=False).iloc[0]
+    assert row.tolist()[:6] == ["String", 1, 1.1, True, False, "2010-10-10"]
+    assert vl.read_table(data / "files/any_sheets.xlsb").to_numpy().tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
 def test_a_cell_far_outside_the_table_is_refused_before_allocating(tmp_path):

@@ -1,165 +1,256 @@
-"""Reading text with a row on each line: CSV, TSV and whitespace-separated.
+"""CSV, TSV and whitespace-separated text: finding the delimiter, reading and writing.
 
-Arrow parses the rows of data, in threads. It takes only rows of one length and overlooks misplaced quotes,
-so the `csv` module splits the head, and any body that is ragged or has a quote out of place.
+pandas parses the data, in one call. It pads a short row and passes over a misplaced quote in silence, and
+either may mean that values have slipped, so the quotes and delimiters of each row are counted first.
 """
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections import Counter
+from itertools import pairwise
+from typing import Any
 
+import chardet
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
+import pandas as pd
 
-from voxlearn.io.spreadsheets.cells import TEXT, Cells, map_together, trimmed
-from voxlearn.io.spreadsheets.contents import PIECE_BYTES, whole_lines
-from voxlearn.io.spreadsheets.delimiters import QUOTED, checked_delimiter, find_delimiter
 from voxlearn.io.spreadsheets.formats import Hints
-from voxlearn.io.spreadsheets.grid import MOST_COLUMNS, Grid, Sheet, check_size, note_left_out
-from voxlearn.io.spreadsheets.spelling import MISSING
-from voxlearn.runtime.errors import FileFormatError
-from voxlearn.runtime.threads import map_threads
+from voxlearn.io.spreadsheets.sheets import Sheet, check_size, note_left_out, take_head
+from voxlearn.runtime.errors import FileFormatError, InputError
+from voxlearn.runtime.messages import note
+from voxlearn.tables.columns import as_text
+from voxlearn.tables.spelling import FRACTION, MISSING, is_number
 
-_SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+# A table's few accents are too little to choose among all code pages.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_SEP_LINE = re.compile(rb'"?sep=([^\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _MARKUP = re.compile(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")')
-_LEAST_PIECE_BYTES = 2**16
+_QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*(?:""[^"]*)*"')  # the quote in `5" disc` opens no value
+_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_COMMA_BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
+# What a spreadsheet would run, and what would look like that once escaped.
+_FORMULA = r"['\s]*[=+\-@]|'*[\t\r]"
+ESCAPED = re.compile(f'^\'({_FORMULA})|^="([0-9]+)"$')
+"""Our escapes, and the `="007"` by which other programs keep Excel from dropping zeros."""
+
+_EXACT_FLOATS: dict[str, Any] = {}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # its default is off in the last digit
+    _EXACT_FLOATS["float_precision"] = "round_trip"
 
 
 class DelimitedSheet(Sheet):
-    """The cells of UTF-8 text."""
+    """The cells of a text file."""
 
-    def __init__(self, name: str, text: memoryview, hints: Hints) -> None:
-        delimiter = hints.delimiter
+    def __init__(self, name: str, data: bytes, hints: Hints) -> None:
+        text, delimiter = _as_utf8(name, data, hints.encoding), hints.delimiter
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if declared := _SEP_LINE.match(text):
             delimiter, text = delimiter or declared[1].decode(errors="replace"), text[declared.end() :]
         if _MARKUP.match(text[:100]):
             raise FileFormatError(f"{name} holds HTML, XML or JSON, not a table. Save it as CSV or .xlsx.")
-        delimiter = checked_delimiter(delimiter) if delimiter else find_delimiter(name, _lines(text))
+        delimiter = _checked_delimiter(delimiter) if delimiter else _find_delimiter(name, text)
         if delimiter == " ":
-            text = memoryview(b"".join(map_threads(_single_spaced, whole_lines(text, 2**18))))
-        comments, text = _split_off_comments(text, delimiter)
-        note_left_out(name, range(1, comments + 1), "above the table")
-        self._text, self._delimiter = text, delimiter
-        self._offsets: dict[int, int] = {}  # of the head's rows in the text, by their numbers
-        super().__init__(name, self._head_rows(name, comments + 1), delimiter, hints.decimal)
-
-    def _read(self, number: int, fractions: set[int]) -> Grid:
-        text = self._text[self._offsets[number] :]
-        width = len(self.head[self.numbers.index(number)])
-        if fractions:  # one word among them fails this attempt, and all columns are then read as text
-            with suppress(pa.ArrowInvalid):
-                grid = Grid.from_columns(self.name, self._parse(text, width, fractions), number)
-                if grid.without_empty_rows() is grid:  # as floats, an empty row looks like a row of NA
-                    return grid
-        with suppress(pa.ArrowInvalid):
-            return Grid.from_columns(self.name, self._parse(text, width, set()), number)
-        rows = _split_rows(self.name, _lines(text), self._delimiter, number)
-        return Grid.from_rows(self.name, [row for _, row in rows], number)
-
-    def _head_rows(self, name: str, first_number: int) -> Iterator[tuple[int, list[str]]]:
-        """Split rows for as long as they are asked for, and record where each starts."""
-        offset = self._offsets[first_number] = 0
-
-        def counted_lines() -> Iterator[str]:
-            nonlocal offset
-            for line in _lines(self._text):
-                offset += len(line.encode())
-                yield line
-
-        for number, row in _split_rows(name, counted_lines(), self._delimiter, first_number):
-            self._offsets[number + 1] = offset
-            yield number, row
-
-    def _parse(self, text: memoryview, width: int, fractions: set[int]) -> list[Cells]:
-        """The columns by Arrow's parser: floats for `fractions`, else text. Raises `ArrowInvalid`."""
-        names = list(map(str, range(width)))
-        # Each piece costs some microseconds for each column, so wide tables get larger ones.
-        size = min(max(len(text) // 2, _LEAST_PIECE_BYTES), max(PIECE_BYTES, width * 2**13), 2**28)
-        pieces = _whole_rows(text, size, self._delimiter)
-        reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * size)
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._delimiter, ignore_empty_lines=False, newlines_in_values=True
+            text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
+        # With a line end in front, row n lies between line ends n - 1 and n.
+        self._text = b"".join([b"\n", _without_comments(name, text, delimiter), b"\n"])
+        signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
+        self._ends = np.flatnonzero(signs == ord("\n"))
+        self.lengths = (
+            np.diff(np.flatnonzero(signs == ord(delimiter)).searchsorted(self._ends), prepend=0) + 1
         )
-        converting = pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types={name: TEXT for index, name in enumerate(names) if index not in fractions},
-            default_column_type=pa.float64(),
-            null_values=["", *MISSING],
-            decimal_point=self.decimals.mark or ".",
+        check_size(name, len(self.lengths), self.lengths.max())
+        lines = (self._text[start + 1 : stop].decode() for start, stop in pairwise(self._ends))
+        try:
+            super().__init__(
+                name, csv.reader(lines, delimiter=delimiter, skipinitialspace=True), delimiter, hints.decimal
+            )
+        except csv.Error as error:
+            raise FileFormatError(f"{name} is not a table: {error}.") from error
+
+    def _read(self, first: int, fractions: set[int]) -> pd.DataFrame:
+        text, lengths = self._text, self.lengths[first:]
+        width = lengths.max()
+        if lengths.min() < width:  # many short rows overflow the parser's buffer
+            gaps = np.repeat(self._ends[first:], width - lengths)
+            text = np.insert(np.frombuffer(text, np.uint8), gaps, ord(self.delimiter or ",")).tobytes()
+        rows = io.BytesIO(text)
+        rows.seek(self._ends[first - 1] + 1)
+        return pd.read_csv(
+            rows,
+            sep=self.delimiter,
+            names=range(width),
+            decimal=self.decimals.mark or ".",
+            dtype=dict.fromkeys(set(range(width)) - fractions, object),
+            na_values=dict.fromkeys(fractions, ("", *MISSING)),
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,  # one word, however late, leaves its whole column as text
+            **_EXACT_FLOATS,
         )
-        tables = map_threads(
-            lambda piece: pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting), pieces
-        )
-        return map_together(trimmed, pa.concat_tables(tables).columns)
+
+    def _says_missing(self, number: int) -> bool:
+        return re.search(rb"[Nn?]", self._text[self._ends[number - 1] : self._ends[number]]) is not None
 
 
-def _whole_rows(text: memoryview, size: int, delimiter: str) -> list[memoryview]:
-    """Pieces of about `size` bytes, or a single one if a cut would fall within quotes."""
-    ending = bytes(text[-1000:])
-    text = text[: len(text) - len(ending) + len(ending.rstrip(b"\r\n"))]
-    for pieces in (whole_lines(text, size), [text]):
-        if all(map_threads(lambda piece: _is_well_quoted(piece, delimiter), pieces)):
-            return pieces
-    raise pa.ArrowInvalid("A quote is out of place, or not closed.")
+def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
+    """The table as UTF-8, in which no cell can become a formula. If any text needs quotes, all gets them."""
+    names = _escaped(pd.Series(table.columns, dtype=object)).tolist()
+    table, words = table.copy(), []
+    for name, dtype in table.dtypes.items():
+        if dtype.kind == "b":
+            table[name] = as_text(table[name]).str.upper()  # R reads `True` as text
+        elif dtype.kind not in "iuf":
+            table[name] = _escaped(table[name])
+            words += table[name].dropna().tolist()
+    is_lone = len(names) == 1  # then a space could be taken for the delimiter
+    gap = "NA" if table.isna().all(axis=1).any() else ""  # readers drop a row of empty cells
+    options = {"sep": delimiter, "index": False, "lineterminator": "\n"}
+    text = pd.DataFrame(columns=names).to_csv(quoting=_quoting(names, is_lone), **options)
+    text += table.to_csv(header=False, na_rep=gap, quoting=_quoting(words, is_lone), **options)
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
 
 
-def _is_well_quoted(piece: memoryview, delimiter: str) -> bool:
-    """Whether the quotes come in pairs, each with a value's edge or another pair on both sides."""
-    text = np.frombuffer(piece, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    outside = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
-    return len(quotes) % 2 == 0 and not outside.tobytes().translate(None, f'{delimiter}\r\n"'.encode())
+def _escaped(column: pd.Series) -> pd.Series:
+    text = as_text(column).str.replace(r"\r\n?", "\n", regex=True)
+    is_numeric = column.astype(object).map(pd.api.types.is_number)
+    return text.where(is_numeric, text.str.replace(f"^({_FORMULA})", r"'\1", regex=True))
 
 
-def _single_spaced(piece: memoryview) -> bytes:
-    """Lines with one space between their values, and none at their ends."""
-    text = np.frombuffer(bytes(piece).replace(b"\t", b" ") + b"\n", np.uint8)
-    for side in (1, -1):
-        text = text[(text != ord(" ")) | (np.roll(text, side) > ord(" "))]
-    return text[:-1].tobytes()
+def _quoting(words: list[str], is_lone: bool) -> int:
+    """Unquoted, a semicolon in most rows could pass for the delimiter, and a first word for a comment."""
+    text = "".join(words)
+    has_delimiter = any(sign in text for sign in '",;|\t\n' + " " * is_lone)
+    return csv.QUOTE_NONNUMERIC if has_delimiter or text.startswith(("#", "<")) else csv.QUOTE_MINIMAL
 
 
-def _lines(text: memoryview) -> Iterator[str]:
-    return io.TextIOWrapper(pa.BufferReader(text), "utf-8", newline="")
-
-
-def _split_rows(
-    name: str, lines: Iterable[str], delimiter: str, number: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's number and cells, by the `csv` module. `number` is that of the first row."""
-    padded_quote = re.compile(rf"({QUOTED.pattern})(?: +(?=[\r\n{re.escape(delimiter)}]|$))?")
-
-    def prepared(line: str) -> str:
-        if len(line) >= MOST_COLUMNS:
-            check_size(name, 1, line.count(delimiter) + 1)
-        return padded_quote.sub(r"\1", line) if '"' in line and '" ' in line else line
-
+def _as_utf8(name: str, data: bytes, declared: str | None) -> bytes:
+    encoding = (
+        declared or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    if encoding is None:
+        raise FileFormatError(f"{name} is not a table. If it is text after all, name its `encoding=`.")
     try:
-        for row in csv.reader(map(prepared, lines), delimiter=delimiter, skipinitialspace=True, strict=True):
-            yield number, row
-            number += 1
-    except csv.Error as error:
+        text = data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
         raise FileFormatError(
-            f"{name}, row {number}: a quote is not closed, or text follows it ({error}). "
-            'Put the whole value in quotes, and write a quote inside it as "".'
+            f"{name} cannot be read as {encoding}: {error}. Name its `encoding=`."
         ) from error
+    if encoding == "Windows-1252" and not declared:
+        note(f"{name} was read as Windows-1252. If its letters look wrong, name its `encoding=`.")
+    return text.removeprefix("\ufeff").encode()
 
 
-def _split_off_comments(text: memoryview, delimiter: str) -> tuple[int, memoryview]:
-    """How many lines of comments are on top, and the text below them."""
-    if text[:1] != b"#":
-        return 0, text
-    separator, comments = None if delimiter == " " else delimiter, list[str]()
-    for line in _lines(text):
-        is_row = separator and separator in line and not line.startswith("# ")  # `#,age` or `#1,54`
-        if is_row or not (line.startswith("#") or line.isspace()):
+def _quotes_masked(name: str, text: bytes, delimiter: str) -> bytes:
+    """The text with each quoted value blotted out, so that the delimiters and line ends left are real."""
+    if b'"' not in text:
+        return text
+    edge = f"[\\n{re.escape(delimiter)}]"
+    padding = "" if delimiter == " " else " *"
+    value = re.compile(f'({edge}){padding}"[^"]*+(?:""[^"]*+)*+"{padding}(?={edge})'.encode())
+    masked = value.sub(lambda found: found[1].ljust(len(found[0]), b"\0"), text)
+    if b'"' in masked and (opening := re.search(f'{edge} *"'.encode(), masked)):
+        number = masked.count(b"\n", 0, opening.end())
+        raise FileFormatError(
+            f"{name}, row {number}: a quote is not closed, or text follows it. "
+            'Put the whole value in quotes, and write a quote inside it as "".'
+        )
+    return masked
+
+
+def _without_comments(name: str, text: bytes, delimiter: str) -> bytes:
+    """The text with empty lines in place of the comments on top."""
+    if not text.startswith(b"#"):
+        return text
+    separator, comments = None if delimiter == " " else delimiter.encode(), list[bytes]()
+    for line in io.BytesIO(text):
+        is_row = separator and separator in line and not line.startswith(b"# ")  # `#,age` or `#1,54`
+        if is_row or not (line.startswith(b"#") or line.isspace()):
             break
         comments.append(line)
-    size = len("".join(comments).encode())
-    names = comments[-1].removeprefix("# ") if comments else ""
+    size = sum(map(len, comments))
+    names = comments[-1].removeprefix(b"# ") if comments else b""
     if names.strip() and len(names.split(separator)) == len(line.split(separator)):  # as by `numpy.savetxt`
-        return len(comments) - 1, text[size - len(names.encode()) :]
-    return len(comments), text[size:]
+        comments, size = comments[:-1], size - len(names)
+    note_left_out(name, range(1, len(comments) + 1), "above the table")
+    return b"\n" * len(comments) + text[size:]
+
+
+def _checked_delimiter(delimiter: str) -> str:
+    """The character that the user means."""
+    delimiter = _SPELLED_OUT.get(delimiter, delimiter)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        raise InputError(f"The delimiter must be one ASCII character, tab or space; got {delimiter!r}.")
+    return delimiter
+
+
+def _find_delimiter(name: str, text: bytes) -> str:
+    """The delimiter that most of the first lines have. A space stands for any run of whitespace.
+
+    General sniffers split `1,5;2,5` at its commas and are misled by titles.
+    """
+    lines = _first_lines(text)
+    if _is_one_column_with_commas(lines):
+        note(f'{name} was read as one column with decimal commas. If it has two, add `delimiter="comma"`.')
+        return ";"
+    body = _without_decimal_commas(lines)[len(lines) // 3 :][-12:]  # past any title
+    found = [sign for sign in "\t;|," if 2 * sum(sign in line for line in body) >= max(len(body), 1)]
+    if not found:
+        return " " if _is_spaced(name, body) else ","
+    if len(found) > 1:
+        return max(found, key=lambda sign: _regularity(lines, sign))
+    return " " if found == ["\t"] and _is_aligned(lines) else found[0]
+
+
+def _first_lines(text: bytes) -> list[str]:
+    """Without comments and empty lines, and with an `x` for each quoted value."""
+    stripped = (line.decode()[: 2**18].strip(" \n") for line in io.BytesIO(text))
+    wanted = (line for line in stripped if line and not line.startswith("# "))
+    lines = take_head(wanted, lambda line: len(line) > 300)
+    return _QUOTED.sub("x", "\n".join(lines)).split("\n")
+
+
+def _has_other_delimiter(line: str) -> bool:
+    return "\t" in line or ";" in line or "|" in line
+
+
+def _commas_are_decimal(values: list[str]) -> bool:
+    return all(FRACTION[","].fullmatch(value.removeprefix("+")) for value in values if "," in value)
+
+
+def _is_one_column_with_commas(lines: list[str]) -> bool:
+    if "," in lines[0] or any(map(_has_other_delimiter, lines)):
+        return False
+    return any("," in line for line in lines) and _commas_are_decimal(lines)
+
+
+def _without_decimal_commas(lines: list[str]) -> list[str]:
+    """A comma between digits is taken for a decimal mark wherever something else can be the delimiter."""
+    spaced = all(" " in line and _commas_are_decimal(line.split()) for line in lines if "," in line)
+    return [
+        _COMMA_BETWEEN_DIGITS.sub(".", line) if spaced or _has_other_delimiter(line) else line
+        for line in lines
+    ]
+
+
+def _regularity(lines: list[str], sign: str) -> tuple[int, int]:
+    """How many lines hold `sign` equally often, and how often that is."""
+    counts = Counter(line.count(sign) for line in lines if sign in line)
+    return max((agreeing, count) for count, agreeing in counts.items())
+
+
+def _is_spaced(name: str, lines: list[str]) -> bool:
+    """Tell columns between spaces from one column of text, such as paths with spaces in a CSV file."""
+    rows = [line.split() for line in lines]
+    several = 2 * sum(len(row) > 1 for row in rows) > len(rows)
+    numeric = 2 * sum(any(map(is_number, row[:20])) for row in rows) >= len(rows)
+    return several and (numeric or ".csv" not in name.lower())
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether tabs merely line the columns up: their number varies, and that of the values does not."""
+    if len({line.rstrip().count("\t") for line in lines}) == 1:
+        return False
+    return len({len(line.split()) for line in lines}) == 1 and all(map(is_number, lines[-1].split()[1:]))

@@ -3,10 +3,11 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from voxlearn.runtime.checks import check_choice
-from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.errors import OutputError, import_extra
 from voxlearn.runtime.outputs import PathLike
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ class Hints:
     text: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.header, bool):
+            object.__setattr__(self, "header", "yes" if self.header else "no")
+        for option in ("missing", "text"):  # one word, or a list of any kind
+            words = getattr(self, option)
+            object.__setattr__(self, option, (words,) if isinstance(words, str) else tuple(map(str, words)))
         check_choice("header", self.header, ("yes", "no", None))
         check_choice("decimal", self.decimal, ("point", "comma", None))
 
@@ -80,8 +86,18 @@ def check_table_output(path: PathLike) -> str:
         )
     for ending in _WRITTEN:
         if Path(path).name.lower().endswith(ending):
+            if ending == ".parquet":
+                require_pyarrow(Path(path).name)
             return ending
     raise OutputError(f"Cannot write a table as {path}. End the name in one of {', '.join(_WRITTEN)}.")
+
+
+def require_pyarrow(name: str) -> list[ModuleType]:
+    """`pyarrow` and `pyarrow.parquet`, or an error that says how to install them."""
+    purpose = f"{name}, as a Parquet file,"
+    return [
+        import_extra(module, extra="parquet", purpose=purpose) for module in ("pyarrow", "pyarrow.parquet")
+    ]
 
 
 def _plain_name(path: Path) -> str:

@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from voxlearn.io.spreadsheets.column_types import NumberReader, plain_text, spellings_of
 from voxlearn.io.spreadsheets.formats import Hints, TableLike
-from voxlearn.io.spreadsheets.grid import Sheet
-from voxlearn.io.spreadsheets.matrix_cells import Block, blocks_of_frame, blocks_of_sheet
-from voxlearn.io.spreadsheets.table_files import as_table, open_table
+from voxlearn.io.spreadsheets.sheets import Row, Sheet, note_left_out, used_columns
+from voxlearn.io.spreadsheets.table_files import as_table, open_table, text_columns
+from voxlearn.io.spreadsheets.table_layout import without_footnotes, without_last_titles
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.origin import remember_path
+from voxlearn.tables.columns import has_header, numeric_matrix, refuse_non_numeric
+from voxlearn.tables.origin import remember_path, with_origin
+from voxlearn.tables.spelling import holds_numbers, is_number, is_word
 
 _ROUNDING = 1e-4  # of the largest value
 
@@ -29,6 +33,19 @@ class Dissimilarities:
     """A row for each object: its name (or its number from 1) in the first column, then any other columns."""
 
 
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One way to read a matrix's cells."""
+
+    values: NDArray[np.float64]
+    """NaN where a cell is empty."""
+    side: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The columns of text: the names, then any others such as labels."""
+    top: list[str] = field(default_factory=list)
+    above: str | None = None
+    """A word alone on the line above: a title, or the first name of a triangle without its diagonal."""
+
+
 def as_dissimilarities(source: "TableLike | Dissimilarities", hints: Hints | None = None) -> Dissimilarities:
     """A path, DataFrame or array as a checked matrix.
 
@@ -38,13 +55,98 @@ def as_dissimilarities(source: "TableLike | Dissimilarities", hints: Hints | Non
         return source
     hints = hints or Hints()
     if not isinstance(source, str | os.PathLike):
-        return _first_that_fits("The matrix", blocks_of_frame(as_table(source)))
+        return _first_that_fits("The matrix", _blocks_of_frame(as_table(source)))
     path = Path(source)
     cells, _ = open_table(path, hints)
-    blocks = blocks_of_sheet(cells, hints) if isinstance(cells, Sheet) else blocks_of_frame(cells)
+    blocks = _blocks_of_sheet(cells, hints) if isinstance(cells, Sheet) else _blocks_of_frame(cells)
     matrix = _first_that_fits(path.name, blocks)
     remember_path(matrix.rows, path)
     return matrix
+
+
+def _blocks_of_frame(table: pd.DataFrame) -> list[Block]:
+    """The ways to read a typed table, the likeliest first."""
+    text = text_columns(table)
+    for name in text:
+        refuse_non_numeric(table, name)
+    numeric = [name for name in table if name not in text]
+    block = Block(numeric_matrix(table, numeric), table[text], numeric if has_header(table) else [])
+    if text or len(numeric) != len(table) + 1:
+        return [block]
+    return [block, Block(block.values[:, 1:], table.iloc[:, :1], block.top[1:])]
+
+
+def _blocks_of_sheet(sheet: Sheet, hints: Hints) -> Iterator[Block]:
+    """The ways to read a file's cells, the likeliest first. Names that are numbers allow several."""
+    head = without_last_titles(sheet.padded_head())
+    last_rows = head[1:][-3:]
+    has_side = 2 * sum(is_word(row[0]) for row in last_rows) > len(last_rows)
+    start = next((index for index, row in enumerate(head) if holds_numbers(row[has_side:50])), 0)
+    header = _header(head, start, has_side, hints)
+    if header is not None:
+        note_left_out(sheet.name, sheet.numbers[:header], "above the matrix")
+        yield from _blocks(sheet, hints, head[header], header + 1, has_side)
+        return
+    for block in _blocks(sheet, hints, [], start, has_side):
+        yield replace(block, above=head[start - 1][0] if start else None)
+    if hints.header is None and _could_be_names(head[start][1:]) and start + 1 < len(head):
+        yield from _blocks(sheet, hints, head[start], start + 1, has_side)
+
+
+def _header(head: list[Row], start: int, has_side: bool, hints: Hints) -> int | None:
+    """The row that surely holds names. `start` is the first that holds numbers."""
+    for index in reversed(range(start)):
+        if any(head[index][1:]) and head[index].count(None) <= 2:
+            return index
+    corner = head[start][0]
+    has_corner = (corner is None or (is_word(corner) and not has_side)) and head[-1][0] is not None
+    return start if hints.header == "yes" or (has_corner and _could_be_names(head[start][1:])) else None
+
+
+def _blocks(sheet: Sheet, hints: Hints, titles: Row, start: int, has_side: bool) -> list[Block]:
+    """Read the rows from `start` on: in two ways, if the first column's numbers could be names."""
+    convertible = () if hints.missing else range(sheet.margin + 1, len(sheet.head[-1]))
+    body = without_footnotes(sheet.name, sheet.body(start, convertible))
+    body = body.iloc[:, sheet.margin : used_columns(body).stop]
+    plain = _block(sheet, body, titles, has_side, hints)
+    if has_side or body.shape[1] < 2 or not _could_be_names(body.iloc[:, 0].tolist()):
+        return [plain]
+    numbered = _block(sheet, body, titles, True, hints)
+    if not _could_be_names([*numbered.top]):
+        return [plain, numbered]
+    return [numbered, plain] if numbered.top == numbered.side.iloc[:, 0].tolist() else [plain]
+
+
+def _could_be_names(cells: Row) -> bool:
+    names = [cell for cell in cells if cell]
+    return len(set(names)) == len(names) > 1 and all(name.isdigit() for name in names)
+
+
+def _block(sheet: Sheet, body: pd.DataFrame, titles: Row, has_side: bool, hints: Hints) -> Block:
+    """Sort the columns into numbers and text."""
+    if has_side and titles and titles[0] and (len(titles) < body.shape[1] or not titles[-1]):
+        titles = [None, *titles]  # R puts nothing above the names
+    reader = NumberReader(sheet, body.select_dtypes(exclude=float))
+    numeric, side, top = [], {}, list(titles)
+    for index, ((_, cells), title) in enumerate(zip(body.items(), chain(titles, repeat(None)), strict=False)):
+        if cells.dtype == np.float64:
+            numeric.append(cells.to_numpy())
+            continue
+        cells, (spellings, codes) = cells.rename(title or str(index + 1)), spellings_of(cells, hints.missing)
+        if index or not has_side:
+            if (values := reader.floats(spellings, cells)) is not None:
+                numeric.append(values[codes])
+                continue
+            if any(map(is_number, spellings)):
+                row = cells.map(is_word).idxmax()
+                raise InputError(
+                    f"{sheet.name}, row {row}, column {cells.name!r}: {cells[row]!r} is not a number."
+                )
+        name = title or (f"column_{index + 1}" if index else "name")
+        side[name] = np.array([cell and plain_text(cell, sheet) for cell in spellings], object)[codes]
+        top[index : index + 1] = [None]
+    values = np.array(numeric).reshape(len(numeric), len(body)).T
+    return Block(values, pd.DataFrame(side), list(filter(None, top)))
 
 
 def _first_that_fits(name: str, blocks: Iterable[Block]) -> Dissimilarities:
@@ -60,8 +162,7 @@ def _first_that_fits(name: str, blocks: Iterable[Block]) -> Dissimilarities:
 
 def _from_block(name: str, block: Block) -> Dissimilarities:
     values = _completed(name, _in_row_order(block))
-    rows = _rows(name, block, len(values))
-    rows.attrs = {}
+    rows = with_origin(_rows(name, block, len(values)))
     _check(name, values, rows.iloc[:, 0].tolist())
     values = np.maximum(values + values.T, 0, order="C")
     values /= 2
@@ -88,7 +189,7 @@ def _completed(name: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
     if len(values) != values.shape[1]:
         raise InputError(
             f"{name} has {len(values):,} rows of {values.shape[1]:,} numbers, but a dissimilarity matrix is "
-            "square or a triangle. If its rows are measurements, leave --distances out."
+            "square or a triangle. If its rows are measurements, leave `distances=` out."
         )
     for triangle in (values, values.T):
         if not np.triu(~np.isnan(triangle), 1).any() or _is_zero_filled(triangle):
@@ -148,7 +249,7 @@ def _check(name: str, values: NDArray[np.float64], names: list[object]) -> None:
         index = int(off.argmax())
         raise InputError(
             f"{name} has {values[index, index]:g} on its diagonal, at {names[index]}, where 0 belongs. "
-            "Convert similarities first, as by 1 - r. If the rows are measurements, leave --distances out."
+            "Convert similarities first, as by 1 - r. If the rows are measurements, leave `distances=` out."
         )
     if (flags := values < -tolerance).any():
         row, column, place = first(flags)

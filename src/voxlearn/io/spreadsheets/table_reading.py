@@ -22,9 +22,9 @@ class TableReading(Hints):
     join
         Add this table's columns, such as labels, to the rows that have the same id.
     on
-        The id column for `--join`. Write `ID=patient` if the second table calls it otherwise.
+        The id column of the join. Write `ID=patient` if the second table calls it otherwise.
     join_sheet
-        The sheet for `--join`, if the first table needs `--sheet` for itself.
+        The joined workbook's sheet, if the first table needs `sheet=` for itself.
     """
 
     join: Path | None = None
@@ -34,7 +34,7 @@ class TableReading(Hints):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.on or self.join_sheet) and not self.join:
-            raise InputError("--on and --join-sheet describe a second table. Name it with --join TABLE.")
+            raise InputError("`on=` and `join_sheet=` describe a second table. Name it with `join=`.")
 
     def table(self, source: TableLike) -> "pd.DataFrame":
         """Read a table and join the second one to it."""
@@ -59,7 +59,7 @@ class TableReading(Hints):
         return replace(matrix, rows=self._joined(matrix.rows, second))
 
     def _hints(self) -> tuple[Hints, Hints]:
-        """For the first table and the joined one. A lone `--sheet` goes to a joined workbook."""
+        """For the first table and the joined one. A lone `sheet` goes to a joined workbook."""
         second = Hints(decimal=self.decimal, encoding=self.encoding, missing=self.missing, text=self.text)
         if is_workbook(self.join) and not self.join_sheet:
             return replace(self, sheet=None), replace(second, sheet=self.sheet)

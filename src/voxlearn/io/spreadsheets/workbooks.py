@@ -7,63 +7,48 @@ import math
 import re
 import zipfile
 import zlib
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
-from voxlearn.io.spreadsheets.cells import TEXT, trimmed
-from voxlearn.io.spreadsheets.contents import check_bytes
 from voxlearn.io.spreadsheets.formats import Hints
-from voxlearn.io.spreadsheets.grid import Grid, Sheet, check_size
+from voxlearn.io.spreadsheets.sheets import CellSheet, Sheet, check_bytes, check_size
 from voxlearn.runtime.errors import FileFormatError, OutputError
 from voxlearn.runtime.messages import note
 
-_OPEN_DOCUMENT = b"vnd.oasis.opendocument"  # the one kind whose merged cells calamine cannot list
 _RECORD_SHEET = "voxlearn record"
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
-_LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
-
-
-class WorkbookSheet(Sheet):
-    """One sheet's cells. One merged over several rows, as a patient's id may be, fills them all."""
-
-    def __init__(self, name: str, sheet: CalamineSheet, hints: Hints) -> None:
-        self._rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-            for row in self._rows[top + 1 : bottom + 1]:
-                if left == right < len(row):
-                    row[left] = self._rows[top][left]
-        super().__init__(name, enumerate((map(_text, row) for row in self._rows), 1), None, hints.decimal)
-
-    def _read(self, number: int, fractions: set[int]) -> Grid:
-        columns = []
-        for index, cells in enumerate(zip(*self._rows[number - 1 :], strict=True)):
-            if index in fractions and set(map(type, cells)) <= {float, type(None)}:
-                columns.append(pa.array(cells, pa.float64()))
-            else:
-                columns.append(trimmed(pa.array(list(map(_text, cells)), TEXT)))
-        return Grid.from_columns(self.name, columns, number)
+_CELL_WITH_VALUE = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*+(?<!/)>(?!</c>)')
 
 
 def read_workbook(name: str, data: bytes, hints: Hints) -> tuple[Sheet, str | None]:
-    """The sheet that holds the table, and the record that was stored with it."""
+    """The sheet that holds the table, and the record that was stored with it.
+
+    A cell that is merged over several rows, as a patient's id may be, fills them all.
+    """
     try:
         if data.startswith(b"PK"):
             _check_archive(name, data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        chosen = _choose_sheet(name, book, hints.sheet, merged=_OPEN_DOCUMENT not in data[:100])
-        sheet = WorkbookSheet(name, chosen, hints)
-        if _RECORD_SHEET not in book.sheet_names:
-            return sheet, None
-        record = book.get_sheet_by_name(_RECORD_SHEET, load_merged_cells=False)
-        return sheet, "".join(str(row[0]) for row in record.to_python())
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        file = pd.ExcelFile(io.BytesIO(data), engine="calamine")
+        title, sheet = _choose_sheet(name, file, hints.sheet)
+        cells = sheet.to_numpy(object, copy=True)
+        is_empty = cells == ""
+        cells[is_empty] = None
+        if is_empty.any():
+            with suppress(MergedCellsNotSupported):  # OpenDocument
+                for (top, left), (bottom, right) in file.book.get_sheet_by_name(title).merged_cell_ranges:
+                    if left == right < cells.shape[1] and top < len(cells):
+                        cells[top : bottom + 1, left] = cells[top, left]
+        record = None
+        if _RECORD_SHEET in file.sheet_names:
+            record = "".join(map(str, _cells(file, _RECORD_SHEET).to_numpy().ravel()))
+    except (CalamineError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise FileFormatError(
             f"{name} is damaged, locked by a password or not a workbook: {error}."
         ) from error
+    return CellSheet(name, cells, None, hints.decimal), record
 
 
 def write_workbook(name: str, table: pd.DataFrame, record: str | None) -> bytes:
@@ -108,7 +93,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> int:
 
 
 def _check_archive(name: str, data: bytes) -> None:
-    """Refuse NumPy's archives, and check the declared sizes: a sheet is allocated as one dense block."""
+    """Refuse NumPy's archives, and check the sizes: a sheet is one dense block up to its last value."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if any(member.endswith(".npy") for member in archive.namelist()):
             raise FileFormatError(
@@ -116,36 +101,41 @@ def _check_archive(name: str, data: bytes) -> None:
                 "Save the array that you want with numpy.save, and give that .npy file."
             )
         check_bytes(name, sum(member.file_size for member in archive.infolist()))
-        for sheet in fnmatch.filter(archive.namelist(), "xl/worksheets/*"):
-            if last := _LAST_CELL.search(archive.open(sheet).read(4096)):
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
-                check_size(name, int(last[2]), width)
+        for sheet in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            if places := _CELL_WITH_VALUE.findall(archive.read(sheet)):
+                last = max({letters.rjust(3, b"@") for letters, _ in places})  # "@" comes before "A"
+                width = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(last)))
+                check_size(name, int(places[-1][1]), width)
 
 
-def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None, *, merged: bool) -> CalamineSheet:
-    load = partial(book.get_sheet_by_name, load_merged_cells=merged)
-    names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+def _choose_sheet(name: str, file: pd.ExcelFile, wanted: str | None) -> tuple[str, pd.DataFrame]:
+    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    titles = [sheet.name for sheet in file.book.sheets_metadata if (sheet.typ, sheet.visible) == shown]
     if wanted is not None:
-        for title in sorted(book.sheet_names, key=lambda title: title != wanted):
+        for title in sorted(file.sheet_names, key=lambda title: title != wanted):
             if title.strip().casefold() == wanted.strip().casefold():
-                return load(title)
-        raise FileFormatError(f"{name} has no sheet {wanted!r}. It has {', '.join(names)}.")
-    sheets = [sheet for sheet in map(load, names) if sheet.start is not None]
+                return title, _cells(file, title)
+        raise FileFormatError(f"{name} has no sheet {wanted!r}. It has {', '.join(titles)}.")
+    sheets = {title: cells for title in titles if not (cells := _cells(file, title)).empty}
     if not sheets:
         raise FileFormatError(f"{name} is empty.")
-    tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1]
-    if len(tables) == 1 < len(sheets):  # the others hold notes
-        note(f"Of the sheets in {name}, only {tables[0].name!r} holds a table, so that was read.")
-        return tables[0]
-    if len(sheets) > 1:
+    if len(sheets) == 1:
+        return sheets.popitem()
+    tables = [title for title, cells in sheets.items() if _is_table(cells != "")]
+    if len(tables) != 1:
         raise FileFormatError(
-            f"{name} has several sheets: {', '.join(sheet.name for sheet in sheets)}. Choose one with "
-            "--sheet. If two workbooks are joined, --join-sheet chooses in the second."
+            f"{name} has several sheets: {', '.join(sheets)}. Choose one with `sheet=`. "
+            "If two workbooks are joined, `join_sheet=` chooses in the second."
         )
-    return sheets[0]
+    note(f"Of the sheets in {name}, only {tables[0]!r} holds a table, so that was read.")
+    return tables[0], sheets[tables[0]]
 
 
-def _text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return str(int(cell))
-    return "" if cell is None else str(cell)
+def _is_table(is_filled: pd.DataFrame) -> bool:
+    """A sheet of notes has one row or one column."""
+    return is_filled.any(axis=0).sum() > 1 and is_filled.any(axis=1).sum() > 1
+
+
+def _cells(file: pd.ExcelFile, title: str) -> pd.DataFrame:
+    """A sheet from A1 on, with "" for an empty cell."""
+    return pd.read_excel(file, title, header=None, dtype=object, na_filter=False)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import voxlearn as vl
-from voxlearn.tables.record import table_record, with_record
+from voxlearn.tables.origin import table_record, with_record
 
 RECORD = {"features": ["volume", "contrast"], "bin_width": 25, "long": "é" * 40_000}
 
@@ -17,6 +17,8 @@ def features():
 
 @pytest.mark.parametrize("ending", [".csv", ".tsv.gz", ".xlsx", ".parquet"])
 def test_a_record_travels_with_its_table(tmp_path, features, ending):
+    if ending == ".parquet":
+        pytest.importorskip("pyarrow")
     path = tmp_path / f"features{ending}"
     vl.write_table(features, path)
     assert table_record(vl.read_table(path)) == RECORD

@@ -7,7 +7,9 @@ from itertools import filterfalse
 
 MISSING = ["NA", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"]
 """Missing in any column."""
-MISSING_NUMBER = r"None|(?i:n[./]?a\.?|[-+]?nan|null|missing|not available|#n/a|#nv|<na>)|\\N|[-–—]+|[.?]"
+MISSING_NUMBER = re.compile(
+    r"None|(?i:n[./]?a\.?|[-+]?nan|null|missing|not available|#n/a|#nv|<na>)|\\N|[-–—]+|[.?]"
+)
 """Missing among numbers only. Among text, "-" may be a negative test and "None" a treatment."""
 THOUSANDS_GAP = "[ '’\xa0\u2009\u202f]"
 
@@ -23,7 +25,6 @@ FRACTION = {mark: re.compile(rf"-?[0-9]+[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?") for
 """A number with this decimal mark, as programs write it."""
 
 _NUMBER = re.compile(f"(?:{WITH_POINT}|{WITH_COMMA})(?: ?%)?")
-_MISSING_NUMBER = re.compile(MISSING_NUMBER)
 _ONLY_WITH = {
     ".": re.compile(f"(?m)^(?!{WITH_COMMA}$){WITH_POINT}$"),
     ",": re.compile(f"(?m)^(?!{WITH_POINT}$){WITH_COMMA}$"),
@@ -37,7 +38,7 @@ def is_number(cell: str | None) -> bool:
 
 def is_word(cell: str | None) -> bool:
     """Whether a cell is neither a number nor a way of saying that one is missing."""
-    return cell is not None and not _NUMBER.fullmatch(cell) and not _MISSING_NUMBER.fullmatch(cell)
+    return cell is not None and not _NUMBER.fullmatch(cell) and not MISSING_NUMBER.fullmatch(cell)
 
 
 def holds_numbers(cells: Sequence[str | None]) -> bool:

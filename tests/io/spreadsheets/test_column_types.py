@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import voxlearn as vl
+from voxlearn.tables.columns import column_roles
 
 
 def column(saved, cells, name="x", delimiter=";", **options):
@@ -38,7 +40,7 @@ def test_floats_come_back_exactly(saved, values, mark):
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ";"), ("1.234", ";"), ("1,234", ",")])
 def test_an_ambiguous_number_is_refused_until_the_mark_is_named(saved, cell, delimiter):
-    with pytest.raises(vl.FileFormatError, match=r"row 3, column 'x'.*1\.234 or 1234.*--decimal"):
+    with pytest.raises(vl.FileFormatError, match=r"row 3, column 'x'.*1\.234 or 1234.*`decimal="):
         column(saved, ["12", cell], delimiter=delimiter)
     readings = [
         column(saved, ["12", cell], delimiter=delimiter, decimal=mark)[1] for mark in ("point", "comma")
@@ -101,6 +103,19 @@ def test_a_stray_word_can_be_declared(saved):
 
 def test_a_code_for_missing_is_found_however_the_number_is_written(saved):
     assert column(saved, ["1,5", "999,0", "999"], missing=["999"]).isna().tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["id", "Lfd"])
+def test_a_code_for_missing_leaves_ids_alone(saved, name):
+    rows = "".join(f"{number},{number},a\n" for number in range(1, 1001))
+    table = vl.read_table(saved(f"{name},size,kind\n{rows}"), missing=[999])
+    assert table[name].tolist() == list(range(1, 1001))
+    assert table.index[table["size"].isna()].tolist() == [998]
+
+
+def test_declared_text_stays_text_in_a_copy_of_the_table(saved):
+    table = vl.read_table(saved("dose,x\n1.5,1\n2.5,2\n1.5,3\nnone,4\n"), text="dose")
+    assert column_roles(pd.DataFrame({"dose": table["dose"].array})).text == ["dose"]
 
 
 def test_a_missing_zero_is_not_false(saved):

@@ -74,7 +74,7 @@ def test_what_is_left_out_is_said(saved):
         ("id,x\na,1,5\nb,2,5\n", "row 2 has 3 values where 2"),
         ("x,y\n1,5,2,5\n3,5,4,5\n5,5,6,5\n", "row 2 has 4 values where 2"),
         ("id,x,x\na,1,2\n", "several columns called 'x'"),
-        ("0\n1 0\n2 3 0\n4 5 6 0\n", "--distances"),
+        ("0\n1 0\n2 3 0\n4 5 6 0\n", "`distances=True`"),
     ],
 )
 def test_rows_that_do_not_fit_the_names_are_refused(saved, text, message):
@@ -99,6 +99,7 @@ def test_plain_numbers_and_typed_tables_transpose(tmp_path):
     points = np.random.default_rng(0).normal(size=(2, 3000))
     np.savetxt(tmp_path / "points.txt", points)
     np.testing.assert_array_equal(vl.read_table(tmp_path / "points.txt", transpose=True), points.T)
+    pytest.importorskip("pyarrow")
     pd.DataFrame({"gene": ["g", "h"], "a": [1, 2], "b": [3, 4]}).to_parquet(tmp_path / "t.parquet")
     table = vl.read_table(tmp_path / "t.parquet", transpose=True)
     assert table.to_dict("list") == {"id": ["a", "b"], "g": [1, 3], "h": [2, 4]}

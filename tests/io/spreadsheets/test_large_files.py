@@ -2,18 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
-from voxlearn.io.spreadsheets import delimited
-from voxlearn.io.spreadsheets.contents import whole_lines
-from voxlearn.io.spreadsheets.delimited import DelimitedSheet
-from voxlearn.io.spreadsheets.grid import Grid
-from voxlearn.runtime.threads import use_threads
+from voxlearn.io.spreadsheets.sheets import Sheet
 
 ODD_CELLS = ["", "NA", "-", " ", " 7 ", "007", "0x1F", "1e3", "oops", "BENIGN", "'=1", "1,5", "é", "inf"]
 ODD_QUOTES = ['"', '"1,5"', '"a\nb"', ' "a"', '"open', '"5" disc', '"1.5"2', '5" disc', '"a ""b"""', '""']
@@ -27,13 +22,9 @@ def outcome(path):
         return str(error)
 
 
-def refuse(*_):
-    raise pa.ArrowInvalid
-
-
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
 @given(st.sampled_from([1, 2, 70, 80]), st.integers(0, 4), st.sampled_from(ODD_CELLS + ODD_QUOTES + ODD_ROWS))
-def test_arrow_reads_what_the_csv_module_reads(saved, monkeypatch, row, column, odd):
+def test_the_parsers_floats_are_those_that_the_text_gives(saved, monkeypatch, row, column, odd):
     rows = [["id", "code", "x", "label", "y"]]
     rows += [[str(index), str(5 * index), f"{index}.25", "benign", f"-{index}.5"] for index in range(80)]
     if odd in ODD_ROWS:
@@ -42,7 +33,8 @@ def test_arrow_reads_what_the_csv_module_reads(saved, monkeypatch, row, column, 
         rows[row][column] = odd
     path = saved("\n".join(map(",".join, rows)))
     with monkeypatch.context() as patch:
-        patch.setattr(DelimitedSheet, "_parse", refuse)
+        body = Sheet.body
+        patch.setattr(Sheet, "body", lambda sheet, start, convertible: body(sheet, start))
         expected = outcome(path)
     if isinstance(expected, str):
         assert outcome(path) == expected
@@ -50,7 +42,6 @@ def test_arrow_reads_what_the_csv_module_reads(saved, monkeypatch, row, column, 
         assert_frame_equal(outcome(path), expected, check_exact=True)
 
 
-@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
     "dialect",
     [
@@ -61,13 +52,12 @@ def test_arrow_reads_what_the_csv_module_reads(saved, monkeypatch, row, column, 
         {"encoding": "utf-8-sig"},
     ],
 )
-def test_a_file_of_several_pieces_reads_exactly(tmp_path, dialect, threads):
+def test_a_long_file_reads_exactly(tmp_path, dialect):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 10))).add_prefix("x")
     table.iloc[500, -1] = np.nan
     table.insert(0, "id", [f"{row:04}" for row in range(2000)])
     table.to_csv(tmp_path / "large.csv", index=False, **dialect)
-    with use_threads(threads):
-        assert_frame_equal(vl.read_table(tmp_path / "large.csv"), table, check_exact=True)
+    assert_frame_equal(vl.read_table(tmp_path / "large.csv"), table, check_exact=True)
 
 
 def test_a_late_code_keeps_its_zeros(saved):
@@ -93,18 +83,16 @@ def test_a_row_of_missing_values_is_no_empty_row(saved):
     np.testing.assert_array_equal(table["x"], [1.5, np.nan, 3.5])
 
 
-def test_values_of_several_lines_survive_the_cut_into_pieces(saved):
+def test_values_of_several_lines_survive(saved):
     table = vl.read_table(saved("x,note\n" + '1.5,"first\n2.5,second"\n' * 10_000))
     assert table.drop_duplicates().to_numpy().tolist() == [[1.5, "first\n2.5,second"]]
     assert len(table) == 10_000
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.text('a1,"\n', max_size=5), min_size=1, max_size=8), st.integers(1, 30))
-def test_arrow_reads_quoted_text_wherever_it_is_cut(saved, monkeypatch, notes, size):
+@given(st.lists(st.text('a1,"\n', max_size=5), min_size=1, max_size=8))
+def test_any_quoted_text_is_read(saved, notes):
     table = pd.DataFrame({"x": 0.5, "id": [f"a{note}a" for note in notes]})
-    monkeypatch.setattr(delimited, "whole_lines", lambda text, _: whole_lines(text, size))
-    monkeypatch.setattr(Grid, "from_rows", refuse)
     assert_frame_equal(vl.read_table(saved(table.to_csv(index=False)), delimiter=","), table)
 
 
