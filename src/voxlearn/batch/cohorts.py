@@ -87,7 +87,7 @@ def _read_list(job: Job, given: Options, table: pd.DataFrame) -> tuple[list[Case
     cases = job.list_cases(table, options, **of_list)
     for name in job.per_case:
         column = str(options[name])
-        if options[name] and (find_column(table, column) or not Path(column).is_file()):
+        if options[name] is not None and (find_column(table, column) or not Path(column).is_file()):
             paths, options[name] = column_paths(table, column, f"`{name}=`"), None
             cases = [
                 replace(case, inputs={**case.inputs, name: path})

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxlearn.batch.chunks.denoising import denoise_by_chunk
-from voxlearn.batch.chunks.labelling import needs_whole_image, segment_by_chunk
+from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput
 from voxlearn.batch.pairs import paired_cases
 from voxlearn.cases.case_lists import Case, read_cases
@@ -18,7 +18,6 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.anomalies import Anomalies, anomalies
 from voxlearn.segmentation.compare import Comparison, compare
-from voxlearn.segmentation.methods.choices import wanted_classes
 from voxlearn.segmentation.segment import segment
 from voxlearn.segmentation.segmentation import Segmentation
 from voxlearn.segmentation.supervoxels import Supervoxels, supervoxels
@@ -29,14 +28,6 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES = 12  # that get columns of their own
 _RED = 6  # the label that the palette draws in red
-
-
-def _check_segment(options: Options) -> None:
-    if options["model"] is None:
-        options["options"].for_method(options["method"] or "tissue")
-        wanted_classes(options["classes"], options["names"], options["options"])
-    else:
-        as_voxel_model(options["model"])
 
 
 def _in_model_order(table: "pd.DataFrame", options: Options) -> list[Case]:
@@ -125,7 +116,7 @@ JOBS = (
         title="Segmentation",
         caption="The labels. A volume is cut through their middle.",
         list_cases=_in_model_order,
-        check=_check_segment,
+        check=check_segment,
         by_chunk=segment_by_chunk,
         needs_whole_image=needs_whole_image,
     ),

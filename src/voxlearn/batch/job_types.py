@@ -136,7 +136,7 @@ class Job:
     title: str
     caption: str
     list_cases: Callable[..., list[Case]] = listed_cases
-    check: Callable[[Options], None] | None = None
+    check: Callable[[Options], object] | None = None
     memory: tuple[int, int] = (20, 16)
     by_chunk: Callable[..., Result] | None = None
     needs_whole_image: Callable[[Options], str | None] | None = None
@@ -171,8 +171,7 @@ class Job:
         for name in self.inputs:
             source = options.get(name)
             if isinstance(source, str | os.PathLike):
-                if source != "none":
-                    located[name] = Path(source).absolute()
+                located[name] = "none" if os.fspath(source) == "none" else Path(source).absolute()
             elif name == "mask" and source is not None:
                 located[name] = as_image(source)
         return located

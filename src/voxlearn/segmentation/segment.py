@@ -3,29 +3,31 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.class_moments import class_moments
-from voxlearn.images.image import Image, Provenance
-from voxlearn.images.labels import label_dtype
+from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.stored_model import Model
 from voxlearn.processing.denoise import denoise_voxels
-from voxlearn.runtime.checks import check_count
-from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
 from voxlearn.segmentation.compare import compare
-from voxlearn.segmentation.methods.choices import METHODS, Method, SegmentOptions, wanted_classes
+from voxlearn.segmentation.methods.choices import (
+    METHODS,
+    Method,
+    SegmentOptions,
+    check_model_alone,
+    plan_method,
+)
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.methods.tissue import choose_classes
-from voxlearn.segmentation.segmentation import Segmentation, numbered_by_mean
+from voxlearn.segmentation.segmentation import Segmentation, label_voxels
 from voxlearn.segmentation.supervoxels import find_supervoxels
 from voxlearn.segmentation.voxel_model import apply_model, as_voxel_model
 
@@ -87,55 +89,38 @@ def segment(
     region = reading.mask(mask, images[0])
     true_labels = None if truth is None else reading.labels(truth, images[0])
     if model is not None:
-        unused: dict[str, Any] = {"method": method, "classes": classes, "supervoxels": supervoxels}
-        unused |= {"names": list(names) or None, "denoise": denoise or None}
-        return _by_model(images, region, model, true_labels, pairing, **unused, **options.given())
-    method = method or "tissue"
-    own_options = options.for_method(method)
-    check_count("seed", seed, 0)
-    finds_count = method == "meanshift"
-    wanted = wanted_classes(classes, names, options)
-    if finds_count and classes is None and not len(names):
-        wanted = None
-
-    keep_padding = method == "threshold" and wanted == 2
-    voxels = select_voxels(images, region, keep_padding=keep_padding, distinct=wanted or 2)
-    fixed_cuts = options.thresholds is not None
-    if not fixed_cuts:
-        voxels.require_distinct(wanted or 2)
-    run = partial(METHODS[method], seed=seed, **own_options)
-    fit = _fit(run, voxels, wanted, finds_count, denoise, supervoxels)
+        check_model_alone(
+            names, options, method=method, classes=classes, supervoxels=supervoxels, denoise=denoise or None
+        )
+        return _scored(_by_model(images, region, model, options.smoothing or 0), true_labels, pairing)
+    plan = plan_method(method, classes, names, seed, options)
+    voxels = select_voxels(images, region, keep_padding=plan.keeps_padding, distinct=plan.classes or 2)
+    if not plan.fixed_cuts:
+        voxels.require_distinct(plan.classes or 2)
+    run = partial(METHODS[plan.method], seed=seed, **plan.options)
+    fit = _fit(run, voxels, plan.classes, plan.method == "meanshift", denoise, supervoxels)
     if fit.classes > MOST_CLASSES:
         raise LimitError(
-            f"The {method} method made {fit.classes:,} classes; at most {MOST_CLASSES} are kept."
+            f"The {plan.method} method made {fit.classes:,} classes; at most {MOST_CLASSES} are kept."
         )
     if len(names) not in (0, fit.classes):
-        warn(f"The {len(names)} names were not used, because the {method} method made {fit.classes} classes.")
+        warn(f"The {len(names)} names were not used, because {plan.method} made {fit.classes} classes.")
         names = ()
 
     preparation = {"denoise": denoise, "supervoxels": supervoxels}
-    settings = {"method": method, "classes": fit.classes, **own_options, **preparation, "seed": seed}
-    result = _result(voxels, fit, None, dict(enumerate(map(str, names), 1)), true_labels, pairing, settings)
-    for label in result.numbers[result.moments.counts == 0]:
-        warn(f"Class {label} has no voxels." + ("" if fixed_cuts else " The scan may show fewer classes."))
-    return result
+    settings = {"method": plan.method, "classes": fit.classes, **plan.options, **preparation, "seed": seed}
+    result = label_voxels(voxels, fit, None, dict(enumerate(map(str, names), 1)), settings)
+    plan.warn_of_empty(result.numbers[result.moments.counts == 0])
+    return _scored(result, true_labels, pairing)
 
 
 def _by_model(
-    images: list[Image],
-    mask: Image | str | None,
-    source: Model | PathLike,
-    truth: Image | None,
-    pairing: Mapping[int, int] | None,
-    smoothing: float | None = None,
-    **unused: Any,
+    images: list[Image], mask: Image | str | None, source: Model | PathLike, smoothing: float
 ) -> Segmentation:
-    if given := [name for name, value in unused.items() if value is not None]:
-        raise InputError(f"A model brings its own classes and method, so leave `{given[0]}=` out.")
     model = as_voxel_model(source)
-    voxels, fit = apply_model(model, images, mask, smoothing or 0)
-    settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing or 0}
-    return _result(voxels, fit, model.labels.astype(np.intp), model.names, truth, pairing, settings)
+    voxels, fit = apply_model(model, images, mask, smoothing)
+    settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing}
+    return label_voxels(voxels, fit, model.labels.astype(np.intp), model.names, settings)
 
 
 def _fit(
@@ -172,29 +157,7 @@ def _fit_on_supervoxels(run: Callable[[Voxels], Fit], voxels: Voxels, count: int
     )
 
 
-def _result(
-    voxels: Voxels,
-    fit: Fit,
-    numbers: NDArray[np.intp] | None,
-    names: Mapping[int, str],
-    truth: Image | None,
-    pairing: Mapping[int, int] | None,
-    settings: Mapping[str, Any],
-) -> Segmentation:
-    """Label the fit's classes with `numbers`, or else by rising mean."""
-    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
-    moments = class_moments(voxels.values, found, fit.classes)
-    numbers = numbered_by_mean(moments) if numbers is None else numbers
-    if numbers.tolist() != list(range(1, fit.classes + 1)):
-        found = np.array([0, *numbers], label_dtype(numbers.max()))[found]
-    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=names, labels=True))
-    return Segmentation(
-        labels=labels,
-        voxels=voxels,
-        fit=fit,
-        numbers=numbers,
-        moments=moments,
-        names=names,
-        comparison=None if truth is None else compare(labels, truth, pairing=pairing),
-        settings=settings,
-    )
+def _scored(result: Segmentation, truth: Image | None, pairing: Mapping[int, int] | None) -> Segmentation:
+    if truth is None:
+        return result
+    return replace(result, comparison=compare(result.labels, truth, pairing=pairing))

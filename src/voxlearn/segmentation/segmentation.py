@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.class_moments import ClassMoments
-from voxlearn.images.image import Image
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.labels import label_dtype
 from voxlearn.images.region_table import as_rows, size_columns, value_columns
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
@@ -79,6 +80,31 @@ class Segmentation(Result):
     def summary(self) -> dict[str, Any]:
         comparison = {"comparison": self.comparison.summary()} if self.comparison else {}
         return {"method": self.settings["method"], "classes": self.rows(), **self.fit.details, **comparison}
+
+
+def label_voxels(
+    voxels: Voxels,
+    fit: Fit,
+    numbers: NDArray[np.intp] | None,
+    names: Mapping[int, str],
+    settings: Mapping[str, Any],
+) -> Segmentation:
+    """Label the fit's classes with `numbers`, or else by rising mean."""
+    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
+    moments = class_moments(voxels.values, found, fit.classes)
+    numbers = numbered_by_mean(moments) if numbers is None else numbers
+    if numbers.tolist() != list(range(1, fit.classes + 1)):
+        found = np.array([0, *numbers], label_dtype(numbers.max()))[found]
+    labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=names, labels=True))
+    return Segmentation(
+        labels=labels,
+        voxels=voxels,
+        fit=fit,
+        numbers=numbers,
+        moments=moments,
+        names=names,
+        settings=settings,
+    )
 
 
 def class_rows(

@@ -1,7 +1,7 @@
 """`segment` by chunk: one fit to all voxels, or one survey for a model, and then labels box by box."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.ranks.counting import translate
 from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.algorithms.volumes.boxes import Box, enclosing, thinned, widened
-from voxlearn.algorithms.volumes.class_moments import ClassMoments, class_moments, merged_moments
+from voxlearn.algorithms.volumes.class_moments import ClassMoments, merged_moments
 from voxlearn.batch.chunks.census import Census, ChunkedSamples, has_levels, select
 from voxlearn.batch.chunks.chunk_writer import ChunkWriter, Painted, Statistics
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
@@ -20,14 +20,13 @@ from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels
-from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
-from voxlearn.segmentation.methods.choices import METHODS, wanted_classes
+from voxlearn.segmentation.methods.choices import METHODS, MethodPlan, check_model_alone, plan_method
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
-from voxlearn.segmentation.segmentation import Segmentation, class_rows, numbered_by_mean
+from voxlearn.segmentation.segmentation import class_rows, label_voxels, numbered_by_mean
 from voxlearn.segmentation.voxel_features import Survey, overview_lattice
-from voxlearn.segmentation.voxel_model import Labeller, as_voxel_model
+from voxlearn.segmentation.voxel_model import Labeller, VoxelModel, as_voxel_model
 from voxlearn.segmentation.voxel_recipe import Recipe
 
 Numbers = NDArray[np.intp]
@@ -37,12 +36,21 @@ _WHOLE_IMAGE = (
     "truth",
     "denoise",
     "supervoxels",
+    "smoothing",
     "online",
     "min_size",
     "max_size",
     "max_spread",
-    "smoothing",
 )
+
+
+def check_segment(options: Options) -> MethodPlan | VoxelModel:
+    """The method or the model that the options of `segment` ask for, if they agree with each other."""
+    method, classes, names, group = (options[name] for name in ("method", "classes", "names", "options"))
+    if options["model"] is None:
+        return plan_method(method, classes, names, options["seed"], group)
+    check_model_alone(names, group, method=method, classes=classes)
+    return as_voxel_model(options["model"])
 
 
 def needs_whole_image(options: Options) -> str | None:
@@ -60,37 +68,19 @@ def needs_whole_image(options: Options) -> str | None:
 
 
 def segment_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
-    if options["model"] is None:
-        return _by_method(scan, writer, **options)
-    return _by_model(scan, writer, options)
-
-
-def _by_method(
-    scan: StoredScan,
-    writer: ChunkWriter,
-    /,
-    method: str,
-    classes: int | None,
-    names: Sequence[str],
-    seed: int,
-    options: Any,
-    **others: Any,
-) -> Chunked:
-    passes, group = writer.passes, options
-    run, options = METHODS[method], group.for_method(method)
-    check_count("seed", seed, 0)
-    if "uncertainty" in writer.parts and method != "gmm":
+    plan, passes = check_segment(options), writer.passes
+    if isinstance(plan, VoxelModel):
+        return _by_model(scan, writer, plan)
+    if "uncertainty" in writer.parts and plan.method != "gmm":
         raise InputError("There is no uncertainty without probabilities. Use gmm or a model.")
-    classes = wanted_classes(classes, names, group) or 2
-    named, in_order = dict(enumerate(map(str, names), 1)), np.arange(1, classes + 1)
-    _open_labels(writer, in_order, named)
-
-    keep_padding, by_level = method == "threshold" and classes == 2, has_levels(scan)
-    scan, census = select(scan, passes, keep_padding=keep_padding, distinct=classes, by_level=by_level)
-    if options.get("thresholds") is None:
+    classes, by_level = plan.classes or 2, has_levels(scan)
+    names, in_order = dict(enumerate(map(str, options["names"]), 1)), np.arange(1, classes + 1)
+    _open_labels(writer, in_order, names)
+    scan, census = select(scan, passes, keep_padding=plan.keeps_padding, distinct=classes, by_level=by_level)
+    if not plan.fixed_cuts:
         Samples(census.distinct.T).require_distinct(classes)
     samples = Samples(census.distinct.T, census.weights) if by_level else ChunkedSamples(scan, passes, census)
-    classifier = cast(OnValues, run).learn(samples, classes, seed, **options)
+    classifier = cast(OnValues, METHODS[plan.method]).learn(samples, classes, options["seed"], **plan.options)
 
     if by_level and len(writer.parts) == 1:
         found = classifier.label(samples)
@@ -103,18 +93,15 @@ def _by_method(
         numbers = numbered_by_mean(moments)
         if (numbers != in_order).any():  # seldom, since a fit's classes are sorted already
             writer.fill(partial(paint, numbers), "Renumbering")
-    for label in numbers[moments.counts == 0]:
-        warn(f"Class {label} has no voxels.")
-    rows = class_rows(scan.grid, moments, numbers, named)
-    details = {"method": method, "classes": rows, **classifier.findings["details"]}
-    return writer.finish(rows, details, {"method": method, "classes": classes, **options, "seed": seed})
+    plan.warn_of_empty(numbers[moments.counts == 0])
+    rows = class_rows(scan.grid, moments, numbers, names)
+    details = {"method": plan.method, "classes": rows, **classifier.findings["details"]}
+    settings = {"method": plan.method, "classes": classes, **plan.options, "seed": options["seed"]}
+    return writer.finish(rows, details, settings)
 
 
-def _by_model(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
-    given = {name: options[name] for name in ("method", "classes", "names")} | options["options"].given()
-    if unused := [name for name, value in given.items() if value]:
-        raise InputError(f"A model brings its own classes and method, so leave `{unused[0]}=` out.")
-    passes, model = writer.passes, as_voxel_model(options["model"])
+def _by_model(scan: StoredScan, writer: ChunkWriter, model: VoxelModel) -> Chunked:
+    passes = writer.passes
     recipe, sees_all = model.recipe, model.recipe.region == "all"
     numbers = model.labels.astype(np.intp)
     _open_labels(writer, numbers, model.names)
@@ -148,12 +135,9 @@ def _paint_fit(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequenc
         shapes = {"probabilities": (*voxels.inside.shape, len(numbers))}
         empty = {part: np.zeros(shapes.get(part, voxels.inside.shape), np.uint8) for part in parts}
         return Painted(voxels.grid.data, empty)
-    found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
-    moments = class_moments(voxels.values, found, fit.classes)
-    labels = voxels.to_image(numbers.astype(label_dtype(numbers.max()))[fit.labels])
-    result = Segmentation(labels=labels, voxels=voxels, fit=fit, numbers=numbers, moments=moments, names={})
+    result = label_voxels(voxels, fit, numbers, {}, {})
     images = {part: getattr(result, part).data for part in parts}
-    return Painted(voxels.grid.data, images, (moments.counts, moments.means, moments.deviations))
+    return Painted(voxels.grid.data, images, astuple(result.moments))
 
 
 def _total_moments(boxes: Sequence[Statistics]) -> ClassMoments:

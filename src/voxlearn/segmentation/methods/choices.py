@@ -1,7 +1,7 @@
 """The methods of `segment` by name, and their options."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from voxlearn.algorithms.mixtures.gaussians import Covariance
 from voxlearn.cluster.options import CentreOptions
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError, LimitError
+from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.methods.intensity import (
     Rule,
@@ -79,6 +80,53 @@ class SegmentOptions(CentreOptions):
         if "thresholds" in given:
             given["thresholds"] = np.ravel(given["thresholds"]).tolist()
         return defaults | given
+
+
+@dataclass(frozen=True)
+class MethodPlan:
+    """What the options of `segment` settle before a voxel is read, in memory or by chunk."""
+
+    method: str
+    classes: int | None
+    """None if the scan is to decide."""
+    options: dict[str, Any]
+    """All of the method's own."""
+
+    @property
+    def keeps_padding(self) -> bool:
+        """One threshold is there to part the foreground from what surrounds it."""
+        return self.method == "threshold" and self.classes == 2
+
+    @property
+    def fixed_cuts(self) -> bool:
+        return self.options.get("thresholds") is not None
+
+    def warn_of_empty(self, labels: Iterable[int]) -> None:
+        for label in labels:
+            warn(
+                f"Class {label} has no voxels."
+                + ("" if self.fixed_cuts else " The scan may show fewer classes.")
+            )
+
+
+def plan_method(
+    method: str | None, classes: Any, names: Sequence[str], seed: int, options: SegmentOptions
+) -> MethodPlan:
+    """Check the options of `segment`, and fill in their defaults."""
+    method = method or "tissue"
+    own_options = options.for_method(method)
+    check_count("seed", seed, 0)
+    wanted = wanted_classes(classes, names, options)
+    if method == "meanshift" and classes is None and not len(names):
+        wanted = None
+    return MethodPlan(method, wanted, own_options)
+
+
+def check_model_alone(names: Sequence[str], options: SegmentOptions, **others: Any) -> None:
+    """Refuse the options of `segment` that a model has no use for."""
+    for name, value in (others | {"names": list(names) or None} | options.given()).items():
+        if value is not None and name != "smoothing":
+            raise InputError(f"A model brings its own classes and method, so leave `{name}=` out.")
 
 
 def wanted_classes(classes: Any, names: Sequence[str], options: SegmentOptions) -> int | None:
