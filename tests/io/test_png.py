@@ -132,7 +132,7 @@ def test_spacing_overrides_the_scan_s_pixel_size_and_its_mask_s(tmp_path):
             resolution=(resolution,) * 2,
             metadata={"unit": "um"},
         )
-    with pytest.raises(vl.GeometryError, match="--spacing"):
+    with pytest.raises(vl.GeometryError, match="`spacing=`"):
         Reading().scan([tmp_path / "x.tif", tmp_path / "mask.tif"])
     assert Reading(spacing=(0.1,)).scan([tmp_path / "x.tif", tmp_path / "mask.tif"])[1].spacing == (0.1, 0.1)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voxlearn.cases.pairing import Group, pair_names, parse_name, usual_channels
-from voxlearn.io.dicom.listing import list_dicom
+from voxlearn.io.dicom.dicom_files import list_dicom
 from voxlearn.io.image_files import IMAGE_ENDINGS, ending
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.folders import files_under

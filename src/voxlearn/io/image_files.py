@@ -14,7 +14,7 @@ from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.io import npy
-from voxlearn.io.damage import naming_damage
+from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.errors import FileFormatError, OutputError

@@ -16,7 +16,7 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.boxes import Box, box_shape, cut
+from voxlearn.algorithms.volumes.boxes import Box, cut, whole_box
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.pictures import picture_affine
@@ -77,10 +77,8 @@ def open_stored(path: Path, request: Request) -> StoredImage:
 
 def write(image: Image, path: Path) -> None:
     image = image.with_data(storable(image.data), image.provenance)
-    sides = box_shape(image.shape, [1] * image.ndim, 16 * _CHUNK_VOXELS)
-    with filling(image, path, sides) as pyramid:
-        for box in cut(image.shape, sides):
-            pyramid.write(box, image.data[box])
+    with filling(image, path, image.shape) as pyramid:
+        pyramid.write(whole_box(image.shape), image.data)
 
 
 @contextmanager

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import Box, box_lengths, pieces_in, slab_shape, whole_box
+from voxlearn.images.axes import Axes
 from voxlearn.images.dtypes import computable, rescaled
 from voxlearn.images.grid import match_as_arrays, match_grid
-from voxlearn.images.image import Image, Provenance, Space, pair_axes
-from voxlearn.io.damage import naming_damage
-from voxlearn.io.limits import check_size
+from voxlearn.images.image import Image, Provenance, Space
+from voxlearn.io.limits import check_size, naming_damage
 
 _MOST_MAPPED_BYTES = 2**26
 
@@ -132,12 +132,12 @@ class StoredImage:
             return None
         if match_as_arrays(outline, like):
             return self.with_grid(like) if self.shape == like.shape else None
-        steps = np.linalg.solve(self.affine, like.affine)
-        order = pair_axes(steps)[: like.ndim]
+        turned = Axes(outline, np.linalg.solve(self.affine, like.affine))
+        order = turned.order[: like.ndim]
         if max(order) >= like.ndim:
             return None
         axes = tuple(self.axes[old] for old in order)
-        flipped = [new for new, old in enumerate(order) if (steps[old, new] < 0) != (old in self.flipped)]
+        flipped = [new for new, old in enumerate(order) if turned.flipped[new] != (old in self.flipped)]
         return replace(self.with_grid(like), axes=axes, flipped=tuple(flipped))
 
     @property

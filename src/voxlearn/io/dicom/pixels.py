@@ -1,4 +1,8 @@
-"""Frames as arrays: pydicom decodes them, and here they are gathered and rescaled."""
+"""Frames as arrays: pydicom decodes them, and here they are gathered and rescaled.
+
+This module is also the plugin through which pydicom uses imagecodecs. Of pydicom's own plugins, GDCM can end
+the process on bad data, the one for 12-bit JPEG is under the GPL, and Pillow lacks lossless JPEG.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,17 +20,20 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options
 from pydicom.pixels.decoders.base import Decoder
 
 from voxlearn.images.dtypes import exactly_as
-from voxlearn.io.damage import naming_damage
-from voxlearn.io.dicom import codecs
-from voxlearn.io.dicom.frames import Frame
-from voxlearn.io.dicom.headers import NATIVE, Header
-from voxlearn.io.limits import check_size
+from voxlearn.io.dicom.frames import NATIVE, Frame, Header
+from voxlearn.io.limits import check_size, naming_damage
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_threads
 
 _GREY = {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2", "pixel_representation": 0}
 _MEASUREMENTS = ("CT", "PT", "RTDOSE")
+_CODECS = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
+    uid.RLELossless: "dicomrle_decode",
+}
 
 
 def real_values(frames: Sequence[Frame]) -> NDArray[Any]:
@@ -83,7 +90,7 @@ def _stored_type(header: Header) -> np.dtype[Any]:
 
 def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
     """These frames of one file, of which no others are read."""
-    if not (header.syntax in uid.UncompressedTransferSyntaxes or codecs.is_available(header.syntax)):
+    if not (header.syntax in uid.UncompressedTransferSyntaxes or header.syntax in _CODECS):
         raise FileFormatError(
             f"{header.path.name} is encoded as {header.syntax.name}, which cannot be read. Export it "
             "uncompressed."
@@ -118,7 +125,7 @@ def _decoder(syntax: uid.UID) -> Decoder:
     """One of our own, so that pydicom behaves as before for its other users."""
     decoder = Decoder(syntax)
     if syntax.is_compressed:
-        decoder.add_plugin("imagecodecs", (codecs.__name__, codecs.decode_frame.__name__))
+        decoder.add_plugin("imagecodecs", (__name__, decode_frame.__name__))
     return decoder
 
 
@@ -169,3 +176,25 @@ def _shifted(values: NDArray[Any], intercepts: NDArray[np.int64]) -> NDArray[Any
     sums = values.view(dtype) if dtype.itemsize == values.itemsize else values.astype(dtype)
     sums += intercepts.astype(dtype)  # wrapping round on the way does no harm, since each sum fits
     return sums
+
+
+def is_available(syntax: uid.UID) -> bool:
+    """What pydicom asks of a plugin."""
+    return syntax in _CODECS
+
+
+def decode_frame(stream: bytes, runner: Any) -> bytearray:
+    """One frame's samples. `runner` holds pydicom's description of them, and is told how they come."""
+    import imagecodecs
+
+    syntax = runner.transfer_syntax
+    decode = getattr(imagecodecs, _CODECS[syntax])
+    runner.set_option("planar_configuration", int(syntax == uid.RLELossless))
+    if syntax == uid.RLELossless:
+        return bytearray(decode(stream, runner.pixel_dtype))
+    options = {}
+    if syntax in uid.JPEGTransferSyntaxes and runner.samples_per_pixel == 3:
+        options = {"colorspace": "RGB", "outcolorspace": "RGB"}  # as stored: pydicom converts the colours
+    room = bytearray(runner.rows * runner.columns * runner.samples_per_pixel * runner.pixel_dtype.itemsize)
+    samples = decode(stream, out=room, **options)  # a stream that claims more is refused
+    return bytearray(samples.astype(runner.pixel_dtype, order="C", copy=False))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.polygons import fill_polygons
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
-from voxlearn.io.dicom.headers import Header
+from voxlearn.io.dicom.frames import Header
 from voxlearn.io.limits import check_size
 from voxlearn.io.named_regions import pick_region
 from voxlearn.io.request import Request

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
-from voxlearn.io.dicom.frames import Frame, frames_of
-from voxlearn.io.dicom.headers import Header
+from voxlearn.io.dicom.frames import Frame, Header, frames_of
 from voxlearn.io.dicom.pixels import stored_values
 from voxlearn.io.dicom.stacks import SAME_POSITION, position_tolerance, stack_image, stack_space
 from voxlearn.io.limits import check_size

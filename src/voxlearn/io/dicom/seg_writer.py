@@ -10,7 +10,7 @@ from pydicom.sr.coding import Code
 
 from voxlearn.images.image import LPS_TO_RAS, Image
 from voxlearn.images.labels import label_array, label_dtype
-from voxlearn.io.dicom.headers import lenient, read_header
+from voxlearn.io.dicom.frames import lenient, read_header
 from voxlearn.runtime.errors import InputError, OutputError, import_extra
 
 hd = import_extra("highdicom", extra="seg", purpose="Writing DICOM SEG")

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlearn.io.damage import naming_damage
-from voxlearn.io.dicom.frames import Frame, frames_of
-from voxlearn.io.dicom.headers import Header, read_header
+from voxlearn.io.dicom.frames import Frame, Header, frames_of, read_header
+from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Option, Request
 from voxlearn.runtime.errors import FileFormatError, VoxlearnError
 from voxlearn.runtime.messages import note, warn
