@@ -115,7 +115,6 @@ def case_other_settings():
 def case_other_regions():
     z, y, x = np.ogrid[:150, :150, :150]
     masks = {
-        "A ball of 270 voxels": ball(12, 4),
         "A ball of 1.3 million voxels": ball(150, 68),
         "A thin diagonal tube in a box of 150³": (z - y) ** 2 + (y - x) ** 2 + (x - z) ** 2 < 20,
         "216 cubes of 1,000 voxels": (1 + z // 10 * 36 + y // 10 * 6 + x // 10)[:60, :60, :60],

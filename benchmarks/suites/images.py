@@ -71,25 +71,6 @@ def case_formats():
             yield race(f"read {name}", ours, peer, theirs, agree=same, answers="equal voxels")
 
 
-def case_align():
-    import SimpleITK as sitk
-
-    for shape, labels in [((16, 16, 8), False), ((192, 192, 96), False), ((192, 192, 96), True)]:
-        image = _ramp(shape, "int16", "F", placed=True)
-        source = image.with_data((image.data > 100).astype("uint8", order="F")) if labels else image
-        grid = vl.Image(image.data, image.affine * [1.037, 1.037, 1.113, 1])
-        way = (
-            (sitk.sitkNearestNeighbor, 0, sitk.sitkUInt8)
-            if labels
-            else (sitk.sitkLinear, 0, sitk.sitkFloat32)
-        )
-        ours = _briefly(partial(vl.align, labels=labels), source, grid)
-        peer = _briefly(sitk.Resample, source.to_simpleitk(), grid.to_simpleitk(), sitk.Transform(), *way)
-        gap = np.abs(np.nan_to_num(ours.answer.data) - sitk.GetArrayFromImage(peer.answer).T).max()
-        work = f"align {'a mask' if labels else 'a scan'}, {' x '.join(map(str, shape))}"
-        yield race(work, ours, "SimpleITK", peer, agree=gap < 1e-3, answers=f"voxels differ by {gap:.1g}")
-
-
 def case_by_chunk():
     import nibabel as nib
 

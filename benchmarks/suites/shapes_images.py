@@ -60,8 +60,6 @@ def case_supervoxels():
     from skimage.segmentation import slic
 
     for count, *form in [
-        (5, (32, 32)),
-        (20, (64, 64), 1, "int16"),
         (1300, (512, 512), 3, "uint8"),
         (10, (512, 512)),
         (30_000, (512, 512)),
@@ -85,7 +83,6 @@ def case_denoise():
         return np.std(clean.T - LEVELS[tissue].T)
 
     for form in [
-        ((64, 64), 1, "int16"),
         ((512, 512), 1, "float64"),
         ((48, 48, 48), 1, "float32", "F"),
         ((96, 96), 8),
@@ -170,7 +167,6 @@ def case_compare():
     cube = np.pad(np.ones((20, 20, 20), np.uint8), 125)
     cells = np.arange(1, 513, dtype=np.uint16).reshape(8, 8, 8).repeat(15, 0).repeat(15, 1).repeat(15, 2)
     for name, true, shift in [
-        ("32 x 32, 2 labels", phantom((32, 32))[1], 1),
         ("one small label in 270 x 270 x 270", cube, 2),
         ("512 labels in 136 x 136 x 136, 2 voxels off", np.pad(cells, 8), 2),
         ("512 labels in 136 x 136 x 136, 8 voxels off", np.pad(cells, 8), 8),

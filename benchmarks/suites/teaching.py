@@ -7,7 +7,7 @@ done. The answers agree if voxlearn's Dice (CSF, grey, white) is no lower for an
 voxels and another range of values. The lesions are those of two real FLAIR scans, against their consensus
 masks.
 
-The other shapes show three winding classes in noise, of which 600 voxels are marked (60 in the tiny picture).
+The other shapes show three winding classes in noise, of which 600 voxels are marked.
 There the answers agree if voxlearn's share of right labels is no more than 0.01 lower. The forests have 100
 trees and are fitted to 2,000 rows of 20 features.
 """
@@ -85,14 +85,14 @@ def case_commands():
         yield Row("their peak memory", f"{peak:.0f} MB", "", "1000 MB", peak < 1000)
 
 
-def on_shape(work, shape, channels=1, marked=600, sparse=False):
+def on_shape(work, shape, channels=1, sparse=False):
     rng = np.random.default_rng(0)
     axes = np.ogrid[tuple(map(slice, shape))]
     waves = sum(np.sin(axis / (5 + 2 * number) + number) for number, axis in enumerate(axes))
     truth = (np.digitize(waves, [-0.5, 0.5]) + 1).astype(np.uint8)
     images = [30 * truth + 12 * rng.standard_normal(shape, np.float32) for _ in range(channels)]
     inside = sum(np.sin(axis / 3) for axis in axes) > 2.7 if sparse else np.ones(shape, bool)
-    painted, chosen = np.zeros_like(truth), rng.choice(np.flatnonzero(inside), marked, replace=False)
+    painted, chosen = np.zeros_like(truth), rng.choice(np.flatnonzero(inside), 600, replace=False)
     painted.flat[chosen] = truth.flat[chosen]
 
     mask = inside if sparse else None
@@ -106,7 +106,6 @@ def on_shape(work, shape, channels=1, marked=600, sparse=False):
 
 
 def case_shapes():
-    yield on_shape("teach and segment, 32x32", (32, 32), marked=60)
     yield on_shape("teach and segment, 512x512", (512, 512))
     yield on_shape("teach and segment, 64x64x64 of 8 channels", (64, 64, 64), channels=8)
     yield on_shape("teach and segment, 100x100 of 200 channels", (100, 100), channels=200)

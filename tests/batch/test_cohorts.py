@@ -218,7 +218,7 @@ def test_features_resume_to_the_same_bytes(command, study, tmp_path, monkeypatch
     line = ("features", study / "cases.csv", "-o", "f.csv", "--families", "statistics")
     assert command(*line).status == 0
     first = (tmp_path / "f.csv").read_bytes()
-    monkeypatch.setattr("voxlearn.features.cases.measure_readings", None)
+    monkeypatch.setattr("voxlearn.features.extract.measure_readings", None)
     assert command(*line).status == 0
     assert (tmp_path / "f.csv").read_bytes() == first
     assert command(*line, "--range", "0", "100").status == 2

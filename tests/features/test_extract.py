@@ -110,7 +110,7 @@ def test_very_fine_bins_use_occupied_levels_or_are_refused():
 
 def test_voxels_below_bin_min_go_to_the_first_bin(lesion):
     image, mask = lesion
-    with pytest.warns(vl.VoxlearnWarning, match="below --bin-min 480"):
+    with pytest.warns(vl.VoxlearnWarning, match="below `bin_min=480`"):
         table = vl.extract_features(image, mask, bin_width=25, bin_min=480, families="texture")
     raised = image.with_data(np.maximum(image.data, 480))
     same(table, vl.extract_features(raised, mask, bin_width=25, bin_min=480, families="texture"))
@@ -247,7 +247,7 @@ def test_what_is_undefined_is_nan_with_a_reason():
 def test_an_emptied_region_is_nan_and_an_empty_mask_is_refused(lesion):
     image, mask = lesion
     labels = mask.data + 2 * (image.data == image.data.min())
-    with pytest.warns(vl.VoxlearnWarning, match="--range.*region 2"):
+    with pytest.warns(vl.VoxlearnWarning, match="`range=`.*region 2"):
         assert vl.extract_features(image, labels, range=(400, None)).stat_mean.isna().tolist() == [
             False,
             True,
@@ -303,7 +303,7 @@ def test_settings_survive_json_and_files(lesion, tmp_path):
         ({"bin_width": 25, "bin_count": 8}, "not both"),
         ({"bin_width": -1}, "above 0"),
         ({"bin_count": 2.5}, "whole number"),
-        ({"bin_min": 0}, "Add --bin-width"),
+        ({"bin_min": 0}, "Add `bin_width=`"),
         ({"range": (5, 1)}, "lower and then a higher"),
         ({"resample": (1, 1, 1, 1)}, "one, two or three"),
         ({"resample": 1e-4}, "larger spacing"),

@@ -28,7 +28,7 @@ def test_any_axis_order_is_the_same_grid(order, flips):
 
 def test_rounding_is_accepted_and_an_offset_is_named():
     np.testing.assert_array_equal(match_grid(moved(1e-5), SCAN).data, SCAN.data)
-    with pytest.raises(vl.GeometryError, match=r"5\.0 mm .* left-right axis(.|\n)*--align"):
+    with pytest.raises(vl.GeometryError, match=r"5\.0 mm .* left-right axis(.|\n)*`align=True`"):
         match_grid(moved(5), SCAN)
 
 

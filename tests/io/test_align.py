@@ -51,3 +51,19 @@ def test_frames_of_reference_must_agree(scan, tmp_path, write_series, volume):
     with pytest.raises(vl.GeometryError, match=r"frames of reference(.|\n)*`ignore_frame=True`"):
         Reading(align=True).scan([scan, other])
     assert Reading(align=True, ignore_frame=True).scan([scan, other])[1].shape == scan.shape
+
+
+@pytest.mark.parametrize("job", [vl.denoise, vl.supervoxels, vl.anomalies, vl.segment, vl.measure_features])
+def test_a_job_aligns_its_mask_on_request_and_its_report_shows_that(job, tmp_path):
+    scan = vl.Image(np.random.default_rng(0).normal(100, 5, (60, 60)), np.eye(4))
+    coarse = vl.Image(np.pad(np.ones((24, 24), np.uint8), 3), np.diag([2, 2, 1, 1]))
+    with pytest.raises(vl.GeometryError, match="`align=True`"):
+        job(scan, mask=coarse)
+    vl.write_report(job(scan, mask=coarse, align=True), tmp_path / "report.html")
+    assert "Headers alone placed it" in (tmp_path / "report.html").read_text()
+
+
+def test_compare_aligns_the_truth_on_request():
+    coarse = vl.Image(np.pad(np.ones((4, 4), np.uint8), 2), np.diag([3, 3, 1, 1]))
+    fine = vl.Image(np.kron(coarse.data, np.ones((3, 3))), nib.affines.from_matvec(np.eye(3), [-1, -1, 0]))
+    assert vl.compare(fine, coarse, align=True).table["dice"].item() == 1

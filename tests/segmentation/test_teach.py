@@ -169,7 +169,7 @@ def test_one_stroke_of_each_class_teaches_but_gives_no_score():
 def test_a_full_outline_teaches_with_the_rest_as_background(phantom):
     scan, truth = phantom
     outline = truth.with_data((truth.data == 1) * np.uint8(5))
-    with pytest.raises(vl.InputError, match="--background"):
+    with pytest.raises(vl.InputError, match="`background=True`"):
         vl.teach(scan, outline)
     result = vl.teach(scan, outline, background=True, trees=5)
     assert result.held_out == "blocks"
@@ -299,7 +299,7 @@ def test_colours_that_would_be_numbered_differently_are_refused(tmp_path):
         ({"scales": [0]}, "positive lengths"),
         ({"scales": "wide"}, "positive lengths"),
         ({"names": "ab"}, "1 names"),
-        ({"scales": [1e6]}, "smaller --scales"),
+        ({"scales": [1e6]}, "smaller `scales=`"),
         ({"trees": 0}, "trees must"),
         ({"classifier": "svm"}, "forest, bayes"),
     ],
@@ -315,8 +315,8 @@ def test_a_scan_that_does_not_suit_the_model_is_refused_or_doubted(phantom, taug
     for source, options, message in [
         ([scan, scan], {}, "1 channel"),
         (scan.data[20], {}, "2-D"),
-        (scan, {"classes": 3}, "leave classes out"),
-        (scan, {"bias": False}, "leave bias out"),
+        (scan, {"classes": 3}, "leave `classes=` out"),
+        (scan, {"bias": False}, "leave `bias=` out"),
         (vl.Image(scan.data, np.diag([0.01, 0.01, 0.01, 1])), {}, "Check its spacing"),
     ]:
         with pytest.raises(vl.InputError, match=message):

@@ -187,13 +187,13 @@ def _has_masks(cases: list[Case]) -> bool:
 def _measure(
     table: pd.DataFrame, cases: list[Case], measuring: Measuring, reading: Reading, client: Executor | None
 ) -> Measured:
-    from voxlearn.features.cases import CaseJob, case_files, measure_cases  # tables need no such kernels
-    from voxlearn.features.reliability import Readings
+    from voxlearn.features.extract import CaseJob, case_files, measure_cases
+    from voxlearn.features.reliability import FurtherOutlines
 
     settings = FeatureSettings.from_dict(measuring.settings)
     reading = _ReadingWithUsualSpacing(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
     files = case_files(table, settings, cases=cases)
-    found = measure_cases(table, files, CaseJob(settings, reading, Readings()), client)
+    found = measure_cases(table, files, CaseJob(settings, reading, FurtherOutlines()), client)
     # A column of the list such as `region` may be the site or the target, so it keeps its name.
     renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})

@@ -1,41 +1,41 @@
 """Turning an image and a mask, or a case list, into one table of features."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from voxlearn.cases.runner import Executor
-from voxlearn.features.cases import CaseJob, case_files, measure_cases
+import numpy as np
+
+from voxlearn.cases.case_lists import Case, column_paths, read_cases
+from voxlearn.cases.runner import Executor, run_cases
 from voxlearn.features.feature_table import Features, feature_table
-from voxlearn.features.reliability import Readings, measure_readings, reliability
-from voxlearn.features.scan_features import Scan
+from voxlearn.features.reliability import FurtherOutlines, measure_readings, reliability
+from voxlearn.features.scan_features import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.options import with_option_groups
+from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import job
+from voxlearn.tables.origin import row_place, table_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_LIKE_SPACING = 1.2
 
-@with_option_groups
+
 def extract_features(
-    source: "ScanLike | TableLike",
-    mask: ImageLike | None = None,
-    *,
-    settings: FeatureSettings = FeatureSettings(),
-    reference_mask: ImageLike | None = None,
-    reading: Reading = Reading(),
-    client: Executor | None = None,
+    source: "ScanLike | TableLike", mask: ImageLike | None = None, **options: Any
 ) -> "pd.DataFrame":
     """Measure the intensity, shape, texture and margin of each region, and return only the table.
 
     Parameters
     ----------
-    source, mask, settings, reference_mask, reading, client
-        As for `measure_features`. The fields of `settings` and `reading`, such as `bin_width` or `roi`, are
-        keywords too.
+    source, mask, **options
+        As for `measure_features`, such as `bin_width=25` or `roi="GTV"`.
 
     Returns
     -------
@@ -49,9 +49,7 @@ def extract_features(
     >>> extract_features(image, image > 31, bin_width=4)["stat_mean"].item()
     47.5
     """
-    return measure_features(
-        source, mask, settings=settings, reference_mask=reference_mask, reading=reading, client=client
-    ).table
+    return measure_features(source, mask, **options).table
 
 
 @job
@@ -108,7 +106,7 @@ def measure_features(
     >>> measure_features(image, 1 + (image > 31)).table["stat_max"].tolist()
     [31.0, 63.0]
     """
-    readings = Readings(perturb, seed, second_mask is not None)
+    outlines = FurtherOutlines(perturb, seed, second_mask is not None)
     if is_table(source):
         if mask is not None or reference_mask is not None:
             raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
@@ -116,16 +114,117 @@ def measure_features(
 
         table = as_table(source)
         files = case_files(table, settings, second_mask)
-        return measure_cases(table, files, CaseJob(settings, reading, readings), client)
+        return measure_cases(table, files, CaseJob(settings, reading, outlines), client)
     scan = Scan(reading.scan(source), mask, reference_mask, settings, reading)
-    measured = measure_readings(scan, second_mask, readings)
+    measured = measure_readings(scan, second_mask, outlines)
     frame, record = feature_table(measured[:1], settings)
     return Features(
         frame=frame,
         record=record,
         row_names=measured[0].names,
-        reliability=reliability([measured], readings),
+        reliability=reliability([measured], outlines),
         image=scan.grid,
         mask=scan.labels.image,
         settings=settings.stated(),
     )
+
+
+class CaseFiles(NamedTuple):
+    """A case, with the further masks that only this job reads."""
+
+    case: Case
+    reference_mask: Path | None
+    second_mask: Path | None
+
+    @property
+    def name(self) -> str:
+        return self.case.name
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.case.paths, *(path for path in self[1:] if isinstance(path, Path))]
+
+
+@dataclass(frozen=True)
+class CaseJob:
+    """What is done to each case. It can be sent to another process."""
+
+    settings: FeatureSettings
+    reading: Reading
+    outlines: FurtherOutlines
+
+    def __call__(self, files: CaseFiles) -> list[Measured]:
+        case, reference_mask, second_mask = files
+        images, reading = case.scan(self.reading), case.reading(self.reading)
+        names = [name.removeprefix("image_") for name in case.channels]
+        scan = Scan(images, case.mask or case.labels, reference_mask, self.settings, reading, names)
+        return measure_readings(scan, second_mask, self.outlines)
+
+
+def case_files(
+    table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None, *, cases: Sequence[Case] = ()
+) -> list[CaseFiles]:
+    """What each case reads. `cases` are the table's, if they have been parsed already."""
+    cases = _all_or_no_masks(table, cases or read_cases(table))
+    by_file = settings.normalise == "reference" and settings.reference_label is None
+    references = _paths(table, "reference_mask" if by_file else None, '`normalise="reference"`')
+    return list(map(CaseFiles, cases, references, _paths(table, second_column, "`second_mask=`")))
+
+
+def measure_cases(
+    table: "pd.DataFrame", files: Sequence[CaseFiles], work: CaseJob, client: Executor | None
+) -> Features:
+    bare = [entry._replace(case=entry.case.bare()) for entry in files]
+    headers: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def sharing_header(readings: list[Measured]) -> list[Measured]:
+        columns = headers.setdefault(tuple(readings[0].columns), readings[0].columns)
+        return [replace(reading, columns=columns) for reading in readings]
+
+    results = run_cases(work, bare, "Measuring", client, restore=_restored, shrink=sharing_header)
+    results.announce(
+        if_none=f"No case of {table_name(table)} could be measured.", if_failed="was not measured:"
+    )
+    done = [(entry.case, results.values[entry.name]) for entry in files if entry.name in results.values]
+    firsts = [measured[0] for _, measured in done]
+    _check_spacings(firsts, work.settings)
+    frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
+    return Features(
+        frame=frame,
+        record=record,
+        row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
+        failures=results.failures,
+        reliability=reliability([measured for _, measured in done], work.outlines),
+        settings=work.settings.stated(),
+    )
+
+
+def _all_or_no_masks(table: "pd.DataFrame", cases: Sequence[Case]) -> list[Case]:
+    """If any case has a mask, one without is a mistake, and no wish to measure the whole image."""
+    roles = [role for role in ("mask", "labels") if any(getattr(case, role) for case in cases)]
+    checked = []
+    for case in cases:
+        if roles and not getattr(case, roles[0]):
+            place = f"{table_name(table)}, {row_place(table, case.row)}"
+            case = replace(case, problem=case.problem or f"{place}: column {roles[0]!r} is empty.")
+        checked.append(case)
+    return checked
+
+
+def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]:
+    if column is None:
+        return [None] * len(table)
+    return column_paths(table, str(column), option)
+
+
+def _restored(content: list[dict[str, Any]]) -> list[Measured]:
+    return [replace(Measured(**each), spacing=tuple(each["spacing"])) for each in content]
+
+
+def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:
+    sizes = np.array([np.prod(scan.spacing) ** (1 / len(scan.spacing)) for scan in scans])
+    if not settings.resample and sizes.max() > _LIKE_SPACING * sizes.min():
+        note(
+            f"Voxel sizes range from {sizes.min():.3g} to {sizes.max():.3g} mm, and texture depends on them. "
+            f"To compare the cases, use `resample={np.median(sizes):.2g}`."
+        )

@@ -126,7 +126,9 @@ def feature_table(
 
 def _usual_spacing(scans: Sequence[Measured]) -> list[float] | None:
     known = [scan.spacing for scan in scans if scan.scaled and len(scan.spacing) == len(scans[0].spacing)]
-    return [median_low(steps) for steps in zip(*known, strict=True)] if len(known) > len(scans) / 2 else None
+    if len(known) <= len(scans) / 2:
+        return None
+    return [median_low(steps) for steps in zip(*known, strict=True)]
 
 
 def _explain_undefined(columns: Mapping[str, str], values: Floats) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from numbers import Real
 
@@ -122,7 +123,8 @@ def feature_map(
     box, region = _whole_region(source)
     if feature.family != "stat":
         check_bin_width(region.low, region.high, settings, channel.name)
-    radius = _USUAL_REACH * region.mask.finest_spacing if radius is None else radius
+    if radius is None:
+        radius = _USUAL_REACH * region.mask.finest_spacing
     ball = _ball(region.mask, radius)
     values = np.full(source.grid.shape, np.nan, np.float32, order="F")
     axes.turn(values)[box] = _mapped(region, ball, feature, settings)[1:-1, 1:-1, 1:-1]
@@ -143,12 +145,11 @@ def _feature(name: str, aggregation: str, flat: bool) -> Feature:
     by_name = {feature.column: feature for feature in possible if feature.tag in _TAGS[feature.family]}
     feature = by_name.get(name) or by_name.get(f"{name}_{aggregation}")
     if feature is None:
-        from difflib import get_close_matches
-
         likely = get_close_matches(name, [f"{f.family}_{f.tag}" for f in by_name.values()], 1)
+        example = f", such as {likely[0]}" if likely else ""
         raise InputError(
             f"There is no map of {name!r}. Maps are of the features stat_*, ih_* (but for the gradients) and "
-            f"cm_*{f', such as {likely[0]}' if likely else ''}. `voxlearn features --list` explains them."
+            f"cm_*{example}. `voxlearn features --list` explains them."
         )
     if not flat and feature.aggregation.startswith("2D"):
         raise InputError(

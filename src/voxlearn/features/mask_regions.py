@@ -57,7 +57,8 @@ class Labels:
     """A mask in the order of `slice_axes`."""
 
     def __init__(self, mask: Image, axes: Axes) -> None:
-        self.image, self.name = mask, mask.name if mask.provenance.path else "the mask"
+        self.image = mask
+        self.name = mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
         self._frame = whole_box(axes.shape)
         if mask.data.dtype.kind == "f" and not mask.multichannel:

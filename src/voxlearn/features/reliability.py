@@ -35,7 +35,7 @@ _MOST_PERTURBATIONS = 100
 
 
 @dataclass(frozen=True)
-class Readings:
+class FurtherOutlines:
     """Which further outlines of the regions are measured, for their ICC."""
 
     perturb: int = 0
@@ -49,18 +49,20 @@ class Readings:
             raise InputError("Give `second_mask=` or `perturb=`, not both.")
 
 
-def measure_readings(scan: Scan, second: ImageLike | None, readings: Readings) -> list[Measured]:
+def measure_readings(scan: Scan, second: ImageLike | None, outlines: FurtherOutlines) -> list[Measured]:
     """The scan's own rows first, then those of each further reading."""
     patches = scan.labels.patches(scan.settings)
-    others = [] if second is None else [_paired(scan.read_labels(second).patches(scan.settings), patches)]
-    for reading in range(readings.perturb):
-        others.append([_perturbed(patch, scan, [readings.seed % 2**64, reading]) for patch in patches])
+    others = []
+    if second is not None:
+        others.append(_paired(scan.read_labels(second).patches(scan.settings), patches))
+    for reading in range(outlines.perturb):
+        others.append([_perturbed(patch, scan, [outlines.seed % 2**64, reading]) for patch in patches])
     return [scan.measure(regions) for regions in (patches, *others) if regions]
 
 
-def reliability(scans: Sequence[Sequence[Measured]], readings: Readings) -> list[Row]:
+def reliability(scans: Sequence[Sequence[Measured]], outlines: FurtherOutlines) -> list[Row]:
     """Each feature's ICC with its 95% interval, if the scans have further readings."""
-    if not (readings.perturb or readings.second_reader):
+    if not (outlines.perturb or outlines.second_reader):
         return []
     paired = [(_rows_of(scan[0], scan[-1]), *scan[1:]) for scan in scans if len(scan) > 1]
     count, total = sum(len(scan[0].names) for scan in paired), sum(len(scan[0].names) for scan in scans)
@@ -78,7 +80,7 @@ def reliability(scans: Sequence[Sequence[Measured]], readings: Readings) -> list
     rows: list[Row] = []
     for column, rated in zip(tables[0][0], ratings.transpose(1, 0, 2), strict=True):
         complete = rated[np.isfinite(rated).all(1)]
-        icc, low, high = intraclass_correlation(complete, same_readers=readings.second_reader)
+        icc, low, high = intraclass_correlation(complete, same_readers=outlines.second_reader)
         rows.append({"feature": column, "icc": icc, "low": low, "high": high, "regions": len(complete)})
     if undefined := sum(np.isnan(row["icc"]) for row in rows):
         note(f"{undefined} features have no ICC, because they do not vary or are undefined in most regions.")
@@ -139,4 +141,6 @@ def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:
     random = np.random.default_rng([*seed, zlib.crc32(own.tobytes()), *(side.start for side in box)])
     mask = perturbed(mask, spacing, shift, random)
     tight = bounding_box(mask)
-    return patch if is_empty(tight) else Patch(patch.names, within(tight, box), mask[tight], (True,))
+    if is_empty(tight):
+        return patch
+    return Patch(patch.names, within(tight, box), mask[tight], (True,))

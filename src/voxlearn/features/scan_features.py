@@ -1,18 +1,16 @@
 """Measuring every region of one scan, and which algorithm gives which family."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics import first_order, margin, sliding_windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
-from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, Aggregation, discretise
+from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, discretise
 from voxlearn.algorithms.radiomics.morphology import shape_features
 from voxlearn.algorithms.radiomics.outline import outline_features
 from voxlearn.algorithms.radiomics.region import Indices, Integers, Pixels, Region, Values
@@ -191,17 +189,20 @@ def stacked(scans: Sequence[Measured]) -> tuple[dict[str, str], Floats]:
 
 def measure_region(region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> Floats:
     """The values of `settings.features`, for a region that lies in `box` of the channel."""
-    subject, row = _Subject(region, box, channel, settings), [0.0] * len(settings.features(channel.flat))
+    subject, features = _Subject(region, box, channel, settings), settings.features(channel.flat)
+    wanted = dict.fromkeys((feature.family, feature.aggregation) for feature in features)
+    steps = dict.fromkeys((group, way) for group in _MEASURES for family, way in wanted if family in group)
+    found: dict[tuple[str, str], Values] = {}
 
-    def run(step: _Step) -> None:
-        by_family = step.measure(subject, step.aggregation)
-        for column, family, tag in step.cells:
-            row[column] = by_family[family][tag]
+    def run(step: tuple[tuple[str, ...], str]) -> None:
+        group, way = step
+        for family, by_tag in zip(group, _MEASURES[group](subject, AGGREGATIONS.get(way)), strict=True):
+            found[family, way] = by_tag
 
     with np.errstate(all="ignore"):  # 0/0 is how a formula says that it is undefined
         spread = map_threads if len(region.kept) > _LARGE_REGION else map
-        list(spread(run, _plan(settings, channel.flat)))
-    values = np.array(row, np.float64)
+        list(spread(run, list(steps)))
+    values = np.array([found[each.family, each.aggregation][each.tag] for each in features], np.float64)
     values[np.isinf(values)] = np.nan
     return values + 0.0  # no negative zeros
 
@@ -268,22 +269,3 @@ _MEASURES: dict[tuple[str, ...], _Measure] = {
     ("loc",): lambda it, _: (it.peaks(),),
     ("ih",): lambda it, _: (first_order.histogram_features(it.levels),),
 }
-
-
-class _Step(NamedTuple):
-    measure: _Measure
-    aggregation: Aggregation | None
-    cells: list[tuple[int, int, str]]
-    """For each value that is wanted: its column, which of the step's families has it, and its tag."""
-
-
-@lru_cache(maxsize=16)
-def _plan(settings: FeatureSettings, flat: bool) -> list[_Step]:
-    steps = []
-    for families, measure in _MEASURES.items():
-        cells = defaultdict(list)
-        for column, feature in enumerate(settings.features(flat)):
-            if feature.family in families:
-                cells[feature.aggregation].append((column, families.index(feature.family), feature.tag))
-        steps += [_Step(measure, AGGREGATIONS.get(name), wanted) for name, wanted in cells.items()]
-    return steps

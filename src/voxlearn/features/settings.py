@@ -111,9 +111,11 @@ class FeatureSettings:
 
     def stated(self) -> dict[str, Any]:
         """What a methods section would say: the binning, and whatever else was set."""
-        binning = {} if self.bin_width else {"bin_count": DEFAULT_BIN_COUNT}
-        changed = {name: value for name, value in vars(self).items() if value != getattr(DEFAULTS, name)}
-        return binning | changed | ({"interpolation": self.interpolation} if self.resample else {})
+        stated: dict[str, Any] = {} if self.bin_width else {"bin_count": DEFAULT_BIN_COUNT}
+        stated |= {name: value for name, value in vars(self).items() if value != getattr(DEFAULTS, name)}
+        if self.resample:
+            stated["interpolation"] = self.interpolation
+        return stated
 
     @property
     def binned(self) -> bool:

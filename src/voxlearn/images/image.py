@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -96,14 +95,8 @@ class Image:
         provenance: Provenance | None = None,
         space: Space | None = None,
     ) -> None:
-        self._hold(np.asarray(data), multichannel, provenance)
-        self.affine = np.eye(4) if affine is None else _checked_affine(affine, self.name)
-        self.has_grid = affine is not None
-        self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
-
-    def _hold(self, data: NDArray[Any], multichannel: bool | None, provenance: Provenance | None) -> None:
-        self.data = data
-        self.multichannel = data.ndim == 4 if multichannel is None else multichannel
+        self.data: NDArray[Any] = np.asarray(data)
+        self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
         self.provenance = provenance or Provenance()
         if self.provenance.colour and not self.multichannel:
             self.provenance = replace(self.provenance, colour=False)
@@ -114,6 +107,9 @@ class Image:
                 f"{self.name} has shape {self.data.shape}; an image needs two or three spatial axes, "
                 "then any channels."
             )
+        self.affine = np.eye(4) if affine is None else _checked_affine(affine, self.name)
+        self.has_grid = affine is not None
+        self.space = space or Space(placed=self.has_grid, scaled=self.has_grid)
 
     @property
     def name(self) -> str:
@@ -165,10 +161,10 @@ class Image:
         data = np.asarray(data)
         if data.shape[: self.ndim] != self.shape:
             raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")
-        image = copy(self)  # faster than checking the affine again
-        image.affine = self.affine.copy()
-        image._hold(data, data.ndim > self.ndim, provenance)
-        return image
+        affine = self.affine if self.has_grid else None
+        return Image(
+            data, affine, multichannel=data.ndim > self.ndim, provenance=provenance, space=self.space
+        )
 
     def moved(self, affine: ArrayLike, data: ArrayLike | None = None, space: Space | None = None) -> "Image":
         """These values, or others of their kind, with another affine. Nothing is resampled."""

@@ -37,7 +37,9 @@ def unit_of(image: Image) -> str | None:
 def _shows_air(image: Image) -> bool:
     sample = image.data[::4, ::4]
     share = np.mean((sample > _AIR[0]) & (sample < _AIR[1]))
+    # Other signed values pass through this range too, but in CT little lies below it besides the padding.
+    below = sample[sample <= _AIR[0]]
+    share_below = np.count_nonzero(below > below.min(initial=0)) / sample.size
     if share > _MUCH_AIR:
-        return True
-    # Other signed values pass through this range too, but in CT only one padding value lies below it.
-    return bool(share > _SOME_AIR and len(np.unique(sample[sample <= _AIR[0]])) <= 1)
+        return bool(share_below < share)
+    return bool(share > _SOME_AIR and not share_below)

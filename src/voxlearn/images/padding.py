@@ -81,8 +81,7 @@ def in_any_channel(marked: NDArray[np.bool_], ndim: int) -> NDArray[np.bool_]:
     """Where any channel is marked, in an array with `ndim` spatial axes."""
     if marked.ndim == ndim:
         return marked
-    few = marked.shape[-1] <= 8  # NumPy reduces a short last axis slowly
-    return reduce(np.logical_or, np.moveaxis(marked, -1, 0)) if few else np.logical_or.reduce(marked, axis=-1)
+    return reduce(np.logical_or, np.moveaxis(marked, -1, 0))  # `any` is slow along a short last axis
 
 
 def note_padding(voxels: int, values: Sequence[float]) -> None:

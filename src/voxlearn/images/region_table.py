@@ -16,7 +16,9 @@ Columns = dict[str, NDArray[Any]]
 
 def size_unit(grid: Image) -> tuple[str, float]:
     """The name of the column of sizes, and one voxel's size in its unit."""
-    return ("volume_ml", grid.voxel_size / 1000) if grid.ndim == 3 else ("area_mm2", grid.voxel_size)
+    if grid.ndim == 3:
+        return "volume_ml", grid.voxel_size / 1000
+    return ("area_mm2", grid.voxel_size)
 
 
 def size_columns(grid: Image, counts: NDArray[Any]) -> Columns:
@@ -47,7 +49,9 @@ def region_columns(labels: Image, count: int, voxels: Voxels) -> Columns:
 def size_and_place(columns: Collection[str]) -> set[str]:
     """The names that describe no values, if these are the columns of a table from `region_columns`."""
     always = {"voxels", "x_mm", "y_mm", "z_mm"}
-    return always | {"volume_ml", "area_mm2"} if always | {"label"} <= set(columns) else set()
+    if always | {"label"} <= set(columns):
+        return always | {"volume_ml", "area_mm2"}
+    return set()
 
 
 def as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:

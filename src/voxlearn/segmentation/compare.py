@@ -162,8 +162,12 @@ def _label_arrays(
             true = (true != 0).view(np.uint8)
         found, scores = score_map(image, true, inside, pairing)
         return found, true, scores
-    found = _renumbered(label_array(image), pairing) if pairing else label_array(image)
-    return found if inside is None else found * inside, true, None
+    found = label_array(image)
+    if pairing:
+        found = _renumbered(found, pairing)
+    if inside is not None:
+        found = found * inside
+    return found, true, None
 
 
 class _Overlap:

@@ -45,7 +45,9 @@ def margin_features(region: Region, surround: Pixels) -> Values:
     sums = profile_sums(mask, surround, _DEPTHS * _rim_width(mask), region.mean)
     form, outwards = _form(mask)
     values = form | _contrasts(sums, region) | _edge(sums)
-    return values | echo_features(region, outwards, surround) if mask.flat else values
+    if mask.flat:
+        values |= echo_features(region, outwards, surround)
+    return values
 
 
 def _rim_width(mask: Mask) -> float:

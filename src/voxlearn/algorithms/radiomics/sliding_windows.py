@@ -213,7 +213,10 @@ def cooccurrence_map(
     windows = _pair_windows(ball, directions(aggregation.flat), greys.shape)
     total, count = np.zeros((2, span_length(spans)))
     top = bin_count + 1
-    for group in [windows] if aggregation.merged and windows else [[window] for window in windows]:
+    groups = [[window] for window in windows]
+    if aggregation.merged and windows:
+        groups = [windows]
+    for group in groups:
         pairs = _SlidingPairs(greys, spans, group)
         joint: Any = _Sliding(pairs, top**2, lambda a, b: a * top + b, lambda a, b: b * top + a)
         level: Any = _Sliding(pairs, top, lambda a, b: a, lambda a, b: b)

@@ -130,7 +130,7 @@ def features(
             return 0
         source = tables.table(image) if listed else [image, *channels]
         if listed:
-            from voxlearn.features.cases import case_files
+            from voxlearn.features.extract import case_files
 
             cases = case_files(source, settings, reliability.second_mask)
             check_outputs(running.outputs, (path for case in cases for path in case.paths))

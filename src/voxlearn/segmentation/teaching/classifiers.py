@@ -53,7 +53,9 @@ class Pool:
         one_scan = len(examples) == 1
         groups = examples[0].pieces if one_scan else np.unique(subjects, return_inverse=True)[1][scans]
         folds = _deal(np.unique(groups, return_inverse=True)[1], classes, np.random.default_rng(seed))
-        scored = _far_from_other_folds(examples[0].places, folds) if one_scan else folds != NEVER
+        scored = folds != NEVER
+        if one_scan:
+            scored = _far_from_other_folds(examples[0].places, folds)
         if len(np.unique(classes[scored])) < 2:  # a lone class cannot be mistaken for another
             folds[:], scored[:] = NEVER, False
         features = np.concatenate([scan.features for scan in examples], axis=1)
