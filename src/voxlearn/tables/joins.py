@@ -24,7 +24,7 @@ def join_tables(table: pd.DataFrame, other: pd.DataFrame, on: str | None = None)
     added = other.drop(columns=[right, *(name for name in other if name.startswith("Unnamed: "))])
     if (rows < 0).any():  # gaps would turn whole ids into floats
         ids = [name for name in added if is_id_name(name) and added[name].dtype.kind == "i"]
-        added = added.astype(dict.fromkeys(ids, "str"))
+        added = added.assign(**{name: as_text(added[name]) for name in ids})
     added = added.reset_index(drop=True).reindex(rows).set_axis(table.index)
     joined = table.copy(deep=False)
     shared = [name for name in added if name in table]

@@ -20,7 +20,7 @@ from voxlearn.io.spreadsheets.sheets import Sheet, check_size, note_left_out, ta
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.messages import note
 from voxlearn.tables.columns import as_text
-from voxlearn.tables.spelling import FRACTION, MISSING, is_number
+from voxlearn.tables.spelling import FRACTION, is_number
 
 # A table's few accents are too little to choose among all code pages.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -53,13 +53,12 @@ class DelimitedSheet(Sheet):
         delimiter = _checked_delimiter(delimiter) if delimiter else _find_delimiter(name, text)
         if delimiter == " ":
             text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
-        # With a line end in front, row n lies between line ends n - 1 and n.
-        self._text = b"".join([b"\n", _without_comments(name, text, delimiter), b"\n"])
+        text = _without_comments(name, text, delimiter)
+        self._text = text if text.endswith(b"\n") else text + b"\n"
         signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
-        self._ends = np.flatnonzero(signs == ord("\n"))
-        self.lengths = (
-            np.diff(np.flatnonzero(signs == ord(delimiter)).searchsorted(self._ends), prepend=0) + 1
-        )
+        self._ends = np.append(-1, np.flatnonzero(signs == ord("\n")))  # row n ends at `_ends[n]`
+        delimiters = np.flatnonzero(signs == ord(delimiter))
+        self.lengths = np.diff(delimiters.searchsorted(self._ends), prepend=0) + 1
         check_size(name, len(self.lengths), self.lengths.max())
         lines = (self._text[start + 1 : stop].decode() for start, stop in pairwise(self._ends))
         try:
@@ -83,16 +82,13 @@ class DelimitedSheet(Sheet):
             names=range(width),
             decimal=self.decimals.mark or ".",
             dtype=dict.fromkeys(set(range(width)) - fractions, object),
-            na_values=dict.fromkeys(fractions, ("", *MISSING)),
+            na_values=[""],  # `NA` may be an id
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,  # one word, however late, leaves its whole column as text
             **_EXACT_FLOATS,
         )
-
-    def _says_missing(self, number: int) -> bool:
-        return re.search(rb"[Nn?]", self._text[self._ends[number - 1] : self._ends[number]]) is not None
 
 
 def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
@@ -150,14 +146,14 @@ def _quotes_masked(name: str, text: bytes, delimiter: str) -> bytes:
     edge = f"[\\n{re.escape(delimiter)}]"
     padding = "" if delimiter == " " else " *"
     value = re.compile(f'({edge}){padding}"[^"]*+(?:""[^"]*+)*+"{padding}(?={edge})'.encode())
-    masked = value.sub(lambda found: found[1].ljust(len(found[0]), b"\0"), text)
+    masked = value.sub(lambda found: found[1].ljust(len(found[0]), b"\0"), b"\n" + text)
     if b'"' in masked and (opening := re.search(f'{edge} *"'.encode(), masked)):
         number = masked.count(b"\n", 0, opening.end())
         raise FileFormatError(
             f"{name}, row {number}: a quote is not closed, or text follows it. "
             'Put the whole value in quotes, and write a quote inside it as "".'
         )
-    return masked
+    return masked[1:]
 
 
 def _without_comments(name: str, text: bytes, delimiter: str) -> bytes:

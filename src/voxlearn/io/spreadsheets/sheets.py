@@ -76,8 +76,7 @@ class Sheet(ABC):
         is_text = cells.dtypes != np.float64
         body = pd.concat([cells.loc[:, ~is_text].copy(), _trimmed_text(cells.loc[:, is_text])], axis=1)
         body = body[cells.columns].set_axis(cells.index + first)
-        empty = [number for number in body.index[body.isna().all(axis=1)] if not self._says_missing(number)]
-        return body.drop(empty) if empty else body
+        return body.dropna(how="all")
 
     def padded_head(self) -> list[Row]:
         """The head as a rectangle, without the empty columns at either side."""
@@ -89,10 +88,6 @@ class Sheet(ABC):
     @abstractmethod
     def _read(self, first: int, fractions: set[int]) -> pd.DataFrame:
         """All rows from the one numbered `first`: as text, but for `fractions` that are all floats."""
-
-    def _says_missing(self, number: int) -> bool:
-        """Whether a row that came back without values spells them out as `NA`, and so is a row of data."""
-        return False
 
 
 class CellSheet(Sheet):
