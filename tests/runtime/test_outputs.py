@@ -40,3 +40,12 @@ def test_outputs_need_their_own_names_and_a_folder(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OutputError, match="file: Not a directory"):
         check_outputs([tmp_path / "file" / "a.nii"])
+
+
+def test_a_zarr_output_holds_no_input_or_other_output(tmp_path):
+    store = tmp_path / "a.zarr"
+    (inner := store / "labels" / "b.zarr").mkdir(parents=True)
+    for outputs, inputs in (([store], [inner]), ([store, store / "c.csv"], [])):
+        with pytest.raises(OutputError, match="would be lost when"):
+            check_outputs(outputs, inputs)
+    check_outputs([inner], [store])

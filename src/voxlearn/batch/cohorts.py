@@ -4,7 +4,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -15,16 +15,15 @@ from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, files_in
 from voxlearn.batch.one_scan import run_scan
 from voxlearn.cases.case_lists import Case, column_paths
 from voxlearn.cases.checkpoints import RECORDS, Checkpoint
-from voxlearn.cases.cohort_summary import Cohort
-from voxlearn.cases.outlying_cases import find_outliers
+from voxlearn.cases.cohort_summary import Cohort, find_outliers
 from voxlearn.cases.runner import Client, Runner, run_cases
 from voxlearn.io.image_files import ending
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.io.spreadsheets.table_files import write_table
 from voxlearn.runtime.errors import OutputError
-from voxlearn.runtime.folders import remove_unfinished
 from voxlearn.runtime.messages import note
-from voxlearn.runtime.outputs import PathLike, check_outputs, file_identity, replacing
+from voxlearn.runtime.options import option_groups
+from voxlearn.runtime.outputs import PathLike, check_outputs, file_identity, remove_unfinished, replacing
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import find_column
 from voxlearn.tables.origin import table_name, table_path
@@ -86,8 +85,8 @@ def _read_list(job: Job, given: Options, table: pd.DataFrame) -> tuple[list[Case
     options = job.full_options(shared)
     cases = job.list_cases(table, options, **of_list)
     for name in job.per_case:
-        column = str(options[name])
-        if options[name] is not None and (find_column(table, column) or not Path(column).is_file()):
+        column = str(options.get(name))
+        if options.get(name) is not None and (find_column(table, column) or not Path(column).is_file()):
             paths, options[name] = column_paths(table, column, f"`{name}=`"), None
             cases = [
                 replace(case, inputs={**case.inputs, name: path})
@@ -205,7 +204,7 @@ def _run(
         resumed=results.resumed,
         thumbnails={name: summary.thumbnail for name, summary in summaries.items() if summary.thumbnail},
         scores=[{"case": name, **row} for name, summary in summaries.items() for row in summary.scores],
-        settings=_plain_settings(options),
+        settings=_plain_settings(job, options),
     )
 
 
@@ -217,17 +216,14 @@ def _restored(record: Row) -> CaseSummary:
     return CaseSummary(**record)
 
 
-def _plain_settings(options: Options) -> Row:
+def _plain_settings(job: Job, options: Options) -> Row:
     """The options that are set and can be shown, with those of the job's own groups."""
-    settings = {}
-    for name, value in options.items():
-        if name in ("mask", "reading"):
-            continue
-        if value and isinstance(value, Path | str | int | float | list | tuple):
-            settings[name] = value
-        elif is_dataclass(value) and name == "options":
-            settings |= _plain_settings(vars(value))
-    return settings
+    flat = {name: value for name, value in options.items() if name != "mask"}
+    for group in option_groups(job.function):
+        if group != "reading":
+            flat |= vars(options[group])
+    plain = Path | str | int | float | list | tuple
+    return {name: value for name, value in flat.items() if isinstance(value, plain) and value}
 
 
 def _results_table(job: Job, cohort: Cohort, listed: Sequence[Case], done: Sequence[Case]) -> pd.DataFrame:

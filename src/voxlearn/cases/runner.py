@@ -15,9 +15,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from voxlearn.cases.checkpoints import Checkpoint, code_version, fingerprint
 from voxlearn.runtime.errors import InputError, VoxlearnError
-from voxlearn.runtime.folders import remove_unfinished
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import Messages, gather_messages, note, private_name, warn
+from voxlearn.runtime.outputs import remove_unfinished
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas, thread_count, use_threads
 

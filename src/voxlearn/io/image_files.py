@@ -18,8 +18,7 @@ from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.errors import FileFormatError, OutputError
-from voxlearn.runtime.folders import replacing_folder
-from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
+from voxlearn.runtime.outputs import PathLike, check_outputs, replacing, replacing_folder
 
 ImageLike = Image | PathLike | ArrayLike
 """Also nibabel's and SimpleITK's image objects."""

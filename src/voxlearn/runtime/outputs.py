@@ -1,6 +1,8 @@
-"""Writing files so that nothing is lost."""
+"""Writing files and folders so that nothing is lost."""
 
 import os
+import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -13,6 +15,8 @@ PathLike = str | os.PathLike[str]
 
 GZIP_LEVEL = 3
 """For isal. Its levels 1 and 2 are faster, but give other bytes for the same input once in 10,000 calls."""
+
+_UNFINISHED = re.compile(r"\.[0-9a-f]{8}\.(.+)")  # as `replacing` names them
 
 
 @contextmanager
@@ -31,6 +35,30 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def replacing_folder(path: PathLike) -> Iterator[Path]:
+    """As `replacing`, for a folder. What killed runs left of it is cleared away too."""
+    target = Path(path)
+    remove_unfinished(target.parent, [target.name])
+    try:
+        with replacing(target) as temporary:
+            temporary.mkdir()
+            yield temporary
+            if target.exists():  # a folder cannot be renamed onto another
+                target.rename(target.with_name(f".00000000.{target.name}"))
+    finally:
+        remove_unfinished(target.parent, [target.name])
+
+
+def remove_unfinished(folder: Path, names: Iterable[str] | None = None) -> None:
+    """Delete the temporary files that a killed process left in `folder`: all, or those of these outputs."""
+    wanted = None if names is None else set(names)
+    for path in folder.glob(".????????.*"):
+        if (match := _UNFINISHED.fullmatch(path.name)) and (wanted is None or match[1] in wanted):
+            with suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:

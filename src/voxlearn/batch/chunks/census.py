@@ -37,7 +37,7 @@ class Census:
 
 
 def has_levels(scan: StoredScan) -> bool:
-    """One channel of 8 or 16 bits. Fitting to its levels' counts, and labelling by table, is 2.5x as fast."""
+    """One channel of 8 or 16 bits. Fitting to its levels' counts, and labelling by table, halves the time."""
     dtype = scan.grid.data.dtype
     return len(scan.outlines) == 1 and dtype.kind in "iu" and dtype.itemsize <= 2
 

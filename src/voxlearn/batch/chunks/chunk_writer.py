@@ -25,8 +25,8 @@ from voxlearn.io import image_files as files
 from voxlearn.io.by_chunk import BOX_VALUES, box_sides, map_boxes, open_if_large
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.folders import remove_unfinished, replacing_folder
 from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.outputs import remove_unfinished, replacing_folder
 from voxlearn.runtime.results import Result, Row
 
 if TYPE_CHECKING:

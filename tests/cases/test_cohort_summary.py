@@ -1,6 +1,6 @@
 import numpy as np
 
-from voxlearn.cases.outlying_cases import find_outliers
+from voxlearn.cases.cohort_summary import find_outliers
 
 
 def flagged(name, values):
