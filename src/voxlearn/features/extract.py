@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -113,9 +112,10 @@ def measure_features(
         from voxlearn.io.spreadsheets.table_files import as_table
 
         table = as_table(source)
-        files = case_files(table, settings, second_mask)
-        return measure_cases(table, files, CaseJob(settings, reading, outlines), client)
-    scan = Scan(reading.scan(source), mask, reference_mask, settings, reading)
+        cases = case_files(table, settings, second_mask)
+        return measure_cases(table, cases, CaseJob(settings, reading, outlines), client)
+    images = reading.scan(source)
+    scan = Scan(images, mask, reference_mask, settings, reading)
     measured = measure_readings(scan, second_mask, outlines)
     frame, record = feature_table(measured[:1], settings)
     return Features(
@@ -123,26 +123,10 @@ def measure_features(
         record=record,
         row_names=measured[0].names,
         reliability=reliability([measured], outlines),
-        image=scan.grid,
+        images=images,
         mask=scan.labels.image,
         settings=settings.stated(),
     )
-
-
-class CaseFiles(NamedTuple):
-    """A case, with the further masks that only this job reads."""
-
-    case: Case
-    reference_mask: Path | None
-    second_mask: Path | None
-
-    @property
-    def name(self) -> str:
-        return self.case.name
-
-    @property
-    def paths(self) -> list[Path]:
-        return [*self.case.paths, *(path for path in self[1:] if isinstance(path, Path))]
 
 
 @dataclass(frozen=True)
@@ -153,8 +137,8 @@ class CaseJob:
     reading: Reading
     outlines: FurtherOutlines
 
-    def __call__(self, files: CaseFiles) -> list[Measured]:
-        case, reference_mask, second_mask = files
+    def __call__(self, case: Case) -> list[Measured]:
+        reference_mask, second_mask = case.inputs.get("reference_mask"), case.inputs.get("second_mask")
         images, reading = case.scan(self.reading), case.reading(self.reading)
         names = [name.removeprefix("image_") for name in case.channels]
         scan = Scan(images, case.mask or case.labels, reference_mask, self.settings, reading, names)
@@ -163,18 +147,23 @@ class CaseJob:
 
 def case_files(
     table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None, *, cases: Sequence[Case] = ()
-) -> list[CaseFiles]:
-    """What each case reads. `cases` are the table's, if they have been parsed already."""
+) -> list[Case]:
+    """The cases, with the further masks that only this job reads. Give `cases` if they are parsed already."""
     cases = _all_or_no_masks(table, cases or read_cases(table))
-    by_file = settings.normalise == "reference" and settings.reference_label is None
-    references = _paths(table, "reference_mask" if by_file else None, '`normalise="reference"`')
-    return list(map(CaseFiles, cases, references, _paths(table, second_column, "`second_mask=`")))
+    further = {}
+    if settings.normalise == "reference" and settings.reference_label is None:
+        further["reference_mask"] = column_paths(table, "reference_mask", '`normalise="reference"`')
+    if second_column is not None:
+        further["second_mask"] = column_paths(table, str(second_column), "`second_mask=`")
+    return [
+        replace(case, inputs={name: paths[case.row] for name, paths in further.items()}) for case in cases
+    ]
 
 
 def measure_cases(
-    table: "pd.DataFrame", files: Sequence[CaseFiles], work: CaseJob, client: Executor | None
+    table: "pd.DataFrame", cases: Sequence[Case], work: CaseJob, client: Executor | None
 ) -> Features:
-    bare = [entry._replace(case=entry.case.bare()) for entry in files]
+    bare = [case.bare() for case in cases]
     headers: dict[tuple[str, ...], dict[str, str]] = {}
 
     def sharing_header(readings: list[Measured]) -> list[Measured]:
@@ -185,7 +174,7 @@ def measure_cases(
     results.announce(
         if_none=f"No case of {table_name(table)} could be measured.", if_failed="was not measured:"
     )
-    done = [(entry.case, results.values[entry.name]) for entry in files if entry.name in results.values]
+    done = [(case, results.values[case.name]) for case in cases if case.name in results.values]
     firsts = [measured[0] for _, measured in done]
     _check_spacings(firsts, work.settings)
     frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
@@ -209,12 +198,6 @@ def _all_or_no_masks(table: "pd.DataFrame", cases: Sequence[Case]) -> list[Case]
             case = replace(case, problem=case.problem or f"{place}: column {roles[0]!r} is empty.")
         checked.append(case)
     return checked
-
-
-def _paths(table: "pd.DataFrame", column: Any, option: str) -> list[Path | None]:
-    if column is None:
-        return [None] * len(table)
-    return column_paths(table, str(column), option)
 
 
 def _restored(content: list[dict[str, Any]]) -> list[Measured]:

@@ -49,7 +49,8 @@ class Features(Result):
     """For each row, its case if there are several, and its region."""
     failures: Mapping[str, str] = field(default_factory=dict)
     reliability: list[Row] = field(default_factory=list)
-    image: Image | None = None
+    images: Sequence[Image] = ()
+    """The scan, if there is only one."""
     mask: Image | None = None
 
     @classmethod

@@ -28,7 +28,7 @@ _REDUNDANT = 0.9
 def build(result: Features) -> Page:
     values = result.frame[list(result.record.columns)]
     cases = list(dict.fromkeys(names["case"] for names in result.row_names if "case" in names))
-    images = [image.name for image in (result.image, result.mask) if image and image.provenance.path]
+    images = [image.name for image in (*result.images, result.mask) if image and image.provenance.path]
     sections = [Section("Regions", _regions(result))]
     if result.failures:
         rows = [{"case": case, "cause": cause} for case, cause in result.failures.items()]
@@ -42,17 +42,17 @@ def build(result: Features) -> Page:
     if len(cases) > 1:
         counted += f" in {len(cases):,} cases"
     page = Page(
-        title=f"Features of {result.image.name}" if result.image else "Features",
+        title=f"Features of {result.images[0].name}" if result.images else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",
         sections=sections,
         private_names=[*images, *cases, *result.failures],
     )
-    return with_alignment(page, [result.mask])
+    return with_alignment(page, [*result.images, result.mask])
 
 
 def _regions(result: Features) -> list[Block]:
     table = Table(result.rows(), "A few features of each region. Lengths are in mm.", most_rows=12)
-    if result.image is None or result.mask is None:
+    if result.mask is None:
         return [table]
     labels = label_array(result.mask)
     found = [label for label in np.unique(labels, sorted=False).tolist() if label]
@@ -60,7 +60,7 @@ def _regions(result: Features) -> list[Block]:
     legend = {label: named.get(label, f"region {label}") for label in sorted(found)}
     shown = result.mask.with_data(labels)
     legend = legend if len(legend) <= _MOST_IN_LEGEND else {}
-    return [view_labels(result.image, shown, legend, "The mask as it was given.", outlines=True), table]
+    return [view_labels(result.images[0], shown, legend, "The mask as it was given.", outlines=True), table]
 
 
 def _overview(result: Features, values: pd.DataFrame) -> list[Block]:
