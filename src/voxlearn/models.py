@@ -3,7 +3,7 @@
 from typing import Any
 
 from voxlearn.exploration.clustering_model import ClusteringModel
-from voxlearn.io.stored_model import open_model
+from voxlearn.io.stored_model import Model, open_model
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.segmentation.voxel_model import VoxelModel
 from voxlearn.training.trained_model import TrainedModel
@@ -26,5 +26,5 @@ def load_model(path: PathLike) -> Any:
     --------
     >>> vl.load_model("model.vxl").predict(vl.read_table("new.csv"))  # doctest: +SKIP
     """
-    kinds = [TrainedModel, ClusteringModel, VoxelModel]
+    kinds: list[type[Model]] = [TrainedModel, ClusteringModel, VoxelModel]
     return open_model(path, kinds, otherwise="This voxlearn does not know that kind. Upgrade it.")

@@ -207,6 +207,8 @@ class Classes(Outcome):
     def decide(self, outputs: Floats) -> Indices:
         if self.positive is None:
             return outputs.argmax(1)
+        if self.threshold is None:
+            raise ValueError("two classes need a threshold")
         return np.where(outputs[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
     def coefficients(self, weights: Floats) -> dict[str, Floats]:

@@ -51,6 +51,34 @@ def auc_interval(
     is a score interval for the largest variance that an AUC can have: that of a proportion in the smaller
     class. "bootstrap" is for two classes.
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    patient
+        Whose row it is. Rows of one patient count as one unit.
+    multi_class
+        For a column of scores per class: the mean over pairs ("ovo"), or over each against the rest ("ovr").
+    method
+        How the interval is found.
+    seed
+        Fixes the resamples.
+
+    Returns
+    -------
+    Estimate
+        Its `value`, `low` and `high`.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson, Biometrics 44, 1988. Obuchowski, Biometrics 53, 1997.
+
+    Examples
+    --------
     >>> print(auc_interval([1, 1, 1, 1, 0, 0, 0, 0], [0.9, 0.8, 0.7, 0.35, 0.4, 0.3, 0.2, 0.1]))
     0.938 (0.438 to 0.997)
     """
@@ -80,7 +108,30 @@ def compare_aucs(
     positive: object = None,
     patient: ArrayLike | None = None,
 ) -> AucComparison:
-    """DeLong's paired test of two scores for the same cases."""
+    """DeLong's paired test of two scores for the same cases.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    first
+        One model's scores.
+    second
+        The other model's scores.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    patient
+        Whose row it is. Rows of one patient count as one unit.
+
+    Returns
+    -------
+    AucComparison
+        The `difference` of the first AUC less the second, with `z` and the two-sided `p_value`.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson, Biometrics 44, 1988.
+    """
     one, other = (_influences(truth, score, positive, patient, "ovo") for score in (first, second))
     difference, influences = one.area - other.area, one.influences - other.influences
     if math.isnan(difference):
@@ -105,7 +156,26 @@ def average_precision_interval(
     patient: ArrayLike | None = None,
     seed: int = 0,
 ) -> Estimate:
-    """`average_precision` with a 95% bootstrap interval."""
+    """`average_precision` with a 95% bootstrap interval.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    patient
+        Whose row it is. Rows of one patient count as one unit.
+    seed
+        Fixes the resamples.
+
+    Returns
+    -------
+    Estimate
+        Its `value`, `low` and `high`.
+    """
     hits, scores, ids = binary_inputs(truth, score, positive, patient)
     return bootstrap_areas(hits, scores, Bootstrap(len(hits), as_patients(ids), seed))[1]
 

@@ -31,6 +31,24 @@ def confusion_matrix(
 
     Classes are in sorted order, or are those of `labels`. For 0 and 1 that is [[TN, FP], [FN, TP]].
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    prediction
+        The predicted class of each case.
+    labels
+        The classes to show, in this order.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    ndarray
+        The counts, or the sums of the weights.
+
+    Examples
+    --------
     >>> confusion_matrix([0, 0, 1, 1, 1], [0, 1, 1, 1, 0]).tolist()
     [[1, 1], [1, 2]]
     """
@@ -68,6 +86,30 @@ def classification_metrics(
 
     For more than two classes the figures of a class are averaged, unless one is named `positive`.
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    prediction
+        The predicted class of each case.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    beta
+        How many times more recall counts than precision in the F score.
+    patient
+        Whose row it is. Rows of one patient count as one unit.
+    sample_weight
+        How much each case counts.
+    seed
+        Fixes the resamples.
+
+    Returns
+    -------
+    dict of str to Estimate
+        Each metric by its name.
+
+    Examples
+    --------
     >>> print(classification_metrics([0, 0, 1, 1, 1], [0, 1, 1, 1, 0])["sensitivity"])
     0.667 (0.208 to 0.939)
     """

@@ -59,6 +59,24 @@ def silhouette(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, no
 
     Every label is a cluster, as in scikit-learn. Give `noise=-1` to leave DBSCAN's noise out.
 
+    Parameters
+    ----------
+    X
+        A row for each sample and a column for each feature.
+    labels
+        The cluster of each sample.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if `X` holds distances.
+    noise
+        The label of samples that belong to no cluster.
+
+    Returns
+    -------
+    float
+        Higher means tighter and better separated clusters.
+
+    Examples
+    --------
     >>> silhouette([[0], [0], [5], [5]], ["a", "a", "b", "b"])
     1.0
     """
@@ -72,6 +90,22 @@ def silhouette_samples(
     """(b - a) / max(a, b) for each sample, from its mean distances to its own and the next nearest cluster.
 
     A sample alone in its cluster has 0, and noise has NaN.
+
+    Parameters
+    ----------
+    X
+        A row for each sample and a column for each feature.
+    labels
+        The cluster of each sample.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if `X` holds distances.
+    noise
+        The label of samples that belong to no cluster.
+
+    Returns
+    -------
+    ndarray
+        One width for each sample, from -1 to 1.
     """
     space, names, groups, kept = _clustered(X, labels, metric, noise)
     if not 1 < len(names) < len(groups):
@@ -88,6 +122,22 @@ def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noi
     """Compactness and separation, overall and per cluster, without the noise.
 
     For other metrics, a cluster's compactness is the sum of its squared pairwise distances over its size.
+
+    Parameters
+    ----------
+    X
+        A row for each sample and a column for each feature.
+    labels
+        The cluster of each sample.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if `X` holds distances.
+    noise
+        The label of samples that belong to no cluster.
+
+    Returns
+    -------
+    Variation
+        Its `compactness` and `separation`, and each cluster's sums of squares.
     """
     space, names, groups, _ = _clustered(X, labels, metric, noise)
     within, between = sums_of_squares(space, groups) if len(groups) else np.zeros((2, 0))
@@ -95,7 +145,22 @@ def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noi
 
 
 def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> MatchedConfusion:
-    """Pair classes with clusters so that the most samples agree. Noise is paired with no class."""
+    """Pair classes with clusters so that the most samples agree. Noise is paired with no class.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    labels
+        The cluster of each sample.
+    noise
+        The label of samples that belong to no cluster.
+
+    Returns
+    -------
+    MatchedConfusion
+        Its `counts` have the best matching on the diagonal.
+    """
     from scipy.optimize import linear_sum_assignment
 
     classes, rows = _encoded(truth, "truth")
@@ -119,6 +184,22 @@ def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE
 def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> float:
     """Accuracy under the best one-to-one matching of clusters to classes. Noise counts as wrong.
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    labels
+        The cluster of each sample.
+    noise
+        The label of samples that belong to no cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
     >>> clustering_accuracy(["a", "a", "b", "b"], [1, 1, 0, -1])
     0.75
     """
@@ -129,6 +210,18 @@ def adjusted_rand(truth: ArrayLike, labels: ArrayLike) -> float:
     """Agreement on pairs of samples, corrected for chance: 1 for equal groupings, about 0 for unrelated ones.
 
     Every label is a group, noise too (Hubert and Arabie, 1985).
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    labels
+        The cluster of each sample.
+
+    Returns
+    -------
+    float
+        At most 1.
     """
     _, rows = _encoded(truth, "truth")
     clusters, columns = _encoded(labels, "labels", len(rows))

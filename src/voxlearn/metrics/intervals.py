@@ -44,6 +44,20 @@ class Estimate:
 def wilson_interval(successes: float, trials: float) -> Estimate:
     """A proportion with Wilson's score interval (JASA 22, 1927).
 
+    Parameters
+    ----------
+    successes
+        How many of the cases count.
+    trials
+        How many cases there are.
+
+    Returns
+    -------
+    Estimate
+        Its `value`, `low` and `high`.
+
+    Examples
+    --------
     >>> print(wilson_interval(81, 263))
     0.308 (0.255 to 0.366)
     """

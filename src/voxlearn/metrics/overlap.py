@@ -17,6 +17,22 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
 
     NaN if both are empty. Images are matched in world space; arrays may have any shape.
 
+    Parameters
+    ----------
+    truth
+        The reference labels: an image, its file or an array.
+    prediction
+        The labels to score.
+    label
+        The label to compare. By default all that is not 0.
+
+    Returns
+    -------
+    float
+        From 0 to 1, or NaN if both are empty.
+
+    Examples
+    --------
     >>> dice([1, 1, 0, 0], [1, 0, 0, 0])
     0.6666666666666666
     """
@@ -34,7 +50,22 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
 
 
 def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
-    """The overlap over the union, with the arguments of `dice`."""
+    """The overlap over the union.
+
+    Parameters
+    ----------
+    truth
+        The reference labels: an image, its file or an array.
+    prediction
+        The labels to score.
+    label
+        The label to compare. By default all that is not 0.
+
+    Returns
+    -------
+    float
+        From 0 to 1, or NaN if both are empty.
+    """
     score = dice(truth, prediction, label)
     return score / (2 - score)
 

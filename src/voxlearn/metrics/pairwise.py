@@ -12,6 +12,22 @@ def pairwise_distances(
 ) -> NDArray[np.float64]:
     """From each row of X to each row of Y, or of X itself: "euclidean", "manhattan" or "cosine".
 
+    Parameters
+    ----------
+    X
+        A row for each sample and a column for each feature.
+    Y
+        Other samples with the same features. By default `X` itself.
+    metric
+        "euclidean", "manhattan" or "cosine".
+
+    Returns
+    -------
+    ndarray
+        Shaped (rows of X, rows of Y).
+
+    Examples
+    --------
     >>> pairwise_distances([[0, 0]], [[3, 4], [0, 0]])
     array([[5., 0.]])
     """
@@ -30,7 +46,22 @@ def pairwise_distances(
 def pairwise_similarities(
     X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean"
 ) -> NDArray[np.float64]:
-    """1 / distance, which is infinite between equal rows."""
+    """1 / distance, which is infinite between equal rows.
+
+    Parameters
+    ----------
+    X
+        A row for each sample and a column for each feature.
+    Y
+        Other samples with the same features. By default `X` itself.
+    metric
+        "euclidean", "manhattan" or "cosine".
+
+    Returns
+    -------
+    ndarray
+        Shaped (rows of X, rows of Y).
+    """
     distances = pairwise_distances(X, Y, metric)
     with np.errstate(divide="ignore"):
         return np.reciprocal(distances, out=distances)

@@ -26,6 +26,24 @@ def cross_entropy(
 
     As in scikit-learn, p is at least the precision of its float type, so the result is finite.
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    probability
+        That of the positive class, or one column for each class in sorted order.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    float
+        From 0 up; lower is better.
+
+    Examples
+    --------
     >>> round(cross_entropy([1, 0], [0.5, 0.5]), 4)
     0.6931
     """
@@ -40,7 +58,24 @@ def brier_score(
     positive: object = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The mean squared error of the probabilities: from 0 to 1 for two classes, and to 2 for more."""
+    """The mean squared error of the probabilities: from 0 to 1 for two classes, and to 2 for more.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    probability
+        That of the positive class, or one column for each class in sorted order.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    float
+        Lower is better.
+    """
     labels, probabilities, weights = _checked(truth, probability, positive, sample_weight)
     return _mean(squared_errors(labels, probabilities), weights)
 
@@ -48,7 +83,24 @@ def brier_score(
 def calibration_curve(
     truth: ArrayLike, probability: ArrayLike, *, positive: object = None, bins: int = 10
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
-    """The share of positives, the mean probability and the number of cases, in bins of equal size."""
+    """The share of positives, the mean probability and the number of cases, in bins of equal size.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    probability
+        That of the positive class, or one column for each class in sorted order.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    bins
+        How many bins to make.
+
+    Returns
+    -------
+    tuple of three ndarrays
+        One entry for each bin. Equal probabilities share a bin, so there may be fewer than `bins`.
+    """
     hits, probabilities, _ = binary_inputs(truth, probability, positive)
     _require_probabilities(probabilities)
     check_count("bins", bins)

@@ -24,6 +24,30 @@ def regression_metrics(
 
     Errors are the prediction less the truth.
 
+    Parameters
+    ----------
+    truth
+        The true quantities.
+    prediction
+        The predicted quantities.
+    patient
+        Whose row it is. Rows of one patient count as one unit.
+    sample_weight
+        How much each case counts.
+    seed
+        Fixes the resamples.
+
+    Returns
+    -------
+    dict of str to Estimate
+        Each metric by its name.
+
+    References
+    ----------
+    Bland and Altman, The Lancet 327, 1986.
+
+    Examples
+    --------
     >>> regression_metrics([0, 2, 4], [1, 2, 3])["mape"].reason
     'a true value is 0'
     """

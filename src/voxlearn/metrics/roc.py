@@ -52,6 +52,26 @@ def roc_auc(
     and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr"). Truths that are all
     column numbers, from 0, are taken as such. With `positive`, it is that class's against the rest.
 
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+    multi_class
+        For a column of scores per class: the mean over pairs ("ovo"), or over each against the rest ("ovr").
+
+    Returns
+    -------
+    float
+        From 0 to 1, where 0.5 is chance.
+
+    Examples
+    --------
     >>> roc_auc(["cancer", "cancer", "healthy", "healthy"], [0.9, 0.35, 0.4, 0.1], positive="cancer")
     0.75
     """
@@ -66,7 +86,24 @@ def roc_auc(
 def roc_curve(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The false-positive rates, the sensitivities and their falling thresholds, as scikit-learn's."""
+    """The false-positive rates, the sensitivities and their falling thresholds, as scikit-learn's.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    tuple of three ndarrays
+        One entry for each distinct score, after one at which nobody is called positive.
+    """
     counts = tally(truth, score, positive, sample_weight)
     return counts.false_positive_rate, counts.sensitivity, counts.thresholds
 
@@ -74,7 +111,24 @@ def roc_curve(
 def precision_recall_curve(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The precisions, the recalls and their rising thresholds, as scikit-learn's: the last has none."""
+    """The precisions, the recalls and their rising thresholds, as scikit-learn's: the last has none.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    tuple of three ndarrays
+        The precisions, recalls and thresholds.
+    """
     counts = tally(truth, score, positive, sample_weight)
     return counts.precision[::-1], counts.sensitivity[::-1], counts.thresholds[:0:-1]
 
@@ -82,7 +136,24 @@ def precision_recall_curve(
 def average_precision(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The mean precision at the positives' scores: the area under the precision-recall steps."""
+    """The mean precision at the positives' scores: the area under the precision-recall steps.
+
+    Parameters
+    ----------
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sample_weight
+        How much each case counts.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where the share of positives is chance.
+    """
     return tally(truth, score, positive, sample_weight).average_precision()
 
 

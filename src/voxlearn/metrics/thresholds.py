@@ -94,11 +94,28 @@ def choose_threshold(
 
     Parameters
     ----------
-    sensitivity, specificity
-        Reach at least this, and make the other as high as it can be.
+    truth
+        The true class of each case.
+    score
+        A number for each case that rises with the positive class.
+    positive
+        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    sensitivity
+        Reach at least this sensitivity, with the highest specificity that allows.
+    specificity
+        Reach at least this specificity, with the highest sensitivity that allows.
     costs
         The costs of one false positive and of one false negative, whose total is made least.
+    sample_weight
+        How much each case counts.
 
+    Returns
+    -------
+    float
+        The lowest score that is to be called positive.
+
+    Examples
+    --------
     >>> choose_threshold([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6], sensitivity=1)
     2.5
     """

@@ -21,6 +21,7 @@ from voxlearn.runtime.results import Result, Row, job
 from voxlearn.tables.origin import table_name
 from voxlearn.training.trained_model import TrainedModel
 
+_TABLE_MODELS: list[type[Model]] = [TrainedModel, ClusteringModel]
 _FOR_IMAGES = "A model for images is applied with: voxlearn segment IMAGE `model=` MODEL.vxl"
 
 
@@ -96,7 +97,7 @@ def predict(
     name = None
     if not isinstance(model, Model):
         name = Path(model).name
-        model = open_model(model, [TrainedModel, ClusteringModel], otherwise=_FOR_IMAGES)
+        model = open_model(model, _TABLE_MODELS, otherwise=_FOR_IMAGES)
     if not isinstance(model, TrainedModel | ClusteringModel):
         raise InputError(f"This model cannot predict from a table. {_FOR_IMAGES}")
     measured = model.measure(as_table(table), reading=reading, client=client)

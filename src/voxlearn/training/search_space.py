@@ -187,7 +187,10 @@ class PreparedFold:
             raise InputError(
                 f"The model {learner.name} cannot be fitted to a training fold: {error}"
             ) from error
-        steps, common = [*self.steps, KeepColumns(kept)], {"scaling": self._scaling, "features": len(kept)}
+        steps = self.steps
+        if len(kept) < len(self._columns):
+            steps = [*steps, KeepColumns(kept)]
+        common = {"scaling": self._scaling, "features": len(kept)}
         return [
             Member(learner.name, common | setting, steps, predictor, calibration)
             for setting, predictor in zip(settings, predictors, strict=True)

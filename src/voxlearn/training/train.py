@@ -175,9 +175,8 @@ def _cross_validate(
     chance = validation.chance()
     if doubt := dataset.outcome.doubt(validation.metrics, chance):
         warn(f"The model is not shown to be better than chance: {doubt}.")
-    reliance = np.array(
-        [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
-    )
+    by_feature = [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
+    reliance = np.array(by_feature, np.float64)
     return Study(
         model=TrainedModel(schema, final.ensemble.members, dataset.measured.measuring),
         evaluation=validation.evaluation(subgroups),

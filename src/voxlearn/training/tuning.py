@@ -110,8 +110,8 @@ def _run_trials(
     def run(learner: Learner, variant: Variant) -> _Trial:
         fold = prepared(variant.scaling)
         members = fold.fit(learner, variant.feature_count, learner.settings, is_final=False)
-        selection, calibration = members[0].steps[-1], members[0].calibration
-        x = selection.apply(prepared_scored(variant.scaling))
+        selection, calibration = members[0].steps[len(fold.steps) :], members[0].calibration
+        x = apply_steps(selection, prepared_scored(variant.scaling)).x
         scores = calibration.apply(scores_of_each([member.predictor for member in members], x))
         return _Trial(*np.split(scores, [len(split.test)], axis=1))
 
