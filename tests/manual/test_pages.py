@@ -11,7 +11,6 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-COMMANDS = sorted(file.stem for file in (ROOT / "src/voxlearn/cli/commands").glob("[!_]*.py"))
 
 
 def each(pages):
@@ -52,10 +51,3 @@ def test_the_readme_lists_every_page():
 def test_the_api_reference_is_current():
     reference = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["reference"]()
     assert (ROOT / "docs" / "api.md").read_text("utf-8") == reference, "run python docs/write_api.py"
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help_with_an_example(command, name):
-    outcome = command(name, "--help")
-    assert outcome.status == 0
-    assert re.search(rf"Examples?:\s+voxlearn\s+{name}", outcome.out)

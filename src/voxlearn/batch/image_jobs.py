@@ -157,6 +157,7 @@ JOBS = (
     Job(
         function=compare,
         inputs=("truth", "mask"),
+        arguments=("truth",),
         channels=False,
         outputs=(TableOutput("table", "Also write the scores to this table."),),
         summarise=_summarise_compare,

@@ -107,6 +107,8 @@ class Job:
         The function's keywords that name further files. Each case of a list brings its own `mask`.
     per_case
         Those of `inputs` that, with a case list, may name one of its columns instead of a file.
+    arguments
+        Those of `inputs` that a command takes without a flag, after the image.
     channels
         Whether a scan may come as several images.
     outputs
@@ -130,6 +132,7 @@ class Job:
     function: Callable[..., Result]
     inputs: tuple[str, ...] = ("mask",)
     per_case: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
     channels: bool = True
     outputs: tuple[Output, ...]
     summarise: Callable[[Any], CaseSummary]

@@ -2,7 +2,7 @@
 
 import re
 
-RENAMED = {"pairing": "map", "file_format": "format"}
+RENAMED = {"pairing": "map", "file_format": "format", "explain": "list", "mapped": "map"}
 """The flags whose names are not their keywords'."""
 
 _KEYWORD = re.compile(r"`([a-z][a-z_0-9]*)=([^`]*)`")
@@ -27,7 +27,8 @@ def _as_typed(keyword: str, value: str) -> str:
         return flag(keyword)
     if value == "False":
         return flag(f"no_{keyword}")
-    quoted = r"""(["'])(.*?)\1|([^\s,()\[\]]+)"""
+    value = value.replace(": ", ":")  # a dictionary's pairs
+    quoted = r"""(["'])(.*?)\1|([^\s,(){}\[\]]+)"""
     words = [text or bare for _, text, bare in re.findall(quoted, value)]
     return " ".join(
         [flag(keyword), *(f"'{word}'" if re.search(r"[\s*;|]", word) else word for word in words)]

@@ -1,27 +1,61 @@
 """The `voxlearn` command: finds the subcommand, runs it, and turns mistakes into short messages."""
 
-import ast
 import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from voxlearn.cli import file_commands, region_commands, table_commands
 from voxlearn.cli.flags import with_flags
+from voxlearn.cli.job_commands import anomalies, job_command
 from voxlearn.runtime.errors import MethodFailedError, VoxlearnError
 
-_COMMANDS = {
-    "Try it": ["demo"],
-    "Files": ["info", "convert", "cases"],
-    "Images": ["segment", "teach", "supervoxels", "anomalies", "denoise", "compare", "features"],
-    "Tables and case lists": ["cluster", "embed", "train", "predict", "evaluate"],
+COMMANDS = {
+    "Try it": [file_commands.demo],
+    "Files": [file_commands.info, file_commands.convert, file_commands.cases],
+    "Images": [
+        job_command(
+            "segment",
+            "Divide a scan into tissue classes.",
+            "t1.nii.gz -o labels.nii.gz --report report.html",
+            first=["mask", "method", "model", "classes", "probabilities", "truth"],
+        ),
+        region_commands.teach,
+        job_command(
+            "supervoxels",
+            "Cut an image into small connected regions that follow its edges (SLIC).",
+            "t1.nii.gz -o supervoxels.nii.gz --count 2000 --mean flat.nii.gz",
+            first=["mask", "count", "compactness", "mean", "table"],
+        ),
+        anomalies,
+        job_command(
+            "denoise",
+            "Reduce an image's noise and keep its edges (non-local means).",
+            "t1.nii.gz -o clean.nii.gz --report noise.html",
+            first=["mask", "sigma", "noise"],
+        ),
+        job_command(
+            "compare",
+            "Score labels or a probability map against the truth: overlap, volumes, distances and AUC.",
+            "labels.nii.gz truth.nii.gz --report agreement.html",
+            first=["mask", "pairing", "columns"],
+        ),
+        region_commands.features,
+    ],
+    "Tables and case lists": [
+        table_commands.cluster,
+        table_commands.embed,
+        table_commands.train,
+        table_commands.predict,
+        table_commands.evaluate,
+    ],
 }
-"""By heading of `--help`. Each is the function of that name in the file of that name in `commands/`."""
+"""By heading of `--help`."""
 
 _INTERRUPTED = 130
 
@@ -43,8 +77,9 @@ def launch() -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 1 if some cases failed, 2 for a mistake by the user."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return _app()(arguments, exit_on_error=False, result_action="return_value") or 0
+        return _app(arguments)(arguments, exit_on_error=False, result_action="return_value") or 0
     except CycloptsError:
         return 2
     except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
@@ -62,7 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
 
 
-def _app() -> App:
+def _app(arguments: Sequence[str]) -> App:
+    """Only the command that is called gets its options, so that the others' jobs are not imported."""
     app = App(
         name="voxlearn",
         help="Classical machine learning for medical images.",
@@ -71,19 +107,21 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), consume_multiple=True),
     )
     app["--help"].group = app["--version"].group = "Options"
-    for heading, names in _COMMANDS.items():
+    for heading, commands in COMMANDS.items():
         group = Group.create_ordered(heading)
-        for place, name in enumerate(names):
-            function = f"voxlearn.cli.commands.{name}:{name}"
-            app.command(function, name=name, help=_docstring(name), group=group, sort_key=place)
+        for place, command in enumerate(commands):
+            subcommand = App(
+                name=command.name,
+                help=command.description,
+                help_flags=["--help", "-h", "--help-all"],
+                group=group,
+                sort_key=place,
+            )
+            if command.name in arguments[:2]:
+                call, subcommand.help_epilogue = command.for_cyclopts(explain_all="--help-all" in arguments)
+                subcommand.default(call)
+            app.command(subcommand)
     return app
-
-
-def _docstring(command: str) -> str | None:
-    """Read, not imported: `voxlearn --help` should not wait for NumPy."""
-    module = ast.parse((Path(__file__).with_name("commands") / f"{command}.py").read_bytes())
-    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
-    return ast.get_docstring(functions[command])
 
 
 def _version() -> str:

@@ -1,4 +1,4 @@
-"""The method options that `segment` and `cluster` share. `--help` imports this file, so it stays light."""
+"""The method options that `segment` and `cluster` share."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal

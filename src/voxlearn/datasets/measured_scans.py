@@ -171,7 +171,7 @@ def _needs_measuring(table: pd.DataFrame, cases: list[Case]) -> bool:
         outcome = "The images were measured again. To use the columns instead, name them with `features=`."
     warn(
         f"{table_name(table)} holds features, but not the settings that they were measured with. {outcome} "
-        "Labels from another table can be added with --join."
+        "Labels from another table can be added with `join=`."
     )
     return again
 

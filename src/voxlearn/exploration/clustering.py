@@ -1,5 +1,6 @@
 """Finding groups among the rows of a table, or the objects of a dissimilarity matrix."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -125,6 +126,11 @@ class Clustering(Result):
         labels = np.zeros(len(self.data.ids), np.int64)
         labels[self.data.usable] = self.grouping.labels + 1
         return labels
+
+    @property
+    def failures(self) -> Mapping[str, str]:
+        """Why each case of a case list that has no row could not be measured."""
+        return self.data.failures
 
     @property
     def table(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Mapping the rows of a table, or the objects of a dissimilarity matrix, in a few dimensions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
@@ -161,6 +162,11 @@ class Embedding(Result):
 
     data: Observations
     reduction: Reduction
+
+    @property
+    def failures(self) -> Mapping[str, str]:
+        """Why each case of a case list that has no row could not be measured."""
+        return self.data.failures
 
     @property
     def table(self) -> pd.DataFrame:

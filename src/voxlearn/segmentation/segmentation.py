@@ -68,7 +68,9 @@ class Segmentation(Result):
     @cached_property
     def corrected(self) -> Image:
         if self.fit.corrected is None:
-            raise InputError("Only the tissue method estimates a bias field, so there is no corrected scan.")
+            raise InputError(
+                "A corrected scan needs `method='tissue'`, the only one that finds a bias field."
+            )
         return self.fit.corrected()
 
     def rows(self) -> list[Row]:

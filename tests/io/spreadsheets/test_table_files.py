@@ -238,7 +238,7 @@ def test_commands_can_tell_tables_from_images_without_pandas():
     assert all(map(is_table, ["a.CSV", "a.tsv.gz", "a.xlsx", pd.DataFrame()]))
     assert not any(map(is_table, ["a.nii.gz", "a.npy", "dicom", np.eye(2), ["a.csv"]]))
     script = """if True:
-        import sys, voxlearn.cli.table_options, voxlearn.cases.case_lists as cases
+        import sys, voxlearn.cli.main, voxlearn.cases.case_lists as cases
         assert not cases.is_case_list("t1.nii.gz") and not {"pandas", "duckdb", "pyarrow"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,51 +1,62 @@
-"""Options that mean the same in every command."""
+"""What every command shares: where it runs, the checks before, and the report and output after."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-from cyclopts.validators import Number
-
+from voxlearn.cases.checkpoints import Checkpoint
+from voxlearn.cases.runner import Runner
 from voxlearn.cli.flags import with_flags
 from voxlearn.cli.terminal import print_table
-from voxlearn.io.reading import Reading
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, OutputError
 from voxlearn.runtime.formatting import to_plain
 from voxlearn.runtime.messages import Messages, gather_messages
 from voxlearn.runtime.outputs import PathLike, check_outputs
 from voxlearn.runtime.results import Result, Row
 from voxlearn.runtime.threads import use_threads
 
-Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Mask = Annotated[
-    str | None,
-    Parameter(help="Use only the voxels inside this image. Without it padding is left out; `none` keeps it."),
-]
-Seed = Annotated[int, Parameter(help="Fixes every random choice.", validator=Number(gte=0, lt=2**32))]
-ReadingOptions = Annotated[Reading, Parameter(name="*", group="Reading images")]
-Pairing = Annotated[
-    list[str] | None,
-    Parameter(name="--map", help="Pair labels with true classes, as in `--map 1:3 3:1`."),
-]
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the work is done. By default in this process.
+
+    Parameters
+    ----------
+    workers
+        Share the work among this many new processes on this machine.
+    scheduler
+        Share it among the workers of the Dask scheduler at this address, or in this .json file.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+
+    @contextmanager
+    def connect(self, output: Path | None = None) -> Iterator[Runner]:
+        """The runner to pass as a job's `client`. It keeps finished cases beside any `output` file."""
+        checkpoint = Checkpoint.beside(output) if output else None
+        if self.workers is None and self.scheduler is None:
+            yield Runner(None, checkpoint)
+            return
+        if self.workers is not None and self.scheduler is not None:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+        from voxlearn.cases.dask_cluster import joined_cluster, local_cluster
+
+        cluster = joined_cluster(str(self.scheduler)) if self.workers is None else local_cluster(self.workers)
+        with cluster as client:
+            if not client.nthreads():
+                print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
+            yield Runner(client, checkpoint)
 
 
-def parse_pairing(pairs: list[str] | None) -> dict[int, int] | None:
-    """Read the LABEL:CLASS pairs of `--map`."""
-    if not pairs:
-        return None
-    matches = [re.fullmatch(r"(\d+)[:=](\d+)", pair) for pair in " ".join(pairs).replace(",", " ").split()]
-    if not all(matches):
-        raise InputError(f"--map takes pairs of a label and its true class, as in 1:3 3:1; got {pairs}.")
-    return {int(match[1]): int(match[2]) for match in matches if match}
+def check_model_output(output: Path) -> None:
+    if output.suffix.lower() != ".vxl" or output.is_dir():
+        raise OutputError(f"Cannot write a model as {output}. Its name should end in .vxl.")
 
 
-@Parameter(name="*", group="Running")
 @dataclass(frozen=True)
 class Run:
     """How a command runs and reports.
@@ -77,10 +88,7 @@ class Run:
         check_outputs(targets, sources)
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):  # it could be a listed scan
             raise InputError(f"A report is a web page, so {self.report.name} should end in .html.")
-        with (
-            use_threads(self.threads),
-            gather_messages(private=True) as messages,
-        ):
+        with use_threads(self.threads), gather_messages(private=True) as messages:
             messages.private_names += [source.name for source in sources if source.exists()]
             yield Running(self, messages, targets)
 
@@ -93,8 +101,8 @@ class Running:
     messages: Messages
     outputs: list[Path]
 
-    def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> None:
-        """Write the report, then print the messages and either JSON or `tables` (by default the result's)."""
+    def finish(self, result: Result, tables: Sequence[list[Row]] | None = None) -> int:
+        """Write the report, print the messages and the result, and return 1 if some cases failed."""
         result = result.with_messages(self.messages)
         result = replace(
             result,
@@ -111,8 +119,9 @@ class Running:
         if self.options.json:
             common = {"settings": result.settings, "notes": result.notes, "warnings": result.warnings}
             print(json.dumps(to_plain({**result.summary(), **common, "outputs": self.outputs})))
-            return
-        for rows in result.tables() if tables is None else tables:
-            print_table(rows)
-        if self.outputs:
-            print(f"\nWrote {', '.join(map(str, self.outputs))}")
+        else:
+            for rows in result.tables() if tables is None else tables:
+                print_table(rows)
+            if self.outputs:
+                print(f"\nWrote {', '.join(map(str, self.outputs))}")
+        return 1 if getattr(result, "failures", None) else 0

@@ -1,1 +1,0 @@
-"""One module per command, holding a function of the same name."""

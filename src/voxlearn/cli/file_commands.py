@@ -1,0 +1,93 @@
+"""The commands that look at files, convert them and list them, and the demo."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import voxlearn as vl
+from voxlearn.cli.commands import command
+from voxlearn.cli.running import Run
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import check_table_output
+
+
+@command()
+def demo(*, output: Path = Path("voxlearn-demo"), run: Run = Run()) -> None:
+    """Segment a real brain scan, score the result and write its report.
+
+    The scan is the MNI152 T1 template that comes with nilearn. Example: `voxlearn demo -o demo`
+
+    Parameters
+    ----------
+    output
+        The folder for the scan, its true and found labels, and the report.
+    """
+    from voxlearn.segmentation.template import TISSUES, template_brain
+
+    paths = [output / f"{name}.nii.gz" for name in ("t1", "truth", "labels")]
+    with replace(run, report=run.report or output / "report.html").start(inputs=[], outputs=paths) as running:
+        scan, truth = template_brain()
+        result = vl.segment(scan, names=TISSUES, truth=truth)
+        for image, path in zip((scan, truth, result.labels), paths, strict=True):
+            vl.write_image(image, path)
+        running.finish(result)
+
+
+@command("describe", first=["series", "time"])
+def info(image: Path, /, *, run: Run = Run(), **options: Any) -> None:
+    """Show an image's shape, spacing, orientation and range.
+
+    Example: `voxlearn info dicom/ --series 3`
+
+    Parameters
+    ----------
+    image
+        An image file, or a folder of DICOM files.
+    """
+    with run.start(inputs=[image]) as running:
+        running.finish(vl.describe(image, **options))
+
+
+@command(first=["like", "series", "roi", "align"])
+def convert(
+    source: Path, target: Path, /, *, like: Path | None = None, reading: Reading = Reading(), run: Run = Run()
+) -> None:
+    """Write an image in another format.
+
+    Example: `voxlearn convert dicom/ ct.nii.gz`
+
+    Parameters
+    ----------
+    source
+        An image file, or a folder of DICOM files.
+    target
+        The file to write: .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or .dcm for labels,
+        with --like.
+    like
+        Put the image on the grid of this scan: to fill an RTSTRUCT, write a DICOM SEG or, with --align,
+        resample.
+    """
+    from voxlearn.io.convert import convert as convert_image
+
+    with run.start(inputs=[source, like], outputs=[target]) as running:
+        running.finish(convert_image(source, target, like=like, reading=reading))
+
+
+@command()
+def cases(folder: Path, /, *, output: Path, run: Run = Run()) -> None:
+    """Draft a case list from a folder of scans and masks.
+
+    Example: `voxlearn cases study/ -o cases.csv`
+
+    Parameters
+    ----------
+    folder
+        The folder to search, with its subfolders.
+    output
+        The case list to write. Its paths are relative to it.
+    """
+    check_table_output(output)
+    with run.start(inputs=[folder], outputs=[output]) as running:
+        draft = vl.draft_cases(folder, relative_to=output.parent)
+        vl.write_table(draft.table, output)
+        running.finish(draft, [draft.cases, draft.unpaired])
