@@ -5,9 +5,10 @@ dialect where the file needs it; voxlearn is told nothing. Answers agree if the 
 equal, floats to 1e-12. The refusal is timed in a new process, imports included, with its data segment capped
 at 1 GB.
 
-voxlearn parses with Arrow and pandas with its own parser, both on all cores and at about the same speed. What
-voxlearn takes beyond that goes into finding the layout and checking the encoding, ids and categories. Whole
-numbers cost more, because they are read as text first so that `007` keeps its zeros.
+voxlearn parses with pandas too, and aims at no more than twice its time. The rest goes into checking the
+encoding, the length of each row, the layout, ids and categories. It also parses on one thread, so that a late
+word decides the type of its whole column, where pandas 3.1 shares a large file among threads. Whole numbers
+cost the most, because they are read as text first so that `007` keeps its zeros.
 """
 
 import gzip
@@ -59,7 +60,7 @@ def feature_text(columns, megabytes, **dialect):
     return f"{header}\n{body * round(megabytes * 1e6 / len(body))}"
 
 
-def compared(work, ours, peer, found, expected, target=None):
+def compared(work, ours, peer, found, expected):
     floats = expected.select_dtypes(float).columns
     agree = (
         found.dtypes.equals(expected.dtypes)
@@ -67,30 +68,29 @@ def compared(work, ours, peer, found, expected, target=None):
         and np.allclose(found[floats], expected[floats], rtol=1e-12, atol=1e-15, equal_nan=True)
     )
     answers = f"{len(found):,} x {found.shape[1]:,} cells"
-    return race(work, ours, "pandas", peer, target=target, agree=agree, answers=answers)
+    return race(work, ours, "pandas", peer, target=0.5, agree=agree, answers=answers)
 
 
-def reading(work, name, save, read, target=None):
+def reading(work, name, save, read):
     with scratch(name) as path:
         save(path)
         ours, peer = timed(lambda: vl.read_table(path)), timed(lambda: read(path))
-    return compared(work, ours, peer, ours.answer, peer.answer, target)
+    return compared(work, ours, peer, ours.answer, peer.answer)
 
 
-def reading_csv(work, text, target=None, **dialect):
+def reading_csv(work, text, **dialect):
     return reading(
         work,
         "table.csv",
         lambda path: path.write_text(text),
         lambda path: pd.read_csv(path, **dialect),
-        target,
     )
 
 
 def case_large():
-    yield reading_csv("clean CSV, 100 MB", feature_text(20, 100), target=1)
-    yield reading_csv("the same with short numbers", feature_text(20, 100, float_format="%.3f"), target=1)
-    yield reading_csv("clean CSV of 2,000 features, 100 MB", feature_text(2000, 100), target=1)
+    yield reading_csv("clean CSV, 100 MB", feature_text(20, 100))
+    yield reading_csv("the same with short numbers", feature_text(20, 100, float_format="%.3f"))
+    yield reading_csv("clean CSV of 2,000 features, 100 MB", feature_text(2000, 100))
     dialect = {"sep": ";", "decimal": ","}
     yield reading_csv("semicolons and decimal commas, 100 MB", feature_text(20, 100, **dialect), **dialect)
 

@@ -38,7 +38,8 @@ def read_workbook(name: str, data: bytes, hints: Hints) -> tuple[Sheet, str | No
         cells[is_empty] = None
         if is_empty.any():
             with suppress(MergedCellsNotSupported):  # OpenDocument
-                for (top, left), (bottom, right) in file.book.get_sheet_by_name(title).merged_cell_ranges:
+                merged = file.book.get_sheet_by_name(title, load_merged_cells=True).merged_cell_ranges
+                for (top, left), (bottom, right) in merged:
                     if left == right < cells.shape[1] and top < len(cells):
                         cells[top : bottom + 1, left] = cells[top, left]
         record = None
