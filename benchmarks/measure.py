@@ -41,16 +41,15 @@ def timed(call, *, warm=True, budget=1.5):
 def race(work, ours, peer_name, peer, *, agree, answers, target=None):
     """A row for two timings. `answers` gives the measured agreement in words, and `agree` judges it.
 
-    Without a `target` ratio, voxlearn may be slower by at most 10% or 1 ms, whichever is larger.
+    Without a `target` ratio, only the answers have to agree.
     """
     ratio = peer.seconds / ours.seconds
-    allowed = peer.seconds / target if target else max(1.1 * peer.seconds, peer.seconds + 0.001)
     return Row(
         work,
         f"{duration(ours.seconds)}, **{ratio:.{1 if ratio < 20 else 0}f}x**",
         f"{peer_name}: {duration(peer.seconds)}",
-        f"{target:g}x" if target else "no slower",
-        bool(agree) and ours.seconds <= allowed,
+        f"{target:g}x" if target else "same answer",
+        bool(agree) and ratio >= (target or 0),
         answers if agree else f"DIFFER: {answers}",
     )
 

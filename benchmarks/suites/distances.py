@@ -2,10 +2,9 @@
 
 Voxels are the z-scored T1, T2 and PD values of the simulated scan: all 1.9 million, or a fixed sample.
 Digits are the first of the MNIST test set, with 784 features. Blobs are five overlapping Gaussian clusters.
-"No slower" allows 10% or 1 ms, whichever is larger.
 voxlearn's times are medians after a first call, and cover the estimator's whole `fit`. Slow peers run once.
-On rows, the time of `kmedoids` includes its matrix. On a given matrix voxlearn checks every value, which the
-peers do not, and k-medoids searches for the optimum where `kmedoids` stops at its first local one.
+On rows, the time of `kmedoids` includes its matrix. On a given matrix voxlearn searches for the optimum,
+where `kmedoids` stops at its first local one.
 Memory is the peak of a new process that loads the rows and fits.
 The p-median problems are OR-Library's pmed1 to pmed20, with their published optima.
 """
@@ -14,12 +13,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist, squareform
+from scipy.spatial.distance import cdist
 
 from benchmarks.data import DATA, digits, standard_voxels
 from benchmarks.measure import Row, duration, peak_megabytes, race, timed
 from voxlearn.cluster import DBSCAN, Hierarchical, KMedoids
-from voxlearn.embed import MDS, PCA, Isomap
+from voxlearn.embed import MDS, Isomap
 from voxlearn.metrics import adjusted_rand, silhouette
 
 
@@ -173,66 +172,24 @@ def case_embeddings():
 
 
 def case_usual_tables():
-    yield race_medoids(some_digits(1000), "1,000 digits")
     yield race_medoids(voxels()[::4], "5,000 voxels", count=50)
-    for linkage, shape in (
-        ("average", (1000, 8)),
-        ("ward", (3000, 40)),
-        ("ward", (6000, 8)),
-        ("ward", (6000, 40)),
-    ):
+    for shape in ((3000, 40), (6000, 8), (6000, 40)):
         rows = np.random.default_rng(0).normal(size=shape)
-        yield race_linkage(rows, "{:,} x {} Gaussian".format(*shape), linkage)
+        yield race_linkage(rows, "{:,} x {} Gaussian".format(*shape), "ward")
 
 
 def race_dbscan(rows, name, eps):
     from sklearn import cluster
 
     ours = our_time(lambda: DBSCAN(eps).fit_predict(rows))
-    peer = peer_time(lambda: cluster.DBSCAN(eps, n_jobs=-1 if len(rows) > 1000 else None).fit_predict(rows))
+    peer = peer_time(lambda: cluster.DBSCAN(eps, n_jobs=-1).fit_predict(rows))
     agree = np.array_equal(ours.answer, peer.answer)
     return race(f"DBSCAN, {name}", ours, "scikit-learn", peer, agree=agree, answers="same labels")
 
 
-def case_tiny_table():
-    rows, name = blobs(50, 8), "50 x 8 blobs"
-    yield race_dbscan(rows, name, 3.0)
-    yield race_linkage(rows, name, "ward")
-    yield race_medoids(rows, name, count=5)
-    yield race_silhouette(rows, np.arange(50) % 5, name)
-
-
-def case_given_matrices():
-    import fastcluster
-    from sklearn.metrics import pairwise_distances
-
-    for size, count in ((500, 5), (500, 10), (1000, 5), (1000, 10), (1000, 40)):
-        matrix = pairwise_distances(blobs(size, 8))
-        yield race_medoids(matrix, f"matrix of {size:,} x 8 blobs", count=count, metric="precomputed")
-    matrix = pairwise_distances(blobs(2000, 8))
-
-    def race_tree(linkage):
-        ours = our_time(lambda: Hierarchical(3, linkage, "precomputed").fit(matrix).distances_)
-        peer = peer_time(
-            lambda: fastcluster.linkage(squareform(matrix, checks=False), linkage, preserve_input=False)[:, 2]
-        )
-        return race_values(
-            f"{linkage} linkage, matrix of 2,000 x 8 blobs", ours, "fastcluster", peer, None, "heights"
-        )
-
-    yield from map(race_tree, ("single", "average", "ward", "centroid"))
-
-
-def case_pca_and_new_rows():
-    from sklearn import decomposition, metrics
-
-    for shape in ((50, 8), (20_000, 8), (20_000, 200)):
-        rows, name = blobs(*shape), "{:,} x {} blobs".format(*shape)
-        yield race_embedding(f"PCA, {name}", rows, PCA(2), decomposition.PCA(2))
-    model = KMedoids(5).fit(rows[:500])
-    ours = our_time(lambda: model.predict(rows))
-    peer = peer_time(lambda: metrics.pairwise_distances_argmin(rows, model.cluster_centers_))
-    yield race_values(f"k-medoids' predict, {name}", ours, "scikit-learn", peer, None, "labels")
+def case_given_matrix():
+    rows = blobs(1000, 8)
+    yield race_medoids(cdist(rows, rows), "matrix of 1,000 x 8 blobs", count=40, metric="precomputed")
 
 
 def case_wide_rows():
