@@ -11,8 +11,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from voxlearn.algorithms.linkage.hierarchy import GEOMETRIC, LINKAGES
-from voxlearn.algorithms.linkage.linkage_table import link_table
+from voxlearn.algorithms.linkage.hierarchy import GEOMETRIC, LINKAGES, link_table
 from voxlearn.algorithms.linkage.linkage_tree import agglomerate
 from voxlearn.algorithms.pairwise.distances import space_of
 from voxlearn.cluster import Hierarchical

@@ -65,7 +65,8 @@ def find_medoids(
     """
     samples, max_swaps = len(space), max_iter * count
     wide = isinstance(space, Vectors) and not space.suits_tree
-    if samples <= max(_WHOLE_IF_WIDE if wide or isinstance(space, Matrix) else _WHOLE, 3 * count):
+    solved_whole = _WHOLE_IF_WIDE if wide or isinstance(space, Matrix) else _WHOLE
+    if samples <= max(solved_whole, 3 * count):
         affordable = min((_WHOLE if thorough else _FEW_SAMPLES) / samples, 1) ** 2  # a round costs n²
         patience = max(int(affordable * (30 + min(count, 100))), _LEAST_PATIENCE)
         costs = distances_to_read(space, instead=_FEWER)
@@ -248,7 +249,9 @@ def relax(
         found, _ = _descend_among(rows, shortlist, opened, max_swaps)
         if roam:
             found, _ = descend(costs, found.indices, max_swaps)
-        best, idle = (found, 0) if found.cost < best.cost * (1 - TOLERANCE) else (best, idle + 1)
+        idle += 1
+        if found.cost < best.cost * (1 - TOLERANCE):
+            best, idle = found, 0
     return best
 
 
@@ -352,11 +355,16 @@ def _raise_bound(
         for slot in range(count):
             bound -= earnings[ranking[slot]]
             multipliers.was_open[shortlist[ranking[slot]]] = True
-            opened[slot] = ranking[slot] if roam or cost < cheapest else opened[slot]
+            if roam or cost < cheapest:
+                opened[slot] = ranking[slot]
         cheapest = min(cheapest, cost)
         on_course, steepness = _blend(shortfalls, unserved, 1.0 if roam else _NEWEST_SHARE)
         if roam or bound > highest:
-            highest, stride = bound, 1.0 if roam else 1.1 * stride if step and on_course else stride
+            highest = bound
+            if roam:
+                stride = 1.0
+            elif step and on_course:
+                stride *= 1.1
             for sample in range(len(offers)):
                 offers[sample] = trial[sample]
         else:

@@ -114,15 +114,20 @@ class Map:
 
     def survey(self, samples: Samples) -> MapQuality:
         values, weights = samples.gather()
-        ranks, squares = np.zeros((2, samples.count), np.int32), np.full((2, samples.count), np.inf)
+        ranks, squares = np.empty((2, samples.count), np.int32), np.empty(samples.count)
 
         def rank(start: int, stop: int) -> None:
-            _best_two(squared_distances(values[:, start:stop], self.units), start, ranks, squares)
+            distances = squared_distances(values[:, start:stop], self.units).T.copy()
+            ranks[0, start:stop] = winners = distances.argmin(axis=1)
+            won = np.arange(stop - start), winners
+            squares[start:stop] = distances[won]
+            distances[won] = np.inf
+            ranks[1, start:stop] = distances.argmin(axis=1)
 
         # Both a block's values and its distances should stay in the cache.
         map_blocks(rank, samples.count, min(2**18 // len(self.units), 2**17 // samples.channels + 64))
         torn = ~self.sheet.adjacent[ranks[0], ranks[1]] & (len(self.units) > 1)
-        errors = (float(np.average(error, weights=weights)) for error in (np.sqrt(squares[0]), torn))
+        errors = (float(np.average(error, weights=weights)) for error in (np.sqrt(squares), torn))
         return MapQuality(
             ranks[0], np.bincount(ranks[0], weights, len(self.units)).astype(np.float64), *errors
         )
@@ -266,18 +271,3 @@ def _learn(rows: Reals, rates: Reals, widths: Reals, places: Reals, scratch: Rea
             value = rows[step, channel]
             for unit in range(count):
                 units[channel, unit] += scratch[unit] * (value - units[channel, unit])
-
-
-@kernel(fastmath={"nnan", "nsz"})
-def _best_two(distances: Floats, start: int, ranks: Labels, squares: Floats) -> None:
-    """Keep, from `start` on, each sample's two nearest units and its squared distances to them."""
-    winners, runners_up = ranks[0, start:], ranks[1, start:]
-    least, second = squares[0, start:], squares[1, start:]
-    for unit in range(len(distances)):
-        for sample in range(distances.shape[1]):
-            distance = distances[unit, sample]
-            if distance < second[sample]:
-                wins = distance < least[sample]
-                runners_up[sample] = winners[sample] if wins else unit
-                winners[sample] = unit if wins else winners[sample]
-                second[sample], least[sample] = max(least[sample], distance), min(least[sample], distance)

@@ -1,13 +1,15 @@
-"""Elementary functions that vectorise. NumPy's become one library call per sample inside a kernel."""
+"""Functions that vectorise. NumPy's become one library call per sample inside a kernel."""
 
 from math import factorial
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.runtime.jit import kernel
 
 f32 = np.float32
 
+_ALL_BUT_SIGN = 2**63 - 1
 _EXP_SERIES = tuple(1 / factorial(power) for power in range(13, -1, -1))
 
 
@@ -59,3 +61,15 @@ def log64(x: np.float64) -> np.float64:
     for term in range(21, 0, -2):
         series = 2 / term + ratio * ratio * series
     return ratio * series + np.int32(twos) * 0.6931471805599453
+
+
+@kernel(inline=True)
+def place_of_least(values: Floats, count: int) -> int:
+    """Where the first `count` values, none negative, are least. NaN counts as more than any number."""
+    bits = values.view(np.int64)  # they rank as the values do, and a minimum of integers vectorises
+    least, place = _ALL_BUT_SIGN, count
+    for index in range(count):
+        least = min(least, bits[index] & _ALL_BUT_SIGN)
+    for index in range(count):
+        place = min(place, index if bits[index] & _ALL_BUT_SIGN == least else count)
+    return place

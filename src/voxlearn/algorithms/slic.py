@@ -126,12 +126,10 @@ def even_seeds(inside: NDArray[np.bool_], spacing: NDArray[np.float64], count: i
     """`count` voxels of the mask, as axes by seeds, and the usual distance between neighbours in mm."""
     voxels = even_sample(inside, max(_FEWEST_POINTS, _POINTS_PER_SEED * count))
     points = np.array(np.unravel_index(voxels, inside.shape))
-    spare, tally = np.empty_like(points), np.empty(max(inside.shape) + 1, np.intp)
     bounds = np.arange(count + 1) * len(voxels) // count
     for level in range((count - 1).bit_length()):
         parts = bounds[np.arange(2**level + 1) * count >> level]
-        _sort_along_widest(points, parts, spacing, tally, spare)
-        points, spare = spare, points
+        points = _sorted_along_widest(points, parts, spacing)
 
     starts, sizes, places = bounds[:-1], np.diff(bounds), points * spacing[:, None]
     centroids = np.add.reduceat(places, starts, axis=1) / sizes
@@ -245,31 +243,15 @@ def _borders(pieces: NDArray[np.int32]) -> NDArray[np.int32]:
     )
 
 
-@kernel
-def _sort_along_widest(
-    points: Indices, bounds: Indices, spacing: NDArray[np.float64], tally: Indices, ordered: Indices
-) -> None:
-    """A counting sort of each part's points, along the axis on which they lie furthest apart."""
-    for part in range(len(bounds) - 1):
-        start, stop = bounds[part], bounds[part + 1]
-        widest, origin, length = 0, 0, -1
-        for axis in range(3):
-            low = high = points[axis, start]
-            for point in range(start, stop):
-                low, high = min(low, points[axis, point]), max(high, points[axis, point])
-            if (high - low) * spacing[axis] > length * spacing[widest]:
-                widest, origin, length = axis, low, high - low
-        for place in range(length + 2):
-            tally[place] = 0
-        for point in range(start, stop):
-            tally[points[widest, point] - origin + 1] += 1
-        for place in range(length):
-            tally[place + 1] += tally[place]
-        for point in range(start, stop):
-            place = points[widest, point] - origin
-            for axis in range(3):
-                ordered[axis, start + tally[place]] = points[axis, point]
-            tally[place] += 1
+def _sorted_along_widest(points: Indices, bounds: Indices, spacing: NDArray[np.float64]) -> Indices:
+    """Sort each part's points along the axis on which they lie furthest apart."""
+    starts = bounds[:-1]
+    extents = np.maximum.reduceat(points, starts, axis=1) - np.minimum.reduceat(points, starts, axis=1)
+    widest = np.argmax(extents * spacing[:, None], axis=0)
+    parts = np.repeat(np.arange(len(starts)), np.diff(bounds))
+    along = points[widest[parts], np.arange(len(parts))]
+    keys = parts * (along.max() + 1) + along
+    return points.take(np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable"), axis=1)
 
 
 @kernel(fastmath={"contract"})

@@ -135,7 +135,9 @@ def minimum_error_threshold(levels: Histogram) -> float | None:
         return None
     best = allowed[costs[allowed].argmin()]
     at_an_end = best in allowed[[0, -1]] and min(below[best], 1 - below[best]) < 0.01
-    return None if at_an_end or costs[best] >= below_cost[-1] else float(levels.highs[best])
+    if at_an_end or costs[best] >= below_cost[-1]:
+        return None
+    return float(levels.highs[best])
 
 
 def _side(weights: Floats, values: Floats, rounding: float) -> tuple[Floats, Floats]:

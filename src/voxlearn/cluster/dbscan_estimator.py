@@ -1,5 +1,6 @@
 """DBSCAN as an estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -12,15 +13,27 @@ from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.messages import note
 
 
+@dataclass(eq=False, repr=False)
 class DBSCAN(MetricClusterer):
     """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
 
-    A sample is core if `min_samples`, itself included, lie within `eps`. Without `eps`, one is read from
-    the k-distance curve. `algorithm`, `leaf_size` and `n_jobs` are accepted for scikit-learn's sake.
     `predict` gives the cluster that a sample would border on, or -1.
+
+    Parameters
+    ----------
+    eps
+        The radius of a neighbourhood. By default it is read from the k-distance curve.
+    min_samples
+        A sample is core if this many, itself included, lie within `eps`.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+    algorithm, leaf_size, n_jobs
+        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
 
     Attributes
     ----------
+    labels_, core_sample_indices_
+        Each sample's cluster, and the row numbers of the core samples.
     components_
         The core rows; None for a precomputed matrix.
     kinds_
@@ -28,28 +41,23 @@ class DBSCAN(MetricClusterer):
     eps_, k_distances_
         The radius used, and the rising curve that it was read from (None if `eps` was given).
 
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu, "A density-based algorithm for discovering clusters", KDD 1996.
+
     Examples
     --------
     >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [10], [11]])
     array([ 0,  0, -1,  1,  1])
     """
 
-    def __init__(
-        self,
-        eps: float | None = None,
-        *,
-        min_samples: int = 5,
-        metric: str = "euclidean",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.eps = eps
-        self.min_samples = min_samples
-        self.metric = metric
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
+    eps: float | None = None
+    _: KW_ONLY
+    min_samples: int = 5
+    metric: str = "euclidean"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the clusters. A sample of weight w counts as w samples."""

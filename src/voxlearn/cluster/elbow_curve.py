@@ -54,6 +54,22 @@ def elbow(X: ArrayLike, max_clusters: int = 30, *, random_state: Any = 0) -> Elb
 
     Search to about twice the count that you expect: an elbow shows only with some curve beyond it.
 
+    Parameters
+    ----------
+    X
+        One row for each sample.
+    max_clusters
+        The highest count to try.
+    random_state
+        The seed of the subsample on which many rows are searched.
+
+    Returns
+    -------
+    Elbow
+        The count, and the curve that it was read from.
+
+    Examples
+    --------
     >>> elbow([[0], [1], [2], [20], [21], [22], [40], [41], [42]], 6).n_clusters
     3
     """

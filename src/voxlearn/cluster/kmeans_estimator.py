@@ -1,6 +1,7 @@
 """The k-means estimator."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from voxlearn.runtime.messages import warn
 _ACCEPTED: dict[str, Any] = {"dtype": [np.float64, np.float32, np.uint8], "accept_sparse": "csr"}
 
 
+@dataclass(eq=False, repr=False)
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """k-means that escapes local optima, with scikit-learn's parameters and attributes.
 
@@ -42,6 +44,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Starts, of which the best is kept. "auto" is 10 for "random" or a function, else 1.
     max_iter, tol
         A run ends when the centres' squared moves sum to at most `tol` times the columns' mean variance.
+    random_state
+        The seed of the starts.
     algorithm
         "lloyd" and "elkan" are the same here. "online" moves the centres after every sample.
     min_cluster_size, max_cluster_size, max_spread
@@ -57,40 +61,30 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     n_clusters_
         The number of clusters, which the size rules may have changed.
 
+    References
+    ----------
+    Arthur and Vassilvitskii, "k-means++: the advantages of careful seeding", SODA 2007.
+    Hamerly, "Making k-means even faster", SDM 2010.
+
     Examples
     --------
     >>> KMeans(2).fit([[0, 0], [0, 1], [9, 0], [9, 1]]).cluster_centers_.tolist()
     [[0.0, 0.5], [9.0, 0.5]]
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: Any = 0,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        min_cluster_size: float | None = None,
-        max_cluster_size: float | None = None,
-        max_spread: float | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.min_cluster_size = min_cluster_size
-        self.max_cluster_size = max_cluster_size
-        self.max_spread = max_spread
+    n_clusters: int = 8
+    _: KW_ONLY
+    init: Any = "k-means++"
+    n_init: int | str = "auto"
+    max_iter: int = 300
+    tol: float = 0.0001
+    verbose: int = 0
+    random_state: Any = 0
+    copy_x: bool = True
+    algorithm: str = "lloyd"
+    min_cluster_size: float | None = None
+    max_cluster_size: float | None = None
+    max_spread: float | None = None
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. A weight counts as that many copies of its row."""
@@ -154,7 +148,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _starts(self, rows: NDArray[Any], samples: Samples, count: int, seed: int) -> Iterator[Floats]:
         shape = (self.n_clusters, samples.channels)
         if isinstance(self.init, str):
-            draw, rng = random_seeds if self.init == "random" else spread_seeds, np.random.default_rng(seed)
+            draw = random_seeds if self.init == "random" else spread_seeds
+            rng = np.random.default_rng(seed)
             yield from (draw(samples, self.n_clusters, rng) for _ in range(count))
         elif callable(self.init):
             state, rows = np.random.RandomState(seed), as_float_array(rows)

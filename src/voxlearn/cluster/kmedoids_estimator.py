@@ -1,5 +1,6 @@
 """k-medoids as an estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,22 @@ from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 
 
+@dataclass(eq=False, repr=False)
 class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClusterer):
     """Choose the samples with the least sum of distances from every sample to its nearest.
 
-    `init` may give the row numbers of the first medoids, which are then improved by swaps alone.
-    `max_iter` limits the swaps of one descent, per medoid.
+    Parameters
+    ----------
+    n_clusters
+        How many medoids to choose.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+    init
+        The row numbers of the first medoids, which are then improved by swaps alone.
+    max_iter
+        The most swaps of one descent, per medoid.
+    random_state
+        The seed of the starts.
 
     Attributes
     ----------
@@ -29,26 +41,22 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
     n_iter_
         The swaps that led there, plus one.
 
+    References
+    ----------
+    Schubert and Rousseeuw, "Fast and eager k-medoids clustering", Information Systems 101, 2021.
+
     Examples
     --------
     >>> KMedoids(2).fit([[0], [1], [2], [10], [11], [12]]).medoid_indices_
     array([1, 4])
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        metric: str = "euclidean",
-        *,
-        init: ArrayLike | None = None,
-        max_iter: int = 300,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.init = init
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_clusters: int = 8
+    metric: str = "euclidean"
+    _: KW_ONLY
+    init: ArrayLike | None = None
+    max_iter: int = 300
+    random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the medoids."""

@@ -1,5 +1,6 @@
 """The mean shift estimator."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from voxlearn.estimators.estimator_base import checked_array, rows_to_place, sam
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MeanShift(ClusterMixin, BaseEstimator):
     """Mean shift, with scikit-learn's parameters and attributes. A row takes the mode that it climbs to.
 
@@ -29,17 +31,23 @@ class MeanShift(ClusterMixin, BaseEstimator):
         Many rows are always binned. With `bin_seeding`, a mode must draw `min_bin_freq` rows.
     cluster_all
         If false, `labels_` is -1 for rows further than a bandwidth from their mode.
+    max_iter
+        The most steps of one climb.
     n_jobs
         Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
 
     Attributes
     ----------
-    cluster_centers_
-        The modes, densest first.
+    cluster_centers_, labels_, n_iter_
+        The modes, densest first; each row's mode; and the steps of the longest climb.
     bandwidth_
         The bandwidth that was used.
     anchors_
         Points with known modes, which place new rows.
+
+    References
+    ----------
+    Comaniciu and Meer, "Mean shift: a robust approach toward feature space analysis", IEEE TPAMI 24, 2002.
 
     Examples
     --------
@@ -47,26 +55,14 @@ class MeanShift(ClusterMixin, BaseEstimator):
     [[1.0], [9.5]]
     """
 
-    def __init__(
-        self,
-        *,
-        bandwidth: float | None = None,
-        kernel: Kernel = "flat",
-        seeds: Any = None,
-        bin_seeding: bool = False,
-        min_bin_freq: int = 1,
-        cluster_all: bool = True,
-        n_jobs: int | None = None,
-        max_iter: int = 300,
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.kernel = kernel
-        self.seeds = seeds
-        self.bin_seeding = bin_seeding
-        self.min_bin_freq = min_bin_freq
-        self.cluster_all = cluster_all
-        self.n_jobs = n_jobs
-        self.max_iter = max_iter
+    bandwidth: float | None = None
+    kernel: Kernel = "flat"
+    seeds: Any = None
+    bin_seeding: bool = False
+    min_bin_freq: int = 1
+    cluster_all: bool = True
+    n_jobs: int | None = None
+    max_iter: int = 300
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the modes."""
@@ -91,7 +87,10 @@ class MeanShift(ClusterMixin, BaseEstimator):
         )
         self.cluster_centers_ = basins.modes.astype(rows.dtype)
         self.anchors_, self.n_iter_ = basins.anchors, basins.steps
-        self.labels_ = self.anchors_.place(rows) if basins.sample_labels is None else basins.sample_labels
+        if basins.sample_labels is None:
+            self.labels_ = self.anchors_.place(rows)
+        else:
+            self.labels_ = basins.sample_labels
         if not self.cluster_all:
             self.labels_[np.linalg.norm(rows - basins.modes[self.labels_], axis=1) > self.bandwidth_] = -1
         return self

@@ -1,6 +1,7 @@
 """The Gaussian mixture estimator."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import serial_blas
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixture(DensityMixin, BaseEstimator):
     """A mixture of Gaussians, fitted to convergence, with scikit-learn's parameters and attributes.
 
@@ -50,6 +52,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     weights_init, means_init, precisions_init, warm_start
         Parts of the start, or the last fit as the start. Components then keep their order; otherwise they
         rise in the first column.
+    random_state
+        The seed of the starts, and of `sample`.
     verbose, verbose_interval
         Accepted for scikit-learn's sake. Long fits show their progress.
 
@@ -60,44 +64,32 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     converged_, n_iter_, lower_bound_, lower_bounds_
         As in scikit-learn, for the start that was kept.
 
+    References
+    ----------
+    Dempster, Laird and Rubin, "Maximum likelihood from incomplete data", JRSS B 39, 1977.
+    Jamshidian and Jennrich, "Acceleration of the EM algorithm", JRSS B 59, 1997.
+
     Examples
     --------
     >>> GaussianMixture(2).fit([[0], [1], [2], [20], [21], [22]]).means_.round(6).tolist()
     [[1.0], [21.0]]
     """
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: Covariance = "full",
-        tol: float | None = None,
-        reg_covar: float | None = None,
-        max_iter: int | None = None,
-        n_init: int | str = "auto",
-        init_params: str = "kmeans",
-        weights_init: ArrayLike | None = None,
-        means_init: ArrayLike | None = None,
-        precisions_init: ArrayLike | None = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: Covariance = "full"
+    tol: float | None = None
+    reg_covar: float | None = None
+    max_iter: int | None = None
+    n_init: int | str = "auto"
+    init_params: str = "kmeans"
+    weights_init: ArrayLike | None = None
+    means_init: ArrayLike | None = None
+    precisions_init: ArrayLike | None = None
+    random_state: Any = 0
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the mixture. A weight counts as that many copies of its row."""
@@ -156,11 +148,12 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         samples.require_distinct(self.n_components, "components")
         known = self._known_parts(samples.channels, warm)
         by_kmeans = self.init_params == "kmeans" and "means" not in known
+        starts = None if self.n_init == "auto" else int(self.n_init)
         settings = Settings(
             max_iter=self.max_iter,
             tol=self.tol,
             added_variance=self.reg_covar,
-            starts=1 if "means" in known else None if self.n_init == "auto" else int(self.n_init),
+            starts=1 if "means" in known else starts,
             grouping=None if by_kmeans else partial(self._groups, known),
             known=known,
             previous=self.lower_bound_ if warm else -np.inf,

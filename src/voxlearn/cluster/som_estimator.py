@@ -1,5 +1,6 @@
 """The self-organising map estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 
 
+@dataclass(eq=False, repr=False)
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Kohonen's self-organising map.
 
@@ -34,9 +36,13 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
         a quarter of the longer side. A wider end gives a smoother map that lies further from the data.
     learning_rate
         The online algorithm's first step, which falls to 0.01.
+    random_state
+        The seed of the online algorithm's order, and of the grouping of units.
 
     Attributes
     ----------
+    labels_
+        The cluster of each row's nearest unit.
     weights_
         Rows by columns by features.
     unit_labels_, hits_, u_matrix_
@@ -45,34 +51,26 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
     quantization_error_, topographic_error_
         Those of the training data.
 
+    References
+    ----------
+    Kohonen, "Self-organized formation of topologically correct feature maps", Biol. Cybern. 43, 1982.
+
     Examples
     --------
     >>> SOM((1, 4), n_clusters=2).fit_predict([[0], [1], [8], [9]]).tolist()
     [0, 0, 1, 1]
     """
 
-    def __init__(
-        self,
-        shape: tuple[int, int] = (10, 10),
-        n_epochs: int = 10,
-        *,
-        n_clusters: int | None = None,
-        topology: Topology = "rectangular",
-        algorithm: Training = "batch",
-        sigma: float | None = None,
-        final_sigma: float = FINAL_SIGMA,
-        learning_rate: float = 0.5,
-        random_state: Any = 0,
-    ) -> None:
-        self.shape = shape
-        self.n_epochs = n_epochs
-        self.n_clusters = n_clusters
-        self.topology = topology
-        self.algorithm = algorithm
-        self.sigma = sigma
-        self.final_sigma = final_sigma
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    shape: tuple[int, int] = (10, 10)
+    n_epochs: int = 10
+    _: KW_ONLY
+    n_clusters: int | None = None
+    topology: Topology = "rectangular"
+    algorithm: Training = "batch"
+    sigma: float | None = None
+    final_sigma: float = FINAL_SIGMA
+    learning_rate: float = 0.5
+    random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map. A weight counts as that many copies of its row."""

@@ -1,5 +1,6 @@
 """Isomap as an estimator."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,22 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Isomap(DistanceEmbedding):
     """Unroll curved data: classical scaling of the shortest paths between near neighbours.
 
-    Tenenbaum, de Silva and Langford (2000). `n_landmarks` is a count, None for all samples, or "auto":
-    500 where there are more than 10,000 samples. `eigen_solver`, `path_method`, `neighbors_algorithm` and
-    `n_jobs` are accepted for scikit-learn's sake; no choice of them changes the map.
+    Parameters
+    ----------
+    n_neighbors
+        How many nearest samples each one is linked to.
+    n_components
+        The map's dimensions.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+    n_landmarks, random_state
+        Map this many random samples and place the rest; None maps all. "auto" is 500 above 10,000 samples.
+    eigen_solver, path_method, neighbors_algorithm, n_jobs
+        Accepted for scikit-learn's sake. No choice of them changes the map.
 
     Attributes
     ----------
@@ -30,34 +41,25 @@ class Isomap(DistanceEmbedding):
     n_connected_components_
         The parts of the graph before they were joined.
 
+    References
+    ----------
+    Tenenbaum, de Silva and Langford, Science 290, 2000, pages 2319-2323.
+
     Examples
     --------
     >>> Isomap(n_neighbors=1, n_components=1).fit_transform([[0, 0], [3, 0], [3, 6]]).round(6).ravel()
     array([-4., -1.,  5.])
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        n_components: int = 2,
-        metric: str = "euclidean",
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-        eigen_solver: str = "auto",
-        path_method: str = "auto",
-        neighbors_algorithm: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_components = n_components
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.eigen_solver = eigen_solver
-        self.path_method = path_method
-        self.neighbors_algorithm = neighbors_algorithm
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    n_components: int = 2
+    metric: str = "euclidean"
+    n_landmarks: int | str | None = "auto"
+    random_state: Any = 0
+    eigen_solver: str = "auto"
+    path_method: str = "auto"
+    neighbors_algorithm: str = "auto"
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Make the map."""
@@ -75,11 +77,16 @@ class Isomap(DistanceEmbedding):
                 "separate parts, which were joined at their closest samples. More neighbours may link them."
             )
         self.landmark_indices_ = landmarks = self._choose_landmarks(len(rows), exact_up_to=10_000, usual=500)
-        self.dist_matrix_ = paths = geodesics(graph, np.arange(len(rows)) if landmarks is None else landmarks)
-        scaling = scale_distances(paths if landmarks is None else paths[landmarks], self.n_components)
+        if landmarks is None:
+            paths = geodesics(graph, np.arange(len(rows)))
+            scaling = scale_distances(paths, self.n_components)
+        else:
+            paths = geodesics(graph, landmarks)
+            scaling = scale_distances(paths[landmarks], self.n_components)
         warn_of_flat_axes(scaling)
         rule = scaling.centre, scaling.axes
-        self.eigenvalues_, self.embedding_ = scaling.eigenvalues, scaling.coordinates
+        self.dist_matrix_, self.eigenvalues_ = paths, scaling.eigenvalues
+        self.embedding_ = scaling.coordinates
         if landmarks is not None:
             self.embedding_ = stack_strips(lambda a, b: triangulate(paths[a:b], *rule), len(rows))
         anchors = anchors_of(rows, self.metric)

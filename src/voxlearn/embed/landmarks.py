@@ -36,10 +36,10 @@ class DistanceEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
     def _choose_landmarks(self, samples: int, *, exact_up_to: int, usual: int) -> NDArray[np.intp] | None:
         """A random subset, or None for all samples."""
         count = self.n_landmarks
-        if count == "auto":
-            count = None if samples <= exact_up_to else max(usual, 2 * self.n_components)
-        if count is None:
+        if count is None or (count == "auto" and samples <= exact_up_to):
             return None
+        if count == "auto":
+            count = max(usual, 2 * self.n_components)
         check_count('n_landmarks, unless "auto" or None,', count, self.n_components + 1)
         if int(count) >= samples:
             return None

@@ -1,5 +1,6 @@
 """Multidimensional scaling as an estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -33,14 +34,31 @@ _LANDMARKS = 2000
 _LARGEST_SPECTRUM = 600
 
 
+@dataclass(eq=False, repr=False)
 class MDS(DistanceEmbedding):
     """Draw a map whose distances follow the given ones.
 
-    `method="classical"` solves an eigenproblem. `method="smacof"` lowers the stress from `init`
-    ("classical_mds", or the best of `n_init` "random" starts), with scikit-learn's `max_iter`, `eps`
-    and `normalized_stress`.
-    `n_landmarks` is a count, None for all samples, or "auto": 2,000 where more than 10,000 samples
-    would otherwise need a new matrix of all their distances. `n_jobs` is accepted for scikit-learn's sake.
+    Parameters
+    ----------
+    n_components
+        The map's dimensions.
+    method
+        "classical" solves an eigenproblem. "smacof" lowers the stress step by step.
+    metric
+        "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+    init, n_init
+        SMACOF starts from "classical_mds", or keeps the best of `n_init` "random" starts.
+    max_iter, eps
+        SMACOF stops after so many steps, or when one gains less than this share of the squared distances.
+    normalized_stress
+        If True, `stress_` is Kruskal's stress-1 in place of the raw sum of squares.
+    n_landmarks
+        Map this many random samples and place the rest; None maps all. "auto" is 2,000 where more than
+        10,000 samples would need a new matrix of all their distances.
+    random_state
+        The seed of the landmarks and of random starts.
+    n_jobs
+        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
 
     Attributes
     ----------
@@ -52,6 +70,10 @@ class MDS(DistanceEmbedding):
     stress_, normalized_stress_, stress_history_, n_iter_
         SMACOF, measured on the landmarks if there are any.
 
+    References
+    ----------
+    Borg and Groenen, "Modern Multidimensional Scaling", Springer, 2005, chapters 8 and 12.
+
     Examples
     --------
     >>> MDS(1, metric="precomputed").fit_transform([[0, 4], [4, 0]]).round(6)
@@ -59,32 +81,18 @@ class MDS(DistanceEmbedding):
            [-2.]])
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        method: str = "classical",
-        metric: str = "euclidean",
-        *,
-        init: str = "classical_mds",
-        n_init: int = 1,
-        max_iter: int = 300,
-        eps: float = 1e-6,
-        normalized_stress: bool | str = "auto",
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.metric = metric
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.eps = eps
-        self.normalized_stress = normalized_stress
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_components: int = 2
+    method: str = "classical"
+    metric: str = "euclidean"
+    _: KW_ONLY
+    init: str = "classical_mds"
+    n_init: int = 1
+    max_iter: int = 300
+    eps: float = 1e-06
+    normalized_stress: bool | str = "auto"
+    n_landmarks: int | str | None = "auto"
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: object = None, init: ArrayLike | None = None) -> Self:
         """Make the map. `init` gives SMACOF its first coordinates."""

@@ -13,7 +13,16 @@ from voxlearn.runtime.errors import InputError
 
 
 class PCA(decomposition.PCA):
-    """scikit-learn's `PCA`, with its parameters and attributes.
+    """Principal component analysis by scikit-learn, kept accurate for data far from the origin.
+
+    Parameters
+    ----------
+    n_components
+        How many components to keep, the share of the variance that they must explain, or None for all.
+    copy, whiten, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer
+        As in scikit-learn's `PCA`, whose attributes are here too.
+    random_state
+        The seed of the solvers that need one.
 
     Attributes
     ----------

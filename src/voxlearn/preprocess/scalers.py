@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import Tags
@@ -18,7 +18,18 @@ __all__ = ["MinMaxScaler", "RobustScaler", "SoftmaxScaler", "StandardScaler", "m
 
 
 class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """The logistic function of the z-score: nearly linear near the mean, with outliers held within 0 to 1."""
+    """The logistic function of the z-score: nearly linear near the mean, with outliers held within 0 to 1.
+
+    Attributes
+    ----------
+    mean_, scale_
+        Each column's mean and standard deviation.
+
+    Examples
+    --------
+    >>> SoftmaxScaler().fit_transform([[1], [3]]).round(2).ravel().tolist()
+    [0.27, 0.73]
+    """
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn each column's mean and standard deviation. NaN is passed over."""
@@ -27,10 +38,8 @@ class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
-        values = rows_to_place(self, X, ensure_all_finite="allow-nan") - self.mean_
-        values /= -self.scale_
-        with np.errstate(over="ignore"):  # in place, this is faster than SciPy's `expit`
-            return np.reciprocal(np.add(np.exp(values, out=values), 1, out=values), out=values)
+        values = rows_to_place(self, X, ensure_all_finite="allow-nan")
+        return expit((values - self.mean_) / self.scale_)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
         return logit(X) * self.scale_ + self.mean_
@@ -62,6 +71,22 @@ def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0,
 def scale(X: ArrayLike, method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> NDArray[Any]:
     """The columns of X, scaled as by `make_scaler`.
 
+    Parameters
+    ----------
+    X
+        One row for each sample.
+    method
+        "zscore", "minmax", "unit", "softmax" or "robust".
+    feature_range
+        The lowest and highest value for "minmax".
+
+    Returns
+    -------
+    ndarray
+        The scaled values, in the shape of X.
+
+    Examples
+    --------
     >>> scale([[1], [2], [5]], "minmax", (-1, 1)).ravel().tolist()
     [-1.0, -0.5, 1.0]
     """

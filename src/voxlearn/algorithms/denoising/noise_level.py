@@ -10,7 +10,7 @@ Magnitude MR images have Rician noise, which is narrower where the signal is wea
 
 import math
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,6 @@ def _is_noisy(patches: NDArray[np.float64]) -> NDArray[np.bool_]:
     return noisy
 
 
-@cache
 def _cosine_basis(shape: tuple[int, ...]) -> NDArray[np.float64]:
     """A patch's voxels by bands, from the lowest frequency up, without the mean."""
     bases = [np.cos(np.pi * np.outer(np.arange(n) + 0.5, np.arange(n)) / n) for n in shape]
@@ -142,15 +141,9 @@ def _measure(bands: NDArray[np.float64], levels: NDArray[np.float64]) -> tuple[f
     """The spread of the flattest patches, and their intensity."""
     roughness = np.square(bands[:, 1::2]).sum(1)
     flattest = np.argsort(roughness, kind="stable")[: max(_ENOUGH_PATCHES, int(_FLATTEST * len(bands)))]
-    spreads = _MAD_TO_SD * _median(np.abs(bands[flattest, ::2]))
+    spreads = _MAD_TO_SD * np.median(np.abs(bands[flattest, ::2]), axis=0)
     # Anatomy leaks into the lowest bands and interpolation empties the highest; the middle one has neither.
-    return float(_median(spreads)), float(_median(levels[flattest]))
-
-
-def _median(values: NDArray[np.float64]) -> Any:
-    """Along the first axis. On so few values np.median takes several times as long as sorting."""
-    ordered = np.sort(values, axis=0)
-    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+    return float(np.median(spreads)), float(np.median(levels[flattest]))
 
 
 def _has_floor(patches: NDArray[np.float64], sigma: float) -> bool:

@@ -8,7 +8,6 @@ stay in cache. The cost is voxels x offsets, whatever the patch.
 A voxel's result depends only on those within `REACH` of it, and not on where tiles or chunks are cut.
 """
 
-from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -80,7 +79,6 @@ def nonlocal_means(
     return result
 
 
-@lru_cache(maxsize=8)
 def _plan(spacing: tuple[float, ...], several_planes: bool, in_slices: bool, pairs: int) -> _Search:
     """With `in_slices`, the first axis is flat or coarse, and patches and blur stay within its planes."""
     steps = np.array(spacing)
@@ -122,7 +120,9 @@ def _denoised(
 
     change = pulls.reshape(tile.shape)[core] / weights.reshape(tile.shape)[core]
     sigma = np.float64(noise.sigma)  # which float32 may not hold
-    return rician_signal(tile[core] + change) * sigma if noise.rician else volume[box] + change * sigma
+    if noise.rician:
+        return rician_signal(tile[core] + change) * sigma
+    return volume[box] + change * sigma
 
 
 @kernel

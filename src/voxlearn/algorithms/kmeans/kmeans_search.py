@@ -25,7 +25,7 @@ from voxlearn.algorithms.sampling.nearest_centre import (
     nearest_centres,
     squared_distances,
 )
-from voxlearn.algorithms.sampling.samples import Block, Samples, as_samples, threads_for
+from voxlearn.algorithms.sampling.samples import Block, Samples, as_samples
 from voxlearn.algorithms.thresholding import optimal_partition
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
@@ -65,10 +65,9 @@ def fit_kmeans(
     few = stand_in(samples, clusters, seed)
     rng = np.random.default_rng(seed)
     fits = []
-    with threads_for(few.count * few.channels * clusters):
-        for _ in range(starts):
-            fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
-            fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
+    for _ in range(starts):
+        fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
+        fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
     fit = min(fits, key=lambda fit: fit.history[-1])
     if few is not samples:
         fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
@@ -87,7 +86,9 @@ def sweep_kmeans(samples: Samples | ArrayLike, most: int, *, seed: int = 0) -> l
             fits.append(fit_kmeans(few, count))
         else:
             fits.append(split_and_drop(few, lloyd(few, with_one_more(few, fits[-1]))))
-    return fits if few is samples else [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
+    if few is samples:
+        return fits
+    return [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
 
 
 def assign(samples: Samples, centres: Reals) -> tuple[Labels, float]:
@@ -132,7 +133,9 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: 
         better = next((trial for trial in trials if trial.history[-1] < (1 - _LEAST_GAIN) * error), None)
         if better is None:
             break
-        fit = better if better.converged else lloyd(samples, better.centres, max_iter=max_iter, tol=tol)
+        fit = better
+        if not fit.converged:
+            fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
         if not long_shots and fit.history[-1] > (1 - _GAIN_PAST_BUDGET) * error:
             break
     return fit
@@ -196,9 +199,8 @@ def _moved(fit: Centres, splits: Splits, moves: list[Move]) -> Floats:
 
 def _try_candidates(block: Block, candidates: Floats, errors: Floats) -> list[tuple[slice, Reals, Floats]]:
     """Where a block lies, its samples' errors if each candidate joined the seeds, and their weighted sums."""
-    distances, totals = distances_in_block(block, candidates), np.empty(len(candidates))
-    _cap_and_sum(distances, errors[block.span], block.weights, totals)
-    return [(block.span, distances, totals)]
+    distances = np.minimum(distances_in_block(block, candidates), errors[block.span])
+    return [(block.span, distances, np.einsum("ij,j->i", distances, block.weights))]
 
 
 def best_splits(samples: Samples, centres: Floats) -> Splits:
@@ -272,17 +274,6 @@ def _sum_squares(block: Block, centres: Floats) -> Floats:
     labels = label_block(block, centres)
     terms = [block.weights, *(block.weights * (block.values - centres[labels].T) ** 2)]
     return np.array([np.bincount(labels, term, len(centres)) for term in terms])
-
-
-@kernel(fastmath={"reassoc", "contract", "nnan", "nsz"})
-def _cap_and_sum(distances: Reals, caps: Floats, weights: Floats, totals: Floats) -> None:
-    for candidate in range(len(distances)):
-        total = 0.0
-        for sample in range(len(caps)):
-            distance = min(np.float64(distances[candidate, sample]), caps[sample])
-            distances[candidate, sample] = distance
-            total += weights[sample] * distance
-        totals[candidate] = total
 
 
 @kernel(fastmath={"reassoc", "contract"})

@@ -13,7 +13,7 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices, Labels, Reals
 from voxlearn.algorithms.sampling.nearest_centre import Positions, nearest_centres, two_nearest
-from voxlearn.algorithms.sampling.samples import Block, Samples, threads_for
+from voxlearn.algorithms.sampling.samples import Block, Samples
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 
@@ -22,7 +22,7 @@ _WEIGHT, _MEMBERS = -2, -1  # the columns of a tally that follow the channels' s
 
 @dataclass(frozen=True, eq=False)
 class Centres:
-    """Fitted centres, one a row. `nearest.nearest_centres` labels any samples with them."""
+    """Fitted centres, one a row. `nearest_centres` labels any samples with them."""
 
     centres: Floats
     weights: Floats
@@ -37,19 +37,20 @@ def lloyd(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1
     summary = samples.summary
     samples = samples.remembering()
     centres, drift = np.array(start, np.float64), np.zeros(len(start))
-    history, moves = [], np.empty(len(start))
+    history = []
     settled = tol * float(summary.variance.mean())
-    with threads_for(samples.count * start.size):
-        for _ in track(range(max_iter), "k-means"):
-            tally = samples.sum_blocks(_tally_block, centres, drift)
-            if refilled := np.count_nonzero(tally[:, _MEMBERS]) < len(tally):
-                tally = _refill_empty(samples, centres, tally)
-                samples = samples.remembering()  # sum afresh: an outlier may have swamped its cluster's sum
-            centres, drift = centres.copy(), drift.copy()
-            moved, between = _move_centres(tally, summary.mean, centres, moves, drift)
-            history.append(inertia_of_means(samples, centres, between))
-            if converged := not refilled and moved <= settled:
-                break
+    for _ in track(range(max_iter), "k-means"):
+        tally = samples.sum_blocks(_tally_block, centres, drift)
+        any_empty = not tally[:, _MEMBERS].all()
+        if any_empty:
+            tally = _refill_empty(samples, centres, tally)
+            samples = samples.remembering()  # sum afresh: an outlier may have swamped its cluster's sum
+        centres, drift = centres.copy(), drift.copy()
+        moved, between = _move_centres(tally, summary.mean, centres, np.empty(len(centres)), drift)
+        history.append(inertia_of_means(samples, centres, between))
+        converged = not any_empty and moved <= settled
+        if converged:
+            break
     return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 

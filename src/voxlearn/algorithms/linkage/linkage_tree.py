@@ -11,20 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.linkage.linkage_table import place_of_least
 from voxlearn.algorithms.linkage.spanning_tree import Edges
-from voxlearn.algorithms.pairwise.distances import COSINE, EUCLIDEAN, Vectors, from_reduced
+from voxlearn.algorithms.pairwise.distances import Vectors, from_reduced
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
     KDTree,
     copy_sample,
     leaves_of,
-    measure_run,
     next_leaf,
     searches_per_task,
     term,
 )
+from voxlearn.algorithms.simd import place_of_least
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_blocks
@@ -63,7 +62,9 @@ def agglomerate(space: Vectors, linkage: str, remaining: int = 1) -> Edges:
         alive = clusters.sizes > 0
         centroids = tree.columns.T[alive]
         heads, tails, sizes = clusters.heads[alive], clusters.tails[alive], clusters.sizes[alive]
-    return merges._replace(lengths=np.sqrt(merges.lengths)) if linkage in _LINKAGES[:2] else merges
+    if linkage in ("centroid", "ward"):
+        np.sqrt(merges.lengths, out=merges.lengths)
+    return merges
 
 
 def _merge_some(tree: KDTree, clusters: _Clusters, merges: Edges) -> None:
@@ -149,13 +150,11 @@ def _find_partners(tree: KDTree, clusters: _Clusters, start: int, stop: int) -> 
     for slot in range(start, stop):
         copy_sample(tree, slot, point)
         partner, link, limit = slot, np.inf, np.inf
-        stack[0], gaps[0], top = 0, 0.0, 1
+        top = -1
         while True:
-            top = next_leaf(tree, point, limit, stack, gaps, top) - 1
-            if top < 0:
+            top, first, last = next_leaf(tree, point, limit, stack, gaps, top, reduced)
+            if not last:
                 break
-            first, last = tree.start[stack[top]], tree.stop[stack[top]]
-            measure_run(tree, first, last, point, reduced)
             if first <= slot < last:
                 reduced[slot - first] = np.inf
             if by_pairs:
@@ -182,7 +181,7 @@ def _centroid_limit(clusters: _Clusters, slot: int, link: float) -> float:
         return link * (clusters.sizes[slot] + 1) / (2 * clusters.sizes[slot])
     if clusters.linkage == _CENTROID:
         return link
-    return link * link if clusters.kind == EUCLIDEAN else 2 * link if clusters.kind == COSINE else link
+    return (link * link, link, 2 * link)[clusters.kind]  # as `Vectors.to_reduced`
 
 
 @kernel(inline=True)
@@ -211,4 +210,6 @@ def _link_by_pairs(tree: KDTree, clusters: _Clusters, slot: int, other: int, bes
         if clusters.linkage == _COMPLETE:
             total = max(total, from_reduced(longest, clusters.kind))
         one = clusters.following[unsigned(one)]
-    return np.inf if one >= 0 else total / pairs if clusters.linkage == _AVERAGE else total
+    if one >= 0:
+        return np.inf
+    return total / pairs if clusters.linkage == _AVERAGE else total

@@ -51,24 +51,27 @@ class Edges(NamedTuple):
 
 def spanning_edges(space: Space, parts: Indices | None = None) -> Edges:
     """The shortest edges that connect all samples, or all `parts` (a number from 0 for each sample)."""
+    listed_in_tiles = 1  # within a given part, a longer list would hold nothing of use
+    if parts is None:
+        parts, listed_in_tiles = np.arange(len(space)), min(_LISTED_IN_TILES, len(space))
     if not wants_tree(space):
-        listed = nearest_in_tiles(space, min(_LISTED_IN_TILES, len(space)) if parts is None else 1, space)
+        listed = nearest_in_tiles(space, listed_in_tiles, space)
         return _join_parts(*listed, parts, partial(_search_tiles, space))
     tree = space.tree
     listed = nearest_in_tree(tree, _LISTED_IN_TREE, space.rows[tree.order])
-    edges = _join_parts(*listed, None if parts is None else parts[tree.order], partial(_search_tree, tree))
+    edges = _join_parts(*listed, parts[tree.order], partial(_search_tree, tree))
     return Edges(tree.order[edges.ones], tree.order[edges.others], space.from_reduced(edges.lengths))
 
 
 def _join_parts(
     distances: Floats,
     neighbours: Indices,
-    parts: Indices | None,
+    parts: Indices,
     search: Callable[[Indices, Indices, Floats, Edges], None],
 ) -> Edges:
     """Run the rounds. `search` finds the edges out of their parts for samples whose lists have run out."""
-    roots = np.arange(len(distances)) if parts is None else np.unique(parts, return_index=True)[1][parts]
-    edges, found = Edges.blank(len(roots) - 1 if parts is None else parts.max()), 0
+    roots = np.unique(parts, return_index=True)[1][parts]
+    edges, found = Edges.blank(parts.max()), 0
     floors = distances[:, -1].copy()  # no unlisted sample of another part is nearer than this
     ranks = np.zeros(len(roots), np.intp)  # how much of each sample's list lies inside its part
     best = Edges.blank(len(roots))  # each part's shortest way out, at the place of its root

@@ -5,7 +5,6 @@ is only multiplied with, strip by strip, and never copied. New samples are place
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,11 +135,7 @@ def negative_share(space: Space) -> float:
 
     Judged on up to 300 evenly spread samples.
     """
-    matrix = all_distances(space[:: 1 + len(space) // 301])
-    with serial_blas, suppress(np.linalg.LinAlgError):  # succeeds, and far sooner, if none is negative
-        np.linalg.cholesky(_products(matrix) + 1e-6 * matrix.max() ** 2 * np.eye(len(matrix)))
-        return 0.0
-    values = spectrum_of(matrix)
+    values = spectrum_of(all_distances(space[:: 1 + len(space) // 301]))
     return float(max(-values[-1], 0) / values[0]) if values[0] > 0 else 0.0
 
 
@@ -193,7 +188,9 @@ def leading_eigenpairs(multiply: Callable[[Floats], Floats], size: int, count: i
 def count_with_ties(values: Floats, count: int) -> int:
     """How many of the falling `values` are among the first `count`, or tie with one of those above 0."""
     last = values[:count][-1]
-    return int(np.count_nonzero(values >= max(last - _TIE * values[0], _TIE * last))) if last > 0 else count
+    if not last > 0:
+        return count
+    return int(np.count_nonzero(values >= max(last - _TIE * values[0], _TIE * last)))
 
 
 def orientation(scores: Floats, values: Floats) -> Floats:

@@ -58,15 +58,11 @@ class Constraints:
         """The most directions in which any component has little more variance than the floor."""
         if not self._floors.all():
             return 0
-        try:
-            factorise(table - 2 * self._floor_table, self.tied)
-        except CollapseError:
-            if table.shape[-1] == 2:
-                lengths = diagonals(table) / self._floors
-            else:
-                lengths = np.linalg.eigvalsh(self._in_floor_units(table)[0])
-            return int((lengths < 2).sum(axis=1).max())
-        return 0
+        if table.shape[-1] == 2:
+            lengths = diagonals(table) / self._floors
+        else:
+            lengths = np.linalg.eigvalsh(self._in_floor_units(table)[0])
+        return int((lengths < 2).sum(axis=1).max())
 
     def _in_floor_units(self, table: Floats) -> tuple[Floats, Floats]:
         """The covariance matrices in units that make the floor an identity, and those units."""

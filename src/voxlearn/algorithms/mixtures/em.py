@@ -87,9 +87,11 @@ def converge(
     single = in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
     noise, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
-    patience = 2 if constraints.large_matrices else _STALL_STEPS  # such steps are slow, and do not creep
+    patience, memory = _STALL_STEPS, _REMEMBERED_STEPS
+    if constraints.large_matrices:  # such steps are slow, and do not creep
+        patience, memory = 2, 0
     step = _step(samples, start.table, constraints)
-    curvature = _Curvature(step.end.size, 0 if constraints.large_matrices else _REMEMBERED_STEPS)
+    curvature = _Curvature(step.end.size, memory)
     history, gain = [], 0.0
     for _ in track(range(max_iter), "Gaussian mixture"):
         history.append(step.log_likelihood)

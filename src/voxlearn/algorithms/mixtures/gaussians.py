@@ -54,7 +54,9 @@ def per_component(matrices: Floats, kind: Covariance, components: int, channels:
 def unpack_matrices(table: Floats, kind: Covariance) -> Floats:
     """A table's matrices in `covariance_shape`."""
     matrices = diagonals(table) if kind in DIAGONAL else table[:, 0, :-1, :-1]
-    return np.array(matrices[0] if kind == "tied" else matrices[:, 0] if kind == "spherical" else matrices)
+    if kind == "tied":
+        return np.array(matrices[0])
+    return np.array(matrices[:, 0] if kind == "spherical" else matrices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ samples that a fitted model keeps, to measure new samples against.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,12 +20,12 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.pairwise.kdtree import TREE_DIMENSIONS, KDTree, build_tree, leaf_size_for, term
-from voxlearn.runtime.checks import LARGEST_VALUE, check_choice, check_range
+from voxlearn.runtime.checks import check_choice, check_range
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.threads import blocks, map_blocks, map_threads, serial_blas, thread_count
+from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
 
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
@@ -82,7 +82,9 @@ class Vectors:
 
     def from_reduced(self, reduced: Floats) -> Floats:
         """A k-d tree's distances in the metric's terms."""
-        return np.sqrt(reduced) if self.kind == EUCLIDEAN else reduced / (2 if self.kind == COSINE else 1)
+        if self.kind == EUCLIDEAN:
+            return np.sqrt(reduced)
+        return reduced / 2 if self.kind == COSINE else reduced
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +118,10 @@ Space = Vectors | Matrix
 
 Outcome = TypeVar("Outcome")
 
+_STRIP = 256  # rows
 _LEAST_PAIRS = 2**14  # in a strip, or calling it would cost more than its work
 
 _TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
-_TILE = 64
 
 
 def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
@@ -172,7 +174,7 @@ def map_strips(work: Callable[[int, int], Outcome], length: int, width: int = 0)
 
     `width` is how many numbers each row gives, if that may be far below `length`.
     """
-    strips = blocks(length, max(128 if length <= 1024 else 256, _LEAST_PAIRS // (width or length or 1)))
+    strips = blocks(length, max(_STRIP, _LEAST_PAIRS // (width or length or 1)))
     for first, last in track(blocks(len(strips), 4 * thread_count()), "Measuring distances"):
         with serial_blas:
             outcomes = map_threads(lambda strip: work(*strip), strips[first:last])
@@ -217,18 +219,12 @@ def all_distances(space: Space, other: Space | None = None, *, instead: str = "U
     return matrix
 
 
-def is_at_hand(space: Space) -> bool:
-    """Whether the space is a whole matrix that kernels can read without a copy."""
-    if not isinstance(space, Matrix) or not isinstance(space.chosen, range):
-        return False
-    values = space.values
-    return values.shape == (len(space),) * 2 and values.dtype == float and values.flags.carray
-
-
 def distances_to_read(space: Space, *, instead: str = "Use fewer samples.") -> Floats:
     """`all_distances`, or the user's own matrix if that will do. Do not write to it."""
-    if isinstance(space, Matrix) and is_at_hand(space):
-        return space.values
+    if isinstance(space, Matrix) and isinstance(space.chosen, range):
+        values = space.values
+        if values.shape == (len(space), len(space)) and values.dtype == float and values.flags.carray:
+            return values
     return all_distances(space, instead=instead)
 
 
@@ -286,22 +282,20 @@ def not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[
 
 def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
     """Require a square, symmetric matrix with a zero diagonal and nothing below 0."""
-    square = matrix.shape[0] == matrix.shape[1]
-    if square and _is_sound(matrix, _TOLERANCE * float(matrix[0].max())):  # one pass settles most matrices
-        return matrix
     matrix = not_negative(matrix)
-    if not square:
+    if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
     tolerance = _TOLERANCE * float(matrix.max())
-    if _is_sound(matrix, tolerance):
-        return matrix
-    if matrix[(row := int(matrix.diagonal().argmax())), row] > tolerance:
+    row = int(matrix.diagonal().argmax())
+    if matrix[row, row] > tolerance:
         raise InputError(
             f"A sample's dissimilarity to itself must be 0, but row {row + 1} has {matrix[row, row]:g}. "
             "If these are similarities, convert them first, for instance to 1 / similarity."
         )
-    for row in range(len(matrix)):
-        for column in np.flatnonzero(np.abs(matrix[row] - matrix[:, row]) > tolerance):
+    for start, stop in blocks(len(matrix), 64):
+        uneven = np.abs(matrix[start:stop, start:] - matrix[start:, start:stop].T) > tolerance
+        if uneven.any():
+            row, column = start + np.argwhere(uneven)[0]
             raise InputError(
                 f"The matrix is not symmetric: row {row + 1}, column {column + 1} is {matrix[row, column]:g} "
                 f"and its mirror image is {matrix[column, row]:g}. Average the two if both are measurements."
@@ -309,17 +303,12 @@ def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
     return matrix
 
 
-def _is_sound(matrix: NDArray[Any], tolerance: float) -> bool:
-    if not (tolerance > 1 / LARGEST_VALUE and matrix.diagonal().max() <= tolerance):
-        return False
-    by_rows = matrix.T if matrix.flags.f_contiguous else matrix
-    return not any(map_blocks(partial(_count_doubtful, by_rows, tolerance), len(matrix), 2 * _TILE))
-
-
 @kernel(inline=True)
 def from_reduced(reduced: float, kind: int) -> float:
     """A distance from its sum of squared or absolute differences."""
-    return np.sqrt(reduced) if kind == EUCLIDEAN else reduced / 2 if kind == COSINE else reduced
+    if kind == EUCLIDEAN:
+        return np.sqrt(reduced)
+    return reduced / 2 if kind == COSINE else reduced
 
 
 @kernel
@@ -374,16 +363,3 @@ def _from_products(
                 for axis in range(rows.shape[1]):
                     reduced += term(rows[row, axis] - others[other, axis], False)
                 block[row, other] = from_reduced(reduced, kind)
-
-
-@kernel
-def _count_doubtful(matrix: NDArray[Any], tolerance: float, start: int, stop: int) -> int:
-    """How many values of these rows, with their mirror images, are uneven, negative, huge or NaN."""
-    doubtful = 0
-    for first in range(start, len(matrix), _TILE):
-        for row in range(unsigned(start), unsigned(stop)):
-            for column in range(unsigned(first), unsigned(min(first + _TILE, len(matrix)))):
-                one, other = matrix[row, column], matrix[column, row]
-                in_range = (one >= 0) & (other >= 0) & (one <= LARGEST_VALUE)
-                doubtful += not (in_range & (abs(one - other) <= tolerance))
-    return doubtful

@@ -169,13 +169,27 @@ def push_children(tree: KDTree, node: int, point: Floats, stack: Indices, gaps: 
 
 
 @kernel(inline=True)
-def next_leaf(tree: KDTree, point: Floats, limit: float, stack: Indices, gaps: Floats, top: int) -> int:
-    """Walk on until the stack's top is a leaf nearer than `limit`. Returns its height, 0 if none is left."""
-    while top and (gaps[top - 1] >= limit or tree.child[stack[top - 1]]):
+def next_leaf(
+    tree: KDTree, point: Floats, limit: float, stack: Indices, gaps: Floats, top: int, reduced: Floats
+) -> tuple[int, int, int]:
+    """Walk on to the next leaf nearer than `limit`, and fill `reduced` with its distances from `point`.
+
+    Start with a `top` of -1. Returns the next `top` and the leaf's start and stop, both 0 if none is left.
+    """
+    if top < 0:
+        stack[0], gaps[0], top = 0, 0.0, 1
+    first = last = 0
+    while top and not last:
         top -= 1
-        if gaps[top] < limit:
-            top = push_children(tree, stack[top], point, stack, gaps, top)
-    return top
+        node = stack[top]
+        if gaps[top] >= limit:
+            continue
+        if tree.child[node]:
+            top = push_children(tree, node, point, stack, gaps, top)
+        else:
+            first, last = tree.start[node], tree.stop[node]
+    measure_run(tree, first, last, point, reduced)
+    return top, first, last
 
 
 @kernel(fastmath={"nnan", "nsz"})

@@ -12,7 +12,6 @@ from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
     KDTree,
-    measure_run,
     next_leaf,
     searches_per_task,
 )
@@ -111,13 +110,9 @@ def _search(tree: KDTree, points: Floats, distances: Floats, positions: Indices)
     for query in range(len(points)):
         for axis in range(len(tree.axes)):
             point[axis] = points[query, axis]
-        stack[0], gaps[0], top, limit = 0, 0.0, 1, np.inf
-        while True:
-            top = next_leaf(tree, point, limit, stack, gaps, top) - 1
-            if top < 0:
-                break
-            first, last = tree.start[stack[top]], tree.stop[stack[top]]
-            measure_run(tree, first, last, point, reduced)
+        top, last, limit = -1, -1, np.inf
+        while last:
+            top, first, last = next_leaf(tree, point, limit, stack, gaps, top, reduced)
             for index in range(last - first):
                 if reduced[index] < limit:
                     limit = _insert(distances, positions, query, reduced[index], first + index)

@@ -74,13 +74,8 @@ class _Bins:
 
 
 def _distinct_levels(values: Reals, weights: Floats) -> Histogram:
-    if (weights == 1).all():  # counting needs only a plain sort, which is many times quicker
-        levels, totals = np.unique(values, return_counts=True)
-    else:
-        levels, level_of = np.unique(values[0, weights > 0], return_inverse=True)
-        totals = np.bincount(level_of, weights[weights > 0])
-    means = levels.astype(np.float64)
-    return Histogram(totals.astype(np.float64), means, means, means)
+    levels, level_of = np.unique(values[0, weights > 0].astype(np.float64), return_inverse=True)
+    return Histogram(np.bincount(level_of, weights[weights > 0]).astype(np.float64), levels, levels, levels)
 
 
 def _levels_within(samples: Samples, starts: Floats, ends: Floats, bins: int) -> Floats:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.algorithms.arrays import CACHE_LINE, Floats, Labels, Reals, aligned_zeros
-from voxlearn.algorithms.prefetch import prefetch
+from voxlearn.algorithms.arrays import Floats, Labels, Reals
 from voxlearn.algorithms.sampling.samples import Block, Samples, as_samples
 from voxlearn.runtime.jit import kernel
 
@@ -72,16 +71,14 @@ def distances_in_block(block: Block, centres: Reals) -> Reals:
 def _workspace(block: Block, centres: Reals) -> tuple[Reals, Reals, Reals]:
     """The centres padded with zeros to whole groups, a tile of narrow samples, and a table of distances."""
     count, channels = centres.shape
-    if (space := block.memory.get(("workspace", count))) is None:
-        rows = count + -count % _GROUP if block.wide else count
-        columns = channels + -channels % (CACHE_LINE // 4 if block.wide else _GROUP)
-        tile_end = 0 if block.wide else columns
-        scratch = aligned_zeros((tile_end + rows + 2, _TILE), block.values.dtype)
-        space = aligned_zeros((rows, columns), scratch.dtype), scratch[:tile_end], scratch[tile_end:]
-        if block.memory:  # only a block from `Samples.remembering` is one fit's own
-            block.memory["workspace", count] = space
-    space[0][:count, :channels] = centres
-    return space
+    dtype = block.values.dtype
+    if block.wide:
+        padded = np.zeros((count + -count % _GROUP, channels), dtype)
+    else:
+        padded = np.zeros((count, channels + -channels % _GROUP), dtype)
+    padded[:count, :channels] = centres
+    tile = np.zeros((0 if block.wide else padded.shape[1], _TILE), dtype)
+    return padded, tile, np.empty((len(padded) + 2, _TILE), dtype)
 
 
 @kernel(fastmath={"nnan", "nsz"})
@@ -146,16 +143,10 @@ def _fill_narrow(values: Reals, chosen: Positions, centres: Reals, tile: Reals, 
 def _fill_wide(rows: Reals, chosen: Positions, centres: Reals, table: Reals) -> None:
     """Four samples against four centres at a time, so that each value loaded serves several sums."""
     zero, last, channels = table.dtype.type(0), len(chosen) - 1, rows.shape[1]
-    share = -(-channels * _GROUP // len(centres))
     for slot in range(0, len(chosen), 4):
         at_b, at_c, at_d = min(slot + 1, last), min(slot + 2, last), min(slot + 3, last)
         a, b, c, d = chosen[slot], chosen[at_b], chosen[at_c], chosen[at_d]
         for first in range(0, len(centres), _GROUP):
-            # The next samples arrive from memory, a share with each group, while these are worked on.
-            begin = first // _GROUP * share
-            for ahead in range(slot + 4, min(slot + 8, len(chosen))):
-                for channel in range(begin, min(begin + share, channels), CACHE_LINE // rows.itemsize):
-                    prefetch(rows, chosen[ahead], channel)
             zeros: Four = (zero, zero, zero, zero)
             from_a = from_b = from_c = from_d = zeros
             group = centres[first:]

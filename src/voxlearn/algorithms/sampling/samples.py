@@ -7,7 +7,6 @@ of an image that no memory holds.
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import ceil
@@ -20,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.algorithms.arrays import Floats, Indices, Reals
 from voxlearn.runtime.checks import check_distinct
 from voxlearn.runtime.jit import kernel
-from voxlearn.runtime.threads import blocks, map_threads, use_threads
+from voxlearn.runtime.threads import blocks, map_threads
 
 Statistic = TypeVar("Statistic")
 
@@ -117,8 +116,6 @@ class Samples:
 
     def sum_blocks(self, statistic: Callable[..., Statistic], *arguments: Any) -> Statistic:
         """The sum, by `+` and in order, of `statistic(block, *arguments)`. Lists are thus joined."""
-        if len(self.blocks) == 1:
-            return statistic(self.blocks[0], *arguments)
         batches = (self.blocks[start:stop] for start, stop in blocks(len(self.blocks), _MERGED_AT_ONCE))
         sums = (reduce(add, map_threads(lambda b: statistic(b, *arguments), batch)) for batch in batches)
         return reduce(add, sums)
@@ -156,18 +153,20 @@ class Samples:
 
     @cached_property
     def summary(self) -> Summary:
-        with threads_for(8 * self.count * self.channels):
-            return self.sum_blocks(_summarise)
+        return self.sum_blocks(_summarise)
 
     @cached_property
     def largest(self) -> float:
         """The largest absolute value, or NaN if there is one."""
-        with threads_for(8 * self.count * self.channels):
-            return float(np.abs(self.sum_blocks(extremes)).max()) if self.count else 0.0
+        if not self.count:
+            return 0.0
+        return float(np.abs(self.sum_blocks(extremes)).max())
 
     def distinct(self, enough: int) -> Floats:
         """`enough` samples that differ, one a row, or all that there are."""
-        found = sorted(set(self.sum_blocks(_distinct, enough)))[:enough] if self.count else []
+        if not self.count:
+            return np.empty((0, self.channels))
+        found = sorted(set(self.sum_blocks(_distinct, enough)))[:enough]
         return np.frombuffer(b"".join(found)).reshape(-1, self.channels)
 
     def require_distinct(self, needed: int, noun: str = "classes") -> None:
@@ -178,11 +177,6 @@ class Samples:
 def as_samples(samples: Samples | ArrayLike) -> Samples:
     """Samples as they are, or made of an array of channels by samples."""
     return samples if isinstance(samples, Samples) else Samples(samples)
-
-
-def threads_for(operations: float) -> AbstractContextManager[None]:
-    """Run on one thread if a pass has so few arithmetic operations that waking others would take longer."""
-    return use_threads(1 if operations < 4e6 else None)
 
 
 def unit_weights(count: int) -> Floats:
@@ -225,8 +219,7 @@ def _laid_out(
         piece[:] = values[:, span[0] : span[1]]
         return _read_only(piece)
 
-    with threads_for(8 * values.size):
-        return map_threads(lay_out, bounds)
+    return map_threads(lay_out, bounds)
 
 
 def _read_only(view: NDArray[Any]) -> NDArray[Any]:
@@ -239,7 +232,14 @@ def _contents(block: Block) -> list[tuple[Reals, Floats]]:
 
 
 def _summarise(block: Block) -> Summary:
-    return summarise(block.values, block.weights, block.wide)
+    """Sums are taken about one of the samples, so values far from zero lose no digits."""
+    origin = block.values[:, block.weights.argmax()].astype(np.float64)
+    sums = np.zeros((2, len(origin)))
+    sum_powers = _sum_powers_wide if block.wide else _sum_powers
+    sum_powers(block.values, block.weights, origin, sums)
+    weight = float(block.weights.sum())
+    shift, square = sums / (weight or 1)
+    return Summary(weight, origin + shift, np.maximum(square - shift**2, 0))
 
 
 def _distinct(block: Block, enough: int) -> list[bytes]:
@@ -260,16 +260,6 @@ def _distinct(block: Block, enough: int) -> list[bytes]:
 def _as_bytes(values: Reals) -> set[bytes]:
     rows = np.add(values.T, 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
     return {row.tobytes() for row in rows}
-
-
-def summarise(values: Reals, weights: Floats, wide: bool) -> Summary:
-    """Sums are taken about one of the samples, so values far from zero lose no digits."""
-    origin = values[:, weights.argmax()].astype(np.float64)
-    sums = np.zeros((2, len(origin)))
-    (_sum_powers_wide if wide else _sum_powers)(values, weights, origin, sums)
-    weight = float(weights.sum())
-    shift, square = sums / (weight or 1)
-    return Summary(weight, origin + shift, np.maximum(square - shift**2, 0))
 
 
 @kernel(fastmath=True)
