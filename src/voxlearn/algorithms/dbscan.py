@@ -73,7 +73,7 @@ class CoreReach(Anchored):
         queries, cores = self.spaces(samples)
         if wants_tree(cores) and isinstance(queries, Vectors):
             tree, radius = self._cells
-            return lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
+            return _lowest_labels(tree, radius, self.labels[tree.order], queries.rows)
 
         def lowest(start: int, stop: int) -> Indices:
             found = np.full(stop - start, UNREACHED)
@@ -164,9 +164,9 @@ def _cells_of(space: Vectors, eps: float) -> tuple[KDTree, float]:
 
 def _in_tree(space: Vectors, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
     tree, radius = _cells_of(space, eps)
-    core = find_cores(tree, radius, min_samples, weights[tree.order])
-    found = _label_cores(connect_cores(tree, radius, core), core, tree.order)
-    found[~core] = lowest_labels(tree, radius, found, space.rows[tree.order[~core]])
+    core = _find_cores(tree, radius, min_samples, weights[tree.order])
+    found = _label_cores(_connect_cores(tree, radius, core), core, tree.order)
+    found[~core] = _lowest_labels(tree, radius, found, space.rows[tree.order[~core]])
     labels, is_core = np.empty_like(found), np.ones_like(core)
     labels[tree.order], is_core[tree.order[~core]] = found, False
     return labels, is_core
@@ -208,7 +208,7 @@ def _label_cores(roots: Indices, core: Flags, rows: Indices) -> Indices:
     return numbers[roots]
 
 
-def find_cores(tree: KDTree, radius: float, least: int, weights: Floats) -> Flags:
+def _find_cores(tree: KDTree, radius: float, least: int, weights: Floats) -> Flags:
     """Whether the weights within `radius` of each sample reach `least`."""
     leaves, core = leaves_of(tree), weights > 0
 
@@ -219,7 +219,7 @@ def find_cores(tree: KDTree, radius: float, least: int, weights: Floats) -> Flag
     return core
 
 
-def connect_cores(tree: KDTree, radius: float, core: Flags) -> Indices:
+def _connect_cores(tree: KDTree, radius: float, core: Flags) -> Indices:
     """For each core sample, the first that it is connected to by steps within `radius`."""
     leaves, roots, leaders = leaves_of(tree), np.arange(len(core)), np.full(len(tree.child), _NO_CORE)
     shares = [leaves[first:last] for first, last in blocks(len(leaves), _leaves_per_task(tree))]
@@ -239,7 +239,7 @@ def connect_cores(tree: KDTree, radius: float, core: Flags) -> Indices:
     return roots
 
 
-def lowest_labels(tree: KDTree, radius: float, labels: Indices, points: Floats) -> Indices:
+def _lowest_labels(tree: KDTree, radius: float, labels: Indices, points: Floats) -> Indices:
     """For each point, the lowest label from 0 up within `radius`, or -1."""
     leaves, labels = leaves_of(tree), np.where(labels < 0, UNREACHED, labels)
     lowest, found = np.zeros(len(tree.child), np.intp), np.empty(len(points), np.intp)

@@ -71,7 +71,7 @@ def find_medoids(
         patience = max(int(affordable * (30 + min(count, 100))), _LEAST_PATIENCE)
         costs = distances_to_read(space, instead=_FEWER)
         seeds = _spread_seeds(Matrix(costs, range(samples)), count, random)
-        rough = relax(costs, seeds, patience, max_swaps, random)
+        rough = _relax(costs, seeds, patience, max_swaps, random)
         medoids, _ = descend(costs, rough.indices, max_swaps - rough.swaps)
         return medoids._replace(swaps=rough.swaps + medoids.swaps)
     size = max(_SUBSET, 3 * count, min(40 * count, samples // 2, _LARGE_SUBSET))
@@ -105,7 +105,7 @@ def _from_subset(space: Space, count: int, size: int, random: np.random.Generato
     followers = np.bincount(nearest_in_tiles(space[subset], 1, space)[1][:, 0], minlength=len(subset))
     costs = all_distances(space[subset], instead=_FEWER)
     costs *= np.maximum(followers, 1)
-    rough = relax(costs, np.searchsorted(subset, seeds), _LEAST_PATIENCE, max_swaps, random)
+    rough = _relax(costs, np.searchsorted(subset, seeds), _LEAST_PATIENCE, max_swaps, random)
     medoids, assignment = _swap_with(space, Medoids(subset[rough.indices]), _NO_CANDIDATES, 0)
     while True:
         near = _interleaved(assignment.first, assignment.slots)[: max(8 * count, len(space) // 50)]
@@ -140,7 +140,7 @@ def _held(space: Space, count: int) -> int:
 
 def _promising(space: Space, candidates: Space, assignment: Assignment, count: int) -> Indices:
     """The candidates, best first; none if no swap would help."""
-    changes, slots = price_swaps(space, candidates, assignment, count)
+    changes, slots = _price_swaps(space, candidates, assignment, count)
     helps = changes.min() < -TOLERANCE * assignment.first.sum()
     return _interleaved(changes, slots) if helps else _NO_CANDIDATES
 
@@ -183,7 +183,7 @@ def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Medoids, A
     return Medoids(medoids, assignment.first.sum(), swaps + made), assignment
 
 
-def price_swaps(
+def _price_swaps(
     space: Space, candidates: Space, assignment: Assignment, count: int
 ) -> tuple[Floats, Indices]:
     """For each candidate, the change in cost of its best swap, and which of the `count` medoids would go."""
@@ -206,7 +206,7 @@ class _Multipliers(NamedTuple):
     was_open: Flags  # for each candidate, during the last round
 
 
-def relax(
+def _relax(
     costs: Floats, seeds: Indices, patience: int, max_swaps: int, random: np.random.Generator
 ) -> Medoids:
     """Improve on `seeds` until the bound is met, or `patience` rounds in a row gain nothing.

@@ -69,7 +69,7 @@ def slic(
     pitch = np.array(spacing) / step
     centres = np.vstack([seeds * pitch[:, None], features[:, *seeds]]).T.astype(np.float32, order="C")
     owners = _cluster(features, pitch, centres)
-    return absorb_pieces(*connected_pieces(owners), features, count)
+    return _absorb_pieces(*connected_pieces(owners), features, count)
 
 
 def _grey_levels(channels: Sequence[NDArray[Any]], inside: NDArray[np.bool_]) -> Singles:
@@ -207,7 +207,7 @@ def _tile_sides(shape: tuple[int, ...], pitch: list[float]) -> list[int]:
     return sides
 
 
-def absorb_pieces(
+def _absorb_pieces(
     pieces: NDArray[np.int32], piece_count: int, features: NDArray[np.float32], count: int
 ) -> NDArray[np.int32]:
     """Renumber `pieces` in place as regions from 1. An island with no kept piece is one more region."""

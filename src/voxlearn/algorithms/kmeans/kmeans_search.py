@@ -67,7 +67,7 @@ def fit_kmeans(
     fits = []
     for _ in range(starts):
         fit = lloyd(few, spread_seeds(few, clusters, rng), max_iter=max_iter, tol=tol)
-        fits.append(split_and_drop(few, fit, max_iter=max_iter, tol=tol))
+        fits.append(_split_and_drop(few, fit, max_iter=max_iter, tol=tol))
     fit = min(fits, key=lambda fit: fit.history[-1])
     if few is not samples:
         fit = lloyd(samples, fit.centres, max_iter=max_iter, tol=tol)
@@ -85,7 +85,7 @@ def sweep_kmeans(samples: Samples | ArrayLike, most: int, *, seed: int = 0) -> l
         if samples.channels == 1:
             fits.append(fit_kmeans(few, count))
         else:
-            fits.append(split_and_drop(few, lloyd(few, with_one_more(few, fits[-1]))))
+            fits.append(_split_and_drop(few, lloyd(few, _with_one_more(few, fits[-1]))))
     if few is samples:
         return fits
     return [lloyd(samples, fit.centres, max_iter=2) for fit in fits]
@@ -121,7 +121,7 @@ def random_seeds(samples: Samples, count: int, rng: np.random.Generator) -> Floa
     return samples.take(rng.choice(len(weights), count, replace=too_few, p=weights / weights.sum()))
 
 
-def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
+def _split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: float = 1e-4) -> Centres:
     """Make moves, each followed by Lloyd's iterations, for as long as they lower the squared error."""
     long_shots = min(_MOST_LONG_SHOTS, int(_LONG_SHOT_BUDGET / (samples.count * fit.centres.size)))
     while len(fit.centres) > 1:
@@ -141,7 +141,7 @@ def split_and_drop(samples: Samples, fit: Centres, *, max_iter: int = 300, tol: 
     return fit
 
 
-def with_one_more(samples: Samples, fit: Centres) -> Floats:
+def _with_one_more(samples: Samples, fit: Centres) -> Floats:
     """The centres after splitting the cluster that gains most."""
     splits = best_splits(samples, fit.centres)
     target = int(np.argmax(fit.weights * splits.savings))

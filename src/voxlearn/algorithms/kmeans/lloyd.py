@@ -47,14 +47,14 @@ def lloyd(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1
             samples = samples.remembering()  # sum afresh: an outlier may have swamped its cluster's sum
         centres, drift = centres.copy(), drift.copy()
         moved, between = _move_centres(tally, summary.mean, centres, np.empty(len(centres)), drift)
-        history.append(inertia_of_means(samples, centres, between))
+        history.append(_inertia_of_means(samples, centres, between))
         converged = not any_empty and moved <= settled
         if converged:
             break
     return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 
-def inertia_of_means(samples: Samples, means: Floats, between: float) -> float:
+def _inertia_of_means(samples: Samples, means: Floats, between: float) -> float:
     """The sum of squared errors of clusters: all variation less that `between` their means.
 
     Beside a far outlier that difference is lost to rounding, and the errors are measured instead.
@@ -127,7 +127,7 @@ def online_kmeans(samples: Samples, start: Reals, *, max_iter: int = 300, tol: f
         for block in samples.blocks:
             _visit(block.values, block.weights, labels[block.span], centres, weights, members)
         between = float((weights * np.square(centres - samples.summary.mean).sum(axis=1)).sum())
-        history.append(inertia_of_means(samples, centres, between))
+        history.append(_inertia_of_means(samples, centres, between))
         if converged := bool(((centres - previous) ** 2).sum() <= tol * samples.summary.variance.mean()):
             break
     return Centres(centres, weights, tuple(history), converged)

@@ -85,7 +85,7 @@ def scale_rows(rows: NDArray[Any], components: int) -> Scaling:
 
     with serial_blas:
         parts = map_blocks(scatter, len(rows), max(1024, 1 + len(rows) // 16))
-        spectrum, vectors = all_eigenpairs(np.sum(parts, axis=0))
+        spectrum, vectors = _all_eigenpairs(np.sum(parts, axis=0))
         values = _usable(spectrum, components)
         scores = Projection(centre, np.ascontiguousarray(vectors[:, : len(values)])).place(rows)
         turn = _first_columns(orientation(scores, values), components)
@@ -109,9 +109,9 @@ def scale_distances(matrix: NDArray[np.floating], components: int) -> Scaling:
     small = len(matrix) <= max(_SMALL_MATRIX, 8 * components)
     with serial_blas:
         if small:
-            spectrum, vectors = all_eigenpairs(_products(matrix))
+            spectrum, vectors = _all_eigenpairs(_products(matrix))
         else:
-            spectrum, vectors = leading_eigenpairs(products_times, len(matrix), components)
+            spectrum, vectors = _leading_eigenpairs(products_times, len(matrix), components)
         values = _usable(spectrum, components)
         vectors = vectors[:, : len(values)] - vectors[:, : len(values)].mean(0)
         turn = _first_columns(orientation(vectors, values), components)
@@ -148,7 +148,7 @@ def _products(matrix: NDArray[np.floating]) -> Floats:
 
 def _usable(spectrum: Floats, components: int) -> Floats:
     """The leading eigenvalues that are positive, with any that tie with the last."""
-    values = spectrum[: count_with_ties(spectrum, components)]
+    values = spectrum[: _count_with_ties(spectrum, components)]
     return values[values > max(_NEGLIGIBLE * spectrum[0], 0)]
 
 
@@ -157,13 +157,13 @@ def _first_columns(array: Floats, count: int) -> Floats:
     return np.pad(array[:, :count], ((0, 0), (0, max(count - array.shape[1], 0))))
 
 
-def all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
+def _all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
     """Falling eigenvalues, and their vectors as columns."""
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1], vectors[:, ::-1]
 
 
-def leading_eigenpairs(multiply: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
+def _leading_eigenpairs(multiply: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
     """The `count` largest eigenpairs and a few rougher ones, by block Lanczos with full orthogonalisation.
 
     A block costs one pass through the matrix, as a single vector would, and it finds repeated eigenvalues.
@@ -177,7 +177,7 @@ def leading_eigenpairs(multiply: Callable[[Floats], Floats], size: int, count: i
         image = multiply(block)
         basis, images = np.hstack([basis, block]), np.hstack([images, image])
         small = np.vstack([np.pad(small, ((0, 0), (0, block.shape[1]))), image.T @ basis])  # its lower half
-        values, mixtures = (part[..., :width] for part in all_eigenpairs(small))
+        values, mixtures = (part[..., :width] for part in _all_eigenpairs(small))
         vectors = basis @ mixtures
         residuals = np.linalg.norm((images @ mixtures - vectors * values)[:, :count], axis=0)
         if residuals.max() <= _RESIDUAL * np.abs(values).max() or len(small) == size:
@@ -185,7 +185,7 @@ def leading_eigenpairs(multiply: Callable[[Floats], Floats], size: int, count: i
         block = image[:, : size - len(small)]
 
 
-def count_with_ties(values: Floats, count: int) -> int:
+def _count_with_ties(values: Floats, count: int) -> int:
     """How many of the falling `values` are among the first `count`, or tie with one of those above 0."""
     last = values[:count][-1]
     if not last > 0:

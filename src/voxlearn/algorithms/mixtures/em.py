@@ -84,7 +84,7 @@ def converge(
 
     Spare components can trade places along a ridge for ever, so it also ends when the likelihood has stalled.
     """
-    single = in_single_precision(samples)
+    single = _in_single_precision(samples)
     precision = max(precision, 2e-6 * single)
     noise, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
     patience, memory = _STALL_STEPS, _REMEMBERED_STEPS
@@ -122,7 +122,7 @@ class _Step(NamedTuple):
 def _step(samples: Samples, table: Floats, constraints: Constraints) -> _Step:
     roots, whiteners, log_peaks = factorise(table, constraints.tied)
     density = Density(means_of(table), whiteners, log_peaks, constraints.tied)
-    moments = expected_moments(samples, density, roots)
+    moments = _expected_moments(samples, density, roots)
     improved = constraints.impose(maximise(moments.sums, density.means))
     return _Step(table, improved, whiteners, moments.log_likelihood / samples.summary.weight)
 
@@ -182,17 +182,17 @@ class Moments:
         return Moments(self.sums + other.sums, self.log_likelihood + other.log_likelihood)
 
 
-def in_single_precision(samples: Samples) -> bool:
+def _in_single_precision(samples: Samples) -> bool:
     """Whether the moments of these samples carry rounding errors near 1e-7 rather than 1e-16."""
     many = samples.count > (10_000 if samples.channels > 1 else 2**16)
     return many and samples.channels <= WIDE and 1e-9 < samples.summary.weight / samples.count < 1e9
 
 
-def expected_moments(samples: Samples, density: Density, roots: Floats) -> Moments:
+def _expected_moments(samples: Samples, density: Density, roots: Floats) -> Moments:
     """The expectation step. `roots` are the inverses of the density's whiteners."""
     if samples.channels > WIDE:
         return samples.sum_blocks(_wide_moments, density)
-    single = in_single_precision(samples)
+    single = _in_single_precision(samples)
     white = samples.sum_blocks(_white_moments, density, np.float32 if single else np.float64)
     if single and not np.isfinite(white.sums.sum() + white.log_likelihood):  # a far outlier overflowed
         white = samples.sum_blocks(_white_moments, density, np.float64)

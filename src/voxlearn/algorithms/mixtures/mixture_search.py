@@ -48,7 +48,7 @@ class Settings:
     """Added to each variance. None keeps them above a floor that suits the data instead."""
     starts: int | None = None
     grouping: Grouping | None = None
-    """Yields first labels for the starts; by default `varied_groups`."""
+    """Yields first labels for the starts; by default `_varied_groups`."""
     known: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Mixture` that every start takes over. The components then keep their order."""
     previous: float = -np.inf
@@ -121,14 +121,14 @@ class _Search:
     ) -> None:
         self.samples, self.components, self.kind, self.settings = samples, components, kind, settings
         drawn = stand_in(samples, components, seed)
-        self.few = condensed(drawn, components)
+        self.few = _condensed(drawn, components)
         # Plain EM may be stopped early, so only its k-means has to settle.
-        grouping = settings.grouping or partial(varied_groups, max_iter=300 if settings.plain else 10)
+        grouping = settings.grouping or partial(_varied_groups, max_iter=300 if settings.plain else 10)
         groups = grouping(self.few, components, np.random.default_rng(seed))
         first = next(groups)
         self.groups = chain([first], groups)
         if settings.added_variance is None:
-            floors = variance_floors(drawn, group_estimates(self.few, first, components, diagonal=True))
+            floors = variance_floors(drawn, _group_estimates(self.few, first, components, diagonal=True))
         else:
             floors = np.full(samples.channels, float(settings.added_variance))
         self.constraints = Constraints(kind, floors, added=settings.added_variance is not None)
@@ -145,7 +145,7 @@ class _Search:
         return max(fits, key=lambda fit: fit.history[-1:])
 
     def _accelerated(self) -> MixtureFit:
-        best = best_start(self._try_start, self.groups, self.few.count, self.settings.starts)
+        best = _best_start(self._try_start, self.groups, self.few.count, self.settings.starts)
         max_iter = 1 if self.settings.rough else 3000
         fit = converge(self.samples, best.mixture, self.constraints, max_iter=max_iter)
         # The likelihoods join up only if no samples were left out or pooled, which changes their variance.
@@ -154,7 +154,7 @@ class _Search:
         return self._marked_if_collapsed(fit)
 
     def _start(self, labels: Labels) -> Mixture:
-        table = group_estimates(self.few, labels, self.components, self.kind in DIAGONAL)
+        table = _group_estimates(self.few, labels, self.components, self.kind in DIAGONAL)
         return replace(Mixture.from_table(self.constraints.impose(table), self.kind), **self.settings.known)
 
     def _try_start(self, labels: Labels) -> MixtureFit:
@@ -168,7 +168,7 @@ class _Search:
     @cached_property
     def _flat_axes_of_samples(self) -> int:
         """Constant or repeated channels put every component on the floor, through no fault of its own."""
-        whole = group_estimates(self.few, np.zeros(self.few.count, np.int32), 1, self.kind in DIAGONAL)
+        whole = _group_estimates(self.few, np.zeros(self.few.count, np.int32), 1, self.kind in DIAGONAL)
         return self.constraints.flat_axes(self.constraints.impose(whole))
 
 
@@ -200,7 +200,7 @@ def _fine_enough(levels: Histogram, mixture: Mixture) -> bool:
     return bool((lost <= 1e-4 * shares.sum(axis=1) * mixture.variances[:, 0]).all())
 
 
-def varied_groups(samples: Samples, count: int, rng: np.random.Generator, max_iter: int) -> Iterator[Labels]:
+def _varied_groups(samples: Samples, count: int, rng: np.random.Generator, max_iter: int) -> Iterator[Labels]:
     """k-means as the samples are, then with channels of equal variance, then ever new k-means++ seeds."""
 
     def kmeans_groups(samples: Samples) -> Labels:
@@ -217,7 +217,7 @@ def varied_groups(samples: Samples, count: int, rng: np.random.Generator, max_it
         yield nearest_centres(samples, spread_seeds(samples, count, rng))
 
 
-def best_start(
+def _best_start(
     try_start: Callable[[Labels], MixtureFit], groups: Iterator[Labels], samples: int, starts: int | None
 ) -> MixtureFit:
     """The most likely sound fit from so many `starts`, or from a few until it has been reached twice."""
@@ -236,7 +236,7 @@ def best_start(
     return best
 
 
-def condensed(samples: Samples, components: int) -> Samples:
+def _condensed(samples: Samples, components: int) -> Samples:
     """Few samples sorted and rid of repeats, so that their order cannot matter. Many are left as they are.
 
     One channel is also pooled into levels, none of which has much of the range or much of the weight.
@@ -261,7 +261,7 @@ def condensed(samples: Samples, components: int) -> Samples:
     return Samples(values, weights)
 
 
-def group_estimates(samples: Samples, labels: Labels, count: int, diagonal: bool) -> Floats:
+def _group_estimates(samples: Samples, labels: Labels, count: int, diagonal: bool) -> Floats:
     """The table of the groups' own weights, means and covariances."""
     origins = samples.take(((labels == np.arange(count)[:, None]) & (samples.weights > 0)).argmax(axis=1))
     return maximise(samples.sum_blocks(_group_moments, labels, origins, diagonal), origins)

@@ -244,7 +244,7 @@ class Anchored:
     def spaces(self, samples: NDArray[Any]) -> tuple[Space, Space]:
         """The new samples and the anchors. Precomputed samples have a column for each sample of the fit."""
         if self.metric == "precomputed":
-            samples = not_negative(samples, may_be_tiny=True)
+            samples = _not_negative(samples, may_be_tiny=True)
             return Matrix(samples, range(len(samples))), Matrix(samples, self.anchors)
         return self._vectors.alike(samples), self._vectors
 
@@ -266,7 +266,7 @@ def check_values(rows: NDArray[Any], *, may_be_tiny: bool = False) -> float:
     return least
 
 
-def not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[Any]:
+def _not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[Any]:
     """Require finite values from 0 up. Those below 0 only by rounding, as in 1 - cosine, become 0."""
     least = check_values(matrix, may_be_tiny=may_be_tiny)
     if least >= 0:
@@ -282,7 +282,7 @@ def not_negative(matrix: NDArray[Any], *, may_be_tiny: bool = False) -> NDArray[
 
 def checked_matrix(matrix: NDArray[Any]) -> NDArray[Any]:
     """Require a square, symmetric matrix with a zero diagonal and nothing below 0."""
-    matrix = not_negative(matrix)
+    matrix = _not_negative(matrix)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"A precomputed matrix must be square; got {matrix.shape[0]} x {matrix.shape[1]}.")
     tolerance = _TOLERANCE * float(matrix.max())
