@@ -1,0 +1,1 @@
+"""Rigid, affine and deformable registration of volumes and pictures."""
