@@ -138,7 +138,7 @@ def measured_steps(axes: Axes) -> Floats:
     products = steps.T @ steps
     if axes.flat:
         products[0] = products[:, 0] = [1, 0, 0]
-    return np.linalg.cholesky(products).T.copy()
+    return np.linalg.cholesky(products).T.astype(np.float64, order="C")
 
 
 def measured_spacing(image: Image) -> tuple[float, ...]:

@@ -78,7 +78,7 @@ def resample(
         for channel, sample in enumerate(samplers):
             values = sample(places)
             values[missed] = default if outside is None else outside
-            output[(*box, channel)] = values.reshape(box_lengths(box), order="F")
+            output[..., channel][box] = values.reshape(box_lengths(box), order="F")
 
     map_threads(fill, cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1]))
     data = output.reshape(like.shape + image.data.shape[image.ndim :], order="F")

@@ -33,8 +33,8 @@ def open_if_large(source: ImageLike, reading: Reading) -> StoredImage | None:
     return reading.stored(source) if large else None
 
 
-def box_sides(stored: StoredImage) -> tuple[int, ...]:
-    """The shape of the boxes to read, each made of whole chunks of the file."""
+def box_sides(stored: StoredImage, most_voxels: int | None = None) -> tuple[int, ...]:
+    """The shape of the boxes to read: whole chunks of the file, unless one has over `most_voxels`."""
     outline, chunk = stored.outline, tuple(map(min, stored.grain, stored.shape))
     sides = box_shape(stored.shape, chunk, max(BOX_VALUES // outline.channel_count, math.prod(chunk)))
     check_size(Path(outline.name), (*sides, outline.channel_count), outline.data.itemsize)
@@ -43,7 +43,9 @@ def box_sides(stored: StoredImage) -> tuple[int, ...]:
             f"{outline.name} claims {'x'.join(map(str, stored.shape))} voxels, which is more than "
             f"{_MOST_BOXES:,} chunks. Is its header damaged?"
         )
-    return sides
+    if most_voxels is None:
+        return sides
+    return box_shape(stored.shape, chunk, most_voxels)
 
 
 def map_boxes(work: Callable[[Box, Image], Outcome], stored: StoredImage, doing: str) -> list[Outcome]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxlearn.algorithms.volumes.boxes import Box, box_shape, thinned
+from voxlearn.algorithms.volumes.boxes import Box, thinned
 from voxlearn.batch.chunks.stored_scan import Passes, open_scan
 from voxlearn.batch.job_types import Job, Options, Output, files_in
 from voxlearn.cases.checkpoints import Checkpoint, code_version, file_stamps, fingerprint
@@ -64,8 +64,7 @@ def run_chunked(
         scan = open_scan(images, options.get("mask"), options["reading"], scratch)
         # Several outputs take about as much memory as four channels.
         voxels = max(1, BOX_VALUES // max(len(scan.outlines), 4 * (len(outputs) > 1)))
-        box_sides(scan.images[0])  # refuses a header that claims an absurd size
-        passes = Passes(scan.grid.shape, box_shape(scan.grid.shape, scan.images[0].grain, voxels), client)
+        passes = Passes(scan.grid.shape, box_sides(scan.images[0], voxels), client)
         writer = ChunkWriter(scan.grid, passes, outputs, drafts, Checkpoint(scratch / "records"))
         return job.by_chunk(scan, writer, options)
     except (KeyboardInterrupt, SystemExit, ClusterError):
