@@ -201,7 +201,8 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path, dicom_slice):
 def test_nifti_needs_no_heavy_library(tmp_path):
     script = (
         "import sys, voxlearn as vl; vl.write_image([[1, 2]], sys.argv[1]); vl.read_image(sys.argv[1]);"
-        "print(*{*'highdicom SimpleITK pandas sklearn scipy.ndimage numba'.split()} & {*sys.modules})"
+        "heavy = 'highdicom SimpleITK zarr tifffile imagecodecs pandas sklearn scipy.ndimage numba'.split();"
+        "print(*{*heavy} & {*sys.modules})"
     )
     assert not subprocess.check_output([sys.executable, "-c", script, tmp_path / "x.nii.gz"]).strip()
 

@@ -113,12 +113,13 @@ def test_units_are_applied_and_no_grid_is_made_up(tmp_path):
 
 
 @pytest.mark.parametrize("endian", ["little", "big"])
-def test_compressed_voxels_in_either_byte_order(tmp_path, endian):
+@pytest.mark.parametrize("compress", [zlib.compress, gzip.compress])
+def test_compressed_voxels_in_either_byte_order(tmp_path, endian, compress):
     values = np.arange(-12, 12).reshape(2, 3, 4) * 300
     voxels = values.astype("<i2" if endian == "little" else ">i2").tobytes("F")
     nrrd = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 2 3 4\nendian: {endian}\nencoding: gzip\n\n"
     (tmp_path / "a.nrrd").write_bytes(nrrd.encode() + gzip.compress(voxels))
-    packed = zlib.compress(voxels)
+    packed = compress(voxels)
     mha = (
         f"ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = {endian == 'big'}\n"
         f"CompressedData = True\nCompressedDataSize = {len(packed)}\nDimSize = 2 3 4\n"

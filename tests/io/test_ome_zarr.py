@@ -1,4 +1,5 @@
 import json
+import pickle
 import zlib
 
 import numpy as np
@@ -13,6 +14,7 @@ SCALE, ORIGIN = {"z": 2.1, "y": 0.65, "x": 0.325}, {"z": -7.0, "y": 10.5, "x": 3
 
 
 def written_by_peer(path, data, dims, version="0.4", unit="micrometer", **options):
+    pytest.importorskip("numpy", minversion="2.1", reason="ngff-zarr cannot write with an older NumPy")
     units = unit and dict.fromkeys("zyx", unit)
     image = ngff.to_ngff_image(data, dims=list(dims), scale=SCALE, translation=ORIGIN, axes_units=units)
     ngff.to_ngff_zarr(str(path), ngff.to_multiscales(image, [], chunks=4), version=version, **options)
@@ -92,3 +94,26 @@ def test_axes_of_length_one_are_written(tmp_path, shape, order):
     data = np.arange(np.prod(shape), dtype=np.int16).reshape(shape, order=order)[::-1]
     vl.write_image(vl.Image(data, np.eye(4)), tmp_path / "a.zarr")
     np.testing.assert_array_equal(vl.read_image(tmp_path / "a.zarr").data, data)
+
+
+@pytest.mark.parametrize(
+    "codecs",
+    [{"filters": [{"id": "pickle"}]}, {"compressor": {"id": "pickle"}}],
+    ids=["filter", "compressor"],
+)
+def test_chunks_are_never_unpickled(tmp_path, codecs):
+    description = {"zarr_format": 2, "shape": [2, 2], "chunks": [2, 2], "dtype": "|u1", "order": "C"}
+    description |= {"fill_value": 0, "compressor": None, "filters": None, **codecs}
+    (tmp_path / ".zarray").write_text(json.dumps(description))
+    (tmp_path / "0.0").write_bytes(pickle.dumps(np.ones((2, 2), np.uint8)))
+    with pytest.raises(vl.FileFormatError, match="'pickle'"):
+        vl.read_image(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "kept"), [("0/0/0", 20), ("0/.zarray", 20), (".zattrs", 0)])
+def test_a_damaged_part_is_named(tmp_path, name, kept):
+    vl.write_image(np.random.default_rng(0).random((30, 30)), tmp_path / "a.zarr")
+    part = tmp_path / "a.zarr" / name
+    part.write_bytes(part.read_bytes()[:kept])
+    with pytest.raises(vl.FileFormatError, match=r"^a\.zarr is damaged"):
+        vl.read_image(tmp_path / "a.zarr")

@@ -1,3 +1,5 @@
+import pickle
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ def assert_boxes_make_the_whole(path, **options):
     assert (stored.affine == whole.affine).all()
     for box in cut(stored.shape, [3, 21, 30][-whole.ndim :]):
         assert (stored.read(box).data == whole.data[box]).all()
+    assert (pickle.loads(pickle.dumps(stored)).read().data == whole.data).all()  # as Dask sends it
 
 
 @pytest.mark.parametrize(

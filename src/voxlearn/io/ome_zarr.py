@@ -50,8 +50,6 @@ def open_stored(path: Path, request: Request) -> StoredImage:
         axes = _described_axes(multiscale)
     else:
         array, axes = node, _plain_axes(path, node)
-    if any(getattr(codec, "codec_id", None) == "pickle" for codec in (*array.filters, *array.compressors)):
-        raise FileFormatError(f"{path.name} is pickled, which could run code. Save it with Blosc or gzip.")
     spatial = [place for place, axis in enumerate(axes) if axis.type == "space"]
     if len(axes) != len(array.shape) or len(spatial) not in (2, 3) or not min(array.shape):
         listed = ", ".join(axis.name for axis in axes)

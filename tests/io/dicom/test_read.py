@@ -217,6 +217,8 @@ def test_two_scans_with_the_same_numbers_are_not_mixed(tmp_path, write_series, v
 )
 @pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.uint8])
 def test_lossless_compression(tmp_path, write_series, syntax, dtype):
+    if syntax == uid.HTJ2KLossless and not hasattr(imagecodecs, "htj2k_encode"):
+        pytest.skip("this imagecodecs cannot write the file")
     values = np.random.default_rng(0).integers(-999, 999, (2, 33, 35)).astype(dtype)
 
     def compress(dataset, index):
@@ -288,3 +290,8 @@ def test_enhanced_frames_in_any_order_with_two_time_points(data, tmp_path):
     np.testing.assert_allclose(later.affine, whole.affine, atol=1e-4)
     vl.write_image(later.with_data(later.data > 500), tmp_path / "seg.dcm")
     np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=later).data, later.data > 500)
+
+
+def test_pydicom_is_left_with_its_own_plugins(pydicom_files):
+    vl.read_image(pydicom_files / "MR_small_RLE.dcm")
+    assert "imagecodecs" not in pydicom.pixels.get_decoder(uid.RLELossless).available_plugins

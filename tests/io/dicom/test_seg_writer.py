@@ -1,7 +1,9 @@
 import highdicom as hd
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+from pydicom import uid
 from pydicom.sr.coding import Code
 
 import voxlearn as vl
@@ -89,3 +91,21 @@ def test_a_finer_scan_gets_no_stripes(scan, tmp_path):
     with pytest.raises(vl.GeometryError, match="`align=True`"):
         Reading().labels(path, finer)
     assert Reading(align=True).labels(path, finer).data.all()
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.JPEG2000Lossless]
+)
+def test_frames_of_single_bits_that_do_not_start_on_a_byte(tmp_path, write_series, syntax):
+    scan = vl.read_image(write_series(tmp_path / "ct", np.ones((9, 3, 5), np.int16)))
+    labels = np.random.default_rng(0).integers(0, 3, scan.shape)
+    labels[:2, 0] = [[1], [2]]  # no frame is empty
+    dataset = pydicom.dcmread(foreign_seg(scan, {"A": labels == 1, "B": labels == 2}, tmp_path / "seg.dcm"))
+    if syntax.is_compressed:
+        bits = np.unpackbits(np.frombuffer(dataset.PixelData, np.uint8), bitorder="little")
+        frames = bits[: 18 * 15].reshape(18, 3, 5)
+        streams = [imagecodecs.jpeg2k_encode(frame, reversible=True, codecformat="j2k") for frame in frames]
+        dataset.PixelData = pydicom.encaps.encapsulate(streams, has_bot=False)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(tmp_path / "seg.dcm", implicit_vr=False, little_endian=True)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=scan).data, labels)

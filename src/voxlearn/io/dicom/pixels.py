@@ -4,10 +4,11 @@ This module is also the plugin through which pydicom uses imagecodecs. Of pydico
 the process on bad data, the one for 12-bit JPEG is under the GPL, and Pillow lacks lossless JPEG.
 """
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,6 +16,7 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.datadict import keyword_for_tag
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import data_element_generator
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, unpack_bits
 from pydicom.pixels.decoders.base import Decoder
@@ -27,6 +29,7 @@ from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_threads
 
 _GREY = {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2", "pixel_representation": 0}
+_PIXEL_GROUP = 0x7FE0
 _MEASUREMENTS = ("CT", "PT", "RTDOSE")
 _CODECS = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
@@ -97,27 +100,36 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
         )
     stated = {name: value for name, value in as_pixel_options(header.dataset).items() if value is not None}
     options = _GREY | stated | {"correct_unused_bits": False, "allow_excess_frames": False}
-    with header.path.open("rb") as file:
-        source: Any = file
-        if header.syntax.is_deflated:
-            source = pydicom.dcmread(file, force=True)
+    decoder = _decoder(header.syntax)
+    with _pixel_data(header) as (element, file):
+        options |= {"pixel_keyword": keyword_for_tag(element.tag), "pixel_vr": element.VR}
+        if header.syntax.is_compressed:
+            # Found in one pass and decoded apart: pydicom would search for each, and use one thread.
+            streams = list(generate_frames(file, number_of_frames=header.frame_count))
+            options |= {"number_of_frames": 1, "extended_offsets": None}
+            yield from map_threads(
+                lambda at: decoder.as_array(encapsulate([streams[at]]), **options)[0], indices
+            )
+        elif header["BitsAllocated"] == 1:
+            yield from _bit_frames(file, header, indices)
         else:
-            file.seek(header.pixels_at or 0)
-            element: Any = next(data_element_generator(file, *header.dataset.original_encoding, defer_size=0))
-            if header.syntax in NATIVE and element.length < header.pixel_bytes:
-                raise EOFError
-            options |= {
-                "pixel_keyword": keyword_for_tag(element.tag),
-                "pixel_vr": element.VR,
-            }
-            file.seek(element.value_tell)
-            if header["BitsAllocated"] == 1 and header.syntax in NATIVE:
-                yield from _bit_frames(file, header, indices)
-                return
-        # Without indices, pydicom walks through the frames once, and does not search for each.
-        chosen = None if len(indices) == header.frame_count else indices
-        frames = _decoder(header.syntax).iter_array(source, indices=chosen, **options)
-        yield from (pixels for pixels, _ in islice(frames, len(indices)))
+            yield from (pixels for pixels, _ in decoder.iter_array(file, indices=indices, **options))
+
+
+@contextmanager
+def _pixel_data(header: Header) -> Iterator[tuple[Any, BinaryIO]]:
+    """The element that holds the pixels, and a file that stands at the start of its value."""
+    if header.syntax.is_deflated:
+        *_, whole = pydicom.dcmread(header.path, force=True).group_dataset(_PIXEL_GROUP)
+        yield whole, io.BytesIO(whole.value)
+        return
+    with header.path.open("rb") as file:
+        file.seek(header.pixels_at or 0)
+        element: Any = next(data_element_generator(file, *header.dataset.original_encoding, defer_size=0))
+        if header.syntax in NATIVE and element.length < header.pixel_bytes:
+            raise EOFError
+        file.seek(element.value_tell)
+        yield element, file
 
 
 @cache
