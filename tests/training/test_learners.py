@@ -36,13 +36,19 @@ def scores(name, setting, class_count):
     ("name", "setting", "peer"),
     [
         ("lda", {"shrinkage": 0.5}, LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5)),
-        ("qda", {"shrinkage": 0.5}, QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.5)),
         ("bayes", {"var_smoothing": 0.1}, GaussianNB(var_smoothing=0.1)),
     ],
 )
 def test_probabilities(name, setting, peer, class_count):
     found, y = scores(name, setting, class_count)
     np.testing.assert_allclose(softmax(found, axis=1), peer.fit(X, y).predict_proba(NEW), atol=1e-9)
+
+
+@pytest.mark.skipif("solver" not in QuadraticDiscriminantAnalysis().get_params(), reason="no peer before 1.8")
+@pytest.mark.parametrize("class_count", [2, 3])
+def test_quadratic_discriminants(class_count):
+    peer = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.5)
+    test_probabilities("qda", {"shrinkage": 0.5}, peer, class_count)
 
 
 @pytest.mark.parametrize(

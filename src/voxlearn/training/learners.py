@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.covariance import empirical_covariance, shrunk_covariance
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
@@ -107,13 +108,18 @@ def _lda(data: FitData, settings: Sequence[Setting]) -> list[Predictor]:
 
 
 def _qda(data: FitData, settings: Sequence[Setting]) -> list[Predictor]:
+    """A Gaussian for each class. scikit-learn's estimator has this shrinkage only from 1.8 on."""
+    classes = [data.x[data.y == label] for label in np.unique(data.y)]
+    means = np.array([rows.mean(0) for rows in classes])
+    priors = np.array([len(rows) for rows in classes]) / len(data.x)
+    covariances = np.array([empirical_covariance(rows) for rows in classes])
     fitted: list[Predictor] = []
     for setting in settings:
-        model = QuadraticDiscriminantAnalysis(solver="eigen", tol=0, **setting).fit(data.x, data.y)
-        variances = np.array(model.scalings_)
-        whitenings = np.array(model.rotations_) / np.sqrt(variances)[:, None]
-        constants = np.log(model.priors_) - np.log(variances).sum(1) / 2
-        fitted.append(predictors.GaussianClasses(model.means_, whitenings, constants))
+        variances, axes = np.linalg.eigh(shrunk_covariance(covariances, **setting))
+        if variances.min() <= 0:
+            raise np.linalg.LinAlgError("The rows of one class are all the same.")
+        constants = np.log(priors) - np.log(variances).sum(1) / 2
+        fitted.append(predictors.GaussianClasses(means, axes / np.sqrt(variances)[:, None], constants))
     return fitted
 
 
