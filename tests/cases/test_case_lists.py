@@ -68,7 +68,7 @@ def test_a_bad_row_fails_alone(saved):
     good, *bad = read_cases(saved(text), require=["mask"])
     assert good.problem is None
     for case, message in zip(
-        bad, ["row 3.*'image' is empty", "row 4.*'mask'", "row 5.*spacing"], strict=True
+        bad, ["data row 2.*'image' is empty", "data row 3.*'mask'", "data row 4.*spacing"], strict=True
     ):
         with pytest.raises(vl.InputError, match=message):
             case.load()

@@ -25,7 +25,7 @@ from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed, to_text
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import table_name, with_origin
 
 _CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
 _SHAPE_AND_MARGIN = ("morph_", "margin_")
@@ -197,7 +197,7 @@ def _measure(
     # A column of the list such as `region` may be the site or the target, so it keeps its name.
     renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
-    frame.attrs = table.attrs | found.frame.attrs
+    frame = with_origin(frame, table, found.frame)
     measuring = replace(measuring, usual_spacing=measuring.usual_spacing or found.record.usual_spacing)
     return Measured(frame, found.record.columns, measuring, found.failures)
 

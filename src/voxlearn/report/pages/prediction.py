@@ -6,6 +6,7 @@ from typing import Any
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import INK
 from voxlearn.report.plots import plot
+from voxlearn.tables.columns import as_text
 from voxlearn.training.predict import Prediction
 
 _SHOWN_ROWS = 200
@@ -22,7 +23,8 @@ def build(result: Prediction) -> Page:
         draw = partial(_histogram, values, f"Probability of {positive}", threshold)
         overview.append(plot(draw, "The probabilities. The dotted line is the threshold."))
     ids = list(table.columns[: list(table.columns).index("prediction")])
-    shown = table.head(_SHOWN_ROWS).astype(dict.fromkeys(ids, "str"))
+    shown = table.head(_SHOWN_ROWS)
+    shown = shown.assign(**{name: as_text(shown[name]) for name in ids})
     more = f"The first {_SHOWN_ROWS} of {len(table):,} rows." if len(table) > len(shown) else ""
     rows = shown.to_dict("records")
     return Page(
