@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import skew
@@ -10,7 +11,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles, distinct_counts
-from voxlearn.datasets.fold_steps import FillAndRank, Standardise, apply_steps, fit_steps, kept_columns
+from voxlearn.datasets.fold_steps import (
+    FillAndRank,
+    Standardise,
+    Step,
+    apply_steps,
+    fit_steps,
+    kept_columns,
+    narrow_steps,
+)
 from voxlearn.datasets.patient_rows import FeatureRows
 
 
@@ -61,3 +70,20 @@ def test_columns_that_are_empty_or_constant_in_the_fold_are_left_out():
     x = np.column_stack([np.full(6, np.nan), 0.3 + np.arange(6) % 2 * 5e-17, np.arange(6) * 1e-20])
     for scaling in ("rank", "zscore"):
         assert kept_columns(fitted(x, scaling), 3).tolist() == [2]
+
+
+class RunningSum(Step):
+    """Mixes columns, so that none can be dropped before it."""
+
+    def apply(self, rows):
+        return rows.x.cumsum(1)
+
+
+@pytest.mark.parametrize("mixing", [[], [lambda _: RunningSum()]])
+def test_narrowed_steps_give_those_columns_of_the_whole(mixing):
+    x, places = np.column_stack([np.ones(30), with_gaps(30, 0)]), np.array([1, 3])
+    fits = [partial(FillAndRank.fit, scaling="rank"), *mixing, Standardise.fit]
+    steps, whole = fit_steps(fits, rows_of(x))
+    narrowed = narrow_steps(steps, places)
+    assert np.array_equal(apply_steps(narrowed, rows_of(x)).x, whole.x[:, places])
+    assert kept_columns(narrowed, 5).tolist() == [2, 4]

@@ -38,6 +38,13 @@ class Step(ABC):
         """From the numbers of the columns that it takes, those of the columns that it gives."""
         return columns
 
+    def narrowed(self, earlier: Sequence["Step"], places: Indices) -> list["Step"]:
+        """The `earlier` steps and this one, giving only these of its columns.
+
+        A step that treats each column alone overrides this to forget the others, and so saves their work.
+        """
+        return [*earlier, self, KeepColumns(places)]
+
 
 FitStep = Callable[[LabelledRows], Step]
 
@@ -55,6 +62,9 @@ class KeepColumns(Step):
 
     def kept(self, columns: Indices) -> Indices:
         return columns[self.columns]
+
+    def narrowed(self, earlier: Sequence[Step], places: Indices) -> list[Step]:
+        return [*earlier, replace(self, **{name: array[..., places] for name, array in vars(self).items()})]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +108,9 @@ class Standardise(Step):
     def apply(self, rows: FeatureRows) -> Floats:
         return (rows.x - self.means) / self.deviations
 
+    def narrowed(self, earlier: Sequence[Step], places: Indices) -> list[Step]:
+        return [*narrow_steps(earlier, places), Standardise(self.means[places], self.deviations[places])]
+
 
 STEP_TYPES = {step.kind: step for step in (KeepColumns, FillAndRank, Standardise)}
 
@@ -117,6 +130,13 @@ def apply_steps(steps: Sequence[Step], rows: FeatureRows) -> FeatureRows:
     for step in steps:
         rows = replace(rows, x=step.apply(rows))
     return rows
+
+
+def narrow_steps(steps: Sequence[Step], places: Indices) -> list[Step]:
+    """Steps that give only these of the columns that `steps` give."""
+    if not steps:
+        return [KeepColumns(places)]
+    return steps[-1].narrowed(steps[:-1], places)
 
 
 def kept_columns(steps: Sequence[Step], column_count: int) -> Indices:

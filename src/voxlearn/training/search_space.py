@@ -14,11 +14,11 @@ from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.fold_steps import (
     FillAndRank,
     FitStep,
-    KeepColumns,
     Scaling,
     Standardise,
     fit_steps,
     kept_columns,
+    narrow_steps,
 )
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import LabelledRows, Pooling
@@ -155,8 +155,8 @@ class PreparedFold:
 
     def __init__(self, training: LabelledRows, space: SearchSpace, seed: int, scaling: Scaling) -> None:
         self._space, self._seed, self._scaling = space, seed, scaling
-        self.steps, prepared = fit_steps(space.steps(scaling), training)
-        self._columns = kept_columns(self.steps, training.x.shape[1])
+        self._steps, prepared = fit_steps(space.steps(scaling), training)
+        self._columns = kept_columns(self._steps, training.x.shape[1])
         if not len(self._columns):
             raise InputError("No feature varies inside a training fold. Add features or patients.")
         strengths = space.outcome.strengths(prepared.x, prepared.y)
@@ -187,9 +187,7 @@ class PreparedFold:
             raise InputError(
                 f"The model {learner.name} cannot be fitted to a training fold: {error}"
             ) from error
-        steps = self.steps
-        if len(kept) < len(self._columns):
-            steps = [*steps, KeepColumns(kept)]
+        steps = narrow_steps(self._steps, kept)
         common = {"scaling": self._scaling, "features": len(kept)}
         return [
             Member(learner.name, common | setting, steps, predictor, calibration)

@@ -105,14 +105,12 @@ def _run_trials(
     if space.outcome.rare_strata(training, 1):
         raise InputError("A class has too few patients to tune a model. Leave it out or join it to another.")
     prepared = cache(partial(PreparedFold, training, space, seed))
-    prepared_scored = cache(lambda scaling: apply_steps(prepared(scaling).steps, scored))
 
     def run(learner: Learner, variant: Variant) -> _Trial:
         fold = prepared(variant.scaling)
         members = fold.fit(learner, variant.feature_count, learner.settings, is_final=False)
-        selection, calibration = members[0].steps[len(fold.steps) :], members[0].calibration
-        x = apply_steps(selection, prepared_scored(variant.scaling)).x
-        scores = calibration.apply(scores_of_each([member.predictor for member in members], x))
+        x = apply_steps(members[0].steps, scored).x
+        scores = members[0].calibration.apply(scores_of_each([member.predictor for member in members], x))
         return _Trial(*np.split(scores, [len(split.test)], axis=1))
 
     column_count = samples.x.shape[1]
