@@ -75,9 +75,10 @@ class BiasEstimate:
         self._weights = np.zeros((channels, len(self._basis)), np.float32)
         self.log_field = self._weights @ self._basis
 
-    def improve(self, patches: Patches, means: NDArray[np.float64], degree: int) -> float:
+    def improve(
+        self, patches: Patches, means: NDArray[np.float64], labels: NDArray[np.intp], degree: int
+    ) -> float:
         """From corrected patches, take one Gauss-Newton step up to `degree`, and return its size."""
-        labels = nearest_class(patches.local_means, means)
         members = (labels == np.arange(len(means))[:, None]).astype(np.float32)
         free = self._terms.sum(0)[1:] <= degree
         steps = np.zeros_like(self._weights)
@@ -105,8 +106,8 @@ class BiasEstimate:
                 explained += _least_squares(design, own - np.float32(level), weights)[1]
         return float(np.sqrt(explained / (flatness @ (means**2).sum(1)[labels])))
 
-    def field(self, share: float) -> BiasField:
-        """The fitted field, or that share of it."""
+    def field(self, share: float | NDArray[np.float32]) -> BiasField:
+        """The fitted field, or that share of it. A column gives each channel's share."""
         coefficients = np.zeros((len(self._weights), *[_DEGREE + 1] * 3), np.float32)
         constant = -self._weights @ self._averages
         coefficients[(slice(None), *self._terms)] = share * np.column_stack([constant, self._weights])
@@ -152,7 +153,8 @@ class _Descent:
         for degree in degrees:
             for _ in range(_MOST_STEPS):
                 self.means = settle(self.corrected.local_cloud, self.means, 1, peaks=peaks)
-                step = self.estimate.improve(self.corrected, self.means, degree)
+                labels = nearest_class(self.corrected.local_means, self.means)
+                step = self.estimate.improve(self.corrected, self.means, labels, degree)
                 self.corrected = self.original.without_bias(self.estimate.log_field)
                 if step < (1e-3 if degree == degrees[-1] else 4e-3):
                     break

@@ -37,7 +37,7 @@ def fit_without_captures(scan: TissueScan, classes: int, *, bias: bool) -> Tissu
     if not _small_outer_classes(model):
         return model
 
-    core = _core_sites(scan.lattice, scan.sites)
+    core = core_sites(scan.lattice, scan.sites, _RIM)
     if thin := [pair for pair in _small_outer_classes(model) if _is_thin(model, pair[0], core)]:
         refit = scan.refit(classes, core, _fenced_off(model, thin, scan.fences), bias=bias)
         # Vessels keep their class if the other voxels show no further tissue to give it to.
@@ -82,11 +82,11 @@ def _fenced_off(model: TissueModel, pairs: list[Pair], fences: NDArray[np.float6
     return fences
 
 
-def _core_sites(lattice: Lattice, sites: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The sites that lie away from the mask's edge, or all of them if the mask is thin."""
+def core_sites(lattice: Lattice, sites: NDArray[np.intp], rim: float) -> NDArray[np.intp]:
+    """The sites further from the mask's edge than `rim` times its length, or all if the mask is thin."""
     positions, last = lattice.positions(sites), np.array(lattice.mask.shape) - 1
-    rim = _RIM * (last * lattice.spacing).max()
-    depths = np.ceil(rim / lattice.spacing).astype(np.intp) * lattice.rim
+    depth = rim * (last * lattice.spacing).max()
+    depths = np.ceil(depth / lattice.spacing).astype(np.intp) * lattice.rim
     core = np.ones(len(sites), bool)
     for step in (*np.diag(depths), *np.diag(-depths)):
         moved = positions + step[:, None]

@@ -64,11 +64,7 @@ def fit_partial_volume(
 ) -> PartialVolumeMixture:
     """Fit the weights and covariance around given class means, by expectation-maximisation."""
     classes, channels = means.shape
-    pure = np.eye(classes)
-    pairs = neighbouring_classes(means)
-    mixes = np.array(
-        [*pure, *((1 - part) * pure[a] + part * pure[b] for a, b in pairs for part in _FRACTIONS)]
-    )
+    mixes = mixes_between(neighbouring_classes(means), classes)
     deviations = cloud.points - (mixes @ means)[:, None]
     listed = deviations.reshape(-1, channels)
     shares = cloud.counts / cloud.counts.sum()
@@ -94,6 +90,14 @@ def fit_partial_volume(
         covariance = (listed.T * posteriors.ravel()).dot(listed) / max(weights.sum(), 1e-300) + cloud.scatter
         covariance += floor
     return PartialVolumeMixture(means, mixes, weights, covariance, log_likelihoods)
+
+
+def mixes_between(pairs: list[tuple[int, int]], classes: int) -> NDArray[np.float64]:
+    """States by classes: the pure classes, then the mixes of each pair."""
+    pure = np.eye(classes)
+    return np.array(
+        [*pure, *((1 - part) * pure[a] + part * pure[b] for a, b in pairs for part in _FRACTIONS)]
+    )
 
 
 def neighbouring_classes(means: NDArray[np.float64]) -> list[tuple[int, int]]:

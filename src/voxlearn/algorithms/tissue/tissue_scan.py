@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.bias_field import TissueModel, with_bias
+from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel, with_bias
 from voxlearn.algorithms.tissue.markov import Labelling, label_sites
 from voxlearn.algorithms.tissue.partial_volume import (
     PartialVolumeMixture,
     place_classes,
 )
-from voxlearn.algorithms.tissue.patches import sample_patches
+from voxlearn.algorithms.tissue.patches import Patches, sample_patches
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.threads import serial_blas
 
 _SAMPLE_SIZE = 24_000
-_NEIGHBOUR_STRENGTH = 6.0
+NEIGHBOUR_STRENGTH = 6.0
 _FEWEST_FOR_BIAS = 1000  # sampled voxels
 
 
@@ -32,7 +32,7 @@ class TissueScan:
     def __init__(self, channels: Sequence[NDArray[Any]], lattice: Lattice) -> None:
         self.lattice = lattice
         self.sites = even_sample(lattice.inside, _SAMPLE_SIZE)
-        self._features = lattice.zeros(np.float32, len(channels))
+        self.features = lattice.zeros(np.float32, len(channels))
         positions = tuple(lattice.positions(self.sites))
         self.origins, self.scales = np.zeros(len(channels)), np.ones(len(channels))
         self.fences = np.zeros((2, len(channels)))  # low and high: values beyond them do not shape the fit
@@ -68,33 +68,39 @@ class TissueScan:
             plain = self._fit_classes(classes, sites, fences)
             return self._with_bias(plain) if bias else plain
 
+    def remove_bias(self, field: BiasField) -> None:
+        """Correct `features` in place."""
+        first, *others = self.lattice.crop
+
+        def correct(slab: slice) -> None:
+            region = (slice(first.start + slab.start, first.start + slab.stop), *others)
+            for channel, box in enumerate(self.lattice.box(self.features)):
+                box[slab] *= field.correction(channel, region)
+
+        with serial_blas:
+            self.lattice.map_slabs(correct)
+
     def label(self, model: TissueModel, smoothing: float = 1) -> Labelling:
         """Label every voxel. This corrects the scan in place, so it is the last thing to ask of it."""
-        if field := model.field:
-            first, *others = self.lattice.crop
-
-            def correct(slab: slice) -> None:
-                region = (slice(first.start + slab.start, first.start + slab.stop), *others)
-                for channel, box in enumerate(self.lattice.box(self._features)):
-                    box[slab] *= field.correction(channel, region)
-
-            with serial_blas:
-                self.lattice.map_slabs(correct)
+        if model.field:
+            self.remove_bias(model.field)
         states = model.mixture.states(model.patches.noise)
-        strength = smoothing * _NEIGHBOUR_STRENGTH
-        return label_sites(self.lattice, self._features, states, strength=strength, sweeps=4)
+        strength = smoothing * NEIGHBOUR_STRENGTH
+        return label_sites(self.lattice, self.features, states, strength=strength, sweeps=4)
 
     def _fit_classes(self, classes: int, sites: NDArray[np.intp], fences: NDArray[np.float64]) -> TissueModel:
-        patches = sample_patches(self.lattice, self._features, sites, fences)
+        patches = sample_patches(self.lattice, self.features, sites, fences)
         return TissueModel(place_classes(patches, classes), patches, None)
 
+    def can_show_bias(self, patches: Patches) -> bool:
+        """Whether the sample is large enough, and its values start from zero."""
+        return len(patches.sites) >= _FEWEST_FOR_BIAS and not self.origins.any()
+
     def _with_bias(self, plain: TissueModel) -> TissueModel:
-        if len(plain.patches.sites) < _FEWEST_FOR_BIAS or self.origins.any():
-            return plain
-        return with_bias(self.lattice, plain)
+        return with_bias(self.lattice, plain) if self.can_show_bias(plain.patches) else plain
 
     def _store_scaled(self, index: int, channel: NDArray[Any]) -> None:
-        box = self.lattice.box(self._features[index])
+        box = self.lattice.box(self.features[index])
 
         def fill(slab: slice) -> None:
             inside = self.lattice.mask[slab]

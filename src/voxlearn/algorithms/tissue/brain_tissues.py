@@ -1,0 +1,238 @@
+"""Fluid, grey and white matter of a brain, under the guidance of an atlas.
+
+The model is that of `tissue_scan.py`: pure and mixed classes, a bias field and a Markov random field. The
+atlas says which class is which in any contrast, chooses the voxels that the field is fitted to, and gives
+each voxel a prior (after Ashburner and Friston, NeuroImage 26(3), 2005). What no tissue explains is an
+outlier and shapes no class (after Van Leemput et al., IEEE TMI 20(8), 2001).
+
+The constants were chosen on three of the six OASIS brains with experts' labels, on BrainWeb and on clinical
+scans of six patients.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.arrays import Floats, Singles
+from voxlearn.algorithms.tissue.bias_field import BiasEstimate, BiasField, TissueModel
+from voxlearn.algorithms.tissue.captures import core_sites
+from voxlearn.algorithms.tissue.markov import Labelling, States, label_sites
+from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, mixes_between
+from voxlearn.algorithms.tissue.patches import Patches, sample_patches
+from voxlearn.algorithms.tissue.tissue_scan import NEIGHBOUR_STRENGTH, TissueScan
+from voxlearn.runtime.threads import serial_blas
+
+FLUID, GREY, WHITE = range(3)
+
+_MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
+_PRIOR_POWER = 0.5  # the atlas does not know where this brain's own folds lie
+_BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
+# Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
+# that is no larger follows that and flattens true contrast. One twice as large is removed in full.
+_FIELD_OVER_CONTRAST = (0.11, 0.2)
+_RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
+_OUTLIER_DISTANCE = 4.5  # in standard deviations, from the nearest pure or mixed class
+_LEAST_VARIANCE = 0.01  # of the noise's
+# An outlier is more likely a vessel or dura, which count as fluid, or else a lesion, than grey matter.
+_OUTLIER_LOG_ODDS = np.array([[1.0], [0.0], [0.4]])
+_MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
+
+
+class Anatomy(NamedTuple):
+    """What the atlas says of each voxel in the lattice's box."""
+
+    fluid_odds: Singles
+    white_odds: Singles
+    """The log-odds of fluid, and of white matter, against grey matter."""
+    whiteness: Singles
+    """How much whiter a deep structure looks than its tissue, as a share of the grey-white contrast."""
+    brain: NDArray[np.bool_]
+    """What else the mask holds shapes no class, and counts as fluid."""
+
+    def log_priors(self, voxels: Any) -> Singles:
+        """Tissues by the voxels that an index picks, up to a term that the tissues share."""
+        fluid = self.fluid_odds[voxels]
+        return np.stack([fluid, np.zeros_like(fluid), self.white_odds[voxels]])
+
+
+@dataclass(frozen=True)
+class BrainModel(TissueModel):
+    """A tissue model whose classes are fluid, grey and white matter, in that order."""
+
+    prior_factors: Floats
+    """With the atlas's prior, how likely each pure or mixed class is."""
+
+    @property
+    def contrast(self) -> float:
+        """The distance between grey and white matter, in standard deviations."""
+        means = self.mixture.means
+        return float(np.sqrt(_distances(means[[GREY]].T, means[[WHITE]], self.mixture.covariance).item()))
+
+
+def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
+    """Learn the tissues' means, the bias field if `bias` allows it, and then the mixture."""
+    lattice = scan.lattice
+    sampled = tuple(lattice.positions(scan.sites))
+    typical = anatomy.brain[sampled] & (np.abs(anatomy.whiteness[sampled]) < 0.05)
+    with serial_blas:
+        patches = sample_patches(lattice, scan.features, scan.sites[typical], scan.fences)
+        positions = lattice.positions(patches.sites)
+        log_priors = anatomy.log_priors(tuple(positions))
+        in_core = np.isin(patches.sites, core_sites(lattice, patches.sites, _RIM))
+        tissues, field = _PureTissues(patches, log_priors, in_core), None
+        if bias and scan.can_show_bias(patches):
+            estimate = BiasEstimate(positions, lattice.crop, len(patches.values))
+            patches, field = _without_bias(patches, tissues, estimate)
+        for _ in range(4):
+            tissues.update(patches)
+        mixture, prior_factors = _fit_mixture(patches.values, log_priors, tissues)
+    return BrainModel(mixture, patches, field, prior_factors)
+
+
+def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing: float) -> Labelling:
+    """Label every voxel. This changes the scan in place, so it is the last thing to ask of it."""
+    lattice, noise = scan.lattice, model.patches.noise[:, None]
+    if model.field:
+        scan.remove_bias(model.field)
+    features = lattice.zeros(np.float32, len(noise) + 2)
+    source, box = lattice.box(scan.features), lattice.box(features)
+
+    def fill(slab: slice) -> None:
+        inside, here = lattice.mask[slab], Anatomy._make(part[slab] for part in anatomy)
+        values = np.stack([channel[slab][inside] for channel in source]) / noise
+        for row, typical in zip(box, _as_typical_tissue(values, here, inside, model.mixture), strict=False):
+            row[slab][inside] = typical
+        box[-2, slab], box[-1, slab] = here.fluid_odds, here.white_odds
+
+    with serial_blas:
+        lattice.map_slabs(fill)
+    evidence = replace(model.mixture, weights=model.prior_factors).states(np.ones(len(noise), np.float32))
+    slopes = np.hstack([evidence.slopes, _PRIOR_POWER * _MIXES[:, [FLUID, WHITE]]])
+    states = States(slopes, evidence.intercepts, _MIXES)
+    return label_sites(lattice, features, states, strength=smoothing * NEIGHBOUR_STRENGTH, sweeps=4)
+
+
+class _PureTissues:
+    """The tissues' means, from the local means of flat voxels. They start where the atlas is sure."""
+
+    def __init__(self, patches: Patches, log_priors: Singles, in_core: NDArray[np.bool_]) -> None:
+        priors, values = _softmax(log_priors), patches.local_means
+        self._log_priors = log_priors
+        self._maybe_fluid = (priors[FLUID] * patches.flatness)[in_core]
+        self._in_core = in_core
+        self._place(values, priors**4 * patches.flatness)
+
+    def update(self, patches: Patches) -> Floats:
+        """Take one step of expectation-maximisation. Return each voxel's weight in each tissue."""
+        values = patches.local_means
+        distances = _distances(values, self.means, self.covariance)
+        typicality = 1 / (1 + (distances.min(0) / (8 + 4 * len(values))) ** 2)
+        weights = _softmax(self._log_priors - distances / 2) * (typicality * patches.flatness)
+        fluid = self._pure_fluid(values[:, self._in_core])
+        self._place(values, weights)
+        self.means[FLUID] = fluid
+        return weights
+
+    def _place(self, values: Singles, weights: NDArray[Any]) -> None:
+        self.means: Floats = weights.astype(np.float64) @ values.T / (weights.sum(1, keepdims=True) + 1e-30)
+        self.covariance = _covariance(values, self.means[GREY:], weights[GREY:])
+
+    def _pure_fluid(self, values: Singles) -> Floats:
+        """Most fluid is mixed with grey matter. What is pure lies furthest from that, and is flat."""
+        way = self.means[FLUID] - self.means[GREY]
+        distance = np.linalg.solve(self.covariance, way) @ (values - self.means[GREY, :, None])
+        weights = self._maybe_fluid * np.maximum(distance, 0) ** 3
+        if not weights.any():
+            return self.means[FLUID]
+        far = np.quantile(distance, 0.85, weights=weights, method="inverted_cdf")
+        return np.average(values, axis=1, weights=weights * (np.abs(distance - far) < 0.2 * far))
+
+
+def _without_bias(
+    patches: Patches, tissues: _PureTissues, estimate: BiasEstimate
+) -> tuple[Patches, BiasField | None]:
+    """Fit the field to grey and white matter, in turn with their means, and remove as much as is trusted."""
+    corrected = patches
+    for degree in _BIAS_DEGREES:
+        weights = tissues.update(corrected)
+        sureness = (weights[GREY:] ** 2).sum(0) / (weights.sum(0) + 1e-30)
+        weighted = replace(corrected, flatness=sureness.astype(np.float32))
+        estimate.improve(weighted, tissues.means, weights.argmax(0), degree)
+        corrected = patches.without_bias(estimate.log_field)
+    _, grey, white = tissues.means
+    contrast = 2 * np.abs(white - grey) / (np.abs(white + grey) + 1e-30)
+    shares = np.interp(estimate.log_field.std(1) / (contrast + 1e-30), _FIELD_OVER_CONTRAST, [0, 1])
+    if not shares.any():
+        return patches, None
+    column = shares.astype(np.float32)[:, None]
+    return patches.without_bias(column * estimate.log_field), estimate.field(column)
+
+
+def _fit_mixture(
+    values: Singles, log_priors: Singles, tissues: _PureTissues
+) -> tuple[PartialVolumeMixture, Floats]:
+    """The covariance, and the factors of the pure and mixed classes' priors, by expectation-maximisation."""
+    levels, channels = _MIXES @ tissues.means, len(values)
+    atlas_priors = np.exp(_PRIOR_POWER * _MIXES @ log_priors)
+    factors = np.full(len(_MIXES), 1 / len(_MIXES))
+    covariance = tissues.covariance + np.eye(channels) / 2
+    outlier_density = 0.05 * np.exp(-((3.2 + 0.3 * channels) ** 2) / 2)
+    log_likelihoods = []
+    for _ in range(10):
+        priors = atlas_priors * factors[:, None]
+        priors /= priors.sum(0)
+        joint = priors * np.exp(-_distances(values, levels, covariance) / 2)
+        total = joint.sum(0) + outlier_density
+        log_likelihoods.append(float(np.log(total).mean() - np.linalg.slogdet(2 * np.pi * covariance)[1] / 2))
+
+        posteriors = joint / total
+        factors *= (posteriors.sum(1) + 1) / (priors @ posteriors.sum(0) + 1)
+        factors /= factors.sum()
+        covariance = _covariance(values, levels, posteriors)
+    return PartialVolumeMixture(
+        tissues.means, _MIXES, posteriors.mean(1), covariance, log_likelihoods
+    ), factors
+
+
+def _as_typical_tissue(
+    values: Singles, anatomy: Anatomy, inside: NDArray[np.bool_], mixture: PartialVolumeMixture
+) -> Singles:
+    """The values of the voxels `inside`, with deep structures and outliers made to look like their tissue."""
+    means, covariance = mixture.means.astype(np.float32), mixture.covariance
+    values -= (means[WHITE] - means[GREY])[:, None] * anatomy.whiteness[inside]
+    distances = _distances(values, _MIXES @ means, covariance).min(0)
+    outliers = np.flatnonzero(distances > (_OUTLIER_DISTANCE + 0.3 * len(values)) ** 2)
+
+    # An outlier goes by the atlas and the first channel, for the others may be blurred or missing here.
+    deviations = (values[0, outliers] - means[:, :1]) / np.sqrt(covariance[0, 0])
+    beyond_fluid = deviations[FLUID] * (means[FLUID, 0] - means[GREY, 0]) > 0
+    deviations[FLUID, beyond_fluid] = 0
+    log_priors = anatomy.log_priors(np.unravel_index(np.flatnonzero(inside)[outliers], inside.shape))
+    scores = log_priors + _OUTLIER_LOG_ODDS - np.minimum(deviations**2 / 2, _MOST_EVIDENCE)
+    values[:, outliers] = means[scores.argmax(0)].T
+    values[:, ~anatomy.brain[inside]] = means[FLUID, :, None]
+    return values
+
+
+def _distances(values: NDArray[Any], levels: NDArray[Any], covariance: Floats) -> NDArray[Any]:
+    """Squared Mahalanobis distances, levels by voxels."""
+    whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+    whitened = np.einsum("ij,jk->ik", whitening.astype(values.dtype), values)
+    centres = (levels @ whitening.T).astype(values.dtype)
+    return np.stack([np.square(whitened - centre[:, None]).sum(0) for centre in centres])
+
+
+def _covariance(values: Singles, levels: Floats, weights: NDArray[Any]) -> Floats:
+    """The scatter of the values round each level, pooled by `weights`, which are levels by voxels."""
+    scatter = np.zeros((len(values), len(values)))
+    for level, own_weights in zip(levels, weights, strict=True):
+        deviations = values - level[:, None]
+        scatter += (deviations * own_weights) @ deviations.T
+    return scatter / (weights.sum() + 1e-30) + _LEAST_VARIANCE * np.eye(len(values))
+
+
+def _softmax(logs: NDArray[Any]) -> NDArray[Any]:
+    odds = np.exp(logs - logs.max(0))
+    return odds / odds.sum(0)
