@@ -5,7 +5,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features
-from voxlearn.datasets.measured_scans import Measured
+from voxlearn.datasets.measured_scans import MeasuredTable
 from voxlearn.datasets.outcome_types import find_outcome
 from voxlearn.datasets.target_leakage import find_leaks
 
@@ -19,7 +19,7 @@ NONE = [], []
 def leaks(target, **columns):
     table = pd.DataFrame({"target": target, **columns})
     inputs, _ = choose_features(table, ColumnOptions(), measured=(), taken=["target"])
-    dataset = Dataset.of(Measured(table), Schema(find_outcome(table, "target", None, None), inputs))
+    dataset = Dataset.of(MeasuredTable(table), Schema(find_outcome(table, "target", None, None), inputs))
     return find_leaks(dataset)
 
 

@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Indices
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.duplicates import duplicate_pairs, joined
 from voxlearn.datasets.feature_columns import FeatureColumns
-from voxlearn.datasets.measured_scans import Measured
+from voxlearn.datasets.measured_scans import MeasuredTable
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows, Pooling
 from voxlearn.datasets.patients import PatientColumn, Rows
@@ -64,7 +64,7 @@ class Schema:
 class Dataset:
     """A table beside the samples that were read from it."""
 
-    measured: Measured
+    measured: MeasuredTable
     labelled: Indices
     """The rows that have a target. These are the samples."""
     schema: Schema
@@ -73,7 +73,7 @@ class Dataset:
     """The features that `columns=` added."""
 
     @classmethod
-    def of(cls, measured: Measured, schema: Schema, clinical: Sequence[str] = ()) -> Self:
+    def of(cls, measured: MeasuredTable, schema: Schema, clinical: Sequence[str] = ()) -> Self:
         table, outcome = measured.table, schema.outcome
         labelled, y = outcome.read(table)
         if not len(labelled):

@@ -50,7 +50,7 @@ class Measuring:
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredTable:
     table: pd.DataFrame
     features: Sequence[str] = ()
     """The columns that came from images."""
@@ -104,7 +104,7 @@ def measure_for_training(
     as_scanned: bool,
     reading: Reading,
     client: Executor | None,
-) -> Measured:
+) -> MeasuredTable:
     """Measure a case list. A table that was measured before, or that names no images, stays as it is."""
     settings, record = settings or DEFAULTS, feature_record(table)
     cases = read_cases(table) if is_case_list(table) else []
@@ -119,9 +119,9 @@ def measure_for_training(
             f"{table_name(table)} holds its features already. Feature settings apply to a case list."
         )
     if record is None:
-        return Measured(table, _feature_columns(table) if cases else ())
+        return MeasuredTable(table, _feature_columns(table) if cases else ())
     measuring = Measuring(record.settings.to_dict(), record.version, record.usual_spacing, _has_masks(cases))
-    return Measured(table, record.columns, measuring)
+    return MeasuredTable(table, record.columns, measuring)
 
 
 def measure_like(
@@ -130,10 +130,10 @@ def measure_like(
     needed: Sequence[str],
     reading: Reading,
     client: Executor | None,
-) -> Measured:
+) -> MeasuredTable:
     """The table with the `needed` features, measured as those of a model were."""
     if measuring is None:
-        return Measured(table)
+        return MeasuredTable(table)
     record = feature_record(table)
     version = record.version if record else VERSION
     if version != measuring.version:
@@ -144,7 +144,7 @@ def measure_like(
     if record:
         _check_settings(table, record.settings, FeatureSettings.from_dict(measuring.settings))
     if record or set(needed) <= set(table.columns) or not is_case_list(table):
-        return Measured(table)
+        return MeasuredTable(table)
     cases = read_cases(table)
     if measuring.masked and not _has_masks(cases):
         raise InputError(
@@ -186,7 +186,7 @@ def _has_masks(cases: list[Case]) -> bool:
 
 def _measure(
     table: pd.DataFrame, cases: list[Case], measuring: Measuring, reading: Reading, client: Executor | None
-) -> Measured:
+) -> MeasuredTable:
     from voxlearn.features.extract import CaseJob, case_files, measure_cases
     from voxlearn.features.reliability import FurtherOutlines
 
@@ -199,7 +199,7 @@ def _measure(
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
     frame = with_origin(frame, table, found.frame)
     measuring = replace(measuring, usual_spacing=measuring.usual_spacing or found.record.usual_spacing)
-    return Measured(frame, found.record.columns, measuring, found.failures)
+    return MeasuredTable(frame, found.record.columns, measuring, found.failures)
 
 
 def _check_settings(table: pd.DataFrame, used: FeatureSettings, needed: FeatureSettings) -> None:

@@ -10,7 +10,7 @@ from voxlearn.algorithms.dbscan import CoreReach
 from voxlearn.algorithms.mixtures.gaussians import Mixture, covariance_shape
 from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.measured_scans import Measured, Measuring, measure_like
+from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_like
 from voxlearn.exploration.column_choice import beside_ids, output_ids
 from voxlearn.exploration.point_scaling import PointScaling
 from voxlearn.io.reading import Reading
@@ -41,7 +41,7 @@ class ClusteringModel(Model):
 
     def measure(
         self, table: pd.DataFrame, *, reading: Reading = Reading(), client: Executor | None = None
-    ) -> Measured:
+    ) -> MeasuredTable:
         """The table with the features that the model needs, which for a case list come from its images."""
         return measure_like(table, self.measuring, self.preparation.columns, reading, client)
 

@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.cases.runner import Executor
-from voxlearn.datasets.measured_scans import Measured, Measuring, measure_for_training
+from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_for_training
 from voxlearn.exploration.column_choice import (
     MOST_OUTCOMES,
     ColumnChoice,
@@ -122,7 +122,7 @@ def observe(
     if selection.distances or isinstance(source, Dissimilarities):
         return _from_matrix(as_dissimilarities(source), selection)
     table = as_table(source)
-    measured = Measured(table)
+    measured = MeasuredTable(table)
     if feature_record(table) or _asks_to_be_measured(table, selection):
         measured = measure_for_training(table, None, selection.as_scanned, reading, client)
     return _from_table(measured, selection, wanted_columns)
@@ -137,7 +137,7 @@ def _asks_to_be_measured(table: pd.DataFrame, selection: ColumnChoice) -> bool:
     return has_regions or not column_roles(table, exclude=[*settings, selection.label]).numeric
 
 
-def _from_table(measured: Measured, selection: ColumnChoice, wanted_columns: int) -> Observations:
+def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns: int) -> Observations:
     table = measured.table
     labels = label_column(table, selection.label)
     columns = feature_columns(table, selection, None if labels is None else labels.name, wanted_columns)

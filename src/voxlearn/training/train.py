@@ -13,7 +13,7 @@ import numpy as np
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
-from voxlearn.datasets.measured_scans import Measured, measure_for_training, measure_like
+from voxlearn.datasets.measured_scans import MeasuredTable, measure_for_training, measure_like
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.outcome_types import find_outcome
 from voxlearn.datasets.patient_rows import Split
@@ -116,7 +116,7 @@ def train(
     patients = find_patients(table, column_options.patient, outcome.name, [*site, *column_options.drop])
     matching(table, column_options.columns, "`columns=`")  # a misspelling should not wait for the images
 
-    measured = Measured(table)
+    measured = MeasuredTable(table)
     if not column_options.finds_features_in(table):
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
     dataset = _dataset(measured, outcome, patients or by_image(measured.table), column_options, validation)
@@ -135,7 +135,7 @@ def train(
 
 
 def _dataset(
-    measured: Measured,
+    measured: MeasuredTable,
     outcome: Outcome,
     patients: PatientColumn | None,
     column_options: ColumnOptions,

@@ -11,7 +11,7 @@ from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Schema
 from voxlearn.datasets.feature_columns import FeatureColumns
 from voxlearn.datasets.fold_steps import STEP_TYPES, Step, apply_steps, kept_columns
-from voxlearn.datasets.measured_scans import Measured, Measuring, measure_like
+from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_like
 from voxlearn.datasets.outcome import Calibration, Outcome
 from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.patient_rows import FeatureRows
@@ -139,7 +139,7 @@ class TrainedModel(Model):
 
     def measure(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
-    ) -> Measured:
+    ) -> MeasuredTable:
         """The table with the features that the model reads."""
         table = as_table(table)
         if table.empty:
