@@ -89,3 +89,10 @@ def test_public_matrices(data, name):
 def test_what_is_no_dissimilarity_matrix_is_refused(saved, text, message):
     with pytest.raises(vl.InputError, match=message):
         as_dissimilarities(saved(text))
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_a_large_triangle_of_short_values(saved, delimiter):
+    values = squareform(np.random.default_rng(0).integers(1, 10, 400 * 399 // 2))
+    text = "\n\n".join(delimiter.join(map(str, row[: index + 1])) for index, row in enumerate(values))
+    np.testing.assert_array_equal(as_dissimilarities(saved(text)).values, values)

@@ -84,7 +84,7 @@ class DelimitedSheet(Sheet):
             dtype=dict.fromkeys(set(range(width)) - fractions, object),
             na_values=[""],  # `NA` may be an id
             keep_default_na=False,
-            skipinitialspace=True,
+            skipinitialspace=self.delimiter != " ",
             skip_blank_lines=False,
             low_memory=False,  # one word, however late, leaves its whole column as text
             **_EXACT_FLOATS,
