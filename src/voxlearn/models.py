@@ -10,7 +10,7 @@ from voxlearn.training.trained_model import TrainedModel
 
 
 def load_model(path: PathLike) -> Any:
-    """Open a .vxl file from `train`, `cluster --save` or `teach`. The file is data: nothing in it is run.
+    """Open a .vxl file from `train`, `cluster` or `teach`. The file is data: nothing in it is run.
 
     Parameters
     ----------
