@@ -2,7 +2,7 @@
 
 The scan is the simulated 1 mm T1 (197x233x189, float32). The other arrays are a ramp with noise. nibabel and
 SimpleITK compress at level 1, and Pillow at its default. The DICOM slices are 512x512, with the header of a
-GE CT scan, and SimpleITK's time includes finding them. "No slower" allows 10% or 1 ms, whichever is larger.
+GE CT scan, and SimpleITK's time includes finding them.
 Files are in the page cache. The rows by chunk are whole commands, with their peak memory. Refusals are whole
 commands whose address space is capped at 1 GB; each file but the truncated one is a few kilobytes that claim
 30000 voxels a side.

@@ -12,9 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.images import interop
 from voxlearn.runtime.errors import GeometryError, InputError
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""DICOM and ITK count x to the left and y to the back. The matrix is its own inverse."""
-
 
 @dataclass(frozen=True)
 class Provenance:

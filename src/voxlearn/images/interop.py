@@ -10,10 +10,12 @@ from voxlearn.images.dtypes import computable, storable
 from voxlearn.runtime.errors import InputError, import_extra
 from voxlearn.runtime.messages import warn
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""DICOM and ITK count x to the left and y to the back. The matrix is its own inverse."""
+
 ITK_COLOUR_KEY, ITK_MODALITY_KEY = "voxlearn_colour", "voxlearn_modality"
 
 _NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # the codes of metres and microns
-_ITK_SIGNS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 Contents = tuple[NDArray[Any], NDArray[np.float64], bool]
 """The values with any channels last, the voxel-to-RAS affine in mm, and whether there are channels."""
@@ -96,14 +98,14 @@ def itk_affine(source: Any) -> NDArray[np.float64]:
     affine = np.eye(4)
     affine[:ndim, :ndim] = steps[:ndim, :ndim]
     affine[:ndim, 3] = source.GetOrigin()[:ndim]
-    return _ITK_SIGNS @ affine
+    return LPS_TO_RAS @ affine
 
 
 def simpleitk_image(data: NDArray[Any], affine: NDArray[np.float64], multichannel: bool) -> Any:
     """The reverse of `simpleitk_contents`. A 2-D image off the plane z = 0 becomes a volume of one slice."""
     if data.ndim - multichannel == 2 and affine[2, [0, 1, 3]].any():
         data = data[:, :, None]
-    ndim, affine = data.ndim - multichannel, _ITK_SIGNS @ affine
+    ndim, affine = data.ndim - multichannel, LPS_TO_RAS @ affine
     target = import_simpleitk().GetImageFromArray(storable(data).swapaxes(0, ndim - 1), isVector=multichannel)
     spacing = np.linalg.norm(affine[:ndim, :ndim], axis=0)
     target.SetSpacing(spacing.tolist())

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import LPS_TO_RAS, Image, Space
+from voxlearn.images.image import Image, Space
+from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 

@@ -161,7 +161,7 @@ def _segments(reader: Any, image: Image) -> list[Region]:
 
 
 def _segment_fields(labels: Image) -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for index, label in enumerate(np.setdiff1d(labels.data, [0]).tolist()):
         name = labels.provenance.label_names.get(label, f"Label {label}")
         own = {"ID": f"Segment_{label}", "Name": name, "LabelValue": str(label), "Layer": "0"}

@@ -78,13 +78,13 @@ def write(image: Image, path: Path) -> None:
         data = in_nifti_axes(image.data, image.multichannel)
     with _created(path) as file:
         _new_header(image).write_to(file)
-        array_to_file(data, file, offset=None)
+        array_to_file(data, file, offset=None)  # type: ignore[arg-type]
 
 
 @contextmanager
 def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredImage | None]:
     """A new file to be written box by box. A .nii.gz is compressed from a .nii beside it at the end."""
-    plain = path.with_suffix(".nii")
+    plain = path.with_suffix("") if _is_gzipped(path) else path
     try:
         with plain.open("wb") as file:
             _new_header(like).write_to(file)
@@ -93,8 +93,6 @@ def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredIma
         if _is_gzipped(path):
             with plain.open("rb") as source, _created(path) as target:
                 shutil.copyfileobj(source, target)
-        else:
-            plain.replace(path)
     finally:
         if _is_gzipped(path):
             plain.unlink(missing_ok=True)

@@ -99,7 +99,7 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
             "uncompressed."
         )
     stated = {name: value for name, value in as_pixel_options(header.dataset).items() if value is not None}
-    options = _GREY | stated | {"correct_unused_bits": False, "allow_excess_frames": False}
+    options: dict[str, Any] = {**_GREY, **stated, "correct_unused_bits": False, "allow_excess_frames": False}
     decoder = _decoder(header.syntax)
     with _pixel_data(header) as (element, file):
         options |= {"pixel_keyword": keyword_for_tag(element.tag), "pixel_vr": element.VR}
@@ -125,7 +125,8 @@ def _pixel_data(header: Header) -> Iterator[tuple[Any, BinaryIO]]:
         return
     with header.path.open("rb") as file:
         file.seek(header.pixels_at or 0)
-        element: Any = next(data_element_generator(file, *header.dataset.original_encoding, defer_size=0))
+        implicit, little = map(bool, header.dataset.original_encoding)
+        element: Any = next(data_element_generator(file, implicit, little, defer_size=0))
         if header.syntax in NATIVE and element.length < header.pixel_bytes:
             raise EOFError
         file.seek(element.value_tell)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.polygons import fill_polygons
 from voxlearn.images.grid import as_volume
-from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.io.dicom.frames import Header
 from voxlearn.io.limits import check_size
 from voxlearn.io.named_regions import pick_region

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import LPS_TO_RAS, Image, Provenance
+from voxlearn.images.image import Image, Provenance
+from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.io.dicom.frames import Frame, Header, frames_of
 from voxlearn.io.dicom.pixels import stored_values
 from voxlearn.io.dicom.stacks import SAME_POSITION, position_tolerance, stack_image, stack_space

@@ -8,7 +8,8 @@ import numpy as np
 import pydicom
 from pydicom.sr.coding import Code
 
-from voxlearn.images.image import LPS_TO_RAS, Image
+from voxlearn.images.image import Image
+from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.images.labels import label_array, label_dtype
 from voxlearn.io.dicom.frames import lenient, read_header
 from voxlearn.runtime.errors import InputError, OutputError, import_extra

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.images.image import LPS_TO_RAS, Image, Provenance, Space
+from voxlearn.images.image import Image, Provenance, Space
+from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.images.pictures import picture_affine
 from voxlearn.io.dicom.frames import Frame
 from voxlearn.io.dicom.pixels import stored_values
