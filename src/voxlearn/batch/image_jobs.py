@@ -51,7 +51,7 @@ def _summarise_segment(result: Segmentation | Chunked) -> CaseSummary:
     rows, summary, unit = result.rows(), result.summary(), size_unit(labels)[0]
     measures = {unit: sum(row[unit] for row in rows), "misfit": _misfit(rows)}
     if summary.get("brain_volume_ml"):
-        measures["brain_volume_ml"] = summary["brain_volume_ml"]
+        measures |= {name: value for name, value in summary.items() if name.endswith("_ml")}
     if "comparison" in summary:
         measures["mean_dice"] = float(summary["comparison"]["mean_dice"])
     return CaseSummary(measures | _by_class(rows, unit), thumbnail(scan, labels))
@@ -111,6 +111,7 @@ JOBS = (
             Output("probabilities", "Also write each class's probability, one channel for each."),
             Output("uncertainty", "Also write how close the two likeliest classes are, from 0 to 1 (a tie)."),
             Output("corrected", "Also write the scan without its bias field."),
+            Output("brain_mask", "Also write the mask of a head's brain.", labels=True),
         ),
         summarise=_summarise_segment,
         title="Segmentation",

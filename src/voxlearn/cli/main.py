@@ -21,9 +21,9 @@ COMMANDS = {
     "Images": [
         job_command(
             "segment",
-            "Divide a scan into tissue classes.",
-            "t1.nii.gz -o labels.nii.gz --report report.html",
-            first=["mask", "method", "model", "classes", "probabilities", "truth"],
+            "Divide a head into fluid, grey and white matter, or any scan into classes.",
+            "head.nii.gz -o labels.nii.gz --report report.html",
+            first=["mask", "brain_mask", "atlas", "method", "model", "classes", "truth"],
         ),
         region_commands.teach,
         job_command(

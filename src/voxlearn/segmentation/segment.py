@@ -13,20 +13,23 @@ from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.stored_model import Model
 from voxlearn.processing.denoise import denoise_voxels
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
+from voxlearn.segmentation.brain import Brain, find_brain
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.choices import (
     METHODS,
     Method,
+    MethodPlan,
     SegmentOptions,
     check_model_alone,
     plan_method,
 )
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
-from voxlearn.segmentation.methods.tissue import choose_classes
+from voxlearn.segmentation.methods.tissue import by_brain_tissue, choose_classes
 from voxlearn.segmentation.segmentation import Segmentation, label_voxels
 from voxlearn.segmentation.supervoxels import find_supervoxels
 from voxlearn.segmentation.voxel_model import apply_model, as_voxel_model
@@ -39,6 +42,7 @@ def segment(
     *,
     method: Method | None = None,
     model: Model | PathLike | None = None,
+    atlas: Literal["auto", "none"] = "auto",
     classes: int | Literal["auto"] | None = None,
     names: Sequence[str] = (),
     denoise: bool = False,
@@ -49,29 +53,34 @@ def segment(
     options: SegmentOptions = SegmentOptions(),
     reading: Reading = Reading(),
 ) -> Segmentation:
-    """Divide a scan's voxels into classes.
+    """Divide a head into fluid, grey and white matter, or any other scan into classes.
+
+    In an MRI of an adult's head the brain is found first, and an atlas guides the tissue model.
 
     Parameters
     ----------
     scan
         An image, path or array. A list gives the channels of one scan.
     mask
-        The voxels to use. Without it padding is left out; "none" keeps every voxel.
+        The voxels to use. Without it, a head's brain, or else all but the padding; "none" keeps every voxel.
     method
-        "tissue" (partial volumes, neighbours and bias), the default, or "threshold", "kmeans", "gmm",
-        "meanshift" or "som".
+        "tissue", the default, models mixed voxels, neighbours and bias. The others look at values alone.
     model
-        A model from `teach`, or its file, to apply instead. Its one option is `smoothing`.
+        A model from `teach`, or its file, to apply instead. The labels keep the values that it was taught.
+    atlas
+        "auto" looks for a head, extracts its brain and names its tissues. "none" goes by intensity alone.
     classes
-        How many, or "auto". By default what `names` or `thresholds` imply, else 3; for meanshift, "auto".
+        How many, or "auto". By default what the names or thresholds imply, else 3; meanshift counts them.
     names
         The classes' names, from the darkest up.
     denoise
-        Remove noise first, as `denoise` does.
+        Remove noise first.
     supervoxels
         Classify about this many supervoxels, by their means, instead of single voxels.
-    truth, pairing
-        Reference labels to score against, as in `compare`.
+    truth
+        Score the labels against these; for a case list, against those in this column.
+    pairing
+        Which label stands for which true class, as in `compare`.
     seed
         Fixes every random choice.
     options
@@ -79,12 +88,28 @@ def segment(
     reading
         How the images are read. Each can be given as a keyword, as in `align=True`.
 
+    Returns
+    -------
+    Segmentation
+        The labels, their table of volumes, and a head's `brain_mask` and `brain_volume_ml`.
+
+    Raises
+    ------
+    MethodFailedError
+        If the atlas fits a head poorly, or the tissues come out in shares that no brain has.
+
+    References
+    ----------
+    Santago and Gage, IEEE TMI 12(3), 1993. Van Leemput et al., IEEE TMI 18(10), 1999.
+    Fonov et al., NeuroImage 54(1), 2011.
+
     Examples
     --------
     >>> stripes = np.repeat([10.0, 50.0, 90.0], 400).reshape(30, 40)
     >>> segment(stripes).table["voxels"].tolist()
     [400, 400, 400]
     """
+    check_choice("atlas", atlas, ("auto", "none"))
     images = reading.scan(scan)
     region = reading.mask(mask, images[0])
     true_labels = None if truth is None else reading.labels(truth, images[0])
@@ -94,11 +119,17 @@ def segment(
         )
         return _scored(_by_model(images, region, model, options.smoothing or 0), true_labels, pairing)
     plan = plan_method(method, classes, names, seed, options)
+    brain = _brain_for(plan, images, region) if atlas == "auto" else None
+    if brain:
+        region = brain.region
     voxels = select_voxels(images, region, keep_padding=plan.keeps_padding, distinct=plan.classes or 2)
     if not plan.fixed_cuts:
         voxels.require_distinct(plan.classes or 2)
-    run = partial(METHODS[plan.method], seed=seed, **plan.options)
-    fit = _fit(run, voxels, plan.classes, plan.method == "meanshift", denoise, supervoxels)
+    prepared = denoise_voxels(voxels) if denoise else voxels
+    if brain and plan.suits_brain_tissues and supervoxels is None:
+        fit = by_brain_tissue(prepared, brain, **plan.options)
+    else:
+        fit = _by_intensity(prepared, plan, seed, supervoxels)
     if fit.classes > MOST_CLASSES:
         raise LimitError(
             f"The {plan.method} method made {fit.classes:,} classes; at most {MOST_CLASSES} are kept."
@@ -107,11 +138,11 @@ def segment(
         warn(f"The {len(names)} names were not used, because {plan.method} made {fit.classes} classes.")
         names = ()
 
-    preparation = {"denoise": denoise, "supervoxels": supervoxels}
+    preparation = {"atlas": atlas, "denoise": denoise, "supervoxels": supervoxels}
     settings = {"method": plan.method, "classes": fit.classes, **plan.options, **preparation, "seed": seed}
     result = label_voxels(voxels, fit, None, dict(enumerate(map(str, names), 1)), settings)
     plan.warn_of_empty(result.numbers[result.moments.counts == 0])
-    return _scored(result, true_labels, pairing)
+    return _scored(replace(result, brain=brain), true_labels, pairing)
 
 
 def _by_model(
@@ -123,18 +154,18 @@ def _by_model(
     return label_voxels(voxels, fit, model.labels.astype(np.intp), model.names, settings)
 
 
-def _fit(
-    run: Callable[..., Fit],
-    voxels: Voxels,
-    classes: int | None,
-    finds_count: bool,
-    denoise: bool,
-    supervoxels: int | None,
-) -> Fit:
-    """Run a method after the steps that any method can have before it."""
-    if denoise:
-        voxels = denoise_voxels(voxels)
-    if classes is None and not finds_count:
+def _brain_for(plan: MethodPlan, images: list[Image], mask: Image | str | None) -> Brain | None:
+    """The brain, unless the options ask for something other than tissues or leave the atlas nothing to do."""
+    if isinstance(mask, str) or plan.keeps_padding or plan.fixed_cuts:
+        return None
+    if mask is not None and not plan.suits_brain_tissues:
+        return None
+    return find_brain(images, mask)
+
+
+def _by_intensity(voxels: Voxels, plan: MethodPlan, seed: int, supervoxels: int | None) -> Fit:
+    run, classes = partial(METHODS[plan.method], seed=seed, **plan.options), plan.classes
+    if classes is None and plan.method != "meanshift":
         classes = choose_classes(voxels)
     if supervoxels is None:
         return run(voxels, classes)

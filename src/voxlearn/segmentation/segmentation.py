@@ -15,6 +15,7 @@ from voxlearn.images.region_table import as_rows, size_columns, value_columns
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row
+from voxlearn.segmentation.brain import Brain
 from voxlearn.segmentation.compare import Comparison
 from voxlearn.segmentation.methods.fit import Fit
 
@@ -35,6 +36,10 @@ class Segmentation(Result):
         An image of 1 minus the lead of the likeliest class over the next: 0 is sure, and 1 is a tie.
     corrected
         The scan without its bias field, for the tissue method.
+    brain_mask
+        An image that is 1 in the brain, if the scan shows a head: the mask that was extracted, or given.
+    brain_volume_ml
+        Grey and white matter together, or None unless the classes are a brain's tissues.
     comparison
         The scores against `truth`, if that was given.
     """
@@ -50,6 +55,8 @@ class Segmentation(Result):
     """In the order of the fit's classes."""
     names: Mapping[int, str]
     comparison: Comparison | None = None
+    brain: Brain | None = None
+    """The fitted atlas, if the scan shows a head."""
 
     @cached_property
     def probabilities(self) -> Image:
@@ -73,11 +80,29 @@ class Segmentation(Result):
             )
         return self.fit.corrected()
 
+    @cached_property
+    def brain_mask(self) -> Image:
+        if self.brain is None:
+            raise InputError(
+                f"There is no brain mask, since the atlas was not fitted to {self.voxels.grid.name}. "
+                'That needs an MRI of an adult head, and `atlas="auto"`.'
+            )
+        return self.voxels.grid.with_data(self.voxels.inside.astype(np.uint8), Provenance(labels=True))
+
+    @property
+    def brain_volume_ml(self) -> float | None:
+        return self.fit.details.get("brain_volume_ml")
+
+    def totals(self) -> list[Row]:
+        """The brain's volume as a table of one row, or of none."""
+        return [{"brain_volume_ml": self.brain_volume_ml}] if self.brain_volume_ml else []
+
     def rows(self) -> list[Row]:
         return class_rows(self.labels, self.moments, self.numbers, self.names)
 
     def tables(self) -> list[list[Row]]:
-        return [self.rows(), *(self.comparison.tables() if self.comparison else [])]
+        scores = self.comparison.tables() if self.comparison else []
+        return [table for table in (self.rows(), self.totals(), *scores) if table]
 
     def summary(self) -> dict[str, Any]:
         comparison = {"comparison": self.comparison.summary()} if self.comparison else {}
@@ -91,12 +116,13 @@ def label_voxels(
     names: Mapping[int, str],
     settings: Mapping[str, Any],
 ) -> Segmentation:
-    """Label the fit's classes with `numbers`, or else by rising mean."""
+    """Label the fit's classes with `numbers`, or else by rising mean. `names` are by label."""
     found = np.add(fit.labels, 1, dtype=np.uint8, casting="unsafe")
     moments = class_moments(voxels.values, found, fit.classes)
     numbers = numbered_by_mean(moments) if numbers is None else numbers
     if numbers.tolist() != list(range(1, fit.classes + 1)):
         found = np.array([0, *numbers], label_dtype(numbers.max()))[found]
+    names = names or dict(sorted(zip(numbers.tolist(), fit.names, strict=False)))
     labels = voxels.grid.with_data(voxels.to_image(found).data, Provenance(label_names=names, labels=True))
     return Segmentation(
         labels=labels,

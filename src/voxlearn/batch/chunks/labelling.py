@@ -124,6 +124,8 @@ def _open_labels(writer: ChunkWriter, numbers: Numbers, names: Mapping[int, str]
     """Start the outputs that a segmentation by chunk can have."""
     if "corrected" in writer.parts:
         raise InputError("Only the tissue method estimates a bias field, so there is no corrected scan.")
+    if "brain_mask" in writer.parts:
+        raise InputError("A run by chunk extracts no brain, so there is no brain mask.")
     labels = writer.blank(label_dtype(numbers.max()), None, Provenance(label_names=names, labels=True))
     probabilities, uncertainty = writer.blank(np.float32, len(numbers)), writer.blank(np.float32, None)
     writer.open({"labels": labels, "probabilities": probabilities, "uncertainty": uncertainty})

@@ -26,6 +26,8 @@ def build(result: Segmentation) -> Page:
     names |= {0: "background"} if 0 in names else {}
     source = f"a taught {method} model" if taught else f"the {method} method"
     lead = f"{result.voxels.count:,} voxels in {len(names)} classes, by {source}."
+    if result.brain_volume_ml:
+        lead = f"A brain of {result.brain_volume_ml:,.0f} mL, counting grey and white matter. {lead}"
     legend = {label: name for label, name in names.items() if label}
     files = [image.name for image in result.voxels.images]
     if result.comparison:
@@ -36,6 +38,7 @@ def build(result: Segmentation) -> Page:
         lead=lead,
         sections=[
             Section("Labels", [view_labels(scan, result.labels, legend), Table(result.rows())]),
+            Section("Brain", _brain(result) if result.brain else []),
             Section("Fit", _fit(result, names)),
             Section("Uncertainty", [view_uncertainty(result)] if taught else []),
             Section("The map", _map(result) if method == "som" else []),
@@ -49,6 +52,11 @@ def build(result: Segmentation) -> Page:
 def view_uncertainty(result: Segmentation) -> Block:
     caption = "Where two classes are nearly tied. More marks help most here."
     return view_map(result.voxels.grid, result.uncertainty, 0.3, 1, caption)
+
+
+def _brain(result: Segmentation) -> list[Block]:
+    caption = "The outline of what was segmented. It should hold the whole brain, and no skull or scalp."
+    return [view_labels(result.voxels.grid, result.brain_mask, {}, caption, outlines=True)]
 
 
 def _map(result: Segmentation) -> list[Block]:

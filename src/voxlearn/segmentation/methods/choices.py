@@ -98,6 +98,11 @@ class MethodPlan:
         return self.method == "threshold" and self.classes == 2
 
     @property
+    def suits_brain_tissues(self) -> bool:
+        """Whether the classes of a brain are to be fluid, grey and white matter."""
+        return self.method == "tissue" and self.classes in (3, None)
+
+    @property
     def fixed_cuts(self) -> bool:
         return self.options.get("thresholds") is not None
 

@@ -46,6 +46,8 @@ class Fit:
     """Fitted values that the user may want, such as thresholds."""
     model: Any = None
     """What the report needs to draw the fit, such as a self-organising map."""
+    names: Sequence[str] = ()
+    """Of the classes, if the method knows what they are."""
 
 
 @dataclass(frozen=True, eq=False)

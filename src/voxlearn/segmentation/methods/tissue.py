@@ -1,5 +1,6 @@
 """The tissue model, the default method."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel
+from voxlearn.algorithms.tissue.brain_tissues import fit_brain, label_brain
 from voxlearn.algorithms.tissue.captures import fit_without_captures
 from voxlearn.algorithms.tissue.class_count import count_classes
 from voxlearn.algorithms.tissue.markov import Labelling
@@ -18,34 +20,44 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import serial_blas
+from voxlearn.segmentation.brain import TISSUES, Brain, check_tissues
 from voxlearn.segmentation.methods.fit import Fit, Gaussian
 
 
 def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
+    """Classes of intensity, in any organ."""
     check_amount("smoothing", smoothing, 0, 100)
     frame = Frame(voxels)
     scan = TissueScan(frame.channels, frame.lattice)
-    if bias and not may_be_biased(voxels):
-        note("No bias field was fitted: like CT, this scan's values do not start from zero.")
-        bias = False
+    bias = bias and _allows_bias(voxels)
     model = fit_without_captures(scan, classes, bias=bias)
-    if model.field:
-        low, high = np.exp(model.field.limits)
-        note(f"A bias field, from {low:.0%} to {high:.0%} of the mean signal, was removed.")
-    elif bias:
-        note("The scan shows no clear bias field, so none was removed.")
-    labelling = scan.label(model, smoothing)
-    units = scan.scales * model.patches.noise
-    return Fit(
-        frame.per_voxel(labelling.labels) - 1,
-        classes,
-        posteriors=partial(_posteriors, frame, labelling),
-        corrected=partial(_corrected, frame, model.field),
-        objective="log-likelihood per voxel",
-        history=(np.array(model.mixture.log_likelihoods) - np.log(units).sum()).tolist(),
-        gaussians=_gaussians(model, scan.origins[0], units[0]),
-        details={"bias_range": np.exp(model.field.limits) if model.field else None},
-    )
+    if bias:
+        _note_bias(model.field)
+    return _as_fit(frame, scan, model, scan.label(model, smoothing))
+
+
+def by_brain_tissue(voxels: Voxels, brain: Brain, *, bias: bool, smoothing: float) -> Fit:
+    """Fluid, grey and white matter, under the guidance of the atlas."""
+    check_amount("smoothing", smoothing, 0, 100)
+    frame = Frame(voxels)
+    scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
+    bias = bias and _allows_bias(voxels)
+    model = fit_brain(scan, anatomy, bias=bias)
+    if bias:
+        _note_bias(model.field)
+    fit = _as_fit(frame, scan, model, label_brain(scan, anatomy, model, smoothing))
+
+    counts = np.array([np.count_nonzero(fit.labels == tissue) for tissue in range(len(TISSUES))])
+    volumes = counts * voxels.grid.voxel_size / 1000
+    check_tissues(voxels.grid.name, volumes, model.contrast)
+    fluid, grey, white = volumes.tolist()
+    totals = {
+        "csf_ml": fluid,
+        "grey_matter_ml": grey,
+        "white_matter_ml": white,
+        "brain_volume_ml": grey + white,
+    }
+    return replace(fit, names=TISSUES, details={**fit.details, **totals})
 
 
 def choose_classes(voxels: Voxels) -> int:
@@ -64,6 +76,35 @@ def may_be_biased(voxels: Voxels) -> bool:
     sample = voxels.values[:, :: 1 + voxels.count // 10_000]
     negative = sample < -0.2 * np.quantile(np.abs(sample), 0.9, axis=1, keepdims=True)
     return negative.mean(1).max() < 0.02 and not any(map(is_ct, voxels.channels))
+
+
+def _allows_bias(voxels: Voxels) -> bool:
+    allowed = may_be_biased(voxels)
+    if not allowed:
+        note("No bias field was fitted: like CT, this scan's values do not start from zero.")
+    return allowed
+
+
+def _note_bias(field: BiasField | None) -> None:
+    if field:
+        low, high = np.exp(field.limits)
+        note(f"A bias field, from {low:.0%} to {high:.0%} of the mean signal, was removed.")
+    else:
+        note("The scan shows no clear bias field, so none was removed.")
+
+
+def _as_fit(frame: Frame, scan: TissueScan, model: TissueModel, labelling: Labelling) -> Fit:
+    units = scan.scales * model.patches.noise
+    return Fit(
+        frame.per_voxel(labelling.labels) - 1,
+        len(model.mixture.means),
+        posteriors=partial(_posteriors, frame, labelling),
+        corrected=partial(_corrected, frame, model.field),
+        objective="log-likelihood per voxel",
+        history=(np.array(model.mixture.log_likelihoods) - np.log(units).sum()).tolist(),
+        gaussians=_gaussians(model, scan.origins[0], units[0]),
+        details={"bias_range": np.exp(model.field.limits) if model.field else None},
+    )
 
 
 def _gaussians(model: TissueModel, origin: float, unit: float) -> list[Gaussian]:

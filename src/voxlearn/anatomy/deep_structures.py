@@ -1,0 +1,54 @@
+"""The structures whose brightness lies between those of grey and white matter.
+
+Anatomists count thalamus, pallidum and putamen as grey matter, and the brainstem as white. The atlas's tissue
+maps go by brightness instead, so these are drawn here, as ellipsoids read off the atlas's T1.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlearn.algorithms.arrays import Singles
+from voxlearn.anatomy.atlas import brain_atlas
+
+_EDGE = 3.0  # mm over which a structure fades, which is about the error of a fitted atlas
+
+
+class _Structure(NamedTuple):
+    """An ellipsoid in MNI coordinates, and its mirror image."""
+
+    centre: tuple[float, float, float]
+    radii: tuple[float, float, float]
+    slant: float
+    """How far it moves outwards for each mm forwards."""
+    whiteness: float
+
+
+_STRUCTURES = {
+    "thalamus": _Structure((11.5, -18, 7), (10, 17, 10.5), -0.3, 0.35),
+    "pallidum": _Structure((19.5, -4, -1), (5, 11, 5.5), -0.5, 0.5),
+    "putamen": _Structure((26, 1, 2), (5.5, 17, 10.5), -0.28, 0.2),
+    "midbrain": _Structure((0, -21, -12), (18, 13, 9), 0, -0.2),
+    "pons": _Structure((0, -28, -31), (17, 14, 19), 0, -0.2),
+    "medulla": _Structure((0, -41, -57), (10, 10, 18), 0, -0.2),
+}
+
+
+@cache
+def whiteness() -> Singles:
+    """On the atlas's grid: how much more like white matter a place looks than the rest of its tissue.
+
+    It is a share of the contrast between grey and white matter, so it serves for any sequence.
+    """
+    atlas = brain_atlas()
+    x, y, z = atlas.coordinates
+    whiter, greyer = np.zeros((2, *atlas.shape), np.float32)
+    for centre, radii, slant, amount in _STRUCTURES.values():
+        forwards = y - centre[1]
+        offsets = np.abs(x) - centre[0] - slant * forwards, forwards, z - centre[2]
+        distance = np.sqrt(sum((offset / radius) ** 2 for offset, radius in zip(offsets, radii, strict=True)))
+        inside = np.clip((1 - distance) * (min(radii) / _EDGE) + 0.5, 0, 1)
+        np.maximum(whiter, amount * inside, out=whiter)
+        np.minimum(greyer, amount * inside, out=greyer)
+    return whiter + greyer

@@ -1,0 +1,110 @@
+"""The brain in a scan of a head: its voxels, what the atlas says of them, and checks of its tissues."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxlearn.algorithms.tissue.brain_tissues import Anatomy
+from voxlearn.algorithms.volumes.boxes import Box
+from voxlearn.anatomy.atlas import brain_atlas
+from voxlearn.anatomy.deep_structures import whiteness
+from voxlearn.anatomy.head import Head, find_head
+from voxlearn.images.axes import Axes
+from voxlearn.images.image import Image
+from voxlearn.images.labels import mask_array
+from voxlearn.images.padding import find_padding
+from voxlearn.runtime.errors import MethodFailedError
+from voxlearn.runtime.messages import note, warn
+
+TISSUES = ("CSF", "grey matter", "white matter")
+
+_LEAST_PRIOR = 0.02  # no tissue is impossible anywhere
+_MARGIN = 3  # mm: what a given mask holds this far beyond the atlas's brain may still be brain
+_LEAST_BRAIN_IN_MASK = 0.6  # a rough brain mask has over 0.8, and a mask of the head under 0.5
+_LARGEST_CUT = 1500  # mm² of brain on the image's edge. The brainstem's section is under 800.
+# Limits that no brain passes. Grey matter is 50 to 65% of the two tissues, and fluid 10 to 35% of all three.
+_GREY_SHARES = (0.35, 0.8)
+_MOST_FLUID = 0.55
+_LARGEST_BRAIN = 2400  # mL
+# In standard deviations of a voxel. Clinical T1 scans gave about 2, and research scans up to 6.
+_LEAST_CONTRAST, _LOW_CONTRAST = 0.4, 1.5
+
+
+@dataclass(frozen=True)
+class Brain:
+    """A head to which the atlas was fitted, and the region of it that is to be segmented."""
+
+    head: Head
+    """Along the axes of a `Frame`, so that nothing depends on how the file stored them."""
+    region: Image | None
+    """The mask that was given or extracted. None stands for all but the padding of a stripped scan."""
+    extracted: bool
+
+    def anatomy(self, box: Box) -> Anatomy:
+        """What the atlas says of a box of the frame."""
+        atlas, head = brain_atlas(), self.head
+        fluid, grey, white = np.log(atlas.tissues + np.float32(_LEAST_PRIOR))
+        brain = head.brain[box]
+        if not self.extracted:
+            brain = brain | (head.from_atlas(atlas.distance, box) < _MARGIN)
+        maps = (head.from_atlas(values, box) for values in (fluid - grey, white - grey, whiteness()))
+        return Anatomy(*maps, brain)
+
+
+def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
+    """Fit the atlas to the first channel. None unless that shows a head, and any mask its brain."""
+    scan = images[0].channel(0)
+    if scan.ndim != 3 or not scan.space.placed or images[0].provenance.colour:
+        return None
+    axes = Axes(scan)
+    inside = None if mask is None else axes.turn(mask_array(mask))
+    head = find_head(scan.moved(axes.affine, axes.turn(scan.data)), inside)
+    if head is None:
+        return None
+    if inside is not None:
+        if np.count_nonzero(inside & head.brain) < _LEAST_BRAIN_IN_MASK * np.count_nonzero(inside):
+            warn("The mask holds far more than the brain, so the classes are not the brain's tissues.")
+            return None
+        return Brain(head, mask, extracted=False)
+
+    _warn_if_cut(head.brain, axes, scan.name)
+    if head.stripped and find_padding(images):
+        return Brain(head, None, extracted=False)
+    brain = np.zeros(scan.shape, bool, order="F")
+    axes.turn(brain)[...] = head.brain
+    note('The scan shows a head, so its brain was extracted. To keep the rest, use `atlas="none"`.')
+    return Brain(head, scan.with_data(brain), extracted=True)
+
+
+def check_tissues(name: str, volumes: NDArray[np.float64], contrast: float) -> None:
+    """Fail unless a brain can have these volumes of fluid, grey and white matter, in mL."""
+    fluid, grey, white = volumes
+    if not contrast >= _LEAST_CONTRAST:
+        fact = "its grey and white matter look alike"
+    elif fluid > _MOST_FLUID * volumes.sum():
+        fact = f"{fluid / volumes.sum():.0%} of the brain came out as fluid"
+    elif not _GREY_SHARES[0] <= grey / (grey + white) <= _GREY_SHARES[1]:
+        fact = f"{grey / (grey + white):.0%} of the brain's tissue came out as grey matter"
+    elif grey + white > _LARGEST_BRAIN:
+        fact = f"the brain came out as {grey + white:,.0f} mL"
+    else:
+        if contrast < _LOW_CONTRAST:
+            warn(
+                f"Grey and white matter differ little in {name}, so their border leans on the atlas. "
+                "Their sum is surer than either. A T1-weighted scan parts them best."
+            )
+        return
+    raise MethodFailedError(
+        f"The tissues of {name} were not found: {fact}. Check the scan for artefacts, and its voxel size. "
+        'Give a T1-weighted scan first, or use `atlas="none"` for classes of intensity.'
+    )
+
+
+def _warn_if_cut(brain: NDArray[np.bool_], axes: Axes, name: str) -> None:
+    for axis in range(3):
+        area = np.prod(np.delete(axes.spacing, axis))
+        faces = np.moveaxis(brain, axis, 0)
+        if area * max(np.count_nonzero(faces[0]), np.count_nonzero(faces[-1])) > _LARGEST_CUT:
+            warn(f"The edge of {name} cuts through the brain, so the volumes are of the part that it shows.")
+            return
