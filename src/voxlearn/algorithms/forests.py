@@ -20,7 +20,6 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.arrays import aligned_zeros
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
@@ -115,9 +114,9 @@ class Forest:
         # 16 bits sort by radix. Wrapping round only makes the order a little worse.
         order = np.argsort((~first_leaves).astype(np.uint16), kind="stable")
         order = np.resize(order, (-(-count // LANES), LANES))
-        tiles = aligned_zeros((len(order), len(block), LANES), np.float32)
+        tiles = np.zeros((len(order), len(block), LANES), np.float32)
         _gather_tiles(block, order, tiles)
-        sums = aligned_zeros((len(order), self.leaves.shape[1], LANES), np.float64)
+        sums = np.zeros((len(order), self.leaves.shape[1], LANES), np.float64)
         links = np.empty(len(self.features) + len(self.leaves) + 2, np.int32)
         masks = np.empty(len(links), np.uint64)
         for first in range(0, len(self.roots), _TREES_AT_ONCE):
