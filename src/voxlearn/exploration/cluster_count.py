@@ -43,7 +43,7 @@ def trace_curve(
     `sums` are the exact sums of squares within the clusters, where the method knows them.
     """
     curve: list[Row] = []
-    for index, labels in enumerate(track(labellings, "ColumnChoice numbers of clusters", most)):
+    for index, labels in enumerate(track(labellings, "Comparing numbers of clusters", most)):
         groups = np.unique(labels, return_inverse=True)[1]
         within = sums[index] if sums else float(sums_of_squares(judged.space, groups)[0].sum()) / judged.share
         between = curve[0]["within"] - within if curve else 0.0
