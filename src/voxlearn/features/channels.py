@@ -143,10 +143,10 @@ def measured_steps(axes: Axes) -> Floats:
 
 def measured_spacing(image: Image) -> tuple[float, ...]:
     """The spacing in the order of `FeatureSettings.resample`: along a row, down a column, between slices."""
-    return _measured_spacing(slice_axes(image))
+    return axes_spacing(slice_axes(image))
 
 
-def _measured_spacing(axes: Axes) -> tuple[float, ...]:
+def axes_spacing(axes: Axes) -> tuple[float, ...]:
     return tuple(np.sqrt((measured_steps(axes) ** 2).sum(0))[::-1].tolist()[: 3 - axes.flat])
 
 
@@ -164,7 +164,7 @@ def _grey(values: NDArray[Any]) -> NDArray[Any]:
 def _resampled_axes(axes: Axes, spacing: tuple[float, ...] | None) -> list[Axis]:
     """Sizes are given in the order of `measured_spacing`. An axis without one keeps its voxels."""
     sizes = spacing * 3 if spacing and len(spacing) == 1 else spacing or ()
-    steps = [new / old for new, old in zip(sizes, _measured_spacing(axes), strict=False)]
+    steps = [new / old for new, old in zip(sizes, axes_spacing(axes), strict=False)]
     return list(map(Axis.with_step, axes.shape, [1.0] * (3 - len(steps)) + steps[::-1]))
 
 

@@ -110,10 +110,11 @@ def feature_table(
     else:
         _explain_undefined(columns, values)
     names = [row for scan in scans for row in scan.names]
-    table = pd.DataFrame(values, columns=list(columns))
-    for column in reversed(ROW_NAMES):
-        if any(column in row for row in names):
-            table.insert(0, column, [row.get(column) for row in names])
+    naming = [column for column in ROW_NAMES if any(column in row for row in names)]
+    cells = np.hstack([np.empty((len(values), len(naming))), values])  # inserting columns later is slow
+    table = pd.DataFrame(cells, columns=[*naming, *columns], copy=False)
+    for place, column in enumerate(naming):
+        table.isetitem(place, [row.get(column) for row in names])
     if carried is not None:
         carried = carried.drop(columns=[name for name in carried if name in columns])
         for name in set(ROW_NAMES).intersection(carried, table):

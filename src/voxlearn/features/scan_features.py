@@ -19,9 +19,9 @@ from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.features.channels import (
     Channel,
     as_mask,
+    axes_spacing,
     check_bin_width,
     grey_bins,
-    measured_spacing,
     resegment,
     volume_bins,
 )
@@ -110,7 +110,7 @@ class Scan:
             columns |= own
         rows = values.reshape(len(patches), -1).compress(is_new, axis=1)
         names = [patch.names for patch in patches]
-        return Measured(names, columns, rows, measured_spacing(self.grid), self.grid.space.scaled)
+        return Measured(names, columns, rows, axes_spacing(self.axes), self.grid.space.scaled)
 
     def _fill(self, patches: Sequence[Patch], values: Floats, ranges: Floats) -> None:
         """Put in the features and the range of intensities of each patch and channel that has a voxel."""

@@ -101,6 +101,8 @@ def slice_axes(grid: Image) -> Axes:
         across = viewed.shape.index(1)
     elif max(viewed.spacing) > _THICKER * sorted(viewed.spacing)[1]:
         across = int(np.argmax(viewed.spacing))
+    if across == 0:
+        return viewed
     steps = np.eye(3)[:, viewed.order] * np.where(viewed.flipped, -1, 1)
     return Axes(grid, steps[:, [across, *np.delete(range(3), across)]])
 
