@@ -4,7 +4,8 @@ import numpy as np
 
 from voxlearn.images.image import Image
 
-_AIR = (-1100, -900)  # in Hounsfield units, with room for noise
+# Floats, because NumPy 2.0 can crash on comparing strided unsigned values with a negative integer.
+_AIR = (-1100.0, -900.0)  # in Hounsfield units, with room for noise
 _MUCH_AIR = 0.05  # of the voxels, as round a patient
 _SOME_AIR = 0.001  # as in the bowel or airways of a cropped scan
 
