@@ -62,6 +62,14 @@ def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
 
 def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:
     """Grey or RGB samples, last axis, as they are seen: transparent is 0, and grey has no channel axis."""
+    if alpha and pixels.dtype == np.uint8 and pixels.shape[-1] == 4:
+        # As below, but a whole pixel at a time: twice as fast, which shows in a long list of pictures.
+        words = np.ascontiguousarray(pixels).view("<u4")
+        words = words * (words >= 2**24)
+        if ((words ^ words >> 8) & 0xFFFF).any():
+            return words.view(np.uint8)[..., :3]
+        if (grey := words[..., 0].astype(np.uint8)).any():
+            return grey
     if alpha:
         pixels, opacity = pixels[..., :-1], pixels[..., -1]
         if opacity.min() < opacity.max():
