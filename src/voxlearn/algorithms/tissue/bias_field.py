@@ -138,6 +138,11 @@ class TissueModel:
     patches: Patches
     field: BiasField | None
 
+    @property
+    def deviations(self) -> NDArray[np.float64]:
+        """The standard deviation of each pure or mixed class in the first channel."""
+        return np.full(len(self.mixture.mixes), np.sqrt(self.mixture.covariance[0, 0]))
+
 
 class _Descent:
     """A bias estimate, with the sample and the class means that go with it."""

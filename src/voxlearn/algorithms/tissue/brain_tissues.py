@@ -9,6 +9,7 @@ The constants were chosen on three of the six OASIS brains with experts' labels,
 scans of six patients.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -27,17 +28,23 @@ from voxlearn.runtime.threads import serial_blas
 FLUID, GREY, WHITE = range(3)
 
 _MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
+# The states that share a covariance. Fluid mixes over a far wider range of values than grey and white matter
+# do, which must not blur the border between those.
+_TISSUE, _FLUID_STATES = [GREY, WHITE, 5, 6], ([FLUID], [3, 4])
 _PRIOR_POWER = 0.5  # the atlas does not know where this brain's own folds lie
 _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
 # Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
 # that is no larger follows that and flattens true contrast. One twice as large is removed in full.
 _FIELD_OVER_CONTRAST = (0.11, 0.2)
+_STEPS = 10
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
-_OUTLIER_DISTANCE = 4.5  # in standard deviations, from the nearest pure or mixed class
+_OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
 _LEAST_VARIANCE = 0.01  # of the noise's
-# An outlier is more likely a vessel or dura, which count as fluid, or else a lesion, than grey matter.
-_OUTLIER_LOG_ODDS = np.array([[1.0], [0.0], [0.4]])
+_PRIOR_SHARE = 0.75  # of the classes' log-frequencies: neighbours favour the common classes already
+# Log-odds of each tissue for an outlier. A vessel, dura or fat counts as fluid, and a lesion as white matter.
+_VESSEL_ODDS, _LESION_ODDS = np.float32([[1.5], [0], [0]]), np.float32([[-2], [0], [1.5]])
 _MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
+_RULED_OUT = -30.0
 
 
 class Anatomy(NamedTuple):
@@ -63,6 +70,12 @@ class BrainModel(TissueModel):
 
     prior_factors: Floats
     """With the atlas's prior, how likely each pure or mixed class is."""
+    covariances: Floats
+    """Of each pure or mixed class. The mixture's own is that of grey and white matter."""
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(self.covariances[:, 0, 0])
 
     @property
     def contrast(self) -> float:
@@ -87,8 +100,7 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
             patches, field = _without_bias(patches, tissues, estimate)
         for _ in range(4):
             tissues.update(patches)
-        mixture, prior_factors = _fit_mixture(patches.values, log_priors, tissues)
-    return BrainModel(mixture, patches, field, prior_factors)
+        return _fit_mixture(patches, field, log_priors, tissues)
 
 
 def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing: float) -> Labelling:
@@ -96,22 +108,20 @@ def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing
     lattice, noise = scan.lattice, model.patches.noise[:, None]
     if model.field:
         scan.remove_bias(model.field)
-    features = lattice.zeros(np.float32, len(noise) + 2)
-    source, box = lattice.box(scan.features), lattice.box(features)
+    scores = lattice.zeros(np.float32, len(_MIXES))
+    channels, box = lattice.box(scan.features), lattice.box(scores)
 
     def fill(slab: slice) -> None:
-        inside, here = lattice.mask[slab], Anatomy._make(part[slab] for part in anatomy)
-        values = np.stack([channel[slab][inside] for channel in source]) / noise
-        for row, typical in zip(box, _as_typical_tissue(values, here, inside, model.mixture), strict=False):
-            row[slab][inside] = typical
-        box[-2, slab], box[-1, slab] = here.fluid_odds, here.white_odds
+        inside = lattice.mask[slab]
+        values = np.stack([channel[slab][inside] for channel in channels]) / noise
+        here = Anatomy._make(part[slab][inside] for part in anatomy)
+        for row, own in zip(box, _log_posteriors(values, here, model), strict=True):
+            row[slab][inside] = own
 
     with serial_blas:
         lattice.map_slabs(fill)
-    evidence = replace(model.mixture, weights=model.prior_factors).states(np.ones(len(noise), np.float32))
-    slopes = np.hstack([evidence.slopes, _PRIOR_POWER * _MIXES[:, [FLUID, WHITE]]])
-    states = States(slopes, evidence.intercepts, _MIXES)
-    return label_sites(lattice, features, states, strength=smoothing * NEIGHBOUR_STRENGTH, sweeps=4)
+    states = States(np.eye(len(_MIXES)), np.zeros(len(_MIXES)), _MIXES)
+    return label_sites(lattice, scores, states, strength=smoothing * NEIGHBOUR_STRENGTH, sweeps=4)
 
 
 class _PureTissues:
@@ -123,6 +133,8 @@ class _PureTissues:
         self._maybe_fluid = (priors[FLUID] * patches.flatness)[in_core]
         self._in_core = in_core
         self._place(values, priors**4 * patches.flatness)
+        self.means[FLUID] = np.average(values[:, in_core], axis=1, weights=priors[FLUID, in_core] ** 2)
+        self.means[FLUID] = self._pure_fluid(values[:, in_core])
 
     def update(self, patches: Patches) -> Floats:
         """Take one step of expectation-maximisation. Return each voxel's weight in each tissue."""
@@ -171,49 +183,73 @@ def _without_bias(
 
 
 def _fit_mixture(
-    values: Singles, log_priors: Singles, tissues: _PureTissues
-) -> tuple[PartialVolumeMixture, Floats]:
-    """The covariance, and the factors of the pure and mixed classes' priors, by expectation-maximisation."""
-    levels, channels = _MIXES @ tissues.means, len(values)
+    patches: Patches, field: BiasField | None, log_priors: Singles, tissues: _PureTissues
+) -> BrainModel:
+    """Fit the covariances and the prior factors round the tissues' means, by expectation-maximisation."""
+    values, levels = patches.values, _MIXES @ tissues.means
     atlas_priors = np.exp(_PRIOR_POWER * _MIXES @ log_priors)
     factors = np.full(len(_MIXES), 1 / len(_MIXES))
-    covariance = tissues.covariance + np.eye(channels) / 2
-    outlier_density = 0.05 * np.exp(-((3.2 + 0.3 * channels) ** 2) / 2)
+    covariances = np.array([tissues.covariance + np.eye(len(values)) / 2] * len(_MIXES))
     log_likelihoods = []
-    for _ in range(10):
+    for _ in range(_STEPS):
         priors = atlas_priors * factors[:, None]
         priors /= priors.sum(0)
-        joint = priors * np.exp(-_distances(values, levels, covariance) / 2)
-        total = joint.sum(0) + outlier_density
-        log_likelihoods.append(float(np.log(total).mean() - np.linalg.slogdet(2 * np.pi * covariance)[1] / 2))
+        log_densities, outlier_level = _log_densities(values, levels, covariances)
+        joint = priors * np.exp(log_densities - outlier_level)
+        total = joint.sum(0) + 1
+        log_likelihoods.append(float(np.log(total).mean() + outlier_level))
 
         posteriors = joint / total
         factors *= (posteriors.sum(1) + 1) / (priors @ posteriors.sum(0) + 1)
         factors /= factors.sum()
-        covariance = _covariance(values, levels, posteriors)
-    return PartialVolumeMixture(
-        tissues.means, _MIXES, posteriors.mean(1), covariance, log_likelihoods
-    ), factors
+        covariances[:] = tissue = _covariance(values, levels[_TISSUE], posteriors[_TISSUE])
+        for states in _FLUID_STATES:
+            scatter = _covariance(values, levels[states], posteriors[states])
+            covariances[states] = _stretched(tissue, scatter, levels[FLUID] - levels[GREY])
+    mixture = PartialVolumeMixture(
+        tissues.means, _MIXES, posteriors.mean(1), covariances[GREY], log_likelihoods
+    )
+    return BrainModel(mixture, patches, field, factors, covariances)
 
 
-def _as_typical_tissue(
-    values: Singles, anatomy: Anatomy, inside: NDArray[np.bool_], mixture: PartialVolumeMixture
-) -> Singles:
-    """The values of the voxels `inside`, with deep structures and outliers made to look like their tissue."""
-    means, covariance = mixture.means.astype(np.float32), mixture.covariance
-    values -= (means[WHITE] - means[GREY])[:, None] * anatomy.whiteness[inside]
-    distances = _distances(values, _MIXES @ means, covariance).min(0)
-    outliers = np.flatnonzero(distances > (_OUTLIER_DISTANCE + 0.3 * len(values)) ** 2)
+def _log_posteriors(values: Singles, anatomy: Anatomy, model: BrainModel) -> Singles:
+    """Pure and mixed classes by voxels, before the neighbours have had their say."""
+    means = model.mixture.means.astype(np.float32)
+    values -= (means[WHITE] - means[GREY])[:, None] * anatomy.whiteness
+    scores, outlier_level = _log_densities(values, _MIXES @ means, model.covariances)
+    outliers = np.flatnonzero(scores.max(0) < outlier_level)
+    for row, mix, factor in zip(scores, _PRIOR_POWER * _MIXES, model.prior_factors, strict=True):
+        row += float(mix[FLUID]) * anatomy.fluid_odds + float(mix[WHITE]) * anatomy.white_odds
+        row += _PRIOR_SHARE * math.log(factor)
 
-    # An outlier goes by the atlas and the first channel, for the others may be blurred or missing here.
-    deviations = (values[0, outliers] - means[:, :1]) / np.sqrt(covariance[0, 0])
-    beyond_fluid = deviations[FLUID] * (means[FLUID, 0] - means[GREY, 0]) > 0
-    deviations[FLUID, beyond_fluid] = 0
-    log_priors = anatomy.log_priors(np.unravel_index(np.flatnonzero(inside)[outliers], inside.shape))
-    scores = log_priors + _OUTLIER_LOG_ODDS - np.minimum(deviations**2 / 2, _MOST_EVIDENCE)
-    values[:, outliers] = means[scores.argmax(0)].T
-    values[:, ~anatomy.brain[inside]] = means[FLUID, :, None]
-    return values
+    scores[:, outliers] = _RULED_OUT
+    scores[: len(means), outliers] = _outlier_scores(values[0, outliers], model) + anatomy.log_priors(
+        outliers
+    )
+    scores[:, ~anatomy.brain] = _RULED_OUT
+    scores[FLUID, ~anatomy.brain] = 0
+    return scores
+
+
+def _outlier_scores(first_channel: Singles, model: BrainModel) -> Floats:
+    """Tissues by outliers. Only the first channel counts, for the others may be blurred or missing there."""
+    fluid, grey, white = levels = model.mixture.means[:, :1]
+    deviations = (first_channel - levels) / model.deviations[: len(levels), None]
+    evidence = np.maximum(-(deviations**2) / 2, -_MOST_EVIDENCE)
+    # In any sequence a lesion departs from white matter as grey matter does, and a vessel the other way.
+    odds = np.where((first_channel - white) * (grey - white) > 0, _LESION_ODDS, _VESSEL_ODDS)
+    nearest_fluid = (first_channel - (fluid + grey) / 2) * (fluid - grey) > 0
+    return np.where(nearest_fluid, [[0], [_RULED_OUT], [_RULED_OUT]], evidence + odds)
+
+
+def _log_densities(values: Singles, levels: Floats, covariances: Floats) -> tuple[Singles, float]:
+    """Pure and mixed classes by voxels, and the level below which a voxel is an outlier."""
+    peaks = -np.linalg.slogdet(2 * np.pi * covariances)[1] / 2
+    densities = np.empty((len(levels), values.shape[1]), np.float32)
+    for states in (_TISSUE, *_FLUID_STATES):
+        distances = _distances(values, levels[states], covariances[states[0]])
+        densities[states] = float(peaks[states[0]]) - distances / 2
+    return densities, float(peaks[GREY] - _OUTLIER_DISTANCE**2 / 2 - len(values))
 
 
 def _distances(values: NDArray[Any], levels: NDArray[Any], covariance: Floats) -> NDArray[Any]:
@@ -231,6 +267,13 @@ def _covariance(values: Singles, levels: Floats, weights: NDArray[Any]) -> Float
         deviations = values - level[:, None]
         scatter += (deviations * own_weights) @ deviations.T
     return scatter / (weights.sum() + 1e-30) + _LEAST_VARIANCE * np.eye(len(values))
+
+
+def _stretched(covariance: Floats, scatter: Floats, way: Floats) -> Floats:
+    """`covariance`, with as much variance as `scatter` has along `way`, if that is more."""
+    projection = np.linalg.solve(covariance, way)
+    excess = projection @ (scatter - covariance) @ projection / ((projection @ way) ** 2 + 1e-30)
+    return covariance + max(excess, 0) * np.outer(way, way)
 
 
 def _softmax(logs: NDArray[Any]) -> NDArray[Any]:

@@ -110,9 +110,10 @@ def _as_fit(frame: Frame, scan: TissueScan, model: TissueModel, labelling: Label
 def _gaussians(model: TissueModel, origin: float, unit: float) -> list[Gaussian]:
     mixture = model.mixture
     levels = origin + unit * mixture.mixes @ mixture.means[:, 0]
-    deviation = unit * np.sqrt(mixture.covariance[0, 0])
-    states = zip(mixture.mixes.argmax(1), mixture.weights, levels, strict=True)
-    return [Gaussian(int(index), weight, level, deviation) for index, weight, level in states]
+    states = zip(
+        mixture.mixes.argmax(1).tolist(), mixture.weights, levels, unit * model.deviations, strict=True
+    )
+    return [Gaussian(*state) for state in states]
 
 
 def _posteriors(frame: Frame, labelling: Labelling) -> NDArray[np.float32]:
