@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Flags, Floats, Indices, Labels, Singles
-from voxlearn.algorithms.registration.pyramid import Volume, smoothed
+from voxlearn.algorithms.arrays import Flags, Floats, Indices, Singles
+from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.distance_map import squared_distance_map
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.images.image import Image
@@ -24,6 +24,7 @@ VOXEL = 2.0
 FLUID, GREY, WHITE = range(3)
 
 _SHELLS = (0, 3, 6, 10, 15)  # mm outside the brain: roughly fluid, bone, marrow and scalp
+_RIM = 3  # mm
 _MARGIN = 3  # voxels added above and below the grid of the files, which the brain nearly touches
 
 
@@ -48,22 +49,6 @@ class Atlas:
         return tuple(index * VOXEL + float(self.affine[axis, 3]) for axis, index in enumerate(indices))
 
     @cached_property
-    def labels(self) -> Labels:
-        """Parts that are each of one brightness in any contrast; -1 far from the brain.
-
-        Three tissues, then shells round the brain, which stand in for the missing skull and scalp. Those of
-        the vault are apart from those of the base, where face and neck adjoin.
-        """
-        _, y, z = self.coordinates
-        shell = sum((self.distance > edge).view(np.int8) for edge in _SHELLS)
-        is_base = z < 0.3 * y - 10  # below a plane from the brow to the back of the head
-        fluid, grey, white = self.tissues
-        tissue = (np.maximum(grey, white) > fluid) * (1 + (white > grey).view(np.int8))
-        labels = np.where(shell > 0, WHITE + shell + is_base * np.int8(len(_SHELLS) - 1), tissue)
-        labels[shell == len(_SHELLS)] = -1
-        return labels
-
-    @cached_property
     def inner_detail(self) -> tuple[Floats, Flags, Singles]:
         """A grid of 4 mm: its affine, the voxels deep in the brain, and the `detail` of grey and white."""
         distance, *tissues = (
@@ -72,21 +57,44 @@ class Atlas:
         core = distance.values < -6
         return distance.affine, core, np.stack([detail(tissue.values, core) for tissue in tissues])
 
-    @cached_property
-    def _labelled(self) -> Indices:
-        return np.flatnonzero(self.labels >= 0)
+    def deformed(self, values: Singles, field: Singles) -> Singles:
+        """A map on this grid, looked up where `field` displaces each voxel to."""
+        source = Volume(np.array(values, np.float32, order="C"), self.affine)
+        return source.onto(self.affine, self.shape, field)
 
-    def sample(self, count: int) -> tuple[Floats, Labels]:
-        """Positions spread without a pattern, and their labels."""
-        chosen = self._labelled[even_sample(np.ones(len(self._labelled), bool), count)]
+    def sample(self, count: int, *, shells: bool) -> tuple[Floats, Indices]:
+        """Positions spread without a pattern, and labels of parts that are each of one brightness.
+
+        They are the three tissues, with a rim of fluid. With `shells`, layers round the brain stand in for
+        the missing skull and scalp. Those of the vault are apart from those of the base, by face and neck.
+        """
+        reach = _SHELLS[-1] if shells else _RIM
+        chosen = even_sample(self.distance < reach, count)
         indices = np.column_stack(np.unravel_index(chosen, self.shape))
-        return Volume(self.labels, self.affine).positions(indices), self.labels.ravel()[chosen]
+        positions = transformed(self.affine, indices)
+        labels = self.tissues.reshape(3, -1)[:, chosen].argmax(axis=0)
+        if shells:
+            shell = np.searchsorted(_SHELLS, self.distance.ravel()[chosen])
+            is_base = positions[:, 2] < 0.3 * positions[:, 1] - 10  # below a plane from brow to occiput
+            labels = np.where(shell > 0, WHITE + shell + is_base * (len(_SHELLS) - 1), labels)
+        return positions, labels
 
 
 def detail(values: Singles, inside: Flags) -> Singles:
     """Values less the mean of those nearby that are `inside`."""
     sums, shares = smoothed(np.stack([values * inside, inside]), 1.5)
     return values - sums / (shares + 1e-6)
+
+
+def enclosed(solid: Flags, axes: int) -> Flags:
+    """What is solid, or has something solid on both sides along at least so many `axes`."""
+    count = np.zeros(solid.shape, np.uint8)
+    for axis, length in enumerate(solid.shape):
+        places = np.indices(solid.shape, np.int16, sparse=True)[axis]
+        last = (solid * (places + 1)).max(axis, keepdims=True) - 1
+        first = length - (solid * (length - places)).max(axis, keepdims=True)
+        count += (places >= first) & (places <= last)
+    return count >= axes
 
 
 def read_template(name: str) -> Image:
@@ -102,8 +110,7 @@ def read_template(name: str) -> Image:
 def brain_atlas() -> Atlas:
     """The atlas, made once in a process."""
     (brain, affine), (grey, _), (white, _) = map_threads(_coarse_map, ("t1", "gm", "wm"))
-    # The T1's own outline leaves out the cisterns and parts of the ventricles.
-    inside = (brain > 0.5) | (smoothed(brain, 2.0) > 0.62)
+    inside = enclosed(brain > 0.5, axes=3)  # the T1 has holes in the ventricles and cisterns
     inwards, outwards = (np.sqrt(squared_distance_map(side, [VOXEL] * 3)) for side in (~inside, inside))
     distance = smoothed(np.where(inside, VOXEL / 2 - inwards, outwards - VOXEL / 2), 0.7)
     grey, white = grey * inside, white * inside

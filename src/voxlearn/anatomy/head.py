@@ -5,16 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats, Singles
-from voxlearn.algorithms.registration.deformable import Level, register_deformable
-from voxlearn.algorithms.registration.pyramid import Volume, smoothed
+from voxlearn.algorithms.registration.pyramid import Volume
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import VOXEL, brain_atlas
-from voxlearn.anatomy.head_pose import FOREGROUND, find_pose
+from voxlearn.anatomy.atlas_fit import fit_atlas
+from voxlearn.anatomy.head_pose import SMALLEST_BRAIN, Pose, find_pose, shows_skull
 from voxlearn.images.axes import turned_to
 from voxlearn.images.image import Image
 from voxlearn.images.modality import modality_of
+from voxlearn.images.padding import find_padding, without_padding
+from voxlearn.runtime.errors import MethodFailedError
+from voxlearn.runtime.threads import blocks
 
-_LEVELS = (Level(8, 15, 1.5, 0.7), Level(4, 20, 1.5, 0.6), Level(2, 6, 1.5, 0.6))
+# Other organs and phantoms reach a likeness of 0.12. Enhanced T1 in slices of 6.5 mm gives 0.22 or more.
+_LEAST_LIKENESS = 0.17
+_LEAST_CONTRAST = 0.1  # of fluid with white matter. In CT it is 0.03 of the step from air.
+_USUAL_SCALES = (0.65, 1.25)  # of a brain along any axis, against the template
+_STRIPPED_REACH = 10  # mm from the brain: what another program left beyond that is no brain
 
 
 @dataclass(frozen=True)
@@ -50,64 +57,116 @@ class Head:
 
     def from_atlas(self, values: Singles, box: Box | None = None) -> Singles:
         """Any map on the grid of `brain_atlas()`, carried over to the scan."""
-        atlas = brain_atlas()
-        source = Volume(np.array(values, np.float32, order="C"), atlas.affine)
-        warped = Volume(source.onto(atlas.affine, atlas.shape, self.field), atlas.affine)
-        spans = [
-            range(length)[part]
-            for length, part in zip(self.brain.shape, box or [slice(None)] * 3, strict=True)
-        ]
-        to_scan = np.diag([*(span.step for span in spans), 1.0])
-        to_scan[:3, 3] = [span.start for span in spans]
-        return warped.onto(self.to_atlas @ to_scan, tuple(map(len, spans)))
+        warped = brain_atlas().deformed(values, self.field)
+        return _on_scan(warped, self.to_atlas, self.brain.shape, box or (slice(None),) * 3)
 
 
 def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
-    """Fit the atlas to one channel. None if that is no MRI of an adult's brain."""
+    """Fit the atlas to one channel of a scan, and extract the brain.
+
+    Parameters
+    ----------
+    scan
+        T1 with or without contrast, T2 or FLAIR, with or without the skull.
+    inside
+        The user's mask. One that is too small for a brain marks something else, such as a tumour.
+
+    Returns
+    -------
+    Head or None
+        None if the scan is no MRI of an adult's brain.
+
+    Raises
+    ------
+    MethodFailedError
+        If it shows a head, but the atlas does not fit.
+    """
     if not _may_be_brain_mri(scan, inside):
         return None
-    turned = turned_to(scan, np.eye(3)[::-1])
-    small = Volume(turned.data, turned.affine).shrunk(VOXEL)
-    low, high = np.percentile(small.values[::2, ::2, ::2], [2, 99]).tolist()
+    padding = find_padding([scan])
+    small, low, high = _working_copy(scan, padding)
     if high <= low:
         return None
-    small = Volume((small.values - low) / (high - low), small.affine)
     atlas = brain_atlas()
-    pose, quality = find_pose(small, atlas)
-    seen = small.onto(pose @ atlas.affine, atlas.shape)
-    covered = small.covers(pose @ atlas.affine, atlas.shape)
-    if quality < 0.2:
+    pose = find_pose(small, atlas)
+    if not _is_brain(pose, small, scan.name):
         return None
-    labels = atlas.labels
-    means = np.array(
-        [
-            np.median(seen[(labels == k) & covered]) if ((labels == k) & covered).any() else 0
-            for k in range(labels.max() + 1)
-        ],
-        np.float32,
-    )
-    tissue_means = [
-        np.median(seen[(tissue > 0.8) & covered & (atlas.distance < -6)]) for tissue in atlas.tissues
-    ]
-    expected = np.where(atlas.distance < 0, np.tensordot(tissue_means, atlas.tissues, 1), means[labels])
-    weights = (covered & (atlas.distance < 6)).astype(np.float32)
-    field = register_deformable(
-        Volume(seen, atlas.affine), Volume(smoothed(expected, 0.6), atlas.affine), np.eye(4), _LEVELS, weights
-    )
-    stripped = bool(np.mean(seen[covered & (atlas.distance > 8) & (labels >= 0)] > FOREGROUND / 2) < 0.1)
-    to_atlas = np.linalg.solve(pose, scan.affine)
-    distance = Volume(
-        Volume(atlas.distance, atlas.affine).onto(atlas.affine, atlas.shape, field), atlas.affine
-    ).onto(to_atlas, scan.shape)
-    brain = (distance < 10) & (scan.data > low) if stripped else distance < 0
-    fluid, grey, white = (float(low + mean * (high - low)) for mean in tissue_means)
-    return Head(brain, (fluid, grey, white), stripped, quality, to_atlas, field)
+
+    grid = pose.matrix @ atlas.affine
+    seen, covered = small.onto(grid, atlas.shape), small.covers(grid, atlas.shape)
+    fit = fit_atlas(seen, covered, atlas)
+    if abs(fit.means[0] / fit.means[2] - 1) < _LEAST_CONTRAST:
+        return None
+
+    to_atlas = np.linalg.solve(pose.matrix, scan.affine)
+    scalp = seen[covered & (np.abs(fit.distance - _STRIPPED_REACH) < 3)]
+    stripped = padding is not None and np.count_nonzero(scalp < 0.01) > 0.8 * len(scalp)
+    if padding is not None and stripped:
+        brain = _positive(_STRIPPED_REACH - fit.distance, to_atlas, scan.shape)
+        brain &= without_padding([scan], padding)
+    else:
+        brain = _positive(fit.outline(), to_atlas, scan.shape)
+    fluid, grey, white = (low + mean * (high - low) for mean in fit.means.tolist())
+    return Head(brain, (fluid, grey, white), bool(stripped), pose.likeness, to_atlas, fit.field)
 
 
 def _may_be_brain_mri(scan: Image, inside: Flags | None) -> bool:
-    if scan.ndim != 3 or modality_of(scan) not in (None, "MR", "OT") or max(scan.spacing) > 10:
+    """What the header tells, before anything is compiled."""
+    if scan.ndim != 3 or scan.data.dtype == bool or max(scan.spacing) > 10:
         return False
-    thinnest, middle, _ = np.sort(np.multiply(scan.shape, scan.spacing))
-    if thinnest < 40 or middle < 110:
+    shortest, middle, longest = np.sort(np.multiply(scan.shape, scan.spacing))
+    if shortest < 40 or not 110 < middle < 500 or longest > 1000:
         return False
-    return inside is None or np.count_nonzero(inside) * scan.voxel_size > 250_000
+    if inside is not None and np.count_nonzero(inside) * scan.voxel_size < SMALLEST_BRAIN:
+        return False
+    return modality_of(scan) in (None, "MR", "OT")
+
+
+def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volume, float, float]:
+    """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue; and the values of those two."""
+    turned = turned_to(scan, np.eye(3)[::-1])  # so that the order of storage cannot matter
+    small = Volume(turned.data, turned.affine).shrunk(VOXEL)
+    sample = small.values[::2, ::2, ::2].ravel()
+    low = float(np.percentile(sample, 2))
+    high = float(np.percentile(sample[sample >= min(sample.mean(dtype=float), sample.max())], 97))
+    if padding is not None and padding[0] > low + 0.05 * (high - low):
+        # A brain in standard scores is padded with a value from amid its own.
+        darkest = np.float32(2 * low - padding[0])
+        return _working_copy(scan.with_data(np.where(scan.data == padding[0], darkest, scan.data)), None)
+    values = np.clip((small.values - low) / ((high - low) or 1), 0, 4)
+    return Volume(values, small.affine), low, high
+
+
+def _is_brain(pose: Pose, small: Volume, name: str) -> bool:
+    scales = np.linalg.svd(pose.matrix[:3, :3], compute_uv=False)
+    if pose.likeness < _LEAST_LIKENESS:
+        if not (pose.likeness and shows_skull(small, pose.matrix)):
+            return False
+        fact = f"its likeness to the atlas is {pose.likeness:.2f}, and at least {_LEAST_LIKENESS} is needed"
+    elif scales.min() < _USUAL_SCALES[0] or scales.max() > _USUAL_SCALES[1]:
+        fact = f"its brain would be {scales.min():.2f} to {scales.max():.2f} times as wide as the atlas's"
+    else:
+        return True
+    raise MethodFailedError(
+        f"{name} shows a head, but the brain atlas does not fit it: {fact}.\n"
+        'Check the scan for artefacts and a wrong voxel size, or give a brain mask and `atlas="none"`.'
+    )
+
+
+def _on_scan(values: Singles, to_atlas: Floats, shape: tuple[int, ...], box: Box) -> Singles:
+    """A map on the atlas's grid, at the voxels of a box of the scan. It is in Fortran order, as scans are."""
+    spans = [range(length)[part] for length, part in zip(shape, box, strict=True)]
+    to_scan = np.diag([*(span.step for span in spans), 1.0])
+    to_scan[:3, 3] = [span.start for span in spans]
+    grid = (to_atlas @ to_scan)[:, [2, 1, 0, 3]]
+    return Volume(values, brain_atlas().affine).onto(grid, tuple(map(len, spans[::-1]))).T
+
+
+def _positive(values: Singles, to_atlas: Floats, shape: tuple[int, ...]) -> Flags:
+    """Where on the scan a map is positive. The atlas's faces are not, since their values go on outwards."""
+    bounded = np.pad(values[1:-1, 1:-1, 1:-1], 1, constant_values=-1)
+    inside = np.empty(shape, bool, order="F")
+    for start, stop in blocks(shape[2], 64):  # to bound the memory
+        box = (slice(None), slice(None), slice(start, stop))
+        inside[box] = _on_scan(bounded, to_atlas, shape, box) > 0
+    return inside

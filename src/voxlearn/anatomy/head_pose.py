@@ -5,47 +5,84 @@ contrast. It has many local maxima, so a few steps are taken from many starts, a
 """
 
 from itertools import permutations, product
+from typing import NamedTuple
 
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.registration.mutual_information import MutualInformation
-from voxlearn.algorithms.registration.pyramid import Volume, smoothed
+from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.regions import even_sample
-from voxlearn.anatomy.atlas import Atlas, detail
+from voxlearn.anatomy.atlas import Atlas, detail, enclosed
+from voxlearn.runtime.threads import map_threads
 
 FOREGROUND = 0.12
 """Of a scan's bright values: air and bone are darker."""
+SMALLEST_BRAIN = 250_000
+"""In mm³: a fifth of a brain is the least that can be recognised."""
 
 _USUAL_SCALE = 0.92  # the template is larger than most brains
 _CENTRE = np.array([0.0, -20.0, 10.0])  # of the atlas's brain
+_SEMIAXES = np.array([70.0, 88.0, 70.0])  # of its vault
+_STIFFNESS = 0.3  # keeps a brain's proportions where the scan shows only a part of it
 _CROWN = 78.0  # mm from there to the top of a head
 _LARGEST_STRIPPED = 2.4e6  # mm³
 
 
-def find_pose(scan: Volume, atlas: Atlas) -> tuple[Floats, float]:
-    """Fit the atlas to a scan of about 2 mm whose values run from 0 to about 1. Returns the likeness too."""
-    even = _evened(scan)
-    coarse = even.shrunk(4)
-    body = _enclosed(scan.shrunk(4).values > FOREGROUND)
+class Pose(NamedTuple):
+    matrix: Floats
+    """Takes MNI coordinates to those of the scan."""
+    likeness: float
+    """The correlation of the detail inside the brain with the atlas's, less for a brain that is cut short."""
+
+
+def find_pose(scan: Volume, atlas: Atlas) -> Pose:
+    """Fit the atlas to a scan of about 2 mm whose values run from 0 in air to about 1."""
+    coarse = scan.shrunk(4)
+    body = enclosed(coarse.values > FOREGROUND, axes=2)
+    volume = np.count_nonzero(body) * coarse.spacing.prod()
+    if volume < SMALLEST_BRAIN:
+        return Pose(np.eye(4), 0.0)
     starts = _starts(Volume(body, coarse.affine))
-    # The skin is a stronger edge than the brain's, so the air is left out, unless the skull may be gone.
-    views = [smoothed(body, 1.0) > 0.9]
-    if np.count_nonzero(body) * coarse.spacing.prod() < _LARGEST_STRIPPED:
-        views.append(np.ones_like(body))
-    blurred = _equalised(coarse.blurred(2), body)
-    sharp = _equalised(coarse, body)
-    found = []
-    for known in views:
-        rough = MutualInformation(*atlas.sample(1000), blurred, 10, known)
+    even = _evened(coarse)
+    blurred, sharp = _equalised(even.blurred(2), body), _equalised(even, body)
+    with_shells, without_shells = atlas.sample(1000, shells=True), atlas.sample(4000, shells=False)
+
+    def candidates(known: Flags | None) -> Floats:
+        rough = MutualInformation(*with_shells, blurred, 10, known)
         fits = rough.maximise(starts, "rigid", reach=8, steps=8)
         fits = rough.maximise(fits.matrices[:30], "rigid", reach=6, steps=12)
-        closer = MutualInformation(*atlas.sample(4000), sharp, 16, known)
-        fits = closer.maximise(_distinct(fits.matrices)[:8], "affine", reach=4, steps=20, stiffness=0.3)
-        found.extend(fits.matrices)
-    scores = _likeness(even, atlas, found)
-    best = int(np.argmax(scores))
-    return found[best], scores[best]
+        # Free to change its size, the atlas would shrink until its shells lay on the cortex.
+        close = MutualInformation(*without_shells, sharp, 16, known)
+        fits = close.maximise(_distinct(fits.matrices)[:8], "affine", reach=4, steps=20, stiffness=_STIFFNESS)
+        return fits.matrices[:4]
+
+    # The skin is a stronger edge than the brain's, so the air is left out, unless the skull may be gone.
+    matrices = list(candidates(smoothed(body, 1.0) > 0.9))
+    if volume < _LARGEST_STRIPPED:
+        matrices.extend(candidates(None))
+    poses = map_threads(lambda matrix: Pose(matrix, _likeness(even, atlas, matrix)), matrices)
+    return max(poses, key=lambda pose: pose.likeness)
+
+
+def shows_skull(scan: Volume, matrix: Floats) -> bool:
+    """Whether most rays through the vault pass tissue, dark bone, brighter scalp and air, above a face."""
+    across, along = np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1)
+    directions = np.column_stack([across, along, np.full_like(across, 0.8)])
+    directions *= _SEMIAXES / np.linalg.norm(directions, axis=1, keepdims=True)
+    rays = _nearest(scan, matrix, _CENTRE + directions[:, None] * np.arange(0.7, 1.5, 0.02)[:, None])
+    brain = np.nanmedian(np.append(rays[:, :8], FOREGROUND))
+    darkest = np.fmin.accumulate(rays, axis=1)
+    has_scalp = ((darkest < 0.6 * brain) & (rays > darkest + 0.3 * brain)).any(axis=1)
+    face = _nearest(scan, matrix, np.column_stack([40 * across, 50 + 20 * along, np.full_like(across, -60)]))
+    return bool(np.mean(has_scalp & ~(rays[:, -1] > FOREGROUND)) > 0.6 and np.mean(face < FOREGROUND) < 0.8)
+
+
+def _nearest(scan: Volume, matrix: Floats, positions: Floats) -> Floats:
+    """The scan's values at MNI positions, and NaN beyond it."""
+    indices = np.rint(transformed(np.linalg.solve(scan.affine, matrix), positions)).astype(int)
+    clipped = indices.clip(0, np.subtract(scan.values.shape, 1))
+    return np.where((indices == clipped).all(axis=-1), scan.values[*np.moveaxis(clipped, -1, 0)], np.nan)
 
 
 def _distinct(poses: Floats) -> Floats:
@@ -56,33 +93,23 @@ def _distinct(poses: Floats) -> Floats:
     return poses[~np.tril(gaps < 6, -1).any(axis=1)]
 
 
-def _likeness(scan: Volume, atlas: Atlas, poses: list[Floats]) -> list[float]:
-    """How well the atlas's tissues explain the detail of 5 to 20 mm inside the brain, as a correlation.
+def _likeness(scan: Volume, atlas: Atlas, matrix: Floats) -> float:
+    """How well the atlas's tissues explain the detail of 5 to 20 mm inside the brain.
 
     The outline does not count, so any other organ or phantom of the same shape scores near 0.
     """
     affine, core, patterns = atlas.inner_detail
-    coarse = scan.blurred(1.5)
-    scores = []
-    for pose in poses:
-        seen = np.minimum(coarse.onto(pose @ affine, core.shape), 1)
-        counted = core & scan.covers(pose @ affine, core.shape)
-        if counted.sum() < core.sum() / 5:
-            scores.append(0.0)
-            continue
-        products = np.cov(np.vstack([detail(seen, counted)[counted], patterns[:, counted]]))
-        explained = products[0, 1:] @ np.linalg.solve(products[1:, 1:], products[0, 1:])
-        scores.append(float(np.sqrt(explained / (products[0, 0] + 1e-8))))
-    return scores
-
-
-def _enclosed(tissue: Flags) -> Flags:
-    """Tissue, and what has tissue on both sides along two axes or more."""
-    count = np.zeros(tissue.shape, np.uint8)
-    for axis in range(3):
-        before = np.logical_or.accumulate(tissue, axis)
-        count += before & np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
-    return count >= 2
+    counted = core & scan.covers(matrix @ affine, core.shape)
+    share = np.count_nonzero(counted) / np.count_nonzero(core)
+    if share < 0.2:
+        return 0.0
+    found = detail(scan.onto(matrix @ affine, core.shape), counted)[counted]
+    usual = 2 * np.abs(found).mean()  # beyond lie vessels and lesions
+    rows = np.vstack([found.clip(-usual, usual), patterns[:, counted]], dtype=float)
+    rows -= rows.mean(axis=1, keepdims=True)
+    products = np.einsum("in,jn->ij", rows, rows) / rows.shape[1]
+    explained = products[0, 1:] @ np.linalg.solve(products[1:, 1:], products[0, 1:])
+    return float(np.sqrt(np.sqrt(share) * explained / (products[0, 0] + 1e-8)))
 
 
 def _equalised(scan: Volume, body: Flags) -> Volume:

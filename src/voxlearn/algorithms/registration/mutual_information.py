@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Flags, Floats, Labels, Singles, unsigned
+from voxlearn.algorithms.arrays import Flags, Floats, Indices, Labels, Singles, unsigned
 from voxlearn.algorithms.registration.pyramid import Volume, interpolate
 from voxlearn.algorithms.simd import f32
 from voxlearn.runtime.jit import kernel
@@ -43,7 +43,7 @@ class MutualInformation:
     """
 
     def __init__(
-        self, points: Floats, classes: Labels, moving: Volume, bins: int, known: Flags | None = None
+        self, points: Floats, classes: Indices, moving: Volume, bins: int, known: Flags | None = None
     ) -> None:
         self._points = np.ascontiguousarray(points, np.float32)
         self._classes = classes.astype(np.int32)
@@ -61,7 +61,7 @@ class MutualInformation:
         motions = _motions(self._points, kind)
         unstrained = np.linalg.inv(starts[:, :3, :3])
 
-        def measure(matrices: Floats, which: Labels) -> tuple[Floats, Floats]:
+        def measure(matrices: Floats, which: Indices) -> tuple[Floats, Floats]:
             scores, slopes = self._measure(matrices)
             linear, undo = matrices[:, :3, :3], unstrained[which]
             stretch = linear @ undo
