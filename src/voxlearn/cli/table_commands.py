@@ -47,9 +47,8 @@ def cluster(
     if probabilities and options.get("method") != "gmm":
         raise InputError("--probabilities needs --method gmm, the only one that has them.")
     with run.start(inputs=[table, tables.join], outputs=[output, save]) as running:
-        source = tables.matrix(table) if options.get("distances") else tables.table(table)
         with where.connect(output) as client:
-            result = vl.find_clusters(source, client=client, **options)
+            result = vl.find_clusters(table, tables=tables, client=client, **options)
         if save:
             model = result.model.anonymised() if run.anonymous else result.model
             model.save(save)
@@ -81,9 +80,8 @@ def embed(
     """
     check_table_output(output)
     with run.start(inputs=[table, tables.join], outputs=[output]) as running:
-        source = tables.matrix(table) if options.get("distances") else tables.table(table)
         with where.connect(output) as client:
-            result = vl.embed_table(source, client=client, **options)
+            result = vl.embed_table(table, tables=tables, client=client, **options)
         vl.write_table(result.table, output)
         return running.finish(result)
 
@@ -119,7 +117,7 @@ def train(
     outputs = [output, out_of_fold, tested, export]
     with run.start(inputs=[table, test, tables.join], outputs=outputs) as running:
         with where.connect(output) as client:
-            study = vl.train(tables.table(table), test=test and tables.table(test), client=client, **options)
+            study = vl.train(table, test=test, tables=tables, client=client, **options)
             study = study.save(output)
         vl.write_table(study.predictions, out_of_fold)
         if tested and study.holdout:
@@ -161,7 +159,7 @@ def predict(
     check_table_output(output)
     with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
         with where.connect(output) as client:
-            result = vl.predict(model, tables.table(table), client=client, **options)
+            result = vl.predict(model, table, tables=tables, client=client, **options)
         vl.write_table(result.predictions, output)
         return running.finish(result)
 
@@ -186,5 +184,4 @@ def evaluate(
         One row per case, with the truth and the model's output.
     """
     with run.start(inputs=[table, reference, tables.join]) as running:
-        compared = reference and tables.second_table(reference)
-        return running.finish(vl.evaluate(tables.table(table), reference=compared, **options))
+        return running.finish(vl.evaluate(table, reference=reference, tables=tables, **options))

@@ -16,7 +16,7 @@ from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, rea
 from voxlearn.evaluation.shift import Shift, check_shift
 from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.class_labels import Task
 from voxlearn.metrics.probabilities import surprises
@@ -50,6 +50,7 @@ def evaluate(
     beta: float = 1,
     seed: int = 0,
     rule: ThresholdRule = ThresholdRule(),
+    tables: TableReading = TableReading(),
 ) -> Evaluation:
     """Measure any model's predictions, with 95% intervals, plots and pitfall checks.
 
@@ -84,6 +85,8 @@ def evaluate(
     rule
         The threshold, for two classes. By default probabilities are cut at 0.5, and other scores by
         Youden's index. Its fields can be given as keywords, as in `sensitivity=0.9`.
+    tables
+        How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
 
     Returns
     -------
@@ -101,7 +104,9 @@ def evaluate(
     0.75
     """
     check_count("seed", seed, 0)
-    table = as_table(table)
+    table = tables.table(table)
+    if reference is not None:
+        reference = tables.second_table(reference)
     columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:
         raise InputError(f"Name the model's output in {table_name(table)} with `score=` or `prediction=`.")
@@ -113,7 +118,7 @@ def evaluate(
     described = _features(table, features, [columns.target, *columns.outputs, patient])
     settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
     result = Evaluation(
-        shift=None if reference is None else _shift(table, described, as_table(reference), patients, seed),
+        shift=None if reference is None else _shift(table, described, reference, patients, seed),
         source=table_name(table),
         id_groups=[name for name in groups if name in (patient, *id_columns(table))],
         settings={**settings, "patient": patient, "by": groups or None, "beta": beta, "seed": seed},

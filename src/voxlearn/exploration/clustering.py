@@ -27,6 +27,7 @@ from voxlearn.exploration.observations import Observations, observe
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.matrices import Dissimilarities
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.clustering import NOISE, MatchedConfusion, adjusted_rand, matched_confusion, variation
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError
@@ -256,6 +257,7 @@ def find_clusters(
     seed: int = 0,
     selection: ColumnChoice = ColumnChoice(),
     options: ClusteringOptions = ClusteringOptions(),
+    tables: TableReading = TableReading(),
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Clustering:
@@ -279,6 +281,8 @@ def find_clusters(
         That space's dimensions. By default pca keeps 90% of the variance, and the others keep 2.
     seed
         Fixes every random choice.
+    tables
+        How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     client
         A Dask `Client` that measures the scans of a case list.
 
@@ -303,7 +307,7 @@ def find_clusters(
         raise InputError(
             "`components=` says how many to keep of an embedding. Name one, as in `embed='pca'`."
         )
-    data = observe(table, selection, reading, client)
+    data = observe(table, selection, tables, reading, client)
     if count and count > len(data):
         raise InputError(f"{data.source} has {len(data):,} rows, which cannot make {count:,} clusters.")
     settings = data.settings()

@@ -149,7 +149,7 @@ def warn_of_mistaken_shape(values: Floats, table: pd.DataFrame) -> None:
     elif count <= 3 and width >= 10 * count:
         warn(
             f"{table_name(table)} has {count} rows of {width:,} numbers. "
-            "If its columns are the cases, read it with `transpose=True`."
+            "If its columns are the cases, add `transpose=True`."
         )
 
 

@@ -15,6 +15,7 @@ from voxlearn.exploration.observations import Observations, observe
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.matrices import Dissimilarities
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
@@ -227,6 +228,7 @@ def embed_table(
     landmarks: int | None = None,
     seed: int = 0,
     selection: ColumnChoice = ColumnChoice(),
+    tables: TableReading = TableReading(),
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Embedding:
@@ -248,6 +250,8 @@ def embed_table(
         mds and isomap: map this many rows and place the rest. By default only above 10,000 rows.
     seed
         Fixes every random choice.
+    tables
+        How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     client
         A Dask `Client` that measures the scans of a case list.
 
@@ -262,7 +266,7 @@ def embed_table(
     ['component_1', 'component_2']
     """
     check_count("components", components)
-    data = observe(table, selection, reading, client, wanted_columns=components)
+    data = observe(table, selection, tables, reading, client, wanted_columns=components)
     method = method or natural_method(data)
     reduction = reduce_rows(
         data, method, components, smacof=smacof, neighbours=neighbours, landmarks=landmarks, seed=seed

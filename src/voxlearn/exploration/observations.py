@@ -28,8 +28,8 @@ from voxlearn.exploration.scaling_choice import choose_scaling, offsets_and_scal
 from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.matrices import Dissimilarities, as_dissimilarities
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.matrices import Dissimilarities
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
@@ -111,6 +111,7 @@ class Observations:
 def observe(
     source: "TableLike | Dissimilarities",
     selection: ColumnChoice,
+    tables: TableReading,
     reading: Reading,
     client: Executor | None,
     wanted_columns: int = 1,
@@ -120,8 +121,8 @@ def observe(
         raise InputError("For a matrix of dissimilarities, give `distances=True` instead of a metric.")
     check_choice("metric", selection.metric, METRICS)
     if selection.distances or isinstance(source, Dissimilarities):
-        return _from_matrix(as_dissimilarities(source), selection)
-    table = as_table(source)
+        return _from_matrix(tables.matrix(source), selection)
+    table = tables.table(source)
     measured = MeasuredTable(table)
     if feature_record(table) or _asks_to_be_measured(table, selection):
         measured = measure_for_training(table, None, selection.as_scanned, reading, client)
@@ -146,8 +147,7 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
     values, usable = fill_gaps(values, medians, columns)
     if len(values) < 2:
         raise InputError(
-            f"{table_name(table)} has one row of numbers. If its columns are the cases, read it with "
-            "`transpose=True`."
+            f"{table_name(table)} has one row of numbers. If its columns are the cases, add `transpose=True`."
         )
     note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
     refuse_huge(values, columns, table)

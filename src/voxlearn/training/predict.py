@@ -12,7 +12,7 @@ from voxlearn.datasets.class_outcome import Classes
 from voxlearn.exploration.clustering_model import ClusteringModel
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.io.stored_model import Model, open_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
@@ -70,7 +70,12 @@ class Prediction(Result):
 
 @job
 def predict(
-    model: Model | PathLike, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
+    model: Model | PathLike,
+    table: TableLike,
+    *,
+    tables: TableReading = TableReading(),
+    reading: Reading = Reading(),
+    client: Executor | None = None,
 ) -> Prediction:
     """Apply a saved model to a table or to the images of a case list.
 
@@ -80,6 +85,8 @@ def predict(
         A .vxl file from `train` or `cluster`.
     table
         The new cases. Columns are matched by name.
+    tables
+        How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     reading
         How the images of a case list are read.
     client
@@ -100,7 +107,7 @@ def predict(
         model = open_model(model, _TABLE_MODELS, otherwise=_FOR_IMAGES)
     if not isinstance(model, TrainedModel | ClusteringModel):
         raise InputError(f"This model cannot predict from a table. {_FOR_IMAGES}")
-    measured = model.measure(as_table(table), reading=reading, client=client)
+    measured = model.measure(tables.table(table), reading=reading, client=client)
     rows, failures, is_quantity = measured.table, measured.failures, False
     settings: dict[str, Any] = {"model": name, "kind": model.kind}
     if isinstance(model, TrainedModel):

@@ -22,7 +22,7 @@ from voxlearn.datasets.target_leakage import check_target_leakage
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
@@ -52,6 +52,7 @@ def train(
     validation: ValidationOptions = ValidationOptions(),
     rule: ThresholdRule = ThresholdRule(),
     feature_settings: FeatureSettings = FeatureSettings(),
+    tables: TableReading = TableReading(),
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Study:
@@ -82,6 +83,8 @@ def train(
         patient.
     feature_settings
         How the images of a case list are measured.
+    tables
+        How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     reading
         How the images of a case list are read.
     client
@@ -104,9 +107,9 @@ def train(
     >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
     """
     check_count("`seed=`", seed, 0)
-    table = as_table(table)
+    table = tables.table(table)
     if test is not None:
-        test = as_table(test)
+        test = tables.table(test)
     outcome = find_outcome(table, target, column_options.positive, column_options.task)
     space = SearchSpace.of(outcome, learning, rule, validation.per_patient)
     if validation.site:
