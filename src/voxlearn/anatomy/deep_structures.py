@@ -23,15 +23,16 @@ class _Structure(NamedTuple):
     slant: float
     """How far it moves outwards for each mm forwards."""
     whiteness: float
+    """Chosen on three brains with experts' labels, and as small as served there."""
 
 
 _STRUCTURES = {
-    "thalamus": _Structure((11.5, -18, 7), (10, 17, 10.5), -0.3, 0.35),
-    "pallidum": _Structure((19.5, -4, -1), (5, 11, 5.5), -0.5, 0.5),
-    "putamen": _Structure((26, 1, 2), (5.5, 17, 10.5), -0.28, 0.2),
-    "midbrain": _Structure((0, -21, -12), (18, 13, 9), 0, -0.2),
-    "pons": _Structure((0, -28, -31), (17, 14, 19), 0, -0.2),
-    "medulla": _Structure((0, -41, -57), (10, 10, 18), 0, -0.2),
+    "thalamus": _Structure((11.5, -18, 7), (10, 17, 10.5), -0.3, 0.45),
+    "pallidum": _Structure((19.5, -4, -1), (5, 11, 5.5), -0.5, 0.6),
+    "putamen": _Structure((26, 1, 2), (5.5, 17, 10.5), -0.28, 0.25),
+    "midbrain": _Structure((0, -21, -12), (18, 13, 9), 0, -0.15),
+    "pons": _Structure((0, -28, -31), (17, 14, 19), 0, -0.15),
+    "medulla": _Structure((0, -41, -57), (10, 10, 18), 0, -0.15),
 }
 
 

@@ -9,7 +9,6 @@ The constants were chosen on three of the six OASIS brains with experts' labels,
 scans of six patients.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from voxlearn.algorithms.tissue.captures import core_sites
 from voxlearn.algorithms.tissue.markov import Labelling, States, label_sites
 from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, mixes_between
 from voxlearn.algorithms.tissue.patches import Patches, sample_patches
-from voxlearn.algorithms.tissue.tissue_scan import NEIGHBOUR_STRENGTH, TissueScan
+from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.runtime.threads import serial_blas
 
 FLUID, GREY, WHITE = range(3)
@@ -31,7 +30,9 @@ _MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
 # The states that share a covariance. Fluid mixes over a far wider range of values than grey and white matter
 # do, which must not blur the border between those.
 _TISSUE, _FLUID_STATES = [GREY, WHITE, 5, 6], ([FLUID], [3, 4])
-_PRIOR_POWER = 0.5  # the atlas does not know where this brain's own folds lie
+_NEIGHBOUR_STRENGTH = 7.0
+# The atlas counts half, since it does not know where this brain's own folds lie.
+_ATLAS_WEIGHTS = 0.5 * _MIXES.astype(np.float32)
 _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
 # Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
 # that is no larger follows that and flattens true contrast. One twice as large is removed in full.
@@ -48,7 +49,7 @@ _RULED_OUT = -30.0
 
 
 class Anatomy(NamedTuple):
-    """What the atlas says of each voxel in the lattice's box."""
+    """What the atlas says of each voxel in the lattice's box, or of some of them."""
 
     fluid_odds: Singles
     white_odds: Singles
@@ -58,10 +59,12 @@ class Anatomy(NamedTuple):
     brain: NDArray[np.bool_]
     """What else the mask holds shapes no class, and counts as fluid."""
 
-    def log_priors(self, voxels: Any) -> Singles:
-        """Tissues by the voxels that an index picks, up to a term that the tissues share."""
-        fluid = self.fluid_odds[voxels]
-        return np.stack([fluid, np.zeros_like(fluid), self.white_odds[voxels]])
+    def at(self, index: Any) -> "Anatomy":
+        return Anatomy._make(part[index] for part in self)
+
+    def log_priors(self) -> Singles:
+        """Tissues by voxels, up to a term that the tissues share."""
+        return np.stack([self.fluid_odds, np.zeros_like(self.fluid_odds), self.white_odds])
 
 
 @dataclass(frozen=True)
@@ -88,19 +91,18 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
     """Learn the tissues' means, the bias field if `bias` allows it, and then the mixture."""
     lattice = scan.lattice
     sampled = tuple(lattice.positions(scan.sites))
-    typical = anatomy.brain[sampled] & (np.abs(anatomy.whiteness[sampled]) < 0.05)
     with serial_blas:
-        patches = sample_patches(lattice, scan.features, scan.sites[typical], scan.fences)
+        patches = sample_patches(lattice, scan.features, scan.sites[anatomy.brain[sampled]], scan.fences)
         positions = lattice.positions(patches.sites)
-        log_priors = anatomy.log_priors(tuple(positions))
+        here = anatomy.at(tuple(positions))
         in_core = np.isin(patches.sites, core_sites(lattice, patches.sites, _RIM))
-        tissues, field = _PureTissues(patches, log_priors, in_core), None
+        tissues, field = _PureTissues(patches, here.log_priors(), in_core), None
         if bias and scan.can_show_bias(patches):
             estimate = BiasEstimate(positions, lattice.crop, len(patches.values))
-            patches, field = _without_bias(patches, tissues, estimate)
+            patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
         for _ in range(4):
             tissues.update(patches)
-        return _fit_mixture(patches, field, log_priors, tissues)
+        return _fit_mixture(patches, field, here, tissues)
 
 
 def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing: float) -> Labelling:
@@ -114,14 +116,14 @@ def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing
     def fill(slab: slice) -> None:
         inside = lattice.mask[slab]
         values = np.stack([channel[slab][inside] for channel in channels]) / noise
-        here = Anatomy._make(part[slab][inside] for part in anatomy)
+        here = anatomy.at(slab).at(inside)
         for row, own in zip(box, _log_posteriors(values, here, model), strict=True):
             row[slab][inside] = own
 
     with serial_blas:
         lattice.map_slabs(fill)
     states = States(np.eye(len(_MIXES)), np.zeros(len(_MIXES)), _MIXES)
-    return label_sites(lattice, scores, states, strength=smoothing * NEIGHBOUR_STRENGTH, sweeps=4)
+    return label_sites(lattice, scores, states, strength=smoothing * _NEIGHBOUR_STRENGTH, sweeps=4)
 
 
 class _PureTissues:
@@ -163,13 +165,13 @@ class _PureTissues:
 
 
 def _without_bias(
-    patches: Patches, tissues: _PureTissues, estimate: BiasEstimate
+    patches: Patches, tissues: _PureTissues, estimate: BiasEstimate, typical: NDArray[np.bool_]
 ) -> tuple[Patches, BiasField | None]:
-    """Fit the field to grey and white matter, in turn with their means, and remove as much as is trusted."""
+    """Fit the field to `typical` tissue, in turn with the means, and remove as much as is trusted."""
     corrected = patches
     for degree in _BIAS_DEGREES:
         weights = tissues.update(corrected)
-        sureness = (weights[GREY:] ** 2).sum(0) / (weights.sum(0) + 1e-30)
+        sureness = typical * (weights[GREY:] ** 2).sum(0) / (weights.sum(0) + 1e-30)
         weighted = replace(corrected, flatness=sureness.astype(np.float32))
         estimate.improve(weighted, tissues.means, weights.argmax(0), degree)
         corrected = patches.without_bias(estimate.log_field)
@@ -183,11 +185,11 @@ def _without_bias(
 
 
 def _fit_mixture(
-    patches: Patches, field: BiasField | None, log_priors: Singles, tissues: _PureTissues
+    patches: Patches, field: BiasField | None, anatomy: Anatomy, tissues: _PureTissues
 ) -> BrainModel:
     """Fit the covariances and the prior factors round the tissues' means, by expectation-maximisation."""
     values, levels = patches.values, _MIXES @ tissues.means
-    atlas_priors = np.exp(_PRIOR_POWER * _MIXES @ log_priors)
+    atlas_priors = np.exp(_ATLAS_WEIGHTS @ anatomy.log_priors())
     factors = np.full(len(_MIXES), 1 / len(_MIXES))
     covariances = np.array([tissues.covariance + np.eye(len(values)) / 2] * len(_MIXES))
     log_likelihoods = []
@@ -218,14 +220,12 @@ def _log_posteriors(values: Singles, anatomy: Anatomy, model: BrainModel) -> Sin
     values -= (means[WHITE] - means[GREY])[:, None] * anatomy.whiteness
     scores, outlier_level = _log_densities(values, _MIXES @ means, model.covariances)
     outliers = np.flatnonzero(scores.max(0) < outlier_level)
-    for row, mix, factor in zip(scores, _PRIOR_POWER * _MIXES, model.prior_factors, strict=True):
-        row += float(mix[FLUID]) * anatomy.fluid_odds + float(mix[WHITE]) * anatomy.white_odds
-        row += _PRIOR_SHARE * math.log(factor)
+    scores += _ATLAS_WEIGHTS @ anatomy.log_priors()
+    scores += _PRIOR_SHARE * np.log(model.prior_factors, dtype=np.float32)[:, None]
 
     scores[:, outliers] = _RULED_OUT
-    scores[: len(means), outliers] = _outlier_scores(values[0, outliers], model) + anatomy.log_priors(
-        outliers
-    )
+    log_priors = anatomy.at(outliers).log_priors()
+    scores[: len(means), outliers] = log_priors + _outlier_scores(values[0, outliers], model)
     scores[:, ~anatomy.brain] = _RULED_OUT
     scores[FLUID, ~anatomy.brain] = 0
     return scores

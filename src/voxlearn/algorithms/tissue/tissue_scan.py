@@ -22,7 +22,7 @@ from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.threads import serial_blas
 
 _SAMPLE_SIZE = 24_000
-NEIGHBOUR_STRENGTH = 6.0
+_NEIGHBOUR_STRENGTH = 6.0
 _FEWEST_FOR_BIAS = 1000  # sampled voxels
 
 
@@ -85,7 +85,7 @@ class TissueScan:
         if model.field:
             self.remove_bias(model.field)
         states = model.mixture.states(model.patches.noise)
-        strength = smoothing * NEIGHBOUR_STRENGTH
+        strength = smoothing * _NEIGHBOUR_STRENGTH
         return label_sites(self.lattice, self.features, states, strength=strength, sweeps=4)
 
     def _fit_classes(self, classes: int, sites: NDArray[np.intp], fences: NDArray[np.float64]) -> TissueModel:
