@@ -10,15 +10,14 @@ from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import VOXEL, brain_atlas
 from voxlearn.anatomy.atlas_fit import fit_atlas
 from voxlearn.anatomy.head_pose import SMALLEST_BRAIN, Pose, find_pose, shows_skull
-from voxlearn.images.axes import turned_to
 from voxlearn.images.image import Image
-from voxlearn.images.modality import modality_of
+from voxlearn.images.mri import may_show_head, working_volume
 from voxlearn.images.padding import find_padding, without_padding
 from voxlearn.runtime.errors import MethodFailedError
 from voxlearn.runtime.threads import blocks
 
-# Other organs and phantoms reach a likeness of 0.12. Enhanced T1 in slices of 6.5 mm gives 0.22 or more.
-_LEAST_LIKENESS = 0.17
+# Other organs and phantoms reached a likeness of 0.07, and enhanced T1 in slices of 6.5 mm at least 0.22.
+_LEAST_LIKENESS = 0.14
 _LEAST_CONTRAST = 0.1  # of fluid with white matter. In CT it is 0.03 of the step from air.
 _USUAL_SCALES = (0.65, 1.25)  # of a brain along any axis, against the template
 _STRIPPED_REACH = 10  # mm from the brain: what another program left beyond that is no brain
@@ -81,7 +80,9 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     MethodFailedError
         If it shows a head, but the atlas does not fit.
     """
-    if not _may_be_brain_mri(scan, inside):
+    if not may_show_head(scan) or scan.data.dtype == bool:
+        return None
+    if inside is not None and np.count_nonzero(inside) * scan.voxel_size < SMALLEST_BRAIN:
         return None
     padding = find_padding([scan])
     small, low, high = _working_copy(scan, padding)
@@ -110,22 +111,9 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     return Head(brain, (fluid, grey, white), bool(stripped), pose.likeness, to_atlas, fit.field)
 
 
-def _may_be_brain_mri(scan: Image, inside: Flags | None) -> bool:
-    """What the header tells, before anything is compiled."""
-    if scan.ndim != 3 or scan.data.dtype == bool or max(scan.spacing) > 10:
-        return False
-    shortest, middle, longest = np.sort(np.multiply(scan.shape, scan.spacing))
-    if shortest < 40 or not 110 < middle < 500 or longest > 1000:
-        return False
-    if inside is not None and np.count_nonzero(inside) * scan.voxel_size < SMALLEST_BRAIN:
-        return False
-    return modality_of(scan) in (None, "MR", "OT")
-
-
 def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volume, float, float]:
     """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue; and the values of those two."""
-    turned = turned_to(scan, np.eye(3)[::-1])  # so that the order of storage cannot matter
-    small = Volume(turned.data, turned.affine).shrunk(VOXEL)
+    small = working_volume(scan).shrunk(VOXEL)
     sample = small.values[::2, ::2, ::2].ravel()
     low = float(np.percentile(sample, 2))
     high = float(np.percentile(sample[sample >= min(sample.mean(dtype=float), sample.max())], 97))

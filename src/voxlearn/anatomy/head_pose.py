@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.registration.mutual_information import MutualInformation
+from voxlearn.algorithms.registration.mutual_information import MutualInformation, rotation
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.anatomy.atlas import Atlas, detail, enclosed
@@ -75,7 +75,9 @@ def shows_skull(scan: Volume, matrix: Floats) -> bool:
     darkest = np.fmin.accumulate(rays, axis=1)
     has_scalp = ((darkest < 0.6 * brain) & (rays > darkest + 0.3 * brain)).any(axis=1)
     face = _nearest(scan, matrix, np.column_stack([40 * across, 50 + 20 * along, np.full_like(across, -60)]))
-    return bool(np.mean(has_scalp & ~(rays[:, -1] > FOREGROUND)) > 0.6 and np.mean(face < FOREGROUND) < 0.8)
+    last = np.maximum(np.isfinite(rays).sum(axis=1) - 1, 0)
+    ends_in_air = rays[np.arange(len(rays)), last] < FOREGROUND
+    return bool(np.mean(has_scalp & ends_in_air) > 0.7 and np.mean(face < FOREGROUND) < 0.8)
 
 
 def _nearest(scan: Volume, matrix: Floats, positions: Floats) -> Floats:
@@ -151,16 +153,10 @@ def _starts(scan: Volume) -> Floats:
 
 def _turns() -> list[Floats]:
     """Tilts of an upright head, and the 24 ways in which a wrong or missing header can lay it."""
-    turns = [_turn(0, pitch) for pitch in (-50, -25, 25, 50)]
+    turns = [rotation(0, pitch) for pitch in (-50, -25, 25, 50)]
     for pitch, axis, angle in product((-20, 15), (1, 2), (-35, 35)):
-        turns.append(_turn(axis, angle) @ _turn(0, pitch))
+        turns.append(rotation(axis, angle) @ rotation(0, pitch))
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
         if np.linalg.det(turn := np.eye(3)[list(order)] * signs) > 0:
             turns.append(turn)
     return turns
-
-
-def _turn(axis: int, degrees: float) -> Floats:
-    cross = np.cross(np.eye(3), np.eye(3)[axis])
-    angle = np.radians(degrees)
-    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross

@@ -41,6 +41,8 @@ class Alignment:
 
     scan: "Image"
     labels: bool
+    moved: float | None = None
+    """How far registration found it to have moved on average, in mm. None if the headers placed it."""
 
 
 @dataclass(frozen=True)

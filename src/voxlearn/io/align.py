@@ -1,12 +1,14 @@
-"""Resampling a mask or a channel onto another image's grid, by their headers alone."""
+"""Resampling a mask or a channel onto another image's grid, by their headers or by rigid registration."""
 
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from voxlearn.algorithms.registration.linear_search import register_linear
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Alignment, Image
+from voxlearn.images.mri import may_show_head, working_volume
 from voxlearn.images.resampling import is_inside, resample
 from voxlearn.io.image_files import ImageLike, as_image
 from voxlearn.io.request import Request
@@ -15,6 +17,9 @@ from voxlearn.runtime.messages import note, warn
 
 _MOST_GUESSED_LABELS = 32
 _SAMPLED_MARKS = 20_000
+_LEAST_INFORMATION = 0.25  # nats. Clinical T1, T2 and FLAIR of one head share 0.8 or more.
+_LEAST_OVERLAP = 0.15
+_LEAST_MOTION = 0.2  # mm: less is within the error of registration
 
 
 def align(
@@ -65,6 +70,34 @@ def align(
     return aligned.with_data(aligned.data, replace(source.provenance, alignment=Alignment(grid, labels)))
 
 
+def register_channel(channel: Image, first: Image) -> Image | None:
+    """A further MR channel of a head on the grid of the first, with the motion between them undone.
+
+    None where the headers have to place it: for other kinds of image, and if the two do not match.
+    """
+    if not all(image.space.placed and may_show_head(image) for image in (first, channel)):
+        return None
+    if _looks_like_labels(first) or _looks_like_labels(channel):
+        return None
+    fit = register_linear(working_volume(first.channel(0)), working_volume(channel.channel(0)))
+    if fit.information < _LEAST_INFORMATION or fit.overlap < _LEAST_OVERLAP:
+        warn(f"{channel.name} is too unlike {first.name} to be registered to it, so its header placed it.")
+        return None
+    registered = None
+    if fit.shift < _LEAST_MOTION:
+        with suppress(GeometryError):
+            registered = match_grid(channel, first)
+    if registered is None:
+        registered = resample(channel, first, fit.matrix)
+    angle = np.degrees(np.arccos(np.clip((np.trace(fit.matrix[:3, :3]) - 1) / 2, -1, 1)))
+    note(
+        f"{channel.name} was registered rigidly to {first.name}. "
+        f"It had moved by {fit.shift:.1f} mm and turned by {angle:.1f} degrees."
+    )
+    alignment = Alignment(first, labels=False, moved=fit.shift)
+    return registered.with_data(registered.data, replace(channel.provenance, alignment=alignment))
+
+
 def _check_comparable(source: Image, grid: Image) -> None:
     """Both must have a position in the patient, or both be pictures whose pixel size is known."""
     if source.space.placed == grid.space.placed and source.space.scaled and grid.space.scaled:
@@ -80,6 +113,8 @@ def _looks_like_labels(image: Image) -> bool:
     if image.provenance.label_names or image.data.dtype == bool:
         return True
     if image.multichannel or image.provenance.modality:
+        return False
+    if len(np.unique(image.data[::4, ::4])) > _MOST_GUESSED_LABELS:  # spares sorting a whole scan
         return False
     values = np.unique(image.data)
     return len(values) <= _MOST_GUESSED_LABELS and bool(np.all((values >= 0) & (values == np.rint(values))))

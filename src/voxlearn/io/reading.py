@@ -10,7 +10,7 @@ from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.io.align import align
+from voxlearn.io.align import align, register_channel
 from voxlearn.io.image_files import ImageLike, as_image, open_stored
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
@@ -35,8 +35,8 @@ class Reading:
     roi
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     align
-        Resample masks and further channels to the first image's grid. It trusts the headers and does not
-        register.
+        Resample masks and further channels to the first image's grid. Further MR channels of a head are
+        registered rigidly to the first. Masks and other images are placed by their headers.
     ignore_frame
         Lay DICOM files over each other even though their frames of reference differ.
     """
@@ -57,7 +57,7 @@ class Reading:
         if self.spacing is not None:
             first = with_spacing(first, self.spacing)
         others = (as_image(source, self._request(first)) for source in listed[1:])
-        return [first, *(self._fitted(other, first, labels=False) for other in others)]
+        return [first, *(self._channel(other, first) for other in others)]
 
     def labels(self, source: ImageLike, like: Image) -> Image:
         """Read a mask or label image onto the grid of `like`."""
@@ -96,6 +96,11 @@ class Reading:
 
     def _request(self, like: Image | None, *, labels: bool = False) -> Request:
         return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)
+
+    def _channel(self, image: Image, first: Image) -> Image:
+        if self.align and (registered := register_channel(image, first)):
+            return registered
+        return self._fitted(image, first, labels=False)
 
     def _fitted(self, image: Image, like: Image, *, labels: bool | None) -> Image:
         if self.spacing is not None and image.space.scaled and not (image.space.placed or like.space.placed):

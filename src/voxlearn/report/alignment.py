@@ -34,5 +34,8 @@ def _view(aligned: Image, alignment: Alignment) -> Viewer:
         finite = values[np.isfinite(values)]
         inside, what = values > (finite.mean() if finite.size else 0), f"the bright part of {aligned.name}"
     scan = alignment.scan
-    caption = f"The outline of {what}, resampled, over {scan.name}. {_CHECK}"
+    placed = _CHECK
+    if alignment.moved is not None:
+        placed = f"It had moved by {alignment.moved:.1f} mm, and was registered rigidly."
+    caption = f"The outline of {what}, resampled, over {scan.name}. {placed}"
     return view_labels(scan, scan.with_data(inside), {}, caption, outlines=True)

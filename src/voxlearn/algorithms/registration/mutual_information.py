@@ -35,6 +35,11 @@ class Fits(NamedTuple):
     overlap: Floats
     """The share of the points that do."""
 
+    @property
+    def merit(self) -> Floats:
+        """A small overlap can match well by chance, and a true one may be partial: the root is between."""
+        return self.information * np.sqrt(self.overlap)
+
 
 class MutualInformation:
     """Between the `classes` of `points`, which are rows of mm, and `moving`, whose values run from 0 to 1.
@@ -93,10 +98,8 @@ class MutualInformation:
             if not len(active):
                 break
 
-        information, overlap = scores.T
-        # A small overlap can match well by chance, and a true one may be partial: the root is the compromise.
-        order = np.argsort(-information * np.sqrt(overlap), kind="stable")
-        return Fits(matrices[order], information[order], overlap[order])
+        order = np.argsort(-Fits(matrices, *scores.T).merit, kind="stable")
+        return Fits(matrices[order], *scores[order].T)
 
     def _measure(self, matrices: Floats) -> tuple[Floats, Floats]:
         """Information and overlap, and the former's slope for a small motion of the points."""
@@ -113,6 +116,13 @@ class MutualInformation:
 
         map_blocks(fill, len(matrices), _BLOCK_LOOKUPS // count + 1)
         return scores, to_index.mT @ slopes
+
+
+def rotation(axis: int, degrees: float) -> Floats:
+    """The 3x3 matrix of a turn about one coordinate axis."""
+    cross = np.cross(np.eye(3), np.eye(3)[axis])
+    angle = np.radians(degrees)
+    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
 
 def _motions(points: Singles, kind: Kind) -> Floats:

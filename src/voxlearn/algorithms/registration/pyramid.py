@@ -1,7 +1,8 @@
 """Working copies of an image for registration: shrunk, smoothed, and looked up at displaced positions.
 
 All are float32, in C order and without NaN, so that each kernel is compiled once. A picture is a volume whose
-first axis has length 1. Results for the user are made by the resampler in `images/`, not here.
+first axis has length 1 and runs along the first coordinate. Results for the user are made by the
+resampler in `images/`, not here.
 """
 
 import math
@@ -70,6 +71,14 @@ class Volume(NamedTuple):
 
         map_blocks(fill, shape[0] * shape[1], BLOCK_VOXELS // shape[2] + 1)
         return target
+
+    def at(self, positions: Floats) -> Singles:
+        """The values at rows of positions in mm."""
+        indices = transformed(np.linalg.inv(self.affine), positions)
+        indices[:, 0] -= np.arange(len(indices))  # as displacements of a column of voxels
+        return self.onto(
+            self.affine, (len(indices), 1, 1), np.ascontiguousarray(indices.T, np.float32)
+        ).ravel()
 
     def covers(self, affine: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
         """Which of another grid's voxels lie in this volume."""

@@ -1,0 +1,111 @@
+"""Rigid and affine registration of two images by mutual information, from coarse to fine.
+
+The coarsest level tries many turns, so that no start need be given. Each level looks at a fixed number of
+points, so beyond shrinking the images the cost does not grow with their size.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
+from voxlearn.algorithms.registration.mutual_information import Kind, MutualInformation, rotation
+from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
+from voxlearn.algorithms.volumes.regions import even_sample
+
+_TURNS = (0, -35, 35)  # degrees: a start finds its way from about 25
+_CLEARLY_BETTER = 1.1  # times the information: a symmetric object is not turned for less
+
+
+class _Level(NamedTuple):
+    voxels: int
+    """Along a side of the fixed image, or fewer if it has no more."""
+    points: int
+    bins: int
+    steps: int
+
+
+_SEARCH = _Level(32, 1500, 12, 15)
+_REFINEMENTS = (_Level(64, 8000, 24, 20), _Level(160, 50_000, 32, 15))
+
+
+class LinearFit(NamedTuple):
+    matrix: Floats
+    """Takes positions in the fixed image to those in the moving one, in mm."""
+    information: float
+    """In nats. Unrelated images give under 0.05."""
+    overlap: float
+    """The share of the fixed image's content that falls in the moving one."""
+    shift: float
+    """How far the matrix moves that content on average, in mm."""
+
+
+def register_linear(
+    fixed: Volume, moving: Volume, kind: Kind = "rigid", inside: Flags | None = None
+) -> LinearFit:
+    """Find the transform. Only the fixed voxels that are `inside` count. Neither image may be constant."""
+    lengths = (fixed.spacing * fixed.values.shape)[np.array(fixed.values.shape) > 1]
+    side = lengths.prod() ** (1 / len(lengths))
+    finest = side / _REFINEMENTS[-1].voxels
+    counted = None if inside is None else Volume(inside, fixed.affine).shrunk(finest)
+    fixed, moving = _scaled(fixed.shrunk(finest)), _scaled(moving.shrunk(finest))
+    region = _content(fixed.shrunk(side / _SEARCH.voxels))
+
+    def measure_at(level: _Level) -> tuple[MutualInformation, Floats]:
+        size = side / level.voxels
+        points = _points(
+            region if counted is None else Volume(counted.values > 0.5, counted.affine), level.points
+        )
+        values = fixed.shrunk(size).blurred(size / 2).at(points)
+        classes: Indices = np.minimum(values * level.bins, level.bins - 1).astype(np.intp)
+        return MutualInformation(points, classes, moving.shrunk(size).blurred(size / 2), level.bins), points
+
+    measure, points = measure_at(_SEARCH)
+    reach = 1.5 * side / _SEARCH.voxels
+    centres = [
+        _points(part, _SEARCH.points).mean(axis=0) for part in (region, _content(moving.shrunk(reach)))
+    ]
+    near = measure.maximise(np.eye(4)[None], "rigid", reach, 2 * _SEARCH.steps)
+    far = measure.maximise(_starts(*centres, is_picture=len(lengths) == 2), "rigid", reach, _SEARCH.steps)
+    far = measure.maximise(far.matrices[:4], "rigid", reach, _SEARCH.steps)
+    fits = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
+    for level in _REFINEMENTS:
+        measure, points = measure_at(level)
+        fits = measure.maximise(fits.matrices[:1], kind, side / level.voxels, level.steps)
+    shift = np.linalg.norm(transformed(fits.matrices[0], points) - points, axis=1).mean()
+    return LinearFit(fits.matrices[0], float(fits.information[0]), float(fits.overlap[0]), float(shift))
+
+
+def _scaled(volume: Volume) -> Volume:
+    """From 0 to 1, with the extreme values cut off unless there is nothing else."""
+    low, high = np.percentile(volume.values.ravel()[::7], [0.5, 99.5]).tolist()
+    if low == high:
+        low, high = float(volume.values.min()), float(volume.values.max())
+    return Volume(np.clip((volume.values - low) / ((high - low) or 1), 0, 1), volume.affine)
+
+
+def _content(volume: Volume) -> Volume:
+    """Where the values vary: an object and its surroundings, whether the background is dark or bright."""
+    variation = smoothed(np.abs(volume.values - smoothed(volume.values, 1.0)), 1.0)
+    return Volume(variation >= variation.mean() / 2, volume.affine)
+
+
+def _points(region: Volume, count: int) -> Floats:
+    """Positions in a region, off the voxels' centres, at which interpolation would make false maxima."""
+    voxels = np.resize(even_sample(region.values, count), count)
+    indices = np.column_stack(np.unravel_index(np.sort(voxels), region.values.shape))
+    offsets = np.random.default_rng(0).uniform(-0.5, 0.5, indices.shape)
+    return region.positions(indices + offsets * (np.array(region.values.shape) > 1))
+
+
+def _starts(centre: Floats, moving_centre: Floats, *, is_picture: bool) -> Floats:
+    """Turns about the centres, laid on each other. A picture turns about its first axis only."""
+    if is_picture:
+        turns = [rotation(0, degrees) for degrees in range(0, 360, 20)]
+    else:
+        turns = [rotation(0, a) @ rotation(1, b) @ rotation(2, c) for a, b, c in product(_TURNS, repeat=3)]
+    starts = np.tile(np.eye(4), (len(turns), 1, 1))
+    starts[:, :3, :3] = turns
+    starts[:, :3, 3] = moving_centre - starts[:, :3, :3] @ centre
+    return starts
