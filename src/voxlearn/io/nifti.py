@@ -1,18 +1,19 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped, and the older formats that nibabel reads: MGH and Analyze."""
 
+import io
 import json
 import math
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, igzip_threaded
+from isal import igzip
 from nibabel.volumeutils import array_to_file
 from numpy.typing import NDArray
 
@@ -25,8 +26,6 @@ from voxlearn.io.request import Request
 from voxlearn.io.stored import RawArray, StoredImage, is_rgb
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import warn
-from voxlearn.runtime.outputs import GZIP_LEVEL
-from voxlearn.runtime.threads import thread_count
 
 _LONGEST_EXTENSIONS = 2**28
 _RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])
@@ -76,8 +75,7 @@ def write(image: Image, path: Path) -> None:
         data = np.ascontiguousarray(image.data).view(_RGB)[..., 0]
     else:
         data = in_nifti_axes(image.data, image.multichannel)
-    with _created(path) as file:
-        _new_header(image).write_to(file)
+    with _created(path, image) as file:
         array_to_file(data, file, offset=None)  # type: ignore[arg-type]
 
 
@@ -86,12 +84,13 @@ def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredIma
     """A new file to be written box by box. A .nii.gz is compressed from a .nii beside it at the end."""
     plain = path.with_suffix("") if _is_gzipped(path) else path
     try:
-        with plain.open("wb") as file:
-            _new_header(like).write_to(file)
-            file.truncate(file.tell() + like.data.nbytes)
+        with _created(plain, like) as file:
+            offset = file.tell()
+            file.truncate(offset + like.data.nbytes)
         yield open_stored(plain, Request())
         if _is_gzipped(path):
-            with plain.open("rb") as source, _created(path) as target:
+            with plain.open("rb") as source, _created(path, like) as target:
+                source.seek(offset)
                 shutil.copyfileobj(source, target)
     finally:
         if _is_gzipped(path):
@@ -201,11 +200,21 @@ def _new_header(image: Image) -> nib.Nifti1Header:
     return header
 
 
-def _created(path: Path) -> Any:
-    """A new file. isal's gzip has no name or time in it, and the same bytes on any number of threads."""
-    if _is_gzipped(path):
-        return igzip_threaded.open(path, "wb", GZIP_LEVEL, threads=thread_count())
-    return path.open("wb")
+@contextmanager
+def _created(path: Path, image: Image) -> Iterator[Any]:
+    """A new file with its header. A gzipped one holds no name or time, so that its bytes repeat."""
+    _new_header(image).write_to(header := io.BytesIO())
+    with path.open("wb") as plain:
+        stream: Any = (
+            igzip.IGzipFile("", "wb", 1, plain, mtime=0) if _is_gzipped(path) else nullcontext(plain)
+        )
+        with stream as file:
+            # At level 1, isal hashes its own address into a first block of more than a few bytes, which
+            # changes one file in 10,000. So that block is short. Level 3 is sound, but five times slower.
+            file.write(header.getvalue()[:8])
+            file.flush()
+            file.write(header.getvalue()[8:])
+            yield file
 
 
 def _is_gzipped(path: Path) -> bool:
