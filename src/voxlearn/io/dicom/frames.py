@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,9 +14,11 @@ import pydicom
 from isal import isal_zlib
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.datadict import keyword_dict
+from pydicom.datadict import DicomDictionary, keyword_dict
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag
 
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.runtime.errors import FileFormatError, LimitError
@@ -26,6 +28,7 @@ NATIVE = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVR
 _STARTS_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")  # the first tag's group, in either byte order
 _MOST_INFLATED = 500_000_000
 _MOST_FRAMES = 100_000
+_CONTEXT_FREE = {tag for tag, entry in DicomDictionary.items() if entry[0] in ("US", "IS", "DS", "CS", "UI")}
 Numbers = tuple[float, ...]
 
 _PHILIPS_B_VALUE, _PHILIPS_GRADIENT = 0x20051412, 0x20051413
@@ -94,8 +97,17 @@ class Header:
 
 def value_of(dataset: pydicom.Dataset, keyword: str | int) -> Any:
     """A number, code, UID or sequence; a tuple if there are several; None if it is absent or empty."""
-    element = dataset.get(keyword_dict[keyword] if isinstance(keyword, str) else keyword)
-    return None if element is None else _plain(element.value)
+    tag = BaseTag(keyword_dict[keyword] if isinstance(keyword, str) else keyword)
+    element = dataset.get_item(tag)
+    if isinstance(element, RawDataElement) and tag in _CONTEXT_FREE:
+        return _converted(element._replace(value_tell=0))
+    return None if element is None else _plain(dataset[tag].value)
+
+
+@lru_cache(256)
+def _converted(element: RawDataElement) -> Any:
+    """pydicom is slow to convert a value, and the slices of a series repeat nearly all of theirs."""
+    return _plain(convert_raw_data_element(element).value)
 
 
 def read_header(path: Path) -> Header | None:

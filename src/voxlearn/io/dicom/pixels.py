@@ -18,7 +18,7 @@ from pydicom import uid
 from pydicom.datadict import keyword_for_tag
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import data_element_generator
-from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, unpack_bits
+from pydicom.pixels import apply_color_lut, apply_modality_lut, unpack_bits
 from pydicom.pixels.decoders.base import Decoder
 
 from voxlearn.images.dtypes import exactly_as
@@ -28,7 +28,6 @@ from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.threads import map_threads
 
-_GREY = {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2", "pixel_representation": 0}
 _PIXEL_GROUP = 0x7FE0
 _MEASUREMENTS = ("CT", "PT", "RTDOSE")
 _CODECS = {
@@ -98,15 +97,26 @@ def _decoded(header: Header, indices: list[int]) -> Iterator[NDArray[Any]]:
             f"{header.path.name} is encoded as {header.syntax.name}, which cannot be read. Export it "
             "uncompressed."
         )
-    stated = {name: value for name, value in as_pixel_options(header.dataset).items() if value is not None}
-    options: dict[str, Any] = {**_GREY, **stated, "correct_unused_bits": False, "allow_excess_frames": False}
+    options: dict[str, Any] = {
+        "rows": header["Rows"],
+        "columns": header["Columns"],
+        "number_of_frames": header.frame_count,
+        "samples_per_pixel": header["SamplesPerPixel"] or 1,
+        "planar_configuration": header["PlanarConfiguration"] or 0,
+        "photometric_interpretation": header["PhotometricInterpretation"] or "MONOCHROME2",
+        "bits_allocated": header["BitsAllocated"],
+        "bits_stored": header["BitsStored"] or header["BitsAllocated"],
+        "pixel_representation": header["PixelRepresentation"] or 0,
+        "correct_unused_bits": False,
+        "allow_excess_frames": False,
+    }
     decoder = _decoder(header.syntax)
     with _pixel_data(header) as (element, file):
         options |= {"pixel_keyword": keyword_for_tag(element.tag), "pixel_vr": element.VR}
         if header.syntax.is_compressed:
             # Found in one pass and decoded apart: pydicom would search for each, and use one thread.
             streams = list(generate_frames(file, number_of_frames=header.frame_count))
-            options |= {"number_of_frames": 1, "extended_offsets": None}
+            options["number_of_frames"] = 1
             yield from map_threads(
                 lambda at: decoder.as_array(encapsulate([streams[at]]), **options)[0], indices
             )
