@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from difflib import get_close_matches
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 from voxlearn.runtime.checks import check_choice
@@ -17,16 +17,18 @@ from voxlearn.runtime.errors import InputError
 
 Returned = TypeVar("Returned")
 
+_signature = cache(inspect.signature)  # asked for each case of a list
+
 
 def option_groups(function: Callable[..., Any]) -> dict[str, Any]:
     """The default of each of a function's option groups, by its keyword."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = _signature(function).parameters.values()
     return {each.name: each.default for each in parameters if is_dataclass(type(each.default))}
 
 
 def grouped(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords as `function` takes them, with each group's fields in that group. Others are refused."""
-    own, groups, keywords = inspect.signature(function).parameters, option_groups(function), dict(keywords)
+    own, groups, keywords = _signature(function).parameters, option_groups(function), dict(keywords)
     group_of = {field.name: name for name, group in groups.items() for field in fields(group)}
     for name, default in groups.items():
         given = keywords.get(name) or default
