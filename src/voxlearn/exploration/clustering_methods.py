@@ -21,7 +21,7 @@ from voxlearn.algorithms.pairwise.neighbours import NearestAnchor
 from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.cluster import DBSCAN, SOM, Hierarchical, KMeans, KMedoids, MeanShift
-from voxlearn.cluster.options import CentreOptions, option_of
+from voxlearn.cluster.centre_options import CentreOptions, option_of
 from voxlearn.exploration.cluster_count import (
     check_criterion,
     choose_count,

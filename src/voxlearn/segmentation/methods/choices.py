@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from voxlearn.algorithms.mixtures.gaussians import Covariance
-from voxlearn.cluster.options import CentreOptions
+from voxlearn.cluster.centre_options import CentreOptions
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
