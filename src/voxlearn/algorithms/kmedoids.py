@@ -198,14 +198,6 @@ def _price_swaps(
     return np.concatenate(changes), np.concatenate(slots)
 
 
-class _Multipliers(NamedTuple):
-    """What one round of steps leaves to the next."""
-
-    offers: Floats
-    shortfalls: Floats  # for each sample, the running mean of 1 - the open candidates that serve it
-    was_open: Flags  # for each candidate, during the last round
-
-
 def _relax(
     costs: Floats, seeds: Indices, patience: int, max_swaps: int, random: np.random.Generator
 ) -> Medoids:
@@ -230,22 +222,20 @@ def _relax(
     if count == 1:
         return best
     offers = nearest.first + 0.2 * (nearest.second - nearest.first)
-    multipliers = _Multipliers(offers, np.zeros(size), np.zeros(size, bool))
+    shortfalls, were_open = np.zeros(size), _NO_CANDIDATES
     whole_numbers = np.array_equal(rows, np.rint(rows))  # then a gap under 1 leaves no better cost
-    earnings, opened, bound, idle = np.empty(size), seeds.copy(), 0.0, 0
+    earnings, bound, idle = np.empty(size), 0.0, 0
     while idle < patience:
         _earn(costs, offers, earnings)
         ranking = np.argsort(-earnings, kind="stable")
         bound = max(bound, offers.sum() - earnings[ranking[:count]].sum())
         if best.cost - bound <= max(_CLOSE_ENOUGH * best.cost, 0.99 * whole_numbers):
             break
-        listed = multipliers.was_open.copy()
-        listed[np.r_[ranking[: 2 * count + _SPARE], random.integers(size, size=_SPARE), best.indices]] = True
-        shortlist = ranking[listed[ranking]]
-        rows = costs[shortlist]
-        multipliers.was_open.fill(False)
-        roam = idle > 1
-        _raise_bound(rows, shortlist, multipliers, best.cost, roam, opened)
+        earners, lucky = ranking[: 2 * count + _SPARE], random.integers(size, size=_SPARE)
+        shortlist = ranking[np.isin(ranking, np.r_[were_open, earners, lucky, best.indices])]
+        rows, roam = costs[shortlist], idle > 1
+        tried, opened = _raise_bound(rows, count, offers, shortfalls, best.cost, roam)
+        were_open = shortlist[tried]
         found, _ = _descend_among(rows, shortlist, opened, max_swaps)
         if roam:
             found, _ = descend(costs, found.indices, max_swaps)
@@ -253,6 +243,43 @@ def _relax(
         if found.cost < best.cost * (1 - TOLERANCE):
             best, idle = found, 0
     return best
+
+
+def _raise_bound(
+    costs: Floats, count: int, offers: Floats, shortfalls: Floats, target: float, roam: bool
+) -> tuple[Flags, Indices]:
+    """Step the `offers` in place towards a bound of `target`, with a stride that grows while they succeed.
+
+    `shortfalls` is each sample's running mean of 1 - the open candidates that serve it. Returns which rows
+    of `costs` were ever open, and the cheapest set that a step opened, or the last if they `roam`.
+    """
+    trial, earnings, tried = offers.copy(), np.empty(len(costs)), np.zeros(len(costs), bool)
+    highest, cheapest, stride = -np.inf, np.inf, _FIRST_STRIDE
+    for step in range(_ROAMING_STEPS if roam else _STEPS):
+        _earn(costs, trial, earnings)
+        opened = np.argsort(-earnings, kind="stable")[:count]
+        tried[opened] = True
+        serving, bound = costs[opened], trial.sum() - earnings[opened].sum()
+        cost = serving.min(axis=0).sum()
+        if roam or cost < cheapest:
+            best, cheapest = opened, cost
+        unserved = 1 - (serving < trial).sum(axis=0, dtype=np.int32)
+        on_course = np.vecdot(shortfalls, unserved) >= 0
+        share = _NEWEST_SHARE if shortfalls.any() and not roam else 1.0
+        shortfalls += share * (unserved - shortfalls)
+        if roam or bound > highest:
+            highest, offers[:] = bound, trial
+            if roam:
+                stride = 1.0
+            elif step and on_course:
+                stride *= 1.1
+        else:
+            stride *= 0.95
+        if bound >= target or not shortfalls.any():
+            break
+        length = stride * (target - highest) / np.vecdot(shortfalls, shortfalls)
+        trial = np.maximum(offers + length * shortfalls, 0)
+    return tried, best
 
 
 def _descend_among(
@@ -335,47 +362,6 @@ def _descend(costs: Floats, medoids: Indices, assignment: Assignment, prices: Fl
     return max_swaps
 
 
-@kernel
-def _raise_bound(
-    costs: Floats, shortlist: Indices, multipliers: _Multipliers, target: float, roam: bool, opened: Indices
-) -> None:
-    """Step the offers towards a bound of `target`, with a stride that grows while they succeed.
-
-    `opened` becomes the cheapest set of medoids that a step opened, or the last if they `roam`, as places
-    in the shortlist.
-    """
-    count, offers, shortfalls = len(opened), multipliers.offers, multipliers.shortfalls
-    trial, earnings, ranking = offers.copy(), np.empty(len(costs)), np.arange(len(costs))
-    unserved, nearest = np.empty(len(offers)), np.empty(len(offers))
-    highest, cheapest, stride = -np.inf, np.inf, _FIRST_STRIDE
-    for step in range(_ROAMING_STEPS if roam else _STEPS):
-        _earn(costs, trial, earnings)
-        _sort_falling(ranking, earnings)
-        bound, cost = _serve(costs, ranking[:count], trial, unserved, nearest)
-        for slot in range(count):
-            bound -= earnings[ranking[slot]]
-            multipliers.was_open[shortlist[ranking[slot]]] = True
-            if roam or cost < cheapest:
-                opened[slot] = ranking[slot]
-        cheapest = min(cheapest, cost)
-        on_course, steepness = _blend(shortfalls, unserved, 1.0 if roam else _NEWEST_SHARE)
-        if roam or bound > highest:
-            highest = bound
-            if roam:
-                stride = 1.0
-            elif step and on_course:
-                stride *= 1.1
-            for sample in range(len(offers)):
-                offers[sample] = trial[sample]
-        else:
-            stride *= 0.95
-        if bound >= target or not steepness:
-            break
-        length = stride * (target - highest) / steepness
-        for sample in range(len(offers)):
-            trial[sample] = max(offers[sample] + length * shortfalls[sample], 0.0)
-
-
 @kernel(fastmath=True)
 def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
     """What each candidate would earn from the samples that offer more than it costs to serve them."""
@@ -384,45 +370,3 @@ def _earn(costs: Floats, offers: Floats, earnings: Floats) -> None:
         for sample in range(len(offers)):
             total += max(offers[sample] - costs[candidate, sample], 0.0)
         earnings[candidate] = total
-
-
-@kernel(inline=True)
-def _sort_falling(ranking: Indices, earnings: Floats) -> None:
-    """An insertion sort, since the order of the step before is nearly right."""
-    for last in range(1, len(ranking)):
-        candidate, place = ranking[last], last
-        while place and earnings[ranking[place - 1]] < earnings[candidate]:
-            ranking[place] = ranking[place - 1]
-            place -= 1
-        ranking[place] = candidate
-
-
-@kernel(fastmath=True)
-def _serve(
-    costs: Floats, medoids: Indices, offers: Floats, unserved: Floats, nearest: Floats
-) -> tuple[float, float]:
-    """Fill `unserved` with 1 - the medoids that take each offer. Returns the offers' sum and the cost."""
-    for sample in range(len(offers)):
-        unserved[sample], nearest[sample] = 1, costs[medoids[0], sample]
-    for medoid in medoids:
-        for sample in range(len(offers)):
-            unserved[sample] -= costs[medoid, sample] < offers[sample]
-            nearest[sample] = min(nearest[sample], costs[medoid, sample])
-    offered, cost = 0.0, 0.0
-    for sample in range(len(offers)):
-        offered, cost = offered + offers[sample], cost + nearest[sample]
-    return offered, cost
-
-
-@kernel(fastmath=True)
-def _blend(shortfalls: Floats, unserved: Floats, share: float) -> tuple[bool, float]:
-    """Update the running mean. Returns whether the step agreed with it, and its new squared length."""
-    agreement, before, after = 0.0, 0.0, 0.0
-    for sample in range(len(shortfalls)):
-        agreement += shortfalls[sample] * unserved[sample]
-        before += shortfalls[sample] ** 2
-    share = share if before else 1.0
-    for sample in range(len(shortfalls)):
-        shortfalls[sample] += share * (unserved[sample] - shortfalls[sample])
-        after += shortfalls[sample] ** 2
-    return agreement >= 0, after

@@ -7,7 +7,7 @@ Lloyd's iterations cannot carry a spare centre across a gap to where one is miss
 centre by merging two clusters and spends it on splitting a third, as ISODATA does. Moves that gain more than
 they cost are made together; a few that fall short are tried too, since the neighbours then settle better.
 
-A cluster is cut across its longest axis, which a few power iterations find, at the best of some even steps.
+A cluster is cut across its longest axis, which a few power iterations find.
 """
 
 from collections.abc import Iterator
@@ -27,8 +27,8 @@ from voxlearn.algorithms.sampling.nearest_centre import (
 )
 from voxlearn.algorithms.sampling.samples import Block, Samples, as_samples
 from voxlearn.algorithms.thresholding import optimal_partition
-from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
+from voxlearn.runtime.threads import map_blocks, serial_blas
 
 Move = tuple[int, int, int]  # the centre that takes over, the one that is dropped, and the one to split
 
@@ -42,7 +42,7 @@ _GAIN_PAST_BUDGET = 3e-3  # past the budget, a round of moves must gain this muc
 _JUDGED_VALUES = 2**14  # a cluster with more is judged by a part of its samples,
 _JUDGED_SAMPLES = 256  # but by about this many at least
 _POWER_ITERATIONS = 4
-_STEPS = 64
+_VALUES_AT_ONCE = 2**17  # they stay in the cache through the power iterations
 
 _MOST_ROUNDS = 30
 
@@ -208,18 +208,52 @@ def best_splits(samples: Samples, centres: Floats) -> Splits:
     count, channels = centres.shape
     labels = np.where(samples.weights > 0, nearest_centres(samples, centres), count)
     by_cluster = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
-    ends = np.bincount(labels, minlength=count).cumsum()[:count].tolist()
-    most = max(_JUDGED_VALUES // channels, _JUDGED_SAMPLES)
+    sizes = np.bincount(labels, minlength=count)[:count]
+    firsts = sizes.cumsum() - sizes
+    strides = 1 + sizes // max(_JUDGED_VALUES // channels, _JUDGED_SAMPLES)
+    judged = np.arange(np.ceil(sizes / strides).max(), dtype=np.intp)
     splits = Splits(np.repeat(centres[:, None], 2, axis=1), np.zeros(count))
-    for label, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
-        members = by_cluster[start : stop : 1 + (stop - start) // most]
-        if len(members) > 1:
-            rows, weights = samples.take(members), samples.weights[members]
-            shares, along, scratch = weights / weights.sum(), np.zeros(len(rows)), np.zeros((2, channels))
-            if _project_on_longest_axis(rows, shares, scratch, along):
-                bins = np.zeros((_STEPS, 2))
-                splits.savings[label] = _cut(rows, shares, scratch[0], along, bins, splits.halves[label])
+    divisible = np.flatnonzero(sizes > 1)
+
+    def split(start: int, stop: int) -> None:
+        clusters = divisible[start:stop]
+        places = strides[clusters, None] * judged
+        inside = places < sizes[clusters, None]  # a small cluster is padded with its first sample, weightless
+        members = by_cluster[firsts[clusters, None] + places * inside]
+        found = _cut_across_longest_axis(samples.take(members), samples.weights[members] * inside)
+        splits.savings[clusters] = found.savings
+        splits.halves[clusters[found.savings > 0]] = found.halves[found.savings > 0]
+
+    with serial_blas:
+        map_blocks(split, len(divisible), 1 + _VALUES_AT_ONCE // (len(judged) * channels))
     return splits
+
+
+def _cut_across_longest_axis(rows: Floats, weights: Floats) -> Splits:
+    """`rows` are clusters by samples by channels, and are overwritten."""
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    origins = rows[:, :1].copy()
+    rows -= origins  # equal samples become exactly 0
+    means = shares[:, None] @ rows
+    rows -= means
+    squares = np.vecdot(rows, rows)
+    reach = squares.max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    along = np.arange(rows.shape[1]) == squares.argmax(axis=1, keepdims=True)
+    for _ in range(1 + _POWER_ITERATIONS):
+        axes = (shares * along)[:, None] @ rows
+        along = (rows @ axes.mT)[..., 0] / reach
+        along /= np.abs(along).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    clusters, order = np.arange(len(rows))[:, None], along.argsort(axis=1)
+    below = shares[clusters, order].cumsum(axis=1)
+    moments = (shares * along)[clusters, order].cumsum(axis=1)
+    between = moments**2 / np.maximum(below * (1 - below), 1e-15)
+    last = order[clusters, between.argmax(axis=1, keepdims=True)]
+    upper = along > along[clusters, last]
+    sides = np.stack([shares * ~upper, shares * upper], axis=1)
+    totals = sides.sum(axis=2, keepdims=True)
+    halves = sides @ rows / totals.clip(np.finfo(float).tiny)
+    gaps = halves[:, 1] - halves[:, 0]
+    return Splits(origins + means + halves, totals.prod(axis=(1, 2)) * np.vecdot(gaps, gaps))
 
 
 @dataclass(frozen=True)
@@ -274,76 +308,3 @@ def _sum_squares(block: Block, centres: Floats) -> Floats:
     labels = label_block(block, centres)
     terms = [block.weights, *(block.weights * (block.values - centres[labels].T) ** 2)]
     return np.array([np.bincount(labels, term, len(centres)) for term in terms])
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _project_on_longest_axis(rows: Floats, shares: Floats, scratch: Floats, along: Floats) -> bool:
-    """Centre the rows, leave their mean in `scratch[0]`, and fill `along`. False if they are all equal."""
-    count, channels = rows.shape
-    mean, axis = scratch[0], scratch[1]
-    for row in range(count):
-        for channel in range(channels):
-            mean[channel] += shares[row] * (rows[row, channel] - rows[0, channel])
-    for channel in range(channels):
-        mean[channel] += rows[0, channel]
-    furthest, reach = 0, 0.0
-    for row in range(count):
-        square = 0.0
-        for channel in range(channels):
-            rows[row, channel] -= mean[channel]
-            square += rows[row, channel] * rows[row, channel]
-        if square > reach:
-            furthest, reach = row, square
-    if reach == 0:
-        return False
-    along[furthest] = reach
-    for _ in range(1 + _POWER_ITERATIONS):
-        for channel in range(channels):
-            axis[channel] = 0
-        for row in range(count):
-            pull = shares[row] * along[row] / reach
-            for channel in range(channels):
-                axis[channel] += pull * rows[row, channel]
-        for row in range(count):
-            place = 0.0
-            for channel in range(channels):
-                place += rows[row, channel] * axis[channel]
-            along[row] = place
-    return True
-
-
-@kernel
-def _cut(rows: Floats, shares: Floats, mean: Floats, along: Floats, bins: Floats, halves: Floats) -> float:
-    """Write the means on both sides of the best cut into `halves`, and return what the cut saves."""
-    low = high = 0.0
-    for row in range(len(rows)):
-        low, high = min(low, along[row]), max(high, along[row])
-    if not low < 0 < high:
-        return 0.0
-    for row in range(len(rows)):
-        place = along[row] / (high - low)
-        along[row] = step = min(int((place - low / (high - low)) * _STEPS), _STEPS - 1)
-        bins[step, 0] += shares[row]
-        bins[step, 1] += shares[row] * place
-    below = moment = best = lower_share = 0.0
-    last_step = 0
-    for step in range(_STEPS - 1):
-        below, moment = below + bins[step, 0], moment + bins[step, 1]
-        between = moment * moment / (below * (1 - below))
-        if 0 < below < 1 and between > best:
-            best, last_step, lower_share = between, step, below
-    if best == 0:
-        return 0.0
-    for channel in range(len(mean)):
-        halves[0, channel] = halves[1, channel] = 0
-    for row in range(len(rows)):
-        upper = int(along[row] > last_step)
-        share = shares[row] / (1 - lower_share if upper else lower_share)
-        for channel in range(len(mean)):
-            halves[upper, channel] += share * rows[row, channel]
-    gap = 0.0
-    for channel in range(len(mean)):
-        gap += (halves[1, channel] - halves[0, channel]) ** 2
-        halves[0, channel] += mean[channel]
-        halves[1, channel] += mean[channel]
-    return lower_share * (1 - lower_share) * gap

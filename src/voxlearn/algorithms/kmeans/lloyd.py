@@ -45,21 +45,25 @@ def lloyd(samples: Samples, start: Reals, *, max_iter: int = 300, tol: float = 1
         if any_empty:
             tally = _refill_empty(samples, centres, tally)
             samples = samples.remembering()  # sum afresh: an outlier may have swamped its cluster's sum
-        centres, drift = centres.copy(), drift.copy()
-        moved, between = _move_centres(tally, summary.mean, centres, np.empty(len(centres)), drift)
-        history.append(_inertia_of_means(samples, centres, between))
-        converged = not any_empty and moved <= settled
+        previous, centres = centres, tally[:, :_WEIGHT] / tally[:, _WEIGHT, None]
+        moves = np.linalg.norm(centres - previous, axis=1)
+        # A sample's own centre may have moved straight away from it, and any other straight towards it.
+        longest = np.sort(moves)[-2:]
+        drift = drift + moves + np.where(moves == longest[-1], longest[0], longest[-1])
+        history.append(_inertia_of_means(samples, centres, tally[:, _WEIGHT]))
+        converged = not any_empty and moves @ moves <= settled
         if converged:
             break
     return Centres(centres, tally[:, _WEIGHT], tuple(history), bool(converged))
 
 
-def _inertia_of_means(samples: Samples, means: Floats, between: float) -> float:
-    """The sum of squared errors of clusters: all variation less that `between` their means.
+def _inertia_of_means(samples: Samples, means: Floats, weights: Floats) -> float:
+    """The sum of squared errors of clusters: all variation less that between their means.
 
     Beside a far outlier that difference is lost to rounding, and the errors are measured instead.
     """
     total = samples.summary.variation
+    between = float(weights @ np.square(means - samples.summary.mean).sum(axis=1))
     if total - between > 1e-9 * total:
         return total - between
     return samples.sum_blocks(label_and_measure, means)
@@ -126,33 +130,10 @@ def online_kmeans(samples: Samples, start: Reals, *, max_iter: int = 300, tol: f
         previous, centres = centres, centres.copy()
         for block in samples.blocks:
             _visit(block.values, block.weights, labels[block.span], centres, weights, members)
-        between = float((weights * np.square(centres - samples.summary.mean).sum(axis=1)).sum())
-        history.append(_inertia_of_means(samples, centres, between))
+        history.append(_inertia_of_means(samples, centres, weights))
         if converged := bool(((centres - previous) ** 2).sum() <= tol * samples.summary.variance.mean()):
             break
     return Centres(centres, weights, tuple(history), converged)
-
-
-@kernel
-def _move_centres(
-    tally: Floats, mean: Floats, centres: Floats, moves: Floats, drift: Floats
-) -> tuple[float, float]:
-    """Move each centre to its samples' mean; return the squared moves and the variation between centres."""
-    moved = between = longest = runner_up = 0.0
-    for label in range(len(centres)):
-        weight, move, remoteness = tally[label, _WEIGHT], 0.0, 0.0
-        for channel in range(len(mean)):
-            place = tally[label, channel] / weight
-            move += (place - centres[label, channel]) ** 2
-            remoteness += (place - mean[channel]) ** 2
-            centres[label, channel] = place
-        moved, between = moved + move, between + weight * remoteness
-        moves[label] = np.sqrt(move)
-        longest, runner_up = max(longest, moves[label]), max(runner_up, min(longest, moves[label]))
-    # A sample's own centre may have moved straight away from it, and any other straight towards it.
-    for label in range(len(centres)):
-        drift[label] += moves[label] + (runner_up if moves[label] == longest else longest)
-    return moved, between
 
 
 @kernel

@@ -90,11 +90,7 @@ def _merges_on_tree(space: Vectors, linkage: str) -> bool:
         return space.suits_tree and count > _SMALL_TABLE
     if space.kind != EUCLIDEAN:
         return False
-    if features > _MANY_FEATURES:
-        return count > _LARGEST_OPTIONAL_TABLE
-    if features > 8:
-        return count > _SMALL_TABLE
-    return count > (600 if features <= 4 else 1200)
+    return count > (_LARGEST_OPTIONAL_TABLE if features > _MANY_FEATURES else _SMALL_TABLE)
 
 
 def _link_by_pairs(space: Vectors, linkage: str) -> Edges:

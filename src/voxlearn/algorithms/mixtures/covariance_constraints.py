@@ -5,10 +5,8 @@ import numpy as np
 from voxlearn.algorithms.arrays import Floats, Reals
 from voxlearn.algorithms.mixtures.gaussians import (
     DIAGONAL,
-    CollapseError,
     Covariance,
     diagonals,
-    factorise,
     means_of,
     pack,
 )
@@ -48,8 +46,8 @@ class Constraints:
             table[..., 0, 0] = np.maximum(table[..., 0, 0], self._floors)
             return
         try:  # factorising is a quick way to see that no axis is too short
-            factorise(table - self._floor_table, self.tied)
-        except CollapseError:
+            np.linalg.cholesky((table - self._floor_table)[..., :-1, :-1])
+        except np.linalg.LinAlgError:
             covariances, units = self._in_floor_units(table)
             lengths, axes = np.linalg.eigh(covariances)
             table[:, 0, :-1, :-1] += units * ((axes * np.maximum(1 - lengths, 0)[:, None]) @ axes.mT)

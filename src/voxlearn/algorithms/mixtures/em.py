@@ -13,7 +13,7 @@ in single precision and adds its tiles' sums in double precision. Wide blocks st
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,7 +40,6 @@ from voxlearn.runtime.progress import track
 _CREEPING = 1e-3  # a larger gain in mean log-likelihood is left to plain steps, which choose the optimum
 _REMEMBERED_STEPS = 12
 _STALL_STEPS = 20
-_PLACE, _GRADIENT, _STEP = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +90,7 @@ def converge(
     if constraints.large_matrices:  # such steps are slow, and do not creep
         patience, memory = 2, 0
     step = _step(samples, start.table, constraints)
-    curvature = _Curvature(step.end.size, memory)
+    curvature = _Curvature(memory)
     history, gain = [], 0.0
     for _ in track(range(max_iter), "Gaussian mixture"):
         history.append(step.log_likelihood)
@@ -100,7 +99,7 @@ def converge(
             converged |= curvature.observe(step) < precision
         if converged or len(history) == max_iter:
             break
-        leaps = curvature.leaps(step) if creeping else ()
+        leaps = curvature.leaps(step) if creeping else []
         leap = _first_good(samples, leaps, constraints, step.log_likelihood - noise)
         if leap is None:
             curvature.forget()
@@ -146,29 +145,39 @@ def _first_good(
 class _Curvature:
     """L-BFGS's memory: how the parameters, the gradient and the EM step changed with each recent move."""
 
-    def __init__(self, size: int, memory: int) -> None:
-        self._changes: deque[Floats] = deque(maxlen=memory)
-        self._last = np.full((3, size), np.nan)
+    def __init__(self, memory: int) -> None:
+        self._changes: deque[tuple[Floats, Floats, Floats, float]] = deque(maxlen=memory)
+        self._last: Floats | float = np.nan
 
     def observe(self, step: _Step) -> float:
         """Learn from an EM step, and return its length in standard deviations."""
         move, precisions = step.end - step.start, step.whiteners.mT @ step.whiteners
-        change = np.empty(self._last.shape)
-        length, bend = _record(step.start, move, precisions @ move @ precisions, self._last, change)
-        if bend < 0:  # the likelihood is concave along this move
-            self._changes.append(change)
-        return length
+        weights = step.start[..., -1, -1]
+        # The gradient is the move times the Fisher information.
+        gradient = precisions @ move @ precisions * (weights / 2)[..., None, None]
+        gradient[..., -1, -1] = move[..., -1, -1] / (weights * weights.shape[1])
+        now = np.array([step.start, gradient, move]).reshape(3, -1)
+        place_change, gradient_change, move_change = now - self._last
+        self._last, self._gradient, self._move = now, now[1], now[2]
+        if (bend := place_change @ gradient_change) < 0:  # the likelihood is concave along this move
+            self._changes.append((place_change, gradient_change, move_change, bend))
+        return float(np.sqrt(abs(self._gradient @ self._move)))
 
     def forget(self) -> None:
         self._changes.clear()
 
-    def leaps(self, step: _Step) -> Iterator[Floats]:
-        """The quasi-Newton leap from the step last observed, then shorter ones."""
-        if self._changes:
-            gradient, direction = self._last[_GRADIENT:].copy()
-            if _two_loops(np.array(self._changes), gradient, direction, np.empty((2, len(self._changes)))):
-                for length in (1, 0.3, 0.05):
-                    yield step.start + length * direction.reshape(step.start.shape)
+    def leaps(self, step: _Step) -> list[Floats]:
+        """The quasi-Newton leap from the step last observed, by the two-loop recursion, then shorter ones."""
+        gradient, direction, shares = self._gradient.copy(), self._move.copy(), []
+        for place_change, gradient_change, move_change, bend in reversed(self._changes):
+            shares.append(place_change @ gradient / bend)
+            gradient -= shares[-1] * gradient_change
+            direction -= shares[-1] * move_change
+        for place_change, gradient_change, _, bend in self._changes:
+            direction -= (shares.pop() + gradient_change @ direction / bend) * place_change
+        if not self._changes or not np.isfinite(direction).all():
+            return []
+        return [step.start + length * direction.reshape(step.start.shape) for length in (1, 0.3, 0.05)]
 
 
 @dataclass(frozen=True)
@@ -205,12 +214,12 @@ def weighted_moments(values: Reals, shares: Floats, origins: Floats, diagonal: b
     seconds = np.zeros(origins.shape if diagonal else (*origins.shape, len(values)))
     # With many channels most shares are negligible, and making them 0 lets the sums skip those samples.
     shares = shares * (shares > 1e-20 * shares.max(axis=1, keepdims=True))
-    if diagonal:
-        _add_squares(np.ascontiguousarray(values.T), shares, origins, firsts, seconds)
-    else:
-        for label, share in enumerate(shares):
-            gaps, share = values.T.compress(share > 0, axis=0) - origins[label], share[share > 0]
-            firsts[label] = share @ gaps
+    for label, share in enumerate(shares):
+        gaps, share = values.T.compress(share > 0, axis=0) - origins[label], share[share > 0]
+        firsts[label] = share @ gaps
+        if diagonal:
+            seconds[label] = share @ np.square(gaps, out=gaps)
+        else:
             gaps *= np.sqrt(share)[:, None]
             seconds[label] = gaps.T @ gaps
     return pack(shares.sum(axis=1), firsts, seconds)
@@ -218,8 +227,15 @@ def weighted_moments(values: Reals, shares: Floats, origins: Floats, diagonal: b
 
 def maximise(sums: Floats, origins: Floats) -> Floats:
     """The maximisation step, before any constraints. A component that explains nothing stays where it is."""
-    table = np.empty(sums.shape)
-    _maximise(sums, origins, table)
+    total = sums[:, 0, -1, -1].sum()
+    weights = sums[..., -1:, -1:] + 1e-18 * total
+    table = (sums + sums.mT) / (2 * weights)  # exactly symmetric, whatever rounding did
+    shifts = table[..., -1, :-1].copy()
+    table -= table[..., -1:] * table[..., -1:, :]
+    variances = np.einsum("...ii->...i", table)
+    np.maximum(variances, 0, out=variances)
+    table[..., -1, :-1] = table[..., :-1, -1] = origins.reshape(shifts.shape) + shifts
+    table[..., -1:, -1:] = weights / total
     return table
 
 
@@ -236,57 +252,6 @@ def _white_moments(block: Block, density: Density, precision: type[np.floating])
     sums = np.zeros(density.whiteners.shape)
     terms = density.means, density.whiteners, density.log_peaks
     return Moments(sums, _sum_tiles(block.values, block.weights, *terms, white, shares, sums))
-
-
-@kernel
-def _record(table: Floats, move: Floats, scaled: Floats, last: Floats, change: Floats) -> tuple[float, float]:
-    """Update `last` and note its `change`. Return the step's length and the curvature along that change.
-
-    The gradient is the move times the Fisher information. `scaled` is precision @ move @ precision.
-    """
-    groups, side = table.shape[1], table.shape[2]
-    index, square, bend = 0, 0.0, 0.0
-    for label in range(len(table)):
-        weight = table[label, 0, -1, -1]
-        for group in range(groups):
-            for row in range(side):
-                for column in range(side):
-                    entry = label, group, row, column
-                    information = 1 / (weight * groups) if row == column == side - 1 else weight / 2
-                    now = table[entry], information * scaled[entry], move[entry]
-                    for part in range(3):
-                        change[part, index], last[part, index] = now[part] - last[part, index], now[part]
-                    square += now[_GRADIENT] * now[_STEP]
-                    bend += change[_GRADIENT, index] * change[_PLACE, index]
-                    index += 1
-    return np.sqrt(abs(square)), bend
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _two_loops(changes: Floats, gradient: Floats, direction: Floats, scratch: Floats) -> bool:
-    """Turn the EM step in `direction` into L-BFGS's. False if that is not finite.
-
-    The first guess at the inverse curvature is the one that turns gradients into EM steps.
-    """
-    bends, shares = scratch[0], scratch[1]
-    for move in range(len(changes) - 1, -1, -1):
-        bend = slope = 0.0
-        for index in range(len(gradient)):
-            bend += changes[move, _PLACE, index] * changes[move, _GRADIENT, index]
-            slope += changes[move, _PLACE, index] * gradient[index]
-        share = slope / bend
-        bends[move], shares[move] = bend, share
-        for index in range(len(gradient)):
-            gradient[index] -= share * changes[move, _GRADIENT, index]
-            direction[index] -= share * changes[move, _STEP, index]
-    for move in range(len(changes)):
-        slope = 0.0
-        for index in range(len(gradient)):
-            slope += changes[move, _GRADIENT, index] * direction[index]
-        share = -shares[move] - slope / bends[move]
-        for index in range(len(gradient)):
-            direction[index] += share * changes[move, _PLACE, index]
-    return abs(share) < np.inf
 
 
 @kernel
@@ -335,33 +300,3 @@ def _add_products(white: Reals, shares: Reals, pulls: Reals, count: int, sums: F
                 for slot in range(count):
                     product += pulls[slot] * white[column, slot]
                 sums[group, column, row] = sums[group, row, column] = sums[group, row, column] + product
-
-
-@kernel(fastmath={"contract"})
-def _add_squares(rows: Reals, shares: Floats, origins: Floats, firsts: Floats, seconds: Floats) -> None:
-    for sample in range(len(rows)):
-        for label in range(len(origins)):
-            share = shares[label, sample]
-            for channel in range(rows.shape[1] if share else 0):
-                gap = rows[sample, channel] - origins[label, channel]
-                firsts[label, channel] += share * gap
-                seconds[label, channel] += share * gap * gap
-
-
-@kernel
-def _maximise(sums: Floats, origins: Floats, table: Floats) -> None:
-    size, total = sums.shape[2] - 1, 0.0
-    for label in range(len(sums)):
-        total += sums[label, 0, size, size]
-    for label in range(len(sums)):
-        for group in range(sums.shape[1]):
-            given, out = sums[label, group], table[label, group]
-            weight = given[size, size] + 1e-18 * total
-            out[size, size] = weight / total
-            for row in range(size):
-                shift = given[size, row] / weight
-                out[size, row] = out[row, size] = origins[label, group * size + row] + shift
-                for column in range(row + 1):
-                    covariance = (given[row, column] - shift * given[size, column]) / weight
-                    out[row, column] = out[column, row] = covariance
-                out[row, row] = max(out[row, row], 0.0)

@@ -74,9 +74,7 @@ class Density:
     def of(cls, weights: Floats, means: Floats, whiteners: Floats, tied: bool) -> "Density":
         """From a whitener, or its diagonal, for each component."""
         table = pack(np.ones(len(means)), np.zeros(means.shape), whiteners)
-        log_heights = (np.log(diagonals(table)) - LOG_ROOT_TWO_PI).sum(axis=1)
-        log_peaks = np.log(np.maximum(weights, 1e-300), dtype=np.float64) + log_heights
-        return cls(np.array(means, np.float64, order="C"), table, log_peaks, tied)
+        return cls(np.array(means, np.float64, order="C"), table, _log_peaks(weights, table), tied)
 
     @property
     def diagonal(self) -> bool:
@@ -151,7 +149,8 @@ class Mixture:
     @cached_property
     def density(self) -> Density:
         table, tied = self.table, self.kind == "tied"
-        _, whiteners, log_peaks = factorise(table, tied)
+        with serial_blas:
+            _, whiteners, log_peaks = factorise(table, tied)
         return Density(means_of(table), whiteners, log_peaks, tied)
 
     @property
@@ -222,15 +221,24 @@ def factorise(table: Floats, tied: bool) -> tuple[Floats, Floats, Floats]:
 
     The factors are tables with a border of 0 and a corner of 1. The densities include the weights.
     """
-    roots, whiteners, log_peaks = np.zeros(table.shape), np.zeros(table.shape), np.empty(len(table))
-    if not _factorise(table, tied, roots, whiteners, log_peaks):
+    covariances = table[: 1 if tied else None].copy()
+    covariances[..., -1, :] = covariances[..., -1] = 0
+    covariances[..., -1, -1] = 1
+    try:
+        roots = np.linalg.cholesky(np.asarray_chkfinite(covariances))
+    except ValueError:
         raise CollapseError(
             "A component has collapsed: its covariance is not positive definite. "
             "Leave reg_covar at its default, raise it, or ask for fewer components."
-        )
-    if tied:
-        roots[1:], whiteners[1:] = roots[0], whiteners[0]
-    return roots, whiteners, log_peaks
+        ) from None
+    whiteners = np.empty(table.shape)
+    whiteners[:] = np.linalg.inv(roots.mT).mT  # an upper triangle needs no pivoting, which would mix units
+    return roots, whiteners, _log_peaks(table[:, 0, -1, -1], whiteners)
+
+
+def _log_peaks(weights: Floats, whiteners: Floats) -> Floats:
+    log_heights = (np.log(diagonals(whiteners)) - LOG_ROOT_TWO_PI).sum(axis=1)
+    return np.log(np.maximum(weights, 1e-300), dtype=np.float64) + log_heights
 
 
 @kernel(fastmath={"contract"})
@@ -319,33 +327,3 @@ def _most_probable(squares: Floats, log_peaks: Floats, labels: Labels) -> None:
             square = squares[label, sample] + penalty
             labels[sample] = max(labels[sample], np.int32(label if square < least[sample] else 0))
             least[sample] = min(least[sample], square)
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _factorise(table: Floats, tied: bool, roots: Floats, whiteners: Floats, log_peaks: Floats) -> bool:
-    """Cholesky's factorisation and its inverse, row by row and into zeros. False if it does not exist."""
-    count, groups, size = table.shape[0], table.shape[1], table.shape[2] - 1
-    log_height = 0.0
-    for label in range(count):
-        if label == 0 or not tied:
-            log_height = 0.0
-            for group in range(groups):
-                root, inverse = roots[label, group], whiteners[label, group]
-                root[size, size] = inverse[size, size] = 1
-                for row in range(size):
-                    rest = 0.0
-                    for column in range(row + 1):
-                        rest = table[label, group, row, column]
-                        for left in range(column):
-                            rest -= root[row, left] * root[column, left]
-                        root[row, column] = rest * inverse[column, column]
-                    if not rest > 0:
-                        return False
-                    root[row, row], inverse[row, row] = np.sqrt(rest), 1 / np.sqrt(rest)
-                    log_height += np.log(inverse[row, row]) - LOG_ROOT_TWO_PI
-                    for above in range(row):
-                        share = root[row, above] * inverse[row, row]
-                        for column in range(above + 1):
-                            inverse[row, column] -= share * inverse[above, column]
-        log_peaks[label] = np.log(table[label, 0, size, size] + 1e-300) + log_height
-    return True
