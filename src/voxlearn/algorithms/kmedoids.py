@@ -81,7 +81,7 @@ def find_medoids(
 
 
 def swap_with_all(space: Space, medoids: Medoids, max_swaps: int) -> Medoids:
-    """Swap until no sample would lower the cost. Between full passes only a shortlist is priced."""
+    """Swap until no sample would lower the cost. Each pass keeps its most promising candidates."""
     count = len(medoids.indices)
     held = _held(space, count)
     medoids, assignment = _swap_with(space, medoids, _NO_CANDIDATES, 0)
@@ -92,10 +92,6 @@ def swap_with_all(space: Space, medoids: Medoids, max_swaps: int) -> Medoids:
             if not medoids.cost and (distinct := len(np.unique(assignment.slots))) < count:
                 raise _too_few(distinct, count)
             return medoids
-        shortlist = np.sort(ranked[: max(held, len(space) // 10)])
-        while medoids.swaps > before:
-            ranked, before = _promising(space, space[shortlist], assignment, count), medoids.swaps
-            medoids, assignment = _swap_with(space, medoids, shortlist[ranked[:held]], max_swaps)
 
 
 def _from_subset(space: Space, count: int, size: int, random: np.random.Generator, max_swaps: int) -> Medoids:

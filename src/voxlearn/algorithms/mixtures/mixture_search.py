@@ -221,16 +221,15 @@ def _best_start(
     try_start: Callable[[Labels], MixtureFit], groups: Iterator[Labels], samples: int, starts: int | None
 ) -> MixtureFit:
     """The most likely sound fit from so many `starts`, or from a few until it has been reached twice."""
-    best_labels = next(groups)
-    best = try_start(best_labels)
+    best = try_start(next(groups))
     affordable = min(max(int(_STARTS_BUDGET / (samples * best.mixture.parameter_count)), 1), _MOST_STARTS)
     wanted = 1 if len(best.mixture.weights) == 1 else starts or affordable
     for tried, labels in enumerate(islice(groups, wanted - 1), 2):
-        rival = best if _same_groups(labels, best_labels) else try_start(labels)
+        rival = try_start(labels)
         gain = rival.history[-1] - best.history[-1]
         # Of starts that reach one optimum the first wins, whatever the units.
         if (not rival.collapsed, gain) > (not best.collapsed, _SAME_LIKELIHOOD):
-            best_labels, best = labels, rival
+            best = rival
         elif starts is None and tried >= _FEWEST_STARTS and not rival.collapsed and gain > -_SAME_LIKELIHOOD:
             break
     return best
@@ -270,10 +269,3 @@ def _group_estimates(samples: Samples, labels: Labels, count: int, diagonal: boo
 def _group_moments(block: Block, labels: Labels, origins: Floats, diagonal: bool) -> Floats:
     shares = (labels[block.span] == np.arange(len(origins))[:, None]) * block.weights
     return weighted_moments(block.values, shares, origins, diagonal)
-
-
-def _same_groups(first: Labels, second: Labels) -> bool:
-    """Whether the labels differ only in how they number the groups."""
-    renumbering = np.zeros(first.max() + 1, np.int32)
-    renumbering[first] = second
-    return first.max() == second.max() and np.array_equal(renumbering[first], second)

@@ -116,18 +116,10 @@ def measure_run(tree: KDTree, start: int, stop: int, point: Floats, reduced: Flo
         return
     for index in range(stop - start):
         reduced[index] = 0
-    columns, manhattan, odd = tree.columns, tree.manhattan, len(tree.axes) % 4
-    for axis in range(odd):
+    for axis in range(len(tree.axes)):
         here = point[axis]
         for index in range(stop - start):
-            reduced[index] += term(columns[axis, unsigned(start + index)] - here, manhattan)
-    for axis in range(odd, len(tree.axes), 4):  # four features a pass spare three loads and stores
-        four = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
-        for index in range(stop - start):
-            total = reduced[index]
-            for step in range(4):
-                total += term(columns[axis + step, unsigned(start + index)] - four[step], manhattan)
-            reduced[index] = total
+            reduced[index] += term(tree.columns[axis, unsigned(start + index)] - here, tree.manhattan)
 
 
 @kernel(inline=True)
