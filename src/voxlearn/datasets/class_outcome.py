@@ -26,7 +26,7 @@ from voxlearn.io.stored_model import stored_array
 from voxlearn.metrics.auc_intervals import auc_interval, bootstrap_areas
 from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.class_labels import class_places, encode_classes
-from voxlearn.metrics.classification import Confusion, confusion_matrix
+from voxlearn.metrics.classification import Confusion
 from voxlearn.metrics.inputs import as_patients
 from voxlearn.metrics.probabilities import squared_errors, surprises
 from voxlearn.metrics.thresholds import ThresholdRule
@@ -308,26 +308,6 @@ class Classes(Outcome):
         """The true classes, so that no subgroup is blamed for holding more of the hardest."""
         return truth, self.names
 
-    def confusion(self, cases: Predictions[Any]) -> NDArray[np.int64]:
-        return confusion_matrix(cases.truth, cases.prediction, labels=np.arange(len(self.labels)))
-
-    def summary(self, cases: Predictions[Any]) -> dict[str, Any]:
-        confusion: dict[str, Any] = {"matrix": self.confusion(cases)}
-        if self.positive is not None:
-            confusion |= {cell.lower(): count for cell, count in confusion_cells(cases, 1).items()}
-        return {"classes": tuple(self.names), "positive": self.positive_label, "confusion": confusion}
-
-    def confusion_rows(self, cases: Predictions[Any]) -> list[Row]:
-        cells = self.confusion(cases).tolist()
-        if self.positive is not None:
-            (tn, fp), (fn, tp) = cells
-            cells = [[f"TN {tn:,}", f"FP {fp:,}"], [f"FN {fn:,}", f"TP {tp:,}"]]
-        headings = [f"predicted {name}" for name in self.names]
-        return [
-            {"truth": name, **dict(zip(headings, row, strict=True))}
-            for name, row in zip(self.names, cells, strict=True)
-        ]
-
 
 def against_the_rest(
     target: str, names: Sequence[str], positive: int, truth: Indices, prediction: Indices
@@ -336,13 +316,6 @@ def against_the_rest(
     negative = names[1 - positive] if len(names) == 2 else f"not {names[positive]}"
     outcome = Classes(target, [negative, names[positive]], positive=1)
     return Predictions(outcome, (truth == positive).astype(np.intp), (prediction == positive).astype(np.intp))
-
-
-def confusion_cells(cases: Predictions[Any], code: int) -> dict[str, int]:
-    """The true and false positives and negatives of one class against the rest."""
-    true, called = cases.truth == code, cases.prediction == code
-    cells = {"TP": true & called, "FP": ~true & called, "TN": ~true & ~called, "FN": true & ~called}
-    return {name: int(np.count_nonzero(rows)) for name, rows in cells.items()}
 
 
 def balanced_weights(classes: Indices) -> Floats:

@@ -104,7 +104,7 @@ class FeatureColumns:
             counts = np.bincount(codes[codes >= 0])
             common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])
             categories.append([names[code] for code in common if counts[code] > 1])
-        return cls(numeric, text, categories, _bounds(_numbers(table, numeric)), len(table))
+        return cls(numeric, text, categories, _bounds(feature_values(table, numeric)), len(table))
 
     @classmethod
     def from_content(cls, content: Content) -> Self:
@@ -128,7 +128,7 @@ class FeatureColumns:
     def matrix(self, table: pd.DataFrame) -> Floats:
         """Columns are found by name, in any order."""
         table = self.columns(table)
-        parts = [_numbers(table, self.numeric)]
+        parts = [feature_values(table, self.numeric)]
         for name, categories in zip(self.text, self.categories, strict=True):
             found, (codes,) = encode_classes(table[name])
             places = np.append(class_places(found, categories), -1)[codes]
@@ -265,7 +265,8 @@ def _is_date_or_free_text(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or column.nunique() > max(column.count() / 2, _FEW_CATEGORIES)
 
 
-def _numbers(table: pd.DataFrame, names: list[str]) -> Floats:
+def feature_values(table: pd.DataFrame, names: list[str]) -> Floats:
+    """These columns as a matrix. A value too large to be squared is refused."""
     values = numeric_matrix(table, names)
     if (too_large := np.abs(values) > LARGEST_VALUE).any():
         row, column = np.argwhere(too_large)[0]

@@ -1,12 +1,13 @@
 """What is to be predicted. All that differs between classes and a quantity is a method of `Outcome`.
 
 A model gives *scores*, shaped (rows, columns). The outcome turns those into *outputs*, such as
-probabilities, and the outputs into one *decision* for each row.
+probabilities, and the outputs into one *decision* for each row. By default a single score is all three.
 
 A new type of outcome is one subclass. It is listed in `outcome_types.py`, and has an entry in the tables of
 `training/learners.py` and `report/evaluation_plots.py`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -121,9 +122,9 @@ class Outcome(ABC):
     def read(self, table: pd.DataFrame) -> tuple[Indices, NDArray[Any]]:
         """The rows that have a truth, and that truth."""
 
-    @abstractmethod
     def written(self, values: NDArray[Any]) -> NDArray[Any]:
         """Truths or decisions as the table writes them."""
+        return values
 
     def columns(self, decisions: NDArray[Any], outputs: Floats, ranking: Floats | None = None) -> Row:
         """The columns of a table of predictions."""
@@ -149,9 +150,9 @@ class Outcome(ABC):
     def splits(self, samples: LabelledRows, count: int, random: np.random.Generator) -> list[Split]:
         return stratified_splits(samples.groups, self.strata(samples, count), count, random)
 
-    @abstractmethod
     def log_arrangements(self, samples: LabelledRows) -> float:
         """In how many ways the truth could be dealt to the groups. If few, a perfect feature may be luck."""
+        return math.lgamma(min(samples.group_count, len(np.unique(samples.y))) + 1)
 
     @abstractmethod
     def is_ordered_by(self, x: Floats, y: NDArray[Any], least: float) -> NDArray[np.bool_]:
@@ -181,15 +182,15 @@ class Outcome(ABC):
         """With what `outputs` and `decide` need, from training rows and their held-out scores."""
         return self
 
-    @abstractmethod
-    def outputs(self, scores: Floats) -> Floats: ...
+    def outputs(self, scores: Floats) -> Floats:
+        return scores
 
-    @abstractmethod
-    def decide(self, outputs: Floats) -> NDArray[Any]: ...
+    def decide(self, outputs: Floats) -> NDArray[Any]:
+        return outputs.reshape(len(outputs))
 
-    @abstractmethod
     def coefficients(self, weights: Floats) -> dict[str, Floats]:
         """Named columns of coefficients, from a linear model's weights for each score."""
+        return {"coefficient": weights[0]}
 
     def pool(self, rows: FeatureRows, how: Pooling, outputs: Floats) -> Floats:
         """The outputs for each patient."""
@@ -238,13 +239,6 @@ class Outcome(ABC):
     def peers(self, truth: NDArray[Any]) -> tuple[Indices, Sequence[str | None]]:
         """Within which sets of cases errors are compared: each case's set, and the sets' names."""
         return np.zeros(len(truth), np.intp), [None]
-
-    def summary(self, cases: Predictions[Any]) -> dict[str, Any]:
-        """What JSON says of the cases besides their metrics."""
-        return {}
-
-    def confusion_rows(self, cases: Predictions[Any]) -> list[Row]:
-        return []
 
 
 def centred(scores: Floats) -> Floats:

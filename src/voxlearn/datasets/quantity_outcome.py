@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import gammaln
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.datasets.outcome import Calibration, Error, Metrics, Outcome, Predictions, centred_ranks
@@ -42,9 +41,6 @@ class Quantity(Outcome):
         rows = np.flatnonzero(~np.isnan(values))
         return rows, values[rows]
 
-    def written(self, values: Floats) -> Floats:
-        return values
-
     def check(self, samples: LabelledRows, pooling: Pooling | None, source: str) -> None:
         check_quantities(samples.y, repr(self.name))
 
@@ -53,9 +49,6 @@ class Quantity(Outcome):
         groups = np.unique(samples.groups, return_inverse=True)[1]
         means = np.bincount(groups, samples.y) / np.bincount(groups)
         return means.argsort(kind="stable").argsort() // fold_count
-
-    def log_arrangements(self, samples: LabelledRows) -> float:
-        return float(gammaln(min(samples.group_count, len(np.unique(samples.y))) + 1))
 
     def is_ordered_by(self, x: Floats, y: Floats, least: float) -> NDArray[np.bool_]:
         """By Spearman's correlation."""
@@ -74,15 +67,6 @@ class Quantity(Outcome):
 
     def losses(self, scores: Floats, y: Floats) -> Floats:
         return np.square(scores[..., 0] - y)
-
-    def outputs(self, scores: Floats) -> Floats:
-        return scores
-
-    def decide(self, outputs: Floats) -> Floats:
-        return outputs.reshape(len(outputs))
-
-    def coefficients(self, weights: Floats) -> dict[str, Floats]:
-        return {"coefficient": weights[0]}
 
     def pool_truth(self, samples: LabelledRows, how: Pooling) -> Floats:
         return samples.pool(how, samples.y[:, None])[:, 0]

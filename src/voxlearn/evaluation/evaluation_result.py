@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.datasets.class_outcome import confusion_cells
 from voxlearn.datasets.outcome import Outcome, Predictions
 from voxlearn.evaluation.shift import Shift
 from voxlearn.evaluation.subgroups import Subclass, Subgroup
 from voxlearn.metrics.auc_intervals import AucComparison
+from voxlearn.metrics.classification import confusion_matrix
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.results import Result, Row
 
@@ -76,6 +80,14 @@ class Evaluation(Result):
         wanted = self.predictions.outcome.subgroup_metrics if self.predictions else ()
         return [name for name in wanted if name in self.metrics]
 
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        """Counts of the true `classes`, along the rows, by the predicted ones."""
+        if not (self.predictions and self.classes):
+            return np.zeros((0, 0), np.int64)
+        truth, prediction = self.predictions.truth, self.predictions.prediction
+        return confusion_matrix(truth, prediction, labels=np.arange(len(self.classes)))
+
     def private_text(self) -> list[str]:
         """The file name and the ids that its report shows."""
         return [self.source, *(group.name for group in self.subgroups if group.column in self.id_groups)]
@@ -115,13 +127,19 @@ class Evaluation(Result):
         ]
 
     def confusion_rows(self) -> list[Row]:
-        return self.predictions.outcome.confusion_rows(self.predictions) if self.predictions else []
+        cells = self.confusion.tolist()
+        if self.positive:
+            (tn, fp), (fn, tp) = cells
+            cells = [[f"TN {tn:,}", f"FP {fp:,}"], [f"FN {fn:,}", f"TP {tp:,}"]]
+        headings = [f"predicted {name}" for name in self.classes]
+        return [
+            {"truth": name, **dict(zip(headings, row, strict=True))}
+            for name, row in zip(self.classes, cells, strict=True)
+        ]
 
     def class_rows(self) -> list[Row]:
-        if not self.predictions:
-            return []
         return [
-            {"class": name, **confusion_cells(self.predictions, code), **as_text(metrics, metrics)}
+            {"class": name, **self._cells(code), **as_text(metrics, metrics)}
             for code, (name, metrics) in enumerate(self.classes.items())
         ]
 
@@ -153,8 +171,21 @@ class Evaluation(Result):
     def _about_predictions(self) -> dict[str, Any]:
         if not (predictions := self.predictions):
             return {}
-        counts = {"cases": len(predictions.truth), "patients": predictions.patient_count}
-        return {"task": predictions.outcome.task, **counts, **predictions.outcome.summary(predictions)}
+        about: Row = {"task": predictions.outcome.task}
+        about |= {"cases": len(predictions.truth), "patients": predictions.patient_count}
+        if not self.classes:
+            return about
+        confusion: Row = {"matrix": self.confusion}
+        if self.positive:
+            confusion |= {cell.lower(): count for cell, count in self._cells(1).items()}
+        return about | {"classes": tuple(self.classes), "positive": self.positive, "confusion": confusion}
+
+    def _cells(self, code: int) -> dict[str, int]:
+        """The true and false positives and negatives of one class against the rest."""
+        counts = self.confusion
+        hits, true, called = int(counts[code, code]), int(counts[code].sum()), int(counts[:, code].sum())
+        cleared = int(counts.sum()) - true - called + hits
+        return {"TP": hits, "FP": called - hits, "TN": cleared, "FN": true - hits}
 
 
 def metric_label(name: str) -> str:

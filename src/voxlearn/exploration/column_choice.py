@@ -8,7 +8,6 @@ import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.features.feature_record import ROW_NAMES, feature_record
-from voxlearn.runtime.checks import LARGEST_VALUE
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import (
@@ -129,15 +128,6 @@ def mostly_present(values: Floats, columns: list[str], name: str) -> tuple[Float
     names = np.array(columns, object)
     warn(f"Columns that are more than half empty were left out: {listed(names[~kept].tolist())}.")
     return values[:, kept], names[kept].tolist()
-
-
-def refuse_huge(values: Floats, columns: list[str], table: pd.DataFrame) -> None:
-    if max(values.max(), -values.min()) > LARGEST_VALUE:
-        sizes = np.abs(values).max(axis=0)
-        raise InputError(
-            f"The column {columns[sizes.argmax()]!r} of {table_name(table)} reaches {sizes.max():.3g}, "
-            "too large to square. If that stands for a missing value, empty the cell."
-        )
 
 
 def warn_of_mistaken_shape(values: Floats, table: pd.DataFrame) -> None:

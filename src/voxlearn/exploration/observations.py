@@ -12,6 +12,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.cases.runner import Executor
+from voxlearn.datasets.feature_columns import feature_values
 from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_for_training
 from voxlearn.exploration.column_choice import (
     MOST_OUTCOMES,
@@ -20,7 +21,6 @@ from voxlearn.exploration.column_choice import (
     label_column,
     mostly_present,
     output_ids,
-    refuse_huge,
     warn_of_mistaken_shape,
 )
 from voxlearn.exploration.point_scaling import PointScaling, fill_gaps
@@ -33,7 +33,7 @@ from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
-from voxlearn.tables.columns import column_roles, find_column, has_header, listed, numeric_matrix
+from voxlearn.tables.columns import column_roles, find_column, has_header, listed
 from voxlearn.tables.origin import table_name
 
 METRICS = ("euclidean", "manhattan", "cosine")
@@ -142,7 +142,7 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
     table = measured.table
     labels = label_column(table, selection.label)
     columns = feature_columns(table, selection, None if labels is None else labels.name, wanted_columns)
-    values, columns = mostly_present(numeric_matrix(table, columns), columns, table_name(table))
+    values, columns = mostly_present(feature_values(table, columns), columns, table_name(table))
     medians = np.nanmedian(values, axis=0)
     values, usable = fill_gaps(values, medians, columns)
     if len(values) < 2:
@@ -150,7 +150,6 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
             f"{table_name(table)} has one row of numbers. If its columns are the cases, add `transpose=True`."
         )
     note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
-    refuse_huge(values, columns, table)
     warn_of_mistaken_shape(values, table)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
     preparation = PointScaling(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from voxlearn.algorithms.row_outliers import FEWEST_ROWS, score_rows
 from voxlearn.cases.case_lists import is_case_list
+from voxlearn.exploration.point_scaling import fill_gaps
 from voxlearn.images.region_table import size_and_place
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import as_table
@@ -70,7 +71,7 @@ def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalie
     if roles.text:
         note(f"Columns of text are not scored: {', '.join(roles.text)}.")
     values = numeric_matrix(table, numeric) if numeric else np.empty((len(table), 0))
-    known = np.isfinite(values)
+    known = ~np.isnan(values)
     used_rows, used_columns = known.any(1), known.any(0)
     if np.count_nonzero(used_rows) < FEWEST_ROWS:
         raise InputError(
@@ -80,12 +81,8 @@ def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalie
     if advice:
         warn(f"{name} is a case list, and its rows were scored.{advice}")
     columns = np.array(numeric, object)[used_columns]
-    values = np.where(known, values, np.nan)[np.ix_(used_rows, used_columns)]
-    if (missing := np.isnan(values)).any():
-        warn(f"Missing or infinite values were taken to be their column's median: {missing.sum():,}.")
-        values = np.where(missing, np.nanmedian(values, axis=0), values)
-    if not used_rows.all():
-        warn(f"Rows with no numbers have no score: {np.count_nonzero(~used_rows):,}.")
+    values = values[:, used_columns]
+    values, _ = fill_gaps(values, np.nanmedian(values, axis=0), columns.tolist())
 
     scores, unusual = score_rows(values, seed)
     verdicts = pd.DataFrame(

@@ -1,4 +1,7 @@
-"""Whether and how a table's columns are scaled before distances are measured."""
+"""Whether and how a table's columns are scaled before distances are measured.
+
+It is apart from `point_scaling.py` so that applying a model does not import scikit-learn.
+"""
 
 import re
 

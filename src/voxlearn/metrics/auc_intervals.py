@@ -112,16 +112,12 @@ def compare_aucs(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
+    truth, positive, patient
+        As for `auc_interval`.
     first
         One model's scores.
     second
         The other model's scores.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    patient
-        Whose row it is. Rows of one patient count as one unit.
 
     Returns
     -------
@@ -160,16 +156,8 @@ def average_precision_interval(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    score
-        A number for each case that rises with the positive class.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    patient
-        Whose row it is. Rows of one patient count as one unit.
-    seed
-        Fixes the resamples.
+    truth, score, positive, patient, seed
+        As for `auc_interval`.
 
     Returns
     -------

@@ -93,14 +93,8 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X
-        A row for each sample and a column for each feature.
-    labels
-        The cluster of each sample.
-    metric
-        "euclidean", "manhattan", "cosine", or "precomputed" if `X` holds distances.
-    noise
-        The label of samples that belong to no cluster.
+    X, labels, metric, noise
+        As for `silhouette`.
 
     Returns
     -------
@@ -125,14 +119,8 @@ def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noi
 
     Parameters
     ----------
-    X
-        A row for each sample and a column for each feature.
-    labels
-        The cluster of each sample.
-    metric
-        "euclidean", "manhattan", "cosine", or "precomputed" if `X` holds distances.
-    noise
-        The label of samples that belong to no cluster.
+    X, labels, metric, noise
+        As for `silhouette`.
 
     Returns
     -------
@@ -186,12 +174,8 @@ def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOI
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    labels
-        The cluster of each sample.
-    noise
-        The label of samples that belong to no cluster.
+    truth, labels, noise
+        As for `matched_confusion`.
 
     Returns
     -------

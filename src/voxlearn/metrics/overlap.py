@@ -54,12 +54,8 @@ def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int 
 
     Parameters
     ----------
-    truth
-        The reference labels: an image, its file or an array.
-    prediction
-        The labels to score.
-    label
-        The label to compare. By default all that is not 0.
+    truth, prediction, label
+        As for `dice`.
 
     Returns
     -------

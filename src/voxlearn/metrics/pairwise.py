@@ -50,12 +50,8 @@ def pairwise_similarities(
 
     Parameters
     ----------
-    X
-        A row for each sample and a column for each feature.
-    Y
-        Other samples with the same features. By default `X` itself.
-    metric
-        "euclidean", "manhattan" or "cosine".
+    X, Y, metric
+        As for `pairwise_distances`.
 
     Returns
     -------

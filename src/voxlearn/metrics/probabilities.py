@@ -62,14 +62,8 @@ def brier_score(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    probability
-        That of the positive class, or one column for each class in sorted order.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    sample_weight
-        How much each case counts.
+    truth, probability, positive, sample_weight
+        As for `cross_entropy`.
 
     Returns
     -------
@@ -87,12 +81,8 @@ def calibration_curve(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    probability
-        That of the positive class, or one column for each class in sorted order.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    truth, probability, positive
+        As for `cross_entropy`.
     bins
         How many bins to make.
 

@@ -90,14 +90,8 @@ def roc_curve(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    score
-        A number for each case that rises with the positive class.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    sample_weight
-        How much each case counts.
+    truth, score, positive, sample_weight
+        As for `roc_auc`.
 
     Returns
     -------
@@ -115,14 +109,8 @@ def precision_recall_curve(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    score
-        A number for each case that rises with the positive class.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    sample_weight
-        How much each case counts.
+    truth, score, positive, sample_weight
+        As for `roc_auc`.
 
     Returns
     -------
@@ -140,14 +128,8 @@ def average_precision(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    score
-        A number for each case that rises with the positive class.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
-    sample_weight
-        How much each case counts.
+    truth, score, positive, sample_weight
+        As for `roc_auc`.
 
     Returns
     -------

@@ -94,20 +94,14 @@ def choose_threshold(
 
     Parameters
     ----------
-    truth
-        The true class of each case.
-    score
-        A number for each case that rises with the positive class.
-    positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+    truth, score, positive, sample_weight
+        As for `roc_auc`.
     sensitivity
         Reach at least this sensitivity, with the highest specificity that allows.
     specificity
         Reach at least this specificity, with the highest sensitivity that allows.
     costs
         The costs of one false positive and of one false negative, whose total is made least.
-    sample_weight
-        How much each case counts.
 
     Returns
     -------

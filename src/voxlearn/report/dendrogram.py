@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
+from scipy.cluster import hierarchy
 
 from voxlearn.report.group_plots import shortened
 from voxlearn.report.page import Plot
@@ -18,7 +19,7 @@ _MOST_LEAVES = 60
 def dendrogram(merges: NDArray[np.float64], labels: NDArray[np.integer], names: Sequence[str]) -> Plot:
     """Draw SciPy's linkage matrix `merges`, coloured by the rows' `labels`, which count from 0."""
     count = len(labels)
-    leaves = _leaves(merges, min(count, _MOST_LEAVES))
+    leaves = hierarchy.dendrogram(merges, _MOST_LEAVES, "lastp", no_plot=True)["leaves"]
     first_drawn = count - len(leaves)
     clusters = labels.tolist()  # of each node, or -1 if it spans several
     for left, right in merges[:, :2].astype(int).tolist():
@@ -49,13 +50,3 @@ def dendrogram(merges: NDArray[np.float64], labels: NDArray[np.integer], names: 
     if first_drawn:
         caption += f" These are its top {len(leaves)} branches; brackets give the rows in each."
     return plot(draw, caption, wide=True, height=4.2)
-
-
-def _leaves(merges: NDArray[np.float64], wanted: int) -> list[int]:
-    """The nodes that remain, from left to right, when the last merges are undone until there are `wanted`."""
-    count = len(merges) + 1
-    nodes = [2 * count - 2]
-    while len(nodes) < wanted:
-        place = nodes.index(max(nodes))
-        nodes[place : place + 1] = merges[nodes[place] - count, :2].astype(int).tolist()
-    return nodes

@@ -54,7 +54,7 @@ def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -
         caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
         yield Drawing("calibration", partial(_calibration, cases), caption)
     caption = "The confusion matrix, shaded by the share of each true class."
-    yield Drawing("confusion", partial(_confusion, cases), caption)
+    yield Drawing("confusion", partial(_confusion, result), caption)
 
 
 _BY_TASK = {"classes": ("Classes", _class_plots), "regression": ("Agreement", _quantity_plots)}
@@ -117,13 +117,13 @@ def _trade_off(predictions: Predictions[Any], threshold: float | None, axes: Any
     axes.legend(curves.values(), curves, **above, columnspacing=1, handlelength=1.2, fontsize=9)
 
 
-def _confusion(predictions: Predictions[Any], axes: Any) -> None:
-    names = [shortened(name) for name in predictions.outcome.names]
-    draw_counts(axes, predictions.outcome.confusion(predictions), names, names)
+def _confusion(result: Evaluation, axes: Any) -> None:
+    names = [shortened(name) for name in result.classes]
+    draw_counts(axes, result.confusion, names, names)
     axes.set(xlabel="Predicted", ylabel="Truth", aspect="equal")
     if len(names) * max(map(len, names)) > 36:
         axes.tick_params(axis="x", rotation=90)
-    if predictions.outcome.positive_label:
+    if result.positive:
         for (row, column), kind in np.ndenumerate([["TN", "FP"], ["FN", "TP"]]):
             axes.text(column, row - 0.25, kind, ha="center", color=INK, backgroundcolor="white")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -183,22 +183,16 @@ def _forest(
     return [predictors.Trees(Forest.from_trees(trees))]
 
 
-def _user_classifier(estimator: Any, data: FitData, _settings: Sequence[Setting]) -> list[Predictor]:
-    return [predictors.UserClassifier(_fitted_copy(estimator, data), data.y.max() + 1)]
-
-
-def _user_regressor(estimator: Any, data: FitData, _settings: Sequence[Setting]) -> list[Predictor]:
-    return [predictors.UserRegressor(_fitted_copy(estimator, data))]
-
-
-def _fitted_copy(estimator: Any, data: FitData) -> Any:
+def _own_estimator(estimator: Any, data: FitData, _settings: Sequence[Setting]) -> list[Predictor]:
     model = clone(estimator)
     for name, value in model.get_params().items():
         if "random_state" in name and value is None:
             model.set_params(**{name: data.seed})
     weights = {"sample_weight": data.weights} if np.ptp(data.weights) else {}
     model.fit(data.x, data.y, **weights)
-    return model
+    if data.y.dtype.kind == "f":
+        return [predictors.UserRegressor(model)]
+    return [predictors.UserClassifier(model, data.y.max() + 1)]
 
 
 def _grid(**values: Sequence[Any]) -> list[Setting]:
@@ -227,16 +221,6 @@ def _non_linear(targets_of: Targets, machine: type, *, tried: str | float, leaf:
     ]
 
 
-class _Family(NamedTuple):
-    """The learners for one type of outcome."""
-
-    learners: list[Learner]
-    """The first and the forest are the default."""
-    estimator_type: str
-    """What scikit-learn calls a user's own estimator for it."""
-    fit_estimator: Callable[..., Sequence[Predictor]]
-
-
 _CLASSIFIERS = [
     Learner("logistic", "ridge logistic regression", _logistic_ridge, _penalties(1.5, -3.5), **_RIDGE),
     Learner("lasso", "lasso logistic regression", _logistic_lasso, _penalties(-1, -3), **_LASSO),
@@ -250,20 +234,18 @@ _REGRESSORS = [
     Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), **_LASSO),
     *_non_linear(FitData.column, SVR, tried=1 / 3, leaf=5),
 ]
-_FAMILIES = {
-    "classes": _Family(_CLASSIFIERS, "classifier", _user_classifier),
-    "regression": _Family(_REGRESSORS, "regressor", _user_regressor),
-}
+# For each type of outcome: its learners, and what scikit-learn calls a user's own estimator for it.
+_BY_TASK = {"classes": (_CLASSIFIERS, "classifier"), "regression": (_REGRESSORS, "regressor")}
 
 
 def find_learners(models: Sequence[Any], task: str) -> list[Learner]:
     """The learners for names, "all" and estimators; for none, a ridge model and a forest."""
-    family = _FAMILIES[task]
-    known = {learner.name: learner for learner in family.learners}
+    learners, estimator_type = _BY_TASK[task]
+    known = {learner.name: learner for learner in learners}
     found: dict[str, Learner] = {}
-    for model in models or [family.learners[0].name, "forest"]:
+    for model in models or [learners[0].name, "forest"]:
         if not isinstance(model, str):
-            learner = _own_learner(model, family, found)
+            learner = _own_learner(model, estimator_type, found)
             found[learner.name] = learner
         elif model == "all":
             found |= known
@@ -274,12 +256,12 @@ def find_learners(models: Sequence[Any], task: str) -> list[Learner]:
     return list(found.values())
 
 
-def _own_learner(estimator: Any, family: _Family, taken: dict[str, Learner]) -> Learner:
-    name, wanted = type(estimator).__name__, family.estimator_type
+def _own_learner(estimator: Any, wanted: str, taken: dict[str, Learner]) -> Learner:
+    name = type(estimator).__name__
     is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
     if not is_estimator or get_tags(estimator).estimator_type not in (wanted, None):
         raise InputError(f"This target needs a model's name or a scikit-learn {wanted}; got a {name}.")
     if name in taken:
         name += f" {len(taken) + 1}"
-    fit = partial(family.fit_estimator, estimator)
+    fit = partial(_own_estimator, estimator)
     return Learner(name, name, fit, [{}], ["zscore"], [None], has_fit_parameter(estimator, "sample_weight"))

@@ -22,7 +22,7 @@ from voxlearn.tables.origin import table_name
 from voxlearn.training.trained_model import TrainedModel
 
 _TABLE_MODELS: list[type[Model]] = [TrainedModel, ClusteringModel]
-_FOR_IMAGES = "A model for images is applied with: voxlearn segment IMAGE `model=` MODEL.vxl"
+_FOR_IMAGES = "Give a model for images as `model=` to voxlearn segment, or in Python to vl.segment."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

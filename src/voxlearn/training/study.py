@@ -115,7 +115,10 @@ class Study(Result):
 
     @property
     def methods(self) -> str:
-        return _methods_paragraph(self)
+        parts = [_data(self), _validation(self), _preparation(self), _models(self), _results(self)]
+        software = f"voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
+        parts.append([f"The analysis used {software}, with seed {self.settings['seed']}."])
+        return " ".join(sentence for part in parts for sentence in part if sentence)
 
     def save(self, path: PathLike) -> Self:
         """Save the model, and count the hold-out set's use in its folder. Returns the study so counted."""
@@ -207,13 +210,6 @@ class Study(Result):
             }
             for learner in self.space.learners
         ]
-
-
-def _methods_paragraph(study: Study) -> str:
-    parts = [_data(study), _validation(study), _preparation(study), _models(study), _results(study)]
-    software = f"voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
-    parts.append([f"The analysis used {software}, with seed {study.settings['seed']}."])
-    return " ".join(sentence for part in parts for sentence in part if sentence)
 
 
 def _data(study: Study) -> list[str]:
