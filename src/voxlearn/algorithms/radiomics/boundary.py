@@ -42,10 +42,9 @@ class Boundary(NamedTuple):
 @once_per_mask
 def find_boundary(mask: Mask) -> Boundary:
     offsets = strides(mask.inside.shape) * [not mask.flat, 1, 1]
-    voxels = np.empty(len(mask.voxels), np.int64)
-    count = _find_exposed(mask.inside.ravel(), mask.voxels, offsets.view(np.uint64), voxels)
-    places = np.empty((count, 3), np.int64)
-    count = _thin_out(voxels[:count], mask.inside.shape, _ENOUGH_VOXELS / count, places)
+    voxels = _exposed_voxels(mask.inside.ravel(), offsets[offsets > 0])
+    places = np.empty((len(voxels), 3), np.int64)
+    count = _thin_out(voxels, mask.inside.shape, _ENOUGH_VOXELS / len(voxels), places)
     radial, normals = np.empty((2, count, 3))
     boundary = Boundary(places[:count], radial, normals, np.empty(count), np.empty(count, np.uint64))
     _orient(mask.inside.ravel(), voxels, offsets, mask.spacing, boundary.normals, boundary.areas)
@@ -68,14 +67,12 @@ def profile_sums(mask: Mask, image: Pixels, depths: Floats, level: float) -> Flo
     return sums
 
 
-@kernel
-def _find_exposed(mask: Flags, voxels: Indices, offsets: Indices, found: Integers) -> int:
-    count, a, b, c = 0, offsets[0], offsets[1], offsets[2]
-    for voxel in voxels:
-        found[np.uint64(count)] = voxel
-        before = mask[voxel - a] & mask[voxel - b] & mask[voxel - c]
-        count += not (before & mask[voxel + a] & mask[voxel + b] & mask[voxel + c])
-    return count
+def _exposed_voxels(inside: Flags, offsets: Integers) -> Integers:
+    covered = inside.copy()
+    for offset in offsets:
+        covered[offset:] &= inside[:-offset]
+        covered[:-offset] &= inside[offset:]
+    return np.flatnonzero(inside != covered)
 
 
 @kernel

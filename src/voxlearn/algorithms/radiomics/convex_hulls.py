@@ -1,61 +1,34 @@
-"""Convex hulls of a mask's mesh and of an outline, and the smallest box and ellipsoid round them.
-
-The hull of a mesh is grown one point at a time. Its points lie on half steps of the grid, so every test of
-sides is exact, and the many coplanar points that slow a general library down need no special care.
-"""
-
-from typing import NamedTuple
+"""Convex hulls of a mask's mesh and of an outline, and the smallest box and ellipsoid round them."""
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.mesh import area_scaling
 from voxlearn.algorithms.radiomics.region import Integers, Mask, once_per_mask
 from voxlearn.runtime.jit import kernel
 
-_SEED_POINTS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 0]])
-_SEED_FACES = ((0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0))
 _MOST_FACES = 48
 _TOLERANCE = 1e-5
 _MOST_STEPS = 20_000
 
 
-class Hull(NamedTuple):
-    vertices: Floats
-    normals: Floats
-    """The faces' area vectors."""
-    volume: float
-    area: float
-
-
 @once_per_mask
-def mesh_hull(mask: Mask) -> Hull:
-    depth, height, width = shape = mask.inside.shape
-    points = np.empty((4 + 12 * depth * height, 3))
-    count = _outer_points(mask.inside.ravel(), height, width, mask.offsets, points[4:])
-    points = points[: 4 + count]
-    # Any voxel's own octahedron lies inside the hull. In a scattered order, few points are added in vain.
-    points[:4] = 2 * np.array(np.unravel_index(int(mask.voxels[0]), shape)) + _SEED_POINTS
-    points[4:] = points[4 + np.argsort(np.arange(count) * 0.6180339887 % 1)]
-    faces, planes = np.empty((2 * len(points), 3), np.int64), np.empty((4, 2 * len(points)))
-    faces[:4] = _SEED_FACES
-    face_count = _grow_hull(points, faces, planes, np.empty((3 * len(faces), 2), np.int64))
-    normals = planes[:3, :face_count].T @ area_scaling(mask.steps) / 8
-    vertices = points[np.bincount(faces[:face_count].ravel()).nonzero()] @ mask.steps.T / 2
-    volume = planes[3, :face_count].sum() / 48 * mask.voxel_size
-    return Hull(vertices, normals, volume, np.sqrt((normals**2).sum(1)).sum())
+def mesh_hull(mask: Mask) -> ConvexHull:
+    """In mm. Qhull is given only those of the mesh's vertices that can be corners."""
+    depth, height, width = mask.inside.shape
+    half_steps = np.empty((12 * depth * height, 3))
+    count = _outer_points(mask.inside.ravel(), height, width, mask.offsets, half_steps)
+    return ConvexHull(half_steps[:count] @ mask.steps.T / 2)
 
 
-def plane_hull(points: Floats) -> Integers:
-    """The indices of the corners of the hull of 2-D points, in order round it (Andrew's chain)."""
-    order = np.lexsort(points.T)
-    chain = np.empty(2 * len(points), np.int64)
-    return chain[: _wrap(np.ascontiguousarray(points), order, chain)]
+def corners_of(hull: ConvexHull) -> Floats:
+    """In a plane, they are in order round the hull."""
+    return hull.points[hull.vertices]
 
 
 @kernel(fastmath={"nnan", "nsz"})
 def diameter(x: Floats, y: Floats, z: Floats) -> float:
-    """The largest distance between two points."""
+    """The largest distance between two points. SciPy's `pdist` would hold all the distances in memory."""
     largest = 0.0
     for one in range(len(x)):
         for other in range(one):
@@ -88,80 +61,14 @@ def _outer_points(mask: Flags, height: int, width: int, offsets: Integers, point
     return count
 
 
-@kernel
-def _grow_hull(points: Floats, faces: Integers, planes: Floats, edges: Integers) -> int:
-    """From the four faces of a first tetrahedron, replace those that each point sees by a cone."""
-    a, b, c, level = planes[0], planes[1], planes[2], planes[3]
-    count, placed = 4, 0
-    for point in range(4, len(points) + 1):
-        for face in range(placed, count):
-            _set_plane(points, faces, planes, face)
-        placed = count
-        if point == len(points):
-            break
-        x, y, z = points[point, 0], points[point, 1], points[point, 2]
-        seen = 0
-        for face in range(count):
-            seen += a[face] * x + b[face] * y + c[face] * z > level[face]
-        edge_count, face = 0, count
-        while edge_count < 3 * seen:
-            face -= 1
-            if a[face] * x + b[face] * y + c[face] * z > level[face]:
-                count -= 1
-                for corner in range(3):
-                    edges[edge_count, 0], edges[edge_count, 1] = faces[face, corner], faces[face, corner - 1]
-                    edge_count += 1
-                for corner in range(3):
-                    faces[face, corner] = faces[count, corner]
-                a[face], b[face], c[face], level[face] = a[count], b[count], c[count], level[count]
-        placed = count
-        for edge in range(edge_count):
-            end, start, shared = edges[edge, 0], edges[edge, 1], False
-            for other in range(edge_count):
-                shared |= (edges[other, 0] == start) & (edges[other, 1] == end)
-            if not shared:
-                faces[count, 0], faces[count, 1], faces[count, 2] = start, end, point
-                count += 1
-    return count
-
-
-@kernel(inline=True)
-def _set_plane(points: Floats, faces: Integers, planes: Floats, face: int) -> None:
-    p, q, r = faces[face, 0], faces[face, 1], faces[face, 2]
-    planes[3, face] = 0
-    for axis in range(3):
-        i, j = axis - 2, axis - 1
-        normal = (points[q, i] - points[p, i]) * (points[r, j] - points[p, j])
-        normal -= (points[q, j] - points[p, j]) * (points[r, i] - points[p, i])
-        planes[axis, face] = normal
-        planes[3, face] += normal * points[p, axis]
-
-
-@kernel
-def _wrap(points: Floats, order: Integers, chain: Integers) -> int:
-    count, fixed = 0, 1
-    for turn in range(2 * len(order) - 1):
-        point = order[turn if turn < len(order) else 2 * len(order) - 2 - turn]
-        if turn == len(order):
-            fixed = count
-        while count > fixed:
-            p, q = chain[count - 2], chain[count - 1]
-            across = (points[q, 0] - points[p, 0]) * (points[point, 1] - points[p, 1])
-            if across > (points[q, 1] - points[p, 1]) * (points[point, 0] - points[p, 0]):
-                break
-            count -= 1
-        chain[count] = point
-        count += 1
-    return count - 1
-
-
-def smallest_box(vertices: Floats, normals: Floats) -> Floats:
+def smallest_box(hull: ConvexHull) -> Floats:
     """The sides of the smallest box found that lies flat on one of the hull's largest faces or on an axis.
 
     The true minimum may touch only edges, and is then slightly smaller.
     """
-    areas = np.linalg.norm(normals, axis=1)
-    units = normals / areas[:, None]
+    vertices, units = corners_of(hull), hull.equations[:, :3]
+    a, b, c = hull.points[hull.simplices.T]
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
     _, firsts, faces = np.unique(units.round(9) + 0.0, axis=0, return_index=True, return_inverse=True)
     face_areas = np.bincount(faces, areas)
     large = face_areas >= np.sort(face_areas)[-_MOST_FACES:][0] * (1 - 1e-9)
@@ -171,9 +78,8 @@ def smallest_box(vertices: Floats, normals: Floats) -> Floats:
 def _box_on(vertices: Floats, normal: Floats) -> Floats:
     """The smallest rectangle round a polygon has a side along one of its edges."""
     shadow = vertices @ np.linalg.svd(normal[None])[2][1:].T
-    corners = shadow[plane_hull(shadow)] @ [1, 1j]
+    corners = corners_of(ConvexHull(shadow)) @ [1, 1j]
     edges = corners - np.roll(corners, 1)
-    edges = edges[edges != 0]
     turned = corners * (np.abs(edges) / edges)[:, None]
     widths, heights = np.ptp(turned.real, axis=1), np.ptp(turned.imag, axis=1)
     best = (widths * heights).argmin()

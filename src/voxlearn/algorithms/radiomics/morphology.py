@@ -5,14 +5,14 @@ from scipy.special import elliprg
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.convex_hulls import (
+    corners_of,
     diameter,
     mesh_hull,
-    plane_hull,
     smallest_box,
     smallest_ellipsoid,
 )
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
-from voxlearn.algorithms.radiomics.outline import polygons, trace_outlines
+from voxlearn.algorithms.radiomics.outline import curve_hull, curve_length, enclosed_area, trace_outlines
 from voxlearn.algorithms.radiomics.region import Mask, Region, Values, moments, once_per_mask, position_sums
 from voxlearn.runtime.memory import require_memory
 
@@ -47,7 +47,7 @@ def _solid_features(mask: Mask) -> Values:
         "sph_dispr": 1 / sphericity,
         "sphericity": sphericity,
         "asphericity": 1 / sphericity - 1,
-        "diam": diameter(*hull.vertices.T.copy()),
+        "diam": diameter(*corners_of(hull).T.copy()),
         "pca_maj_axis": major,
         "pca_min_axis": minor,
         "pca_least_axis": least,
@@ -62,9 +62,9 @@ def _solid_features(mask: Mask) -> Values:
 @once_per_mask
 def _slow_densities(mask: Mask) -> Values:
     (volume, area), hull = mesh_size(mask), mesh_hull(mask)
-    sides = smallest_box(hull.vertices, hull.normals)
+    sides = smallest_box(hull)
     box = sides.prod(), 2 * (sides.prod() / sides).sum()
-    ellipsoid = _ellipsoid_size(smallest_ellipsoid(hull.vertices))
+    ellipsoid = _ellipsoid_size(smallest_ellipsoid(corners_of(hull)))
     return _densities(volume, area, "ombb", box) | _densities(volume, area, "mvee", ellipsoid)
 
 
@@ -75,9 +75,12 @@ def _densities(volume: float, area: float, name: str, enclosure: tuple[float, fl
 
 @once_per_mask
 def _flat_features(mask: Mask) -> Values:
-    points, _, areas, perimeter = trace_outlines(mask)
-    area, corners = areas.sum(), points[plane_hull(points)]
-    hull = polygons(corners, np.array([0, len(corners)]))
+    outlines = trace_outlines(mask)
+    area = sum(map(enclosed_area, outlines))
+    perimeter = sum(map(curve_length, outlines))
+    points = np.concatenate(outlines)
+    hull = curve_hull(points)
+    corners = points[hull.vertices]
     _, minor, major = _axis_lengths(mask)
     return {
         "area": area,
@@ -85,14 +88,14 @@ def _flat_features(mask: Mask) -> Values:
         "perimeter": perimeter,
         "perimeter_to_area": perimeter / area,
         "circularity": 4 * np.pi * area / perimeter**2,
-        "diam": diameter(*np.vstack([corners.T, np.zeros(len(corners))]).copy()),
+        "diam": np.abs(corners - corners[:, None]).max(),
         "pca_maj_axis": major,
         "pca_min_axis": minor,
         "pca_elongation": minor / major,
         "extent": area / mask.voxel_size / mask.extent[1] / mask.extent[2],
         "ellipse_fill": area / (np.pi * major * minor / 4),
-        "solidity": area / abs(hull.areas[0]),
-        "convexity": hull.perimeter / perimeter,
+        "solidity": area / hull.volume,  # in a plane, Qhull's volume is an area and its area a length
+        "convexity": hull.area / perimeter,
     }
 
 

@@ -6,18 +6,17 @@ over a fixed share of the region's radius. Turns are measured after stretching t
 circle, so that the tips of a long oval do not count as corners.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import ConvexHull
 from scipy.special import elliprg
+from skimage.measure import find_contours
 
-from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.convex_hulls import plane_hull
-from voxlearn.algorithms.radiomics.region import Integers, Mask, Values, once_per_mask
-from voxlearn.runtime.jit import kernel
+from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.radiomics.region import Mask, Values, once_per_mask
 
 Curve = NDArray[np.complex128]
+"""The corners of a closed polygon. Real parts run along the rows, and imaginary ones down the columns."""
 
 _POINTS = 256
 # Three widths of smoothing in radii, and their least in pixels. The finest takes out the pixels' staircase.
@@ -28,41 +27,32 @@ _HOLLOW = 1.0  # the widest radius of curvature that counts as a hollow, in radi
 _CORNER = _POINTS // 32  # a corner turns within a sixteenth of the outline
 
 
-class Polygons(NamedTuple):
-    """Closed polygons in mm, one after another. Those round holes enclose a negative area."""
-
-    points: Floats
-    bounds: Integers
-    """Where each polygon starts in `points`, and where the last one ends."""
-    areas: Floats
-    perimeter: float
-
-
-def polygons(points: Floats, bounds: Integers) -> Polygons:
-    following = np.roll(points, -1, axis=0)
-    following[bounds[1:] - 1] = points[bounds[:-1]]
-    wedges = (points[:, 1] * following[:, 0] - points[:, 0] * following[:, 1]) / 2
-    perimeter = np.abs(_as_curve(following - points)).sum()
-    return Polygons(points, bounds, np.add.reduceat(wedges, bounds[:-1]), perimeter)
-
-
 @once_per_mask
-def trace_outlines(mask: Mask) -> Polygons:
-    """The marching-squares outline of every piece and hole."""
-    picture = mask.inside[1]
-    rises = np.count_nonzero(picture[1:] > picture[:-1]) + np.count_nonzero(picture[:, 1:] > picture[:, :-1])
-    points, bounds = np.empty((2 * rises, 2)), np.zeros(rises // 2 + 1, np.int64)
-    count = _trace(picture, np.zeros(picture.shape, bool), points, bounds[1:])
-    return polygons(points @ mask.steps[1:, 1:].T, bounds[: count + 1])
+def trace_outlines(mask: Mask) -> list[Curve]:
+    """The marching-squares outline of every piece and hole, in mm. Diagonal neighbours stay apart."""
+    contours = find_contours(mask.inside[1], 0.5, fully_connected="low", positive_orientation="low")
+    return [contour[:-1] @ mask.steps[1:, 1:].T @ [1j, 1] for contour in contours]
+
+
+def enclosed_area(curve: Curve) -> float:
+    """Negative round a hole."""
+    return (curve.conj() * _sides(curve)).imag.sum() / 2
+
+
+def curve_length(curve: Curve) -> float:
+    return np.abs(_sides(curve)).sum()
+
+
+def curve_hull(curve: Curve) -> ConvexHull:
+    return ConvexHull(np.column_stack([curve.real, curve.imag]))
 
 
 @once_per_mask
 def outline_features(mask: Mask) -> Values:
     """The features of the outline of the mask's largest piece."""
-    points, bounds, areas, _ = trace_outlines(mask)
-    largest = areas.argmax()
-    radius = np.sqrt(areas[largest] / np.pi)
-    even, perimeter = _evenly_spaced(_as_curve(points[bounds[largest] : bounds[largest + 1]]))
+    outline = max(trace_outlines(mask), key=enclosed_area)
+    radius = np.sqrt(enclosed_area(outline) / np.pi)
+    even, perimeter = _evenly_spaced(outline)
     widths = np.maximum(_SMOOTHING * radius, _LEAST_SMOOTHING * mask.spacing[1:].max())
     widths = np.minimum(widths, radius / 2)
     frequencies = np.fft.fftfreq(_POINTS, perimeter / _POINTS)
@@ -73,10 +63,10 @@ def outline_features(mask: Mask) -> Values:
     lengths = np.abs(sides)
     reach = np.roll(rounded, -_CORNER) - rounded
     notches = _notch_depths(fine) / radius
-    fine_length = np.abs(_sides(fine)).sum()
+    fine_length = curve_length(fine)
     return {
         "ellipse_perimeter": fine_length / (8 * elliprg(0, *semi_axes**2)),
-        "roughness": 1 - np.abs(_sides(coarse)).sum() / fine_length,
+        "roughness": 1 - curve_length(coarse) / fine_length,
         **_hollows(medium / radius),
         "lobulations": np.count_nonzero(notches > _NOTCH),
         "notch_depth": notches.max(),
@@ -94,10 +84,6 @@ def _hollows(curve: Curve) -> Values:
     arcs = (np.abs(sides) + np.abs(before)) / 2
     inwards = np.maximum(-np.angle(sides / before) - arcs / _HOLLOW, 0)
     return {"undulation": inwards.sum() / np.pi, "concave_share": arcs[inwards > 0].sum() / arcs.sum()}
-
-
-def _as_curve(polygon: Floats) -> Curve:
-    return polygon[:, 1] + 1j * polygon[:, 0]
 
 
 def _sides(curve: Curve) -> Curve:
@@ -129,33 +115,9 @@ def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
 
 def _notch_depths(curve: Curve) -> Floats:
     """How far the curve retreats from each side of its convex hull."""
-    corners = np.sort(plane_hull(np.column_stack([curve.real, curve.imag])))
+    corners = np.sort(curve_hull(curve).vertices)
     curve, corners = np.roll(curve, -corners[0]), corners - corners[0]
     side = np.searchsorted(corners, np.arange(len(curve)), side="right") - 1
     chords = _sides(curve[corners])
     depths = np.abs(((curve - curve[corners][side]) * (np.abs(chords) / chords)[side]).imag)
     return np.maximum.reduceat(depths, corners)
-
-
-@kernel
-def _trace(picture: Flags, done: Flags, points: Floats, ends: Integers) -> int:
-    """Walk along the pixels' edges with the region on the right hand, noting the middle of each edge."""
-    count = loops = 0
-    for first_row in range(1, len(picture) - 1):
-        for first_column in range(1, picture.shape[1] - 1):
-            row, column, down, right = first_row, first_column, 0, 1
-            if not picture[row, column] or picture[row - 1, column] or done[row, column]:
-                continue
-            while not (right == 1 and done[row, column]):
-                done[row, column] |= right == 1
-                points[count, 0], points[count, 1] = row - right / 2, column + down / 2
-                count += 1
-                if not picture[row + down, column + right]:
-                    down, right = right, -down
-                elif picture[row + down - right, column + right + down]:
-                    row, column, down, right = row + down - right, column + right + down, -right, down
-                else:
-                    row, column = row + down, column + right
-            ends[loops] = count
-            loops += 1
-    return loops

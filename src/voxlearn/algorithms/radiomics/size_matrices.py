@@ -109,15 +109,9 @@ def _describe(levels: Levels, ranks: Ranks, measures: Numbers, voxel_count: int)
     column_of[measures] = 1
     distinct = column_of.nonzero()[0]
     column_of[distinct] = np.arange(len(distinct))
-    matrices = np.zeros((1, len(levels.greys), len(distinct)), np.int32)
-    _count_zones(ranks, measures, column_of, matrices[0])
-    return emphases(matrices, levels.greys, distinct, voxel_count)
-
-
-@kernel
-def _count_zones(ranks: Ranks, measures: Numbers, column_of: Numbers, matrix: Counts) -> None:
-    for zone in range(len(ranks)):
-        matrix[ranks[zone], column_of[measures[zone]]] += 1
+    cells = ranks.astype(np.intp) * len(distinct) + column_of.take(measures)
+    matrix = np.bincount(cells, minlength=len(levels.greys) * len(distinct)).astype(np.int32)
+    return emphases(matrix.reshape(1, -1, len(distinct)), levels.greys, distinct, voxel_count)
 
 
 @kernel

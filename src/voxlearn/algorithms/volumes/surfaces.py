@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.volumes.boxes import bounding_box
-from voxlearn.algorithms.volumes.distance_map import squared_distance_map
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_blocks, map_threads, thread_count
 
 _REACH = 5  # in voxels, of the search through neighbours
-_VOXELS_PER_QUERY = 1000  # a far query of the tree costs about as much as mapping this many
+_VOXELS_PER_QUERY = 300  # a far query of the tree costs about as much as mapping this many
 
 
 def surface_distances(
@@ -92,19 +91,22 @@ def _neighbours(steps: Floats, extended: NDArray[np.bool_]) -> tuple[NDArray[np.
 
 def _far_distances(sources: NDArray[np.intp], targets: NDArray[np.intp], steps: Floats) -> Floats:
     """From each column of `sources` to the nearest of `targets`."""
+    from scipy.ndimage import distance_transform_edt
+    from scipy.spatial import KDTree
+
     corner = np.minimum(sources.min(1), targets.min(1))[:, None]
     sources, targets = sources - corner, targets - corner
     shape = np.maximum(sources.max(1), targets.max(1)) + 1
     products = steps.T @ steps
     sheared = np.abs(np.triu(products, 1)).max() > 1e-6 * products.diagonal().min()
     if sheared or sources.shape[1] * _VOXELS_PER_QUERY < shape.prod():
-        from scipy.spatial import KDTree
-
         tree = KDTree((steps @ targets).T, balanced_tree=False)
         return tree.query((steps @ sources).T, workers=thread_count())[0]
-    is_target = np.zeros(shape, bool)
-    is_target[*targets] = True
-    return np.sqrt(squared_distance_map(is_target, np.sqrt(products.diagonal()).tolist())[*sources])
+    elsewhere = np.ones(shape, bool)
+    elsewhere[*targets] = False
+    spacing = np.sqrt(products.diagonal())
+    nearest = distance_transform_edt(elsewhere, spacing, return_distances=False, return_indices=True)
+    return np.linalg.norm((nearest[:, *sources] - sources).T * spacing, axis=1)
 
 
 @kernel
