@@ -23,6 +23,7 @@ Outcome = TypeVar("Outcome")
 LARGE_VALUES = 2**26
 BOX_VALUES = 2**22
 _MOST_BOXES = 2**21
+_PREVIEW_VALUES = 4e6
 
 
 def open_if_large(source: ImageLike, reading: Reading) -> StoredImage | None:
@@ -46,6 +47,15 @@ def box_sides(stored: StoredImage, most_voxels: int | None = None) -> tuple[int,
     if most_voxels is None:
         return sides
     return box_shape(stored.shape, chunk, most_voxels)
+
+
+def blank_preview(grid: Image) -> tuple[Box, Image]:
+    """An even lattice of an image's voxels that is small enough to show, and a copy of `grid` on it."""
+    step = math.ceil((grid.data.size / _PREVIEW_VALUES) ** (1 / grid.ndim))
+    lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
+    affine = grid.affine * [step, step, step, 1]
+    affine[:, 3] += grid.affine[:, : grid.ndim] @ [line.start for line in lattice]
+    return lattice, grid.moved(affine, grid.data[lattice].copy())
 
 
 def map_boxes(work: Callable[[Box, Image], Outcome], stored: StoredImage, doing: str) -> list[Outcome]:

@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import Box, thinned
 from voxlearn.images.image import Image, is_sheared, unit_steps
 from voxlearn.images.pictures import has_plain_affine
-from voxlearn.io.by_chunk import map_boxes, open_if_large
+from voxlearn.io.by_chunk import blank_preview, map_boxes, open_if_large
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.results import Result, Row, job
-
-_PREVIEW_VALUES = 4e6
 
 Statistics = tuple[float, float, float, int]
 """Of some finite values: the least, the greatest, the sum and the count."""
@@ -100,22 +98,17 @@ def describe_by_chunk(
     stored: StoredImage, also: Callable[[Box, NDArray[Any]], None] | None = None
 ) -> Description:
     """Describe an image in one pass, in which `also` is given each box and its values."""
-    grid = stored.outline
-    step = math.ceil((grid.data.size / _PREVIEW_VALUES) ** (1 / grid.ndim))
-    lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
-    preview = grid.data[lattice].copy()
+    lattice, preview = blank_preview(stored.outline)
 
     def visit(box: Box, part: Image) -> Statistics:
         within, place = thinned(box, lattice)
-        preview[place] = part.data[within]
+        preview.data[place] = part.data[within]
         if also:
             also(box, part.data)
         return _statistics(part.data)
 
     statistics = map_boxes(visit, stored, "Converting" if also else "Reading")
-    affine = grid.affine * [step, step, step, 1]
-    affine[:, 3] += grid.affine[:, : grid.ndim] @ [line.start for line in lattice]
-    return _description(grid.moved(affine, preview), grid, statistics)
+    return _description(preview, stored.outline, statistics)
 
 
 def _statistics(values: NDArray[Any]) -> Statistics:

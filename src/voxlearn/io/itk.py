@@ -32,7 +32,7 @@ def read(path: Path, request: Request) -> Image:
     """A fourth axis, like a voxel's components, holds channels unless a time point is asked for."""
     fields, offset = _header_fields(path)
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(_image_io(path))
+    reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
     reader.SetFileName(str(path))
     with _errors_as(ValueError):
         reader.ReadImageInformation()
@@ -76,10 +76,6 @@ def write(image: Image, path: Path) -> None:
 
 def _is_nrrd(path: Path) -> bool:
     return path.suffix.lower() in (".nrrd", ".nhdr")
-
-
-def _image_io(path: Path) -> str:
-    return "NrrdImageIO" if _is_nrrd(path) else "MetaImageIO"
 
 
 def _header_fields(path: Path) -> tuple[dict[str, str], int]:

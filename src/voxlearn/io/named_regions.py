@@ -1,6 +1,6 @@
 """Named regions, as RTSTRUCT, DICOM SEG and Slicer hold them, turned into one label image."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
-from voxlearn.io.request import Option, Request
+from voxlearn.io.request import Request
 from voxlearn.runtime.errors import FileFormatError
 
 
@@ -22,18 +22,12 @@ class Region:
     voxels: Callable[[], NDArray[np.bool_]]
 
 
-def pick_region(names: Mapping[int, str], path: Path, request: Request) -> int:
-    """The number of the one region that the request asks for, by name or by number."""
-    options = [Option(f"{number}: {name}", (name, str(number))) for number, name in names.items()]
-    return list(names)[request.pick_region(path, options)]
-
-
 def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> Image:
     """The requested region as label 1; or, if none is named, all of them under their own numbers."""
     path = grid.provenance.path or Path(grid.name)
     names = {region.label: region.name for region in regions}
     if request.roi is not None:
-        label = pick_region(names, path, request)
+        label = request.pick_region(path, names)
         chosen = next(region for region in regions if region.label == label)
         return grid.with_data(
             chosen.voxels().view(np.uint8), Provenance(path, label_names={1: chosen.name}, cropped=True)

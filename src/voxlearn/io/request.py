@@ -1,6 +1,6 @@
 """Which part of a file is wanted, and the messages that ask when that is not clear."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,11 +48,12 @@ class Request:
             return 0
         return _pick(path, options, self.series, what, "`series=`")
 
-    def pick_region(self, path: Path, options: Sequence[Option]) -> int:
-        """The index of the wanted region."""
-        if len(options) == 1 and self.roi is None:
-            return 0
-        return _pick(path, options, self.roi, "regions", "`roi=`")
+    def pick_region(self, path: Path, names: Mapping[int, str]) -> int:
+        """The number of the wanted region, which is asked for by name or by number."""
+        if len(names) == 1 and self.roi is None:
+            return min(names)
+        options = [Option(f"{number}: {name}", (name, str(number))) for number, name in names.items()]
+        return list(names)[_pick(path, options, self.roi, "regions", "`roi=`")]
 
     def pick_time(self, path: Path, count: int, what: str = "time points") -> int:
         """The index of the wanted time point among `count`."""

@@ -4,7 +4,6 @@ Each output is first an OME-Zarr draft in a hidden folder, and each box leaves a
 The folder is named by a key of the inputs and settings, so only the same run goes on with what is in it.
 """
 
-import math
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -22,7 +21,7 @@ from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.cases.runner import Client, ClusterError
 from voxlearn.images.image import Image, Provenance
 from voxlearn.io import image_files as files
-from voxlearn.io.by_chunk import BOX_VALUES, box_sides, map_boxes, open_if_large
+from voxlearn.io.by_chunk import BOX_VALUES, blank_preview, box_sides, map_boxes, open_if_large
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
     from voxlearn.io.ome_zarr import Pyramid
 
 Statistics = Sequence[NDArray[Any]]
-
-_PREVIEW_VOXELS = 4e6
 
 
 class Painted(NamedTuple):
@@ -112,9 +109,10 @@ class ChunkWriter:
     ) -> None:
         self.grid, self.passes, self.parts = grid, passes, tuple(drafts)
         self._outputs, self._drafts, self._checkpoint = outputs, drafts, checkpoint
-        self._step = step = math.ceil((math.prod(grid.shape) / _PREVIEW_VOXELS) ** (1 / grid.ndim))
-        self._lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
-        self._previews = np.zeros((2, *grid.data[self._lattice].shape[: grid.ndim]), np.float32)
+        self._lattice, self._preview = blank_preview(
+            self.blank(np.float32, None, Provenance(grid.provenance.path))
+        )
+        self._previews = np.zeros((2, *self._preview.shape), np.float32)
 
     def blank(self, dtype: DTypeLike, channels: int | None, provenance: Provenance | None = None) -> Image:
         """What an output will be like. It takes no memory."""
@@ -152,20 +150,24 @@ class ChunkWriter:
         """Give the outputs their names and formats, and return the job's result."""
         for output, path in self._outputs.items():
             if files.ending(path) == ".zarr":
-                self._add_coarser_levels(self._pyramids[output.name])
+                pyramid = self._pyramids[output.name]
+                for level in range(1, len(pyramid.levels)):
+                    chunks = pyramid.chunks(level)
+                    list(
+                        self.passes.each(pyramid.shrink, level, doing="Adding a coarser level", items=chunks)
+                    )
                 with replacing_folder(path) as empty:
                     empty.rmdir()
                     self._drafts[output.name].rename(empty)
             else:
                 self._convert(output, path)
-        affine, space = self.grid.affine * [*[self._step] * 3, 1], self.grid.space
-        preview = partial(Image, affine=affine, provenance=Provenance(self.grid.provenance.path), space=space)
+        scan, main = (self._preview.with_data(data, self._preview.provenance) for data in self._previews)
         return Chunked(
             shape=self.grid.shape,
             chunks=len(self.passes.boxes),
             resumed=self._resumed,
-            scan=preview(self._previews[0]),
-            output=preview(self._previews[1]),
+            scan=scan,
+            output=main,
             findings=rows,
             details=details,
             settings=settings,
@@ -179,11 +181,6 @@ class ChunkWriter:
         else:
             whole = like.with_data(files.read_image(self._drafts[output.name]).data, like.provenance)
             output.write(whole, path, self.grid)
-
-    def _add_coarser_levels(self, pyramid: "Pyramid") -> None:
-        for level in range(1, len(pyramid.levels)):
-            chunks = pyramid.chunks(level)
-            list(self.passes.each(pyramid.shrink, level, doing="Adding a coarser level", items=chunks))
 
 
 def _fill_box(

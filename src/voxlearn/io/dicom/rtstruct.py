@@ -11,7 +11,6 @@ from voxlearn.images.image import Image, Provenance
 from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.io.dicom.frames import Header
 from voxlearn.io.limits import check_size
-from voxlearn.io.named_regions import pick_region
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import FileFormatError, GeometryError
 from voxlearn.runtime.messages import warn
@@ -35,7 +34,7 @@ def read_structures(header: Header, like: Image, request: Request) -> Image:
         raise FileFormatError(f"{path.name} holds no contours, or is cut short.")
     if not like.space.placed:
         raise GeometryError(f"{path.name} holds positions in a patient, but {like.name} has none.")
-    number = pick_region(names, path, request)
+    number = request.pick_region(path, names)
     definition = header["StructureSetROISequence"][list(names).index(number)]
     frame_of_reference = definition.get("ReferencedFrameOfReferenceUID") or None
     replace(request, like=like).check_frame(path.name, frame_of_reference)
