@@ -1,7 +1,8 @@
-"""The structures whose brightness lies between those of grey and white matter.
+"""The places deep in a brain where brightness misleads.
 
 Anatomists count thalamus, pallidum and putamen as grey matter, and the brainstem as white. The atlas's tissue
-maps go by brightness instead, so these are drawn here, as ellipsoids read off the atlas's T1.
+maps go by brightness instead, so these are drawn here, as ellipsoids read off the atlas's T1. And where a
+ventricle borders on white matter, the mix of the two looks like grey matter.
 """
 
 from functools import cache
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Singles
+from voxlearn.algorithms.registration.pyramid import smoothed
 from voxlearn.anatomy.atlas import brain_atlas
 
 _EDGE = 3.0  # mm over which a structure fades, which is about the error of a fitted atlas
@@ -23,13 +25,13 @@ class _Structure(NamedTuple):
     slant: float
     """How far it moves outwards for each mm forwards."""
     whiteness: float
-    """Chosen on three brains with experts' labels, and as small as served there."""
+    """Chosen on brains with experts' labels."""
 
 
 _STRUCTURES = {
-    "thalamus": _Structure((11.5, -18, 7), (10, 17, 10.5), -0.3, 0.45),
-    "pallidum": _Structure((19.5, -4, -1), (5, 11, 5.5), -0.5, 0.6),
-    "putamen": _Structure((26, 1, 2), (5.5, 17, 10.5), -0.28, 0.25),
+    "thalamus": _Structure((11.5, -18, 7), (10, 17, 10.5), -0.3, 0.6),
+    "pallidum": _Structure((19.5, -4, -1), (5, 11, 5.5), -0.5, 0.8),
+    "putamen": _Structure((26, 1, 2), (5.5, 17, 10.5), -0.28, 0.35),
     "midbrain": _Structure((0, -21, -12), (18, 13, 9), 0, -0.15),
     "pons": _Structure((0, -28, -31), (17, 14, 19), 0, -0.15),
     "medulla": _Structure((0, -41, -57), (10, 10, 18), 0, -0.15),
@@ -53,3 +55,11 @@ def whiteness() -> Singles:
         np.maximum(whiter, amount * inside, out=whiter)
         np.minimum(greyer, amount * inside, out=greyer)
     return whiter + greyer
+
+
+@cache
+def ventricle_walls() -> Singles:
+    """On the atlas's grid: 1 in and round the ventricles, where no grey matter lies within a few mm."""
+    atlas = brain_atlas()
+    fluid, grey = smoothed(atlas.tissues[:2], 1.5)
+    return ((grey < 0.3) & (fluid > 0.03) & (atlas.distance < -20)).astype(np.float32)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.tissue.brain_tissues import Anatomy
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import brain_atlas
-from voxlearn.anatomy.deep_structures import whiteness
+from voxlearn.anatomy.deep_structures import ventricle_walls, whiteness
 from voxlearn.anatomy.head import Head, find_head
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
@@ -49,7 +49,7 @@ class Brain:
         if not self.extracted:
             brain = brain | (head.from_atlas(atlas.distance, box) < _MARGIN)
         maps = (head.from_atlas(values, box) for values in (fluid - grey, white - grey, whiteness()))
-        return Anatomy(*maps, brain)
+        return Anatomy(*maps, head.from_atlas(ventricle_walls(), box) > 0.5, brain)
 
 
 def find_brain(images: list[Image], mask: Image | None) -> Brain | None:

@@ -115,6 +115,22 @@ class BiasEstimate:
         return BiasField(coefficients, self._box, (float(logs.min()), float(logs.max())))
 
 
+def interleave_gains(volume: NDArray[Any], inside: NDArray[np.bool_], axis: int) -> NDArray[np.float32]:
+    """For each slice along `axis`, the factor that evens out odd and even ones.
+
+    Interleaved slices are taken in two passes, which can differ by 5% in brightness.
+    """
+    slices, used = (np.moveaxis(array, axis, 0)[:, ::3, ::3] for array in (volume, inside))
+    signs = 1 - 2 * (np.arange(len(slices), dtype=np.float32) % 2)
+    used = used & (slices > 0)
+    logs = np.log(np.where(used, slices, 1), dtype=np.float32)
+    steps = (logs[1:-1] - (logs[:-2] + logs[2:]) / 2) * signs[1:-1, None, None]
+    steps = steps[used[:-2] & used[1:-1] & used[2:]]
+    if not steps.size:
+        return np.ones_like(signs)
+    return np.exp(-signs * np.median(steps) / 2)
+
+
 def _powers(indices: NDArray[np.intp], box: slice) -> NDArray[np.float32]:
     coordinates = (2 * indices - box.start - box.stop + 1) / (box.stop - box.start)
     return legvander(coordinates.clip(-1, 1), _DEGREE).astype(np.float32)

@@ -5,8 +5,8 @@ atlas says which class is which in any contrast, chooses the voxels that the fie
 each voxel a prior (after Ashburner and Friston, NeuroImage 26(3), 2005). What no tissue explains is an
 outlier and shapes no class (after Van Leemput et al., IEEE TMI 20(8), 2001).
 
-The constants were chosen on three of the six OASIS brains with experts' labels, on BrainWeb and on clinical
-scans of six patients.
+The constants were chosen on OASIS brains with experts' labels, on two simulated brains and on clinical scans
+of six patients. The benchmarks say which scans played no part.
 """
 
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ _MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
 # The states that share a covariance. Fluid mixes over a far wider range of values than grey and white matter
 # do, which must not blur the border between those.
 _TISSUE, _FLUID_STATES = [GREY, WHITE, 5, 6], ([FLUID], [3, 4])
-_NEIGHBOUR_STRENGTH = 7.0
+_NEIGHBOUR_STRENGTH = 12.0  # for voxels of 1 mm or less. Larger ones share less with their neighbours.
 # The atlas counts half, since it does not know where this brain's own folds lie.
 _ATLAS_WEIGHTS = 0.5 * _MIXES.astype(np.float32)
 _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
@@ -41,7 +41,7 @@ _STEPS = 10
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
 _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
 _LEAST_VARIANCE = 0.01  # of the noise's
-_PRIOR_SHARE = 0.75  # of the classes' log-frequencies: neighbours favour the common classes already
+_FLUID_HANDICAP = 1.3  # in log-odds: experts give a voxel that is half fluid to the cortex
 # Log-odds of each tissue for an outlier. A vessel, dura or fat counts as fluid, and a lesion as white matter.
 _VESSEL_ODDS, _LESION_ODDS = np.float32([[1.5], [0], [0]]), np.float32([[-2], [0], [1.5]])
 _MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
@@ -56,6 +56,8 @@ class Anatomy(NamedTuple):
     """The log-odds of fluid, and of white matter, against grey matter."""
     whiteness: Singles
     """How much whiter a deep structure looks than its tissue, as a share of the grey-white contrast."""
+    no_grey: NDArray[np.bool_]
+    """The ventricles and the white matter round them, where no grey matter lies near."""
     brain: NDArray[np.bool_]
     """What else the mask holds shapes no class, and counts as fluid."""
 
@@ -71,8 +73,6 @@ class Anatomy(NamedTuple):
 class BrainModel(TissueModel):
     """A tissue model whose classes are fluid, grey and white matter, in that order."""
 
-    prior_factors: Floats
-    """With the atlas's prior, how likely each pure or mixed class is."""
     covariances: Floats
     """Of each pure or mixed class. The mixture's own is that of grey and white matter."""
 
@@ -102,10 +102,12 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
             patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
         for _ in range(4):
             tissues.update(patches)
-        return _fit_mixture(patches, field, here, tissues)
+        return _fit_mixture(patches, field, tissues)
 
 
-def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing: float) -> Labelling:
+def label_brain(
+    scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing: float, voxel_size: float
+) -> Labelling:
     """Label every voxel. This changes the scan in place, so it is the last thing to ask of it."""
     lattice, noise = scan.lattice, model.patches.noise[:, None]
     if model.field:
@@ -123,7 +125,8 @@ def label_brain(scan: TissueScan, anatomy: Anatomy, model: BrainModel, smoothing
     with serial_blas:
         lattice.map_slabs(fill)
     states = States(np.eye(len(_MIXES)), np.zeros(len(_MIXES)), _MIXES)
-    return label_sites(lattice, scores, states, strength=smoothing * _NEIGHBOUR_STRENGTH, sweeps=4)
+    strength = smoothing * _NEIGHBOUR_STRENGTH / max(voxel_size, 1)
+    return label_sites(lattice, scores, states, strength=strength, sweeps=4)
 
 
 class _PureTissues:
@@ -184,44 +187,40 @@ def _without_bias(
     return patches.without_bias(column * estimate.log_field), estimate.field(column)
 
 
-def _fit_mixture(
-    patches: Patches, field: BiasField | None, anatomy: Anatomy, tissues: _PureTissues
-) -> BrainModel:
-    """Fit the covariances and the prior factors round the tissues' means, by expectation-maximisation."""
+def _fit_mixture(patches: Patches, field: BiasField | None, tissues: _PureTissues) -> BrainModel:
+    """Fit the weights and covariances round the tissues' means, by expectation-maximisation."""
     values, levels = patches.values, _MIXES @ tissues.means
-    atlas_priors = np.exp(_ATLAS_WEIGHTS @ anatomy.log_priors())
-    factors = np.full(len(_MIXES), 1 / len(_MIXES))
+    weights = np.full(len(_MIXES), 1 / len(_MIXES))
     covariances = np.array([tissues.covariance + np.eye(len(values)) / 2] * len(_MIXES))
     log_likelihoods = []
     for _ in range(_STEPS):
-        priors = atlas_priors * factors[:, None]
-        priors /= priors.sum(0)
         log_densities, outlier_level = _log_densities(values, levels, covariances)
-        joint = priors * np.exp(log_densities - outlier_level)
+        joint = weights[:, None] * np.exp(log_densities - outlier_level)
         total = joint.sum(0) + 1
         log_likelihoods.append(float(np.log(total).mean() + outlier_level))
 
         posteriors = joint / total
-        factors *= (posteriors.sum(1) + 1) / (priors @ posteriors.sum(0) + 1)
-        factors /= factors.sum()
+        weights = posteriors.mean(1)
         covariances[:] = tissue = _covariance(values, levels[_TISSUE], posteriors[_TISSUE])
         for states in _FLUID_STATES:
             scatter = _covariance(values, levels[states], posteriors[states])
             covariances[states] = _stretched(tissue, scatter, levels[FLUID] - levels[GREY])
-    mixture = PartialVolumeMixture(
-        tissues.means, _MIXES, posteriors.mean(1), covariances[GREY], log_likelihoods
-    )
-    return BrainModel(mixture, patches, field, factors, covariances)
+    mixture = PartialVolumeMixture(tissues.means, _MIXES, weights, covariances[GREY], log_likelihoods)
+    return BrainModel(mixture, patches, field, covariances)
 
 
 def _log_posteriors(values: Singles, anatomy: Anatomy, model: BrainModel) -> Singles:
     """Pure and mixed classes by voxels, before the neighbours have had their say."""
     means = model.mixture.means.astype(np.float32)
     values -= (means[WHITE] - means[GREY])[:, None] * anatomy.whiteness
+    # What looks grey there is a lesion, or a mix of fluid and white matter at a ventricle's wall.
+    deep = np.flatnonzero(anatomy.no_grey)
+    nearest = np.abs(values[0, deep] - means[[FLUID, WHITE], :1]).argmin(0)
+    values[:, deep] = means[[FLUID, WHITE]][nearest].T
     scores, outlier_level = _log_densities(values, _MIXES @ means, model.covariances)
     outliers = np.flatnonzero(scores.max(0) < outlier_level)
     scores += _ATLAS_WEIGHTS @ anatomy.log_priors()
-    scores += _PRIOR_SHARE * np.log(model.prior_factors, dtype=np.float32)[:, None]
+    scores -= _FLUID_HANDICAP * _MIXES[:, [FLUID]].astype(np.float32)
 
     scores[:, outliers] = _RULED_OUT
     log_priors = anatomy.at(outliers).log_priors()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel
+from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel, interleave_gains
 from voxlearn.algorithms.tissue.brain_tissues import fit_brain, label_brain
 from voxlearn.algorithms.tissue.captures import fit_without_captures
 from voxlearn.algorithms.tissue.class_count import count_classes
@@ -39,13 +39,13 @@ def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smo
 def by_brain_tissue(voxels: Voxels, brain: Brain, *, bias: bool, smoothing: float) -> Fit:
     """Fluid, grey and white matter, under the guidance of the atlas."""
     check_amount("smoothing", smoothing, 0, 100)
-    frame = Frame(voxels)
-    scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
     bias = bias and _allows_bias(voxels)
+    frame = Frame(_with_even_slices(voxels) if bias else voxels)
+    scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
     model = fit_brain(scan, anatomy, bias=bias)
     if bias:
         _note_bias(model.field)
-    fit = _as_fit(frame, scan, model, label_brain(scan, anatomy, model, smoothing))
+    fit = _as_fit(frame, scan, model, label_brain(scan, anatomy, model, smoothing, min(frame.spacing)))
 
     counts = np.array([np.count_nonzero(fit.labels == tissue) for tissue in range(len(TISSUES))])
     volumes = counts * voxels.grid.voxel_size / 1000
@@ -83,6 +83,20 @@ def _allows_bias(voxels: Voxels) -> bool:
     if not allowed:
         note("No bias field was fitted: like CT, this scan's values do not start from zero.")
     return allowed
+
+
+def _with_even_slices(voxels: Voxels) -> Voxels:
+    """Thick slices without the stripes that interleaving leaves."""
+    spacing = voxels.grid.spacing
+    axis = int(np.argmax(spacing))
+    if spacing[axis] < 1.5 * min(spacing):
+        return voxels
+    channels = []
+    for channel in voxels.channels:
+        gains = interleave_gains(channel.data, voxels.inside, axis)
+        along_axis = np.moveaxis(gains[:, None, None], 0, axis)
+        channels.append(channel.with_data(channel.data * along_axis, channel.provenance))
+    return replace(voxels, images=channels)
 
 
 def _note_bias(field: BiasField | None) -> None:
