@@ -56,7 +56,7 @@ class Reduction:
         return [f"Component {number + 1}" for number in range(self.coordinates.shape[1])]
 
 
-def natural_method(data: Observations) -> str:
+def natural_method(data: Observations) -> EmbeddingMethod:
     """PCA where there are Euclidean coordinates, else MDS."""
     return "pca" if data.metric == "euclidean" else "mds"
 
