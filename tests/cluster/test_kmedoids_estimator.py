@@ -84,14 +84,6 @@ def test_no_swap_improves_a_large_problem(init):
         assert np.minimum(matrix, without).sum(1).min() >= model.inertia_ - 1e-6
 
 
-def test_a_descent_of_several_bursts_equals_one_of_a_single_burst(monkeypatch):
-    rows = np.random.default_rng(0).normal(size=(200, 3))
-    whole = KMedoids(20).fit(rows)
-    monkeypatch.setattr("voxlearn.algorithms.kmedoids._COSTS_PER_BURST", 1)
-    pieces = KMedoids(20).fit(rows)
-    assert (pieces.inertia_, pieces.n_iter_) == (whole.inertia_, whole.n_iter_)
-
-
 @pytest.mark.parametrize("copies", [20, 500])
 @pytest.mark.parametrize("features", [3, 40])
 def test_repeated_rows(copies, features):

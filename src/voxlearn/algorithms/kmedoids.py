@@ -39,8 +39,6 @@ _FEWER = "Ask for fewer clusters."
 TOLERANCE = 1e-11
 """A swap must save this share of the cost, so that rounding decides nothing."""
 
-_COSTS_PER_BURST = 2**31  # Ctrl-C is heard between bursts of swaps
-
 _STEPS, _ROAMING_STEPS = 20, 10
 _FIRST_STRIDE = 0.2  # of every round
 _SPARE = 40  # so many further high earners join the shortlist, and as many candidates at random
@@ -172,11 +170,20 @@ def descend(costs: Floats, medoids: Indices, max_swaps: int) -> tuple[Medoids, A
     medoids, samples = medoids.copy(), len(costs)
     assignment = Assignment(np.zeros(samples, np.intp), np.zeros(samples), np.zeros(samples))
     prices = np.zeros((len(medoids) + 1, costs.shape[1]))
-    _start(costs, medoids, assignment, prices)
-    swaps, burst = 0, 1 + _COSTS_PER_BURST // costs.size
-    while (made := _descend(costs, medoids, assignment, prices, min(burst, max_swaps - swaps))) == burst:
-        swaps += made
-    return Medoids(medoids, assignment.first.sum(), swaps + made), assignment
+    _assign_all(costs, medoids, assignment)
+    _price_all(costs, assignment, prices)
+    slots, first, second = assignment
+    swaps = 0
+    while swaps < max_swaps:
+        candidate = int((prices[:-1].min(axis=0) + prices[-1]).argmin())
+        slot = int(prices[:-1, candidate].argmin())
+        # The cost is summed afresh, since rounding builds up in the prices.
+        after = np.minimum(np.where(slots == slot, second, first), costs[:, candidate]).sum()
+        if after >= first.sum() * (1 - TOLERANCE):
+            break
+        _swap(costs, medoids, slot, candidate, assignment, prices)
+        swaps += 1
+    return Medoids(medoids, first.sum(), swaps), assignment
 
 
 def _price_swaps(
@@ -313,49 +320,23 @@ def _assign(costs: Floats, sample: int, medoids: Indices, assignment: Assignment
     assignment.slots[sample], assignment.first[sample], assignment.second[sample] = nearest, first, second
 
 
-@kernel(fastmath={"nnan", "nsz"})
-def _cheapest(prices: Floats, least: Floats) -> tuple[int, int]:
-    """The slot and the candidate of the best swap."""
-    for candidate in range(len(least)):
-        least[candidate] = prices[0, candidate]
-    for slot in range(1, len(prices) - 1):
-        for candidate in range(len(least)):
-            least[candidate] = min(least[candidate], prices[slot, candidate])
-    best, slot = 0, 0
-    for candidate in range(len(least)):
-        if least[candidate] + prices[-1, candidate] < least[best] + prices[-1, best]:
-            best = candidate
-    while prices[slot, best] != least[best]:
-        slot += 1
-    return slot, best
-
-
 @kernel
-def _start(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats) -> None:
+def _assign_all(costs: Floats, medoids: Indices, assignment: Assignment) -> None:
     for sample in range(len(costs)):
         _assign(costs, sample, medoids, assignment)
-    _price_all(costs, assignment, prices)
 
 
 @kernel
-def _descend(costs: Floats, medoids: Indices, assignment: Assignment, prices: Floats, max_swaps: int) -> int:
-    least = np.empty(costs.shape[1])
-    for swaps in range(max_swaps):
-        slot, candidate = _cheapest(prices, least)
-        before, after = 0.0, 0.0  # summed afresh, since rounding builds up in the prices
-        for sample in range(len(costs)):
-            kept = assignment.second[sample] if assignment.slots[sample] == slot else assignment.first[sample]
-            before += assignment.first[sample]
-            after += min(kept, costs[sample, candidate])
-        if after >= before * (1 - TOLERANCE):
-            return swaps
-        leaving, medoids[slot] = medoids[slot], candidate
-        for sample in range(len(costs)):
-            if min(costs[sample, leaving], costs[sample, candidate]) <= assignment.second[sample]:
-                _price(costs, sample, assignment, -1.0, prices)
-                _assign(costs, sample, medoids, assignment)
-                _price(costs, sample, assignment, 1.0, prices)
-    return max_swaps
+def _swap(
+    costs: Floats, medoids: Indices, slot: int, candidate: int, assignment: Assignment, prices: Floats
+) -> None:
+    """Put `candidate` into `slot`, and price again the samples whose two nearest medoids may change."""
+    leaving, medoids[slot] = medoids[slot], candidate
+    for sample in range(len(costs)):
+        if min(costs[sample, leaving], costs[sample, candidate]) <= assignment.second[sample]:
+            _price(costs, sample, assignment, -1.0, prices)
+            _assign(costs, sample, medoids, assignment)
+            _price(costs, sample, assignment, 1.0, prices)
 
 
 @kernel(fastmath=True)

@@ -90,7 +90,9 @@ def _merges_on_tree(space: Vectors, linkage: str) -> bool:
         return space.suits_tree and count > _SMALL_TABLE
     if space.kind != EUCLIDEAN:
         return False
-    return count > (_LARGEST_OPTIONAL_TABLE if features > _MANY_FEATURES else _SMALL_TABLE)
+    if features > _MANY_FEATURES:
+        return count > _LARGEST_OPTIONAL_TABLE
+    return features <= 4 or count > _SMALL_TABLE
 
 
 def _link_by_pairs(space: Vectors, linkage: str) -> Edges:

@@ -83,9 +83,9 @@ def converge(
 
     Spare components can trade places along a ridge for ever, so it also ends when the likelihood has stalled.
     """
-    single = _in_single_precision(samples)
-    precision = max(precision, 2e-6 * single)
-    noise, stall = (1e-7, 1e-6) if single else (1e-12, 1e-8)
+    noise, stall = 1e-12, 1e-8
+    if _in_single_precision(samples):
+        precision, noise, stall = max(precision, 2e-6), 1e-7, 1e-6
     patience, memory = _STALL_STEPS, _REMEMBERED_STEPS
     if constraints.large_matrices:  # such steps are slow, and do not creep
         patience, memory = 2, 0

@@ -225,7 +225,7 @@ def factorise(table: Floats, tied: bool) -> tuple[Floats, Floats, Floats]:
     covariances[..., -1, :] = covariances[..., -1] = 0
     covariances[..., -1, -1] = 1
     try:
-        roots = np.linalg.cholesky(np.asarray_chkfinite(covariances))
+        roots = np.linalg.cholesky(np.asarray_chkfinite(covariances)).astype(np.float64, copy=False)
     except ValueError:
         raise CollapseError(
             "A component has collapsed: its covariance is not positive definite. "
