@@ -31,16 +31,12 @@ def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[T
     """Each channel's common values on a grid's faces, as far as they lie in the `box` that `data` fills."""
     tallies: list[Tally] = [Counter() for _ in range(math.prod(data.shape[len(shape) :]))]
     for axis, index in faces_of(box, shape):
-        face = np.sort(data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies)).T)
-        size = face.shape[1]
-        run_ends = np.ones(face.shape, bool)  # sorted, each value is one run; all channels are done at once
-        run_ends[:, :-1] = (face[:, :-1] != face[:, 1:]) & (face[:, :-1] == face[:, :-1])  # NaN is one run
-        ends = np.flatnonzero(run_ends)
-        counts = np.diff(ends, prepend=-1)
-        common = counts > _RARE * size
-        for end, count in zip(ends[common].tolist(), counts[common].tolist(), strict=True):
-            value = face.item(end)
-            tallies[end // size][axis, index, None if math.isnan(value) else value] = count
+        face = data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies))
+        for tally, channel in zip(tallies, face.T, strict=True):
+            values, counts = np.unique(channel, return_counts=True)
+            common = counts > _RARE * len(channel)
+            for value, count in zip(values[common].tolist(), counts[common].tolist(), strict=True):
+                tally[axis, index, None if math.isnan(value) else value] = count
     return tallies
 
 

@@ -41,10 +41,10 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
 
 
 def _middle(marks: np.ndarray) -> int:
-    """A slice just past the middle of the labelled voxels. A sample of each slice usually finds it."""
-    for step in (4, 1):
-        if (running := np.count_nonzero(marks[:, ::step, ::step], axis=(1, 2)).cumsum())[-1]:
-            return int(np.searchsorted(running, 0.56 * running[-1]))
+    """A slice just past the middle of the labelled voxels."""
+    running = np.count_nonzero(marks, axis=(1, 2)).cumsum()
+    if running[-1]:
+        return int(np.searchsorted(running, 0.56 * running[-1]))
     return len(marks) // 2
 
 

@@ -75,9 +75,13 @@ def _planes(
     image: Image, overlay: Image | None, paint: Painter | None, window_of: Image | None = None
 ) -> list[Plane]:
     data, spacing = upright(image if image.provenance.colour else image.channel(0))
-    marks = None if overlay is None else upright(image.with_data(overlay.data))[0]
+    marks = None
+    if overlay is not None:
+        marks = upright(image.with_data(overlay.data))[0]
     if image.ndim == 2:
-        data, spacing, marks = data[None], (1, *spacing), None if marks is None else marks[None]
+        data, spacing = data[None], (1, *spacing)
+        if marks is not None:
+            marks = marks[None]
     low, high = _window(data if window_of is None else window_of.channel(0).data)
     marked = None if marks is None else np.nan_to_num(marks) != 0
     anatomical = image.ndim == 3 and image.space.placed
@@ -96,7 +100,8 @@ def _planes(
             steps = [spacing[other] for other in others]
             layers = (_square_pixels(np.moveaxis(marks, axis, 0)[index], steps) for index in indices)
             overlays = [_encode(paint(layer), "png") for layer in layers]
-        title, sides = (title, sides) if anatomical else ("", "")
+        if not anatomical:
+            title = sides = ""
         planes.append(Plane(title, sides, width / height, pictures, overlays, first))
     return planes
 

@@ -100,8 +100,7 @@ class Levels:
 
 def discretise(region: Region, bins: Bins) -> Levels:
     assigned = bins.assign(region.values)
-    histogram = np.zeros(bins.number + 1, np.int64)
-    _count(assigned, histogram)
+    histogram = np.bincount(assigned, minlength=bins.number + 1)
     histogram[0] = 1
     greys = np.flatnonzero(histogram)
     if len(greys) > MOST_LEVELS + 1:
@@ -122,12 +121,6 @@ def _assign(values: Floats, start: float, width: float, count: float, greys: Num
         grey = (values[index] - start) / width + (1 + _ON_THE_EDGE)
         grey = grey if grey > 1 else 1.0
         greys[index] = np.int32(grey if grey < count else count)
-
-
-@kernel
-def _count(greys: Numbers, histogram: Integers) -> None:
-    for grey in greys:
-        histogram[grey] += 1
 
 
 @kernel

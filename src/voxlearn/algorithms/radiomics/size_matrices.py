@@ -213,8 +213,7 @@ def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values
     later_rows = levels.row_offsets(aggregation)
     row_offsets = np.concatenate([-later_rows, [0], later_rows])
     code_of = ((levels.greys << _COUNT_BITS) + (levels.greys > 0)).astype(np.int32)
-    codes = np.empty(len(levels.ranks), np.int32)
-    _look_up(levels.ranks, code_of, codes)
+    codes = code_of.take(levels.ranks)
     tones, dependences = [], []
     for part in levels.parts(aggregation):
         voxels = levels.region.kept[part]
@@ -226,12 +225,6 @@ def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values
         tones.append(_describe_tones(levels.greys, differences, *np.zeros((2, len(code_of)))))
     tone = dict(zip(_TONE_TAGS, mean_of_defined(np.array(tones)).tolist(), strict=True))
     return tone, averaged("ngl", dependences)
-
-
-@kernel
-def _look_up(ranks: Ranks, code_of: Counts, codes: Counts) -> None:
-    for voxel in range(len(ranks)):
-        codes[voxel] = code_of[ranks[voxel]]
 
 
 @kernel

@@ -80,15 +80,9 @@ def span_length(spans: Integers) -> int:
     return int((spans[:, 1] - spans[:, 0]).sum())
 
 
-def window_sums(
-    volume: NDArray[Any], spans: Integers, window: Window, weights: Floats | None = None
-) -> Floats:
-    """The sum of `volume`, or of `weights[volume]`, over the window round each voxel of `spans`."""
-    if weights is None:
-        totals = np.cumsum(volume, axis=-1, dtype=np.float64)
-    else:
-        totals = np.empty(volume.shape)
-        _accumulate(volume.reshape(-1, volume.shape[-1]), weights, totals.reshape(-1, volume.shape[-1]))
+def window_sums(volume: NDArray[Any], spans: Integers, window: Window) -> Floats:
+    """The sum of `volume` over the window round each voxel of `spans`."""
+    totals = np.cumsum(volume, axis=-1, dtype=np.float64)
     sums = np.zeros(span_length(spans))
     _add_rows(totals.ravel(), spans, window.entering, window.leaving, sums)
     return sums
@@ -102,11 +96,11 @@ def peak_mean(image: Pixels, centres: Flags, members: Flags) -> float:
     known = np.isfinite(image)
     if centres.size == 1:
         return image[known & members].mean(dtype=np.float64)
-    values, everywhere = padded(np.where(known, image, 0), (0, 0, 1)), known.all()
+    values = padded(np.where(known, image, 0), (0, 0, 1))
     reach = np.array(members.shape) // 2 + [0, 0, 1]
     offsets = np.ravel_multi_index(members.nonzero(), values.shape)
     window, spans = Window.of(offsets - offsets[len(offsets) // 2]), row_spans(padded(centres, reach))
-    counts = len(offsets) if everywhere else window_sums(padded(known, (0, 0, 1)), spans, window)
+    counts = window_sums(padded(known, (0, 0, 1)), spans, window)
     return (window_sums(values, spans, window) / counts).max()
 
 
@@ -121,15 +115,6 @@ def _add_rows(totals: Floats, spans: Integers, entering: Integers, leaving: Inte
             for i in range(length):
                 here[i] += ends[i] - before[i]
         done += length
-
-
-@kernel
-def _accumulate(keys: Numbers, weights: Floats, totals: Floats) -> None:
-    for row in range(len(keys)):
-        total = 0.0
-        for column in range(keys.shape[1]):
-            total += weights[keys[row, column]]
-            totals[row, column] = total
 
 
 def statistic_map(volume: Floats, spans: Integers, ball: Integers, tag: str) -> Floats:
@@ -252,7 +237,8 @@ class _SlidingPairs:
     def total(self, key: Callable[[Keys, Keys], Keys], weights: Floats) -> Floats:
         sums = np.zeros(span_length(self.spans))
         for offset, window in self.windows:
-            sums += window_sums(self.keys(offset, key), self.spans, window, np.append(0, weights))
+            terms = np.append(0, weights).take(self.keys(offset, key))
+            sums += window_sums(terms, self.spans, window)
         return sums
 
     @cached_property
