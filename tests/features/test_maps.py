@@ -64,7 +64,7 @@ def test_a_map_does_not_replace_the_folder_that_holds_its_mask(command, lesion, 
         vl.write_image(image, tmp_path / name)
     outcome = command("features", "a.nii", "a.zarr/labels/m.zarr", "--map", "stat_mean", "-o", "a.zarr")
     assert (outcome.status, (tmp_path / "a.zarr/labels/m.zarr").exists()) == (2, True)
-    assert "holds an input" in outcome.err
+    assert "m.zarr would be lost" in outcome.err
 
 
 def test_flat_windows_have_no_correlation():
