@@ -157,7 +157,7 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 
 
 def _names_a_file(annotation: Any) -> bool:
-    return os.PathLike in map(get_origin, _members(annotation))
+    return any(get_origin(member) is os.PathLike for member in _members(annotation))
 
 
 def _typed_as(annotation: Any) -> Any:
