@@ -37,11 +37,11 @@ _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
 # Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
 # that is no larger follows that and flattens true contrast. One twice as large is removed in full.
 _FIELD_OVER_CONTRAST = (0.11, 0.2)
-_STEPS = 10
+_STEPS = 12
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
 _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
 _LEAST_VARIANCE = 0.01  # of the noise's
-_FLUID_HANDICAP = 1.3  # in log-odds: experts give a voxel that is half fluid to the cortex
+_FLUID_HANDICAP = 1.4  # in log-odds: experts give a voxel that is half fluid to the cortex
 # Log-odds of each tissue for an outlier. A vessel, dura or fat counts as fluid, and a lesion as white matter.
 _VESSEL_ODDS, _LESION_ODDS = np.float32([[1.5], [0], [0]]), np.float32([[-2], [0], [1.5]])
 _MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
@@ -102,7 +102,7 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
             patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
         for _ in range(4):
             tissues.update(patches)
-        return _fit_mixture(patches, field, tissues)
+        return _fit_mixture(patches, field, here, tissues)
 
 
 def label_brain(
@@ -187,20 +187,25 @@ def _without_bias(
     return patches.without_bias(column * estimate.log_field), estimate.field(column)
 
 
-def _fit_mixture(patches: Patches, field: BiasField | None, tissues: _PureTissues) -> BrainModel:
+def _fit_mixture(
+    patches: Patches, field: BiasField | None, anatomy: Anatomy, tissues: _PureTissues
+) -> BrainModel:
     """Fit the weights and covariances round the tissues' means, by expectation-maximisation."""
     values, levels = patches.values, _MIXES @ tissues.means
-    weights = np.full(len(_MIXES), 1 / len(_MIXES))
+    priors = _softmax(_ATLAS_WEIGHTS @ anatomy.log_priors())
     covariances = np.array([tissues.covariance + np.eye(len(values)) / 2] * len(_MIXES))
     log_likelihoods = []
     for _ in range(_STEPS):
         log_densities, outlier_level = _log_densities(values, levels, covariances)
-        joint = weights[:, None] * np.exp(log_densities - outlier_level)
+        joint = priors * np.exp(log_densities - outlier_level)
         total = joint.sum(0) + 1
         log_likelihoods.append(float(np.log(total).mean() + outlier_level))
 
         posteriors = joint / total
         weights = posteriors.mean(1)
+        # The atlas says where each class is likelier, and the scan how much there is of it.
+        priors *= ((weights + 1e-6) / priors.mean(1))[:, None]
+        priors /= priors.sum(0)
         covariances[:] = tissue = _covariance(values, levels[_TISSUE], posteriors[_TISSUE])
         for states in _FLUID_STATES:
             scatter = _covariance(values, levels[states], posteriors[states])
