@@ -9,26 +9,25 @@ from voxlearn.cli.commands import command
 from voxlearn.cli.running import Run
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.segmentation.demo_head import demo_head
 
 
 @command()
 def demo(*, output: Path = Path("voxlearn-demo"), run: Run = Run()) -> None:
-    """Segment a real brain scan, score the result and write its report.
+    """Find the brain and its tissues in a head, score the result and write its report.
 
-    The scan is the MNI152 T1 template that comes with nilearn. Example: `voxlearn demo -o demo`
+    The head is the ICBM152 brain in a drawn skull, with bias and noise. Example: `voxlearn demo -o demo`
 
     Parameters
     ----------
     output
-        The folder for the scan, its true and found labels, and the report.
+        The folder for the scan, its true and found labels, its brain mask, and the report.
     """
-    from voxlearn.segmentation.template import TISSUES, template_brain
-
-    paths = [output / f"{name}.nii.gz" for name in ("t1", "truth", "labels")]
+    paths = [output / f"{name}.nii.gz" for name in ("t1", "truth", "labels", "brain_mask")]
     with replace(run, report=run.report or output / "report.html").start(inputs=[], outputs=paths) as running:
-        scan, truth = template_brain()
-        result = vl.segment(scan, names=TISSUES, truth=truth)
-        for image, path in zip((scan, truth, result.labels), paths, strict=True):
+        scan, truth = demo_head()
+        result = vl.segment(scan, truth=truth)
+        for image, path in zip((scan, truth, result.labels, result.brain_mask), paths, strict=True):
             vl.write_image(image, path)
         running.finish(result)
 

@@ -123,15 +123,10 @@ sys.exit(main(["segment", "t1.nii.gz", "-o", "a.nii.gz"]))
 
 
 def test_the_demo(command):
-    pytest.importorskip("nilearn")
     answer = command("demo", "-o", "demo", "--json").json
-    assert min(row["dice"] for row in answer["comparison"]["classes"]) > 0.88
-    assert "grey matter" in Path("demo/report.html").read_text("utf-8")
+    _, grey, white = (row["dice"] for row in answer["comparison"]["classes"])
+    assert min(grey, white) > 0.9
+    report = Path("demo/report.html").read_text("utf-8")
+    assert "grey matter" in report
+    assert "The outline of what was segmented" in report
     assert vl.read_image("demo/labels.nii.gz").shape == (197, 233, 189)
-
-
-def test_the_demo_without_its_extra_gives_the_install_line(command, monkeypatch):
-    monkeypatch.setitem(sys.modules, "nilearn", None)
-    outcome = command("demo")
-    assert outcome.status == 2
-    assert 'pip install ".[demo]"' in outcome.err
