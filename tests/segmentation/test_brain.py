@@ -162,7 +162,7 @@ def test_a_failed_head_exits_with_1_alone_and_in_a_cohort(command, head, tmp_pat
     assert table["grey_matter_ml"][0] + table["white_matter_ml"][0] == pytest.approx(
         table["brain_volume_ml"][0]
     )
-    assert [file.name for file in (tmp_path / "masks").glob("*.nii*")] == ["good.nii.gz"]
+    assert [file.name for file in (tmp_path / "masks").glob("*.nii*")] == ["good_brain_mask.nii.gz"]
 
 
 def test_the_step_between_interleaved_slices_is_found(head):

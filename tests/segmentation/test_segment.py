@@ -208,7 +208,10 @@ def test_any_small_array_gives_labels_or_a_clear_error(values, method, classes):
 
 
 def test_auto_counts_a_tissue_that_is_only_a_shoulder(data):
-    assert vl.segment(data / "brain" / "ms_patient19" / "T1.nii.gz", classes="auto").fit.classes == 3
+    assert (
+        vl.segment(data / "brain" / "ms_patient19" / "T1.nii.gz", classes="auto", atlas="none").fit.classes
+        == 3
+    )
 
 
 @pytest.mark.parametrize("share", [0.2, 0.5])

@@ -43,9 +43,10 @@ def as_experts_label(brainweb):
     return truth
 
 
-def test_brainweb(brainweb):
+@pytest.mark.parametrize("atlas", ["auto", "none"])
+def test_brainweb(brainweb, atlas):
     scan, truth = brainweb
-    assert (scores(vl.segment(scan, truth), truth) >= [0.925, 0.92, 0.92]).all()
+    assert (scores(vl.segment(scan, truth, atlas=atlas), truth) >= [0.925, 0.92, 0.92]).all()
 
 
 def test_the_simulated_brain(simulated_brain):
@@ -59,34 +60,36 @@ def test_the_simulated_brain(simulated_brain):
 
 
 @pytest.mark.parametrize("bias", [0, 0.4])
-def test_few_grey_levels_a_spike_of_zeros_and_little_csf(brainweb, as_experts_label, bias):
+@pytest.mark.parametrize("atlas", ["auto", "none"])
+def test_few_grey_levels_a_spike_of_zeros_and_little_csf(brainweb, as_experts_label, bias, atlas):
     scan, truth = brainweb[0], as_experts_label
     values = scan.data * (1 + 0.6 * bias * ramp(scan.shape, 1))
     values = np.rint(values * 79 / values[truth > 0].max())
     edge = np.argwhere((truth > 0) & ~ndimage.binary_erosion(truth > 0))
     values[tuple(edge[: np.count_nonzero(truth) // 100].T)] = 0
-    assert (scores(vl.segment(scan.with_data(values), truth), truth)[1:] >= [0.87, 0.9]).all()
+    assert (scores(vl.segment(scan.with_data(values), truth, atlas=atlas), truth)[1:] >= [0.87, 0.9]).all()
 
 
-def test_extreme_voxels_and_a_painted_block_capture_no_class(brainweb):
+@pytest.mark.parametrize("atlas", ["auto", "none"])
+def test_extreme_voxels_and_a_painted_block_capture_no_class(brainweb, atlas):
     scan, truth = brainweb
     values = scan.data.astype(np.float32)
     values[np.random.default_rng(0).random(scan.shape) < 0.002] = 1e7
     values[40:48, 20:40, 40:50] = 180
-    assert (scores(vl.segment(scan.with_data(values), truth), truth) >= 0.91).all()
+    assert (scores(vl.segment(scan.with_data(values), truth, atlas=atlas), truth) >= 0.91).all()
 
 
 def test_thick_slices_are_smoothed_less_across(brainweb):
     scan, truth = brainweb
     thick = vl.Image(scan.data[:, :, ::3], scan.affine @ np.diag([1, 1, 3, 1]))
     truth = truth.data[:, :, ::3]
-    found = scores(vl.segment(thick, truth), truth)
+    found = scores(vl.segment(thick, truth, atlas="none"), truth)
     assert (found >= 0.915).all()
     assert found.mean() > scores(vl.segment(thick.data, truth), truth).mean()
 
 
 def test_a_real_scan_keeps_three_tissues_and_its_contrast(data):
-    result = vl.segment(data / "brain" / "ms_patient19" / "T1.nii.gz")
+    result = vl.segment(data / "brain" / "ms_patient19" / "T1.nii.gz", atlas="none")
     assert result.table["percent"].between(15, 55).all()
     assert result.fit.details["bias_range"] is None
 
@@ -152,7 +155,7 @@ def test_auto_finds_the_number_of_classes(count):
 
 
 def test_auto_on_a_brain_and_on_noise(brainweb):
-    assert vl.segment(*brainweb, classes="auto").labels.data.max() == 3
+    assert vl.segment(*brainweb, classes="auto", atlas="none").labels.data.max() == 3
     assert (
         "no separate classes" in vl.segment(noisy(np.full((30, 30, 30), 100), 5), classes="auto").warnings[0]
     )
