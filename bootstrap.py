@@ -23,9 +23,9 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "demo": Task(".venv", "constraints.txt", "-e .[demo]", "voxlearn demo"),
+    "demo": Task(".venv", "constraints.txt", "-e .", "voxlearn demo"),
     "test": Task(
-        ".venv", "constraints.txt", "-e .[demo,itk,dask,parquet] --group test --group lint", "pytest -n auto"
+        ".venv", "constraints.txt", "-e .[itk,dask,parquet] --group test --group lint", "pytest -n auto"
     ),
     "oldest": Task(".venv-oldest", "constraints-oldest.txt", "-e .[itk] --group test", "pytest -n auto"),
 }

@@ -89,7 +89,7 @@ def enclosed(solid: Flags, axes: int) -> Flags:
     """What is solid, or has something solid on both sides along at least so many `axes`."""
     count = np.zeros(solid.shape, np.uint8)
     for axis, length in enumerate(solid.shape):
-        places = np.indices(solid.shape, np.int16, sparse=True)[axis]
+        places = np.expand_dims(np.arange(length, dtype=np.int16), tuple({0, 1, 2} - {axis}))
         last = (solid * (places + 1)).max(axis, keepdims=True) - 1
         first = length - (solid * (length - places)).max(axis, keepdims=True)
         count += (places >= first) & (places <= last)

@@ -53,7 +53,7 @@ def fit_atlas(seen: Singles, covered: Flags, atlas: Atlas) -> AtlasFit:
     excess = np.maximum(values - _FAT * means.max(), 0)
     excess[atlas.distance > -8] *= 4
     fixed = np.maximum(values - excess, np.minimum(values, 2 * bone))
-    weights = np.clip((7 - atlas.distance) / 4, 0, 1) * covered
+    weights = (np.clip((7 - atlas.distance) / 4, 0, 1) * covered).astype(np.float32)
     field = register_deformable(
         Volume(fixed, atlas.affine), Volume(expected, atlas.affine), np.eye(4), _LEVELS, weights
     )

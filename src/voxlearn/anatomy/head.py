@@ -99,7 +99,7 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     if abs(fit.means[0] / fit.means[2] - 1) < _LEAST_CONTRAST:
         return None
 
-    to_atlas = np.linalg.solve(pose.matrix, scan.affine)
+    to_atlas = np.linalg.inv(pose.matrix) @ scan.affine
     scalp = seen[covered & (np.abs(fit.distance - _STRIPPED_REACH) < 3)]
     stripped = padding is not None and np.count_nonzero(scalp < 0.01) > 0.8 * len(scalp)
     if padding is not None and stripped:
@@ -113,16 +113,19 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
 
 def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volume, float, float]:
     """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue; and the values of those two."""
-    small = working_volume(scan).shrunk(VOXEL)
+    small = working_volume(scan).shrunk(VOXEL, float)
     sample = small.values[::2, ::2, ::2].ravel()
-    low = float(np.percentile(sample, 2))
-    high = float(np.percentile(sample[sample >= min(sample.mean(dtype=float), sample.max())], 97))
-    if padding is not None and padding[0] > low + 0.05 * (high - low):
+    darkest, brightest = np.percentile(sample, [2, 99.9]).tolist()
+    sample = np.minimum(sample, brightest)
+    high = float(np.percentile(sample[sample >= min(sample.mean(), brightest)], 97))
+    if padding is not None and padding[0] > darkest + 0.05 * (high - darkest):
         # A brain in standard scores is padded with a value from amid its own.
-        darkest = np.float32(2 * low - padding[0])
-        return _working_copy(scan.with_data(np.where(scan.data == padding[0], darkest, scan.data)), None)
-    values = np.clip((small.values - low) / ((high - low) or 1), 0, 4)
-    return Volume(values, small.affine), low, high
+        values = np.where(scan.data == padding[0], 2 * darkest - padding[0], scan.data)
+        return _working_copy(scan.with_data(values), None)
+    low = float(
+        np.percentile(small.shrunk(8, float).values, 2)
+    )  # in blocks, since noise lifts the air's mean
+    return small.scaled(low, high, most=4), low, high
 
 
 def _is_brain(pose: Pose, small: Volume, name: str) -> bool:

@@ -74,15 +74,15 @@ def shows_skull(scan: Volume, matrix: Floats) -> bool:
     brain = np.nanmedian(np.append(rays[:, :8], FOREGROUND))
     darkest = np.fmin.accumulate(rays, axis=1)
     has_scalp = ((darkest < 0.6 * brain) & (rays > darkest + 0.3 * brain)).any(axis=1)
-    face = _nearest(scan, matrix, np.column_stack([40 * across, 50 + 20 * along, np.full_like(across, -60)]))
+    face = _nearest(scan, matrix, np.column_stack([40 * across, 62 + 8 * along, np.full_like(across, -60)]))
     last = np.maximum(np.isfinite(rays).sum(axis=1) - 1, 0)
     ends_in_air = rays[np.arange(len(rays)), last] < FOREGROUND
-    return bool(np.mean(has_scalp & ends_in_air) > 0.7 and np.mean(face < FOREGROUND) < 0.8)
+    return bool(np.mean(has_scalp & ends_in_air) > 0.7 and np.mean(face > FOREGROUND) > 0.35)
 
 
 def _nearest(scan: Volume, matrix: Floats, positions: Floats) -> Floats:
     """The scan's values at MNI positions, and NaN beyond it."""
-    indices = np.rint(transformed(np.linalg.solve(scan.affine, matrix), positions)).astype(int)
+    indices = np.rint(transformed(np.linalg.inv(scan.affine) @ matrix, positions)).astype(int)
     clipped = indices.clip(0, np.subtract(scan.values.shape, 1))
     return np.where((indices == clipped).all(axis=-1), scan.values[*np.moveaxis(clipped, -1, 0)], np.nan)
 

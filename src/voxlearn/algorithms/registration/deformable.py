@@ -18,6 +18,7 @@ from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
 _BOX = np.array([[1.0, 1, 1, 0]] * 3)  # 5 voxels wide
+_LONGEST_STEP = f32(0.7)  # in voxels, summed over the axes: beyond 1 the composition is unstable
 _FLAT = f32(1e-3)  # of an image's variance: a box with less holds only noise
 
 
@@ -158,9 +159,11 @@ def _compose(
         part, target = field[axis], composed[axis]
         for offset in range(count):
             i = first + offset
-            change = step[axis, i] + _change(part, i, strides[0], step[0, i])
-            change += _change(part, i, strides[1], step[1, i]) + _change(part, i, strides[2], step[2, i])
-            target[i] = part[i] + scale * interior[i] * change
+            z, y, x = step[0, i], step[1, i], step[2, i]
+            change = _change(part, i, strides[0], z) + _change(part, i, strides[1], y)
+            change += _change(part, i, strides[2], x) + step[axis, i]
+            stable = _LONGEST_STEP / (abs(z) + abs(y) + abs(x) + f32(1e-20))
+            target[i] = part[i] + min(scale, stable) * interior[i] * change
 
 
 @kernel(inline=True, fastmath=True)

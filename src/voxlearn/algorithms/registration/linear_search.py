@@ -14,7 +14,7 @@ from voxlearn.algorithms.registration.mutual_information import Kind, MutualInfo
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.regions import even_sample
 
-_TURNS = (0, -35, 35)  # degrees: a start finds its way from about 25
+_TURNS = (0, -20, 20, -40, 40)  # degrees: in fine texture, a start finds its way from about 15
 _CLEARLY_BETTER = 1.1  # times the information: a symmetric object is not turned for less
 
 
@@ -27,7 +27,8 @@ class _Level(NamedTuple):
 
 
 _SEARCH = _Level(32, 1500, 12, 15)
-_REFINEMENTS = (_Level(64, 8000, 24, 20), _Level(160, 50_000, 32, 15))
+_MIDDLE = _Level(64, 8000, 24, 20)
+_FINEST = _Level(160, 50_000, 32, 15)
 
 
 class LinearFit(NamedTuple):
@@ -47,9 +48,9 @@ def register_linear(
     """Find the transform. Only the fixed voxels that are `inside` count. Neither image may be constant."""
     lengths = (fixed.spacing * fixed.values.shape)[np.array(fixed.values.shape) > 1]
     side = lengths.prod() ** (1 / len(lengths))
-    finest = side / _REFINEMENTS[-1].voxels
+    finest = side / _FINEST.voxels
     counted = None if inside is None else Volume(inside, fixed.affine).shrunk(finest)
-    fixed, moving = _scaled(fixed.shrunk(finest)), _scaled(moving.shrunk(finest))
+    fixed, moving = _scaled(fixed.shrunk(finest, float)), _scaled(moving.shrunk(finest, float))
     region = _content(fixed.shrunk(side / _SEARCH.voxels))
 
     def measure_at(level: _Level) -> tuple[MutualInformation, Floats]:
@@ -67,12 +68,15 @@ def register_linear(
         _points(part, _SEARCH.points).mean(axis=0) for part in (region, _content(moving.shrunk(reach)))
     ]
     near = measure.maximise(np.eye(4)[None], "rigid", reach, 2 * _SEARCH.steps)
-    far = measure.maximise(_starts(*centres, is_picture=len(lengths) == 2), "rigid", reach, _SEARCH.steps)
-    far = measure.maximise(far.matrices[:4], "rigid", reach, _SEARCH.steps)
-    fits = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
-    for level in _REFINEMENTS:
-        measure, points = measure_at(level)
-        fits = measure.maximise(fits.matrices[:1], kind, side / level.voxels, level.steps)
+    far = measure.maximise(_starts(*centres, is_picture=len(lengths) == 2), kind, reach, _SEARCH.steps)
+    far = measure.maximise(far.matrices[:12], kind, reach, 2 * _SEARCH.steps)
+
+    measure, _ = measure_at(_MIDDLE)
+    near, far = (measure.maximise(fits.matrices[:2], kind, reach / 3, _MIDDLE.steps) for fits in (near, far))
+    best = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
+
+    measure, points = measure_at(_FINEST)
+    fits = measure.maximise(best.matrices[:1], kind, finest, _FINEST.steps)
     shift = np.linalg.norm(transformed(fits.matrices[0], points) - points, axis=1).mean()
     return LinearFit(fits.matrices[0], float(fits.information[0]), float(fits.overlap[0]), float(shift))
 
@@ -82,7 +86,7 @@ def _scaled(volume: Volume) -> Volume:
     low, high = np.percentile(volume.values.ravel()[::7], [0.5, 99.5]).tolist()
     if low == high:
         low, high = float(volume.values.min()), float(volume.values.max())
-    return Volume(np.clip((volume.values - low) / ((high - low) or 1), 0, 1), volume.affine)
+    return volume.scaled(low, high)
 
 
 def _content(volume: Volume) -> Volume:

@@ -19,6 +19,7 @@ from voxlearn.runtime.threads import map_blocks
 BLOCK_VOXELS = 2**17
 _RADIUS = 3  # of every filter, so that its loop is unrolled
 _WIDEST_SIGMA = 1.5  # in voxels: what that radius holds. Wider Gaussians take several passes.
+_STEPS = 2**16
 _NO_FIELD = np.zeros((3, 0), np.float32)
 
 
@@ -36,7 +37,7 @@ class Volume(NamedTuple):
         """Rows of indices as rows of mm."""
         return transformed(self.affine, indices)
 
-    def shrunk(self, size: float) -> "Volume":
+    def shrunk(self, size: float, dtype: type = np.float32) -> "Volume":
         """The means of blocks that are about `size` mm long. NaN and infinity count as the lowest value."""
         values, affine = _finite(self.values), self.affine.copy()
         factors = np.clip(np.floor(size / self.spacing + 0.3), 1, values.shape).astype(int)
@@ -45,13 +46,22 @@ class Volume(NamedTuple):
                 continue
             lines = np.moveaxis(values, axis, 0)
             end = len(lines) - len(lines) % factor
-            sums = lines[:end:factor].astype(np.float32)
+            sums = lines[:end:factor].astype(dtype)
             for first in range(1, factor):
                 sums += lines[first:end:factor]
             values = np.moveaxis(sums, 0, axis)
             affine[:, 3] += affine[:, axis] * (factor - 1) / 2
             affine[:, axis] *= factor
-        return Volume(np.divide(values, factors.prod(), dtype=np.float32, order="C"), affine)
+        return Volume(np.divide(values, factors.prod(), dtype=dtype, order="C"), affine)
+
+    def scaled(self, low: float, high: float, most: float = 1) -> "Volume":
+        """With `low` at 0 and `high` at 1, and cut off below 0 and above `most`.
+
+        A search magnifies any rounding error. So give float64, which is rounded here to the same bytes in any
+        unit.
+        """
+        steps = np.rint((self.values - low) * (_STEPS / ((high - low) or 1)))
+        return Volume(steps.clip(0, most * _STEPS).astype(np.float32) / _STEPS, self.affine)
 
     def blurred(self, sigma: float) -> "Volume":
         """Smoothed by a Gaussian of `sigma` mm."""
@@ -146,17 +156,17 @@ def _filter_planes(
     """Filter along each axis in turn while a plane is in the cache. Each pass runs over the whole plane."""
     depth, height, width = shape
     area, margin = height * width, _RADIUS * width
+    one, radius = np.int64(1), np.int64(_RADIUS)  # `_weigh` would be compiled again for each literal
     for plane in range(start, stop):
         z, first = plane % depth, plane * area
-        _weigh(source, first, area, z, depth - 1 - z, taps, 0, padded, margin, area)
+        _weigh(source, first, area, z, depth - 1 - z, taps[0], padded, margin, area)
         for i in range(margin):
             padded[unsigned(margin - 1 - i)] = padded[unsigned(margin - 1 - i + width)]
             padded[unsigned(margin + area + i)] = padded[unsigned(margin + area + i - width)]
-        _weigh(padded, margin, width, _RADIUS, _RADIUS, taps, 1, rows, _RADIUS, area)
-        _weigh(rows, _RADIUS, 1, _RADIUS, _RADIUS, taps, 2, target, first, area)
+        _weigh(padded, margin, width, radius, radius, taps[1], rows, radius, area)
+        _weigh(rows, radius, one, radius, radius, taps[2], target, first, area)
         for edge in range(min(2 * _RADIUS, width)):  # these columns took values from the next row
-            x = edge // 2 if edge % 2 else width - 1 - edge // 2
-            x %= width
+            x = edge if edge < _RADIUS else width - 1 - (edge - _RADIUS)
             for y in range(height):
                 at = y * width + x
                 total = taps[2, 0] * rows[unsigned(_RADIUS + at)]
@@ -169,21 +179,20 @@ def _filter_planes(
 @kernel(inline=True, fastmath=True)
 def _weigh(
     source: Singles,
-    centre: int,
-    step: int,
-    before: int,
-    after: int,
+    centre: Any,
+    step: Any,
+    before: Any,
+    after: Any,
     taps: Singles,
-    axis: int,
     target: Singles,
-    first: int,
+    first: Any,
     count: int,
 ) -> None:
     """Weigh `count` values with their neighbours, `step` apart, of which so many lie before and after."""
     back1, on1 = unsigned(centre - min(1, before) * step), unsigned(centre + min(1, after) * step)
     back2, on2 = unsigned(centre - min(2, before) * step), unsigned(centre + min(2, after) * step)
     back3, on3 = unsigned(centre - min(3, before) * step), unsigned(centre + min(3, after) * step)
-    own, near, middle, far = taps[axis, 0], taps[axis, 1], taps[axis, 2], taps[axis, 3]
+    own, near, middle, far = taps[0], taps[1], taps[2], taps[3]
     for i in range(unsigned(count)):
         target[unsigned(first) + i] = (
             own * source[unsigned(centre) + i]
