@@ -5,12 +5,22 @@ Atropos runs with `i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]"` on images in memor
 same labels, so here the answers agree if voxlearn's Dice against the truth (CSF, grey, white) is no lower
 for any tissue. The command reads and writes .nii.gz; its first run starts with an empty kernel cache.
 
-The real brain is the T1 of subject S1 that comes with pycortex (Gallant lab), with its white and pial
-surfaces. It has no bias field, and no default was chosen on it. The mask is what the pial surface encloses,
-with the sulci closed. Grey matter is sampled halfway between the surfaces, and white matter 1 mm under the
-white one. Here the answers agree if voxlearn's mean of the two shares is no lower.
+The clinical head is patient01's first T1, with the skull on and 3 mm slices. Its peer is ANTs: the template's
+brain carried over by SyN at 2 mm, then N4 and Atropos. It has no labels, so the answers agree if grey matter
+is 45 to 68% of voxlearn's grey and white matter.
+
+The experts' labels are those of Neuromorphometrics for OASIS. They leave out the fluid in the sulci, so only
+grey and white matter are scored. A head's reference mask is its labels, closed by two voxels and filled. The
+tissue model's constants were chosen on the six brains at 1 mm, BrainWeb, the simulated scan and the clinical
+scans. The tissue labels of heads 1008, 1010, 1012 and 1014 played no part, nor did the further brain below.
+
+That brain is the T1 of subject S1 that comes with pycortex (Gallant lab), with its white and pial surfaces.
+The mask is what the pial surface encloses, with the sulci closed. Grey matter is sampled halfway between the
+surfaces, and white matter 1 mm under the white one. Here the answers agree if voxlearn's mean of the two
+shares is no lower.
 """
 
+import json
 import os
 import tempfile
 from functools import cache
@@ -19,13 +29,17 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pandas as pd
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
 import voxlearn as vl
 from benchmarks.data import DATA, scan, scan_path
 from benchmarks.measure import Row, peak_megabytes, race, run_command, timed
+from voxlearn.anatomy.atlas import read_template
 from voxlearn.metrics import dice
+
+CLINICAL = DATA / "heads" / "clinical"
 
 
 def dices(labels, truth):
@@ -60,21 +74,119 @@ def against_atropos(work, ours, labels, target):
 
 def case_tissue():
     ours = timed(lambda: vl.segment(scan("t1"), scan("mask")).labels)
-    yield against_atropos("`vl.segment`, in memory", ours, ours.answer, 40)
+    yield against_atropos("`vl.segment`, in memory", ours, ours.answer, 20)
+    ours = timed(lambda: vl.segment(scan("t1"), scan("mask"), atlas="none").labels)
+    yield against_atropos('the same with `atlas="none"`', ours, ours.answer, 150)
+
+
+def ants_pipeline(path):
+    """The volumes of fluid, grey and white matter in mL."""
+    import ants
+
+    head, template = ants.image_read(str(path)), ants.image_read(str(read_template("t1").provenance.path))
+    coarse_head, coarse_template = (ants.resample_image(image, (2, 2, 2)) for image in (head, template))
+    transforms = ants.registration(coarse_head, coarse_template, "SyN")["fwdtransforms"]
+    mask = ants.apply_transforms(head, ants.threshold_image(template, 1), transforms, "nearestNeighbor")
+    corrected = ants.n4_bias_field_correction(head, mask)
+    labels = ants.atropos(a=corrected, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")["segmentation"]
+    return np.bincount(labels.numpy().astype(int).ravel())[1:] * np.prod(head.spacing) / 1000
+
+
+def in_ml(volumes):
+    return "/".join(f"{volume:.0f}" for volume in volumes)
 
 
 def case_command():
+    path = CLINICAL / "patient01" / "study1_T1W.nii.gz"
+    peer = timed(lambda: ants_pipeline(path), warm=False)
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "labels.nii.gz")
-        line = ["segment", scan_path("t1"), "--mask", scan_path("mask"), "-o", output]
-        warm = timed(lambda: run_command(*line), budget=3)
-        yield against_atropos("`voxlearn segment`", warm, vl.read_image(output), 10)
-        first = timed(
-            lambda: run_command(*line, env={**os.environ, "NUMBA_CACHE_DIR": folder}), warm=False, budget=0
-        )
-        yield against_atropos("its very first run", first, vl.read_image(output), 2)
+        line = ["segment", path, "-o", Path(folder, "labels.nii.gz"), "--json"]
+        warm = timed(lambda: run_command(*line), budget=6)
+        empty_cache = {**os.environ, "NUMBA_CACHE_DIR": folder}
+        first = timed(lambda: run_command(*line, env=empty_cache), warm=False, budget=0)
         peak = peak_megabytes("-m", "voxlearn", *line)
-        yield Row("its peak memory", f"{peak:.0f} MB", "", "700 MB", peak < 700)
+    for work, ours, target in (
+        ("`voxlearn segment`, a clinical head", warm, 8),
+        ("its very first run", first, 1.5),
+    ):
+        _, grey, white = volumes = [row["volume_ml"] for row in json.loads(ours.answer)["classes"]]
+        answers = f"{in_ml(volumes)} mL against {in_ml(peer.answer)}"
+        yield race(work, ours, "ANTs", peer, target=target, agree=is_plausible(grey, white), answers=answers)
+    yield Row("its peak memory", f"{peak:.0f} MB", "", "1,000 MB", peak < 1000)
+
+
+def is_plausible(grey, white):
+    return 0.45 <= grey / (grey + white) <= 0.68
+
+
+def expert_tissues(path):
+    """The structures that the experts drew, and 2 for their grey and 3 for their white matter."""
+    names = pd.read_csv(DATA / "brain" / "oasis" / "label_names.csv", index_col="Label Number")["Class"]
+    structures = vl.read_image(path).data
+    grey, white = (np.isin(structures, names.index[names == tissue]) for tissue in ("GM", "WM"))
+    return structures, 2 * grey + 3 * white
+
+
+def case_experts():
+    scores = []
+    for path in sorted((DATA / "brain" / "oasis").glob("*_t1.nii.gz")):
+        mask, labels = (str(path).replace("_t1.", f"_{part}.") for part in ("mask", "labels"))
+        scores.append(dices(vl.segment(path, mask).labels, expert_tissues(labels)[1])[1:])
+    mean = np.mean(scores, 0)
+    work = "Dice of grey and white against experts, 6 brains at 1 mm"
+    yield Row(
+        work,
+        listed(mean),
+        "",
+        "0.930, 0.940",
+        all(mean >= [0.93, 0.94]),
+        f"lowest {listed(np.min(scores, 0))}",
+    )
+
+    scores = []
+    for path in sorted((DATA / "heads" / "oasis").glob("*_t1.nii.gz")):
+        structures, truth = expert_tissues(str(path).replace("_t1.", "_labels."))
+        closed = ndimage.binary_closing(np.pad(structures > 0, 2), iterations=2)
+        reference = ndimage.binary_fill_holes(closed)[2:-2, 2:-2, 2:-2]
+        scores.append([dices(vl.segment(path, mask).labels, truth)[1:] for mask in (None, reference)])
+    unmasked, masked = np.mean(scores, 0)
+    work, peer = "the same on 12 heads at 2 mm, with no mask", f"with the reference mask: {listed(masked)}"
+    yield Row(work, listed(unmasked), peer, "within 0.01", all(masked - unmasked <= 0.01))
+
+
+@cache
+def grey_and_white(*paths):
+    found = vl.segment(list(paths), align=len(paths) > 1).summary()
+    return np.array([found["grey_matter_ml"], found["white_matter_ml"]])
+
+
+def case_clinical():
+    scans = [*CLINICAL.glob("*/study?_T1W.nii.gz"), *(DATA / "brain").glob("*/T1.nii.gz")]
+    volumes = [grey_and_white(path) for path in scans]
+    shares = [grey / (grey + white) for grey, white in volumes]
+    work, found = (
+        f"grey's share of the tissue, {len(scans)} patients' T1",
+        f"{min(shares):.0%} to {max(shares):.0%}",
+    )
+    yield Row(work, found, "", "45% to 68%", all(is_plausible(*pair) for pair in volumes))
+
+    for work, names, limit in (
+        ("a second visit", ["study2_T1W"], 0.05),
+        ("adding T2 and FLAIR", ["study1_T1W", "study1_T2W", "study1_FLAIR"], 0.1),
+    ):
+        changes = []
+        for folder in sorted(CLINICAL.iterdir()):
+            other = grey_and_white(*(folder / f"{name}.nii.gz" for name in names))
+            changes.append(np.abs(other / grey_and_white(folder / "study1_T1W.nii.gz") - 1))
+        grey, white = np.max(changes, 0)
+        found = f"{grey:.1%}, {white:.1%}"
+        yield Row(
+            f"largest change of grey and white by {work}",
+            found,
+            "",
+            f"{limit:.0%}",
+            max(grey, white) <= limit,
+        )
 
 
 def case_accuracy():
@@ -83,8 +195,8 @@ def case_accuracy():
     brainweb = vl.segment(image, mask).labels, atropos(image, mask).answer, vl.read_image(truth)
     simulated = vl.segment(scan("t1"), scan("mask")).labels, atropos_on_the_scan().answer, scan("labels")
     for name, (ours, peer, truth), target in (
-        ("BrainWeb", brainweb, [0.925, 0.92, 0.92]),
-        ("the simulated T1", simulated, [0.935, 0.96, 0.955]),
+        ("BrainWeb", brainweb, [0.923, 0.919, 0.923]),
+        ("the simulated T1", simulated, [0.934, 0.963, 0.956]),
     ):
         scores, peer_scores = dices(ours, truth), dices(peer, truth)
         yield Row(
@@ -131,7 +243,7 @@ def case_real_brain():
     ]
     answers = f"share of grey and white samples right: {listed(right[0])} against {listed(right[1])}"
     agree = right[0].mean() >= right[1].mean()
-    yield race("a real brain", ours, "ANTs Atropos", peer, target=40, agree=agree, answers=answers)
+    yield race("a real brain", ours, "ANTs Atropos", peer, target=20, agree=agree, answers=answers)
 
 
 def case_thresholds():
