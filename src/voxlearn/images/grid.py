@@ -17,6 +17,8 @@ _WORLD_AXES = ("left-right", "front-back", "head-foot")
 
 def match_grid(image: Image, like: Image) -> Image:
     """`image` on the grid of `like`, with its axes reordered if need be. It is never resampled."""
+    if image.has_grid != like.has_grid and (image.reverses_arrays or like.reverses_arrays):
+        image = _in_order_of(like, image)
     is_same_grid = image.shape == like.shape and (image.affine == like.affine).all()
     if is_same_grid or match_as_arrays(image, like):
         if long_axes(image.shape) != long_axes(like.shape):
@@ -72,6 +74,21 @@ def match_as_arrays(image: Image, like: Image) -> bool:
     # A file made from a picture's array may hold its transpose, which only unequal lengths rule out.
     may_be_transposed = placed.provenance.path is not None and len(set(picture.shape)) < picture.ndim
     return has_plain_affine(placed) and not may_be_transposed
+
+
+def _in_order_of(like: Image, image: Image) -> Image:
+    """Of a SimpleITK image and a bare array, the array runs z, y, x, unless only x, y, z fits."""
+    if long_axes(image.shape)[::-1] != long_axes(like.shape):
+        return image
+    bare = like if image.has_grid else image
+    fits_both_ways = long_axes(image.shape) == long_axes(like.shape)
+    if fits_both_ways and np.isfortran(bare.data):  # as voxlearn's and nibabel's arrays are, and ITK's never
+        raise GeometryError(
+            f"An array of shape {bare.shape} fits the SimpleITK image both as z, y, x and as x, y, z, and it "
+            "is not stored as SimpleITK's arrays are. Give both as images, or both as arrays."
+        )
+    data = image.data.swapaxes(0, image.ndim - 1)
+    return Image(data, multichannel=image.multichannel, provenance=image.provenance)
 
 
 def _unknown_steps_from(like: Image, affine: NDArray[np.float64]) -> NDArray[np.float64]:

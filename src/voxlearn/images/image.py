@@ -1,16 +1,20 @@
 """An array and its place in the world."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.images import interop
 from voxlearn.runtime.errors import GeometryError, InputError
+
+FEW_CHANNELS = 4  # as in RGBA, or the four MR contrasts of a tumour study
+_ARRAY_HABITS = {"all", "any", "astype", "dtype", "flatten", "max", "mean", "min", "ravel", "std", "sum"}
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,13 @@ class Space:
     """The unit in which OME-Zarr gave the spacing, and gives it again. The affine is in mm all the same."""
 
 
-class Image:
+class Image(NDArrayOperatorsMixin):
     """A 2-D or 3-D array, with channels last if it has several, and its voxel-to-RAS affine in mm.
 
     A three-dimensional array is a volume unless `multichannel` says that its last axis holds channels.
     Without an affine, voxels are 1 mm cubes and the image takes the grid of any it is used with.
+    Comparisons, arithmetic, indexing and NumPy's functions act on `data`, and give plain arrays.
+    The hidden voxels of a masked array become NaN, which every job leaves out.
 
     Attributes
     ----------
@@ -85,6 +91,9 @@ class Image:
     (1.0, 1.0, 2.5)
     """
 
+    reverses_arrays = False
+    """It stands for a SimpleITK object, whose arrays run z, y, x. Images made from it do not."""
+
     def __init__(
         self,
         data: ArrayLike,
@@ -94,7 +103,9 @@ class Image:
         provenance: Provenance | None = None,
         space: Space | None = None,
     ) -> None:
-        self.data: NDArray[Any] = np.asarray(data)
+        self.data: NDArray[Any] = _unmasked(data)
+        if affine is None and multichannel is None:
+            self.data = _without_batch_axes(self.data)
         self.multichannel = self.data.ndim == 4 if multichannel is None else multichannel
         self.provenance = provenance or Provenance()
         if self.provenance.colour and not self.multichannel:
@@ -150,14 +161,18 @@ class Image:
 
     def channel(self, index: int) -> "Image":
         """One channel as an image of its own, sharing this one's memory."""
-        return self.with_data(self.data[..., index], self.provenance) if self.multichannel else self
+        if not self.multichannel:
+            return self
+        channel = self.with_data(self.data[..., index], self.provenance)
+        channel.reverses_arrays = self.reverses_arrays
+        return channel
 
     def channels(self) -> list["Image"]:
         return [self.channel(index) for index in range(self.channel_count)]
 
     def with_data(self, data: ArrayLike, provenance: Provenance | None = None) -> "Image":
         """Other values on this grid. An axis beyond the spatial ones holds channels."""
-        data = np.asarray(data)
+        data = _unmasked(data)
         if data.shape[: self.ndim] != self.shape:
             raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")
         affine = self.affine if self.has_grid else None
@@ -202,6 +217,50 @@ class Image:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype=dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if "out" in keywords:
+            keywords["out"] = self._arrays(keywords["out"])
+        return getattr(ufunc, method)(*self._arrays(inputs), **keywords)
+
+    def __eq__(self, other: object) -> Any:
+        if other is None or isinstance(other, str):  # what a mask may be in an image's place
+            return False
+        return self.data == self._arrays([other])[0]
+
+    def __ne__(self, other: object) -> Any:
+        return np.logical_not(self == other)
+
+    __hash__ = object.__hash__
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.data[self._arrays([index])[0]]
+
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        self.data[self._arrays([index])[0]] = values
+
+    if not TYPE_CHECKING:  # a type checker would accept any misspelt attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _ARRAY_HABITS:
+                return getattr(self.data, name)
+            raise AttributeError(f"An Image has no attribute {name!r}. Its array is `.data`.")
+
+    def _arrays(self, operands: Iterable[Any]) -> tuple[Any, ...]:
+        """The operands with each image as its array, which is right only if it lies on this grid."""
+        arrays = []
+        for operand in operands:
+            if not isinstance(operand, Image):
+                arrays.append(operand)
+            elif (
+                self.has_grid and operand.has_grid and not np.allclose(self.affine, operand.affine, atol=1e-3)
+            ):
+                raise GeometryError(
+                    f"{self!r} and {operand!r} lie on different grids. Match them with vl.align(image, like)."
+                )
+            else:
+                arrays.append(operand.data)
+        return tuple(arrays)
+
     def __repr__(self) -> str:
         channels = f", {self.channel_count} channels" if self.multichannel else ""
         spacing = "x".join(f"{step:.4g}" for step in self.spacing)
@@ -229,6 +288,25 @@ def pair_axes(steps: NDArray[Any]) -> list[int]:
         order[column] = axis
         likeness[axis, :] = likeness[:, column] = -1
     return order
+
+
+def _unmasked(data: ArrayLike) -> NDArray[Any]:
+    """A plain array, with NaN for what a masked array hides."""
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return data.astype(np.result_type(np.float32, data.dtype)).filled(np.nan)
+    return np.asarray(data)
+
+
+def _without_batch_axes(data: NDArray[Any]) -> NDArray[Any]:
+    """Deep-learning libraries put a batch and channels before a volume's axes."""
+    while data.ndim > 3 and len(data) == 1 and (data.ndim > 4 or data.shape[-1] > FEW_CHANNELS):
+        data = data[0]
+    if data.ndim == 4 and len(data) <= FEW_CHANNELS < min(data.shape[1:]):
+        raise InputError(
+            f"An array of shape {data.shape} seems to have its channels first. Put them last with "
+            "np.moveaxis(array, 0, -1); or, if they are last, give vl.Image(array, multichannel=True)."
+        )
+    return data
 
 
 def _checked_affine(affine: ArrayLike, name: str) -> NDArray[np.float64]:

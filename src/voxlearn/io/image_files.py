@@ -171,7 +171,9 @@ def as_image(source: ImageLike, request: Request | None = None) -> Image:
         raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "SimpleITK" in libraries:
-        return Image.from_simpleitk(source)
+        image = Image.from_simpleitk(source)
+        image.reverses_arrays = True
+        return image
     if "nibabel" in libraries and hasattr(source, "affine"):
         return Image.from_nibabel(source)
     return Image(source)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images import interop
+from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.interop import itk_field
 from voxlearn.images.labels import label_array, label_dtype
@@ -157,10 +158,15 @@ def _segments(reader: Any, image: Image) -> list[Region]:
 
 
 def _segment_fields(labels: Image) -> dict[str, str]:
+    from scipy.ndimage import find_objects
+
     fields: dict[str, str] = {}
-    for index, label in enumerate(np.setdiff1d(labels.data, [0]).tolist()):
+    values = np.setdiff1d(labels.data, [0])
+    boxes = find_objects(np.searchsorted(values, as_volume(labels), side="right"))
+    for index, (label, box) in enumerate(zip(values.tolist(), boxes, strict=True)):
         name = labels.provenance.label_names.get(label, f"Label {label}")
         own = {"ID": f"Segment_{label}", "Name": name, "LabelValue": str(label), "Layer": "0"}
+        own["Extent"] = " ".join(f"{span.start} {span.stop - 1}" for span in box)
         fields |= {f"Segment{index}_{key}": value for key, value in own.items()}
     return fields
 

@@ -1,13 +1,14 @@
 """Reading the images of one job onto one grid."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from voxlearn.images.grid import match_grid
-from voxlearn.images.image import Image
+from voxlearn.images.grid import long_axes, match_grid
+from voxlearn.images.image import FEW_CHANNELS, Image
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.align import align, register_channel
@@ -18,6 +19,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 
 ScanLike = ImageLike | Sequence[ImageLike]
+
+_MOST_NUMBERED_CHANNELS = 8  # a microscope's files are often ch1 to ch5 or so
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Reading:
         first = as_image(listed[0], self._request(None))
         if self.spacing is not None:
             first = with_spacing(first, self.spacing)
+        _refuse_slices(listed, first)
         others = (as_image(source, self._request(first)) for source in listed[1:])
         return [first, *(self._channel(other, first) for other in others)]
 
@@ -108,3 +112,21 @@ class Reading:
         if not self.align:
             return match_grid(image, like)
         return align(image, like, labels=labels, ignore_frame=self.ignore_frame)
+
+
+def _refuse_slices(sources: Sequence[Any], first: Image) -> None:
+    """A list holds channels, but a long one of flat arrays or of numbered pictures is a volume's slices."""
+    if len(long_axes(first.shape)) > 2:
+        return
+    if all(isinstance(source, str | os.PathLike) for source in sources):
+        stems = {re.sub(r"\d+", "", Path(source).name) for source in sources}
+        if len(sources) > _MOST_NUMBERED_CHANNELS and len(stems) == 1:
+            raise InputError(
+                f"{first.name} and {len(sources) - 1} more files look like slices, but several images are "
+                "taken as channels. Give the folder of a DICOM series; save other pictures as one TIFF stack."
+            )
+    elif len(sources) > FEW_CHANNELS and not any(isinstance(source, Image) for source in sources):
+        raise InputError(
+            f"A list of {len(sources)} flat images could be slices or channels. For a volume give "
+            "np.stack(slices); for channels, vl.Image(np.dstack(channels), multichannel=True)."
+        )

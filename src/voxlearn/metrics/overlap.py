@@ -70,7 +70,7 @@ def _as_grids(*sources: Any) -> list[Any]:
     """Two arrays in a shape that images can have. Images and paths stay as they are."""
     if not all(isinstance(each, np.ndarray | list | tuple) or hasattr(each, "to_numpy") for each in sources):
         return list(sources)
-    first, second = map(np.asarray, sources)
+    first, second = (np.asarray(np.ma.filled(each, 0)) for each in sources)
     if first.squeeze().shape != second.squeeze().shape or not first.size:
         raise InputError(
             f"Overlap needs two arrays of one shape, not empty; got {first.shape} and {second.shape}."
