@@ -28,7 +28,7 @@ def test_values_failures_and_messages_are_gathered_by_name(tmp_path):
     assert {name: value.tolist() for name, value in results.values.items()} == {"a": [0, 1], "c": [0, 1, 4]}
     assert messages.notes == ["a: Read 2. Likewise c."]
     assert messages.warnings == [f"b failed: {results.failures['b']}"]
-    assert {"a", "b", "c"} <= set(messages.private_names)
+    assert all(warning in messages.marked for warning in messages.warnings)
 
 
 def test_a_run_in_which_no_case_finishes_is_an_error(tmp_path):

@@ -18,6 +18,8 @@ from voxlearn.runtime.progress import track
 from voxlearn.runtime.results import Result, Row, job
 
 _NO_SCAN = "no one scan matches this mask"
+PLAIN_REASONS = (_NO_SCAN, "no mask matches this scan")
+"""The reasons for leaving a file out that quote nothing of it."""
 _BIDS_SUBJECT = re.compile(r"\bsub-[A-Za-z0-9]+")
 
 

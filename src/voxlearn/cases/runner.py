@@ -16,7 +16,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from voxlearn.cases.checkpoints import Checkpoint, code_version, fingerprint
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.formatting import listed
-from voxlearn.runtime.messages import Messages, gather_messages, note, private_name, warn
+from voxlearn.runtime.messages import Messages, gather_messages, note, private_detail, private_name, warn
 from voxlearn.runtime.outputs import remove_unfinished
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import serial_blas, thread_count, use_threads
@@ -92,7 +92,7 @@ class CaseResults(Generic[Value]):
             raise InputError("\n".join([if_none, *causes[:_MOST_NAMED]]))
         _pass_on({name: self.messages[name] for name in self.values})
         for name, cause in self.failures.items():
-            warn(f"{name} {if_failed} {cause}")
+            warn(f"{private_name(name)} {if_failed} {private_detail(cause)}")
 
 
 def run_tasks(
@@ -146,8 +146,6 @@ def run_cases(
     attempts = run_tasks(task, cases, description, client, memory=_MEMORY_FOR_A_CASE, fatal=died)
     results: CaseResults[Value] = CaseResults()
     for case, tried in zip(cases, attempts, strict=True):
-        for quoted in (case.name, *(path.name for path in case.paths), *tried.messages.private_names):
-            private_name(quoted)
         results.messages[case.name] = tried.messages
         results.resumed += tried.resumed
         if tried.value is None:
@@ -168,6 +166,8 @@ def attempt(work: Callable[[Item], Value], case: Item) -> Attempt[Value]:
             return Attempt(None, str(error), messages)
         except Exception as error:  # one odd scan must not cost a night's run
             return Attempt(None, f"{type(error).__name__}: {error}", messages)
+        finally:
+            messages.files.clear()  # its messages are marked by now, and a DICOM folder has hundreds
 
 
 def _resume(
@@ -181,12 +181,12 @@ def _resume(
     key, written = fingerprint([settings, case]), partial(fingerprint, getattr(case, "outputs", ()))
     with suppress(TypeError, KeyError, ValueError):  # no record, or a damaged one
         value, messages = checkpoint.fetch(case.name, key, written)
-        return Attempt(restore(value), None, Messages(**messages), resumed=True)
+        return Attempt(restore(value), None, Messages(**messages | {"files": set()}), resumed=True)
 
     def work_and_keep(case: Any) -> Value:
         with gather_messages() as messages:
             value = work(case)
-        checkpoint.keep(case.name, key, written(), [value, messages])
+        checkpoint.keep(case.name, key, written(), [value, vars(messages) | {"files": []}])
         return value
 
     return attempt(work_and_keep, case)
@@ -197,16 +197,18 @@ def _pass_on(made: Mapping[str, Messages]) -> None:
     for kind, say in (("notes", note), ("warnings", warn)):
         alike: dict[str, dict[str, str]] = defaultdict(dict)
         for name, messages in made.items():
-            for message in getattr(messages, kind):
+            for plain in getattr(messages, kind):
+                message = messages.marked.get(plain, plain)
                 # A case's second message of one pattern, as for another channel, is kept apart.
-                pattern = _FIGURES.sub("", message)
+                pattern = _FIGURES.sub("", plain)
                 alike[message if name in alike[pattern] else pattern][name] = message
         for by_case in alike.values():
             (first, message), *others = by_case.items()
             if len(set(by_case.values())) > 1:
-                say(f"{first}: {message} Likewise {listed([name for name, _ in others], _MOST_NAMED, str)}.")
+                likewise = listed([name for name, _ in others], _MOST_NAMED, private_name)
+                say(f"{private_name(first)}: {message} Likewise {likewise}.")
             elif len(by_case) < len(made):
-                say(f"{listed([*by_case], _MOST_NAMED, str)}: {message}")
+                say(f"{listed([*by_case], _MOST_NAMED, private_name)}: {message}")
             else:
                 say(message)
 

@@ -1,6 +1,7 @@
 """What every command shares: where it runs, the checks before, and the report and output after."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from voxlearn.cli.flags import with_flags
 from voxlearn.cli.terminal import print_table
 from voxlearn.runtime.errors import InputError, OutputError
 from voxlearn.runtime.formatting import to_plain
-from voxlearn.runtime.messages import Messages, gather_messages
+from voxlearn.runtime.messages import Messages, file_name, gather_messages
 from voxlearn.runtime.outputs import PathLike, check_outputs
 from voxlearn.runtime.results import Result, Row
 from voxlearn.runtime.threads import use_threads
@@ -89,7 +90,8 @@ class Run:
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):  # it could be a listed scan
             raise InputError(f"A report is a web page, so {self.report.name} should end in .html.")
         with use_threads(self.threads), gather_messages(private=True) as messages:
-            messages.private_names += [source.name for source in sources if source.exists()]
+            for source in filter(os.path.exists, sources):
+                file_name(source)
             yield Running(self, messages, targets)
 
 
@@ -108,6 +110,7 @@ class Running:
             result,
             notes=tuple(map(with_flags, result.notes)),
             warnings=tuple(map(with_flags, result.warnings)),
+            marked={with_flags(plain): with_flags(marked) for plain, marked in result.marked.items()},
         )
         if self.options.report:
             from voxlearn.report.write import write_report

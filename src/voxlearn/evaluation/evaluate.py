@@ -138,7 +138,9 @@ def evaluate(
         metrics=metrics,
         classes=predictions.measure_classes(beta=beta, seed=seed),
         threshold=cut,
-        subgroups=check_subgroups(predictions, table.loc[kept, groups], beta=beta, seed=seed),
+        subgroups=check_subgroups(
+            predictions, table.loc[kept, groups], ids=result.id_groups, beta=beta, seed=seed
+        ),
         subclass_search=check_subclasses(predictions, described[kept], seed=seed),
     )
     return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result

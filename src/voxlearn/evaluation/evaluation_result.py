@@ -88,10 +88,6 @@ class Evaluation(Result):
         truth, prediction = self.predictions.truth, self.predictions.prediction
         return confusion_matrix(truth, prediction, labels=np.arange(len(self.classes)))
 
-    def private_text(self) -> list[str]:
-        """The file name and the ids that its report shows."""
-        return [self.source, *(group.name for group in self.subgroups if group.column in self.id_groups)]
-
     def rows(self) -> list[Row]:
         return [
             {"metric": name, **_bounds(estimate), "interval": estimate.method or estimate.reason}

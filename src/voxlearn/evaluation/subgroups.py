@@ -22,7 +22,7 @@ from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.formatting import to_text
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import private_name, warn
 from voxlearn.runtime.progress import track
 
 _FALSE_ALARMS = 0.04
@@ -113,17 +113,23 @@ class _Losses:
 
 
 def check_subgroups(
-    predictions: Predictions[Any], by: pd.DataFrame, *, beta: float = 1, seed: int = 0
+    predictions: Predictions[Any],
+    by: pd.DataFrame,
+    *,
+    ids: Sequence[object] = (),
+    beta: float = 1,
+    seed: int = 0,
 ) -> list[Subgroup]:
     """Measure each value of each column in `by`, and warn of those on which the model does clearly worse."""
     groups = {(column, value): rows for column in by for value, rows in _groups(by[column]).items()}
     if not groups:
         return []
-    verdicts = judge_groups(predictions, {_name(*key): rows for key, rows in groups.items()})
+    names = {key: private_name(_name(*key)) if key[0] in ids else _name(*key) for key in groups}
+    verdicts = judge_groups(predictions, {names[key]: rows for key, rows in groups.items()})
     subgroups = []
     for key, rows in track(groups.items(), "Subgroups"):
         metrics = predictions.take(rows).measure(beta=beta, seed=seed)
-        subgroups.append(Subgroup(*key, int(rows.sum()), metrics, *verdicts[_name(*key)]))
+        subgroups.append(Subgroup(*key, int(rows.sum()), metrics, *verdicts[names[key]]))
     return subgroups
 
 

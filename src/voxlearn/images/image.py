@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.images import interop
 from voxlearn.runtime.errors import GeometryError, InputError
+from voxlearn.runtime.messages import file_name
 
 FEW_CHANNELS = 4  # as in RGBA, or the four MR contrasts of a tumour study
 _ARRAY_HABITS = {"all", "any", "astype", "dtype", "flatten", "max", "mean", "min", "ravel", "std", "sum"}
@@ -124,7 +125,7 @@ class Image(NDArrayOperatorsMixin):
     @property
     def name(self) -> str:
         """The file's name without its folder, for messages and reports."""
-        return self.provenance.path.name if self.provenance.path else "the image"
+        return file_name(self.provenance.path) if self.provenance.path else "the image"
 
     @property
     def ndim(self) -> int:

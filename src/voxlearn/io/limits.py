@@ -7,6 +7,7 @@ from pathlib import Path
 
 from voxlearn.runtime.errors import FileFormatError, LimitError, VoxlearnError
 from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.messages import file_name
 
 MOST_VALUES = 8_000_000_000
 MOST_BYTES = 32_000_000_000
@@ -41,6 +42,7 @@ def check_length(path: Path, needed: int, *, deflated: bool = False) -> None:
 @contextmanager
 def naming_damage(path: Path) -> Iterator[None]:
     """Turn the many ways in which libraries fail on a bad file into one line that names it."""
+    file_name(path)
     try:
         yield
     except VoxlearnError:

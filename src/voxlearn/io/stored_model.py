@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from voxlearn.io.vxl import read_container, write_container
 from voxlearn.runtime.errors import FileFormatError
-from voxlearn.runtime.messages import note
-from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.messages import file_name, note
+from voxlearn.runtime.outputs import PathLike, check_same_kind
 
 Content = dict[str, Any]
 """Nested dicts and lists of JSON's types and numeric arrays."""
@@ -42,6 +42,7 @@ class Model(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the model as a .vxl file."""
+        check_same_kind(path, (".vxl",))
         document = {
             "kind": self.kind,
             "kind_version": self.first_version + len(self.migrations),
@@ -59,6 +60,7 @@ AnyModel = TypeVar("AnyModel", bound=Model)
 
 def open_model(path: PathLike, kinds: Sequence[type[AnyModel]], *, otherwise: str) -> AnyModel:
     """Open a file of one of these `kinds`. `otherwise` tells the user what to do with another kind."""
+    file_name(path)
     document = read_container(path)
     by_name = {model_class.kind: model_class for model_class in kinds}
     try:

@@ -15,15 +15,14 @@ _CHECK = "Headers alone placed it, so check that its edges follow the anatomy."
 
 def with_alignment(page: Page, images: Iterable[object]) -> Page:
     """`page`, followed by a view of each of a job's images that was aligned. Others are passed over."""
-    views, names = [], []
+    views = []
     for image in images:
         if isinstance(image, Image) and (alignment := image.provenance.alignment):
             views.append(_view(image, alignment))
-            names += [alignment.scan.name, image.name]
     if not views:
         return page
     sections = [*page.sections, Section("Alignment", views)]
-    return replace(page, sections=sections, private_names=[*page.private_names, *names])
+    return replace(page, sections=sections)
 
 
 def _view(aligned: Image, alignment: Alignment) -> Viewer:

@@ -1,4 +1,7 @@
-"""What a report is made of. The template escapes all text, so users' text stays text."""
+"""What a report is made of. The template escapes all text, so users' text stays text.
+
+An id goes through `private_name`. An image's `name` and the cells of a column `case` are private already.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,5 +78,3 @@ class Page:
     title: str
     lead: str
     sections: Sequence[Section]
-    private_names: Sequence[str] = ()
-    """File names and ids that the page may mention, and that an anonymous report replaces."""

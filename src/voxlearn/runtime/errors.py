@@ -3,9 +3,22 @@
 import importlib
 from types import ModuleType
 
+NAME_START, NAME_END, DETAIL_START, DETAIL_END = "\ufdd0\ufdd1\ufdd2\ufdd3"
+"""Marks round private text (see `messages`). Unicode keeps these code points for a program's own use."""
+
+_MARKS = str.maketrans("", "", NAME_START + NAME_END + DETAIL_START + DETAIL_END)
+
+
+def unmarked(text: str) -> str:
+    """The text as its user should read it."""
+    return text.translate(_MARKS)
+
 
 class VoxlearnError(Exception):
     """A problem that the user can mend. Commands print it and exit with status 2."""
+
+    def __str__(self) -> str:
+        return unmarked(super().__str__())
 
 
 class InputError(VoxlearnError, ValueError):

@@ -85,6 +85,12 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         _try_writing(target)
 
 
+def check_same_kind(path: PathLike, endings: tuple[str, ...]) -> None:
+    """Refuse to replace a file whose name shows it to be something else, such as a scan."""
+    if Path(path).suffix.lower() not in endings and os.path.lexists(path):
+        raise OutputError(f"{path} would be lost. Give the output a name that ends in {endings[0]}.")
+
+
 def file_identity(path: Path) -> tuple[int, int] | None:
     """What all names of one file or folder share. None if there is no such file."""
     with suppress(OSError, ValueError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from voxlearn.runtime.messages import Messages, gather_messages
+from voxlearn.runtime.messages import Messages, gather_messages, private_name
 from voxlearn.runtime.options import with_option_groups
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ class Result:
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    private_names: tuple[str, ...] = ()
-    """File names and ids that the notes and warnings may quote."""
+    marked: Mapping[str, str] = field(default_factory=dict)
+    """Those of its messages and settings that hold file names or ids, with these marked."""
 
     def rows(self) -> list[Row]:
         """The result's main table, without pandas."""
@@ -47,15 +47,16 @@ class Result:
 
     def with_messages(self, messages: Messages) -> Self:
         """A copy that also carries `messages`."""
+        files = {text for text in self.settings.values() if isinstance(text, str) and text in messages.files}
         return replace(
             self,
             notes=tuple(dict.fromkeys([*messages.notes, *self.notes])),
             warnings=tuple(dict.fromkeys([*messages.warnings, *self.warnings])),
-            private_names=tuple(dict.fromkeys([*messages.private_names, *self.private_names])),
+            marked={**self.marked, **messages.marked, **{text: private_name(text) for text in files}},
         )
 
     def anonymised(self) -> Self:
-        """A copy whose pictures will show no ids. A report's text is dealt with by `private_names`."""
+        """A copy whose pictures will show no ids. A report's text is dealt with by `private_name`."""
         return self
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxlearn.runtime.formatting import to_plain
-from voxlearn.runtime.messages import private_name, warn
+from voxlearn.runtime.messages import file_name, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ def table_path(table: "pd.DataFrame") -> Path | None:
 
 def table_name(table: "pd.DataFrame") -> str:
     """The file's name without its folder, for messages and reports."""
-    return private_name(path.name) if (path := table_path(table)) else "the table"
+    return file_name(path) if (path := table_path(table)) else "the table"
 
 
 def table_folder(table: "pd.DataFrame") -> Path:

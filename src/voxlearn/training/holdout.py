@@ -20,7 +20,7 @@ from voxlearn.evaluation.shift import check_shift
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.formatting import listed
-from voxlearn.runtime.messages import gather_messages, note, private_name, warn
+from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.outputs import replacing
 from voxlearn.tables.columns import counts_up, id_columns
 from voxlearn.tables.origin import row_place, table_name
@@ -69,11 +69,9 @@ def score_holdout(
             reference_patients=training.samples.groups,
             seed=seed,
         )
-    for name in messages.private_names:
-        private_name(name)
     for say, texts in ((note, messages.notes), (warn, messages.warnings)):
         for message in texts:
-            say(f"Hold-out set: {message}")
+            say(f"Hold-out set: {messages.marked.get(message, message)}")
     evaluation = replace(evaluation, shift=shift)
     return Holdout(evaluation, cases.table(), len(outputs), holdout.patient_count, _fingerprint(holdout))
 

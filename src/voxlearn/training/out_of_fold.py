@@ -76,7 +76,7 @@ class ScoredCases:
             predictions=predictions,
             metrics=metrics,
             classes=classes,
-            subgroups=check_subgroups(predictions, cases[by], seed=seed),
+            subgroups=check_subgroups(predictions, cases[by], ids=ids, seed=seed),
             subclass_search=check_subclasses(predictions, schema.features.columns(cases), seed=seed),
             source=table_name(self.dataset.table),
             id_groups=[name for name in by if name in ids],

@@ -17,7 +17,7 @@ from voxlearn.io.spreadsheets.sheets import MOST_BYTES, Sheet, check_bytes
 from voxlearn.io.spreadsheets.table_layout import names_and_body, transposed
 from voxlearn.io.spreadsheets.workbooks import read_workbook, write_workbook
 from voxlearn.runtime.errors import FileFormatError, InputError, OutputError
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import file_name, warn
 from voxlearn.runtime.options import with_option_groups
 from voxlearn.runtime.outputs import GZIP_LEVEL, PathLike, replacing
 from voxlearn.tables.columns import (
@@ -107,7 +107,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 def open_table(path: Path, hints: Hints) -> tuple[Sheet | pd.DataFrame, str | bytes | None]:
     """A file's sheet of cells, or a DataFrame if its format has types, and the record stored with it."""
-    name, data = path.name, _contents(path)
+    name, data = file_name(path), _contents(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(name, data, hints)
     if hints.sheet is not None:

@@ -50,7 +50,6 @@ def build(result: Anomalies) -> Page:
         title=f"Anomalies in {image.name}",
         lead=lead,
         sections=[Section("Findings", findings), Section("Scores", scores)],
-        private_names=[each.name for each in result.voxels.images],
     )
     return with_alignment(page, result.voxels.sources)
 

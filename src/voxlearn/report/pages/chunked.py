@@ -18,5 +18,4 @@ def build(result: Chunked) -> Page:
         title=f"{'Segmentation' if segmented else 'Denoising'} of {scan.name}",
         lead=f"{'x'.join(map(str, result.shape))} voxels, worked through in {result.chunks:,} chunks.",
         sections=[Section("Labels" if segmented else "Noise", [*views, Table(rows)])],
-        private_names=[scan.name],
     )

@@ -24,7 +24,7 @@ from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.pages.embedding import labelled_map
 from voxlearn.report.plots import plot
 from voxlearn.report.som import som_plots
-from voxlearn.runtime.messages import gather_messages
+from voxlearn.runtime.messages import gather_messages, private_name
 
 _NAMES = {
     "kmeans": "k-means",
@@ -61,7 +61,7 @@ def build(result: Clustering) -> Page:
         Section("What sets them apart", _profiles(result)),
     ]
     filled = [section for section in sections if section.blocks]
-    return Page(f"Clusters in {data.source}", lead, filled, [data.source])
+    return Page(f"Clusters in {private_name(data.source)}", lead, filled)
 
 
 def _view(data: Observations) -> tuple[Map, str]:

@@ -8,6 +8,7 @@ from voxlearn.cases.cohort_summary import Cohort
 from voxlearn.report.page import Block, Gallery, Page, Section, Table, Tile
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
+from voxlearn.runtime.messages import private_name
 
 _MOST_PANELS = 6
 _MOST_ROWS = 1000
@@ -31,13 +32,12 @@ def build(result: Cohort) -> Page:
             Section("Other cases" if flagged else "Cases", _gallery(result, others, result.caption)),
             Section("Measures", [Table(table, "Outliers come first.", _MOST_ROWS)]),
         ],
-        private_names=[*result.measures, *result.failures],
     )
 
 
 def _gallery(result: Cohort, cases: list[str], caption: str) -> list[Block]:
     tiles = [
-        Tile(result.thumbnails[case], case, _first_reason(result, case))
+        Tile(result.thumbnails[case], private_name(case), _first_reason(result, case))
         for case in cases
         if case in result.thumbnails
     ]

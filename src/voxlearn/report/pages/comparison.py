@@ -25,7 +25,6 @@ def build(result: Comparison) -> Page:
         title=f"{labels.name} against {truth.name}",
         lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}.",
         sections=[Section("Agreement", agreement(result)), Section("Probabilities", _ranking(result))],
-        private_names=[labels.name, truth.name],
     )
     return with_alignment(page, [result.truth])
 

@@ -53,6 +53,5 @@ def build(result: Denoised) -> Page:
         title=f"Denoising {original.name}",
         lead=lead,
         sections=[Section("Before and after", pictures), Section("Noise", checks)],
-        private_names=[original.name],
     )
     return with_alignment(page, result.voxels.sources)

@@ -18,6 +18,5 @@ def build(result: Description) -> Page:
             Section("Image", [view_image(image, caption.strip())]),
             Section("Facts", [Table(result.rows())]),
         ],
-        private_names=[image.name],
     )
     return with_alignment(page, [result.image])

@@ -14,6 +14,7 @@ from voxlearn.report.group_plots import Map, draw_map, draw_shaded_map, shortene
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
+from voxlearn.runtime.messages import private_name
 
 _TITLES = {"pca": "PCA", "mds": "MDS", "isomap": "Isomap"}
 _MOST_LOADINGS = 15
@@ -40,7 +41,7 @@ def build(result: Embedding) -> Page:
     if result.loadings is not None:
         loadings = [_loadings(result.loadings, name) for name in result.loadings.columns[:4]]
         sections.append(Section("Loadings", loadings))
-    return Page(f"{_TITLES[reduction.method]} of {data.source}", f"{lead}.", sections, [data.source])
+    return Page(f"{_TITLES[reduction.method]} of {private_name(data.source)}", f"{lead}.", sections)
 
 
 def labelled_map(data: Observations, view: Map, *, large: bool = False) -> Plot:

@@ -7,6 +7,7 @@ from voxlearn.evaluation.shift import Shift
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
+from voxlearn.runtime.messages import private_name
 from voxlearn.runtime.results import Row
 
 _MEANINGS = {
@@ -38,7 +39,7 @@ _F_SCORE = "precision and recall in one number"  # its name holds its beta
 
 
 def build(result: Evaluation) -> Page:
-    return Page(f"Evaluation of {result.source}", headline(result), sections(result), result.private_text())
+    return Page(f"Evaluation of {private_name(result.source)}", headline(result), sections(result))
 
 
 def headline(result: Evaluation) -> str:
@@ -113,7 +114,11 @@ def _subgroups(result: Evaluation) -> list[Block]:
     if not (result.predictions and result.subgroups):
         return []
     others = "the other cases of the same true class" if result.classes else "the other cases"
-    blocks: list[Block] = [Table(result.subgroup_rows(), f"Each subgroup is compared with {others}.")]
+    rows = result.subgroup_rows()
+    for row, group in zip(rows, result.subgroups, strict=True):
+        if group.column in result.id_groups:
+            row["subgroup"] = private_name(group.name)
+    blocks: list[Block] = [Table(rows, f"Each subgroup is compared with {others}.")]
     drawn = [group for group in result.subgroups if group.column not in result.id_groups]
     marked = [group.worse for group in drawn]
     for name in result.predictions.outcome.subgroup_metrics[:2]:

@@ -33,5 +33,4 @@ def build(result: FeatureMap) -> Page:
         title=f"{name} in {result.image.name}",
         lead=f"Measured within {result.radius:.3g} mm of each voxel of the mask.",
         sections=[Section("Map", blocks)],
-        private_names=[result.image.name],
     )

@@ -16,6 +16,7 @@ from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 from voxlearn.report.viewer import view_labels
+from voxlearn.runtime.messages import private_detail, private_name
 from voxlearn.runtime.results import Row
 
 _SIDE_BY_SIDE = 4
@@ -28,10 +29,9 @@ _REDUNDANT = 0.9
 def build(result: Features) -> Page:
     values = result.frame[list(result.record.columns)]
     cases = list(dict.fromkeys(names["case"] for names in result.row_names if "case" in names))
-    images = [image.name for image in (*result.images, result.mask) if image and image.provenance.path]
     sections = [Section("Regions", _regions(result))]
     if result.failures:
-        rows = [{"case": case, "cause": cause} for case, cause in result.failures.items()]
+        rows = [{"case": case, "cause": private_detail(cause)} for case, cause in result.failures.items()]
         sections.append(Section("Cases that were not measured", [Table(rows)]))
     if len(values) >= _ENOUGH_TO_PLOT:
         sections.append(Section("Across the regions", _overview(result, values)))
@@ -45,7 +45,6 @@ def build(result: Features) -> Page:
         title=f"Features of {result.images[0].name}" if result.images else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",
         sections=sections,
-        private_names=[*images, *cases, *result.failures],
     )
     return with_alignment(page, [*result.images, result.mask])
 
@@ -116,6 +115,8 @@ def _families(result: Features, values: pd.DataFrame) -> list[Section]:
 
 def _heading(names: Row) -> str:
     """Such as "region 1 (GTV-1) lesion 2"."""
+    if "case" in names:
+        names = names | {"case": private_name(names["case"])}
     return " ".join(
         f"({name})" if kind == "region_name" else f"{kind} {name}" for kind, name in names.items()
     )

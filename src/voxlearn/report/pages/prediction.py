@@ -6,6 +6,7 @@ from typing import Any
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import INK
 from voxlearn.report.plots import plot
+from voxlearn.runtime.messages import private_name
 from voxlearn.tables.columns import as_text
 from voxlearn.training.predict import Prediction
 
@@ -24,19 +25,16 @@ def build(result: Prediction) -> Page:
         overview.append(plot(draw, "The probabilities. The dotted line is the threshold."))
     ids = list(table.columns[: list(table.columns).index("prediction")])
     shown = table.head(_SHOWN_ROWS)
-    shown = shown.assign(**{name: as_text(shown[name]) for name in ids})
+    named = [name for name in ids if name != "row"]
+    shown = shown.assign(
+        **{name: as_text(shown[name]).map(private_name, na_action="ignore") for name in named}
+    )
     more = f"The first {_SHOWN_ROWS} of {len(table):,} rows." if len(table) > len(shown) else ""
     rows = shown.to_dict("records")
     return Page(
-        title=f"Predictions for {result.source}",
+        title=f"Predictions for {private_name(result.source)}",
         lead=f"{len(table):,} cases were predicted.",
         sections=[Section("Overview", overview), Section("Cases", [Table(rows, more, _SHOWN_ROWS)])],
-        private_names=[
-            result.source,
-            *filter(None, [result.settings["model"]]),
-            *result.failures,
-            *(cell for name in ids if name != "row" for cell in shown[name].dropna()),
-        ],
     )
 
 

@@ -29,10 +29,8 @@ def build(result: Segmentation) -> Page:
     if result.brain_volume_ml:
         lead = f"A brain of {result.brain_volume_ml:,.0f} mL, counting grey and white matter. {lead}"
     legend = {label: name for label, name in names.items() if label}
-    files = [image.name for image in result.voxels.images]
     if result.comparison:
         lead += f" Mean Dice against the truth: {result.comparison.summary()['mean_dice']:.3f}."
-        files.append(result.comparison.truth.name)
     page = Page(
         title=f"Segmentation of {scan.name}",
         lead=lead,
@@ -44,7 +42,6 @@ def build(result: Segmentation) -> Page:
             Section("The map", _map(result) if method == "som" else []),
             Section("Agreement with the truth", agreement(result.comparison) if result.comparison else []),
         ],
-        private_names=files,
     )
     return with_alignment(page, [*result.voxels.sources, result.comparison and result.comparison.truth])
 

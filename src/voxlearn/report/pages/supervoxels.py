@@ -42,6 +42,5 @@ def build(result: Supervoxels) -> Page:
         title=f"Supervoxels of {image.name}",
         lead=lead,
         sections=[Section("Supervoxels", pictures), Section("Sizes and intensities", figures)],
-        private_names=[each.name for each in result.voxels.images],
     )
     return with_alignment(page, result.voxels.sources)

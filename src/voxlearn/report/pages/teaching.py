@@ -36,7 +36,6 @@ def build(result: Teaching) -> Page:
             Section(f"Marks and labels of {first.scan[0].name}", _overlays(result, names)),
             Section("Features", _features(result)),
         ],
-        private_names=[image.name for image in (*first.scan, first.marks)],
     )
     return with_alignment(page, [*first.scan, first.marks, first.mask])
 

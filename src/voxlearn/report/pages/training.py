@@ -7,6 +7,7 @@ from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages import evaluation
 from voxlearn.report.plots import plot
 from voxlearn.report.training_plots import curve_name, draw_importance, draw_sources
+from voxlearn.runtime.messages import private_name
 from voxlearn.training.holdout import Holdout
 from voxlearn.training.importance import leader_count
 from voxlearn.training.study import Study
@@ -16,7 +17,7 @@ _SHOWN_FEATURES = 15
 
 def build(result: Study) -> Page:
     return Page(
-        title=f"Predicting {result.model.outcome.name} from {result.source}",
+        title=f"Predicting {result.model.outcome.name} from {private_name(result.source)}",
         lead=result.headline(),
         sections=[
             Section("Estimate", _estimate(result)),
@@ -27,7 +28,6 @@ def build(result: Study) -> Page:
             *(_holdout(result.holdout) if result.holdout else ()),
             Section("Methods", [result.methods]),
         ],
-        private_names=_private_names(result),
     )
 
 
@@ -93,8 +93,3 @@ def _holdout(holdout: Holdout) -> list[Section]:
         Section("Hold-out set", [f"{about} {use} {evaluation.headline(holdout.evaluation)}"]),
         *(replace(part, title=f"Hold-out set: {part.title.lower()}") for part in parts),
     ]
-
-
-def _private_names(study: Study) -> list[str]:
-    of_holdout = study.holdout.evaluation.private_text() if study.holdout else []
-    return [*study.evaluation.private_text(), *of_holdout, *study.failures]
