@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Singles
 from voxlearn.algorithms.tissue.brain_tissues import Anatomy
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import brain_atlas
 from voxlearn.anatomy.deep_structures import ventricle_walls, whiteness
 from voxlearn.anatomy.head import Head, find_head
-from voxlearn.images.axes import Axes
+from voxlearn.images.axes import Axes, steps_along
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import find_padding
@@ -36,20 +37,24 @@ class Brain:
     """A head to which the atlas was fitted, and the region of it that is to be segmented."""
 
     head: Head
-    """Along the axes of a `Frame`, so that nothing depends on how the file stored them."""
+    """Along axes that run right, forwards and up, so that nothing depends on how the file stored them."""
     region: Image | None
     """The mask that was given or extracted. None stands for all but the padding of a stripped scan."""
     extracted: bool
 
     def anatomy(self, box: Box) -> Anatomy:
-        """What the atlas says of a box of the frame."""
-        atlas, head = brain_atlas(), self.head
+        """What the atlas says of a box of a `Frame`, whose axes are the head's in reverse."""
+        atlas = brain_atlas()
+
+        def on_scan(values: Singles) -> Singles:
+            return self.head.from_atlas(values, box[::-1]).T
+
         fluid, grey, white = np.log(atlas.tissues + np.float32(_LEAST_PRIOR))
-        brain = head.brain[box]
+        brain = self.head.brain.T[box]
         if not self.extracted:
-            brain = brain | (head.from_atlas(atlas.distance, box) < _MARGIN)
-        maps = (head.from_atlas(values, box) for values in (fluid - grey, white - grey, whiteness()))
-        return Anatomy(*maps, head.from_atlas(ventricle_walls(), box) > 0.5, brain)
+            brain = brain | (on_scan(atlas.distance) < _MARGIN)
+        walls = on_scan(ventricle_walls()) > 0.5
+        return Anatomy(on_scan(fluid - grey), on_scan(white - grey), on_scan(whiteness()), walls, brain)
 
 
 def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
@@ -57,7 +62,7 @@ def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
     scan = images[0].channel(0)
     if scan.ndim != 3 or not scan.space.placed or images[0].provenance.colour:
         return None
-    axes = Axes(scan)
+    axes = Axes(scan, steps_along(scan, np.eye(3)))
     inside = None if mask is None else axes.turn(mask_array(mask))
     head = find_head(scan.moved(axes.affine, axes.turn(scan.data)), inside)
     if head is None:
