@@ -201,3 +201,12 @@ def test_a_head_whose_brain_is_noise_fails(labelled):
     values[brain] = np.random.default_rng(0).permutation(values[brain])
     with pytest.raises(MethodFailedError, match="shows a head, but the brain atlas does not fit"):
         find_head(scan.with_data(values))
+
+
+def test_the_outline_on_t2_does_not_cross_the_skull(data):
+    t1, t2 = (
+        vl.read_image(data / f"heads/clinical/patient01/study1_{name}.nii.gz") for name in ("T1W", "T2W")
+    )
+    beyond = ndimage.distance_transform_edt(~find_head(t1).brain, sampling=t1.spacing) > 4
+    on_t2 = resample(t2.with_data(find_head(t2).brain), t1, interpolation="nearest").data
+    assert np.count_nonzero(on_t2 & beyond) * t1.voxel_size < 5000  # mm³

@@ -55,7 +55,12 @@ def fit_atlas(seen: Singles, covered: Flags, atlas: Atlas) -> AtlasFit:
     fixed = np.maximum(values - excess, np.minimum(values, 2 * bone))
     weights = (np.clip((7 - atlas.distance) / 4, 0, 1) * covered).astype(np.float32)
     field = register_deformable(
-        Volume(fixed, atlas.affine), Volume(expected, atlas.affine), np.eye(4), _LEVELS, weights
+        Volume(fixed, atlas.affine),
+        Volume(expected, atlas.affine),
+        np.eye(4),
+        _LEVELS,
+        weights,
+        same_contrast=True,
     )
 
     distance = atlas.deformed(atlas.distance, field)

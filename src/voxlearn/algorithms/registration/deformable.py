@@ -34,12 +34,19 @@ class Level(NamedTuple):
 
 
 def register_deformable(
-    fixed: Volume, moving: Volume, matrix: Floats, levels: Sequence[Level], weights: Singles | None = None
+    fixed: Volume,
+    moving: Volume,
+    matrix: Floats,
+    levels: Sequence[Level],
+    weights: Singles | None = None,
+    *,
+    same_contrast: bool = False,
 ) -> Singles:
     """The displacement of each fixed voxel along the three axes of its grid, in voxels.
 
     A fixed voxel matches the place in `moving` to which `matrix` takes its displaced position in mm.
-    `weights`, from 0 to 1 on the fixed grid, say how much each voxel counts.
+    `weights`, from 0 to 1 on the fixed grid, say how much each voxel counts. With `same_contrast`, a
+    negative correlation is a mismatch; otherwise it matches as well as a positive one.
     """
     if weights is None:
         weights = np.ones(fixed.values.shape, np.float32)
@@ -50,7 +57,7 @@ def register_deformable(
         previous, grid = grid, _standardised(fixed.shrunk(level.size))
         counted = Volume(weights, fixed.affine).shrunk(level.size).values
         field = _carried(field, previous, grid)
-        field = _ascend(grid, _standardised(moving.shrunk(level.size)), counted, field, level)
+        field = _ascend(grid, _standardised(moving.shrunk(level.size)), counted, field, level, same_contrast)
     return _carried(field, grid, fixed)
 
 
@@ -70,7 +77,9 @@ def _carried(field: Singles, old: Volume, new: Volume) -> Singles:
     )
 
 
-def _ascend(fixed: Volume, moving: Volume, weights: Singles, field: Singles, level: Level) -> Singles:
+def _ascend(
+    fixed: Volume, moving: Volume, weights: Singles, field: Singles, level: Level, same_contrast: bool
+) -> Singles:
     shape = fixed.values.shape
     is_long = np.array(shape) > 1
     fineness = np.where(is_long, fixed.spacing[is_long].min() / fixed.spacing, 0)
@@ -94,7 +103,9 @@ def _ascend(fixed: Volume, moving: Volume, weights: Singles, field: Singles, lev
         np.multiply(warped, warped, out=products[1])
         np.multiply(warped, fixed.values, out=products[2])
         means = filtered(products, _BOX)
-        each_block(_pull, _flat(own), warped.ravel(), _flat(means), weights, scales, _flat(force))
+        each_block(
+            _pull, _flat(own), warped.ravel(), _flat(means), weights, scales, same_contrast, _flat(force)
+        )
         step = smoothed(force, level.step_sigma * fineness)
         longest = max(step.max(), -step.min())
         if longest < 1e-12:
@@ -116,6 +127,7 @@ def _pull(
     means: Singles,
     weights: Singles,
     scales: Singles,
+    same_contrast: bool,
     force: Singles,
     strides: tuple[Any, Any, Any],
     start: int,
@@ -134,7 +146,8 @@ def _pull(
         warped_variance = means[1, i] - warped_mean * warped_mean + _FLAT
         slope = (means[2, i] - fixed_mean * warped_mean) / warped_variance
         residual = (fixed[0, i] - fixed_mean) - slope * (warped[i] - warped_mean)
-        force[2, i] = weights[i] * slope * residual / fixed_variance
+        gain = abs(slope) if same_contrast else slope
+        force[2, i] = weights[i] * gain * residual / fixed_variance
     for axis in range(3):
         stride, scale = strides[axis], scales[axis]
         for offset in range(count):
