@@ -1,4 +1,4 @@
-"""A scanner's smooth, multiplicative bias, as a polynomial in its logarithm.
+"""A scanner's smooth, multiplicative bias, as a cubic polynomial in its logarithm.
 
 Each step fits the polynomial to what the classes leave unexplained in the flat voxels (after Van Leemput
 et al., IEEE TMI 18(10), 1999), together with the class means, so that a tissue which lies mostly on one
@@ -25,6 +25,7 @@ from voxlearn.algorithms.tissue.partial_volume import (
 from voxlearn.algorithms.tissue.patches import Patches
 from voxlearn.algorithms.volumes.lattice import Lattice
 
+_DEGREE = 3
 _WILDEST = 3  # in the logarithm: no scanner is 20 times off
 _VOXELS_PER_DEGREE = 6
 # A cubic from the start can pass off a corner's grey matter as white; a plane first can absorb the step
@@ -48,8 +49,7 @@ class BiasField:
     def correction(self, channel: int, region: tuple[slice, ...]) -> NDArray[np.float32]:
         """The factor that removes the bias from `volume[region]`."""
         along = [
-            _powers(np.arange(part.start, part.stop), box, self.coefficients.shape[1] - 1)
-            for part, box in zip(region, self.box, strict=True)
+            _powers(np.arange(part.start, part.stop), box) for part, box in zip(region, self.box, strict=True)
         ]
         field = along[1] @ np.tensordot(along[0], -self.coefficients[channel], 1) @ along[2].T
         return np.exp(field.clip(-self.limits[1], -self.limits[0], out=field), out=field)
@@ -58,13 +58,10 @@ class BiasField:
 class BiasEstimate:
     """A field while it is being fitted, at the sampled voxels."""
 
-    def __init__(
-        self, positions: NDArray[np.intp], box: tuple[slice, ...], channels: int, degree: int = 3
-    ) -> None:
-        self._degree = degree
-        degrees = [min(degree, (part.stop - part.start) // _VOXELS_PER_DEGREE) for part in box]
-        self._terms = np.array([t for t in product(*(range(d + 1) for d in degrees)) if sum(t) <= degree]).T
-        along = [_powers(np.arange(part.start, part.stop), part, degree).T for part in box]
+    def __init__(self, positions: NDArray[np.intp], box: tuple[slice, ...], channels: int) -> None:
+        degrees = [min(_DEGREE, (part.stop - part.start) // _VOXELS_PER_DEGREE) for part in box]
+        self._terms = np.array([t for t in product(*(range(d + 1) for d in degrees)) if sum(t) <= _DEGREE]).T
+        along = [_powers(np.arange(part.start, part.stop), part).T for part in box]
         basis = np.prod(
             [
                 powers[terms].take(at, 1)
@@ -111,7 +108,7 @@ class BiasEstimate:
 
     def field(self, share: float | NDArray[np.float32]) -> BiasField:
         """The fitted field, or that share of it. A column gives each channel's share."""
-        coefficients = np.zeros((len(self._weights), *[self._degree + 1] * 3), np.float32)
+        coefficients = np.zeros((len(self._weights), *[_DEGREE + 1] * 3), np.float32)
         constant = -self._weights @ self._averages
         coefficients[(slice(None), *self._terms)] = share * np.column_stack([constant, self._weights])
         logs = share * self.log_field
@@ -134,9 +131,9 @@ def interleave_gains(volume: NDArray[Any], inside: NDArray[np.bool_], axis: int)
     return np.exp(-signs * np.median(steps) / 2)
 
 
-def _powers(indices: NDArray[np.intp], box: slice, degree: int) -> NDArray[np.float32]:
+def _powers(indices: NDArray[np.intp], box: slice) -> NDArray[np.float32]:
     coordinates = (2 * indices - box.start - box.stop + 1) / (box.stop - box.start)
-    return legvander(coordinates.clip(-1, 1), degree).astype(np.float32)
+    return legvander(coordinates.clip(-1, 1), _DEGREE).astype(np.float32)
 
 
 def _least_squares(

@@ -37,8 +37,6 @@ _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
 # Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
 # that is no larger follows that and flattens true contrast. One twice as large is removed in full.
 _FIELD_OVER_CONTRAST = (0.11, 0.2)
-# Clinical scans had 0.3 to 0.7. There, what a cubic leaves of the field matters more than the tissue's own.
-_STRONG_FIELD, _FINE_DEGREES = 0.3, (4, 4, 5, 5, 5)
 _STEPS = 12
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
 _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
@@ -100,7 +98,7 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
         in_core = np.isin(patches.sites, core_sites(lattice, patches.sites, _RIM))
         tissues, field = _PureTissues(patches, here.log_priors(), in_core), None
         if bias and scan.can_show_bias(patches):
-            estimate = BiasEstimate(positions, lattice.crop, len(patches.values), max(_FINE_DEGREES))
+            estimate = BiasEstimate(positions, lattice.crop, len(patches.values))
             patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
         for _ in range(4):
             tissues.update(patches)
@@ -173,22 +171,16 @@ def _without_bias(
     patches: Patches, tissues: _PureTissues, estimate: BiasEstimate, typical: NDArray[np.bool_]
 ) -> tuple[Patches, BiasField | None]:
     """Fit the field to `typical` tissue, in turn with the means, and remove as much as is trusted."""
-
-    def improve(degrees: tuple[int, ...]) -> None:
-        for degree in degrees:
-            corrected = patches.without_bias(estimate.log_field)
-            weights = tissues.update(corrected)
-            sureness = typical * (weights[GREY:] ** 2).sum(0) / (weights.sum(0) + 1e-30)
-            weighted = replace(corrected, flatness=sureness.astype(np.float32))
-            estimate.improve(weighted, tissues.means, weights.argmax(0), degree)
-
-    improve(_BIAS_DEGREES)
+    corrected = patches
+    for degree in _BIAS_DEGREES:
+        weights = tissues.update(corrected)
+        sureness = typical * (weights[GREY:] ** 2).sum(0) / (weights.sum(0) + 1e-30)
+        weighted = replace(corrected, flatness=sureness.astype(np.float32))
+        estimate.improve(weighted, tissues.means, weights.argmax(0), degree)
+        corrected = patches.without_bias(estimate.log_field)
     _, grey, white = tissues.means
     contrast = 2 * np.abs(white - grey) / (np.abs(white + grey) + 1e-30)
-    sizes = estimate.log_field.std(1) / (contrast + 1e-30)
-    if sizes[0] > _STRONG_FIELD:
-        improve(_FINE_DEGREES)
-    shares = np.interp(sizes, _FIELD_OVER_CONTRAST, [0, 1])
+    shares = np.interp(estimate.log_field.std(1) / (contrast + 1e-30), _FIELD_OVER_CONTRAST, [0, 1])
     if not shares.any():
         return patches, None
     column = shares.astype(np.float32)[:, None]
