@@ -23,6 +23,7 @@ from voxlearn.algorithms.disjoint import flatten, root_of, unite, unite_pairs
 from voxlearn.algorithms.pairwise.distances import (
     MANHATTAN,
     Anchored,
+    Metric,
     Space,
     Vectors,
     check_values,
@@ -63,7 +64,7 @@ class CoreReach(Anchored):
 
     anchors: NDArray[Any]
     labels: Indices
-    metric: str
+    metric: Metric
     eps: float
 
     def place(self, samples: NDArray[Any]) -> Indices:
@@ -89,7 +90,7 @@ class CoreReach(Anchored):
 
 
 def dbscan(space: Space, eps: float, min_samples: int, weights: Floats) -> tuple[Indices, Flags]:
-    """Each sample's cluster, or -1 for noise, and whether it is core. One of weight 0 never is."""
+    """Each sample's cluster, or -1 for noise, and whether it is core."""
     if wants_tree(space):
         return _in_tree(space, eps, min_samples, weights)
     return _in_tiles(space, eps, min_samples, weights)
@@ -184,7 +185,7 @@ def _in_tiles(space: Space, eps: float, min_samples: int, weights: Floats) -> tu
         ones, others = ones[ones < others], others[ones < others]
         totals += np.bincount(ones, weights[others], len(space))
         totals += np.bincount(others, weights[ones], len(space))
-        core = (totals >= min_samples) & (weights > 0)
+        core = totals >= min_samples
         settled = core[ones] & core[others]
         unite_pairs(roots, ones[settled], others[settled])
         waiting.append((ones[~settled], others[~settled]))
@@ -210,7 +211,7 @@ def _label_cores(roots: Indices, core: Flags, rows: Indices) -> Indices:
 
 def _find_cores(tree: KDTree, radius: float, least: int, weights: Floats) -> Flags:
     """Whether the weights within `radius` of each sample reach `least`."""
-    leaves, core = leaves_of(tree), weights > 0
+    leaves, core = leaves_of(tree), np.ones(len(weights), bool)
 
     def mark(first: int, last: int) -> None:
         _unmark_sparse(tree, leaves[first:last], radius, float(least), weights, core)

@@ -1,14 +1,14 @@
 """DBSCAN as an estimator."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.dbscan import CoreReach, absorb_specks, dbscan, suggest_eps
-from voxlearn.algorithms.pairwise.distances import anchors_of
-from voxlearn.estimators.estimator_base import MetricClusterer, checked_weights
+from voxlearn.algorithms.pairwise.distances import Metric, anchors_of
+from voxlearn.estimators.estimator_base import MetricClusterer, checked_weights, metric_from
 from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.messages import note
 
@@ -25,8 +25,9 @@ class DBSCAN(MetricClusterer):
         The radius of a neighbourhood. By default it is read from the k-distance curve.
     min_samples
         A sample is core if this many, itself included, lie within `eps`.
-    metric
+    metric, metric_params, p
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+        scikit-learn's other metrics, such as "minkowski" with its power `p`, work at its speed.
     algorithm, leaf_size, n_jobs
         Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
 
@@ -55,9 +56,15 @@ class DBSCAN(MetricClusterer):
     _: KW_ONLY
     min_samples: int = 5
     metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    p: float | None = None
     algorithm: str = "auto"
     leaf_size: int = 30
     n_jobs: int | None = None
+
+    @property
+    def _metric(self) -> Metric:
+        return metric_from(self.metric, self.metric_params, self.p)
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the clusters. A sample of weight w counts as w samples."""
@@ -77,7 +84,7 @@ class DBSCAN(MetricClusterer):
         self.core_sample_indices_ = np.flatnonzero(core)
         anchors = anchors_of(rows, self.metric, self.core_sample_indices_)
         self.components_ = None if self.metric == "precomputed" else anchors
-        self.placement_ = CoreReach(anchors, self.labels_[core], self.metric, self.eps_)
+        self.placement_ = CoreReach(anchors, self.labels_[core], self._metric, self.eps_)
         return self
 
     @property

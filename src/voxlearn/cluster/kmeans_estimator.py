@@ -21,7 +21,13 @@ from voxlearn.algorithms.kmeans.kmeans_search import (
 from voxlearn.algorithms.kmeans.lloyd import Centres, lloyd, online_kmeans
 from voxlearn.algorithms.sampling.nearest_centre import distances_to, nearest_centres
 from voxlearn.algorithms.sampling.samples import Samples
-from voxlearn.estimators.estimator_base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.estimators.estimator_base import (
+    NotConvergedWarning,
+    checked_array,
+    samples_to_fit,
+    samples_to_place,
+    seed_from,
+)
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.messages import warn
 
@@ -168,6 +174,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not fit.converged:
             warn(
                 "The size rules did not settle. Either max_iter is too low, or a cluster exceeds its limit "
-                "because its rows are equal or its halves would fall below min_cluster_size."
+                "because its rows are equal or its halves would fall below min_cluster_size.",
+                NotConvergedWarning,
             )
         return fit

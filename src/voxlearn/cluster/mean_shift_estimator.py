@@ -12,6 +12,7 @@ from voxlearn.algorithms.mean_shift.bandwidth import choose_bandwidth, least_sha
 from voxlearn.algorithms.mean_shift.modes import KERNELS, Kernel, find_basins
 from voxlearn.estimators.estimator_base import checked_array, rows_to_place, samples_to_fit
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
+from voxlearn.runtime.errors import InputError
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -28,7 +29,8 @@ class MeanShift(ClusterMixin, BaseEstimator):
     seeds
         Climb only from these rows. Other rows take the mode of the nearest seed.
     bin_seeding, min_bin_freq
-        Many rows are always binned. With `bin_seeding`, a mode must draw `min_bin_freq` rows.
+        Many rows are always binned. With `bin_seeding`, only cells one bandwidth wide that hold
+        `min_bin_freq` rows are seeds.
     cluster_all
         If false, `labels_` is -1 for rows further than a bandwidth from their mode.
     max_iter
@@ -71,12 +73,17 @@ class MeanShift(ClusterMixin, BaseEstimator):
         check_count("max_iter", self.max_iter, 0)
         check_count("min_bin_freq", self.min_bin_freq)
         seeds = None if self.seeds is None else checked_array("seeds", self.seeds, (-1, rows.shape[1]))
-        least = (self.min_bin_freq - 0.5) / len(rows) if self.bin_seeding else 0
+        least = 0.0
         if self.bandwidth is None:
-            self.bandwidth_, least = choose_bandwidth(samples, self.kernel), max(least, least_share(samples))
+            self.bandwidth_, least = choose_bandwidth(samples, self.kernel), least_share(samples)
         else:
             check_amount("bandwidth", self.bandwidth, zero=False)
             self.bandwidth_ = float(self.bandwidth)
+        if seeds is None and self.bin_seeding and self.min_bin_freq > 1:
+            cells, counts = np.unique(np.round(rows / self.bandwidth_), axis=0, return_counts=True)
+            if counts.max() < self.min_bin_freq:
+                raise InputError(f"No bin holds more than {counts.max()} rows. Lower min_bin_freq.")
+            seeds = cells[counts >= self.min_bin_freq].astype(np.float64) * self.bandwidth_
         basins = find_basins(
             samples,
             self.bandwidth_,

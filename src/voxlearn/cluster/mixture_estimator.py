@@ -25,7 +25,13 @@ from voxlearn.algorithms.mixtures.gaussians import (
 from voxlearn.algorithms.mixtures.mixture_search import Settings, fit_mixture
 from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Samples
-from voxlearn.estimators.estimator_base import checked_array, samples_to_fit, samples_to_place, seed_from
+from voxlearn.estimators.estimator_base import (
+    NotConvergedWarning,
+    checked_array,
+    samples_to_fit,
+    samples_to_place,
+    seed_from,
+)
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
@@ -42,7 +48,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         The number of Gaussians, and their shape: "full", "tied", "diag" or "spherical".
     tol, max_iter
         Give either for plain EM, which stops when the mean log-likelihood changes by less than `tol`
-        (1e-10) or after `max_iter` (10,000) steps. By default, accelerated EM runs to convergence.
+        (1e-3) or after `max_iter` (10,000) steps. By default, accelerated EM runs to convergence.
     reg_covar
         Added to every variance. By default nothing is added, and variances have a floor that suits the data.
     n_init
@@ -163,7 +169,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         if not fit.converged and self.max_iter != 0 and self.tol != 0:
             warn(
                 f"The mixture had not converged after {len(fit.history):,} iterations. "
-                "Raise max_iter or tol, or ask for fewer components."
+                "Raise max_iter or tol, or ask for fewer components.",
+                NotConvergedWarning,
             )
         self._keep(fit.mixture)
         self.converged_, self.n_iter_, self.lower_bounds_ = fit.converged, len(fit.history), list(fit.history)

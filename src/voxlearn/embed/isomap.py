@@ -5,12 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.preprocessing import KernelCenterer
 
 from voxlearn.algorithms.mds.classical_scaling import scale_distances, triangulate
-from voxlearn.algorithms.mds.geodesics import GeodesicTriangulation, geodesics, neighbour_graph
-from voxlearn.algorithms.pairwise.distances import anchors_of, stack_strips
+from voxlearn.algorithms.mds.geodesics import GeodesicTriangulation, Neighbourhood, geodesics, neighbour_graph
+from voxlearn.algorithms.pairwise.distances import Metric, anchors_of, stack_strips
 from voxlearn.embed.landmarks import DistanceEmbedding, warn_of_flat_axes
-from voxlearn.runtime.checks import check_count
+from voxlearn.estimators.estimator_base import metric_from
+from voxlearn.runtime.checks import check_amount, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 
@@ -21,15 +23,16 @@ class Isomap(DistanceEmbedding):
 
     Parameters
     ----------
-    n_neighbors
-        How many nearest samples each one is linked to.
+    n_neighbors, radius
+        Each sample is linked to so many nearest ones or, with `n_neighbors=None`, to those within `radius`.
     n_components
         The map's dimensions.
-    metric
+    metric, metric_params, p
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+        scikit-learn's other metrics, such as "minkowski" with its power `p`, work at its speed.
     n_landmarks, random_state
         Map this many random samples and place the rest; None maps all. "auto" is 500 above 10,000 samples.
-    eigen_solver, path_method, neighbors_algorithm, n_jobs
+    eigen_solver, tol, max_iter, path_method, neighbors_algorithm, n_jobs
         Accepted for scikit-learn's sake. No choice of them changes the map.
 
     Attributes
@@ -51,30 +54,35 @@ class Isomap(DistanceEmbedding):
     array([-4., -1.,  5.])
     """
 
-    n_neighbors: int = 5
+    n_neighbors: int | None = 5
+    radius: float | None = None
     n_components: int = 2
     metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    p: float = 2
     n_landmarks: int | str | None = "auto"
     random_state: Any = 0
     eigen_solver: str = "auto"
+    tol: float = 0
+    max_iter: int | None = None
     path_method: str = "auto"
     neighbors_algorithm: str = "auto"
     n_jobs: int | None = None
+
+    @property
+    def _metric(self) -> Metric:
+        return metric_from(self.metric, self.metric_params, self.p)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Make the map."""
         rows, space = self._samples_to_fit(X)
         check_count("n_components", self.n_components, samples=len(rows))
-        check_count("n_neighbors", self.n_neighbors)
-        if self.n_neighbors >= len(rows):
-            raise InputError(
-                f"n_neighbors={self.n_neighbors} needs more samples than that; got n_samples={len(rows)}."
-            )
-        graph, self.n_connected_components_ = neighbour_graph(space, self.n_neighbors)
+        near = self._neighbourhood(len(rows))
+        graph, self.n_connected_components_ = neighbour_graph(space, near)
         if self.n_connected_components_ > 1:
             warn(
-                f"With {self.n_neighbors} neighbours the samples fall into {self.n_connected_components_} "
-                "separate parts, which were joined at their closest samples. More neighbours may link them."
+                f"The samples fall into {self.n_connected_components_} separate parts, which were joined at "
+                "their closest samples. More neighbours may link them."
             )
         self.landmark_indices_ = landmarks = self._choose_landmarks(len(rows), exact_up_to=10_000, usual=500)
         if landmarks is None:
@@ -90,5 +98,28 @@ class Isomap(DistanceEmbedding):
         if landmarks is not None:
             self.embedding_ = stack_strips(lambda a, b: triangulate(paths[a:b], *rule), len(rows))
         anchors = anchors_of(rows, self.metric)
-        self.placement_ = GeodesicTriangulation(anchors, self.metric, self.n_neighbors, paths, *rule)
+        self.placement_ = GeodesicTriangulation(anchors, self._metric, near, paths, *rule)
         return self
+
+    def reconstruction_error(self) -> float:
+        """The root mean square of what the map misses of the double-centred squared paths."""
+        paths = self.dist_matrix_
+        if self.landmark_indices_ is not None:
+            paths = paths[self.landmark_indices_]
+        products = KernelCenterer().fit_transform(-0.5 * paths**2)
+        missed = np.square(products).sum() - np.square(self.eigenvalues_).sum()
+        return float(np.sqrt(max(missed, 0)) / len(paths))
+
+    def _neighbourhood(self, samples: int) -> Neighbourhood:
+        if self.radius is not None:
+            if self.n_neighbors is not None:
+                raise InputError("Give either n_neighbors, or radius with n_neighbors=None.")
+            if self.radius != np.inf:
+                check_amount("radius", self.radius)
+            return Neighbourhood(None, self.radius)
+        check_count("n_neighbors", self.n_neighbors)
+        if self.n_neighbors and self.n_neighbors >= samples:
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs more samples than that; got n_samples={samples}."
+            )
+        return Neighbourhood(self.n_neighbors)

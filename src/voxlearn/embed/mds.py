@@ -16,6 +16,7 @@ from voxlearn.algorithms.mds.classical_scaling import (
 )
 from voxlearn.algorithms.mds.smacof import LeastStress, smacof
 from voxlearn.algorithms.pairwise.distances import (
+    Metric,
     anchors_of,
     check_values,
     checked_matrix,
@@ -23,7 +24,7 @@ from voxlearn.algorithms.pairwise.distances import (
     space_of,
 )
 from voxlearn.embed.landmarks import DistanceEmbedding, warn_of_flat_axes
-from voxlearn.estimators.estimator_base import checked_array, rows_to_fit, seed_from
+from voxlearn.estimators.estimator_base import checked_array, metric_from, rows_to_fit, seed_from
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 
@@ -44,8 +45,11 @@ class MDS(DistanceEmbedding):
         The map's dimensions.
     method
         "classical" solves an eigenproblem. "smacof" lowers the stress step by step.
-    metric
+    metric, metric_params
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
+        scikit-learn's other metrics work at its speed.
+    dissimilarity
+        scikit-learn's earlier name for `metric`.
     init, n_init
         SMACOF starts from "classical_mds", or keeps the best of `n_init` "random" starts.
     max_iter, eps
@@ -57,7 +61,7 @@ class MDS(DistanceEmbedding):
         10,000 samples would need a new matrix of all their distances.
     random_state
         The seed of the landmarks and of random starts.
-    n_jobs
+    n_jobs, verbose
         Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
 
     Attributes
@@ -85,6 +89,8 @@ class MDS(DistanceEmbedding):
     method: str = "classical"
     metric: str = "euclidean"
     _: KW_ONLY
+    metric_params: dict[str, Any] | None = None
+    dissimilarity: str | None = None
     init: str = "classical_mds"
     n_init: int = 1
     max_iter: int = 300
@@ -93,6 +99,13 @@ class MDS(DistanceEmbedding):
     n_landmarks: int | str | None = "auto"
     random_state: Any = 0
     n_jobs: int | None = None
+    verbose: int = 0
+
+    @property
+    def _metric(self) -> Metric:
+        if self.metric in ("euclidean", True):  # True is scikit-learn's earlier word for metric MDS
+            return metric_from(self.dissimilarity or "euclidean", self.metric_params)
+        return metric_from(self.metric, self.metric_params)
 
     def fit(self, X: ArrayLike, y: object = None, init: ArrayLike | None = None) -> Self:
         """Make the map. `init` gives SMACOF its first coordinates."""
@@ -101,8 +114,8 @@ class MDS(DistanceEmbedding):
         classical = self.method == "classical"
         if classical and init is not None:
             raise InputError('Classical MDS has no start. To use init, set method="smacof".')
-        by_covariance = classical and self.metric == "euclidean" and rows.shape[1] <= len(rows)
-        needs_matrix = not (by_covariance or (classical and self.metric == "precomputed"))
+        by_covariance = classical and self._metric == "euclidean" and rows.shape[1] <= len(rows)
+        needs_matrix = not (by_covariance or (classical and self._metric == "precomputed"))
         self.landmark_indices_ = landmarks = self._choose_landmarks(
             len(rows), exact_up_to=_EXACT_UP_TO if needs_matrix else len(rows), usual=_LANDMARKS
         )
@@ -116,12 +129,18 @@ class MDS(DistanceEmbedding):
             shape = len(rows), self.n_components
             start = None if init is None else checked_array("init", init, shape)[part]
             coordinates = self._lower_stress(self._matrix(rows, part), start)
-            self.placement_ = LeastStress(anchors_of(rows, self.metric, landmarks), self.metric, coordinates)
+            self.placement_ = LeastStress(
+                anchors_of(rows, self._metric, landmarks), self._metric, coordinates
+            )
         self.embedding_ = coordinates if landmarks is None else self.placement_.place(rows)
         return self
 
     def _check_settings(self, samples: int) -> None:
         check_count("n_components", self.n_components, samples=samples)
+        if not self.metric:
+            raise InputError("Non-metric MDS is not offered. Use scikit-learn's.")
+        if self.dissimilarity and self._metric != self.dissimilarity and self.metric != "euclidean":
+            raise InputError("Give either metric or dissimilarity.")
         check_choice("method", self.method, METHODS)
         check_choice("init", self.init, ("classical_mds", "random"))
         check_count("n_init", self.n_init)
@@ -135,18 +154,18 @@ class MDS(DistanceEmbedding):
         return scaling.coordinates
 
     def _fit_by_distances(self, rows: NDArray[Any], part: slice | NDArray[np.intp]) -> NDArray[np.float64]:
-        given = self.metric == "precomputed" and self.landmark_indices_ is None
+        given = self._metric == "precomputed" and self.landmark_indices_ is None
         matrix = checked_matrix(rows) if given else self._matrix(rows, part)  # a given one is never copied
         scaling = scale_distances(matrix, self.n_components)
-        anchors = anchors_of(rows, self.metric, self.landmark_indices_)
-        self.placement_ = Triangulation(anchors, self.metric, scaling.centre, scaling.axes)
+        anchors = anchors_of(rows, self._metric, self.landmark_indices_)
+        self.placement_ = Triangulation(anchors, self._metric, scaling.centre, scaling.axes)
         affordable = scaling.spectrum is None and len(matrix) <= _LARGEST_SPECTRUM
         self._describe(scaling, spectrum_of(matrix) if affordable else scaling.spectrum)
         return scaling.coordinates
 
     def _matrix(self, rows: NDArray[Any], part: slice | NDArray[np.intp]) -> NDArray[np.float64]:
         instead = f"Use landmarks, for instance {_LANDMARKS:,}."
-        return distances_to_read(space_of(rows, self.metric)[part], instead=instead)
+        return distances_to_read(space_of(rows, self._metric)[part], instead=instead)
 
     def _describe(self, scaling: Scaling, spectrum: NDArray[np.float64] | None) -> None:
         warn_of_flat_axes(scaling)

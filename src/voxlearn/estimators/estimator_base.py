@@ -4,6 +4,7 @@ Each fault is an `InputError`, which is a `ValueError` too.
 """
 
 import math
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,15 +12,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.pairwise.distances import Space, space_of
+from voxlearn.algorithms.pairwise.distances import METRICS, SYNONYMS, Metric, Space, space_of
 from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.runtime.checks import check_count, check_range
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, VoxlearnWarning
 from voxlearn.runtime.memory import require_memory
+
+
+class NotConvergedWarning(VoxlearnWarning, ConvergenceWarning):
+    """A fit ran out of iterations. Filters for scikit-learn's warning catch it too."""
 
 
 def rows_to_fit(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray[Any]:
@@ -125,6 +132,18 @@ def _validated(estimator: BaseEstimator, X: ArrayLike, **checks: Any) -> NDArray
         raise InputError(str(error)) from error
 
 
+def metric_from(metric: Any, metric_params: dict[str, Any] | None = None, p: float | None = None) -> Metric:
+    """scikit-learn's three parameters as the name of a compiled metric, or else as a function."""
+    params = dict(metric_params or {})
+    if metric == "minkowski":
+        power = params.setdefault("p", 2 if p is None else p)
+        if len(params) == 1 and power in (1, 2):
+            return "manhattan" if power == 1 else "euclidean"
+    if metric == "precomputed" or (not params and metric in (*METRICS, *SYNONYMS)):
+        return metric
+    return partial(pairwise_distances, metric=metric, **params)
+
+
 class MetricEstimator(BaseEstimator):
     """An estimator on distances: "euclidean", "manhattan", "cosine" or "precomputed".
 
@@ -138,13 +157,17 @@ class MetricEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._metric == "precomputed"
         return tags
+
+    @property
+    def _metric(self) -> Metric:
+        return self.metric
 
     def _samples_to_fit(self, X: ArrayLike) -> tuple[NDArray[Any], Space]:
         """X as an array and as a space. Making a space finds NaN, so scikit-learn need not look for it."""
         rows = rows_to_fit(self, X, ensure_all_finite=False)
-        return rows, space_of(rows, self.metric)
+        return rows, space_of(rows, self._metric)
 
 
 class MetricClusterer(ClusterMixin, MetricEstimator):

@@ -16,7 +16,7 @@ from scipy.special import expit, logit, ndtr, stdtr
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.ranks.ranking import Ranking
 from voxlearn.metrics.bootstrap import Bootstrap
-from voxlearn.metrics.inputs import as_patients, binary_inputs
+from voxlearn.metrics.inputs import as_patients, binary_inputs, without_one_hot
 from voxlearn.metrics.intervals import Estimate, Z, score_interval, student_quantile
 from voxlearn.metrics.roc import ONE_CLASS, BinaryProblem, MultiClass, binary_problems
 from voxlearn.runtime.checks import check_choice
@@ -189,7 +189,8 @@ class _Influences(NamedTuple):
 def _influences(
     truth: ArrayLike, score: ArrayLike, positive: object, patient: ArrayLike | None, multi_class: MultiClass
 ) -> _Influences:
-    problems, ids = binary_problems(truth, score, positive, multi_class, patient)
+    truth, score, one_hot = without_one_hot(truth, score)
+    problems, ids = binary_problems(truth, score, positive, "ovr" if one_hot else multi_class, patient)
     patients = as_patients(ids)
     areas, influences, sizes = [], np.zeros(np.size(truth)), []
     for problem in problems:

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.metrics.bootstrap import Bootstrap
-from voxlearn.metrics.class_labels import class_places, positive_class, with_other_class
-from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, flatten
+from voxlearn.metrics.class_labels import class_key, class_places, positive_class, with_other_class
+from voxlearn.metrics.inputs import as_classes, as_patients, as_weights, predicted_classes
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed
 
 _MOST_CLASSES = 200
+_MOST_HALF_GRADES = 5  # true classes such as 0.5 that are never predicted
 
 
 def confusion_matrix(
@@ -52,13 +53,13 @@ def confusion_matrix(
     >>> confusion_matrix([0, 0, 1, 1, 1], [0, 1, 1, 1, 0]).tolist()
     [[1, 1], [1, 2]]
     """
-    true, predicted, weights = flatten(truth, prediction, sample_weight)
+    true, predicted, weights = predicted_classes(truth, prediction, sample_weight)
     if true.dtype.kind in "biuf" and predicted.dtype.kind in "biuf":
         found, matrix = count_pairs(true, predicted, as_weights(weights))
         if not (np.isfinite(found) & (found == np.rint(found))).all():
             raise InputError("A confusion matrix needs classes, but some values are fractions or missing.")
     else:
-        names, codes = as_classes(true, predicted)
+        names, codes = _comparable_classes(true, predicted)
         _, matrix = count_pairs(codes[0], codes[1], as_weights(weights))
         found = np.array(names)
         if isinstance(true[0], str):  # scikit-learn sorts words by their characters' codes
@@ -113,14 +114,35 @@ def classification_metrics(
     >>> print(classification_metrics([0, 0, 1, 1, 1], [0, 1, 1, 1, 0])["sensitivity"])
     0.667 (0.208 to 0.939)
     """
-    true, predicted, patients, weights = flatten(truth, prediction, patient, sample_weight)
-    names, codes = as_classes(true, predicted)
+    true, predicted, patients, weights = predicted_classes(truth, prediction, patient, sample_weight)
+    names, codes = _comparable_classes(true, predicted)
     names = with_other_class(names, positive)
     if len(names) <= 2 or positive is not None:
         index = positive_class(names, positive)
         names, codes = ("negative", names[index]), [(column == index).astype(np.intp) for column in codes]
     bootstrap = Bootstrap(len(true), as_patients(patients), seed, as_weights(weights))
     return Confusion(codes[0], codes[1], names, bootstrap, beta).overall()
+
+
+def _comparable_classes(
+    true: NDArray[Any], predicted: NDArray[Any]
+) -> tuple[tuple[str, ...], list[NDArray[np.intp]]]:
+    """`as_classes`, but scores and another set of names are refused, since all would count as errors."""
+    names, codes = as_classes(true, predicted)
+    in_truth, in_prediction = (np.bincount(column, minlength=len(names)) > 0 for column in codes)
+    is_fraction = np.array([class_key(name)[0] % 1 > 0 for name in names])
+    if (is_fraction & ~in_truth).any() or np.count_nonzero(is_fraction & ~in_prediction) > _MOST_HALF_GRADES:
+        raise InputError(
+            "These are scores or probabilities, not classes. Choose a threshold, as in "
+            "probability >= 0.5, or score them with roc_auc."
+        )
+    if in_truth.sum() > 1 and not (in_truth & in_prediction).any():
+        true_names, predicted_names = (np.array(names)[used].tolist() for used in (in_truth, in_prediction))
+        raise InputError(
+            f"The truth has the classes {listed(true_names)}, but the predictions have "
+            f"{listed(predicted_names)}. Give both the same names."
+        )
+    return names, codes
 
 
 def check_class_count(count: int) -> None:

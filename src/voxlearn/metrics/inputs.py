@@ -12,6 +12,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 
 _LARGEST_QUANTITY = 1e60
+_TABLE_ROWS_PER_COLUMN = 10  # no picture is so narrow
 
 
 def flatten(truth: ArrayLike, *others: ArrayLike | None) -> list[Any]:
@@ -102,12 +103,56 @@ def binary_inputs(
 
     Of one column of scores per class, the positive class's is taken.
     """
+    truth, score, _ = without_one_hot(truth, score)
     if has_class_columns(truth, score):
         codes, columns, extra = class_inputs(truth, score, per_row)
         hits = is_positive(_as_array(truth), positive)
         return hits, columns[:, codes[hits.argmax()]].copy(), extra
     labels, scores, extra = flatten(truth, score, per_row)
     return is_positive(labels, positive), as_numbers(scores, "scores"), extra
+
+
+def without_one_hot(truth: ArrayLike, other: ArrayLike) -> tuple[ArrayLike, ArrayLike, bool]:
+    """A one-hot truth as class numbers, `other` with a column for each class, and whether it was one-hot.
+
+    Taken value by value, such arrays would get credit for merely knowing which class is common.
+    """
+    if isinstance(truth, Image) and not truth.multichannel:
+        return truth, other, False
+    if isinstance(truth, Image) and isinstance(other, Image):
+        other = match_grid(other, truth)
+    marks = _as_array(truth)
+    if marks.squeeze().ndim < 2 or marks.dtype.kind not in "biuf" or marks.shape != _as_array(other).shape:
+        return truth, other, False
+    ones = np.count_nonzero(marks == 1)
+    if ones != np.count_nonzero(marks):
+        return truth, other, False
+    for axis in (-1, 0, 1):  # where tables, PyTorch's images and its batches have their classes
+        classes = marks.shape[axis]
+        if classes > 1 and ones * classes == marks.size and marks.any(axis).all():
+            return (
+                marks.argmax(axis).ravel(),
+                np.moveaxis(_as_array(other), axis, -1).reshape(-1, classes),
+                True,
+            )
+    is_table = hasattr(truth, "columns") or len(marks) >= _TABLE_ROWS_PER_COLUMN * marks.shape[1]
+    if marks.ndim == 2 and is_table:
+        raise InputError(
+            f"The truth has {marks.shape[1]} columns, and some rows do not mark exactly one. Score each "
+            "column by itself. If it is a picture, flatten both arrays."
+        )
+    return truth, other, False
+
+
+def predicted_classes(truth: ArrayLike, prediction: ArrayLike, *others: ArrayLike | None) -> list[Any]:
+    """`flatten` for true and predicted classes. If both are one-hot they become class numbers."""
+    truth, prediction, one_hot = without_one_hot(truth, prediction)
+    if one_hot:
+        marks = _as_array(prediction)
+        if not (np.isin(marks, (0, 1)).all() and (marks.sum(1) == 1).all()):
+            raise InputError("The predictions must be classes. Of probabilities, take `argmax(axis=1)`.")
+        prediction = marks.argmax(1)
+    return flatten(truth, prediction, *others)
 
 
 def has_class_columns(truth: ArrayLike, score: ArrayLike) -> bool:

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxlearn.metrics.inputs import as_weights, binary_inputs, class_inputs, has_class_columns
+from voxlearn.metrics.inputs import (
+    as_weights,
+    binary_inputs,
+    class_inputs,
+    has_class_columns,
+    without_one_hot,
+)
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 
@@ -133,6 +139,7 @@ def squared_errors(labels: NDArray[Any], probabilities: NDArray[Any]) -> NDArray
 def _checked(
     truth: ArrayLike, probability: ArrayLike, positive: object, sample_weight: ArrayLike | None
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64] | None]:
+    truth, probability, _ = without_one_hot(truth, probability)
     labels, probabilities, weights = (
         class_inputs(truth, probability, sample_weight)
         if positive is None and has_class_columns(truth, probability)

@@ -8,7 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.ranks.ranking import Ranking, SortedScores, Tally
-from voxlearn.metrics.inputs import as_weights, binary_inputs, class_inputs, has_class_columns
+from voxlearn.metrics.inputs import (
+    as_weights,
+    binary_inputs,
+    class_inputs,
+    has_class_columns,
+    without_one_hot,
+)
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.messages import warn
 
@@ -55,7 +61,7 @@ def roc_auc(
     Parameters
     ----------
     truth
-        The true class of each case.
+        The true class of each case. A one-hot truth gives the mean over its columns, as in scikit-learn.
     score
         A number for each case that rises with the positive class.
     positive
@@ -152,10 +158,11 @@ def binary_problems(
 ) -> tuple[Iterator[BinaryProblem], NDArray[Any] | None]:
     """The problems whose mean AUC is asked for, and `per_row` flattened to match."""
     check_choice("multi_class", multi_class, ("ovo", "ovr"))
+    truth, score, one_hot = without_one_hot(truth, score)
     if positive is not None or not has_class_columns(truth, score):
         hits, scores, extra = binary_inputs(truth, score, positive, per_row)
         return iter([BinaryProblem(hits, scores)]), extra
     codes, columns, extra = class_inputs(truth, score, per_row)
-    classes = codes if multi_class == "ovo" else None
+    classes = codes if multi_class == "ovo" and not one_hot else None
     present = np.flatnonzero(np.bincount(codes))
     return (BinaryProblem(codes == code, columns[:, code].copy(), classes) for code in present), extra

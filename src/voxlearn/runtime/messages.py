@@ -43,11 +43,11 @@ def note(message: str) -> None:
     _record("notes", message)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[VoxlearnWarning] = VoxlearnWarning) -> None:
     """Say why the result needs a second look."""
     _record("warnings", message)
     if not _muted.get():
-        warnings.warn(unmarked(message), VoxlearnWarning, stacklevel=2)
+        warnings.warn(unmarked(message), category, stacklevel=2)
 
 
 def _record(kind: str, message: str) -> None:

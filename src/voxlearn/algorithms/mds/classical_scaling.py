@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.pairwise.distances import Anchored, Space, all_distances, stack_strips
+from voxlearn.algorithms.pairwise.distances import Anchored, Metric, Space, all_distances, stack_strips
 from voxlearn.runtime.threads import map_blocks, serial_blas
 
 _SMALL_MATRIX = 200  # finding all of its eigenvectors is as quick as searching for a few
@@ -57,7 +57,7 @@ class Triangulation(Anchored):
     """Places a sample by its distances to the anchors."""
 
     anchors: NDArray[Any]
-    metric: str
+    metric: Metric
     centre: Floats
     axes: Floats
 

@@ -15,7 +15,7 @@ from scipy.sparse import csgraph
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
 from voxlearn.algorithms.linkage.spanning_tree import Edges, spanning_edges
 from voxlearn.algorithms.mds.classical_scaling import triangulate
-from voxlearn.algorithms.pairwise.distances import Anchored, Space, stack_strips
+from voxlearn.algorithms.pairwise.distances import Anchored, Metric, Space, stack_strips, tiles
 from voxlearn.algorithms.pairwise.neighbours import nearest_neighbours
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.memory import require_memory
@@ -34,20 +34,42 @@ class Graph(NamedTuple):
     nodes: Indices  # each sample's node
 
 
+class Neighbourhood(NamedTuple):
+    """So many nearest samples, or else those within a radius."""
+
+    size: int | None
+    radius: float = np.inf
+
+    def search(self, space: Space, queries: Space | None = None) -> tuple[Floats, Indices]:
+        """As `nearest_neighbours`. Those beyond the radius, but for the nearest, are infinitely far."""
+        if self.size is not None:
+            return nearest_neighbours(space, self.size + (queries is None), queries)
+        asked = space if queries is None else queries
+
+        def count_within(start: int, stop: int) -> Indices:
+            return np.sum([(tile <= self.radius).sum(1) for _, tile in tiles(asked[start:stop], space)], 0)
+
+        most = int(stack_strips(count_within, len(asked), len(space)).max(initial=1))
+        require_memory(48 * most * len(asked), purpose="The neighbours", instead="Use a smaller radius.")
+        lengths, others = nearest_neighbours(space, most, queries)
+        lengths[:, 1:][lengths[:, 1:] > self.radius] = np.inf
+        return lengths, others
+
+
 @dataclass(frozen=True, eq=False)
 class GeodesicTriangulation(Anchored):
     """Places a sample by its shortest paths to the landmarks, which lead through its nearest anchors."""
 
     anchors: NDArray[Any]
-    metric: str
-    neighbours: int
+    metric: Metric
+    neighbours: Neighbourhood
     geodesics: Floats  # (anchors, landmarks)
     centre: Floats
     axes: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:
         queries, anchors = self.spaces(samples)
-        steps, through = nearest_neighbours(anchors, self.neighbours, queries)
+        steps, through = self.neighbours.search(anchors, queries)
 
         def place_strip(start: int, stop: int) -> Floats:
             paths = np.full((stop - start, self.geodesics.shape[1]), np.inf)
@@ -58,11 +80,12 @@ class GeodesicTriangulation(Anchored):
         return stack_strips(place_strip, len(samples))
 
 
-def neighbour_graph(space: Space, neighbours: int) -> tuple[Graph, int]:
+def neighbour_graph(space: Space, neighbours: Neighbourhood) -> tuple[Graph, int]:
     """The graph, and how many parts it fell into. The shortest edges between parts join them."""
     count = len(space)
-    lengths, others = nearest_neighbours(space, neighbours + 1)
-    edges = Edges(np.repeat(np.arange(count), neighbours + 1), others.ravel(), lengths.ravel())
+    lengths, others = neighbours.search(space)
+    linked = np.isfinite(lengths)
+    edges = Edges(np.repeat(np.arange(count), linked.sum(1)), others[linked], lengths[linked])
     part_count, parts = csgraph.connected_components(_numbered_links(edges, count), directed=False)
     if part_count > 1:
         edges = edges.plus(spanning_edges(space, parts.astype(np.intp)))

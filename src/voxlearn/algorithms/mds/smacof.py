@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, unsigned
-from voxlearn.algorithms.pairwise.distances import Anchored, stack_strips
+from voxlearn.algorithms.pairwise.distances import Anchored, Metric, stack_strips
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import map_threads
@@ -35,7 +35,7 @@ class LeastStress(Anchored):
     """Places a sample where its own stress against the fixed anchors is least."""
 
     anchors: NDArray[Any]
-    metric: str
+    metric: Metric
     coordinates: Floats
 
     def place(self, samples: NDArray[Any]) -> Floats:

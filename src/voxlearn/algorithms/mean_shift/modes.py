@@ -168,7 +168,8 @@ def _distinct_modes(ends: Floats, heights: Floats) -> tuple[Floats, Indices]:
     axis = np.ptp(ends, axis=0).argmax()
     along = np.argsort(ends[:, axis], kind="stable")
     lows, highs = (np.searchsorted(ends[along, axis], ends[:, axis] + side, "right") for side in (-1, 1))
-    for end in np.argsort(-heights.astype(np.float32), kind="stable").tolist():
+    # Of equally dense ends the last along the first axis leads, as in scikit-learn.
+    for end in np.lexsort((-ends[:, 0], -heights.astype(np.float32))).tolist():
         if labels[end] < 0:
             near = along[lows[end] : highs[end]]
             near = near[(labels[near] < 0) & (np.square(ends[near] - ends[end]).sum(1) < 1)]

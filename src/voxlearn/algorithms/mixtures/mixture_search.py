@@ -138,7 +138,7 @@ class _Search:
 
     def _plain(self) -> MixtureFit:
         max_iter = 10_000 if self.settings.max_iter is None else self.settings.max_iter
-        tol = 1e-10 if self.settings.tol is None else self.settings.tol
+        tol = 1e-3 if self.settings.tol is None else self.settings.tol  # as in scikit-learn
         starts = map(self._start, islice(self.groups, self.settings.starts or 1))
         run = partial(iterate, max_iter=max_iter, tol=tol, previous=self.settings.previous)
         fits = [run(self.samples, start, self.constraints) for start in starts]

@@ -30,7 +30,7 @@ from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_co
 METRICS = ("euclidean", "manhattan", "cosine", "precomputed")
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 
-_SYNONYMS = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+SYNONYMS = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _DIRECT_DIMENSIONS = 24
 _CHUNK = 256
 
@@ -114,7 +114,33 @@ class Matrix:
         return np.array(self.values[rows, columns], np.float64, order="C")
 
 
-Space = Vectors | Matrix
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Samples given by their features, under a metric that is not compiled here."""
+
+    rows: NDArray[Any]
+    measure: Callable[[Any, Any], Floats]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice | Indices) -> "Measured":
+        return Measured(self.rows[part], self.measure)
+
+    def to(self, other: Any) -> Floats:
+        """A new array of the distances from each of these samples to each of `other`."""
+        try:
+            block = np.array(self.measure(self.rows, other.rows), np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The metric cannot be used: {error}") from error
+        if not np.isfinite(block).all():
+            raise InputError("The metric is undefined for some rows. Leave them out, or choose another.")
+        return block
+
+
+Space = Vectors | Matrix | Measured
+Metric = str | Callable[[Any, Any], Floats]
+"""A name, or a function that gives the distances between two sets of rows."""
 
 Outcome = TypeVar("Outcome")
 
@@ -124,8 +150,10 @@ _LEAST_PAIRS = 2**14  # in a strip, or calling it would cost more than its work
 _TOLERANCE = 1e-6  # of the largest value, which forgives float32 rounding
 
 
-def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
+def space_of(samples: NDArray[Any], metric: Metric = "euclidean") -> Space:
     """Check rows of features, or with `metric="precomputed"` a square matrix, and make them a space."""
+    if callable(metric):
+        return Measured(samples, metric)
     if metric == "precomputed":
         return Matrix(checked_matrix(samples), range(len(samples)))
     return vectors_of(samples, metric)
@@ -133,7 +161,7 @@ def space_of(samples: NDArray[Any], metric: str = "euclidean") -> Space:
 
 def vectors_of(samples: NDArray[Any], metric: str) -> Vectors:
     """`space_of` for rows of features."""
-    metric = _SYNONYMS.get(str(metric), metric)  # scikit-learn's other names
+    metric = SYNONYMS.get(str(metric), metric)  # scikit-learn's other names
     check_choice("metric", metric, METRICS)
     vectors = _checked_vectors(samples, METRICS.index(metric), may_be_tiny=False)
     if vectors.squares is None:
@@ -228,7 +256,7 @@ def distances_to_read(space: Space, *, instead: str = "Use fewer samples.") -> F
     return all_distances(space, instead=instead)
 
 
-def anchors_of(samples: NDArray[Any], metric: str, chosen: Indices | None = None) -> NDArray[Any]:
+def anchors_of(samples: NDArray[Any], metric: Metric, chosen: Indices | None = None) -> NDArray[Any]:
     """The rows of some samples, or of all. With a precomputed metric, their numbers."""
     if metric == "precomputed":
         return np.arange(len(samples)) if chosen is None else chosen
@@ -239,10 +267,12 @@ class Anchored:
     """The base of the dataclasses that place new samples by their distances to `anchors`."""
 
     anchors: NDArray[Any]
-    metric: str
+    metric: Metric
 
     def spaces(self, samples: NDArray[Any]) -> tuple[Space, Space]:
         """The new samples and the anchors. Precomputed samples have a column for each sample of the fit."""
+        if callable(self.metric):
+            return Measured(samples, self.metric), Measured(self.anchors, self.metric)
         if self.metric == "precomputed":
             samples = _not_negative(samples, may_be_tiny=True)
             return Matrix(samples, range(len(samples))), Matrix(samples, self.anchors)
@@ -250,7 +280,7 @@ class Anchored:
 
     @cached_property
     def _vectors(self) -> Vectors:
-        return vectors_of(self.anchors, self.metric)
+        return vectors_of(self.anchors, str(self.metric))
 
 
 def check_values(rows: NDArray[Any], *, may_be_tiny: bool = False) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices, unsigned
-from voxlearn.algorithms.pairwise.distances import Anchored, Space, Vectors, map_strips, tiles
+from voxlearn.algorithms.pairwise.distances import Anchored, Metric, Space, Vectors, map_strips, tiles
 from voxlearn.algorithms.pairwise.kdtree import (
     LARGEST_LEAF,
     STACK_SIZE,
@@ -27,7 +27,7 @@ class NearestAnchor(Anchored):
 
     anchors: NDArray[Any]
     labels: Indices
-    metric: str
+    metric: Metric
 
     def place(self, samples: NDArray[Any]) -> Indices:
         queries, anchors = self.spaces(samples)
