@@ -89,6 +89,14 @@ def test_a_mask_of_the_whole_head_gives_no_tissues(head):
         assert not vl.segment(head[0], np.ones(head[0].shape, bool)).names
 
 
+def test_a_hemisphere_has_tissues_and_a_smaller_region_has_classes(head, found):
+    scan, truth = head
+    left = np.indices(scan.shape)[0] < 49
+    half = vl.segment(scan, left & (truth.data > 0))
+    assert volumes(half) == pytest.approx(volumes(found) / 2, rel=0.05)
+    assert not vl.segment(scan, truth.data == 3).names
+
+
 def test_bright_lesions_count_as_white_matter(head):
     flair = in_contrast(head, 20, 130, 100)
     deep_white = ndimage.binary_erosion(head[1].data == 3, iterations=3)

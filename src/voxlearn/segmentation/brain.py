@@ -23,12 +23,13 @@ TISSUES = ("CSF", "grey matter", "white matter")
 _LEAST_PRIOR = 0.02  # no tissue is impossible anywhere
 _MARGIN = 3  # mm: what a given mask holds this far beyond the atlas's brain may still be brain
 _LEAST_BRAIN_IN_MASK = 0.6  # a rough brain mask has over 0.8, and a mask of the head under 0.5
+_LEAST_OF_BRAIN = 0.4  # a hemisphere holds all three tissues; a smaller mask may be of one, or of a tumour
 _LARGEST_CUT = 1500  # mm² of brain on the image's edge. The brainstem's section is under 800.
 # Limits that no brain passes. Grey matter is 50 to 65% of the two tissues, and fluid 10 to 35% of all three.
 _GREY_SHARES = (0.35, 0.8)
 _MOST_FLUID = 0.55
 _LARGEST_BRAIN = 2400  # mL
-# In standard deviations of a voxel. Clinical T1 scans gave about 2, and research scans up to 6.
+# In standard deviations of a voxel. Clinical T1 scans gave about 2.5, and FLAIR as little as 1.
 _LEAST_CONTRAST, _LOW_CONTRAST = 0.4, 1.5
 
 
@@ -68,7 +69,10 @@ def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
     if head is None:
         return None
     if inside is not None:
-        if np.count_nonzero(inside & head.brain) < _LEAST_BRAIN_IN_MASK * np.count_nonzero(inside):
+        shared = np.count_nonzero(inside & head.brain)
+        if shared < _LEAST_OF_BRAIN * np.count_nonzero(head.brain):
+            return None
+        if shared < _LEAST_BRAIN_IN_MASK * np.count_nonzero(inside):
             warn("The mask holds far more than the brain, so the classes are not the brain's tissues.")
             return None
         return Brain(head, mask, extracted=False)
