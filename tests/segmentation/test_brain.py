@@ -105,9 +105,10 @@ def test_bright_lesions_count_as_white_matter(head):
     assert np.mean(result.voxels.to_image(result.fit.labels).data[lesions] == 2) > 0.95
 
 
-def test_a_channel_that_covers_only_part_of_the_brain_does_no_harm(head, found):
+@pytest.mark.parametrize("gap", [0, np.nan])
+def test_a_channel_that_covers_only_part_of_the_brain_does_no_harm(head, found, gap):
     t2 = in_contrast(head, 250, 120, 85)
-    t2.data[:, :, 60:] = 0
+    t2.data[:, :, 60:] = gap
     assert volumes(vl.segment([head[0], t2])) == pytest.approx(volumes(found), rel=0.06)
 
 

@@ -14,7 +14,7 @@ from voxlearn.anatomy.head import Head, find_head
 from voxlearn.images.axes import Axes, steps_along
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.padding import find_padding
+from voxlearn.images.padding import find_padding, without_padding
 from voxlearn.runtime.errors import MethodFailedError
 from voxlearn.runtime.messages import note, warn
 
@@ -39,8 +39,8 @@ class Brain:
 
     head: Head
     """Along axes that run right, forwards and up, so that nothing depends on how the file stored them."""
-    region: Image | None
-    """The mask that was given or extracted. None stands for all but the padding of a stripped scan."""
+    region: Image
+    """The mask that was given or extracted, or all but the padding of a stripped scan."""
     extracted: bool
 
     def anatomy(self, box: Box) -> Anatomy:
@@ -78,12 +78,28 @@ def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
         return Brain(head, mask, extracted=False)
 
     _warn_if_cut(head.brain, axes, scan.name)
-    if head.stripped and find_padding(images):
-        return Brain(head, None, extracted=False)
+    if head.stripped and (padding := find_padding([scan])):
+        note("The scan was stripped already, so the padding round its brain was left out.")
+        return Brain(head, scan.with_data(without_padding([scan], padding)), extracted=False)
     brain = np.zeros(scan.shape, bool, order="F")
     axes.turn(brain)[...] = head.brain
     note('The scan shows a head, so its brain was extracted. To keep the rest, use `atlas="none"`.')
     return Brain(head, scan.with_data(brain), extracted=True)
+
+
+def with_gaps_filled(images: list[Image], brain: Brain) -> list[Image]:
+    """The scan with 0 where a further image has no value. Such voxels are outliers, but stay in the brain."""
+    filled = images[:1]
+    for image in images[1:]:
+        known = np.isfinite(image.data)
+        if missing := np.count_nonzero(~known[mask_array(brain.region)]):
+            note(
+                f"{image.name} lacks {missing:,} voxels of the brain. They were labelled from the first "
+                "channel, and count as 0 in the table's means."
+            )
+            image = image.with_data(np.where(known, image.data, 0), image.provenance)
+        filled.append(image)
+    return filled
 
 
 def check_tissues(name: str, volumes: NDArray[np.float64], contrast: float) -> None:

@@ -18,7 +18,7 @@ from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
-from voxlearn.segmentation.brain import Brain, find_brain
+from voxlearn.segmentation.brain import Brain, find_brain, with_gaps_filled
 from voxlearn.segmentation.compare import compare
 from voxlearn.segmentation.methods.choices import (
     METHODS,
@@ -120,13 +120,16 @@ def segment(
         return _scored(_by_model(images, region, model, options.smoothing or 0), true_labels, pairing)
     plan = plan_method(method, classes, names, seed, options)
     brain = _brain_for(plan, images, region) if atlas == "auto" else None
+    guided = plan.suits_brain_tissues and supervoxels is None
     if brain:
         region = brain.region
+        if guided:
+            images = with_gaps_filled(images, brain)
     voxels = select_voxels(images, region, keep_padding=plan.keeps_padding, distinct=plan.classes or 2)
     if not plan.fixed_cuts:
         voxels.require_distinct(plan.classes or 2)
     prepared = denoise_voxels(voxels) if denoise else voxels
-    if brain and plan.suits_brain_tissues and supervoxels is None:
+    if brain and guided:
         fit = by_brain_tissue(prepared, brain, **plan.options)
     else:
         fit = _by_intensity(prepared, plan, seed, supervoxels)
