@@ -204,3 +204,11 @@ def test_an_ending_in_capitals_gives_one_file(tmp_path, name):
     vl.write_image(GRID, tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == [name]
     assert vl.read_image(tmp_path / name).spacing == GRID.spacing
+
+
+def test_slicer_s_segments_state_their_extents(tmp_path):
+    labels = np.zeros((8, 9, 10), np.uint8)
+    labels[1:3, 2:6, 4], labels[7, 0, 9] = 2, 70
+    vl.write_image(vl.Image(labels, np.eye(4)), tmp_path / "a.seg.nrrd")
+    peer = sitk.ReadImage(tmp_path / "a.seg.nrrd")
+    assert [peer.GetMetaData(f"Segment{index}_Extent") for index in (0, 1)] == ["1 2 2 5 4 4", "7 7 0 0 9 9"]

@@ -265,7 +265,7 @@ def test_the_features_across_subjects_follow_their_definitions(cases, phantom):
 
 def test_many_channels_are_described_in_bounded_memory():
     picture, marks = halves()
-    model = vl.teach([picture] * 100, marks, trees=5).model
+    model = vl.teach([vl.Image(picture)] * 100, marks, trees=5).model
     with vl.use_threads(1):
         tracemalloc.start()
         found = vl.segment([np.tile(picture, (1, 12))] * 100, model=model)
@@ -275,7 +275,7 @@ def test_many_channels_are_described_in_bounded_memory():
     assert (found.labels.data[:26] == 1).mean() > 0.95
 
 
-def test_colours_that_would_be_numbered_differently_are_refused(tmp_path):
+def test_a_colour_is_the_same_class_in_every_scan(tmp_path):
     from PIL import Image as Picture
 
     picture, marks = halves()
@@ -285,8 +285,19 @@ def test_colours_that_would_be_numbered_differently_are_refused(tmp_path):
             tmp_path / f"{name}.png"
         )
     (tmp_path / "cases.csv").write_text("image,labels\nscan.png,a.png\nscan.png,b.png\n")
-    with pytest.raises(vl.InputError, match="Label 2 is RGB"):
-        vl.teach(tmp_path / "cases.csv")
+    with pytest.warns(vl.VoxlearnWarning, match="accuracy"):
+        assert vl.teach(tmp_path / "cases.csv").model.labels.tolist() == [1, 2, 3]
+
+
+def test_outlines_of_1_and_of_255_are_one_class(tmp_path):
+    picture, _ = halves()
+    for value in (1, 255):
+        np.save(tmp_path / f"scan{value}.npy", picture)
+        np.save(tmp_path / f"{value}.npy", value * (picture > picture.mean()))
+    (tmp_path / "cases.csv").write_text("image,labels\nscan1.npy,1.npy\nscan255.npy,255.npy\n")
+    taught = vl.teach(tmp_path / "cases.csv", background=True)
+    assert taught.model.labels.tolist() == [0, 1]
+    assert taught.mean_dice > 0.95
 
 
 @pytest.mark.parametrize(

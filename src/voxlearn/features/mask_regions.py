@@ -24,7 +24,6 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed
-from voxlearn.runtime.messages import warn
 
 MOST_REGIONS = 200_000
 _MOST_LISTED = 12
@@ -102,17 +101,27 @@ class Labels:
 
     def patch(self, choice: str, reference_label: int | None = None) -> Patch:
         """The region that a label's number or name stands for, or several joined by `+`, or `all`."""
-        by_name = {name.casefold(): label for label, name in self.label_names.items()}
+        by_name = {name.casefold() for name in self.label_names.values()}
         if choice.casefold() == "all" and "all" not in by_name:
             return self._patch("all", self._measured(reference_label))
         parts = [choice] if choice.casefold() in by_name else [part.strip() for part in choice.split("+")]
-        wanted = [int(part) if part.isdecimal() else by_name.get(part.casefold()) for part in parts]
+        wanted = [int(part) if part.isdecimal() else self._label_of(part) for part in parts]
         # A merged region, such as a whole tumour, need not have every one of its parts in every patient.
         members = tuple(label for label in wanted if label in self.boxes and label is not None)
         if not members or None in wanted:
             held = [f"{label} {self.label_names.get(label, '')}".strip() for label in self.boxes]
             raise InputError(f"{self.name} has no region {choice}. It has {listed(held, _MOST_LISTED, str)}.")
         return self._patch(members[0] if len(parts) == 1 else choice, members)
+
+    def _label_of(self, name: str) -> int | None:
+        found = [label for label, own in self.label_names.items() if own.casefold() == name.casefold()]
+        found = [label for label in found if self.label_names[label] == name] or found
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name} has {len(found)} regions called {name}. Choose one by its number, or join "
+                f'them with `region="{"+".join(map(str, found))}"`.'
+            )
+        return found[0] if found else None
 
     def _measured(self, reference_label: int | None) -> tuple[int, ...]:
         if labels := tuple(label for label in self.boxes if label != reference_label):
@@ -127,14 +136,8 @@ class Labels:
         return Patch(names, box, self._data[relative(box, self._frame)], members)
 
     def _check_labels(self, patches: list[Patch]) -> None:
-        """Catch a scan given as the mask, and a picture of a mask whose edge was smoothed."""
-        smoothed = len(self.boxes) > _MOST_LISTED and max(self.boxes) == 255
-        if smoothed and 2 * np.count_nonzero(self._data == 255) > np.count_nonzero(self._data):
-            warn(
-                f"{self.name} looks like one region with a smoothed edge, but each of its {len(self.boxes)} "
-                'shades was measured as a label. For one row, use `region="all"` or `region=255`.'
-            )
-        elif len(patches) > _MOST_SCATTERED:
+        """Catch a scan given as the mask."""
+        if len(patches) > _MOST_SCATTERED:
             extent = self._data[relative(enclosing(*self.boxes.values()), self._frame)].size
             if sum(patch.labels.size for patch in patches) > _MOST_SCATTERED * extent:
                 raise InputError(

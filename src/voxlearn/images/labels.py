@@ -1,54 +1,81 @@
-"""Images read as labels or as masks."""
+"""Images read as labels or as masks, as they were meant: whatever resizing, JPEG or colours made of them."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.images.image import Image
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 
 _NEARLY_WHOLE = 0.05  # a scale factor in the file leaves labels such as 2.9999
 _MOST_COLOURS = 255
+_WHITE = (1, 255, 65535)  # in 1, 8 and 16 bits
+# Red, green, blue, yellow, cyan and magenta, in the order of ITK-SNAP's first labels.
+_PURE_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255), (255, 0, 255))
+_MANY_SHADES = 12  # more than anyone paints as thin classes
+_LOWEST_GREY = 64  # lower values are numbers of labels, not paint
+_PLATEAU = 0.1  # the least share of a smoothed region that keeps its full value
+_OVERSHOOT = 1.5  # cubic splines add 11% along each axis at a corner
+_OTHER_COLOUR = 64  # of 255: JPEG moves a colour by less, away from its edge
 
 
 def label_array(image: Image) -> NDArray[np.integer[Any]]:
-    """The image's values as whole numbers from 0 up. NaN counts as 0, and colours are numbered from 1."""
-    if image.provenance.lossy:
-        note(f"JPEG has blurred the values of {image.name}, so it is read as one region: its bright part.")
-        return mask_array(image).view(np.uint8)
-    if image.provenance.colour:
-        return _numbered_colours(image)
-    data = _single_channel(image)
+    """The image's values as whole numbers from 0 up. NaN counts as 0, and each colour has its fixed label.
+
+    A region whose edge was smoothed is cut at half its height. Several such regions are refused.
+    """
+    data = _strength(image)
     if data.dtype == bool:
         return data.view(np.uint8)
+    if height := _smoothed_height(data, image):
+        inside = data > height / 2
+        label = _only_label(image, data, height)
+        note(f"The edge of {image.name} was smoothed, as by resizing or JPEG. It was cut at half height.")
+        return inside * label_dtype(label).type(label)
+    if image.provenance.colour:
+        return _numbered_colours(image)
     if data.dtype.kind == "f":
         data = np.nan_to_num(data)
-        whole = np.rint(data)
-        if np.abs(data - whole).max() > _NEARLY_WHOLE or np.abs(whole).max() >= 2**31:
+        if not _is_whole(data):
             raise InputError(f"{image.name} should hold labels, but its values are not whole numbers.")
-        data = whole.astype(np.int32)
+        data = np.rint(data).astype(np.int32)
     if data.dtype.kind == "i" and data.min() < 0:
         raise InputError(f"{image.name} should hold labels from 0 up, but it holds {data.min()}.")
     return data
 
 
 def mask_array(image: Image, height: float | None = None) -> NDArray[np.bool_]:
-    """Where the image is not 0. A map of fractions, from 0 to 1, is cut at half its largest value.
+    """Where the image is not 0. A smoothed region, or a map of fractions, is cut at half its height.
 
-    For a part of an image, give the `mask_height` of the whole.
+    For a part of an image, give the `mask_height` of the whole. Only fractions are then cut.
     """
-    if image.provenance.lossy:
-        brightness = image.data.max(axis=-1) if image.multichannel else image.data
-        return brightness > brightness.max() / 2
-    if image.provenance.colour:
-        return _colour_codes(image) != 0
-    data = _single_channel(image)
+    data = _strength(image)
+    if data.dtype == bool:
+        return data
+    if height is None and (smoothed := _smoothed_height(data, image)):
+        return data > (_lowest_level(data, smoothed) or smoothed) / 2
     if data.dtype.kind != "f":
-        return data if data.dtype == bool else data != 0
+        return data != 0
     height = mask_height(image) if height is None else height
     return np.abs(data) > (height / 2 if height <= 1 + _NEARLY_WHOLE else _NEARLY_WHOLE)
+
+
+def are_one_region(labels: Sequence[NDArray[Any]], painted: Sequence[bool]) -> bool:
+    """Whether these label arrays only spell "inside" differently: as 1, as 255, or in one colour.
+
+    `painted` says which of them were colour pictures.
+    """
+    tops = [int(own.max(initial=0)) for own in labels]
+    colours = {top for top, colour in zip(tops, painted, strict=True) if top and colour}
+    greys = {top for top, colour in zip(tops, painted, strict=True) if top and not colour}
+    if len(colours) > 1 or len(greys | colours) < 2 or not greys.issubset(_WHITE):
+        return False
+    return not any(((own != 0) & (own != top)).any() for own, top in zip(labels, tops, strict=True))
 
 
 def mask_height(image: Image) -> float:
@@ -61,29 +88,140 @@ def label_dtype(largest: int) -> np.dtype[Any]:
     return np.dtype(np.uint8 if largest < 2**8 else np.uint16 if largest < 2**16 else np.int32)
 
 
-def _colour_codes(image: Image) -> NDArray[np.int64]:
-    """One number for each colour, and 0 for the background: black, or white if nothing is black."""
-    codes = image.data.astype(np.int64) @ np.array([1, 2**16, 2**32], np.int64)
-    if codes.all():
-        codes[(image.data == image.data.max()).all(axis=-1)] = 0
-    return codes
+def _strength(image: Image) -> NDArray[Any]:
+    """One channel that is 0 on the background: black, or in a colour picture without black, white."""
+    if not image.provenance.colour:
+        if image.channel_count > 1:
+            raise InputError(
+                f"{image.name} has {image.channel_count} channels; a mask or label image has one."
+            )
+        return image.channel(0).data
+    channels = np.moveaxis(image.data, -1, 0)
+    brightest, darkest = reduce(np.maximum, channels), reduce(np.minimum, channels)
+    white = brightest.max()
+    if brightest.min() > (_OTHER_COLOUR if image.provenance.lossy else 0) and darkest.max() == white:
+        return white - darkest
+    return brightest
 
 
-def _numbered_colours(image: Image) -> NDArray[np.uint8]:
-    codes = _colour_codes(image)
-    colours = np.union1d(codes[codes != 0], [0])
-    if len(colours) - 1 > _MOST_COLOURS:
-        raise InputError(f"{image.name} should hold labels, but it is a picture of {len(colours):,} colours.")
-    if len(colours) > 2:
-        listed = ", ".join(
-            f"{label} is RGB {code & 0xFFFF} {code >> 16 & 0xFFFF} {code >> 32}"
-            for label, code in enumerate(colours[1:9].tolist(), 1)
+def _is_whole(data: NDArray[Any]) -> bool:
+    whole = np.rint(data)
+    return bool(np.abs(data - whole).max() <= _NEARLY_WHOLE and np.abs(whole).max() < 2**31)
+
+
+def _smoothed_height(data: NDArray[Any], image: Image) -> float:
+    """The top value, if the image is flat but for shades of it along the edges; else 0."""
+    top = float(np.fmax.reduce(data, axis=None, initial=0))
+    if image.provenance.lossy:
+        return top
+    could_be_paint = _LOWEST_GREY <= top <= 255 or top == _WHITE[-1]
+    if not 0 < top < np.inf or image.provenance.label_names or not (could_be_paint or data.dtype.kind == "f"):
+        return 0
+    at_top = np.count_nonzero(data == top)
+    if at_top == np.count_nonzero(data > 0) or (not could_be_paint and _is_whole(data[data > 0])):
+        return 0
+    upper = data[data > top / 2]
+    if at_top < _PLATEAU * len(upper):  # cubic interpolation overshoots, unless the type clips it
+        highest, top = top, float(np.quantile(upper[:: 1 + len(upper) // 10**5], 0.5, method="higher"))
+        if highest > _OVERSHOOT * top or np.mean(np.abs(upper - top) < top / 50) < _PLATEAU:
+            return 0
+
+    greys, flat, mixed = _texture(data, top)
+    levels = _levels(greys, flat)
+    is_shade = np.ones(256, bool)
+    is_shade[[0, *levels, 255]] = False
+    on_shade = is_shade[greys]
+    shades = np.unique(greys[on_shade])
+    if len(shades) < 2 or not shades[0] < 128 <= shades[-1]:
+        return 0
+    # Thin classes lie alone on the background, and a scan is nowhere flat. Shades lie beside other shades.
+    flat_count = np.count_nonzero(flat) + data.size - greys.size
+    if mixed[on_shade].mean() < 0.6 or 4 * flat_count < np.count_nonzero(on_shade):
+        return 0
+    return top if not len(levels) or len(shades) > max(_MANY_SHADES, 4 * len(levels)) else 0
+
+
+def _texture(
+    data: NDArray[Any], top: float
+) -> tuple[NDArray[np.uint8], NDArray[np.bool_], NDArray[np.bool_]]:
+    """The marked part from 0 to 255; where it equals all its neighbours; and where it meets another mark."""
+    box = bounding_box(data > 0)
+    part = data[tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in box)]
+    greys = np.rint(np.nan_to_num(part * np.float32(255 / top)).clip(0, 255)).astype(np.uint8)
+    flat, mixed = np.ones(greys.shape, bool), np.zeros(greys.shape, bool)
+    for axis in range(greys.ndim):
+        before, after = ((slice(None),) * axis + (span,) for span in (slice(-1), slice(1, None)))
+        same = greys[before] == greys[after]
+        for own, other in ((before, after), (after, before)):
+            flat[own] &= same
+            mixed[own] |= ~same & (greys[other] != 0)
+    return greys, flat, mixed
+
+
+def _levels(greys: NDArray[np.uint8], flat: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The values between 0 and 255 that fill areas."""
+    counts = np.bincount(greys.ravel(), minlength=256)
+    return 1 + np.flatnonzero((4 * np.bincount(greys[flat], minlength=256) > counts)[1:255])
+
+
+def _lowest_level(data: NDArray[Any], height: float) -> float:
+    """The value of the faintest region below the top one, or 0. JPEG leaves flat blocks near both ends."""
+    levels = _levels(*_texture(data, height)[:2])
+    return height / 255 * float(min(levels[(levels > 16) & (levels < 255 - 32)], default=0))
+
+
+def _only_label(image: Image, strength: NDArray[Any], height: float) -> int:
+    """The label of a smoothed image's one region."""
+    from scipy.ndimage import binary_erosion
+
+    label = next((white for white in _WHITE if abs(height - white) < white / 50), max(1, round(height)))
+    if image.provenance.lossy:
+        label = 1
+    has_others = bool(_lowest_level(strength, height))
+    if image.provenance.colour:
+        inside = strength > height / 2
+        core = strength == height
+        if image.provenance.lossy:
+            core = binary_erosion(inside, iterations=3, border_value=1)
+        colours = _in_eight_bits(image)[core if core.any() else inside]
+        colour = np.quantile(colours, 0.5, axis=0, method="lower")
+        has_others |= core.any() and (np.abs(colours - colour).max(axis=1) > _OTHER_COLOUR).mean() > 0.001
+        if image.provenance.lossy:  # its exact colour is lost
+            colour = 255 * (colour > colour.max() / 2)
+        label = _colour_label(tuple(colour.tolist()))
+    if has_others:
+        raise InputError(
+            f"{image.name} holds several labels whose edges were smoothed, as by resizing or JPEG, so they "
+            "cannot be told apart. Save them as PNG, TIFF or NIfTI, and resize them by the nearest neighbour."
         )
-        note(f"The {len(colours) - 1} colours of {image.name} were numbered: {listed}.")
-    return np.searchsorted(colours, codes).astype(np.uint8)
+    return label
 
 
-def _single_channel(image: Image) -> NDArray[Any]:
-    if image.channel_count > 1:
-        raise InputError(f"{image.name} has {image.channel_count} channels; a mask or label image has one.")
-    return image.channel(0).data
+def _in_eight_bits(image: Image) -> NDArray[np.int32]:
+    colours = image.data.astype(np.int32)
+    return colours >> 8 if colours.max() > 255 else colours
+
+
+def _colour_label(colour: tuple[int, ...]) -> int:
+    """1 to 6 for a pure colour, its value for a grey, and for any other the digits 1 RRR GGG BBB."""
+    if colour in _PURE_COLOURS:
+        return 1 + _PURE_COLOURS.index(colour)
+    red, green, blue = colour
+    return red if red == green == blue else 10**9 + 10**6 * red + 10**3 * green + blue
+
+
+def _numbered_colours(image: Image) -> NDArray[Any]:
+    marked = _strength(image) != 0
+    codes, places = np.unique(_in_eight_bits(image)[marked] @ [2**16, 2**8, 1], return_inverse=True)
+    if len(codes) > _MOST_COLOURS:
+        raise InputError(f"{image.name} should hold labels, but it is a picture of {len(codes):,} colours.")
+    colours = [(code >> 16, code >> 8 & 255, code & 255) for code in codes.tolist()]
+    numbers = [_colour_label(colour) for colour in colours]
+    if len(colours) > 1:
+        listed = ", ".join(
+            f"{label} is RGB {colour}" for label, colour in sorted(zip(numbers, colours, strict=True))[:8]
+        )
+        note(f"The {len(colours)} colours of {image.name} were read as labels: {listed}.")
+    labels = np.zeros(image.shape, label_dtype(max(numbers, default=0)))
+    labels[marked] = np.array(numbers)[places]
+    return labels

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.images.image import Image
-from voxlearn.images.labels import label_array, mask_array
+from voxlearn.images.labels import are_one_region, label_array, mask_array
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.threads import map_blocks
@@ -38,6 +38,9 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
     """
     images = Reading().scan(_as_grids(truth, prediction))
     arrays = [mask_array(image) if label is None else label_array(image) for image in images]
+    painted = [image.provenance.colour for image in images]
+    if label and are_one_region(arrays, painted) and label in (array.max() for array in arrays):
+        arrays, label = [array != 0 for array in arrays], None
     order: Literal["C", "F"] = "F" if arrays[0].flags.f_contiguous else "C"
     flat = [array.ravel(order) for array in arrays]
 

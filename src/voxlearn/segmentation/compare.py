@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.algorithms.volumes.surfaces import surface_distances
 from voxlearn.images.image import Image
-from voxlearn.images.labels import label_array, mask_array
+from voxlearn.images.labels import are_one_region, label_array, mask_array
 from voxlearn.images.region_table import as_rows, size_unit
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
@@ -167,6 +167,9 @@ def _label_arrays(
         found = _renumbered(found, pairing)
     if inside is not None:
         found = found * inside
+    if not pairing and are_one_region([found, true], [image.provenance.colour, truth.provenance.colour]):
+        note(f"{image.name} and {truth.name} each mark one region, with different values. It is class 1.")
+        found, true = (found != 0).view(np.uint8), (true != 0).view(np.uint8)
     return found, true, None
 
 

@@ -211,23 +211,18 @@ def _check_labels(labels: NDArray[np.int32]) -> None:
 
 def _class_names(examples: Sequence[Examples], labels: list[int], given: list[str]) -> dict[int, str]:
     """The `given` names or those of the files. A label must mean the same in every scan."""
-    if len(labels) > 1:
-        _agreed([scan.colours for scan in examples], "Save the marks as numbers instead of colours.")
     if given:
         if len(given) != len(labels):
             raise InputError(f"{len(given)} names were given for the {len(labels)} labels {labels}.")
         return dict(zip(labels, given, strict=True))
-    way_out = "Number the classes alike in every scan or, if they are, name them with `names=`."
-    names = _agreed([scan.names for scan in examples], way_out)
+    names: dict[int, str] = {}
+    for label, name in (item for scan in examples for item in scan.names.items()):
+        if names.setdefault(label, name).casefold() != name.casefold():
+            raise InputError(
+                f"Label {label} is {names[label]} in one scan and {name} in another. Number the classes "
+                "alike in every scan or, if they are, name them with `names=`."
+            )
     return {label: names[label] for label in labels if label in names}
-
-
-def _agreed(meanings: Sequence[dict[int, str]], way_out: str) -> dict[int, str]:
-    agreed: dict[int, str] = {}
-    for label, name in (item for meaning in meanings for item in meaning.items()):
-        if agreed.setdefault(label, name).casefold() != name.casefold():
-            raise InputError(f"Label {label} is {agreed[label]} in one scan and {name} in another. {way_out}")
-    return agreed
 
 
 def class_rows(pool: Pool, predicted: NDArray[np.intp], names: Mapping[int, str]) -> list[Row]:

@@ -107,8 +107,13 @@ class Recipe:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""
         voxels = select_voxels(self.matched(scan), "none" if self.region == "all" else mask)
         if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
+            if self.region == "mask":
+                raise InputError(
+                    f"The model knows only the inside of a mask, and {scan[0].name} has no mask or padding. "
+                    'Add `mask=`; or, if it shows nothing else, `mask="none"`.'
+                )
             warn(
-                f"The model knows only the inside of a mask or of padding, and {scan[0].name} has neither. "
+                f"The model was taught on scans with padding, and {scan[0].name} has none. "
                 "If it shows more than the scans that taught the model, the labels are wrong: add `mask=`."
             )
         return voxels

@@ -41,7 +41,7 @@ def test_the_ct_phantom_s_contours_match_its_mask(data):
     for like in (folder / "dicom", folder / "image.nii.gz", None):
         filled = vl.read_image(folder / "rtstruct.dcm", like=like)
         inside, truth = filled.data > 0, vl.read_image(folder / "mask.nii.gz", like=filled).data > 0
-        assert 2 * (inside & truth).sum() / (inside.sum() + truth.sum()) > 0.999
+        np.testing.assert_array_equal(inside, truth)
         assert filled.provenance.label_names == {1: "GTV-1"}
 
 
@@ -97,3 +97,86 @@ def test_a_truncated_file_is_refused(data, tmp_path, kept):
     (tmp_path / "rs.dcm").write_bytes(content[: int(kept * len(content))])
     with pytest.raises(vl.FileFormatError, match=r"rs\.dcm"):
         vl.read_image(tmp_path / "rs.dcm", like=data / "ibsi/ct_phantom/image.nii.gz")
+
+
+def through(corners, depth, kind="CLOSED_PLANAR"):
+    """A contour through those voxel centres of a `cube`, at a depth in mm."""
+    return item(ContourGeometricType=kind, ContourData=[n for x, y in corners for n in (x, y, depth)])
+
+
+def square(low, high, depth=0, kind="CLOSED_PLANAR"):
+    return through([(low, low), (high, low), (high, high), (low, high)], depth, kind)
+
+
+def filled(tmp_path, contours, step=1.0, align=False):
+    cube = vl.Image(np.zeros((24, 24, 60)), np.diag([-1, -1, step, 1]))
+    return Reading(align=align).labels(write_structures(tmp_path / "rs.dcm", {"A": contours}), cube).data
+
+
+KEYHOLE = [(0, 0), (9, 0), (9, 9), (0, 9), (0, 4), (2, 4), (2, 7), (7, 7), (7, 2), (2, 2), (2, 4), (0, 4)]
+
+
+@pytest.mark.parametrize(
+    ("contours", "count"),
+    [
+        ([square(2, 11)], 100),
+        ([square(2.004, 10.996)], 100),
+        ([through([(0, 0), (9, 0), (0, 9)], 0)], 55),
+        ([square(1.5, 11.5), square(6.5, 16.5)], 175),
+        ([square(2, 11), square(7, 16)], 175),
+        ([square(low, low + 10, 0, "CLOSEDPLANAR_XOR") for low in (1.5, 6.5)], 150),
+        ([square(2, 7), square(0, 9)], 100 - 16),
+        ([through(KEYHOLE, 0)], 100 - 16),
+        ([square(0.5, 20.5), square(2.5, 8.5), square(6.5, 12.5)], 400 - 68),
+        ([square(2, 11), through([(11, 11), (2, 11), (2, 2), (11, 2)], 0)], 100),
+        ([square(2, 11), through([(20, 20)], 0), through([(15, 1), (15, 4)], 0)], 105),
+    ],
+)
+def test_paths_are_inside_and_only_enclosed_contours_are_holes(tmp_path, contours, count):
+    assert filled(tmp_path, contours).sum() == count
+
+
+@pytest.mark.parametrize(
+    ("depths", "step", "align", "slices"),
+    [
+        ([2, 4, 6, 8], 1, False, range(2, 9)),
+        ([2, 4, 5, 7, 9], 1, False, range(2, 10)),
+        ([2, 3, 4, 6, 7, 8], 1, False, [2, 3, 4, 6, 7, 8]),
+        ([2, 4, 6, 14, 16, 18], 1, False, [*range(2, 7), *range(14, 19)]),
+        ([2, 6], 1, False, [2, 6]),
+        ([1, 26, 51], 1, False, [1, 26, 51]),
+        ([round(0.625 * index, 1) for index in range(4, 50)], 0.625, True, range(4, 50)),
+        ([5, 7.5, 10, 12.5, 17.5, 22.5, 27.5], 1, True, range(4, 31)),
+        ([5.4, 10.4], 1, True, range(3, 13)),
+    ],
+)
+def test_a_contour_stands_for_its_slab_and_a_gap_stays(tmp_path, depths, step, align, slices):
+    mask = filled(tmp_path, [square(2, 11, depth) for depth in depths], step, align)
+    assert mask.sum(axis=(0, 1)).tolist() == [100 * (index in slices) for index in range(60)]
+
+
+def test_oblique_uneven_planes_leave_no_gaps(tmp_path):
+    depths = [10, 12.5, 15, 17.5, 22.5, 27.5, 32.5]
+    path = write_structures(tmp_path / "rs.dcm", {"A": [square(0, 20, depth) for depth in depths]})
+    tilted = np.array([[-1, 0, 0, 10], [0, -0.8, 0.6, -6], [0, 0.6, 0.8, -22], [0, 0, 0, 1]])
+    mask = Reading(align=True).labels(path, vl.Image(np.zeros((40, 70, 70)), tilted))
+    assert mask.data.sum() == pytest.approx(20 * 20 * (22.5 + 1.25 + 2.5), rel=0.06)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("adjacent", [False, True])
+def test_the_ct_phantom_contoured_on_alternate_slices(data, tmp_path, first, adjacent):
+    folder = data / "ibsi" / "ct_phantom"
+    dataset = pydicom.dcmread(folder / "rtstruct.dcm")
+    structure = dataset.ROIContourSequence[0]
+    depths = sorted({float(contour.ContourData[2]) for contour in structure.ContourSequence})
+    kept = depths[first::2] + [depths[first + 11]] * adjacent
+    structure.ContourSequence = [each for each in structure.ContourSequence if each.ContourData[2] in kept]
+    dataset.save_as(tmp_path / "rs.dcm")
+    mask = vl.read_image(tmp_path / "rs.dcm", like=folder / "image.nii.gz")
+    truth = vl.read_image(folder / "mask.nii.gz", like=mask).data
+    # An end slice without a contour cannot be known, and one of this tumour's is 4.5% of it.
+    assert mask.data.sum() / truth[..., mask.data.any(axis=(0, 1))].sum() == pytest.approx(1, abs=0.03)
+    assert np.diff(np.flatnonzero(mask.data.any(axis=(0, 1)))).max() == 1
+    if first == 0:
+        assert mask.data.sum() * mask.voxel_size == pytest.approx(358_405, rel=0.03)

@@ -109,3 +109,52 @@ def test_frames_of_single_bits_that_do_not_start_on_a_byte(tmp_path, write_serie
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.save_as(tmp_path / "seg.dcm", implicit_vr=False, little_endian=True)
     np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=scan).data, labels)
+
+
+def test_only_the_required_patient_fields_are_copied(tmp_path, write_series, volume):
+    private = ["PatientComments", "OtherPatientNames", "AdditionalPatientHistory", "StudyDescription"]
+    private += ["InstitutionName", "StationName", "Occupation", "NameOfPhysiciansReadingStudy"]
+    fields = dict.fromkeys(private, "Secret") | {"Manufacturer": "Maker"}
+    scan = vl.read_image(write_series(tmp_path / "ct", volume, **fields))
+    vl.write_image(scan.with_data(scan.data > 500), tmp_path / "seg.dcm")
+    assert b"Secret" not in (tmp_path / "seg.dcm").read_bytes()
+    assert hd.seg.segread(tmp_path / "seg.dcm").PatientName == "Doe^Jane"
+
+
+def test_highdicom_opens_the_labels_of_an_x_ray(data, tmp_path):
+    scan = vl.read_image(data / "files" / "dx_image.dcm")
+    vl.write_image(scan.with_data(scan.data > 100), tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(hd.seg.segread(tmp_path / "seg.dcm").pixel_array, scan.data > 100)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=scan).data, scan.data > 100)
+
+
+def test_fractions_that_were_never_scaled(scan, tmp_path):
+    inside = scan.data > 500
+    dataset = pydicom.dcmread(foreign_seg(scan, {"A": 1.0 * inside}, tmp_path / "seg.dcm", "FRACTIONAL"))
+    dataset.PixelData = (dataset.pixel_array // 255).tobytes()
+    dataset.save_as(tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "seg.dcm", like=scan).data, inside)
+
+
+def test_a_label_map_s_background_is_its_padding_value(scan, tmp_path):
+    masks = {"A": scan.data < 300, "Air": scan.data > 600}
+    dataset = pydicom.dcmread(foreign_seg(scan, masks, tmp_path / "seg.dcm", "LABELMAP"))
+    dataset.PixelPaddingValue, dataset.SegmentSequence[0].SegmentLabel = 2, "Rest"
+    dataset.save_as(tmp_path / "seg.dcm")
+    labels = vl.read_image(tmp_path / "seg.dcm", like=scan)
+    np.testing.assert_array_equal(labels.data, np.select(list(masks.values()), [1, 0], 2))
+    assert labels.provenance.label_names == {1: "A", 2: "Rest"}
+
+
+def test_a_slide_s_segmentation_is_refused(data):
+    with pytest.raises(vl.FileFormatError, match="whole slide"):
+        vl.read_image(data / "files" / "seg_image_sm_control_labelmap.dcm")
+
+
+def test_a_name_that_two_segments_share_is_refused(scan, tmp_path):
+    dataset = pydicom.dcmread(foreign_seg(scan, {"A": scan < 300, "B": scan > 600}, tmp_path / "seg.dcm"))
+    dataset.SegmentSequence[1].SegmentLabel = "A"
+    dataset.save_as(tmp_path / "seg.dcm")
+    for choice in ({"region": "A"}, {"roi": "A"}):
+        with pytest.raises(vl.InputError, match="2 regions called"):
+            vl.extract_features(scan, tmp_path / "seg.dcm", **choice)

@@ -16,12 +16,17 @@ from voxlearn.io.limits import check_size
 from voxlearn.io.named_regions import Region, merge_regions
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import FileFormatError
+from voxlearn.runtime.messages import note
 
 
 def read_segmentation(header: Header, request: Request) -> Image:
     """The segments on the slices that they span. Empty slices are often left out of the file."""
     if header.pixels_at is None:
         raise EOFError
+    if header["TotalPixelMatrixRows"]:
+        raise FileFormatError(
+            f"{header.path.name} is the segmentation of a whole slide, which is not supported."
+        )
     frames = frames_of(header)
     request.check_frame(header.path.name, header["FrameOfReferenceUID"])
     first, step, slices = _slice_grid(frames, request.like)
@@ -33,33 +38,53 @@ def read_segmentation(header: Header, request: Request) -> Image:
     names = {
         int(item.SegmentNumber): str(item.get("SegmentLabel") or f"Segment {item.SegmentNumber}")
         for item in header["SegmentSequence"]
-        if item.SegmentNumber
     }
     if header["SegmentationType"] == "LABELMAP":
-        stored = stored_values(frames)
+        _check_places(slices, header, "the labels")
+        stored, names = _with_background_zero(stored_values(frames), names, header)
         labels = np.zeros(shape, stored.dtype)
         labels[slices] = stored
         image = place(labels, provenance=Provenance(header.path, label_names=names, cropped=True))
         regions = [Region(label, name, partial(np.equal, image.data, label)) for label, name in names.items()]
         return image if request.roi is None else merge_regions(regions, image, request)
 
+    names.pop(0, None)
     owners = np.array(
         [frame.value("SegmentIdentificationSequence", "ReferencedSegmentNumber") for frame in frames]
     )
+    half = (header["MaximumFractionalValue"] or 1) // 2
+    if half and all(stored_values([frame]).max() <= 1 for frame in frames):
+        half = 0  # a binary mask that its writer did not scale
 
     def voxels(label: int) -> NDArray[np.bool_]:
         inside = np.zeros(shape, bool)
         if len(own := np.flatnonzero(owners == label)):
-            if len(np.unique(slices[own])) < len(own):
-                raise FileFormatError(
-                    f"{header.path.name} holds several frames of {names[label]} at one place."
-                )
-            stored = stored_values([frames[index] for index in own])
-            inside[slices[own]] = stored > (header["MaximumFractionalValue"] or 1) // 2
+            _check_places(slices[own], header, names[label])
+            inside[slices[own]] = stored_values([frames[index] for index in own]) > half
         return place(inside).data
 
     regions = [Region(label, name, partial(voxels, label)) for label, name in names.items()]
     return merge_regions(regions, place(np.broadcast_to(False, shape)), request)
+
+
+def _check_places(slices: NDArray[np.intp], header: Header, what: str) -> None:
+    if len(np.unique(slices)) < len(slices):
+        raise FileFormatError(f"{header.path.name} holds several frames of {what} at one place.")
+
+
+def _with_background_zero(
+    stored: NDArray[Any], names: dict[int, str], header: Header
+) -> tuple[NDArray[Any], dict[int, str]]:
+    """A label map's background is its padding value. A segment numbered 0 changes places with it."""
+    background = header["PixelPaddingValue"] or 0
+    segments = {label or background: name for label, name in names.items() if label != background}
+    if not background:
+        return stored, segments
+    if 0 in names:
+        note(f"{names[0]} is segment 0 of {header.path.name}. It was read as label {background}.")
+    labels = np.where(stored == background, 0, stored)
+    labels[stored == 0] = background if 0 in names else 0
+    return labels, segments
 
 
 def _slice_grid(frames: list[Frame], like: Image | None) -> tuple[Frame, NDArray[Any], NDArray[np.intp]]:

@@ -12,6 +12,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.images.labels import label_array, label_dtype
 from voxlearn.io.dicom.frames import lenient, read_header
+from voxlearn.io.dicom.stacks import position_tolerance
 from voxlearn.runtime.errors import InputError, OutputError, import_extra
 
 hd = import_extra("highdicom", extra="seg", purpose="Writing DICOM SEG")
@@ -25,8 +26,17 @@ _PATIENT_FIELDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
 _STUDY_FIELDS = ("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName")
 
 
+class _Segmentation(hd.seg.Segmentation):  # type: ignore[name-defined,misc]
+    """With the patient and study fields that the standard requires. highdicom would copy all others too."""
+
+    def copy_patient_and_study_information(self, dataset: pydicom.Dataset) -> None:
+        pass
+
+    copy_specimen_information = copy_patient_and_study_information
+
+
 def write(image: Image, path: Path) -> None:
-    """Write labels under their own numbers. The file carries the scan's patient and study fields."""
+    """Write labels under their own numbers. The file names the scan's patient and study."""
     labels = _checked_labels(image)
     largest = max(1, int(labels.max()))
     binary = largest <= _MOST_BINARY_SEGMENTS
@@ -34,11 +44,15 @@ def write(image: Image, path: Path) -> None:
     frames = labels.T if image.ndim == 3 else labels[None]
     with lenient():
         sources = [_source(file) for file in image.space.dicom_files]
-        geometry = _geometry(image, len(frames)) if image.space.placed else {}
-        if geometry:
+        _complete_patient(sources[0])
+        geometry = {}
+        if image.space.placed:
+            geometry = _geometry(image, sources, frames.shape)
             _complete(sources, geometry)
+        else:  # highdicom opens no pixel size without a thickness, which a projection does not have
+            sources[0].SliceThickness = sources[0].get("SliceThickness") or 1
         try:
-            segmentation = hd.seg.Segmentation(
+            segmentation = _Segmentation(
                 sources,
                 np.ascontiguousarray(frames, label_dtype(largest)),
                 "BINARY" if binary else "LABELMAP",
@@ -58,6 +72,7 @@ def write(image: Image, path: Path) -> None:
             )
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise OutputError(f"A DICOM SEG cannot refer to this series: {error} Use .nii.gz.") from error
+        segmentation.pop("ContributingEquipmentSequence", None)  # names the hospital and its scanner
         segmentation.save_as(path)
 
 
@@ -76,12 +91,15 @@ def _source(file: Path) -> pydicom.Dataset:
     header = read_header(file) if file.exists() else None
     if header is None:
         raise OutputError(f"A DICOM SEG refers to its scan, but {file.name} is no longer there. Use .nii.gz.")
-    header.dataset.decode()
-    for keyword in _PATIENT_FIELDS + _STUDY_FIELDS:
-        header.dataset.setdefault(keyword, "")
-    if header.dataset.PatientSex not in ("M", "F", "O"):
-        header.dataset.PatientSex = None
     return header.dataset
+
+
+def _complete_patient(source: pydicom.Dataset) -> None:
+    source.decode()
+    for keyword in _PATIENT_FIELDS + _STUDY_FIELDS:
+        source.setdefault(keyword, "")
+    if source.PatientSex not in ("M", "F", "O"):
+        source.PatientSex = None
 
 
 def _complete(sources: list[pydicom.Dataset], geometry: dict[str, Any]) -> None:
@@ -103,17 +121,21 @@ def _segment(number: int, name: str | None) -> pydicom.Dataset:
     return hd.seg.SegmentDescription(number, label, _TISSUE, _TISSUE, "AUTOMATIC", algorithm)
 
 
-def _geometry(image: Image, count: int) -> dict[str, Any]:
+def _geometry(image: Image, sources: list[pydicom.Dataset], shape: tuple[int, ...]) -> dict[str, Any]:
     along, down, step, origin = (LPS_TO_RAS @ image.affine)[:3].T
     if image.ndim == 2:
         along, down = down, along
     spacing = [float(np.linalg.norm(down)), float(np.linalg.norm(along))]
     directions = np.concatenate([along / spacing[1], down / spacing[0]])
     distance = float(abs(step @ np.cross(directions[:3], directions[3:])))
-    return {
+    geometry = {
         "pixel_measures": hd.PixelMeasuresSequence(spacing, distance, distance),
         "plane_orientation": hd.PlaneOrientationSequence("PATIENT", directions.tolist()),
-        "plane_positions": [
-            hd.PlanePositionSequence("PATIENT", (origin + index * step).tolist()) for index in range(count)
-        ],
     }
+    # Given positions, highdicom searches all slices for each. So they are given only if they are new.
+    positions = origin + np.arange(shape[0])[:, None] * step
+    stated = np.array([source.get("ImagePositionPatient") or [np.nan] * 3 for source in sources], float)
+    is_same_stack = shape == (len(sources), sources[0].Rows, sources[0].Columns)
+    if not (is_same_stack and np.abs(stated - positions).max() <= position_tolerance(step)):
+        geometry["plane_positions"] = [hd.PlanePositionSequence("PATIENT", at) for at in positions.tolist()]
+    return geometry

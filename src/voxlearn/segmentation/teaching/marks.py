@@ -1,7 +1,7 @@
 """A scan with its marks: the recipe that suits it, and the samples that a classifier learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.cases.case_lists import Case
 from voxlearn.images.image import Image
-from voxlearn.images.labels import label_array
+from voxlearn.images.labels import are_one_region, label_array
 from voxlearn.images.modality import is_ct
 from voxlearn.images.padding import find_padding
 from voxlearn.images.voxels import Voxels, select_voxels
@@ -169,8 +169,8 @@ class Examples:
     """The stroke that each sample belongs to or, if `dense`, its block."""
     dense: bool
     names: dict[int, str]
-    colours: dict[int, str]
-    """What each label stood for, if the marks were a colour picture."""
+    painted: bool
+    """The marks were a colour picture."""
     profile: NDArray[np.float64]
 
 
@@ -206,9 +206,17 @@ class Sampling:
             pieces=_blocks(places) if dense else _strokes(usable, places),
             dense=dense,
             names=dict(marks.provenance.label_names),
-            colours=_colours(marks, painted),
+            painted=marks.provenance.colour,
             profile=survey.profile,
         )
+
+
+def with_shared_labels(examples: Sequence[Examples]) -> Sequence[Examples]:
+    """Outlines that some files mark with 1 and others with 255 are one class."""
+    if not are_one_region([scan.labels for scan in examples], [scan.painted for scan in examples]):
+        return examples
+    note("Each scan marks one region, but with different values. It was learnt as label 1.")
+    return [replace(scan, labels=np.minimum(scan.labels, 1)) for scan in examples]
 
 
 def _check_marks(name: str, painted: int, labels: NDArray[Any], background: bool) -> None:
@@ -255,11 +263,3 @@ def _strokes(marked: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[Any
 def _blocks(places: NDArray[np.intp]) -> NDArray[np.intp]:
     offsets = places - places.min(0)
     return offsets // (offsets.max() // _BLOCKS_ACROSS + 1) @ _BLOCKS_ACROSS ** np.arange(3)
-
-
-def _colours(marks: Image, painted: NDArray[Any]) -> dict[int, str]:
-    if not marks.provenance.colour or marks.provenance.lossy:
-        return {}
-    labels, first = np.unique(painted, return_index=True)
-    colours = marks.data.reshape(-1, 3)[first].tolist()
-    return {label: f"RGB {rgb}" for label, rgb in zip(labels.tolist(), colours, strict=True) if label}

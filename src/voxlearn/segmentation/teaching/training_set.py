@@ -15,6 +15,7 @@ from voxlearn.segmentation.teaching.marks import (
     Sampling,
     TeachingOptions,
     choose_recipe,
+    with_shared_labels,
 )
 from voxlearn.segmentation.voxel_recipe import Recipe
 
@@ -53,7 +54,8 @@ def from_cases(
 
     results = run_cases(sample, cases, "Reading cases", client)
     results.announce(if_none="No case could be used.", if_failed="was left out.")
-    used, examples = [case for case in cases if case.name in results.values], list(results.values.values())
+    used = [case for case in cases if case.name in results.values]
+    examples = with_shared_labels(list(results.values.values()))
     if used[0] is not first_case:
         first = read(used[0])
     names = [case.name for case in used]

@@ -1,0 +1,87 @@
+import numpy as np
+import PIL.Image
+import pytest
+from scipy import ndimage
+
+import voxlearn as vl
+from voxlearn.images.labels import label_array, mask_array
+from voxlearn.metrics import dice
+
+ROWS, COLUMNS = np.indices((96, 120))
+DISC = np.hypot(ROWS - 40, COLUMNS - 45) < 25
+BAR = (abs(ROWS - 49.5) < 20) & (abs(COLUMNS - 99.5) < 12)
+RED, GREEN, BROWN, WHITE = np.uint8([[255, 0, 0], [0, 255, 0], [128, 64, 0], [255, 255, 255]])
+
+
+def saved(path, pixels, scale=1, method="NEAREST"):
+    picture = PIL.Image.fromarray(np.uint8(pixels))
+    picture.resize((int(120 * scale), int(96 * scale)), PIL.Image.Resampling[method]).save(path)
+    return vl.read_image(path)
+
+
+@pytest.mark.parametrize("method", ["BILINEAR", "BICUBIC", "LANCZOS"])
+@pytest.mark.parametrize("scale", [0.5, 2, 3.3])
+@pytest.mark.parametrize(("paint", "label"), [(255, 255), (RED, 1), (BROWN, None)])
+@pytest.mark.parametrize("shape", [DISC, BAR], ids=["disc", "bar"])
+def test_a_resized_mask_is_one_region_of_the_same_size(tmp_path, method, scale, paint, label, shape):
+    mask = saved(tmp_path / "m.png", np.multiply.outer(shape, paint), scale, method)
+    labels = label_array(mask)
+    assert np.unique(labels).tolist() == [0, label or 1_128_064_000]
+    assert (labels > 0).mean() == pytest.approx(shape.mean(), rel=0.05)
+    np.testing.assert_array_equal(mask_array(mask), labels > 0)
+
+
+@pytest.mark.parametrize("order", [1, 3])
+@pytest.mark.parametrize("height", [1, 255])
+def test_a_volume_resized_in_floats(order, height):
+    volume = np.pad(np.dstack([DISC[::2, ::2]] * 8), 3) * float(height)
+    mask = vl.Image(ndimage.zoom(volume, 2, order=order, grid_mode=True, mode="nearest"))
+    assert np.unique(label_array(mask)).tolist() == [0, height]
+    assert mask_array(mask).mean() == pytest.approx(volume.mean() / height, rel=0.05)
+
+
+def test_jpeg_even_if_saved_again_as_png(tmp_path):
+    jpeg = saved(tmp_path / "m.jpg", 255 * DISC)
+    for mask in (jpeg, saved(tmp_path / "m.png", jpeg.data)):
+        assert vl.compare(mask, DISC).table["dice"].item() > 0.999
+    green = saved(tmp_path / "green.jpg", np.where(DISC[..., None], GREEN, WHITE))
+    assert dice(label_array(green) == 2, DISC) > 0.98
+
+
+@pytest.mark.parametrize("name", ["m.png", "m.jpg"])
+@pytest.mark.parametrize("paints", [(255, 100), (RED, GREEN)])
+def test_several_smoothed_labels_are_a_mask_but_no_labels(tmp_path, name, paints):
+    pixels = np.multiply.outer(DISC, paints[0]) + np.multiply.outer(BAR, paints[1])
+    mask = saved(tmp_path / name, pixels, 3.3, "BILINEAR")
+    assert mask_array(mask).mean() == pytest.approx((DISC | BAR).mean(), rel=0.05)
+    with pytest.raises(vl.InputError, match="nearest neighbour"):
+        label_array(mask)
+
+
+def test_true_labels_up_to_255_are_left_alone():
+    rng = np.random.default_rng(0)
+    strokes = np.zeros((96, 120), np.uint8)
+    strokes[5:89:6, 10:100] = np.linspace(20, 255, 14).astype(np.uint8)[:, None]
+    objects = np.kron(rng.permutation(256).reshape(16, 16), np.ones((2, 2), int))
+    nested = np.digitize(-np.hypot(ROWS - 40, COLUMNS - 45), [-30, -20, -10]) * 85
+    void_border = np.where(ndimage.binary_dilation(DISC | BAR) & ~(DISC | BAR), 255, DISC + 2 * BAR)
+    for labels in (strokes, objects, nested, void_border, rng.choice([0, 85, 170, 255], (30, 30))):
+        np.testing.assert_array_equal(label_array(vl.Image(labels)), labels)
+
+
+def test_a_colour_is_the_same_label_in_every_file(tmp_path):
+    red, green = (saved(tmp_path / f"{paint[0]}.png", DISC[..., None] * paint) for paint in (RED, GREEN))
+    both = saved(tmp_path / "both.png", DISC[..., None] * GREEN + BAR[..., None] * BROWN)
+    np.testing.assert_array_equal(label_array(both), 2 * DISC + 1_128_064_000 * BAR)
+    assert vl.compare(green, both).table["dice"].tolist() == [1, 0]
+    with pytest.warns(vl.VoxlearnWarning, match="pairing"):
+        assert vl.compare(red, green).table["dice"].tolist() == [0, 0]
+    assert vl.compare(green, DISC).table["dice"].tolist() == [1]
+
+
+def test_1_and_255_are_one_region_but_1_and_2_are_not():
+    for pair in ((DISC, 255 * DISC), (255 * DISC, DISC)):
+        assert vl.compare(*pair).table["dice"].tolist() == [1]
+        assert dice(*pair, label=1) == 1
+    assert dice(DISC, 2 * DISC, label=1) == 0
+    assert dice(DISC, 255 * DISC + BAR, label=1) == 0
