@@ -268,7 +268,7 @@ def test_many_channels_are_described_in_bounded_memory():
     model = vl.teach([vl.Image(picture)] * 100, marks, trees=5).model
     with vl.use_threads(1):
         tracemalloc.start()
-        found = vl.segment([np.tile(picture, (1, 12))] * 100, model=model)
+        found = vl.segment([vl.Image(np.tile(picture, (1, 12)))] * 100, model=model)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < found.voxels.count * len(model.recipe.features) * 4 / 2
