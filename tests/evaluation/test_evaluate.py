@@ -127,7 +127,8 @@ def test_a_column_named_patient_is_honoured_and_other_ids_are_pointed_out(two):
     copies = two.rename_axis("patient").reset_index().loc[np.arange(120).repeat(9)]
     assert width(copies)[0] == pytest.approx(width(two)[0], rel=0.15)
     assert width(copies, patient="none")[0] == pytest.approx(width(two)[0] / 3, rel=0.05)
-    assert "`patient='scan_id'`" in width(copies.rename(columns={"patient": "scan_id"}))[1]
+    with pytest.raises(vl.InputError, match="`patient='scan_id'`"):
+        width(copies.rename(columns={"patient": "scan_id"}))
 
 
 def test_separable_data_name_their_score_interval(two):

@@ -310,3 +310,50 @@ def test_telemonitoring_stops_for_its_subjects_and_then_finds_little(data):
     study = train(table, target="total_UPDRS", patient="subject#", drop="motor_UPDRS", model="linear")
     assert study.metrics["r2"].value < 0.15
     assert any("not shown to be better than chance" in warning for warning in study.warnings)
+
+
+def test_smote_makes_whole_categories():
+    seen = []
+
+    class Keeper(Spy):
+        def fit(self, x, y):
+            seen.append(x)
+            return self
+
+    train(cohort(90).assign(kind=["cyst", "mass", "scar"] * 30), balance="smote", model=Keeper(), folds=2)
+    for x in seen:
+        assert len(np.unique(x[:, -3:], axis=0)) == 3
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [(["AA", "Aa", "aa"], {}), (["AABB", "AaBb", "aabb"], {}), ("Rrx", {"text": "gene"})],
+)
+def test_categories_that_differ_in_capitals_stay_apart(tmp_path, values, options):
+    table = cohort().assign(gene=list(values) * 20)
+    table.to_csv(tmp_path / "genes.csv", index=False)
+    features = train(tmp_path / "genes.csv", **options).model.schema.features
+    assert sorted(features.categories[0]) == sorted(values)
+    assert (
+        features.matrix(vl.read_table(tmp_path / "genes.csv", **options))[:, -3:].sum(0).tolist() == [20] * 3
+    )
+
+
+def test_pyradiomics_own_table_is_learnt_from_without_its_diagnostics():
+    table = cohort().rename(columns=lambda name: name.replace("f", "original_glcm_"))
+    table["Image"] = table["patient"] + ".nrrd"
+    table["diagnostics_Image-original_Mean"] = np.arange(60) / 7
+    expected = [f"original_glcm_{number}" for number in range(4)]
+    assert train(table).model.schema.features.names == expected
+    assert vl.embed_table(table).data.preparation.columns == expected
+
+
+def test_features_without_their_settings_are_used_as_they_are_and_others_refused():
+    names = ["ih_mean", "ih_var", "ih_entropy", "stat_mean", "stat_max"]
+    table = cohort(features=5).set_axis([*names, "patient", "label"], axis=1)
+    table["image"] = table["patient"] + ".nii"
+    model = train(table.assign(age=np.arange(60) / 7)).model
+    assert model.schema.features.names == names
+    assert len(model.predict(table)) == 60
+    with pytest.raises(vl.InputError, match="not to be measured as the training images were"):
+        model.predict(table.assign(ih_mean=table["ih_mean"] + 16, ih_var=table["ih_var"] + 90))

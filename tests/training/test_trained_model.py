@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +111,15 @@ def test_unfamiliar_data_are_named(model, change, message):
         model.predict(change(patients(50, 1)))
 
 
+def test_a_kernel_that_cannot_be_compiled_is_not_blamed_on_the_file(monkeypatch):
+    def fail(*_):
+        numba.njit(lambda: 0).compile(object())
+
+    monkeypatch.setattr("voxlearn.training.trained_model._check_fit", fail)
+    with pytest.raises(TypeError, match="signature"):
+        vl.load_model(FIXTURES / "trained_steps.vxl")
+
+
 def test_absent_columns_are_named(model):
     with pytest.raises(vl.InputError, match="'age', 'stage'"):
         model.predict(patients(5, 1).drop(columns=["age", "stage"]))
@@ -140,6 +150,8 @@ def test_a_stored_model_that_is_saved_again_predicts_the_same(path, tmp_path):
         lambda content: content["outcome"].update(prior=None),
         lambda content: content["outcome"].update(prior=np.ones(3)),
         lambda content: content["outcome"].update(positive=2),
+        lambda content: content["outcome"].update(positive="yes"),
+        lambda content: content["outcome"].update(positive=1.0),
         lambda content: content["outcome"].update(threshold=None),
         lambda content: content["outcome"].update(type="colour"),
         lambda content: content.update(outcome={"type": "regression", "name": "outcome"}),

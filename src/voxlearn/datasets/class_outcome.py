@@ -68,7 +68,9 @@ class Classes(Outcome):
     """Once fitted, how common each class is."""
 
     def __post_init__(self) -> None:
-        if (len(self.labels) == 2) != (self.positive in (0, 1)):
+        if not isinstance(self.positive, int | None):
+            raise ValueError("the positive class is not given by its number")
+        if self.positive not in ((0, 1) if len(self.labels) == 2 else (None,)):
             raise ValueError("two classes, and only two, have a positive one")
         if self.threshold is not None and self.threshold < 0:
             raise ValueError("the threshold is no probability")

@@ -1,6 +1,6 @@
 """A table, checked and turned into rows to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,6 +12,7 @@ from voxlearn.algorithms.arrays import Indices
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.duplicates import duplicate_pairs, joined
 from voxlearn.datasets.feature_columns import FeatureColumns
+from voxlearn.datasets.groupings import refuse_unnamed_patients, refuse_unnamed_sites
 from voxlearn.datasets.measured_scans import MeasuredTable
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows, Pooling
@@ -66,7 +67,7 @@ class Dataset:
 
     measured: MeasuredTable
     labelled: Indices
-    """The rows that have a target. These are the samples."""
+    """The rows that have a target and features. These are the samples."""
     schema: Schema
     samples: LabelledRows
     clinical: Sequence[str]
@@ -83,6 +84,8 @@ class Dataset:
                 f"{len(table) - len(labelled):,} rows of {table_name(table)} have no '{outcome.name}', "
                 "and were left out."
             )
+        filled = schema.features.filled_rows(table, schema.features.matrix(table), labelled)
+        labelled, y = filled, y[np.isin(labelled, filled)]
         rows = schema.read(table, labelled)
         samples = LabelledRows(**vars(rows), y=y, groups=rows.patients)
         return cls(measured, labelled, schema, samples, clinical)
@@ -128,6 +131,20 @@ class Dataset:
         )
         return replace(self, samples=replace(self.samples, groups=joined(patients, pairs)))
 
+    def refuse_unnamed_groups(self, *, patients: bool, allowed: Collection[str]) -> None:
+        """Stop at a column that behaves like the patient, if `patients` are in doubt, or like the site."""
+        schema, features = self.schema, self.schema.features
+        firsts = np.unique(self.samples.patients, return_index=True)[1]
+        table, samples = self.rows.iloc[firsts], self.samples.take(firsts)
+        x = pd.DataFrame(samples.x[:, : len(features.numeric)], columns=features.numeric)
+        settled = {schema.outcome.name, schema.site, *self.measured.features}
+        if patients:
+            unsettled = [name for name in table if name not in settled]
+            refuse_unnamed_patients(table, unsettled, x, samples.y, samples.groups)
+        if not schema.site:
+            unsettled = [name for name in self.non_clinical if name not in settled and name not in allowed]
+            refuse_unnamed_sites(table, unsettled, x, samples.y)
+
     def columns_of(self, names: Sequence[str]) -> Indices:
         """The columns of the samples that come from these of the table's."""
         features = self.schema.features
@@ -143,6 +160,5 @@ class Dataset:
                 f"There are {len(self.labelled):,} rows from {self.patient_count:,} patients. "
                 "A patient's rows are never split."
             )
-        one_per_feature = np.unique(self.schema.features.sources(), return_index=True)[1]
-        if missing := np.isnan(self.samples.x)[:, one_per_feature].sum():
+        if missing := self.schema.features.gaps(self.samples.x).sum():
             note(f"{missing:,} missing values were filled with the median of each training fold.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import column_quantiles, distinct_counts
+from voxlearn.features.catalogue import feature_named
 from voxlearn.features.feature_record import feature_record
 from voxlearn.io.stored_model import Content, stored_array
 from voxlearn.metrics.class_labels import Task, class_places, encode_classes
@@ -21,6 +22,7 @@ from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import (
     as_names,
     column_roles,
+    diagnostic_columns,
     find_columns,
     id_columns,
     matching,
@@ -35,6 +37,7 @@ _SIZE_WORDS = ("volume", "area", "size", "diameter")
 _FEW_CATEGORIES = 10
 _MOST_CATEGORIES = 50
 _FALSE_ALARM = 1e-3
+_FEWEST_TO_COMPARE = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class ColumnOptions:
     drop
         Leave these columns out.
     allow
-        Use these features although they give the target away.
+        Use these features although they give the target away, or look like a site.
     """
 
     patient: str | None = None
@@ -135,6 +138,35 @@ class FeatureColumns:
             parts.append(np.where(codes[:, None] < 0, np.nan, places[:, None] == np.arange(len(categories))))
         return np.hstack(parts)
 
+    def gaps(self, x: Floats) -> NDArray[np.bool_]:
+        """Which cells of the matrix are missing, with one column for all the indicators of a text."""
+        return np.isnan(x)[:, np.unique(self.sources(), return_index=True)[1]]
+
+    def filled_rows(self, table: pd.DataFrame, x: Floats, rows: Indices) -> Indices:
+        """Those of `rows` that have features. A failed measurement leaves none, or only an age and a sex."""
+        known = np.count_nonzero(~self.gaps(x), axis=1)[rows]
+        is_empty = known <= np.median(known) / 10
+        if is_empty.all():
+            raise InputError(f"The features are empty in every row of {table_name(table)}.")
+        if is_empty.any():
+            places = listed([row_place(table, row) for row in rows[is_empty]], 10, str)
+            warn(f"Rows of {table_name(table)} whose features are empty were left out: {places}.")
+        return rows[~is_empty]
+
+    def refuse_other_settings(self, table: pd.DataFrame, x: Floats) -> None:
+        """Where no record tells how image features were measured, their values must."""
+        columns = [place for place, name in enumerate(self.numeric) if feature_named(name)]
+        _, least, greatest, _ = self.bounds[:, columns]
+        slack = 1e-5 * np.maximum(np.abs(least), np.abs(greatest))  # a spreadsheet rounds
+        outside = (x[:, columns] < least - slack) | (x[:, columns] > greatest + slack)
+        shifted = np.flatnonzero(self._shifted_columns(outside) & (outside.mean(0) > 0.75))
+        if len(x) >= _FEWEST_TO_COMPARE and len(shifted) > max(len(columns) / 20, 1):
+            raise InputError(
+                f"{table_name(table)} seems not to be measured as the training images were: in most rows, "
+                f"{listed([self.numeric[columns[place]] for place in shifted], 3)} lie outside all that the "
+                "model learnt from. Measure both with the same settings, and keep the tables as written."
+            )
+
     def check(self, table: pd.DataFrame, x: Floats, used: Indices) -> None:
         """Warn where the `used` columns of new rows are missing, or unlike anything that was trained on."""
         missing = np.isnan(x[:, used])
@@ -201,11 +233,10 @@ def choose_features(
     if named := [name for name in (*options.features, *options.columns) if name in {*ids, *taken}]:
         raise InputError(f"{listed(named)} cannot be a feature: it is an id, the site or the target.")
     clinical = matching(table, options.columns, "`columns=`")
-    base = (
-        matching(table, options.features, "`features=`")
-        or measured
-        or _all_but_site(table, unusable, clinical)
-    )
+    base = matching(table, options.features, "`features=`") or measured or list(table.columns)
+    if diagnostics := diagnostic_columns(table):
+        note(f"PyRadiomics' {len(diagnostics)} columns of diagnostics are no features, and were left out.")
+        unusable.update(diagnostics)
     names = [name for name in dict.fromkeys([*base, *clinical]) if name not in unusable and name not in ids]
     varying = _varying(table[names])
     if constant := [name for name in names if name not in varying]:
@@ -230,17 +261,6 @@ def size_column(table: pd.DataFrame, name: str | None) -> str:
                 note(f"A patient's largest lesion is the one with the highest '{found}'.")
                 return found
     raise InputError("`per_patient='largest'` needs each lesion's size. Name its column with `size=`.")
-
-
-def _all_but_site(table: pd.DataFrame, unusable: Collection[str], clinical: Collection[str]) -> list[str]:
-    """A model that may read the site learns how common the target is there, which holds nowhere else."""
-    sites = [name for name in table if name.casefold() == "site" and name not in {*unusable, *clinical}]
-    for name in sites:
-        note(
-            f"'{name}' is not a feature. Hold out each site with `site={name!r}`, "
-            f"or use it with `columns={name!r}`."
-        )
-    return [name for name in table if name not in sites]
 
 
 def _varying(table: pd.DataFrame) -> set[str]:

@@ -3,6 +3,7 @@
 The settings that make a cohort's scans comparable are chosen from the scans alone: no label is looked at.
 """
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.arrays import Indices
 from voxlearn.cases.case_lists import Case, is_case_list, read_cases
 from voxlearn.cases.runner import Executor, as_runner, run_cases
 from voxlearn.features.catalogue import VERSION, feature_named
@@ -30,6 +32,8 @@ from voxlearn.tables.origin import table_name, with_origin
 _CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
 _SHAPE_AND_MARGIN = ("morph_", "margin_")
 _IN_SCANNER_UNITS = ("morph_integ_int", "margin_rim_mean", "margin_rim_difference")
+_PYRADIOMICS = re.compile(r"diagnostics_Versions_|original_(shape|shape2D|firstorder|gl[a-z]+|ngtdm)_")
+_FEWEST_MEASURED = 5  # fewer, such as a volume, are notes in a list that is still to be measured
 _SAMPLED_VOXELS = 50_000
 _CALIBRATED = ("CT", "PT", "PET")
 _WITHOUT_UNIT = {"MR": "MR", "MRI": "MR", "US": "ultrasound", "ULTRASOUND": "ultrasound"}
@@ -57,6 +61,19 @@ class MeasuredTable:
     measuring: Measuring | None = None
     failures: Mapping[str, str] = field(default_factory=dict)
     """Why each case that has no rows could not be measured."""
+    case_rows: Sequence[int] | None = None
+    """If images were measured, the position in the case list that each row comes from."""
+    index: pd.Index | None = None
+    """Each row's label in the user's DataFrame."""
+
+    def tied_to(self, index: pd.Index | None) -> Self:
+        """With the index that the table had before it was read and measured."""
+        if index is not None and self.case_rows is not None:
+            index = index.take(self.case_rows)
+        return replace(self, index=index)
+
+    def labels_of(self, rows: Indices) -> pd.Index | None:
+        return None if self.index is None else self.index[rows]
 
     def scanner_bound(self) -> list[str]:
         """The features of texture and intensity, which change with a scanner's gain and resolution."""
@@ -108,7 +125,7 @@ def measure_for_training(
     """Measure a case list. A table that was measured before, or that names no images, stays as it is."""
     settings, record = settings or DEFAULTS, feature_record(table)
     cases = read_cases(table) if is_case_list(table) else []
-    if cases and not record and _needs_measuring(table, cases):
+    if cases and not record and not _holds_features(table):
         spacing = None
         if not as_scanned:
             settings, spacing = _comparable_settings(cases, settings, reading, client)
@@ -160,20 +177,17 @@ def measure_like(
     return measured
 
 
-def _needs_measuring(table: pd.DataFrame, cases: list[Case]) -> bool:
-    """A table that `features` wrote loses its settings when another program saves it under a new name."""
-    if not _feature_columns(table):
+def _holds_features(table: pd.DataFrame) -> bool:
+    """Whether a case list was measured already: by PyRadiomics, or by `features` and then saved by Excel."""
+    if any(map(_PYRADIOMICS.match, table.columns)):
         return True
-    is_listed_once = len({(*case.paths, case.series, case.roi) for case in cases}) == len(cases)
-    again = is_listed_once and all(path.exists() for case in cases for path in case.paths)
-    outcome = "They were used as they are, so the model predicts from such tables and not from images."
-    if again:
-        outcome = "The images were measured again. To use the columns instead, name them with `features=`."
-    warn(
-        f"{table_name(table)} holds features, but not the settings that they were measured with. {outcome} "
-        "Labels from another table can be added with `join=`."
+    if len(_feature_columns(table)) < _FEWEST_MEASURED:
+        return False
+    note(
+        f"{table_name(table)} holds features, but not the settings that they were measured with. They are "
+        "used as they are, so the model predicts from such tables and not from images."
     )
-    return again
+    return True
 
 
 def _feature_columns(table: pd.DataFrame) -> list[str]:
@@ -199,7 +213,7 @@ def _measure(
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
     frame = with_origin(frame, table, found.frame)
     measuring = replace(measuring, usual_spacing=measuring.usual_spacing or found.record.usual_spacing)
-    return MeasuredTable(frame, found.record.columns, measuring, found.failures)
+    return MeasuredTable(frame, found.record.columns, measuring, found.failures, found.case_rows)
 
 
 def _check_settings(table: pd.DataFrame, used: FeatureSettings, needed: FeatureSettings) -> None:

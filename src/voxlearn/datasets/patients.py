@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.metrics.class_labels import class_key
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.tables.columns import find_column, id_columns, is_person_name, person_columns, require_column
 from voxlearn.tables.origin import row_place, table_name
@@ -76,8 +75,10 @@ def find_patients(
     return None
 
 
-def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> PatientColumn | None:
-    """For evaluation, which splits nothing: an id that repeats is used if it is plainly a patient's."""
+def guess_patients(
+    table: pd.DataFrame, patient: str | None, target: str, others: list[str]
+) -> PatientColumn | None:
+    """For evaluation: an id that repeats is used if it is plainly a patient's, and is otherwise an error."""
     if patient is not None:
         return None if patient == "none" else PatientColumn(require_column(table, patient, "`patient=`"))
     ids = [name for name in id_columns(table) if name != target]
@@ -90,11 +91,8 @@ def guess_patients(table: pd.DataFrame, patient: str | None, target: str) -> Pat
         same = f"'{found.name}', up to its last part," if found.by_stem else f"'{found.name}'"
         note(f"Rows with the same {same} count as one patient. `patient=` names another column, or none.")
         return found
-    if repeating:
-        warn(
-            f"The ids in {listed(repeating)} repeat. If a patient has several rows, the intervals are too "
-            f"narrow: add `patient={repeating[0]!r}`. If not, add `patient='none'`."
-        )
+    if not any(map(is_person_name, ids)):
+        _refuse_repeats(table, [name for name in repeating if name not in others])
     return None
 
 
@@ -132,8 +130,8 @@ def _refuse_repeats(table: pd.DataFrame, candidates: list[str]) -> None:
         if distinct < table[name].count() and (distinct > 1 or name in person_columns(table)):
             raise InputError(
                 f"{table_name(table)}, column {name!r} looks like an id, and repeats: {distinct:,} values in "
-                f"{len(table):,} rows. Rows of one patient on both sides of a split would inflate the "
-                f"estimate. Add `patient={name!r}` if it names the patients, "
+                f"{len(table):,} rows. Taken as unrelated, the rows of one patient would flatter the "
+                f"result. Add `patient={name!r}` if it names the patients, "
                 "or `patient='none'` if the rows are unrelated."
             )
 

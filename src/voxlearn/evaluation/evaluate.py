@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.groupings import refuse_unnamed_patients, site_columns
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
 from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, metric_label
@@ -16,6 +17,7 @@ from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, rea
 from voxlearn.evaluation.shift import Shift, check_shift
 from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
 from voxlearn.io.spreadsheets.formats import TableLike
+from voxlearn.io.spreadsheets.table_files import input_index, with_target
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.class_labels import Task
@@ -25,7 +27,16 @@ from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.columns import Names, as_names, find_columns, id_columns, matching, require_column
+from voxlearn.tables.columns import (
+    Names,
+    as_names,
+    diagnostic_columns,
+    find_columns,
+    id_columns,
+    is_person_name,
+    matching,
+    require_column,
+)
 from voxlearn.tables.origin import table_name
 
 _FEW_PATIENTS = 20
@@ -38,7 +49,7 @@ _NOT_A_FEATURE = re.compile(
 def evaluate(
     table: TableLike,
     *,
-    target: str,
+    target: "str | pd.Series",
     score: Names = None,
     prediction: str | None = None,
     positive: str | None = None,
@@ -59,7 +70,7 @@ def evaluate(
     table
         One row per case, with the truth and the model's output.
     target
-        The column of true classes or quantities.
+        The column of true classes or quantities. In Python also the values themselves.
     score
         Columns that rise with the positive class; several are compared. For more classes, one for each.
         By default `probability_<class>`, or `score`.
@@ -104,7 +115,7 @@ def evaluate(
     0.75
     """
     check_count("seed", seed, 0)
-    table = tables.table(table)
+    table, target = with_target(tables.table(table), target, input_index(table, tables))
     if reference is not None:
         reference = tables.second_table(reference)
     columns = OutputColumns.find(table, target, as_names(score), prediction)
@@ -112,9 +123,11 @@ def evaluate(
         raise InputError(f"Name the model's output in {table_name(table)} with `score=` or `prediction=`.")
     if rule.is_given and prediction is None and columns.scores:
         columns = replace(columns, prediction=None)
-    patients = guess_patients(table, patient, columns.target)
-    patient = patients.name if patients else None
     groups = _named_columns(table, by, "`by=`")
+    explained = [columns.target, *columns.outputs, *groups, *site_columns(table, [])]
+    patients = guess_patients(table, patient, columns.target, explained)
+    are_patients_known = patient or patients or any(map(is_person_name, id_columns(table)))
+    patient = patients.name if patients else None
     described = _features(table, features, [columns.target, *columns.outputs, patient])
     settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
     result = Evaluation(
@@ -129,6 +142,8 @@ def evaluate(
     kept = complete_rows(table, columns)
     predictions, scores = read_predictions(table, columns, kept, task, positive)
     predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
+    if not are_patients_known:
+        _refuse_unnamed_patients(table[kept], explained, predictions)
     predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
     _remark_on(predictions, metrics)
@@ -150,10 +165,17 @@ def _named_columns(table: pd.DataFrame, names: Names, option: str) -> list[str]:
     return [require_column(table, name, option) for name in matching(table, names, option)]
 
 
+def _refuse_unnamed_patients(table: pd.DataFrame, explained: list[str], cases: Predictions[Any]) -> None:
+    """An interval is too narrow if rows that share a value also share their truth or the model's output."""
+    outputs = pd.DataFrame(cases.prediction if cases.scores is None else cases.scores)
+    others = [name for name in table if name not in explained and not _NOT_A_FEATURE.fullmatch(name)]
+    refuse_unnamed_patients(table, others, outputs, cases.truth, np.arange(len(table)))
+
+
 def _features(table: pd.DataFrame, names: Names, used: list[str | None]) -> pd.DataFrame:
     if names is not None:
         return table[[] if as_names(names) == ["none"] else _named_columns(table, names, "`features=`")]
-    taken = {*used, *id_columns(table)}
+    taken = {*used, *id_columns(table), *diagnostic_columns(table)}
     return table[[name for name in table.columns if name not in taken and not _NOT_A_FEATURE.fullmatch(name)]]
 
 

@@ -33,6 +33,7 @@ from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.tables.origin import with_index
 
 _MOST_COMPARED = 20_000  # the silhouette visits every pair
 
@@ -139,12 +140,13 @@ class Clustering(Result):
         table = pd.DataFrame({"cluster": self.labels})
         if self.grouping.roles is not None:
             table["role"] = pd.Series(self.grouping.roles, np.flatnonzero(self.data.usable))
-        return beside_ids(self.data.ids, table)
+        return with_index(beside_ids(self.data.ids, table), self.data.index)
 
     @property
     def probabilities(self) -> pd.DataFrame:
         """A mixture's `probability_<cluster>` for each row. Other methods have no such columns."""
-        return pd.DataFrame(probability_columns(self.grouping.rule, self.data.points, self.data.usable))
+        columns = probability_columns(self.grouping.rule, self.data.points, self.data.usable)
+        return pd.DataFrame(columns, self.data.index)
 
     @property
     def mixture(self) -> Mixture | None:

@@ -15,9 +15,10 @@ from voxlearn.exploration.column_choice import beside_ids, output_ids
 from voxlearn.exploration.point_scaling import PointScaling
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_files import as_table, input_index
 from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.runtime.checks import check_choice
+from voxlearn.tables.origin import with_index
 
 Rule = NearestAnchor | CoreReach | Mixture
 
@@ -51,14 +52,18 @@ class ClusteringModel(Model):
         A mixture adds `probability_<cluster>`. A model of dissimilarities needs a column for each object
         that was clustered.
         """
-        rows = self.measure(as_table(table)).table
+        return with_index(*self.predict_measured(self.measure(as_table(table)).tied_to(input_index(table))))
+
+    def predict_measured(self, measured: MeasuredTable) -> tuple[pd.DataFrame, pd.Index | None]:
+        """The predictions, and the labels of the input's rows that they are for."""
+        rows = measured.table
         points, usable = self.preparation.read(rows)
         rule, clusters = self.rule, np.zeros(len(rows), np.int64)
         if usable.any():
             found = rule.labels(points.T) if isinstance(rule, Mixture) else rule.place(points)
             clusters[usable] = found + 1
         placed = pd.DataFrame({"prediction": clusters, **probability_columns(rule, points, usable)})
-        return beside_ids(output_ids(rows, self.preparation.columns), placed)
+        return beside_ids(output_ids(rows, self.preparation.columns), placed), measured.index
 
     def anonymised(self) -> Self:
         """Without the names of the objects, if it was made from dissimilarities."""

@@ -87,6 +87,8 @@ def feature_columns(
         excluded += [found] if found else matching(table, [str(name)], "`exclude=`")
     if selection.columns:
         columns = matching(table, list(map(str, selection.columns)), "`columns=`")
+        if selection.columns == ("*",):
+            columns = column_roles(table, exclude=excluded).numeric
     elif record := feature_record(table):
         columns = list(record.columns)
         note(f"Only the {len(columns):,} measured features were used. To choose others, use `columns=`.")
@@ -130,13 +132,17 @@ def mostly_present(values: Floats, columns: list[str], name: str) -> tuple[Float
     return values[:, kept], names[kept].tolist()
 
 
-def warn_of_mistaken_shape(values: Floats, table: pd.DataFrame) -> None:
+def check_shape(values: Floats, table: pd.DataFrame, selection: ColumnChoice) -> None:
+    """Unless its columns were chosen, refuse a table that is a matrix of distances."""
+    if selection.columns:
+        return
     count, width = values.shape
-    if count == width > 2 and not values.diagonal().any() and np.allclose(values, values.T, atol=0):
-        warn(
-            f"{table_name(table)} looks like a matrix of dissimilarities. If it is one, add `distances=True`."
+    if count == width > 2 and not values.diagonal().any() and np.allclose(values, values.T, 0.01, 0):
+        raise InputError(
+            f"{table_name(table)} looks like a matrix of dissimilarities. If it is one, add "
+            "`distances=True`. If its columns are measurements, add `columns='*'`."
         )
-    elif count <= 3 and width >= 10 * count:
+    if count <= 3 and width >= 10 * count:
         warn(
             f"{table_name(table)} has {count} rows of {width:,} numbers. "
             "If its columns are the cases, add `transpose=True`."

@@ -21,6 +21,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import serial_blas
+from voxlearn.tables.origin import with_index
 
 EmbeddingMethod = Literal["pca", "mds", "isomap"]
 
@@ -174,7 +175,8 @@ class Embedding(Result):
         """The id columns and `component_1`, `component_2`, ..., which are empty for a row without values."""
         coordinates = np.full((len(self.data.ids), self.reduction.coordinates.shape[1]), np.nan)
         coordinates[self.data.usable] = self.reduction.coordinates
-        return beside_ids(self.data.ids, pd.DataFrame(coordinates, columns=self._names))
+        table = beside_ids(self.data.ids, pd.DataFrame(coordinates, columns=self._names))
+        return with_index(table, self.data.index)
 
     @property
     def loadings(self) -> pd.DataFrame | None:

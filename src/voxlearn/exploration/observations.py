@@ -17,11 +17,11 @@ from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_f
 from voxlearn.exploration.column_choice import (
     MOST_OUTCOMES,
     ColumnChoice,
+    check_shape,
     feature_columns,
     label_column,
     mostly_present,
     output_ids,
-    warn_of_mistaken_shape,
 )
 from voxlearn.exploration.point_scaling import PointScaling, fill_gaps
 from voxlearn.exploration.scaling_choice import choose_scaling, offsets_and_scales
@@ -29,6 +29,7 @@ from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.matrices import Dissimilarities
+from voxlearn.io.spreadsheets.table_files import input_index
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
@@ -59,6 +60,8 @@ class Observations:
     measuring: Measuring | None = None
     failures: Mapping[str, str] = field(default_factory=dict)
     """Why each case of a case list that has no row could not be measured."""
+    index: pd.Index | None = None
+    """Each row's label in the user's DataFrame."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -101,7 +104,7 @@ class Observations:
         labels = self.labels
         if labels is not None and labels.name in self.ids and self.has_classes:
             labels = pd.Series(self.classes()[0] + 1, name=labels.name).where(labels.notna())
-        return replace(self, ids=ids, labels=labels)
+        return replace(self, ids=ids, labels=labels, index=None)
 
     def settings(self) -> dict[str, Any]:
         label = None if self.labels is None else self.labels.name
@@ -120,13 +123,17 @@ def observe(
     if selection.metric == "precomputed":
         raise InputError("For a matrix of dissimilarities, give `distances=True` instead of a metric.")
     check_choice("metric", selection.metric, METRICS)
+    index = input_index(source, tables)
     if selection.distances or isinstance(source, Dissimilarities):
-        return _from_matrix(tables.matrix(source), selection)
+        data = _from_matrix(tables.matrix(source), selection)
+        if index is None or len(index) != len(data):  # a triangle may lack its first row
+            return data
+        return replace(data, index=index)
     table = tables.table(source)
     measured = MeasuredTable(table)
     if feature_record(table) or _asks_to_be_measured(table, selection):
         measured = measure_for_training(table, None, selection.as_scanned, reading, client)
-    return _from_table(measured, selection, wanted_columns)
+    return _from_table(measured.tied_to(index), selection, wanted_columns)
 
 
 def _asks_to_be_measured(table: pd.DataFrame, selection: ColumnChoice) -> bool:
@@ -150,7 +157,7 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
             f"{table_name(table)} has one row of numbers. If its columns are the cases, add `transpose=True`."
         )
     note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
-    warn_of_mistaken_shape(values, table)
+    check_shape(values, table, selection)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
     preparation = PointScaling(
         columns, medians, *offsets_and_scales(values, scale, selection.range), scale == "softmax"
@@ -168,6 +175,7 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
         labels=labels,
         measuring=measured.measuring,
         failures=measured.failures,
+        index=measured.index,
     )
 
 

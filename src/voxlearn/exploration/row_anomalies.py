@@ -11,12 +11,12 @@ from voxlearn.cases.case_lists import is_case_list
 from voxlearn.exploration.point_scaling import fill_gaps
 from voxlearn.images.region_table import size_and_place
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_files import as_table, input_index
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row
 from voxlearn.tables.columns import column_roles, numeric_matrix, row_ids
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import table_name, with_index
 
 _FOR_SCANS = " For its scans, name a folder as the output, or in Python call vl.run_cohort."
 
@@ -37,17 +37,21 @@ class RowAnomalies(Result):
     ids: pd.DataFrame
     verdicts: pd.DataFrame
     columns: list[str]
+    index: pd.Index | None = None
 
     @property
     def table(self) -> pd.DataFrame:
+        return with_index(self._beside_ids(), self.index)
+
+    def _beside_ids(self) -> pd.DataFrame:
         return pd.concat([self.ids, self.verdicts], axis=1)
 
     def rows(self) -> list[Row]:
-        return self.table.to_dict("records")
+        return self._beside_ids().to_dict("records")
 
     def findings(self) -> list[Row]:
         """The anomalous rows, from the highest score down."""
-        found = self.table[self.verdicts["anomaly"].fillna(0).to_numpy(bool)].drop(columns="anomaly")
+        found = self._beside_ids()[self.verdicts["anomaly"].fillna(0).to_numpy(bool)].drop(columns="anomaly")
         found = found.sort_values("score", ascending=False, kind="stable")
         return found.astype(object).where(found.notna(), None).to_dict("records")
 
@@ -98,5 +102,6 @@ def row_anomalies(source: TableLike, threshold: float, seed: int) -> RowAnomalie
         ids=row_ids(table),
         verdicts=verdicts.reindex(range(len(table))),
         columns=columns.tolist(),
+        index=input_index(source),
         settings={"threshold": threshold, "seed": seed},
     )

@@ -109,11 +109,14 @@ def measure_features(
     if is_table(source):
         if mask is not None or reference_mask is not None:
             raise InputError("A case list names its own masks, in the columns mask and reference_mask.")
-        from voxlearn.io.spreadsheets.table_files import as_table
+        from voxlearn.io.spreadsheets.table_files import as_table, input_index
 
         table = as_table(source)
         cases = case_files(table, settings, second_mask)
-        return measure_cases(table, cases, CaseJob(settings, reading, outlines), client)
+        found = measure_cases(table, cases, CaseJob(settings, reading, outlines), client)
+        if (index := input_index(source)) is None:
+            return found
+        return replace(found, index=index.take(found.case_rows))
     images = reading.scan(source)
     scan = Scan(images, mask, reference_mask, settings, reading)
     measured = measure_readings(scan, second_mask, outlines)
@@ -182,6 +185,7 @@ def measure_cases(
         frame=frame,
         record=record,
         row_names=[{"case": case.name} | names for case, measured in done for names in measured[0].names],
+        case_rows=[case.row for case, measured in done for _ in measured[0].names],
         failures=results.failures,
         reliability=reliability([measured for _, measured in done], work.outlines),
         settings=work.settings.stated(),

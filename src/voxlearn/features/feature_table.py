@@ -19,6 +19,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row
+from voxlearn.tables.origin import with_index
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +53,10 @@ class Features(Result):
     images: Sequence[Image] = ()
     """The scan, if there is only one."""
     mask: Image | None = None
+    case_rows: Sequence[int] = ()
+    """For each row, the position of its case in the case list."""
+    index: "pd.Index | None" = None
+    """For each row, its case's label in a DataFrame of cases."""
 
     @classmethod
     def from_table(cls, table: "pd.DataFrame") -> Self:
@@ -66,7 +71,7 @@ class Features(Result):
 
     @property
     def table(self) -> "pd.DataFrame":
-        return self.frame
+        return with_index(self.frame, self.index)
 
     @property
     def icc(self) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """What a kind of model provides in order to be saved and loaded."""
 
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -78,11 +79,17 @@ def open_model(path: PathLike, kinds: Sequence[type[AnyModel]], *, otherwise: st
         return by_name[kind].from_content(content)
     except FileFormatError:
         raise
-    except KeyError as error:
-        raise FileFormatError(f"{path} is damaged: {error} is missing. Copy or train it again.") from error
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        fault = str(error).rstrip(".")
+        if _is_from_compiler(error):
+            raise
+        fault = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise FileFormatError(f"{path} is damaged: {fault}. Copy or train it again.") from error
+
+
+def _is_from_compiler(error: Exception) -> bool:
+    """Checking a model runs kernels. If one cannot be compiled or loaded, the file is not to blame."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__", "").startswith("numba.") for frame, _ in frames)
 
 
 def stored_array(value: Any, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:

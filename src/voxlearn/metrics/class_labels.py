@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note
+from voxlearn.tables.spelling import is_genotype
 
 Task = Literal["classes", "regression"]
 
@@ -28,20 +29,23 @@ def encode_classes(*columns: ArrayLike) -> tuple[tuple[str, ...], list[NDArray[n
     """The sorted names of the classes in `columns`, and each column as indices into them; -1 is missing.
 
     Labels that differ only in case or spaces are one class, under its commonest spelling. So are 1, 1.0
-    and true.
+    and true. Capitals do count in genotypes such as `Aa`, and in a column of pandas' type `category`.
 
     >>> encode_classes(["Benign", "benign ", None, "benign", "cyst"])
     (('benign', 'cyst'), [array([ 0,  0, -1,  0,  1])])
     """
     factors = [_factorise(column) for column in columns]
+    key_of = class_key
+    if any(_capitals_count(column, texts) for column, (texts, _) in zip(columns, factors, strict=True)):
+        key_of = _key_with_capitals
     spellings: dict[Key, Counter[str]] = {}
     for texts, codes in factors:
         for text, count in zip(texts, np.bincount(codes[codes >= 0]).tolist(), strict=True):
             if text.strip():
-                spellings.setdefault(class_key(text), Counter())[text] += count
+                spellings.setdefault(key_of(text), Counter())[text] += count
     indices = {key: index for index, key in enumerate(sorted(spellings))}
     names = tuple(_commonest(spellings[key]) for key in indices)
-    lookups = (np.array([*(indices.get(class_key(text), -1) for text in texts), -1]) for texts, _ in factors)
+    lookups = (np.array([*(indices.get(key_of(text), -1) for text in texts), -1]) for texts, _ in factors)
     return names, [lookup[codes] for lookup, (_, codes) in zip(lookups, factors, strict=True)]
 
 
@@ -58,7 +62,9 @@ def class_key(label: object) -> Key:
 def class_places(names: Sequence[object], among: Sequence[object]) -> NDArray[np.intp]:
     """The index in `among` of each of `names`, however it is spelt there, or -1."""
     places = {class_key(label): place for place, label in enumerate(among)}
-    return np.array([places.get(class_key(name), -1) for name in names], np.intp)
+    exact = {_key_with_capitals(label): place for place, label in enumerate(among)}
+    found = [exact.get(_key_with_capitals(name), places.get(class_key(name), -1)) for name in names]
+    return np.array(found, np.intp)
 
 
 def positive_class(names: Sequence[str], positive: object = None) -> int:
@@ -93,6 +99,17 @@ def holds_quantities(values: ArrayLike) -> bool:
     mostly_single = len(distinct) > max(5, len(numbers) / 3)
     many = len(distinct) > _MOST_NUMBERED_CLASSES or mostly_single
     return len(distinct) > 2 and bool(many or (distinct != np.rint(distinct)).any())
+
+
+def _key_with_capitals(label: object) -> Key:
+    number, text = class_key(label)
+    return number, text and "".join(str(label).split())
+
+
+def _capitals_count(column: ArrayLike, texts: list[str]) -> bool:
+    if str(getattr(column, "dtype", "")) != "category":
+        texts = list(filter(is_genotype, texts))
+    return len(set(map(class_key, texts))) < len(set(map(_key_with_capitals, texts)))
 
 
 def _factorise(column: ArrayLike) -> tuple[list[str], NDArray[np.intp]]:

@@ -55,8 +55,8 @@ class Roles:
 
 
 def column_roles(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> Roles:
-    """Sort the columns, less `exclude`, by role. A word in a column of numbers is an error."""
-    skipped, ids = set(exclude), set(id_columns(table))
+    """Sort the columns by role, less `exclude` and diagnostics. A word in a column of numbers is an error."""
+    skipped, ids = {*exclude, *diagnostic_columns(table)}, set(id_columns(table))
     roles = Roles([], [], [])
     for name, dtype in table.dtypes.items():
         if name in skipped:
@@ -69,6 +69,11 @@ def column_roles(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> 
             refuse_non_numeric(table, name)
             (roles.numeric if _is_numbers_as_text(table, name) else roles.text).append(name)
     return roles
+
+
+def diagnostic_columns(table: pd.DataFrame) -> list[str]:
+    """PyRadiomics' account of its run: versions, hashes, and the size and brightness of the whole scan."""
+    return [name for name in table.columns if name.startswith(("diagnostics_", "general_info_"))]
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:
@@ -192,25 +197,27 @@ def _folded(name: object) -> str:
 @lru_cache(maxsize=2**16)
 def is_id_name(name: str) -> bool:
     """Whether a column is named like an id: `ID`, `PatientID`, `subject#`, `Name`, a saved pandas index."""
-    return _ID_NAME.fullmatch(_words(name)) is not None
+    return _ID_NAME.fullmatch(name_words(name)) is not None
 
 
 def is_person_name(name: str) -> bool:
     """Whether a column is named like the id of a patient."""
-    return _PERSON_NAME.fullmatch(_words(name)) is not None
+    return _PERSON_NAME.fullmatch(name_words(name)) is not None
 
 
 def is_id_column(table: pd.DataFrame, name: str) -> bool:
     """Judge by name and content. Numbers with a word among them must be ruled out first."""
     if is_id_name(name):
-        return not _is_measured(table[name]) and not (_words(name) == "case" and _is_yes_or_no(table[name]))
+        is_outcome = name_words(name) == "case" and _is_yes_or_no(table[name])
+        return not (is_outcome or _is_measured(table[name]))
     column = table[name]
     if column.dtype.kind == "O":
         return _tells_rows_apart(column.dropna().astype(str))
     return column.dtype.kind in "iu" and name == table.columns[0] and _counts_rows(table)
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
+    """A name as words in lower case: `PatientID` is "patient id"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no ")
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 

@@ -52,6 +52,18 @@ def row_place(table: "pd.DataFrame", position: int) -> str:
     return f"data row {position + 1}"
 
 
+def with_index(result: "pd.DataFrame", index: "pd.Index | None") -> "pd.DataFrame":
+    """A result under its input's index, so that pandas assigns each value to the row that it is for.
+
+    Ids that came from the index go back there: pandas refuses a name that is both a level and a column.
+    """
+    if index is None:
+        return result
+    levels = [name for name in index.names if name in result.columns]
+    repeated = [name for name in levels if result[name].tolist() == index.get_level_values(name).tolist()]
+    return result.drop(columns=repeated).set_axis(index)
+
+
 def with_origin(table: "pd.DataFrame", *sources: "pd.DataFrame") -> "pd.DataFrame":
     """The table with the file and the record of the last source that has them. Without sources, with none."""
     table = table.copy(deep=False)

@@ -41,6 +41,11 @@ def is_word(cell: str | None) -> bool:
     return cell is not None and not _NUMBER.fullmatch(cell) and not MISSING_NUMBER.fullmatch(cell)
 
 
+def is_genotype(cell: str) -> bool:
+    """Whether a cell is pairs of one letter, as `Aa` and `AaBb` are, whose capitals carry the meaning."""
+    return re.fullmatch(r"(?i)(?:([a-z])[/|]?\1 ?)+", cell) is not None
+
+
 def holds_numbers(cells: Sequence[str | None]) -> bool:
     """Whether there are more numbers than words."""
     others = list(filterfalse(_NUMBER.fullmatch, filter(None, cells)))

@@ -55,7 +55,7 @@ def score_holdout(
 ) -> Holdout:
     """Evaluate the model on the hold-out set, and compare that set's features with the training set's."""
     features = model.schema.features
-    outputs = model.outputs(holdout.table)[holdout.labelled]
+    outputs = model.outputs(holdout.table.iloc[holdout.labelled])
     cases = ScoredCases.from_outputs(holdout, outputs, np.zeros(len(outputs), np.intp), [model.outcome])
     predictions = cases.predictions()
     with gather_messages(private=True) as messages:

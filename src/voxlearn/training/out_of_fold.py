@@ -18,7 +18,7 @@ from voxlearn.metrics.intervals import Estimate
 from voxlearn.metrics.roc import roc_auc
 from voxlearn.runtime.threads import blocks
 from voxlearn.tables.columns import id_columns
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import table_name, with_index
 from voxlearn.training.outer_folds import Design, Fold
 
 
@@ -89,7 +89,8 @@ class ScoredCases:
         name = f"true_{outcome.name}" if outcome.name in (*predicted, *leading) else outcome.name
         columns = {**leading, name: outcome.written(self.truth), **predicted}
         ids = self.dataset.ids().drop(columns=list(columns), errors="ignore")
-        return pd.concat([ids, pd.DataFrame(columns)], axis=1)
+        index = self.dataset.measured.labels_of(self.dataset.labelled[self.rows])
+        return with_index(pd.concat([ids, pd.DataFrame(columns)], axis=1), index)
 
 
 class Validation:
@@ -142,7 +143,7 @@ class Validation:
         tables = [
             cases.table(repeat=number, fold=cases.folds + 1) for number, cases in enumerate(self.repeats, 1)
         ]
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat(tables, ignore_index=self.dataset.measured.index is None)
 
     def _averaged(self, repeats: Sequence[Metrics]) -> Metrics:
         ranges = self.dataset.outcome.metric_ranges

@@ -112,7 +112,7 @@ class Fold:
 
 def plan_folds(dataset: Dataset, options: ValidationOptions, seed: int) -> Design:
     """The splits, once each is known to leave enough to learn from."""
-    samples, outcome, site = dataset.samples, dataset.outcome, dataset.schema.site
+    samples, outcome, site = dataset.samples, dataset.outcome, options.site
     if site:
         design = _by_site(dataset, site)
     elif options.folds == "loo":

@@ -12,13 +12,14 @@ from voxlearn.datasets.class_outcome import Classes
 from voxlearn.exploration.clustering_model import ClusteringModel
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
+from voxlearn.io.spreadsheets.table_files import input_index
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.io.stored_model import Model, open_model
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import table_name, with_index
 from voxlearn.training.trained_model import TrainedModel
 
 _TABLE_MODELS: list[type[Model]] = [TrainedModel, ClusteringModel]
@@ -32,7 +33,7 @@ class Prediction(Result):
     Attributes
     ----------
     table
-        The id columns, `prediction`, and any `probability_<class>`.
+        The id columns, `prediction`, and any `probability_<class>`, under a DataFrame's own index.
     failures
         Why each case that could not be measured was left out.
     """
@@ -40,13 +41,14 @@ class Prediction(Result):
     kind = "prediction"
 
     predictions: pd.DataFrame
+    index: pd.Index | None
     is_quantity: bool
     failures: Mapping[str, str]
     source: str
 
     @property
     def table(self) -> pd.DataFrame:
-        return self.predictions
+        return with_index(self.predictions, self.index)
 
     def rows(self) -> list[Row]:
         return self.predictions.astype(object).where(self.predictions.notna(), None).to_dict("records")
@@ -120,8 +122,10 @@ def predict(
         }
         if outcome.positive_label:
             note(f"{outcome.positive_label!r} is predicted from a probability of {outcome.threshold:.3g} up.")
+    predictions, index = model.predict_measured(measured.tied_to(input_index(table, tables)))
     return Prediction(
-        predictions=model.predict(rows),
+        predictions=predictions,
+        index=index,
         is_quantity=is_quantity,
         failures=failures,
         source=table_name(rows),

@@ -9,6 +9,7 @@ import numpy as np
 import sklearn
 
 from voxlearn.algorithms.arrays import Floats, Indices
+from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.class_outcome import balanced_weights
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.fold_steps import (
@@ -210,6 +211,22 @@ def _balanced(x: Floats, classes: Indices, balance: str, seed: int) -> tuple[Flo
                 "because the rarest class has so few rows inside the training folds."
             )
         if neighbours:
-            return SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(x, classes)
+            grown, classes = SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(x, classes)
+            return _with_whole_categories(grown, classes, len(x)), classes
     sampler = RandomUnderSampler if balance == "under" else RandomOverSampler
     return sampler(random_state=seed).fit_resample(x, classes)
+
+
+def _with_whole_categories(x: Floats, classes: Indices, real_count: int) -> Floats:
+    """Give each made-up row the categories of the nearest real row of its class, instead of a blend."""
+    from sklearn.metrics import pairwise_distances_argmin
+
+    indicators = np.flatnonzero(distinct_counts(x[:real_count]) <= 3)  # no, yes, and a median for the gaps
+    if not indicators.size:
+        return x
+    for code in np.unique(classes[real_count:]):
+        real = np.flatnonzero(classes[:real_count] == code)
+        made = real_count + np.flatnonzero(classes[real_count:] == code)
+        nearest = real[pairwise_distances_argmin(x[made], x[real])]
+        x[np.ix_(made, indicators)] = x[np.ix_(nearest, indicators)]
+    return x

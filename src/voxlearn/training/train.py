@@ -9,10 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.groupings import site_columns
 from voxlearn.datasets.measured_scans import MeasuredTable, measure_for_training, measure_like
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.outcome_types import find_outcome
@@ -22,13 +24,14 @@ from voxlearn.datasets.target_leakage import check_target_leakage
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
+from voxlearn.io.spreadsheets.table_files import input_index, with_target
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.columns import as_names, matching, require_column
+from voxlearn.tables.columns import as_names, find_columns, matching, require_column
 from voxlearn.tables.origin import table_name
 from voxlearn.training.holdout import check_unshared, score_holdout
 from voxlearn.training.importance import importance_rows, stability
@@ -43,7 +46,7 @@ from voxlearn.training.trained_model import TrainedModel
 def train(
     table: TableLike,
     *,
-    target: str,
+    target: "str | pd.Series",
     test: "TableLike | None" = None,
     as_scanned: bool = False,
     seed: int = 0,
@@ -65,7 +68,7 @@ def train(
     table
         A table of features, or a case list whose images and masks are measured first.
     target
-        The column to predict: classes or a quantity.
+        The column to predict: classes or a quantity. In Python also the values themselves.
     test
         A hold-out table or case list, scored once with the final model.
     as_scanned
@@ -107,7 +110,8 @@ def train(
     >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
     """
     check_count("`seed=`", seed, 0)
-    table = tables.table(table)
+    index, test_index = input_index(table, tables), input_index(test, tables)
+    table, target = with_target(tables.table(table), target, index)
     if test is not None:
         test = tables.table(test)
     outcome = find_outcome(table, target, column_options.positive, column_options.task)
@@ -116,38 +120,58 @@ def train(
         validation = replace(validation, site=require_column(table, validation.site, "`site=`"))
     site = as_names(validation.site)
     subgroups = matching(table, [*site, *validation.by], "`by=`")
-    patients = find_patients(table, column_options.patient, outcome.name, [*site, *column_options.drop])
-    matching(table, column_options.columns, "`columns=`")  # a misspelling should not wait for the images
+    sites = _sites(table, outcome, column_options, site)
+    patients = find_patients(table, column_options.patient, outcome.name, [*sites, *column_options.drop])
 
     measured = MeasuredTable(table)
     if not column_options.finds_features_in(table):
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
-    dataset = _dataset(measured, outcome, patients or by_image(measured.table), column_options, validation)
+    dataset = _dataset(measured.tied_to(index), outcome, patients, sites, column_options, validation)
     design = plan_folds(dataset, validation, seed)
     dataset.note_repeats_and_gaps()
-    check_target_leakage(dataset, allowed=matching(dataset.table, column_options.allow, "`allow=`"))
+    allowed = matching(dataset.table, column_options.allow, "`allow=`")
+    dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
+    check_target_leakage(dataset, allowed)
     if test is None:
         return _cross_validate(dataset, design, space, subgroups, seed, client)
 
     new = measure_like(test, measured.measuring, dataset.schema.features.names, reading, client)
-    holdout = Dataset.of(new, dataset.schema)
+    holdout = Dataset.of(new.tied_to(test_index), dataset.schema)
     check_unshared(dataset, holdout, duplicates=not validation.split_duplicates)
     study = _cross_validate(dataset, design, space, subgroups, seed, client)
     scored = score_holdout(study.model, dataset, holdout, subgroups, seed)
     return replace(study, holdout=scored, failures={**study.failures, **new.failures})
 
 
+def _sites(table: pd.DataFrame, outcome: Outcome, options: ColumnOptions, given: list[str]) -> list[str]:
+    """The site's column, then any others that hold sites too.
+
+    None is a feature: a model would learn how common the target is there, which holds nowhere else.
+    """
+    wanted = [*options.features, *options.allow, *options.drop, *as_names(options.patient)]
+    used = [*given, outcome.name, *matching(table, options.columns, "`columns=`")]
+    found = site_columns(table, [*used, *filter(None, find_columns(table, wanted))])
+    for name in found:
+        note(
+            f"'{name}' is taken as the site, so it is not a feature. Hold out each site with "
+            f"`site={name!r}`, or use it with `columns={name!r}`."
+        )
+    return [*given, *found]
+
+
 def _dataset(
     measured: MeasuredTable,
     outcome: Outcome,
     patients: PatientColumn | None,
+    sites: list[str],
     column_options: ColumnOptions,
     validation: ValidationOptions,
 ) -> Dataset:
-    site, pooling = validation.site, validation.per_patient
+    site, pooling = next(iter(sites), None), validation.per_patient
+    patients = patients or by_image(measured.table)
     if pooling and not patients:
         raise InputError("`per_patient=` needs to know the patients. Name their column with `patient=`.")
-    taken = [name for name in (outcome.name, patients and patients.name, site) if name]
+    taken = [name for name in (outcome.name, patients and patients.name, *sites) if name]
     if len(set(taken)) < len(taken):
         raise InputError("The target, the patient and the site must be different columns.")
     features, clinical = choose_features(

@@ -16,15 +16,16 @@ from voxlearn.datasets.outcome import Calibration, Outcome
 from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.datasets.patients import PatientColumn, by_image
+from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
-from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.io.spreadsheets.table_files import as_table, input_index
 from voxlearn.io.stored_model import Content, Model, stored_array
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Row
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.tables.origin import table_name
+from voxlearn.tables.origin import table_name, with_index
 from voxlearn.training.predictors import (
     Linear,
     Neighbours,
@@ -125,17 +126,30 @@ class TrainedModel(Model):
     ) -> pd.DataFrame:
         """The id columns, `prediction`, and `probability_<class>` for each class.
 
-        Columns are matched by name. A case list's images are measured as the training images were, and a
-        case that cannot be is left out with a warning. A model trained per patient gives one row for each.
+        Columns are matched by name, and a DataFrame's index is kept. A case list's images are measured as the
+        training images were. A case that cannot be, or a row without features, is left out with a warning.
+        A model trained per patient gives one row for each.
         """
-        table, schema = self.measure(table, reading=reading, client=client).table, self.schema
+        measured = self.measure(table, reading=reading, client=client).tied_to(input_index(table))
+        return with_index(*self.predict_measured(measured))
+
+    def predict_measured(self, measured: MeasuredTable) -> tuple[pd.DataFrame, pd.Index | None]:
+        """The predictions, and the labels of the input's rows that they are for."""
+        table, schema = measured.table, self.schema
+        rows = schema.features.filled_rows(table, schema.features.matrix(table), np.arange(len(table)))
+        table = table.iloc[rows]
         if schema.pooling and not (schema.patient and schema.patient.name in table):
             note(f"{table_name(table)} does not name its patients, so each case is taken as one.")
             schema = replace(schema, patient=by_image(table))
         outputs = self.outputs(table)
         if schema.pooling and schema.patient:
-            outputs = self.outcome.pool(schema.read(table), schema.pooling, outputs)
-        return schema.ids(table).assign(**self.outcome.columns(self.outcome.decide(outputs), outputs))
+            lesions = schema.read(table)
+            outputs = self.outcome.pool(lesions, schema.pooling, outputs)
+            ids, rows = schema.ids(table), rows[lesions.top_rows(lesions.sizes)]
+        else:
+            ids = schema.ids(measured.table).iloc[rows].reset_index(drop=True)
+        columns = self.outcome.columns(self.outcome.decide(outputs), outputs)
+        return ids.assign(**columns), measured.labels_of(rows)
 
     def measure(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
@@ -152,6 +166,8 @@ class TrainedModel(Model):
         used = np.unique(
             np.concatenate([kept_columns(member.steps, rows.x.shape[1]) for member in self.members])
         )
+        if not (self.measuring and feature_record(table)):
+            self.schema.features.refuse_other_settings(table, rows.x)
         self.schema.features.check(table, rows.x, used)
         return Ensemble(self.members, self.outcome).outputs(rows)
 

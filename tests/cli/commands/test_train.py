@@ -226,16 +226,17 @@ def test_pictures_without_a_pixel_size_get_the_training_median_by_any_route(comm
     assert "names no masks" in command("predict", "model.vxl", new, "-o", "out.csv").err
 
 
-def test_features_that_lost_their_settings_are_not_silently_measured_again(command):
-    command("features", write_cases("old", 18, 0), "-o", "old/features.csv")
+def test_features_that_lost_their_settings_are_used_as_they_are(command):
+    command("features", write_cases("old", 18, 0), "-o", "old/features.csv", "--bin-count", "8")
     table = pd.read_csv("old/features.csv")
     table.to_csv("old/saved.csv", index=False)
-    assert "measured again" in train(command, "old/saved.csv").json["warnings"][0]
+    before, after = (train(command, name).json for name in ("old/features.csv", "old/saved.csv"))
+    assert after["metrics"]["brier"]["value"] == pytest.approx(before["metrics"]["brier"]["value"])
     pd.concat([table, table.assign(region=2)]).to_csv("old/regions.csv", index=False)
     table.assign(image="gone/" + table["image"]).to_csv("old/moved.csv", index=False)
     for name, rows in (("old/regions.csv", 36), ("old/moved.csv", 18)):
         found = train(command, name).json
-        assert "used as they are" in found["warnings"][0]
+        assert any("used as they are" in note for note in found["notes"])
         assert (found["rows"], "note" in found["features"]) == (rows, False)
 
 

@@ -28,6 +28,7 @@ from voxlearn.tables.spelling import (
     THOUSANDS_GAP,
     WITH_COMMA,
     WITH_POINT,
+    is_genotype,
     is_number,
     is_word,
     marks_shown,
@@ -205,7 +206,7 @@ def _unified(file: str, name: str, cells: NDArray[Any]) -> NDArray[Any]:
         plain = unicodedata.normalize("NFKC", spelling).translate(_TYPOGRAPHY)
         folded = " ".join(plain.casefold().removesuffix(".").split())
         is_worded = _WORDS.fullmatch(spelling) and (len(folded) > 2 or folded == "no")
-        if is_worded and usual.setdefault(folded, spelling) != spelling:
+        if is_worded and not is_genotype(spelling) and usual.setdefault(folded, spelling) != spelling:
             changes[spelling] = usual[folded]
     if not changes or len(counts) == counts.total():
         return cells

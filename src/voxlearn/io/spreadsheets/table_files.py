@@ -76,6 +76,33 @@ def as_table(source: TableLike, hints: Hints | None = None) -> pd.DataFrame:
     return table
 
 
+def input_index(source: object, hints: Hints | None = None) -> pd.Index | None:
+    """The index that `as_table` replaces, for `with_index`. Files and arrays have none."""
+    if isinstance(source, pd.DataFrame | pd.Series) and not (hints and hints.transpose):
+        return source.index
+    return None
+
+
+def with_target(table: pd.DataFrame, target: Any, index: pd.Index | None) -> tuple[pd.DataFrame, str]:
+    """The table and its target's name, where `target` is a name or the values. A Series goes by `index`."""
+    if isinstance(target, str) or np.ndim(target) == 0:
+        return table, str(target)
+    if np.ndim(target) > 1:
+        raise InputError("`target=` is a column's name, or one value for each row.")
+    if isinstance(target, pd.Series) and index is not None and not target.index.equals(index):
+        if not (target.index.is_unique and index.isin(target.index).all()):
+            raise InputError(
+                "The index of `target=` does not match the table's. If their rows are in the same order, "
+                "give its `.to_numpy()`."
+            )
+        target = target.reindex(index)
+    if len(target) != len(table):
+        raise InputError(f"`target=` has {len(target):,} values, and the table has {len(table):,} rows.")
+    values = pd.Series(target).set_axis(table.index)
+    name = "target" if values.name is None else str(values.name)
+    return table.assign(**{name: values}), name
+
+
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Write .csv, .tsv (gzipped or not), .xlsx or .parquet. No text in it can become a formula.
 
@@ -271,6 +298,8 @@ def _without_index(table: pd.DataFrame) -> pd.DataFrame:
     """Drop an index that only counts rows or repeats a column, and make any other a column."""
     levels = table.index.names
     if levels == [None] and table.index.dtype.kind not in "iu":
+        if "id" in table.columns and table["id"].tolist() == table.index.tolist():
+            return table.reset_index(drop=True)
         levels = ["index" if "id" in table.columns else "id"]
     is_new = any(level is not None and level not in table.columns for level in levels)
     return table.rename_axis(levels).reset_index(drop=not is_new, allow_duplicates=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Union
 
 from voxlearn.io.spreadsheets.formats import Hints, TableLike, is_workbook
 from voxlearn.runtime.errors import InputError
@@ -27,13 +27,13 @@ class TableReading(Hints):
         The joined workbook's sheet, if the first table needs `sheet=` for itself.
     """
 
-    join: Path | None = None
+    join: Union[Path, "pd.DataFrame", None] = None
     on: str | None = None
     join_sheet: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.on or self.join_sheet) and not self.join:
+        if (self.on or self.join_sheet) and self.join is None:
             raise InputError("`on=` and `join_sheet=` describe a second table. Name it with `join=`.")
 
     def table(self, source: TableLike) -> "pd.DataFrame":
@@ -69,4 +69,6 @@ class TableReading(Hints):
         from voxlearn.io.spreadsheets.table_files import as_table
         from voxlearn.tables.joins import join_tables
 
-        return join_tables(table, as_table(self.join, hints), self.on) if self.join else table
+        if self.join is None:
+            return table
+        return join_tables(table, as_table(self.join, hints), self.on)
