@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 
+import nibabel
 import numpy as np
 import pandas as pd
 import PIL.Image
@@ -10,6 +11,7 @@ import tifffile
 
 import voxlearn as vl
 from voxlearn.batch import cohorts as cases_module
+from voxlearn.cases.output_folders import holding
 
 KMEANS = ("--method", "kmeans")
 
@@ -49,7 +51,7 @@ def test_a_second_run_does_only_what_is_missing_or_changed(command, study, tmp_p
     assert counts(command, *line) == (0, 6, 0)
 
     (tmp_path / "out/s1.nii.gz").unlink()
-    (tmp_path / "out/s2.nii.gz").write_bytes(first["s2.nii.gz"][:-9])
+    (tmp_path / "out/.voxlearn/segment/s2.json").unlink()
     (tmp_path / "out/.voxlearn/segment/s3.json").write_text("{")
     (tmp_path / "out/.0123abcd.s4.nii.gz").write_bytes(b"half")
     assert counts(command, *line) == (3, 3, 0)
@@ -61,6 +63,73 @@ def test_a_second_run_does_only_what_is_missing_or_changed(command, study, tmp_p
     assert counts(command, *line) == (1, 5, 0)
     assert counts(command, *line, "--classes", "2") == (6, 0, 0)
     assert counts(command, "segment", study / "cases.csv", "-o", "other", *KMEANS) == (6, 0, 0)
+
+
+def test_corrected_labels_are_kept_and_still_listed(command, study, tmp_path):
+    line, labels = ("segment", study / "cases.csv", "-o", "out", *KMEANS), tmp_path / "out/s1.nii.gz"
+    command(*line)
+    first = labels.read_bytes()
+    shutil.copy(study / "s1_truth.nii.gz", labels)
+    for more in ((), ("--classes", "2")):
+        outcome = command(*line, *more)
+        assert (outcome.status, labels.read_bytes()) == (0, (study / "s1_truth.nii.gz").read_bytes())
+        assert "s1.nii.gz" in outcome.err
+        row = pd.read_csv("out/results.csv").iloc[1]
+        assert (row["labels"], np.isnan(row["volume_ml"])) == ("s1.nii.gz", True)
+    assert command(*line, "--overwrite").status == 0
+    assert labels.read_bytes() == first
+
+
+def test_the_files_of_another_job_or_person_are_kept(command, study, tmp_path, contents):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/s1.nii.gz").write_text("an expert's")
+    outcome = command("segment", study / "cases.csv", "-o", "out", *KMEANS)
+    assert (outcome.status, (tmp_path / "out/s1.nii.gz").read_text()) == (1, "an expert's")
+    assert "s1.nii.gz is not on record" in outcome.err
+    assert pd.read_csv("out/results.csv")["labels"].isna().tolist() == [0, 1, 0, 0, 0, 0]
+    before = contents(tmp_path / "out")
+    assert command("denoise", study / "cases.csv", "-o", "out").status == 2
+    assert contents(tmp_path / "out") == before
+    (tmp_path / "out/results.csv").write_text("with my notes")
+    assert "--overwrite" in command("segment", study / "cases.csv", "-o", "out", *KMEANS).err
+    assert (tmp_path / "out/results.csv").read_text() == "with my notes"
+
+
+def test_a_folder_serves_one_run_at_a_time(command, study, tmp_path):
+    line = ("segment", study / "cases.csv", "-o", "out", *KMEANS)
+    with holding([tmp_path / "out"]):
+        assert "Another run is writing" in command(*line).err
+    assert command(*line).status == 0
+
+
+def test_a_changed_nibabel_mask_is_noticed(study, tmp_path, phantom):
+    volumes = []
+    for radius in (0.9, 0.6):
+        vl.write_image(
+            vl.read_image(study / "s0.nii.gz").with_data(phantom(radius=radius)[1] > 0), study / "m.nii.gz"
+        )
+        mask = nibabel.load(study / "m.nii.gz")
+        cohort = vl.run_cohort("segment", study / "cases.csv", tmp_path / "out", mask=mask, method="kmeans")
+        volumes.append(cohort.table["volume_ml"][0])
+        assert volumes[-1] == pytest.approx(np.count_nonzero(mask.dataobj) * 0.008)
+
+
+@pytest.mark.parametrize(
+    ("column", "is_used"), [("MaskPath", True), ("roi", True), ("outline", False), ("seg", False)]
+)
+def test_a_column_of_images_is_used_or_stops_the_run(command, study, column, is_used):
+    (study / "few.csv").write_text(f"id,image,{column}\ns0.nii.gz,s0.nii.gz,s0_truth.nii.gz\n")
+    outcome = command("segment", study / "few.csv", "-o", "out", *KMEANS)
+    assert outcome.status == (0 if is_used else 2)
+    assert (f"{column!r} was taken as `mask`" if is_used else f"unused_{column}") in outcome.err
+
+
+def test_images_in_a_list_get_a_clear_error(study, tmp_path):
+    cases = pd.DataFrame({"image": pd.Series([nibabel.load(study / "s0.nii.gz")], dtype=object)})
+    with pytest.raises(vl.InputError, match="names files, but this one holds a Nifti1Image"):
+        vl.run_cohort("denoise", cases, tmp_path / "out")
+    with pytest.raises(vl.InputError, match="names files"):
+        vl.extract_features(cases)
 
 
 def test_a_change_that_keeps_size_and_time_is_noticed(command, tmp_path, phantom):
@@ -269,6 +338,7 @@ def test_the_users_other_files_are_not_replaced(command, study, tmp_path, conten
     (study / "few.csv").write_text(table)
     before = contents(tmp_path)
     assert command("segment", study / "few.csv", *KMEANS, *arguments).status == 2
+    (study / ".voxlearn/lock").unlink(missing_ok=True)
     assert contents(tmp_path) == before
 
 

@@ -122,7 +122,7 @@ def test_a_case_that_kills_its_workers_fails_alone(scheduler):
 
 
 def test_new_workers_listen_on_loopback_only_and_share_the_threads():
-    pytest.importorskip("distributed")
+    distributed = pytest.importorskip("distributed")
     with vl.use_threads(4), cluster.local_cluster(2) as client:
         assert list(run_tasks(lambda _: thread_count(), [0], "", client)) == [2]
         processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
@@ -130,6 +130,17 @@ def test_new_workers_listen_on_loopback_only_and_share_the_threads():
             port for process in processes for port in process.net_connections() if port.status == "LISTEN"
         ]
         assert {port.laddr.ip for port in ports} == {"127.0.0.1"}
+        addresses = [client.scheduler.address, *client.nthreads()]
+        assert all(address.startswith("tls://") for address in addresses)
+        stranger = distributed.Security.temporary()
+        with pytest.raises((OSError, distributed.comm.core.FatalCommClosedError)):
+            distributed.Client(addresses[0], security=stranger, timeout=1, set_as_default=False)
+
+
+def test_a_scheduler_without_voxlearn_is_a_short_error(scheduler, monkeypatch):
+    monkeypatch.setattr("voxlearn.cases.runner.find_spec", {}.get)
+    with pytest.raises(ClusterError, match="scheduler runs without voxlearn"):
+        list(run_tasks(abs, [1], "", scheduler.client))
 
 
 def test_a_lost_scheduler_is_a_short_error(monkeypatch):

@@ -81,8 +81,8 @@ def test_a_picture_needs_a_spacing_if_others_have_one(saved, tmp_path):
 
 
 def test_a_missing_column_is_named(saved):
-    with pytest.raises(vl.InputError, match=r"no column 'mask'.*'masks'"):
-        read_cases(saved("image,masks\na.png,m.png\n"), require=["mask"])
+    with pytest.raises(vl.InputError, match=r"no column 'mask'.*'maks'"):
+        read_cases(saved("image,maks\na.png,m.png\n"), require=["mask"])
 
 
 def test_case_lists_are_told_from_feature_tables(saved, tmp_path, data):

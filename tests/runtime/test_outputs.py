@@ -49,3 +49,25 @@ def test_a_zarr_output_holds_no_input_or_other_output(tmp_path):
         with pytest.raises(OutputError, match="would be lost when"):
             check_outputs(outputs, inputs)
     check_outputs([inner], [store])
+
+
+@pytest.mark.parametrize(
+    ("source", "header", "part"),
+    [
+        ("dicom", None, "dicom/other series/b1.dcm"),
+        ("a.nhdr", "data file: voxels.nrrd", "voxels.nrrd"),
+        ("a.mhd", "ElementDataFile = LIST 2D\nz1.tif\nz2.tif", "z2.tif"),
+        ("a.mhd", "ElementDataFile = z%03d.png 1 9 1", "z004.png"),
+        ("a.hdr", "", "a.mat"),
+        ("bids", None, "bids/participants.tsv"),
+    ],
+)
+def test_an_input_stands_for_all_that_is_read_with_it(tmp_path, source, header, part):
+    (tmp_path / part).parent.mkdir(parents=True, exist_ok=True)
+    for name in (part, "earlier.png"):
+        (tmp_path / name).touch()
+    if header is not None:
+        (tmp_path / source).write_text(header)
+    check_outputs([tmp_path / "earlier.png"], [tmp_path / source])
+    with pytest.raises(OutputError, match="is an input"):
+        check_outputs([tmp_path / part], [tmp_path / source])

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,26 +12,29 @@ import pandas as pd
 
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, files_in
 from voxlearn.batch.one_scan import run_scan
-from voxlearn.cases.case_lists import Case, column_paths
+from voxlearn.cases.case_lists import Case, column_paths, refuse_unused_images
 from voxlearn.cases.checkpoints import RECORDS, Checkpoint
 from voxlearn.cases.cohort_summary import Cohort, find_outliers
-from voxlearn.cases.runner import Client, Runner, run_cases
+from voxlearn.cases.output_folders import CHANGED, WAY_OUT, FolderWriter, holding
+from voxlearn.cases.runner import Client, Runner, run_cases, run_tasks
 from voxlearn.io.image_files import ending
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.io.spreadsheets.table_files import write_table
 from voxlearn.runtime.errors import OutputError
-from voxlearn.runtime.messages import note
+from voxlearn.runtime.formatting import listed as in_words
+from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.runtime.options import option_groups
-from voxlearn.runtime.outputs import PathLike, check_outputs, file_identity, remove_unfinished, replacing
+from voxlearn.runtime.outputs import PathLike, check_outputs, remove_unfinished
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import find_column
 from voxlearn.tables.origin import table_name, table_path
 
 MOST_THUMBNAILS = 1000
 _MOST_OUTLIERS_SHOWN = 200
+_MOST_NAMED = 20
+_MEMORY_TO_CHECK = 1e7
 _RESULTS = "results.csv"
 _EARLIER_RESULTS = "results.earlier.csv"  # so that the last run's neither passes for this run's nor is lost
-_CLAIMS = Path(RECORDS, "outputs.txt")
 
 
 def run_list(
@@ -43,6 +45,7 @@ def run_list(
     *,
     file_format: str | None,
     by_chunk: bool,
+    overwrite: bool,
     client: Client | None,
     also_read: Iterable[PathLike | None],
 ) -> Cohort:
@@ -50,27 +53,34 @@ def run_list(
     listed, options = _read_list(job, given, table)
     folders = targets if job.fills_folder else {}
     cases = [_work_order(job, options, case, folders, file_format) for case in listed]
+    if not given.get("columns"):  # whoever chooses two columns means to pass the others by
+        refuse_unused_images(table, cases)
     inputs = [*also_read, table_path(table), *files_in(options)]
-    inputs += [path for case in listed for path in case.paths]
-    main, checkpoint = targets.get(job.outputs[0]), None
+    inputs += [path for case in listed for path in (*case.paths, *files_in(case.columns))]
+    writer = FolderWriter(job.name, overwrite)
+    run = partial(_run, job, options, by_chunk, writer, table_name(table))
+    main = targets.get(job.outputs[0])
     if main and folders:
-        study = [path for case in listed for path in files_in(case.columns)]
-        _prepare_folders(folders, cases, inputs, study)
-        checkpoint = Checkpoint(main / RECORDS)
+        results, earlier = main / _RESULTS, main / _EARLIER_RESULTS
+        _check_folders(folders, cases, [results, earlier], inputs)
+        writer.check([results, earlier])
+        with holding(folders.values()):
+            if results.exists():
+                writer.move(results, earlier)
+            cohort = run(cases, Runner(client, Checkpoint(main / RECORDS)))
+            with writer.writing([results]) as drafts:
+                write_table(_results_table(job, cohort, listed, cases), drafts[results])
+            writer.remove(earlier)
+            written = [path.name for case in cases for path in case.outputs.values()]
+            for folder in set(folders.values()):
+                remove_unfinished(folder, written)
     elif main:
         job.outputs[0].check(main)
         check_outputs([main], inputs)
-        checkpoint = Checkpoint.beside(main)
-
-    cohort = _run(job, options, by_chunk, cases, Runner(client, checkpoint), table_name(table))
-    if main and folders:
-        write_table(_results_table(job, cohort, listed, cases), main / _RESULTS)
-        (main / _EARLIER_RESULTS).unlink(missing_ok=True)
-        written = [path.name for case in cases for path in case.outputs.values()]
-        for folder in set(folders.values()):
-            remove_unfinished(folder, [_RESULTS, *written])
-    elif main:
+        cohort = run(cases, Runner(client, Checkpoint.beside(main)))
         write_table(pd.DataFrame(cohort.scores), main)
+    else:
+        cohort = run(cases, Runner(client))
     if by_class := next((name for name in cohort.columns if name.rpartition("_")[2].isdigit()), None):
         note(f"Columns such as {by_class} measure one class, whose label ends the name.")
     if "misfit" in cohort.columns:
@@ -125,53 +135,63 @@ def _work_order(
     return replace(case.bare(), images=images, mask=None, labels=None, inputs=inputs, outputs=outputs)
 
 
-def _prepare_folders(
+def _check_folders(
     folders: Mapping[Output, Path],
     cases: Sequence[Case],
+    tables: list[Path],
     inputs: Sequence[PathLike | None],
-    study: list[Path],
 ) -> None:
-    """Refuse outputs that cannot be written or would replace the user's files, and set old results aside."""
+    """Refuse outputs that cannot be written or would replace an input."""
     for output, folder in folders.items():
-        if folder.is_file() or ending(folder) or is_table(folder):
+        if folder.is_file() or ending(folder) or (is_table(folder) and not folder.is_dir()):
             raise OutputError(
                 f"With a case list, outputs are folders that get a file for each case, and {folder.name} "
                 "names a file. For another format, add `file_format=`."
             )
         for case in cases:
             output.check(case.outputs[output.name])
-    main = next(iter(folders.values()))
-    outputs = [main / _RESULTS, main / _EARLIER_RESULTS]
-    outputs += [path for case in cases for path in case.outputs.values()]
-    check_outputs(outputs, inputs)
-    _claim(outputs, [*study, *(Path(path) for path in inputs if path)])
-    if (main / _RESULTS).exists():
-        (main / _RESULTS).replace(main / _EARLIER_RESULTS)
+    check_outputs([*tables, *(path for case in cases for path in case.outputs.values())], inputs)
 
 
-def _claim(outputs: Sequence[Path], study: Iterable[Path]) -> None:
-    """Record the outputs' names. In a folder with files of the `study`, only recorded ones are replaced."""
-    homes = {file_identity(folder) for folder in {path.parent for path in study}}
-    by_folder = defaultdict(set)
-    for path in outputs:
-        by_folder[path.parent].add(path.name)
-    for folder, names in by_folder.items():
-        record = folder / _CLAIMS
-        earlier = set(record.read_text("utf-8", "replace").splitlines() if record.is_file() else ())
-        taken = [name for name in names - earlier if (folder / name).exists()]
-        if taken and file_identity(folder) in homes:
-            raise OutputError(
-                f"{folder / min(taken)} would be lost: it lies among the study's own files, and no earlier "
-                "run is known to have written it. Choose another folder for the output."
-            )
-        names |= earlier
-    for folder, names in by_folder.items():
-        with replacing(folder / _CLAIMS) as temporary:
-            temporary.write_text("\n".join(sorted(names)), "utf-8")
+def _kept_files(writer: FolderWriter, case: Case) -> dict[Path, str]:
+    """The case's outputs that must not be replaced, each with the reason."""
+    return {path: obstacle for path in case.outputs.values() if (obstacle := writer.obstacle(path))}
+
+
+def _sort_out(
+    writer: FolderWriter, cases: Sequence[Case], runner: Runner
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The cases whose outputs somebody corrected, and those with another's file in the way, each with why."""
+    present = [case for case in cases if any(map(os.path.lexists, case.outputs.values()))]
+    found = run_tasks(
+        partial(_kept_files, writer), present, "Checking outputs", runner, memory=_MEMORY_TO_CHECK
+    )
+    corrected, blocked = {}, {}
+    for case, kept in zip(present, found, strict=True):
+        facts = " ".join(f"{path.name} {obstacle}, and was kept." for path, obstacle in kept.items())
+        if set(kept.values()) == {CHANGED}:
+            corrected[case.name] = facts
+        elif kept:
+            blocked[case.name] = f"{facts} {WAY_OUT}"
+    if corrected:
+        names = [path.name for case in present if case.name in corrected for path in case.outputs.values()]
+        shown = in_words(names, _MOST_NAMED, private_name)
+        warn(
+            f"The outputs of {len(corrected):,} case(s) were changed since they were written. They "
+            f"were kept and not measured: {shown}. To write them anew, delete "
+            "them or add `overwrite=True`."
+        )
+    return corrected, blocked
 
 
 def _run(
-    job: Job, options: Options, by_chunk: bool, cases: Sequence[Case], runner: Runner, source: str
+    job: Job,
+    options: Options,
+    by_chunk: bool,
+    writer: FolderWriter,
+    source: str,
+    cases: Sequence[Case],
+    runner: Runner,
 ) -> Cohort:
     """Do the cases, keeping little of each, since there may be very many."""
     arrivals = count()
@@ -181,13 +201,19 @@ def _run(
         thumbnail = summary.thumbnail if next(arrivals) < MOST_THUMBNAILS else ""
         return CaseSummary(measures, thumbnail, summary.scores)
 
-    work = partial(_summarise, job, options, by_chunk)
+    work = partial(_summarise, job, options, by_chunk, writer)
     run = partial(run_cases, work, description=job.name.capitalize(), client=runner, restore=_restored)
-    results = run(cases, shrink=shrink)
+    corrected, blocked = _sort_out(writer, cases, runner)
+    results = run(
+        [case for case in cases if case.name not in corrected and case.name not in blocked], shrink=shrink
+    )
     for case in cases:
         if case.name in results.failures and any(path.exists() for path in case.outputs.values()):
             results.failures[case.name] += " Its files in the output folder are from an earlier run."
-    results.announce(if_none=f"No case of {source} could be done.", if_failed="failed:")
+    results.failures |= blocked
+    results.announce(
+        if_none=None if corrected else f"No case of {source} could be done.", if_failed="failed:"
+    )
     summaries = results.values
     measures = {name: summary.measures for name, summary in summaries.items()}
     outliers = find_outliers(measures)
@@ -202,14 +228,17 @@ def _run(
         failures=results.failures,
         case_warnings={name: made.warnings for name, made in results.messages.items() if made.warnings},
         resumed=results.resumed,
+        kept=corrected,
         thumbnails={name: summary.thumbnail for name, summary in summaries.items() if summary.thumbnail},
         scores=[{"case": name, **row} for name, summary in summaries.items() for row in summary.scores],
         settings=_plain_settings(job, options),
     )
 
 
-def _summarise(job: Job, options: Options, by_chunk: bool, case: Case) -> CaseSummary:
-    return job.summarise(run_scan(job, options, by_chunk, case))
+def _summarise(job: Job, options: Options, by_chunk: bool, writer: FolderWriter, case: Case) -> CaseSummary:
+    with writer.writing(case.outputs.values()) as drafts:
+        outputs = {name: drafts[path] for name, path in case.outputs.items()}
+        return job.summarise(run_scan(job, options, by_chunk, replace(case, outputs=outputs)))
 
 
 def _restored(record: Row) -> CaseSummary:
@@ -250,7 +279,7 @@ def _results_table(job: Job, cohort: Cohort, listed: Sequence[Case], done: Seque
                 row[f"input_{name}" if name in blank else name] = cell
         row |= blank | cohort.measures.get(case.name, {})
         row["outlier"] = cohort.flag(case.name)
-        row["warnings"] = " ".join(cohort.case_warnings.get(case.name, ()))
+        row["warnings"] = cohort.kept.get(case.name) or " ".join(cohort.case_warnings.get(case.name, ()))
         row["failure"] = cohort.failures.get(case.name, "")
         rows.append({name: str(cell) if isinstance(cell, Path) else cell for name, cell in row.items()})
     return pd.DataFrame(rows)

@@ -175,7 +175,7 @@ class Job:
             source = options.get(name)
             if isinstance(source, str | os.PathLike):
                 located[name] = "none" if os.fspath(source) == "none" else Path(source).absolute()
-            elif name == "mask" and source is not None:
+            elif source is not None and (name == "mask" or hasattr(source, "dataobj")):  # nibabel reads late
                 located[name] = as_image(source)
         return located
 
@@ -191,5 +191,6 @@ class Job:
 
 
 def files_in(cells: Mapping[str, Any]) -> list[Path]:
-    """The paths among options or a row's cells."""
-    return [cell for cell in cells.values() if isinstance(cell, Path)]
+    """The paths among options or a row's cells, and those that images among them were read from."""
+    found = (cell.provenance.path if isinstance(cell, Image) else cell for cell in cells.values())
+    return [cell for cell in found if isinstance(cell, Path)]

@@ -44,16 +44,15 @@ def paired_cases(
     note(f"Column {found!r} was scored against column {true!r}.")
     roles = {name.strip().lower(): name for name in table}
     named = read_cases(table if "image" in roles else table.assign(image=table[found]))
-    masked = roles.get("mask") not in (found, true)
-    if masked and "mask" in roles:
-        note("Only the voxels inside each case's mask were scored.")
     cases, images, truths = [], column_paths(table, found, ""), column_paths(table, true, "")
     for case, image, truth in zip(named, images, truths, strict=True):
         problem = case.problem if image and truth else f"Its column {true if image else found!r} is empty."
-        own, mask = (image,) if image else (), case.mask if masked else None
+        own, mask = (image,) if image else (), None if case.mask in (image, truth) else case.mask
         cases.append(
             replace(case, images=own, channels=(found,), inputs={"truth": truth}, mask=mask, problem=problem)
         )
+    if any(case.mask for case in cases):
+        note("Only the voxels inside each case's mask were scored.")
     return cases
 
 

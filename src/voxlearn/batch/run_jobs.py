@@ -26,6 +26,7 @@ def run_job(
     *,
     file_format: str | None = None,
     by_chunk: bool = False,
+    overwrite: bool = False,
     client: Executor | None = None,
     also_read: Iterable[PathLike | None] = (),
 ) -> Result:
@@ -46,6 +47,7 @@ def run_job(
             targets,
             file_format=file_format,
             by_chunk=by_chunk,
+            overwrite=overwrite,
             client=cluster,
             also_read=also_read,
         )
@@ -69,6 +71,7 @@ def run_cohort(
     *,
     file_format: str | None = None,
     by_chunk: bool = False,
+    overwrite: bool = False,
     client: Executor | None = None,
     **options: Any,
 ) -> Cohort:
@@ -81,7 +84,7 @@ def run_cohort(
     job
         A job on images, such as `vl.segment`, or its name.
     cases
-        A case list, as a path or a DataFrame.
+        A case list, as a path or a DataFrame, or a BIDS folder.
     output
         The folder that gets an image for each case, and results.csv. Further parts of the result get folders
         by name, as in `{"labels": "out", "probabilities": "out"}`. For `compare`, a table or None.
@@ -89,6 +92,8 @@ def run_cohort(
         The ending of the images, such as "nrrd". By default "nii.gz", but pictures and stacks stay such.
     by_chunk
         Never hold a whole image in memory, even one that fits.
+    overwrite
+        Also replace files in the folder that this job did not write, or that were changed since.
     client
         A Dask `Client`, whose workers read and write the cases' files.
     **options
@@ -108,7 +113,14 @@ def run_cohort(
     if isinstance(cases, list):
         raise InputError("run_cohort takes a case list: a table, or its path, with a column `image`.")
     result = run_job(
-        find_job(job), cases, output, options, file_format=file_format, by_chunk=by_chunk, client=client
+        find_job(job),
+        cases,
+        output,
+        options,
+        file_format=file_format,
+        by_chunk=by_chunk,
+        overwrite=overwrite,
+        client=client,
     )
     return cast(Cohort, result)
 

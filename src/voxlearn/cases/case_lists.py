@@ -7,14 +7,19 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxlearn.images.image import Image
+from voxlearn.io.image_files import ending
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.folders import files_under
+from voxlearn.runtime.messages import note
 from voxlearn.tables.origin import row_place, table_folder, table_name
 
 if TYPE_CHECKING:
@@ -22,8 +27,17 @@ if TYPE_CHECKING:
 
 _FILE_ENDING = re.compile(r"(\.ome)?\.[A-Za-z]\w{1,4}(\.gz)?$")
 _SETTINGS = ("mask", "labels", "spacing", "series", "roi")
+_PATH_WORDS = "s?[ _.-]?(path|file|file_?name)?s?"
+# What other tools call a column of masks or labels, as in `MaskPath`. `lesion_mask` could be either.
+_OTHER_NAMES = {
+    "mask": re.compile(f"(mask|roi){_PATH_WORDS}"),
+    "labels": re.compile(f"(label(map)?|seg|segmentation|gt|(ground_?)?truth){_PATH_WORDS}"),
+}
+_CARRIED = ("mask", "labels", "truth", "within", "reference_mask")
+"""Columns of images whose meaning is documented, so that a job which has no use for one may pass it by."""
 _NAMING_COLUMNS = ("case", "case_id", "id", "name")
 _LONGEST_NAME = 100
+_MOST_TRIED = 50
 
 
 class CaseImages(NamedTuple):
@@ -122,12 +136,15 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     from voxlearn.tables.columns import find_column, missing_column
 
     table = as_table(source)
+    channels, settings = _channel_columns(table), _setting_columns(table, require)
     for role in ("image", *require):
-        if not find_column(table, role):
+        if role not in settings and not find_column(table, role):
             raise missing_column(table, role, "a case list")
     if table.empty:
         raise InputError(f"{table_name(table)} lists no cases.")
-    channels, settings = _channel_columns(table), _setting_columns(table, require)
+    for role, name in settings.items():
+        if name.strip().lower() != role:
+            note(f"Column {name!r} was taken as `{role}`.")
     needed = [*channels, *(settings[role] for role in require)]
     has_spacings = "spacing" in settings and bool(table[settings["spacing"]].notna().any())
     folder, cases = table_folder(table), []
@@ -168,10 +185,55 @@ def column_paths(table: "pd.DataFrame", column: str, purpose: str) -> list[Path 
 def holds_paths(table: "pd.DataFrame", name: str) -> bool:
     """Tell a column of files from `image_quality`, `image_date` or a `labels` column of diagnoses."""
     folder = table_folder(table)
-    return any(
-        _FILE_ENDING.search(cell) or os.path.isdir(_path(cell, folder) or "")  # noqa: PTH112 (never raises)
-        for cell in map(str, table[name].dropna().head(50))
-    )
+    paths = filter(None, (_path(cell, folder) for cell in table[name].dropna().head(_MOST_TRIED)))
+    return any(_FILE_ENDING.search(path.name) or os.path.isdir(path) or _is_dicom(path) for path in paths)  # noqa: PTH112
+
+
+def refuse_unused_images(table: "pd.DataFrame", cases: Sequence[Case]) -> None:
+    """Stop if a column names images that the cases do not read: it may hold the masks that were meant."""
+    read = {path for case in cases for path in case.paths}
+    names, folders = {path.name for path in read}, {folder for path in read for folder in path.parents}
+    for column in table:
+        role = column.strip().lower()
+        if role in _CARRIED or role.startswith(("image_", "unused_")) or role == "image":
+            continue
+        # Ids are often the names of the scans' own files or folders.
+        paths = [path for path in _image_files(table, column) if path not in read and path not in folders]
+        if any(path.name not in names or os.path.lexists(path) for path in paths):
+            raise InputError(
+                f"Column {column!r} of {table_name(table)} names images that would go unused. Call it "
+                "`mask` if it outlines where to look, `labels` if it holds the true regions, "
+                f"`image_{column}` if it is a further channel, or `unused_{column}` to pass it by."
+            )
+
+
+def _image_files(table: "pd.DataFrame", column: str) -> list[Path]:
+    """Those of a column's first cells that name an image, by its ending or as DICOM."""
+    if table[column].dtype.kind != "O":
+        return []
+    folder = table_folder(table)
+    cells = [cell for cell in table[column].dropna().head(_MOST_TRIED) if _is_text(cell) or _is_image(cell)]
+    paths = filter(None, (_path(cell, folder) for cell in cells))
+    return [path for path in paths if ending(path) or _is_dicom(path)]
+
+
+def _is_dicom(path: Path) -> bool:
+    """Whether this file, or one of the first in this folder, starts as DICOM does."""
+    with suppress(OSError, ValueError):
+        for file in islice(files_under(path), _MOST_TRIED) if path.is_dir() else [path]:
+            with file.open("rb") as opened:
+                if opened.read(132).endswith(b"DICM"):
+                    return True
+    return False
+
+
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell, str | os.PathLike)
+
+
+def _is_image(cell: Any) -> bool:
+    """An array, or an image of voxlearn, nibabel or SimpleITK."""
+    return len(getattr(cell, "shape", ())) > 1 or hasattr(cell, "GetSpacing")
 
 
 def _channel_columns(table: "pd.DataFrame") -> list[str]:
@@ -185,15 +247,28 @@ def _setting_columns(table: "pd.DataFrame", require: Sequence[str] = ()) -> dict
     """The table's name for each setting that it has. Other tools write `Mask` for `mask`."""
     from voxlearn.tables.columns import find_columns
 
-    found = zip(_SETTINGS, find_columns(table, _SETTINGS), strict=True)
-    return {
-        role: name
-        for role, name in found
-        if name and (role != "labels" or role in require or holds_paths(table, name))
+    settings = {
+        role: name for role, name in zip(_SETTINGS, find_columns(table, _SETTINGS), strict=True) if name
     }
+    if "labels" in settings and "labels" not in require and not holds_paths(table, settings["labels"]):
+        del settings["labels"]
+    if "roi" in settings and _image_files(table, settings["roi"]):
+        del settings["roi"]
+    for role, spelling in _OTHER_NAMES.items():
+        if role in require or not settings.keys() & {role, "mask"}:
+            named = [name for name in table if spelling.fullmatch(name.strip().lower())]
+            named = [name for name in named if _image_files(table, name)]
+            if role not in settings and len(named) == 1:
+                settings[role] = named[0]
+    return settings
 
 
 def _text(cell: Any) -> str | None:
+    if _is_image(cell):
+        raise InputError(
+            f"A case list names files, but this one holds a {type(cell).__name__}. Save each image, as with "
+            "vl.write_image, and list its path; or call the job on each image in turn."
+        )
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     return None if cell is None else str(cell).strip() or None

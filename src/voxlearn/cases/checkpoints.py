@@ -9,9 +9,7 @@ import dataclasses
 import hashlib
 import io
 import json
-import os
 import pickle
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,11 +19,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from voxlearn.runtime.folders import files_under
+from voxlearn.runtime.folders import companions, files_under
 from voxlearn.runtime.outputs import PathLike, replacing
 
 RECORDS = ".voxlearn"
-_DETACHED = (".nhdr", ".mhd")
 _ARRAY = "npy in base64"
 
 
@@ -67,7 +64,7 @@ def fingerprint(value: Any) -> str:
 
 def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
     """The name, size and times of every file of an image. Writing to one, or replacing it, changes them."""
-    parts = [part for part in (path, *_companions(path)) if part.exists()]
+    parts = [part for part in (path, *companions(path)) if part.exists()]
     files = [file.absolute() for part in parts for file in (files_under(part) if part.is_dir() else [part])]
     return [(str(file), (it := file.stat()).st_size, it.st_mtime_ns, it.st_ctime_ns) for file in files]
 
@@ -88,7 +85,7 @@ def _essence(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Path):
-        return value.name, [_content(part) for part in (value, *_companions(value))]
+        return value.name, [content_digest(part) for part in (value, *companions(value))]
     if isinstance(value, Mapping):
         return [(key, _essence(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
@@ -101,39 +98,7 @@ def _essence(value: Any) -> Any:
     return hashlib.sha256(pickle.dumps(value)).hexdigest()
 
 
-def _companions(path: Path) -> list[Path]:
-    """The files that are read with this one: a BIDS sidecar, or the rest of an image in several files."""
-    suffix, stem = path.suffix.lower(), re.sub(r"(\.nii)?(\.\w+)?$", "", path.name, count=1, flags=re.I)
-    if suffix in _DETACHED:
-        header = ""
-        with suppress(OSError, ValueError):  # the job itself will say why it cannot be read
-            header = path.read_text(errors="replace")
-        named = re.findall(r"(?im)^(?:data ?file:|ElementDataFile *=) *(.+?)\s*$", header)
-        whole = [path.parent / name for name in named if os.path.isfile(path.parent / name)]  # noqa: PTH113
-        if named and not whole:  # a list or a pattern of files
-            return [path.parent]
-        return whole
-    if path.name.upper() == "DICOMDIR":
-        return [path.parent]
-    if suffix in (".tif", ".tiff"):
-        return _other_tiffs(path)
-    if suffix in (".hdr", ".img"):
-        return [path.with_suffix(ending) for ending in (".hdr", ".img", ".mat", ".HDR", ".IMG", ".MAT")]
-    return [path.parent / f"{stem}.json"]
-
-
-def _other_tiffs(path: Path) -> list[Path]:
-    """OME-TIFF and Micro-Manager may spread one image over many files."""
-    import tifffile
-
-    with suppress(Exception), tifffile.TiffFile(path) as file:  # the job itself will name any damage
-        spread = [each for each in file.series if each.is_multifile] if file.is_ome or file.is_mmstack else []
-        parts = {page.parent.filehandle.path for each in spread for page in each if page is not None}
-        return sorted(map(Path, parts))
-    return []
-
-
-def _content(path: Path) -> str | None:
+def content_digest(path: Path) -> str | None:
     """None if it cannot be read: the work itself then says why."""
     with suppress(OSError, ValueError):
         if path.is_file():
@@ -141,7 +106,7 @@ def _content(path: Path) -> str | None:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         if path.is_dir():
             files = files_under(path)
-            return fingerprint([(file.relative_to(path).as_posix(), _content(file)) for file in files])
+            return fingerprint([(file.relative_to(path).as_posix(), content_digest(file)) for file in files])
     return None
 
 

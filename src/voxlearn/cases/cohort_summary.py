@@ -41,6 +41,8 @@ class Cohort(Result):
         For each case that lies far from the others: the measures in which it does, and how.
     resumed
         How many of the finished cases an earlier run had done.
+    kept
+        The cases whose outputs were changed by hand since an earlier run. They were left as they are.
     scores
         For `compare`, a row for each case and class.
     """
@@ -56,6 +58,7 @@ class Cohort(Result):
     failures: Mapping[str, str]
     case_warnings: Mapping[str, list[str]]
     resumed: int
+    kept: Mapping[str, str]
     thumbnails: Mapping[str, str]
     """Data URIs: of the first cases and the first outliers, if there are very many."""
     scores: list[Row]
@@ -83,10 +86,11 @@ class Cohort(Result):
     def counts(self) -> Row:
         finished = len(self.measures)
         return {
-            "cases": finished + len(self.failures),
+            "cases": finished + len(self.failures) + len(self.kept),
             "computed": finished - self.resumed,
             "resumed": self.resumed,
             "failed": len(self.failures),
+            **({"kept": len(self.kept)} if self.kept else {}),
             "outliers": len(self.outliers),
         }
 

@@ -19,30 +19,39 @@ _SETTINGS = {
     # Dask has the allocator hand every array back to the system, which slows chunked work by half.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
+# Web pages are served without TLS, and would show logs and the names of files.
+_NO_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator[Any]:
-    """A client of new worker processes, which share this one's threads and listen on loopback only."""
+    """A client of new worker processes, which share this one's threads and listen on loopback only.
+
+    Other users of the machine can reach those ports, so each demands a TLS key that is made for this run.
+    """
     if not 1 <= workers <= _MOST_WORKERS:
         raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}; got {workers}.")
     distributed = import_extra("distributed", extra="dask", purpose="--workers")
+    import_extra("cryptography", extra="dask", purpose="--workers")
+    security = distributed.Security.temporary()
     unused = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}  # Dask opens these ports regardless
     import dask
 
     with (
-        dask.config.set(_SETTINGS),
+        dask.config.set(_SETTINGS | _NO_PAGES),
         distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=0,  # jobs check the free memory themselves, and a paused worker would never resume
             env={"VOXLEARN_THREADS": str(max(1, thread_count() // workers))},
             host=_LOOPBACK,
+            protocol="tls://",
+            security=security,
             dashboard_address=None,
             scheduler_kwargs=unused,
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
+        distributed.Client(cluster, security=security, set_as_default=False) as client,
     ):
         yield client
 

@@ -11,6 +11,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecuto
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, Generic, Protocol, TypeVar
 
 from voxlearn.cases.checkpoints import Checkpoint, code_version, fingerprint
@@ -85,9 +86,9 @@ class CaseResults(Generic[Value]):
     resumed: int = 0
     """How many of the values an earlier run had kept."""
 
-    def announce(self, *, if_none: str, if_failed: str) -> None:
-        """Pass on the finished cases' messages and warn of each failure. If none finished, raise an error."""
-        if not self.values:
+    def announce(self, *, if_none: str | None, if_failed: str) -> None:
+        """Pass on the cases' messages and warn of each failure. If none finished, `if_none` is an error."""
+        if if_none and not self.values:
             causes = [f"{name}: {cause}" for name, cause in self.failures.items()]
             raise InputError("\n".join([if_none, *causes[:_MOST_NAMED]]))
         _pass_on({name: self.messages[name] for name in self.values})
@@ -265,6 +266,8 @@ def _submitted(
 
     slots, counted = os.cpu_count() or 1, 0.0
     try:
+        if is_dask:
+            _check_installed(client)
         for item in items:
             if is_dask and time.monotonic() > counted + 1:  # workers from a job queue come and go
                 slots, counted = sum(client.nthreads().values()), time.monotonic()
@@ -277,13 +280,33 @@ def _submitted(
     except VoxlearnError:
         raise
     except Exception as error:
-        if isinstance(error, CancelledError | BrokenExecutor) or (is_dask and client.status != "running"):
+        if isinstance(error, CancelledError | BrokenExecutor) or (is_dask and _is_lost(client, error)):
             raise ClusterError("The cluster was lost. Run this again to do what is left.") from error
         raise
     finally:
         if not is_dask:  # Dask drops a task with its future
             for _, future in pending:
                 future.cancel()
+
+
+def _check_installed(client: Any) -> None:
+    """The scheduler unpacks each task too, so it needs voxlearn as much as the workers do."""
+    found = {"The scheduler": client.run_on_scheduler(find_spec, "voxlearn")}
+    workers = client.run(find_spec, "voxlearn", on_error="ignore")
+    found |= {f"The worker at {address}": module for address, module in workers.items()}
+    for place, module in found.items():
+        if module is None:
+            raise ClusterError(
+                f"{place} runs without voxlearn. Install voxlearn {code_version()} for the scheduler and "
+                "every worker, and start them again."
+            )
+
+
+def _is_lost(client: Any, error: Exception) -> bool:
+    from distributed.comm import CommClosedError
+
+    is_unreachable = isinstance(error, CommClosedError) or isinstance(error.__cause__, CommClosedError)
+    return is_unreachable or client.status != "running"
 
 
 def _killed_worker(future: Any) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import voxlearn as vl
+from voxlearn.cases.output_folders import FolderWriter
 from voxlearn.cli.commands import command
 from voxlearn.cli.running import Run
 from voxlearn.io.reading import Reading
@@ -24,12 +25,18 @@ def demo(*, output: Path = Path("voxlearn-demo"), run: Run = Run()) -> None:
         The folder for the scan, its true and found labels, its brain mask, and the report.
     """
     paths = [output / f"{name}.nii.gz" for name in ("t1", "truth", "labels", "brain_mask")]
-    with replace(run, report=run.report or output / "report.html").start(inputs=[], outputs=paths) as running:
+    report = run.report or output / "report.html"
+    writer, own = FolderWriter("demo", run.overwrite), paths if run.report else [*paths, report]
+    writer.check(own)
+    with replace(run, report=report).start(inputs=[], outputs=paths) as running:
         scan, truth = demo_head()
         result = vl.segment(scan, truth=truth)
         for image, path in zip((scan, truth, result.labels, result.brain_mask), paths, strict=True):
             vl.write_image(image, path)
+            writer.record(path)
         running.finish(result)
+        if report in own:
+            writer.record(report)
 
 
 @command("describe", first=["series", "time"])

@@ -78,6 +78,7 @@ def _run(
                 options,
                 file_format=batch.file_format,
                 by_chunk=batch.by_chunk,
+                overwrite=run.overwrite,
                 client=client,
                 also_read=[tables.join],
             )

@@ -70,6 +70,8 @@ class Run:
         Write a self-contained HTML report to this file.
     anonymous
         Leave file names and ids out of the report.
+    overwrite
+        In an output folder, also replace files that this command did not write, or that were changed since.
     threads
         Use this many threads instead of every allowed core.
     """
@@ -77,6 +79,7 @@ class Run:
     json: bool = False
     report: Path | None = None
     anonymous: bool = False
+    overwrite: bool = False
     threads: int | None = None
 
     @contextmanager

@@ -43,6 +43,7 @@ def cluster(
 
     check_table_output(output)
     if save:
+        check_model_output(save)
         check_savable(options.get("embed"))
     if probabilities and options.get("method") != "gmm":
         raise InputError("--probabilities needs --method gmm, the only one that has them.")
@@ -116,6 +117,10 @@ def train(
     out_of_fold, tested = output.with_suffix(".out-of-fold.csv"), test and output.with_suffix(".test.csv")
     outputs = [output, out_of_fold, tested, export]
     with run.start(inputs=[table, test, tables.join], outputs=outputs) as running:
+        if export:
+            from voxlearn.report.training_plots import check_export, export_study
+
+            check_export(export, [table, test, tables.join])
         with where.connect(output) as client:
             study = vl.train(table, test=test, tables=tables, client=client, **options)
             study = study.save(output)
@@ -123,9 +128,7 @@ def train(
         if tested and study.holdout:
             vl.write_table(study.holdout.predictions, tested)
         if export:
-            from voxlearn.report.training_plots import export_study
-
-            export_study(study, export)
+            export_study(study, export, overwrite=run.overwrite)
         if not run.json:
             print(study.headline())
         return running.finish(study)

@@ -1,5 +1,6 @@
 """Writing an image in another format."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from voxlearn.io.image_files import (
 from voxlearn.io.reading import Reading
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.outputs import PathLike, check_outputs
 from voxlearn.runtime.results import job
 
 
@@ -30,6 +31,7 @@ def convert(
     A large image goes chunk by chunk if both formats allow it.
     """
     check_writable_format(target)
+    check_outputs([target], [each for each in (source, like) if isinstance(each, str | os.PathLike)])
     stored = open_if_large(source, reading) if like is None else None
     if stored and min(stored.shape) > 1:
         if is_written_by_chunk(target):

@@ -1,6 +1,6 @@
 """The figures of a study: for its report, and as files for print."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.io.spreadsheets.table_files import write_table
+from voxlearn.cases.output_folders import WAY_OUT, FolderWriter
+from voxlearn.io.spreadsheets.delimited import write_delimited
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.group_plots import shortened
 from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
-from voxlearn.runtime.outputs import PathLike, replacing
+from voxlearn.runtime.messages import warn
+from voxlearn.runtime.outputs import PathLike, check_outputs, replacing
 from voxlearn.runtime.results import Row
 from voxlearn.training.study import Study
 
@@ -48,8 +50,16 @@ def curve_name(study: Study) -> str:
     return "first repeat" if len(study.design.repeats) > 1 else "out of fold"
 
 
-def export_study(study: Study, folder: PathLike) -> None:
-    """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text."""
+def check_export(folder: Path, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before the training, a folder in which an exported table would replace an input."""
+    check_outputs([folder / f"{name}.csv" for name in ("metrics", "importance", "coefficients")], inputs)
+
+
+def export_study(study: Study, folder: PathLike, *, overwrite: bool = False) -> None:
+    """Write the figures as PDF and 600 dpi PNG, the tables as CSV and the methods as text.
+
+    A file that no export wrote, or that was changed since, is kept and named unless `overwrite` is set.
+    """
     _, drawings = plots.main_plots(study.evaluation, curve_name(study))
     figures = {drawing.name: drawing.draw for drawing in drawings}
     figures["importance"] = partial(draw_importance, importance=study.importance)
@@ -62,13 +72,18 @@ def export_study(study: Study, folder: PathLike) -> None:
     for name, draw in figures.items():
         figure = draw_figure(draw, wide=name == "importance")
         files |= {f"{name}.{ending}": figure_bytes(figure, ending, dpi=600) for ending in ("pdf", "png")}
-    for name, content in files.items():
-        with replacing(Path(folder, name)) as temporary:
-            temporary.write_bytes(content)
     tables = {
         "metrics": study.rows(),
         "importance": study.importance,
         "coefficients": study.model.coefficients(),
     }
     for name, rows in tables.items():
-        write_table(pd.DataFrame(rows or {"feature": []}), Path(folder, f"{name}.csv"))
+        files[f"{name}.csv"] = write_delimited(pd.DataFrame(rows or {"feature": []}), ",")
+    writer = FolderWriter("train", overwrite)
+    for name, content in files.items():
+        path = Path(folder, name)
+        if obstacle := writer.obstacle(path):
+            warn(f"{name} {obstacle}, so it was kept and not exported. {WAY_OUT}")
+            continue
+        with writer.writing([path]) as drafts, replacing(drafts[path]) as temporary:
+            temporary.write_bytes(content)

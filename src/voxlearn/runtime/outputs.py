@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from voxlearn.runtime.errors import OutputError, VoxlearnError
+from voxlearn.runtime.folders import companions, files_under
 
 PathLike = str | os.PathLike[str]
 
@@ -64,10 +65,17 @@ def remove_unfinished(folder: Path, names: Iterable[str] | None = None) -> None:
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse, before any long work, outputs that cannot be written or would replace an input or each other.
 
-    The time grows with the sum of their numbers, so that a whole cohort can be checked.
+    An input stands for every file that is read with it, under any name or link. The time grows with the sum
+    of their numbers, so that a whole cohort can be checked.
     """
     targets = [Path(output) for output in outputs if output is not None]
-    sources = {file_identity(Path(source)): Path(source) for source in inputs if source is not None}
+    read = {Path(source) for source in inputs if source is not None}
+    if any(map(os.path.exists, targets)):
+        read |= {part for source in read for part in companions(source)}
+    # Of the formats that are written, only this one is read from a folder, whichever series is chosen.
+    if any(target.suffix.lower() == ".dcm" and target.exists() for target in targets):
+        read |= {file for source in read for file in files_under(source)}
+    sources = {file_identity(source): source for source in read}
     sources.pop(None, None)
     # A Zarr image is a folder that is replaced whole.
     stores = {target.resolve(): target for target in targets if target.suffix.lower() == ".zarr"}
