@@ -362,3 +362,14 @@ def test_padding_of_any_value_is_recorded_but_a_stray_nan_is_not_padding(padding
     if padding is not None:
         scan, marks = np.pad(scan, 3, constant_values=padding), np.pad(marks, 3)
     assert vl.teach(scan, marks, classifier="bayes").model.recipe.region == region
+
+
+def test_a_model_of_masked_scans_refuses_a_whole_one():
+    picture, marks = halves()
+    inside = np.ones(picture.shape, bool)
+    model = vl.teach(picture, marks, inside, trees=5).model
+    with pytest.raises(vl.InputError, match="only the inside of a mask"):
+        vl.segment(picture, model=model)
+    assert (
+        vl.segment(picture, "none", model=model).labels == vl.segment(picture, inside, model=model).labels
+    ).all()

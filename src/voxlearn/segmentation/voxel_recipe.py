@@ -107,16 +107,20 @@ class Recipe:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""
         voxels = select_voxels(self.matched(scan), "none" if self.region == "all" else mask)
         if mask is None and self.region != "all" and voxels.count == voxels.inside.size:
-            if self.region == "mask":
-                raise InputError(
-                    f"The model knows only the inside of a mask, and {scan[0].name} has no mask or padding. "
-                    'Add `mask=`; or, if it shows nothing else, `mask="none"`.'
-                )
-            warn(
-                f"The model was taught on scans with padding, and {scan[0].name} has none. "
-                "If it shows more than the scans that taught the model, the labels are wrong: add `mask=`."
-            )
+            self.check_unmasked(scan[0].name)
         return voxels
+
+    def check_unmasked(self, name: str) -> None:
+        """For a scan with no mask or padding, if those that taught the model had one."""
+        if self.region == "mask":
+            raise InputError(
+                f"The model knows only the inside of a mask, and {name} has no mask or padding. "
+                'Add `mask=`; or, if it shows nothing else, `mask="none"`.'
+            )
+        warn(
+            f"The model was taught on scans with padding, and {name} has none. "
+            "If it shows more than they did, add `mask=`."
+        )
 
     def axes_of(self, grid: Image) -> Axes:
         """The axes that features use. A picture with no place in the patient keeps its own, reversed."""

@@ -21,7 +21,6 @@ from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.choices import METHODS, MethodPlan, check_model_alone, plan_method
 from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
 from voxlearn.segmentation.segmentation import class_rows, label_voxels, numbered_by_mean
@@ -109,7 +108,7 @@ def _by_model(scan: StoredScan, writer: ChunkWriter, model: VoxelModel) -> Chunk
     seen = replace(scan, mask=None) if sees_all else scan
     seen, census = select(seen, passes, keep_padding=sees_all)
     if not (sees_all or scan.keep_padding or seen.mask or seen.padding):
-        warn(f"The model knows only the inside of a mask or of padding, and {scan.grid.name} has neither.")
+        recipe.check_unmasked(scan.grid.name)
     wanted = select(scan, passes, keep_padding=True)[0] if sees_all and scan.mask else None
     labeller = Labeller(model, _survey(seen, passes, census, recipe))
     moments = _total_moments(
