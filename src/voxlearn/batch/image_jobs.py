@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.batch.chunks.denoising import denoise_by_chunk
 from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput
@@ -13,6 +14,7 @@ from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.region_table import size_unit
 from voxlearn.processing.denoise import Denoised, denoise
+from voxlearn.processing.filtering import Filtered, filter_image
 from voxlearn.report.thumbnail import thumbnail
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Row
@@ -87,6 +89,15 @@ def _summarise_denoise(result: Denoised | Chunked) -> CaseSummary:
     return CaseSummary(measures, thumbnail(result.output if isinstance(result, Chunked) else result.image))
 
 
+def _check_filter(options: Options) -> None:
+    parse_filters(options["filter"], flat=False)
+
+
+def _summarise_filter(result: Filtered) -> CaseSummary:
+    measures = {name: value for name, value in result.rows()[0].items() if name != "response"}
+    return CaseSummary(measures, thumbnail(result.image.channel(0)))
+
+
 def _summarise_compare(result: Comparison) -> CaseSummary:
     rows, summary = result.scores, result.summary()
     measures = {
@@ -154,6 +165,17 @@ JOBS = (
         caption="The middle slice of the denoised image.",
         memory=(4, 20),
         by_chunk=denoise_by_chunk,
+    ),
+    Job(
+        function=filter_image,
+        inputs=(),
+        channels=False,
+        outputs=(Output("image", "The response map. Several bands are its channels."),),
+        summarise=_summarise_filter,
+        title="Filtering",
+        caption="The middle slice of the response.",
+        check=_check_filter,
+        memory=(32, 36),
     ),
     Job(
         function=compare,

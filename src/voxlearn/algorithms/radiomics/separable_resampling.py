@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import Indices
 from voxlearn.runtime.jit import kernel
 
@@ -55,10 +55,7 @@ def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) 
     volume = volume.astype(np.float64, order="C")
     unknown = ~np.isfinite(volume)
     if unknown.any() and not unknown.all():
-        from scipy.ndimage import distance_transform_edt
-
-        nearest = distance_transform_edt(unknown, return_distances=False, return_indices=True)
-        filled = interpolate(volume[tuple(nearest)], positions, cubic)
+        filled = interpolate(with_nearest_known(volume, unknown), positions, cubic)
         return np.where(interpolate(unknown, positions, False) < 0.5, filled, np.nan)
     if cubic:  # on a constant other than 0, a spline leaves rounding noise that binning would make a texture
         level = volume.flat[0]
@@ -67,6 +64,13 @@ def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) 
         if not np.array_equal(along, np.arange(volume.shape[axis])):
             volume = _interpolate_axis(volume, axis, along, cubic)
     return volume + level if cubic else volume
+
+
+def with_nearest_known(volume: NDArray[Any], unknown: Flags) -> NDArray[Any]:
+    """A copy in which each unknown voxel has the value of the nearest known one."""
+    from scipy.ndimage import distance_transform_edt
+
+    return volume[tuple(distance_transform_edt(unknown, return_distances=False, return_indices=True))]
 
 
 def _interpolate_axis(volume: Floats, axis: int, positions: Floats, cubic: bool) -> Floats:

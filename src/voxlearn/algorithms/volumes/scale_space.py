@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.simd import f32
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, box_lengths, cut, shrunk, within
+from voxlearn.algorithms.volumes.convolution import convolve
 from voxlearn.runtime.jit import kernel
 
 MEASURES = ("mean", "spread", "gradient", "Laplacian", "highest curvature", "lowest curvature")
@@ -47,7 +48,7 @@ class ScaleSpace:
     @cached_property
     def margin(self) -> NDArray[np.intp]:
         """How many voxels away, along each axis, a value can still change a feature."""
-        return np.max([[len(taps) - 1 for taps in axes] for axes in self._taps], axis=0) + self.rim
+        return np.max([[len(taps) // 2 for taps in axes] for axes in self._taps], axis=0) + self.rim
 
     def tiles(self, wanted: NDArray[np.bool_], most: int) -> list[Box]:
         """Boxes that hold each of the wanted voxels once, and at most `most` of them."""
@@ -61,17 +62,13 @@ class ScaleSpace:
     def smooth(self, padded: NDArray[np.float32], scale: int) -> NDArray[np.float32]:
         """A tile with its margin, smoothed at the scale of that index. It is flat, and keeps only the rim."""
         for axis in np.flatnonzero(self.rim).tolist():
-            trim, shape = int(self.margin[axis]) - 1, list(padded.shape)
-            shape[axis] -= 2 * trim
-            rows, step = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-            source, padded = padded.reshape(rows, -1), np.empty(shape, np.float32)
-            _convolve(source, self._taps[scale][axis], step, trim * step, padded.reshape(rows, -1))
+            padded = convolve(padded, self._taps[scale][axis], axis, int(self.margin[axis]) - 1)
         return padded.ravel()
 
     @cached_property
     def _taps(self) -> list[list[NDArray[np.float32]]]:
         axes = list(zip(self.spacing, self.shape, strict=True))
-        return [[_half_gaussian(scale, step, length) for step, length in axes] for scale in self.scales]
+        return [[_gaussian(scale, step, length) for step, length in axes] for scale in self.scales]
 
 
 class Tile:
@@ -102,12 +99,12 @@ class Tile:
             np.sqrt(np.maximum(mean_squares - np.square(rows[0]), _LEAST_VARIANCE), out=rows[1])
 
 
-def _half_gaussian(scale: float, step: float, length: int) -> NDArray[np.float32]:
-    """The weights from the centre outwards, along an axis of `length` voxels."""
+def _gaussian(scale: float, step: float, length: int) -> NDArray[np.float32]:
+    """The weights along an axis of `length` voxels."""
     radius = min(max(math.floor(_CUT_OFF * scale / step + 0.501), 1), length - 1)
     # The floor gives a voxel outside the mask its neighbour's value, however thick the slices.
     taps = np.maximum(np.exp(-0.5 * (np.arange(radius + 1) * step / scale) ** 2), 1e-4)
-    return (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
+    return (np.append(taps[:0:-1], taps) / (2 * taps.sum() - taps[0])).astype(np.float32)
 
 
 def _tight_boxes(wanted: NDArray[np.bool_], box: Box, most: int) -> Iterator[Box]:
@@ -122,26 +119,6 @@ def _tight_boxes(wanted: NDArray[np.bool_], box: Box, most: int) -> Iterator[Box
     start, stop = box[axis].start, box[axis].stop
     for half in (slice(start, (start + stop) // 2), slice((start + stop) // 2, stop)):
         yield from _tight_boxes(wanted, (*box[:axis], half, *box[axis + 1 :]), most)
-
-
-@kernel
-def _convolve(source: NDArray[Any], taps: NDArray[Any], step: int, first: int, target: NDArray[Any]) -> None:
-    """Smooth each row of `source`, from `first` on, with symmetric taps that lie `step` apart."""
-    for row in range(len(target)):
-        values = source[row]
-        for start in range(0, target.shape[1], _RUN):
-            length, centre = min(_RUN, target.shape[1] - start), first + start
-            sums, own, weight = target[row][start:], values[centre:], taps[0]
-            for i in range(length):
-                sums[i] = weight * own[i]
-            for tap in range(1, len(taps), 2):
-                other = min(tap + 1, len(taps) - 1)
-                weight, next_weight = taps[tap], taps[other] * f32(other > tap)
-                # Offsets that are subtracted inside the loop would keep it from vectorising.
-                left, right = values[centre - tap * step :], values[centre + tap * step :]
-                far_left, far_right = values[centre - other * step :], values[centre + other * step :]
-                for i in range(length):
-                    sums[i] += weight * (left[i] + right[i]) + next_weight * (far_left[i] + far_right[i])
 
 
 @kernel

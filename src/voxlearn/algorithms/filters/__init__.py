@@ -1,0 +1,1 @@
+"""Linear filters, as the Image Biomarker Standardisation Initiative (IBSI) and PyRadiomics define them."""

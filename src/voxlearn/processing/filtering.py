@@ -1,0 +1,113 @@
+"""Filtering a whole image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxlearn.algorithms.filters.filter_specs import parse_filters
+from voxlearn.algorithms.volumes.boxes import whole_box
+from voxlearn.images.axes import slice_axes
+from voxlearn.images.image import Image
+from voxlearn.images.responses import FilterGrid
+from voxlearn.io.image_files import ImageLike
+from voxlearn.io.reading import Reading
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
+from voxlearn.runtime.messages import note
+from voxlearn.runtime.results import Result, Row, job
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Filtered(Result):
+    """An image's response to a filter.
+
+    Attributes
+    ----------
+    image
+        The response map, in floats on the image's grid. Several bands are its channels.
+    names
+        What each of its channels holds.
+    table
+        The range, mean and standard deviation of each.
+    """
+
+    kind = "filtered"
+
+    image: Image
+    names: list[str]
+    original: Image
+
+    def rows(self) -> list[Row]:
+        rows = []
+        for name, channel in zip(self.names, self.image.channels(), strict=True):
+            values = channel.data[np.isfinite(channel.data)]
+            rows.append(
+                {
+                    "response": name,
+                    "min": float(values.min()),
+                    "max": float(values.max()),
+                    "mean": float(values.mean(dtype=np.float64)),
+                    "sd": float(values.std(dtype=np.float64)),
+                }
+            )
+        return rows
+
+
+@job
+def filter_image(image: ImageLike, filter: str, *, reading: Reading = Reading()) -> Filtered:
+    """Compute an image's response to one of IBSI's filters.
+
+    Parameters
+    ----------
+    image
+        A 2-D or 3-D image. Each of its channels is filtered.
+    filter
+        The filter's name and settings, such as `log:sigma=3` or `wavelet:name=coif1,band=HHL`. The names are
+        mean, log, laws, gabor, wavelet, simoncelli and riesz.
+    reading
+        How images are read.
+
+    Returns
+    -------
+    Filtered
+        The response map is its `image`.
+
+    References
+    ----------
+    Whybra et al., The Image Biomarker Standardization Initiative: standardized convolutional filters for
+    reproducible radiomics and enhanced clinical insights, Radiology 310(2), 2024.
+
+    Examples
+    --------
+    >>> spot = np.zeros((5, 5))
+    >>> spot[2, 2] = 9
+    >>> filter_image(spot, "mean:size=3").image.data[2].round().tolist()
+    [0.0, 1.0, 1.0, 1.0, 0.0]
+    """
+    (source,) = reading.scan([image])
+    axes = slice_axes(source)
+    filters = parse_filters(filter, flat=axes.flat)
+    grid = FilterGrid(axes, axes.shape, axes.spacing)
+    grid.note_unequal_steps(filters.values(), "To filter each slice alone, add dims=2 to the filter.")
+    if not source.space.scaled:
+        note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
+
+    count = source.channel_count * len(filters)
+    require_memory(4 * source.data.size * len(filters), purpose="The response", instead="Choose one band.")
+    maps = np.empty((*source.shape, count), np.float32, order="F")
+    names: list[str] = []
+    for number, channel in enumerate(source.channels(), 1):
+        if not np.isfinite(channel.data).any():
+            raise InputError(f"There is nothing to filter: {source.name} holds no finite value.")
+        response = grid.responses(
+            axes.turn(channel.data).__getitem__, filters.values(), whole_box(axes.shape)
+        )
+        for label, chosen in filters.items():
+            axes.turn(maps[..., len(names)])[...] = response(chosen)
+            names.append(f"ch{number}_{label}" if source.multichannel else label)
+    return Filtered(
+        image=source.with_data(maps if count > 1 else maps[..., 0]),
+        names=names,
+        original=source,
+        settings={"filter": filter},
+    )
