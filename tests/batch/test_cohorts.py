@@ -124,6 +124,16 @@ def test_a_column_of_images_is_used_or_stops_the_run(command, study, column, is_
     assert (f"{column!r} was taken as `mask`" if is_used else f"unused_{column}") in outcome.err
 
 
+@pytest.mark.parametrize("column", ["mask_path", "segmentation", "seg", "label", "truth", "drawn"])
+def test_features_never_pass_masks_by(study, column):
+    cases = pd.DataFrame({"image": [study / "s0.nii.gz"], column: [study / "s0_truth.nii.gz"]})
+    if column == "drawn":
+        with pytest.raises(vl.InputError, match="would go unused"):
+            vl.extract_features(cases)
+    else:
+        assert len(vl.extract_features(cases, families=["statistics"])) == 3
+
+
 def test_images_in_a_list_get_a_clear_error(study, tmp_path):
     cases = pd.DataFrame({"image": pd.Series([nibabel.load(study / "s0.nii.gz")], dtype=object)})
     with pytest.raises(vl.InputError, match="names files, but this one holds a Nifti1Image"):

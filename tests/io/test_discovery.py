@@ -21,6 +21,10 @@ from voxlearn.cases.discovery import draft_cases
         (["imagesTr/p_1_0000.nii.gz imagesTr/p_1_0001.nii.gz labelsTr/p_1.nii.gz"], ""),
         ([f"{p}/{p}_t1.nii {p}/{p}_flair.nii {p}/{p}_seg.nii" for p in "abc"], "d/d_t1.nii d/d_seg.nii"),
         (["t1.nii mask.nii labels.nii"], ""),
+        (["P1.nii P1_mask.nii", "P2.nii P2_liver_mask.nii"], "P1_2_mask.nii P2_followup_mask.nii"),
+        (["a/t1.nii a/mask.nii"], "b/smith.nii b/jones_mask.nii"),
+        (["P2.nii P2_mask.nii"], "P1_2.nii P1_mask.nii smith7.nii jones7_mask.nii"),
+        ([f"case{n}.nii tumor{n}_mask.nii" for n in range(300)], ""),
         (["scans/a.tif", "scans/b.tif"], ""),
     ],
 )
@@ -52,6 +56,14 @@ def test_bids_subjects_are_patients(tmp_path):
     assert [(row["patient"], row["mask"][-17:]) for row in rows] == [
         ("sub-01", f"ses-{n}_mask.nii.gz") for n in "12"
     ]
+
+
+@pytest.mark.parametrize("truth", ["gt", "seg", "lesion_mask", "gt_mask"])
+def test_a_truth_is_no_mask(tmp_path, truth):
+    for name in ("t1", "flair", truth):
+        (tmp_path / f"a_{name}.nii").touch()
+    (row,) = draft_cases(tmp_path, relative_to=tmp_path).cases
+    assert row == {"image": "a_t1.nii", "image_flair": "a_flair.nii", "labels": f"a_{truth}.nii"}
 
 
 def test_dicom_masks_find_their_series(command, scan, tmp_path, write_series, volume):

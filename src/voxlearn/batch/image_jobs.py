@@ -8,7 +8,7 @@ import numpy as np
 from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.batch.chunks.denoising import denoise_by_chunk
 from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
-from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput
+from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput, listed_cases
 from voxlearn.batch.pairs import paired_cases
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.chunk_summary import Chunked
@@ -32,11 +32,17 @@ _MOST_CLASSES = 12  # that get columns of their own
 _RED = 6  # the label that the palette draws in red
 
 
-def _in_model_order(table: "pd.DataFrame", options: Options) -> list[Case]:
-    """A list's channels are matched with those that taught a model by the names of their columns."""
-    cases = read_cases(table)
+def _in_model_order(table: "pd.DataFrame", options: Options, *, channel: tuple[str, ...] = ()) -> list[Case]:
+    """A list's channels are matched with those that taught a model by the names of their columns.
+
+    Parameters
+    ----------
+    channel
+        Use only these channels of a case list, in this order, such as `t1w`.
+    """
     if options["model"] is None:
-        return cases
+        return listed_cases(table, options, channel=channel)
+    cases = read_cases(table, channel=channel)
     taught = tuple(as_voxel_model(options["model"]).recipe.channels)
     for row, case in enumerate(cases):
         if sorted(taught) == sorted(case.channels) and not case.problem:

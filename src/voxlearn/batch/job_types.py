@@ -15,6 +15,8 @@ from voxlearn.io.image_files import as_image, check_writable_format, ending, is_
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import private_name, warn
 from voxlearn.runtime.options import grouped
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row
@@ -91,8 +93,22 @@ class CaseSummary:
     """The agreement with the truth, for each class."""
 
 
-def listed_cases(table: "pd.DataFrame", options: Options) -> list[Case]:
-    return read_cases(table)
+def listed_cases(table: "pd.DataFrame", options: Options, *, channel: tuple[str, ...] = ()) -> list[Case]:
+    """The cases, each with the channels that it has.
+
+    Parameters
+    ----------
+    channel
+        Use only these channels of a case list, in this order, such as `flair t1w`.
+    """
+    cases = read_cases(table, channel=channel, all_channels=False)
+    most = max(len(case.images) for case in cases)
+    if fewer := [case.name for case in cases if len(case.images) < most and not case.problem]:
+        warn(
+            f"Some cases lack a channel, and go without it: {listed(fewer, 5, private_name)}. "
+            "To treat all alike, choose with `channel=`."
+        )
+    return cases
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,7 +98,8 @@ def run_cohort(
         A Dask `Client`, whose workers read and write the cases' files.
     **options
         The keywords of the job's own function, such as `method="kmeans"` or `align=True`. A `mask` serves
-        all cases instead of their own, and `segment`'s `truth` names a column. `compare` also takes
+        all cases instead of their own, and `segment`'s `truth` names a column. `channel`, such as
+        `["flair"]`, chooses among the list's channels. `compare` instead takes
         `columns`, those of the segmentations and of the truth, if their names do not tell.
 
     Returns

@@ -130,8 +130,18 @@ def case_columns(table: "pd.DataFrame") -> list[str]:
     return [*_channel_columns(table), *_setting_columns(table).values()]
 
 
-def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
-    """Read a case list. `require` names those of "mask" and "labels" that the job cannot do without."""
+def names_regions(table: "pd.DataFrame") -> bool:
+    """Whether the list has masks, labels or named structures, under whichever names."""
+    return bool(_setting_columns(table).keys() & {"mask", "labels", "roi"})
+
+
+def read_cases(
+    source: TableLike, *, require: Sequence[str] = (), channel: Sequence[str] = (), all_channels: bool = True
+) -> list[Case]:
+    """Read a case list. `require` names those of "mask" and "labels" that the job cannot do without.
+
+    `channel` chooses among the channels. Without that or `all_channels`, a row needs only the first.
+    """
     from voxlearn.io.spreadsheets.table_files import as_table
     from voxlearn.tables.columns import find_column, missing_column
 
@@ -145,12 +155,16 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
     for role, name in settings.items():
         if name.strip().lower() != role:
             note(f"Column {name!r} was taken as `{role}`.")
-    needed = [*channels, *(settings[role] for role in require)]
+    if channel:
+        channels = [
+            _find_channel(table, name) for name in ([channel] if isinstance(channel, str) else channel)
+        ]
+    needed = [*(channels if channel or all_channels else channels[:1]), *(settings[role] for role in require)]
     has_spacings = "spacing" in settings and bool(table[settings["spacing"]].notna().any())
     folder, cases = table_folder(table), []
     for position, row in enumerate(table.astype(object).where(table.notna(), None).to_dict("records")):
         problems = [f"column {name!r} is empty." for name in needed if row[name] is None]
-        images = [_path(row.pop(name), folder) for name in channels]
+        images = {name: path for name in channels if (path := _path(row.pop(name), folder))}
         given = {role: _text(row.pop(name)) for role, name in settings.items()}
         if (spacing := _spacing(given.get("spacing") or "")) is None and given.get("spacing"):
             problems.append(
@@ -158,8 +172,8 @@ def read_cases(source: TableLike, *, require: Sequence[str] = ()) -> list[Case]:
             )
         case = Case(
             name="",
-            images=tuple(filter(None, images)),
-            channels=tuple(channels),
+            images=tuple(images.values()),
+            channels=tuple(images or channels),
             mask=_path(given.get("mask"), folder),
             labels=_path(given.get("labels"), folder),
             spacing=spacing,
@@ -241,6 +255,21 @@ def _channel_columns(table: "pd.DataFrame") -> list[str]:
 
     further = [name for name in table if name.lower().startswith("image_") and holds_paths(table, name)]
     return [name for name in (find_column(table, "image"), *further) if name]
+
+
+def _find_channel(table: "pd.DataFrame", name: str) -> str:
+    """The column called `name` or `image_<name>`, or else the one with that word in its files' names."""
+    columns, wanted = _channel_columns(table), name.lower()
+    found = [
+        column for column in columns if wanted in (column.lower(), column.lower().removeprefix("image_"))
+    ]
+    word = re.compile(rf"(?i)(?<![a-z0-9]){re.escape(name)}w?(?![a-z0-9])[^/\\]*$")
+    found = found or [column for column in columns if all(map(word.search, map(str, table[column].dropna())))]
+    if len(found) != 1:
+        raise InputError(
+            f"{table_name(table)} has no one channel {name!r}. Give `channel=` some of: {', '.join(columns)}."
+        )
+    return found[0]
 
 
 def _setting_columns(table: "pd.DataFrame", require: Sequence[str] = ()) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voxlearn.cases.pairing import Group, pair_names, parse_name, usual_channels
+from voxlearn.io.bids import is_bids, list_bids
 from voxlearn.io.dicom.dicom_files import list_dicom
 from voxlearn.io.image_files import IMAGE_ENDINGS, ending
 from voxlearn.runtime.errors import InputError
@@ -51,12 +52,46 @@ class CaseDraft(Result):
 def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
     """Pair the scans under `folder` with their masks: by name, and DICOM by what each mask refers to.
 
-    If any scan has a mask, those without one are left out. Paths are given from `relative_to`, the folder in
-    which the list will be saved.
+    If any scan has a mask, those without one are left out. A BIDS folder is read by its own rules, and keeps
+    every visit.
+
+    Parameters
+    ----------
+    folder
+        The folder to search, with its subfolders.
+    relative_to
+        The folder in which the list will be saved. Paths are given from there.
+
+    Returns
+    -------
+    CaseDraft
+        The case list, and the files that were left out.
+
+    Examples
+    --------
+    >>> write_table(draft_cases("study").table, "cases.csv")  # doctest: +SKIP
     """
     root = Path(folder).resolve()
     if not root.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the scans and masks.")
+    if is_bids(root):
+        rows, left_out = list_bids(root)
+        unpaired = _with_reasons(left_out)
+    else:
+        rows, unpaired = _paired(root)
+    if unpaired:
+        names = [row["file"].name for row in unpaired]
+        warn(f"Not paired, and left out of the list: {listed(names, 10, private_name)}.")
+    base = Path(relative_to).resolve()
+    return CaseDraft(cases=_relative(rows, base), unpaired=_relative(unpaired, base))
+
+
+def _with_reasons(left_out: dict[Path, str]) -> list[Row]:
+    return [{"file": path, "reason": reason} for path, reason in left_out.items()]
+
+
+def _paired(root: Path) -> tuple[list[Row], list[Row]]:
+    """The rows of a folder of any layout, and the files that were left out."""
     files = _files_and_stores(root)
     images = [path for path in files if ending(path) not in ("", ".dcm", ".img")]
     dicom, left_out = list_dicom(track(sorted(set(files) - set(images)), "Listing"))
@@ -66,16 +101,20 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
     rows = [row for group in groups for row in _rows(group, root, channels, dicom, left_out)]
     if not rows:
         found = "masks, but no scans" if unmatched else "no scans"
-        raise InputError(f"{folder} holds {found}. Looked for DICOM and {', '.join(sorted(IMAGE_ENDINGS))}.")
-    unpaired: list[Row] = [{"file": path, "reason": reason} for path, reason in left_out.items()]
-    if any("mask" in row for row in rows):
-        unpaired += [_maskless(row) for row in rows if "mask" not in row]
-        rows = [row for row in rows if "mask" in row]
-    if unpaired:
-        names = [row["file"].name for row in unpaired]
-        warn(f"Not paired, and left out of the list: {listed(names, 10, private_name)}.")
-    base = Path(relative_to).resolve()
-    return CaseDraft(cases=_relative(_tidied(rows), base), unpaired=_relative(unpaired, base))
+        raise InputError(f"{root} holds {found}. Looked for DICOM and {', '.join(sorted(IMAGE_ENDINGS))}.")
+    unpaired = _with_reasons(left_out)
+    if any(map(_has_region, rows)):
+        unpaired += [_maskless(row) for row in rows if not _has_region(row)]
+        rows = list(filter(_has_region, rows))
+    if not any("mask" in row and "labels" in row for row in rows) and any("mask" in row for row in rows):
+        rows = [
+            {"mask": row.pop("labels", None), **row} for row in rows
+        ]  # one column, however they are named
+    return _tidied(rows), unpaired
+
+
+def _has_region(row: Row) -> bool:
+    return "mask" in row or "labels" in row
 
 
 def _files_and_stores(root: Path) -> list[Path]:
@@ -122,7 +161,7 @@ def _mask_cells(group: Group, root: Path) -> list[Row]:
     """Each mask makes a row; but one mask and one label image share theirs."""
     if sorted(mask.role for mask in group.masks) == ["labels", "mask"]:
         return [{mask.role: root / mask.path for mask in group.masks}]
-    return [{"mask": root / mask.path} for mask in group.masks]
+    return [{mask.role: root / mask.path} for mask in group.masks]
 
 
 def _tidied(rows: list[Row]) -> list[Row]:

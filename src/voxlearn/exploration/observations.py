@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.pairwise.distances import Space, space_of
-from voxlearn.cases.case_lists import case_columns, is_case_list
+from voxlearn.cases.case_lists import case_columns, is_case_list, names_regions
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.feature_columns import feature_values
 from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_for_training
@@ -34,7 +34,7 @@ from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
-from voxlearn.tables.columns import column_roles, find_column, has_header, listed
+from voxlearn.tables.columns import column_roles, has_header, listed
 from voxlearn.tables.origin import table_name
 
 METRICS = ("euclidean", "manhattan", "cosine")
@@ -141,7 +141,7 @@ def _asks_to_be_measured(table: pd.DataFrame, selection: ColumnChoice) -> bool:
     if not is_case_list(table) or (selection.columns and set(selection.columns) <= set(table)):
         return False
     settings = case_columns(table)
-    has_regions = any(find_column(table[settings], name) for name in ("mask", "roi"))
+    has_regions = names_regions(table)
     return has_regions or not column_roles(table, exclude=[*settings, selection.label]).numeric
 
 

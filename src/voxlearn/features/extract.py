@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxlearn.cases.case_lists import Case, column_paths, read_cases
+from voxlearn.cases.case_lists import Case, column_paths, read_cases, refuse_unused_images
 from voxlearn.cases.runner import Executor, run_cases
 from voxlearn.features.feature_table import Features, feature_table
 from voxlearn.features.reliability import FurtherOutlines, measure_readings, reliability
@@ -166,6 +166,7 @@ def case_files(
 def measure_cases(
     table: "pd.DataFrame", cases: Sequence[Case], work: CaseJob, client: Executor | None
 ) -> Features:
+    refuse_unused_images(table, cases)
     bare = [case.bare() for case in cases]
     headers: dict[tuple[str, ...], dict[str, str]] = {}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from voxlearn.io.bids import is_bids
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import OutputError, import_extra
 from voxlearn.runtime.outputs import PathLike
@@ -66,11 +67,11 @@ class Hints:
 
 
 def is_table(source: object) -> bool:
-    """Whether `source` is a DataFrame or a path named like a table, as opposed to an image or a folder."""
+    """Whether `source` is a DataFrame, a path named like a table, or a BIDS folder, which is a case list."""
     if not isinstance(source, str | os.PathLike):
         return hasattr(source, "columns") and hasattr(source, "iloc")
     path = Path(source)
-    return _plain_name(path).endswith(_READ) and not path.is_dir()
+    return is_bids(path) if path.is_dir() else _plain_name(path).endswith(_READ)
 
 
 def is_workbook(source: object) -> bool:

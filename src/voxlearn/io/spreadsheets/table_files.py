@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from isal import igzip, isal_zlib
 
+from voxlearn.io.bids import bids_table, is_bids
 from voxlearn.io.spreadsheets.column_types import typed_table
 from voxlearn.io.spreadsheets.delimited import DelimitedSheet, write_delimited
 from voxlearn.io.spreadsheets.formats import Hints, TableLike, check_table_output, require_pyarrow
@@ -134,6 +135,8 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 def open_table(path: Path, hints: Hints) -> tuple[Sheet | pd.DataFrame, str | bytes | None]:
     """A file's sheet of cells, or a DataFrame if its format has types, and the record stored with it."""
+    if is_bids(path):
+        return bids_table(path), None
     name, data = file_name(path), _contents(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(name, data, hints)

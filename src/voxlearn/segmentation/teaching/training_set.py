@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from voxlearn.cases.case_lists import Case, read_cases
+from voxlearn.cases.case_lists import Case, read_cases, refuse_unused_images
 from voxlearn.cases.runner import Executor, attempt, run_cases
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError
@@ -47,6 +47,7 @@ def from_cases(
 
     table = as_table(source)
     cases = read_cases(table, require=["labels"])
+    refuse_unused_images(table, cases)
     subjects = _subjects(table, cases)
     first_case, first = _first_readable(cases, read)
     recipe = choose_recipe(first, options, len(set(subjects)), first_case.channels)
