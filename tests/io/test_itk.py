@@ -212,3 +212,37 @@ def test_slicer_s_segments_state_their_extents(tmp_path):
     vl.write_image(vl.Image(labels, np.eye(4)), tmp_path / "a.seg.nrrd")
     peer = sitk.ReadImage(tmp_path / "a.seg.nrrd")
     assert [peer.GetMetaData(f"Segment{index}_Extent") for index in (0, 1)] == ["1 2 2 5 4 4", "7 7 0 0 9 9"]
+
+
+def test_units_for_each_axis(tmp_path):
+    grid = 'dimension: 3\nsizes: 2 3 4\nspacings: 2 3 4\nunits: "um" "microns" "mm"\nsample units: "Gy"'
+    (tmp_path / "a.nrrd").write_bytes(
+        f"NRRD0004\ntype: uchar\n{grid}\nencoding: raw\n\n".encode() + bytes(24)
+    )
+    image = vl.read_image(tmp_path / "a.nrrd")
+    assert (image.spacing, image.provenance.unit) == (pytest.approx((0.002, 0.003, 4)), "Gy")
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "streams"),
+    [("CompressedData = True\n", "LOCAL", 1), ("CompressedData = True\n", "LOCAL", 2), ("", "a.raw.gz", 1)],
+)
+def test_gzip_and_calibration_in_metaimage(tmp_path, fields, name, streams):
+    values = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
+    packed = b"".join(gzip.compress(part.tobytes()) for part in np.split(values.ravel("F"), streams))
+    header = (
+        f"ObjectType = Image\nNDims = 3\nBinaryData = True\n{fields}DimSize = 2 3 4\n"
+        "ElementType = MET_UCHAR\n"
+        "ElementToIntensityFunctionSlope = 2\nElementToIntensityFunctionOffset = -5\n"
+        f"ElementDataFile = {name}\n"
+    )
+    (tmp_path / "a.mha").write_bytes(header.encode() + packed * (name == "LOCAL"))
+    (tmp_path / "a.raw.gz").write_bytes(packed)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "a.mha").data, 2.0 * values - 5)
+
+
+@pytest.mark.parametrize("name", ["a.nhdr", "a.mhd"])
+def test_headers_beside_their_voxels(tmp_path, name):
+    values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    sitk.WriteImage(sitk.GetImageFromArray(values), tmp_path / name, useCompression=True)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / name).data.T, values)

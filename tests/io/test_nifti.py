@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import voxlearn as vl
 from voxlearn.images.labels import label_array
+from voxlearn.io.reading import Reading
 
 VALUES = np.arange(60, dtype=np.int16).reshape(3, 4, 5)
 
@@ -126,3 +128,93 @@ def test_older_formats(tmp_path, kind, name):
     image = saved(kind(VALUES, np.diag([-1.0, 2, 3, 1])), tmp_path / name)
     np.testing.assert_array_equal(image.data, VALUES)
     assert (image.spacing, image.orientation) == ((1, 2, 3), "LAS")
+
+
+def with_forms(values, qform, qform_code, sform, sform_code):
+    nifti = nib.Nifti1Image(values, None)
+    nifti.set_qform(qform, qform_code)
+    nifti.set_sform(sform, sform_code)
+    return nifti
+
+
+@pytest.mark.parametrize(
+    ("qform_code", "steps", "sform_code"), [(1, (1, 1, 1), 2), (0, (1, 1, 1), 2), (1, (1.7, 1.6, 11), 4)]
+)
+def test_an_sform_does_not_overrule_the_voxel_size(tmp_path, qform_code, steps, sform_code):
+    header = with_forms(
+        VALUES, np.diag([1.5, 1.5, 10, 1]), qform_code, np.diag([*steps, 1]), sform_code
+    ).header
+    header.set_zooms((1.5, 1.5, 10))
+    image = saved(nib.Nifti1Image(VALUES, None, header), tmp_path / "x.nii")
+    vl.write_image(image.with_data(VALUES > 9), tmp_path / "labels.nii")
+    for each in (
+        image,
+        vl.read_image(tmp_path / "labels.nii"),
+        vl.Image.from_nibabel(nib.load(tmp_path / "x.nii")),
+    ):
+        assert each.voxel_size == pytest.approx(22.5)
+
+
+def test_outputs_keep_both_forms_and_the_repetition_time(tmp_path):
+    qform, sform = np.diag([2.0, 2, 3, 1]), nib.affines.from_matvec(np.diag([2, 2, 3]), [30, 0, 0])
+    nifti = with_forms(np.stack([VALUES] * 2, -1), qform, 1, sform, 4)
+    nifti.header.set_xyzt_units("mm", "msec")
+    nifti.header["pixdim"][4] = 2500
+    image = saved(nifti, tmp_path / "x.nii")
+    vl.write_image(image, tmp_path / "copy.nii.gz")
+    header = nib.load(tmp_path / "copy.nii.gz").header
+    assert (header.get_zooms()[3], header.get_xyzt_units()) == (2500, ("mm", "msec"))
+
+    crop = nib.affines.from_matvec(np.eye(3), [1, 0, 0])
+    for step, labels in [
+        (np.eye(4), image.with_data(VALUES)),
+        (crop, image.channel(0).moved(sform @ crop, VALUES[1:])),
+    ]:
+        vl.write_image(labels, tmp_path / "labels.nii")
+        header = nib.load(tmp_path / "labels.nii").header
+        assert (header["qform_code"], header["sform_code"]) == (1, 4)
+        np.testing.assert_allclose([header.get_qform(), header.get_sform()], [qform @ step, sform @ step])
+
+    nib.save(nib.Nifti1Image(VALUES, qform), tmp_path / "drawn_on_the_qform.nii")
+    np.testing.assert_array_equal(Reading().labels(tmp_path / "drawn_on_the_qform.nii", image).data, VALUES)
+
+
+def test_a_rounded_quaternion(tmp_path):
+    header = with_forms(VALUES, np.eye(4), 1, np.eye(4), 0).header
+    header["quatern_b"] = header["quatern_c"] = 0.70711
+    header["vox_offset"] = 352
+    (tmp_path / "x.nii").write_bytes(header.binaryblock + bytes(4) + VALUES.tobytes("F"))
+    np.testing.assert_allclose(
+        vl.read_image(tmp_path / "x.nii").affine[:3, :3], [[0, 1, 0], [1, 0, 0], [0, 0, -1]], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["x.nii.bz2", "B.IMG", "x.img.gz", "x.hdr.gz", "x.mgh"])
+def test_other_names_that_nibabel_writes(tmp_path, name):
+    np.testing.assert_array_equal(saved(nib.Nifti1Image(VALUES, np.eye(4)), tmp_path / name).data, VALUES)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tiny.mnc",
+        "minc1_4d.mnc",
+        "phantom_EPI_asc_CLEAR_2_1.PAR",
+        "phantom_varscale.REC",
+        "scaled+tlrc.HEAD",
+        "example4d+orig.BRIK.gz",
+    ],
+)
+def test_other_formats_that_nibabel_reads(name):
+    path = Path(nib.__file__).parent / "tests" / "data" / name
+    image, expected = vl.read_image(path), nib.load(path)
+    values = np.moveaxis(expected.get_fdata(), 0, -1) if name == "minc1_4d.mnc" else expected.get_fdata()
+    np.testing.assert_allclose(image.data, values.squeeze(), rtol=1e-6)
+    np.testing.assert_allclose(image.affine, expected.affine)
+
+
+@pytest.mark.parametrize("name", ["row_major.dconn.nii", "tinypet.v", "simple.trk"])
+def test_a_format_that_is_not_supported_is_not_called_damaged(name):
+    with pytest.raises(vl.FileFormatError, match="not supported") as error:
+        vl.read_image(Path(nib.__file__).parent / "tests" / "data" / name)
+    assert "damaged" not in str(error.value)

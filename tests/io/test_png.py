@@ -4,6 +4,7 @@ import imagecodecs
 import nibabel as nib
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -153,3 +154,24 @@ def test_breast_ultrasound(data):
         assert 363 <= image.shape[1] <= 1024
         areas.append(mask_array(vl.read_image(folder / row["mask"], like=image)).sum())
     assert (len(areas), min(areas), max(areas)) == (180, 1515, 144084)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_mask_on_a_turned_picture_fits_or_is_refused(tmp_path, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    PIL.Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16)).save(tmp_path / "x.jpg", exif=exif)
+    photo = vl.read_image(tmp_path / "x.jpg")
+    np.testing.assert_array_equal(photo.data, PIL.ImageOps.exif_transpose(PIL.Image.open(tmp_path / "x.jpg")))
+    for ending in (".png", ".nrrd", ".nii.gz", ".tif"):
+        sitk.WriteImage(sitk.ReadImage(tmp_path / "x.jpg") > 99, mask := tmp_path / f"mask{ending}")
+        with pytest.raises(vl.GeometryError, match="EXIF"):
+            Reading().labels(mask, photo)
+        vl.write_image(photo.with_data(photo.data > 99), mask)
+        np.testing.assert_array_equal(Reading().labels(mask, photo).data, photo.data > 99)
+
+
+def test_a_bitmap(tmp_path):
+    pixels = np.arange(48, dtype=np.uint8).reshape(6, 8)
+    sitk.WriteImage(sitk.GetImageFromArray(pixels), tmp_path / "x.bmp")
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "x.bmp").data, pixels)

@@ -1,4 +1,5 @@
 import numpy as np
+import PIL.Image
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -91,3 +92,65 @@ def test_a_scan_is_written_as_axial_pages(scan, volume, tmp_path):
     with tifffile.TiffFile(tmp_path / "x.tif") as file:
         np.testing.assert_array_equal(file.asarray(), volume)
         assert (file.imagej_metadata["spacing"], *file.pages[0].resolution) == pytest.approx((2, 1.25, 2))
+
+
+@pytest.mark.parametrize(
+    ("calibration", "expected"),
+    [({"cf": 0, "c0": -32768, "c1": 1}, -1000), ({"cf": 1, "c0": 1, "c1": 0, "c2": 2}, 1 + 2 * 31768**2)],
+)
+def test_imagej_s_calibration(tmp_path, calibration, expected):
+    stored = np.full((5, 6), 31768, np.uint16)
+    tifffile.imwrite(tmp_path / "x.tif", stored, imagej=True, metadata={"vunit": "HU", **calibration})
+    image = vl.read_image(tmp_path / "x.tif")
+    assert (image.data[0, 0], image.provenance.unit) == (expected, "HU")
+
+
+GREY = STACKS[0, 0, 0].astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (GREY, {"photometric": "miniswhite"}),
+        (GREY > 99, {"photometric": "miniswhite", "software": "a scanner"}),
+        (STACKS[0, :4, 0].T.astype(np.uint8), {"photometric": "separated"}),
+        *[(GREY, {"extratags": [(274, "H", 1, orientation)]}) for orientation in range(1, 9)],
+    ],
+)
+def test_pictures_are_as_pillow_shows_them(tmp_path, pixels, options):
+    tifffile.imwrite(tmp_path / "x.tif", pixels, compression="zlib", **options)
+    with PIL.Image.open(tmp_path / "x.tif") as picture:
+        expected = np.array(picture.convert("RGB") if pixels.ndim == 3 else picture)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / "x.tif").data, expected)
+
+
+def test_a_palette(data):
+    with PIL.Image.open(path := data / "files" / "shapes_lzw_palette.tif") as picture:
+        np.testing.assert_array_equal(vl.read_image(path).data, picture.convert("RGB"))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(("slices", "dtype"), [(4, "u2"), (3, "u2"), (4, "u1"), (3, "f4"), (5, bool)])
+def test_an_array_saved_by_tifffile_comes_back(tmp_path, slices, dtype):
+    stack = (STACKS[0, :slices, 0] % 7).astype(dtype)
+    tifffile.imwrite(tmp_path / "x.tif", stack)
+    image = vl.read_image(tmp_path / "x.tif")
+    assert image.shape == stack.shape
+    np.testing.assert_array_equal(image.data, stack)
+
+
+def test_a_pixel_size_is_no_slice_distance(tmp_path):
+    tifffile.imwrite(tmp_path / "x.tif", STACKS[0, :, 0], resolution=(2e4, 2e4), resolutionunit="centimeter")
+    assert not vl.read_image(tmp_path / "x.tif").space.scaled
+
+
+@pytest.mark.parametrize("name", ["x.svs", "x.unheard_of"])
+def test_a_slide_is_read_without_its_thumbnail(tmp_path, name):
+    colours = np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)
+    with tifffile.TiffWriter(tmp_path / name) as file:
+        options = {"description": "Aperio Image Library v12\n64x64|AppMag = 20|MPP = 0.499", "metadata": None}
+        file.write(colours, tile=(32, 32), **options)
+        file.write(colours[::4, ::4], **options)
+    image = vl.read_image(tmp_path / name)
+    np.testing.assert_array_equal(image.data, colours)
+    assert image.spacing == pytest.approx((0.000499, 0.000499))

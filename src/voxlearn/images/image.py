@@ -1,10 +1,12 @@
 """An array and its place in the world."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -35,9 +37,27 @@ class Provenance:
     labels: bool = False
     """The values are labels, which OME-Zarr can tell a viewer."""
     unit: str | None = None
-    """The unit of the values, such as HU or SUV, if the file or its reader knows it."""
+    """The unit of the values, such as HU, SUV, Bq/ml or Gy, if the file or its reader knows it."""
+    suv_problem: str | None = None
+    """Why a PET could not be converted to SUV, and the way out. See `modality.check_calibrated`."""
+    padding: float | None = None
+    """The value that the file says stands for "not measured"."""
+    upright: bool = False
+    """The file says which way up it is meant, so it fits a picture that was turned on reading."""
     alignment: "Alignment | None" = None
     """Set if the values were resampled to fit another image, so that a report can show how well they do."""
+
+    def with_facts(self, text: str) -> "Provenance":
+        """With what `Image.facts` wrote into a file. Any other text says nothing."""
+        facts = dict(re.findall(r"(?<!\S)(modality|unit|upright)=(\S+)", text))
+        padding = re.search(r"(?<!\S)padding=(-?\d+)(?!\S)", text)
+        return replace(
+            self,
+            modality=facts.get("modality", self.modality),
+            unit=unquote(facts["unit"]) if "unit" in facts else self.unit,
+            padding=int(padding[1]) if padding else self.padding,
+            upright=self.upright or "upright" in facts,
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +83,10 @@ class Space:
     """The series that the grid came from, which a DICOM segmentation must refer to."""
     unit: str | None = "millimeter"
     """The unit in which OME-Zarr gave the spacing, and gives it again. The affine is in mm all the same."""
+    turned: int = 0
+    """The EXIF orientation, 2 to 8, by which a picture was turned upright. From 5 on it swaps the axes."""
+    nifti_header: Any = field(default=None, compare=False, repr=False)
+    """That of the NIfTI file that the grid came from. Outputs keep its qform and sform."""
 
 
 class Image(NDArrayOperatorsMixin):
@@ -160,6 +184,18 @@ class Image(NDArrayOperatorsMixin):
         pairs = enumerate(pair_axes(self.affine)[: self.ndim])
         return "".join(("RAS" if self.affine[to, axis] > 0 else "LPI")[to] for axis, to in pairs)
 
+    @property
+    def facts(self) -> str:
+        """What most formats have no field for, as a short line for their free text."""
+        known = self.provenance
+        facts = {
+            "modality": known.modality,
+            "unit": known.unit and quote(known.unit),
+            "padding": None if known.padding is None or known.padding % 1 else int(known.padding),
+            "upright": "yes" if known.upright or self.space.turned else None,
+        }
+        return " ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
+
     def channel(self, index: int) -> "Image":
         """One channel as an image of its own, sharing this one's memory."""
         if not self.multichannel:
@@ -197,23 +233,30 @@ class Image(NDArrayOperatorsMixin):
         data, affine, multichannel = interop.nibabel_contents(source)
         file = source.get_filename()
         provenance = Provenance(Path(file) if file else None, colour=bool(source.dataobj.dtype.names))
-        return Image(data, affine, multichannel=multichannel, provenance=provenance)
+        header = interop.nifti_header(source)
+        if header is not None:
+            provenance = provenance.with_facts(interop.nifti_description(header))
+        space = Space(nifti_header=header)
+        return Image(data, affine, multichannel=multichannel, provenance=provenance, space=space)
 
     def to_nibabel(self) -> Any:
         """This image as a `nibabel.Nifti1Image`."""
-        return interop.nibabel_image(self.data, self.affine, self.multichannel)
+        target = interop.nibabel_image(self.data, self.affine, self.multichannel)
+        target.header["descrip"] = self.facts
+        return target
 
     @staticmethod
     def from_simpleitk(source: Any) -> "Image":
         """The image that a `SimpleITK.Image` holds, indexed as ITK indexes it: x, y, z."""
         data, affine, multichannel = interop.simpleitk_contents(source)
-        colour = source.HasMetaDataKey(interop.ITK_COLOUR_KEY)
-        provenance = Provenance(modality=interop.itk_modality(source), colour=colour)
-        return Image(data, affine, multichannel=multichannel, provenance=provenance)
+        return Image(data, affine, multichannel=multichannel, provenance=itk_provenance(source))
 
     def to_simpleitk(self) -> Any:
         """This image as a `SimpleITK.Image`."""
-        return interop.simpleitk_image(self.data, self.affine, self.multichannel)
+        target = interop.simpleitk_image(self.data, self.affine, self.multichannel)
+        if self.facts:
+            target.SetMetaData(interop.ITK_FACTS_KEY, self.facts)
+        return target
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype=dtype, copy=copy)
@@ -266,6 +309,13 @@ class Image(NDArrayOperatorsMixin):
         channels = f", {self.channel_count} channels" if self.multichannel else ""
         spacing = "x".join(f"{step:.4g}" for step in self.spacing)
         return f"Image({'x'.join(map(str, self.shape))}{channels}, {self.data.dtype}, {spacing} mm)"
+
+
+def itk_provenance(source: Any, path: Path | None = None) -> Provenance:
+    """What voxlearn wrote into the metadata of an ITK image or reader, or ITK kept from DICOM."""
+    colour = source.HasMetaDataKey(interop.ITK_COLOUR_KEY)
+    known = Provenance(path, interop.itk_modality(source), colour, unit=interop.itk_unit(source))
+    return known.with_facts(interop.itk_field(source, interop.ITK_FACTS_KEY))
 
 
 def unit_steps(affine: NDArray[Any]) -> NDArray[np.float64]:

@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.images.dtypes import computable, storable
+from voxlearn.images.units import dicom_unit
 from voxlearn.runtime.errors import InputError, import_extra
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import note, warn
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """DICOM and ITK count x to the left and y to the back. The matrix is its own inverse."""
 
 ITK_COLOUR_KEY, ITK_MODALITY_KEY = "voxlearn_colour", "voxlearn_modality"
+ITK_FACTS_KEY = "voxlearn_facts"
 
 _NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # the codes of metres and microns
+_SAME_STEP = 0.01  # relative
 
 Contents = tuple[NDArray[Any], NDArray[np.float64], bool]
 """The values with any channels last, the voxel-to-RAS affine in mm, and whether there are channels."""
@@ -36,9 +39,57 @@ def nibabel_affine(source: Any) -> NDArray[np.float64]:
     import nibabel as nib
 
     affine = source.header.get_best_affine() if source.affine is None else source.affine
+    if (header := nifti_header(source)) is not None:
+        stated = nifti_affine(header, "the image")
+        if not np.allclose(stated, affine, atol=1e-4):  # otherwise the object's has more digits
+            return stated
     if isinstance(source, nib.Nifti1Pair):
         return in_millimetres(affine, source.header, "The image")
     return affine
+
+
+def nifti_header(source: Any) -> Any:
+    """A copy of a nibabel image's NIfTI header; None if it has none, or its affine has been changed since."""
+    import nibabel as nib
+
+    if not isinstance(source, nib.Nifti1Pair):
+        return None
+    is_current = source.affine is None or np.allclose(
+        source.affine, source.header.get_best_affine(), atol=1e-4
+    )
+    return source.header.copy() if is_current else None
+
+
+def nifti_description(header: Any) -> str:
+    return header["descrip"].item().decode("latin-1")
+
+
+def nifti_affine(header: Any, name: str) -> NDArray[np.float64]:
+    """The sform, else the qform, else the spacing alone; in mm.
+
+    An sform may be a placeholder with steps of 1, or be scaled to fit a template. Then its steps are not
+    the voxel's size, which pixdim and the qform give.
+    """
+    affine = header.get_best_affine()
+    ndim = 2 if header["dim"][0] < 3 or header["dim"][3] == 1 else 3
+    steps, sizes = np.linalg.norm(affine[:3, :ndim], axis=0), np.abs(header["pixdim"][1 : ndim + 1])
+    are_sizes_stated = sizes.all() and (sizes != 1).any()
+    if not (header["sform_code"] or header["qform_code"]):
+        warn(f"No orientation is given in {name}, so its left and right are a guess.")
+    elif are_sizes_stated and not np.allclose(steps, sizes, rtol=_SAME_STEP, atol=0):
+        if header["qform_code"]:
+            affine = header.get_qform()
+            note(f"The sform of {name} contradicts its voxel size, so its qform was used.")
+        elif np.allclose(steps, 1):
+            affine[:3, :ndim] *= sizes
+            note(f"The sform of {name} has steps of 1, so its voxel size was taken from pixdim.")
+        else:
+            warn(f"The sform and pixdim of {name} disagree on the voxel size. The sform was used.")
+    elif header["qform_code"] and np.linalg.det(affine) * (header["pixdim"][0] or 1) < 0:
+        warn(f"The sform and qform of {name} disagree on left and right. The sform was used.")
+    if ndim == 2 and not affine[:3, 2].any() and (normal := np.cross(*affine[:3, :2].T)).any():
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    return in_millimetres(affine, header, name)
 
 
 def nibabel_image(data: NDArray[Any], affine: NDArray[np.float64], multichannel: bool) -> Any:
@@ -122,6 +173,11 @@ def itk_field(source: Any, key: str) -> str:
 def itk_modality(source: Any) -> str | None:
     """The modality that voxlearn wrote, or that ITK kept from DICOM."""
     return itk_field(source, ITK_MODALITY_KEY) or itk_field(source, "0008|0060") or None
+
+
+def itk_unit(source: Any) -> str | None:
+    """The unit of a PET that ITK read from DICOM."""
+    return dicom_unit(itk_field(source, "0054|1001"), itk_field(source, "0054|1006"))
 
 
 def _with_one_channel_axis(data: NDArray[Any], ndim: int) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from voxlearn.images.image import Image
+from voxlearn.runtime.errors import InputError
 
 # Floats, because NumPy 2.0 can crash on comparing strided unsigned values with a negative integer.
 _AIR = (-1100.0, -900.0)  # in Hounsfield units, with room for noise
@@ -33,6 +34,15 @@ def unit_of(image: Image) -> str | None:
     if image.provenance.unit is None and is_ct(image):
         return "HU"
     return image.provenance.unit
+
+
+def check_calibrated(image: Image) -> None:
+    """Refuse to measure a PET that could not be converted to SUV."""
+    if problem := image.provenance.suv_problem:
+        raise InputError(
+            f"{image.name} cannot be converted to SUV: {problem}.\n"
+            f"To measure it in {image.provenance.unit or 'its stored unit'} instead, add `stored_unit=True`."
+        )
 
 
 def _shows_air(image: Image) -> bool:

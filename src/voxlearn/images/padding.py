@@ -18,6 +18,8 @@ Tally = Counter[tuple[int, int, float | None]]
 
 _FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
 _RARE = 1 / 16  # a value with a smaller share of a box's face is not tallied
+_BELOW_AIR = -1200.0  # scanners put -1500, -2000, -2048 or -3024 HU outside a round field of view
+_RARE_BELOW_AIR = 1 / 200  # only the corners may lie outside it
 
 
 def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
@@ -27,6 +29,17 @@ def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
     return padding_values(tallies, shape)
 
 
+def unmeasured_value(image: Image, *, stated: bool) -> float | None:
+    """What a CT holds outside its field of view; or else, if `stated`, the padding that its file names."""
+    if image.multichannel:
+        return None
+    if float(image.data.flat[0]) < _BELOW_AIR:
+        (tally,) = tally_channels(image.data, whole_box(image.shape), image.shape)
+        if (value := _outside_the_field(tally)) is not None:
+            return value
+    return image.provenance.padding if stated else None
+
+
 def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[Tally]:
     """Each channel's common values on a grid's faces, as far as they lie in the `box` that `data` fills."""
     tallies: list[Tally] = [Counter() for _ in range(math.prod(data.shape[len(shape) :]))]
@@ -34,7 +47,7 @@ def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[T
         face = data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies))
         for tally, channel in zip(tallies, face.T, strict=True):
             values, counts = np.unique(channel, return_counts=True)
-            common = counts > _RARE * len(channel)
+            common = counts > np.where(values < _BELOW_AIR, _RARE_BELOW_AIR, _RARE) * len(channel)
             for value, count in zip(values[common].tolist(), counts[common].tolist(), strict=True):
                 tally[axis, index, None if math.isnan(value) else value] = count
     return tallies
@@ -87,7 +100,15 @@ def note_padding(voxels: int, values: Sequence[float]) -> None:
     )
 
 
+def _outside_the_field(tally: Tally) -> float | None:
+    """The one common value that no tissue could have, if it lies on at least four faces."""
+    low = [value for _, _, value in tally if value is not None and value < _BELOW_AIR]
+    return low[0] if len(low) >= 4 and len(set(low)) == 1 else None
+
+
 def _filler(tally: Tally, shape: Sequence[int]) -> float | None:
+    if (outside := _outside_the_field(tally)) is not None:
+        return outside
     size = math.prod(shape)
     filled = [value for (axis, _, value), count in tally.items() if count >= _FILLED * (size / shape[axis])]
     if not filled:

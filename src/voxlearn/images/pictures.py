@@ -18,6 +18,17 @@ from voxlearn.runtime.messages import note, warn
 
 _MOST_PALETTE_LABELS = 64
 
+ORIENTATIONS: dict[int, tuple[bool, tuple[int, ...]]] = {
+    2: (False, (1,)),
+    3: (False, (0, 1)),
+    4: (False, (0,)),
+    5: (True, ()),
+    6: (True, (1,)),
+    7: (True, (0, 1)),
+    8: (True, (0,)),
+}
+"""To set upright a picture of TIFF's or EXIF's orientation: whether to transpose, then the axes to flip."""
+
 
 def picture_affine(spacing: Sequence[float]) -> NDArray[np.float64]:
     """The affine of a picture with these steps between [pages,] rows and columns."""
@@ -53,6 +64,13 @@ def note_unknown_spacing(image: Image) -> None:
         note("The spacing is unknown, and other programs will read it as 1 mm. Set it with `spacing=`.")
 
 
+def note_no_slice_distance(name: str, pixel_size: float) -> None:
+    note(
+        f"{name} has pixels of {pixel_size:.6g} mm but no slice distance, so the size of its voxels is "
+        "unknown. Give all three steps with `spacing=`."
+    )
+
+
 def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
     """A mark of unknown spacing holds unless another program has changed the affine since."""
     assumed = (np.eye(4), picture_affine((1, 1)), picture_affine((1, 1, 1))) if marked_unknown else ()
@@ -84,10 +102,13 @@ def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:
 
 def from_palette(indices: NDArray[Any], palette: NDArray[np.uint8]) -> NDArray[Any]:
     """What a palette of RGBA rows shows; but a few colours on a background of index 0 are labels."""
-    used = np.flatnonzero(np.bincount(indices.ravel()))
+    counts = np.bincount(indices.ravel())
+    used = np.flatnonzero(counts)
     colours = visible_colours(palette[None, used], alpha=True)[0]
     if colours.ndim == 2 and len(used) <= _MOST_PALETTE_LABELS and colours[used > 0].any(axis=1).all():
-        return indices
+        is_zero_background = counts[0] in (0, counts.max()) or not colours[0].any()
+        if is_zero_background:
+            return indices
     table = np.zeros((used[-1] + 1, *colours.shape[1:]), np.uint8)
     table[used] = colours
     return table[indices]

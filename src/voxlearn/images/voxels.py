@@ -12,10 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.padding import find_padding, in_any_channel, note_padding, without_padding
+from voxlearn.images.padding import (
+    find_padding,
+    in_any_channel,
+    note_padding,
+    unmeasured_value,
+    without_padding,
+)
 from voxlearn.runtime.checks import check_distinct, check_range
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import blocks, map_threads
 
 _SLAB_VALUES = 2**19
@@ -141,13 +147,29 @@ def select_voxels(
     images = [first, *(match_grid(other, first) for other in others)]
     if mask is not None and not (isinstance(mask, str) and mask == "none"):
         region = match_grid(_as_image(mask), first)
-        return _usable(images, mask_array(region), region)
+        inside = mask_array(region)
+        return _usable(images, inside if keep_padding else _measured(images, inside, stated=False), region)
     if mask is None and not keep_padding and (padding := find_padding(images)):
         inside = without_padding(images, padding)
         if Voxels(images, only_finite(images, inside)).count_distinct(distinct) == distinct:
             note_padding(inside.size - int(np.count_nonzero(inside)), padding)
-            return _usable(images, inside)
-    return _usable(images, np.ones(images[0].shape, bool, order="F"))
+            return _usable(images, _measured(images, inside, stated=True))
+    inside = np.ones(images[0].shape, bool, order="F")
+    if mask is None and not keep_padding:
+        inside = _measured(images, inside, stated=True)
+    return _usable(images, inside)
+
+
+def _measured(images: list[Image], inside: NDArray[np.bool_], *, stated: bool) -> NDArray[np.bool_]:
+    """`inside`, less what the scanner did not measure in some channel; unless that is all of it."""
+    for image in images:
+        if (value := unmeasured_value(image, stated=stated)) is None:
+            continue
+        measured = inside & (image.data != value)
+        if (lost := np.count_nonzero(inside) - np.count_nonzero(measured)) and measured.any():
+            note(f"The padding of {image.name} ({lost:,} voxels of value {value:g}) was left out.")
+            inside = measured
+    return inside
 
 
 def only_finite(images: list[Image], inside: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import Box, thinned
 from voxlearn.images.image import Image, is_sheared, unit_steps
+from voxlearn.images.modality import unit_of
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.io.by_chunk import blank_preview, map_boxes, open_if_large
 from voxlearn.io.image_files import ImageLike
@@ -32,6 +33,8 @@ class Description(Result):
         The range and mean of its finite values.
     not_finite
         How many values are NaN or infinite.
+    unit
+        That of its values, such as HU or SUV, if it is known.
     image
         The image; or, if it was read by chunk, an evenly thinned copy.
     summary()
@@ -48,6 +51,10 @@ class Description(Result):
     mean: float
     not_finite: int
 
+    @property
+    def unit(self) -> str | None:
+        return unit_of(self.image)
+
     def summary(self) -> dict[str, Any]:
         image = self.grid
         return {
@@ -62,6 +69,8 @@ class Description(Result):
             "mean": self.mean,
             "not_finite": self.not_finite,
             "modality": image.provenance.modality,
+            "unit": self.unit,
+            "suv_problem": image.provenance.suv_problem,
             "regions": image.provenance.label_names,
         }
 
@@ -80,6 +89,7 @@ class Description(Result):
             "mean": f"{self.mean:.7g}",
             "NaN or infinite": self.not_finite,
             "modality": image.provenance.modality,
+            "unit": self.unit,
             "regions": to_text(image.provenance.label_names),
         }
         return [{"property": name, "value": to_text(value)} for name, value in facts.items() if value]

@@ -4,10 +4,12 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.images.grid import match_grid
@@ -17,24 +19,56 @@ from voxlearn.io import npy
 from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
-from voxlearn.runtime.errors import FileFormatError, OutputError
+from voxlearn.io.suv import Calibration, suv_from_options
+from voxlearn.runtime.errors import FileFormatError, GeometryError, OutputError
+from voxlearn.runtime.messages import warn
+from voxlearn.runtime.options import with_option_groups
 from voxlearn.runtime.outputs import PathLike, check_outputs, replacing, replacing_folder
 
 ImageLike = Image | PathLike | ArrayLike
 """Also nibabel's and SimpleITK's image objects."""
 
 _NIFTI = (".nii.gz", ".nii")
-_NIBABEL = (*_NIFTI, ".mgz", ".mgh", ".hdr", ".img")
+_NIBABEL = (
+    *_NIFTI,
+    ".nii.bz2",
+    ".mgz",
+    ".mgh",
+    ".hdr",
+    ".hdr.gz",
+    ".img",
+    ".mnc",
+    ".mnc.gz",
+    ".par",
+    ".head",
+)
+_BESIDE_A_HEADER = (".rec", ".brik", ".brik.gz", ".img.gz")
 _ITK = (".nrrd", ".nhdr", ".mha", ".mhd")
 _TIFF = (".tif", ".tiff")
+_OTHER_TIFF = (
+    ".btf",
+    ".tf2",
+    ".tf8",
+    ".ptif",
+    ".ptiff",
+    ".lsm",
+    ".stk",
+    ".svs",
+    ".ndpi",
+    ".scn",
+    ".bif",
+    ".qptiff",
+)
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
-IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_PICTURES, ".npy", ".zarr", ".dcm")
+IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_OTHER_TIFF, *_PICTURES, ".npy", ".zarr", ".dcm")
 """Any other file, and any folder that is not Zarr, is tried as DICOM."""
 _WRITTEN = (*_NIFTI, ".nrrd", ".mha", *_TIFF, ".png", ".npy", ".zarr", ".dcm")
 _BY_CHUNK = (*_NIFTI, *_TIFF, ".zarr")
 _FOR_CASE_LISTS = 'For a case list, call vl.run_cohort(vl.segment, "cases.csv", "folder"), or the like.'
 
 
+@with_option_groups
 def read_image(
     path: PathLike,
     *,
@@ -43,6 +77,7 @@ def read_image(
     spacing: float | Sequence[float] | None = None,
     roi: str | int | None = None,
     like: ImageLike | None = None,
+    calibration: Calibration = Calibration(),
 ) -> Image:
     """Read NIfTI, DICOM (a folder or a file), NRRD, MHA, TIFF, OME-Zarr, PNG, JPEG or .npy.
 
@@ -60,21 +95,24 @@ def read_image(
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     like
         The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
+    calibration
+        For PET. Give its fields as keywords: `stored_unit=True`, or a fact such as `weight_kg=70`.
 
     Returns
     -------
     Image
-        The values, rescaled as the file says, with their affine in mm.
+        The values, rescaled as the file says, with their affine in mm. PET is in body-weight SUV.
 
     Examples
     --------
     >>> ct = read_image("dicom/")  # doctest: +SKIP
     >>> tumour = read_image("rtstruct.dcm", roi="GTV-1", like=ct)  # doctest: +SKIP
     """
+    request = Request(series, time, roi, calibration=calibration)
     if like is not None:
         scan = as_image(like)
-        return match_grid(as_image(path, Request(series, time, roi, scan, labels=roi is not None)), scan)
-    image = as_image(path, Request(series, time, roi))
+        return match_grid(as_image(path, replace(request, like=scan, labels=roi is not None)), scan)
+    image = as_image(path, request)
     return image if spacing is None else with_spacing(image, spacing)
 
 
@@ -131,6 +169,8 @@ def check_writable_format(path: PathLike, like: Image | None = None) -> None:
         raise OutputError(
             f"Cannot write {name}: DICOM is written only as the segmentation of a DICOM scan. Use .nii.gz."
         )
+    if kind == ".dcm" and like.space.dicom_files[0].suffix.lower() == ".zip":
+        raise OutputError(f"Cannot write {name}: a SEG needs its scan's files. Unpack the zip file first.")
     if like.space.dicom_files and Path(path).exists():
         check_outputs([path], like.space.dicom_files)
 
@@ -155,27 +195,29 @@ def open_stored(path: Path, request: Request) -> StoredImage | None:
     """The image without its voxels, if it can be read by chunk: OME-Zarr, plain NIfTI and most TIFF."""
     with naming_damage(path):
         kind = _format_of(path)
-        return _reader(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
+        stored = _reader(kind).open_stored(path.absolute(), request) if kind in _BY_CHUNK else None
+    return None if stored and request.calibration.awaits_suv(stored.provenance) else stored
 
 
 def as_image(source: ImageLike, request: Request | None = None) -> Image:
     """The `Image` for whatever a public function accepts in its place."""
     if isinstance(source, Image):
         return source
+    request = request or Request()
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         named = path.resolve() if path.name in ("", "..") else path  # messages need a name
         with naming_damage(path):
-            return _reader(_format_of(path)).read(named, request or Request())
+            return _completed(_reader(_format_of(path)).read(named, request), request)
     if "image" in getattr(source, "columns", ()):
         raise FileFormatError(f"This is a table, not an image. {_FOR_CASE_LISTS}")
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "SimpleITK" in libraries:
-        image = Image.from_simpleitk(source)
+        image = _completed(Image.from_simpleitk(source), request)
         image.reverses_arrays = True
         return image
     if "nibabel" in libraries and hasattr(source, "affine"):
-        return Image.from_nibabel(source)
+        return _completed(Image.from_nibabel(source), request)
     return Image(source)
 
 
@@ -183,6 +225,31 @@ def ending(path: PathLike) -> str:
     """The part of a name that gives its format, in lower case; or nothing if it is not a known one."""
     name = Path(path).name.lower()
     return next((known for known in IMAGE_ENDINGS if name.endswith(known)), "")
+
+
+def _completed(image: Image, request: Request) -> Image:
+    """What holds in every format: PET is in SUV, and a mask lies as the program that drew it saw its scan."""
+    if not request.labels and request.calibration.awaits_suv(image.provenance):
+        image = suv_from_options(image, request.calibration)
+    if problem := image.provenance.suv_problem:
+        warn(f"{image.name} is not in SUV, and will not be measured: {problem}.")
+    like = request.like
+    if like is None or not image.has_grid:
+        return image
+    if like.space.turned and not image.provenance.upright:
+        is_told_by_shape = like.space.turned > 4 and len(set(like.shape)) > 1 and not image.space.placed
+        if not is_told_by_shape:
+            raise GeometryError(
+                f"{like.name} is stored turned or mirrored, as its EXIF orientation says. Some programs show "
+                f"it upright and others, such as ITK, do not, so it is unknown how {image.name} fits it.\n"
+                "Save the picture as PNG from the program in which the mask was drawn, and give that."
+            )
+    header = like.space.nifti_header
+    if request.labels and header is not None and image.shape == like.shape:
+        forms = (header.get_qform(coded=True)[0], header.get_sform(coded=True)[0])
+        if any(form is not None and np.allclose(form, image.affine, atol=1e-3) for form in forms):
+            return like.with_data(image.data, image.provenance)
+    return image
 
 
 def _format_of(path: Path) -> str:
@@ -194,9 +261,20 @@ def _format_of(path: Path) -> str:
         return ".zarr" if kind == ".zarr" or is_zarr(path) else ".dcm"
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise FileFormatError(f"{path.name} is a table, not an image. {_FOR_CASE_LISTS}")
-    if kind == ".img" and not path.with_suffix(".hdr").exists():  # some scanners name DICOM so
-        return ".dcm"
+    if kind == ".img" and not any(path.with_suffix(header).exists() for header in (".hdr", ".HDR")):
+        return ".dcm"  # some scanners name DICOM so
+    if path.name.lower().endswith(_BESIDE_A_HEADER):
+        return ".img"
+    if kind in _OTHER_TIFF or (not kind and _starts_as_tiff(path)):
+        return ".tif"
     return kind or ".dcm"
+
+
+def _starts_as_tiff(path: Path) -> bool:
+    """A DICOM file may pass for TIFF too."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start.startswith(_TIFF_STARTS) and not start.endswith(b"DICM")
 
 
 def _reader(kind: str) -> ModuleType:

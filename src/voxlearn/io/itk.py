@@ -1,9 +1,11 @@
 """NRRD and MetaImage files, and Slicer's segmentations, through SimpleITK."""
 
+import gzip
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,11 @@ from numpy.typing import NDArray
 
 from voxlearn.images import interop
 from voxlearn.images.grid import as_volume
-from voxlearn.images.image import Image, Provenance
+from voxlearn.images.image import Image, itk_provenance
 from voxlearn.images.interop import itk_field
 from voxlearn.images.labels import label_array, label_dtype
 from voxlearn.images.pictures import note_unknown_spacing, space_read_back
-from voxlearn.images.units import millimetres
+from voxlearn.images.units import millimetres, value_unit
 from voxlearn.io.limits import GZIP_MAGIC, check_size
 from voxlearn.io.named_regions import Region, merge_regions
 from voxlearn.io.request import Request
@@ -45,10 +47,15 @@ def read(path: Path, request: Request) -> Image:
         fixed[axis] = request.pick_time(path, data.shape[axis])
     affine = interop.itk_affine(reader)
     space = space_read_back(affine, reader.HasMetaDataKey(_SPACING_KEY))
-    provenance = Provenance(path, interop.itk_modality(reader), reader.HasMetaDataKey(interop.ITK_COLOUR_KEY))
-    image = StoredImage(data, tuple(range(rank))[::-1][:3], affine, space, provenance, fixed).read()
-    if _is_nrrd(path):
-        image = _with_nrrd_grid(image, fields)
+    provenance = itk_provenance(reader, path)
+    if stated := value_unit(fields.get("sampleunits", "").strip('"')):
+        provenance = replace(provenance, unit=stated)
+    slope = float(fields.get("elementtointensityfunctionslope", 1))
+    rescale = (slope, float(fields.get("elementtointensityfunctionoffset", 0)))
+    axes = tuple(range(rank))[::-1][:3]
+    image = _with_stated_grid(
+        StoredImage(data, axes, affine, space, provenance, fixed, (), rescale).read(), fields, path
+    )
     return merge_regions(_segments(reader, image), image, request) if segmented else image
 
 
@@ -102,13 +109,14 @@ def _voxels(reader: Any, fields: dict[str, str], offset: int, path: Path) -> NDA
     file, offset = (path, offset) if name.lower() == "local" else (path.parent / name, 0)
     skips = {fields.get(field, "0") for field in ("headersize", "lineskip", "byteskip")}
     if file.is_file() and skips == {"0"}:
-        if _is_true(fields.get("compresseddata")) or fields.get("encoding", "").lower() in ("gz", "gzip"):
+        is_gzipped = fields.get("encoding", "").lower() in ("gz", "gzip") or file.suffix.lower() == ".gz"
+        if is_gzipped or _is_true(fields.get("compresseddata")):
             data = np.empty(shape, dtype.newbyteorder(_byte_order(fields)))
             is_whole = _inflate(np.fromfile(file, np.uint8, offset=offset), data)
             if is_whole and (shape[-1] == 1 or not _is_nrrd(path)):  # NRRD's components may be on any axis
                 return data
-            if not _is_nrrd(path):  # NRRD's voxels may go on in a second stream
-                raise EOFError
+            if not _is_nrrd(path):
+                return _from_several_streams(file, offset, data)
             del data
         elif _is_true(fields.get("binarydata")) and file.stat().st_size < offset + nbytes:
             raise EOFError
@@ -123,6 +131,19 @@ def _inflate(stream: NDArray[np.uint8], data: NDArray[Any]) -> bool:
     return len(decode(stream.data, out=data.reshape(-1).view(np.uint8).data)) == data.nbytes
 
 
+def _from_several_streams(file: Path, offset: int, data: NDArray[Any]) -> NDArray[Any]:
+    """Parallel compressors join several gzip streams, which ITK reads only in NRRD."""
+    with file.open("rb") as source:
+        source.seek(offset)
+        if not source.peek(2).startswith(GZIP_MAGIC):
+            raise EOFError
+        with gzip.GzipFile(fileobj=source) as stream:
+            if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
+                raise EOFError
+            stream.read(1)  # checks the last sum
+    return data
+
+
 def _byte_order(fields: dict[str, str]) -> str:
     flag = fields.get("binarydatabyteordermsb", fields.get("elementbyteordermsb"))
     return ">" if _is_true(flag) or fields.get("endian", "").lower() == "big" else "<"
@@ -132,12 +153,14 @@ def _is_true(value: str | None) -> bool:
     return (value or "").startswith(("T", "t", "1"))
 
 
-def _with_nrrd_grid(image: Image, fields: dict[str, str]) -> Image:
-    """ITK ignores a NRRD file's unit, and makes up a grid for a bare array."""
-    if not ("spacedirections" in fields or "spacings" in fields):
+def _with_stated_grid(image: Image, fields: dict[str, str], path: Path) -> Image:
+    """ITK ignores a file's units of length, and makes up a grid for a bare NRRD array."""
+    if _is_nrrd(path) and not ("spacedirections" in fields or "spacings" in fields):
         return Image(image.data, multichannel=image.multichannel, provenance=image.provenance)
-    unit = millimetres(fields.get("spaceunits", "").partition(" ")[0].strip('"')) or 1
-    return image.moved(np.diag([unit, unit, unit, 1]) @ image.affine)
+    stated = fields.get("spaceunits") or fields.get("units") or fields.get("distanceunits", "")
+    lengths = [length for unit in re.findall(r'[^"\s]+', stated) if (length := millimetres(unit))] or [1]
+    lengths += lengths[-1:] * 2
+    return image.moved(np.diag([*lengths[:3], 1]) @ image.affine)
 
 
 def _segments(reader: Any, image: Image) -> list[Region]:

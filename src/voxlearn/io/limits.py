@@ -1,6 +1,7 @@
 """Refusing a file that is too large or damaged. Sizes are checked before anything is allocated."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ MOST_VALUES = 8_000_000_000
 MOST_BYTES = 32_000_000_000
 GZIP_MAGIC = b"\x1f\x8b"
 _BEST_DEFLATE_RATIO = 1032
+_UNSUPPORTED = re.compile("(not |un)(supported|available|implemented)|requires the", re.IGNORECASE)
 
 
 def check_size(path: Path, shape: Sequence[int], item_size: int) -> None:
@@ -56,4 +58,6 @@ def naming_damage(path: Path) -> Iterator[None]:
         raise FileFormatError(f"Cannot read {name}: {error.strerror}.") from error
     except Exception as error:
         cause = " ".join(str(error).replace(str(path), path.name).split())[:200] or type(error).__name__
+        if isinstance(error, NotImplementedError | ImportError) or _UNSUPPORTED.search(cause):
+            raise FileFormatError(f"{path.name} is stored in a way that is not supported: {cause}") from error
         raise FileFormatError(f"{path.name} is damaged or not what its name says: {cause}") from error

@@ -1,5 +1,6 @@
-"""NIfTI-1 and NIfTI-2, plain or gzipped, and the older formats that nibabel reads: MGH and Analyze."""
+"""NIfTI-1 and NIfTI-2, plain or compressed; and through nibabel MGH, Analyze, MINC, PAR/REC and AFNI."""
 
+import bz2
 import io
 import json
 import math
@@ -19,30 +20,57 @@ from numpy.typing import NDArray
 
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space, is_sheared
-from voxlearn.images.interop import colours_as_axis, in_millimetres, in_nifti_axes, nibabel_affine, nifti_ndim
+from voxlearn.images.interop import (
+    colours_as_axis,
+    in_nifti_axes,
+    nibabel_affine,
+    nifti_affine,
+    nifti_description,
+    nifti_header,
+    nifti_ndim,
+)
 from voxlearn.images.pictures import note_unknown_spacing, space_read_back
+from voxlearn.images.units import value_unit
 from voxlearn.io.limits import GZIP_MAGIC, check_length, check_size
 from voxlearn.io.request import Request
 from voxlearn.io.stored import RawArray, StoredImage, is_rgb
 from voxlearn.runtime.errors import FileFormatError
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import gather_messages, warn
 
 _LONGEST_EXTENSIONS = 2**28
 _RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])
 _UNKNOWN_SPACING = "spacing=unknown"
+_LONGEST_DESCRIPTION = 79
+_CIFTI_INTENTS = range(3000, 3100)
+_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
+_FORMS = (
+    "qform_code",
+    *_QUATERNION,
+    "qoffset_x",
+    "qoffset_y",
+    "qoffset_z",
+    "sform_code",
+    "srow_x",
+    "srow_y",
+    "srow_z",
+)
+_LENGTH_BITS, _TIME_BITS = 0o07, 0o70  # of xyzt_units
 
 
 def read(path: Path, request: Request) -> Image:
     """A fourth axis holds channels, unless a time point is asked for."""
-    if not path.name.lower().endswith((".nii", ".nii.gz")):
-        return _read_older_format(path, request)
+    if not path.name.lower().endswith((".nii", ".nii.gz", ".nii.bz2")):
+        return _read_with_nibabel(path, request)
     with path.open("rb") as file:
         gzipped = file.peek(2).startswith(GZIP_MAGIC)
         stream: Any = igzip.IGzipFile(fileobj=file) if gzipped else file
+        if is_bzip2 := file.peek(3).startswith(b"BZh"):
+            stream = bz2.BZ2File(file)
         header, offset, shape = _read_header(stream, path)
         dtype = header.get_data_dtype()
         check_size(path, shape, dtype.itemsize)
-        check_length(path, offset + math.prod(shape) * dtype.itemsize, deflated=gzipped)
+        if not is_bzip2:
+            check_length(path, offset + math.prod(shape) * dtype.itemsize, deflated=gzipped)
         stream.seek(offset)
         data = np.empty(shape[::-1], dtype)
         if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
@@ -97,14 +125,22 @@ def filling(like: Image, path: Path, sides: Sequence[int]) -> Iterator[StoredIma
             plain.unlink(missing_ok=True)
 
 
-def _read_older_format(path: Path, request: Request) -> Image:
-    source: Any = nib.load(path, mmap=False)
+def _read_with_nibabel(path: Path, request: Request) -> Image:
+    # A PAR file lists its slices in any order.
+    options = {"strict_sort": True} if path.suffix.lower() in (".par", ".rec") else {}
+    try:
+        source: Any = nib.load(path, mmap=False, **options)
+    except ImportError as error:
+        raise FileFormatError(f"{path.name} is MINC 2, which needs h5py: pip install h5py") from error
     check_size(path, source.shape, source.get_data_dtype().itemsize)
-    if not isinstance(source, nib.Nifti1Pair | nib.MGHImage):
+    if isinstance(source, nib.AnalyzeImage) and not isinstance(source, nib.Nifti1Pair):
         warn(f"{path.name} is an Analyze file, so its left and right are a guess.")
-    data = np.asarray(source.dataobj).T
+    data = np.asarray(source.dataobj)
+    if isinstance(source, nib.Minc1Image) and data.ndim == 4:  # its time comes first
+        data = np.moveaxis(data, 0, -1)
     provenance = Provenance(path, colour=bool(data.dtype.names))
-    return _with_axes(colours_as_axis(data), nibabel_affine(source), provenance, request).read()
+    stored = _with_axes(colours_as_axis(data.T), nibabel_affine(source), provenance, request)
+    return replace(stored, space=Space(nifti_header=nifti_header(source))).read()
 
 
 def _read_header(stream: Any, path: Path) -> tuple[nib.Nifti1Header, int, tuple[int, ...]]:
@@ -118,6 +154,9 @@ def _read_header(stream: Any, path: Path) -> tuple[nib.Nifti1Header, int, tuple[
     offset = max(float(header["vox_offset"]), kind.single_vox_offset)
     if not (1 <= rank <= 7 and min(lengths[:rank]) > 0 and offset < _LONGEST_EXTENSIONS):
         raise FileFormatError(f"{path.name} is damaged: its header makes no sense.")
+    if header["intent_code"] in _CIFTI_INTENTS:
+        raise FileFormatError(f"{path.name} is CIFTI, which is not supported: it holds no grid of voxels.")
+    _tidy_qform(header)
     dtype = header.get_data_dtype()
     if dtype.kind not in "iuf" and not dtype.names:
         raise FileFormatError(
@@ -126,17 +165,27 @@ def _read_header(stream: Any, path: Path) -> tuple[nib.Nifti1Header, int, tuple[
     return header, int(offset), (*lengths[:rank], 1)[: max(2, rank)]
 
 
+def _tidy_qform(header: nib.Nifti1Header) -> None:
+    """Accept, as the reference library does, sizes of 0 or below and a quaternion rounded past length 1."""
+    spacing = np.abs(header["pixdim"][1:4])
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(spacing > 0, spacing, 1)]
+    if (length := math.hypot(*(float(header[field]) for field in _QUATERNION))) > 1:
+        for field in _QUATERNION:
+            header[field] = float(header[field]) / length
+
+
 def _stored(
     array: RawArray | NDArray[Any], header: nib.Nifti1Header, path: Path, request: Request
 ) -> StoredImage:
     colour = bool(header.get_data_dtype().names)
-    description = header["descrip"].item().decode("latin-1")
-    affine = _affine(header, path)
-    stored = _with_axes(array, affine, Provenance(path, _modality(path, description), colour), request)
+    description, affine = nifti_description(header), nifti_affine(header, path.name)
+    provenance = _with_sidecar(Provenance(path, colour=colour).with_facts(description), path)
+    stored = _with_axes(array, affine, provenance, request)
     slope = float(header["scl_slope"])
     if math.isfinite(slope) and slope and not colour:
         stored = replace(stored, rescale=(slope, float(np.nan_to_num(header["scl_inter"]))))
-    return replace(stored, space=space_read_back(affine, _UNKNOWN_SPACING in description))
+    space = space_read_back(affine, _UNKNOWN_SPACING in description)
+    return replace(stored, space=replace(space, nifti_header=header))
 
 
 def _with_axes(
@@ -155,29 +204,15 @@ def _with_axes(
     return StoredImage(array, spatial, affine, Space(), provenance, fixed)
 
 
-def _affine(header: nib.Nifti1Header, path: Path) -> NDArray[np.float64]:
-    """The sform, else the qform, else the spacing alone."""
-    handedness = -1 if header["pixdim"][0] < 0 else 1
-    spacing = np.abs(header["pixdim"][1:4])
-    header["pixdim"][:4] = [handedness, *np.where(spacing > 0, spacing, 1)]
-    affine = header.get_best_affine()
-    if not (header["sform_code"] or header["qform_code"]):
-        warn(f"{path.name} gives no orientation, so its left and right are a guess.")
-    elif header["qform_code"] and np.linalg.det(affine) * handedness < 0:
-        warn(f"The sform and qform of {path.name} disagree on left and right. The sform was used.")
-    is_one_slice = header["dim"][0] < 3 or header["dim"][3] == 1
-    if is_one_slice and not affine[:3, 2].any() and (normal := np.cross(*affine[:3, :2].T)).any():
-        affine[:3, 2] = normal / np.linalg.norm(normal)
-    return in_millimetres(affine, header, path.name)
-
-
-def _modality(path: Path, description: str) -> str | None:
-    """From a BIDS sidecar, or from the description in a file that voxlearn wrote."""
-    sidecar = path.with_name(re.sub(r"(\.nii)?(\.gz)?$", "", path.name, flags=re.IGNORECASE) + ".json")
+def _with_sidecar(provenance: Provenance, path: Path) -> Provenance:
+    """The modality and unit in a BIDS sidecar. A unit that voxlearn wrote into the file itself is newer."""
+    sidecar = path.with_name(re.sub(r"(\.nii)?(\.gz|\.bz2)?$", "", path.name, flags=re.IGNORECASE) + ".json")
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
-        return json.loads(sidecar.read_bytes())["Modality"].upper().replace("PET", "PT").replace("MRI", "MR")
-    described = re.match(r"modality=([A-Z]+)\b", description)
-    return described[1] if described else None
+        facts = json.loads(sidecar.read_bytes())
+        modality = facts.get("Modality") or ("PT" if "TracerRadionuclide" in facts else provenance.modality)
+        modality = modality and modality.upper().replace("PET", "PT").replace("MRI", "MR")
+        return replace(provenance, modality=modality, unit=provenance.unit or value_unit(facts.get("Units")))
+    return provenance
 
 
 def _new_header(image: Image) -> nib.Nifti1Header:
@@ -192,12 +227,37 @@ def _new_header(image: Image) -> nib.Nifti1Header:
     header.set_data_dtype(dtype)
     header.set_xyzt_units("mm")
     header.set_intent("vector" if len(shape) == 5 else "none")
-    facts = [f"modality={image.provenance.modality}"] if image.provenance.modality else []
-    header["descrip"] = " ".join(facts if image.space.scaled else [*facts, _UNKNOWN_SPACING])
+    facts = image.facts if image.space.scaled else f"{_UNKNOWN_SPACING} {image.facts}".strip()
+    header["descrip"] = (
+        facts if len(facts) <= _LONGEST_DESCRIPTION else facts[:_LONGEST_DESCRIPTION].rpartition(" ")[0]
+    )
     header.set_sform(image.affine, "scanner")
     # A quaternion cannot hold a shear.
     header.set_qform(image.affine, "unknown" if is_sheared(image.affine, 1e-4) else "scanner")
+    if image.space.nifti_header is not None:
+        _keep_forms(image.space.nifti_header, header, image.affine)
     return header
+
+
+def _keep_forms(source: nib.Nifti1Header, header: nib.Nifti1Header, affine: NDArray[np.float64]) -> None:
+    """Programs differ in which form they use, so an output lies on its input in all only if it has both."""
+    with gather_messages(private=True):
+        original = nifti_affine(source, "")
+    if np.allclose(original, affine, rtol=1e-6, atol=1e-6):
+        for field in _FORMS:
+            header[field] = source[field]
+        header["pixdim"][:4] = source["pixdim"][:4]
+        header["xyzt_units"] = source["xyzt_units"] & _LENGTH_BITS or header["xyzt_units"]
+    elif np.allclose(original, source.get_best_affine()) and header["qform_code"]:  # cropped or resampled
+        header.set_sform(affine, int(source["sform_code"] or source["qform_code"] or 1))
+        qform, code = source.get_qform(coded=True)
+        if code and np.allclose(
+            *(np.linalg.norm(form[:3, :3], axis=0) for form in (qform, original)), rtol=1e-3
+        ):
+            header.set_qform(qform @ np.linalg.solve(original, affine), code)
+    if header["dim"][0] == source["dim"][0] == 4 and header["dim"][4] == source["dim"][4]:
+        header["pixdim"][4], header["toffset"] = source["pixdim"][4], source["toffset"]
+        header["xyzt_units"] |= source["xyzt_units"] & _TIME_BITS
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import Box, cut, whole_box
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space
-from voxlearn.images.pictures import picture_affine
+from voxlearn.images.pictures import note_no_slice_distance, picture_affine
 from voxlearn.images.units import millimetres
 from voxlearn.io.request import Option, Request
 from voxlearn.io.stored import StoredImage
@@ -70,6 +70,7 @@ def open_stored(path: Path, request: Request) -> StoredImage:
         if "name" in entry
     }
     provenance = Provenance(path, own.get("modality"), own.get("colour", False), label_names=names)
+    provenance = provenance.with_facts(own.get("facts", ""))
     return StoredImage(array, tuple(spatial), affine, space, provenance, dict.fromkeys(times[:1], chosen))
 
 
@@ -224,6 +225,9 @@ def _plain_axes(path: Path, array: Any) -> list[_Axis]:
 def _geometry(path: Path, axes: list[_Axis]) -> tuple[np.ndarray, Space]:
     lengths = [millimetres(axis.unit) for axis in axes]
     unit = axes[-1].unit if lengths[-1] else None
+    if len(axes) == 3 and unit and not axes[0].unit and axes[0].step == 1:
+        note_no_slice_distance(path.name, axes[-1].step * (lengths[-1] or 1))
+        return picture_affine((1, 1, 1)), Space(placed=False, scaled=False)
     scaled = unit is not None or any(axis.step != 1 for axis in axes)
     if scaled and unit is None:
         note(f"{path.name} gives its scale without a unit, so sizes are given as if that were mm.")
@@ -273,6 +277,7 @@ def _new_attributes(image: Image, levels: int, order: slice) -> dict[str, Any]:
         "affine": image.affine.tolist() if space.placed else None,
         "modality": provenance.modality,
         "colour": provenance.colour,
+        "facts": image.facts,
     }
     names = [{"label-value": int(value), "name": name} for value, name in provenance.label_names.items()]
     labels = {"version": "0.4", **({"properties": names} if names else {})}

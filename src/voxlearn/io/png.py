@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import BmpImagePlugin, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin
 from PIL import Image as Pillow
 
 from voxlearn.images.dtypes import exactly_as
 from voxlearn.images.grid import long_axes
 from voxlearn.images.image import Image, Provenance, Space
-from voxlearn.images.pictures import from_palette, picture_affine, visible_colours
+from voxlearn.images.pictures import ORIENTATIONS, from_palette, picture_affine, visible_colours
 from voxlearn.io import geometry_note
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.io.request import Request
@@ -25,6 +25,7 @@ _KINDS: dict[bytes, Any] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+_FACTS_KEY = "voxlearn_facts"
 _PNG_DEPTH_AT = 24
 _MOST_PIXELS = 500_000_000
 
@@ -48,13 +49,15 @@ def read(path: Path, request: Request) -> Image:
         frame_count = getattr(source, "n_frames", 1)
         source.seek(request.pick_time(path, frame_count, "frames"))
         colour_png = source.format == "PNG" and source.mode in ("RGB", "RGBA", "LA") and frame_count == 1
-        if colour_png and start[_PNG_DEPTH_AT] == 16:
-            pixels = _decoded_by_libpng(path)
-        else:
-            ImageOps.exif_transpose(source, in_place=True)
-            pixels = _pixels(source)
-    colour, space = pixels.ndim == 3, Space(placed=False, scaled=False)
-    provenance = Provenance(path, colour=colour, lossy=source.format == "JPEG")
+        orientation = source.getexif().get(ExifTags.Base.Orientation)
+        turned = orientation if orientation in range(2, 9) else 0
+        is_deep_colour = colour_png and start[_PNG_DEPTH_AT] == 16
+        pixels = _decoded_by_libpng(path) if is_deep_colour else _pixels(source)
+    transposed, flipped = ORIENTATIONS.get(turned, (False, ()))
+    pixels = np.ascontiguousarray(np.flip(pixels.swapaxes(0, int(transposed)), flipped))
+    colour, space = pixels.ndim == 3, Space(placed=False, scaled=False, turned=turned)
+    provenance = Provenance(path, colour=colour, lossy=source.format == "JPEG", upright=bool(turned))
+    provenance = provenance.with_facts(source.info.get(_FACTS_KEY, ""))
     picture = Image(pixels, picture_affine((1, 1)), multichannel=colour, provenance=provenance, space=space)
     return geometry_note.restored(picture, source.info.get(geometry_note.PNG_KEY))
 
@@ -73,6 +76,8 @@ def write(image: Image, path: Path) -> None:
             f"values from {np.nanmin(image.data):g} to {np.nanmax(image.data):g}. Use .tif or .nii.gz."
         )
     texts = PngImagePlugin.PngInfo()
+    if image.facts:
+        texts.add_text(_FACTS_KEY, image.facts)
     if geometry:
         texts.add_text(geometry_note.PNG_KEY, geometry)
     pixels = pixels.reshape((*plane, 1, 1)[:2] + (3,) * rgb)

@@ -15,6 +15,7 @@ from voxlearn.io.align import align, register_channel
 from voxlearn.io.image_files import ImageLike, as_image, open_stored
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
+from voxlearn.io.suv import Calibration
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import warn
 
@@ -24,7 +25,7 @@ _MOST_NUMBERED_CHANNELS = 8  # a microscope's files are often ch1 to ch5 or so
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Calibration):
     """How images are read. Every command on images takes these as options.
 
     Parameters
@@ -99,7 +100,7 @@ class Reading:
         return stored if like is None else stored.matched(like)
 
     def _request(self, like: Image | None, *, labels: bool = False) -> Request:
-        return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame)
+        return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame, self)
 
     def _channel(self, image: Image, first: Image) -> Image:
         if self.align and (registered := register_channel(image, first)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from voxlearn.images.image import Image
+from voxlearn.io.suv import Calibration
 from voxlearn.runtime.errors import FileFormatError, GeometryError, InputError
 
 _MOST_LISTED = 40
@@ -30,6 +31,7 @@ class Request:
     labels: bool = False
     align: bool = False
     ignore_frame: bool = False
+    calibration: Calibration = Calibration()
 
     def check_frame(self, name: str, frame_of_reference: str | None) -> None:
         """Refuse a file whose coordinates belong to another DICOM frame of reference than its scan's."""

@@ -5,9 +5,9 @@ import math
 import re
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,22 +16,33 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from tifffile import PHOTOMETRIC
 
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space
-from voxlearn.images.pictures import picture_affine, visible_colours
-from voxlearn.images.units import millimetres
+from voxlearn.images.pictures import (
+    ORIENTATIONS,
+    from_palette,
+    note_no_slice_distance,
+    picture_affine,
+    visible_colours,
+)
+from voxlearn.images.units import millimetres, value_unit
 from voxlearn.io import geometry_note
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.io.request import Option, Request
 from voxlearn.io.stored import FileArray, RawArray, StoredImage, is_rgb
 from voxlearn.runtime.errors import FileFormatError, OutputError
-from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import thread_count
 
 _DAMAGE = re.compile("corrupt|invalid (page )?offset|missing|failed to read", re.IGNORECASE)
-_COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+_COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+_OTHER_COLOURS = (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
+_JPEG = (6, 7, 33003, 33005, 34712)  # codes of compression, with JPEG 2000's
+_STRAIGHT_LINE, _POLYNOMIALS = 0, (0, 1, 2, 3)  # as ImageJ's CurveFitter numbers them
+_BESIDE_A_SLIDE = ("Thumbnail", "Label", "Macro", "Map", "Overview")
+_FACTS_TAG = 65433  # for private use
 _RESOLUTION_UNITS = {2: 25.4, 3: 10, 4: 1, 5: 1e-3}
 _PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
 _IMAGEJ_TYPES = (np.uint8, np.uint16, np.float32)
@@ -41,7 +52,7 @@ Sizes = tuple[float | None, float | None, float | None]
 
 
 def read(path: Path, request: Request) -> Image:
-    """Read one series at one time. Colour tables are not applied."""
+    """Read one series at one time, as a viewer shows it; but a microscope's colour tables are not applied."""
     with _opened(path) as file:
         series, fixed = _choose(file, path, request)
         if fixed:  # only the pages of that time are read
@@ -49,21 +60,27 @@ def read(path: Path, request: Request) -> Image:
         else:
             check_size(path, series.shape, series.dtype.itemsize)
             array = series.asarray(maxworkers=thread_count())
-        image = _stored(array, fixed, series, path).read()
-        data, note = image.data, series.keyframe.tags.valueof(geometry_note.TIFF_TAG)
-        if image.provenance.colour or _has_alpha(series):
+        image = _stored(array, fixed, series, path, request).read()
+        data, provenance = image.data, image.provenance
+        if meaning := _meaning(series, path, request):
+            data = meaning(data)
+            provenance = replace(provenance, colour=data.shape[image.ndim :] == (3,) and _has_inks(series))
+        elif provenance.colour or _has_alpha(series):
             data = visible_colours(data, alpha=data.shape[-1] in (2, 4))
-    return geometry_note.restored(image.with_data(storable(data), image.provenance), note)
+        note = series.keyframe.tags.valueof(geometry_note.TIFF_TAG)
+    return geometry_note.restored(image.with_data(storable(data), provenance), note)
 
 
 def open_stored(path: Path, request: Request) -> StoredImage | None:
-    """The image to be read by chunk; None if it is partly transparent."""
+    """The image to be read by chunk; None if it is partly transparent, or its numbers stand for others."""
     with _opened(path) as file:
         series, fixed = _choose(file, path, request)
         page = series.keyframe
-        if any(page.extrasamples) or (_is_colour(series) and page.extrasamples):
+        if _has_alpha(series) or (_is_colour(series, request) and page.extrasamples):
             return None
-        stored = _stored(_array_in_file(series, path), fixed, series, path)
+        if _meaning(series, path, request):
+            return None
+        stored = _stored(_array_in_file(series, path), fixed, series, path, request)
         return geometry_note.restored_in_file(stored, page.tags.valueof(geometry_note.TIFF_TAG))
 
 
@@ -120,34 +137,113 @@ def _index(series: Any) -> int:
     return [each is series for each in series.parent.series].index(True)
 
 
-def _stored(array: FileArray | NDArray[Any], fixed: dict[int, int], series: Any, path: Path) -> StoredImage:
+def _stored(
+    array: FileArray | NDArray[Any], fixed: dict[int, int], series: Any, path: Path, request: Request
+) -> StoredImage:
     """The image in the array of a series. An axis that is not named is taken for slices."""
-    spatial = tuple(
+    page, names = series.keyframe, "ZYX" if _planes_are_slices(series, request) else series.axes
+    spatial = [
         place
-        for place, axis in enumerate(series.axes)
+        for place, axis in enumerate(names)
         if axis in "YX" or (axis not in "CSERT" and array.shape[place] > 1)
-    )
+    ]
     if len(spatial) > 3:
         raise FileFormatError(
             f"{path.name} has shape {series.shape} and does not say which axes are slices, channels and "
             "time. Save it from ImageJ as a hyperstack, or as OME-TIFF."
         )
-    spacing = _pixel_sizes(series, len(spatial), path)
+    sizes = _pixel_sizes(series, len(spatial), path)
+    spacing = list(sizes or (1,) * len(spatial))
+    transposed, flipped = ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, ()))
+    if transposed:
+        spatial[-2:], spacing[-2:] = spatial[-2:][::-1], spacing[-2:][::-1]
+    provenance = Provenance(path, colour=_is_colour(series, request), lossy=page.compression == 7)
+    function, coefficients = _imagej_calibration(series, request)
+    if coefficients:
+        provenance = replace(provenance, unit=value_unit(series.parent.imagej_metadata.get("vunit")))
     return StoredImage(
         array,
-        spatial,
-        picture_affine(spacing or (1,) * len(spatial)),
-        Space(placed=False, scaled=spacing is not None),
-        Provenance(path, colour=_is_colour(series), lossy=series.keyframe.compression == 7),
+        tuple(spatial),
+        picture_affine(spacing),
+        Space(placed=False, scaled=sizes is not None),
+        provenance.with_facts(page.tags.valueof(_FACTS_TAG, "")),
         fixed,
+        tuple(len(spatial) - 2 + axis for axis in flipped),
+        (coefficients[1], coefficients[0]) if function == _STRAIGHT_LINE else (1, 0),
     )
 
 
-def _is_colour(series: Any) -> bool:
-    # Microscopes store three stains as the samples of one pixel too.
-    stains = (series.parent.is_imagej or series.parent.is_ome) and series.dtype != np.uint8
-    rgb = series.keyframe.photometric in _COLOUR and "C" not in series.axes
-    return rgb and series.dtype.kind == "u" and not stains
+def _imagej_calibration(series: Any, request: Request) -> tuple[int | None, list[float]]:
+    """The number of ImageJ's function from stored values to real ones, and its coefficients."""
+    fields = series.parent.imagej_metadata or {}
+    function = fields.get("cf")
+    if function is None or (function not in _POLYNOMIALS and request.calibration.stored_unit):
+        return None, []
+    return function, [float(fields[f"c{index}"]) for index in range(5) if f"c{index}" in fields]
+
+
+def _meaning(series: Any, path: Path, request: Request) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
+    """What turns the stored numbers into values or colours, if it takes more than a slope and intercept."""
+    file, page = series.parent, series.keyframe
+    function, coefficients = _imagej_calibration(series, request)
+    if function in _POLYNOMIALS and function != _STRAIGHT_LINE:
+        return lambda stored: np.polynomial.polynomial.polyval(stored, coefficients)
+    if function not in (None, _STRAIGHT_LINE):
+        raise FileFormatError(
+            f"{path.name} is calibrated by a curve of ImageJ's that is not supported. Save it from ImageJ in "
+            "32 bits; or, for the values before calibration, add `stored_unit=True`."
+        )
+    if file.is_imagej or file.is_ome or file.is_lsm or file.is_stk:  # a colour table is only for display
+        return None
+    kind = page.photometric
+    if (
+        kind == PHOTOMETRIC.MINISWHITE
+        and series.dtype.kind != "f"
+        and "PhotometricInterpretation" in page.tags
+    ):
+        if series.dtype == bool:  # tifffile marks any array of booleans so, and means True for 1
+            return None if page.software.startswith("tifffile") else np.invert
+        return np.invert if series.dtype.kind == "i" else lambda stored: 2**page.bitspersample - 1 - stored
+    if kind == PHOTOMETRIC.PALETTE and page.colormap is not None and page.samplesperpixel == 1:
+        colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        palette = np.column_stack([colours, np.full(len(colours), 255)]).astype(np.uint8)
+        return lambda stored: from_palette(storable(stored), palette)
+    if kind == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4 and series.dtype == np.uint8:
+        return lambda inks: np.rint((255 - inks[..., :3]) * (1 - inks[..., 3:] / 255)).astype(np.uint8)
+    if kind in _OTHER_COLOURS and page.compression not in _JPEG:  # JPEG's decoder gives RGB
+        raise FileFormatError(
+            f"{path.name} has {kind.name} colours, which are not supported. Save it as RGB."
+        )
+    return None
+
+
+def _has_inks(series: Any) -> bool:
+    return series.keyframe.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+
+
+def _is_plain_array(series: Any) -> bool:
+    """Whether tifffile wrote this without names for its axes. It then takes any axis of 3 or 4 for colour."""
+    described = series.parent.shaped_metadata
+    return bool(described) and "axes" not in described[0]
+
+
+def _planes_are_slices(series: Any, request: Request) -> bool:
+    """Three planes of 8 bits are a colour picture, unless they belong to a stack."""
+    if not (series.axes == "SYX" and series.keyframe.photometric in _COLOUR and _is_plain_array(series)):
+        return False
+    is_of_a_stack = request.like is not None and request.like.ndim == 3
+    return is_of_a_stack or series.shape[0] == 4 or series.dtype != np.uint8
+
+
+def _is_colour(series: Any, request: Request) -> bool:
+    file, page = series.parent, series.keyframe
+    if page.photometric not in _COLOUR or "C" in series.axes or _planes_are_slices(series, request):
+        return False
+    if series.dtype == np.uint8:
+        return True
+    # Microscopes store several stains as the samples of one pixel too.
+    stains = file.is_imagej or file.is_ome or (page.samplesperpixel == 4 and _is_plain_array(series))
+    return series.dtype.kind == "u" and not stains
 
 
 def _has_alpha(series: Any) -> bool:
@@ -156,7 +252,10 @@ def _has_alpha(series: Any) -> bool:
 
 def _choose(file: tifffile.TiffFile, path: Path, request: Request) -> tuple[Any, dict[int, int]]:
     """The series, and the index along its axes of stage position (R) and time (T)."""
-    places = [(series, position) for series in file.series for position in range(_length(series, "R"))]
+    images = [series for series in file.series if series.name not in _BESIDE_A_SLIDE] or file.series
+    if file.is_lsm:  # the rest are thumbnails
+        images = images[:1]
+    places = [(series, position) for series in images for position in range(_length(series, "R"))]
     if not places:
         raise EOFError
     options = []
@@ -208,14 +307,32 @@ def _refusing_damage(path: Path) -> Iterator[None]:
 def _pixel_sizes(series: Any, ndim: int, path: Path) -> tuple[float, ...] | None:
     """The steps in mm between [slices,] rows and columns; None if the file does not give them."""
     file, page = series.parent, series.keyframe
-    for depth, height, width in (_from_ome(file, series), _from_imagej(file, page), _from_tags(page)):
+    stated = (_from_ome(file, series), _from_imagej(file, page), _from_vendor(file, page), _from_tags(page))
+    for depth, height, width in stated:
         if height and width and 0 < height * width < math.inf:
             if ndim == 3 and not depth:
-                warn(
-                    f"{path.name} gives no slice distance, so its pixel size is used. Set it with `spacing=`."
-                )
+                note_no_slice_distance(path.name, width)
+                return None
             return (abs(depth or width), height, width)[-ndim:]
     return None
+
+
+def _from_vendor(file: tifffile.TiffFile, page: Any) -> Sizes:
+    """From Zeiss's LSM, MetaMorph's STK and Aperio's SVS."""
+    if fields := file.lsm_metadata:
+        depth, height, width = (_in_mm(fields.get(f"VoxelSize{axis}"), "m") for axis in "ZYX")
+        return depth, height, width
+    if (fields := file.stk_metadata) and fields.get("SpatialCalibration"):
+        steps = (
+            np.ravel(fields.get("ZDistance", 0))[0],
+            fields.get("YCalibration"),
+            fields.get("XCalibration"),
+        )
+        depth, height, width = (_in_mm(step, fields.get("CalibrationUnits")) for step in steps)
+        return depth, height, width
+    microns = file.is_svs and re.search(r"\|\s*MPP\s*=\s*([\d.]+)", page.description)
+    size = _in_mm(microns[1], "um") if microns else None
+    return None, size, size
 
 
 def _from_ome(file: tifffile.TiffFile, series: Any) -> Sizes:
@@ -270,13 +387,14 @@ def _write(image: Image, path: Path, *, blank: bool) -> None:
         data, axes = data[..., None], axes + "S"
     options = _ome_options(picture) if ome else _imagej_options(picture)
     options["metadata"]["axes"] = axes
+    texts = {geometry_note.TIFF_TAG: note, _FACTS_TAG: image.facts}
     tifffile.imwrite(
         path,
         None if blank else data,
         shape=data.shape,
         dtype=data.dtype,
         photometric="rgb" if is_rgb(image) else "minisblack",
-        extratags=[(geometry_note.TIFF_TAG, "s", 0, note, True)] if note else [],
+        extratags=[(tag, "s", 0, text, True) for tag, text in texts.items() if text],
         **options,
     )
 

@@ -71,7 +71,7 @@ def test_a_siemens_mosaic_is_cut_up_as_nibabel_does(tmp_path):
 
     dataset.remove_private_tags()
     dataset.save_as(tmp_path / "1")
-    with pytest.raises(vl.FileFormatError, match="without the Siemens header"):
+    with pytest.raises(vl.FileFormatError, match="without the private header"):
         vl.read_image(tmp_path)
 
 

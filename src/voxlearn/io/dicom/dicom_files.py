@@ -1,14 +1,22 @@
 """Reading a DICOM folder or file, be it a scan or a mask; and listing the scans and masks of many cases."""
 
 import os
+import shutil
+import tempfile
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.pictures import visible_colours
+from voxlearn.images.units import SUV
 from voxlearn.io.dicom.frames import Header, lenient
+from voxlearn.io.dicom.pet import earliest_acquisition, suv_factors
 from voxlearn.io.dicom.pixels import real_values
 from voxlearn.io.dicom.rtstruct import read_structures, structure_names
 from voxlearn.io.dicom.seg_reader import read_segmentation
@@ -21,20 +29,25 @@ from voxlearn.io.dicom.series import (
     series_keys,
 )
 from voxlearn.io.dicom.stacks import one_volume, slice_step, stack_image, stack_space
+from voxlearn.io.limits import MOST_BYTES
 from voxlearn.io.request import Request
-from voxlearn.runtime.errors import FileFormatError
+from voxlearn.io.suv import NoSuvError
+from voxlearn.runtime.errors import FileFormatError, LimitError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.results import Row
 
 _MOST_FILES_SEARCHED = 5000
+_MOST_ZIPPED_FILES = 200_000
 
 
 def read(path: Path, request: Request) -> Image:
     """Read the one series at `path`, or the requested one. A DICOMDIR stands for its folder."""
     if path.name.upper() == "DICOMDIR" and path.is_file():
         path = path.absolute().parent
+    if path.suffix.lower() == ".zip" and path.is_file():
+        return _read_zip(path, request)
     with lenient():
         files = list(files_under(path)) if path.is_dir() else [path]
         found, damaged = find_series(track(files, "Reading DICOM"))
@@ -50,15 +63,46 @@ def read(path: Path, request: Request) -> Image:
         return _read_scan(series, series_keys(scans)[scans.index(series)], stack, path, request)
 
 
+def _read_zip(path: Path, request: Request) -> Image:
+    """Read from an unpacked copy, which only this user can open and which is removed at once."""
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
+        members = archive.infolist()
+        if any(member.flag_bits & 1 for member in members):
+            raise FileFormatError(f"{path.name} has a password. Unpack it first.")
+        size = sum(member.file_size for member in members)
+        if size > min(MOST_BYTES, shutil.disk_usage(scratch).free / 2) or len(members) > _MOST_ZIPPED_FILES:
+            raise LimitError(
+                f"{path.name} holds {len(members):,} files of {size / 1e9:,.1f} GB. Unpack the series first."
+            )
+        folder = Path(scratch, path.name)
+        folder.mkdir()
+        archive.extractall(folder)
+        image = read(folder, request)
+    if image.space.dicom_files and (request.like is None or image.space is not request.like.space):
+        image = image.moved(image.affine, space=replace(image.space, dicom_files=(path.absolute(),)))
+    return image.with_data(image.data, replace(image.provenance, path=path))
+
+
 def _read_scan(series: Series, key: str, stack: str | None, path: Path, request: Request) -> Image:
     frames = one_volume(pick_stack(series, key, stack, path), path, request)
     step = slice_step(frames, path)
-    values = real_values(frames)
+    values, padding = real_values(frames)
     if values.ndim == 4:
         values = visible_colours(values, alpha=False)
     if len(frames) == 1 and path.is_file() and series.modality in ("CT", "MR", "PT"):
         note(f"One slice of {path.name} was read. For a volume stored slice by slice, give its folder.")
-    provenance = Provenance(path, series.modality or None, colour=values.ndim == 4)
+    colour = values.ndim == 4
+    unit = None if colour else frames[0].unit
+    provenance = Provenance(path, series.modality or None, colour, unit=unit, padding=padding)
+    if series.modality == "PT" and unit != SUV and not (colour or request.calibration.stored_unit):
+        try:
+            factors = suv_factors(frames, unit, earliest_acquisition(series.headers), request.calibration)
+        except NoSuvError as error:
+            provenance = replace(provenance, suv_problem=str(error))
+        else:
+            note(f"The PET was converted from {unit} to body-weight SUV.")
+            values = values * np.reshape(factors, (-1, 1, 1))
+            provenance = replace(provenance, unit=SUV, padding=None)
     space = stack_space(frames[0], [frame.header.path for frame in frames])
     return stack_image(values, frames[0], step, provenance, space)
 
@@ -96,13 +140,13 @@ def _no_image(path: Path, found: list[Series]) -> str:
     if found:
         kinds = ", ".join(sorted({header.kind for series in found for header in series.headers}))
         return f"{path.name} holds DICOM, but no image: {kinds}."
-    if path.suffix.lower() in (".zip", ".gz", ".tar", ".7z"):
-        return f"{path.name} is an archive. Unpack it first."
     if path.is_dir():
         return f"The folder {path.name} holds no DICOM files. To list other images in it, use voxlearn cases."
+    if path.suffix.lower() in (".gz", ".tgz", ".bz2", ".xz", ".tar", ".7z", ".rar"):
+        return f"{path.name} is an archive. Unpack it first."
     return (
-        f"{path.name} is not DICOM, or is damaged. Other formats are known by their endings: .nii, .nii.gz, "
-        ".nrrd, .mha, .tif, .png, .jpg and .npy."
+        f"{path.name} is not DICOM, and its format is not supported. Others are known by their endings, such "
+        "as .nii, .nii.gz, .nrrd, .mha, .tif, .png, .jpg and .npy. Convert it to one of those."
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +21,7 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
+from voxlearn.images.units import dicom_unit, value_unit
 from voxlearn.io.limits import check_length, check_size
 from voxlearn.runtime.errors import FileFormatError, LimitError
 from voxlearn.runtime.messages import note
@@ -50,6 +52,7 @@ _REPEAT_ORDER = (
     (None, "InstanceNumber"),
 )
 _MOSAICS = {"MOSAIC", "GRID", "VFRAME"}  # the words of Siemens and of United Imaging
+_UIH_SLICES = 0x00651051
 _CENTIMETRES = 3
 
 
@@ -200,11 +203,44 @@ class Frame:
         steps = (self.value("PixelMeasuresSequence", keyword) for keyword in keywords)
         return next((abs(step) for step in steps if isinstance(step, float) and step), None)
 
+    @cached_property
+    def mapping(self) -> pydicom.Dataset | None:
+        """The first real-world value mapping. It takes stored values, so it replaces any rescale."""
+        own = self.header.frame_groups[self.index : self.index + 1]
+        for holder in (*own, *self.header.shared_groups, self.header.dataset):
+            if items := value_of(holder, "RealWorldValueMappingSequence"):
+                pieces = {value_of(item, "RealWorldValueFirstValueMapped") for item in items}
+                if len(pieces) > 1:
+                    raise FileFormatError(
+                        f"{self.header.path.name} maps its values to real ones piece by piece, which is not "
+                        "supported. Export it with one slope."
+                    )
+                return items[0]
+        return None
+
     @property
     def rescale(self) -> tuple[float, float]:
+        if scaling := self.header["DoseGridScaling"]:
+            return float(scaling), 0
+        if self.mapping and (slope := value_of(self.mapping, "RealWorldValueSlope")):
+            return float(slope), number_in(value_of(self.mapping, "RealWorldValueIntercept"))
         group = "PixelValueTransformationSequence"
-        slope = self.value(group, "RescaleSlope") or self.header["DoseGridScaling"] or 1
-        return float(slope), float(self.value(group, "RescaleIntercept") or 0)
+        return float(self.value(group, "RescaleSlope") or 1), float(
+            self.value(group, "RescaleIntercept") or 0
+        )
+
+    @property
+    def unit(self) -> str | None:
+        """That of the rescaled values."""
+        header = self.header
+        if self.mapping and (codes := value_of(self.mapping, "MeasurementUnitsCodeSequence")):
+            return value_unit(value_of(codes[0], "CodeValue") or value_of(codes[0], "LongCodeValue"))
+        if stated := dicom_unit(header["Units"], header["SUVType"]) or value_unit(header["DoseUnits"]):
+            return stated
+        kind = self.value("PixelValueTransformationSequence", "RescaleType")
+        if header["Modality"] == "CT":  # where no type means HU
+            return value_unit(kind or "HU")
+        return value_unit(kind) if header["Modality"] == "PT" else None
 
     @property
     def repeat_order(self) -> tuple[Any, ...]:
@@ -212,8 +248,21 @@ class Frame:
         kind = self.value("MRImageFrameTypeSequence", "FrameType") or self.header["ImageType"] or ()
         part = self.value("MRImageFrameTypeSequence", "ComplexImageComponent") or "MAGNITUDE"
         magnitude = part == "MAGNITUDE" and not {"P", "R", "I"}.intersection(kind)
-        numbers = (_number(self.value(*where)) for where in _REPEAT_ORDER)
-        return ("DERIVED" in kind, not magnitude, part, str(kind), *numbers, self.index)
+        numbers = [number_in(self.value(*where)) for where in _REPEAT_ORDER]
+        indices = np.ravel(self.value("FrameContentSequence", "DimensionIndexValues") or ()).tolist()
+        acquired = str(self.value("FrameContentSequence", "FrameAcquisitionDateTime"))
+        return ("DERIVED" in kind, not magnitude, part, str(kind), *numbers, indices, acquired, self.index)
+
+    @property
+    def diffusion(self) -> tuple[float, ...]:
+        """The b-value and the gradient's direction, or zeros."""
+        holder = (
+            self.value("MRDiffusionSequence", "DiffusionGradientDirectionSequence") or [self.header.dataset]
+        )[0]
+        direction = value_of(holder, "DiffusionGradientOrientation") or (0, 0, 0)
+        return tuple(
+            np.round([number_in(self.value("MRDiffusionSequence", "DiffusionBValue")), *direction], 2)
+        )
 
 
 def frames_of(header: Header) -> list[Frame]:
@@ -227,7 +276,7 @@ def frames_of(header: Header) -> list[Frame]:
     if count > 1 and frames[0].position and not header.frame_groups:
         return _stacked(frames)
     if count == 1 and _MOSAICS.intersection(header["ImageType"] or ()):
-        return _tiles(frames[0])
+        return _uih_tiles(frames[0]) or _siemens_tiles(frames[0])
     return frames
 
 
@@ -291,40 +340,57 @@ def _stacked(frames: list[Frame]) -> list[Frame]:
     return [replace(frame, position=tuple(place)) for frame, place in zip(frames, places, strict=True)]
 
 
-def _tiles(mosaic: Frame) -> list[Frame]:
+def _uih_tiles(mosaic: Frame) -> list[Frame]:
+    """Cut up a mosaic of United Imaging, which lists each slice's position. It has no empty rows."""
+    header = mosaic.header
+    slices, directions = value_of(header.dataset, _UIH_SLICES), header["ImageOrientationPatient"]
+    if not (isinstance(slices, tuple) and directions and mosaic.spacing):
+        return []
+    across = math.isqrt(len(slices) - 1) + 1
+    shape = _tile_shape(mosaic, len(slices), math.ceil(len(slices) / across), across)
+    positions = [value_of(item, "ImagePositionPatient") for item in slices]
+    return _tiles(replace(mosaic, directions=directions), shape, positions)
+
+
+def _siemens_tiles(mosaic: Frame) -> list[Frame]:
     """Cut up a Siemens mosaic, whose stated position is that of one huge slice with the same centre."""
     from nibabel.nicom import csareader
 
-    header = mosaic.header
-    private = csareader.get_csa_header(header.dataset)
+    private = csareader.get_csa_header(mosaic.header.dataset)
     count = private and csareader.get_n_mosaic(private)
     normal = csareader.get_slice_normal(private) if count else None
     if normal is None or not (mosaic.directions and mosaic.spacing and mosaic.thickness):
         raise FileFormatError(
-            f"{header.path.name} is a mosaic of slices without the Siemens header that says how to cut it "
-            "up. Export the series again with its private fields, or as single slices."
+            f"{mosaic.header.path.name} is a mosaic of slices without the private header that says how to "
+            "cut it up. Export the series again with its private fields, or as single slices."
         )
     across = math.isqrt(count - 1) + 1
-    if any(length % across for length in mosaic.shape):
-        raise FileFormatError(
-            f"{header.path.name} is a mosaic of {count} slices, but its size does not divide into {across} "
-            f"by {across} tiles. It was resized or cropped; export the series again."
-        )
-    rows, columns = (length // across for length in mosaic.shape)
-    margin = np.subtract(mosaic.shape, (rows, columns)) * mosaic.spacing / 2
+    shape = _tile_shape(mosaic, count, across, across)
+    margin = np.subtract(mosaic.shape, shape) * mosaic.spacing / 2
     first = mosaic.position + margin[::-1] @ np.reshape(mosaic.directions, (2, 3))
-    return [
-        replace(
-            mosaic,
-            shape=(rows, columns),
-            position=tuple(first + tile * mosaic.thickness * normal),
-            corner=(tile // across * rows, tile % across * columns),
+    return _tiles(mosaic, shape, [tuple(first + tile * mosaic.thickness * normal) for tile in range(count)])
+
+
+def _tile_shape(mosaic: Frame, count: int, down: int, across: int) -> tuple[int, int]:
+    rows, columns = mosaic.shape
+    if rows % down or columns % across:
+        raise FileFormatError(
+            f"{mosaic.header.path.name} is a mosaic of {count} slices, but its size does not divide into "
+            f"{down} by {across} tiles. It was resized or cropped; export the series again."
         )
-        for tile in range(count)
+    return rows // down, columns // across
+
+
+def _tiles(mosaic: Frame, shape: tuple[int, int], positions: list[Numbers]) -> list[Frame]:
+    corners = product(range(0, mosaic.shape[0], shape[0]), range(0, mosaic.shape[1], shape[1]))
+    return [
+        replace(mosaic, shape=shape, position=position, corner=corner)
+        for position, corner in zip(positions, corners, strict=False)
     ]
 
 
-def _number(value: Any) -> float:
+def number_in(value: Any) -> float:
+    """The first number in a value of any type, such as the bytes of a private element; 0 if there is none."""
     with suppress(TypeError, ValueError):
         return float(value[0] if isinstance(value, tuple) else value)
     return 0

@@ -38,20 +38,47 @@ _CODECS = {
 }
 
 
-def real_values(frames: Sequence[Frame]) -> NDArray[Any]:
-    """Frames by rows by columns, and any colours: rescaled, and with bright as high."""
+def real_values(frames: Sequence[Frame]) -> tuple[NDArray[Any], float | None]:
+    """Frames by rows by columns, and any colours: rescaled, and with bright as high. Then any padding."""
     values, header = stored_values(frames), frames[0].header
-    if (photometric := header["PhotometricInterpretation"]) == "PALETTE COLOR":
-        return apply_color_lut(values, header.dataset)[..., :3]
+    if header["PhotometricInterpretation"] == "PALETTE COLOR":
+        return apply_color_lut(values, header.dataset)[..., :3], None
     if values.ndim == 4:
-        return values
-    inverted = photometric == "MONOCHROME1" and header["Modality"] not in _MEASUREMENTS
+        return values, None
+    padding = None
+    if isinstance(stated := header["PixelPaddingValue"], int) and values.dtype.kind != "f":
+        limit = header["PixelPaddingRangeLimit"]
+        # Many scanners give a signed value as if it were unsigned, which the cast undoes.
+        ends = np.array([stated, limit if isinstance(limit, int) else stated]).astype(values.dtype)
+        if ends[0] != ends[1]:
+            values[(values >= ends.min()) & (values <= ends.max())] = ends[0]
+        by_frame = _calibrated(np.full((len(frames), 1, 1), ends[0]), frames)
+        if by_frame.min() == by_frame.max():
+            padding = float(by_frame.min())
+    return _calibrated(values, frames), padding
+
+
+def _calibrated(values: NDArray[Any], frames: Sequence[Frame]) -> NDArray[Any]:
+    header, mapping = frames[0].header, frames[0].mapping
+    if mapping and "RealWorldValueLUTData" in mapping:
+        return np.stack(
+            [_looked_up(plane, frame.mapping) for plane, frame in zip(values, frames, strict=True)]
+        )
+    is_measurement = header["Modality"] in _MEASUREMENTS or mapping is not None
+    inverted = header["PhotometricInterpretation"] == "MONOCHROME1" and not is_measurement
     if inverted:
         note(f"{header.path.name} stores white as its lowest value (MONOCHROME1), so it was inverted.")
-    if tables := header["ModalityLUTSequence"]:
+    if not mapping and (tables := header["ModalityLUTSequence"]):
         values = apply_modality_lut(values, header.dataset)
         return _inverse(values, tables[0].LUTDescriptor[2]) if inverted else values
     return _rescaled(_inverse(values, header["BitsStored"]) if inverted else values, frames)
+
+
+def _looked_up(values: NDArray[Any], mapping: Any) -> NDArray[np.float64]:
+    """Values outside the table have no real-world value."""
+    table = np.ravel(mapping.RealWorldValueLUTData)
+    stored = mapping.RealWorldValueFirstValueMapped + np.arange(len(table))
+    return np.interp(values, stored, table, left=np.nan, right=np.nan)
 
 
 def stored_values(frames: Sequence[Frame]) -> NDArray[Any]:
@@ -214,7 +241,11 @@ def decode_frame(stream: bytes, runner: Any) -> bytearray:
     decode = getattr(imagecodecs, _CODECS[syntax])
     runner.set_option("planar_configuration", int(syntax == uid.RLELossless))
     if syntax == uid.RLELossless:
-        return bytearray(decode(stream, runner.pixel_dtype))
+        samples = decode(stream, runner.pixel_dtype)
+        count = runner.rows * runner.columns
+        if runner.bits_allocated == 1 and len(samples) < count:  # eight pixels to a byte
+            samples = np.unpackbits(np.frombuffer(samples, np.uint8), bitorder="little")[:count]
+        return bytearray(samples)
     options = {}
     if syntax in uid.JPEGTransferSyntaxes and runner.samples_per_pixel == 3:
         options = {"colorspace": "RGB", "outcolorspace": "RGB"}  # as stored: pydicom converts the colours

@@ -12,7 +12,7 @@ from voxlearn.io.dicom.frames import Frame, Header, frames_of, read_header
 from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Option, Request
 from voxlearn.runtime.errors import FileFormatError, VoxlearnError
-from voxlearn.runtime.messages import note, warn
+from voxlearn.runtime.messages import note
 
 _SAME_PLANE = 2e-3  # in direction cosines and mm of pixel size, which scanners round slice by slice
 
@@ -58,7 +58,7 @@ def find_series(paths: Iterable[Path]) -> tuple[list[Series], dict[Path, Voxlear
                 if header := read_header(path):
                     found[_series_uid(header)].append(header)
                 elif path.suffix.lower() == ".dcm" and not path.name.startswith("."):
-                    warn(f"{path.name} is empty or not DICOM, and was passed over.")
+                    raise FileFormatError(f"{path.name} is empty or not DICOM. Copy it again, or remove it.")
         except VoxlearnError as error:
             damaged[path] = error
     series = [Series(uid, headers) for uid, headers in found.items()]
@@ -100,6 +100,7 @@ def pick_series(series: Sequence[Series], path: Path, request: Request) -> tuple
 
 def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list[Frame]:
     """The series' frames of one size and orientation, without any localiser stored among them."""
+    _check_one_scan(series, path)
     stacks = sorted(_stacks(series), key=len, reverse=True)
     others = [frame for stack in stacks[1:] for frame in stack]
     has_main_stack = len(stacks[0]) > 2 and not _is_localiser(stacks[0][0])
@@ -113,6 +114,28 @@ def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list
     ]
     request = Request(series=wanted and f"{key}:{wanted}")
     return stacks[request.pick_series(path, options, f"stacks of images in series {key}")]
+
+
+def _check_one_scan(series: Series, path: Path) -> None:
+    """Refuse the tiles of a whole slide, and the slices of several patients."""
+    for header in series.headers:
+        whole = (header["TotalPixelMatrixRows"] or 0) * (header["TotalPixelMatrixColumns"] or 0)
+        if whole and whole > header["Rows"] * header["Columns"]:
+            raise FileFormatError(
+                f"{header.path.name} is a whole slide in tiles, which is not supported in DICOM. Convert it "
+                "to OME-TIFF or OME-Zarr."
+            )
+    for keyword in ("PatientID", "PatientName"):
+        # Compared as bytes first, since decoding a name for each slice is slow.
+        files = {str(getattr(each.dataset.get_item(keyword), "value", "")): each for each in series.headers}
+        patients = {str(each.dataset.get(keyword) or "").strip("^ ").upper(): each for each in files.values()}
+        patients.pop("", None)
+        if len(patients) > 1:
+            first, second, *_ = (each.path.name for each in patients.values())
+            raise FileFormatError(
+                f"{first} and {second} in {path.name} share a series UID, but differ in their {keyword}. Put "
+                "each patient's files in a folder of their own."
+            )
 
 
 def _series_uid(header: Header) -> str:

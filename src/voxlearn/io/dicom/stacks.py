@@ -33,6 +33,10 @@ def one_volume(stack: Sequence[Frame], path: Path, request: Request) -> list[Fra
             f"{path.name} has {len(most)} images at the position of {most[0].header.path.name}, but "
             f"{len(fewest)} at that of {fewest[0].header.path.name}. Images are missing, or scans are mixed."
         )
+    is_diffusion = len(most) > 1 and any(frame.diffusion[0] for frame in most)
+    if is_diffusion and len({tuple(frame.diffusion for frame in frames) for frames in repeats}) > 1:
+        # The frames' numbers tell no order, and would mix b-values or directions in one volume.
+        repeats = [sorted(frames, key=lambda frame: frame.diffusion) for frames in repeats]
     what = "volumes (time points, echoes or the like)" if len(repeats) > 1 else "frames or pictures"
     if stack[0].position is None:
         what += " without a position in the patient"
