@@ -344,7 +344,7 @@ def pair_axes(steps: NDArray[Any]) -> list[int]:
 def _unmasked(data: ArrayLike) -> NDArray[Any]:
     """A plain array, with NaN for what a masked array hides."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
-        return data.astype(np.result_type(np.float32, data.dtype)).filled(np.nan)
+        return np.ma.filled(data.astype(np.result_type(np.float32, data.dtype)), np.nan)
     return np.asarray(data)
 
 

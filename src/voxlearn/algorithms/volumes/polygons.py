@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.volumes.boxes import Box
+
 Points = NDArray[np.float64]
 
 _ROUNDING = 0.02  # in pixels: files keep positions as short decimals
@@ -22,23 +24,23 @@ def fill_polygons(
     A polygon wholly inside another is a hole, and one inside a hole an island. Polygons that only overlap
     are united, unless `xor` is set.
     """
-    inside, paths = np.zeros((2, shape[0] * shape[1]), bool)
-    depths = np.zeros(len(inside), np.int32)
+    inside, paths = np.zeros((2, *shape), bool)
+    depths = np.zeros(shape, np.int16)
     distinct = {}  # a repeated polygon would erase itself
     for corners in polygons:
-        pixels, path = _pixels(corners, shape)
-        paths[path] = True
-        if len(pixels):
-            distinct[pixels.tobytes()] = pixels
-    for pixels in sorted(distinct.values(), key=len, reverse=True):
-        enclosing = depths[pixels] if xor else depths[pixels].min()
-        inside[pixels] = enclosing % 2 == 0
-        depths[pixels] += 1
-    return (inside | paths).reshape(shape)
+        box, covered, path = _pixels(corners, shape)
+        paths[box][tuple(path.T)] = True
+        if covered.any():
+            distinct[str(box), np.packbits(covered).tobytes()] = box, covered
+    for box, covered in sorted(distinct.values(), key=lambda pair: -np.count_nonzero(pair[1])):
+        enclosing = depths[box] if xor else depths[box][covered].min()
+        np.copyto(inside[box], enclosing % 2 == 0, where=covered)
+        depths[box] += covered
+    return inside | paths
 
 
-def _pixels(corners: Points, shape: Sequence[int]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The flat indices of the pixels that one polygon covers, and of those among them on its path."""
+def _pixels(corners: Points, shape: Sequence[int]) -> tuple[Box, NDArray[np.bool_], NDArray[np.intp]]:
+    """One polygon's box and, within that, the pixels that it covers and the indices of those on its path."""
     traced = np.rint(2 * corners) / 2  # a polygon made from a mask runs through centres, or midway
     corners = traced if np.abs(corners - traced).max() < _ROUNDING else corners.round(4)
     low = np.floor(corners.min(axis=0)).clip(0, shape).astype(np.intp)
@@ -56,7 +58,7 @@ def _pixels(corners: Points, shape: Sequence[int]) -> tuple[NDArray[np.intp], ND
     on_path = (np.abs(points - centres) < _ON_PATH) & (centres >= 0) & (centres < size)
     path = centres[on_path.all(axis=1)].astype(np.intp)
     covered[tuple(path.T)] = True
-    return (np.argwhere(covered) + low) @ [shape[1], 1], (path + low) @ [shape[1], 1]
+    return tuple(map(slice, low.tolist(), (low + size).tolist())), covered, path
 
 
 def _crossings(corners: Points, rows: int) -> Points:

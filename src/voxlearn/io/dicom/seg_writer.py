@@ -26,7 +26,7 @@ _PATIENT_FIELDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
 _STUDY_FIELDS = ("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName")
 
 
-class _Segmentation(hd.seg.Segmentation):  # type: ignore[name-defined,misc]
+class _Segmentation(hd.seg.Segmentation):  # type: ignore[name-defined]
     """With the patient and study fields that the standard requires. highdicom would copy all others too."""
 
     def copy_patient_and_study_information(self, dataset: pydicom.Dataset) -> None:
