@@ -79,14 +79,26 @@ def case_tissue():
     yield against_atropos('the same with `atlas="none"`', ours, ours.answer, 150)
 
 
+def ants_brain_mask(head):
+    """The template has no skull, so only its brain is compared. Else it would be stretched to the scalp."""
+    import ants
+
+    template = ants.resample_image(ants.image_read(str(read_template("t1").provenance.path)), (2, 2, 2))
+    brain = ants.threshold_image(template, 1)
+    coarse = ants.resample_image(head, (2, 2, 2))
+    rigid = ants.registration(template, coarse, "Rigid")["fwdtransforms"][0]
+    fit = ants.registration(template, coarse, "SyN", rigid, mask=brain, mask_all_stages=True)
+    return ants.apply_transforms(
+        head, brain, fit["invtransforms"], "nearestNeighbor", whichtoinvert=[True, False]
+    )
+
+
 def ants_pipeline(path):
     """The volumes of fluid, grey and white matter in mL."""
     import ants
 
-    head, template = ants.image_read(str(path)), ants.image_read(str(read_template("t1").provenance.path))
-    coarse_head, coarse_template = (ants.resample_image(image, (2, 2, 2)) for image in (head, template))
-    transforms = ants.registration(coarse_head, coarse_template, "SyN")["fwdtransforms"]
-    mask = ants.apply_transforms(head, ants.threshold_image(template, 1), transforms, "nearestNeighbor")
+    head = ants.image_read(str(path))
+    mask = ants_brain_mask(head)
     corrected = ants.n4_bias_field_correction(head, mask)
     labels = ants.atropos(a=corrected, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")["segmentation"]
     return np.bincount(labels.numpy().astype(int).ravel())[1:] * np.prod(head.spacing) / 1000
