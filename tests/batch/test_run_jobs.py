@@ -62,17 +62,17 @@ def test_a_new_job_with_two_images_runs_on_a_scan_and_keeps_its_inputs(study, tm
 
 
 def test_a_further_input_is_a_column_or_one_file_and_a_change_in_it_is_noticed(study, tmp_path):
-    (study / "pairs.csv").write_text("image,before\ns0.nii.gz,s0.nii.gz\ns1.nii.gz,s2.nii.gz\n")
+    (study / "pairs.csv").write_text("image,unused_before\ns0.nii.gz,s0.nii.gz\ns1.nii.gz,s2.nii.gz\n")
     outputs = dict.fromkeys(("image", "largest"), tmp_path / "out")
 
     def run(baseline):
         cohort = run_job(SUBTRACT, study / "pairs.csv", outputs, {"baseline": baseline})
         return cohort.resumed, [row["largest"] > 0 for row in cohort.rows()]
 
-    assert run("before") == (0, [False, True])
+    assert run("unused_before") == (0, [False, True])
     assert (tmp_path / "out/s0_largest.txt").read_text() == "0.0"
     (study / "s2.nii.gz").write_bytes((study / "s1.nii.gz").read_bytes())
-    assert run("before") == (1, [False, False])
+    assert run("unused_before") == (1, [False, False])
     assert run(study / "s1.nii.gz") == (0, [True, False])
 
 

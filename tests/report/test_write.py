@@ -1,14 +1,13 @@
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 
 import voxlearn as vl
 from voxlearn.report.write import render
-from voxlearn.runtime.messages import private_detail
 
 STRIPES = np.repeat([10.0, 50.0, 90.0], 400).reshape(30, 40)
 
@@ -24,8 +23,7 @@ STRIPES = np.repeat([10.0, 50.0, 90.0], 400).reshape(30, 40)
     ],
 )
 def test_reports_hold_no_folders(message, shown):
-    result = replace(vl.segment(STRIPES), warnings=(message,), marked={message: private_detail(message)})
-    assert f"</b> {shown}</p>" in render(result)
+    assert f"</b> {shown}</p>" in render(replace(vl.segment(STRIPES), warnings=(message,)))
 
 
 def test_anonymous_reports_hold_no_file_names(command):
@@ -67,12 +65,42 @@ def test_failing_cases_are_not_named_and_figures_stay(command, line):
 
 
 def test_a_file_that_a_reader_quotes_is_not_named(command):
-    pydicom = pytest.importorskip("pydicom.data")
     Path("SMITH_ANN").mkdir()
-    shutil.copy(pydicom.get_testdata_file("CT_small.dcm"), "SMITH_ANN/1.dcm")
-    Path("SMITH_ANN/SMITH_ANN.loc.dcm").touch()
+    header = pydicom.dcmread(Path(pydicom.__file__).parent / "data/test_files/CT_small.dcm")
+    for number in range(4):
+        header.SOPInstanceUID, header.ImagePositionPatient = f"1.2.{number}", [0, 0, 5 * number]
+        if number == 3:
+            header.ImageOrientationPatient = [1, 0, 0, 0, 0, -1]
+        header.save_as(f"SMITH_ANN/SMITH_ANN.{'loc' if number == 3 else number}.IMA")
     assert "SMITH_ANN.loc" in command("info", "SMITH_ANN", "--report", "r.html", "--anonymous").err
     assert "SMITH" not in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "anomalies SMITH.csv -o a.csv",
+        "cluster SMITH.csv -o a.csv --clusters 2",
+        "embed SMITH.csv -o a.csv",
+        "evaluate SMITH.csv --target y --score a --by id",
+        "cases SMITH -o a.csv",
+        "compare SMITH/SMITH_mask.nii SMITH/SMITH_mask.nii",
+        "features SMITH/SMITH.nii SMITH/SMITH_mask.nii -o a.csv --families statistics",
+        "convert SMITH/SMITH.nii a.nii",
+        "segment SMITH/SMITH.nii -o a.nii --method kmeans --by-chunk",
+    ],
+)
+def test_no_kind_of_anonymous_report_names_anybody(command, line):
+    for name, values in (("", STRIPES), ("_mask", STRIPES > 20), ("_2_mask", STRIPES > 60)):
+        vl.write_image(values, f"SMITH/SMITH{name}.nii")
+    values = np.random.default_rng(0).normal(size=(30, 2))
+    values[0] = 50
+    rows = [f"SMITH_{n},{n % 2},{a},{b}" for n, (a, b) in enumerate(values)]
+    Path("SMITH.csv").write_text("\n".join(["id,y,a,b", *rows]))
+    outcome = command(*line.split(), "--report", "r.html", "--anonymous")
+    assert outcome.status == 0, outcome.err
+    assert not re.search("SMITH|[\ufdd0-\ufdd3]", Path("r.html").read_text("utf-8"))
+    assert not re.search("[\ufdd0-\ufdd3]", outcome.out + outcome.err)
 
 
 def test_a_report_replaces_no_scan(tmp_path):

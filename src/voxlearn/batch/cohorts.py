@@ -54,7 +54,7 @@ def run_list(
     folders = targets if job.fills_folder else {}
     cases = [_work_order(job, options, case, folders, file_format) for case in listed]
     if not given.get("columns"):  # whoever chooses two columns means to pass the others by
-        refuse_unused_images(table, cases)
+        refuse_unused_images(table, [*cases, *(Case("", (), mask=case.mask) for case in listed)])
     inputs = [*also_read, table_path(table), *files_in(options)]
     inputs += [path for case in listed for path in (*case.paths, *files_in(case.columns))]
     writer = FolderWriter(job.name, overwrite)
@@ -178,8 +178,8 @@ def _sort_out(
         shown = in_words(names, _MOST_NAMED, private_name)
         warn(
             f"The outputs of {len(corrected):,} case(s) were changed since they were written. They "
-            f"were kept and not measured: {shown}. To write them anew, delete "
-            "them or add `overwrite=True`."
+            f"were kept and not measured: {shown}. "
+            "To write them anew, delete them or add `overwrite=True`."
         )
     return corrected, blocked
 

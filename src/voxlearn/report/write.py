@@ -96,9 +96,9 @@ def _shown(aliases: dict[str, str] | None, value: Any, column: Any = None) -> st
     def replacement(match: re.Match[str]) -> str:
         name, detail = match.groups()
         if name is None:
-            return _FOLDERS.sub("", detail) if aliases is None else _WITHHELD
+            return detail if aliases is None else _WITHHELD
         if PurePath(name).is_absolute() or os.path.lexists(name):
             name = PurePath(name).name
         return name if aliases is None else aliases.setdefault(name, f"item {len(aliases) + 1}")
 
-    return _PRIVATE.sub(replacement, to_text(value))
+    return _FOLDERS.sub("", _PRIVATE.sub(replacement, to_text(value)))

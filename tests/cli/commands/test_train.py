@@ -260,3 +260,15 @@ def test_new_scans_need_the_models_channels_and_are_pooled_by_image(command):
     assert pd.read_csv("out.csv")["image"].tolist() == table["image"].tolist()
     table.drop(columns="image_t2").to_csv(cases, index=False)
     assert "the same channels" in command("predict", "model.vxl", cases, "-o", "out.csv").err
+
+
+def test_an_export_replaces_nothing_of_the_users(command):
+    rows = [f"{'ab'[n % 2]},{n % 2 + n % 7 / 3},{n * 13 % 11 / 7}" for n in range(40)]
+    Path("metrics.csv").write_text("\n".join(["y,u,v", *rows]))
+    line = ("train", "metrics.csv", "--target", "y", "--positive", "b", "--model", "lda", "-o", "m.vxl")
+    assert "is an input" in command(*line, "--export", ".").err
+    Path("paper").mkdir()
+    Path("paper/methods.txt").write_text("my own")
+    assert "methods.txt is not on record" in command(*line, "--export", "paper").err
+    assert Path("paper/methods.txt").read_text() == "my own"
+    assert "auc" in Path("paper/metrics.csv").read_text()
