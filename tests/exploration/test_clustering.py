@@ -116,7 +116,7 @@ def test_covariances_are_compared(command):
 
 def test_without_an_elbow_it_says_so_and_gives_the_curve():
     found = vl.find_clusters(np.random.default_rng(0).normal(size=(200, 4)), max_clusters=8)
-    assert "No elbow" in found.warnings[0]
+    assert "no distinct groups" in found.warnings[0]
     assert [row["clusters"] for row in found.summary()["curve"]] == list(range(1, 9))
     assert vl.find_clusters(np.ones((9, 3))).n_clusters == 1
 
@@ -330,3 +330,24 @@ def test_gaps_are_filled_with_the_median_of_an_odd_or_even_count():
     rows[2, 1] = rows[4:6, 2] = np.nan
     found = vl.find_clusters(rows, clusters=2)
     np.testing.assert_allclose(found.data.values, np.where(np.isnan(rows), np.nanmedian(rows, axis=0), rows))
+
+
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "hierarchical"])
+@pytest.mark.parametrize(("noise", "shape"), [("normal", (100, 5)), ("uniform", (80, 2))])
+def test_noise_is_one_cluster(method, noise, shape):
+    rows = getattr(np.random.default_rng(3), noise)(size=shape)
+    assert vl.find_clusters(rows, method=method).n_clusters == 1
+
+
+def test_two_groups_without_an_elbow_are_still_found():
+    from sklearn.datasets import load_iris
+
+    assert vl.find_clusters(load_iris().data).n_clusters == 2
+
+
+def test_distances_are_not_taken_for_measurements_unless_told():
+    places = np.arange(6.0) ** 2
+    matrix = np.abs(places - places[:, None])
+    with pytest.raises(vl.InputError, match="`distances=True`"):
+        vl.find_clusters(matrix, clusters=2)
+    assert vl.find_clusters(matrix, clusters=2, columns="*").n_clusters == 2

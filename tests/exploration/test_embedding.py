@@ -50,7 +50,7 @@ def test_isomap_unrolls_a_spiral_and_a_quantity_shades_it():
     ("options", "message"),
     [
         ({"method": "pca", "distances": True}, "use mds"),
-        ({"neighbours": 3}, "belongs to isomap"),
+        ({"neighbours": 3, "distances": True}, "belongs to isomap"),
         ({"distances": True, "scale": "zscore"}, "`scale=` applies to measurements"),
         ({"components": 0}, "whole number"),
     ],

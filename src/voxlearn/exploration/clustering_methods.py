@@ -247,7 +247,7 @@ def hierarchical(data: Observations, request: ClusteringRequest) -> Grouping:
         criterion = check_criterion(request.criterion, "hierarchical", ("silhouette", "elbow"))
         judged, most = judged_rows(data, request.seed), len(Samples(data.points.T).distinct(request.most))
         curve = trace_curve(judged, (cut(merges, count + 1)[judged.rows] for count in range(most)), most)
-        labels = cut(merges, choose_count(curve, criterion, len(data), request.most))
+        labels = cut(merges, choose_count(curve, criterion, data, request.most, request.seed))
     rule = replace(model.placement_, labels=labels)
     return Grouping(labels, rule, {"linkage": linkage, "height": height}, curve, merges=merges)
 
@@ -310,7 +310,7 @@ def _kmeans_count(
     samples = Samples(data.points[judged.rows].T)
     labellings = (nearest_centres(samples, fit.centres) for fit in fits)
     curve = trace_curve(judged, labellings, len(fits), [fit.history[-1] for fit in fits])
-    count = choose_count(curve, criterion, len(data), request.most)
+    count = choose_count(curve, criterion, data, request.most, request.seed)
     return count, curve, fits[count - 1].centres
 
 
@@ -328,7 +328,7 @@ def _medoid_count(data: Observations, request: ClusteringRequest) -> tuple[int, 
         return matrix[medoids.indices].argmin(axis=0)
 
     curve = trace_curve(judged, map_threads(labels_for, range(1, most + 1)), most)
-    return choose_count(curve, criterion, len(matrix), request.most), curve
+    return choose_count(curve, criterion, data, request.most, request.seed), curve
 
 
 def _parameters(request: ClusteringRequest) -> dict[str, Any]:

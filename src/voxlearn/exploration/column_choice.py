@@ -133,7 +133,7 @@ def mostly_present(values: Floats, columns: list[str], name: str) -> tuple[Float
 
 
 def check_shape(values: Floats, table: pd.DataFrame, selection: ColumnChoice) -> None:
-    """Unless its columns were chosen, refuse a table that is a matrix of distances."""
+    """Unless its columns were chosen, refuse a matrix of distances, and a table that lies on its side."""
     if selection.columns:
         return
     count, width = values.shape
@@ -143,9 +143,9 @@ def check_shape(values: Floats, table: pd.DataFrame, selection: ColumnChoice) ->
             "`distances=True`. If its columns are measurements, add `columns='*'`."
         )
     if count <= 3 and width >= 10 * count:
-        warn(
+        raise InputError(
             f"{table_name(table)} has {count} rows of {width:,} numbers. "
-            "If its columns are the cases, add `transpose=True`."
+            "If its columns are the cases, add `transpose=True`. If its rows are, add `columns='*'`."
         )
 
 
