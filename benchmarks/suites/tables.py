@@ -7,8 +7,8 @@ at 1 GB.
 
 voxlearn parses with pandas too, and aims at no more than twice its time. The rest goes into checking the
 encoding, the length of each row, the layout, ids and categories. It also parses on one thread, so that a late
-word decides the type of its whole column, where pandas 3.1 shares a large file among threads. Whole numbers
-cost the most, because they are read as text first so that `007` keeps its zeros.
+word decides the type of its whole column, where pandas 3.1 shares a large file among threads. Columns of
+ids cost the most, because each spelling is trimmed and checked.
 """
 
 import gzip

@@ -128,3 +128,15 @@ def test_tabs_and_spaces_may_both_line_the_columns_up(saved):
 def test_a_title_may_have_as_many_commas_as_the_names(saved):
     table = vl.read_table(saved("Study export, March 2024, v2\nid,a,b\nP1,1,2\nP2,3,4\nP3,5,6\n"))
     assert table.to_dict("list") == {"id": ["P1", "P2", "P3"], "a": [1, 3, 5], "b": [2, 4, 6]}
+
+
+@pytest.mark.parametrize("column", ["a", "b"])
+@pytest.mark.parametrize("late", ["007", '"007"', " 007", "9007199254740993", "2.5", ""])
+def test_a_late_cell_decides_the_type_of_whole_numbers(tmp_path, column, late):
+    rows = [f"{row},{row}" for row in range(200)]
+    rows[150] = f"{late},1" if column == "a" else f"1,{late}"
+    (tmp_path / "t.csv").write_text("\n".join(["a,b", *rows[:99], ",", *rows[99:]]))
+    table = vl.read_table(tmp_path / "t.csv")
+    expected = {"9007199254740993": 9007199254740993, "2.5": 2.5, "": None}.get(late, "007")
+    assert table[column].astype(object).where(table[column].notna(), None)[150] == expected
+    assert table.drop(columns=column).dtypes.tolist() == ["int64"]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from voxlearn.io.spreadsheets.delimited import ESCAPED
 from voxlearn.io.spreadsheets.formats import Hints
-from voxlearn.io.spreadsheets.sheets import Row, Sheet
+from voxlearn.io.spreadsheets.sheets import Row, Sheet, holds_text
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import is_id_name
@@ -38,6 +38,7 @@ _WITH = {".": re.compile(WITH_POINT), ",": re.compile(WITH_COMMA)}
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％", "0123456789.,-+%")
 _CODE = re.compile(r"\n0[0-9]+\n")
 _WHOLE_AS_FLOAT = re.compile(r"(?:0|[1-9][0-9]*)\.0")
+_PLAIN = re.compile(r"[ -&(-<>-~]*")  # ASCII, less the two signs that start an escape
 _BOOLEANS = {"True", "TRUE", "true", "False", "FALSE", "false"}
 _ROUNDED_BY_EXCEL = re.compile(r"[1-9](?:[.,][0-9]{1,5})?E\+[12][0-9]")
 _MEASURED = re.compile(r"-?0[.,][0-9]+|-?[0-9]+[.,][0-9]{4,}(?:[eE][-+]?[0-9]+)?|-[0-9]+[.,][0-9]+")
@@ -50,7 +51,7 @@ _TYPOGRAPHY = str.maketrans("–—‘’", "--''")
 def typed_table(sheet: Sheet, names: list[str], body: pd.DataFrame, hints: Hints) -> pd.DataFrame:
     """The body under its names, each column in the type that its name and all its cells allow."""
     body = body.set_axis([plain_text(name, sheet) for name in names], axis=1)
-    text = body.loc[:, body.dtypes != np.float64]
+    text = body.loc[:, holds_text(body)]
     reader = NumberReader(sheet, text)
     # A code such as 999 is blanked later, once it is known which columns are ids.
     missing = [word for word in hints.missing if not is_number(word)]
@@ -135,7 +136,9 @@ def _typed(cells: pd.Series, reader: NumberReader, missing: list[str], is_declar
         values = _values(spellings, cells, reader)
     if isinstance(values, np.ndarray):
         return values[codes]
-    text = np.array([plain_text(cell, reader.sheet) if cell else np.nan for cell in values], object)[codes]
+    if not _PLAIN.fullmatch("".join(filter(None, values))):
+        values = [cell and plain_text(cell, reader.sheet) for cell in values]
+    text = np.array([cell or np.nan for cell in values], object)[codes]
     is_exact = is_declared or is_id_name(name) or name.lower() in _CASE_LIST_COLUMNS
     if is_exact or len(values) > _MOST_CATEGORIES:
         return text

@@ -14,9 +14,10 @@ from typing import Any
 import chardet
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from voxlearn.io.spreadsheets.formats import Hints
-from voxlearn.io.spreadsheets.sheets import Sheet, check_size, note_left_out, take_head
+from voxlearn.io.spreadsheets.sheets import MOST_FOOTER_ROWS, Sheet, check_size, note_left_out, take_head
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.messages import note
 from voxlearn.tables.columns import as_text
@@ -34,6 +35,7 @@ _FORMULA = r"['\s]*[=+\-@]|'*[\t\r]"
 ESCAPED = re.compile(f'^\'({_FORMULA})|^="([0-9]+)"$')
 """Our escapes, and the `="007"` by which other programs keep Excel from dropping zeros."""
 
+_BLOCK_BYTES = 2**18
 _EXACT_FLOATS: dict[str, Any] = {}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # its default is off in the last digit
     _EXACT_FLOATS["float_precision"] = "round_trip"
@@ -55,10 +57,10 @@ class DelimitedSheet(Sheet):
             text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
         text = _without_comments(name, text, delimiter)
         self._text = text if text.endswith(b"\n") else text + b"\n"
-        signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
-        self._ends = np.append(-1, np.flatnonzero(signs == ord("\n")))  # row n ends at `_ends[n]`
-        delimiters = np.flatnonzero(signs == ord(delimiter))
-        self.lengths = np.diff(delimiters.searchsorted(self._ends), prepend=0) + 1
+        self._signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
+        self._ends = np.append(-1, _places(self._signs, "\n"))  # row n ends at `_ends[n]`
+        self._delimiters = _places(self._signs, delimiter)
+        self.lengths = np.diff(self._delimiters.searchsorted(self._ends), prepend=0) + 1
         check_size(name, len(self.lengths), self.lengths.max())
         lines = (self._text[start + 1 : stop].decode() for start, stop in pairwise(self._ends))
         try:
@@ -68,7 +70,30 @@ class DelimitedSheet(Sheet):
         except csv.Error as error:
             raise FileFormatError(f"{name} is not a table: {error}.") from error
 
-    def _read(self, first: int, fractions: set[int]) -> pd.DataFrame:
+    def _read(self, first: int, fractions: set[int], wholes: set[int]) -> pd.DataFrame:
+        if wholes:
+            wholes = wholes - self._columns_with_codes(first)
+        cells = self._parse(first, fractions | wholes)
+        if unsure := {index for index in wholes if not _is_as_written(cells, index)}:
+            return self._parse(first, fractions | wholes - unsure)
+        return cells
+
+    def _columns_with_codes(self, first: int) -> set[int]:
+        """The columns in which some value may start as `007` does, and would lose its zeros as a number."""
+        ends = self._ends[first - 1 :]
+        found = []
+        for before in (ends[:-1], self._delimiters[self._delimiters.searchsorted(ends[0]) :]):
+            initials = self._signs.take(before + 1)
+            zeros = before[initials == ord("0")] + 1
+            is_digit = self._signs[zeros + 1] - np.uint8(ord("0")) < 10
+            is_hidden = (initials == 0) | (initials == ord(" "))  # behind a quote or padding
+            found += [zeros[is_digit], before[is_hidden] + 1]
+        starts = np.concatenate(found)
+        row_starts = ends[ends.searchsorted(starts) - 1]
+        columns = self._delimiters.searchsorted(starts) - self._delimiters.searchsorted(row_starts)
+        return set(np.unique(columns).tolist())
+
+    def _parse(self, first: int, numbers: set[int]) -> pd.DataFrame:
         text, lengths = self._text, self.lengths[first:]
         width = lengths.max()
         if lengths.min() < width:  # many short rows overflow the parser's buffer
@@ -81,7 +106,7 @@ class DelimitedSheet(Sheet):
             sep=self.delimiter,
             names=range(width),
             decimal=self.decimals.mark or ".",
-            dtype=dict.fromkeys(set(range(width)) - fractions, object),
+            dtype=dict.fromkeys(set(range(width)) - numbers, object),
             na_values=[""],  # `NA` may be an id
             keep_default_na=False,
             skipinitialspace=self.delimiter != " ",
@@ -89,6 +114,22 @@ class DelimitedSheet(Sheet):
             low_memory=False,  # one word, however late, leaves its whole column as text
             **_EXACT_FLOATS,
         )
+
+
+def _places(signs: NDArray[np.uint8], sign: str) -> NDArray[np.intp]:
+    """Block by block, which stays in the cache."""
+    starts = range(0, len(signs), _BLOCK_BYTES)
+    return np.concatenate([at + np.flatnonzero(signs[at : at + _BLOCK_BYTES] == ord(sign)) for at in starts])
+
+
+def _is_as_written(cells: pd.DataFrame, index: int) -> bool:
+    """Whether whole numbers came out right. An empty row or a footer turns them into floats too."""
+    column = cells[index]
+    if column.dtype != np.float64:
+        return column.dtype == np.int64
+    is_odd = (column.iloc[:-MOST_FOOTER_ROWS] % 1 != 0).to_numpy()
+    in_data = cells.iloc[np.flatnonzero(is_odd)[:1]].notna().to_numpy().any()
+    return bool(in_data and column.abs().max() < 2**53)
 
 
 def write_delimited(table: pd.DataFrame, delimiter: str) -> bytes:
@@ -123,6 +164,8 @@ def _quoting(words: list[str], is_lone: bool) -> int:
 
 
 def _as_utf8(name: str, data: bytes, declared: str | None) -> bytes:
+    if not declared and data.isascii() and b"\0" not in data:  # UTF-16 has zeros
+        return data
     encoding = (
         declared or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     )

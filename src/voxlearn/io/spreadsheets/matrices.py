@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from voxlearn.io.spreadsheets.column_types import NumberReader, plain_text, spellings_of
 from voxlearn.io.spreadsheets.formats import Hints, TableLike
-from voxlearn.io.spreadsheets.sheets import Row, Sheet, note_left_out, used_columns
+from voxlearn.io.spreadsheets.sheets import Row, Sheet, holds_text, note_left_out, used_columns
 from voxlearn.io.spreadsheets.table_files import as_table, open_table, text_columns
 from voxlearn.io.spreadsheets.table_layout import without_footnotes, without_last_titles
 from voxlearn.runtime.errors import InputError
@@ -126,11 +126,11 @@ def _block(sheet: Sheet, body: pd.DataFrame, titles: Row, has_side: bool, hints:
     """Sort the columns into numbers and text."""
     if has_side and titles and titles[0] and (len(titles) < body.shape[1] or not titles[-1]):
         titles = [None, *titles]  # R puts nothing above the names
-    reader = NumberReader(sheet, body.select_dtypes(exclude=float))
+    reader = NumberReader(sheet, body.loc[:, holds_text(body)])
     numeric, side, top = [], {}, list(titles)
     for index, ((_, cells), title) in enumerate(zip(body.items(), chain(titles, repeat(None)), strict=False)):
-        if cells.dtype == np.float64:
-            numeric.append(cells.to_numpy())
+        if cells.dtype in (np.float64, np.int64):
+            numeric.append(cells.to_numpy(np.float64))
             continue
         cells, (spellings, codes) = cells.rename(title or str(index + 1)), spellings_of(cells, hints.missing)
         if index or not has_side:

@@ -23,6 +23,7 @@ Row = list[str | None]
 Item = TypeVar("Item")
 
 MOST_BYTES, MOST_COLUMNS = 2_000_000_000, 250_000
+MOST_FOOTER_ROWS = 8
 _HEAD_ROWS, _LONG_HEAD_ROWS = 60, 8
 _PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
@@ -61,22 +62,27 @@ class Sheet(ABC):
         """The rows that are not empty, from `head[start]` to the end of the file, as trimmed text or None.
 
         Of the columns in `convertible`, those with a plain fraction near the top may come back as floats.
-        Fractions further down do not count: they may be a last row's means of whole numbers.
+        Fractions further down do not count: they may be a last row's means of whole numbers. Those that
+        start with whole numbers may come back as numbers too.
         """
         if start == len(self.head):
             raise FileFormatError(f"{self.name} has column names but no rows.")
-        fractions = set()
-        if mark := self.decimals.mark:
-            top = enumerate(zip_longest(*self.head[start : (start + len(self.head)) // 2]))
-            fractions = {
-                index for index, cells in top if any(map(FRACTION[mark].fullmatch, filter(None, cells)))
-            }
+        fractions, wholes, wanted = set(), set(), set(convertible)
+        mark = self.decimals.mark
+        for index, column in enumerate(zip_longest(*self.head[start : (start + len(self.head)) // 2])):
+            top = list(filter(None, column))
+            if mark and any(map(FRACTION[mark].fullmatch, top)):
+                fractions.add(index)
+            elif mark and top and all(cell.removeprefix("-").isdecimal() for cell in top):
+                wholes.add(index)
         first = self.numbers[start]
-        cells = self._read(first, fractions & set(convertible))
-        is_text = cells.dtypes != np.float64
+        cells = self._read(first, fractions & wanted, wholes & wanted)
+        is_text = holds_text(cells)
         body = pd.concat([cells.loc[:, ~is_text].copy(), _trimmed_text(cells.loc[:, is_text])], axis=1)
         body = body[cells.columns].set_axis(cells.index + first)
-        return body.dropna(how="all")
+        if body.iloc[:, 0].hasnans:
+            return body.dropna(how="all")
+        return body
 
     def padded_head(self) -> list[Row]:
         """The head as a rectangle, without the empty columns at either side."""
@@ -86,8 +92,8 @@ class Sheet(ABC):
         return [row[self.margin : right + 1] for row in rows]
 
     @abstractmethod
-    def _read(self, first: int, fractions: set[int]) -> pd.DataFrame:
-        """All rows from the one numbered `first`: as text, but for `fractions` that are all floats."""
+    def _read(self, first: int, fractions: set[int], wholes: set[int]) -> pd.DataFrame:
+        """All rows from the one numbered `first`. Only `fractions` and `wholes` may be numbers, not text."""
 
 
 class CellSheet(Sheet):
@@ -97,7 +103,7 @@ class CellSheet(Sheet):
         self._cells, self.lengths = cells, np.full(len(cells) + 1, cells.shape[1])
         super().__init__(name, (map(_cell_text, row) for row in cells), delimiter, decimal)
 
-    def _read(self, first: int, fractions: set[int]) -> pd.DataFrame:
+    def _read(self, first: int, fractions: set[int], wholes: set[int]) -> pd.DataFrame:
         columns = {}
         for index, cells in enumerate(self._cells[first - 1 :].T):
             if index in fractions and set(map(type, cells)) <= {float, int, type(None)}:
@@ -121,6 +127,11 @@ def take_head(rows: Iterable[Item], is_long: Callable[[Item], bool]) -> list[Ite
 def filled(row: Row) -> int:
     """How many of a row's cells are not empty."""
     return len(row) - row.count(None)
+
+
+def holds_text(body: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which columns are still to be parsed."""
+    return np.array([dtype not in (np.float64, np.int64) for dtype in body.dtypes], bool)
 
 
 def used_columns(body: pd.DataFrame) -> range:
@@ -161,7 +172,7 @@ def _trimmed(cell: str) -> str | None:
 
 def _trimmed_text(text: pd.DataFrame) -> pd.DataFrame:
     codes, spellings = pd.factorize(text.to_numpy(object).ravel("F"))
-    cells = np.array([*map(_trimmed, spellings), None], object)[codes]
+    cells = np.array([*(cell.strip(_PADDING) or None for cell in spellings.tolist()), None], object)[codes]
     return pd.DataFrame(cells.reshape(text.shape, order="F"), columns=text.columns, dtype=object)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from voxlearn.io.spreadsheets.formats import Hints
 from voxlearn.io.spreadsheets.sheets import (
+    MOST_FOOTER_ROWS,
     CellSheet,
     Row,
     Sheet,
@@ -33,7 +34,6 @@ _BASE_UNIT = (
 )
 _UNIT = re.compile(rf"(?i)\(.*\)|\[.*\]|[-–—:]+|{_BASE_UNIT}(?:[/·* ]{_BASE_UNIT})*")
 _ABOVE_FEATURE_NAMES = re.compile(r"(?i)(feature|variable|gene|measure|parameter)s?[ _]?(name)?")
-_MOST_FOOTER_ROWS = 8
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median)[.:]?")
 _SUMMARY = re.compile(rf"{_TOTAL.pattern}|(sd|std|stdev|min|max)[.:]?")
 _PROSE = re.compile(r"[#*†`].*|\w+: .*|\S+( \S+){3,}")
@@ -284,7 +284,7 @@ def _with_groups(names: Row, above: Row) -> Row:
 def without_footnotes(file: str, body: pd.DataFrame) -> pd.DataFrame:
     """Leave out the lines of prose below a table of several columns."""
     lines = []
-    for position in range(1, len(body))[::-1][:_MOST_FOOTER_ROWS]:
+    for position in range(1, len(body))[::-1][:MOST_FOOTER_ROWS]:
         cells = body.iloc[position].dropna()
         if len(cells) != 1 or not is_word(str(cells.iloc[0])):
             break
@@ -302,7 +302,7 @@ def without_footnotes(file: str, body: pd.DataFrame) -> pd.DataFrame:
 
 def _without_totals(file: str, body: pd.DataFrame) -> pd.DataFrame:
     """Leave out last rows such as `Total` or `Mean`, which would pass for one more patient."""
-    last_rows = (body.iloc[position].dropna() for position in range(2, len(body))[::-1][:_MOST_FOOTER_ROWS])
+    last_rows = (body.iloc[position].dropna() for position in range(2, len(body))[::-1][:MOST_FOOTER_ROWS])
     rows = list(takewhile(_is_summary, last_rows))[::-1]
     above = body.iloc[: len(body) - len(rows)]
     if not any(_is_total(row, above) for row in rows):
