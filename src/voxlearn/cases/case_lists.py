@@ -17,6 +17,7 @@ from voxlearn.images.image import Image
 from voxlearn.io.image_files import ending
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
+from voxlearn.io.suv import SUV_FACTS
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.messages import note
@@ -83,6 +84,7 @@ class Case:
 
     def bare(self, *kept: str) -> "Case":
         """Without its row's place and other cells, so that a change in those is not one of the case."""
+        kept += SUV_FACTS
         columns = {name: cell for name, cell in self.columns.items() if name.lower() in kept}
         return replace(self, columns=columns, row=0)
 
@@ -91,6 +93,9 @@ class Case:
         if self.problem:
             raise InputError(self.problem)
         own: dict[str, Any] = {"spacing": self.spacing, "series": self.series, "roi": self.roi}
+        for name, cell in self.columns.items():
+            if name.lower() in SUV_FACTS and re.fullmatch(r"\d+(\.\d*)?", str(cell)):
+                own[name.lower()] = float(cell)
         return replace(defaults, **{name: value for name, value in own.items() if value is not None})
 
     def scan(self, defaults: Reading = Reading()) -> list[Image]:

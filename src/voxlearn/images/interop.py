@@ -1,5 +1,6 @@
 """Arrays and affines to and from the image objects of nibabel and SimpleITK."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 ITK_COLOUR_KEY, ITK_MODALITY_KEY = "voxlearn_colour", "voxlearn_modality"
 ITK_FACTS_KEY = "voxlearn_facts"
+QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 
 _NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # the codes of metres and microns
 _SAME_STEP = 0.01  # relative
@@ -57,7 +59,19 @@ def nifti_header(source: Any) -> Any:
     is_current = source.affine is None or np.allclose(
         source.affine, source.header.get_best_affine(), atol=1e-4
     )
-    return source.header.copy() if is_current else None
+    if not is_current:
+        return None
+    tidy_qform(header := source.header.copy())
+    return header
+
+
+def tidy_qform(header: Any) -> None:
+    """Accept, as the reference library does, sizes of 0 or below and a quaternion rounded past length 1."""
+    spacing = np.abs(header["pixdim"][1:4])
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(spacing > 0, spacing, 1)]
+    if (length := math.hypot(*(float(header[field]) for field in QUATERNION))) > 1:
+        for field in QUATERNION:
+            header[field] = float(header[field]) / length
 
 
 def nifti_description(header: Any) -> str:
@@ -72,8 +86,8 @@ def nifti_affine(header: Any, name: str) -> NDArray[np.float64]:
     """
     affine = header.get_best_affine()
     ndim = 2 if header["dim"][0] < 3 or header["dim"][3] == 1 else 3
-    steps, sizes = np.linalg.norm(affine[:3, :ndim], axis=0), np.abs(header["pixdim"][1 : ndim + 1])
-    are_sizes_stated = sizes.all() and (sizes != 1).any()
+    steps, sizes = np.linalg.norm(affine[:3, :ndim], axis=0), header["pixdim"][1 : ndim + 1]
+    are_sizes_stated = (sizes != 1).any()
     if not (header["sform_code"] or header["qform_code"]):
         warn(f"No orientation is given in {name}, so its left and right are a guess.")
     elif are_sizes_stated and not np.allclose(steps, sizes, rtol=_SAME_STEP, atol=0):
@@ -85,7 +99,7 @@ def nifti_affine(header: Any, name: str) -> NDArray[np.float64]:
             note(f"The sform of {name} has steps of 1, so its voxel size was taken from pixdim.")
         else:
             warn(f"The sform and pixdim of {name} disagree on the voxel size. The sform was used.")
-    elif header["qform_code"] and np.linalg.det(affine) * (header["pixdim"][0] or 1) < 0:
+    elif header["qform_code"] and np.linalg.det(affine) * header["pixdim"][0] < 0:
         warn(f"The sform and qform of {name} disagree on left and right. The sform was used.")
     if ndim == 2 and not affine[:3, 2].any() and (normal := np.cross(*affine[:3, :2].T)).any():
         affine[:3, 2] = normal / np.linalg.norm(normal)

@@ -236,20 +236,23 @@ def _completed(image: Image, request: Request) -> Image:
     like = request.like
     if like is None or not image.has_grid:
         return image
-    if like.space.turned and not image.provenance.upright:
-        is_told_by_shape = like.space.turned > 4 and len(set(like.shape)) > 1 and not image.space.placed
-        if not is_told_by_shape:
-            raise GeometryError(
-                f"{like.name} is stored turned or mirrored, as its EXIF orientation says. Some programs show "
-                f"it upright and others, such as ITK, do not, so it is unknown how {image.name} fits it.\n"
-                "Save the picture as PNG from the program in which the mask was drawn, and give that."
-            )
+    _check_turning(image, like)
     header = like.space.nifti_header
     if request.labels and header is not None and image.shape == like.shape:
         forms = (header.get_qform(coded=True)[0], header.get_sform(coded=True)[0])
         if any(form is not None and np.allclose(form, image.affine, atol=1e-3) for form in forms):
             return like.with_data(image.data, image.provenance)
     return image
+
+
+def _check_turning(image: Image, like: Image) -> None:
+    is_told_by_shape = like.space.turned > 4 and len(set(like.shape)) > 1 and not image.space.placed
+    if like.space.turned and not (image.provenance.upright or is_told_by_shape):
+        raise GeometryError(
+            f"{like.name} is stored turned or mirrored, as its EXIF orientation says. Some programs show "
+            f"it upright and others, such as ITK, do not, so it is unknown how {image.name} fits it.\n"
+            "Save the picture as PNG from the program in which the mask was drawn, and give that."
+        )
 
 
 def _format_of(path: Path) -> str:

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space, is_sheared
 from voxlearn.images.interop import (
+    QUATERNION,
     colours_as_axis,
     in_nifti_axes,
     nibabel_affine,
@@ -28,6 +30,7 @@ from voxlearn.images.interop import (
     nifti_description,
     nifti_header,
     nifti_ndim,
+    tidy_qform,
 )
 from voxlearn.images.pictures import note_unknown_spacing, space_read_back
 from voxlearn.images.units import value_unit
@@ -42,10 +45,9 @@ _RGB = np.dtype([(colour, np.uint8) for colour in "RGB"])
 _UNKNOWN_SPACING = "spacing=unknown"
 _LONGEST_DESCRIPTION = 79
 _CIFTI_INTENTS = range(3000, 3100)
-_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _FORMS = (
     "qform_code",
-    *_QUATERNION,
+    *QUATERNION,
     "qoffset_x",
     "qoffset_y",
     "qoffset_z",
@@ -156,22 +158,13 @@ def _read_header(stream: Any, path: Path) -> tuple[nib.Nifti1Header, int, tuple[
         raise FileFormatError(f"{path.name} is damaged: its header makes no sense.")
     if header["intent_code"] in _CIFTI_INTENTS:
         raise FileFormatError(f"{path.name} is CIFTI, which is not supported: it holds no grid of voxels.")
-    _tidy_qform(header)
+    tidy_qform(header)
     dtype = header.get_data_dtype()
     if dtype.kind not in "iuf" and not dtype.names:
         raise FileFormatError(
             f"{path.name} holds {header.get_value_label('datatype')} values; an image needs real numbers."
         )
     return header, int(offset), (*lengths[:rank], 1)[: max(2, rank)]
-
-
-def _tidy_qform(header: nib.Nifti1Header) -> None:
-    """Accept, as the reference library does, sizes of 0 or below and a quaternion rounded past length 1."""
-    spacing = np.abs(header["pixdim"][1:4])
-    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(spacing > 0, spacing, 1)]
-    if (length := math.hypot(*(float(header[field]) for field in _QUATERNION))) > 1:
-        for field in _QUATERNION:
-            header[field] = float(header[field]) / length
 
 
 def _stored(
@@ -228,9 +221,7 @@ def _new_header(image: Image) -> nib.Nifti1Header:
     header.set_xyzt_units("mm")
     header.set_intent("vector" if len(shape) == 5 else "none")
     facts = image.facts if image.space.scaled else f"{_UNKNOWN_SPACING} {image.facts}".strip()
-    header["descrip"] = (
-        facts if len(facts) <= _LONGEST_DESCRIPTION else facts[:_LONGEST_DESCRIPTION].rpartition(" ")[0]
-    )
+    header["descrip"] = textwrap.shorten(facts, _LONGEST_DESCRIPTION, placeholder="", break_on_hyphens=False)
     header.set_sform(image.affine, "scanner")
     # A quaternion cannot hold a shear.
     header.set_qform(image.affine, "unknown" if is_sheared(image.affine, 1e-4) else "scanner")
@@ -257,7 +248,7 @@ def _keep_forms(source: nib.Nifti1Header, header: nib.Nifti1Header, affine: NDAr
             header.set_qform(qform @ np.linalg.solve(original, affine), code)
     if header["dim"][0] == source["dim"][0] == 4 and header["dim"][4] == source["dim"][4]:
         header["pixdim"][4], header["toffset"] = source["pixdim"][4], source["toffset"]
-        header["xyzt_units"] |= source["xyzt_units"] & _TIME_BITS
+        header["xyzt_units"] |= int(source["xyzt_units"]) & _TIME_BITS
 
 
 @contextmanager

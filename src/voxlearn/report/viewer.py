@@ -67,6 +67,8 @@ def view_map(image: Image, values: Image, low: float, high: float, caption: str 
 
 
 def _captioned(image: Image, caption: str) -> str:
+    if image.provenance.unit:
+        caption = f"{caption} The scan's unit is {image.provenance.unit}.".lstrip()
     count = 1 if image.provenance.colour else image.channel_count
     return caption if count == 1 else f"{caption} The picture is the first of {count} channels.".lstrip()
 

@@ -159,12 +159,18 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
         regions: dict[Series, list[Row]] = defaultdict(list)
         for mask in (header for each in found if each.is_segmentation for header in each.headers):
             if owner := _nearest(mask, drawn_on(mask, list(scans)), scans):
-                names = list(structure_names(mask).values()) or [""]
+                names = _structure_keys(mask) or [""]
                 regions[owner] += [{"mask": mask.path, "roi": name} for name in names]
             else:
                 left_out[mask.path] = "no one scan matches this mask"
 
         return _case_rows(scans, regions), left_out
+
+
+def _structure_keys(mask: Header) -> list[str]:
+    """What `roi=` calls each structure: its name if no other has that, else its number."""
+    names = structure_names(mask)
+    return [name if list(names.values()).count(name) == 1 else str(number) for number, name in names.items()]
 
 
 def _case_rows(scans: dict[Series, Path], regions: dict[Series, list[Row]]) -> dict[Path, list[Row]]:

@@ -39,11 +39,10 @@ def suv_factors(frames: Sequence[Frame], unit: str | None, earliest: Header, giv
         return _from_activity(frames, earliest, given)
     if unit == "counts":
         to_suv, to_activity = (_per_frame(frames, tag) for tag in (_PHILIPS_TO_SUV, _PHILIPS_TO_ACTIVITY))
-        is_overruled = any(fact is not None for fact in (given.weight_kg, given.dose_mbq, given.uptake_min))
-        if to_activity.all() and (is_overruled or not to_suv.all()):
-            return to_activity * _from_activity(frames, earliest, given)
         if to_suv.all():
-            return to_suv * _philips_correction(header, given)
+            return to_suv * _philips_correction(frames, earliest, given)
+        if to_activity.all():
+            return to_activity * _from_activity(frames, earliest, given)
     raise NoSuvError(f"its Units ({unit or 'missing'}) are not calibrated. Export it in Bq/ml")
 
 
@@ -81,14 +80,13 @@ def _from_activity(frames: Sequence[Frame], earliest: Header, given: Calibration
     return factor * 2 ** (np.array(delays) / half_life)
 
 
-def _philips_correction(header: Header, given: Calibration) -> float:
-    """Philips' factor has the scanner's weight and dose in it, and only the weight is easily replaced."""
-    if given.dose_mbq is not None or given.uptake_min is not None:
-        raise NoSuvError(
-            "Philips' SUV factor holds the dose and its time. Leave out `dose_mbq=` and `uptake_min=`"
-        )
-    weight = _amount(header.dataset, "PatientWeight")
-    return given.fact("weight_kg") / weight if weight and given.weight_kg is not None else 1.0
+def _philips_correction(frames: Sequence[Frame], earliest: Header, given: Calibration) -> Any:
+    """Philips' factor holds the scanner's weight, dose and time, which are exchanged for any given ones."""
+    try:
+        stated = _from_activity(frames, earliest, Calibration())
+    except NoSuvError:  # they were removed, and the factor stands alone
+        return 1.0
+    return _from_activity(frames, earliest, given) / stated
 
 
 def _from_other_suv(header: Header, unit: str, given: Calibration) -> float:
