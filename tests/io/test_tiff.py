@@ -141,7 +141,10 @@ def test_an_array_saved_by_tifffile_comes_back(tmp_path, slices, dtype):
 
 def test_a_pixel_size_is_no_slice_distance(tmp_path):
     tifffile.imwrite(tmp_path / "x.tif", STACKS[0, :, 0], resolution=(2e4, 2e4), resolutionunit="centimeter")
-    assert not vl.read_image(tmp_path / "x.tif").space.scaled
+    image = vl.read_image(tmp_path / "x.tif")
+    assert not image.space.scaled
+    assert np.isnan(image.voxel_size)
+    assert vl.read_image(tmp_path / "x.tif", spacing=(2, 1, 1)).voxel_size == pytest.approx(2)
 
 
 @pytest.mark.parametrize("name", ["x.svs", "x.unheard_of"])

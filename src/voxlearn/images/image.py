@@ -83,6 +83,8 @@ class Space:
     """The series that the grid came from, which a DICOM segmentation must refer to."""
     unit: str | None = "millimeter"
     """The unit in which OME-Zarr gave the spacing, and gives it again. The affine is in mm all the same."""
+    lacks_depth: bool = False
+    """A stack's file gives its pixel size but no slice distance. So its voxels have no volume."""
     turned: int = 0
     """The EXIF orientation, 2 to 8, by which a picture was turned upright. From 5 on it swaps the axes."""
     nifti_header: Any = field(default=None, compare=False, repr=False)
@@ -173,6 +175,8 @@ class Image(NDArrayOperatorsMixin):
     @property
     def voxel_size(self) -> float:
         """A voxel's volume in mm³, or in 2-D a pixel's area in mm². Right for sheared grids too."""
+        if self.space.lacks_depth:
+            return math.nan
         steps = self.affine[:3, : self.ndim]
         return float(np.sqrt(np.linalg.det(steps.T @ steps)))
 

@@ -37,7 +37,9 @@ def unit_of(image: Image) -> str | None:
 
 
 def check_calibrated(image: Image) -> None:
-    """Refuse to measure a PET that could not be converted to SUV."""
+    """Refuse to measure a PET that could not be converted to SUV, or a stack without its slice distance."""
+    if image.space.lacks_depth:
+        raise InputError(f"{image.name} gives no slice distance. Give all three steps with `spacing=`.")
     if problem := image.provenance.suv_problem:
         raise InputError(
             f"{image.name} cannot be converted to SUV: {problem}.\n"

@@ -55,7 +55,8 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
             warn(f"`spacing=` was not used for {image.name}, whose header gives its geometry: {image!r}.")
         return image
     affine = np.diag([*steps, 1, 1][:4]) if has_plain_affine(image) else picture_affine(steps.tolist())
-    return image.moved(affine, space=replace(image.space, scaled=True, unit=image.space.unit or "millimeter"))
+    space = replace(image.space, scaled=True, lacks_depth=False, unit=image.space.unit or "millimeter")
+    return image.moved(affine, space=space)
 
 
 def note_unknown_spacing(image: Image) -> None:
@@ -64,11 +65,13 @@ def note_unknown_spacing(image: Image) -> None:
         note("The spacing is unknown, and other programs will read it as 1 mm. Set it with `spacing=`.")
 
 
-def note_no_slice_distance(name: str, pixel_size: float) -> None:
+def space_without_depth(name: str, pixel_size: float) -> Space:
+    """That of a stack whose file gives only the size of a pixel."""
     note(
         f"{name} has pixels of {pixel_size:.6g} mm but no slice distance, so the size of its voxels is "
         "unknown. Give all three steps with `spacing=`."
     )
+    return Space(placed=False, scaled=False, lacks_depth=True)
 
 
 def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:

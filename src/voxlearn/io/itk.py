@@ -138,7 +138,7 @@ def _from_several_streams(file: Path, offset: int, data: NDArray[Any]) -> NDArra
         if not source.peek(2).startswith(GZIP_MAGIC):
             raise EOFError
         with gzip.GzipFile(fileobj=source) as stream:
-            if stream.readinto(data.reshape(-1).view(np.uint8)) < data.nbytes:
+            if stream.readinto(data.reshape(-1).view(np.uint8).data) < data.nbytes:
                 raise EOFError
             stream.read(1)  # checks the last sum
     return data

@@ -16,6 +16,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.affines import voxel_sizes
 from nibabel.volumeutils import array_to_file
 from numpy.typing import NDArray
 
@@ -242,9 +243,7 @@ def _keep_forms(source: nib.Nifti1Header, header: nib.Nifti1Header, affine: NDAr
     elif np.allclose(original, source.get_best_affine()) and header["qform_code"]:  # cropped or resampled
         header.set_sform(affine, int(source["sform_code"] or source["qform_code"] or 1))
         qform, code = source.get_qform(coded=True)
-        if code and np.allclose(
-            *(np.linalg.norm(form[:3, :3], axis=0) for form in (qform, original)), rtol=1e-3
-        ):
+        if code and np.allclose(voxel_sizes(qform), voxel_sizes(original), rtol=1e-3):
             header.set_qform(qform @ np.linalg.solve(original, affine), code)
     if header["dim"][0] == source["dim"][0] == 4 and header["dim"][4] == source["dim"][4]:
         header["pixdim"][4], header["toffset"] = source["pixdim"][4], source["toffset"]

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import Box, cut, whole_box
 from voxlearn.images.dtypes import storable
 from voxlearn.images.image import Image, Provenance, Space
-from voxlearn.images.pictures import note_no_slice_distance, picture_affine
+from voxlearn.images.pictures import picture_affine, space_without_depth
 from voxlearn.images.units import millimetres
 from voxlearn.io.request import Option, Request
 from voxlearn.io.stored import StoredImage
@@ -226,8 +226,7 @@ def _geometry(path: Path, axes: list[_Axis]) -> tuple[np.ndarray, Space]:
     lengths = [millimetres(axis.unit) for axis in axes]
     unit = axes[-1].unit if lengths[-1] else None
     if len(axes) == 3 and unit and not axes[0].unit and axes[0].step == 1:
-        note_no_slice_distance(path.name, axes[-1].step * (lengths[-1] or 1))
-        return picture_affine((1, 1, 1)), Space(placed=False, scaled=False)
+        return picture_affine((1, 1, 1)), space_without_depth(path.name, axes[-1].step * (lengths[-1] or 1))
     scaled = unit is not None or any(axis.step != 1 for axis in axes)
     if scaled and unit is None:
         note(f"{path.name} gives its scale without a unit, so sizes are given as if that were mm.")

@@ -24,8 +24,8 @@ from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.pictures import (
     ORIENTATIONS,
     from_palette,
-    note_no_slice_distance,
     picture_affine,
+    space_without_depth,
     visible_colours,
 )
 from voxlearn.images.units import millimetres, value_unit
@@ -152,8 +152,7 @@ def _stored(
             f"{path.name} has shape {series.shape} and does not say which axes are slices, channels and "
             "time. Save it from ImageJ as a hyperstack, or as OME-TIFF."
         )
-    sizes = _pixel_sizes(series, len(spatial), path)
-    spacing = list(sizes or (1,) * len(spatial))
+    spacing, space = _pixel_sizes(series, len(spatial), path)
     transposed, flipped = ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, ()))
     if transposed:
         spatial[-2:], spacing[-2:] = spatial[-2:][::-1], spacing[-2:][::-1]
@@ -165,7 +164,7 @@ def _stored(
         array,
         tuple(spatial),
         picture_affine(spacing),
-        Space(placed=False, scaled=sizes is not None),
+        space,
         provenance.with_facts(page.tags.valueof(_FACTS_TAG, "")),
         fixed,
         tuple(len(spatial) - 2 + axis for axis in flipped),
@@ -304,17 +303,16 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         raise FileFormatError(f"{path.name} is damaged or cut short: {complaints[0]}.")
 
 
-def _pixel_sizes(series: Any, ndim: int, path: Path) -> tuple[float, ...] | None:
-    """The steps in mm between [slices,] rows and columns; None if the file does not give them."""
+def _pixel_sizes(series: Any, ndim: int, path: Path) -> tuple[list[float], Space]:
+    """The steps in mm between [slices,] rows and columns; steps of 1 if the file does not give them all."""
     file, page = series.parent, series.keyframe
     stated = (_from_ome(file, series), _from_imagej(file, page), _from_vendor(file, page), _from_tags(page))
     for depth, height, width in stated:
         if height and width and 0 < height * width < math.inf:
             if ndim == 3 and not depth:
-                note_no_slice_distance(path.name, width)
-                return None
-            return (abs(depth or width), height, width)[-ndim:]
-    return None
+                return [1, 1, 1], space_without_depth(path.name, width)
+            return [abs(depth or width), height, width][-ndim:], Space(placed=False)
+    return [1] * ndim, Space(placed=False, scaled=False)
 
 
 def _from_vendor(file: tifffile.TiffFile, page: Any) -> Sizes:
