@@ -282,6 +282,40 @@ def case_thresholds():
     )
 
 
+def case_nuclei():
+    """The fluorescent pictures that played no part in choosing the constants of `refine`."""
+    from skimage.feature import peak_local_max
+    from skimage.filters import gaussian, threshold_otsu
+    from skimage.segmentation import watershed
+
+    pictures = map(vl.read_image, sorted((DATA / "microscopy" / "nuclei").glob("????????.png")))
+    pictures = [picture for picture in pictures if np.median(picture.data) < 60][1::2]
+    truths = [vl.read_image(str(each.provenance.path).replace(".png", "_labels.png")) for each in pictures]
+
+    def with_voxlearn(picture):
+        labels = vl.segment(picture, method="threshold", classes=2).labels
+        return vl.refine(labels, keep=[2], split=True).labels.data
+
+    def with_scikit_image(picture):
+        smooth = gaussian(picture.data, 1.5)
+        mask = smooth > threshold_otsu(smooth)
+        depth, markers = ndimage.distance_transform_edt(mask), np.zeros(mask.shape, int)
+        peaks = peak_local_max(depth, min_distance=7, labels=mask, exclude_border=False)
+        markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
+        return watershed(-depth, markers, mask=mask)
+
+    def mean_f1(found):
+        pairs = zip(found, truths, strict=True)
+        return np.mean([vl.compare(*pair, objects=True).objects.totals()["f1"] for pair in pairs])
+
+    ours = timed(lambda: list(map(with_voxlearn, pictures)))
+    peer = timed(lambda: list(map(with_scikit_image, pictures)))
+    scores = mean_f1(ours.answer), mean_f1(peer.answer)
+    answers = "mean F1 {:.3f} against {:.3f}".format(*scores)
+    title = "nuclei in ten pictures, by threshold and `refine --split`"
+    yield race(title, ours, "scikit-image", peer, target=1, agree=scores[0] >= scores[1], answers=answers)
+
+
 def case_compare():
     import SimpleITK as itk
 

@@ -23,6 +23,7 @@ from .io.spreadsheets.table_files import write_table as write_table
 from .models import load_model as load_model
 from .processing.denoise import denoise as denoise
 from .processing.filtering import filter_image as filter_image
+from .processing.refine import refine as refine
 from .report.write import write_report as write_report
 from .runtime.errors import FileFormatError as FileFormatError
 from .runtime.errors import GeometryError as GeometryError

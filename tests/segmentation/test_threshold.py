@@ -62,3 +62,13 @@ def test_the_full_16_bit_range_and_adjacent_values():
     every_value = np.arange(2**16, dtype=np.uint16).reshape(256, 256)
     np.testing.assert_allclose(thresholds(every_value, classes=5), 2**16 * np.arange(1, 5) / 5, atol=2)
     assert thresholds(np.tile(np.array([0, 1, 65535], np.uint16), (50, 50)), classes=3) == [0, 1]
+
+
+def test_the_default_leaves_out_the_glow_round_bright_objects():
+    rows, columns = np.indices((200, 200)) % 100 - 50
+    radius = np.hypot(rows, columns)
+    values = np.where(radius < 10, 100, 60 * np.exp((10 - radius) / 5))
+    values += np.random.default_rng(0).normal(5, 1, values.shape)
+    (plain,), (raised,) = thresholds(values, classes=2, rule="minimum-error"), thresholds(values, classes=2)
+    assert plain < 10 < 20 < raised
+    assert raised == pytest.approx((values[values <= plain].mean() + values[values > plain].mean()) / 2)

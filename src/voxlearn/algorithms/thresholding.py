@@ -20,6 +20,7 @@ from voxlearn.runtime.memory import require_memory
 _NEGLIGIBLE = 1e-6  # of the sum of squares
 
 _SMALLEST_CLASS = 1e-4
+_HALF_GAUSSIAN = (2 / (np.pi - 2)) ** 0.5  # its mean, in its standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +139,20 @@ def minimum_error_threshold(levels: Histogram) -> float | None:
     if at_an_end or costs[best] >= below_cost[-1]:
         return None
     return float(levels.highs[best])
+
+
+def without_glow(levels: Histogram, cut: float) -> float:
+    """A minimum-error `cut`, raised if it has taken the glow round bright objects for the objects.
+
+    Values then crowd against the cut more than even half a Gaussian would. The edge of a blurred object lies
+    at half its height, so the cut moves midway between the classes' means.
+    """
+    above = levels.highs > cut
+    low, high = (np.average(levels.means[side], weights=levels.weights[side]) for side in (~above, above))
+    deviation = np.sqrt(np.average((levels.means[above] - high) ** 2, weights=levels.weights[above]))
+    if high - cut >= _HALF_GAUSSIAN * deviation:
+        return cut
+    return max(cut, float(low + high) / 2)
 
 
 def _side(weights: Floats, values: Floats, rounding: float) -> tuple[Floats, Floats]:

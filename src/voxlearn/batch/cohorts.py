@@ -102,7 +102,7 @@ def _read_list(job: Job, given: Options, table: pd.DataFrame) -> tuple[list[Case
                 replace(case, inputs={**case.inputs, name: path})
                 for case, path in zip(cases, paths, strict=True)
             ]
-    if len(cases[0].channels) > 1 and not job.channels:
+    if len(cases[0].channels) > 1 and not (job.channels or job.on_labels):
         note(f"Only the column {cases[0].channels[0]!r} was used, not the further channels.")
     return _with_other_files(cases, table), job.with_full_paths(options)
 
@@ -124,6 +124,8 @@ def _work_order(
     job: Job, options: Options, case: Case, folders: Mapping[Output, Path], file_format: str | None
 ) -> Case:
     """The case with its outputs, and only what the job reads, so that no other change repeats it."""
+    if job.on_labels and case.labels:
+        case = replace(case, images=(case.labels,), series=None)
     inputs = dict(case.inputs)
     if "mask" in job.inputs and options["mask"] is None:
         inputs["mask"] = case.mask
@@ -265,7 +267,8 @@ def _results_table(job: Job, cohort: Cohort, listed: Sequence[Case], done: Seque
         output = None if case.name in cohort.failures else order.outputs[main.name].name
         row: Row = {"case": case.name, **dict(zip(case.channels, case.images, strict=False))}
         if main.labels:  # the mask gets another name, since `features` would measure it, not the labels
-            truth = case.inputs.get("truth", case.columns.get("truth", case.labels))
+            drawn = None if job.on_labels else case.labels
+            truth = case.inputs.get("truth", case.columns.get("truth", drawn))
             row |= {"labels": output, "within": case.mask, "truth": truth, "series": case.series}
         else:
             row |= {case.channels[0]: output, "mask": case.mask, "labels": case.labels}

@@ -9,12 +9,13 @@ from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.batch.chunks.denoising import denoise_by_chunk
 from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput, listed_cases
-from voxlearn.batch.pairs import paired_cases
+from voxlearn.batch.pairs import labelled_cases, paired_cases
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.region_table import size_unit
 from voxlearn.processing.denoise import Denoised, denoise
 from voxlearn.processing.filtering import Filtered, filter_image
+from voxlearn.processing.refine import Refined, refine
 from voxlearn.report.thumbnail import thumbnail
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Row
@@ -62,7 +63,9 @@ def _summarise_segment(result: Segmentation | Chunked) -> CaseSummary:
         measures |= {name: value for name, value in summary.items() if name.endswith("_ml")}
     if "comparison" in summary:
         measures["mean_dice"] = float(summary["comparison"]["mean_dice"])
-    return CaseSummary(measures | _by_class(rows, unit), thumbnail(scan, labels))
+    # A head's tissues have named columns already, beside the numbered ones.
+    named = "names" in result.settings or not summary.get("brain_volume_ml")
+    return CaseSummary(measures | _by_class(rows, unit, named=named), thumbnail(scan, labels))
 
 
 def _misfit(classes: list[Row]) -> float:
@@ -75,8 +78,21 @@ def _misfit(classes: list[Row]) -> float:
     return float(within / total) if total else np.nan
 
 
-def _by_class(rows: list[Row], measure: str) -> Row:
-    return {f"{measure}_{row['label']}": row[measure] for row in rows} if len(rows) <= _MOST_CLASSES else {}
+def _by_class(rows: list[Row], measure: str, *, named: bool = True) -> Row:
+    """A column for each class, which ends in its name if all have their own, else in its label."""
+    if len(rows) > _MOST_CLASSES:
+        return {}
+    endings = ["_".join(row.get("name", "").split()) for row in rows]
+    if not (named and all(endings) and len(set(endings)) == len(rows)):
+        endings = [row["label"] for row in rows]
+    return {f"{measure}_{ending}": row[measure] for ending, row in zip(endings, rows, strict=True)}
+
+
+def _summarise_refine(result: Refined) -> CaseSummary:
+    measures, classes = result.totals(), result.classes()
+    if len(classes) > 1:
+        measures |= _by_class(classes, "count") | _by_class(classes, size_unit(result.labels)[0])
+    return CaseSummary(measures, thumbnail(result.source, result.objects))
 
 
 def _summarise_supervoxels(result: Supervoxels) -> CaseSummary:
@@ -112,6 +128,8 @@ def _summarise_compare(result: Comparison) -> CaseSummary:
     }
     if "auc" in summary:
         measures["auc"] = summary["auc"]
+    if result.objects:
+        measures |= result.objects.totals()
     if len(rows) > 1:
         measures |= _by_class(rows, "dice")
     differences = result.truth.with_data(_RED * (result.labels.data != result.truth.data).view(np.uint8))
@@ -137,6 +155,21 @@ JOBS = (
         check=check_segment,
         by_chunk=segment_by_chunk,
         needs_whole_image=needs_whole_image,
+    ),
+    Job(
+        function=refine,
+        inputs=(),
+        channels=False,
+        on_labels=True,
+        outputs=(
+            Output("labels", "The tidied labels.", labels=True),
+            TableOutput("table", "Also write each object's label, size and centroid."),
+        ),
+        summarise=_summarise_refine,
+        title="Refinement",
+        caption="The objects, over the labels that they came from. A volume is cut through their middle.",
+        list_cases=labelled_cases,
+        memory=(80, 4),
     ),
     Job(
         function=supervoxels,

@@ -127,6 +127,8 @@ class Job:
         Those of `inputs` that a command takes without a flag, after the image.
     channels
         Whether a scan may come as several images.
+    on_labels
+        Whether, in a case list, the function takes each case's labels in place of its scan.
     outputs
         The main one first. If that is a table it is optional, and a case list gets one for all cases.
     summarise
@@ -150,6 +152,7 @@ class Job:
     per_case: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     channels: bool = True
+    on_labels: bool = False
     outputs: tuple[Output, ...]
     summarise: Callable[[Any], CaseSummary]
     title: str

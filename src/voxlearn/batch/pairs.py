@@ -1,4 +1,4 @@
-"""Which columns of a case list `compare` sets against each other."""
+"""Which columns of a case list hold the labels that `compare` and `refine` work on."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -54,6 +54,22 @@ def paired_cases(
     if any(case.mask for case in cases):
         note("Only the voxels inside each case's mask were scored.")
     return cases
+
+
+def labelled_cases(table: "pd.DataFrame", options: Options) -> list[Case]:
+    """Cases whose `labels` are those of the list, or else its predictions or masks, or else its images."""
+    files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
+    column = next((files[role] for role in ("labels", *_FOUND, "mask") if role in files), None)
+    if column is None and "image" in files and _holds_labels(table, options["reading"]):
+        column = files["image"]
+    if column is None:
+        raise InputError(f"{table_name(table)} needs a column `labels` that names the label images.")
+    note(f"The labels of column {column!r} were used.")
+    cases = read_cases(table if "image" in files else table.assign(image=table[column]), all_channels=False)
+    return [
+        replace(case, labels=path, problem=case.problem if path else f"Its column {column!r} is empty.")
+        for case, path in zip(cases, column_paths(table, column, ""), strict=True)
+    ]
 
 
 def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.images.region_table import detection_scores
 from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.results import Result, Row
 
@@ -24,6 +25,7 @@ _BAD_SIDE = {
     "worst_hd95_mm": 1,
     "mean_dice": -1,
     "dice": -1,
+    "f1": -1,
 }
 
 
@@ -101,15 +103,25 @@ class Cohort(Result):
             by_label[row["label"]].append(row)
         return [_over_cases(label, rows) for label, rows in sorted(by_label.items())]
 
+    def objects(self) -> list[Row]:
+        """For `compare` with objects: one row for those of all cases together."""
+        if "f1" not in self.columns:
+            return []
+        rows = self.measures.values()
+        counts = (sum(row[name] for row in rows) for name in ("true", "marked", "found", "false"))
+        return [detection_scores(*counts) | {"mean_f1": float(np.mean([row["f1"] for row in rows]))}]
+
     def tables(self) -> list[list[Row]]:
         rows = [row | {"outlier": ", ".join(self.outliers.get(row["case"], ()))} for row in self.rows()]
-        return [rows, self.classes(), [self.counts()]]
+        return [rows, self.classes(), self.objects(), [self.counts()]]
 
     def summary(self) -> dict[str, Any]:
         summary = {"counts": self.counts(), "cases": self.rows(), "failures": self.failures}
         if self.scores:
             mean_dice = np.mean([row["mean_dice"] for row in self.measures.values()])
             summary |= {"classes": self.classes(), "mean_dice": mean_dice, "scores": self.scores}
+        if objects := self.objects():
+            summary["objects"] = objects[0]
         return summary
 
 
@@ -161,6 +173,5 @@ def _scores(values: NDArray[np.float64], median: float, *, is_size: bool) -> NDA
 
 
 def _measure(column: str) -> str:
-    """The column's name without the number of a class."""
-    stem, _, label = column.rpartition("_")
-    return stem if label.isdigit() else column
+    """The column's name without the number or name of a class."""
+    return next((stem for stem in (*_SIZES, "dice") if column.startswith(f"{stem}_")), column)

@@ -27,6 +27,12 @@ COMMANDS = {
         ),
         region_commands.teach,
         job_command(
+            "refine",
+            "Tidy a label image, part objects that touch, and count them.",
+            "labels.png --keep 2 --split -o nuclei.png --table nuclei.csv",
+            first=["keep", "drop_border", "fill_holes", "min_size", "largest", "grow", "split", "table"],
+        ),
+        job_command(
             "supervoxels",
             "Cut an image into small connected regions that follow its edges (SLIC).",
             "t1.nii.gz -o supervoxels.nii.gz --count 2000 --mean flat.nii.gz",
@@ -43,7 +49,7 @@ COMMANDS = {
             "compare",
             "Score labels or a probability map against the truth: overlap, volumes, distances and AUC.",
             "labels.nii.gz truth.nii.gz --report agreement.html",
-            first=["mask", "pairing", "columns"],
+            first=["mask", "objects", "overlap", "pairing", "columns"],
         ),
         region_commands.features,
     ],

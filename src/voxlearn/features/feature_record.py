@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from voxlearn.features.catalogue import VERSION
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.images.region_table import CENTROID
 from voxlearn.tables.origin import table_record, with_record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ROW_NAMES = ("region", "region_name", "lesion")
+ROW_NAMES = ("region", "region_name", "lesion", *CENTROID)
 """The columns that say which part of a mask a row measures."""
 _SIZES = ("morph_vol_approx", "morph_area_approx")
 

@@ -22,6 +22,7 @@ from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
+from voxlearn.images.region_table import CENTROID, object_columns
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed
 
@@ -49,14 +50,14 @@ class Patch:
 
     @property
     def title(self) -> str:
-        return " ".join(f"{kind} {name}" for kind, name in self.names.items() if kind != "region_name")
+        return " ".join(f"{kind} {name}" for kind, name in self.names.items() if kind in ("region", "lesion"))
 
 
 class Labels:
     """A mask in the order of `slice_axes`."""
 
     def __init__(self, mask: Image, axes: Axes) -> None:
-        self.image = mask
+        self.image, self._affine = mask, axes.affine
         self.name = mask.name if mask.provenance.path else "the mask"
         self.label_names: Mapping[int, str] = mask.provenance.label_names
         self._frame = whole_box(axes.shape)
@@ -96,7 +97,7 @@ class Labels:
             patches = [self._patch(label, (label,)) for label in self._measured(settings.reference_label)]
             self._check_labels(patches)
         if settings.split:
-            patches = [lesion for patch in patches for lesion in _lesions(patch, self.name)]
+            patches = [lesion for patch in patches for lesion in _lesions(patch, self.name, self._affine)]
         return patches
 
     def patch(self, choice: str, reference_label: int | None = None) -> Patch:
@@ -154,16 +155,19 @@ def _boxes(numbered: NDArray[Any], labels: Iterable[int], outer: Box) -> dict[in
     }
 
 
-def _lesions(patch: Patch, name: str) -> Iterator[Patch]:
-    """The pieces that touch not even at a corner, largest first."""
+def _lesions(patch: Patch, name: str, affine: NDArray[Any]) -> Iterator[Patch]:
+    """The pieces that touch not even at a corner, largest first, each with its centroid."""
     from scipy.ndimage import find_objects, label
 
     pieces, count = label(patch.mask, np.ones((3, 3, 3)))
     _check_count(count, f"{name}, split into lesions,")
-    boxes, sizes = find_objects(pieces), np.bincount(pieces.ravel())[1:]
-    for number, piece in enumerate(np.argsort(-sizes, kind="stable").tolist(), 1):
+    placed = affine.copy()
+    placed[:, 3] = affine @ [*(side.start for side in patch.box), 1]
+    boxes, columns = find_objects(pieces), object_columns(Image(pieces, placed), count)
+    for number, piece in enumerate(np.argsort(-columns["voxels"], kind="stable").tolist(), 1):
         box = boxes[piece]
-        yield Patch(patch.names | {"lesion": number}, within(box, patch.box), pieces[box], (piece + 1,))
+        names = patch.names | {"lesion": number} | {axis: columns[axis][piece].item() for axis in CENTROID}
+        yield Patch(names, within(box, patch.box), pieces[box], (piece + 1,))
 
 
 def _check_count(count: int, name: str) -> None:

@@ -13,6 +13,8 @@ from voxlearn.runtime.results import Row
 
 Columns = dict[str, NDArray[Any]]
 
+CENTROID = ("x_mm", "y_mm", "z_mm")
+
 
 def size_unit(grid: Image) -> tuple[str, float]:
     """The name of the column of sizes, and one voxel's size in its unit."""
@@ -38,19 +40,37 @@ def value_columns(moments: ClassMoments) -> Columns:
 
 def region_columns(labels: Image, count: int, voxels: Voxels) -> Columns:
     """For each label from 1 to `count`: its size, its centroid in world mm, and its values."""
-    owners = voxels.pick(labels.data)
-    moments = class_moments(voxels.values, owners, count)
-    indices = np.broadcast_arrays(*np.indices(labels.shape, np.float32, sparse=True))
-    centroids = class_moments(np.array([voxels.pick(index) for index in indices]), owners, count).means
-    x, y, z = labels.affine[:3, : labels.ndim] @ centroids.T + labels.affine[:3, 3:]
-    return size_columns(labels, moments.counts) | {"x_mm": x, "y_mm": y, "z_mm": z} | value_columns(moments)
+    moments = class_moments(voxels.values, voxels.pick(labels.data), count)
+    return object_columns(labels, count) | value_columns(moments)
+
+
+def object_columns(labels: Image, count: int) -> Columns:
+    """For each label from 1 to `count`: its size, and its centroid in world mm."""
+    order = slice(None, None, 1 if labels.data.flags.c_contiguous else -1)  # of the axes in memory
+    data = labels.data.transpose(list(range(labels.ndim))[order])
+    inside = data != 0
+    owners = data[inside].astype(np.intp)
+    counts = np.bincount(owners, minlength=count + 1)[1:]
+    indices = np.broadcast_arrays(*np.indices(data.shape, float, sparse=True))[order]
+    sums = np.array([np.bincount(owners, index[inside], count + 1)[1:] for index in indices])
+    places = labels.affine[:3, : labels.ndim] @ (sums / np.where(counts, counts, np.nan))
+    return size_columns(labels, counts) | dict(zip(CENTROID, places + labels.affine[:3, 3:], strict=True))
+
+
+def detection_scores(true: int, marked: int, found: int, false: int) -> Row:
+    """The columns that say how well objects were found, in one scan or in many."""
+    recall = found / true if true else np.nan
+    precision = (marked - false) / marked if marked else np.nan
+    f1 = 0.0 if 0 in (recall, precision) else 2 * precision * recall / (precision + recall)
+    counts = {"true": true, "marked": marked, "found": found, "missed": true - found, "false": false}
+    return counts | {"precision": precision, "recall": recall, "f1": f1}
 
 
 def size_and_place(columns: Collection[str]) -> set[str]:
     """The names that describe no values, if these are the columns of a table from `region_columns`."""
-    always = {"voxels", "x_mm", "y_mm", "z_mm"}
+    always = {"voxels", *CENTROID}
     if always | {"label"} <= set(columns):
-        return always | {"volume_ml", "area_mm2"}
+        return always | {"volume_ml", "area_mm2", "object"}
     return set()
 
 

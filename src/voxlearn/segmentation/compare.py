@@ -20,6 +20,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.object_matching import ObjectScores, Overlap, match_objects, warn_of_missed_objects
 from voxlearn.segmentation.probability_maps import MapScores, is_probability_map, score_map
 
 _FAR_BETTER = 0.15  # in mean Dice
@@ -38,6 +39,8 @@ class Comparison(Result):
         The true class of each label, if that pairing fits far better than the one that was used; else None.
     better_scores
         The table's rows with that pairing.
+    objects
+        If objects were matched: their `totals()`, such as "f1", and the same `by_size()`.
     """
 
     kind = "comparison"
@@ -49,12 +52,16 @@ class Comparison(Result):
     better_scores: list[Row] | None = None
     probabilities: MapScores | None = None
     """Set if a probability map was scored. Its figures for each class are in `scores` too."""
+    objects: ObjectScores | None = None
 
     def rows(self) -> list[Row]:
         return self.scores
 
     def tables(self) -> list[list[Row]]:
-        return [[_shortened(row) for row in rows] for rows in (self.scores, self.better_scores or [])]
+        tables = [[_shortened(row) for row in rows] for rows in (self.scores, self.better_scores or [])]
+        if self.objects:
+            tables += [self.objects.by_size(), [self.objects.totals()]]
+        return tables
 
     def summary(self) -> dict[str, Any]:
         of_map = self.probabilities
@@ -62,6 +69,7 @@ class Comparison(Result):
             "classes": self.scores,
             **({"auc": of_map.auc, "cross_entropy": of_map.cross_entropy} if of_map else {}),
             "mean_dice": np.mean([row["dice"] for row in self.scores]),
+            **({"objects": self.objects.summary()} if self.objects else {}),
             "better_pairing": self.better_pairing
             and {"map": self.better_pairing, "classes": self.better_scores},
         }
@@ -74,6 +82,8 @@ def compare(
     *,
     pairing: Mapping[int, int] | None = None,
     mask: ImageLike | None = None,
+    objects: bool = False,
+    overlap: Overlap | None = None,
     reading: Reading = Reading(),
 ) -> Comparison:
     """Score labels or a probability map against the truth: overlap, volumes and surface distances.
@@ -89,6 +99,11 @@ def compare(
         The true class that each label stands for. Labels that it leaves out stand for themselves.
     mask
         Score only the voxels inside this image.
+    objects
+        Also count the objects that are found, missed and false. All labels then count as one class.
+    overlap
+        Two objects match if they share more than this part of their union; 0.5 by default. "lesion" is the
+        rule of lesion studies: a lesion is found if a tenth of it is marked.
     reading
         How images are read.
 
@@ -115,10 +130,16 @@ def compare(
     true_image = reading.labels(truth, found_image)
     region = reading.mask(mask, found_image)
     found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, region)
-    overlap = _Overlap(found_image, found, true)
-    if not len(overlap.classes):
+    matches = None
+    if objects or overlap is not None:
+        matches = match_objects(found, true, found_image, 0.5 if overlap is None else overlap)
+        found, true = (found != 0).view(np.uint8), (true != 0).view(np.uint8)
+    shared = _Overlap(found_image, found, true)
+    if not len(shared.classes):
         raise InputError(f"There is nothing to compare: {found_image.name} and {true_image.name} are all 0.")
-    scores = overlap.scores()
+    scores = shared.scores()
+    if not matches:
+        warn_of_missed_objects(found, true, scores)
     if map_scores:
         by_label = {row["label"]: row for row in map_scores.classes}
         for row in scores:
@@ -128,7 +149,7 @@ def compare(
         note(f"{which} missing from one image, which leaves no surface distances.")
 
     better, better_scores = None, None
-    if not pairing and (better := overlap.better_pairing()):
+    if not pairing and (better := shared.better_pairing()):
         better_scores = _Overlap(found_image, _renumbered(found, better), true).scores()
         pairs = list(better.items())
         shown = f"`pairing={dict(pairs[:_MOST_PAIRS_SHOWN])}`"
@@ -142,7 +163,8 @@ def compare(
         better_pairing=better,
         better_scores=better_scores,
         probabilities=map_scores,
-        settings={"pairing": pairing},
+        objects=matches,
+        settings={"pairing": pairing} | ({"overlap": matches.overlap} if matches else {}),
     )
 
 

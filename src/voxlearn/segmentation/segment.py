@@ -143,6 +143,8 @@ def segment(
 
     preparation = {"atlas": atlas, "denoise": denoise, "supervoxels": supervoxels}
     settings = {"method": plan.method, "classes": fit.classes, **plan.options, **preparation, "seed": seed}
+    if names:
+        settings["names"] = list(names)
     result = label_voxels(voxels, fit, None, dict(enumerate(map(str, names), 1)), settings)
     plan.warn_of_empty(result.numbers[result.moments.counts == 0])
     return _scored(replace(result, brain=brain), true_labels, pairing)

@@ -1,5 +1,7 @@
 """Samples and connected pieces of masks and labels. All are linear in the voxels."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,11 +19,11 @@ def even_sample(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
     return voxels[((stretches + stretches * _GOLDEN % 1) * (len(voxels) / count)).astype(np.intp)]
 
 
-def connected_pieces(labels: NDArray[np.int32]) -> tuple[NDArray[np.int32], int]:
-    """Number from 1, in scan order, the pieces in which equal labels share faces. 0 stays 0."""
+def connected_pieces(labels: NDArray[Any], *, corners: bool = False) -> tuple[NDArray[np.int32], int]:
+    """Number from 1, in scan order, the pieces in which equal labels share faces, or `corners`. 0 stays 0."""
     from skimage.measure import label
 
-    pieces, count = label(labels, connectivity=1, return_num=True)
+    pieces, count = label(labels, connectivity=labels.ndim if corners else 1, return_num=True)
     return pieces.astype(np.int32, order="C", copy=False), count
 
 

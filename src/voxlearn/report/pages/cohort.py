@@ -28,6 +28,7 @@ def build(result: Cohort) -> Page:
         sections=[
             Section("To look at", _gallery(result, flagged, how)),
             Section("Classes", [Table(result.classes(), "Over the cases.")] if result.scores else []),
+            Section("Objects", [Table([row], "Of all cases together.") for row in result.objects()]),
             Section("Spread", _spread(result)),
             Section("Other cases" if flagged else "Cases", _gallery(result, others, result.caption)),
             Section("Measures", [Table(table, "Outliers come first.", _MOST_ROWS)]),

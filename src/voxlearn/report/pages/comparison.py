@@ -21,10 +21,18 @@ _ERROR_COLOURS = (colour(5), colour(6), colour(7))  # which few segmentations us
 def build(result: Comparison) -> Page:
     labels, truth = result.labels, result.truth
     count = len(result.scores)
+    lead = f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}."
+    if result.objects:
+        counts = "Objects: {found:,} of {true:,} found, {false:,} false, F1 {f1:.3f}. "
+        lead = counts.format(**result.objects.totals()) + lead
     page = Page(
         title=f"{labels.name} against {truth.name}",
-        lead=f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}.",
-        sections=[Section("Agreement", agreement(result)), Section("Probabilities", _ranking(result))],
+        lead=lead,
+        sections=[
+            Section("Objects", _objects(result)),
+            Section("Agreement", agreement(result)),
+            Section("Probabilities", _ranking(result)),
+        ],
     )
     return with_alignment(page, [result.truth])
 
@@ -33,7 +41,7 @@ def agreement(result: Comparison) -> list[Block]:
     """The scores, and where the two images differ."""
     found, true = result.labels.data, result.truth.data
     names = {**result.labels.provenance.label_names, **result.truth.provenance.label_names}
-    scores, better_scores = result.tables()
+    scores, better_scores, *_ = result.tables()
     caption = "hd95_mm and assd_mm are the 95th percentile and the mean of the distances between surfaces."
     blocks: list[Block] = [Table(_named(scores, names), caption)]
     if better_scores:
@@ -43,6 +51,23 @@ def agreement(result: Comparison) -> list[Block]:
     caption = "Where the labels differ from the truth, which is shown in grey."
     view = view_labels(result.truth, result.truth.with_data(errors), _ERRORS, caption, colours=_ERROR_COLOURS)
     return [*blocks, view]
+
+
+def _objects(result: Comparison) -> list[Block]:
+    if not (objects := result.objects):
+        return []
+    rule = "A lesion is found if a tenth of it is marked. A marked piece is false if it overlaps no lesion."
+    if objects.overlap != "lesion":
+        rule = f"Objects match one to one if they share over {objects.overlap:.0%} of their union."
+    found, missed = (objects.true.voxels(matched=matched) for matched in (True, False))
+    fates = np.select([found, missed, objects.marked.voxels(matched=False)], np.array([1, 3, 2], np.uint8), 0)
+    names, colours = {1: "found", 2: "false", 3: "missed"}, (colour(2), *_ERROR_COLOURS[1:])
+    caption = "The true objects, and the marked ones that are false."
+    return [
+        Table([objects.totals()], rule),
+        Table(objects.by_size(), "By size. Each object counts at its own size."),
+        view_labels(result.truth, result.truth.with_data(fates), names, caption, colours=colours),
+    ]
 
 
 def _named(rows: list[Row], names: Mapping[int, str]) -> list[Row]:

@@ -18,7 +18,7 @@ from voxlearn.algorithms.mixtures.mixture_search import fit_mixture
 from voxlearn.algorithms.sampling.histogram import histogram
 from voxlearn.algorithms.sampling.nearest_centre import nearest_centres
 from voxlearn.algorithms.sampling.samples import Block, Samples
-from voxlearn.algorithms.thresholding import minimum_error_threshold, optimal_partition
+from voxlearn.algorithms.thresholding import minimum_error_threshold, optimal_partition, without_glow
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import LARGEST_VALUE, check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
@@ -56,12 +56,17 @@ def choose_thresholds(
                 f"{classes} classes need {classes - 1} different thresholds and no rule; got {list(given)}."
             )
         return cuts.astype(float).tolist()
+    by_default = rule is None
     rule = rule or ("minimum-error" if classes == 2 else "otsu")
     check_choice("rule", rule, ("minimum-error", "otsu"))
     if rule == "minimum-error":
         if classes != 2:
             raise InputError(f'The minimum-error rule makes 2 classes, not {classes}. Use `rule="otsu"`.')
-        if (cut := minimum_error_threshold(histogram(samples))) is not None:
+        levels = histogram(samples)
+        if (cut := minimum_error_threshold(levels)) is not None:
+            if by_default and (raised := without_glow(levels, cut)) > cut:
+                note("The minimum-error threshold lay in the glow round bright objects, so it was raised.")
+                return [raised]
             note("""The minimum-error threshold was used. For Otsu's, add `rule="otsu"`.""")
             return [cut]
         note("The histogram has no minimum-error threshold, so Otsu's was used.")
