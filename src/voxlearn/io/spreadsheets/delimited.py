@@ -1,6 +1,6 @@
 """CSV, TSV and whitespace-separated text: finding the delimiter, reading and writing.
 
-pandas parses the data, in one call. It pads a short row and passes over a misplaced quote in silence, and
+pandas parses the data. It pads a short row and passes over a misplaced quote in silence, and
 either may mean that values have slipped, so the quotes and delimiters of each row are counted first.
 """
 
@@ -75,7 +75,7 @@ class DelimitedSheet(Sheet):
             wholes = wholes - self._columns_with_codes(first)
         cells = self._parse(first, fractions | wholes)
         if unsure := {index for index in wholes if not _is_as_written(cells, index)}:
-            return self._parse(first, fractions | wholes - unsure)
+            return self._parse(first, fractions | (wholes - unsure))
         return cells
 
     def _columns_with_codes(self, first: int) -> set[int]:
@@ -100,7 +100,7 @@ class DelimitedSheet(Sheet):
             gaps = np.repeat(self._ends[first:], width - lengths)
             text = np.insert(np.frombuffer(text, np.uint8), gaps, ord(self.delimiter or ",")).tobytes()
         rows = io.BytesIO(text)
-        rows.seek(self._ends[first - 1] + 1)
+        start = rows.seek(self._ends[first - 1] + 1)
         return pd.read_csv(
             rows,
             sep=self.delimiter,
@@ -109,7 +109,7 @@ class DelimitedSheet(Sheet):
             dtype=dict.fromkeys(set(range(width)) - numbers, object),
             na_values=[""],  # `NA` may be an id
             keep_default_na=False,
-            skipinitialspace=self.delimiter != " ",
+            skipinitialspace=self.delimiter != " " and text.find(b" ", start) >= 0,  # it costs half again
             skip_blank_lines=False,
             low_memory=False,  # one word, however late, leaves its whole column as text
             **_EXACT_FLOATS,

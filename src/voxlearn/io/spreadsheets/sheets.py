@@ -6,7 +6,7 @@ then read all at once, as a DataFrame whose index holds the rows' numbers as a s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
@@ -172,8 +172,9 @@ def _trimmed(cell: str) -> str | None:
 
 def _trimmed_text(text: pd.DataFrame) -> pd.DataFrame:
     codes, spellings = pd.factorize(text.to_numpy(object).ravel("F"))
-    cells = np.array([*(cell.strip(_PADDING) or None for cell in spellings.tolist()), None], object)[codes]
-    return pd.DataFrame(cells.reshape(text.shape, order="F"), columns=text.columns, dtype=object)
+    trimmed = np.array([*map(str.strip, spellings.tolist(), repeat(_PADDING)), ""], object)
+    trimmed[trimmed == ""] = None
+    return pd.DataFrame(trimmed[codes].reshape(text.shape, order="F"), columns=text.columns, dtype=object)
 
 
 def _cell_text(cell: object) -> str:
