@@ -34,3 +34,43 @@ def test_every_reference_value_is_met(data, name):
         )
     }
     assert (len(table), missed) == (count, {})
+
+
+FILTERS = {
+    "A": [
+        "mean:size=5,dims=2",
+        "log:sigma=1.5,dims=2",
+        "laws:kernels=L5E5,rotations=max,energy=7",
+        "gabor:sigma=5,wavelength=2,gamma=1.5,rotations=mean,step=22.5",
+        "wavelet:name=db3,band=LH,rotations=mean",
+        "wavelet:name=db3,band=HH,level=2,rotations=mean",
+        "simoncelli:dims=2,edges=periodic",
+        "simoncelli:level=2,dims=2,edges=periodic",
+    ],
+    "B": [
+        "mean:size=5",
+        "log:sigma=1.5",
+        "laws:kernels=L5E5E5,rotations=max,energy=7",
+        "gabor:sigma=5,wavelength=2,gamma=1.5,rotations=mean,step=22.5,dims=3",
+        "wavelet:name=db3,band=LLH,rotations=mean",
+        "wavelet:name=db3,band=HHH,level=2,rotations=mean",
+        "simoncelli:edges=periodic",
+        "simoncelli:level=2,edges=periodic",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "count"), [("A", {}, 162), ("B", {"resample": 1, "interpolation": "cubic"}, 161)]
+)
+def test_every_reference_value_of_the_filtered_ct_is_met(data, name, options, count):
+    files = (data / "ibsi" / "ct_phantom" / f"{part}.nii.gz" for part in ("image", "mask"))
+    found = vl.extract_features(*files, range=(-1000, 400), families="stat", filters=FILTERS[name], **options)
+    table = pd.read_csv(data / "ibsi2" / "phase2_reference_values.csv", sep=";")
+    table = table[table.filter_id.str.endswith(name)].dropna(subset="consensus_value")
+    missed = {}
+    for row in table.itertuples():
+        value = found.filter(regex=f"^{row.feature_tag}(_|$)").iloc[0, int(row.filter_id[0]) - 1]
+        if not abs(value - row.consensus_value) <= row.tolerance:
+            missed[row.filter_id, row.feature_tag] = value, row.consensus_value
+    assert (len(table), missed) == (count, {})

@@ -1,6 +1,7 @@
 """The names and conversions in docs/pyradiomics.md, against PyRadiomics' own baseline values."""
 
 import re
+from ast import literal_eval
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,67 @@ def test_other_settings(data, case):
 def test_flat_shape(data, case, index):
     image, mask = (vl.Image(part.data[:, :, index], part.affine) for part in read_case(data, case))
     check(data, ["shape2D"], f"{case}_shape2D", image, mask)
+
+
+def test_parameter_files_give_pyradiomics_columns_and_values(data):
+    folder = data / "pyradiomics"
+    expected, missed = pd.read_csv(folder / "expected_features.csv"), []
+    for (name, case), rows in expected.groupby(["parameters", "case"]):
+        (file,) = [*folder.glob(f"params/{name}.yaml"), *folder.glob(f"in_use/{name}/*.y*ml")]
+        if case == "ibsi_ct":
+            scan = [data / "ibsi" / "ct_phantom" / f"{part}.nii.gz" for part in ("image", "mask")]
+        else:
+            scan = read_case(data, case)
+        found = vl.extract_features(*scan, params=file).drop(columns="region").iloc[0]
+        assert list(found.index) == list(rows.feature)
+        missed += list(rows.feature[~np.isclose(found, rows.value, rtol=1e-3, atol=1e-9)])
+    assert (len(expected), missed) == (20_238, [])
+
+
+@pytest.mark.parametrize(
+    "variant", ["FBN", "2d", "combined", "flatRegion", "normalization", "resegmentation"]
+)
+@pytest.mark.parametrize("case", CASES)
+def test_parameters_give_the_baseline_values(data, case, variant):
+    for group in ["firstorder", *TEXTURES]:
+        baseline = pd.read_csv(data / "nrrd" / "baseline" / f"baseline_{group}.csv", index_col=0)
+        if (column := baseline.get(f"{case}_{variant}")) is None:
+            continue
+        setting = literal_eval(column["diagnostics_Configuration_Settings"])
+        params = {"setting": setting, "featureClass": {group: None}}
+        found = vl.extract_features(*read_case(data, case), params=params).filter(like="original_").iloc[0]
+        assert found.to_dict() == pytest.approx(column[found.index].astype(float).to_dict(), 1e-3, 1e-9)
+
+
+def test_the_log_is_itks(lesion):
+    import SimpleITK
+
+    image, mask = lesion
+    params = {"imageType": {"LoG": {"sigma": [2.5]}}, "featureClass": {"firstorder": ["Minimum", "Variance"]}}
+    response = vl.Image.from_simpleitk(SimpleITK.LaplacianRecursiveGaussian(image.to_simpleitk(), 2.5, True))
+    values = response.data[mask.data > 0]
+    found = vl.extract_features(image, mask, params=params).filter(like="log-sigma-2-5-mm-3D_").iloc[0]
+    assert list(found) == pytest.approx([values.min(), values.var()], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("imageType: {LBP3D: {}}", "image type LBP3D is not supported"),
+        ("voxelSetting: {kernelRadius: 2}", "section voxelSetting is not supported"),
+        ("setting: {binwidth: 25}", "setting binwidth is not supported"),
+        ("setting: {distances: [1, 2]}", "distances must be"),
+        ("setting: {interpolator: sitkLanczosWindowedSinc}", "sitkLanczosWindowedSinc"),
+        ("featureClass: {glcm: [Homogeneity1]}", "glcm feature Homogeneity1"),
+        ("imageType: {LoG: {}}", "needs sigma"),
+        ("setting: [", "not valid YAML"),
+        ("", "is empty"),
+        ("setting: {label: 2}", "no region 2"),
+        ("setting: {minimumROISize: 99999}", "minimumROISize"),
+        ("{setting: {force2D: true}, featureClass: {shape2D: }}", "region in one slice"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(lesion, tmp_path, text, message):
+    (tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(vl.InputError, match=message):
+        vl.extract_features(*lesion, params=tmp_path / "p.yaml")

@@ -32,10 +32,10 @@ class Batch(Workers):
     by_chunk: bool = False
 
 
-def job_command(name: str, summary: str, example: str, first: Sequence[str]) -> Command:
-    """The command of the job of this name. `--help` explains the options that are `first`."""
+def job_command(name: str, summary: str, example: str, first: Sequence[str], job: str = "") -> Command:
+    """The command of the job of this name, or of `job`. `--help` explains the options that are `first`."""
     description = f"{summary}\n\nExample: `voxlearn {name} {example}`"
-    return Command(name, description, partial(_run, name), partial(_options, name), first)
+    return Command(name, description, partial(_run, job or name), partial(_options, job or name), first)
 
 
 def _run(

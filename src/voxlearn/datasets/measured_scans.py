@@ -16,7 +16,7 @@ import pandas as pd
 from voxlearn.algorithms.arrays import Indices
 from voxlearn.cases.case_lists import Case, is_case_list, read_cases
 from voxlearn.cases.runner import Executor, as_runner, run_cases
-from voxlearn.features.catalogue import VERSION, feature_named
+from voxlearn.features.catalogue import VERSION, family_of, feature_named
 from voxlearn.features.channels import measured_spacing
 from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.features.settings import DEFAULTS, FeatureSettings
@@ -29,8 +29,8 @@ from voxlearn.runtime.formatting import listed, to_text
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.origin import table_name, with_origin
 
-_CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split")  # these change no feature's value
-_SHAPE_AND_MARGIN = ("morph_", "margin_")
+_CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split", "filters")  # these change no value
+_SHAPE_AND_MARGIN = ("morph_", "margin_", "original_shape")
 _IN_SCANNER_UNITS = ("morph_integ_int", "margin_rim_mean", "margin_rim_difference")
 _PYRADIOMICS = re.compile(r"diagnostics_Versions_|original_(shape|shape2D|firstorder|gl[a-z]+|ngtdm)_")
 _FEWEST_MEASURED = 5  # fewer, such as a volume, are notes in a list that is still to be measured
@@ -127,7 +127,7 @@ def measure_for_training(
     cases = read_cases(table) if is_case_list(table) else []
     if cases and not record and not _holds_features(table):
         spacing = None
-        if not as_scanned:
+        if not (as_scanned or settings.params):
             settings, spacing = _comparable_settings(cases, settings, reading, client)
         measuring = Measuring(settings.to_dict(), VERSION, spacing, _has_masks(cases))
         return _measure(table, cases, measuring, reading, client)
@@ -169,7 +169,7 @@ def measure_like(
             "Add the column `mask`."
         )
     measured = _measure(table, cases, measuring, reading, as_runner(client).step("new cases"))
-    if absent := [name for name in filter(feature_named, needed) if name not in measured.table]:
+    if absent := [name for name in filter(family_of, needed) if name not in measured.table]:
         raise InputError(
             f"The scans of {table_name(table)} do not give {listed(absent, 3)}, which the model needs. "
             "They must have the same channels as the training scans, and be 2-D or 3-D as those were."
@@ -244,7 +244,7 @@ def _comparable_settings(
     if median and not settings.resample:
         settings = replace(settings, resample=median)  # even if all agree, because new scans may not
         _note_resampling(spacings, median)
-    if scans and not settings.normalise and (reason := _reason_to_normalise(scans)):
+    if scans and not (settings.normalise or settings.per_channel) and (reason := _reason_to_normalise(scans)):
         if settings.range or settings.bin_width:
             warn(
                 f"{reason}, but they were not normalised, because `range=` or `bin_width=` is in their own "

@@ -69,6 +69,25 @@ def feature_named(column: str) -> Feature | None:
 
 
 @cache
+def pyradiomics_names() -> dict[str, dict[str, dict[str, str]]]:
+    """The family and tag of each feature of PyRadiomics' classes, under "classes" and "deprecated"."""
+    return tomllib.loads(Path(__file__).with_name("pyradiomics_names.toml").read_text("utf-8"))
+
+
+def family_of(column: str) -> str | None:
+    """The family of a column that voxlearn measures, under IBSI's name or under PyRadiomics'."""
+    if feature := feature_named(column):
+        return feature.family
+    kind, name = [*column.split("_"), "", ""][1:3]
+    return class_tags(kind).get(name, "").partition("_")[0] or None
+
+
+def class_tags(kind: str) -> dict[str, str]:
+    """Those of every feature of one of PyRadiomics' classes that a parameter file may name."""
+    return pyradiomics_names()["classes"].get(kind, {}) | pyradiomics_names()["deprecated"].get(kind, {})
+
+
+@cache
 def _by_column() -> dict[str, Feature]:
     every = partial(select_features, tuple(FAMILIES), AGGREGATION_NAMES, slow=True)
     return {feature.column: feature for feature in every(flat=True) + every(flat=False)}

@@ -43,7 +43,7 @@ class Channel:
     """One channel on the grid on which it is measured. Only the boxes that are asked for are computed."""
 
     def __init__(self, image: Image, axes: Axes, settings: FeatureSettings, reference: Patch | None) -> None:
-        self.name, self.flat = image.name, axes.flat
+        self.name, self.flat, self.settings = image.name, axes.flat, settings
         self._data = axes.turn(image.data)
         self._cubic = settings.interpolation == "cubic"
         self._new_axes = _resampled_axes(axes, settings.resample)
@@ -54,7 +54,11 @@ class Channel:
                 f"`resample=` leaves one voxel across {self.name}, {image!r}. It takes a size in mm."
             )
         self.steps = measured_steps(axes) * [axis.step for axis in self._new_axes]
-        self._normalising = None if settings.normalise is None else self._centre_and_unit(reference)
+        self._normalising = None
+        if settings.normalise:
+            self._normalising = self._centre_and_unit(
+                reference if settings.normalise == "reference" else None
+            )
 
     def place(self, patch: Patch) -> tuple[Box, Flags] | None:
         """A patch's box and mask on this grid, unless it is too small to keep a voxel."""

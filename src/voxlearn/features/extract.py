@@ -9,6 +9,7 @@ import numpy as np
 from voxlearn.cases.case_lists import Case, column_paths, read_cases, refuse_unused_images
 from voxlearn.cases.runner import Executor, run_cases
 from voxlearn.features.feature_table import Features, feature_table
+from voxlearn.features.pyradiomics_scan import PyRadiomicsScan
 from voxlearn.features.reliability import FurtherOutlines, measure_readings, reliability
 from voxlearn.features.scan_features import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
@@ -118,7 +119,7 @@ def measure_features(
             return found
         return replace(found, index=index.take(found.case_rows))
     images = reading.scan(source)
-    scan = Scan(images, mask, reference_mask, settings, reading)
+    scan = _scan_type(settings)(images, mask, reference_mask, settings, reading)
     measured = measure_readings(scan, second_mask, outlines)
     frame, record = feature_table(measured[:1], settings)
     return Features(
@@ -144,7 +145,8 @@ class CaseJob:
         reference_mask, second_mask = case.inputs.get("reference_mask"), case.inputs.get("second_mask")
         images, reading = case.scan(self.reading), case.reading(self.reading)
         names = [name.removeprefix("image_") for name in case.channels]
-        scan = Scan(images, case.mask or case.labels, reference_mask, self.settings, reading, names)
+        mask = case.mask or case.labels
+        scan = _scan_type(self.settings)(images, mask, reference_mask, self.settings, reading, names)
         return measure_readings(scan, second_mask, self.outlines)
 
 
@@ -193,6 +195,10 @@ def measure_cases(
     )
 
 
+def _scan_type(settings: FeatureSettings) -> type[Scan]:
+    return PyRadiomicsScan if settings.params else Scan
+
+
 def _all_or_no_masks(table: "pd.DataFrame", cases: Sequence[Case]) -> list[Case]:
     """If any case has a mask, one without is a mistake, and no wish to measure the whole image."""
     roles = [role for role in ("mask", "labels") if any(getattr(case, role) for case in cases)]
@@ -211,7 +217,7 @@ def _restored(content: list[dict[str, Any]]) -> list[Measured]:
 
 def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:
     sizes = np.array([np.prod(scan.spacing) ** (1 / len(scan.spacing)) for scan in scans])
-    if not settings.resample and sizes.max() > _LIKE_SPACING * sizes.min():
+    if not (settings.resample or settings.params) and sizes.max() > _LIKE_SPACING * sizes.min():
         note(
             f"Voxel sizes range from {sizes.min():.3g} to {sizes.max():.3g} mm, and texture depends on them. "
             f"To compare the cases, use `resample={np.median(sizes):.2g}`."

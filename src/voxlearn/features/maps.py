@@ -110,6 +110,9 @@ def feature_map(
     >>> feature_map(ramp, "stat_range", radius=1).values.data[2, 2].item()
     10.0
     """
+    for option in ("filters", "per_channel", "ring", "params"):
+        if getattr(settings, option):
+            raise InputError(f"`{option}=` is for a table of features. Leave it out of a map.")
     if settings.resample:
         raise InputError("A map lies on its image's grid. Leave `resample=` out.")
     if is_table(scan):

@@ -51,10 +51,10 @@ class FurtherOutlines:
 
 def measure_readings(scan: Scan, second: ImageLike | None, outlines: FurtherOutlines) -> list[Measured]:
     """The scan's own rows first, then those of each further reading."""
-    patches = scan.labels.patches(scan.settings)
+    patches = scan.patches(scan.labels)
     others = []
     if second is not None:
-        others.append(_paired(scan.read_labels(second).patches(scan.settings), patches))
+        others.append(_paired(scan.patches(scan.read_labels(second)), patches))
     for reading in range(outlines.perturb):
         others.append([_perturbed(patch, scan, [outlines.seed % 2**64, reading]) for patch in patches])
     return [scan.measure(regions) for regions in (patches, *others) if regions]

@@ -3,19 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats
+from voxlearn.algorithms.filters.filter_bank import Filter
+from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.algorithms.radiomics import first_order, margin, sliding_windows
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
 from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, discretise
 from voxlearn.algorithms.radiomics.morphology import shape_features
 from voxlearn.algorithms.radiomics.outline import outline_features
-from voxlearn.algorithms.radiomics.region import Indices, Integers, Pixels, Region, Values
+from voxlearn.algorithms.radiomics.region import Indices, Integers, Mask, Pixels, Region, Values, padded
 from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
-from voxlearn.algorithms.volumes.boxes import Box
+from voxlearn.algorithms.volumes.boxes import (
+    Box,
+    bounding_box,
+    box_lengths,
+    enclosing,
+    is_empty,
+    relative,
+    widened,
+    within,
+)
 from voxlearn.features.channels import (
     Channel,
     as_mask,
@@ -26,13 +37,15 @@ from voxlearn.features.channels import (
     volume_bins,
 )
 from voxlearn.features.mask_regions import Labels, Patch
-from voxlearn.features.settings import FeatureSettings
-from voxlearn.images.axes import slice_axes
+from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
+from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.pictures import has_plain_affine
+from voxlearn.images.responses import FilterGrid
 from voxlearn.images.voxels import select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
+from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import gather_messages, note, warn
@@ -60,6 +73,21 @@ class Measured:
     """The spacing is known, and not taken as 1 mm."""
 
 
+class Part(NamedTuple):
+    """Some columns, each as its name and family, and a row of their values for each region."""
+
+    columns: list[tuple[str, str]]
+    values: Floats
+
+
+class _Site(NamedTuple):
+    """Where a region lies in a channel, and which of its voxels count."""
+
+    box: Box
+    mask: Mask
+    kept: Indices
+
+
 class Scan:
     """A scan's channels and regions, ready to be measured."""
 
@@ -73,14 +101,20 @@ class Scan:
         image_names: Sequence[str] = (),
     ) -> None:
         self.settings, self.grid, self._reading = settings, images[0], reading
-        self.axes = slice_axes(self.grid)
+        self.axes = self._axes()
         if mask is None:
             mask = self.grid.with_data(select_voxels(list(images)).inside)
         self.labels = self.read_labels(mask)
         reference = self._reference(reference_mask)
         by_image = [[image] if image.provenance.colour else image.channels() for image in images]
-        self.channels = [Channel(image, self.axes, settings, reference) for image in chain(*by_image)]
         self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
+        names = [(suffix[1:] or "".join(image_names) or "ch1").lower() for suffix in self._suffixes]
+        for name in settings.per_channel or ():
+            check_choice("A channel in `per_channel=`", name, names)
+        self.channels = [
+            Channel(image, self.axes, settings.of_channel(name), reference)
+            for image, name in zip(chain(*by_image), names, strict=True)
+        ]
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
         if self.grid.ndim == 2 and self.grid.has_grid and has_plain_affine(self.grid):
@@ -95,56 +129,111 @@ class Scan:
             source = self.grid.with_data(np.ones(self.grid.shape, bool))
         return Labels(self._reading.labels(source, self.grid), self.axes)
 
+    def patches(self, labels: Labels) -> list[Patch]:
+        """A patch for each row of the table."""
+        return labels.patches(self.settings)
+
     def measure(self, patches: Sequence[Patch]) -> Measured:
         """A row for each patch. What depends on the mask alone has one column for all channels."""
-        features = self.settings.features(self.axes.flat)
-        values = np.full((len(patches), len(self.channels), len(features)), np.nan)
-        ranges = np.full((len(patches), len(self.channels), 2), np.nan)
-        self._fill(patches, values, ranges)
-        columns: dict[str, str] = {}
-        is_new = []
-        for index, (channel, suffix) in enumerate(zip(self.channels, self._suffixes, strict=True)):
-            self._check_ranges(channel, patches, *ranges[:, index].T)
-            own = {f.column if f.of_mask else f.column + suffix: f.family for f in features}
-            is_new += [name not in columns for name in own]
-            columns |= own
-        rows = values.reshape(len(patches), -1).compress(is_new, axis=1)
-        names = [patch.names for patch in patches]
-        return Measured(names, columns, rows, axes_spacing(self.axes), self.grid.space.scaled)
+        rings = []
+        if self.settings.ring:
+            rings = [_ring(patch, self.settings.ring, self.axes) for patch in patches]
+        parts = self._measure([*patches, *rings])
+        named = [column for part in parts for column in part.columns]
+        values = np.hstack([part.values for part in parts])
+        if rings:
+            in_ring = [family != "margin" for _, family in named]
+            named += [(f"{name}_ring", family) for name, family in compress(named, in_ring)]
+            values = np.hstack([values[: len(patches)], values[len(patches) :, in_ring]])
+        places: dict[str, int] = {}
+        for place, (name, _) in enumerate(named):
+            places.setdefault(name, place)
+        names, rows = [patch.names for patch in patches], values.take(list(places.values()), axis=1)
+        return Measured(names, dict(named), rows, axes_spacing(self.axes), self.grid.space.scaled)
 
-    def _fill(self, patches: Sequence[Patch], values: Floats, ranges: Floats) -> None:
-        """Put in the features and the range of intensities of each patch and channel that has a voxel."""
+    def _axes(self) -> Axes:
+        return slice_axes(self.grid)
+
+    def _measure(self, patches: Sequence[Patch]) -> list[Part]:
+        features = self.settings.features(self.axes.flat)
+        values = np.full((len(self.channels), len(patches), len(features)), np.nan)
+        ranges = np.full((len(self.channels), len(patches), 2), np.nan)
+        sites: list[dict[int, _Site]] = [{} for _ in self.channels]
 
         def fill_row(row: int) -> None:
             if (placed := self.channels[0].place(patches[row])) is None:
                 return
             box, mask = placed[0], as_mask(placed[1], self.channels[0])
             for index, channel in enumerate(self.channels):
-                if region := resegment(mask, channel.crop(box), self.settings):
-                    values[row, index] = measure_region(region, box, channel, self.settings)
-                    ranges[row, index] = region.low, region.high
+                if region := resegment(mask, channel.crop(box), channel.settings):
+                    values[index, row] = measure_region(region, box, channel, channel.settings)
+                    ranges[index, row] = region.low, region.high
+                    if self.settings.filters:
+                        sites[index][row] = _Site(box, mask, region.kept)
 
-        # Small regions spend their time in Python, where threads would only queue for the interpreter.
-        large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
-        with gather_messages(private=True) as messages:
-            for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
-                list((map_threads if large else map)(fill_row, range(start, stop)))
-        for message in sorted(messages.warnings):  # threads make them in any order
-            warn(message)
+        for_each_region(fill_row, patches)
+        for channel, own in zip(self.channels, ranges, strict=True):
+            self._check_ranges(channel, patches, *own.T)
+        parts = []
+        for channel, suffix, rows, found in zip(self.channels, self._suffixes, values, sites, strict=True):
+            parts.append(Part([(f.column + suffix * (not f.of_mask), f.family) for f in features], rows))
+            if self.settings.filters:
+                parts.append(self._measure_responses(channel, suffix, patches, found))
+        return parts
+
+    def _measure_responses(
+        self, channel: Channel, suffix: str, patches: Sequence[Patch], sites: dict[int, _Site]
+    ) -> Part:
+        """The features after each filter, of the voxels that count before it."""
+        by_label: dict[str, Filter] = {}
+        for spec in self.settings.filters:
+            by_label |= parse_filters(spec, flat=channel.flat)
+        filters, settings = list(by_label.values()), channel.settings.of_responses()
+        grid = FilterGrid(self.axes, channel.shape, np.linalg.norm(channel.steps, axis=0))
+        grid.note_unequal_steps(filters, "Give `resample=` one size, or add dims=2 to a filter.")
+        if channel.settings.bin_width and not settings.bin_count and settings.binned:
+            note(
+                f"Filtered images are not in the scan's units, so they have {DEFAULT_BIN_COUNT} bins "
+                "instead of `bin_width=`. For another number, add `bin_count=`."
+            )
+        features = settings.features(channel.flat)
+        values = np.full((len(patches), len(filters), len(features)), np.nan)
+
+        def fill(rows: list[int], places: list[int]) -> None:
+            around = enclosing(*(sites[row].box for row in rows))
+            response = grid.responses(channel.crop, [filters[place] for place in places], around)
+
+            def fill_place(place: int) -> None:
+                found = response(filters[place])
+                for row in rows:
+                    box, mask, kept = sites[row]
+                    own = padded(found[relative(box, around)]).ravel().take(kept.view(np.int64))
+                    region = Region(mask, kept, own.astype(np.float64))
+                    values[row, place] = measure_region(region, box, channel, settings)
+
+            map_threads(fill_place, places)
+
+        if local := [place for place, chosen in enumerate(filters) if chosen.local]:
+            for_each_region(lambda row: fill([row], local) if row in sites else None, patches)
+        for place, chosen in enumerate(filters):
+            if not chosen.local:  # it needs the whole image, so all regions share one response
+                fill(list(sites), [place])
+        columns = [(f"{f.column}{suffix}_{label}", f.family) for label in by_label for f in features]
+        return Part(columns, values.reshape(len(patches), -1))
 
     def _check_ranges(self, channel: Channel, patches: Sequence[Patch], lows: Floats, highs: Floats) -> None:
         """Report the patches that have no voxel left, and bins that do not suit the others."""
         if empty := [patch.title for patch in compress(patches, np.isnan(lows))]:
             used = [
-                f"`{name}=`" for name in ("resample", "range", "outliers") if getattr(self.settings, name)
+                f"`{name}=`" for name in ("resample", "range", "outliers") if getattr(channel.settings, name)
             ]
             causes = " and ".join(["leaving out NaN", *used])
             message = f"After {causes}, no voxel of {channel.name} is left in {listed(empty, 1, str)}."
-            if len(empty) == len(patches):
+            if np.isnan(lows[["ring" not in patch.names for patch in patches]]).all():
                 raise InputError(f"{message} Check the mask, and that the settings suit the image's units.")
             warn(f"{message} The features there are NaN.")
         if self.settings.binned:
-            check_bin_width(np.fmin.reduce(lows), np.fmax.reduce(highs), self.settings, channel.name)
+            check_bin_width(np.fmin.reduce(lows), np.fmax.reduce(highs), channel.settings, channel.name)
 
     def _reference(self, mask: ImageLike | None) -> Patch | None:
         """The tissue that `normalise="reference"` divides by."""
@@ -162,6 +251,34 @@ class Scan:
                 "`reference_mask=`, or a case list with a reference_mask column."
             )
         return self.labels.patch(str(self.settings.reference_label))
+
+
+def _ring(patch: Patch, width: float, axes: Axes) -> Patch:
+    """The voxels whose centres lie outside a region and within `width` mm of one of its own."""
+    from scipy.ndimage import distance_transform_edt
+
+    reach = width * (1 + 1e-5)  # a spacing from a header has 32 bits
+    box, core = widened(patch.box, [int(reach / step) for step in axes.spacing], axes.shape)
+    outside = np.ones(box_lengths(box), bool)
+    outside[core] = ~patch.mask
+    ring = outside & (distance_transform_edt(outside, axes.spacing) <= reach)
+    if is_empty(tight := bounding_box(ring)):
+        raise InputError(
+            f"A ring of {width:g} mm round {patch.title} holds no voxel. `ring=` needs a mask that leaves "
+            f"some of the image out, and at least the voxels' size, {min(axes.spacing):.3g} mm."
+        )
+    return Patch(patch.names | {"ring": f"{width:g} mm"}, within(tight, box), ring[tight], (True,))
+
+
+def for_each_region(work: Callable[[int], None], patches: Sequence[Patch]) -> None:
+    """Call `work` with each patch's number."""
+    # Small regions spend their time in Python, where threads would only queue for the interpreter.
+    large = sum(patch.labels.size for patch in patches) > _WORTH_THREADS * len(patches)
+    with gather_messages(private=True) as messages:
+        for start, stop in track(blocks(len(patches), _REGIONS_A_BATCH), "Measuring regions"):
+            list((map_threads if large else map)(work, range(start, stop)))
+    for message in sorted(messages.warnings):  # threads make them in any order
+        warn(message)
 
 
 def _suffixes(channel_counts: list[int], image_names: Sequence[str]) -> list[str]:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, Literal, Self
 
+from voxlearn.algorithms.filters.filter_specs import parse_filters, split_spec
 from voxlearn.features.catalogue import (
     AGGREGATION_NAMES,
     FAMILIES,
@@ -14,12 +15,20 @@ from voxlearn.features.catalogue import (
     Feature,
     select_features,
 )
+from voxlearn.features.parameter_files import read_parameters
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import to_plain
+from voxlearn.runtime.outputs import PathLike
 
 DEFAULT_BIN_COUNT = 32
 _WHOLE_NUMBERS = {"bin_count": (2, 4096), "ivh_bin_count": (2, 10**6), "reference_label": (1, 2**31)}
+_OF_A_CHANNEL = (
+    "bin_width", "bin_min", "bin_count", "range", "outliers", "normalise", "interpolation", "ivh_bin_width",
+    "ivh_bin_count",
+)  # fmt: skip
+_OF_A_RESPONSE = ("stat", "ih", "ivh", *TEXTURES)
+_BESIDE_PARAMS = ("params", "region", "split", "ring")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +43,8 @@ class FeatureSettings:
         Where the first bin of `bin_width=` starts. By default at the start of `range=`, or else at the
         region's minimum.
     bin_count
-        Make this many grey levels between the region's minimum and maximum. The default is 32.
+        Make this many grey levels between the region's minimum and maximum. The default is 32. Filtered
+        images are always binned so.
     resample
         Resample to this spacing in mm: one number for all axes, two within the slices only, or three with
         the distance between slices last.
@@ -66,6 +76,16 @@ class FeatureSettings:
         whole values are taken as they are, and others in 1,000 steps.
     ivh_bin_count
         Bin it by this count, and give its intensities as bin numbers; IBSI's configuration E uses 1000.
+    filters
+        Also measure intensity and texture after each of these filters, such as `log:sigma=3` or
+        `wavelet:name=coif1`.
+    per_channel
+        A channel's own bins, range, outliers, normalisation or interpolation, as in
+        `ct:bin_width=25,range=-1000..400` and `pet:bin_width=0.25,bin_min=0`.
+    ring
+        Also measure the tissue within this many mm outside each region. Those columns end in `_ring`.
+    params
+        A PyRadiomics parameter file. The columns are then PyRadiomics', by its names and with its values.
     """
 
     bin_width: float | None = None
@@ -84,6 +104,10 @@ class FeatureSettings:
     all: bool = False
     ivh_bin_width: float | None = None
     ivh_bin_count: int | None = None
+    filters: tuple[str, ...] = ()
+    per_channel: Mapping[str, Mapping[str, Any]] | None = field(default=None, hash=False)
+    ring: float | None = None
+    params: PathLike | Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         tidied = {
@@ -92,6 +116,9 @@ class FeatureSettings:
             "region": tuple("+".join(map(str, _as_tuple(region))) for region in _as_tuple(self.region)),
             "families": _families(_as_tuple(self.families)),
             "aggregation": tuple(map(_aggregation, _as_tuple(self.aggregation))),
+            "filters": tuple(map(str, _as_tuple(self.filters))),
+            "per_channel": _channel_settings(self.per_channel) or None,
+            "params": None if self.params is None else read_parameters(self.params),
         }
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
@@ -102,7 +129,7 @@ class FeatureSettings:
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """From keywords, or from what `to_dict` gave."""
         for name in values:
-            check_choice("A feature setting", name, [field.name for field in fields(cls)])
+            check_choice("A feature setting", name, [each.name for each in fields(cls)])
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
@@ -111,11 +138,36 @@ class FeatureSettings:
 
     def stated(self) -> dict[str, Any]:
         """What a methods section would say: the binning, and whatever else was set."""
-        stated: dict[str, Any] = {} if self.bin_width else {"bin_count": DEFAULT_BIN_COUNT}
+        stated: dict[str, Any] = {}
+        if not self.params and (self.filters or not self.bin_width):
+            stated["bin_count"] = DEFAULT_BIN_COUNT
         stated |= {name: value for name, value in vars(self).items() if value != getattr(DEFAULTS, name)}
         if self.resample:
             stated["interpolation"] = self.interpolation
         return stated
+
+    def of_channel(self, name: str) -> Self:
+        """With that channel's own settings in the place of the shared ones."""
+        if not self.per_channel:
+            return self
+        own = dict(self.per_channel.get(name, {}))
+        if "bin_count" in own or ("bin_width" in own and not self.filters):
+            own = {"bin_width": None, "bin_count": None} | own
+        if not own.get("bin_width", self.bin_width):
+            own = {"bin_min": None} | own
+        if "normalise" in own:
+            own["reference_label"] = None
+        return replace(self, per_channel=None, **own)
+
+    def of_responses(self) -> "FeatureSettings":
+        """For filtered images. They are not in the scan's units, so its bins and range do not apply."""
+        return FeatureSettings(
+            bin_count=self.bin_count,
+            ivh_bin_count=self.ivh_bin_count,
+            families=tuple(family for family in self.families or FAMILIES if family in _OF_A_RESPONSE),
+            aggregation=self.aggregation,
+            all=self.all,
+        )
 
     @property
     def binned(self) -> bool:
@@ -134,7 +186,7 @@ class FeatureSettings:
     def _check_each(self) -> None:
         check_choice("`interpolation=`", self.interpolation, ("linear", "cubic"))
         check_choice("`normalise=`", self.normalise, (None, "zscore", "reference"))
-        for name in ("bin_width", "outliers", "ivh_bin_width"):
+        for name in ("bin_width", "outliers", "ivh_bin_width", "ring"):
             if (value := getattr(self, name)) is not None:
                 check_amount(f"`{name}=`", value, zero=False)
         for name, (least, most) in _WHOLE_NUMBERS.items():
@@ -149,9 +201,20 @@ class FeatureSettings:
             raise InputError(f"`resample=` takes one, two or three sizes in mm; got {len(self.resample)}.")
         for step in self.resample or ():
             check_amount("`resample=`", step, zero=False)
+        for spec in self.filters:
+            parse_filters(spec, flat=False)
 
     def _check_together(self) -> None:
-        if self.bin_width and self.bin_count:
+        for each in fields(self) if self.params else ():
+            if each.name not in _BESIDE_PARAMS and getattr(self, each.name) != each.default:
+                raise InputError(
+                    f"The parameter file decides how features are measured. Leave `{each.name}=` out."
+                )
+        if self.filters and self.families and not set(self.families) & set(_OF_A_RESPONSE):
+            raise InputError("Filtered images have only intensity and texture. Add those to `families=`.")
+        for name in self.per_channel or ():
+            self.of_channel(name)
+        if self.bin_width and self.bin_count and not self.filters:
             raise InputError("Give `bin_width=` or `bin_count=`, not both.")
         if self.ivh_bin_width and self.ivh_bin_count:
             raise InputError("Give `ivh_bin_width=` or `ivh_bin_count=`, not both.")
@@ -165,6 +228,31 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def _channel_settings(given: Any) -> dict[str, dict[str, Any]]:
+    """By channel, in JSON's types, from such a mapping or from texts as the command line has them."""
+    if not isinstance(given, Mapping):
+        specs = [split_spec(spec, "ct:bin_width=25,bin_min=-1000") for spec in _as_tuple(given)]
+        given = {name: {} for name, _ in specs}
+        for name, texts in specs:
+            given[name] |= {key: _from_text(text) for key, text in texts.items()}
+    for name, own in given.items():
+        if not isinstance(own, Mapping) or not own:
+            raise InputError(f"`per_channel=` needs settings for {name}, as in {name}:bin_width=25.")
+        for key in own:
+            check_choice("A setting in `per_channel=`", key, _OF_A_CHANNEL)
+        check_choice("A channel's own normalise", own.get("normalise"), (None, "zscore"))
+    return {str(name).lower().removeprefix("image_"): to_plain(own) for name, own in given.items()}
+
+
+def _from_text(text: str) -> Any:
+    if ".." in text:
+        return [_from_text(end) for end in text.split("..")]
+    try:
+        return float(text)
+    except ValueError:
+        return None if text.lower() in ("", "none") else text
 
 
 def _open_ended(ends: tuple[Any, ...]) -> tuple[float, float]:

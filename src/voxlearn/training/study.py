@@ -225,6 +225,8 @@ def _data(study: Study) -> list[str]:
 
 def _measuring(measuring: Measuring) -> str:
     settings = FeatureSettings.from_dict(measuring.settings)
+    if settings.params:
+        return f"Image features were measured as PyRadiomics 3.1 does, with {to_text(settings.params)}."
     steps = [
         settings.normalise and _NORMALISING[settings.normalise],
         settings.resample and f"{settings.interpolation} resampling to {spacing_text(settings.resample)}",
@@ -234,9 +236,16 @@ def _measuring(measuring: Measuring) -> str:
         if settings.bin_width
         else f"discretisation into {settings.bin_count or DEFAULT_BIN_COUNT} bins",
     ]
+    further = [
+        settings.per_channel and f" Channels had settings of their own ({to_text(settings.per_channel)}).",
+        settings.filters
+        and f" Intensity and texture were also measured, in {settings.bin_count or DEFAULT_BIN_COUNT} "
+        f"bins, after IBSI's filters {'; '.join(settings.filters)}.",
+        settings.ring and f" A ring of {settings.ring:g} mm round each region was measured too.",
+    ]
     return (
         f"Image features (IBSI's, and any of the margin; definitions version {measuring.version}) were "
-        f"measured after {_series([step for step in steps if step])}."
+        f"measured after {_series([step for step in steps if step])}.{''.join(text for text in further if text)}"
     )
 
 

@@ -26,6 +26,22 @@ def corners_of(hull: ConvexHull) -> Floats:
     return hull.points[hull.vertices]
 
 
+def planar_diameters(mask: Mask) -> list[float]:
+    """For each axis, the largest distance between two of the mesh's vertices in one plane across it."""
+    vertices = []
+    for axis in range(3):
+        crossings = np.diff(mask.inside, axis=axis)
+        places = np.unravel_index(np.flatnonzero(crossings), crossings.shape)
+        vertices.append(np.array(places) + np.eye(3)[:, [axis]] / 2)
+    points = np.hstack(vertices) * mask.spacing[:, None]
+    diameters = []
+    for along in points:
+        order = np.argsort(along)
+        planes = np.split(points.take(order, axis=1), np.flatnonzero(np.diff(along[order])) + 1, axis=1)
+        diameters.append(max(diameter(*plane) for plane in planes))
+    return diameters
+
+
 @kernel(fastmath={"nnan", "nsz"})
 def diameter(x: Floats, y: Floats, z: Floats) -> float:
     """The largest distance between two points. SciPy's `pdist` would hold all the distances in memory."""

@@ -91,12 +91,34 @@ FORMULAS: dict[str, Callable[[Pairs], Floats]] = {
 }
 
 
-def cooccurrence_features(levels: Levels, aggregation: Aggregation) -> Values:
+def cooccurrence_features(levels: Levels, aggregation: Aggregation, if_even: Values | None = None) -> Values:
+    """`if_even` has the values, by tag, that stand in where all pairs of a matrix have one grey level."""
     rows = []
     for part in levels.parts(aggregation):
         pairs = _pairs(levels, levels.region.kept[part], levels.offsets(aggregation))
         rows.append(np.array([formula(pairs) for formula in FORMULAS.values()]).T)
+        for tag, value in (if_even or {}).items():
+            rows[-1][pairs.level.variance == 0, list(FORMULAS).index(tag)] = value
     return dict(zip(FORMULAS, mean_of_defined(np.concatenate(rows)).tolist(), strict=True))
+
+
+def maximal_correlation(levels: Levels, aggregation: Aggregation) -> float:
+    """Haralick's maximal correlation coefficient, which IBSI leaves out.
+
+    His matrix Q is similar to the square of a symmetric one, whose eigenvalues are quicker to find.
+    """
+    count, voxels = len(levels.greys), levels.region.kept
+    if count == 2:
+        return 1.0
+    found = []
+    for offsets in levels.offsets(aggregation):
+        matrix = np.zeros((count, count), np.uint32)
+        _fill_matrix(levels.ranks, voxels, offsets, matrix)
+        pairs = (matrix + matrix.T)[1:, 1:]
+        if pairs.any():
+            roots = np.sqrt(pairs.sum(0).clip(1))
+            found.append(np.sort(np.abs(np.linalg.eigvalsh(pairs / roots / roots[:, None])))[-2])
+    return float(np.mean(found)) if found else np.nan
 
 
 class _Histograms:
@@ -173,10 +195,9 @@ def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbe
     neighbours outside the region, is never read.
     """
     listed, sparse = 0, len(cells) <= matrix.size
+    _fill_matrix(ranks, voxels, offsets, matrix)
     for offset in offsets:
         ahead = ranks[offset:]
-        for voxel in voxels:
-            matrix[ranks[voxel], ahead[voxel]] += 1
         for voxel in voxels[: len(voxels) * sparse]:
             cells[listed, 0], cells[listed, 1] = ranks[voxel], ahead[voxel]
             listed += ahead[voxel] > 0
@@ -185,6 +206,14 @@ def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbe
             cells[listed, 0], cells[listed, 1] = i, j
             listed += 1
     return listed
+
+
+@kernel
+def _fill_matrix(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbers) -> None:
+    for offset in offsets:
+        ahead = ranks[offset:]
+        for voxel in voxels:
+            matrix[ranks[voxel], ahead[voxel]] += 1
 
 
 @kernel

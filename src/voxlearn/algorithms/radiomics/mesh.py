@@ -25,6 +25,7 @@ Triangle = tuple[Point, Point, Point]
 
 # Corner c lies at (c >> 2, c >> 1 & 1, c & 1). Each face lists its corners anticlockwise from outside.
 _FACES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
+_DECIDING_CORNER = 6
 _SQUARE_AREAS = np.array([0, 1, 1, 4, 1, 4, 2, 7, 1, 2, 4, 7, 4, 7, 7, 8]) / 8
 
 
@@ -37,6 +38,27 @@ def mesh_size(mask: Mask) -> tuple[float, float]:
     return np.float64(counts @ volumes), np.float64(counts @ areas)
 
 
+def oriented_mesh_size(mask: Mask) -> tuple[float, float]:
+    """The volume and area of PyRadiomics' mesh, which depend on the order of the axes.
+
+    Where one certain corner of a cube is inside, it takes the surface of the opposite kind of cube. That
+    joins diagonal neighbours and leaves cracks, so the volume is summed as there: from the box's corner.
+    """
+    kinds = mask.inside.view(np.uint8)
+    for axis in (2, 1, 0):
+        along = np.moveaxis(kinds, axis, 0)
+        kinds = np.moveaxis(along[:-1] | along[1:] << 2 ** (2 - axis), 0, axis)
+    crossed = (kinds > 0) & (kinds < 255)
+    places, kinds = np.argwhere(crossed), kinds[crossed]
+    opposite = kinds >> _DECIDING_CORNER & 1
+    kinds = np.where(opposite, ~kinds, kinds)
+    owners, normals, centres = _triangles()
+    sums = np.array([np.bincount(owners, part, 256) for part in (*normals.T, (normals * centres).sum(1))]).T
+    fluxes = (sums[kinds, :3] * places).sum(1) + sums[kinds, 3]
+    volume = np.where(opposite, -fluxes, fluxes).sum() / 3 * mask.voxel_size
+    return volume, _cube_sizes(mask.steps.tobytes())[1][kinds].sum()
+
+
 def area_scaling(steps: Floats) -> Floats:
     """The matrix that takes a triangle's area vector from voxels to mm²."""
     return np.linalg.det(steps) * np.linalg.inv(steps)
@@ -45,25 +67,25 @@ def area_scaling(steps: Floats) -> Floats:
 @lru_cache(maxsize=16)
 def _cube_sizes(packed_steps: bytes) -> tuple[Floats, NDArray[Any]]:
     steps = np.frombuffer(packed_steps).reshape(3, 3)
-    kinds, normals, heights = _triangles()
+    kinds, normals, centres = _triangles()
     # By the divergence theorem: the flux of height through the surface and through the top of the cube.
-    volumes = np.bincount(kinds, normals[:, 0] * heights, 256) + _SQUARE_AREAS[np.arange(256) >> 4]
+    volumes = np.bincount(kinds, normals[:, 0] * centres[:, 0], 256) + _SQUARE_AREAS[np.arange(256) >> 4]
     areas = np.bincount(kinds, np.linalg.norm(normals @ area_scaling(steps), axis=1), 256)
     return volumes * abs(np.linalg.det(steps)), areas
 
 
 @cache
 def _triangles() -> tuple[NDArray[np.intp], Floats, Floats]:
-    """Each triangle's kind of cube, outward area vector times its weight, and mean height."""
+    """Each triangle's kind of cube, outward area vector times its weight, and centre."""
     rows = []
     for kind in range(256):
         for loop in _loops(kind):
             ways = _best_cuts(loop)[1]
             for triangle in (triangle for way in ways for triangle in way):
-                height = sum(point[0] for point in triangle) / 6
-                rows.append((kind, *(part / 8 / len(ways) for part in _normal(triangle)), height))
+                centre = (sum(along) / 6 for along in zip(*triangle, strict=True))
+                rows.append((kind, *(part / 8 / len(ways) for part in _normal(triangle)), *centre))
     table = np.array(rows)
-    return table[:, 0].astype(np.intp), table[:, 1:4], table[:, 4]
+    return table[:, 0].astype(np.intp), table[:, 1:4], table[:, 4:]
 
 
 def _loops(kind: int) -> Iterator[tuple[Point, ...]]:

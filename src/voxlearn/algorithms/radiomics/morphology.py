@@ -36,17 +36,9 @@ def _solid_features(mask: Mask) -> Values:
     (volume, area), hull, extent = mesh_size(mask), mesh_hull(mask), mask.extent
     least, minor, major = axes = _axis_lengths(mask)
     box_area = 2 * extent.prod() * (np.sqrt((area_scaling(mask.steps) ** 2).sum(1)) / extent).sum()
-    sphericity = (36 * np.pi * volume**2) ** (1 / 3) / area
     return {
-        "volume": volume,
+        **compactness(volume, area),
         "vol_approx": mask.size,
-        "area_mesh": area,
-        "av": area / volume,
-        "comp_1": volume / np.sqrt(np.pi * area**3),
-        "comp_2": sphericity**3,
-        "sph_dispr": 1 / sphericity,
-        "sphericity": sphericity,
-        "asphericity": 1 / sphericity - 1,
         "diam": diameter(*corners_of(hull).T.copy()),
         "pca_maj_axis": major,
         "pca_min_axis": minor,
@@ -56,6 +48,21 @@ def _solid_features(mask: Mask) -> Values:
         **_densities(volume, area, "aabb", (extent.prod() * mask.voxel_size, box_area)),
         **_densities(volume, area, "aee", _ellipsoid_size(axes / 2)),
         **_densities(volume, area, "conv_hull", (hull.volume, hull.area)),
+    }
+
+
+def compactness(volume: float, area: float) -> Values:
+    """A mesh's size, and the features that follow from that alone."""
+    sphericity = (36 * np.pi * volume**2) ** (1 / 3) / area
+    return {
+        "volume": volume,
+        "area_mesh": area,
+        "av": area / volume,
+        "comp_1": volume / np.sqrt(np.pi * area**3),
+        "comp_2": sphericity**3,
+        "sph_dispr": 1 / sphericity,
+        "sphericity": sphericity,
+        "asphericity": 1 / sphericity - 1,
     }
 
 

@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import Indices
 from voxlearn.runtime.jit import kernel
 
-_SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion
+SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion
 
 
 class Axis(NamedTuple):
@@ -46,7 +46,7 @@ class Axis(NamedTuple):
         """The old voxels that these new ones depend on."""
         if self.step == 1:
             return new
-        positions, extra = self.positions(new), _SPLINE_REACH * cubic
+        positions, extra = self.positions(new), SPLINE_REACH * cubic
         return slice(max(0, int(positions[0]) - extra), min(self.old_length, int(positions[-1]) + 2 + extra))
 
 

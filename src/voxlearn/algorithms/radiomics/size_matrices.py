@@ -41,13 +41,16 @@ _TAGS = {
 }
 
 
-def run_features(levels: Levels, aggregation: Aggregation) -> Values:
+def run_features(levels: Levels, aggregation: Aggregation, directions: Flags | None = None) -> Values:
     """Grey level run length features (Galloway, 1975).
 
     Following each run to its end would mispredict a branch per run. Instead every voxel notes how long its
-    run is so far, which counts the runs of at least each length; differences give the matrix.
+    run is so far, which counts the runs of at least each length; differences give the matrix. `directions`
+    says which of the 13 count, if not all.
     """
     offsets = levels.offsets(aggregation)
+    if directions is not None:
+        offsets = offsets.compress(directions[: offsets.size], axis=int(aggregation.merged))
     cells = np.zeros(len(levels.ranks), np.uint32)
     rows = []
     for part in levels.parts(aggregation):
@@ -203,12 +206,15 @@ def _gather_zones(parents: Numbers, run_count: int, runs: Numbers) -> int:
     return count
 
 
-def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Values]:
+def neighbour_features(
+    levels: Levels, aggregation: Aggregation, *, count_isolated: bool = False
+) -> tuple[Values, Values]:
     """Neighbourhood grey tone difference (Amadasun and King, 1989) and dependence (Sun and Wee, 1983)
     features.
 
     One vectorised pass over each voxel's 8 or 26 neighbours serves both. A voxel's code has its grey level in
     the high bits and 1 in the low bits, so one sum of codes gives the neighbours' total and their number.
+    IBSI leaves a voxel without neighbours out of the tone differences; `count_isolated` gives it one of 0.
     """
     later_rows = levels.row_offsets(aggregation)
     row_offsets = np.concatenate([-later_rows, [0], later_rows])
@@ -222,6 +228,8 @@ def neighbour_features(levels: Levels, aggregation: Aggregation) -> tuple[Values
         scratch = np.empty((2, _ROW_BLOCK), np.int32)
         _compare_neighbours(levels.ranks, codes, voxels, row_offsets, scratch, dependence[0], differences)
         dependences.append(emphases(dependence, levels.greys, _NEIGHBOURHOOD, len(voxels)))
+        if count_isolated:
+            differences[:, 1, 0] += differences[:, 0, 0]
         tones.append(_describe_tones(levels.greys, differences, *np.zeros((2, len(code_of)))))
     tone = dict(zip(_TONE_TAGS, mean_of_defined(np.array(tones)).tolist(), strict=True))
     return tone, averaged("ngl", dependences)

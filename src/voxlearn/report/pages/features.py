@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.features.catalogue import FAMILIES, feature_named
+from voxlearn.features.catalogue import FAMILIES, family_of, feature_named
 from voxlearn.features.feature_table import Features
 from voxlearn.features.reliability import GRADES, grade_counts
 from voxlearn.images.labels import label_array
@@ -123,7 +123,7 @@ def _heading(names: Row) -> str:
 
 
 def _family(column: str) -> str:
-    return column.partition("_")[0]
+    return family_of(column) or column.partition("_")[0]
 
 
 def _draw_histograms(values: pd.DataFrame, grid: Any) -> None:
