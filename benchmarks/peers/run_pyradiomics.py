@@ -1,5 +1,6 @@
 """Time PyRadiomics on a case list of pictures, or on one image and mask, and print the outcome as JSON.
 
+A third argument holds a parameter file's contents as JSON.
 It runs under PyRadiomics' own interpreter, so it imports nothing from this project.
 """
 
@@ -35,8 +36,8 @@ if len(sys.argv) == 2:
     extractor.enableFeatureClassByName("shape2D")
     cases = pictures(Path(sys.argv[1]))
 else:
-    extractor = RadiomicsFeatureExtractor(binWidth=25, additionalInfo=False)
-    cases = [[SimpleITK.ReadImage(path) for path in sys.argv[1:]]]
+    extractor = RadiomicsFeatureExtractor(*map(json.loads, sys.argv[3:]), additionalInfo=False)
+    cases = [[SimpleITK.ReadImage(path) for path in sys.argv[1:3]]]
 start = time.perf_counter()
 rows = [extractor.execute(*case) for case in cases]
 seconds = time.perf_counter() - start

@@ -43,11 +43,11 @@ PYRADIOMICS_NAMES = {
 }  # fmt: skip
 
 
-def run_peer(name, *arguments):
+def run_peer(name, *arguments, part=""):
     interpreter = os.environ.get(f"{name.upper()}_PYTHON")
     if not interpreter:
         raise SystemExit(f"Set {name.upper()}_PYTHON to a Python that has {name} installed.")
-    script = Path(__file__).parents[1] / "peers" / f"run_{name}.py"
+    script = Path(__file__).parents[1] / "peers" / f"run_{name}{part}.py"
     cache_folder = os.environ.get(f"{name.upper()}_CACHE")
     env = os.environ | ({"NUMBA_CACHE_DIR": cache_folder} if cache_folder else {})
     output = subprocess.run([interpreter, script, *arguments], env=env, check=True, stdout=subprocess.PIPE)

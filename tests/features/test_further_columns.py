@@ -71,15 +71,15 @@ def test_a_ring_holds_the_voxels_within_its_width(lesion):
 def test_each_channel_has_its_own_settings(lesion, tmp_path, command):
     ct, mask = lesion
     pet = ct.with_data(ct.data[::-1] / 100)
-    for name, image in {"ct": ct, "pet": pet, "mask": mask}.items():
+    for name, image in {"image": ct, "pet": pet, "mask": mask}.items():
         vl.write_image(image, tmp_path / f"{name}.nii")
-    (tmp_path / "cases.csv").write_text("image_ct,image_pet,mask\nct.nii,pet.nii,mask.nii\n")
-    own = "ct:bin_width=25,range=450..", "pet:bin_width=0.25,bin_min=0"
+    (tmp_path / "cases.csv").write_text("image,image_pet,mask\nimage.nii,pet.nii,mask.nii\n")
+    own = "image:bin_width=25,range=450..", "pet:bin_width=0.25,bin_min=0"
     outcome = command("features", tmp_path / "cases.csv", "-o", tmp_path / "f.csv", "--per-channel", *own)
     assert outcome.status == 0, outcome.err
     found = vl.read_table(tmp_path / "f.csv")
     for name, options in {
-        "ct": {"bin_width": 25, "range": (450, None)},
+        "image": {"bin_width": 25, "range": (450, None)},
         "pet": {"bin_width": 0.25, "bin_min": 0},
     }.items():
         expected = vl.extract_features(tmp_path / f"{name}.nii", mask, families=FAMILIES, **options)
@@ -111,7 +111,7 @@ def test_a_model_measures_new_scans_as_it_learnt(case_list, uses_file):
         options = {"params": file}
     cases = vl.read_table(case_list)[["image", "mask", "spacing", "label"]]
     vl.train(
-        cases, target="label", positive="b", model="logistic", folds=2, as_scanned=True, **options
+        cases, target="label", positive="b", model="logistic", folds=3, as_scanned=True, **options
     ).model.save(stored)
     measured = vl.extract_features(cases, **options)
     file.unlink()

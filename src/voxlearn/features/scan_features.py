@@ -109,11 +109,12 @@ class Scan:
         by_image = [[image] if image.provenance.colour else image.channels() for image in images]
         self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
         names = [(suffix[1:] or "".join(image_names) or "ch1").lower() for suffix in self._suffixes]
+        numbers = [f"ch{number}" for number in range(1, len(names) + 1)]
         for name in settings.per_channel or ():
-            check_choice("A channel in `per_channel=`", name, names)
+            check_choice("A channel in `per_channel=`", name, dict.fromkeys([*names, *numbers]))
         self.channels = [
-            Channel(image, self.axes, settings.of_channel(name), reference)
-            for image, name in zip(chain(*by_image), names, strict=True)
+            Channel(image, self.axes, settings.of_channel(name, number), reference)
+            for image, name, number in zip(chain(*by_image), names, numbers, strict=True)
         ]
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")

@@ -81,7 +81,7 @@ class FeatureSettings:
         `wavelet:name=coif1`.
     per_channel
         A channel's own bins, range, outliers, normalisation or interpolation, as in
-        `ct:bin_width=25,range=-1000..400` and `pet:bin_width=0.25,bin_min=0`.
+        `ch1:bin_width=25,range=-1000..400`, or `pet:bin_width=0.25` for a case list's column `image_pet`.
     ring
         Also measure the tissue within this many mm outside each region. Those columns end in `_ring`.
     params
@@ -146,11 +146,11 @@ class FeatureSettings:
             stated["interpolation"] = self.interpolation
         return stated
 
-    def of_channel(self, name: str) -> Self:
-        """With that channel's own settings in the place of the shared ones."""
+    def of_channel(self, *names: str) -> Self:
+        """With the own settings of the channel that has these names in the place of the shared ones."""
         if not self.per_channel:
             return self
-        own = dict(self.per_channel.get(name, {}))
+        own = {key: value for name in names for key, value in self.per_channel.get(name, {}).items()}
         if "bin_count" in own or ("bin_width" in own and not self.filters):
             own = {"bin_width": None, "bin_count": None} | own
         if not own.get("bin_width", self.bin_width):

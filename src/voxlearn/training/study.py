@@ -245,8 +245,8 @@ def _measuring(measuring: Measuring) -> str:
     ]
     return (
         f"Image features (IBSI's, and any of the margin; definitions version {measuring.version}) were "
-        f"measured after {_series([step for step in steps if step])}.{''.join(text for text in further if text)}"
-    )
+        f"measured after {_series([step for step in steps if step])}."
+    ) + "".join(text for text in further if text)
 
 
 def _validation(study: Study) -> list[str]:
