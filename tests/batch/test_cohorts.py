@@ -134,6 +134,16 @@ def test_features_never_pass_masks_by(study, column):
         assert len(vl.extract_features(cases, families=["statistics"])) == 3
 
 
+def test_beside_a_mask_an_unused_scan_stops_the_run_and_an_outline_does_not(command, study):
+    for other, status in (("s1.nii.gz", 2), ("s0_truth.nii.gz", 0)):
+        (study / "few.csv").write_text(f"image,mask,other\ns0.nii.gz,s0_mask.nii.gz,{other}\n")
+        outcome = command("segment", study / "few.csv", "-o", "out", *KMEANS)
+        assert (outcome.status, "'other'" in outcome.err) == (status, True)
+    shutil.copy(study / "s0_truth.nii.gz", "out/s0.nii.gz")
+    again = command("segment", study / "few.csv", "-o", "out", *KMEANS, "--report", "r.html", "--json")
+    assert again.json["counts"]["kept"] == again.json["counts"]["cases"] == 1
+
+
 def test_images_in_a_list_get_a_clear_error(study, tmp_path):
     cases = pd.DataFrame({"image": pd.Series([nibabel.load(study / "s0.nii.gz")], dtype=object)})
     with pytest.raises(vl.InputError, match="names files, but this one holds a Nifti1Image"):

@@ -3,11 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from voxlearn.batch.job_types import Options
-from voxlearn.cases.case_lists import Case, column_paths, holds_paths, read_cases
-from voxlearn.images.image import Image
+from voxlearn.cases.case_lists import Case, column_paths, holds_paths, looks_like_labels, read_cases
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.messages import gather_messages, note
@@ -19,7 +16,6 @@ if TYPE_CHECKING:
 
 _FOUND = ("prediction", "predictions", "predicted", "pred", "segmentation", "seg")
 _TRUE = ("truth", "ground_truth", "reference", "gt")
-_FEW_VALUES = 32
 _MOST_TRIED = 5
 
 
@@ -96,15 +92,8 @@ def _holds_labels(table: "pd.DataFrame", reading: Reading) -> bool:
     for case in read_cases(table)[:_MOST_TRIED]:
         try:
             with gather_messages(private=True):
-                return _is_segmentation(case.scan(reading)[0])
+                image = case.scan(reading)[0]
+                return is_probability_map(image) or looks_like_labels(image)
         except VoxlearnError:
             continue
     return True  # each case will say what is wrong with it
-
-
-def _is_segmentation(image: Image) -> bool:
-    """Labels take few values, or are mostly equal to their neighbours."""
-    data = image.channels()[0].data
-    if is_probability_map(image) or len(np.unique(data)) <= _FEW_VALUES:
-        return True
-    return bool((data[1:] == data[:-1])[data[1:] != 0].mean() > 0.7)

@@ -13,14 +13,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from voxlearn.images.image import Image
-from voxlearn.io.image_files import ending
+from voxlearn.io.image_files import as_image, ending
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.io.suv import SUV_FACTS
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.folders import files_under
-from voxlearn.runtime.messages import note
+from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.tables.origin import row_place, table_folder, table_name
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ _CARRIED = ("mask", "labels", "truth", "within", "reference_mask")
 _NAMING_COLUMNS = ("case", "case_id", "id", "name")
 _LONGEST_NAME = 100
 _MOST_TRIED = 50
+_FEW_VALUES = 32
 
 
 class CaseImages(NamedTuple):
@@ -218,12 +221,30 @@ def refuse_unused_images(table: "pd.DataFrame", cases: Sequence[Case]) -> None:
             continue
         # Ids are often the names of the scans' own files or folders.
         paths = [path for path in _image_files(table, column) if path not in read and path not in folders]
-        if any(path.name not in names or os.path.lexists(path) for path in paths):
-            raise InputError(
-                f"Column {column!r} of {table_name(table)} names images that would go unused. Call it "
-                "`mask` if it outlines where to look, `labels` if it holds the true regions, "
-                f"`image_{column}` if it is a further channel, or `unused_{column}` to pass it by."
-            )
+        if not any(path.name not in names or os.path.lexists(path) for path in paths):
+            continue
+        if any(case.mask for case in cases) and _holds_outlines(paths[0]):  # such as a second reader's
+            note(f"The masks were used, and not the further outlines in column {column!r}.")
+            continue
+        raise InputError(
+            f"Column {column!r} of {table_name(table)} names images that would go unused. Call it `mask` "
+            f"if it outlines where to look, `labels` if it holds the true regions, `image_{column}` "
+            f"if it is a further channel, or `unused_{column}` to pass it by."
+        )
+
+
+def looks_like_labels(image: Image) -> bool:
+    """Labels take few values, or are mostly equal to their neighbours."""
+    data = image.channels()[0].data
+    if len(np.unique(data)) <= _FEW_VALUES:
+        return True
+    return bool((data[1:] == data[:-1])[data[1:] != 0].mean() > 0.7)
+
+
+def _holds_outlines(path: Path) -> bool:
+    with suppress(VoxlearnError), gather_messages(private=True):
+        return looks_like_labels(as_image(path))
+    return False
 
 
 def _image_files(table: "pd.DataFrame", column: str) -> list[Path]:
