@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, widened
+from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_array, label_dtype
@@ -30,7 +31,7 @@ Classes = NDArray[np.int32]
 """The labels that are kept, counted from 1 without gaps."""
 
 _ROUNDING = 1e-5  # files hold voxel sizes in single precision
-_BYTES_PER_VOXEL = 64  # SciPy's distance transform needs most
+_BYTES_PER_VOXEL = 64  # growing and splitting need most
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -176,7 +177,7 @@ def refine(
             provenance, label_names=dict(zip(keep or range(1, len(names) + 1), names, strict=True))
         )
     image = image.with_data(data, provenance)
-    if (min_size or grow) and not image.space.scaled:
+    if not image.space.scaled:
         note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
 
     kept = _kept(image, keep)
@@ -272,15 +273,13 @@ def _drop_small(classes: Classes, least_voxels: float, largest: int | None) -> N
 
 
 def _grown(classes: Classes, distance: float, spacing: Floats) -> Classes:
-    from scipy.ndimage import distance_transform_edt
     from skimage.segmentation import expand_labels
 
     if distance > 0:
         return expand_labels(classes, distance, spacing)
     shrunk = classes.copy()
     for box, inside in _each_class(classes):
-        if not inside.all():  # the image's edge is no surface
-            shrunk[box][inside & (distance_transform_edt(inside, spacing) <= -distance)] = 0
+        shrunk[box][inside & (depth_below_surface(inside, spacing) <= -distance)] = 0
     return shrunk
 
 

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.disjoint import flatten, root_of, unite
+from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.runtime.jit import kernel
 
 # Chosen on ten fluorescent pictures of the 2018 Data Science Bowl, and tried on ten others.
@@ -25,7 +26,7 @@ _PINHOLE = 2  # voxels; a larger hole may be the gap between three objects
 def split_objects(mask: Flags, spacing: Floats) -> NDArray[np.int32]:
     """The object of each true voxel, numbered from 1 but with gaps. Some voxel must be false."""
     steps = spacing / spacing.min()
-    depth = _depth(_without_pinholes(mask), steps)
+    depth = depth_below_surface(_without_pinholes(mask), steps)
     sigma = max(_SMOOTHING * float(np.median(depth[mask])), _LEAST_SMOOTHING)
     depth = ndimage.gaussian_filter(depth, sigma / steps, truncate=3)
 
@@ -49,16 +50,6 @@ def speck_size(sizes: Indices, ndim: int) -> float:
     That is the median over voxels, not over objects, so specks do not count however many there are.
     """
     return _SPECK**ndim * float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
-
-
-def _depth(mask: Flags, steps: Floats) -> NDArray[np.float32]:
-    """Each voxel's distance from the nearest false one. SciPy would work it out for those too."""
-    nearest = ndimage.distance_transform_edt(mask, steps, return_distances=False, return_indices=True)
-    voxels = np.flatnonzero(mask)
-    gaps = nearest.reshape(mask.ndim, -1).take(voxels, axis=1) - np.unravel_index(voxels, mask.shape)
-    depth = np.zeros(mask.shape, np.float32)
-    depth.put(voxels, np.sqrt(np.einsum("i,ij->j", steps**2, gaps**2)))
-    return depth
 
 
 def _without_pinholes(mask: Flags) -> Flags:
