@@ -144,6 +144,10 @@ def test_a_pixel_size_is_no_slice_distance(tmp_path):
     image = vl.read_image(tmp_path / "x.tif")
     assert not image.space.scaled
     assert np.isnan(image.voxel_size)
+    with pytest.raises(vl.InputError, match="no slice distance"):
+        vl.extract_features(image)
+    with pytest.raises(vl.InputError, match="no slice distance"):
+        vl.refine(image.with_data(image.data > 500), min_size=1)
     assert vl.read_image(tmp_path / "x.tif", spacing=(2, 1, 1)).voxel_size == pytest.approx(2)
 
 

@@ -40,6 +40,7 @@ from voxlearn.features.mask_regions import Labels, Patch
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
+from voxlearn.images.modality import check_calibrated
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.images.responses import FilterGrid
 from voxlearn.images.voxels import select_voxels
@@ -101,6 +102,8 @@ class Scan:
         image_names: Sequence[str] = (),
     ) -> None:
         self.settings, self.grid, self._reading = settings, images[0], reading
+        for image in images:
+            check_calibrated(image)
         self.axes = self._axes()
         if mask is None:
             mask = self.grid.with_data(select_voxels(list(images)).inside)

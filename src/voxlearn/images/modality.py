@@ -3,6 +3,7 @@
 import numpy as np
 
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import check_depth
 from voxlearn.runtime.errors import InputError
 
 # Floats, because NumPy 2.0 can crash on comparing strided unsigned values with a negative integer.
@@ -38,8 +39,7 @@ def unit_of(image: Image) -> str | None:
 
 def check_calibrated(image: Image) -> None:
     """Refuse to measure a PET that could not be converted to SUV, or a stack without its slice distance."""
-    if image.space.lacks_depth:
-        raise InputError(f"{image.name} gives no slice distance. Give all three steps with `spacing=`.")
+    check_depth(image)
     if problem := image.provenance.suv_problem:
         raise InputError(
             f"{image.name} cannot be converted to SUV: {problem}.\n"

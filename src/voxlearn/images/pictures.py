@@ -74,6 +74,12 @@ def space_without_depth(name: str, pixel_size: float) -> Space:
     return Space(placed=False, scaled=False, lacks_depth=True)
 
 
+def check_depth(image: Image) -> None:
+    """Refuse work that needs the volume of a voxel, if the slice distance is unknown."""
+    if image.space.lacks_depth:
+        raise InputError(f"{image.name} gives no slice distance. Give all three steps with `spacing=`.")
+
+
 def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
     """A mark of unknown spacing holds unless another program has changed the affine since."""
     assumed = (np.eye(4), picture_affine((1, 1)), picture_affine((1, 1, 1))) if marked_unknown else ()

@@ -14,6 +14,7 @@ from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_array, label_dtype
+from voxlearn.images.pictures import check_depth
 from voxlearn.images.region_table import Columns, as_rows, object_columns, size_columns
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
@@ -187,6 +188,8 @@ def refine(
     values = np.union1d(data[kept], np.zeros(1, data.dtype))
     classes = np.zeros(kept[box].shape, np.int32)
     classes[kept[box]] = np.searchsorted(values, data[kept])
+    if min_size is not None:
+        check_depth(image)
     least_voxels = None if min_size is None else min_size / image.voxel_size * (1 - _ROUNDING)
 
     if drop_border:

@@ -162,9 +162,11 @@ def test_a_given_weight_replaces_the_one_in_philips_factor(pet):
     np.testing.assert_allclose(vl.read_image(folder, weight_kg=35).data.T, ACTIVITY / 1000)
 
 
-def test_a_case_list_gives_the_weight(pet, tmp_path):
+def test_measuring_stops_until_a_case_list_gives_the_weight(pet, tmp_path):
     scan = vl.read_image(pet(PatientWeight=None))
     vl.write_image(scan.with_data(np.ones(scan.shape, bool)), tmp_path / "mask.nii")
+    with pytest.raises(vl.InputError, match="PatientWeight"):
+        vl.extract_features(tmp_path / "pet", tmp_path / "mask.nii")
     (tmp_path / "cases.csv").write_text("case,image,mask,weight_kg\na,pet,mask.nii,70\nb,pet,mask.nii,35\n")
     table = vl.extract_features(tmp_path / "cases.csv", families=["stat"])
     assert table["stat_max"].tolist() == pytest.approx([ACTIVITY.max() / 1000, ACTIVITY.max() / 2000])
