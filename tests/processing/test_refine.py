@@ -128,8 +128,8 @@ def test_a_cohort_from_scans_to_scores(command, tmp_path):
     assert results["area_mm2"][0] == pd.read_csv("split/a_table.csv")["area_mm2"].sum()
     scores = command("compare", "split/results.csv", "--objects", "--json", "--report", "scores.html").json
     assert (scores["objects"]["found"], scores["objects"]["f1"]) == (6, 1)
-    one = command("refine", "cut/a.png", "-o", "a_small.png", "--grow", -2, "--report", "a.html", "--json")
-    assert one.json["area_mm2"] < 64 * 64
+    one = command("refine", "cut/a.png", "-o", "b2.png", "--objects", "n.png", "--report", "a.html", "--json")
+    assert one.json["count"] == vl.read_image("n.png").data.max() == 3
 
 
 def test_features_of_lesions_have_the_same_centroids():

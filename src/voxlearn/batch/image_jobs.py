@@ -163,6 +163,7 @@ JOBS = (
         on_labels=True,
         outputs=(
             Output("labels", "The tidied labels.", labels=True),
+            Output("objects", "Also write each object's number, as in the table.", labels=True),
             TableOutput("table", "Also write each object's label, size and centroid."),
         ),
         summarise=_summarise_refine,

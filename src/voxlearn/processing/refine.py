@@ -301,7 +301,7 @@ def _split(classes: Classes, image: Image, least_voxels: float | None) -> NDArra
     members = pieces[inside]
     sizes = np.bincount(members)
     if least_voxels is None:
-        least_voxels = speck_size(sizes, np.count_nonzero(np.array(image.shape) > 1))
+        least_voxels = speck_size(sizes, sum(length > 1 for length in image.shape))
         if specks := np.count_nonzero((sizes > 0) & (sizes < least_voxels)):
             size = f"{to_text(least_voxels * image.voxel_size)} mm{'²' if image.ndim == 2 else '³'}"
             note(f"Specks under {size} were dropped: {specks:,}. To keep smaller objects, give `min_size=`.")

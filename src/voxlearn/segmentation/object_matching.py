@@ -79,7 +79,8 @@ def match_objects(marked: NDArray[Any], true: NDArray[Any], grid: Image, overlap
     check_amount('`overlap=`, unless "lesion",', overlap, 0, 1)
     if overlap == 1:
         raise InputError("No overlap exceeds the whole union. Give `overlap=` below 1.")
-    return ObjectScores(grid, *_one_to_one(_numbered(marked), _numbered(true), overlap), overlap)
+    marked_objects, true_objects = _one_to_one(_numbered(marked), _numbered(true), overlap)
+    return ObjectScores(grid, marked_objects, true_objects, overlap)
 
 
 def warn_of_missed_objects(marked: NDArray[Any], true: NDArray[Any], scores: list[Row]) -> None:

@@ -86,7 +86,7 @@ def _flood(
             own, radii[count] = count, depth[voxel]
         basins[voxel] = own
         for offset in faces:
-            other = np.intp(basins[voxel + offset])
+            other = basins[voxel + offset]
             if other and other != own:
                 narrower = min(radii[root_of(roots, own)], radii[root_of(roots, other)])
                 if depth[voxel] > _NECK * narrower:

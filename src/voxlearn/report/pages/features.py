@@ -11,6 +11,7 @@ from voxlearn.features.catalogue import FAMILIES, family_of, feature_named
 from voxlearn.features.feature_table import Features
 from voxlearn.features.reliability import GRADES, grade_counts
 from voxlearn.images.labels import label_array
+from voxlearn.images.region_table import CENTROID
 from voxlearn.report.alignment import with_alignment
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
@@ -118,7 +119,9 @@ def _heading(names: Row) -> str:
     if "case" in names:
         names = names | {"case": private_name(names["case"])}
     return " ".join(
-        f"({name})" if kind == "region_name" else f"{kind} {name}" for kind, name in names.items()
+        f"({name})" if kind == "region_name" else f"{kind} {name}"
+        for kind, name in names.items()
+        if kind not in CENTROID
     )
 
 
