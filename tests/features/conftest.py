@@ -22,7 +22,7 @@ def case_list(tmp_path):
     """Six pictures of discs, with a second reader's masks."""
     random = np.random.default_rng(0)
     distance = np.hypot(*(np.indices((60, 70)) - 30))
-    lines = ["image,mask,second,patient,spacing,label"]
+    lines = ["image,mask,unused_second,patient,spacing,label"]
     for index in range(6):
         radius = 6 + 2 * index
         picture = random.integers(100, 160, distance.shape) - 12 * index * (distance < radius)

@@ -14,7 +14,7 @@ from voxlearn.io.reading import Reading
 def test_a_list_keeps_its_columns_and_tells_them_from_features(case_list):
     table = vl.extract_features(case_list)
     carried = [name for name in table if name not in feature_record(table).columns]
-    assert carried == ["image", "mask", "second", "patient", "spacing", "label", "region"]
+    assert carried == ["image", "mask", "unused_second", "patient", "spacing", "label", "region"]
     assert table.patient[0] == "000"
     folder = case_list.parent
     alone = vl.extract_features(folder / "i3.png", folder / "m3.png", reading=Reading(spacing=(0.1,)))
@@ -38,14 +38,14 @@ def test_bad_cases_are_named_and_the_rest_are_measured(case_list):
 
 def test_further_channels_are_named_by_their_columns(case_list):
     cases = vl.read_table(case_list)
-    table = vl.extract_features(cases.assign(image_t2=cases.second, region="left"), families="stat")
+    table = vl.extract_features(cases.assign(image_t2=cases.unused_second, region="left"), families="stat")
     assert table.stat_mean_t2.eq(1).all()
     assert table.stat_mean_image.gt(50).all()
     assert table.case_region.eq("left").all()
 
 
 def test_a_second_reader_gives_each_features_icc(case_list):
-    result = measure_features(case_list, second_mask="second")
+    result = measure_features(case_list, second_mask="unused_second")
     iccs = {row["feature"]: row for row in result.reliability}
     assert iccs["morph_area"]["low"] < 0.9 < iccs["morph_area"]["icc"] < iccs["morph_area"]["high"] < 1
     assert iccs["stat_max"]["icc"] < 0.2  # the wider outline takes in the bright surroundings

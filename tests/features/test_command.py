@@ -34,7 +34,15 @@ def test_options_reach_the_table_and_its_record(command, files, tmp_path):
 def test_a_list_with_a_bad_case_writes_the_rest(command, case_list, tmp_path):
     (tmp_path / "i1.png").write_text("no picture")
     outcome = command(
-        "features", case_list, "-o", "f.csv", "--second-mask", "second", "--report", "r.html", "--anonymous"
+        "features",
+        case_list,
+        "-o",
+        "f.csv",
+        "--second-mask",
+        "unused_second",
+        "--report",
+        "r.html",
+        "--anonymous",
     )
     assert outcome.status == 1
     assert "i1.png" in outcome.err

@@ -46,6 +46,13 @@ COMMANDS = {
             first=["mask", "sigma", "noise"],
         ),
         job_command(
+            "filter",
+            "Compute an image's response to one of IBSI's filters, such as a wavelet or LoG.",
+            "ct.nii.gz --filter log:sigma=3 -o response.nii.gz",
+            first=["filter"],
+            job="filter_image",
+        ),
+        job_command(
             "compare",
             "Score labels or a probability map against the truth: overlap, volumes, distances and AUC.",
             "labels.nii.gz truth.nii.gz --report agreement.html",

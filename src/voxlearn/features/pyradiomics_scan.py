@@ -3,9 +3,10 @@
 Unlike all else, its values depend on the order in which a file stores its axes, so that order is kept.
 """
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ from voxlearn.runtime.threads import map_threads, serial_blas
 _SHAPES = ("shape", "shape2D")
 _IF_UNDEFINED = {"stat_skew": 0, "stat_kurt": 0, "ngt_coarseness": 1e6, "ngt_busyness": 0, "ngt_strength": 0}
 
+Classes = Mapping[str, Mapping[str, str]]
+"""The tag of each chosen feature of each chosen class."""
 Columns = dict[tuple[str, str], float]
 """Values by their column's name and family."""
 
@@ -168,31 +171,26 @@ def _columns(outlined: Outlined, parameters: Mapping[str, Any]) -> Columns:
         ).items()
     }
 
-    columns: Columns = {}
+    tasks: list[Callable[[], Columns]] = []
     shape = volume if shared["resegmentShape"] else volume._replace(mask=outlined.mask[bounding_box(kept)])
     across = 0 if len(volume.axes) == 2 else planar_axis(volume, shared)
     if "shape" in classes and len(volume.axes) == 3:
-        columns |= _named("original", {"shape": classes["shape"]}, _shape(_mask(shape, 0, flat=False)))
+        tasks.append(partial(_of_shape, _mask(shape, 0, flat=False), {"shape": classes["shape"]}))
     if "shape2D" in classes and across is not None and volume.mask.shape[across] == 1:
-        columns |= _named(
-            "original", {"shape2D": classes["shape2D"]}, _shape(_mask(shape, across, flat=True))
-        )
+        tasks.append(partial(_of_shape, _mask(shape, across, flat=True), {"shape2D": classes["shape2D"]}))
     elif "shape2D" in parameters["featureClass"] and across is not None:
         raise _UnmeasurableError("shape2D is for a region in one slice. Name shape instead.")
 
-    if others := {kind: tags for kind, tags in classes.items() if kind not in _SHAPES}:
-        images, masks = [], {}
-        for image_type in parameters["imageType"]:
-            settings = settings_of(parameters, image_type)
-            first = planar_axis(volume, settings) or 0
-            masks[first] = _mask(volume, first, flat=False)
-            images += [(name, make, settings) for name, make in DERIVED[image_type](volume, settings)]
-        for found in map_threads(lambda image: _of_image(volume, masks, others, *image), images):
-            columns |= found
-    return columns
+    others = {kind: tags for kind, tags in classes.items() if kind not in _SHAPES}
+    for image_type in parameters["imageType"] if others else ():
+        settings = settings_of(parameters, image_type)
+        across = planar_axis(volume, settings)
+        measure = partial(_of_image, _mask(volume, across or 0, flat=False), across, others, settings)
+        tasks += [partial(measure, *image) for image in DERIVED[image_type](volume, settings)]
+    return {key: value for found in map_threads(operator.call, tasks) for key, value in found.items()}
 
 
-def _named(image: str, classes: Mapping[str, Mapping[str, str]], found: Values) -> Columns:
+def _named(image: str, classes: Classes, found: Values) -> Columns:
     return {
         (f"{image}_{kind}_{name}", tag.partition("_")[0]): float(found.get(tag, np.nan)) + 0.0
         for kind, tags in classes.items()
@@ -206,7 +204,7 @@ def _mask(volume: Outlined, first: int, *, flat: bool) -> Mask:
     return Mask(np.moveaxis(volume.mask, first, 0), np.diag(spacing), flat)
 
 
-def _shape(mask: Mask) -> Values:
+def _of_shape(mask: Mask, classes: Classes) -> Columns:
     count = len(mask.voxels)
     with np.errstate(all="ignore"):
         found = shape_features(Region(mask, mask.voxels, np.ones(count)), slow=False)
@@ -217,16 +215,11 @@ def _shape(mask: Mask) -> Values:
     else:
         found |= compactness(*oriented_mesh_size(mask))
         found |= dict(zip(("diam_slice", "diam_column", "diam_row"), planar_diameters(mask), strict=True))
-    return _tagged("morph", found)
+    return _named("original", classes, _tagged("morph", found))
 
 
 def _of_image(
-    volume: Outlined,
-    masks: Mapping[int, Mask],
-    classes: Mapping[str, Mapping[str, str]],
-    name: str,
-    make: Any,
-    settings: Settings,
+    mask: Mask, across: int | None, classes: Classes, settings: Settings, name: str, make: Callable[[], Any]
 ) -> Columns:
     with np.errstate(all="ignore"):
         if (image := make()) is None:
@@ -234,8 +227,6 @@ def _of_image(
                 f"The image is too small for {name}, which PyRadiomics would leave out. Its features are NaN."
             )
             return _named(name, classes, {})
-        across = planar_axis(volume, settings)
-        mask = masks[across or 0]
         values = np.moveaxis(image, across or 0, 0)[mask.inside[1:-1, 1:-1, 1:-1]].astype(np.float64)
         if not np.isfinite(values).all():
             raise _UnmeasurableError(f"its {name} image holds NaN or infinity.")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Singles
 from voxlearn.algorithms.filters.filter_bank import Filter
 from voxlearn.algorithms.radiomics.separable_resampling import with_nearest_known
-from voxlearn.algorithms.volumes.boxes import Box, box_lengths, enclosing, grown, relative, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, box_lengths, cut, enclosing, grown, relative, whole_box
 from voxlearn.algorithms.volumes.convolution import extended, source_box
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import pair_axes
@@ -20,6 +20,8 @@ from voxlearn.runtime.messages import note
 
 _LONGEST_REACH = 1024  # voxels
 _BYTES_A_VOXEL = 24  # of a box with its margin: the most is a LoG's, which holds five passes at once
+_TILE = (12, 64)  # slices and rows, at least
+_REACHES_A_TILE = 8
 _LIKE_SPACING = 1.1
 
 
@@ -54,6 +56,14 @@ class FilterGrid:
     def sources(self, chosen: Filter, box: Box) -> Box:
         """The part of the grid on which the response in `box` depends."""
         return source_box(self.domain(chosen, box), self.reach(chosen), self.shape, chosen.edges)
+
+    def tiles(self, filters: Collection[Filter]) -> list[Box]:
+        """Boxes of whole rows that cover the grid: small for the cache, but large beside the margins."""
+        if not all(chosen.local for chosen in filters):
+            return [whole_box(self.shape)]
+        reach = np.max([self.reach(chosen) for chosen in filters], axis=0)
+        counts = np.maximum(self.shape // np.maximum(_REACHES_A_TILE * reach, (*_TILE, self.shape[2])), 1)
+        return cut(self.shape, np.ceil(self.shape / counts).astype(int).tolist())
 
     def responses(
         self, read: Callable[[Box], NDArray[Any]], filters: Collection[Filter], box: Box

@@ -1,11 +1,16 @@
 """Filtering a whole image."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Singles
+from voxlearn.algorithms.filters.filter_bank import Filter
 from voxlearn.algorithms.filters.filter_specs import parse_filters
-from voxlearn.algorithms.volumes.boxes import whole_box
+from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.axes import slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.responses import FilterGrid
@@ -15,6 +20,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.runtime.threads import map_threads
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -97,17 +103,21 @@ def filter_image(image: ImageLike, filter: str, *, reading: Reading = Reading())
     maps = np.empty((*source.shape, count), np.float32, order="F")
     names: list[str] = []
     for number, channel in enumerate(source.channels(), 1):
-        if not np.isfinite(channel.data).any():
+        if not any(np.isfinite(part).any() for part in channel.data.T):
             raise InputError(f"There is nothing to filter: {source.name} holds no finite value.")
-        response = grid.responses(
-            axes.turn(channel.data).__getitem__, filters.values(), whole_box(axes.shape)
-        )
-        for label, chosen in filters.items():
-            axes.turn(maps[..., len(names)])[...] = response(chosen)
-            names.append(f"ch{number}_{label}" if source.multichannel else label)
+        own = maps[..., len(names) : len(names) + len(filters)]
+        fill = partial(_fill, grid, list(filters.values()), axes.turn(channel.data), axes.turn(own))
+        map_threads(fill, grid.tiles(filters.values()))
+        names += [f"ch{number}_{label}" if source.multichannel else label for label in filters]
     return Filtered(
         image=source.with_data(maps if count > 1 else maps[..., 0]),
         names=names,
         original=source,
         settings={"filter": filter},
     )
+
+
+def _fill(grid: FilterGrid, filters: list[Filter], values: NDArray[Any], maps: Singles, tile: Box) -> None:
+    response = grid.responses(values.__getitem__, filters, tile)
+    for band, chosen in enumerate(filters):
+        maps[tile][..., band] = response(chosen)

@@ -388,7 +388,8 @@ class _Fourier(Filter):
             spectrum[(slice(None),) * axes[0] + (slice(start, stop),)] *= gain
 
         map_blocks(weigh, shape[0], 1 + _BLOCK_VOXELS * shape[0] // spectrum.size)
-        response = fft.irfftn(spectrum, shape, axes, overwrite_x=True, workers=thread_count())
+        lines = fft.ifftn(spectrum, axes=axes[:-1], overwrite_x=True, workers=thread_count())
+        response = fft.irfft(lines, shape[-1], workers=thread_count())  # `irfftn` would copy the spectrum
         margin = _Fourier.reach(self, spacing)
         return response[tuple(slice(n, length - n) for n, length in zip(margin, padded.shape, strict=True))]
 

@@ -28,7 +28,7 @@ Derived = Iterator[tuple[str, Callable[[], NDArray[Any] | None]]]
 # in the Gaussian and in its second derivative.
 _WAVES = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 _AMPLITUDES = np.array([[1.3530 - 1.8151j, -0.3531 - 0.0902j], [-1.3563 - 5.2318j, 0.3446 + 2.2355j]])
-_SINGLE_REACH, _DOUBLE_REACH = 12, 30  # standard deviations, beyond which they are lost in 32 and 64 bits
+_SINGLE_REACH, _DOUBLE_REACH = 10, 30  # standard deviations, at which they are down to 1e-6 and 1e-18
 _BYTES_A_VOXEL = 40
 
 

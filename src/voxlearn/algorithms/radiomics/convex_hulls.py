@@ -32,12 +32,18 @@ def planar_diameters(mask: Mask) -> list[float]:
     for axis in range(3):
         crossings = np.diff(mask.inside, axis=axis)
         places = np.unravel_index(np.flatnonzero(crossings), crossings.shape)
-        vertices.append(np.array(places) + np.eye(3)[:, [axis]] / 2)
-    points = np.hstack(vertices) * mask.spacing[:, None]
-    diameters = []
-    for along in points:
-        order = np.argsort(along)
-        planes = np.split(points.take(order, axis=1), np.flatnonzero(np.diff(along[order])) + 1, axis=1)
+        vertices.append(2 * np.array(places) + (np.arange(3) == axis)[:, None])
+    diameters, bounds = [], 2 * np.array(mask.inside.shape)
+    for axis in range(3):
+        half_steps = np.hstack(vertices)
+        for order in ([axis, axis - 1, axis - 2], [axis, axis - 2, axis - 1]):  # only a line's ends can count
+            keys = np.sort(np.ravel_multi_index(half_steps[order], bounds[order]))
+            lines = keys // bounds[order[2]]
+            ends = (np.diff(lines, prepend=-1) != 0) | (np.diff(lines, append=-1) != 0)
+            half_steps = np.empty((3, np.count_nonzero(ends)), np.intp)
+            half_steps[order] = np.unravel_index(keys[ends], bounds[order])
+        starts = np.flatnonzero(np.diff(half_steps[axis])) + 1
+        planes = np.split(half_steps * mask.spacing[:, None] / 2, starts, axis=1)
         diameters.append(max(diameter(*plane) for plane in planes))
     return diameters
 
