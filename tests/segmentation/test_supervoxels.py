@@ -132,5 +132,5 @@ def test_the_stored_order_of_the_axes_does_not_matter():
 
 def test_many_noisy_channels_follow_an_edge():
     channels = disc() + np.random.default_rng(0).normal(0, 0.5, (30, 64, 64))
-    labels = vl.supervoxels(list(channels), 20).labels.data
+    labels = vl.supervoxels(vl.Image(np.dstack(channels), multichannel=True), 20).labels.data
     assert not np.intersect1d(labels[disc()], labels[~disc()]).size

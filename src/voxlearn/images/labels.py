@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,19 +49,37 @@ def label_array(image: Image) -> NDArray[np.integer[Any]]:
     return data
 
 
-def mask_array(image: Image, height: float | None = None) -> NDArray[np.bool_]:
+class MaskLevels(NamedTuple):
+    """What says where a mask is cut. An image that is read in parts takes those of the highest part."""
+
+    height: float
+    """The top value of a smoothed mask or of one of floats, else 0."""
+    smoothed_cut: float
+    """Half the height of the faintest region if the edges were smoothed, else 0."""
+
+
+def mask_levels(image: Image) -> MaskLevels:
+    data = _strength(image)
+    if data.dtype != bool and (smoothed := _smoothed_height(data, image)):
+        return MaskLevels(smoothed, (_lowest_level(data, smoothed) or smoothed) / 2)
+    if data.dtype.kind != "f":
+        return MaskLevels(0, 0)
+    return MaskLevels(float(np.fmax.reduce(np.abs(data), axis=None, initial=0)), 0)
+
+
+def mask_array(image: Image, levels: MaskLevels | None = None) -> NDArray[np.bool_]:
     """Where the image is not 0. A smoothed region, or a map of fractions, is cut at half its height.
 
-    For a part of an image, give the `mask_height` of the whole. Only fractions are then cut.
+    For a part of an image, give the `levels` of the whole.
     """
     data = _strength(image)
     if data.dtype == bool:
         return data
-    if height is None and (smoothed := _smoothed_height(data, image)):
-        return data > (_lowest_level(data, smoothed) or smoothed) / 2
+    height, smoothed_cut = levels or mask_levels(image)
+    if smoothed_cut:
+        return data > smoothed_cut
     if data.dtype.kind != "f":
         return data != 0
-    height = mask_height(image) if height is None else height
     return np.abs(data) > (height / 2 if height <= 1 + _NEARLY_WHOLE else _NEARLY_WHOLE)
 
 
@@ -76,11 +94,6 @@ def are_one_region(labels: Sequence[NDArray[Any]], painted: Sequence[bool]) -> b
     if len(colours) > 1 or len(greys | colours) < 2 or not greys.issubset(_WHITE):
         return False
     return not any(((own != 0) & (own != top)).any() for own, top in zip(labels, tops, strict=True))
-
-
-def mask_height(image: Image) -> float:
-    """The largest absolute value."""
-    return float(np.fmax.reduce(np.abs(image.data), axis=None, initial=0))
 
 
 def label_dtype(largest: int) -> np.dtype[Any]:

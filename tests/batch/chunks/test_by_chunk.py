@@ -4,6 +4,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import voxlearn as vl
 from voxlearn.batch import one_scan
@@ -269,3 +270,12 @@ def test_bad_requests_are_named(phantom, tmp_path, image, output, words):
     with pytest.raises(vl.InputError, match=words):
         vl.run_by_chunk(vl.segment, image, output, method="kmeans")
     assert [path.name for path in tmp_path.iterdir()] == ["a.nii"]
+
+
+def test_a_smoothed_mask_is_cut_at_half_its_height(phantom):
+    data, truth = phantom(SHAPE)
+    shades = np.rint(255 * ndimage.gaussian_filter(np.float32(truth > 0), 0.7)).astype(np.uint8)
+    vl.write_image(vl.Image(data, AFFINE), "a.nii")
+    vl.write_image(vl.Image(shades, AFFINE), "mask.nii")
+    labels = both(vl.segment, "a.nii", mask="mask.nii", method="kmeans")[0]
+    assert np.array_equal(np.asarray(labels) > 0, shades > 127)

@@ -13,7 +13,7 @@ from voxlearn.algorithms.ranks.counting import all_values, count_values
 from voxlearn.algorithms.sampling.samples import Block, Samples
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, within
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
-from voxlearn.images.labels import mask_height
+from voxlearn.images.labels import MaskLevels, mask_levels
 from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
 from voxlearn.io.stored import StoredImage
@@ -68,8 +68,8 @@ def select(
     """The scan with its padding found, unless it has a mask or fewer than `distinct` values would remain."""
     census, count = None, count_levels if by_level else take_census
     keep_padding |= scan.keep_padding
-    if scan.mask is not None and scan.mask.outline.data.dtype.kind == "f":
-        scan = replace(scan, mask_height=max(passes.each(_height, scan.mask, doing="Reading the mask")))
+    if scan.mask is not None:
+        scan = replace(scan, mask_levels=max(passes.each(_mask_levels, scan.mask, doing="Reading the mask")))
     if scan.mask is None and not keep_padding and (padding := _find_padding(scan, passes)):
         unpadded = replace(scan, padding=padding)
         if len((inner := count(unpadded, passes, distinct)).distinct) >= distinct:
@@ -119,8 +119,8 @@ def _count_levels(scan: StoredScan, box: Box) -> NDArray[np.int64]:
     return count_values(data if inside is None else data[scan.turn(inside).T])
 
 
-def _height(mask: StoredImage, box: Box) -> float:
-    return mask_height(mask.read(box))
+def _mask_levels(mask: StoredImage, box: Box) -> MaskLevels:
+    return mask_levels(mask.read(box))
 
 
 def _find_padding(scan: StoredScan, passes: Passes) -> tuple[float, ...] | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import Box, cut
 from voxlearn.cases.runner import Client, run_tasks
 from voxlearn.images.image import Image, Provenance
-from voxlearn.images.labels import mask_array
+from voxlearn.images.labels import MaskLevels, mask_array
 from voxlearn.images.padding import without_padding
 from voxlearn.images.voxels import Voxels, only_finite
 from voxlearn.io.image_files import ImageLike, write_image
@@ -32,7 +32,7 @@ class StoredScan:
     images: Sequence[StoredImage]
     mask: StoredImage | None = None
     keep_padding: bool = False
-    mask_height: float = 1
+    mask_levels: MaskLevels = MaskLevels(height=1, smoothed_cut=0)
     padding: tuple[float, ...] | None = None
     convert: Callable[[list[Image]], list[Image]] = list
     """Applied to the images of each box, as when a model wants grey for colour."""
@@ -51,7 +51,7 @@ class StoredScan:
         return self.convert([image.read(box) for image in self.images])
 
     def masked(self, box: Box) -> NDArray[np.bool_] | None:
-        return None if self.mask is None else mask_array(self.mask.read(box), self.mask_height)
+        return None if self.mask is None else mask_array(self.mask.read(box), self.mask_levels)
 
     def chosen(self, box: Box, *, turned: bool = False) -> Voxels:
         """The voxels inside the mask or the padding. They are listed faster in arrays that are `turned`."""
