@@ -1,4 +1,4 @@
-"""Scaling columns, as transformers that drop into scikit-learn code."""
+"""Scaling and harmonising columns, as transformers that drop into scikit-learn code."""
 
 import lazy_loader
 

@@ -1,3 +1,4 @@
+from .harmonisation import ComBat as ComBat
 from .scalers import MinMaxScaler as MinMaxScaler
 from .scalers import RobustScaler as RobustScaler
 from .scalers import SoftmaxScaler as SoftmaxScaler
