@@ -35,6 +35,10 @@ def write_lung(data, folder):
     shutil.copytree(source / "dicom", folder / "dicom", copy_function=shutil.copyfile)
     for old, new in (("rtstruct.dcm",) * 2, ("image.nii.gz", "ct.nii.gz"), ("mask.nii.gz", "tumour.nii.gz")):
         shutil.copyfile(source / old, folder / new)
+    sarcoma = data / "ibsi2" / "sarcoma" / "STS_002"
+    files = {"image": "CT_image", "image_pet": "PET_image", "mask": "CT_mask"}
+    case = {column: f"{sarcoma / name}.nii.gz" for column, name in files.items()}
+    pd.DataFrame([case]).to_csv(folder / "pet_ct.csv", index=False)
 
 
 def write_tables(data, folder):
@@ -44,6 +48,7 @@ def write_tables(data, folder):
     cases = cases[["image", "mask", "label", "patient", "spacing"]]
     cases.assign(mask_reader2=cases["mask"]).to_csv(folder / "cases.csv", index=False)
     cases.head(3).drop(columns="label").to_csv(folder / "new.csv", index=False)
+    (folder / "Params.yaml").write_text("setting: {label: 255}\nfeatureClass: {shape2D: [], glcm: []}\n")
 
     hearts = pd.read_csv(data / "tables" / "acdc_features" / "acdc_features.csv")
     hearts = hearts.rename(columns={"Name": "patient", "GROUP": "diagnosis"})

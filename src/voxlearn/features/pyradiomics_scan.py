@@ -6,7 +6,7 @@ Unlike all else, its values depend on the order in which a file stores its axes,
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.filters.pyradiomics_images import DERIVED, Outlined, Settings, planar_axis, resampled
 from voxlearn.algorithms.radiomics import first_order
 from voxlearn.algorithms.radiomics.convex_hulls import planar_diameters
-from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features, maximal_correlation
+from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
 from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, Bins, discretise
 from voxlearn.algorithms.radiomics.mesh import oriented_mesh_size
 from voxlearn.algorithms.radiomics.morphology import compactness, shape_features
@@ -182,10 +182,11 @@ def _columns(outlined: Outlined, parameters: Mapping[str, Any]) -> Columns:
         raise _UnmeasurableError("shape2D is for a region in one slice. Name shape instead.")
 
     others = {kind: tags for kind, tags in classes.items() if kind not in _SHAPES}
+    mask_across = cache(partial(_mask, volume, flat=False))
     for image_type in parameters["imageType"] if others else ():
         settings = settings_of(parameters, image_type)
         across = planar_axis(volume, settings)
-        measure = partial(_of_image, _mask(volume, across or 0, flat=False), across, others, settings)
+        measure = partial(_of_image, mask_across(across or 0), across, others, settings)
         tasks += [partial(measure, *image) for image in DERIVED[image_type](volume, settings)]
     return {key: value for found in map_threads(operator.call, tasks) for key, value in found.items()}
 
@@ -251,9 +252,10 @@ def _features(region: Region, space: str, wanted: set[str], settings: Settings) 
             "stat", _statistics(region.values, region.mask.voxel_size, settings["voxelArrayShift"])
         )
     if "cm" in families:
-        found |= _tagged("cm", cooccurrence_features(levels, directed, {"corr": 1, "info_corr1": 0}))
-    if "cm_mcc" in wanted:
-        found["cm_mcc"] = maximal_correlation(levels, directed)
+        if_even = {"corr": 1, "info_corr1": 0}
+        if "cm_mcc" in wanted:
+            if_even["mcc"] = len(levels.greys) == 2
+        found |= _tagged("cm", cooccurrence_features(levels, directed, if_even))
     if "rlm" in families and (used := _lined_up(region.mask))[: levels.offsets(directed).size].any():
         found |= _tagged("rlm", run_features(levels, directed, used))
     if "szm" in families:

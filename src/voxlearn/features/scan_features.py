@@ -217,7 +217,9 @@ class Scan:
 
             map_threads(fill_place, places)
 
-        if local := [place for place, chosen in enumerate(filters) if chosen.local]:
+        local = [place for place, chosen in enumerate(filters) if chosen.local]
+        local.sort(key=lambda place: -sum(grid.reach(filters[place])))  # so that threads end together
+        if local:
             for_each_region(lambda row: fill([row], local) if row in sites else None, patches)
         for place, chosen in enumerate(filters):
             if not chosen.local:  # it needs the whole image, so all regions share one response

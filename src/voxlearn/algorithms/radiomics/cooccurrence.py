@@ -5,7 +5,7 @@ levels, of their difference and of their sum. The formulas ask only for those, s
 matrices of a region, here, and the sliding windows of a feature map.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
@@ -48,6 +48,8 @@ class Pairs:
     difference: Distribution
     sum: Distribution
     bin_count: int
+    matrices: Sequence[Numbers] = ()
+    """The counts themselves, if they were kept."""
 
     @cached_property
     def contrast(self) -> Floats:
@@ -92,33 +94,28 @@ FORMULAS: dict[str, Callable[[Pairs], Floats]] = {
 
 
 def cooccurrence_features(levels: Levels, aggregation: Aggregation, if_even: Values | None = None) -> Values:
-    """`if_even` has the values, by tag, that stand in where all pairs of a matrix have one grey level."""
-    rows = []
-    for part in levels.parts(aggregation):
-        pairs = _pairs(levels, levels.region.kept[part], levels.offsets(aggregation))
-        rows.append(np.array([formula(pairs) for formula in FORMULAS.values()]).T)
-        for tag, value in (if_even or {}).items():
-            rows[-1][pairs.level.variance == 0, list(FORMULAS).index(tag)] = value
-    return dict(zip(FORMULAS, mean_of_defined(np.concatenate(rows)).tolist(), strict=True))
+    """`if_even` has the values, by tag, that stand in where all pairs of a matrix have one grey level.
 
-
-def maximal_correlation(levels: Levels, aggregation: Aggregation) -> float:
-    """Haralick's maximal correlation coefficient, which IBSI leaves out.
-
-    His matrix Q is similar to the square of a symmetric one, whose eigenvalues are quicker to find.
+    If it has one for mcc, which IBSI leaves out, that is measured too.
     """
-    count, voxels = len(levels.greys), levels.region.kept
-    if count == 2:
-        return 1.0
-    found = []
-    for offsets in levels.offsets(aggregation):
-        matrix = np.zeros((count, count), np.uint32)
-        _fill_matrix(levels.ranks, voxels, offsets, matrix)
-        pairs = (matrix + matrix.T)[1:, 1:]
-        if pairs.any():
-            roots = np.sqrt(pairs.sum(0).clip(1))
-            found.append(np.sort(np.abs(np.linalg.eigvalsh(pairs / roots / roots[:, None])))[-2])
-    return float(np.mean(found)) if found else np.nan
+    if_even, rows = if_even or {}, []
+    formulas = FORMULAS | ({"mcc": _maximal_correlation} if "mcc" in if_even else {})
+    for part in levels.parts(aggregation):
+        pairs = _pairs(levels, levels.region.kept[part], levels.offsets(aggregation), "mcc" in formulas)
+        rows.append(np.array([formula(pairs) for formula in formulas.values()]).T)
+        for tag, value in if_even.items():
+            rows[-1][pairs.level.variance == 0, list(formulas).index(tag)] = value
+    return dict(zip(formulas, mean_of_defined(np.concatenate(rows)).tolist(), strict=True))
+
+
+def _maximal_correlation(pairs: Pairs) -> Floats:
+    """Haralick's matrix Q is similar to the square of a symmetric one, whose eigenvalues come quicker."""
+    found = np.full(len(pairs.matrices), np.nan)
+    for index, matrix in enumerate(pairs.matrices):
+        if matrix.any():
+            roots = np.sqrt(matrix.sum(0).clip(1))
+            found[index] = np.sort(np.abs(np.linalg.eigvalsh(matrix / roots / roots[:, None])))[-2]
+    return found
 
 
 class _Histograms:
@@ -133,7 +130,7 @@ class _Histograms:
         return np.einsum("mk,k->m", self._shares, function(self._values))
 
 
-def _pairs(levels: Levels, voxels: Indices, offsets: Integers) -> Pairs:
+def _pairs(levels: Levels, voxels: Indices, offsets: Integers, keep: bool) -> Pairs:
     greys = levels.greys
     above_lowest = greys - greys[1]
     span = int(above_lowest[-1]) + 1
@@ -141,8 +138,9 @@ def _pairs(levels: Levels, voxels: Indices, offsets: Integers) -> Pairs:
     level, difference, total = (np.zeros((len(offsets), size)) for size in (len(greys), span, 2 * span))
     matrix = np.zeros((len(greys), len(greys)), np.uint32)
     cells = np.empty((min(matrix.size, len(voxels) * offsets.shape[1]) + 1, 2), np.uint16)
+    kept = np.zeros((len(offsets) * keep, *matrix.shape), np.uint32)
     _summarise_matrices(
-        levels.ranks, voxels, offsets, above_lowest, matrix, cells, joint, level, difference, total
+        levels.ranks, voxels, offsets, above_lowest, matrix, cells, joint, level, difference, total, kept
     )
     return Pairs(
         SimpleNamespace(maximum=joint[:, 0], energy=joint[:, 1], entropy=joint[:, 2]),
@@ -150,6 +148,7 @@ def _pairs(levels: Levels, voxels: Indices, offsets: Integers) -> Pairs:
         _Histograms(np.arange(float(span)), difference),
         _Histograms(np.arange(2.0 * span) + 2 * greys[1], total),
         len(levels.histogram),
+        list(kept),
     )
 
 
@@ -165,6 +164,7 @@ def _summarise_matrices(
     level: Floats,
     difference: Floats,
     total: Floats,
+    kept: Numbers,
 ) -> None:
     """Count each matrix in turn, and empty it into its row of the four summaries."""
     for row in range(len(offsets)):
@@ -174,6 +174,8 @@ def _summarise_matrices(
             cell = float(matrix[i, j]) + float(matrix[j, i])
             matrix[i, j] = matrix[j, i] = 0
             if cell:
+                if len(kept):
+                    kept[row, i, j] = kept[row, j, i] = cell
                 both_halves = cell if i == j else 2 * cell
                 level[row, i] += both_halves / 2
                 level[row, j] += both_halves / 2
@@ -195,9 +197,10 @@ def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbe
     neighbours outside the region, is never read.
     """
     listed, sparse = 0, len(cells) <= matrix.size
-    _fill_matrix(ranks, voxels, offsets, matrix)
     for offset in offsets:
         ahead = ranks[offset:]
+        for voxel in voxels:
+            matrix[ranks[voxel], ahead[voxel]] += 1
         for voxel in voxels[: len(voxels) * sparse]:
             cells[listed, 0], cells[listed, 1] = ranks[voxel], ahead[voxel]
             listed += ahead[voxel] > 0
@@ -206,14 +209,6 @@ def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbe
             cells[listed, 0], cells[listed, 1] = i, j
             listed += 1
     return listed
-
-
-@kernel
-def _fill_matrix(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbers) -> None:
-    for offset in offsets:
-        ahead = ranks[offset:]
-        for voxel in voxels:
-            matrix[ranks[voxel], ahead[voxel]] += 1
 
 
 @kernel

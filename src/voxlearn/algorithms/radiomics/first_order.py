@@ -25,7 +25,10 @@ class Tally(NamedTuple):
 
 
 def tally(values: Floats) -> Tally:
-    return Tally(*np.unique(values, return_counts=True))
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)  # these sort twice as fast
+    distinct, counts = np.unique(narrow if np.array_equal(narrow, values) else values, return_counts=True)
+    return Tally(distinct.astype(np.float64, copy=False), counts)
 
 
 def statistics(tallied: Tally) -> Values:
@@ -88,9 +91,11 @@ def describe(values: Floats, counts: Integers) -> tuple[float, ...]:
         total += counts[index]
         excess += counts[index] * (values[index] - low)
     mean = low + excess / total
-    p10, p25 = _percentile(values, counts, total, 10.0), _percentile(values, counts, total, 25.0)
-    p75, p90 = _percentile(values, counts, total, 75.0), _percentile(values, counts, total, 90.0)
-    median = _percentile(values, counts, total, 50.0)
+    p10, at = _percentile(values, counts, total, 10.0, (0, counts[0]))
+    p25, at = _percentile(values, counts, total, 25.0, at)
+    median, at = _percentile(values, counts, total, 50.0, at)
+    p75, at = _percentile(values, counts, total, 75.0, at)
+    p90, at = _percentile(values, counts, total, 90.0, at)
 
     second = third = fourth = from_mean = from_median = central = central_sum = 0.0
     for index in range(len(values)):
@@ -106,11 +111,11 @@ def describe(values: Floats, counts: Integers) -> tuple[float, ...]:
             central_sum += count * gap
 
     from_central = information = squares = 0.0
-    mode, most = low, counts[0]
+    mode, most, central_gap = low, counts[0], central_sum / central
     for index in range(len(values)):
         value, count = values[index], counts[index]
         if p10 <= value <= p90:
-            from_central += count * abs(value - mean - central_sum / central)
+            from_central += count * abs(value - mean - central_gap)
         if count > 1:
             information += count * np.log2(count)
         squares += float(count) ** 2
@@ -130,12 +135,18 @@ def describe(values: Floats, counts: Integers) -> tuple[float, ...]:
 
 
 @kernel(inline=True)
-def _percentile(values: Floats, counts: Integers, total: int, percent: float) -> float:
-    """Interpolated between the two nearest values, as NumPy does."""
+def _percentile(
+    values: Floats, counts: Integers, total: int, percent: float, start: tuple[int, int]
+) -> tuple[float, tuple[int, int]]:
+    """Interpolated between the two nearest values, as NumPy does.
+
+    The search goes on from `start`, an index and the count up to it, and also returns where it stopped.
+    """
     place = (total - 1) * percent / 100
-    index, passed = 0, counts[0]
+    index, passed = start
     while passed <= place:
         index += 1
         passed += counts[index]
     beyond = place - (passed - 1)
-    return values[index] + beyond * (values[index + 1] - values[index]) if beyond > 0 else values[index]
+    step = beyond * (values[index + 1] - values[index]) if beyond > 0 else 0.0
+    return values[index] + step, (index, passed)

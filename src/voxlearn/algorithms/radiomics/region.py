@@ -66,7 +66,7 @@ class Mask:
         """Of the disc or ball of the same size."""
         self.offsets = directions(False) @ strides(self.inside.shape)
         """From a voxel to its neighbour in each of the `directions`."""
-        self.results: dict[Callable[..., Any], Any] = {}
+        self.results: dict[tuple[Any, ...], Any] = {}
 
     @property
     def finest_spacing(self) -> float:
@@ -82,14 +82,14 @@ class Region:
         self.mean, self.variance = _mean_and_variance(values, self.low)
 
 
-def once_per_mask(function: Callable[[Mask], Found]) -> Callable[[Mask], Found]:
+def once_per_mask(function: Callable[..., Found]) -> Callable[..., Found]:
     """Keep a function's result in the mask, for the other families and channels that need it."""
 
     @wraps(function)
-    def cached(mask: Mask) -> Found:
-        if function not in mask.results:
-            mask.results[function] = function(mask)
-        return mask.results[function]
+    def cached(mask: Mask, *choices: Any) -> Found:
+        if (function, choices) not in mask.results:
+            mask.results[function, choices] = function(mask, *choices)
+        return mask.results[function, choices]
 
     return cached
 

@@ -14,10 +14,12 @@ from voxlearn.algorithms.radiomics.region import (
     Counts,
     Indices,
     Integers,
+    Mask,
     Numbers,
     Ranks,
     Values,
     mean_of_defined,
+    once_per_mask,
     strides,
 )
 from voxlearn.runtime.jit import kernel
@@ -73,8 +75,9 @@ def _count_runs(ranks: Ranks, voxels: Indices, offsets: Integers, cells: Numbers
             for voxel in voxels:
                 rank, behind = ranks[voxel], voxel - np.uint64(offset)
                 longer = np.uint32(cells[behind] + width)
-                cells[voxel] = cell = longer if rank == ranks[behind] else np.uint32(rank)
-                counts[cell] += 1
+                cells[voxel] = longer if rank == ranks[behind] else np.uint32(rank)
+            for voxel in voxels:  # counting in the loop above would stall its loads
+                counts[cells[voxel]] += 1
 
 
 def zone_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Values]:
@@ -96,14 +99,20 @@ def zone_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Val
 def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     """A voxel of each zone's first run, the zone's size, and its fewest steps out of the mask."""
     mask, voxels = levels.region.mask.inside, levels.region.kept
-    depths = np.empty(mask.size, np.int32)
-    _measure_depths(mask.ravel(), strides(mask.shape)[int(aggregation.flat) : 2], depths)
+    depths = _depths(levels.region.mask, aggregation.flat)
     run_of, parents = np.empty(mask.size, np.uint32), np.empty(len(voxels) + 1, np.uint32)
     runs = np.empty((3, len(voxels) + 1), np.uint32)
     run_count = _find_runs(levels.ranks, voxels, depths, run_of, parents, runs)
     links = np.empty((2, 2 * _LINK_BLOCK + 1), np.uint32)
     _join_runs(levels.ranks, voxels, levels.row_offsets(aggregation), run_of, parents, links)
     return runs[:, : _gather_zones(parents, run_count, runs)]
+
+
+@once_per_mask
+def _depths(mask: Mask, flat: bool) -> Counts:
+    depths = np.empty(mask.inside.size, np.int32)
+    _measure_depths(mask.inside.ravel(), strides(mask.inside.shape)[int(flat) : 2], depths)
+    return depths
 
 
 def _describe(levels: Levels, ranks: Ranks, measures: Numbers, voxel_count: int) -> Floats:
