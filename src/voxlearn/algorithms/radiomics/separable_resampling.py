@@ -60,9 +60,10 @@ def interpolate(volume: NDArray[Any], positions: Sequence[Floats], cubic: bool) 
     if cubic:  # on a constant other than 0, a spline leaves rounding noise that binning would make a texture
         level = volume.flat[0]
         volume -= level
-    for axis, along in enumerate(positions):
-        if not np.array_equal(along, np.arange(volume.shape[axis])):
-            volume = _interpolate_axis(volume, axis, along, cubic)
+    growth = np.divide(list(map(len, positions)), volume.shape).round()
+    for axis in np.argsort(growth, kind="stable").tolist():  # so that the volume stays small for longest
+        if not np.array_equal(positions[axis], np.arange(volume.shape[axis])):
+            volume = _interpolate_axis(volume, axis, positions[axis], cubic)
     return volume + level if cubic else volume
 
 
