@@ -52,7 +52,7 @@ class Schema:
         if self.patient and self.pooling:
             firsts = np.unique(self.patient.codes(table), return_index=True)[1]
             return pd.DataFrame({self.patient.name: self.patient.ids(table).to_numpy()[firsts]})
-        ids = row_ids(table, exclude=[self.outcome.name, *self.features.names])
+        ids = row_ids(table, exclude=[*self.outcome.column_names, *self.features.names])
         if self.patient and self.patient.name in table and self.patient.name not in ids:
             ids[self.patient.name] = table[self.patient.name].to_numpy()
         if feature_record(table) and is_case_list(table) and table[case_columns(table)[0]].duplicated().any():
@@ -137,7 +137,7 @@ class Dataset:
         firsts = np.unique(self.samples.patients, return_index=True)[1]
         table, samples = self.rows.iloc[firsts], self.samples.take(firsts)
         x = pd.DataFrame(samples.x[:, : len(features.numeric)], columns=features.numeric)
-        settled = {schema.outcome.name, schema.site, *self.measured.features}
+        settled = {*schema.outcome.column_names, schema.site, *self.measured.features}
         if patients:
             unsettled = [name for name in table if name not in settled]
             refuse_unnamed_patients(table, unsettled, x, samples.y, samples.groups)

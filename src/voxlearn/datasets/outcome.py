@@ -1,4 +1,4 @@
-"""What is to be predicted. All that differs between classes and a quantity is a method of `Outcome`.
+"""What is to be predicted. All that differs between its types is a method of `Outcome`.
 
 A model gives *scores*, shaped (rows, columns). The outcome turns those into *outputs*, such as
 probabilities, and the outputs into one *decision* for each row. By default a single score is all three.
@@ -116,6 +116,11 @@ class Outcome(ABC):
     def positive_label(self) -> str | None:
         return None
 
+    @property
+    def column_names(self) -> list[str]:
+        """The table's columns that hold the truth."""
+        return [self.name]
+
     # Reading and writing tables
 
     @abstractmethod
@@ -125,6 +130,9 @@ class Outcome(ABC):
     def written(self, values: NDArray[Any]) -> NDArray[Any]:
         """Truths or decisions as the table writes them."""
         return values
+
+    def truth_columns(self, truth: NDArray[Any]) -> Row:
+        return {self.name: self.written(truth)}
 
     def columns(self, decisions: NDArray[Any], outputs: Floats, ranking: Floats | None = None) -> Row:
         """The columns of a table of predictions."""
@@ -231,6 +239,14 @@ class Outcome(ABC):
 
     def metrics_by_class(self, cases: Predictions[Any], beta: float, seed: int) -> dict[str, Metrics]:
         return {}
+
+    def findings(self, cases: Predictions[Any]) -> Row:
+        """What the JSON holds besides the metrics."""
+        return {}
+
+    def cautions(self, cases: Predictions[Any]) -> list[str]:
+        """Warnings that the cases go against what the metrics assume."""
+        return []
 
     @abstractmethod
     def errors(self, cases: Predictions[Any]) -> list[Error]:

@@ -244,6 +244,8 @@ def _remark_on(predictions: Predictions[Any], metrics: Metrics) -> None:
     for reason in dict.fromkeys(undefined.values()):
         names = [metric_label(name) for name in undefined if undefined[name] == reason]
         warn(f"{', '.join(names)}: undefined, because {reason}.")
+    for caution in predictions.outcome.cautions(predictions):
+        warn(caution)
     if auc := metrics.get("auc"):
         if auc.method == "score":
             warn("DeLong's variance is 0 or unknown here, so the AUC has a score interval instead.")

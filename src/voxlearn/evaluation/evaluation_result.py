@@ -18,7 +18,14 @@ from voxlearn.metrics.classification import confusion_matrix
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.results import Result, Row
 
-_LABELS = {"r2": "R²", "npv": "NPV", "brier": "Brier score", "cross_entropy": "cross-entropy"}
+_LABELS = {
+    "r2": "R²",
+    "npv": "NPV",
+    "brier": "Brier score",
+    "cross_entropy": "cross-entropy",
+    "c_index": "C-index",
+    "uno_c_index": "Uno's C-index",
+}
 _IN_CAPITALS = re.compile(r"auc|mcc|mae|mse|rmse|mape|f\d.*")
 
 
@@ -169,6 +176,7 @@ class Evaluation(Result):
             return {}
         about: Row = {"task": predictions.outcome.task}
         about |= {"cases": len(predictions.truth), "patients": predictions.patient_count}
+        about |= predictions.outcome.findings(predictions)
         if not self.classes:
             return about
         confusion: Row = {"matrix": self.confusion}

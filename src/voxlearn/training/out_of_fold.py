@@ -16,6 +16,7 @@ from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
 from voxlearn.metrics.auc_intervals import compare_aucs
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.metrics.roc import roc_auc
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import blocks
 from voxlearn.tables.columns import id_columns
 from voxlearn.tables.origin import table_name, with_index
@@ -72,6 +73,8 @@ class ScoredCases:
         cases = self.dataset.rows.iloc[self.rows].reset_index(drop=True)
         by = [name for name in by if name in cases]
         ids = (schema.patient and schema.patient.name, *id_columns(cases))
+        for caution in predictions.outcome.cautions(predictions):
+            warn(caution)
         return Evaluation(
             predictions=predictions,
             metrics=metrics,
@@ -86,8 +89,11 @@ class ScoredCases:
         """The ids, then `leading`, the truth and the predictions."""
         outcome = self.dataset.outcome
         predicted = outcome.columns(self.decisions, self.outputs, self.ranking)
-        name = f"true_{outcome.name}" if outcome.name in (*predicted, *leading) else outcome.name
-        columns = {**leading, name: outcome.written(self.truth), **predicted}
+        truth = {
+            f"true_{name}" if name in (*predicted, *leading) else name: values
+            for name, values in outcome.truth_columns(self.truth).items()
+        }
+        columns = {**leading, **truth, **predicted}
         ids = self.dataset.ids().drop(columns=list(columns), errors="ignore")
         index = self.dataset.measured.labels_of(self.dataset.labelled[self.rows])
         return with_index(pd.concat([ids, pd.DataFrame(columns)], axis=1), index)

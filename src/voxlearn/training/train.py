@@ -121,7 +121,8 @@ def train(
     site = as_names(validation.site)
     subgroups = matching(table, [*site, *validation.by], "`by=`")
     sites = _sites(table, outcome, column_options, site)
-    patients = find_patients(table, column_options.patient, outcome.name, [*sites, *column_options.drop])
+    explained = [*outcome.column_names, *sites, *column_options.drop]
+    patients = find_patients(table, column_options.patient, outcome.name, explained)
 
     measured = MeasuredTable(table)
     if not column_options.finds_features_in(table):
@@ -149,7 +150,7 @@ def _sites(table: pd.DataFrame, outcome: Outcome, options: ColumnOptions, given:
     None is a feature: a model would learn how common the target is there, which holds nowhere else.
     """
     wanted = [*options.features, *options.allow, *options.drop, *as_names(options.patient)]
-    used = [*given, outcome.name, *matching(table, options.columns, "`columns=`")]
+    used = [*given, *outcome.column_names, *matching(table, options.columns, "`columns=`")]
     found = site_columns(table, [*used, *filter(None, find_columns(table, wanted))])
     for name in found:
         note(
@@ -171,7 +172,7 @@ def _dataset(
     patients = patients or by_image(measured.table)
     if pooling and not patients:
         raise InputError("`per_patient=` needs to know the patients. Name their column with `patient=`.")
-    taken = [name for name in (outcome.name, patients and patients.name, *sites) if name]
+    taken = [name for name in (*outcome.column_names, patients and patients.name, *sites) if name]
     if len(set(taken)) < len(taken):
         raise InputError("The target, the patient and the site must be different columns.")
     features, clinical = choose_features(
