@@ -139,3 +139,11 @@ def test_what_cannot_be_reproduced_is_refused_by_name(lesion, tmp_path, text, me
     (tmp_path / "p.yaml").write_text(text)
     with pytest.raises(vl.InputError, match=message):
         vl.extract_features(*lesion, params=tmp_path / "p.yaml")
+
+
+def test_force2d_leaves_a_picture_only_its_rows(tmp_path):
+    stripes = np.repeat(np.arange(6, dtype=np.uint8)[:, None] * 25, 8, axis=1)
+    vl.write_image(stripes, tmp_path / "stripes.png")
+    params = {"setting": {"force2D": True}, "featureClass": {"glrlm": ["LongRunEmphasis"]}}
+    found = vl.extract_features(tmp_path / "stripes.png", "none", params=params)
+    assert found["original_glrlm_LongRunEmphasis"].item() == 8**2

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 ROW_NAMES = ("region", "region_name", "lesion", *CENTROID)
 """The columns that say which part of a mask a row measures."""
-_SIZES = ("morph_vol_approx", "morph_area_approx")
+_SIZES = (
+    "morph_vol_approx",
+    "morph_area_approx",
+    "original_shape_VoxelVolume",
+    "original_shape2D_PixelSurface",
+)
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,16 @@ from voxlearn.tables.origin import with_index
 if TYPE_CHECKING:
     import pandas as pd
 
-_AT_A_GLANCE = ("morph_volume", "morph_area", "morph_diam", "morph_sphericity", "morph_circularity")
-_AT_A_GLANCE_BY_CHANNEL = ("stat_mean", "stat_std", "ih_entropy")
+_AT_A_GLANCE = (
+    "morph_volume",
+    "morph_area",
+    "morph_diam",
+    "morph_sphericity",
+    "morph_circularity",
+    "original_shape_MeshVolume",
+    "original_shape2D_MeshSurface",
+)
+_AT_A_GLANCE_BY_CHANNEL = ("stat_mean", "stat_std", "ih_entropy", "original_firstorder_Entropy")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

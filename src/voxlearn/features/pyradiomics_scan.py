@@ -31,7 +31,7 @@ from voxlearn.images.axes import Axes
 from voxlearn.images.image import pair_axes
 from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import warn
+from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import map_threads, serial_blas
 
 _SHAPES = ("shape", "shape2D")
@@ -69,6 +69,8 @@ class PyRadiomicsScan(Scan):
         return labels.patches(replace(self.settings, region=self.settings.region or (self._shared["label"],)))
 
     def _measure(self, patches: Sequence[Patch]) -> list[Part]:
+        if self.grid.ndim == 2 and self._shared["force2D"]:
+            note("As in PyRadiomics, force2D makes the texture and wavelets of a 2-D image one-dimensional.")
         parts = []
         for channel, suffix in zip(self.channels, self._suffixes, strict=True):
             rows = self._rows(_normalised(channel.crop(whole_box(channel.shape)), self._shared), patches)

@@ -36,6 +36,7 @@ _LEAST_SAMPLED_SIGMA = (
 _GABOR_CUTOFF = 4  # standard deviations. At 3, a CT's mean would leak in as strongly as its noise
 _FOURIER_MARGIN = 16  # voxels. It halves the error of IBSI's tests 9.b.1 and 10.b.1
 _BLOCK_VOXELS = 2**16
+_POOLS: dict[str, np.ufunc] = {"none": np.add, "mean": np.add, "max": np.maximum}
 _NO_KERNEL = np.ones(1)
 
 
@@ -160,13 +161,12 @@ class _Separable(Filter):
         if self.rotations == "none":
             return response(kernels)
         if self.rotations == "mean":
-            responses, pool = map(response, _mean_of_rotations(kernels)), np.add
+            responses = (response(taps) for taps in _mean_of_rotations(kernels))
         else:
             responses = (_largest(response(taps), signs) for taps, signs in _rotations(kernels).items())
-            pool = np.maximum  # type: ignore[assignment]
         pooled = next(responses)
         for other in responses:
-            pool(pooled, other, out=pooled)
+            _POOLS[self.rotations](pooled, other, out=pooled)
         return pooled
 
 
@@ -227,7 +227,7 @@ class Laws(_Separable):
         self._set_dims(len(self.kernels) // 2)
 
     def _kernels(self) -> list[Floats]:
-        return [_LAWS[name] / np.linalg.norm(_LAWS[name]) for name in re.findall("..", self.kernels)]
+        return [np.array(_LAWS[name]) / math.hypot(*_LAWS[name]) for name in re.findall("..", self.kernels)]
 
     def reach(self, spacing: Spacing) -> Reach:
         return self._along_axes([radius + self.energy for radius in super().reach(spacing)], 0)
@@ -348,7 +348,7 @@ class Gabor(Filter):
             )
             gains.append(fft.fft2(np.exp(exponent), shape).astype(np.complex64))
         rows, columns = (slice(2 * n, length) for n, length in zip(reach, planes.shape[1:], strict=True))
-        pool = np.maximum if self.rotations == "max" else np.add
+        pool = _POOLS[self.rotations]
 
         def fill(start: int, stop: int) -> None:
             spectra, found = fft.fft2(planes[start:stop], shape), pooled[start:stop].copy()

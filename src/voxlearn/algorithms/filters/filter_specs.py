@@ -31,7 +31,9 @@ def parse_filters(spec: str, *, flat: bool) -> dict[str, Filter]:
         if absent := [key for key, field in known.items() if field.default is MISSING and key not in texts]:
             raise InputError(f"It needs {' and '.join(absent)}, as in {name}:{absent[0]}=...")
         settings = {key: _typed(key, text, known[key].type) for key, text in texts.items()}
-        bands = FILTERS[name](**settings | ({"dims": 2} if flat else {})).bands()
+        if flat:
+            settings["dims"] = 2
+        bands = FILTERS[name](**settings).bands()
     except InputError as error:
         raise InputError(f"The filter {spec} cannot be used. {error}") from None
     return {_label(name, band, flat): band for band in bands}

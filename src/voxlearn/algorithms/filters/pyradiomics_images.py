@@ -146,16 +146,17 @@ def _wavelets(volume: Outlined, settings: Settings) -> Derived:
 
 
 def planar_axis(volume: Outlined, settings: Settings) -> int | None:
-    """The axis across which `force2D` looks at no neighbours."""
-    return settings["force2Ddimension"] if settings["force2D"] and len(volume.axes) == 3 else None
+    """The axis across which `force2D` looks at no neighbours. It leaves a 2-D image only one."""
+    if settings["force2D"] and settings["force2Ddimension"] < len(volume.axes):
+        return volume.axes[settings["force2Ddimension"]]
+    return None
 
 
 def _gradient(volume: Outlined, settings: Settings) -> Derived:
     def magnitude() -> NDArray[Any]:
         window = extended(volume.values, volume.box, (1, 1, 1), "nearest").astype(np.float64)
         steps = volume.spacing if settings["gradientUseSpacing"] else np.ones(3)
-        squares = sum(slope[1:-1, 1:-1, 1:-1] ** 2 for slope in np.gradient(window, *steps))
-        return np.sqrt(squares).astype(np.float32)
+        return np.linalg.norm(np.gradient(window, *steps), axis=0)[1:-1, 1:-1, 1:-1].astype(np.float32)
 
     yield "gradient", magnitude
 
