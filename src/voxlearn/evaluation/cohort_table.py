@@ -1,0 +1,58 @@
+"""Who the cases are: the first table of a paper."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from voxlearn.datasets.class_outcome import Classes
+from voxlearn.datasets.outcome import Predictions
+from voxlearn.metrics.class_labels import encode_classes
+from voxlearn.runtime.results import Row
+from voxlearn.tables.columns import id_columns, name_words
+
+_DEMOGRAPHIC = re.compile(r"(patient )?(age( years| at \w+)?|sex|gender)")
+_MOST_CLASSES, _MOST_CODES, _MOST_CATEGORIES = 5, 5, 30
+
+
+def cohort_rows(cases: Predictions[Any], table: pd.DataFrame, names: Iterable[str | None]) -> list[Row]:
+    """Age, sex and the named columns: for all cases, and for those of each class. `table` has their rows."""
+    groups = {"all": np.ones(len(table), bool)}
+    outcome = cases.outcome
+    if isinstance(outcome, Classes) and len(outcome.names) <= _MOST_CLASSES:
+        groups |= {f"{outcome.name} = {name}": cases.truth == code for code, name in enumerate(outcome.names)}
+    groups = {title: rows for title, rows in groups.items() if rows.any()}
+    lines = {
+        "cases": [f"{rows.sum():,}" for rows in groups.values()],
+        "patients": [f"{len(np.unique(cases.units()[rows])):,}" for rows in groups.values()],
+    }
+    usual = [name for name in table if _DEMOGRAPHIC.fullmatch(name_words(name))]
+    described = table[[name for name in dict.fromkeys([*usual, *outcome.column_names, *names]) if name in table]]
+    if len(groups) > 1:
+        described = described.drop(columns=outcome.name, errors="ignore")
+    for name in described.columns.drop(id_columns(described)):
+        lines |= _described(described[name], list(groups.values()))
+    return [{"characteristic": title, **dict(zip(groups, cells, strict=True))} for title, cells in lines.items()]
+
+
+def _described(column: pd.Series, groups: list[Any]) -> dict[str, list[str]]:
+    """The median and quartiles of a quantity, or the count of each category; and any empty cells."""
+    marks = {}
+    lines = {}
+    if column.dtype.kind in "iuf" and column.nunique() > _MOST_CODES:
+        quartiles = [column[rows].astype(np.float64).quantile([0.5, 0.25, 0.75]) for rows in groups]
+        lines[str(column.name)] = ["{:,.9g} ({:,.9g} to {:,.9g})".format(*map(_rounded, each)) for each in quartiles]
+    elif column.nunique() <= _MOST_CATEGORIES:
+        names, (codes,) = encode_classes(column)
+        marks = {f"{column.name} = {name}": codes == code for code, name in enumerate(names)}
+    if column.isna().any():
+        marks[f"{column.name}: empty"] = column.isna().to_numpy()
+    for title, marked in marks.items():
+        lines[title] = [f"{marked[rows].sum():,} ({marked[rows].mean():.0%})" for rows in groups]
+    return lines
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
