@@ -54,7 +54,8 @@ def test_a_new_site_is_adjusted_from_its_own_rows_or_refused():
     before, after = combat.transform(old), combat.transform(new)
     assert after.isna().equals(new.drop(columns="site").isna())
     np.testing.assert_allclose(after.mean()[:8], before.mean()[:8], atol=0.7)
-    np.testing.assert_allclose(after.std()[:8], before.std()[:8], rtol=0.2)
+    spreads = [side.iloc[:, :8].sub(0.2 * side["age"], axis=0).std() for side in (after, before)]
+    np.testing.assert_allclose(*spreads, rtol=0.2)
     assert np.polyfit(after["age"], after["f1"], 1)[0] == pytest.approx(0.2, abs=0.05)
     with pytest.raises(vl.InputError, match="not seen the site 'c'"):
         combat.transform(new[:3])

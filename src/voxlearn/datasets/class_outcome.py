@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from voxlearn.metrics.bootstrap import Bootstrap
 from voxlearn.metrics.class_labels import class_places, encode_classes
 from voxlearn.metrics.classification import Confusion
 from voxlearn.metrics.inputs import as_patients
+from voxlearn.metrics.pair_shares import Shares
 from voxlearn.metrics.probabilities import squared_errors, surprises
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError
@@ -54,6 +55,7 @@ class Classes(Outcome):
     main_metrics = ("auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "brier")
     source_metrics = ("auc", "balanced_accuracy")
     subgroup_metrics = ("auc", "accuracy", "sensitivity", "specificity")
+    concordance_metric = "auc"
     strength_name = "ANOVA F statistic"
     loss_name = "class-balanced cross-entropy and calibrated by Platt scaling"
     score_unit = "log-odds"
@@ -138,6 +140,10 @@ class Classes(Outcome):
                 f"With `per_patient=`, a patient is positive if any row is. That leaves {negatives} negative "
                 f"patients, and at least {LEAST_PER_CLASS} are needed."
             )
+
+    def event_count(self, y: Indices) -> int:
+        """Those of the rarest class."""
+        return int(np.bincount(y).min())
 
     def rare_strata(self, samples: LabelledRows, least: int) -> list[str]:
         return [self.names[code] for code in np.flatnonzero(self._group_counts(samples) < least)]
@@ -288,6 +294,19 @@ class Classes(Outcome):
             worst = 2 if self.positive is None else 1
             metrics["brier"] = replace(brier, high=float(np.minimum(brier.high, worst)))
         return metrics
+
+    def concordance(self, cases: Predictions[Any]) -> Shares:
+        """Pairs of cases of different classes. Each pair of classes weighs alike, as with Hand and Till."""
+        truth, scores, counts = cases.truth, np.asarray(cases.scores), np.bincount(cases.truth)
+        if scores.ndim == 1:
+            scores = np.column_stack([-scores, scores])
+        won, possible = np.zeros((2, len(truth)))
+        for own, other in permutations(np.flatnonzero(counts), 2):
+            rows = np.flatnonzero((truth == own) | (truth == other))
+            won[rows] += Ranking(truth[rows] == own, scores[rows, own]).placements() / counts[truth[rows]]
+            possible[rows] += 1 / counts[truth[rows]]
+        to_pairs = (len(truth) ** 2 - counts @ counts) / (possible.sum() or 1)
+        return Shares(won * to_pairs, possible * to_pairs)
 
     def metrics_by_class(self, cases: Predictions[Any], beta: float, seed: int) -> dict[str, Metrics]:
         """Each class against the rest."""

@@ -112,6 +112,15 @@ class Dataset:
     def patient_count(self) -> int:
         return int(self.samples.patients.max()) + 1
 
+    def left_out(self) -> dict[str, int]:
+        """How many cases are no samples, by reason."""
+        with_truth = len(self.outcome.read(self.table)[0])
+        return {
+            "could not be measured": len(self.measured.failures),
+            f"no '{self.outcome.name}'": len(self.table) - with_truth,
+            "no features": with_truth - len(self.labelled),
+        }
+
     def ids(self) -> pd.DataFrame:
         if self.schema.pooling:
             return self.schema.ids(self.rows)

@@ -34,6 +34,7 @@ from voxlearn.tables.columns import (
 from voxlearn.tables.origin import row_place, table_name
 
 _SIZE_WORDS = ("volume", "area", "size", "diameter")
+_NO_SIZE = re.compile(r"(?i)(voxel|pixel|matrix|sample|file|bin)[_ ]?size|body|^diagnostics_")
 _FEW_CATEGORIES = 10
 _MOST_CATEGORIES = 50
 _FALSE_ALARM = 1e-3
@@ -249,18 +250,20 @@ def choose_features(
     return FeatureColumns.learn(table, numeric, text), [name for name in clinical if name in usable]
 
 
-def size_column(table: pd.DataFrame, name: str | None) -> str:
-    """The column that says which of a patient's lesions is the largest."""
+def size_column(table: pd.DataFrame, name: str | None, taken: Collection[str | None]) -> str | None:
+    """The column of the lesions' size: the one named, or a volume or an area that is not `taken`."""
+    if name == "none":
+        return None
     if name:
         return require_column(table, name, "`size=`")
-    if (record := feature_record(table)) and record.size_column:
+    if (record := feature_record(table)) and record.size_column and record.size_column not in taken:
         return record.size_column
+    names = [name for name in table.select_dtypes("number") if not (name in taken or _NO_SIZE.search(name))]
     for word in _SIZE_WORDS:
-        for found in table.select_dtypes("number"):
+        for found in names:
             if re.search(rf"(?i){word}([_ ]?\(?(ml|[cm]m[23²³]?)\)?)?$", found):
-                note(f"A patient's largest lesion is the one with the highest '{found}'.")
                 return found
-    raise InputError("`per_patient='largest'` needs each lesion's size. Name its column with `size=`.")
+    return None
 
 
 def _varying(table: pd.DataFrame) -> set[str]:

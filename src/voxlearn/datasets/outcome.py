@@ -19,8 +19,10 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows, Pooling, Split, stratified_splits
+from voxlearn.metrics.auc_intervals import AucComparison
 from voxlearn.metrics.inputs import as_patients
 from voxlearn.metrics.intervals import Estimate
+from voxlearn.metrics.pair_shares import Shares, compare_shares, share_interval
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.results import Row
 
@@ -54,6 +56,8 @@ class Predictions(Generic[AnyOutcome]):
     probabilities: Floats | None = None
     """Shaped like `scores`, and often the same."""
     patients: NDArray[Any] | None = None
+    sites: NDArray[Any] | None = None
+    """Set by `at_sites`, and only where there are several."""
 
     @property
     def patient_count(self) -> int:
@@ -70,9 +74,32 @@ class Predictions(Generic[AnyOutcome]):
         }
         return replace(self, **taken)
 
+    def at_sites(self, sites: NDArray[Any] | None) -> Self:
+        return replace(self, sites=sites if sites is not None and (sites != sites[0]).any() else None)
+
     def measure(self, *, beta: float = 1, seed: int = 0) -> Metrics:
-        """Every metric that applies, with its interval."""
-        return self.outcome.metrics(self, beta, seed)
+        """Every metric that applies, with its interval.
+
+        With sites, the one that compares cases does so within each, and `<name>_pooled` follows it.
+        """
+        metrics, name = self.outcome.metrics(self, beta, seed), self.outcome.concordance_metric
+        if name not in metrics or self.at_sites(self.sites).sites is None:
+            return metrics
+        pooled = metrics.pop(name)
+        return {name: share_interval(self.shares(), self.units()), f"{name}_pooled": pooled, **metrics}
+
+    def shares(self) -> Shares:
+        """Each row's part in the outcome's `concordance_metric`, among the cases of its own site."""
+        sites = np.zeros(len(self.truth)) if self.sites is None else self.sites
+        won, possible = np.zeros((2, len(sites)))
+        for site in np.unique(sites):
+            own = Shares(*self.outcome.concordance(self.take(sites == site)))
+            won[sites == site], possible[sites == site] = own.won, own.possible
+        return Shares(won, possible, own.paired)
+
+    def compared_with(self, other: "Predictions[Any]") -> AucComparison:
+        """That metric less another model's for the same cases, with a paired test."""
+        return compare_shares(self.shares(), other.shares(), self.units())
 
     def measure_classes(self, *, beta: float = 1, seed: int = 0) -> dict[str, Metrics]:
         """The metrics of each class against the rest."""
@@ -103,6 +130,8 @@ class Outcome(ABC):
     main_metrics: ClassVar[Sequence[str]]
     source_metrics: ClassVar[Sequence[str]]
     subgroup_metrics: ClassVar[Sequence[str]]
+    concordance_metric: ClassVar[str]
+    """The one that compares cases with each other, which differences between sites would flatter."""
     # Words for the methods paragraph and the report.
     strength_name: ClassVar[str]
     loss_name: ClassVar[str]
@@ -146,6 +175,10 @@ class Outcome(ABC):
     @abstractmethod
     def check(self, samples: LabelledRows, pooling: Pooling | None, source: str) -> None:
         """Refuse rows from which this outcome cannot be learnt. `source` names their table."""
+
+    def event_count(self, y: NDArray[Any]) -> int:
+        """How many of these cases limit what can be learnt, as in "events per feature"."""
+        return len(y)
 
     def rare_strata(self, samples: LabelledRows, least: int) -> list[str]:
         """The classes that fewer than `least` groups have."""
@@ -236,6 +269,10 @@ class Outcome(ABC):
 
     @abstractmethod
     def metrics(self, cases: Predictions[Any], beta: float, seed: int) -> Metrics: ...
+
+    @abstractmethod
+    def concordance(self, cases: Predictions[Any]) -> tuple[Any, ...]:
+        """The fields of `Shares` for the `concordance_metric`, comparing all these cases."""
 
     def metrics_by_class(self, cases: Predictions[Any], beta: float, seed: int) -> dict[str, Metrics]:
         return {}

@@ -12,6 +12,7 @@ from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.datasets.outcome import Calibration, Error, Metrics, Outcome, Predictions, centred_ranks
 from voxlearn.datasets.patient_rows import LabelledRows, Pooling
 from voxlearn.metrics.inputs import check_quantities
+from voxlearn.metrics.pair_shares import Shares
 from voxlearn.metrics.regression import regression_metrics
 from voxlearn.runtime.formatting import to_text
 from voxlearn.tables.columns import numbers, require_column
@@ -32,6 +33,7 @@ class Quantity(Outcome):
     headline_metrics = source_metrics = ("mae", "r2")
     main_metrics = ("mae", "rmse", "r2")
     subgroup_metrics = ("mae", "bias", "rmse")
+    concordance_metric = "r2"
     strength_name = "correlation with the outcome"
     loss_name = "squared error"
     score_unit = "the target's units"
@@ -81,12 +83,24 @@ class Quantity(Outcome):
         return float(self.losses(outputs, y).mean())
 
     def doubt(self, metrics: Metrics, chance: Mapping[str, float]) -> str | None:
+        if "r2_pooled" in metrics:
+            return (
+                None if metrics["r2"].low > 0 else f"within sites its R² is {metrics['r2']}, and chance is 0"
+            )
         if metrics["mae"].high < chance["mae"]:
             return None
         return f"its MAE is {metrics['mae']}, and always predicting the mean gives {chance['mae']:.3g}"
 
     def metrics(self, cases: Predictions[Any], beta: float, seed: int) -> Metrics:
         return regression_metrics(cases.truth, cases.prediction, patient=cases.patients, seed=seed)
+
+    def concordance(self, cases: Predictions[Any]) -> Shares:
+        """Squares about the mean. Within a site, an error that all its cases share does not count."""
+        errors = cases.prediction - cases.truth
+        if cases.sites is not None:
+            errors = errors - errors.mean()
+        squares = np.square(cases.truth - cases.truth.mean())
+        return Shares(squares - np.square(errors), squares, paired=False)
 
     def errors(self, cases: Predictions[Any]) -> list[Error]:
         return [Error(np.abs(cases.prediction - cases.truth), _larger_errors)]

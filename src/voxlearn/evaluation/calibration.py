@@ -19,7 +19,7 @@ from voxlearn.runtime.results import Row
 _LEAST_PROBABILITY = 1e-4  # a probability of 0 has no log-odds
 _THRESHOLDS = np.arange(1, 100) / 100
 _MOST_STEPS = 60
-# A fault must lie 1.4 times as far off as its 95% interval reaches (p < 0.006), and be large enough to matter.
+# A fault must lie 1.4 times as far off as its 95% interval reaches (p < 0.006), and large enough to matter.
 _CLEARLY, _FAIR_SLOPES, _FAIR_INTERCEPT = 1.4, (0.8, 1.25), 0.3
 
 
@@ -98,7 +98,10 @@ def _last_coefficient(terms: Floats, offsets: Floats | float, happened: Any, pat
         influences = (terms * (happened - fitted)[:, None]) @ inverse
         step = influences.sum(0)
         if np.abs(step).max() < 1e-9 * max(np.abs(coefficients).max(), 1):
-            value, reach = float(coefficients[-1]), Z * np.linalg.norm(np.bincount(patients, influences[:, -1]))
+            value, reach = (
+                float(coefficients[-1]),
+                Z * np.linalg.norm(np.bincount(patients, influences[:, -1])),
+            )
             return Estimate(value, float(value - reach), float(value + reach), "Wald, robust")
         coefficients += step / max(np.abs(terms @ step).mean() / 2, 1)  # a long step may overshoot
     return Estimate.undefined("its fit does not settle")

@@ -29,12 +29,14 @@ def cohort_rows(cases: Predictions[Any], table: pd.DataFrame, names: Iterable[st
         "patients": [f"{len(np.unique(cases.units()[rows])):,}" for rows in groups.values()],
     }
     usual = [name for name in table if _DEMOGRAPHIC.fullmatch(name_words(name))]
-    described = table[[name for name in dict.fromkeys([*usual, *outcome.column_names, *names]) if name in table]]
+    described = table[[name for name in dict.fromkeys([*usual, outcome.name, *names]) if name in table]]
     if len(groups) > 1:
         described = described.drop(columns=outcome.name, errors="ignore")
     for name in described.columns.drop(id_columns(described)):
         lines |= _described(described[name], list(groups.values()))
-    return [{"characteristic": title, **dict(zip(groups, cells, strict=True))} for title, cells in lines.items()]
+    return [
+        {"characteristic": title, **dict(zip(groups, cells, strict=True))} for title, cells in lines.items()
+    ]
 
 
 def _described(column: pd.Series, groups: list[Any]) -> dict[str, list[str]]:
@@ -43,7 +45,9 @@ def _described(column: pd.Series, groups: list[Any]) -> dict[str, list[str]]:
     lines = {}
     if column.dtype.kind in "iuf" and column.nunique() > _MOST_CODES:
         quartiles = [column[rows].astype(np.float64).quantile([0.5, 0.25, 0.75]) for rows in groups]
-        lines[str(column.name)] = ["{:,.9g} ({:,.9g} to {:,.9g})".format(*map(_rounded, each)) for each in quartiles]
+        lines[str(column.name)] = [
+            "{:,.9g} ({:,.9g} to {:,.9g})".format(*map(_rounded, each)) for each in quartiles
+        ]
     elif column.nunique() <= _MOST_CATEGORIES:
         names, (codes,) = encode_classes(column)
         marks = {f"{column.name} = {name}": codes == code for code, name in enumerate(names)}

@@ -9,18 +9,23 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.feature_columns import size_column
 from voxlearn.datasets.groupings import refuse_unnamed_patients, site_columns
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
-from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, metric_label
+from voxlearn.evaluation.calibration import remark_on_calibration
+from voxlearn.evaluation.cohort_table import cohort_rows
+from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, flow_rows, metric_label
 from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, read_predictions
 from voxlearn.evaluation.shift import Shift, check_shift
+from voxlearn.evaluation.size_baseline import rank_by_size
 from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import input_index, with_target
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
-from voxlearn.metrics.class_labels import Task
+from voxlearn.metrics.class_labels import Task, encode_classes
+from voxlearn.metrics.pair_shares import share_interval
 from voxlearn.metrics.probabilities import surprises
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
@@ -35,6 +40,7 @@ from voxlearn.tables.columns import (
     id_columns,
     is_person_name,
     matching,
+    numbers,
     require_column,
 )
 from voxlearn.tables.origin import table_name
@@ -54,6 +60,8 @@ def evaluate(
     prediction: str | None = None,
     positive: str | None = None,
     patient: str | None = None,
+    site: str | None = None,
+    size: str | None = None,
     by: Names = None,
     features: Names = None,
     reference: "TableLike | None" = None,
@@ -72,8 +80,8 @@ def evaluate(
     target
         The column of true classes or quantities. In Python also the values themselves.
     score
-        Columns that rise with the positive class; several are compared. For more classes, one for each.
-        By default `probability_<class>`, or `score`.
+        Columns that rise with the positive class, be they numbers or grades such as BI-RADS 4a; several are
+        compared. For more classes, one for each. By default `probability_<class>`, or `score`.
     prediction
         The column of predicted classes or quantities: by default `prediction`.
     positive
@@ -81,6 +89,11 @@ def evaluate(
     patient
         The column that says whose row it is: by default one named like `patient`. `none` makes each row a
         patient.
+    site
+        Compare only cases that share a value of this column: by default one named like `site` or
+        `hospital`. `none` pools all cases.
+    size
+        Compare the model with this column alone: by default a volume or an area. `none` leaves that out.
     by
         Give results for each value of these columns.
     features
@@ -124,7 +137,11 @@ def evaluate(
     if rule.is_given and prediction is None and columns.scores:
         columns = replace(columns, prediction=None)
     groups = _named_columns(table, by, "`by=`")
-    explained = [columns.target, *columns.outputs, *groups, *site_columns(table, [])]
+    sites = site_columns(table, [columns.target, *columns.outputs, *as_names(patient)])
+    if site not in (None, "none"):
+        sites = [require_column(table, site, "`site=`"), *sites]
+    site = sites[0] if sites and site != "none" else None
+    explained = [columns.target, *columns.outputs, *groups, *sites]
     patients = guess_patients(table, patient, columns.target, explained)
     are_patients_known = patient or patients or any(map(is_person_name, id_columns(table)))
     patient = patients.name if patients else None
@@ -134,7 +151,14 @@ def evaluate(
         shift=None if reference is None else _shift(table, described, reference, patients, seed),
         source=table_name(table),
         id_groups=[name for name in groups if name in (patient, *id_columns(table))],
-        settings={**settings, "patient": patient, "by": groups or None, "beta": beta, "seed": seed},
+        settings={
+            **settings,
+            "patient": patient,
+            "site": site,
+            "by": groups or None,
+            "beta": beta,
+            "seed": seed,
+        },
     )
     if not columns.outputs:
         return result
@@ -142,22 +166,29 @@ def evaluate(
     kept = complete_rows(table, columns)
     predictions, scores = read_predictions(table, columns, kept, task, positive)
     predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
+    if site:
+        predictions = predictions.at_sites(encode_classes(table.loc[kept, site])[1][0])
     if not are_patients_known:
         _refuse_unnamed_patients(table[kept], explained, predictions)
     predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
     _remark_on(predictions, metrics)
+    size = size_column(table, size, explained)
     result = replace(
         result,
         predictions=predictions,
         metrics=metrics,
         classes=predictions.measure_classes(beta=beta, seed=seed),
         threshold=cut,
+        baseline=rank_by_size(predictions, size, numbers(table, size)[kept]) if size else None,
+        cohort=cohort_rows(predictions, table[kept], [site, size, *groups]),
+        flow=flow_rows(len(table), {"no truth or no output": int(np.sum(~kept))}),
         subgroups=check_subgroups(
             predictions, table.loc[kept, groups], ids=result.id_groups, beta=beta, seed=seed
         ),
         subclass_search=check_subclasses(predictions, described[kept], seed=seed),
     )
+    remark_on_calibration(predictions, result.calibration)
     return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result
 
 
@@ -223,14 +254,16 @@ def _with_comparisons(
 ) -> Evaluation:
     truth, patients = predictions.truth, predictions.patients
     note(f"Apart from the comparison of AUCs, the metrics are those of '{next(iter(scores))}'.")
+    pairs = list(combinations(scores, 2))
+    if predictions.sites is None:
+        aucs = {name: auc_interval(truth, values, patient=patients) for name, values in scores.items()}
+        tests = [compare_aucs(truth, scores[one], scores[other], patient=patients) for one, other in pairs]
+    else:
+        each = {name: replace(predictions, scores=values) for name, values in scores.items()}
+        aucs = {name: share_interval(cases.shares(), cases.units()) for name, cases in each.items()}
+        tests = [each[one].compared_with(each[other]) for one, other in pairs]
     return replace(
-        result,
-        compared_scores=scores,
-        aucs={name: auc_interval(truth, values, patient=patients) for name, values in scores.items()},
-        comparisons={
-            (first, second): compare_aucs(truth, scores[first], scores[second], patient=patients)
-            for first, second in combinations(scores, 2)
-        },
+        result, compared_scores=scores, aucs=aucs, comparisons=dict(zip(pairs, tests, strict=True))
     )
 
 

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.datasets.outcome import Outcome, Predictions
+from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
+from voxlearn.evaluation.calibration import decision_curve, measure_calibration
 from voxlearn.evaluation.shift import Shift
+from voxlearn.evaluation.size_baseline import Baseline
 from voxlearn.evaluation.subgroups import Subclass, Subgroup
 from voxlearn.metrics.auc_intervals import AucComparison
 from voxlearn.metrics.classification import confusion_matrix
@@ -47,6 +49,11 @@ class Evaluation(Result):
     ----------
     metrics, classes
         An `Estimate` for each metric's name; and the same for each class against the rest.
+        With sites, `auc`, `r2` or `c_index` compares cases of one site, and `auc_pooled` and so on all cases.
+    calibration
+        By class, the `slope`, `intercept` and `observed_over_expected` of the probabilities.
+    baseline, cohort
+        What the lesion's size achieves alone, with the model's `gain`; and a table that describes the cases.
     positive, threshold
         The positive class, and the threshold's `value`, `rule` and whether it is `optimistic`.
     aucs, comparisons
@@ -69,6 +76,10 @@ class Evaluation(Result):
     subclass_search: Sequence[Subclass] | None = None
     """None if there were too few patients or no features to search."""
     shift: Shift | None = None
+    baseline: Baseline | None = None
+    cohort: Sequence[Row] = ()
+    flow: Sequence[Row] = ()
+    """How many of the table's rows were left out, and why."""
     source: str = "the table"
     id_groups: Sequence[str] = ()
     """The columns of `subgroups` whose values are ids."""
@@ -88,6 +99,29 @@ class Evaluation(Result):
         return [name for name in wanted if name in self.metrics]
 
     @cached_property
+    def calibration(self) -> dict[str, Metrics]:
+        return measure_calibration(self.predictions) if self.predictions else {}
+
+    def figure(self, name: str) -> str:
+        """A metric in words, with the pooled figure beside it if it is taken within sites."""
+        text = f"{metric_label(name)} {self.metrics[name]}"
+        if pooled := self.metrics.get(f"{name}_pooled"):
+            return f"{text} within sites, and {pooled} pooled"
+        return text
+
+    def against_size(self) -> str:
+        """The baseline in a sentence."""
+        if not (size := self.baseline):
+            return ""
+        verdict = "is not shown to be better"
+        if size.p_value < 0.05:
+            verdict = "is better" if size.gain.value > 0 else "is worse"
+        return (
+            f"Size alone ('{size.column}') gives {metric_label(size.metric)} {size.estimate}. The model "
+            f"{verdict}: the difference is {size.gain}, p = {size.p_value:.2g}."
+        )
+
+    @cached_property
     def confusion(self) -> NDArray[np.int64]:
         """Counts of the true `classes`, along the rows, by the predicted ones."""
         if not (self.predictions and self.classes):
@@ -102,6 +136,7 @@ class Evaluation(Result):
         ]
 
     def summary(self) -> dict[str, Any]:
+        size = self.baseline
         return {
             **self._about_predictions(),
             "metrics": _all_bounds(self.metrics),
@@ -109,6 +144,11 @@ class Evaluation(Result):
             "undefined": {name: each.reason for name, each in self.metrics.items() if each.reason},
             "threshold": self.threshold,
             "per_class": {name: _all_bounds(metrics) for name, metrics in self.classes.items()},
+            "calibration": {name: _all_bounds(metrics) for name, metrics in self.calibration.items()},
+            "decision_curve": decision_curve(self.predictions) if self.predictions else [],
+            "baseline": size and vars(size) | _all_bounds({"estimate": size.estimate, "gain": size.gain}),
+            "cohort": self.cohort,
+            "flow": self.flow,
             "aucs": _all_bounds(self.aucs),
             "comparisons": [
                 {"first": first, "second": second, **vars(test), "difference": _bounds(test.difference)}
@@ -124,6 +164,8 @@ class Evaluation(Result):
             self.rows(),
             self.confusion_rows(),
             [] if self.positive else self.class_rows(),
+            self.calibration_rows(),
+            self.baseline_rows(),
             self.comparison_rows(),
             self.subgroup_rows(),
             [row for row in self.shift.features if row["moved"]] if self.shift else [],
@@ -145,6 +187,15 @@ class Evaluation(Result):
             {"class": name, **self._cells(code), **as_text(metrics, metrics)}
             for code, (name, metrics) in enumerate(self.classes.items())
         ]
+
+    def calibration_rows(self) -> list[Row]:
+        return [{"calibration of": name, **as_text(each, each)} for name, each in self.calibration.items()]
+
+    def baseline_rows(self) -> list[Row]:
+        if not (size := self.baseline):
+            return []
+        figures = {metric_label(size.metric): str(size.estimate), "the model gains": str(size.gain)}
+        return [{"size alone": size.column, **figures, "p": size.p_value}]
 
     def comparison_rows(self) -> list[Row]:
         return [
@@ -194,8 +245,17 @@ class Evaluation(Result):
 
 def metric_label(name: str) -> str:
     """A metric's name as a reader writes it."""
+    if name.endswith("_pooled"):
+        return f"{metric_label(name.removesuffix('_pooled'))}, pooled over sites"
     words = (word.upper() if _IN_CAPITALS.fullmatch(word) else word for word in name.split("_"))
     return _LABELS.get(name) or " ".join(words)
+
+
+def flow_rows(total: int, left_out: Mapping[str, int]) -> list[Row]:
+    """From the rows of a table, by each reason for leaving some out, to those that were analysed."""
+    reasons = {f"left out: {reason}": count for reason, count in left_out.items() if count}
+    steps = {"in the table": total, **reasons, "analysed": total - sum(reasons.values())}
+    return [{"flow of cases": step, "rows": count} for step, count in steps.items()]
 
 
 def as_text(metrics: Mapping[str, Estimate], names: Iterable[str]) -> Row:

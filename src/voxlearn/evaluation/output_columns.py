@@ -14,6 +14,7 @@ from voxlearn.datasets.class_outcome import Classes, against_the_rest
 from voxlearn.datasets.outcome import Predictions
 from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.quantity_outcome import Quantity
+from voxlearn.evaluation.grades import score_values
 from voxlearn.metrics.class_labels import (
     Task,
     class_key,
@@ -114,7 +115,7 @@ def _read_classes(
     """Without a column of predictions, the likeliest of many classes is predicted. Two need a threshold."""
     labels = [table[name][kept] for name in (columns.target, columns.prediction) if name]
     names, codes = encode_classes(*labels)
-    scores = dict(zip(columns.scores, numeric_matrix(table, columns.scores)[kept].T.copy(), strict=True))
+    scores = {name: score_values(table, name)[kept] for name in columns.scores}
     names = _with_scored_classes(names, scores)
     if columns.prediction and not all(_columns_by_class(columns.scores, names)):
         _check_predicted(columns, names, *codes)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranks.ranking import Ranking, Tally
 from voxlearn.datasets.outcome import Predictions
+from voxlearn.evaluation.calibration import decision_curve
 from voxlearn.evaluation.evaluation_result import Evaluation
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
@@ -44,6 +45,8 @@ def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -
     if cases.scores is not None and not np.isnan(result.metrics["auc"].value):
         curves = result.compared_scores or {curve_name: cases.scores}
         each = "" if result.positive else ", for each class against the rest"
+        if cases.sites is not None:
+            each += ", pooled over sites"
         yield Drawing("roc", partial(draw_roc, cases, curves), f"ROC curve{each}. The dotted line is chance.")
         caption = f"Precision against recall{each}. Precision depends on how common the class is."
         yield Drawing("precision-recall", partial(_precision_recall, cases, curves), caption)
@@ -53,6 +56,11 @@ def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -
     if cases.probabilities is not None:
         caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
         yield Drawing("calibration", partial(_calibration, cases), caption)
+    if curve := decision_curve(cases):
+        caption = (
+            "Decision curve. The model is of use at the thresholds where it lies above both other lines."
+        )
+        yield Drawing("decision-curve", partial(_net_benefit, curve), caption)
     caption = "The confusion matrix, shaded by the share of each true class."
     yield Drawing("confusion", partial(_confusion, result), caption)
 
@@ -97,6 +105,16 @@ def _calibration(predictions: Predictions[Any], axes: Any) -> None:
     means = [scores[rows].mean() for rows in bins]
     axes.errorbar(means, [share.value for share in shares], _error_bars(shares), marker="o", elinewidth=1)
     axes.set(xlabel=labels[0], ylabel=labels[1], xlim=UNIT, ylim=UNIT)
+
+
+def _net_benefit(curve: Sequence[Mapping[str, float]], axes: Any) -> None:
+    thresholds, own, blanket = np.array([list(row.values()) for row in curve]).T
+    axes.plot(thresholds, own, label="follow the model")
+    axes.plot(thresholds, blanket, label="treat all")
+    axes.axhline(0, color=GREY, linestyle=":", label="treat none")
+    axes.set(xlabel="Risk from which one would treat", ylabel="Net benefit", xlim=UNIT)
+    axes.set_ylim(-0.15 * own.max() - 0.01, 1.1 * max(own.max(), blanket.max(), 0.01))
+    axes.legend(loc="upper right", fontsize=9)
 
 
 def _trade_off(predictions: Predictions[Any], threshold: float | None, axes: Any) -> None:

@@ -78,3 +78,5 @@ class Page:
     title: str
     lead: str
     sections: Sequence[Section]
+    findings: Sequence[str] | None = None
+    """If given, the only warnings above the first section. The other messages follow that section."""

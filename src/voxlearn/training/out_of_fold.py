@@ -7,14 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
-from voxlearn.evaluation.evaluation_result import Evaluation
+from voxlearn.evaluation.cohort_table import cohort_rows
+from voxlearn.evaluation.evaluation_result import Evaluation, flow_rows
 from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
-from voxlearn.metrics.auc_intervals import compare_aucs
-from voxlearn.metrics.intervals import Estimate
+from voxlearn.metrics.auc_intervals import AucComparison
+from voxlearn.metrics.intervals import Estimate, Z
 from voxlearn.metrics.roc import roc_auc
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import blocks
@@ -63,7 +65,8 @@ class ScoredCases:
 
     def predictions(self) -> Predictions[Outcome]:
         predictions = self.dataset.outcome.predictions(self.truth, self.decisions, self.outputs, self.ranking)
-        return replace(predictions, patients=self.dataset.samples.groups[self.rows])
+        samples = self.dataset.samples
+        return replace(predictions, patients=samples.groups[self.rows]).at_sites(samples.sites[self.rows])
 
     def evaluation(
         self, metrics: Metrics, classes: dict[str, Metrics], by: Sequence[str], seed: int
@@ -72,6 +75,7 @@ class ScoredCases:
         predictions, schema = self.predictions(), self.dataset.schema
         cases = self.dataset.rows.iloc[self.rows].reset_index(drop=True)
         by = [name for name in by if name in cases]
+        left_out = self.dataset.left_out()
         ids = (schema.patient and schema.patient.name, *id_columns(cases))
         for caution in predictions.outcome.cautions(predictions):
             warn(caution)
@@ -81,6 +85,8 @@ class ScoredCases:
             classes=classes,
             subgroups=check_subgroups(predictions, cases[by], ids=ids, seed=seed),
             subclass_search=check_subclasses(predictions, schema.features.columns(cases), seed=seed),
+            cohort=cohort_rows(predictions, cases, [schema.site, *self.dataset.clinical, *by]),
+            flow=flow_rows(len(self.dataset.labelled) + sum(left_out.values()), left_out),
             source=table_name(self.dataset.table),
             id_groups=[name for name in by if name in ids],
         )
@@ -94,6 +100,8 @@ class ScoredCases:
             for name, values in outcome.truth_columns(self.truth).items()
         }
         columns = {**leading, **truth, **predicted}
+        if site := self.dataset.schema.site:
+            columns.setdefault(site, self.dataset.samples.sites[self.rows])
         ids = self.dataset.ids().drop(columns=list(columns), errors="ignore")
         index = self.dataset.measured.labels_of(self.dataset.labelled[self.rows])
         return with_index(pd.concat([ids, pd.DataFrame(columns)], axis=1), index)
@@ -127,14 +135,13 @@ class Validation:
         metrics = featureless.predictions().measure(seed=self._seed)
         return {name: estimate.value for name, estimate in metrics.items()}
 
-    def auc_gain(self, other: Self) -> Estimate | None:
-        """This AUC less that of another model on the same folds."""
-        differences = [
-            compare_aucs(ours.truth, ours.scores, theirs.scores, patient=ours.patients).difference
-            for ours, theirs in zip(self.predictions, other.predictions, strict=True)
-            if ours.scores is not None and theirs.scores is not None
-        ]
-        return _mean(differences, max(self.widening, other.widening), (-1, 1)) if differences else None
+    def compared_with(self, other: Self) -> AucComparison:
+        """The outcome's `concordance_metric`, less that of another model on the same folds."""
+        pairs = zip(self.predictions, other.predictions, strict=True)
+        differences = [ours.compared_with(theirs).difference for ours, theirs in pairs]
+        gain = _mean(differences, max(self.widening, other.widening), (-np.inf, np.inf))
+        z = gain.value and Z * gain.value / (gain.high - gain.value)
+        return AucComparison(gain, z, float(2 * ndtr(-abs(z))))
 
     def auc_of_probabilities(self) -> float | None:
         """What a reader gets from the out-of-fold probabilities, where `metrics` ranks by the scores."""
@@ -154,7 +161,11 @@ class Validation:
     def _averaged(self, repeats: Sequence[Metrics]) -> Metrics:
         ranges = self.dataset.outcome.metric_ranges
         return {
-            name: _mean([metrics[name] for metrics in repeats], self.widening, ranges.get(name, (0, 1)))
+            name: _mean(
+                [metrics[name] for metrics in repeats],
+                self.widening,
+                ranges.get(name.removesuffix("_pooled"), (0, 1)),
+            )
             for name in repeats[0]
         }
 

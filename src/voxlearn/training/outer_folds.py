@@ -49,7 +49,8 @@ class ValidationOptions:
     per_patient
         Give one result per patient: that of the largest lesion, the mean or the highest.
     size
-        The column that says which lesion is largest. By default a volume or an area.
+        The column of the lesions' size, which the model is compared with and which says which lesion is
+        largest. By default a volume or an area; `none` leaves the comparison out.
     split_duplicates
         Do not keep near-duplicate rows together.
     by

@@ -14,6 +14,7 @@ from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.measured_scans import Measuring, spacing_text
 from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
 from voxlearn.evaluation.evaluation_result import Evaluation, as_text, metric_label
+from voxlearn.evaluation.size_baseline import Baseline
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.formatting import to_text
@@ -24,6 +25,7 @@ from voxlearn.training.holdout import Holdout, count_scoring
 from voxlearn.training.out_of_fold import Validation
 from voxlearn.training.outer_folds import Design
 from voxlearn.training.search_space import SearchSpace
+from voxlearn.training.site_checks import SiteEffects
 from voxlearn.training.trained_model import TrainedModel
 from voxlearn.training.tuning import inner_fold_count
 
@@ -53,7 +55,7 @@ class Source:
     metrics: Metrics
     predictions: Predictions[Outcome]
     gain: Estimate | None
-    """The combined model's AUC less this one's, on the same folds."""
+    """The combined model's AUC, R² or C-index less this one's, on the same folds."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -74,6 +76,8 @@ class Study(Result):
         A row for each feature, the most important first; and how well the folds agree on the leading ones.
     sources
         With `columns`, the `metrics` of the clinical, image and combined models.
+    baseline, sites
+        What size alone achieves; and how well the features tell the site, and the site the outcome.
     holdout
         With `test`, its `metrics` and `predictions`.
     methods
@@ -91,6 +95,7 @@ class Study(Result):
     space: SearchSpace
     chance: Mapping[str, float]
     sources: Mapping[str, Source]
+    sites: SiteEffects | None
     importance: list[Row]
     stability: float
     holdout: Holdout | None = None
@@ -103,7 +108,24 @@ class Study(Result):
 
     @property
     def main_metric(self) -> str:
-        return self.model.outcome.main_metrics[0]
+        outcome = self.model.outcome
+        return outcome.concordance_metric if self.sites else outcome.main_metrics[0]
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.evaluation.baseline
+
+    @property
+    def events(self) -> int:
+        """The patients of the rarest class, those with an event, or for a quantity all."""
+        samples = self.dataset.samples
+        truths = np.unique(samples.y, return_inverse=True)[1]
+        firsts = np.unique([samples.patients, truths], axis=1, return_index=True)[1]
+        return min(self.model.outcome.event_count(samples.y[firsts]), self.dataset.patient_count)
+
+    @property
+    def events_per_feature(self) -> float:
+        return self.events / self.dataset.samples.x.shape[1]
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -138,7 +160,14 @@ class Study(Result):
         return [row | {"chance": self.chance[row["metric"]]} for row in self.evaluation.rows()]
 
     def tables(self) -> list[list[Row]]:
-        return [self.main_rows(), self.source_rows(), self.evaluation.subgroup_rows(), self.model_rows()]
+        evaluation = self.evaluation
+        return [
+            self.main_rows(),
+            evaluation.baseline_rows(),
+            self.source_rows(),
+            evaluation.subgroup_rows(),
+            self.model_rows(),
+        ]
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -157,6 +186,8 @@ class Study(Result):
                 name: {"metrics": source.metrics, "gain": source.gain}
                 for name, source in self.sources.items()
             },
+            "sites": self.sites,
+            "events_per_feature": self.events_per_feature,
             "importance": self.importance[:_SHOWN_FEATURES],
             "stability": self.stability,
             "test": self.holdout and self.holdout.summary(),
@@ -166,25 +197,25 @@ class Study(Result):
 
     def headline(self) -> str:
         """The estimate in a sentence, with both counts."""
-        name = self.main_metric
         unit = " per patient" if self.model.schema.pooling else ""
         return (
-            f"{metric_label(name)} {self.metrics[name]}{unit} on {len(self.dataset.labelled):,} rows from "
+            f"{self.evaluation.figure(self.main_metric)}{unit} on {len(self.dataset.labelled):,} rows from "
             f"{self.dataset.patient_count:,} patients, by nested {self.design.description}."
         )
 
     def main_rows(self) -> list[Row]:
         """The main metrics beside chance and any hold-out set."""
         rows = []
-        for name in self.model.outcome.main_metrics:
+        shown = [each for name in self.model.outcome.main_metrics for each in (name, f"{name}_pooled")]
+        for name in filter(self.metrics.__contains__, shown):
             chance = self.chance[name]
             row = {
-                "metric": metric_label(name),
+                "metric": metric_label(name) + (", within sites" if f"{name}_pooled" in self.metrics else ""),
                 "cross-validated (95% interval)": str(self.metrics[name]),
-                "chance": f"{chance:z.3f}" if name == "r2" else str(Estimate(chance)),
+                "chance": f"{chance:z.3f}" if name.startswith("r2") else str(Estimate(chance)),
             }
             if self.holdout:
-                row["hold-out"] = str(self.holdout.metrics[name])
+                row["hold-out"] = str(self.holdout.metrics.get(name, ""))
             rows.append(row)
         return rows
 
@@ -192,8 +223,8 @@ class Study(Result):
         rows = []
         for name, source in self.sources.items():
             row = {"features": name, **as_text(source.metrics, self.model.outcome.source_metrics)}
-            if "auc" in source.metrics:
-                row["AUC gained by combining"] = source.gain and str(source.gain)
+            gained = metric_label(self.model.outcome.concordance_metric)
+            row[f"{gained} gained by combining"] = source.gain and str(source.gain)
             rows.append(row)
         return rows
 
@@ -318,6 +349,16 @@ def _results(study: Study) -> list[str]:
         "between folds.",
         f"The cross-validated {metric_label(name)} was {study.metrics[name]}.",
     ]
+    if study.sites:
+        sentences.append(
+            f"This compares only cases of the same site; pooled over the {study.sites.count} sites it was "
+            f"{study.metrics[f'{name}_pooled']}."
+        )
+    if size := study.baseline:
+        sentences.append(
+            f"On the same folds, a linear model of '{size.column}' alone gave {metric_label(size.metric)} "
+            f"{size.estimate}; the paired difference was {size.gain}, p = {size.p_value:.2g}."
+        )
     if (plain := study.validation.auc_of_probabilities()) is not None:
         sentences.append(
             "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "

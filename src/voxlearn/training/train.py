@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
@@ -21,6 +22,7 @@ from voxlearn.datasets.outcome_types import find_outcome
 from voxlearn.datasets.patient_rows import Split
 from voxlearn.datasets.patients import PatientColumn, by_image, find_patients
 from voxlearn.datasets.target_leakage import check_target_leakage
+from voxlearn.evaluation.size_baseline import Baseline
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -29,15 +31,16 @@ from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note, warn
+from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.columns import as_names, find_columns, matching, require_column
+from voxlearn.tables.columns import as_names, find_columns, matching, numbers, require_column
 from voxlearn.tables.origin import table_name
 from voxlearn.training.holdout import check_unshared, score_holdout
 from voxlearn.training.importance import importance_rows, stability
 from voxlearn.training.out_of_fold import Validation
 from voxlearn.training.outer_folds import Design, ValidationOptions, fit_folds, plan_folds
 from voxlearn.training.search_space import LearningOptions, SearchSpace
+from voxlearn.training.site_checks import SiteEffects, site_accuracy
 from voxlearn.training.study import Source, Study
 from voxlearn.training.trained_model import TrainedModel
 
@@ -133,13 +136,15 @@ def train(
     allowed = matching(dataset.table, column_options.allow, "`allow=`")
     dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
     check_target_leakage(dataset, allowed)
+    unusable = [outcome.name, *matching(dataset.table, column_options.drop, "`drop=`")]
+    size = size_column(dataset.table, validation.size, unusable)
     if test is None:
-        return _cross_validate(dataset, design, space, subgroups, seed, client)
+        return _cross_validate(dataset, design, space, subgroups, size, seed, client)
 
     new = measure_like(test, measured.measuring, dataset.schema.features.names, reading, client)
     holdout = Dataset.of(new.tied_to(test_index), dataset.schema)
     check_unshared(dataset, holdout, duplicates=not validation.split_duplicates)
-    study = _cross_validate(dataset, design, space, subgroups, seed, client)
+    study = _cross_validate(dataset, design, space, subgroups, size, seed, client)
     scored = score_holdout(study.model, dataset, holdout, subgroups, seed)
     return replace(study, holdout=scored, failures={**study.failures, **new.failures})
 
@@ -178,7 +183,11 @@ def _dataset(
     features, clinical = choose_features(
         measured.table, column_options, measured=measured.features, taken=taken
     )
-    size = size_column(measured.table, validation.size) if pooling == "largest" else None
+    size = size_column(measured.table, validation.size, taken) if pooling == "largest" else None
+    if size:
+        note(f"A patient's largest lesion is the one with the highest '{size}'.")
+    elif pooling == "largest":
+        raise InputError("`per_patient='largest'` needs each lesion's size. Name its column with `size=`.")
     dataset = Dataset.of(measured, Schema(outcome, features, patients, site, pooling, size), clinical)
     if validation.split_duplicates:
         return dataset
@@ -190,6 +199,7 @@ def _cross_validate(
     design: Design,
     space: SearchSpace,
     subgroups: Sequence[str],
+    size: str | None,
     seed: int,
     client: Executor | None,
 ) -> Study:
@@ -203,16 +213,18 @@ def _cross_validate(
     chance = validation.chance()
     if doubt := dataset.outcome.doubt(validation.metrics, chance):
         warn(f"The model is not shown to be better than chance: {doubt}.")
+    baseline = _size_baseline(validation, design, space, size, seed) if size else None
     by_feature = [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
     reliance = np.array(by_feature, np.float64)
     return Study(
         model=TrainedModel(schema, final.ensemble.members, dataset.measured.measuring),
-        evaluation=validation.evaluation(subgroups),
+        evaluation=replace(validation.evaluation(subgroups), baseline=baseline),
         validation=validation,
         design=design,
         space=full_space,
         chance=chance,
         sources=_compare_sources(validation, design, space, seed, client),
+        sites=_site_effects(validation, space, seed),
         importance=importance_rows(features.names, reliance),
         stability=stability(reliance),
         failures=dataset.measured.failures,
@@ -234,8 +246,54 @@ def _compare_sources(
         samples = dataset.samples_with(names)
         folds = fit_folds(samples, space.for_features(dataset, names), design.splits, seed, client)
         alone = Validation(dataset, folds, design, seed)
-        sources[kind] = Source(alone.metrics, alone.predictions[0], combined.auc_gain(alone))
+        sources[kind] = Source(alone.metrics, alone.predictions[0], combined.compared_with(alone).difference)
     return {**sources, "combined": Source(combined.metrics, combined.predictions[0], None)}
+
+
+def _size_baseline(
+    model: Validation, design: Design, space: SearchSpace, size: str, seed: int
+) -> Baseline | None:
+    """Cross-validate a linear model of the size alone, on the same folds."""
+    dataset = model.dataset
+    if dataset.schema.features.names == [size]:
+        return None
+    alone = _linear_model(dataset, numbers(dataset.table, size)[dataset.labelled, None], design, space, seed)
+    if alone is None:
+        return None
+    metric = dataset.outcome.concordance_metric
+    return Baseline.of(size, metric, alone.metrics[metric], model.compared_with(alone))
+
+
+def _site_effects(model: Validation, space: SearchSpace, seed: int) -> SiteEffects | None:
+    """A held-out site tells nothing of itself, so the model of the site alone gets random folds."""
+    dataset, samples = model.dataset, model.dataset.samples
+    if model.predictions[0].sites is None:
+        return None
+    names = np.unique(samples.sites)
+    splits = dataset.outcome.splits(samples, min(5, samples.group_count), np.random.default_rng(seed))
+    alone = _linear_model(dataset, 1.0 * (samples.sites[:, None] == names), Design([splits], ""), space, seed)
+    told = alone.metrics[f"{dataset.outcome.concordance_metric}_pooled"] if alone else None
+    return SiteEffects(str(dataset.schema.site), len(names), site_accuracy(samples, seed), told)
+
+
+def _linear_model(
+    dataset: Dataset, x: Floats, design: Design, space: SearchSpace, seed: int
+) -> Validation | None:
+    """The outcome's ridge model on other columns than the features, if they vary in every fold."""
+    plain = SearchSpace.of(
+        space.outcome, LearningOptions(select=(x.shape[1],)), ThresholdRule(), space.pooling
+    )
+    try:
+        with gather_messages(private=True):
+            folds = fit_folds(
+                replace(dataset.samples, x=x),
+                replace(plain, learners=plain.learners[:1]),
+                design.splits,
+                seed,
+            )
+    except InputError:
+        return None
+    return Validation(dataset, folds, design, seed)
 
 
 def _settings(schema: Schema, design: Design, space: SearchSpace, seed: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.plots import plot
 from voxlearn.runtime.messages import private_name
-from voxlearn.runtime.results import Row
+from voxlearn.runtime.results import Result, Row
 
 _MEANINGS = {
     "auc": "the chance that a case of a class outscores a case of another",
@@ -36,10 +36,25 @@ _MEANINGS = {
     "upper_agreement_limit": "the bias plus 1.96 standard deviations",
 }
 _F_SCORE = "precision and recall in one number"  # its name holds its beta
+_GRAVEST = (
+    "better than chance", "below 0.5", "tuned to", "Harmonising", "miscalibrated", "Distribution shift",
+    "optimistic", "left out", "clearly worse on",
+)  # fmt: skip
+_MOST_FINDINGS = 3
 
 
 def build(result: Evaluation) -> Page:
-    return Page(f"Evaluation of {private_name(result.source)}", headline(result), sections(result))
+    lead = f"{headline(result)} {result.against_size()}".strip()
+    return Page(f"Evaluation of {private_name(result.source)}", lead, sections(result), findings(result))
+
+
+def findings(result: Result) -> list[str]:
+    """The few warnings that matter most."""
+
+    def rank(message: str) -> int:
+        return next((place for place, words in enumerate(_GRAVEST) if words in message), len(_GRAVEST))
+
+    return sorted(result.warnings, key=rank)[:_MOST_FINDINGS]
 
 
 def headline(result: Evaluation) -> str:
@@ -47,7 +62,7 @@ def headline(result: Evaluation) -> str:
     if not (predictions := result.predictions):
         return "The features were compared with those of a reference."
     main = [name for name in predictions.outcome.headline_metrics if name in result.metrics]
-    figures = " and ".join(f"{metric_label(name)} {result.metrics[name]}" for name in main)
+    figures = ("; " if predictions.sites is not None else " and ").join(map(result.figure, main))
     cases, patients = len(predictions.truth), predictions.patient_count
     people = f" from {patients:,} patients" if patients < cases else ""
     positive = f", {predictions.truth.sum():,} of them '{result.positive}'" if result.positive else ""
@@ -59,16 +74,20 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     shift = Section("Distribution shift", _shift(result.shift) if result.shift else [])
     if not result.predictions:
         return [shift]
-    paired = "DeLong's paired test, two-sided, not adjusted for the number of pairs."
+    test = "DeLong's paired test" if result.predictions.sites is None else "A paired test within sites"
+    paired = f"{test}, two-sided, not adjusted for the number of pairs."
+    ideal = "A slope below 1 means probabilities that are too extreme, and an intercept above 0 too low."
     heading, drawings = plots.main_plots(result, curve_name)
     blocks: list[Block] = [
         Table(result.comparison_rows(), paired),
         *(plot(draw, caption) for _, draw, caption in drawings),
+        Table(result.calibration_rows(), ideal),
         *_per_class(result),
     ]
     return [
         Section("Metrics", [Table(_metric_rows(result), _metrics_caption(result))]),
         Section(heading, blocks),
+        Section("Cohort", [Table(result.flow), Table(result.cohort, "Medians with quartiles, or counts.")]),
         Section("Subgroups", _subgroups(result)),
         Section("Hidden subclasses", _subclasses(result)),
         shift,
@@ -81,10 +100,17 @@ def _metric_rows(result: Evaluation) -> list[Row]:
             "metric": metric_label(name),
             "value (95% interval)": str(estimate),
             "interval": estimate.method or estimate.reason,
-            "meaning": _MEANINGS.get(name, "weighted by class size" if "weighted" in name else _F_SCORE),
+            "meaning": _meaning(result, name),
         }
         for name, estimate in result.metrics.items()
     ]
+
+
+def _meaning(result: Evaluation, name: str) -> str:
+    if name.endswith("_pooled"):
+        return "the same among all cases, which differences between sites can raise"
+    meaning = _MEANINGS.get(name, "weighted by class size" if "weighted" in name else _F_SCORE)
+    return f"{meaning}, within one site" if f"{name}_pooled" in result.metrics else meaning
 
 
 def _metrics_caption(result: Evaluation) -> str:

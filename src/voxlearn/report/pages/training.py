@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from voxlearn.evaluation.evaluation_result import metric_label
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages import evaluation
 from voxlearn.report.plots import plot
@@ -18,9 +19,11 @@ _SHOWN_FEATURES = 15
 def build(result: Study) -> Page:
     return Page(
         title=f"Predicting {result.model.outcome.name} from {private_name(result.source)}",
-        lead=result.headline(),
+        lead=f"{result.headline()} {result.evaluation.against_size()}".strip(),
+        findings=evaluation.findings(result),
         sections=[
             Section("Estimate", _estimate(result)),
+            Section("Sites", _sites(result)),
             Section("Kinds of feature", _sources(result)),
             Section("Features that matter", _features(result)),
             Section("Model", _model(result)),
@@ -38,7 +41,35 @@ def _estimate(study: Study) -> list[Block]:
     )
     if len(study.design.repeats) > 1:
         caption += " Metrics are means over the repeats; curves, counts and subgroups show the first."
-    return [Table(study.main_rows(), caption)]
+    events = (
+        f"Events per candidate feature: {study.events_per_feature:.2g}, from {study.events:,} and "
+        f"{study.dataset.samples.x.shape[1]:,}."
+    )
+    return [Table(study.main_rows(), f"{caption} {events}")]
+
+
+def _sites(study: Study) -> list[Block]:
+    if not (sites := study.sites):
+        return []
+    rows = [
+        {
+            "how well": "the features tell the site",
+            "measure": "balanced accuracy",
+            "cross-validated": f"{sites.from_features:.3f}",
+            "chance": f"{1 / sites.count:.3f}",
+        },
+        {
+            "how well": "the site tells the outcome",
+            "measure": metric_label(study.main_metric),
+            "cross-validated": str(sites.outcome_from_site or "undefined"),
+            "chance": f"{study.chance[f'{study.main_metric}_pooled']:z.3f}",
+        },
+    ]
+    caption = (
+        f"'{sites.column}' has {sites.count} values. Where both are above chance, a model can score by "
+        f"recognising the site. Only the {metric_label(study.main_metric)} within sites is safe from that."
+    )
+    return [Table(rows, caption)]
 
 
 def _sources(study: Study) -> list[Block]:
