@@ -19,7 +19,7 @@ _LABELS = re.compile(
     r"labels?(tr|ts|map)?|lbl|[ad]?segs?|segmentations?|annotations?|gt|(ground)?truth|scribbles?"
 )
 _ROLES = {"mask": _MASK, "labels": _LABELS}
-_FINDING = re.compile(r"lesions?|tumou?rs?|gtv|ctv|ptv|manual")  # a mask only beside a scan of the same name
+_FINDING = re.compile(r"lesions?|tumou?rs?|[gcp]tv[tpn]?|manual")  # a mask only beside a scan of its name
 _FILLER = re.compile(
     r"images?(tr|ts)?|imgs?|imaging|scans?|volumes?|vol|dicoms?|dcm|nifti|nii|anat|derivatives|ground"
 )
@@ -66,7 +66,7 @@ class Group:
 def parse_name(path: PurePath) -> Name:
     """Read a path that is relative to the folder being listed."""
     text = path.as_posix().lower()
-    text = text.removesuffix(ending(path)).removesuffix(".ome")
+    text = text.removesuffix(ending(path)).removesuffix(".ome").removesuffix(".zip")
     channel = ""
     if numbered := _NUMBERED_CHANNEL.search(text):
         text, channel = text[:-5], numbered[1]

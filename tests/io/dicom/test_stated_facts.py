@@ -113,3 +113,13 @@ def test_a_mosaic_of_united_imaging(data):
     np.testing.assert_array_equal(image.data[:, :, 7].T, dataset.pixel_array[64:128, 128:192])
     corner = dataset[0x00651051][7].ImagePositionPatient
     np.testing.assert_allclose((image.affine @ [0, 0, 7, 1])[:3] * [-1, -1, 1], corner, atol=1e-3)
+
+
+def test_zipped_scans_are_listed_once(scan, tmp_path):
+    shutil.make_archive(tmp_path / "p1", "zip", tmp_path, "ct")
+    assert [row["image"] for row in vl.draft_cases(tmp_path, relative_to=tmp_path).cases] == ["ct"]
+    vl.write_image(vl.read_image(tmp_path / "ct"), tmp_path / "p1_mask.nii")
+    shutil.rmtree(tmp_path / "ct")
+    shutil.make_archive(tmp_path / "other", "zip", tmp_path, "p1_mask.nii")
+    (row,) = vl.draft_cases(tmp_path, relative_to=tmp_path).cases
+    assert (row["image"], row["mask"]) == ("p1.zip", "p1_mask.nii")

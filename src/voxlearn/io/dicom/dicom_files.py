@@ -5,9 +5,10 @@ import shutil
 import tempfile
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,10 @@ from voxlearn.io.dicom.series import (
     series_keys,
 )
 from voxlearn.io.dicom.stacks import one_volume, slice_step, stack_image, stack_space
-from voxlearn.io.limits import MOST_BYTES
+from voxlearn.io.limits import MOST_BYTES, naming_damage
 from voxlearn.io.request import Request
 from voxlearn.io.suv import NoSuvError
-from voxlearn.runtime.errors import FileFormatError, LimitError
+from voxlearn.runtime.errors import FileFormatError, LimitError, VoxlearnError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.runtime.progress import track
@@ -46,7 +47,7 @@ def read(path: Path, request: Request) -> Image:
     """Read the one series at `path`, or the requested one. A DICOMDIR stands for its folder."""
     if path.name.upper() == "DICOMDIR" and path.is_file():
         path = path.absolute().parent
-    if path.suffix.lower() == ".zip" and path.is_file():
+    if _is_zip(path):
         return _read_zip(path, request)
     with lenient():
         files = list(files_under(path)) if path.is_dir() else [path]
@@ -63,8 +64,13 @@ def read(path: Path, request: Request) -> Image:
         return _read_scan(series, series_keys(scans)[scans.index(series)], stack, path, request)
 
 
-def _read_zip(path: Path, request: Request) -> Image:
-    """Read from an unpacked copy, which only this user can open and which is removed at once."""
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    """A zip file's content, in a folder which only this user can open and which is removed at once."""
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
         members = archive.infolist()
         if any(member.flag_bits & 1 for member in members):
@@ -77,6 +83,11 @@ def _read_zip(path: Path, request: Request) -> Image:
         folder = Path(scratch, path.name)
         folder.mkdir()
         archive.extractall(folder)
+        yield folder
+
+
+def _read_zip(path: Path, request: Request) -> Image:
+    with _unpacked(path) as folder:
         image = read(folder, request)
     if image.space.dicom_files and (request.like is None or image.space is not request.like.space):
         image = image.moved(image.affine, space=replace(image.space, dicom_files=(path.absolute(),)))
@@ -153,8 +164,15 @@ def _no_image(path: Path, found: list[Series]) -> str:
 def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path, str]]:
     """Rows of a case list, by the file or folder to be read; and the files left out, with the reason."""
     with lenient():
-        found, damaged = find_series(files)
+        searched, zips = tee(files)
+        found, damaged = find_series(searched)
         left_out = {path: str(error) for path, error in damaged.items()}
+        loose = {series.uid for series in found}  # a download often lies beside its unpacked copy
+        for path in track(list(filter(_is_zip, zips)), "Listing zip files"):
+            try:
+                found += [series for series in _zipped_series(path) if series.uid not in loose]
+            except VoxlearnError as error:
+                left_out[path] = str(error)
         scans = {scan: _common_path(scan.headers) for each in found if each.is_scan for scan in _copies(each)}
         regions: dict[Series, list[Row]] = defaultdict(list)
         for mask in (header for each in found if each.is_segmentation for header in each.headers):
@@ -165,6 +183,20 @@ def list_dicom(files: Iterable[Path]) -> tuple[dict[Path, list[Row]], dict[Path,
                 left_out[mask.path] = "no one scan matches this mask"
 
         return _case_rows(scans, regions), left_out
+
+
+def _zipped_series(path: Path) -> list[Series]:
+    """The series in a zip file, which stands for each of their files."""
+    with naming_damage(path):
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.flag_bits & 1]
+            if members and not any(archive.open(member).read(132).endswith(b"DICM") for member in members):
+                return []
+        with _unpacked(path) as folder:
+            found, damaged = find_series(files_under(folder))
+    if damaged:
+        raise next(iter(damaged.values()))
+    return [Series(each.uid, [replace(header, path=path) for header in each.headers]) for each in found]
 
 
 def _structure_keys(mask: Header) -> list[str]:
@@ -191,7 +223,7 @@ def _copies(series: Series) -> list[Series]:
     """A series; or one for each folder that repeats its images, as when all were given one UID."""
     folders: dict[Path, list[Header]] = defaultdict(list)
     for header in series.headers:
-        folders[header.path.parent].append(header)
+        folders[header.path if _is_zip(header.path) else header.path.parent].append(header)
     numbers = [{header["InstanceNumber"] for header in headers} for headers in folders.values()]
     if len(set().union(*numbers)) == sum(map(len, numbers)):
         return [series]
