@@ -85,3 +85,50 @@ def test_1_and_255_are_one_region_but_1_and_2_are_not():
         assert dice(*pair, label=1) == 1
     assert dice(DISC, 2 * DISC, label=1) == 0
     assert dice(DISC, 255 * DISC + BAR, label=1) == 0
+
+
+@pytest.mark.parametrize("greys", [(255, 170, 85), (255, 128, 64), (250, 150, 10)])
+def test_a_wall_of_two_thin_layers_is_no_smoothed_edge(greys):
+    radius = np.hypot(*np.mgrid[-32:32, -32:32])
+    labels = np.select([radius < 12, radius < 13.5, radius < 15], greys).astype(np.uint8)
+    np.testing.assert_array_equal(label_array(vl.Image(labels)), labels)
+    np.testing.assert_array_equal(mask_array(vl.Image(labels)), labels > 0)
+
+
+def test_a_mask_whose_slices_were_doubled_is_one_region():
+    block = np.pad(np.full((8, 8, 4), 255, np.uint8), 3)
+    doubled = ndimage.zoom(block, (1, 1, 2), order=1, grid_mode=True, mode="nearest")
+    np.testing.assert_array_equal(label_array(vl.Image(doubled)), block.repeat(2, axis=2))
+
+
+def with_palette(path, indices, *colours):
+    picture = PIL.Image.fromarray(np.uint8(indices).repeat(4, axis=0).repeat(4, axis=1))
+    picture.putpalette([0, 0, 0, *np.ravel(colours)])
+    picture.save(path)
+    return path
+
+
+def test_palettes_that_differ_are_compared_by_colour(tmp_path):
+    red, green = (255, 0, 0), (0, 255, 0)
+    first = with_palette(tmp_path / "first.png", [[0, 0, 1, 2]], green, red)
+    reordered = with_palette(tmp_path / "reordered.png", [[0, 0, 2, 1]], red, green)
+    recoloured = with_palette(tmp_path / "recoloured.png", [[0, 0, 1, 2]], red, green)
+    PIL.Image.open(first).convert("RGB").save(tmp_path / "rgb.png")
+    indices = np.array(PIL.Image.open(first))
+    for same in (reordered, tmp_path / "rgb.png", indices):
+        assert vl.compare(first, same).table["dice"].tolist() == [1, 1]
+    with pytest.warns(vl.VoxlearnWarning, match="Another pairing"):
+        assert vl.compare(first, recoloured).table["dice"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("second", "labels"),
+    [(([[0, 0, 1]], (0, 0, 255)), [2, 3, 3]), (([[0, 0, 2]], (9, 9, 9), (0, 0, 255)), [1, 2, 2])],
+)
+def test_a_colour_of_a_palette_is_one_label_across_a_case_list(tmp_path, second, labels):
+    with_palette(tmp_path / "a.png", [[0, 1, 2]], (0, 255, 0), (0, 0, 255))
+    with_palette(tmp_path / "b.png", *second)
+    PIL.Image.fromarray(np.arange(48, dtype=np.uint8).reshape(4, 12)).save(tmp_path / "scan.png")
+    (tmp_path / "cases.csv").write_text("image,mask\nscan.png,a.png\nscan.png,b.png\n")
+    table = vl.extract_features(tmp_path / "cases.csv", families=["stat"])
+    assert table["region"].astype(int).tolist() == labels

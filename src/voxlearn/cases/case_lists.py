@@ -6,7 +6,7 @@ Importing this module does not import pandas, so a worker can load a `Case` with
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from voxlearn.images.image import Image
+from voxlearn.images.labels import indices_disagree
 from voxlearn.io.image_files import as_image, ending
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
@@ -73,6 +74,8 @@ class Case:
     """The position in the table, from 0."""
     needs_spacing: bool = False
     """Other rows give a spacing, so that pixels of 1 mm would put this one on another scale."""
+    by_colour: bool = False
+    """The palettes of the list's masks differ, so that only a colour means the same in all."""
     problem: str | None = None
     """What is wrong with the row. It is raised on loading, so that the other cases still run."""
     inputs: Mapping[str, Path | None] = field(default_factory=dict)
@@ -96,6 +99,8 @@ class Case:
         if self.problem:
             raise InputError(self.problem)
         own: dict[str, Any] = {"spacing": self.spacing, "series": self.series, "roi": self.roi}
+        if self.by_colour:
+            own["by_colour"] = True
         for name, cell in self.columns.items():
             if name.lower() in SUV_FACTS and re.fullmatch(r"\d+(\.\d*)?", str(cell)):
                 own[name.lower()] = float(cell)
@@ -193,7 +198,14 @@ def read_cases(
             problem=f"{table_name(table)}, {row_place(table, position)}: {problems[0]}" if problems else None,
         )
         cases.append(case)
-    return [replace(case, name=name) for case, name in zip(cases, _names(cases), strict=True)]
+    by_colour = _palettes_differ(case.mask for case in cases) or _palettes_differ(
+        case.labels for case in cases
+    )
+    if by_colour:
+        note("The masks' palettes differ, so their regions are numbered by colour.")
+    return [
+        replace(case, name=name, by_colour=by_colour) for case, name in zip(cases, _names(cases), strict=True)
+    ]
 
 
 def column_paths(table: "pd.DataFrame", column: str, purpose: str) -> list[Path | None]:
@@ -239,6 +251,22 @@ def looks_like_labels(image: Image) -> bool:
     if len(np.unique(data)) <= _FEW_VALUES:
         return True
     return bool((data[1:] == data[:-1])[data[1:] != 0].mean() > 0.7)
+
+
+def _palettes_differ(paths: Iterable[Path | None]) -> bool:
+    """Programs that shrink a PNG give each file a palette of its own."""
+    pictures = {path for path in paths if path and ending(path) in (".png", ".bmp")}
+    if not pictures:
+        return False
+    from voxlearn.io.png import stored_palette
+
+    if len(set(map(stored_palette, pictures))) == 1:
+        return False
+    found = []
+    for path in pictures:
+        with suppress(VoxlearnError, OSError), gather_messages(private=True):  # its own case will fail
+            found.append(as_image(path).provenance)
+    return indices_disagree(found)
 
 
 def _holds_outlines(path: Path) -> bool:

@@ -32,6 +32,8 @@ class Provenance:
     lossy: bool = False
     """Compression has changed the values, as in JPEG."""
     label_names: Mapping[int, str] = field(default_factory=dict)
+    palette: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """The colour of each label but 0, if the values are the indices of a palette picture."""
     cropped: bool = False
     """The format may leave out the empty part of a scan's grid, as DICOM SEG and Slicer's do."""
     labels: bool = False

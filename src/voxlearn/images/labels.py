@@ -1,6 +1,7 @@
 """Images read as labels or as masks, as they were meant: whatever resizing, JPEG or colours made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import bounding_box
-from voxlearn.images.image import Image
+from voxlearn.images.image import Image, Provenance
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 
@@ -19,6 +20,7 @@ _WHITE = (1, 255, 65535)  # in 1, 8 and 16 bits
 _PURE_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255), (255, 0, 255))
 _MANY_SHADES = 12  # more than anyone paints as thin classes
 _LOWEST_GREY = 64  # lower values are numbers of labels, not paint
+_DOUBLED = (64, 191)  # the only shades that are left by doubling the slices
 _PLATEAU = 0.1  # the least share of a smoothed region that keeps its full value
 _OVERSHOOT = 1.5  # cubic splines add 11% along each axis at a corner
 _OTHER_COLOUR = 64  # of 255: JPEG moves a colour by less, away from its edge
@@ -96,6 +98,26 @@ def are_one_region(labels: Sequence[NDArray[Any]], painted: Sequence[bool]) -> b
     return not any(((own != 0) & (own != top)).any() for own, top in zip(labels, tops, strict=True))
 
 
+def indices_disagree(pictures: Iterable[Provenance]) -> bool:
+    """Whether the indices of palette pictures would number a colour differently from file to file."""
+    pairs: set[tuple[int, tuple[int, ...]]] = set()
+    has_rgb = False
+    for picture in pictures:
+        pairs.update(picture.palette.items())
+        has_rgb |= picture.colour
+    indices, colours = {index for index, _ in pairs}, {colour for _, colour in pairs}
+    return bool(pairs) and (has_rgb or not len(indices) == len(colours) == len(pairs))
+
+
+def in_colour(image: Image) -> Image:
+    """A palette picture's labels as RGB on black. Any other image stays as it is."""
+    if not (palette := image.provenance.palette):
+        return image
+    colours = np.zeros((max(palette) + 1, 3), np.uint8)
+    colours[list(palette)] = list(palette.values())
+    return image.with_data(colours[image.data], replace(image.provenance, colour=True, palette={}))
+
+
 def label_dtype(largest: int) -> np.dtype[Any]:
     """The smallest type that holds labels up to `largest` and that every viewer reads."""
     return np.dtype(np.uint8 if largest < 2**8 else np.uint16 if largest < 2**16 else np.int32)
@@ -147,6 +169,8 @@ def _smoothed_height(data: NDArray[Any], image: Image) -> float:
     shades = np.unique(greys[on_shade])
     if len(shades) < 2 or not shades[0] < 128 <= shades[-1]:
         return 0
+    if could_be_paint and len(shades) == 2 and not np.allclose(shades, _DOUBLED, atol=1):
+        return 0  # a wall of two layers
     # Thin classes lie alone on the background, and a scan is nowhere flat. Shades lie beside other shades.
     flat_count = np.count_nonzero(flat) + data.size - greys.size
     if mixed[on_shade].mean() < 0.6 or 4 * flat_count < np.count_nonzero(on_shade):

@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +53,27 @@ def read(path: Path, request: Request) -> Image:
         orientation = source.getexif().get(ExifTags.Base.Orientation)
         turned = orientation if orientation in range(2, 9) else 0
         is_deep_colour = colour_png and start[_PNG_DEPTH_AT] == 16
-        pixels = _decoded_by_libpng(path) if is_deep_colour else _pixels(source)
+        palette: dict[int, tuple[int, ...]] = {}
+        if source.mode == "P":
+            pixels, palette = _indexed(source)
+        else:
+            pixels = _decoded_by_libpng(path) if is_deep_colour else _pixels(source)
     transposed, flipped = ORIENTATIONS.get(turned, (False, ()))
     pixels = np.ascontiguousarray(np.flip(pixels.swapaxes(0, int(transposed)), flipped))
     colour, space = pixels.ndim == 3, Space(placed=False, scaled=False, turned=turned)
-    provenance = Provenance(path, colour=colour, lossy=source.format == "JPEG", upright=bool(turned))
+    lossy = source.format == "JPEG"
+    provenance = Provenance(path, colour=colour, lossy=lossy, palette=palette, upright=bool(turned))
     provenance = provenance.with_facts(source.info.get(_FACTS_KEY, ""))
     picture = Image(pixels, picture_affine((1, 1)), multichannel=colour, provenance=provenance, space=space)
     return geometry_note.restored(picture, source.info.get(geometry_note.PNG_KEY))
+
+
+def stored_palette(path: Path) -> bytes:
+    """The palette in a picture's header. Empty if there is none, or if the file cannot be read."""
+    with suppress(OSError, SyntaxError, KeyError, ValueError), path.open("rb") as file:
+        if palette := _KINDS[file.peek(2)[:2]](file).palette:
+            return bytes(palette.palette)
+    return b""
 
 
 def write(image: Image, path: Path) -> None:
@@ -92,11 +106,18 @@ def _decoded_by_libpng(path: Path) -> NDArray[Any]:
     return visible_colours(samples, alpha=samples.shape[-1] != 3)
 
 
+def _indexed(source: Pillow.Image) -> tuple[NDArray[Any], dict[int, tuple[int, ...]]]:
+    """A palette picture's pixels; and, if those are its indices, the colour of each."""
+    source.apply_transparency()
+    palette = np.array(source.getpalette("RGBA") or [], np.uint8).reshape(-1, 4)
+    indices = np.array(source)
+    if (pixels := from_palette(indices, palette)) is not indices:
+        return pixels, {}
+    used = np.flatnonzero(np.bincount(indices.ravel())).tolist()
+    return indices, {index: tuple(palette[index, :3].tolist()) for index in used if index}
+
+
 def _pixels(source: Pillow.Image) -> NDArray[Any]:
-    if source.mode == "P":
-        source.apply_transparency()
-        palette = np.array(source.getpalette("RGBA") or [], np.uint8).reshape(-1, 4)
-        return from_palette(np.array(source), palette)
     if source.mode in ("CMYK", "YCbCr"):
         source = source.convert("RGB")
     pixels = np.array(source)

@@ -9,6 +9,7 @@ from typing import Any
 
 from voxlearn.images.grid import long_axes, match_grid
 from voxlearn.images.image import FEW_CHANNELS, Image
+from voxlearn.images.labels import in_colour
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.align import align, register_channel
@@ -43,6 +44,8 @@ class Reading(Calibration):
         registered rigidly to the first. Masks and other images are placed by their headers.
     ignore_frame
         Lay DICOM files over each other even though their frames of reference differ.
+    by_colour
+        Number the regions of a PNG or BMP mask with a palette by their colours, not by their indices.
     """
 
     series: str | None = None
@@ -51,6 +54,7 @@ class Reading(Calibration):
     roi: str | None = None
     align: bool = False
     ignore_frame: bool = False
+    by_colour: bool = False
 
     def scan(self, sources: ScanLike) -> list[Image]:
         """Read an image, or a list of them that are channels of one scan, onto the first one's grid."""
@@ -70,7 +74,8 @@ class Reading(Calibration):
         is_file = isinstance(source, str | os.PathLike)
         if self.roi is not None and is_file and not image.provenance.label_names:
             warn(f"`roi={self.roi!r}` was not used for {image.name}, whose regions have no names.")
-        return self._fitted(image, like, labels=True)
+        image = self._fitted(image, like, labels=True)
+        return in_colour(image) if self.by_colour else image
 
     def mask(self, source: ImageLike | None, like: Image) -> Image | str | None:
         """As `labels`, but None (find the padding) and "none" (use every voxel) pass through."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.ranks.counting import count_pairs
 from voxlearn.algorithms.volumes.surfaces import surface_distances
 from voxlearn.images.image import Image
-from voxlearn.images.labels import are_one_region, label_array, mask_array
+from voxlearn.images.labels import are_one_region, in_colour, indices_disagree, label_array, mask_array
 from voxlearn.images.region_table import as_rows, size_unit
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
@@ -128,6 +128,8 @@ def compare(
         raise InputError("Give the true labels to compare with: vl.compare(labels, truth).")
     (found_image,) = reading.scan([labels])
     true_image = reading.labels(truth, found_image)
+    if indices_disagree([found_image.provenance, true_image.provenance]):
+        found_image, true_image = in_colour(found_image), in_colour(true_image)
     region = reading.mask(mask, found_image)
     found, true, map_scores = _label_arrays(found_image, true_image, pairing or {}, region)
     matches = None
