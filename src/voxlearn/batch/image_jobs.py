@@ -46,7 +46,8 @@ def _in_model_order(table: "pd.DataFrame", options: Options, *, channel: tuple[s
     cases = read_cases(table, channel=channel)
     taught = tuple(as_voxel_model(options["model"]).recipe.channels)
     for row, case in enumerate(cases):
-        if sorted(taught) == sorted(case.channels) and not case.problem:
+        # The name `image` alone does not say which of several channels taught the model.
+        if set(taught) <= set(case.channels) and taught != ("image",) and not case.problem:
             images = tuple(case.images[case.channels.index(name)] for name in taught)
             cases[row] = replace(case, images=images, channels=taught)
     return cases

@@ -11,6 +11,7 @@ from voxlearn.io.image_files import ending
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import gather_messages, note
 from voxlearn.runtime.results import Result
+from voxlearn.segmentation.voxel_model import as_voxel_model
 
 _SUITED_TO_CHUNKS = 'Chunks suit denoise, and segment with `model=` or `method="threshold"`, kmeans or gmm.'
 
@@ -18,6 +19,8 @@ _SUITED_TO_CHUNKS = 'Chunks suit denoise, and segment with `model=` or `method="
 def run_scan(job: Job, options: Options, by_chunk: bool, case: Case, client: Client | None = None) -> Result:
     """Read the case, do the job and write the case's outputs. With `by_chunk`, no whole image is held."""
     reading = case.reading(options["reading"])
+    if options.get("model") is not None:
+        reading = as_voxel_model(options["model"]).recipe.value_units.reading(reading)
     options = {**options, **case.inputs, "reading": reading}
     outputs = job.named_outputs(case.outputs)
     if _goes_by_chunk(job, options, case, asked=by_chunk, has_client=client is not None):

@@ -1,43 +1,34 @@
-"""Features from a case list's images, measured in the same way for training and ever after.
-
-The settings that make a cohort's scans comparable are chosen from the scans alone: no label is looked at.
-"""
+"""Features from a case list's images, measured in the same way for training and ever after."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.arrays import Indices
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.cases.case_lists import Case, is_case_list, read_cases
-from voxlearn.cases.runner import Executor, as_runner, run_cases
+from voxlearn.cases.runner import Executor, as_runner
+from voxlearn.datasets.comparable_scans import comparable_settings, spacing_text
 from voxlearn.features.catalogue import VERSION, family_of, feature_named
-from voxlearn.features.channels import measured_spacing
 from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.features.settings import DEFAULTS, FeatureSettings
 from voxlearn.images.image import Image
-from voxlearn.images.modality import modality_of
 from voxlearn.images.pictures import with_spacing
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed, to_text
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.origin import table_name, with_origin
 
-_CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split", "filters")  # these change no value
+# These change no value.
+_CHOICE_OF_OUTPUT = ("families", "aggregation", "all", "region", "split", "filters", "mtv_percent")
 _SHAPE_AND_MARGIN = ("morph_", "margin_", "original_shape")
 _IN_SCANNER_UNITS = ("morph_integ_int", "margin_rim_mean", "margin_rim_difference")
 _PYRADIOMICS = re.compile(r"diagnostics_Versions_|original_(shape|shape2D|firstorder|gl[a-z]+|ngtdm)_")
 _FEWEST_MEASURED = 5  # fewer, such as a volume, are notes in a list that is still to be measured
-_SAMPLED_VOXELS = 50_000
-_CALIBRATED = ("CT", "PT", "PET")
-_WITHOUT_UNIT = {"MR": "MR", "MRI": "MR", "US": "ultrasound", "ULTRASOUND": "ultrasound"}
-_WIDE_FOR_MOST, _WIDE_FOR_ANY = 2, 5  # ratios of intensity ranges: among 90% of the scans, and among all
 
 
 @dataclass(frozen=True)
@@ -51,6 +42,11 @@ class Measuring:
     """The training scans' median, if it is known."""
     masked: bool = False
     """The features are those of a mask's regions, not of whole images."""
+    units: ChannelUnits = ChannelUnits()
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        return cls(**content | {"units": ChannelUnits(**content.get("units", {}))})
 
 
 @dataclass(frozen=True)
@@ -65,6 +61,8 @@ class MeasuredTable:
     """If images were measured, the position in the case list that each row comes from."""
     index: pd.Index | None = None
     """Each row's label in the user's DataFrame."""
+    further_readings: Floats | None = None
+    """The `features` of any further outlines, as (rows, features, outlines)."""
 
     def tied_to(self, index: pd.Index | None) -> Self:
         """With the index that the table had before it was read and measured."""
@@ -85,34 +83,44 @@ class MeasuredTable:
 
 
 @dataclass(frozen=True)
-class _ReadingWithUsualSpacing(Reading):
+class _ReadingAtOneScale(Reading):
     """A picture without a pixel size would be taken as 1 mm, and its lesion as many times too large."""
 
     usual_spacing: tuple[float, ...] = ()
+    assumes_spacing: bool = False
+    """As the first release's models do."""
+    in_pixels: bool = False
+    """The model learnt from pictures without a pixel size."""
 
     def scan(self, sources: ScanLike) -> list[Image]:
         images = super().scan(sources)
-        if images[0].space.scaled or images[0].ndim != len(self.usual_spacing):
+        first = images[0]
+        if self.in_pixels and set(first.spacing) != {1}:
+            raise InputError(
+                f"The model learnt sizes in pixels, and {first.name} has a pixel size in mm. "
+                "Train it again with the column `spacing`, or give pictures like those that it learnt from."
+            )
+        if first.space.scaled or first.ndim != len(self.usual_spacing):
             return images
+        usual, advice = spacing_text(self.usual_spacing), "add the column `spacing` or give `spacing=`."
+        if not self.assumes_spacing:
+            raise InputError(
+                f"The pixel size of {first.name} is unknown, and the training scans' median is {usual}. "
+                f"To measure it, {advice}"
+            )
         warn(
-            "The pixel size is unknown, so the training scans' median was assumed, "
-            f"{spacing_text(self.usual_spacing)}. For true sizes, add the column `spacing` or give "
-            "`spacing=`."
+            f"The pixel size is unknown, so the training scans' median was assumed, {usual}. "
+            f"For true sizes, {advice}"
         )
         return [with_spacing(image, self.usual_spacing) for image in images]
 
 
-@dataclass(frozen=True)
-class _ScanSummary:
-    spacing: tuple[float, ...] | None
-    modality: str | None
-    ranges: list[tuple[float, float]]
-    """For each image of the case, the 1st and 99th percentile."""
+class Outlines(NamedTuple):
+    """Further outlines to measure: a column of second masks, or so many random ones."""
 
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        spacing = content["spacing"] and tuple(content["spacing"])
-        return cls(spacing, content["modality"], list(map(tuple, content["ranges"])))
+    second_mask: str | None = None
+    perturb: int = 0
+    seed: int = 0
 
 
 def measure_for_training(
@@ -121,23 +129,27 @@ def measure_for_training(
     as_scanned: bool,
     reading: Reading,
     client: Executor | None,
+    outlines: Outlines = Outlines(),
 ) -> MeasuredTable:
     """Measure a case list. A table that was measured before, or that names no images, stays as it is."""
     settings, record = settings or DEFAULTS, feature_record(table)
-    cases = read_cases(table) if is_case_list(table) else []
+    cases = read_cases(table, channel=settings.channel) if is_case_list(table) else []
     if cases and not record and not _holds_features(table):
         spacing = None
         if not (as_scanned or settings.params):
-            settings, spacing = _comparable_settings(cases, settings, reading, client)
+            settings, spacing = comparable_settings(cases, settings, reading, client)
         measuring = Measuring(settings.to_dict(), VERSION, spacing, _has_masks(cases))
-        return _measure(table, cases, measuring, reading, client)
+        reading = _ReadingAtOneScale(**vars(reading), usual_spacing=spacing or ())
+        return _measure(table, cases, measuring, reading, client, outlines)
     if settings != DEFAULTS and not (record and settings == record.settings):
         raise InputError(
             f"{table_name(table)} holds its features already. Feature settings apply to a case list."
         )
     if record is None:
         return MeasuredTable(table, _feature_columns(table) if cases else ())
-    measuring = Measuring(record.settings.to_dict(), record.version, record.usual_spacing, _has_masks(cases))
+    measuring = Measuring(
+        record.settings.to_dict(), record.version, record.usual_spacing, _has_masks(cases), record.units
+    )
     return MeasuredTable(table, record.columns, measuring)
 
 
@@ -154,21 +166,29 @@ def measure_like(
     record = feature_record(table)
     version = record.version if record else VERSION
     if version != measuring.version:
-        warn(
+        raise InputError(
             f"The model learnt from features of definition version {measuring.version}, and these have "
-            f"version {version}. Values may differ: train it again."
+            f"version {version}. Their values differ: measure the scans and train it again."
         )
+    settings, units = FeatureSettings.from_dict(measuring.settings), measuring.units
     if record:
-        _check_settings(table, record.settings, FeatureSettings.from_dict(measuring.settings))
+        _check_settings(table, record.settings, settings)
+        units.require(record.units, table_name(table))
     if record or set(needed) <= set(table.columns) or not is_case_list(table):
         return MeasuredTable(table)
-    cases = read_cases(table)
+    cases = read_cases(table, channel=settings.channel)
     if measuring.masked and not _has_masks(cases):
         raise InputError(
             f"{table_name(table)} names no masks, and the model learnt from outlined regions. "
             "Add the column `mask`."
         )
-    measured = _measure(table, cases, measuring, reading, as_runner(client).step("new cases"))
+    reading = _ReadingAtOneScale(
+        **vars(units.reading(reading)),
+        usual_spacing=tuple(measuring.usual_spacing or ()),
+        assumes_spacing=not units.recorded,
+        in_pixels=units.recorded and not measuring.usual_spacing,
+    )
+    measured = _measure(table, cases, measuring, reading, as_runner(client).step("new cases"), learnt=units)
     if absent := [name for name in filter(family_of, needed) if name not in measured.table]:
         raise InputError(
             f"The scans of {table_name(table)} do not give {listed(absent, 3)}, which the model needs. "
@@ -199,21 +219,30 @@ def _has_masks(cases: list[Case]) -> bool:
 
 
 def _measure(
-    table: pd.DataFrame, cases: list[Case], measuring: Measuring, reading: Reading, client: Executor | None
+    table: pd.DataFrame,
+    cases: list[Case],
+    measuring: Measuring,
+    reading: Reading,
+    client: Executor | None,
+    outlines: Outlines = Outlines(),
+    learnt: ChannelUnits | None = None,
 ) -> MeasuredTable:
     from voxlearn.features.extract import CaseJob, case_files, measure_cases
     from voxlearn.features.reliability import FurtherOutlines
 
     settings = FeatureSettings.from_dict(measuring.settings)
-    reading = _ReadingWithUsualSpacing(**vars(reading), usual_spacing=tuple(measuring.usual_spacing or ()))
-    files = case_files(table, settings, cases=cases)
-    found = measure_cases(table, files, CaseJob(settings, reading, FurtherOutlines()), client)
+    files = case_files(table, settings, outlines.second_mask, cases=cases)
+    further = FurtherOutlines(outlines.perturb, outlines.seed, outlines.second_mask is not None)
+    found = measure_cases(table, files, CaseJob(settings, reading, further, learnt), client)
     # A column of the list such as `region` may be the site or the target, so it keeps its name.
     renamed = [name for name in ROW_NAMES if name in table and f"case_{name}" in found.frame]
     frame = found.frame.drop(columns=renamed).rename(columns={f"case_{name}": name for name in renamed})
     frame = with_origin(frame, table, found.frame)
-    measuring = replace(measuring, usual_spacing=measuring.usual_spacing or found.record.usual_spacing)
-    return MeasuredTable(frame, found.record.columns, measuring, found.failures, found.case_rows)
+    record = found.record
+    spacing = measuring.usual_spacing or record.usual_spacing
+    measuring = replace(measuring, usual_spacing=spacing, units=record.units)
+    measured = MeasuredTable(frame, record.columns, measuring, found.failures, found.case_rows)
+    return replace(measured, further_readings=found.further_readings)
 
 
 def _check_settings(table: pd.DataFrame, used: FeatureSettings, needed: FeatureSettings) -> None:
@@ -228,88 +257,3 @@ def _check_settings(table: pd.DataFrame, used: FeatureSettings, needed: FeatureS
             f"{table_name(table)} was not measured as the training images were: {differences}. "
             "Give the case list itself, and it is measured with the model's settings."
         )
-
-
-def _comparable_settings(
-    cases: list[Case], settings: FeatureSettings, reading: Reading, client: Executor | None
-) -> tuple[FeatureSettings, tuple[float, ...] | None]:
-    """`settings`, with a spacing and a normalisation where they have none; and any median spacing."""
-    cases = [replace(case.bare("modality"), mask=None, labels=None) for case in cases]
-    results = run_cases(
-        partial(_summarise, reading), cases, "Surveying the scans", client, restore=_ScanSummary.from_json
-    )
-    scans = list(results.values.values())  # measuring will name the bad cases
-    spacings = [scan.spacing for scan in scans if scan.spacing]
-    median = _median_spacing(spacings) if len(spacings) > len(scans) / 2 else None
-    if median and not settings.resample:
-        settings = replace(settings, resample=median)  # even if all agree, because new scans may not
-        _note_resampling(spacings, median)
-    if scans and not (settings.normalise or settings.per_channel) and (reason := _reason_to_normalise(scans)):
-        if settings.range or settings.bin_width:
-            warn(
-                f"{reason}, but they were not normalised, because `range=` or `bin_width=` is in their own "
-                "units."
-            )
-        else:
-            note(
-                f"{reason}, so each was normalised to z-scores. To measure them as they are, "
-                "add `as_scanned=True`."
-            )
-            settings = replace(settings, normalise="zscore")
-    return settings, median
-
-
-def spacing_text(spacing: tuple[float, ...]) -> str:
-    return f"{' x '.join(f'{step:.3g}' for step in spacing)} mm"
-
-
-def _summarise(defaults: Reading, case: Case) -> _ScanSummary:
-    images = case.scan(defaults)
-    ranges = []
-    for image in images:
-        data = image.data[..., :3] if image.provenance.colour else image.data
-        step = max(round((np.prod(image.shape) / _SAMPLED_VOXELS) ** (1 / image.ndim)), 1)
-        values = data[(slice(None, None, step),) * image.ndim].astype(np.float64)
-        values = values[np.isfinite(values)]
-        inside = values[values > values.min()]  # the lowest value is often padding
-        low, high = np.percentile(inside if inside.size else values, [1, 99])
-        ranges.append((float(low), float(high)))
-    stated = [cell for name, cell in case.columns.items() if name.lower() == "modality" and cell]
-    modality = str(stated[0]).strip().upper() if stated else modality_of(images[0])
-    spacing = measured_spacing(images[0]) if images[0].space.scaled else None
-    return _ScanSummary(spacing, modality or None, ranges)
-
-
-def _median_spacing(spacings: list[tuple[float, ...]]) -> tuple[float, ...]:
-    axes = Counter(map(len, spacings)).most_common(1)[0][0]
-    steps = [spacing for spacing in spacings if len(spacing) == axes]
-    return tuple(np.quantile(steps, 0.5, axis=0, method="lower").tolist())
-
-
-def _note_resampling(spacings: list[tuple[float, ...]], median: tuple[float, ...]) -> None:
-    steps = np.array([spacing for spacing in spacings if len(spacing) == len(median)])
-    if (steps.max(0) > 1.001 * steps.min(0)).any():
-        note(
-            f"Spacings range from {spacing_text(steps.min(0))} to {spacing_text(steps.max(0))}, so the scans "
-            f"were resampled to their median, {spacing_text(median)}."
-        )
-
-
-def _reason_to_normalise(scans: list[_ScanSummary]) -> str | None:
-    modality = Counter(scan.modality for scan in scans).most_common(1)[0][0]
-    if modality in _WITHOUT_UNIT:
-        return f"The scans are {_WITHOUT_UNIT[modality]}, whose intensities have no unit"
-    if modality in _CALIBRATED:
-        return None
-    for channel in zip(*(scan.ranges for scan in scans), strict=False):
-        lows, highs = np.array(channel).T
-        least, low, middle, high, most = np.percentile(highs - lows, [0, 5, 50, 95, 100])
-        is_offset = np.ptp(np.percentile(lows, [5, 95])) > middle
-        if high > _WIDE_FOR_MOST * low or most > _WIDE_FOR_ANY * least or is_offset:
-            return "The scans' intensity ranges differ widely"
-    if modality is None:
-        note(
-            "The scans' intensity ranges are alike, so they were not normalised. For MR, "
-            "add `normalise='zscore'`."
-        )
-    return None

@@ -85,7 +85,7 @@ class ClusteringModel(Model):
         preparation, rule = PointScaling.from_content(content["preparation"]), content["rule"]
         check_choice("the rule", rule["type"], _RULES.values())
         read = _read_mixture if rule["type"] == "mixture" else _read_anchors
-        measuring = content["measuring"] and Measuring(**content["measuring"])
+        measuring = content["measuring"] and Measuring.from_content(content["measuring"])
         return cls(str(content["method"]), preparation, read(rule, preparation), measuring)
 
 

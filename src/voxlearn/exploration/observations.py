@@ -31,6 +31,7 @@ from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.matrices import Dissimilarities
 from voxlearn.io.spreadsheets.table_files import input_index
 from voxlearn.io.spreadsheets.table_reading import TableReading
+from voxlearn.io.suv import SUV_FACTS
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
@@ -140,7 +141,7 @@ def _asks_to_be_measured(table: pd.DataFrame, selection: ColumnChoice) -> bool:
     """Whether it is a case list with regions, or with no numbers of its own, and no columns are chosen."""
     if not is_case_list(table) or (selection.columns and set(selection.columns) <= set(table)):
         return False
-    settings = case_columns(table)
+    settings = [*case_columns(table), *(name for name in table if name.lower() in SUV_FACTS)]
     has_regions = names_regions(table)
     return has_regions or not column_roles(table, exclude=[*settings, selection.label]).numeric
 

@@ -42,9 +42,16 @@ _FINE_STEPS = 1000
 class Channel:
     """One channel on the grid on which it is measured. Only the boxes that are asked for are computed."""
 
-    def __init__(self, image: Image, axes: Axes, settings: FeatureSettings, reference: Patch | None) -> None:
+    def __init__(
+        self,
+        image: Image,
+        axes: Axes,
+        settings: FeatureSettings,
+        reference: Patch | None,
+        paddings: tuple[float, ...] = (),
+    ) -> None:
         self.name, self.flat, self.settings = image.name, axes.flat, settings
-        self._data = axes.turn(image.data)
+        self._data, self._paddings = axes.turn(image.data), paddings
         self._cubic = settings.interpolation == "cubic"
         self._new_axes = _resampled_axes(axes, settings.resample)
         self._resampled = any(axis.step != 1 for axis in self._new_axes)
@@ -79,11 +86,11 @@ class Channel:
         """The intensities in a box that lies within the grid."""
         if self._resampled:
             sources, positions = self._sources(box, self._cubic)
-            values = interpolate(_grey(self._data[sources]), positions, self._cubic)
+            values = interpolate(self._measured(sources), positions, self._cubic)
             if self._whole and not self._normalising:
                 values.round(6, out=values).round(out=values)  # noise must not decide which way a half goes
         else:
-            values = _grey(self._data[box])
+            values = self._measured(box)
         if self._normalising is None:
             return values
         centre, unit = self._normalising
@@ -98,6 +105,13 @@ class Channel:
         window = np.full(box_lengths(box), np.nan, np.promote_types(values.dtype, np.float32))
         window[relative(known, box)] = values
         return window
+
+    def _measured(self, box: Box) -> NDArray[Any]:
+        """A box of the image in grey, with NaN for a CT's padding."""
+        values = _grey(self._data[box])
+        if self._paddings and not float(values.min()) > max(self._paddings):
+            return np.where(np.isin(values, self._paddings), np.nan, values)
+        return values
 
     @cached_property
     def _whole(self) -> bool:
@@ -127,7 +141,7 @@ class Channel:
             if not unit > 0:
                 raise InputError(f"{self.name} has one value throughout, so it has no z-scores.")
             return centre, unit
-        values = _grey(self._data[reference.box])[reference.mask]
+        values = self._measured(reference.box)[reference.mask]
         values = values[np.isfinite(values)]
         if not values.sum(dtype=np.float64) > 0:
             raise InputError(
@@ -186,7 +200,10 @@ def resegment(mask: Mask, intensities: NDArray[Any], settings: FeatureSettings) 
     """The region with those of its box's `intensities` that count, unless none do."""
     kept, values = mask.voxels, intensities[mask.inside[1:-1, 1:-1, 1:-1]]
     if not (finite := np.isfinite(values)).all():
-        warn("Voxels that are NaN or infinite count towards the shape, and are left out of all else.")
+        warn(
+            "Voxels that are NaN, infinite, masked or outside a CT's field of view count towards the shape, "
+            "and are left out of all else."
+        )
         kept, values = kept[finite], values[finite]
     values = values.astype(np.float64, copy=False)
     if settings.range:

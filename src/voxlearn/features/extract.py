@@ -1,6 +1,6 @@
 """Turning an image and a mask, or a case list, into one table of features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +10,16 @@ from voxlearn.cases.case_lists import Case, column_paths, read_cases, refuse_unu
 from voxlearn.cases.runner import Executor, run_cases
 from voxlearn.features.feature_table import Features, feature_table
 from voxlearn.features.pyradiomics_scan import PyRadiomicsScan
-from voxlearn.features.reliability import FurtherOutlines, measure_readings, reliability
+from voxlearn.features.reliability import FurtherOutlines, further_readings, measure_readings, reliability
 from voxlearn.features.scan_features import Measured, Scan
 from voxlearn.features.settings import FeatureSettings
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note
+from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.messages import note, private_name
 from voxlearn.runtime.results import job
 from voxlearn.tables.origin import row_place, table_name
 
@@ -118,10 +120,12 @@ def measure_features(
         if (index := input_index(source)) is None:
             return found
         return replace(found, index=index.take(found.case_rows))
+    if settings.channel:
+        raise InputError("`channel=` chooses among the columns of a case list. Give only the images to use.")
     images = reading.scan(source)
     scan = _scan_type(settings)(images, mask, reference_mask, settings, reading)
     measured = measure_readings(scan, second_mask, outlines)
-    frame, record = feature_table(measured[:1], settings)
+    frame, record = feature_table(measured[:1], settings, scan.units)
     return Features(
         frame=frame,
         record=record,
@@ -140,13 +144,16 @@ class CaseJob:
     settings: FeatureSettings
     reading: Reading
     outlines: FurtherOutlines
+    learnt: ChannelUnits | None = None
+    """The units of the model that the case is measured for."""
 
     def __call__(self, case: Case) -> list[Measured]:
         reference_mask, second_mask = case.inputs.get("reference_mask"), case.inputs.get("second_mask")
         images, reading = case.scan(self.reading), case.reading(self.reading)
-        names = [name.removeprefix("image_") for name in case.channels]
         mask = case.mask or case.labels
-        scan = _scan_type(self.settings)(images, mask, reference_mask, self.settings, reading, names)
+        scan = _scan_type(self.settings)(
+            images, mask, reference_mask, self.settings, reading, case.channels, self.learnt
+        )
         return measure_readings(scan, second_mask, self.outlines)
 
 
@@ -154,7 +161,7 @@ def case_files(
     table: "pd.DataFrame", settings: FeatureSettings, second_column: Any = None, *, cases: Sequence[Case] = ()
 ) -> list[Case]:
     """The cases, with the further masks that only this job reads. Give `cases` if they are parsed already."""
-    cases = _all_or_no_masks(table, cases or read_cases(table))
+    cases = _all_or_no_masks(table, cases or read_cases(table, channel=settings.channel))
     further = {}
     if settings.normalise == "reference" and settings.reference_label is None:
         further["reference_mask"] = column_paths(table, "reference_mask", '`normalise="reference"`')
@@ -182,8 +189,11 @@ def measure_cases(
     )
     done = [(case, results.values[case.name]) for case in cases if case.name in results.values]
     firsts = [measured[0] for _, measured in done]
+    units = ChannelUnits.of_cohort({case.name: measured[0].units for case, measured in done})
+    if work.learnt is None:
+        _check_scaled({case.name: measured[0] for case, measured in done})
     _check_spacings(firsts, work.settings)
-    frame, record = feature_table(firsts, work.settings, table.iloc[[case.row for case, _ in done]])
+    frame, record = feature_table(firsts, work.settings, units, table.iloc[[case.row for case, _ in done]])
     return Features(
         frame=frame,
         record=record,
@@ -191,6 +201,7 @@ def measure_cases(
         case_rows=[case.row for case, measured in done for _ in measured[0].names],
         failures=results.failures,
         reliability=reliability([measured for _, measured in done], work.outlines),
+        further_readings=further_readings([measured for _, measured in done], record.columns),
         settings=work.settings.stated(),
     )
 
@@ -212,7 +223,20 @@ def _all_or_no_masks(table: "pd.DataFrame", cases: Sequence[Case]) -> list[Case]
 
 
 def _restored(content: list[dict[str, Any]]) -> list[Measured]:
-    return [replace(Measured(**each), spacing=tuple(each["spacing"])) for each in content]
+    return [
+        replace(Measured(**each), spacing=tuple(each["spacing"]), units=ChannelUnits(**each["units"]))
+        for each in content
+    ]
+
+
+def _check_scaled(scans: Mapping[str, Measured]) -> None:
+    """Pixels that are taken as 1 mm cannot stand in one table with others of a known size."""
+    unscaled = [name for name, scan in scans.items() if not scan.scaled]
+    if unscaled and any(set(scan.spacing) != {1} for scan in scans.values()):
+        raise InputError(
+            f"The pixel size of {listed(unscaled, 3, private_name)} is unknown, and that of other cases is "
+            "known, so their sizes cannot be compared. Add the column `spacing`, or give `spacing=`."
+        )
 
 
 def _check_spacings(scans: Sequence[Measured], settings: FeatureSettings) -> None:

@@ -1,11 +1,12 @@
 """What a feature table remembers of how it was made, in memory and through its file."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from voxlearn.features.catalogue import VERSION
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.region_table import CENTROID
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.tables.origin import table_record, with_record
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class FeatureRecord:
     version: int = VERSION
     usual_spacing: list[float] | None = None
     """The scans' median, if it is known."""
+    units: ChannelUnits = ChannelUnits()
 
     @property
     def size_column(self) -> str | None:
@@ -40,6 +42,7 @@ class FeatureRecord:
             "version": self.version,
             "settings": self.settings.to_dict(),
             "usual_spacing": self.usual_spacing,
+            "units": asdict(self.units),
             "columns": "\t".join(self.columns),
         }
         return with_record(table, {"features": entry})
@@ -52,4 +55,5 @@ def feature_record(table: "pd.DataFrame") -> FeatureRecord | None:
         return None
     columns = tuple(name for name in entry["columns"].split("\t") if name in table.columns)
     settings = FeatureSettings.from_dict(entry["settings"])
-    return FeatureRecord(settings, columns, entry["version"], entry.get("usual_spacing"))
+    units = ChannelUnits(**entry.get("units", {}))
+    return FeatureRecord(settings, columns, entry["version"], entry.get("usual_spacing"), units)

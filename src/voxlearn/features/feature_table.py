@@ -15,6 +15,7 @@ from voxlearn.features.reliability import grade_counts
 from voxlearn.features.scan_features import Measured, stacked
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.image import Image
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
@@ -58,6 +59,8 @@ class Features(Result):
     """For each row, its case if there are several, and its region."""
     failures: Mapping[str, str] = field(default_factory=dict)
     reliability: list[Row] = field(default_factory=list)
+    further_readings: Floats | None = None
+    """The features of any further outlines, as (rows, features, outlines). NaN where a row has none."""
     images: Sequence[Image] = ()
     """The scan, if there is only one."""
     mask: Image | None = None
@@ -90,6 +93,7 @@ class Features(Result):
     def rows(self) -> list[Row]:
         """Each row's name and a few of its features. `table` has them all."""
         shown = [name for name in _AT_A_GLANCE if name in self.record.columns]
+        shown += [name for name in self.record.columns if name.startswith(("pet_suv_max", "pet_suv_peak"))]
         shown += [name for name in self.record.columns if name.startswith(_AT_A_GLANCE_BY_CHANNEL)]
         values = self.frame[shown[:8] or list(self.record.columns[:5])].to_dict("records")
         return [names | cells for names, cells in zip(self.row_names, values, strict=True)]
@@ -105,6 +109,7 @@ class Features(Result):
             "regions": len(self.frame),
             "features": self.record.columns,
             "version": self.record.version,
+            "units": self.record.units.names,
             "table": cells.to_dict("records"),
             "failures": self.failures,
             "reliability": self.reliability,
@@ -112,7 +117,10 @@ class Features(Result):
 
 
 def feature_table(
-    scans: Sequence[Measured], settings: FeatureSettings, carried: "pd.DataFrame | None" = None
+    scans: Sequence[Measured],
+    settings: FeatureSettings,
+    units: ChannelUnits,
+    carried: "pd.DataFrame | None" = None,
 ) -> tuple["pd.DataFrame", FeatureRecord]:
     """The columns of `carried`, which has a row for each scan, then the regions' names, then the features."""
     import pandas as pd
@@ -135,7 +143,7 @@ def feature_table(
             carried = carried.rename(columns={name: f"case_{name}"})
         rows = np.repeat(np.arange(len(scans)), [len(scan.names) for scan in scans])
         table = pd.concat([carried.iloc[rows].reset_index(drop=True), table], axis=1)
-    record = FeatureRecord(settings, tuple(columns), usual_spacing=_usual_spacing(scans))
+    record = FeatureRecord(settings, tuple(columns), usual_spacing=_usual_spacing(scans), units=units)
     return record.attach(table), record
 
 

@@ -24,6 +24,7 @@ from voxlearn.algorithms.radiomics.region import Mask, Region, Values, direction
 from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
 from voxlearn.algorithms.volumes.boxes import bounding_box, is_empty, whole_box, within
 from voxlearn.features.catalogue import class_tags, pyradiomics_names
+from voxlearn.features.channels import Channel
 from voxlearn.features.mask_regions import Labels, Patch
 from voxlearn.features.parameter_files import SPLINE_DEGREES, settings_of
 from voxlearn.features.scan_features import Part, Scan, for_each_region
@@ -45,6 +46,8 @@ Columns = dict[tuple[str, str], float]
 
 class PyRadiomicsScan(Scan):
     """A scan whose settings are a parameter file."""
+
+    skips_padding = False
 
     @cached_property
     def _parameters(self) -> Mapping[str, Any]:
@@ -71,6 +74,9 @@ class PyRadiomicsScan(Scan):
     def _measure(self, patches: Sequence[Patch]) -> list[Part]:
         if self.grid.ndim == 2 and self._shared["force2D"]:
             note("As in PyRadiomics, force2D makes the texture and wavelets of a 2-D image one-dimensional.")
+        for image, channel in zip(self._images, self.channels, strict=True):
+            if image.provenance.converted_from:
+                self._check_bins_suit_suv(channel, patches)
         parts = []
         for channel, suffix in zip(self.channels, self._suffixes, strict=True):
             rows = self._rows(_normalised(channel.crop(whole_box(channel.shape)), self._shared), patches)
@@ -80,6 +86,19 @@ class PyRadiomicsScan(Scan):
                 Part([(name + suffix * (family != "morph"), family) for name, family in keys], values)
             )
         return parts
+
+    def _check_bins_suit_suv(self, channel: Channel, patches: Sequence[Patch]) -> None:
+        """PyRadiomics converts nothing, so a file may have been written for Bq/ml."""
+        classes, width = set(self._parameters["featureClass"]), self._shared["binWidth"]
+        has_texture = not classes or classes - {*_SHAPES, "firstorder"}
+        if not has_texture or self._shared["binCount"] or self._shared["normalize"]:
+            return
+        if all(channel.crop(patch.box)[patch.mask].max() < width for patch in patches):
+            raise InputError(
+                f"{channel.name} is read as SUV, and lies in one bin of the parameter file's binWidth, "
+                f"{width:g}. Give a width in SUV, such as 0.25; or, if the file was made for the stored "
+                "values, add `stored_unit=True`."
+            )
 
     def _rows(self, values: NDArray[Any], patches: Sequence[Patch]) -> list[Columns]:
         rows: list[Columns] = [{} for _ in patches]

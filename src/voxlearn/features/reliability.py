@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlation, perturbed, usual_shift
 from voxlearn.algorithms.volumes.boxes import (
     bounding_box,
@@ -87,6 +88,19 @@ def reliability(scans: Sequence[Sequence[Measured]], outlines: FurtherOutlines) 
     return rows
 
 
+def further_readings(scans: Sequence[Sequence[Measured]], columns: Sequence[str]) -> Floats | None:
+    """The further outlines' values for each scan's own rows, as (rows, columns, outlines)."""
+    if not (count := max(map(len, scans)) - 1):
+        return None
+    places, parts = {name: place for place, name in enumerate(columns)}, []
+    for first, *others in scans:
+        parts.append(np.full((len(first.names), len(columns), count), np.nan))
+        for number, other in enumerate(others):
+            cells = np.ix_(_places(first, other), [places[name] for name in other.columns])
+            parts[-1][..., number][cells] = other.values
+    return np.concatenate(parts)
+
+
 def grade_counts(rows: Sequence[Row]) -> list[Row]:
     """How many features have each grade of ICC."""
     iccs = np.array([row["icc"] for row in rows])
@@ -102,9 +116,12 @@ def grade_counts(rows: Sequence[Row]) -> list[Row]:
 
 def _rows_of(first: Measured, other: Measured) -> Measured:
     """The rows of `first` that `other` has too."""
+    return replace(first, names=other.names, values=first.values[_places(first, other)])
+
+
+def _places(first: Measured, other: Measured) -> list[int]:
     places = {tuple(names.values()): place for place, names in enumerate(first.names)}
-    rows = [places[tuple(names.values())] for names in other.names]
-    return replace(first, names=other.names, values=first.values[rows])
+    return [places[tuple(names.values())] for names in other.names]
 
 
 def _paired(seconds: list[Patch], firsts: list[Patch]) -> list[Patch]:

@@ -1,7 +1,7 @@
 """Measuring every region of one scan, and which algorithm gives which family."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
@@ -38,12 +38,16 @@ from voxlearn.features.channels import (
 )
 from voxlearn.features.mask_regions import Labels, Patch
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
+from voxlearn.features.uptake import USUAL_PERCENTS, uptake_columns, uptake_values
 from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
-from voxlearn.images.modality import check_calibrated
+from voxlearn.images.modality import check_calibrated, unit_of
+from voxlearn.images.padding import ct_paddings
 from voxlearn.images.pictures import has_plain_affine
 from voxlearn.images.responses import FilterGrid
+from voxlearn.images.units import SUV
 from voxlearn.images.voxels import select_voxels
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.checks import check_choice
@@ -59,6 +63,8 @@ _LARGE_REGION = 20_000  # voxels from which a region's families are worth sharin
 # Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
 _LARGEST_BALL = 2**22  # voxels
 _FINEST_SPACING = 0.015  # mm
+_HIGHEST_SUV = 2000  # a bladder or an injection site stays far below this, and Bq/ml in a body lies above
+_PEAKS = FeatureSettings(families=("loc",), all=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,7 @@ class Measured:
     spacing: tuple[float, ...]
     scaled: bool = True
     """The spacing is known, and not taken as 1 mm."""
+    units: ChannelUnits = ChannelUnits()
 
 
 class Part(NamedTuple):
@@ -90,7 +97,9 @@ class _Site(NamedTuple):
 
 
 class Scan:
-    """A scan's channels and regions, ready to be measured."""
+    """A scan's channels and regions, ready to be measured. `learnt` are the units that a model needs."""
+
+    skips_padding = True
 
     def __init__(
         self,
@@ -100,6 +109,7 @@ class Scan:
         settings: FeatureSettings,
         reading: Reading,
         image_names: Sequence[str] = (),
+        learnt: ChannelUnits | None = None,
     ) -> None:
         self.settings, self.grid, self._reading = settings, images[0], reading
         for image in images:
@@ -109,15 +119,18 @@ class Scan:
             mask = self.grid.with_data(select_voxels(list(images)).inside)
         self.labels = self.read_labels(mask)
         reference = self._reference(reference_mask)
-        by_image = [[image] if image.provenance.colour else image.channels() for image in images]
-        self._suffixes = _suffixes([len(channels) for channels in by_image], image_names)
-        names = [(suffix[1:] or "".join(image_names) or "ch1").lower() for suffix in self._suffixes]
+        self._images, self._suffixes, names = named_channels(images, image_names)
+        self.units = self._units(learnt)
         numbers = [f"ch{number}" for number in range(1, len(names) + 1)]
         for name in settings.per_channel or ():
             check_choice("A channel in `per_channel=`", name, dict.fromkeys([*names, *numbers]))
+        paddings: list[tuple[float, ...]] = [()] * len(names)
+        if self.skips_padding and (learnt is None or learnt.recorded):  # the first release's models saw it
+            pairs = zip(self._images, self.units.names.values(), strict=True)
+            paddings = [ct_paddings(image, is_ct=unit == "HU") for image, unit in pairs]
         self.channels = [
-            Channel(image, self.axes, settings.of_channel(name, number), reference)
-            for image, name, number in zip(chain(*by_image), names, numbers, strict=True)
+            Channel(image, self.axes, settings.of_channel(name, number), reference, own)
+            for image, name, number, own in zip(self._images, names, numbers, paddings, strict=True)
         ]
         if not self.grid.space.scaled:
             note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
@@ -146,14 +159,34 @@ class Scan:
         named = [column for part in parts for column in part.columns]
         values = np.hstack([part.values for part in parts])
         if rings:
-            in_ring = [family != "margin" for _, family in named]
+            in_ring = [family not in ("margin", "pet") for _, family in named]
             named += [(f"{name}_ring", family) for name, family in compress(named, in_ring)]
             values = np.hstack([values[: len(patches)], values[len(patches) :, in_ring]])
         places: dict[str, int] = {}
         for place, (name, _) in enumerate(named):
             places.setdefault(name, place)
         names, rows = [patch.names for patch in patches], values.take(list(places.values()), axis=1)
-        return Measured(names, dict(named), rows, axes_spacing(self.axes), self.grid.space.scaled)
+        return Measured(names, dict(named), rows, axes_spacing(self.axes), self.grid.space.scaled, self.units)
+
+    def _units(self, learnt: ChannelUnits | None) -> ChannelUnits:
+        """A channel that states no unit is taken to have the model's, unless its values cannot be SUV."""
+        images = {
+            suffix[1:] or "ch1": image for suffix, image in zip(self._suffixes, self._images, strict=True)
+        }
+        found = ChannelUnits.of(
+            {name: replace(image.provenance, unit=unit_of(image)) for name, image in images.items()}
+        )
+        if learnt is None:
+            return found
+        learnt.require(found, self.grid.name)
+        names = {name: unit or learnt.names.get(name) for name, unit in found.names.items()}
+        for name, image in images.items():
+            if names[name] == SUV and not found.names[name] and np.nanmax(image.data) > _HIGHEST_SUV:
+                raise InputError(
+                    f"The model learnt from SUV, and {image.name} reaches {np.nanmax(image.data):,.0f}. "
+                    "Give its DICOM files, or convert it to SUV."
+                )
+        return replace(found, names=names)
 
     def _axes(self) -> Axes:
         return slice_axes(self.grid)
@@ -183,7 +216,38 @@ class Scan:
             parts.append(Part([(f.column + suffix * (not f.of_mask), f.family) for f in features], rows))
             if self.settings.filters:
                 parts.append(self._measure_responses(channel, suffix, patches, found))
-        return parts
+        return parts + [self._measure_uptake(index, patches) for index in self._uptake_channels()]
+
+    def _uptake_channels(self) -> list[int]:
+        """Those in SUV; or, if uptake is asked for and there are none, those that state no unit."""
+        families, units = self.settings.families, list(self.units.names.values())
+        is_asked = "pet" in families or bool(self.settings.mtv_percent)
+        wanted = None if is_asked and SUV not in units else SUV
+        found = [index for index, unit in enumerate(units) if unit == wanted]
+        if self.axes.flat or not self.grid.space.scaled or (families and not is_asked):
+            found = []
+        if is_asked and not found:
+            raise InputError(
+                f"Uptake is measured on a PET volume in SUV whose voxel size is known, and {self.grid.name} "
+                "is not one. Leave out the family pet and `mtv_percent=`."
+            )
+        return found
+
+    def _measure_uptake(self, index: int, patches: Sequence[Patch]) -> Part:
+        """On the scan's own voxels and values, as a clinical report has them."""
+        channel = Channel(self._images[index], self.axes, _PEAKS, None)
+        percents = self.settings.mtv_percent or USUAL_PERCENTS
+        columns = [(name + self._suffixes[index], "pet") for name in uptake_columns(percents)]
+        values = np.full((len(patches), len(columns)), np.nan)
+
+        def fill_row(row: int) -> None:
+            box, mask = patches[row].box, as_mask(patches[row].mask, channel)
+            if region := resegment(mask, channel.crop(box), _PEAKS):
+                _, peak = measure_region(region, box, channel, _PEAKS)
+                values[row] = uptake_values(region, peak, percents)
+
+        for_each_region(fill_row, patches)
+        return Part(columns, values)
 
     def _measure_responses(
         self, channel: Channel, suffix: str, patches: Sequence[Patch], sites: dict[int, _Site]
@@ -285,6 +349,17 @@ def for_each_region(work: Callable[[int], None], patches: Sequence[Patch]) -> No
             list((map_threads if large else map)(work, range(start, stop)))
     for message in sorted(messages.warnings):  # threads make them in any order
         warn(message)
+
+
+def named_channels(
+    images: Sequence[Image], image_names: Sequence[str]
+) -> tuple[list[Image], list[str], list[str]]:
+    """The channels that are measured, their columns' endings, and their names in `per_channel=`."""
+    by_image = [[image] if image.provenance.colour else image.channels() for image in images]
+    image_names = [name.removeprefix("image_") for name in image_names]
+    suffixes = _suffixes([len(channels) for channels in by_image], image_names)
+    names = [(suffix[1:] or "".join(image_names) or "ch1").lower() for suffix in suffixes]
+    return list(chain(*by_image)), suffixes, names
 
 
 def _suffixes(channel_counts: list[int], image_names: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ _OF_A_CHANNEL = (
     "ivh_bin_count",
 )  # fmt: skip
 _OF_A_RESPONSE = ("stat", "ih", "ivh", *TEXTURES)
-_BESIDE_PARAMS = ("params", "region", "split", "ring")
+_BESIDE_PARAMS = ("params", "region", "split", "ring", "channel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +64,8 @@ class FeatureSettings:
     split
         Give each connected lesion a row of its own.
     families
-        Measure only these: morph, loc, stat, ih, ivh, cm, rlm, szm, dzm, ngt, ngl, margin; or the groups
-        shape, intensity and texture.
+        Measure only these: morph, loc, stat, ih, ivh, cm, rlm, szm, dzm, ngt, ngl, margin, pet; or the
+        groups shape, intensity and texture. By default pet is measured where the unit is known to be SUV.
     aggregation
         How texture matrices are gathered: 2D_avg, 2D_comb, 2_5D_avg, 2_5D_comb, 3D_avg or 3D_comb. The
         default is 3D_avg, or 2D_avg for a 2-D image.
@@ -86,6 +86,11 @@ class FeatureSettings:
         Also measure the tissue within this many mm outside each region. Those columns end in `_ring`.
     params
         A PyRadiomics parameter file. The columns are then PyRadiomics', by its names and with its values.
+    mtv_percent
+        For PET: the thresholds of metabolic volume and total lesion glycolysis, in percent of the region's
+        maximum. By default 40, 41 and 50.
+    channel
+        Use only these channels of a case list, in this order, such as `pet`.
     """
 
     bin_width: float | None = None
@@ -108,6 +113,8 @@ class FeatureSettings:
     per_channel: Mapping[str, Mapping[str, Any]] | None = field(default=None, hash=False)
     ring: float | None = None
     params: PathLike | Mapping[str, Any] | None = field(default=None, hash=False)
+    mtv_percent: tuple[float, ...] = ()
+    channel: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         tidied = {
@@ -117,6 +124,8 @@ class FeatureSettings:
             "families": _families(_as_tuple(self.families)),
             "aggregation": tuple(map(_aggregation, _as_tuple(self.aggregation))),
             "filters": tuple(map(str, _as_tuple(self.filters))),
+            "mtv_percent": _as_tuple(self.mtv_percent),
+            "channel": tuple(map(str, _as_tuple(self.channel))),
             "per_channel": _channel_settings(self.per_channel) or None,
             "params": None if self.params is None else read_parameters(self.params),
         }
@@ -180,7 +189,8 @@ class FeatureSettings:
         return tuple(dict.fromkeys(f"2D_{name.rpartition('_')[2]}" if flat else name for name in names))
 
     def features(self, flat: bool) -> tuple[Feature, ...]:
-        families = self.families or tuple(FAMILIES)
+        """Those that every channel has."""
+        families = tuple(family for family in self.families or FAMILIES if family != "pet")
         return select_features(families, self.aggregations(flat), flat=flat, slow=self.all)
 
     def _check_each(self) -> None:
@@ -201,6 +211,11 @@ class FeatureSettings:
             raise InputError(f"`resample=` takes one, two or three sizes in mm; got {len(self.resample)}.")
         for step in self.resample or ():
             check_amount("`resample=`", step, zero=False)
+        for percent in self.mtv_percent:
+            if not (isinstance(percent, Real) and 1 <= float(percent) <= 100):
+                raise InputError(
+                    f"`mtv_percent=` takes percentages from 1 to 100, such as 41; got {percent}."
+                )
         for spec in self.filters:
             parse_filters(spec, flat=False)
 

@@ -40,6 +40,8 @@ class Provenance:
     """The values are labels, which OME-Zarr can tell a viewer."""
     unit: str | None = None
     """The unit of the values, such as HU, SUV, Bq/ml or Gy, if the file or its reader knows it."""
+    converted_from: str | None = None
+    """The unit that a PET was stored in, if it was converted to SUV."""
     suv_problem: str | None = None
     """Why a PET could not be converted to SUV, and the way out. See `modality.check_calibrated`."""
     padding: float | None = None
@@ -51,12 +53,13 @@ class Provenance:
 
     def with_facts(self, text: str) -> "Provenance":
         """With what `Image.facts` wrote into a file. Any other text says nothing."""
-        facts = dict(re.findall(r"(?<!\S)(modality|unit|upright)=(\S+)", text))
+        facts = dict(re.findall(r"(?<!\S)(modality|unit|from|upright)=(\S+)", text))
         padding = re.search(r"(?<!\S)padding=(-?\d+)(?!\S)", text)
         return replace(
             self,
             modality=facts.get("modality", self.modality),
             unit=unquote(facts["unit"]) if "unit" in facts else self.unit,
+            converted_from=unquote(facts["from"]) if "from" in facts else self.converted_from,
             padding=int(padding[1]) if padding else self.padding,
             upright=self.upright or "upright" in facts,
         )
@@ -197,6 +200,7 @@ class Image(NDArrayOperatorsMixin):
         facts = {
             "modality": known.modality,
             "unit": known.unit and quote(known.unit),
+            "from": known.converted_from and quote(known.converted_from),
             "padding": None if known.padding is None or known.padding % 1 else int(known.padding),
             "upright": "yes" if known.upright or self.space.turned else None,
         }

@@ -40,6 +40,10 @@ def unit_of(image: Image) -> str | None:
 def check_calibrated(image: Image) -> None:
     """Refuse to measure a PET that could not be converted to SUV, or a stack without its slice distance."""
     check_depth(image)
+    check_suv(image)
+
+
+def check_suv(image: Image) -> None:
     if problem := image.provenance.suv_problem:
         raise InputError(
             f"{image.name} cannot be converted to SUV: {problem}.\n"

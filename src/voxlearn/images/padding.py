@@ -18,7 +18,8 @@ Tally = Counter[tuple[int, int, float | None]]
 
 _FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
 _RARE = 1 / 16  # a value with a smaller share of a box's face is not tallied
-_BELOW_AIR = -1200.0  # scanners put -1500, -2000, -2048 or -3024 HU outside a round field of view
+_BELOW_AIR = -1200.0
+_SCANNERS_PADDINGS = (-1500.0, -2000.0, -2048.0, -3024.0)  # HU outside a round field of view
 _RARE_BELOW_AIR = 1 / 200  # only the corners may lie outside it
 
 
@@ -38,6 +39,14 @@ def unmeasured_value(image: Image, *, stated: bool) -> float | None:
         if (value := _outside_the_field(tally)) is not None:
             return value
     return image.provenance.padding if stated else None
+
+
+def ct_paddings(image: Image, *, is_ct: bool) -> tuple[float, ...]:
+    """The values below air that mean "not measured". A CT that was cropped may have any scanner's."""
+    value = unmeasured_value(image, stated=is_ct)
+    if value is not None and value < _BELOW_AIR:
+        return (float(value),)
+    return _SCANNERS_PADDINGS if is_ct else ()
 
 
 def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[Tally]:

@@ -110,4 +110,5 @@ def suv_from_options(image: Image, given: Calibration) -> Image:
         factor *= decay_since_injection(given.uptake_min, given.fact("half_life_min"))
     except NoSuvError as error:
         return image.with_data(image.data, replace(image.provenance, suv_problem=str(error)))
-    return image.with_data(image.data * factor, replace(image.provenance, unit=SUV, padding=None))
+    provenance = replace(image.provenance, unit=SUV, converted_from=ACTIVITY, padding=None)
+    return image.with_data(image.data * factor, provenance)

@@ -32,7 +32,7 @@ from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.methods.tissue import by_brain_tissue, choose_classes
 from voxlearn.segmentation.segmentation import Segmentation, label_voxels
 from voxlearn.segmentation.supervoxels import find_supervoxels
-from voxlearn.segmentation.voxel_model import apply_model, as_voxel_model
+from voxlearn.segmentation.voxel_model import VoxelModel, apply_model, as_voxel_model
 
 
 @job
@@ -110,10 +110,13 @@ def segment(
     [400, 400, 400]
     """
     check_choice("atlas", atlas, ("auto", "none"))
+    if model is not None:
+        model = as_voxel_model(model)
+        reading = model.recipe.value_units.reading(reading)
     images = reading.scan(scan)
     region = reading.mask(mask, images[0])
     true_labels = None if truth is None else reading.labels(truth, images[0])
-    if model is not None:
+    if isinstance(model, VoxelModel):
         check_model_alone(
             names, options, method=method, classes=classes, supervoxels=supervoxels, denoise=denoise or None
         )
@@ -151,9 +154,8 @@ def segment(
 
 
 def _by_model(
-    images: list[Image], mask: Image | str | None, source: Model | PathLike, smoothing: float
+    images: list[Image], mask: Image | str | None, model: VoxelModel, smoothing: float
 ) -> Segmentation:
-    model = as_voxel_model(source)
     voxels, fit = apply_model(model, images, mask, smoothing)
     settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing}
     return label_voxels(voxels, fit, model.labels.astype(np.intp), model.names, settings)

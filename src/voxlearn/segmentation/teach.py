@@ -159,6 +159,8 @@ def teach(
         raise InputError(
             "There is nothing to learn from. Give the marks with `labels=`, or give a case list."
         )
+    if options.channel:
+        raise InputError("`channel=` chooses among the columns of a case list. Give only the images to use.")
     images = reading.scan(scan)
     marked = MarkedScan(images, reading.labels(labels, images[0]), reading.mask(mask, images[0]))
     recipe = choose_recipe(marked, options)

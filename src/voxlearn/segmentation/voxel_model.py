@@ -16,6 +16,7 @@ from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.io.stored_model import Content, Model, open_model, stored_array
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.errors import InputError
@@ -79,7 +80,9 @@ class VoxelModel(Model):
 
     @classmethod
     def from_content(cls, content: Content) -> Self:
-        recipe, labels = Recipe(**content["recipe"]), stored_array(content["labels"], np.int32, None)
+        value_units = ChannelUnits(**content["recipe"].get("value_units", {}))
+        recipe = Recipe(**content["recipe"] | {"value_units": value_units})
+        labels = stored_array(content["labels"], np.int32, None)
         if not 2 <= len(labels) <= MOST_CLASSES or (np.diff(labels, prepend=-1) <= 0).any():
             raise ValueError("its labels do not rise")
         names = {

@@ -10,7 +10,9 @@ import numpy as np
 from voxlearn.algorithms.volumes.scale_space import MEASURES
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
+from voxlearn.images.modality import check_suv
 from voxlearn.images.voxels import Voxels, select_voxels
+from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
@@ -59,6 +61,8 @@ class Recipe:
     uncorrected: bool
     """Add the finest mean as it was before a bias field was removed."""
     position: bool
+    value_units: ChannelUnits = ChannelUnits()
+    """Such as HU or SUV, where the scans stated them."""
 
     def __post_init__(self) -> None:
         check_choice("dimensions", self.dimensions, (2, 3))
@@ -162,7 +166,17 @@ class Recipe:
                 f"The model is for scans of {len(self.channels)} channel(s), but {first.name} comes with "
                 f"{count}. Give the same channels, in the same order, as it was taught."
             )
+        if self.value_units.recorded:
+            for image in scan:
+                check_suv(image)
+        if self.value_units.recorded or not self.normalise:
+            self.value_units.require(stated_units(self.channels, scan), first.name)
         return scan
+
+
+def stated_units(channels: Sequence[str], scan: Sequence[Image]) -> ChannelUnits:
+    provenances = [image.provenance for image in scan for _ in range(image.channel_count)]
+    return ChannelUnits.of(dict(zip(channels, provenances, strict=True)))
 
 
 def dimensions_of(grid: Image) -> int:

@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from voxlearn.datasets.comparable_scans import spacing_text
 from voxlearn.datasets.dataset import Dataset
-from voxlearn.datasets.measured_scans import Measuring, spacing_text
+from voxlearn.datasets.measured_scans import Measuring
 from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
 from voxlearn.evaluation.evaluation_result import Evaluation, as_text, metric_label
 from voxlearn.evaluation.size_baseline import Baseline
@@ -268,6 +269,7 @@ def _measuring(measuring: Measuring) -> str:
         else f"discretisation into {settings.bin_count or DEFAULT_BIN_COUNT} bins",
     ]
     further = [
+        measuring.units.describe() and f" The scans' values were in {measuring.units.describe()}.",
         settings.per_channel and f" Channels had settings of their own ({to_text(settings.per_channel)}).",
         settings.filters
         and f" Intensity and texture were also measured, in {settings.bin_count or DEFAULT_BIN_COUNT} "

@@ -216,7 +216,7 @@ class TrainedModel(Model):
         schema = Schema(outcome, features, patient, content["site"], content["pooling"], content["size"])
         members = [Member.from_content(member) for member in content["members"]]
         _check_fit(Ensemble(members, outcome), len(features.labels()))
-        return cls(schema, members, content["measuring"] and Measuring(**content["measuring"]))
+        return cls(schema, members, content["measuring"] and Measuring.from_content(content["measuring"]))
 
     def __repr__(self) -> str:
         members = " + ".join(member.name for member in self.members)

@@ -143,7 +143,7 @@ def stored_settings():
 
 
 def test_images_are_harmonised_and_new_ones_measured_alike(command):
-    found = train(command, write_cases("old", 24, 0, gains=(1, 40)), *FEW_FEATURES).json
+    found = train(command, write_cases("old", 24, 0, gains=(1, 40), modality="MR"), *FEW_FEATURES).json
     assert (stored_settings()["resample"], stored_settings()["normalise"]) == ([1, 1], "zscore")
     assert all(words in found["methods"] for words in ("resampling to 1 x 1 mm", "z-score normalisation"))
     assert "note" not in found["features"]
@@ -157,7 +157,7 @@ def test_images_are_harmonised_and_new_ones_measured_alike(command):
     )
     assert (pd.read_csv("out.csv")["prediction"] == np.delete(np.arange(12) % 2, 3)).sum() >= 9
     bare = command("predict", "model.vxl", write_cases("bare", 2, 2, ending="png"), "-o", "out.csv")
-    assert (bare.status, "median was assumed, 1 x 1 mm" in bare.err) == (0, True)
+    assert (bare.status, "the training scans' median is 1 x 1 mm" in bare.err) == (2, True)
     vl.write_table(vl.extract_features(new, families=["morph", "stat"]), "unlike.csv")
     assert (
         "--normalise none instead of zscore"
@@ -193,7 +193,8 @@ def test_a_feature_table_trains_without_its_images_and_predicts_from_new_ones(co
     document = read_container("model.vxl")
     document["content"]["measuring"]["version"] = 0
     write_container(document, "model.vxl")
-    assert "definition version 0" in command("predict", "model.vxl", new, "-o", "out.csv").err
+    refused = command("predict", "model.vxl", new, "-o", "out.csv")
+    assert (refused.status, "definition version 0" in refused.err) == (2, True)
 
 
 def test_breast_ultrasound_from_images_alone_and_with_a_giveaway(data):
@@ -208,13 +209,18 @@ def test_breast_ultrasound_from_images_alone_and_with_a_giveaway(data):
 
 
 @pytest.mark.parametrize("route", ["features", "as scanned"])
-def test_pictures_without_a_pixel_size_get_the_training_median_by_any_route(command, route):
+def test_only_the_first_releases_models_assume_a_pixel_size(command, route):
     cases = write_cases("old", 18, 0, ending="png")
     new = write_cases("new", 4, 1, ending="png")
     for sized in (cases, new.with_name("sized.csv")):
         pd.read_csv(sized.with_name("cases.csv")).assign(spacing=0.1).to_csv(sized, index=False)
     command("features", cases, "-o", "features.csv")
     train(command, *(["features.csv"] if route == "features" else [cases, "--as-scanned"]))
+    assert "pixel size of image0.png is unknown" in command("predict", "model.vxl", new, "-o", "out.csv").err
+    assert not Path("out.csv").exists()
+    document = read_container("model.vxl")
+    del document["content"]["measuring"]["units"]
+    write_container(document, "model.vxl")
     model = vl.load_model("model.vxl")
     with pytest.warns(vl.VoxlearnWarning) as caught:
         assumed = model.predict(new)

@@ -113,7 +113,7 @@ def _read_scan(series: Series, key: str, stack: str | None, path: Path, request:
         else:
             note(f"The PET was converted from {unit} to body-weight SUV.")
             values = values * np.reshape(factors, (-1, 1, 1))
-            provenance = replace(provenance, unit=SUV, padding=None)
+            provenance = replace(provenance, unit=SUV, converted_from=unit, padding=None)
     space = stack_space(frames[0], [frame.header.path for frame in frames])
     return stack_image(values, frames[0], step, provenance, space)
 

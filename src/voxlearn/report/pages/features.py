@@ -42,6 +42,8 @@ def build(result: Features) -> Page:
     counted = "1 region" if len(values) == 1 else f"{len(values):,} regions"
     if len(cases) > 1:
         counted += f" in {len(cases):,} cases"
+    if units := result.record.units.describe():
+        counted += f", measured on values in {units}"
     page = Page(
         title=f"Features of {result.images[0].name}" if result.images else "Features",
         lead=f"{values.shape[1]:,} features of {counted} (definitions: version {result.record.version}).",

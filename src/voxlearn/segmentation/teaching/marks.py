@@ -13,6 +13,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.labels import are_one_region, label_array
 from voxlearn.images.modality import is_ct
 from voxlearn.images.padding import find_padding
+from voxlearn.images.units import SUV
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
@@ -22,7 +23,7 @@ from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.methods.tissue import may_be_biased
 from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures
-from voxlearn.segmentation.voxel_recipe import Recipe, Region, dimensions_of, finest_spacing
+from voxlearn.segmentation.voxel_recipe import Recipe, Region, dimensions_of, finest_spacing, stated_units
 
 ClassifierName = Literal["forest", "bayes"]
 
@@ -54,11 +55,14 @@ class TeachingOptions:
     trees
         The size of the forest. By default 50.
     normalise
-        Bring each scan to one range. By default all but CT.
+        Bring each scan to one range. By default all but CT and PET in SUV.
     bias
-        Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT.
+        Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT
+        or SUV.
     position
         Use the position inside the mask. By default where several subjects are given.
+    channel
+        Use only these channels of a case list, in this order, such as `flair t1w`.
     """
 
     classifier: ClassifierName = "forest"
@@ -69,6 +73,7 @@ class TeachingOptions:
     normalise: bool | None = None
     bias: bool | None = None
     position: bool | None = None
+    channel: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("classifier", self.classifier, get_args(ClassifierName))
@@ -105,14 +110,16 @@ def choose_recipe(
     forest = options.classifier == "forest"
     usual_scales = size * np.array(_SCALES_IN_VOXELS[dimensions] if forest else [1])
     ct = any(map(is_ct, voxels.channels))
-    if ct and options.normalise is None:
-        note("CT values mean the same in every scan, so they were not normalised.")
-    normalise = _chosen(options.normalise, not ct)
-    bias = _chosen(options.bias, dimensions == 3 and region != "all" and may_be_biased(voxels))
+    suv = any(image.provenance.unit == SUV for image in first.scan)
+    if (ct or suv) and options.normalise is None:
+        note(f"{'CT' if ct else 'SUV'} values mean the same in every scan, so they were not normalised.")
+    normalise = _chosen(options.normalise, not (ct or suv))
+    bias = _chosen(options.bias, dimensions == 3 and region != "all" and not suv and may_be_biased(voxels))
+    channels = list(columns) if len(columns) == count else [f"channel {n + 1}" for n in range(count)]
     across_subjects = forest and subjects > 1
     return Recipe(
         dimensions=dimensions,
-        channels=list(columns) if len(columns) == count else [f"channel {n + 1}" for n in range(count)],
+        channels=channels,
         colour=len(first.scan) == 1 and first.scan[0].provenance.colour,
         region=region,
         voxel_size=size,
@@ -125,6 +132,7 @@ def choose_recipe(
         contrast=across_subjects,
         uncorrected=across_subjects and bias,
         position=_chosen(options.position, across_subjects),
+        value_units=stated_units(channels, first.scan),
     )
 
 

@@ -46,7 +46,7 @@ def from_cases(
     from voxlearn.io.spreadsheets.table_files import as_table
 
     table = as_table(source)
-    cases = read_cases(table, require=["labels"])
+    cases = read_cases(table, require=["labels"], channel=options.channel)
     refuse_unused_images(table, cases)
     subjects = _subjects(table, cases)
     first_case, first = _first_readable(cases, read)
