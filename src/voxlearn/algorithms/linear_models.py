@@ -51,7 +51,7 @@ class _State(NamedTuple):
 def ridge_path(samples: Floats, targets: Floats, penalties: Sequence[float]) -> Path:
     """The loss is half the squared error."""
     shares = np.full(len(samples), 1 / len(samples))
-    centre, axes, variances, turned = _principal_axes(samples, shares)
+    centre, axes, variances, turned = principal_axes(samples, shares)
     slopes = turned @ (shares * (targets - targets.mean())) / np.add.outer(penalties, variances)
     coefficients = (slopes @ axes)[:, None]
     return Path(coefficients, targets.mean() - coefficients @ centre)
@@ -64,7 +64,7 @@ def lasso_path(samples: Floats, targets: Floats, penalties: Sequence[float], tol
     coefficients, residuals = np.zeros(len(design) + 1), targets.astype(np.float64)
     for solution, penalty in zip(solutions, penalties, strict=True):
         for _ in range(_MOST_ROUNDS):
-            if _descend(design, shares, float(penalty), 0.0, tol, residuals, coefficients) < tol:
+            if descend(design, shares, float(penalty), 0.0, tol, residuals, coefficients) < tol:
                 break
         solution[0] = coefficients
     return Path(solutions[..., :-1], solutions[..., -1])
@@ -74,7 +74,7 @@ def logistic_ridge_path(
     samples: Floats, classes: Classes, weights: Floats, penalties: Sequence[float]
 ) -> Path:
     """Multinomial, with one output per class."""
-    centre, axes, _, turned = _principal_axes(samples, weights / weights.sum())
+    centre, axes, _, turned = principal_axes(samples, weights / weights.sum())
     scale = 0.5 if classes.max() == 1 else 1.0  # as if two classes each had half of the one output
     pairs = [(0.0, scale * penalty) for penalty in penalties]
     slopes, intercepts = _logistic_path(turned, classes, weights, pairs, TOLERANCE)
@@ -108,7 +108,7 @@ def _logistic_path(
     return Path(solutions[..., :-1], solutions[..., -1])
 
 
-def _principal_axes(samples: Floats, shares: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def principal_axes(samples: Floats, shares: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """The mean, the axes as rows, the variance along each, and the samples as (axes, samples)."""
     centre = shares @ samples
     scaled = (samples - centre) * np.sqrt(shares)[:, None]
@@ -140,7 +140,7 @@ def _logistic_round(
             weights[sample] = shares[sample] * curvature
             residuals[sample] = error / curvature
             scores[output, sample] += residuals[sample]  # now the target of the least-squares fit
-        gain = max(gain, _descend(design, weights, lasso, ridge, tol, residuals, coefficients[output]))
+        gain = max(gain, descend(design, weights, lasso, ridge, tol, residuals, coefficients[output]))
         for sample in range(len(shares)):
             scores[output, sample] -= residuals[sample]
             odds[output, sample] = np.exp(min(max(scores[output, sample], -_LARGEST_SCORE), _LARGEST_SCORE))
@@ -148,7 +148,7 @@ def _logistic_round(
 
 
 @kernel(fastmath=True)
-def _descend(
+def descend(
     design: Floats, weights: Floats, lasso: float, ridge: float, tol: float, residuals: Floats, fit: Floats
 ) -> float:
     """Improve a weighted least-squares fit in place: a pass over all features, then some over those in use.

@@ -87,7 +87,7 @@ def embed(
         return running.finish(result)
 
 
-@command("train", first=["patient", "positive", "site", "columns", "drop", "model", "test"])
+@command("train", first=["event", "patient", "positive", "site", "columns", "drop", "model", "test"])
 def train(
     table: Path,
     /,
@@ -157,7 +157,8 @@ def predict(
     table
         The new cases. Columns are matched by name.
     output
-        The table to write: ids, `prediction`, and `probability_<class>` for each class.
+        The table to write: ids, `prediction`, and `probability_<class>` for each class. For survival: ids,
+        `risk`, `survival_at_<horizon>` and `risk_group`.
     """
     check_table_output(output)
     with run.start(inputs=[model, table, tables.join], outputs=[output]) as running:
@@ -167,7 +168,7 @@ def predict(
         return running.finish(result)
 
 
-@command("evaluate", first=["score", "prediction", "positive", "patient", "by"])
+@command("evaluate", first=["score", "prediction", "event", "positive", "patient", "by"])
 def evaluate(
     table: Path,
     /,

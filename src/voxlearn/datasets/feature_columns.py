@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import column_quantiles, distinct_counts
+from voxlearn.datasets.follow_up_columns import check_survival_options
 from voxlearn.features.catalogue import feature_named
 from voxlearn.features.feature_record import feature_record
 from voxlearn.io.stored_model import Content, stored_array
@@ -49,8 +50,13 @@ class ColumnOptions:
     ----------
     patient
         The column that says whose row it is: by default `patient`. `none` makes each row a patient.
+    event
+        For survival: the column that says whether the target, a time, ended with the event.
+    horizon
+        For survival: the time at which it is predicted and scored. By default the events' median time.
     positive
-        The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
+        The positive class, or the value that means an event. It is inferred for 1 against 0, true, yes,
+        positive and malignant.
     task
         Whether the target holds classes or a quantity. By default this is told from its values.
     features
@@ -64,6 +70,8 @@ class ColumnOptions:
     """
 
     patient: str | None = None
+    event: str | None = None
+    horizon: float | None = None
     positive: str | None = None
     task: Task | None = None
     features: tuple[str, ...] = ()
@@ -74,6 +82,7 @@ class ColumnOptions:
     def __post_init__(self) -> None:
         if self.task is not None:
             check_choice("`task=`", self.task, get_args(Task))
+        check_survival_options(self.event, self.horizon, self.task)
         for name in ("features", "columns", "drop", "allow"):
             object.__setattr__(self, name, tuple(as_names(getattr(self, name))))
 

@@ -150,6 +150,10 @@ class Outcome(ABC):
         """The table's columns that hold the truth."""
         return [self.name]
 
+    def settings(self) -> Row:
+        """The options that define it, for a result's record."""
+        return {"target": self.name}
+
     # Reading and writing tables
 
     @abstractmethod

@@ -8,6 +8,7 @@ import pandas as pd
 from voxlearn.datasets.class_outcome import LEAST_PER_CLASS, Classes
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.quantity_outcome import Quantity
+from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.metrics.class_labels import Task, encode_classes, holds_quantities, positive_class
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
@@ -15,7 +16,7 @@ from voxlearn.runtime.messages import note
 from voxlearn.tables.columns import require_column
 from voxlearn.tables.origin import table_name
 
-OUTCOME_TYPES: dict[str, type[Outcome]] = {Classes.task: Classes, Quantity.task: Quantity}
+OUTCOME_TYPES: dict[str, type[Outcome]] = {kind.task: kind for kind in (Classes, Quantity, Survival)}
 
 _FEW_GRADES = 5
 

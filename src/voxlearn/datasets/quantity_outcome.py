@@ -53,11 +53,7 @@ class Quantity(Outcome):
         return means.argsort(kind="stable").argsort() // fold_count
 
     def is_ordered_by(self, x: Floats, y: Floats, least: float) -> NDArray[np.bool_]:
-        """By Spearman's correlation."""
-        ranks = centred_ranks(x)
-        true_ranks = centred_ranks(np.where(np.isnan(x), np.nan, y[:, None]))
-        lengths = np.linalg.norm(ranks, axis=0) * np.linalg.norm(true_ranks, axis=0)
-        return np.abs((ranks * true_ranks).sum(0)) > least * lengths
+        return ranks_agree(x, y, least)
 
     def strengths(self, x: Floats, y: Floats) -> Floats:
         return np.abs((y - y.mean()) @ x)
@@ -104,6 +100,14 @@ class Quantity(Outcome):
 
     def errors(self, cases: Predictions[Any]) -> list[Error]:
         return [Error(np.abs(cases.prediction - cases.truth), _larger_errors)]
+
+
+def ranks_agree(x: Floats, y: Floats, least: float) -> NDArray[np.bool_]:
+    """The columns whose Spearman's correlation with `y` is beyond `least`, either way."""
+    ranks = centred_ranks(x)
+    true_ranks = centred_ranks(np.where(np.isnan(x), np.nan, y[:, None]))
+    lengths = np.linalg.norm(ranks, axis=0) * np.linalg.norm(true_ranks, axis=0)
+    return np.abs((ranks * true_ranks).sum(0)) > least * lengths
 
 
 def _larger_errors(inside: float, outside: float) -> str | None:

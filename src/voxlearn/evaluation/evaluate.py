@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.datasets.class_outcome import Classes
 from voxlearn.datasets.feature_columns import size_column
+from voxlearn.datasets.follow_up_columns import check_survival_options, refuse_unnamed_follow_up
 from voxlearn.datasets.groupings import refuse_unnamed_patients, site_columns
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
+from voxlearn.datasets.quantity_outcome import Quantity
 from voxlearn.evaluation.calibration import remark_on_calibration
 from voxlearn.evaluation.cohort_table import cohort_rows
 from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, flow_rows, metric_label
@@ -20,6 +23,7 @@ from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, rea
 from voxlearn.evaluation.shift import Shift, check_shift
 from voxlearn.evaluation.size_baseline import rank_by_size
 from voxlearn.evaluation.subgroups import check_subclasses, check_subgroups
+from voxlearn.evaluation.survival_columns import find_survival_columns, read_risks
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.io.spreadsheets.table_files import input_index, with_target
 from voxlearn.io.spreadsheets.table_reading import TableReading
@@ -48,6 +52,7 @@ from voxlearn.tables.origin import table_name
 _FEW_PATIENTS = 20
 _NOT_A_FEATURE = re.compile(
     r"(?i)(.*[_ ])?(scores?|prob(a|s|ability)?|pred(icted|iction)?|logits?|fold|repeat|split)([_ \d].*)?|row"
+    r"|survival_at_.*|risk_group"
 )
 
 
@@ -58,6 +63,8 @@ def evaluate(
     target: "str | pd.Series",
     score: Names = None,
     prediction: str | None = None,
+    event: str | None = None,
+    horizon: float | None = None,
     positive: str | None = None,
     patient: str | None = None,
     site: str | None = None,
@@ -83,7 +90,13 @@ def evaluate(
         Columns that rise with the positive class, be they numbers or grades such as BI-RADS 4a; several are
         compared. For more classes, one for each. By default `probability_<class>`, or `score`.
     prediction
-        The column of predicted classes or quantities: by default `prediction`.
+        The column of predicted classes or quantities: by default `prediction`. For survival, the chance of
+        being free of the event at the horizon.
+    event
+        For survival: the column that says whether the target, a time, ended with the event. A score then
+        rises with the risk.
+    horizon
+        For survival: the time at which it is scored. By default the events' median time.
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
@@ -131,22 +144,30 @@ def evaluate(
     table, target = with_target(tables.table(table), target, input_index(table, tables))
     if reference is not None:
         reference = tables.second_table(reference)
-    columns = OutputColumns.find(table, target, as_names(score), prediction)
+    check_survival_options(event, horizon, task)
+    if event:
+        survival, columns = find_survival_columns(
+            table, target, event, positive, horizon, as_names(score), prediction
+        )
+    else:
+        columns = OutputColumns.find(table, target, as_names(score), prediction)
     if not columns.outputs and reference is None:
         raise InputError(f"Name the model's output in {table_name(table)} with `score=` or `prediction=`.")
-    if rule.is_given and prediction is None and columns.scores:
+    if rule.is_given and prediction is None and columns.scores and not event:
         columns = replace(columns, prediction=None)
     groups = _named_columns(table, by, "`by=`")
-    sites = site_columns(table, [columns.target, *columns.outputs, *as_names(patient)])
+    sites = site_columns(table, [*columns.truths, *columns.outputs, *as_names(patient)])
     if site not in (None, "none"):
         sites = [require_column(table, site, "`site=`"), *sites]
     site = sites[0] if sites and site != "none" else None
-    explained = [columns.target, *columns.outputs, *groups, *sites]
+    explained = [*columns.truths, *columns.outputs, *groups, *sites]
     patients = guess_patients(table, patient, columns.target, explained)
     are_patients_known = patient or patients or any(map(is_person_name, id_columns(table)))
     patient = patients.name if patients else None
-    described = _features(table, features, [columns.target, *columns.outputs, patient])
+    described = _features(table, features, [*columns.truths, *columns.outputs, patient])
     settings = {"target": columns.target, "score": columns.scores or None, "prediction": columns.prediction}
+    if event:
+        settings |= survival.settings()
     result = Evaluation(
         shift=None if reference is None else _shift(table, described, reference, patients, seed),
         source=table_name(table),
@@ -164,13 +185,20 @@ def evaluate(
         return result
 
     kept = complete_rows(table, columns)
-    predictions, scores = read_predictions(table, columns, kept, task, positive)
+    cut = None
+    if event:
+        predictions, scores = read_risks(table, survival, columns, kept, rule)
+    else:
+        predictions, scores = read_predictions(table, columns, kept, task, positive)
+        if isinstance(predictions.outcome, Quantity) and not task:
+            refuse_unnamed_follow_up(table, predictions.outcome, [], table.columns.drop(columns.outputs))
     predictions = replace(predictions, patients=patients.codes(table, kept) if patients else None)
     if site:
         predictions = predictions.at_sites(encode_classes(table.loc[kept, site])[1][0])
     if not are_patients_known:
         _refuse_unnamed_patients(table[kept], explained, predictions)
-    predictions, cut = _with_threshold(predictions, rule, columns)
+    if not event:
+        predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
     _remark_on(predictions, metrics)
     size = size_column(table, size, explained)
@@ -279,6 +307,8 @@ def _remark_on(predictions: Predictions[Any], metrics: Metrics) -> None:
         warn(f"{', '.join(names)}: undefined, because {reason}.")
     for caution in predictions.outcome.cautions(predictions):
         warn(caution)
+    if not isinstance(predictions.outcome, Classes):
+        return
     if auc := metrics.get("auc"):
         if auc.method == "score":
             warn("DeLong's variance is 0 or unknown here, so the AUC has a score interval instead.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.datasets.class_outcome import Classes, against_the_rest
 from voxlearn.datasets.outcome import Predictions
-from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.quantity_outcome import Quantity
 from voxlearn.evaluation.grades import score_values
 from voxlearn.metrics.class_labels import (
@@ -44,6 +43,7 @@ class OutputColumns:
     target: str
     scores: list[str]
     prediction: str | None
+    event: str | None = None
 
     @classmethod
     def find(cls, table: pd.DataFrame, target: str, scores: Sequence[str], prediction: str | None) -> Self:
@@ -63,13 +63,17 @@ class OutputColumns:
         return cls(target, scores, prediction)
 
     @property
+    def truths(self) -> list[str]:
+        return [self.target, *filter(None, [self.event])]
+
+    @property
     def outputs(self) -> list[str]:
         return [*self.scores, *filter(None, [self.prediction])]
 
 
 def complete_rows(table: pd.DataFrame, columns: OutputColumns) -> NDArray[np.bool_]:
     """The rows that have a truth and every output. The others are counted in a warning."""
-    used = table[[columns.target, *columns.outputs]]
+    used = table[[*columns.truths, *columns.outputs]]
     gaps = used.isna()
     for name in used.select_dtypes(exclude=["number", "bool"]):
         gaps[name] |= used[name].astype("str").str.strip() == ""
@@ -89,7 +93,7 @@ def read_predictions(
 ) -> tuple[Predictions[Any], dict[str, Floats]]:
     """The predictions of the `kept` rows, and for two classes each score that is to be compared."""
     if task is not None:
-        check_choice("`task=`", task, OUTCOME_TYPES)
+        check_choice("`task=`", task, get_args(Task))
     elif positive is None and len(columns.scores) <= 2 and _is_quantity(table, columns):
         note(f"'{columns.target}' was taken as a quantity. If it holds classes, add `task='classes'`.")
         task = "regression"

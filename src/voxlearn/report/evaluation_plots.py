@@ -13,6 +13,7 @@ from voxlearn.evaluation.calibration import decision_curve
 from voxlearn.evaluation.evaluation_result import Evaluation
 from voxlearn.metrics.intervals import Estimate, score_interval
 from voxlearn.metrics.probabilities import calibration_bins
+from voxlearn.report import survival_plots
 from voxlearn.report.group_plots import draw_counts, shortened
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.roc_plot import UNIT, draw_roc_curves
@@ -65,7 +66,34 @@ def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -
     yield Drawing("confusion", partial(_confusion, result), caption)
 
 
-_BY_TASK = {"classes": ("Classes", _class_plots), "regression": ("Agreement", _quantity_plots)}
+def _survival_plots(cases: Predictions[Any], result: Evaluation, _curve_name: str) -> Iterator[Drawing]:
+    found = cases.outcome.findings(cases)
+    caption = f"Kaplan-Meier curves with 95% bands. The dotted line is the horizon, {found['horizon']:g}."
+    if "log_rank" in found:
+        caption += (
+            f" The cut between the groups was set without these patients. Hazard ratio "
+            f"{found['hazard_ratio']}; log-rank p = {found['log_rank']['p_value']:.2g}."
+        )
+    yield Drawing("kaplan-meier", partial(survival_plots.draw_kaplan_meier, cases), caption)
+    if cases.probabilities is not None and not np.isnan(result.metrics["brier"].value):
+        caption = "Calibration against Kaplan-Meier, with 95% intervals. The dotted line is perfect."
+        yield Drawing("calibration", partial(survival_plots.draw_horizon_calibration, cases), caption)
+    if found["events"]:
+        caption = "How well the risk tells who has had the event by each time, with a 95% band."
+        yield Drawing("auc-over-time", partial(survival_plots.draw_auc_over_time, cases), caption)
+    if drift := found["proportional_hazards"]:
+        caption = (
+            "If hazards are proportional, each period's ratio is that of the dashed line. "
+            f"Grambsch and Therneau's test of a drift: p = {drift['p_value']:.2g}."
+        )
+        yield Drawing("proportional-hazards", partial(survival_plots.draw_hazard_drift, cases), caption)
+
+
+_BY_TASK = {
+    "classes": ("Classes", _class_plots),
+    "regression": ("Agreement", _quantity_plots),
+    "survival": ("Survival", _survival_plots),
+}
 
 
 def draw_roc(predictions: Predictions[Any], curves: Mapping[str, NDArray[Any]], axes: Any) -> None:

@@ -21,6 +21,8 @@ from voxlearn.algorithms import linear_models as linear
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.column_statistics import squared_distances
 from voxlearn.algorithms.forests import Forest
+from voxlearn.algorithms.survival.cox_regression import RiskSets, cox_net_path, cox_ridge_path
+from voxlearn.algorithms.survival.log_rank_trees import grow_survival_forest
 from voxlearn.datasets.fold_steps import Scaling
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
@@ -183,6 +185,24 @@ def _forest(
     return [predictors.Trees(Forest.from_trees(trees))]
 
 
+def _cox(data: FitData, settings: Sequence[Setting]) -> list[Predictor]:
+    path = cox_ridge_path(data.x, RiskSets.of(data.y), [setting["penalty"] for setting in settings])
+    return [Linear(coefficients[None], np.zeros(1)) for coefficients in path]
+
+
+def _cox_net(lasso_share: float, data: FitData, settings: Sequence[Setting]) -> list[Predictor]:
+    penalties = np.array([setting["penalty"] for setting in settings])
+    path = cox_net_path(data.x, RiskSets.of(data.y), penalties, lasso_share, 1e-11 if data.is_final else 1e-6)
+    return [Linear(coefficients[None], np.zeros(1)) for coefficients in path]
+
+
+def _survival_forest(data: FitData, _settings: Sequence[Setting]) -> list[Predictor]:
+    rows, columns = data.x.shape
+    trees = _FINAL_TREES if data.is_final else _TRIAL_TREES
+    rules = {"tried": int(np.sqrt(columns)), "leaf": min(15, 1 + rows // 6), "seed": data.seed}
+    return [predictors.Trees(grow_survival_forest(data.x, data.y, np.empty(0), trees=trees, **rules))]
+
+
 def _own_estimator(estimator: Any, data: FitData, _settings: Sequence[Setting]) -> list[Predictor]:
     model = clone(estimator)
     for name, value in model.get_params().items():
@@ -190,7 +210,7 @@ def _own_estimator(estimator: Any, data: FitData, _settings: Sequence[Setting]) 
             model.set_params(**{name: data.seed})
     weights = {"sample_weight": data.weights} if np.ptp(data.weights) else {}
     model.fit(data.x, data.y, **weights)
-    if data.y.dtype.kind == "f":
+    if data.y.dtype.kind != "i":
         return [predictors.UserRegressor(model)]
     return [predictors.UserClassifier(model, data.y.max() + 1)]
 
@@ -234,8 +254,19 @@ _REGRESSORS = [
     Learner("lasso", "lasso regression", _lasso, _penalties(-0.5, -3.5), **_LASSO),
     *_non_linear(FitData.column, SVR, tried=1 / 3, leaf=5),
 ]
+_NET = _penalties(0, -2)
+_SURVIVAL_MODELS = [
+    Learner("cox", "ridge Cox regression", _cox, _penalties(2, -2.5), **_RIDGE),
+    Learner("lasso", "lasso Cox regression", partial(_cox_net, 1.0), _NET[1:], **_LASSO),
+    Learner("coxnet", "elastic-net Cox regression", partial(_cox_net, 0.5), _NET, **_LASSO),
+    Learner("forest", "a random survival forest", _survival_forest, [{}], feature_counts=[None]),
+]
 # For each type of outcome: its learners, and what scikit-learn calls a user's own estimator for it.
-_BY_TASK = {"classes": (_CLASSIFIERS, "classifier"), "regression": (_REGRESSORS, "regressor")}
+_BY_TASK = {
+    "classes": (_CLASSIFIERS, "classifier"),
+    "regression": (_REGRESSORS, "regressor"),
+    "survival": (_SURVIVAL_MODELS, "survival model"),
+}
 
 
 def find_learners(models: Sequence[Any], task: str) -> list[Learner]:

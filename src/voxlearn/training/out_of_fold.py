@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from voxlearn.algorithms.arrays import Floats, Indices
+from voxlearn.datasets.class_outcome import Classes
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
 from voxlearn.evaluation.cohort_table import cohort_rows
@@ -148,7 +149,7 @@ class Validation:
         aucs = [
             roc_auc(each.truth, each.probabilities)
             for each in self.predictions
-            if each.probabilities is not None
+            if each.probabilities is not None and isinstance(each.outcome, Classes)
         ]
         return float(np.mean(aucs)) if aucs else None
 

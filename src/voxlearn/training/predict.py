@@ -1,7 +1,7 @@
 """Applying a saved model to a table or a case list."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.class_outcome import Classes
+from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.exploration.clustering_model import ClusteringModel
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -33,7 +34,8 @@ class Prediction(Result):
     Attributes
     ----------
     table
-        The id columns, `prediction`, and any `probability_<class>`, under a DataFrame's own index.
+        The id columns, `prediction`, and any `probability_<class>`, under a DataFrame's own index. For
+        survival: `risk`, `survival_at_<horizon>` and `risk_group`.
     failures
         Why each case that could not be measured was left out.
     """
@@ -43,6 +45,8 @@ class Prediction(Result):
     predictions: pd.DataFrame
     index: pd.Index | None
     is_quantity: bool
+    main_column: str
+    """The first after the ids."""
     failures: Mapping[str, str]
     source: str
 
@@ -61,7 +65,7 @@ class Prediction(Result):
 
     def overview(self) -> list[Row]:
         """How many cases each class got, or the spread of the quantities."""
-        predicted = self.predictions["prediction"]
+        predicted = self.predictions[self.main_column]
         if self.is_quantity:
             return [{"cases": len(predicted), **predicted.agg(["min", "median", "max"])}]
         return [
@@ -75,6 +79,7 @@ def predict(
     model: Model | PathLike,
     table: TableLike,
     *,
+    horizon: float | None = None,
     tables: TableReading = TableReading(),
     reading: Reading = Reading(),
     client: Executor | None = None,
@@ -87,6 +92,8 @@ def predict(
         A .vxl file from `train` or `cluster`.
     table
         The new cases. Columns are matched by name.
+    horizon
+        For a survival model: the time at which survival is given. By default that of the training.
     tables
         How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     reading
@@ -109,17 +116,18 @@ def predict(
         model = open_model(model, _TABLE_MODELS, otherwise=_FOR_IMAGES)
     if not isinstance(model, TrainedModel | ClusteringModel):
         raise InputError(f"This model cannot predict from a table. {_FOR_IMAGES}")
+    is_survival = isinstance(model, TrainedModel) and isinstance(model.outcome, Survival)
+    if horizon is not None:
+        if not (isinstance(model, TrainedModel) and isinstance(model.outcome, Survival)):
+            raise InputError("`horizon=` needs a model that was trained with `event=`.")
+        model = replace(model, schema=replace(model.schema, outcome=model.outcome.at_horizon(horizon)))
     measured = model.measure(tables.table(table), reading=reading, client=client)
     rows, failures, is_quantity = measured.table, measured.failures, False
     settings: dict[str, Any] = {"model": name, "kind": model.kind}
     if isinstance(model, TrainedModel):
         outcome = model.outcome
         is_quantity = not isinstance(outcome, Classes)
-        settings |= {
-            "target": outcome.name,
-            "positive": outcome.positive_label,
-            "threshold": outcome.threshold,
-        }
+        settings |= outcome.settings() | {"positive": outcome.positive_label, "threshold": outcome.threshold}
         if outcome.positive_label:
             note(f"{outcome.positive_label!r} is predicted from a probability of {outcome.threshold:.3g} up.")
     predictions, index = model.predict_measured(measured.tied_to(input_index(table, tables)))
@@ -127,6 +135,7 @@ def predict(
         predictions=predictions,
         index=index,
         is_quantity=is_quantity,
+        main_column="risk" if is_survival else "prediction",
         failures=failures,
         source=table_name(rows),
         settings=settings,

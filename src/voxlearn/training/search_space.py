@@ -42,8 +42,8 @@ class LearningOptions:
     Parameters
     ----------
     model
-        Any of logistic, linear, lasso, lda, qda, bayes, neighbours, svm and forest, or all; in Python also
-        any scikit-learn estimator. By default a ridge model and a forest.
+        Any of logistic, linear, cox, coxnet, lasso, lda, qda, bayes, neighbours, svm and forest, or all; in
+        Python also any scikit-learn estimator. By default a ridge model and a forest.
     balance
         How classes are balanced: by default with weights.
     scale

@@ -15,6 +15,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
 from voxlearn.datasets.groupings import site_columns
 from voxlearn.datasets.measured_scans import MeasuredTable, measure_for_training, measure_like
 from voxlearn.datasets.outcome import Outcome
@@ -71,7 +72,8 @@ def train(
     table
         A table of features, or a case list whose images and masks are measured first.
     target
-        The column to predict: classes or a quantity. In Python also the values themselves.
+        The column to predict: classes, a quantity, or with `event=` a time. In Python also the values
+        themselves.
     test
         A hold-out table or case list, scored once with the final model.
     as_scanned
@@ -117,7 +119,7 @@ def train(
     table, target = with_target(tables.table(table), target, index)
     if test is not None:
         test = tables.table(test)
-    outcome = find_outcome(table, target, column_options.positive, column_options.task)
+    outcome = _outcome(table, target, column_options)
     space = SearchSpace.of(outcome, learning, rule, validation.per_patient)
     if validation.site:
         validation = replace(validation, site=require_column(table, validation.site, "`site=`"))
@@ -131,9 +133,10 @@ def train(
     if not column_options.finds_features_in(table):
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
     dataset = _dataset(measured.tied_to(index), outcome, patients, sites, column_options, validation)
+    allowed = matching(dataset.table, column_options.allow, "`allow=`")
+    _refuse_follow_up(dataset, column_options, allowed)
     design = plan_folds(dataset, validation, seed)
     dataset.note_repeats_and_gaps()
-    allowed = matching(dataset.table, column_options.allow, "`allow=`")
     dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
     check_target_leakage(dataset, allowed)
     unusable = [outcome.name, *matching(dataset.table, column_options.drop, "`drop=`")]
@@ -147,6 +150,20 @@ def train(
     study = _cross_validate(dataset, design, space, subgroups, size, seed, client)
     scored = score_holdout(study.model, dataset, holdout, subgroups, seed)
     return replace(study, holdout=scored, failures={**study.failures, **new.failures})
+
+
+def _outcome(table: pd.DataFrame, target: str, options: ColumnOptions) -> Outcome:
+    if options.event:
+        return find_survival(table, target, options.event, options.positive, options.horizon)
+    return find_outcome(table, target, options.positive, options.task)
+
+
+def _refuse_follow_up(dataset: Dataset, options: ColumnOptions, allowed: list[str]) -> None:
+    """What was measured from the images is no part of a follow-up. Dropping the event mends no time."""
+    settled = {*allowed, *dataset.measured.features}
+    features = [name for name in dataset.schema.features.names if name not in settled]
+    others = [name for name in dataset.table if name not in settled and not options.task]
+    refuse_unnamed_follow_up(dataset.rows, dataset.outcome, features, others)
 
 
 def _sites(table: pd.DataFrame, outcome: Outcome, options: ColumnOptions, given: list[str]) -> list[str]:
@@ -298,7 +315,7 @@ def _linear_model(
 
 def _settings(schema: Schema, design: Design, space: SearchSpace, seed: int) -> dict[str, Any]:
     return {
-        "target": schema.outcome.name,
+        **schema.outcome.settings(),
         "patient": schema.patient and schema.patient.name,
         "site": schema.site,
         "per_patient": schema.pooling,

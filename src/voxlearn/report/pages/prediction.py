@@ -17,13 +17,13 @@ def build(result: Prediction) -> Page:
     table, positive = result.predictions, result.settings.get("positive")
     overview: list[Block] = [Table(result.overview())]
     if result.is_quantity:
-        draw = partial(_histogram, table["prediction"], "Prediction", None)
+        draw = partial(_histogram, table[result.main_column], result.main_column.capitalize(), None)
         overview.append(plot(draw, "The predicted values."))
     elif positive:
         values, threshold = table[f"probability_{positive}"], result.settings["threshold"]
         draw = partial(_histogram, values, f"Probability of {positive}", threshold)
         overview.append(plot(draw, "The probabilities. The dotted line is the threshold."))
-    ids = list(table.columns[: list(table.columns).index("prediction")])
+    ids = list(table.columns[: list(table.columns).index(result.main_column)])
     shown = table.head(_SHOWN_ROWS)
     named = [name for name in ids if name != "row"]
     shown = shown.assign(
