@@ -20,10 +20,14 @@ from .io.image_files import write_image as write_image
 from .io.reading import Reading as Reading
 from .io.spreadsheets.table_files import read_table as read_table
 from .io.spreadsheets.table_files import write_table as write_table
+from .io.transforms import read_transform as read_transform
+from .io.transforms import write_transform as write_transform
 from .models import load_model as load_model
 from .processing.denoise import denoise as denoise
 from .processing.filtering import filter_image as filter_image
 from .processing.refine import refine as refine
+from .registration.register import register as register
+from .registration.warp import warp as warp
 from .report.write import write_report as write_report
 from .runtime.errors import FileFormatError as FileFormatError
 from .runtime.errors import GeometryError as GeometryError

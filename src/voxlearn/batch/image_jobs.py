@@ -10,6 +10,7 @@ from voxlearn.batch.chunks.denoising import denoise_by_chunk
 from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput, listed_cases
 from voxlearn.batch.pairs import labelled_cases, paired_cases
+from voxlearn.batch.registration_jobs import REGISTER, WARP
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.region_table import size_unit
@@ -138,6 +139,8 @@ def _summarise_compare(result: Comparison) -> CaseSummary:
 
 
 JOBS = (
+    REGISTER,
+    WARP,
     Job(
         function=segment,
         inputs=("mask", "truth", "model"),

@@ -35,7 +35,7 @@ _KEPT_FORMATS = {".zarr": ".ome.zarr", ".tif": ".tif", ".tiff": ".tif", ".npy": 
 
 @dataclass(frozen=True)
 class Output:
-    """An image of a job's result that can be written. Other kinds of file override the three methods."""
+    """An image of a job's result that can be written. Other kinds of file override its methods."""
 
     name: str
     """The attribute of the result."""
@@ -43,6 +43,10 @@ class Output:
     labels: bool = False
     intensities: bool = False
     """Its values are in the scan's units, so those of a picture can be rounded to fit a PNG."""
+
+    def for_options(self, options: Options) -> "Output":
+        """This output, if the job's options bear on its format."""
+        return self
 
     def check(self, path: Path, scan: Image | None = None) -> None:
         """Refuse, before the work, a name whose format could not be written."""

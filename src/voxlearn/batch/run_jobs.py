@@ -36,6 +36,7 @@ def run_job(
     `options` are the keywords of the job's function or of its groups; None stands for the default.
     """
     cluster, targets = as_runner(client).client, job.named_outputs(output)
+    targets = {target.for_options(options): path for target, path in targets.items()}
     if not isinstance(source, list):
         from voxlearn.batch.cohorts import run_list  # brings pandas
         from voxlearn.io.spreadsheets.table_files import as_table

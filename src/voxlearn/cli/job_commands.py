@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter
 from pathlib import Path
@@ -14,6 +14,7 @@ from voxlearn.cli.running import Run, Workers
 from voxlearn.io.spreadsheets.formats import check_table_output, is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.options import grouped
 
 
 @dataclass(frozen=True)
@@ -170,4 +171,32 @@ anomalies = Command(
     _run_anomalies,
     _anomalies_options,
     first=["mask", "bright", "dark", "threshold", "table"],
+)
+
+
+def _run_warp(
+    image: Path, /, *, output: Path, tables: TableReading = TableReading(), run: Run = Run(), **options: Any
+) -> int:
+    """As `_run`, but a table that is no case list holds points."""
+    from voxlearn.cases.case_lists import is_case_list
+
+    if not is_table(image) or (not is_table(output) and is_case_list(tables.table(image))):
+        shared = {"output": output, "tables": tables, "run": run}
+        return _run("warp", image, **grouped(_run, shared | options))
+    check_table_output(output)
+    inputs = [image, tables.join, *map(options.get, ("transform", "like", "then"))]
+    with run.start(inputs=inputs, outputs=[output]) as running:
+        result = vl.warp(tables.table(image), **options)
+        vl.write_table(result.table, output)
+        return running.finish(result)
+
+
+warp = replace(
+    job_command(
+        "warp",
+        "Apply a transform, or its inverse, to an image, to labels or to a table of points.",
+        "labels.nii.gz --transform t1_to_flair.tfm --like flair.nii.gz -o moved.nii.gz",
+        first=["like", "inverse", "then", "interpolation"],
+    ),
+    function=_run_warp,
 )

@@ -12,13 +12,20 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from voxlearn.cli import file_commands, region_commands, table_commands
 from voxlearn.cli.flags import with_flags
-from voxlearn.cli.job_commands import anomalies, job_command
+from voxlearn.cli.job_commands import anomalies, job_command, warp
 from voxlearn.runtime.errors import MethodFailedError, VoxlearnError
 
 COMMANDS = {
     "Try it": [file_commands.demo],
     "Files": [file_commands.info, file_commands.convert, file_commands.cases],
     "Images": [
+        job_command(
+            "register",
+            "Lay one image over another: rigidly, by an affine or by a deformation.",
+            "t1.nii.gz flair.nii.gz -o moved.nii.gz --transform t1_to_flair.tfm --report fit.html",
+            first=["kind", "transform", "mask", "jacobian"],
+        ),
+        warp,
         job_command(
             "segment",
             "Divide a head into fluid, grey and white matter, or any scan into classes.",

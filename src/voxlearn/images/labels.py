@@ -15,6 +15,7 @@ from voxlearn.runtime.messages import note
 
 _NEARLY_WHOLE = 0.05  # a scale factor in the file leaves labels such as 2.9999
 _MOST_COLOURS = 255
+_FEW_LABELS = 32
 _WHITE = (1, 255, 65535)  # in 1, 8 and 16 bits
 # Red, green, blue, yellow, cyan and magenta, in the order of ITK-SNAP's first labels.
 _PURE_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255), (255, 0, 255))
@@ -24,6 +25,22 @@ _DOUBLED = (64, 191)  # the only shades that are left by doubling the slices
 _PLATEAU = 0.1  # the least share of a smoothed region that keeps its full value
 _OVERSHOOT = 1.5  # cubic splines add 11% along each axis at a corner
 _OTHER_COLOUR = 64  # of 255: JPEG moves a colour by less, away from its edge
+
+
+def holds_labels(image: Image) -> bool:
+    """Whether the values are whole numbers that are few, or that stay level and then jump."""
+    if image.provenance.label_names or image.provenance.labels or image.data.dtype == bool:
+        return True
+    if image.multichannel or image.provenance.modality:
+        return False
+    lines = image.data[:, :: 1 + image.data.size // 2**19].astype(np.float64)
+    values, counts = np.unique(lines, return_counts=True)
+    if not np.all((values >= 0) & (values == np.rint(values))):
+        return False
+    if len(values) <= _FEW_LABELS:
+        return len(np.unique(image.data)) <= _FEW_LABELS
+    jumps = np.abs(np.diff(lines, axis=0))[lines[1:] != values[counts.argmax()]]
+    return bool(jumps.any() and np.mean(jumps == 0) > 0.5 and np.median(jumps[jumps > 0]) > 2)
 
 
 def label_array(image: Image) -> NDArray[np.integer[Any]]:

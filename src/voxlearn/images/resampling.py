@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.registration.pyramid import values_at
 from voxlearn.algorithms.volumes.boxes import Box, box_lengths, cut, slab_shape
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
@@ -74,7 +75,7 @@ def resample(
     def fill(box: Box) -> None:
         places = _places(box, image, like, transform)
         missed = ~is_inside(places, image)
-        places[:, missed] = 0
+        np.copyto(places, 0, where=missed)
         for channel, sample in enumerate(samplers):
             values = sample(places)
             values[missed] = default if outside is None else outside
@@ -83,6 +84,14 @@ def resample(
     map_threads(fill, cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1]))
     data = output.reshape(like.shape + image.data.shape[image.ndim :], order="F")
     return like.with_data(data, image.provenance)
+
+
+def overlaps(image: Image, like: Image, transform: WorldTransform | None = None) -> bool:
+    """Whether `image` reaches any voxel of `like`. A sparse look mostly tells."""
+    shape = as_volume(like).shape[:3]
+    sparse = tuple(slice(0, length, 1 + length // 16) for length in shape)
+    boxes = (sparse, *cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1]))
+    return any(is_inside(_places(box, image, like, transform), image).any() for box in boxes)
 
 
 def is_inside(places: Points, image: Image) -> NDArray[np.bool_]:
@@ -95,14 +104,21 @@ def _places(box: Box, image: Image, like: Image, transform: WorldTransform | Non
     """Where a box's voxels lie among those of `image`. The first axis runs fastest."""
     to_indices = np.linalg.inv(image.affine)
     if callable(transform):
-        points = transform(_box_points(box, like.affine))
-        return np.einsum("ij,jn->in", to_indices[:3, :3], points) + to_indices[:3, 3:]
+        return moved_points(to_indices, transform(box_points(box, like.affine)))
     if transform is not None:
         to_indices = to_indices @ transform
-    return _box_points(box, to_indices @ like.affine)
+    return box_points(box, to_indices @ like.affine)
 
 
-def _box_points(box: Box, matrix: NDArray[Any]) -> Points:
+def moved_points(matrix: NDArray[Any], points: Points) -> Points:
+    """Points, taken through a 4x4 matrix."""
+    moved = np.einsum("ij,jn->in", matrix[:3, :3], points)
+    moved += matrix[:3, 3:]
+    return moved
+
+
+def box_points(box: Box, matrix: NDArray[Any]) -> Points:
+    """Where `matrix` takes a box's voxels. The first axis runs fastest."""
     z, y, x = np.ogrid[box[::-1]]
     along_x, along_y, along_z, origin = matrix[:3].T[..., None, None, None]
     return (origin + along_z * z + along_y * y + along_x * x).reshape(3, -1)
@@ -112,17 +128,20 @@ def _sampler(volume: NDArray[Any], interpolation: Interpolation) -> Callable[[Po
     """The function that gives a volume's values at places inside it."""
     if interpolation == "nearest":
         return lambda places: volume[tuple((places + (0.5 + _TIE)).astype(np.intp))]
+    dtype = np.result_type(volume.dtype, np.float32)
+    unknown = ~np.isfinite(volume)
+    if unknown.all():
+        return lambda places: np.full(places.shape[1], np.nan, dtype)
+    if interpolation == "linear" and not unknown.any():
+        if volume.flags.c_contiguous:
+            return partial(values_at, volume.astype(dtype, copy=False))
+        turned = np.ascontiguousarray(volume.T, dtype)
+        return lambda places: values_at(turned, places[::-1])
     from scipy import ndimage
 
-    dtype = np.result_type(volume.dtype, np.float32)
-    volume = volume.astype(dtype, copy=False)
-    linear = partial(ndimage.map_coordinates, order=1, mode="nearest")
-    unknown = ~np.isfinite(volume)
-    if unknown.any() and not unknown.all():  # SciPy would spread NaN even where its weight is 0
+    if unknown.any():  # NaN would spread even where its weight is 0
         nearest = ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True)
-        filled = _sampler(volume[tuple(nearest)], interpolation)
-        return lambda places: np.where(linear(unknown, places, output=dtype) > _TIE, np.nan, filled(places))
-    if interpolation == "linear":
-        return partial(linear, volume)
-    coefficients = ndimage.spline_filter(volume, output=dtype, mode="mirror")
+        filled, share = _sampler(volume[tuple(nearest)], interpolation), _sampler(unknown, "linear")
+        return lambda places: np.where(share(places) > _TIE, np.nan, filled(places))
+    coefficients = ndimage.spline_filter(volume.astype(dtype, copy=False), output=dtype, mode="mirror")
     return partial(ndimage.map_coordinates, coefficients, mode="mirror", prefilter=False)

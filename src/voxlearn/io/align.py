@@ -8,14 +8,14 @@ import numpy as np
 from voxlearn.algorithms.registration.linear_search import register_linear
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Alignment, Image
+from voxlearn.images.labels import holds_labels
 from voxlearn.images.mri import may_show_head, working_volume
-from voxlearn.images.resampling import is_inside, resample
+from voxlearn.images.resampling import is_inside, overlaps, resample
 from voxlearn.io.image_files import ImageLike, as_image
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import GeometryError
 from voxlearn.runtime.messages import note, warn
 
-_MOST_GUESSED_LABELS = 32
 _SAMPLED_MARKS = 20_000
 _LEAST_INFORMATION = 0.25  # nats. Clinical T1, T2 and FLAIR of one head share 0.8 or more.
 _LEAST_OVERLAP = 0.15
@@ -33,7 +33,7 @@ def align(
         Images, their files, or arrays.
     labels
         Labels take the nearest voxel, and are 0 beyond the image. Other values are interpolated linearly,
-        and are NaN beyond it. By default an image of at most 32 distinct whole numbers counts as labels.
+        and are NaN beyond it. By default whole numbers count as labels if they are few, or fill even regions.
     ignore_frame
         Go on even though the two have different DICOM frames of reference.
 
@@ -56,9 +56,9 @@ def align(
         return match_grid(source, grid)
     _check_comparable(source, grid)
     if labels is None:
-        labels = _looks_like_labels(source)
+        labels = holds_labels(source)
     aligned = resample(source, grid, interpolation="nearest" if labels else "linear")
-    if not np.nan_to_num(aligned.data).any() and not _overlaps(source, grid):
+    if not np.nan_to_num(aligned.data).any() and not overlaps(source, grid):
         raise GeometryError(
             f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them "
             "first."
@@ -77,7 +77,7 @@ def register_channel(channel: Image, first: Image) -> Image | None:
     """
     if not all(image.space.placed and may_show_head(image) for image in (first, channel)):
         return None
-    if _looks_like_labels(first) or _looks_like_labels(channel):
+    if holds_labels(first) or holds_labels(channel):
         return None
     fit = register_linear(working_volume(first.channel(0)), working_volume(channel.channel(0)))
     if fit.information < _LEAST_INFORMATION or fit.overlap < _LEAST_OVERLAP:
@@ -107,22 +107,6 @@ def _check_comparable(source: Image, grid: Image) -> None:
         f"{source.name} ({source!r}) cannot be aligned to {grid.name} ({grid!r}): {unplaced.name} does not "
         "say where its voxels lie."
     )
-
-
-def _looks_like_labels(image: Image) -> bool:
-    if image.provenance.label_names or image.data.dtype == bool:
-        return True
-    if image.multichannel or image.provenance.modality:
-        return False
-    if len(np.unique(image.data[::4, ::4])) > _MOST_GUESSED_LABELS:  # spares sorting a whole scan
-        return False
-    values = np.unique(image.data)
-    return len(values) <= _MOST_GUESSED_LABELS and bool(np.all((values >= 0) & (values == np.rint(values))))
-
-
-def _overlaps(source: Image, grid: Image) -> bool:
-    everywhere = source.with_data(np.ones(source.shape, bool))
-    return bool(resample(everywhere, grid, interpolation="nearest").data.any())
 
 
 def _share_outside(labels: Image, grid: Image) -> float:

@@ -12,6 +12,7 @@ from voxlearn.report.palette import colour
 
 _SIDE = 128
 _OPACITY = 0.5
+_SQUARES = 8  # along a chequerboard's longest side
 _COLOURS = np.array([list(bytes.fromhex(colour(index)[1:])) for index in range(50)], np.float32)
 
 
@@ -38,6 +39,22 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
     stream = io.BytesIO()
     PIL.Image.fromarray(pixels.astype(np.uint8)).resize(size).save(stream, "jpeg", quality=70)
     return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def chequerboard(one: Image, other: Image) -> Image:
+    """Two images on one grid in alternate squares, each in its own grey scale."""
+    side = max(np.multiply(one.shape, one.spacing)) / _SQUARES
+    is_odd = np.zeros(one.shape, bool)
+    for index, step in zip(np.indices(one.shape, sparse=True), one.spacing, strict=True):
+        is_odd ^= (index * step // side) % 2 == 1
+    return one.with_data(np.where(is_odd, shades(other), shades(one)))
+
+
+def shades(image: Image) -> np.ndarray:
+    """The first channel, or the mean colour, from 0 to 255."""
+    if image.provenance.colour:
+        return _windowed(image.data.mean(axis=-1, dtype=np.float32)).astype(np.uint8)
+    return _windowed(image.channel(0).data).astype(np.uint8)
 
 
 def _middle(marks: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 Each step follows the gradient of the squared correlation in a box round each voxel (Avants et al., Medical
 Image Analysis 12, 2008). It is smoothed, scaled to at most a voxel and composed with the field so far, which
-is then smoothed a little too. Small smooth steps keep the deformation from folding. Cost: voxels times steps.
+is then smoothed a little too. Such steps seldom fold, and what does is smoothed. Cost: voxels times steps.
 """
 
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Floats, Singles, unsigned
-from voxlearn.algorithms.registration.pyramid import BLOCK_VOXELS, Volume, filtered, smoothed
+from voxlearn.algorithms.arrays import Flags, Floats, Singles, unsigned
+from voxlearn.algorithms.registration.displacements import unfold
+from voxlearn.algorithms.registration.pyramid import BLOCK_VOXELS, Volume, filtered, smoothed, transformed
 from voxlearn.algorithms.simd import f32
+from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
@@ -31,6 +33,44 @@ class Level(NamedTuple):
     step_sigma: float = 1.2
     """In voxels, as is `field_sigma`."""
     field_sigma: float = 0.45
+
+
+_MOST_VOXELS = 8e6  # of the finest level, which takes 130 bytes for each
+_COARSEST_SIDE = 12  # voxels
+_STEPS = (15, 30, 40, 40)  # from the finest level up; the last serves all further ones
+_SIGMAS = (1.2, 0.45)
+_SAME_CONTRAST = 0.5  # the correlation from which bright is taken to match bright
+
+
+def match_anatomy(
+    fixed: Volume, moving: Volume, matrix: Floats, inside: Flags | None = None
+) -> tuple[Singles, Floats]:
+    """A field that does not fold, and its grid's affine. The levels and the measure suit the images.
+
+    Only the fixed voxels that are `inside` count, and only if `matrix` takes them into `moving`.
+    """
+    is_long = np.array(fixed.values.shape) > 1
+    size = fixed.spacing[is_long].min()
+    while np.prod(fixed.values.shape / fixed.factors(size)) > _MOST_VOXELS:
+        size *= 1.25
+    grid, moving = fixed.shrunk(size, float).normalised(), moving.shrunk(size, float).normalised()
+    weights = moving.covers(matrix @ grid.affine, grid.values.shape).astype(np.float32)
+    if inside is not None:
+        weights *= Volume(inside, fixed.affine).shrunk(size).values
+
+    sample = even_sample(weights > 0, 20_000)
+    points = grid.positions(np.column_stack(np.unravel_index(sample, weights.shape)))
+    (spread, shared), (_, moving_spread) = np.cov(grid.at(points), moving.at(transformed(matrix, points)))
+    same_contrast = bool(shared > _SAME_CONTRAST * np.sqrt(spread * moving_spread))
+
+    side = np.exp(np.log(fixed.spacing * fixed.values.shape)[is_long].mean())
+    count = 1 + max(0, int(np.log2(side / size / _COARSEST_SIDE)))
+    levels = [
+        Level(size * 2**up, _STEPS[min(up, len(_STEPS) - 1)], *_SIGMAS) for up in reversed(range(count))
+    ]
+    field = register_deformable(grid, moving, matrix, levels, weights, same_contrast=same_contrast)
+    unfold(field)
+    return field, grid.affine
 
 
 def register_deformable(

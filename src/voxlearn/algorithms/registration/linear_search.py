@@ -10,12 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats, Indices
-from voxlearn.algorithms.registration.mutual_information import Kind, MutualInformation, rotation
+from voxlearn.algorithms.registration.mutual_information import (
+    Kind,
+    MutualInformation,
+    cayley,
+    rotation,
+    small_motions,
+)
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.regions import even_sample
 
 _TURNS = (0, -20, 20, -40, 40)  # degrees: in fine texture, a start finds its way from about 15
 _CLEARLY_BETTER = 1.1  # times the information: a symmetric object is not turned for less
+_LEAST_OVERLAP = 0.1
+_LEAST_INFORMATION = 0.1  # nats
+_LEAST_PEAK = 1.0
+_MOST_STRETCH = 2.5
 
 
 class _Level(NamedTuple):
@@ -40,17 +50,41 @@ class LinearFit(NamedTuple):
     """The share of the fixed image's content that falls in the moving one."""
     shift: float
     """How far the matrix moves that content on average, in mm."""
+    peak: float
+    """The information, over the most that is left when the match is spoilt by a shift or a turn."""
+    gain: float
+    """The information, over that of the images as they lay."""
+
+    @property
+    def turn(self) -> Floats:
+        """The axis of the matrix's rotation, with the angle in degrees as its length."""
+        from scipy.spatial.transform import Rotation
+
+        left, _, right = np.linalg.svd(self.matrix[:3, :3])
+        return Rotation.from_matrix(left @ right).as_rotvec(degrees=True)
+
+    @property
+    def problem(self) -> str | None:
+        """Why this cannot be the right match, if it cannot."""
+        stretches = np.linalg.svd(self.matrix[:3, :3], compute_uv=False)
+        if self.overlap < _LEAST_OVERLAP:
+            return f"the best match covers only {self.overlap:.0%} of it"
+        if self.information < _LEAST_INFORMATION or self.peak < _LEAST_PEAK:
+            return "they match nowhere clearly better than elsewhere"
+        if stretches.max() > _MOST_STRETCH or stretches.min() < 1 / _MOST_STRETCH:
+            return "the best match distorts it beyond belief"
+        return None
 
 
 def register_linear(
-    fixed: Volume, moving: Volume, kind: Kind = "rigid", inside: Flags | None = None
+    fixed: Volume, moving: Volume, kind: Kind = "rigid", inside: Flags | None = None, *, rough: bool = False
 ) -> LinearFit:
     """Find the transform. Only the fixed voxels that are `inside` count. Neither image may be constant."""
     lengths = (fixed.spacing * fixed.values.shape)[np.array(fixed.values.shape) > 1]
     side = lengths.prod() ** (1 / len(lengths))
     finest = side / _FINEST.voxels
     counted = None if inside is None else Volume(inside, fixed.affine).shrunk(finest)
-    fixed, moving = _scaled(fixed.shrunk(finest, float)), _scaled(moving.shrunk(finest, float))
+    fixed, moving = fixed.shrunk(finest, float).normalised(), moving.shrunk(finest, float).normalised()
     region = _content(fixed.shrunk(side / _SEARCH.voxels))
 
     def measure_at(level: _Level) -> tuple[MutualInformation, Floats]:
@@ -71,22 +105,27 @@ def register_linear(
     far = measure.maximise(_starts(*centres, is_picture=len(lengths) == 2), kind, reach, _SEARCH.steps)
     far = measure.maximise(far.matrices[:12], kind, reach, 2 * _SEARCH.steps)
 
-    measure, _ = measure_at(_MIDDLE)
-    near, far = (measure.maximise(fits.matrices[:2], kind, reach / 3, _MIDDLE.steps) for fits in (near, far))
+    middle, _ = measure_at(_MIDDLE)
+    near, far = (middle.maximise(fits.matrices[:2], kind, reach / 3, _MIDDLE.steps) for fits in (near, far))
     best = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
 
     measure, points = measure_at(_FINEST)
     fits = measure.maximise(best.matrices[:1], kind, finest, _FINEST.steps)
-    shift = np.linalg.norm(transformed(fits.matrices[0], points) - points, axis=1).mean()
-    return LinearFit(fits.matrices[0], float(fits.information[0]), float(fits.overlap[0]), float(shift))
+    matrix = fits.matrices[0]
+    shift = np.linalg.norm(transformed(matrix, points) - points, axis=1).mean()
+
+    def merit(matrices: Floats) -> float:
+        return float(middle.maximise(matrices, "rigid", reach, 0).merit[0]) + 1e-9
+
+    found = merit(matrix[None])
+    peak, gain = found / merit(matrix @ _spoilers(points)), found / merit(np.eye(4)[None])
+    return LinearFit(matrix, float(fits.information[0]), float(fits.overlap[0]), float(shift), peak, gain)
 
 
-def _scaled(volume: Volume) -> Volume:
-    """From 0 to 1, with the extreme values cut off unless there is nothing else."""
-    low, high = np.percentile(volume.values.ravel()[::7], [0.5, 99.5]).tolist()
-    if low == high:
-        low, high = float(volume.values.min()), float(volume.values.max())
-    return volume.scaled(low, high)
+def _spoilers(points: Floats) -> Floats:
+    """Shifts and turns, each way about each axis, that move the points by a fifth of their spread."""
+    motions = 0.2 * np.linalg.norm(points.std(axis=0)) * small_motions(points, "rigid")
+    return cayley(np.concatenate([motions, -motions]))
 
 
 def _content(volume: Volume) -> Volume:

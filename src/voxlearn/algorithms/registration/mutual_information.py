@@ -63,7 +63,7 @@ class MutualInformation:
 
         `stiffness` is the cost, in nats, of the squared strain away from a start's shape.
         """
-        motions = _motions(self._points, kind)
+        motions = small_motions(self._points, kind)
         unstrained = np.linalg.inv(starts[:, :3, :3])
 
         def measure(matrices: Floats, which: Indices) -> tuple[Floats, Floats]:
@@ -81,7 +81,7 @@ class MutualInformation:
         for _ in range(steps):
             moves = np.einsum("kpq,kq->kp", inverse_hessians[active], slopes[active])
             moves *= np.minimum(1, radii[active] / _lengths(moves))[:, None]
-            trials = matrices[active] @ _cayley(np.einsum("kp,pij->kij", moves, motions))
+            trials = matrices[active] @ cayley(np.einsum("kp,pij->kij", moves, motions))
             new_scores, new_slopes = measure(trials, active)
             inverse_hessians[active] = _bfgs(inverse_hessians[active], moves, slopes[active] - new_slopes)
 
@@ -125,7 +125,7 @@ def rotation(axis: int, degrees: float) -> Floats:
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
 
-def _motions(points: Singles, kind: Kind) -> Floats:
+def small_motions(points: Floats | Singles, kind: Kind) -> Floats:
     """A basis of small motions as 4x4 matrices, each of which moves the points by 1 mm (root mean square)."""
     centre, spread = points.mean(axis=0, dtype=float), points.std(axis=0, dtype=float)
     axes = np.flatnonzero(spread > 1e-6 * spread.max()).tolist()  # a picture stays in its plane
@@ -143,7 +143,7 @@ def _motions(points: Singles, kind: Kind) -> Floats:
     return basis
 
 
-def _cayley(motions: Floats) -> Floats:
+def cayley(motions: Floats) -> Floats:
     """Finite transforms from small motions. A small turn gives an exact rotation."""
     return np.linalg.solve(np.eye(4) - motions / 2, np.eye(4) + motions / 2)
 

@@ -2,7 +2,7 @@
 
 All are float32, in C order and without NaN, so that each kernel is compiled once. A picture is a volume whose
 first axis has length 1 and runs along the first coordinate. Results for the user are made by the
-resampler in `images/`, not here.
+resampler in `images/`, which shares `values_at`.
 """
 
 import math
@@ -37,10 +37,14 @@ class Volume(NamedTuple):
         """Rows of indices as rows of mm."""
         return transformed(self.affine, indices)
 
+    def factors(self, size: float) -> NDArray[np.intp]:
+        """How many voxels along each axis make about `size` mm."""
+        return np.clip(np.floor(size / self.spacing + 0.3), 1, self.values.shape).astype(np.intp)
+
     def shrunk(self, size: float, dtype: type = np.float32) -> "Volume":
         """The means of blocks that are about `size` mm long. NaN and infinity count as the lowest value."""
         values, affine = _finite(self.values), self.affine.copy()
-        factors = np.clip(np.floor(size / self.spacing + 0.3), 1, values.shape).astype(int)
+        factors = self.factors(size)
         for axis, factor in enumerate(factors.tolist()):
             if factor == 1:
                 continue
@@ -63,6 +67,13 @@ class Volume(NamedTuple):
         steps = np.rint((self.values - low) * (_STEPS / ((high - low) or 1)))
         return Volume(steps.clip(0, most * _STEPS).astype(np.float32) / _STEPS, self.affine)
 
+    def normalised(self) -> "Volume":
+        """From 0 to 1, with the extreme values cut off unless there is nothing else."""
+        low, high = np.percentile(self.values.ravel()[:: 7 + self.values.size // 2**20 * 12], [0.5, 99.5])
+        if low == high:
+            low, high = self.values.min(), self.values.max()
+        return self.scaled(float(low), float(high))
+
     def blurred(self, sigma: float) -> "Volume":
         """Smoothed by a Gaussian of `sigma` mm."""
         return Volume(smoothed(self.values, sigma / self.spacing), self.affine)
@@ -84,11 +95,7 @@ class Volume(NamedTuple):
 
     def at(self, positions: Floats) -> Singles:
         """The values at rows of positions in mm."""
-        indices = transformed(np.linalg.inv(self.affine), positions)
-        indices[:, 0] -= np.arange(len(indices))  # as displacements of a column of voxels
-        return self.onto(
-            self.affine, (len(indices), 1, 1), np.ascontiguousarray(indices.T, np.float32)
-        ).ravel()
+        return values_at(self.values, transformed(np.linalg.inv(self.affine), positions).T)
 
     def covers(self, affine: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
         """Which of another grid's voxels lie in this volume."""
@@ -104,6 +111,13 @@ class Volume(NamedTuple):
 def transformed(matrix: Floats, points: ArrayLike) -> Floats:
     """Rows of points, taken through a 4x4 matrix."""
     return np.einsum("...j,ij->...i", points, matrix[:3, :3]) + matrix[:3, 3]
+
+
+def values_at(values: NDArray[Any], places: Floats) -> NDArray[Any]:
+    """The values, which are floats in C order, interpolated linearly at three rows of finite indices."""
+    target = np.empty(places.shape[1], values.dtype)
+    _gather(values, np.ascontiguousarray(places), target)
+    return target
 
 
 def smoothed(values: NDArray[Any], sigma: ArrayLike) -> Singles:
@@ -220,6 +234,12 @@ def _look_up(
                 places[axis, i] += down * field[0, at] + across * field[1, at] + along * field[2, at]
         for x in range(width):
             target[z, y, x] = interpolate(values, places[0, x], places[1, x], places[2, x])[0]
+
+
+@kernel(fastmath=True)
+def _gather(values: NDArray[Any], places: Floats, target: NDArray[Any]) -> None:
+    for i in range(len(target)):
+        target[i] = interpolate(values, places[0, i], places[1, i], places[2, i])[0]
 
 
 @kernel(inline=True, fastmath=True)

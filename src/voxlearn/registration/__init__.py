@@ -1,0 +1,1 @@
+"""Registering one image to another, and applying the transform."""
