@@ -132,3 +132,14 @@ def test_a_colour_of_a_palette_is_one_label_across_a_case_list(tmp_path, second,
     (tmp_path / "cases.csv").write_text("image,mask\nscan.png,a.png\nscan.png,b.png\n")
     table = vl.extract_features(tmp_path / "cases.csv", families=["stat"])
     assert table["region"].astype(int).tolist() == labels
+    vl.run_cohort(vl.refine, tmp_path / "cases.csv", tmp_path / "blue", keep=[labels[-1]])
+    kept = [vl.read_image(path).data for path in (tmp_path / "blue").glob("*.png")]
+    assert [np.flatnonzero(each[0]).tolist() for each in kept] == [[8, 9, 10, 11]] * 2
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_a_coarse_atlas_is_not_taken_for_a_smoothed_mask(data, step):
+    atlas = vl.read_image(data / "heads" / "oasis" / "1000_labels.nii.gz").data[::step, ::step, ::step]
+    for labels in (atlas, *np.moveaxis(atlas, 2, 0)[atlas.shape[2] // 3 : -atlas.shape[2] // 3]):
+        np.testing.assert_array_equal(label_array(vl.Image(labels)), labels)
+        np.testing.assert_array_equal(mask_array(vl.Image(labels)), labels > 0)

@@ -199,6 +199,7 @@ def test_other_names_that_nibabel_writes(tmp_path, name):
     [
         "tiny.mnc",
         "minc1_4d.mnc",
+        "small.mnc",
         "phantom_EPI_asc_CLEAR_2_1.PAR",
         "phantom_varscale.REC",
         "scaled+tlrc.HEAD",
@@ -206,6 +207,8 @@ def test_other_names_that_nibabel_writes(tmp_path, name):
     ],
 )
 def test_other_formats_that_nibabel_reads(name):
+    if name == "small.mnc":  # MINC 2
+        pytest.importorskip("h5py")
     path = Path(nib.__file__).parent / "tests" / "data" / name
     image, expected = vl.read_image(path), nib.load(path)
     values = np.moveaxis(expected.get_fdata(), 0, -1) if name == "minc1_4d.mnc" else expected.get_fdata()

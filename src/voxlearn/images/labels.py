@@ -24,6 +24,8 @@ _LOWEST_GREY = 64  # lower values are numbers of labels, not paint
 _DOUBLED = (64, 191)  # the only shades that are left by doubling the slices
 _PLATEAU = 0.1  # the least share of a smoothed region that keeps its full value
 _OVERSHOOT = 1.5  # cubic splines add 11% along each axis at a corner
+_RINGING = (16, 223)  # JPEG and cubic splines leave shades below and above these, away from the edge
+_SLOPING = 1 / 3  # of the shades: up to 0.27 in an atlas at 2 to 8 mm, and from 0.43 in resized masks
 _OTHER_COLOUR = 64  # of 255: JPEG moves a colour by less, away from its edge
 
 
@@ -192,7 +194,22 @@ def _smoothed_height(data: NDArray[Any], image: Image) -> float:
     flat_count = np.count_nonzero(flat) + data.size - greys.size
     if mixed[on_shade].mean() < 0.6 or 4 * flat_count < np.count_nonzero(on_shade):
         return 0
-    return top if not len(levels) or len(shades) > max(_MANY_SHADES, 4 * len(levels)) else 0
+    if len(levels) and len(shades) <= max(_MANY_SHADES, 4 * len(levels)):
+        return 0
+    return 0 if _are_patches(greys, on_shade) else top
+
+
+def _are_patches(greys: NDArray[np.uint8], on_shade: NDArray[np.bool_]) -> bool:
+    """Whether the shades are small regions, as in a coarse atlas, and neither slopes nor JPEG's speckle."""
+    sloping, repeated = np.zeros(greys.shape, bool), np.zeros(greys.shape, bool)
+    for axis in range(greys.ndim):
+        lines = np.moveaxis(greys, axis, 0)
+        before, own, after = lines[:-2], lines[1:-1], lines[2:]
+        is_between = (np.minimum(before, after) < own) & (own < np.maximum(before, after))
+        np.moveaxis(sloping, axis, 0)[1:-1] |= is_between
+        np.moveaxis(repeated, axis, 0)[1:-1] |= (own == before) | (own == after)
+    middle = on_shade & (greys > _RINGING[0]) & (greys < _RINGING[1])
+    return bool(middle.any() and sloping[middle].mean() < _SLOPING and repeated[middle].mean() > 0.5)
 
 
 def _texture(
@@ -221,7 +238,7 @@ def _levels(greys: NDArray[np.uint8], flat: NDArray[np.bool_]) -> NDArray[np.int
 def _lowest_level(data: NDArray[Any], height: float) -> float:
     """The value of the faintest region below the top one, or 0. JPEG leaves flat blocks near both ends."""
     levels = _levels(*_texture(data, height)[:2])
-    return height / 255 * float(min(levels[(levels > 16) & (levels < 255 - 32)], default=0))
+    return height / 255 * float(min(levels[(levels > _RINGING[0]) & (levels < _RINGING[1])], default=0))
 
 
 def _only_label(image: Image, strength: NDArray[Any], height: float) -> int:

@@ -13,7 +13,7 @@ from voxlearn.algorithms.volumes.boxes import Box, bounding_box, widened
 from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.images.image import Image, Provenance
-from voxlearn.images.labels import label_array, label_dtype
+from voxlearn.images.labels import in_colour, label_array, label_dtype
 from voxlearn.images.pictures import check_depth
 from voxlearn.images.region_table import Columns, as_rows, object_columns, size_columns
 from voxlearn.io.image_files import ImageLike
@@ -171,6 +171,8 @@ def refine(
         if len(names) not in (0, len(keep)):
             raise InputError(f"`names=` needs one name for each label of `keep=`; got {len(names)}.")
     (image,) = reading.scan([labels])
+    if reading.by_colour:
+        image = in_colour(image)
     data = label_array(image)
     provenance = image.provenance
     if names:
