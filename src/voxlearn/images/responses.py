@@ -88,9 +88,13 @@ class FilterGrid:
         def response(chosen: Filter) -> Singles:
             domain, order = self.domain(chosen, box), self._order(chosen)
             upwards = slice(None, None, -1 if chosen.dims == 3 else 1)
-            window = extended(values, relative(domain, known), self.reach(chosen), chosen.edges)
-            window = np.ascontiguousarray(window.transpose(order)[upwards])
-            found = chosen.respond(window, self._spacing[order].tolist())
+            turned = values.transpose(order)[upwards]  # before padding, so that one copy does both
+            first, *others = (relative(domain, known)[axis] for axis in order)
+            if chosen.dims == 3:
+                first = slice(len(turned) - first.stop, len(turned) - first.start)
+            spacing = self._spacing[order].tolist()
+            window = extended(turned, (first, *others), chosen.reach(spacing), chosen.edges)
+            found = chosen.respond(np.ascontiguousarray(window), spacing)
             found = found[upwards].transpose(np.argsort(order))[relative(box, domain)]
             if has_gaps:
                 return np.where(unknown[relative(box, known)], np.nan, found)
