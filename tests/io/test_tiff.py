@@ -161,3 +161,13 @@ def test_a_slide_is_read_without_its_thumbnail(tmp_path, name):
     image = vl.read_image(tmp_path / name)
     np.testing.assert_array_equal(image.data, colours)
     assert image.spacing == pytest.approx((0.000499, 0.000499))
+
+
+@pytest.mark.parametrize("name", ["labels.tif", "labels.nii.gz", "labels.nrrd"])
+def test_the_labels_of_a_stack_without_a_slice_distance_have_no_volume_either(tmp_path, name):
+    stack = np.arange(5 * 6 * 7, dtype=np.uint16).reshape(5, 6, 7)
+    tifffile.imwrite(tmp_path / "x.tif", stack, resolution=(1e4, 1e4), resolutionunit="CENTIMETER")
+    scan = vl.read_image(tmp_path / "x.tif")
+    vl.write_image(scan.with_data(stack > 99), tmp_path / name)
+    assert np.isnan(vl.read_image(tmp_path / name).voxel_size)
+    assert vl.read_image(tmp_path / name, spacing=(2, 1, 1)).voxel_size == pytest.approx(2)

@@ -48,12 +48,14 @@ class Provenance:
     """The value that the file says stands for "not measured"."""
     upright: bool = False
     """The file says which way up it is meant, so it fits a picture that was turned on reading."""
+    lacks_depth: bool = False
+    """The file was made from a stack without a slice distance. See `Space.lacks_depth`."""
     alignment: "Alignment | None" = None
     """Set if the values were resampled to fit another image, so that a report can show how well they do."""
 
     def with_facts(self, text: str) -> "Provenance":
         """With what `Image.facts` wrote into a file. Any other text says nothing."""
-        facts = dict(re.findall(r"(?<!\S)(modality|unit|from|upright)=(\S+)", text))
+        facts = dict(re.findall(r"(?<!\S)(modality|unit|from|upright|depth)=(\S+)", text))
         padding = re.search(r"(?<!\S)padding=(-?\d+)(?!\S)", text)
         return replace(
             self,
@@ -62,6 +64,7 @@ class Provenance:
             converted_from=unquote(facts["from"]) if "from" in facts else self.converted_from,
             padding=int(padding[1]) if padding else self.padding,
             upright=self.upright or "upright" in facts,
+            lacks_depth="depth" in facts,
         )
 
 
@@ -203,6 +206,7 @@ class Image(NDArrayOperatorsMixin):
             "from": known.converted_from and quote(known.converted_from),
             "padding": None if known.padding is None or known.padding % 1 else int(known.padding),
             "upright": "yes" if known.upright or self.space.turned else None,
+            "depth": "unknown" if self.space.lacks_depth else None,
         }
         return " ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
 

@@ -233,6 +233,8 @@ def _completed(image: Image, request: Request) -> Image:
         image = suv_from_options(image, request.calibration)
     if problem := image.provenance.suv_problem:
         warn(f"{image.name} is not in SUV, and will not be measured: {problem}.")
+    if image.provenance.lacks_depth and not image.space.scaled:
+        image = image.moved(image.affine, space=replace(image.space, lacks_depth=True))
     like = request.like
     if like is None or not image.has_grid:
         return image
