@@ -95,3 +95,10 @@ def test_a_column_that_acts_like_a_site_is_asked_about(values):
 def test_a_tumours_site_and_a_coordinate_are_no_hospitals():
     table = pd.DataFrame({"tumour_site": ["larynx", "tongue"] * 5, "center": [0.5, 1.5] * 5})
     assert not site_columns(table, [])
+
+
+def test_a_kind_of_place_is_no_site():
+    table = pd.DataFrame(
+        {"referral": ["GP", "hospital", "clinic"] * 4, "degree": ["school", "university"] * 6}
+    )
+    assert not site_columns(table, [])

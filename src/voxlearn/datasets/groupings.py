@@ -34,7 +34,7 @@ _SITE_NAME = re.compile(
     rf"({_PLACE}) ?(id|no|nr|number|code|name)?"
 )
 _SITE_VALUE = re.compile(
-    rf"(?i)\b(hospital|clinic|klinikum|university|infirmary)\b|^({_PLACE})[ _-]?(\d+|\w)$"
+    rf"(?i)^(?=.*\w\W+\w).*\b(hospital|clinic|klinikum|university|infirmary)\b|^({_PLACE})[ _-]?(\d+|\w)$"
 )
 
 
