@@ -44,5 +44,6 @@ from .segmentation.compare import compare as compare
 from .segmentation.segment import segment as segment
 from .segmentation.supervoxels import supervoxels as supervoxels
 from .segmentation.teach import teach as teach
+from .training.external_validation import evaluate_model as evaluate_model
 from .training.predict import predict as predict
 from .training.train import train as train

@@ -1,11 +1,14 @@
 """The commands on tables. A case list in a table's place is measured first."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
 import voxlearn as vl
 from voxlearn.cli.commands import command
+from voxlearn.cli.flags import flag
 from voxlearn.cli.running import Run, Workers, check_model_output
+from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
@@ -171,21 +174,42 @@ def predict(
 @command("evaluate", first=["score", "prediction", "event", "positive", "patient", "by"])
 def evaluate(
     table: Path,
+    cases: Path | None = None,
     /,
     *,
+    target: str | None = None,
     reference: Path | None = None,
     tables: TableReading = TableReading(),
+    reading: Reading = Reading(),
     run: Run = Run(),
     **options: Any,
 ) -> int:
     """Measure any model's predictions, with 95% intervals, plots and pitfall checks.
 
-    Example: `voxlearn evaluate results.csv --target outcome --score risk --positive poor --report model.html`
+    Examples: `voxlearn evaluate results.csv --target outcome --score risk --positive poor` or
+    `voxlearn evaluate model.vxl new.csv --report validation.html`
 
     Parameters
     ----------
     table
-        One row per case, with the truth and the model's output.
+        One row per case, with the truth and the model's output. Or a .vxl model from `train`.
+    cases
+        After a model: the table or case list that it is to predict, with the truth.
+    target
+        The column of true classes, quantities or times. After a model, by default the one that it learnt.
     """
-    with run.start(inputs=[table, reference, tables.join]) as running:
-        return running.finish(vl.evaluate(table, reference=reference, tables=tables, **options))
+    if (table.suffix.lower() == ".vxl") != (cases is not None):
+        raise InputError("Give one table of predictions, or a .vxl model and then the cases to score it on.")
+    with run.start(inputs=[table, cases, reference, tables.join]) as running:
+        if cases is None:
+            if target is None:
+                raise InputError("Name the column that holds the truth with --target.")
+            return running.finish(
+                vl.evaluate(table, target=target, reference=reference, tables=tables, **options)
+            )
+        accepted = inspect.signature(vl.evaluate_model).parameters
+        given = ["reference"] * bool(reference) + [name for name in options if name not in accepted]
+        if given:
+            raise InputError(f"{flag(given[0])} does not go with a model, which is scored as it was trained.")
+        result = vl.evaluate_model(table, cases, target=target, tables=tables, reading=reading, **options)
+        return running.finish(result)

@@ -13,10 +13,22 @@ from statistics import NormalDist
 from typing import ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles
+from voxlearn.algorithms.combat import (
+    FEWEST_CASES,
+    Effects,
+    Standard,
+    fit_combat,
+    remove_effects,
+    site_effects,
+)
 from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows
+from voxlearn.metrics.class_labels import class_places
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import listed
 
 Scaling = Literal["rank", "zscore"]
 
@@ -112,7 +124,67 @@ class Standardise(Step):
         return [*narrow_steps(earlier, places), Standardise(self.means[places], self.deviations[places])]
 
 
-STEP_TYPES = {step.kind: step for step in (KeepColumns, FillAndRank, Standardise)}
+@dataclass(frozen=True, eq=False)
+class Harmonise(Step):
+    """ComBat. A site that it has not seen is adjusted from its own rows, or left as it is if they are few."""
+
+    kind = "combat"
+
+    columns: Indices
+    protected: Indices
+    fills: Floats
+    """For the gaps of the protected columns."""
+    means: Floats
+    slopes: Floats
+    deviations: Floats
+    sites: list[str]
+    effects: Floats
+    """Shaped (sites, 2, columns): the shifts and the scales."""
+
+    @classmethod
+    def fit(cls, training: FeatureRows, columns: Indices, protected: Indices) -> Self:
+        sites, codes, counts = np.unique(training.sites, return_inverse=True, return_counts=True)
+        covariates = training.x[:, protected]
+        fills = np.nan_to_num(column_quantiles(covariates, np.array([0.5]))[0])
+        covariates = np.where(np.isnan(covariates), fills, covariates)
+        standard, effects = fit_combat(training.x[:, columns], covariates, codes)
+        seen = counts > 1
+        return cls(columns, protected, fills, *standard, sites[seen].tolist(), np.array(effects)[seen])
+
+    def apply(self, rows: FeatureRows) -> Floats:
+        x, standard = rows.x.copy(), Standard(self.means, self.slopes, self.deviations)
+        covariates = np.where(np.isnan(x[:, self.protected]), self.fills, x[:, self.protected])
+        names = sorted(set(rows.sites.tolist()).difference(unadjustable_sites(rows.sites, self.sites)))
+        for name, place in zip(names, class_places(names, self.sites), strict=True):
+            own = np.flatnonzero(rows.sites == name)
+            cells = np.ix_(own, self.columns)
+            if place >= 0:
+                effects = Effects(*self.effects[place])
+            else:
+                effects = site_effects(x[cells], covariates[own], standard)
+            x[cells] = remove_effects(x[cells], covariates[own], standard, effects)
+        return x
+
+
+def unadjustable_sites(sites: NDArray[np.str_], seen: Sequence[str]) -> list[str]:
+    """Of these sites, those that ComBat has not `seen` and that have too few rows; and the empty one."""
+    names, counts = np.unique(sites, return_counts=True)
+    is_small = (class_places(names.tolist(), seen) < 0) & (counts < FEWEST_CASES)
+    return names[is_small | (names == "")].tolist()
+
+
+def check_adjustable(sites: NDArray[np.str_], seen: Sequence[str], column: str | None, source: str) -> None:
+    names = unadjustable_sites(sites, seen)
+    if "" in names:
+        raise InputError(f"{source}: ComBat needs every row's site, in the column '{column or 'site'}'.")
+    if names:
+        raise InputError(
+            f"{source}: ComBat adjusts a site that it has not learnt from by that site's own rows, and needs "
+            f"{FEWEST_CASES}. There are fewer of {listed(names)}. Add rows, or leave those out."
+        )
+
+
+STEP_TYPES = {step.kind: step for step in (KeepColumns, FillAndRank, Standardise, Harmonise)}
 
 
 def fit_steps(fits: Sequence[FitStep], training: LabelledRows) -> tuple[list[Step], LabelledRows]:

@@ -16,7 +16,7 @@ from scipy.special import fdtrc
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.datasets.outcome import centred_ranks
 from voxlearn.runtime.errors import InputError
-from voxlearn.tables.columns import is_person_name, name_words
+from voxlearn.tables.columns import is_person_name, name_words, require_column
 from voxlearn.tables.origin import table_name
 
 _MOST_FEATURES = 32
@@ -51,6 +51,15 @@ def site_columns(table: pd.DataFrame, used: Collection[str]) -> list[str]:
         if is_named or np.mean([bool(_SITE_VALUE.search(str(value))) for value in values[:100]]) >= 0.5:
             sites.append(name)
     return sites
+
+
+def find_site(table: pd.DataFrame, site: str | None, used: Collection[str]) -> str | None:
+    """The column that `site=` names, or else the first that plainly holds sites."""
+    if site == "none":
+        return None
+    if site:
+        return require_column(table, site, "`site=`")
+    return next(iter(site_columns(table, used)), None)
 
 
 def refuse_unnamed_patients(

@@ -29,7 +29,9 @@ def cohort_rows(cases: Predictions[Any], table: pd.DataFrame, names: Iterable[st
         "patients": [f"{len(np.unique(cases.units()[rows])):,}" for rows in groups.values()],
     }
     usual = [name for name in table if _DEMOGRAPHIC.fullmatch(name_words(name))]
-    described = table[[name for name in dict.fromkeys([*usual, outcome.name, *names]) if name in table]]
+    described = table[
+        [name for name in dict.fromkeys([*usual, *outcome.column_names, *names]) if name in table]
+    ]
     if len(groups) > 1:
         described = described.drop(columns=outcome.name, errors="ignore")
     for name in described.columns.drop(id_columns(described)):

@@ -80,6 +80,8 @@ class Evaluation(Result):
     cohort: Sequence[Row] = ()
     flow: Sequence[Row] = ()
     """How many of the table's rows were left out, and why."""
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why each case that could not be measured was left out."""
     source: str = "the table"
     id_groups: Sequence[str] = ()
     """The columns of `subgroups` whose values are ids."""
@@ -149,6 +151,7 @@ class Evaluation(Result):
             "baseline": size and vars(size) | _all_bounds({"estimate": size.estimate, "gain": size.gain}),
             "cohort": self.cohort,
             "flow": self.flow,
+            "failures": self.failures,
             "aucs": _all_bounds(self.aucs),
             "comparisons": [
                 {"first": first, "second": second, **vars(test), "difference": _bounds(test.difference)}

@@ -17,7 +17,7 @@ from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import column_roles
 
-_FALSE_ALARMS = 0.04
+FALSE_ALARMS = 0.04
 _SINGLE_SHARE = 0.75  # of the false alarms, for the tests of single features; the joint test has the rest
 _MOST_PATIENTS = 1000  # from each table: a shift that these cannot show is too small to matter
 _MOST_LEVELS = 20
@@ -32,8 +32,8 @@ class Shift:
 
     differs: bool
     p_value: float
-    auc: float
-    """How well a case can be assigned to its table: 0.5 is chance."""
+    auc: float | None
+    """How well a case can be assigned to its table: 0.5 is chance. A summary of the reference gives none."""
     features: list[Row]
     """Each feature's change and its p-value, allowing for all the others; the clearest first."""
 
@@ -70,8 +70,8 @@ def check_shift(
     difference = compare_samples(means, np.arange(len(means)) < own_patients, seed)
     changes = _changes(difference, list(totals), columns)
     p_value = min(changes[0]["p_value"], difference.joint_p_value / (1 - _SINGLE_SHARE))
-    shift = Shift(p_value <= _FALSE_ALARMS, p_value, difference.auc, changes)
-    _remark(shift)
+    shift = Shift(p_value <= FALSE_ALARMS, p_value, difference.auc, changes)
+    remark_on_shift(shift)
     return shift
 
 
@@ -84,7 +84,7 @@ def _changes(difference: Difference, tested: list[tuple[str, str]], columns: dic
             p_value = min(float(difference.column_p_values[index]) / _SINGLE_SHARE, 1.0)
             changes[name] = {
                 "feature": name,
-                "moved": p_value <= _FALSE_ALARMS,
+                "moved": p_value <= FALSE_ALARMS,
                 "differs_most_in": aspect,
                 "here": _describe(columns[name][0]),
                 "reference": _describe(columns[name][1]),
@@ -93,7 +93,7 @@ def _changes(difference: Difference, tested: list[tuple[str, str]], columns: dic
     return list(changes.values())
 
 
-def _remark(shift: Shift) -> None:
+def remark_on_shift(shift: Shift) -> None:
     if not shift.differs:
         note(f"The data cannot be told apart from the reference (p = {shift.p_value:.2g}).")
         return

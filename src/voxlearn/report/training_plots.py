@@ -12,6 +12,7 @@ from voxlearn.cases.output_folders import WAY_OUT, FolderWriter
 from voxlearn.io.spreadsheets.delimited import write_delimited
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.group_plots import shortened
+from voxlearn.report.nomogram import draw_nomogram, nomogram
 from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import draw_figure, figure_bytes
 from voxlearn.runtime.messages import warn
@@ -21,6 +22,7 @@ from voxlearn.training.study import Study
 
 _DRAWN_FEATURES = 15
 _LONGEST_NAME = 56
+_TABLES = ("metrics", "importance", "coefficients", "cohort", "flow", "formula")
 
 
 def draw_importance(axes: Any, importance: Sequence[Row]) -> None:
@@ -52,7 +54,7 @@ def curve_name(study: Study) -> str:
 
 def check_export(folder: Path, inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before the training, a folder in which an exported table would replace an input."""
-    check_outputs([folder / f"{name}.csv" for name in ("metrics", "importance", "coefficients")], inputs)
+    check_outputs([folder / f"{name}.csv" for name in _TABLES], inputs)
 
 
 def export_study(study: Study, folder: PathLike, *, overwrite: bool = False) -> None:
@@ -69,14 +71,24 @@ def export_study(study: Study, folder: PathLike, *, overwrite: bool = False) -> 
         _, drawings = plots.main_plots(study.holdout.evaluation)
         figures |= {f"test-{drawing.name}": drawing.draw for drawing in drawings}
     files = {"methods.txt": f"{study.methods}\n".encode()}
+    if formula := study.formula:
+        files["formula.txt"] = f"{formula.instructions()}\n".encode()
+        if rulers := nomogram(formula):
+            figures["nomogram"] = partial(draw_nomogram, rulers=rulers)
     for name, draw in figures.items():
-        figure = draw_figure(draw, wide=name == "importance")
+        figure = draw_figure(
+            draw, wide=name in ("importance", "nomogram"), height=5.4 if name == "nomogram" else 3.6
+        )
         files |= {f"{name}.{ending}": figure_bytes(figure, ending, dpi=600) for ending in ("pdf", "png")}
     tables = {
         "metrics": study.rows(),
         "importance": study.importance,
         "coefficients": study.model.coefficients(),
+        "cohort": list(study.evaluation.cohort),
+        "flow": list(study.evaluation.flow),
     }
+    if formula:
+        tables["formula"] = formula.rows()
     for name, rows in tables.items():
         files[f"{name}.csv"] = write_delimited(pd.DataFrame(rows or {"feature": []}), ",")
     writer = FolderWriter("train", overwrite)

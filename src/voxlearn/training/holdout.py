@@ -11,18 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voxlearn.cases.case_lists import case_columns
+from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.duplicates import duplicate_pairs
+from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patients import PatientColumn
-from voxlearn.evaluation.evaluation_result import Evaluation
+from voxlearn.evaluation.calibration import remark_on_calibration
+from voxlearn.evaluation.evaluation_result import Evaluation, Threshold
 from voxlearn.evaluation.shift import check_shift
+from voxlearn.evaluation.size_baseline import rank_by_size
 from voxlearn.metrics.intervals import Estimate
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.outputs import replacing
-from voxlearn.tables.columns import counts_up, id_columns
+from voxlearn.tables.columns import counts_up, id_columns, numbers
 from voxlearn.tables.origin import row_place, table_name
 from voxlearn.training.out_of_fold import ScoredCases
 from voxlearn.training.trained_model import TrainedModel
@@ -50,18 +53,34 @@ class Holdout:
         return self.evaluation.summary() | counts
 
 
+def score_cases(
+    model: TrainedModel, new: Dataset, by: Sequence[str], size: str | None, seed: int
+) -> tuple[ScoredCases, Evaluation]:
+    """Predict cases that the model has not learnt from, and evaluate them at its own threshold."""
+    outputs = model.outputs(new.table.iloc[new.labelled])
+    cases = ScoredCases.from_outputs(new, outputs, np.zeros(len(outputs), np.intp), [model.outcome])
+    predictions = cases.predictions()
+    metrics, classes = predictions.measure(seed=seed), predictions.measure_classes(seed=seed)
+    evaluation = cases.evaluation(metrics, classes, by, seed)
+    remark_on_calibration(predictions, evaluation.calibration)
+    if model.outcome.positive_label and model.outcome.threshold is not None:
+        evaluation = replace(
+            evaluation, threshold=Threshold(model.outcome.threshold, "the model's own", False)
+        )
+    if size and size in new.rows:
+        evaluation = replace(
+            evaluation, baseline=rank_by_size(predictions, size, numbers(new.rows, size)[cases.rows])
+        )
+    return cases, evaluation
+
+
 def score_holdout(
-    model: TrainedModel, training: Dataset, holdout: Dataset, by: Sequence[str], seed: int
+    model: TrainedModel, training: Dataset, holdout: Dataset, by: Sequence[str], size: str | None, seed: int
 ) -> Holdout:
     """Evaluate the model on the hold-out set, and compare that set's features with the training set's."""
     features = model.schema.features
-    outputs = model.outputs(holdout.table.iloc[holdout.labelled])
-    cases = ScoredCases.from_outputs(holdout, outputs, np.zeros(len(outputs), np.intp), [model.outcome])
-    predictions = cases.predictions()
     with gather_messages(private=True) as messages:
-        evaluation = cases.evaluation(
-            predictions.measure(seed=seed), predictions.measure_classes(seed=seed), by, seed
-        )
+        cases, evaluation = score_cases(model, holdout, by, size, seed)
         shift = check_shift(
             features.columns(holdout.rows),
             features.columns(training.rows),
@@ -73,21 +92,38 @@ def score_holdout(
         for message in texts:
             say(f"Hold-out set: {messages.marked.get(message, message)}")
     evaluation = replace(evaluation, shift=shift)
-    return Holdout(evaluation, cases.table(), len(outputs), holdout.patient_count, _fingerprint(holdout))
+    return Holdout(
+        evaluation, cases.table(), len(holdout.labelled), holdout.patient_count, _fingerprint(holdout)
+    )
+
+
+def check_holdout_table(
+    training: pd.DataFrame, holdout: pd.DataFrame, outcome: Outcome, patients: PatientColumn | None
+) -> None:
+    """Refuse what can be seen before any image is measured: a truth that is lacking, and shared ids."""
+    rows = outcome.read(holdout)[0]
+    if not len(rows):
+        raise InputError(f"{table_name(holdout)} has no row with a value of '{outcome.name}'.")
+    if patients and not (is_case_list(training) and patients.name in case_columns(training)):
+        _refuse_shared_ids(patients, training.iloc[outcome.read(training)[0]], holdout.iloc[rows])
+
+
+def _refuse_shared_ids(column: PatientColumn, training: pd.DataFrame, holdout: pd.DataFrame) -> None:
+    shared = column.keys(holdout).isin(column.keys(training)).to_numpy()
+    if shared.any():
+        ids = list(dict.fromkeys(column.ids(holdout)[shared]))
+        raise InputError(
+            f"{table_name(holdout)}: the hold-out set shares {len(ids):,} patients with training: "
+            f"{listed(ids, 5)} in '{column.name}'. Remove them from one table or, if they are other people, "
+            "give them other ids."
+        )
 
 
 def check_unshared(training: Dataset, holdout: Dataset, *, duplicates: bool) -> None:
     """Refuse patients who are in both, known by their ids or by rows that are near-copies."""
     name = table_name(holdout.table)
     for column in _identifying_columns(training, holdout):
-        shared = column.keys(holdout.rows).isin(column.keys(training.rows))
-        if shared.any():
-            ids = list(dict.fromkeys(column.ids(holdout.rows)[shared]))
-            raise InputError(
-                f"{name}: the hold-out set shares {len(ids):,} patients with training: {listed(ids, 5)} "
-                f"in '{column.name}'. Remove them from one table or, if they are other people, "
-                "give them other ids."
-            )
+        _refuse_shared_ids(column, training.rows, holdout.rows)
     if duplicates:
         boundary = len(training.labelled)
         pairs = np.sort(duplicate_pairs(training.samples.followed_by(holdout.samples)), axis=0)

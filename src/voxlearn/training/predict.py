@@ -21,9 +21,11 @@ from voxlearn.runtime.messages import note
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.tables.origin import table_name, with_index
+from voxlearn.training.explanation import Explanation, explain_case
 from voxlearn.training.trained_model import TrainedModel
 
 _TABLE_MODELS: list[type[Model]] = [TrainedModel, ClusteringModel]
+_SHOWN_FEATURES = 10
 _FOR_IMAGES = "Give a model for images as `model=` to voxlearn segment, or in Python to vl.segment."
 
 
@@ -36,6 +38,8 @@ class Prediction(Result):
     table
         The id columns, `prediction`, and any `probability_<class>`, under a DataFrame's own index. For
         survival: `risk`, `survival_at_<horizon>` and `risk_group`.
+    explanation
+        With `explain`, the `features` of that case and their parts in its score.
     failures
         Why each case that could not be measured was left out.
     """
@@ -49,6 +53,7 @@ class Prediction(Result):
     """The first after the ids."""
     failures: Mapping[str, str]
     source: str
+    explanation: Explanation | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -58,10 +63,11 @@ class Prediction(Result):
         return self.predictions.astype(object).where(self.predictions.notna(), None).to_dict("records")
 
     def tables(self) -> list[list[Row]]:
-        return [self.overview()]
+        return [self.overview(), self.explanation.features[:_SHOWN_FEATURES] if self.explanation else []]
 
     def summary(self) -> dict[str, Any]:
-        return {"rows": len(self.predictions), "overview": self.overview(), "failures": self.failures}
+        summary = {"rows": len(self.predictions), "overview": self.overview(), "failures": self.failures}
+        return summary | {"explanation": self.explanation}
 
     def overview(self) -> list[Row]:
         """How many cases each class got, or the spread of the quantities."""
@@ -80,6 +86,7 @@ def predict(
     table: TableLike,
     *,
     horizon: float | None = None,
+    explain: str | None = None,
     tables: TableReading = TableReading(),
     reading: Reading = Reading(),
     client: Executor | None = None,
@@ -94,6 +101,8 @@ def predict(
         The new cases. Columns are matched by name.
     horizon
         For a survival model: the time at which survival is given. By default that of the training.
+    explain
+        The id of one case: show how each feature raised or lowered its score.
     tables
         How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     reading
@@ -121,13 +130,18 @@ def predict(
         if not (isinstance(model, TrainedModel) and isinstance(model.outcome, Survival)):
             raise InputError("`horizon=` needs a model that was trained with `event=`.")
         model = replace(model, schema=replace(model.schema, outcome=model.outcome.at_horizon(horizon)))
+    if explain is not None and not isinstance(model, TrainedModel):
+        raise InputError("`explain=` needs a model from `train`.")
     measured = model.measure(tables.table(table), reading=reading, client=client)
     rows, failures, is_quantity = measured.table, measured.failures, False
+    explanation = None
     settings: dict[str, Any] = {"model": name, "kind": model.kind}
     if isinstance(model, TrainedModel):
         outcome = model.outcome
         is_quantity = not isinstance(outcome, Classes)
         settings |= outcome.settings() | {"positive": outcome.positive_label, "threshold": outcome.threshold}
+        if explain is not None:
+            explanation = explain_case(model, rows, explain)
         if outcome.positive_label:
             note(f"{outcome.positive_label!r} is predicted from a probability of {outcome.threshold:.3g} up.")
     predictions, index = model.predict_measured(measured.tied_to(input_index(table, tables)))
@@ -136,6 +150,7 @@ def predict(
         index=index,
         is_quantity=is_quantity,
         main_column="risk" if is_survival else "prediction",
+        explanation=explanation,
         failures=failures,
         source=table_name(rows),
         settings=settings,

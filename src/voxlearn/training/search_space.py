@@ -15,6 +15,7 @@ from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.fold_steps import (
     FillAndRank,
     FitStep,
+    Harmonise,
     Scaling,
     Standardise,
     fit_steps,
@@ -27,6 +28,7 @@ from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.messages import warn
+from voxlearn.tables.columns import matching
 from voxlearn.training.learners import FitData, Learner, Setting, find_learners
 from voxlearn.training.trained_model import Member
 
@@ -50,18 +52,29 @@ class LearningOptions:
         Scale features to normal scores of their ranks, or to z-scores. By default this is tuned.
     select
         Keep this many features, or tune among several numbers. By default all, 64, 16 or 4.
+    harmonise
+        Remove each site's shift and scale from the features with ComBat. The estimate without it is shown.
+    protect
+        The features whose effect on the others ComBat keeps, such as age. By default those of `columns=`.
     """
 
     model: tuple[str, ...] = ()
     balance: Balance | None = None
     scale: Scaling | None = None
     select: tuple[int, ...] = ()
+    harmonise: Literal["combat"] | None = None
+    protect: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.balance is not None:
             check_choice("`balance=`", self.balance, get_args(Balance))
         if self.scale is not None:
             check_choice("`scale=`", self.scale, get_args(Scaling))
+        object.__setattr__(self, "protect", _as_tuple(self.protect))
+        if self.harmonise is not None:
+            check_choice("`harmonise=`", self.harmonise, ["combat"])
+        elif self.protect:
+            raise InputError("`protect=` needs `harmonise='combat'`.")
         object.__setattr__(self, "model", _as_tuple(self.model))
         object.__setattr__(self, "select", _as_tuple(self.select))
         for count in self.select:
@@ -95,6 +108,7 @@ class SearchSpace:
     """None cuts at the share of positives. For calibrated probabilities that has the best Youden's index,
     and needs no noisy search."""
     pooling: Pooling | None
+    harmonising: tuple[FitStep, ...] = ()
 
     @classmethod
     def of(
@@ -117,7 +131,7 @@ class SearchSpace:
 
     def steps(self, scaling: Scaling) -> list[FitStep]:
         """What is fitted to a fold's features, in order. Each candidate then keeps the strongest of them."""
-        return [partial(FillAndRank.fit, scaling=scaling), Standardise.fit]
+        return [*self.harmonising, partial(FillAndRank.fit, scaling=scaling), Standardise.fit]
 
     def variants(self, learner: Learner, feature_count: int) -> list[Variant]:
         """The scalings and numbers of features to try, the usual one first."""
@@ -127,6 +141,25 @@ class SearchSpace:
         counts = dict.fromkeys(count if count and count < feature_count else None for count in wanted)
         scalings = [self.options.scale] if self.options.scale else learner.scalings
         return [Variant(scaling, count) for scaling in scalings for count in counts]
+
+    def harmonised(self, dataset: Dataset, names: Sequence[str]) -> Self:
+        """With any ComBat for these features. It leaves clinical columns and those of two values alone."""
+        if not self.options.harmonise:
+            return self
+        protected = matching(dataset.table, self.options.protect, "`protect=`") or dataset.clinical
+        if strangers := [name for name in protected if name not in dataset.schema.features.names]:
+            raise InputError(
+                f"`protect=` takes features, which every new case has, and '{strangers[0]}' is none. "
+                "Add a clinical column with `columns=`. The target can never be protected."
+            )
+        columns = dataset.columns_of(names)
+        is_changed = distinct_counts(dataset.samples.x)[columns] > 2
+        is_changed &= ~np.isin(columns, dataset.columns_of([*protected, *dataset.clinical]))
+        if not is_changed.any():
+            return self
+        covariates = np.flatnonzero(np.isin(columns, dataset.columns_of(protected)))
+        fit = partial(Harmonise.fit, columns=np.flatnonzero(is_changed), protected=covariates)
+        return replace(self, harmonising=(fit,))
 
     def for_features(self, dataset: Dataset, names: Sequence[str]) -> Self:
         """If these include both shape and texture or intensity, give the default learners twins on shape.

@@ -22,6 +22,7 @@ from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.messages import gather_messages, warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row
+from voxlearn.training.formula import Formula
 from voxlearn.training.holdout import Holdout, count_scoring
 from voxlearn.training.out_of_fold import Validation
 from voxlearn.training.outer_folds import Design
@@ -79,6 +80,10 @@ class Study(Result):
         With `columns`, the `metrics` of the clinical, image and combined models.
     baseline, sites
         What size alone achieves; and how well the features tell the site, and the site the outcome.
+    unharmonised
+        With `harmonise`, the `metrics` without it.
+    formula
+        If the model is linear, its `rows()` in the features' own units and the `instructions()` for them.
     holdout
         With `test`, its `metrics` and `predictions`.
     methods
@@ -97,6 +102,7 @@ class Study(Result):
     chance: Mapping[str, float]
     sources: Mapping[str, Source]
     sites: SiteEffects | None
+    unharmonised: Source | None
     importance: list[Row]
     stability: float
     holdout: Holdout | None = None
@@ -115,6 +121,10 @@ class Study(Result):
     @property
     def baseline(self) -> Baseline | None:
         return self.evaluation.baseline
+
+    @property
+    def formula(self) -> Formula | None:
+        return Formula.of(self.model)
 
     @property
     def events(self) -> int:
@@ -171,6 +181,7 @@ class Study(Result):
         ]
 
     def summary(self) -> dict[str, Any]:
+        plain, formula = self.unharmonised, self.formula
         return {
             **self.evaluation.summary(),
             "rows": len(self.dataset.labelled),
@@ -188,6 +199,8 @@ class Study(Result):
                 for name, source in self.sources.items()
             },
             "sites": self.sites,
+            "unharmonised": plain and {"metrics": plain.metrics, "gain": plain.gain},
+            "formula": formula and formula.rows(),
             "events_per_feature": self.events_per_feature,
             "importance": self.importance[:_SHOWN_FEATURES],
             "stability": self.stability,
@@ -215,6 +228,8 @@ class Study(Result):
                 "cross-validated (95% interval)": str(self.metrics[name]),
                 "chance": f"{chance:z.3f}" if name.startswith("r2") else str(Estimate(chance)),
             }
+            if self.unharmonised:
+                row["without ComBat"] = str(self.unharmonised.metrics[name])
             if self.holdout:
                 row["hold-out"] = str(self.holdout.metrics.get(name, ""))
             rows.append(row)
@@ -306,12 +321,28 @@ def _preparation(study: Study) -> list[str]:
     ranking = study.model.outcome.strength_name
     or_all = ", or all," if any(count is None for _, count in variants) else ""
     return [
+        _harmonising(study),
         "Missing values were replaced by medians." if np.isnan(samples.x).any() else "",
         "Categories were one-hot encoded." if study.model.schema.features.text else "",
         f"Features were converted to {scalings}.",
         f"The {_series(counts, 'or')} features of highest {ranking}{or_all} were kept." if counts else "",
         _BALANCING.get(space.balance, ""),
     ]
+
+
+def _harmonising(study: Study) -> str:
+    if not (step := study.model.harmonising):
+        return ""
+    labels = study.model.schema.features.labels()
+    protected = (
+        f", protecting {_series([labels[column] for column in step.protected])}"
+        if len(step.protected)
+        else ""
+    )
+    return (
+        f"Sites were harmonised by parametric ComBat{protected}; a site outside the training part was "
+        "adjusted from its own rows, without their outcomes."
+    )
 
 
 def _models(study: Study) -> list[str]:
@@ -356,6 +387,8 @@ def _results(study: Study) -> list[str]:
             f"This compares only cases of the same site; pooled over the {study.sites.count} sites it was "
             f"{study.metrics[f'{name}_pooled']}."
         )
+    if study.unharmonised:
+        sentences.append(f"Without ComBat the {metric_label(name)} was {study.unharmonised.metrics[name]}.")
     if size := study.baseline:
         sentences.append(
             f"On the same folds, a linear model of '{size.column}' alone gave {metric_label(size.metric)} "

@@ -15,6 +15,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.fold_steps import check_adjustable
 from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
 from voxlearn.datasets.groupings import site_columns
 from voxlearn.datasets.measured_scans import MeasuredTable, measure_for_training, measure_like
@@ -23,7 +24,10 @@ from voxlearn.datasets.outcome_types import find_outcome
 from voxlearn.datasets.patient_rows import Split
 from voxlearn.datasets.patients import PatientColumn, by_image, find_patients
 from voxlearn.datasets.target_leakage import check_target_leakage
+from voxlearn.evaluation.evaluation_result import metric_label
+from voxlearn.evaluation.feature_summary import FeatureSummary
 from voxlearn.evaluation.size_baseline import Baseline
+from voxlearn.features.feature_record import feature_record
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -36,7 +40,7 @@ from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.results import job
 from voxlearn.tables.columns import as_names, find_columns, matching, numbers, require_column
 from voxlearn.tables.origin import table_name
-from voxlearn.training.holdout import check_unshared, score_holdout
+from voxlearn.training.holdout import check_holdout_table, check_unshared, score_holdout
 from voxlearn.training.importance import importance_rows, stability
 from voxlearn.training.out_of_fold import Validation
 from voxlearn.training.outer_folds import Design, ValidationOptions, fit_folds, plan_folds
@@ -128,6 +132,10 @@ def train(
     sites = _sites(table, outcome, column_options, site)
     explained = [*outcome.column_names, *sites, *column_options.drop]
     patients = find_patients(table, column_options.patient, outcome.name, explained)
+    if learning.harmonise and not sites:
+        raise InputError("`harmonise=` needs to know the sites. Name their column with `site=`.")
+    if test is not None:
+        check_holdout_table(table, test, outcome, patients)
 
     measured = MeasuredTable(table)
     if not column_options.finds_features_in(table):
@@ -136,6 +144,9 @@ def train(
     allowed = matching(dataset.table, column_options.allow, "`allow=`")
     _refuse_follow_up(dataset, column_options, allowed)
     design = plan_folds(dataset, validation, seed)
+    seen_sites = np.unique(dataset.samples.sites).tolist()
+    if learning.harmonise:  # a site that is held out is new to its fold
+        check_adjustable(dataset.samples.sites, [] if site else seen_sites, sites[0], table_name(table))
     dataset.note_repeats_and_gaps()
     dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
     check_target_leakage(dataset, allowed)
@@ -147,8 +158,12 @@ def train(
     new = measure_like(test, measured.measuring, dataset.schema.features.names, reading, client)
     holdout = Dataset.of(new.tied_to(test_index), dataset.schema)
     check_unshared(dataset, holdout, duplicates=not validation.split_duplicates)
+    if learning.harmonise:
+        check_adjustable(holdout.samples.sites, seen_sites, sites[0], table_name(test))
+    if not (measured.measuring and feature_record(new.table)):
+        dataset.schema.features.refuse_other_settings(new.table, holdout.samples.x)
     study = _cross_validate(dataset, design, space, subgroups, size, seed, client)
-    scored = score_holdout(study.model, dataset, holdout, subgroups, seed)
+    scored = score_holdout(study.model, dataset, holdout, subgroups, size, seed)
     return replace(study, holdout=scored, failures={**study.failures, **new.failures})
 
 
@@ -222,7 +237,7 @@ def _cross_validate(
 ) -> Study:
     """Fit the outer folds, and with them the model to keep, which holds no row out."""
     features, rows = dataset.schema.features, np.arange(len(dataset.samples))
-    full_space = space.for_features(dataset, features.names)
+    full_space = space.harmonised(dataset, features.names).for_features(dataset, features.names)
     splits = [*design.splits, Split(train=rows, test=rows[:0])]
     *outer, final = fit_folds(dataset.samples, full_space, splits, seed, client)
     schema = replace(dataset.schema, outcome=final.ensemble.outcome)
@@ -234,13 +249,16 @@ def _cross_validate(
     by_feature = [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
     reliance = np.array(by_feature, np.float64)
     return Study(
-        model=TrainedModel(schema, final.ensemble.members, dataset.measured.measuring),
+        model=TrainedModel(
+            schema, final.ensemble.members, dataset.measured.measuring, FeatureSummary.of(dataset.samples)
+        ),
         evaluation=replace(validation.evaluation(subgroups), baseline=baseline),
         validation=validation,
         design=design,
         space=full_space,
         chance=chance,
         sources=_compare_sources(validation, design, space, seed, client),
+        unharmonised=_without_harmonising(validation, design, full_space, seed, client),
         sites=_site_effects(validation, space, seed),
         importance=importance_rows(features.names, reliance),
         stability=stability(reliance),
@@ -261,10 +279,31 @@ def _compare_sources(
     sources = {}
     for kind, names in {"clinical": dataset.clinical, others: dataset.non_clinical}.items():
         samples = dataset.samples_with(names)
-        folds = fit_folds(samples, space.for_features(dataset, names), design.splits, seed, client)
+        own_space = space.harmonised(dataset, names).for_features(dataset, names)
+        folds = fit_folds(samples, own_space, design.splits, seed, client)
         alone = Validation(dataset, folds, design, seed)
         sources[kind] = Source(alone.metrics, alone.predictions[0], combined.compared_with(alone).difference)
     return {**sources, "combined": Source(combined.metrics, combined.predictions[0], None)}
+
+
+def _without_harmonising(
+    model: Validation, design: Design, space: SearchSpace, seed: int, client: Executor | None
+) -> Source | None:
+    """The same search on the same folds without ComBat, which may remove signal along with the sites."""
+    if not space.harmonising:
+        return None
+    dataset = model.dataset
+    folds = fit_folds(dataset.samples, replace(space, harmonising=()), design.splits, seed, client)
+    plain = Validation(dataset, folds, design, seed)
+    name = dataset.outcome.concordance_metric
+    for each in (name, f"{name}_pooled"):
+        if each in plain.metrics and model.metrics[each].value < plain.metrics[each].low:
+            warn(
+                f"Harmonising lowers the {metric_label(each)}, from {plain.metrics[each]} to "
+                f"{model.metrics[each]}. Where sites differ in their outcome, ComBat removes that signal too."
+            )
+            break
+    return Source(plain.metrics, plain.predictions[0], model.compared_with(plain).difference)
 
 
 def _size_baseline(
@@ -323,6 +362,7 @@ def _settings(schema: Schema, design: Design, space: SearchSpace, seed: int) -> 
         "balance": space.balance if len(schema.outcome.balances) > 1 else None,
         "scale": space.options.scale,
         "select": list(space.options.select) or None,
+        "harmonise": space.options.harmonise,
         "folds": len(design.repeats[0]),
         "repeats": len(design.repeats),
         "seed": seed,

@@ -10,12 +10,20 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Schema
 from voxlearn.datasets.feature_columns import FeatureColumns
-from voxlearn.datasets.fold_steps import STEP_TYPES, Step, apply_steps, kept_columns
+from voxlearn.datasets.fold_steps import (
+    STEP_TYPES,
+    Harmonise,
+    Step,
+    apply_steps,
+    check_adjustable,
+    kept_columns,
+)
 from voxlearn.datasets.measured_scans import MeasuredTable, Measuring, measure_like
 from voxlearn.datasets.outcome import Calibration, Outcome
 from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.datasets.patients import PatientColumn, by_image
+from voxlearn.evaluation.feature_summary import FeatureSummary
 from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
@@ -104,22 +112,33 @@ def _with_outcome_and_steps(content: Content) -> Content:
     return {**content, "outcome": outcome, "site": None, "members": ensemble["members"]}
 
 
+def _with_summary(content: Content) -> Content:
+    """Version 2 held no summary of the training features."""
+    return {**content, "summary": None}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel(Model):
     """Feature settings, fitted steps, models, calibration and threshold, as fitted to all training rows."""
 
     kind = "trained"
-    migrations = (_with_outcome_and_steps,)
+    migrations = (_with_outcome_and_steps, _with_summary)
 
     schema: Schema
     """Its outcome is the fitted one."""
     members: list[Member]
     measuring: Measuring | None
     """How the features were measured, if they came from images."""
+    summary: FeatureSummary | None = None
 
     @property
     def outcome(self) -> Outcome:
         return self.schema.outcome
+
+    @property
+    def harmonising(self) -> Harmonise | None:
+        """The ComBat step, which all members share."""
+        return next((step for step in self.members[0].steps if isinstance(step, Harmonise)), None)
 
     def predict(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
@@ -168,6 +187,8 @@ class TrainedModel(Model):
         )
         if not (self.measuring and feature_record(table)):
             self.schema.features.refuse_other_settings(table, rows.x)
+        if self.harmonising:
+            check_adjustable(rows.sites, self.harmonising.sites, self.schema.site, table_name(table))
         self.schema.features.check(table, rows.x, used)
         return Ensemble(self.members, self.outcome).outputs(rows)
 
@@ -205,6 +226,7 @@ class TrainedModel(Model):
             "pooling": schema.pooling,
             "size": schema.size,
             "measuring": self.measuring and asdict(self.measuring),
+            "summary": self.summary and asdict(self.summary),
             "members": [member.to_content() for member in self.members],
         }
 
@@ -216,7 +238,12 @@ class TrainedModel(Model):
         schema = Schema(outcome, features, patient, content["site"], content["pooling"], content["size"])
         members = [Member.from_content(member) for member in content["members"]]
         _check_fit(Ensemble(members, outcome), len(features.labels()))
-        return cls(schema, members, content["measuring"] and Measuring.from_content(content["measuring"]))
+        summary = content["summary"] and FeatureSummary.from_content(
+            content["summary"], len(features.labels())
+        )
+        return cls(
+            schema, members, content["measuring"] and Measuring.from_content(content["measuring"]), summary
+        )
 
     def __repr__(self) -> str:
         members = " + ".join(member.name for member in self.members)

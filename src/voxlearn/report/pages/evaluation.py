@@ -180,10 +180,14 @@ def _subclasses(result: Evaluation) -> list[Block]:
 
 
 def _shift(shift: Shift) -> list[Block]:
-    verdict = (
-        f"The data {'can' if shift.differs else 'cannot'} be told apart from the reference. Assigning each "
-        f"case to the table that it is more like gives an AUC of {shift.auc:.2f}, where 0.5 is chance."
-    )
+    verdict = f"The data {'can' if shift.differs else 'cannot'} be told apart from the reference."
+    if shift.auc is None:
+        verdict += " That is the model's summary of its training data, so each feature was tested by itself."
+    else:
+        verdict += (
+            f" Assigning each case to the table that it is more like gives an AUC of {shift.auc:.2f}, where "
+            "0.5 is chance."
+        )
     caption = "Numbers are medians with quartiles. The p-values allow for the number of features."
     return [verdict, Table(spaced_names(shift.features), caption, most_rows=40)]
 

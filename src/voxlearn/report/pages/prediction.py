@@ -3,14 +3,18 @@
 from functools import partial
 from typing import Any
 
+from voxlearn.report.group_plots import shortened
 from voxlearn.report.page import Block, Page, Section, Table
-from voxlearn.report.palette import INK
+from voxlearn.report.palette import INK, colour
 from voxlearn.report.plots import plot
+from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.messages import private_name
+from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import as_text
 from voxlearn.training.predict import Prediction
 
 _SHOWN_ROWS = 200
+_DRAWN_FEATURES = 12
 
 
 def build(result: Prediction) -> Page:
@@ -34,8 +38,42 @@ def build(result: Prediction) -> Page:
     return Page(
         title=f"Predictions for {private_name(result.source)}",
         lead=f"{len(table):,} cases were predicted.",
-        sections=[Section("Overview", overview), Section("Cases", [Table(rows, more, _SHOWN_ROWS)])],
+        sections=[
+            Section("Overview", overview),
+            Section("Why this score", _explanation(result)),
+            Section("Cases", [Table(rows, more, _SHOWN_ROWS)]),
+        ],
     )
+
+
+def _explanation(result: Prediction) -> list[Block]:
+    if not (why := result.explanation):
+        return []
+    pair = [{"for": "a typical case", **why.typical}, {"for": private_name(why.case), **why.own}]
+    caption = (
+        f"How far each feature moves the score from the typical case's, in {why.unit}. This describes the "
+        "model, and not what causes the outcome."
+    )
+    blocks: list[Block] = [Table(pair, "The typical case has every feature at its training median.")]
+    if "contribution" not in why.features[0]:
+        return [*blocks, Table(why.features, caption, _DRAWN_FEATURES)]
+    height = 1 + 0.3 * min(len(why.features), _DRAWN_FEATURES + 1)
+    return [*blocks, plot(partial(_contributions, why.features, why.unit), caption, wide=True, height=height)]
+
+
+def _contributions(features: list[Row], unit: str, axes: Any) -> None:
+    shown, others = features[:_DRAWN_FEATURES], features[_DRAWN_FEATURES:]
+    names = [
+        f"{shortened(row['feature'], 44)} = {shortened(to_text(row['value'])) or 'empty'}" for row in shown
+    ]
+    parts = [row["contribution"] for row in shown]
+    if others:
+        names.append(f"the other {len(others):,} together")
+        parts.append(sum(row["contribution"] for row in others))
+    axes.barh(range(len(parts)), parts, color=[colour(5 if part > 0 else 0) for part in parts], height=0.7)
+    axes.axvline(0, color=INK, linewidth=1)
+    axes.set_yticks(range(len(parts)), names, fontsize=9)
+    axes.set(xlabel=f"Contribution ({unit})", ylim=(len(parts) - 0.5, -0.5))
 
 
 def _histogram(values: Any, title: str, threshold: float | None, axes: Any) -> None:

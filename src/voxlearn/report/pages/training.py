@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from voxlearn.evaluation.evaluation_result import metric_label
+from voxlearn.report.nomogram import MOST_FEATURES, draw_nomogram, nomogram
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.pages import evaluation
 from voxlearn.report.plots import plot
@@ -27,6 +28,7 @@ def build(result: Study) -> Page:
             Section("Kinds of feature", _sources(result)),
             Section("Features that matter", _features(result)),
             Section("Model", _model(result)),
+            Section("Formula", _formula(result)),
             *evaluation.sections(result.evaluation, curve_name(result)),
             *(_holdout(result.holdout) if result.holdout else ()),
             Section("Methods", [result.methods]),
@@ -114,6 +116,24 @@ def _model(study: Study) -> list[Block]:
     return [Table(study.model_rows(), caption), Table(coefficients, about, _SHOWN_FEATURES)]
 
 
+def _formula(study: Study) -> list[Block]:
+    if not (formula := study.formula):
+        return []
+    rows = []
+    for row in formula.rows():  # as text, since a table's usual rounding would change the predictions
+        cells = {name: f"{cell:.6g}" if isinstance(cell, float) else cell for name, cell in row.items()}
+        knots = [cells.pop(name) for name in row if name.startswith("knot_")]
+        rows.append(cells | {"knots": ", ".join(knots)} if knots else cells)
+    table = Table(evaluation.spaced_names(rows), formula.instructions())
+    if not (rulers := nomogram(formula)):
+        return [table, f"A nomogram is drawn for a model of one sum and at most {MOST_FEATURES} features."]
+    caption = "Nomogram. Read each feature's points on the top ruler, add them up, and look below the total."
+    return [
+        table,
+        plot(partial(draw_nomogram, rulers=rulers), caption, wide=True, height=0.45 * len(rulers) + 0.3),
+    ]
+
+
 def _holdout(holdout: Holdout) -> list[Section]:
     use = "It was scored once, with the saved model."
     if holdout.times_scored > 1:
@@ -121,6 +141,9 @@ def _holdout(holdout: Holdout) -> list[Section]:
     about = f"It holds {holdout.row_count:,} rows from {holdout.patient_count:,} other patients."
     parts = evaluation.sections(holdout.evaluation)
     return [
-        Section("Hold-out set", [f"{about} {use} {evaluation.headline(holdout.evaluation)}"]),
+        Section(
+            "Hold-out set",
+            [f"{about} {use} {evaluation.headline(holdout.evaluation)} {holdout.evaluation.against_size()}"],
+        ),
         *(replace(part, title=f"Hold-out set: {part.title.lower()}") for part in parts),
     ]

@@ -1,0 +1,99 @@
+"""Scoring a saved model on another cohort, in one step."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from voxlearn.cases.runner import Executor
+from voxlearn.datasets.dataset import Dataset
+from voxlearn.datasets.feature_columns import size_column
+from voxlearn.datasets.groupings import find_site
+from voxlearn.datasets.patients import by_image, guess_patients
+from voxlearn.evaluation.evaluation_result import Evaluation
+from voxlearn.io.reading import Reading
+from voxlearn.io.spreadsheets.formats import TableLike
+from voxlearn.io.spreadsheets.table_reading import TableReading
+from voxlearn.io.stored_model import Model, open_model
+from voxlearn.runtime.checks import check_count
+from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.messages import note
+from voxlearn.runtime.outputs import PathLike
+from voxlearn.runtime.results import job
+from voxlearn.tables.columns import Names, find_column, matching, require_column
+from voxlearn.training.holdout import score_cases
+from voxlearn.training.trained_model import TrainedModel
+
+_NOT_TRAINED = "Only a model from `train` can be evaluated."
+
+
+@job
+def evaluate_model(
+    model: Model | PathLike,
+    table: TableLike,
+    *,
+    target: str | None = None,
+    patient: str | None = None,
+    site: str | None = None,
+    size: str | None = None,
+    by: Names = None,
+    seed: int = 0,
+    tables: TableReading = TableReading(),
+    reading: Reading = Reading(),
+    client: Executor | None = None,
+) -> Evaluation:
+    """Predict new cases with a saved model, score them at its own threshold, and test for a shift.
+
+    Parameters
+    ----------
+    model
+        A .vxl file from `train`, or its model.
+    table
+        The new cases with their truth: features, or a case list whose images are measured first.
+    target, patient, site
+        These columns, if they are not named as in training. Otherwise as for `evaluate`.
+    size, by, seed, tables
+        As for `evaluate`.
+    reading, client
+        As for `predict`.
+
+    Returns
+    -------
+    Evaluation
+        The metrics, the calibration, and the `shift` from the summaries that the model holds.
+
+    References
+    ----------
+    Collins et al., "TRIPOD+AI statement", BMJ 385, 2024.
+
+    Examples
+    --------
+    >>> evaluate_model("model.vxl", "other_hospital.csv").metrics["auc"]  # doctest: +SKIP
+    """
+    check_count("`seed=`", seed, 0)
+    name = None
+    if not isinstance(model, Model):
+        name = Path(model).name
+        model = open_model(model, [TrainedModel], otherwise=_NOT_TRAINED)
+    if not isinstance(model, TrainedModel):
+        raise InputError(_NOT_TRAINED)
+    table, schema = tables.table(table), model.schema
+    outcome = replace(model.outcome, name=require_column(table, target or model.outcome.name, "`target=`"))
+    outcome.read(table)  # a fault in the truth should show before any image is measured
+    known_site = schema.site and find_column(table, schema.site)
+    site = find_site(table, site or known_site, [outcome.name, *schema.features.names])
+    groups = matching(table, by, "`by=`")
+    patients = schema.patient
+    if patient or not (patients and find_column(table, patients.name)):
+        patients = guess_patients(table, patient, outcome.name, [*groups, *filter(None, [site])])
+    measured = model.measure(table, reading=reading, client=client)
+    patients = patients or by_image(measured.table)
+    model = replace(model, schema=replace(schema, outcome=outcome, patient=patients, site=site))
+    dataset = Dataset.of(measured, model.schema)
+    _, evaluation = score_cases(
+        model, dataset, groups, size_column(dataset.table, size, [outcome.name]), seed
+    )
+    if model.summary:
+        evaluation = replace(evaluation, shift=model.summary.shift(dataset.samples, schema.features.labels()))
+    else:
+        note("This model holds no summary of its training data, so a shift was not tested. Train it again.")
+    settings = {"model": name, "target": outcome.name, "patient": patients and patients.name, "site": site}
+    return replace(evaluation, failures=measured.failures, settings={**settings, "seed": seed})
