@@ -70,9 +70,12 @@ def test_the_list_explains_every_column(command, lesion):
     tables = [
         vl.extract_features(image, mask, all=True),
         vl.extract_features(image[..., 6], mask[..., 6], all=True),
+        vl.extract_features(*lesion, families="pet"),
     ]
     columns = {
-        name for table in tables for name in table.columns[1:].str.replace(r"_(2|2_5|3)D.*", "", regex=True)
+        name
+        for table in tables
+        for name in table.columns[1:].str.replace(r"_((2|2_5|3)D.*|40|41|50)$", "", regex=True)
     }
     assert listed == columns
     assert "Skewness" in command("features", "--list").out

@@ -110,7 +110,7 @@ def feature_map(
     >>> feature_map(ramp, "stat_range", radius=1).values.data[2, 2].item()
     10.0
     """
-    for option in ("filters", "per_channel", "ring", "params"):
+    for option in ("filters", "per_channel", "ring", "params", "mtv_percent", "channel"):
         if getattr(settings, option):
             raise InputError(f"`{option}=` is for a table of features. Leave it out of a map.")
     if settings.resample:

@@ -1,5 +1,7 @@
 """Outlines as other readers might have drawn them, and the agreement between readings."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy.special import fdtri
 
@@ -41,31 +43,58 @@ def perturbed(mask: Flags, spacing: Floats, shift: float, random: np.random.Gene
     return distance < shift * (random.standard_normal() + waves) / np.sqrt(2)
 
 
-def intraclass_correlation(ratings: Floats, *, same_readers: bool) -> tuple[float, float, float]:
-    """The ICC of [subject, reading] and its 95% interval (Shrout and Fleiss, 1979).
+def intraclass_correlations(ratings: Floats, *, same_readers: bool) -> Floats:
+    """Each feature's ICC from [subject, feature, reading] (Shrout and Fleiss, 1979).
 
-    It is of single readings, for absolute agreement.
-    It is ICC(2,1) if each column is one reader's, and ICC(1,1) if the columns are interchangeable.
+    It is of single readings, for absolute agreement, over the subjects that have every reading.
+    It is ICC(2,1) if each reading is one reader's, and ICC(1,1) if the readings are interchangeable.
     """
-    n, k = ratings.shape
-    if n < 3 or np.ptp(ratings) <= 1e-12 * np.abs(ratings).max():
-        return np.nan, np.nan, np.nan
-    ratings = (ratings - ratings.mean()) / ratings.std()
-    between = k * ratings.mean(1).var(ddof=1)
-    within = ratings.var(1, ddof=1).mean()
-    if within < 1e-15:
-        return 1.0, 1.0, 1.0
-    if not same_readers:
-        factors = np.array([1, 1 / fdtri(n - 1, n * (k - 1), _UPPER), fdtri(n * (k - 1), n - 1, _UPPER)])
-        return tuple(((between * factors - within) / (between * factors + (k - 1) * within)).tolist())
+    return _Variances.of(ratings, same_readers).icc()
 
-    readers = n * ratings.mean(0).var(ddof=1)
-    error = max(n * within - readers, 0) / (n - 1)
-    rest = (k * readers + (k * n - k - n) * error) / n
-    icc = (between - error) / (between + rest)
-    # Satterthwaite's degrees of freedom for the mixture of the readers' and the error's mean squares.
-    of_readers, of_error = k * icc * readers, (n * (1 + (k - 1) * icc) - k * icc) * error
+
+def intraclass_correlation(ratings: Floats, *, same_readers: bool) -> tuple[float, float, float]:
+    """The ICC of one feature's [subject, reading], none of which is missing, and its 95% interval."""
+    n, k = ratings.shape
+    found = _Variances.of(ratings[:, None], same_readers)
+    icc = found.icc().item()
+    if np.isnan(icc) or icc > 1 - 1e-15:
+        return icc, icc, icc
+    above, below = n - 1, float(n * (k - 1))
     with np.errstate(all="ignore"):
-        freedom = (k - 1) * (n - 1) * (of_readers + of_error) ** 2 / ((n - 1) * of_readers**2 + of_error**2)
-        factors = np.array([1, 1 / fdtri(n - 1, freedom, _UPPER), fdtri(freedom, n - 1, _UPPER)])
-        return tuple(((between * factors - error) / (between * factors + rest)).tolist())
+        if same_readers:
+            # Satterthwaite's degrees of freedom for the mixture of the readers' and the error's mean squares.
+            of_readers = k * icc * found.readers.item()
+            of_error = np.float64(n * (1 + (k - 1) * icc) - k * icc) * found.error.item()
+            below = (k - 1) * above * (of_readers + of_error) ** 2 / (above * of_readers**2 + of_error**2)
+        low, high = found.icc(np.array([1 / fdtri(above, below, _UPPER), fdtri(below, above, _UPPER)]))
+    return icc, float(low), float(high)
+
+
+class _Variances(NamedTuple):
+    """The mean squares of each feature, and what the ICC's denominator adds to that between subjects."""
+
+    between: Floats
+    readers: Floats
+    error: Floats
+    rest: Floats
+
+    @classmethod
+    def of(cls, ratings: Floats, same_readers: bool) -> Self:
+        complete = np.isfinite(ratings).all(2, keepdims=True)
+        n, k = complete.sum((0, 2)), ratings.shape[2]
+        with np.errstate(all="ignore"):
+            values = np.where(complete, ratings, 0)
+            values /= np.abs(values).max((0, 2), keepdims=True, initial=0)
+            values = (values - (values.sum((0, 2)) / (n * k))[:, None]) * complete
+            between = k * np.square(values.mean(2)).sum(0) / (n - 1)
+            between[(n < 3) | ~(np.abs(values).max((0, 2), initial=0) > 1e-12)] = np.nan
+            within = values.var(2, ddof=1).sum(0) / n
+            readers = values.sum(0).var(1, ddof=1) / n
+            if not same_readers:
+                return cls(between, readers, within, (k - 1) * within)
+            error = np.maximum(n * within - readers, 0) / (n - 1)
+            return cls(between, readers, error, (k * readers + (k * n - k - n) * error) / n)
+
+    def icc(self, factors: Floats | float = 1) -> Floats:
+        with np.errstate(all="ignore"):
+            return (self.between * factors - self.error) / (self.between * factors + self.rest)
