@@ -12,6 +12,12 @@ from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.class_outcome import balanced_weights
 from voxlearn.datasets.dataset import Dataset
+from voxlearn.datasets.feature_screening import (
+    ReliableFeatures,
+    Screening,
+    keep_uncorrelated,
+    strongest_first,
+)
 from voxlearn.datasets.fold_steps import (
     FillAndRank,
     FitStep,
@@ -109,6 +115,8 @@ class SearchSpace:
     and needs no noisy search."""
     pooling: Pooling | None
     harmonising: tuple[FitStep, ...] = ()
+    screening: Screening = Screening()
+    reliable: ReliableFeatures | None = None
 
     @classmethod
     def of(
@@ -131,7 +139,13 @@ class SearchSpace:
 
     def steps(self, scaling: Scaling) -> list[FitStep]:
         """What is fitted to a fold's features, in order. Each candidate then keeps the strongest of them."""
-        return [*self.harmonising, partial(FillAndRank.fit, scaling=scaling), Standardise.fit]
+        steps = list(self.harmonising)
+        if self.reliable:
+            steps.append(self.reliable)
+        steps += [partial(FillAndRank.fit, scaling=scaling), Standardise.fit]
+        if limit := self.screening.max_correlation:
+            steps.append(partial(keep_uncorrelated, outcome=self.outcome, limit=limit))
+        return steps
 
     def variants(self, learner: Learner, feature_count: int) -> list[Variant]:
         """The scalings and numbers of features to try, the usual one first."""
@@ -162,6 +176,13 @@ class SearchSpace:
         return replace(self, harmonising=(fit,))
 
     def for_features(self, dataset: Dataset, names: Sequence[str]) -> Self:
+        """For the samples with only these features."""
+        space = self._with_twins(dataset, names)
+        if self.screening.min_icc is None:
+            return space
+        return replace(space, reliable=ReliableFeatures.of(self.screening, dataset, names))
+
+    def _with_twins(self, dataset: Dataset, names: Sequence[str]) -> Self:
         """If these include both shape and texture or intensity, give the default learners twins on shape.
 
         Texture and intensity outnumber shape and margin three to one, are mostly redundant, and change with
@@ -193,9 +214,7 @@ class PreparedFold:
         self._columns = kept_columns(self._steps, training.x.shape[1])
         if not len(self._columns):
             raise InputError("No feature varies inside a training fold. Add features or patients.")
-        strengths = space.outcome.strengths(prepared.x, prepared.y)
-        # Rounded, so that a change of units cannot reorder features that are equally strong.
-        self._strongest = np.argsort(-np.round(strengths / (strengths.max() or 1), 10), kind="stable")
+        self._strongest = strongest_first(prepared, space.outcome)
         self._x, self._y = _balanced(prepared.x, prepared.y, space.balance, seed)
 
     def fit(

@@ -325,6 +325,7 @@ def _preparation(study: Study) -> list[str]:
         "Missing values were replaced by medians." if np.isnan(samples.x).any() else "",
         "Categories were one-hot encoded." if study.model.schema.features.text else "",
         f"Features were converted to {scalings}.",
+        space.screening.describe(),
         f"The {_series(counts, 'or')} features of highest {ranking}{or_all} were kept." if counts else "",
         _BALANCING.get(space.balance, ""),
     ]

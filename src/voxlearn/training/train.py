@@ -15,6 +15,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
 from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.feature_screening import Screening
 from voxlearn.datasets.fold_steps import check_adjustable
 from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
 from voxlearn.datasets.groupings import site_columns
@@ -60,6 +61,7 @@ def train(
     seed: int = 0,
     column_options: ColumnOptions = ColumnOptions(),
     learning: LearningOptions = LearningOptions(),
+    screening: Screening = Screening(),
     validation: ValidationOptions = ValidationOptions(),
     rule: ThresholdRule = ThresholdRule(),
     feature_settings: FeatureSettings = FeatureSettings(),
@@ -88,6 +90,8 @@ def train(
         Which columns are used, and for what.
     learning
         What is fitted inside each fold.
+    screening
+        Which unreliable or redundant features each fold drops.
     validation
         How the model is estimated.
     rule
@@ -125,6 +129,7 @@ def train(
         test = tables.table(test)
     outcome = _outcome(table, target, column_options)
     space = SearchSpace.of(outcome, learning, rule, validation.per_patient)
+    space = replace(space, screening=screening.for_table(table))
     if validation.site:
         validation = replace(validation, site=require_column(table, validation.site, "`site=`"))
     site = as_names(validation.site)
@@ -139,7 +144,8 @@ def train(
 
     measured = MeasuredTable(table)
     if not column_options.finds_features_in(table):
-        measured = measure_for_training(table, feature_settings, as_scanned, reading, client)
+        outlines = space.screening.outlines(seed)
+        measured = measure_for_training(table, feature_settings, as_scanned, reading, client, outlines)
     dataset = _dataset(measured.tied_to(index), outcome, patients, sites, column_options, validation)
     allowed = matching(dataset.table, column_options.allow, "`allow=`")
     _refuse_follow_up(dataset, column_options, allowed)
@@ -363,6 +369,7 @@ def _settings(schema: Schema, design: Design, space: SearchSpace, seed: int) -> 
         "scale": space.options.scale,
         "select": list(space.options.select) or None,
         "harmonise": space.options.harmonise,
+        **{name: value for name, value in vars(space.screening).items() if value},
         "folds": len(design.repeats[0]),
         "repeats": len(design.repeats),
         "seed": seed,
