@@ -26,6 +26,7 @@ from voxlearn.algorithms.arrays import Singles
 from voxlearn.algorithms.volumes.regions import connected_pieces, renumber
 from voxlearn.runtime.threads import map_threads, serial_blas
 
+THRESHOLD = 4.0
 FEWEST_VOXELS = 256
 _CELLS = 128
 _SMALLEST_CELL = 64  # voxels

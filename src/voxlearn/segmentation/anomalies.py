@@ -7,18 +7,26 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.intensity_outliers import FEWEST_VOXELS, cell_side, find_findings, score_voxels
+from voxlearn.algorithms.intensity_outliers import (
+    FEWEST_VOXELS,
+    THRESHOLD,
+    cell_side,
+    find_findings,
+    score_voxels,
+)
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
 from voxlearn.images.region_table import Columns, as_rows, region_columns, size_columns
-from voxlearn.images.voxels import Voxels
+from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Result, Row, job
+from voxlearn.segmentation.brain import Brain, find_brain, with_gaps_filled
+from voxlearn.segmentation.lesion_scores import RADIUS, PreparedBrain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,9 +35,8 @@ if TYPE_CHECKING:
 
 Direction = Literal["both", "bright", "dark"]
 
-THRESHOLD = 4.0
 _SIGNS = {"both": 0, "bright": 1, "dark": -1}
-_RADII_PER_CELL = 22  # which gives 1 mm in a brain
+_RADII_PER_CELL = 22  # which gives 1 mm in an organ as large as the brain
 _LEAST_RADIUS = 0.7  # in voxels
 
 
@@ -92,6 +99,7 @@ def anomalies(
     mask: ImageLike | None = None,
     *,
     direction: Direction = "both",
+    atlas: Literal["auto", "none"] = "auto",
     threshold: float = THRESHOLD,
     radius: float | None = None,
     seed: int = 0,
@@ -99,19 +107,24 @@ def anomalies(
 ) -> "Anomalies | RowAnomalies":
     """Find the voxels of a scan, or the rows of a table, that are outliers among the rest.
 
+    In an MRI of an adult's head the brain is found first, and each voxel is scored against the healthy tissue
+    that an atlas expects there. This finds lesions of white matter, best in FLAIR.
+
     Parameters
     ----------
     scan
         An image, several that are channels of one scan, or a table.
     mask
-        The organ to search. Without it padding is left out; "none" keeps it.
+        The organ to search. Without it, a head's brain, or else all but the padding; "none" keeps every voxel.
     direction
         Look only for what is "bright" or "dark" in the first channel.
+    atlas
+        "auto" looks for a head, and searches its white matter above all. "none" goes by intensity alone.
     threshold
         The score, in standard deviations, that a finding or a row must reach.
     radius
-        The neighbourhood that is averaged, as a Gaussian's sigma in mm. By default it follows the size of the
-        mask, and is 1 mm in a brain.
+        The neighbourhood that is averaged, as a Gaussian's sigma in mm. By default 0.5 with the atlas;
+        otherwise it follows the size of the mask.
     seed
         Picks the rows that those of a large table are compared with.
     reading
@@ -122,6 +135,10 @@ def anomalies(
     Anomalies or RowAnomalies
         The findings and each voxel's score; for a table, each row's score.
 
+    References
+    ----------
+    Van Leemput et al., IEEE TMI 20(8), 2001. Schmidt et al., NeuroImage 59(4), 2012.
+
     Examples
     --------
     >>> picture = np.random.default_rng(0).normal(100, 5, (100, 100))
@@ -130,10 +147,15 @@ def anomalies(
     1
     """
     check_choice("direction", direction, get_args(Direction))
+    check_choice("atlas", atlas, ("auto", "none"))
     check_amount("threshold", threshold, 0.01)
     check_count("seed", seed, 0)
     if not is_table(scan):
-        return _in_voxels(reading.voxels(scan, mask), direction, threshold, radius)
+        images, brain = reading.scan(scan), None
+        region = reading.mask(mask, images[0])
+        if atlas == "auto" and not isinstance(region, str) and (brain := find_brain(images, region)):
+            images, region = with_gaps_filled(images, brain), brain.region
+        return _in_voxels(select_voxels(images, region), brain, direction, threshold, radius)
     if mask is not None or radius is not None or direction != "both":
         raise InputError("A table's rows are scored without a mask, radius or direction. Leave those out.")
     from voxlearn.exploration.row_anomalies import row_anomalies
@@ -141,7 +163,9 @@ def anomalies(
     return row_anomalies(scan, threshold, seed)
 
 
-def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: float | None) -> Anomalies:
+def _in_voxels(
+    voxels: Voxels, brain: Brain | None, direction: Direction, threshold: float, radius: float | None
+) -> Anomalies:
     if voxels.count < FEWEST_VOXELS:
         raise InputError(
             f"{voxels.count} voxels of {voxels.grid.name} are in use; learning what is healthy takes "
@@ -150,17 +174,27 @@ def _in_voxels(voxels: Voxels, direction: Direction, threshold: float, radius: f
     frame = Frame(voxels)
     (channels, inside), spacing = frame.cropped(), np.array(frame.spacing)
     frame.require_memory("Finding anomalies in", 24 * inside.size + voxels.count * (24 + 8 * len(channels)))
-    if radius is None:
+    if radius is None and brain:
+        radius = RADIUS
+    elif radius is None:
         radius = max(cell_side(inside, spacing) / _RADII_PER_CELL, _LEAST_RADIUS * min(frame.spacing))
     else:
         check_amount("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
-    scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
+    if brain:
+        scores = PreparedBrain.of(voxels, brain, radius).scores(_SIGNS[direction])
+    else:
+        scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
     findings, peaks = find_findings(scores, threshold, radius / spacing)
     return Anomalies(
         scores=frame.to_image(np.maximum(scores, 0)),
         labels=frame.to_image(findings.astype(label_dtype(len(peaks)))),
         peaks=peaks,
         voxels=voxels,
-        settings={"direction": direction, "threshold": threshold, "radius": radius},
+        settings={
+            "direction": direction,
+            "atlas": "auto" if brain else "none",
+            "threshold": threshold,
+            "radius": radius,
+        },
     )

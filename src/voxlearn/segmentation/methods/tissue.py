@@ -40,7 +40,7 @@ def by_brain_tissue(voxels: Voxels, brain: Brain, *, bias: bool, smoothing: floa
     """Fluid, grey and white matter, under the guidance of the atlas."""
     check_amount("smoothing", smoothing, 0, 100)
     bias = bias and _allows_bias(voxels)
-    frame = Frame(_with_even_slices(voxels) if bias else voxels)
+    frame = Frame(with_even_slices(voxels) if bias else voxels)
     scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
     model = fit_brain(scan, anatomy, bias=bias)
     if bias:
@@ -85,7 +85,7 @@ def _allows_bias(voxels: Voxels) -> bool:
     return allowed
 
 
-def _with_even_slices(voxels: Voxels) -> Voxels:
+def with_even_slices(voxels: Voxels) -> Voxels:
     """Thick slices without the stripes that interleaving leaves."""
     spacing = voxels.grid.spacing
     axis = int(np.argmax(spacing))
