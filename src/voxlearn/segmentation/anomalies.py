@@ -115,7 +115,7 @@ def anomalies(
     scan
         An image, several that are channels of one scan, or a table.
     mask
-        The organ to search. Without it, a head's brain, or else all but the padding; "none" keeps every voxel.
+        Where to search. Without it, a head's brain, or else all but the padding; "none" keeps every voxel.
     direction
         Look only for what is "bright" or "dark" in the first channel.
     atlas
@@ -182,10 +182,12 @@ def _in_voxels(
         check_amount("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
     if brain:
-        scores = PreparedBrain.of(voxels, brain, radius).scores(_SIGNS[direction])
+        prepared = PreparedBrain.of(voxels, brain, radius)
+        scores = prepared.scores(_SIGNS[direction])
+        findings, peaks = prepared.findings(scores, threshold)
     else:
         scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
-    findings, peaks = find_findings(scores, threshold, radius / spacing)
+        findings, peaks = find_findings(scores, threshold, radius / spacing)
     return Anomalies(
         scores=frame.to_image(np.maximum(scores, 0)),
         labels=frame.to_image(findings.astype(label_dtype(len(peaks)))),

@@ -3,7 +3,7 @@
 The tissue model removes the bias field and gives each tissue's level. What is left of regional shading is
 the local mean of the healthy voxels' residuals. The yardstick is the cortex, which white-matter disease
 spares however wide it spreads: a voxel deep in white matter is a finding if it outshines nearly all cortex.
-The less sure the atlas is of white matter, the more it takes (compare Schmidt et al., NeuroImage 59(4), 2012).
+The less sure the atlas is of white matter, the more it takes (Schmidt et al., NeuroImage 59(4), 2012).
 
 The constants were chosen on four patients with multiple sclerosis. Taught models depend on these scores.
 """
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats, Singles
-from voxlearn.algorithms.intensity_outliers import THRESHOLD
+from voxlearn.algorithms.intensity_outliers import THRESHOLD, find_findings
 from voxlearn.algorithms.registration.pyramid import smoothed
 from voxlearn.algorithms.tissue.brain_tissues import FLUID, GREY, WHITE, fit_brain
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
@@ -30,12 +30,12 @@ _HEALTHY = 2  # standard deviations round a tissue's level
 _REGION = 5.0  # mm: the sigma over which shading is measured
 _LEAST_HEALTHY = 0.1  # with a smaller share of healthy voxels round it, a voxel's shading tends to 0
 _CORTEX = 0.6  # the atlas's probability of grey matter
-_TAIL = (0.7, 0.985)  # quantiles of the cortex, which in a Gaussian lie `_TAIL_WIDTH` deviations apart
-_TAIL_WIDTH = 1.646
+_BRIGHTEST = 0.985  # the quantile of the cortex that scores `THRESHOLD`, as white matter scores 0
 _OUTSIDE_WHITE = 5.0  # taken off the score where the atlas rules out white matter
 _MIDLINE, _MIDLINE_WIDTH = 2.0, 10.0  # and on the midline, fading over so many mm: septum and cingulum
 _RIM = 5.0  # mm below the surface over which scores fade in: fat, vessels and flowing fluid are bright
-_USUAL_WHITENESS = 0.4  # of a small lesion in T1, from 0 for grey matter to 1 for white
+_FURTHER_CHANNELS = (6.0, 3.0)  # stand in for `_OUTSIDE_WHITE` where they show grey, and white matter
+_OUTLINE = 0.5  # of the threshold: halfway from white matter to the brightest cortex
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,10 @@ class PreparedBrain:
             return self._scores(int(flair[0]), 1)
         return np.maximum(self._scores(0, 1), self._scores(0, -1))
 
+    def findings(self, scores: Singles, threshold: float = THRESHOLD) -> tuple[NDArray[np.int32], Singles]:
+        """The findings, numbered by falling peak, and those peaks."""
+        return find_findings(scores, threshold, self.radius / np.array(self.frame.spacing), _OUTLINE)
+
     def _scores(self, channel: int, sign: int) -> Singles:
         atlas, inside = brain_atlas(), self.frame.lattice.mask
         grey, white = map(self.from_atlas, atlas.tissues[GREY:])
@@ -94,15 +98,18 @@ class PreparedBrain:
         values = _unshaded(sign * self.values[channel], levels[GREY], grey, inside, self.frame.spacing)
 
         cortex = values[inside & (grey >= _CORTEX * grey[inside].max())]
-        usual, brightest = np.quantile(cortex, _TAIL).tolist()
-        unit = max((brightest - usual) / _TAIL_WIDTH, 0.1)
-        limit = max(brightest, levels[FLUID] + _HEALTHY, _HEALTHY)
-        scores = THRESHOLD + (values - limit) / unit
+        # Where fluid or white matter outshines the cortex, as in T2 and T1, a finding lies well beyond it.
+        beyond_white = min(_HEALTHY - levels[GREY], THRESHOLD)
+        limit = max(float(np.quantile(cortex, _BRIGHTEST)), levels[FLUID] + THRESHOLD, beyond_white, _HEALTHY)
+        scores = THRESHOLD / limit * values
 
-        scores -= _OUTSIDE_WHITE * (1 - white)
-        scores -= _MIDLINE * self.from_atlas(np.maximum(1 - np.abs(atlas.coordinates[0]) / _MIDLINE_WIDTH, 0))
         if others := [other for other in range(len(self.values)) if other != channel]:
-            scores += _whiteness(self.values[others], self.levels[GREY, others]) - _USUAL_WHITENESS
+            on_grey, on_white = _FURTHER_CHANNELS
+            whiteness = _whiteness(self.values[others], self.levels[GREY, others])
+            scores -= (on_grey + (on_white - on_grey) * whiteness) * (1 - white)
+        else:
+            scores -= _OUTSIDE_WHITE * (1 - white)
+        scores -= _MIDLINE * self.from_atlas(np.maximum(1 - np.abs(atlas.coordinates[0]) / _MIDLINE_WIDTH, 0))
         scores *= self.from_atlas(np.clip(-atlas.distance / _RIM, 0, 1))
         return np.where(inside, np.maximum(scores, 0), np.float32(-np.inf))
 

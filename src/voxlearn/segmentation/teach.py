@@ -28,10 +28,12 @@ from voxlearn.segmentation.teaching.marks import (
     choose_recipe,
 )
 from voxlearn.segmentation.teaching.training_set import TrainingSet, from_cases
-from voxlearn.segmentation.voxel_model import VoxelModel
+from voxlearn.segmentation.voxel_model import VoxelModel, with_anomalies
 
 HeldOut = Literal["patients", "scans", "strokes", "blocks"]
 
+_ANOMALY_WEIGHTS = (0.55, 0.4, 0.3, 0.15, 0.0)  # with the first, `anomalies` alone decides the labels
+_CLEAR_GAIN = 0.1  # in Dice, for one subject: about what a forest loses from its own scan to the next
 _ADVICE = {
     "patients": "Each class must be marked in at least two patients.",
     "scans": "Each class must be marked in at least two scans.",
@@ -54,6 +56,7 @@ class Teaching(Result):
         Apply it with `segment(scan, model=...)`, and write it with `model.save(path)`.
     table, mean_dice
         Each class's held-out Dice, sensitivity and precision; the mean Dice without the background.
+        Each scan counts alike.
     held_out
         What was held out: "patients", "scans", "strokes" or "blocks". None if nothing could be.
     cases, failures
@@ -76,8 +79,7 @@ class Teaching(Result):
 
     @property
     def mean_dice(self) -> float:
-        scores = [row["dice"] for row in self.classes if row["label"] and not np.isnan(row["dice"])]
-        return float(np.mean(scores)) if scores else np.nan
+        return _known_mean([row["dice"] for row in self.classes if row["label"]])
 
     @cached_property
     def segmentation(self) -> Segmentation:
@@ -180,12 +182,16 @@ def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teachi
         fitted = fit_likelihoods(pool, recipe)
     profiles = np.array([scan.profile for scan in examples])
     profile_range = np.array([profiles.min(0), profiles.max(0)])
-    classes = class_rows(pool, fitted.predicted, names)
+    weight = 0.0
+    if recipe.atlas and len(pool.labels) == 2 and pool.labels[0] == 0:
+        weight = _anomaly_weight(pool, fitted.probabilities, len(set(training.subjects)))
+    predicted = with_anomalies(fitted.probabilities, pool.features, weight).argmax(0)
+    classes = class_rows(pool, predicted, names)
     return Teaching(
-        model=VoxelModel(recipe, fitted.classifier, pool.labels, names, profile_range),
+        model=VoxelModel(recipe, fitted.classifier, pool.labels, names, profile_range, weight),
         classes=classes,
         held_out=explain_scores(training, classes),
-        cases=case_rows(pool, fitted.predicted, training.case_names) if len(examples) > 1 else [],
+        cases=case_rows(pool, predicted, training.case_names) if len(examples) > 1 else [],
         failures=training.failures,
         importances=fitted.importances,
         first=training.first,
@@ -194,9 +200,21 @@ def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teachi
             **({"trees": options.trees} if forest else {}),
             "background": options.background,
             **{name: getattr(recipe, name) for name in ("scales", "normalise", "bias", "position")},
+            "atlas": "auto" if recipe.atlas else "none",
             "seed": seed,
         },
     )
+
+
+def _anomaly_weight(pool: Pool, probabilities: NDArray[np.floating], subjects: int) -> float:
+    """The share of the vote for `anomalies`. It gives way only as far as held-out marks show a clear gain."""
+    dices = np.zeros(len(_ANOMALY_WEIGHTS))
+    for index, weight in enumerate(_ANOMALY_WEIGHTS):
+        predicted = with_anomalies(probabilities, pool.features, weight).argmax(0)
+        dices[index] = class_rows(pool, predicted, {})[1]["dice"]
+    if not dices[0] > dices.max() / 2:  # what is marked is not what `anomalies` finds
+        return 0.0
+    return _ANOMALY_WEIGHTS[int(np.argmax(dices >= dices.max() - _CLEAR_GAIN / subjects))]
 
 
 def _check_labels(labels: NDArray[np.int32]) -> None:
@@ -228,13 +246,27 @@ def _class_names(examples: Sequence[Examples], labels: list[int], given: list[st
 
 
 def class_rows(pool: Pool, predicted: NDArray[np.intp], names: Mapping[int, str]) -> list[Row]:
-    """Each class's size and scores, over all scans."""
-    marked = np.bincount(pool.classes, pool.weights).tolist()
-    return [
-        {"label": label, **({"name": names.get(label, "")} if names else {}), "marked_voxels": round(count)}
-        | scores
-        for count, (label, scores) in zip(marked, _scores(pool, predicted, pool.scored).items(), strict=True)
-    ]
+    """Each class's size, and its mean scores over the scans that have it.
+
+    Pooled voxels would hide the scans with little of a class, which are the hardest.
+    """
+    by_scan = [_scores(pool, predicted, pool.scored & (pool.scans == scan)) for scan in np.unique(pool.scans)]
+    rows = []
+    for label, marked in zip(pool.labels.tolist(), np.bincount(pool.classes, pool.weights), strict=True):
+        row: Row = {"label": label}
+        if names:
+            row["name"] = names.get(label, "")
+        row["marked_voxels"] = round(marked)
+        row["scored_voxels"] = sum(scores[label]["scored_voxels"] for scores in by_scan)
+        for measure in ("dice", "sensitivity", "precision"):
+            row[measure] = _known_mean([scores[label][measure] for scores in by_scan])
+        rows.append(row)
+    return rows
+
+
+def _known_mean(scores: Sequence[float]) -> float:
+    known = [score for score in scores if not np.isnan(score)]
+    return float(np.mean(known)) if known else np.nan
 
 
 def case_rows(pool: Pool, predicted: NDArray[np.intp], cases: Sequence[str]) -> list[Row]:

@@ -5,8 +5,8 @@ the same for a scan of any size. Saved models depend on these definitions. Add f
 recipe; never change one.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box, with_margin
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
+from voxlearn.anatomy.atlas import GREY, brain_atlas
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
@@ -23,6 +24,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads, serial_blas, thread_count
+from voxlearn.segmentation.lesion_scores import PreparedBrain
 from voxlearn.segmentation.methods.tissue import may_be_biased
 from voxlearn.segmentation.voxel_recipe import Recipe
 
@@ -54,6 +56,9 @@ class Survey:
     centre: NDArray[np.float64]
     extent: NDArray[np.float64]
     """The mean and standard deviation of the mask's indices along each axis."""
+    maps: Sequence[NDArray[Any]] = ()
+    """For a head, the last features, as volumes that begin at `maps_start`."""
+    maps_start: Sequence[int] = (0, 0, 0)
 
     @classmethod
     def of(cls, voxels: Voxels, recipe: Recipe) -> Self:
@@ -79,7 +84,7 @@ class Survey:
         values.sort()
         quantiles = values[:, np.rint(_LEVELS * (values.shape[1] - 1)).astype(int)]
         origins, units = np.zeros(len(values)), np.array(recipe.units, float)
-        if recipe.normalise:
+        if recipe.normalise and not recipe.atlas:
             origins, units = quantiles[:, _MEDIAN], np.array([_unit(row) for row in quantiles])
         start = axes.corner(part)
         centre, extent = np.array([_middle_and_spread(inside, axis) for axis in range(3)]).T
@@ -127,6 +132,28 @@ class Survey:
             indices = corner[axis] - self.start[axis] + np.arange(shape[axis])
             gains = gains.take(indices // self.strides[axis], axis, mode="clip")
         return gains
+
+
+def surveyed(scan: list[Image], mask: Image | str | None, recipe: Recipe) -> tuple[Voxels, Voxels, Survey]:
+    """The voxels that the features may see, the same with the values that they see, and their survey."""
+    if not recipe.atlas:
+        voxels = recipe.select(scan, mask)
+        return voxels, voxels, Survey.of(voxels, recipe)
+    voxels, brain = recipe.brain_of(scan, mask)
+    prepared, atlas = PreparedBrain.of(voxels, brain), brain_atlas()
+    frame, scores = prepared.frame, prepared.scores(0)
+    maps: list[NDArray[Any]] = []
+    if recipe.position:
+        x, y, z = atlas.coordinates
+        maps += map(prepared.from_atlas, (x, y, z, np.abs(x), *atlas.tissues[GREY:]))
+    findings, _ = prepared.findings(scores)
+    maps += [scores, findings > 0]
+    # The tissues' levels set the scale. Unlike percentiles, they do not move with the load of lesions.
+    ranges = np.maximum(np.ptp(prepared.levels, axis=0), 1).tolist()
+    channels = [frame.to_image(values / unit) for values, unit in zip(prepared.values, ranges, strict=True)]
+    seen = replace(voxels, images=channels)
+    start = [side.start for side in frame.lattice.crop]
+    return voxels, seen, replace(Survey.of(seen, recipe), maps=maps, maps_start=start)
 
 
 def overview_lattice(axes: Axes, box: Box, count: int) -> Box:
@@ -203,7 +230,7 @@ class VoxelFeatures:
         tile = Tile(space, inside, wanted)
         features = np.empty((len(recipe.features), np.count_nonzero(wanted)), np.float32)
         ends = np.cumsum([len(self._channels) * len(group) for group in recipe.feature_groups])
-        *groups, positions = np.split(features, ends)
+        *groups, positions, anatomy = np.split(features, [*ends, len(features) - len(survey.maps)])
 
         for index, channel in enumerate(self._channels):
             value, measures, ranks, contrasts, uncorrected = (
@@ -224,4 +251,7 @@ class VoxelFeatures:
         if recipe.position:
             offsets = ((np.argwhere(wanted) + corner - survey.centre) / survey.extent).T.astype(np.float32)
             positions[:] = *offsets, np.abs(offsets[2]), np.sqrt(np.square(offsets).sum(0)), *tile.enclosure
+        if survey.maps:
+            places = tuple((np.argwhere(wanted) + corner - survey.maps_start).T)
+            anatomy[:] = [volume[places] for volume in survey.maps]
         return features

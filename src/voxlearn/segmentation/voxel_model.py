@@ -15,6 +15,7 @@ from voxlearn.algorithms.tissue.markov import States, label_sites
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
+from voxlearn.images.labels import mask_array
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.io.stored_model import Content, Model, open_model, stored_array
@@ -23,7 +24,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import warn
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
-from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures, scale_space
+from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures, scale_space, surveyed
 from voxlearn.segmentation.voxel_recipe import Recipe
 
 _SWEEPS = 4
@@ -47,12 +48,26 @@ class Likelihoods:
 Classifier = Forest | Likelihoods
 
 
+def with_anomalies(
+    probabilities: NDArray[np.floating], features: NDArray[np.float32], weight: float
+) -> NDArray[np.floating]:
+    """The probabilities of background and lesion, averaged with the last feature: what `anomalies` found."""
+    if not weight:
+        return probabilities
+    return (1 - weight) * probabilities + weight * np.stack([1 - features[-1], features[-1]])
+
+
+def _add_atlas(content: Content) -> Content:
+    return content | {"recipe": content["recipe"] | {"atlas": False}, "anomaly_weight": 0.0}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class VoxelModel(Model):
     """A classifier of voxels. Apply it with `segment(scan, model=...)`."""
 
     kind = "voxel"
     first_version = 2
+    migrations = (_add_atlas,)
 
     recipe: Recipe
     classifier: Classifier
@@ -61,6 +76,8 @@ class VoxelModel(Model):
     names: Mapping[int, str]
     profiles: NDArray[np.float64]
     """The lowest and the highest `Survey.profile` of the scans that taught it."""
+    anomaly_weight: float = 0.0
+    """The share of the vote that `anomalies` has, in a model of lesions of the brain."""
 
     @property
     def method(self) -> str:
@@ -75,6 +92,7 @@ class VoxelModel(Model):
             "labels": self.labels,
             "names": [self.names.get(label, "") for label in self.labels.tolist()],
             "profiles": self.profiles,
+            "anomaly_weight": self.anomaly_weight,
             self.method: asdict(self.classifier),
         }
 
@@ -90,7 +108,10 @@ class VoxelModel(Model):
         }
         profiles = stored_array(content["profiles"], np.float64, 2, len(recipe.channels), 4)
         read = _stored_likelihoods if "bayes" in content else _stored_forest
-        return cls(recipe, read(content, len(labels), len(recipe.features)), labels, names, profiles)
+        weight = float(content["anomaly_weight"])
+        if weight and not (0 < weight <= 1 and recipe.atlas and len(labels) == 2):
+            raise ValueError("its weight of anomalies does not fit it")
+        return cls(recipe, read(content, len(labels), len(recipe.features)), labels, names, profiles, weight)
 
 
 def _stored_forest(content: Content, classes: int, features: int) -> Forest:
@@ -127,10 +148,12 @@ def apply_model(
     model: VoxelModel, scan: list[Image], mask: Image | str | None, smoothing: float
 ) -> tuple[Voxels, Fit]:
     """The voxels to label, and their classes."""
-    seen = voxels = model.recipe.select(scan, mask)
+    voxels, seen, survey = surveyed(scan, mask, model.recipe)
     if model.recipe.region == "all" and isinstance(mask, Image):
-        voxels = select_voxels(seen.channels, mask)
-    return voxels, Labeller(model, Survey.of(seen, model.recipe), smoothing).classify(seen, voxels)
+        voxels = select_voxels(voxels.channels, mask)
+    elif model.recipe.atlas and isinstance(mask, Image):
+        voxels = select_voxels(voxels.images, mask.with_data(mask_array(mask) & voxels.inside))
+    return voxels, Labeller(model, survey, smoothing).classify(seen, voxels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +193,7 @@ class Labeller:
 
         def classify_tile(box: Box, features: NDArray[np.float32]) -> None:
             found, own = self.model.classifier.predict(features), columns[box][chosen[box]].astype(np.intp)
-            found = found.astype(np.float32, copy=False)
+            found = with_anomalies(found, features, self.model.anomaly_weight).astype(np.float32, copy=False)
             labels[own] = found.argmax(0)
             for row, shares in zip(probabilities, found, strict=True):
                 row[own] = shares

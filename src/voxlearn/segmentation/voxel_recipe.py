@@ -16,10 +16,12 @@ from voxlearn.io.channel_units import ChannelUnits
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
+from voxlearn.segmentation.brain import Brain, find_brain, with_gaps_filled
 
 Region = Literal["mask", "padding", "all"]
 
 _POSITIONS = ("height", "depth", "side", "distance from the midline", "distance from the centre")
+_IN_ATLAS = ("MNI x", "MNI y", "MNI z", "MNI distance from the midline", "grey prior", "white prior")
 _LUMINANCE = np.array([0.299, 0.587, 0.114])
 _MOST_SCALES = 12
 _WIDEST_IN_VOXELS = {2: 256, 3: 32}
@@ -30,7 +32,7 @@ class Feature(NamedTuple):
     """One number that describes a voxel."""
 
     name: str
-    kind: Literal["level", "texture", "rank", "uncorrected", "position"]
+    kind: Literal["level", "texture", "rank", "uncorrected", "position", "score"]
     reach: int
     """How far it looks: 0 for the value and its finest mean, else the number of its scale from 1."""
     channel: int = 0
@@ -63,6 +65,8 @@ class Recipe:
     position: bool
     value_units: ChannelUnits = ChannelUnits()
     """Such as HU or SUV, where the scans stated them."""
+    atlas: bool = False
+    """The scans are heads. Prepare the brain, and add its anomalies and any position in the atlas."""
 
     def __post_init__(self) -> None:
         check_choice("dimensions", self.dimensions, (2, 3))
@@ -75,7 +79,7 @@ class Recipe:
 
     @cached_property
     def features(self) -> list[Feature]:
-        """In the order of their rows: each group for all channels in turn, then the position."""
+        """In the order of their rows: each group for all channels in turn, the position, then the atlas's."""
         prefixes = [f"{channel}: " for channel in self.channels] if len(self.channels) > 1 else [""]
         features = [
             feature._replace(name=prefix + feature.name, channel=channel)
@@ -84,7 +88,12 @@ class Recipe:
             for feature in group
         ]
         positions = [*_POSITIONS, *(f"share inside the mask {width}" for width in self._widths)]
-        return features + [Feature(name, "position", len(self.scales)) for name in positions] * self.position
+        if self.position:
+            positions += _IN_ATLAS * self.atlas
+            features += [Feature(name, "position", len(self.scales)) for name in positions]
+        if self.atlas:
+            features += [Feature("anomaly score", "score", 1), Feature("anomaly found", "score", 1)]
+        return features
 
     @cached_property
     def feature_groups(self) -> list[list[Feature]]:
@@ -106,6 +115,18 @@ class Recipe:
     @property
     def _widths(self) -> list[str]:
         return [f"at {scale:g} {'mm' if self.scaled else 'pixels'}" for scale in self.scales]
+
+    def brain_of(self, scan: list[Image], mask: Image | str | None) -> tuple[Voxels, Brain]:
+        """The voxels that the features of a head may see: its brain, whatever part of that a mask shows."""
+        scan, brain = self.matched(scan), None
+        if isinstance(mask, Image):
+            brain = find_brain(scan, mask)
+        if not (brain := brain or find_brain(scan, None)):
+            raise InputError(
+                f"The model is for MRI of the head, and no head was found in {scan[0].name}. "
+                'For other scans, teach with `atlas="none"`.'
+            )
+        return select_voxels(with_gaps_filled(scan, brain), brain.region), brain
 
     def select(self, scan: list[Image], mask: Image | str | None) -> Voxels:
         """The voxels that the features may see. A model that was taught on whole images always sees all."""

@@ -57,6 +57,8 @@ def needs_whole_image(options: Options) -> str | None:
     method, given = options["method"] or "tissue", {**options, **options["options"].given()}
     if options["model"] is None and not isinstance(METHODS[method], OnValues):
         return f"The {method} method"
+    if options["model"] is not None and as_voxel_model(options["model"]).recipe.atlas:
+        return "A model of heads"
     if options["classes"] == "auto":
         return '`classes="auto"`'
     for name in _WHOLE_IMAGE:

@@ -92,8 +92,8 @@ class Fitted:
     """A classifier, and how it did on the samples that it had not seen."""
 
     classifier: Classifier
-    predicted: NDArray[np.intp]
-    """The class that each scored sample got while it was held out."""
+    probabilities: NDArray[np.floating]
+    """Classes by samples: what each scored sample got while it was held out."""
     importances: dict[str, float]
 
 
@@ -195,13 +195,13 @@ def _jitter(samples: NDArray[np.float32], features: Sequence[Feature], rng: np.r
         noise = rng.standard_normal((len(samples), 1), np.float32)
         if kind == "texture":
             samples[:, columns] *= np.exp(_TEXTURE_JITTER * noise)
-        elif kind != "position":
+        elif kind not in ("position", "score"):
             samples[:, columns] += _LEVEL_JITTER * noise
 
 
-def _held_out(pool: Pool, classifiers: Sequence[Classifier]) -> NDArray[np.intp]:
-    predicted = np.zeros(len(pool.classes), np.intp)
+def _held_out(pool: Pool, classifiers: Sequence[Classifier]) -> NDArray[np.floating]:
+    probabilities = np.zeros((len(pool.labels), len(pool.classes)), np.float32)
     for fold, classifier in enumerate(classifiers):
         if (held := pool.scored & (pool.folds == fold)).any():
-            predicted[held] = classifier.predict(pool.features[:, held]).argmax(0)
-    return predicted
+            probabilities[:, held] = classifier.predict(pool.features[:, held])
+    return probabilities

@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.intensity_outliers import THRESHOLD
 from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.cases.case_lists import Case
 from voxlearn.images.image import Image
-from voxlearn.images.labels import are_one_region, label_array
+from voxlearn.images.labels import are_one_region, label_array, mask_array
 from voxlearn.images.modality import is_ct
 from voxlearn.images.padding import find_padding
 from voxlearn.images.units import SUV
@@ -20,9 +21,10 @@ from voxlearn.io.reading import Reading
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import gather_messages, note, warn
+from voxlearn.segmentation.brain import find_brain
 from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.methods.tissue import may_be_biased
-from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures
+from voxlearn.segmentation.voxel_features import VoxelFeatures, surveyed
 from voxlearn.segmentation.voxel_recipe import Recipe, Region, dimensions_of, finest_spacing, stated_units
 
 ClassifierName = Literal["forest", "bayes"]
@@ -32,6 +34,7 @@ _MOST_TREES = 2000
 _SCALES_IN_VOXELS = {2: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}
 _FEWEST_FOR_RANKS = 3  # with fewer subjects nothing shows whether the classes keep their shares
 _DENSE = 0.5  # the share of a mask from which its marks are a full labelling rather than strokes
+_MOST_OUTSIDE = 0.1  # of a class: fluid is often marked a little beyond the extracted brain
 _BLOCKS_ACROSS = 5
 _MOST_SAMPLES = 250_000
 _MOST_VALUES = 2**26  # samples times features: 256 MiB
@@ -50,6 +53,8 @@ class TeachingOptions:
         The classes' names, from the lowest label up. By default those that the labels' file holds.
     background
         Learn the unmarked voxels too, as label 0. For full outlines, such as a mask of lesions.
+    atlas
+        "auto" prepares an MRI of the head as `anomalies` does, if its brain is marked. "none" does not.
     scales
         The widths in mm at which to look round a voxel. By default 1, 2, 4 and 8 voxels; in 2-D also 16.
     trees
@@ -68,6 +73,7 @@ class TeachingOptions:
     classifier: ClassifierName = "forest"
     names: tuple[str, ...] | None = None
     background: bool = False
+    atlas: Literal["auto", "none"] = "auto"
     scales: tuple[float, ...] | None = None
     trees: int = 50
     normalise: bool | None = None
@@ -77,6 +83,7 @@ class TeachingOptions:
 
     def __post_init__(self) -> None:
         check_choice("classifier", self.classifier, get_args(ClassifierName))
+        check_choice("atlas", self.atlas, ("auto", "none"))
         check_count("trees", self.trees, FOLDS, _MOST_TREES)
         if self.position and self.classifier == "bayes":
             raise InputError("Only the forest can use the position.")
@@ -116,6 +123,9 @@ def choose_recipe(
     normalise = _chosen(options.normalise, not (ct or suv))
     bias = _chosen(options.bias, dimensions == 3 and region != "all" and not suv and may_be_biased(voxels))
     channels = list(columns) if len(columns) == count else [f"channel {n + 1}" for n in range(count)]
+    atlas = options.atlas == "auto" and normalise and options.bias is not False and _marks_a_brain(first)
+    if atlas:
+        region, bias = "mask", False  # the brain is its mask, and is corrected when it is prepared
     across_subjects = forest and subjects > 1
     return Recipe(
         dimensions=dimensions,
@@ -128,12 +138,32 @@ def choose_recipe(
         normalise=normalise,
         units=[1.0] * count if normalise else [_fixed_unit(values) for values in voxels.values],
         bias=bias,
-        ranks=forest and normalise and subjects >= _FEWEST_FOR_RANKS,
+        ranks=forest and normalise and not atlas and subjects >= _FEWEST_FOR_RANKS,
         contrast=across_subjects,
         uncorrected=across_subjects and bias,
         position=_chosen(options.position, across_subjects),
         value_units=stated_units(channels, first.scan),
+        atlas=atlas,
     )
+
+
+def _marks_a_brain(marked: MarkedScan) -> bool:
+    """Whether the scan shows a head, with no class marked on its skull or scalp."""
+    if isinstance(marked.mask, str):
+        return False
+    with gather_messages(private=True):  # they are made again when the examples are taken
+        brain = find_brain(marked.scan, marked.mask)
+    if brain is None:
+        return False
+    return marked.mask is not None or not _lies_outside(marked.marks, mask_array(brain.region), _MOST_OUTSIDE)
+
+
+def _lies_outside(marks: Image, inside: NDArray[np.bool_], share: float) -> bool:
+    """Whether more than this share of any class does."""
+    labels = label_array(marks)
+    values, counts = np.unique(labels[labels != 0], return_counts=True)
+    outside = np.searchsorted(values, labels[(labels != 0) & ~inside])
+    return bool((np.bincount(outside, minlength=len(values)) > share * counts).any())
 
 
 def _chosen(option: bool | None, default: bool) -> bool:
@@ -153,10 +183,7 @@ def _region(marked: MarkedScan) -> tuple[Region, Voxels]:
         return "mask", voxels
     if marked.mask == "none" or voxels.count == voxels.inside.size or not find_padding(marked.scan):
         return "all", voxels
-    labels = label_array(marked.marks)
-    values, counts = np.unique(labels[labels != 0], return_counts=True)
-    on_padding = np.searchsorted(values, labels[(labels != 0) & ~voxels.inside])
-    if (2 * np.bincount(on_padding, minlength=len(values)) > counts).any():
+    if _lies_outside(marked.marks, voxels.inside, 0.5):
         note("A class is marked on the padding, so the padding was kept.")
         return "all", select_voxels(marked.scan, "none")
     return "padding", voxels
@@ -195,15 +222,18 @@ class Sampling:
         recipe, marks = self.recipe, marked.marks
         if recipe.region == "all" and isinstance(marked.mask, Image):
             raise InputError("It has a mask, and the first case has none. Give every case a mask, or none.")
-        voxels = recipe.select(marked.scan, marked.mask)
-        survey, painted = Survey.of(voxels, recipe), label_array(marks)
+        _, voxels, survey = surveyed(marked.scan, marked.mask, recipe)
+        painted = label_array(marks)
         values, inside = survey.axes.turn(painted), survey.axes.turn(voxels.inside)
         usable = np.ascontiguousarray(inside if self.background else inside & (values != 0))
         sites, labels = np.flatnonzero(usable), values[usable]
         _check_marks(marks.name, int(np.count_nonzero(painted)), labels, self.background)
 
         share = min(_MOST_SAMPLES, _MOST_VALUES // len(recipe.features)) // self.scans
-        chosen, weights = _sample(labels, max(share, _FEWEST_PER_SCAN), np.random.default_rng(seed))
+        suspect = np.zeros(len(labels), bool)
+        if recipe.atlas and self.background:  # the few healthy voxels that could be mistaken decide the Dice
+            suspect = survey.maps[-2][tuple((np.argwhere(usable) - survey.maps_start).T)] > THRESHOLD / 2
+        chosen, weights = _sample(labels, suspect, max(share, _FEWEST_PER_SCAN), np.random.default_rng(seed))
         places = np.column_stack(np.unravel_index(sites[chosen], usable.shape))
         dense = len(sites) >= _DENSE * voxels.count
         return Examples(
@@ -240,10 +270,10 @@ def _check_marks(name: str, painted: int, labels: NDArray[Any], background: bool
 
 
 def _sample(
-    labels: NDArray[Any], most: int, rng: np.random.Generator
+    labels: NDArray[Any], suspect: NDArray[np.bool_], most: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Rising indices and their weights. Rare classes keep more than their share."""
-    classes, counts = np.unique(labels, return_counts=True)
+    """Rising indices and their weights. Rare classes, and `suspect` voxels, keep more than their share."""
+    classes = np.unique(labels)
     if len(classes) > MOST_CLASSES:
         raise LimitError(
             f"The labels hold {len(classes):,} values; at most {MOST_CLASSES} classes can be taught. "
@@ -251,13 +281,15 @@ def _sample(
         )
     if len(labels) <= most:
         return np.arange(len(labels)), np.ones(len(labels))
+    strata = 2 * np.searchsorted(classes, labels) + suspect
+    counts = np.bincount(strata)
     quotas = np.minimum(np.ceil(most * np.sqrt(counts) / np.sqrt(counts).sum()), counts).astype(int)
     drawn = [
-        rng.choice(np.flatnonzero(labels == label), quota, replace=False)
-        for label, quota in zip(classes, quotas, strict=True)
+        rng.choice(np.flatnonzero(strata == stratum), quotas[stratum], replace=False)
+        for stratum in np.flatnonzero(counts)
     ]
     chosen = np.sort(np.concatenate(drawn))
-    return chosen, (counts / quotas)[np.searchsorted(classes, labels[chosen])]
+    return chosen, counts[strata[chosen]] / quotas[strata[chosen]]
 
 
 def _strokes(marked: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[Any]:
