@@ -143,8 +143,8 @@ JOBS = (
     WARP,
     Job(
         function=segment,
-        inputs=("mask", "truth", "model"),
-        per_case=("truth",),
+        inputs=("mask", "truth", "model", "lesions"),
+        per_case=("truth", "lesions"),
         outputs=(
             Output("labels", "The labels: 1, 2, ... from the darkest class up, and 0 outside.", labels=True),
             Output("probabilities", "Also write each class's probability, one channel for each."),
@@ -198,7 +198,7 @@ JOBS = (
         summarise=_summarise_anomalies,
         title="Anomalies",
         caption="The findings. A volume is cut through their middle.",
-        memory=(32, 12),
+        memory=(48, 16),
     ),
     Job(
         function=denoise,

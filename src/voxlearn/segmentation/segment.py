@@ -14,7 +14,7 @@ from voxlearn.io.reading import Reading, ScanLike
 from voxlearn.io.stored_model import Model
 from voxlearn.processing.denoise import denoise_voxels
 from voxlearn.runtime.checks import check_choice
-from voxlearn.runtime.errors import LimitError
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import job
@@ -43,6 +43,7 @@ def segment(
     method: Method | None = None,
     model: Model | PathLike | None = None,
     atlas: Literal["auto", "none"] = "auto",
+    lesions: ImageLike | None = None,
     classes: int | Literal["auto"] | None = None,
     names: Sequence[str] = (),
     denoise: bool = False,
@@ -69,6 +70,8 @@ def segment(
         A model from `teach`, or its file, to apply instead. The labels keep the values that it was taught.
     atlas
         "auto" looks for a head, extracts its brain and names its tissues. "none" goes by intensity alone.
+    lesions
+        A mask of a head's lesions, to count as white matter and report apart; for a case list, its column.
     classes
         How many, or "auto". By default what the names or thresholds imply, else 3; meanshift counts them.
     names
@@ -118,12 +121,23 @@ def segment(
     true_labels = None if truth is None else reading.labels(truth, images[0])
     if isinstance(model, VoxelModel):
         check_model_alone(
-            names, options, method=method, classes=classes, supervoxels=supervoxels, denoise=denoise or None
+            names,
+            options,
+            method=method,
+            classes=classes,
+            supervoxels=supervoxels,
+            denoise=denoise or None,
+            lesions=lesions,
         )
         return _scored(_by_model(images, region, model, options.smoothing or 0), true_labels, pairing)
     plan = plan_method(method, classes, names, seed, options)
     brain = _brain_for(plan, images, region) if atlas == "auto" else None
     guided = plan.suits_brain_tissues and supervoxels is None
+    if lesions is not None and not (brain and guided):
+        raise InputError(
+            f"`lesions=` counts as white matter, but {images[0].name} is not being divided into a brain's "
+            "tissues. That takes an MRI of an adult's head, and the default method, classes and atlas."
+        )
     if brain:
         region = brain.region
         if guided:
@@ -133,7 +147,8 @@ def segment(
         voxels.require_distinct(plan.classes or 2)
     prepared = denoise_voxels(voxels) if denoise else voxels
     if brain and guided:
-        fit = by_brain_tissue(prepared, brain, **plan.options)
+        lesion_mask = None if lesions is None else reading.labels(lesions, images[0])
+        fit = by_brain_tissue(prepared, brain, lesion_mask, **plan.options)
     else:
         fit = _by_intensity(prepared, plan, seed, supervoxels)
     if fit.classes > MOST_CLASSES:

@@ -94,8 +94,10 @@ class Segmentation(Result):
         return self.fit.details.get("brain_volume_ml")
 
     def totals(self) -> list[Row]:
-        """The brain's volume as a table of one row, or of none."""
-        return [{"brain_volume_ml": self.brain_volume_ml}] if self.brain_volume_ml else []
+        """The volumes of the brain and of any lesions, as a table of one row or of none."""
+        details = self.fit.details
+        row = {name: details[name] for name in ("brain_volume_ml", "lesion_ml") if name in details}
+        return [row] if row else []
 
     def rows(self) -> list[Row]:
         return class_rows(self.labels, self.moments, self.numbers, self.names)

@@ -33,6 +33,7 @@ Numbers = NDArray[np.intp]
 
 _WHOLE_IMAGE = (
     "truth",
+    "lesions",
     "denoise",
     "supervoxels",
     "smoothing",

@@ -1,5 +1,6 @@
 """The tissue model, the default method."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.bias_field import BiasField, TissueModel, interleave_gains
-from voxlearn.algorithms.tissue.brain_tissues import fit_brain, label_brain
+from voxlearn.algorithms.tissue.brain_tissues import WHITE, fit_brain, label_brain
 from voxlearn.algorithms.tissue.captures import fit_without_captures
 from voxlearn.algorithms.tissue.class_count import count_classes
 from voxlearn.algorithms.tissue.markov import Labelling
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
+from voxlearn.images.labels import mask_array
 from voxlearn.images.modality import is_ct
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import check_amount
@@ -36,16 +38,23 @@ def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smo
     return _as_fit(frame, scan, model, scan.label(model, smoothing))
 
 
-def by_brain_tissue(voxels: Voxels, brain: Brain, *, bias: bool, smoothing: float) -> Fit:
-    """Fluid, grey and white matter, under the guidance of the atlas."""
+def by_brain_tissue(
+    voxels: Voxels, brain: Brain, lesions: Image | None, *, bias: bool, smoothing: float
+) -> Fit:
+    """Fluid, grey and white matter, under the guidance of the atlas. Any `lesions` are white matter."""
     check_amount("smoothing", smoothing, 0, 100)
     bias = bias and _allows_bias(voxels)
     frame = Frame(with_even_slices(voxels) if bias else voxels)
     scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
-    model = fit_brain(scan, anatomy, bias=bias)
+    healthy = anatomy.brain
+    if lesions is not None:
+        healthy = healthy & ~frame.turn(mask_array(lesions))[frame.lattice.crop]
+    model = fit_brain(scan, anatomy._replace(brain=healthy), bias=bias)
     if bias:
         _note_bias(model.field)
     fit = _as_fit(frame, scan, model, label_brain(scan, anatomy, model, smoothing, min(frame.spacing)))
+    if lesions is not None:
+        fit = _with_lesions(fit, voxels, lesions)
 
     counts = np.array([np.count_nonzero(fit.labels == tissue) for tissue in range(len(TISSUES))])
     volumes = counts * voxels.grid.voxel_size / 1000
@@ -58,6 +67,26 @@ def by_brain_tissue(voxels: Voxels, brain: Brain, *, bias: bool, smoothing: floa
         "brain_volume_ml": grey + white,
     }
     return replace(fit, names=TISSUES, details={**fit.details, **totals})
+
+
+def _with_lesions(fit: Fit, voxels: Voxels, lesions: Image) -> Fit:
+    marked = mask_array(lesions)
+    in_lesion = voxels.pick(marked)
+    count, total = int(np.count_nonzero(in_lesion)), int(np.count_nonzero(marked))
+    if count < 0.95 * total:
+        warn(f"{1 - count / total:.0%} of {lesions.name} lies outside the brain, and was not counted.")
+    return replace(
+        fit,
+        labels=np.where(in_lesion, WHITE, fit.labels),
+        posteriors=fit.posteriors and partial(_surely_white, fit.posteriors, in_lesion),
+        details={**fit.details, "lesion_ml": count * voxels.grid.voxel_size / 1000},
+    )
+
+
+def _surely_white(posteriors: Callable[[], NDArray[Any]], chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    shares = posteriors()
+    shares[:, chosen] = np.eye(len(shares))[:, [WHITE]]
+    return shares
 
 
 def choose_classes(voxels: Voxels) -> int:
