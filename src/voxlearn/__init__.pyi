@@ -2,6 +2,7 @@ from . import cluster as cluster
 from . import embed as embed
 from . import metrics as metrics
 from . import preprocess as preprocess
+from . import survival as survival
 from .batch.run_jobs import run_by_chunk as run_by_chunk
 from .batch.run_jobs import run_cohort as run_cohort
 from .cases.discovery import draft_cases as draft_cases
