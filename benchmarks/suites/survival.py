@@ -1,7 +1,7 @@
 """Survival.
 
-The timed tables are seeded and random: five features act on an exponential time, and about a third of the rows
-are censored. The C-index on public tables is that of `train` with its defaults, fitted to the training part of
+The timed tables are seeded and random: five features act on an exponential time, and a third of the rows are
+censored. The C-index on public tables is that of `train` with its defaults, fitted to the training parts of
 five fixed folds and averaged over their test parts. Its target is the mean of scikit-survival's better model
 on each table, an elastic net or a forest, on the same folds.
 """

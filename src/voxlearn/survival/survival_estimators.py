@@ -320,7 +320,7 @@ class SurvivalForest(SurvivalEstimator):
         return self.forest_.predict(rows.T)[0]
 
     def predict_survival(self, X: ArrayLike, times: ArrayLike) -> Floats:
-        """The chance of being free of the event, shaped (rows, times). It is interpolated between `times_`."""
+        """The chance of being free of the event, shaped (rows, times), interpolated between `times_`."""
         rows, at = rows_to_place(self, X), _times(times)
         mix = np.array([np.interp(at, self.times_, one, left=0) for one in np.eye(len(self.times_))])
         return np.exp(-self.forest_.predict(rows.T)[1:].T @ mix)

@@ -21,6 +21,8 @@ from voxlearn.runtime.jit import kernel
 
 _MOST_STEPS, _MOST_HALVINGS, _MOST_ROUNDS = 30, 30, 10_000
 _SETTLED = 1e-9  # a Newton step of the scores
+_NEARLY = 0.95  # a feature that pulls this near to the penalty is likely to enter as the others move
+_SHORT_STEP = 0.7  # while two steps lower the penalty less than this, a fit starts where they point
 _LOWEST_SCORE = -300.0  # below the highest, so that no risk set sums to 0
 _LARGEST_RESIDUAL, _LEAST_CURVATURE = 2.0, 1e-12  # these keep steps from overshooting, and change no solution
 
@@ -179,9 +181,12 @@ def cox_net_path(x: Floats, sets: RiskSets, penalties: Floats, lasso_share: floa
     path = np.zeros((len(penalties), len(design)))
     coefficients = np.zeros(len(design))
     pulls = np.abs(design @ (sets.events - sets.expected(np.zeros(len(x))))) / len(x)
-    for solution, penalty in zip(path, penalties.tolist(), strict=True):
+    for step, penalty in enumerate(penalties.tolist()):
         lasso, ridge = penalty * lasso_share, penalty * (1 - lasso_share)
-        visited = (coefficients != 0) | (pulls > lasso)
+        if step > 1 and penalty > _SHORT_STEP * penalties[step - 2]:
+            onward = 2 * coefficients - path[step - 2]
+            coefficients = np.where(onward * coefficients > 0, onward, 0)
+        visited = (coefficients != 0) | (pulls > _NEARLY * lasso)
         while visited.any():
             columns, fit = design[visited], np.append(coefficients[visited], 0)
             scores = fit[:-1] @ columns
@@ -191,7 +196,7 @@ def cox_net_path(x: Floats, sets: RiskSets, penalties: Floats, lasso_share: floa
             if not (pulls[~visited] > lasso).any():
                 break
             visited |= pulls > lasso
-        solution[:] = coefficients
+        path[step] = coefficients
     return path
 
 
