@@ -34,8 +34,9 @@ def test_clean_cohorts_raise_few_alarms():
         table, reference = (
             cohort(seed + offset, 200)[0].assign(site=np.arange(200) % 3) for offset in (0, 100)
         )
+        table["score"] = expit(2.5 * table.f0 - 2.5**2 / 2 + np.log(0.4 / 0.6))  # the true probability
         alarms += len(vl.evaluate(table, target="ill", by="site", reference=reference).warnings)
-    assert alarms <= 3  # 5% of 60 checks
+    assert alarms <= 3  # under 5% of 80 checks
 
 
 def test_a_failing_site_is_flagged_but_one_with_more_hard_cases_is_not():

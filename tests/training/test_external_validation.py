@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import voxlearn as vl
+from voxlearn.evaluation.feature_summary import FeatureSummary
 from voxlearn.preprocess import ComBat
 from voxlearn.report.write import render
 
@@ -52,7 +53,9 @@ def test_the_command_predicts_and_scores_at_the_models_threshold(command, model,
 
 
 def test_like_cohorts_seldom_count_as_shifted_and_a_change_of_spread_does(model):
-    assert sum(vl.evaluate_model(model, cohort(seed, 60)).shift.differs for seed in range(1, 21)) <= 2
+    samples = [model.schema.read(cohort(seed, 60 + seed % 2 * 90)) for seed in range(200)]
+    pairs = zip(samples[::2], samples[1::2], strict=True)
+    assert sum(FeatureSummary.of(old).shift(new, "abcdefg").differs for new, old in pairs) <= 8  # 4 are due
     new = cohort(1).assign(f3=lambda table: 3 + 4 * (table["f3"] - 3)).rename(columns={"label": "truth"})
     first = vl.evaluate_model(model, new, target="truth").shift.features[0]
     assert (first["feature"], first["moved"], first["differs_most_in"]) == ("f3", True, "spread")
@@ -79,7 +82,8 @@ def test_combat_in_the_folds_serves_a_new_site(tmp_path):
     table, new = cohort(0, offsets={"a": 0, "b": 8, "c": -5}), cohort(1, offsets={"d": 30})
     study = vl.train(table, site="site", harmonise="combat", protect="age", **QUICK)
     assert study.unharmonised.metrics == vl.train(table, site="site", **QUICK).metrics
-    assert study.metrics["auc_pooled"].value > 0.85
+    unshifted = vl.train(cohort(0, offsets=dict.fromkeys("abc", 0)), site="site", **QUICK)
+    assert study.metrics["auc_pooled"].value == pytest.approx(unshifted.metrics["auc"].value, abs=0.02)
     assert "without ComBat" in render(study)
     study.model.save(tmp_path / "m.vxl")
     model, columns = vl.load_model(tmp_path / "m.vxl"), [*study.model.schema.features.names, "site"]
@@ -94,3 +98,9 @@ def test_combat_in_the_folds_serves_a_new_site(tmp_path):
         vl.train(table, harmonise="combat", protect="label", **QUICK)
     with pytest.raises(vl.InputError, match="know the sites"):
         vl.train(cohort(0), harmonise="combat", **QUICK)
+
+
+def test_a_stored_harmonised_model_gives_its_stored_predictions():
+    model, new = vl.load_model(FIXTURES / "harmonised.vxl"), pd.read_csv(FIXTURES / "harmonised.csv")
+    np.testing.assert_allclose(model.predict(new)["probability_1"], new["expected"], rtol=1e-7)
+    assert "f1" in vl.evaluate_model(model, new).shift.moved

@@ -58,6 +58,17 @@ def test_the_formula_gives_the_predictions(scale):
         np.testing.assert_allclose(found, study.model.predict(new).filter(like=columns), atol=1e-9)
 
 
+def test_the_formula_of_a_cox_model_gives_its_risk_and_survival():
+    table, risk = patients()
+    table = table.assign(months=np.exp(3 - risk / 2), died=np.arange(150) % 3 > 0)
+    study = vl.train(table, target="months", event="died", horizon=20, model="cox", **QUICK)
+    found, predicted = by_hand(pd.DataFrame(study.formula.rows()), table)[:, 0], study.model.predict(table)
+    base = float(study.formula.instructions().split("at 20 is ")[1].split()[0])
+    np.testing.assert_allclose(found, predicted["risk"], atol=1e-9)
+    np.testing.assert_allclose(base ** np.exp(found), predicted["survival_at_20"], atol=1e-6)
+    assert nomogram(study.formula)[-1].title == "Survival at 20"
+
+
 def test_the_exported_formula_and_the_nomogram_give_the_predictions(tmp_path):
     table, risk = patients()
     table = table[["age", "marker"]].assign(y=(risk > 0).astype(int))

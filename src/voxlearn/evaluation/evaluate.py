@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.datasets.class_outcome import Classes
 from voxlearn.datasets.feature_columns import size_column
 from voxlearn.datasets.follow_up_columns import check_survival_options, refuse_unnamed_follow_up
-from voxlearn.datasets.groupings import refuse_unnamed_patients, site_columns
+from voxlearn.datasets.groupings import find_site, refuse_unnamed_patients, site_columns
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
 from voxlearn.datasets.quantity_outcome import Quantity
@@ -156,10 +156,8 @@ def evaluate(
     if rule.is_given and prediction is None and columns.scores and not event:
         columns = replace(columns, prediction=None)
     groups = _named_columns(table, by, "`by=`")
-    sites = site_columns(table, [*columns.truths, *columns.outputs, *as_names(patient)])
-    if site not in (None, "none"):
-        sites = [require_column(table, site, "`site=`"), *sites]
-    site = sites[0] if sites and site != "none" else None
+    site = find_site(table, site, [*columns.truths, *columns.outputs, *as_names(patient)])
+    sites = [*as_names(site), *site_columns(table, [])]
     explained = [*columns.truths, *columns.outputs, *groups, *sites]
     patients = guess_patients(table, patient, columns.target, explained)
     are_patients_known = patient or patients or any(map(is_person_name, id_columns(table)))
@@ -200,7 +198,7 @@ def evaluate(
     if not event:
         predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
-    _remark_on(predictions, metrics)
+    remark_on_metrics(predictions, metrics)
     size = size_column(table, size, explained)
     result = replace(
         result,
@@ -295,7 +293,7 @@ def _with_comparisons(
     )
 
 
-def _remark_on(predictions: Predictions[Any], metrics: Metrics) -> None:
+def remark_on_metrics(predictions: Predictions[Any], metrics: Metrics) -> None:
     rows, patients = len(predictions.truth), predictions.patient_count
     if patients < rows:
         note(f"The {rows:,} rows come from {patients:,} patients. Intervals and tests count patients.")

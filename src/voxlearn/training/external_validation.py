@@ -31,6 +31,7 @@ def evaluate_model(
     table: TableLike,
     *,
     target: str | None = None,
+    horizon: float | None = None,
     patient: str | None = None,
     site: str | None = None,
     size: str | None = None,
@@ -52,7 +53,7 @@ def evaluate_model(
         These columns, if they are not named as in training. Otherwise as for `evaluate`.
     size, by, seed, tables
         As for `evaluate`.
-    reading, client
+    horizon, reading, client
         As for `predict`.
 
     Returns
@@ -75,11 +76,12 @@ def evaluate_model(
         model = open_model(model, [TrainedModel], otherwise=_NOT_TRAINED)
     if not isinstance(model, TrainedModel):
         raise InputError(_NOT_TRAINED)
+    model = model if horizon is None else model.at_horizon(horizon)
     table, schema = tables.table(table), model.schema
     outcome = replace(model.outcome, name=require_column(table, target or model.outcome.name, "`target=`"))
     outcome.read(table)  # a fault in the truth should show before any image is measured
     known_site = schema.site and find_column(table, schema.site)
-    site = find_site(table, site or known_site, [outcome.name, *schema.features.names])
+    site = find_site(table, site or known_site, [*outcome.column_names, *schema.features.names])
     groups = matching(table, by, "`by=`")
     patients = schema.patient
     if patient or not (patients and find_column(table, patients.name)):
@@ -89,11 +91,11 @@ def evaluate_model(
     model = replace(model, schema=replace(schema, outcome=outcome, patient=patients, site=site))
     dataset = Dataset.of(measured, model.schema)
     _, evaluation = score_cases(
-        model, dataset, groups, size_column(dataset.table, size, [outcome.name]), seed
+        model, dataset, groups, size_column(dataset.table, size, outcome.column_names), seed
     )
     if model.summary:
         evaluation = replace(evaluation, shift=model.summary.shift(dataset.samples, schema.features.labels()))
     else:
         note("This model holds no summary of its training data, so a shift was not tested. Train it again.")
-    settings = {"model": name, "target": outcome.name, "patient": patients and patients.name, "site": site}
+    settings = {"model": name, **outcome.settings(), "patient": patients and patients.name, "site": site}
     return replace(evaluation, failures=measured.failures, settings={**settings, "seed": seed})

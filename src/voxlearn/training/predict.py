@@ -1,7 +1,7 @@
 """Applying a saved model to a table or a case list."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -126,12 +126,11 @@ def predict(
     if not isinstance(model, TrainedModel | ClusteringModel):
         raise InputError(f"This model cannot predict from a table. {_FOR_IMAGES}")
     is_survival = isinstance(model, TrainedModel) and isinstance(model.outcome, Survival)
-    if horizon is not None:
-        if not (isinstance(model, TrainedModel) and isinstance(model.outcome, Survival)):
-            raise InputError("`horizon=` needs a model that was trained with `event=`.")
-        model = replace(model, schema=replace(model.schema, outcome=model.outcome.at_horizon(horizon)))
-    if explain is not None and not isinstance(model, TrainedModel):
-        raise InputError("`explain=` needs a model from `train`.")
+    if not isinstance(model, TrainedModel):
+        if horizon is not None or explain is not None:
+            raise InputError("`horizon=` and `explain=` need a model from `train`.")
+    elif horizon is not None:
+        model = model.at_horizon(horizon)
     measured = model.measure(tables.table(table), reading=reading, client=client)
     rows, failures, is_quantity = measured.table, measured.failures, False
     explanation = None

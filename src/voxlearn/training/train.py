@@ -156,7 +156,7 @@ def train(
     dataset.note_repeats_and_gaps()
     dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
     check_target_leakage(dataset, allowed)
-    unusable = [outcome.name, *matching(dataset.table, column_options.drop, "`drop=`")]
+    unusable = [*outcome.column_names, *matching(dataset.table, column_options.drop, "`drop=`")]
     size = size_column(dataset.table, validation.size, unusable)
     if test is None:
         return _cross_validate(dataset, design, space, subgroups, size, seed, client)

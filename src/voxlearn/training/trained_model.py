@@ -23,6 +23,7 @@ from voxlearn.datasets.outcome import Calibration, Outcome
 from voxlearn.datasets.outcome_types import OUTCOME_TYPES
 from voxlearn.datasets.patient_rows import FeatureRows
 from voxlearn.datasets.patients import PatientColumn, by_image
+from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.evaluation.feature_summary import FeatureSummary
 from voxlearn.features.feature_record import feature_record
 from voxlearn.io.reading import Reading
@@ -139,6 +140,12 @@ class TrainedModel(Model):
     def harmonising(self) -> Harmonise | None:
         """The ComBat step, which all members share."""
         return next((step for step in self.members[0].steps if isinstance(step, Harmonise)), None)
+
+    def at_horizon(self, horizon: float) -> Self:
+        """A survival model for another time than that of its training."""
+        if not isinstance(self.outcome, Survival):
+            raise InputError("`horizon=` needs a model that was trained with `event=`.")
+        return replace(self, schema=replace(self.schema, outcome=self.outcome.at_horizon(horizon)))
 
     def predict(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
