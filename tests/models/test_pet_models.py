@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 
 import voxlearn as vl
 from voxlearn.images.image import Provenance
+from voxlearn.tables.origin import table_record, with_record
 
 FIXTURES = Path(__file__).with_name("fixtures")
 COHORT = runpy.run_path(str(Path(__file__).with_name("pet_cohort.py")))
@@ -114,8 +116,10 @@ def test_columns_for_the_calibration_are_no_features(cases):
     table = vl.read_table(cases).assign(weight_kg=np.arange(60.0, 76), dose_mbq=np.arange(130.0, 146))
     names = vl.train(table, families="stat", **QUICK).model.schema.features.names
     unmasked = vl.find_clusters(table.drop(columns=["mask", "label"]), clusters=2).model.preparation.columns
-    assert "stat_mean" in unmasked
-    assert not {"weight_kg", "dose_mbq"} & {*names, *unmasked}
+    measured = vl.extract_features(table, families="stat")
+    resaved = vl.find_clusters(pd.DataFrame(measured.to_dict()), clusters=2).model.preparation.columns
+    assert "stat_mean" in set(unmasked) & set(resaved)
+    assert not {"weight_kg", "dose_mbq"} & {*names, *unmasked, *resaved}
 
 
 def test_a_parameter_file_measures_suv_unless_its_bins_cannot(cases):
@@ -128,3 +132,34 @@ def test_a_parameter_file_measures_suv_unless_its_bins_cannot(cases):
     assert activity == pytest.approx(1000 * suv)
     with pytest.raises(vl.InputError, match="one bin"):
         vl.extract_features(scan, mask, params={"featureClass": {"glcm": []}})
+
+
+def test_a_released_model_is_not_given_the_suv_of_a_real_world_mapping(cases, tmp_path):
+    mapping, code = pydicom.Dataset(), pydicom.Dataset()
+    code.CodeValue, mapping.MeasurementUnitsCodeSequence = "{SUVbw}g/ml", [code]
+    mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept = 0.001, 0
+    for path in cases.with_name("pet3").iterdir():
+        dataset = pydicom.dcmread(path)
+        dataset.RealWorldValueMappingSequence = [mapping]
+        dataset.save_as(tmp_path / path.name)
+    assert vl.read_image(tmp_path).data.max() < 10
+    found = vl.segment(tmp_path, model=FIXTURES / "pet_voxel.vxl")
+    np.testing.assert_array_equal(found.labels.data, stored("voxel"))
+
+
+def test_a_table_of_the_first_release_trains_a_model_of_stored_values(cases):
+    table = vl.extract_features(cases, families="stat", stored_unit=True)
+    entry = {name: value for name, value in table_record(table)["features"].items() if name != "units"}
+    released = with_record(table.copy(), {"features": entry})
+    model = vl.train(released, **QUICK).model
+    np.testing.assert_allclose(model.predict(cases)["probability_1"], model.predict(table)["probability_1"])
+    with pytest.raises(vl.InputError, match="as it was stored, but the model learnt from SUV"):
+        vl.train(cases, families="stat", as_scanned=True, **QUICK).model.predict(released)
+
+
+def test_a_pet_without_suv_is_left_out_of_teaching(cases, tmp_path):
+    COHORT["write_pet"](tmp_path / "unweighed", 1000 + 3000 * COHORT["BALL"], weight=None)
+    files = [tmp_path / "unweighed", cases.with_name("pet1")]
+    taught = vl.teach(pd.DataFrame({"image": map(str, files), "labels": str(cases.with_name("marks.nii"))}))
+    assert "PatientWeight is missing" in taught.failures["unweighed"]
+    assert taught.model.recipe.value_units.names == {"image": "SUV"}

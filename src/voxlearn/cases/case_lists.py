@@ -143,6 +143,15 @@ def case_columns(table: "pd.DataFrame") -> list[str]:
     return [*_channel_columns(table), *_setting_columns(table).values()]
 
 
+def calibration_columns(table: "pd.DataFrame") -> list[str]:
+    """Those of a list of PET that serve the conversion to SUV. Elsewhere weight and height are clinical."""
+    found = [name for name in table if name.lower() in SUV_FACTS]
+    of_tracer = any(name.lower() not in ("weight_kg", "height_cm") for name in found)
+    if (of_tracer and "image" in table) or any(name.startswith("pet_suv_") for name in table):
+        return found
+    return []
+
+
 def names_regions(table: "pd.DataFrame") -> bool:
     """Whether the list has masks, labels or named structures, under whichever names."""
     return bool(_setting_columns(table).keys() & {"mask", "labels", "roi"})

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import column_quantiles, distinct_counts
+from voxlearn.cases.case_lists import calibration_columns
 from voxlearn.datasets.follow_up_columns import check_survival_options
 from voxlearn.features.catalogue import feature_named
 from voxlearn.features.feature_record import feature_record
@@ -243,7 +244,8 @@ def choose_features(
     if named := [name for name in (*options.features, *options.columns) if name in {*ids, *taken}]:
         raise InputError(f"{listed(named)} cannot be a feature: it is an id, the site or the target.")
     clinical = matching(table, options.columns, "`columns=`")
-    base = matching(table, options.features, "`features=`") or measured or list(table.columns)
+    base = matching(table, options.features, "`features=`") or measured
+    base = base or list(table.columns.drop(calibration_columns(table)))
     if diagnostics := diagnostic_columns(table):
         note(f"PyRadiomics' {len(diagnostics)} columns of diagnostics are no features, and were left out.")
         unusable.update(diagnostics)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.algorithms.arrays import Floats
+from voxlearn.cases.case_lists import calibration_columns
 from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
@@ -151,7 +152,7 @@ def check_shape(values: Floats, table: pd.DataFrame, selection: ColumnChoice) ->
 
 def _measurements(table: pd.DataFrame, excluded: list[str | None]) -> list[str]:
     """The columns of numbers that are neither ids nor outcomes."""
-    roles = column_roles(table, exclude=excluded)
+    roles = column_roles(table, exclude=[*excluded, *calibration_columns(table)])
     outcomes = [
         name for name in roles.numeric if _OUTCOME.fullmatch(name) and table[name].nunique() <= MOST_OUTCOMES
     ]

@@ -96,6 +96,8 @@ def _read_zip(path: Path, request: Request) -> Image:
 
 def _read_scan(series: Series, key: str, stack: str | None, path: Path, request: Request) -> Image:
     frames = one_volume(pick_stack(series, key, stack, path), path, request)
+    if series.modality == "PT" and request.calibration.stored_unit:  # a PET's mapping usually leads to SUV
+        frames = [replace(frame, uses_mapping=False) for frame in frames]
     step = slice_step(frames, path)
     values, padding = real_values(frames)
     if values.ndim == 4:

@@ -186,6 +186,7 @@ class Frame:
     """Between rows, then between columns."""
     corner: tuple[int, int] = (0, 0)
     """The first row and column of a mosaic's tile."""
+    uses_mapping: bool = True
 
     def value(self, group: str | None, keyword: str | int) -> Any:
         """A value from this frame's functional group, else the shared one, else the file's top level."""
@@ -206,6 +207,8 @@ class Frame:
     @cached_property
     def mapping(self) -> pydicom.Dataset | None:
         """The first real-world value mapping. It takes stored values, so it replaces any rescale."""
+        if not self.uses_mapping:
+            return None
         own = self.header.frame_groups[self.index : self.index + 1]
         for holder in (*own, *self.header.shared_groups, self.header.dataset):
             if items := value_of(holder, "RealWorldValueMappingSequence"):

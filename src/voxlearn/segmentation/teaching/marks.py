@@ -12,7 +12,7 @@ from voxlearn.algorithms.volumes.boxes import bounding_box
 from voxlearn.cases.case_lists import Case
 from voxlearn.images.image import Image
 from voxlearn.images.labels import are_one_region, label_array, mask_array
-from voxlearn.images.modality import is_ct
+from voxlearn.images.modality import check_suv, is_ct
 from voxlearn.images.padding import find_padding
 from voxlearn.images.units import SUV
 from voxlearn.images.voxels import Voxels, select_voxels
@@ -102,6 +102,8 @@ class MarkedScan(NamedTuple):
     def of_case(cls, case: Case, reading: Reading, mask: ImageLike | None) -> Self:
         """`mask` serves a row that names none."""
         scan, own_mask, marks = case.load(reading)
+        for image in scan:  # else a PET that is not in SUV could set the unit for all
+            check_suv(image)
         if marks is None:
             raise InputError("Its labels cell names no image.")
         return cls(scan, marks, own_mask or reading.mask(mask, scan[0]))
