@@ -18,6 +18,7 @@ model's AUC on 3,000 new cases, for 60 patients and one weak marker among 30 fea
 The telemonitoring run keeps `motor_UPDRS`, a part of its target, among its features.
 """
 
+import contextlib
 import json
 import runpy
 import tempfile
@@ -34,6 +35,7 @@ from benchmarks.measure import Row, duration, race, run_command, timed
 from benchmarks.simulated_studies import feature_table, marker_table
 from voxlearn.algorithms.forests import Forest
 from voxlearn.metrics import roc_auc
+from voxlearn.preprocess import ComBat
 
 TABLES = DATA / "tables"
 PENALTIES = 10 ** np.arange(1.5, -3.6, -0.5)
@@ -144,6 +146,20 @@ def search_race(work, default, **settings):
 def case_search_speed():
     yield search_race("nested search, one path of 11 penalties", False, **ONE_PATH)
     yield search_race("default nested search: 88 logistic candidates and a forest", True)
+
+
+def case_combat():
+    from neuroCombat import neuroCombat
+
+    random, site = np.random.default_rng(0), np.arange(200) % 4
+    x = random.normal(size=(200, 100_000)) * (1 + site[:, None] / 4) + random.normal(size=(4, 100_000))[site]
+    table = pd.DataFrame(x).add_prefix("f").assign(site=site)
+    ours = timed(lambda: ComBat().fit_transform(table))
+    with contextlib.redirect_stdout(None):
+        peer = timed(lambda: neuroCombat(x.T, table[["site"]], "site")["data"].T, warm=False)
+    gap = np.abs(ours.answer.to_numpy() - peer.answer).max()
+    work, answers = "ComBat, 200 rows of 100,000 features", f"values within {gap:.0e}"
+    yield race(work, ours, "neuroCombat", peer, target=5, agree=gap < 1e-5, answers=answers)
 
 
 def case_breast_ultrasound():

@@ -65,7 +65,7 @@ class FeatureSummary:
             {
                 "feature": labels[column],
                 "moved": bool(p_values[column] <= FALSE_ALARMS),
-                "differs_most_in": _ASPECTS[sizes[:, column].argmax()],
+                "differs_most_in": _ASPECTS[sizes[:, column].round(6).argmax()],
                 "here": _described(octiles[:, column], new.means[-1, column]),
                 "reference": _described(self.octiles[:, column], self.means[-1, column]),
                 "p_value": float(p_values[column]),

@@ -78,6 +78,9 @@ def _marks(formula: Formula, column: int) -> tuple[list[str], Floats]:
         least, greatest = features.bounds[1:3, column]
         values = np.r_[least, greatest, _round_values(least, greatest, 8), terms[-1].knots[2:-2:2]]
         values = np.array([float(f"{value:.3g}") for value in values])
+        summary = formula.model.summary
+        if summary and not (np.r_[least, greatest, summary.octiles[:, column]] % 1).any():  # counts or codes
+            values = values[values % 1 == 0]
         labels = _texts(values)
     else:
         values, labels = np.array([0.0, 1.0]), ["no", "yes"]

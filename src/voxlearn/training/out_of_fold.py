@@ -86,7 +86,11 @@ class ScoredCases:
             classes=classes,
             subgroups=check_subgroups(predictions, cases[by], ids=ids, seed=seed),
             subclass_search=check_subclasses(predictions, schema.features.columns(cases), seed=seed),
-            cohort=cohort_rows(predictions, cases, [schema.site, *self.dataset.clinical, *by]),
+            cohort=cohort_rows(
+                replace(predictions, patients=self.dataset.samples.patients[self.rows]),
+                cases,
+                [schema.site, *self.dataset.clinical, *by],
+            ),
             flow=flow_rows(len(self.dataset.labelled) + sum(left_out.values()), left_out),
             source=table_name(self.dataset.table),
             id_groups=[name for name in by if name in ids],

@@ -383,9 +383,14 @@ def _results(study: Study) -> list[str]:
         "between folds.",
         f"The cross-validated {metric_label(name)} was {study.metrics[name]}.",
     ]
+    if (plain := study.validation.auc_of_probabilities()) is not None:
+        sentences.append(
+            "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "
+            f"fold; the probabilities themselves, pooled across folds, give {plain:.3f}."
+        )
     if study.sites:
         sentences.append(
-            f"This compares only cases of the same site; pooled over the {study.sites.count} sites it was "
+            f"That figure compares only cases of the same site; pooled over the sites it was "
             f"{study.metrics[f'{name}_pooled']}."
         )
     if study.unharmonised:
@@ -394,11 +399,6 @@ def _results(study: Study) -> list[str]:
         sentences.append(
             f"On the same folds, a linear model of '{size.column}' alone gave {metric_label(size.metric)} "
             f"{size.estimate}; the paired difference was {size.gain}, p = {size.p_value:.2g}."
-        )
-    if (plain := study.validation.auc_of_probabilities()) is not None:
-        sentences.append(
-            "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "
-            f"fold; the probabilities themselves, pooled across folds, give {plain:.3f}."
         )
     if holdout := study.holdout:
         times = "once" if holdout.times_scored == 1 else f"{holdout.times_scored} times during development"

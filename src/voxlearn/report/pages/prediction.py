@@ -57,8 +57,9 @@ def _explanation(result: Prediction) -> list[Block]:
     blocks: list[Block] = [Table(pair, "The typical case has every feature at its training median.")]
     if "contribution" not in why.features[0]:
         return [*blocks, Table(why.features, caption, _DRAWN_FEATURES)]
-    height = 1 + 0.3 * min(len(why.features), _DRAWN_FEATURES + 1)
-    return [*blocks, plot(partial(_contributions, why.features, why.unit), caption, wide=True, height=height)]
+    moving = [row for row in why.features if row["contribution"]] or why.features
+    height = 1 + 0.3 * min(len(moving), _DRAWN_FEATURES + 1)
+    return [*blocks, plot(partial(_contributions, moving, why.unit), caption, wide=True, height=height)]
 
 
 def _contributions(features: list[Row], unit: str, axes: Any) -> None:

@@ -15,6 +15,7 @@ from voxlearn.training.importance import leader_count
 from voxlearn.training.study import Study
 
 _SHOWN_FEATURES = 15
+_MOST_TERMS = 2000
 
 
 def build(result: Study) -> Page:
@@ -124,7 +125,8 @@ def _formula(study: Study) -> list[Block]:
         cells = {name: f"{cell:.6g}" if isinstance(cell, float) else cell for name, cell in row.items()}
         knots = [cells.pop(name) for name in row if name.startswith("knot_")]
         rows.append(cells | {"knots": ", ".join(knots)} if knots else cells)
-    table = Table(evaluation.spaced_names(rows), formula.instructions())
+    blank = dict.fromkeys(name for row in rows for name in row)
+    table = Table(evaluation.spaced_names([blank | row for row in rows]), formula.instructions(), _MOST_TERMS)
     if not (rulers := nomogram(formula)):
         return [table, f"A nomogram is drawn for a model of one sum and at most {MOST_FEATURES} features."]
     caption = "Nomogram. Read each feature's points on the top ruler, add them up, and look below the total."
