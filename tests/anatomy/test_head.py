@@ -203,6 +203,30 @@ def test_a_head_whose_brain_is_noise_fails(labelled):
         find_head(scan.with_data(values))
 
 
+def test_the_top_of_a_head_whose_brain_is_noise_fails(labelled):
+    scan, brain = labelled
+    values = np.where(
+        brain, np.random.default_rng(0).uniform(0, 2, scan.shape) * scan.data[brain].mean(), scan.data
+    )
+    middle = int(ndimage.center_of_mass(brain)[1])
+    with pytest.raises(MethodFailedError, match="shows a head"):
+        find_head(Image(values[:, middle:], scan.affine))
+
+
+@pytest.mark.parametrize("factors", [(0.5, 0.5, 0.5), (0.7, 0.7, 0.7), (2, 2, 2), (1, 2, 1), (1, 0.5, 1)])
+def test_a_head_with_a_wrong_voxel_size_fails(labelled, factors):
+    scan = labelled[0]
+    with pytest.raises(MethodFailedError, match="voxel size"):
+        find_head(Image(scan.data, scan.affine * [*factors, 1]))
+
+
+@pytest.mark.parametrize(("name", "slices"), [("brain1", slice(18)), ("brain2", slice(15))])
+def test_an_enhanced_head_that_is_cut_short_has_the_same_brain(data, name, slices):
+    scan = vl.read_image(data / f"nrrd/{name}_image.nrrd")
+    part = find_head(Image(scan.data[..., slices], scan.affine))
+    assert dice(part.brain, find_head(scan).brain[..., slices]) > 0.95
+
+
 def test_the_outline_on_t2_does_not_cross_the_skull(data):
     t1, t2 = (
         vl.read_image(data / f"heads/clinical/patient01/study1_{name}.nii.gz") for name in ("T1W", "T2W")

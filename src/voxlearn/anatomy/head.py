@@ -9,7 +9,8 @@ from voxlearn.algorithms.registration.pyramid import Volume
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import VOXEL, brain_atlas
 from voxlearn.anatomy.atlas_fit import fit_atlas
-from voxlearn.anatomy.head_pose import SMALLEST_BRAIN, Pose, find_pose, shows_skull
+from voxlearn.anatomy.head_pose import SMALLEST_BRAIN, Pose, find_pose
+from voxlearn.anatomy.skull import MANY_RAYS, Skull, find_skull
 from voxlearn.images.image import Image
 from voxlearn.images.mri import may_show_head, working_volume
 from voxlearn.images.padding import find_padding, without_padding
@@ -17,7 +18,8 @@ from voxlearn.runtime.errors import MethodFailedError
 from voxlearn.runtime.threads import blocks
 
 # Other organs and phantoms reached a likeness of 0.07, and enhanced T1 in slices of 6.5 mm at least 0.22.
-_LEAST_LIKENESS = 0.14
+_LEAST_LIKENESS, _SURE_LIKENESS = 0.14, 0.22
+_LEAST_OF_EVERY_SHIFT = 0.17  # among so many poses, other organs reached 0.11
 _LEAST_CONTRAST = 0.1  # of fluid with white matter. In CT it is 0.03 of the step from air.
 _USUAL_SCALES = (0.65, 1.25)  # of a brain along any axis, against the template
 _STRIPPED_REACH = 10  # mm from the brain: what another program left beyond that is no brain
@@ -80,7 +82,8 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     MethodFailedError
         If it shows a head, but the atlas does not fit.
     """
-    if not may_show_head(scan) or scan.data.dtype == bool:
+    resized = (scan.moved(scan.affine * [size, size, size, 1], scan.data) for size in (1, 0.5, 2))
+    if not any(map(may_show_head, resized)) or scan.data.dtype == bool:
         return None
     if inside is not None and np.count_nonzero(inside) * scan.voxel_size < SMALLEST_BRAIN:
         return None
@@ -89,8 +92,8 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     if high <= low:
         return None
     atlas = brain_atlas()
-    pose = find_pose(small, atlas)
-    if not _is_brain(pose, small, scan.name):
+    pose = _brain_pose(small, scan.name)
+    if pose is None:
         return None
 
     grid = pose.matrix @ atlas.affine
@@ -113,7 +116,9 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
 
 def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volume, float, float]:
     """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue; and the values of those two."""
-    small = working_volume(scan).shrunk(VOXEL, float)
+    longest = np.multiply(scan.shape, scan.spacing).max()
+    size = min(VOXEL, longest / 80)  # a skull stays visible where the stated voxel size is too small
+    small = working_volume(scan).shrunk(size, float)
     sample = small.values[::2, ::2, ::2].ravel()
     darkest, brightest = np.percentile(sample, [2, 99.9]).tolist()
     sample = np.minimum(sample, brightest)
@@ -128,17 +133,42 @@ def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volum
     return small.scaled(low, high, most=4), low, high
 
 
-def _is_brain(pose: Pose, small: Volume, name: str) -> bool:
-    scales = np.linalg.svd(pose.matrix[:3, :3], compute_uv=False)
+def _brain_pose(small: Volume, name: str) -> Pose | None:
+    """Where the brain lies, if there is one. A skull without a brain that fits is a failure."""
+    atlas = brain_atlas()
+    pose = find_pose(small, atlas)
+    if pose.likeness < _SURE_LIKENESS and (skull := find_skull(small)):
+        shifted = find_pose(small, atlas, every_shift=True)
+        if shifted.likeness > max(pose.likeness, _LEAST_OF_EVERY_SHIFT):
+            pose = shifted
+        if skull.share > MANY_RAYS and _fits_resized(small, skull, pose):
+            raise _misfit(name, "it would fit with another voxel size")
+        if pose.likeness < _LEAST_LIKENESS and skull.is_certain:
+            raise _misfit(name, f"its likeness is {pose.likeness:.2f}, and {_LEAST_LIKENESS} is needed")
     if pose.likeness < _LEAST_LIKENESS:
-        if not (pose.likeness and shows_skull(small, pose.matrix)):
-            return False
-        fact = f"its likeness to the atlas is {pose.likeness:.2f}, and at least {_LEAST_LIKENESS} is needed"
-    elif scales.min() < _USUAL_SCALES[0] or scales.max() > _USUAL_SCALES[1]:
-        fact = f"its brain would be {scales.min():.2f} to {scales.max():.2f} times as wide as the atlas's"
-    else:
-        return True
-    raise MethodFailedError(
+        return None
+    scales = np.linalg.svd(pose.matrix[:3, :3], compute_uv=False)
+    if scales.min() < _USUAL_SCALES[0] or scales.max() > _USUAL_SCALES[1]:
+        raise _misfit(name, f"its brain would be {scales.min():.2f} to {scales.max():.2f} times as wide")
+    return pose
+
+
+def _fits_resized(small: Volume, skull: Skull, pose: Pose) -> bool:
+    """Whether a skull of the wrong size holds a brain that fits far better once it has the right one."""
+    height, length, width = skull.sizes
+    needed = max(_SURE_LIKENESS, 1.5 * pose.likeness)
+    # A face and a neck make the skull seem up to twice as tall as it is.
+    for guess in (width, height / 1.1, height / 1.5, height / 2):
+        sizes = np.array([guess, length, width])
+        if 0.2 < np.abs(np.log(sizes)).max() < 1.6:
+            resized = Volume(small.values, small.affine / [*sizes, 1])
+            if find_pose(resized, brain_atlas()).likeness > needed:
+                return True
+    return False
+
+
+def _misfit(name: str, fact: str) -> MethodFailedError:
+    return MethodFailedError(
         f"{name} shows a head, but the brain atlas does not fit it: {fact}.\n"
         'Check the scan for artefacts and a wrong voxel size, or give a brain mask and `atlas="none"`.'
     )

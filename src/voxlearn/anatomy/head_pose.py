@@ -2,6 +2,7 @@
 
 Mutual information between the atlas's labels and the scan needs no skull in the template, and suits any
 contrast. It has many local maxima, so a few steps are taken from many starts, and the best are taken further.
+Where all of them go astray, as in a slab of an enhanced scan, every shift is tried by cross-correlation.
 """
 
 from itertools import permutations, product
@@ -14,19 +15,18 @@ from voxlearn.algorithms.registration.mutual_information import MutualInformatio
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.anatomy.atlas import Atlas, detail, enclosed
+from voxlearn.anatomy.skull import FOREGROUND
 from voxlearn.runtime.threads import map_threads
 
-FOREGROUND = 0.12
-"""Of a scan's bright values: air and bone are darker."""
 SMALLEST_BRAIN = 250_000
 """In mm³: a fifth of a brain is the least that can be recognised."""
 
 _USUAL_SCALE = 0.92  # the template is larger than most brains
 _CENTRE = np.array([0.0, -20.0, 10.0])  # of the atlas's brain
-_SEMIAXES = np.array([70.0, 88.0, 70.0])  # of its vault
 _STIFFNESS = 0.3  # keeps a brain's proportions where the scan shows only a part of it
 _CROWN = 78.0  # mm from there to the top of a head
 _LARGEST_STRIPPED = 2.4e6  # mm³
+_SEARCH_GRID = (64, 72, 64)  # voxels of 4 mm, which hold any head
 
 
 class Pose(NamedTuple):
@@ -36,55 +36,74 @@ class Pose(NamedTuple):
     """The correlation of the detail inside the brain with the atlas's, less for a brain that is cut short."""
 
 
-def find_pose(scan: Volume, atlas: Atlas) -> Pose:
-    """Fit the atlas to a scan of about 2 mm whose values run from 0 in air to about 1."""
+def find_pose(scan: Volume, atlas: Atlas, *, every_shift: bool = False) -> Pose:
+    """Fit the atlas to a scan of about 2 mm whose values run from 0 in air to about 1.
+
+    The search is through every turn of the head, or else through `every_shift` of one that is nearly upright.
+    """
     coarse = scan.shrunk(4)
     body = enclosed(coarse.values > FOREGROUND, axes=2)
     volume = np.count_nonzero(body) * coarse.spacing.prod()
     if volume < SMALLEST_BRAIN:
         return Pose(np.eye(4), 0.0)
-    starts = _starts(Volume(body, coarse.affine))
     even = _evened(coarse)
-    blurred, sharp = _equalised(even.blurred(2), body), _equalised(even, body)
-    with_shells, without_shells = atlas.sample(1000, shells=True), atlas.sample(4000, shells=False)
+    sharp, without_shells = _equalised(even, body), atlas.sample(4000, shells=False)
 
-    def candidates(known: Flags | None) -> Floats:
-        rough = MutualInformation(*with_shells, blurred, 10, known)
-        fits = rough.maximise(starts, "rigid", reach=8, steps=8)
-        fits = rough.maximise(fits.matrices[:30], "rigid", reach=6, steps=12)
-        # Free to change its size, the atlas would shrink until its shells lay on the cortex.
+    def stretched(poses: Floats, known: Flags | None) -> Floats:
+        # Free to change its size, an atlas with shells would shrink until they lay on the cortex.
         close = MutualInformation(*without_shells, sharp, 16, known)
-        fits = close.maximise(_distinct(fits.matrices)[:8], "affine", reach=4, steps=20, stiffness=_STIFFNESS)
-        return fits.matrices[:4]
+        return close.maximise(poses[:8], "affine", reach=4, steps=20, stiffness=_STIFFNESS).matrices
 
     # The skin is a stronger edge than the brain's, so the air is left out, unless the skull may be gone.
-    matrices = list(candidates(smoothed(body, 1.0) > 0.9))
-    if volume < _LARGEST_STRIPPED:
-        matrices.extend(candidates(None))
+    under_skin = smoothed(body, 1.0) > 0.9
+    if every_shift:
+        shifted = _best_shifts(even, body, atlas)
+        matrices = [*shifted[:8], *stretched(shifted, under_skin)]
+    else:
+        starts, matrices = _starts(Volume(body, coarse.affine)), []
+        blurred, with_shells = _equalised(even.blurred(2), body), atlas.sample(1000, shells=True)
+        for known in [under_skin, None] if volume < _LARGEST_STRIPPED else [under_skin]:
+            rough = MutualInformation(*with_shells, blurred, 10, known)
+            fits = rough.maximise(starts, "rigid", reach=8, steps=8)
+            fits = rough.maximise(fits.matrices[:30], "rigid", reach=6, steps=12)
+            matrices.extend(stretched(_distinct(fits.matrices), known)[:4])
     poses = map_threads(lambda matrix: Pose(matrix, _likeness(even, atlas, matrix)), matrices)
     return max(poses, key=lambda pose: pose.likeness)
 
 
-def shows_skull(scan: Volume, matrix: Floats) -> bool:
-    """Whether most rays through the vault pass tissue, dark bone, brighter scalp and air, above a face."""
-    across, along = np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1)
-    directions = np.column_stack([across, along, np.full_like(across, 0.8)])
-    directions *= _SEMIAXES / np.linalg.norm(directions, axis=1, keepdims=True)
-    rays = _nearest(scan, matrix, _CENTRE + directions[:, None] * np.arange(0.7, 1.5, 0.02)[:, None])
-    brain = np.nanmedian(np.append(rays[:, :8], FOREGROUND))
-    darkest = np.fmin.accumulate(rays, axis=1)
-    has_scalp = ((darkest < 0.6 * brain) & (rays > darkest + 0.3 * brain)).any(axis=1)
-    face = _nearest(scan, matrix, np.column_stack([40 * across, 62 + 8 * along, np.full_like(across, -60)]))
-    last = np.maximum(np.isfinite(rays).sum(axis=1) - 1, 0)
-    ends_in_air = rays[np.arange(len(rays)), last] < FOREGROUND
-    return bool(np.mean(has_scalp & ends_in_air) > 0.7 and np.mean(face > FOREGROUND) > 0.35)
+def _best_shifts(scan: Volume, body: Flags, atlas: Atlas) -> Floats:
+    """For each small turn, the place at which the atlas explains most of the scan's detail; the best first."""
+    from scipy.fft import irfftn, rfftn
+
+    affine, core, patterns = atlas.inner_detail
+    independent = np.zeros_like(patterns)
+    independent[:, core] = np.linalg.qr(patterns[:, core].T)[0].T
+    spectra = rfftn(independent, _SEARCH_GRID).conj()
+    inner = (smoothed(body, 2.5) > 0.93) & (scan.values > 0.25)  # without scalp and bone
+    found = detail(scan.values, inner) * inner
+    usual = 1.5 * np.abs(found).sum() / max(np.count_nonzero(inner), 1)
+    details = Volume(found.clip(-usual, usual).astype(np.float32), scan.affine)
+    middle, half = scan.positions(np.argwhere(body).mean(axis=0)), np.array(core.shape) // 2
+
+    def place(turn: Floats) -> tuple[float, Floats]:
+        pose = _placed(turn, transformed(affine, np.divide(_SEARCH_GRID, 2)), middle)
+        seen = details.onto(pose @ affine, _SEARCH_GRID) * details.covers(pose @ affine, _SEARCH_GRID)
+        explained = np.square(irfftn(rfftn(seen) * spectra, _SEARCH_GRID)).sum(axis=0)
+        shift = (np.unravel_index(explained.argmax(), _SEARCH_GRID) + half) % _SEARCH_GRID - half
+        pose[:3, 3] += (pose @ affine)[:3, :3] @ shift
+        return explained.max(), pose
+
+    turns = [rotation(2, yaw) @ rotation(0, pitch) for pitch in range(-30, 31, 10) for yaw in (-10, 0, 10)]
+    scores, poses = zip(*map_threads(place, turns), strict=True)
+    return np.array(poses)[np.argsort(scores)[::-1]]
 
 
-def _nearest(scan: Volume, matrix: Floats, positions: Floats) -> Floats:
-    """The scan's values at MNI positions, and NaN beyond it."""
-    indices = np.rint(transformed(np.linalg.inv(scan.affine) @ matrix, positions)).astype(int)
-    clipped = indices.clip(0, np.subtract(scan.values.shape, 1))
-    return np.where((indices == clipped).all(axis=-1), scan.values[*np.moveaxis(clipped, -1, 0)], np.nan)
+def _placed(turn: Floats, landmark: Floats, position: Floats) -> Floats:
+    """The pose of a brain of the usual size that takes a `landmark` of the atlas to `position`."""
+    pose = np.eye(4)
+    pose[:3, :3] = _USUAL_SCALE * turn
+    pose[:3, 3] = position - pose[:3, :3] @ landmark
+    return pose
 
 
 def _distinct(poses: Floats) -> Floats:
@@ -144,10 +163,7 @@ def _starts(scan: Volume) -> Floats:
         cap = tissue[heights > top - _CROWN].mean(axis=0)
         under_crown = cap + (top - _CROWN - cap @ up) * up
         for centre in (under_crown, under_crown + 30 * up, tissue.mean(axis=0)):
-            start = np.eye(4)
-            start[:3, :3] = _USUAL_SCALE * turn
-            start[:3, 3] = centre - start[:3, :3] @ _CENTRE
-            starts.append(start)
+            starts.append(_placed(turn, _CENTRE, centre))
     return np.array(starts)
 
 
