@@ -39,6 +39,9 @@ class AtlasFit(NamedTuple):
         bone = np.clip(2 - level / 0.2, 0, 1)
         fat = np.clip((self.values / self.means.max() - _FAT) / 0.2 + 0.25, 0, 1)
         tissue = np.clip((level - 0.6) / 0.3, 0, 1) * (1 - fat)
+        fluid, brightest = self.means[0], self.means[1:].max()
+        if fluid > brightest:  # as on T2. Dark fluid is taken for bone, and must give the same outline.
+            bone += 1.5 * tissue * np.clip(2 * (self.values - brightest) / (fluid - brightest), 0, 1)
         return _RIM - smoothed(self.distance, 1.2) + smoothed(tissue / 2 - bone - 2 * fat, 0.6)
 
 

@@ -1,8 +1,8 @@
-"""The places deep in a brain where brightness misleads.
+"""The places in a brain where brightness misleads.
 
 Anatomists count thalamus, pallidum and putamen as grey matter, and the brainstem as white. The atlas's tissue
 maps go by brightness instead, so these are drawn here, as ellipsoids read off the atlas's T1. And where a
-ventricle borders on white matter, the mix of the two looks like grey matter.
+ventricle borders on white matter, the mix of the two looks like grey matter, as do the meninges.
 """
 
 from functools import cache
@@ -55,6 +55,18 @@ def whiteness() -> Singles:
         np.maximum(whiter, amount * inside, out=whiter)
         np.minimum(greyer, amount * inside, out=greyer)
     return whiter + greyer
+
+
+@cache
+def meninges() -> Singles:
+    """On the atlas's grid: further log-odds against tissue, where dura and venous sinuses look like cortex.
+
+    They lie beyond the brain's surface, and fill its grooves: between the hemispheres, round the tentorium and
+    in the basal cisterns. The constants were chosen on six heads with experts' labels.
+    """
+    distance = brain_atlas().distance
+    groove = np.maximum(distance - smoothed(distance, 3), 0)
+    return 2 * np.clip(distance + 3 * groove - 2, 0, 4)
 
 
 @cache

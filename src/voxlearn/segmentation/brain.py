@@ -9,7 +9,7 @@ from voxlearn.algorithms.arrays import Singles
 from voxlearn.algorithms.tissue.brain_tissues import Anatomy
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.anatomy.atlas import brain_atlas
-from voxlearn.anatomy.deep_structures import ventricle_walls, whiteness
+from voxlearn.anatomy.deep_structures import meninges, ventricle_walls, whiteness
 from voxlearn.anatomy.head import Head, find_head
 from voxlearn.images.axes import Axes, steps_along
 from voxlearn.images.image import Image
@@ -51,11 +51,13 @@ class Brain:
             return self.head.from_atlas(values, box[::-1]).T
 
         fluid, grey, white = np.log(atlas.tissues + np.float32(_LEAST_PRIOR))
-        brain = self.head.brain.T[box]
-        if not self.extracted:
-            brain = brain | (on_scan(atlas.distance) < _MARGIN)
+        if self.extracted:
+            brain = self.head.brain.T[box]
+        else:
+            brain = on_scan(atlas.distance) < _MARGIN
         walls = on_scan(ventricle_walls()) > 0.5
-        return Anatomy(on_scan(fluid - grey), on_scan(white - grey), on_scan(whiteness()), walls, brain)
+        fluid_odds, white_odds = on_scan(fluid - grey + meninges()), on_scan(white - grey)
+        return Anatomy(fluid_odds, white_odds, on_scan(whiteness()), walls, brain)
 
 
 def find_brain(images: list[Image], mask: Image | None) -> Brain | None:

@@ -100,6 +100,7 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
         if bias and scan.can_show_bias(patches):
             estimate = BiasEstimate(positions, lattice.crop, len(patches.values))
             patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
+            tissues = _PureTissues(patches, here.log_priors(), in_core)  # a strong field hides the fluid
         for _ in range(4):
             tissues.update(patches)
         return _fit_mixture(patches, field, here, tissues)
@@ -125,7 +126,7 @@ def label_brain(
     with serial_blas:
         lattice.map_slabs(fill)
     states = States(np.eye(len(_MIXES)), np.zeros(len(_MIXES)), _MIXES)
-    strength = smoothing * _NEIGHBOUR_STRENGTH / max(voxel_size, 1)
+    strength = smoothing * _NEIGHBOUR_STRENGTH / max(voxel_size, 1) ** 3
     return label_sites(lattice, scores, states, strength=strength, sweeps=4)
 
 
