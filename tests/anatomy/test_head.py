@@ -157,7 +157,7 @@ def test_every_contrast_gives_the_same_brain(data, series, order):
 @pytest.mark.parametrize("name", ["brain1", "brain2"])
 def test_a_tumour_lies_in_the_brain(data, name):
     scan, tumour = (vl.read_image(data / f"nrrd/{name}_{part}.nrrd") for part in ("image", "label"))
-    assert find_head(scan).brain[tumour.data > 0].mean() > 0.8  # the second touches the dura
+    assert find_head(scan).brain[tumour.data > 0].mean() > 0.9  # the second touches the dura
     assert find_head(scan, tumour.data > 0) is None
 
 

@@ -196,6 +196,15 @@ def test_against_experts_labels(data):
     assert np.mean(labels[brainstem] == 3) > 0.75
 
 
+def test_a_strong_bias_field_does_not_hide_the_fluid(data):
+    scan = vl.read_image(data / "heads/oasis/1007_t1.nii.gz")
+    positions = np.einsum("ij,j...->i...", scan.affine[:3, :3], np.indices(scan.shape))
+    biased = scan.with_data(scan.data * np.exp(positions[1] / 170 + positions[2] / 250))
+    plain, found = (vl.segment(image).table["volume_ml"].to_numpy() for image in (scan, biased))
+    assert found[0] > plain[0] / 2
+    assert found[1:] == pytest.approx(plain[1:], rel=0.07)
+
+
 @pytest.mark.parametrize("patient", ["patient01", "patient12"])
 def test_clinical_heads_agree_across_visits_and_channels(data, patient):
     folder = data / "heads" / "clinical" / patient

@@ -61,8 +61,8 @@ def whiteness() -> Singles:
 def meninges() -> Singles:
     """On the atlas's grid: further log-odds against tissue, where dura and venous sinuses look like cortex.
 
-    They lie beyond the brain's surface, and fill its grooves: between the hemispheres, round the tentorium and
-    in the basal cisterns. The constants were chosen on six heads with experts' labels.
+    They lie beyond the brain's surface, and fill its grooves: between the hemispheres, round the tentorium
+    and in the basal cisterns. The constants were chosen on six heads with experts' labels.
     """
     distance = brain_atlas().distance
     groove = np.maximum(distance - smoothed(distance, 3), 0)

@@ -127,9 +127,8 @@ def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volum
         # A brain in standard scores is padded with a value from amid its own.
         values = np.where(scan.data == padding[0], 2 * darkest - padding[0], scan.data)
         return _working_copy(scan.with_data(values), None)
-    low = float(
-        np.percentile(small.shrunk(8, float).values, 2)
-    )  # in blocks, since noise lifts the air's mean
+    # In blocks, since noise lifts the air's mean.
+    low = float(np.percentile(small.shrunk(8, float).values, 2))
     return small.scaled(low, high, most=4), low, high
 
 

@@ -72,7 +72,7 @@ def find_pose(scan: Volume, atlas: Atlas, *, every_shift: bool = False) -> Pose:
 
 
 def _best_shifts(scan: Volume, body: Flags, atlas: Atlas) -> Floats:
-    """For each small turn, the place at which the atlas explains most of the scan's detail; the best first."""
+    """For each small turn, the place at which the atlas explains most of the detail; the best first."""
     from scipy.fft import irfftn, rfftn
 
     affine, core, patterns = atlas.inner_detail

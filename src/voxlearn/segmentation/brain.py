@@ -51,9 +51,8 @@ class Brain:
             return self.head.from_atlas(values, box[::-1]).T
 
         fluid, grey, white = np.log(atlas.tissues + np.float32(_LEAST_PRIOR))
-        if self.extracted:
-            brain = self.head.brain.T[box]
-        else:
+        brain = self.head.brain.T[box]
+        if not self.extracted:
             brain = on_scan(atlas.distance) < _MARGIN
         walls = on_scan(ventricle_walls()) > 0.5
         fluid_odds, white_odds = on_scan(fluid - grey + meninges()), on_scan(white - grey)

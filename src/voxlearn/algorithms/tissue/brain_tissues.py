@@ -30,7 +30,7 @@ _MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
 # The states that share a covariance. Fluid mixes over a far wider range of values than grey and white matter
 # do, which must not blur the border between those.
 _TISSUE, _FLUID_STATES = [GREY, WHITE, 5, 6], ([FLUID], [3, 4])
-_NEIGHBOUR_STRENGTH = 12.0  # for voxels of 1 mm or less. Larger ones share less with their neighbours.
+_NEIGHBOUR_STRENGTH = 12.0  # for voxels of 1 mm or less. In larger ones it falls with the volume.
 # The atlas counts half, since it does not know where this brain's own folds lie.
 _ATLAS_WEIGHTS = 0.5 * _MIXES.astype(np.float32)
 _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
