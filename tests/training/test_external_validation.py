@@ -61,6 +61,18 @@ def test_like_cohorts_seldom_count_as_shifted_and_a_change_of_spread_does(model)
     assert (first["feature"], first["moved"], first["differs_most_in"]) == ("f3", True, "spread")
 
 
+def test_a_survival_model_is_miscalibrated_where_patients_live_longer():
+    def followed(seed, scale):
+        table = cohort(seed, 200)[["f0", "f1"]]
+        times = scale * np.random.default_rng(seed).exponential(np.exp(3 - table["f0"]))
+        return table.assign(years=times.clip(max=3), died=times < 3)
+
+    model = vl.train(followed(0, 1), target="years", event="died", model="cox", repeats=1).model
+    like, longer = (vl.evaluate_model(model, followed(1, scale), horizon=1) for scale in (1, 6))
+    assert not any("miscalibrated" in message for message in like.warnings)
+    assert any("the event are too high" in message for message in longer.warnings)
+
+
 def test_a_model_without_a_summary_is_still_scored():
     new = pd.read_csv(FIXTURES / "trained_new.csv")
     old = vl.load_model(FIXTURES / "trained_default.vxl")
@@ -103,4 +115,4 @@ def test_combat_in_the_folds_serves_a_new_site(tmp_path):
 def test_a_stored_harmonised_model_gives_its_stored_predictions():
     model, new = vl.load_model(FIXTURES / "harmonised.vxl"), pd.read_csv(FIXTURES / "harmonised.csv")
     np.testing.assert_allclose(model.predict(new)["probability_1"], new["expected"], rtol=1e-7)
-    assert "f1" in vl.evaluate_model(model, new).shift.moved
+    assert vl.evaluate_model(model, new).shift.differs

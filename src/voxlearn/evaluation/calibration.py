@@ -20,7 +20,7 @@ _LEAST_PROBABILITY = 1e-4  # a probability of 0 has no log-odds
 _THRESHOLDS = np.arange(1, 100) / 100
 _MOST_STEPS = 60
 # A fault must lie 1.4 times as far off as its 95% interval reaches (p < 0.006), and large enough to matter.
-_CLEARLY, _FAIR_SLOPES, _FAIR_INTERCEPT = 1.4, (0.8, 1.25), 0.3
+_CLEARLY, _FAIR_RATIOS, _FAIR_INTERCEPT = 1.4, (0.8, 1.25), 0.3
 
 
 def measure_calibration(cases: Predictions[Any]) -> dict[str, Metrics]:
@@ -41,24 +41,33 @@ def measure_calibration(cases: Predictions[Any]) -> dict[str, Metrics]:
     return found
 
 
-def remark_on_calibration(cases: Predictions[Any], calibration: dict[str, Metrics]) -> None:
+def remark_on_calibration(cases: Predictions[Any], calibration: dict[str, Metrics], metrics: Metrics) -> None:
     """Warn where the probabilities are clearly too high, too low, too extreme or too timid."""
     for name, (happened, risks) in _risks(cases).items():
-        slope, intercept = calibration[name]["slope"], calibration[name]["intercept"]
-        faults = []
+        intercept, level = calibration[name]["intercept"], ""
         if _is_clearly_not(0, intercept) and abs(intercept.value) > _FAIR_INTERCEPT:
-            faults.append(
+            level = (
                 f"too {'low' if intercept.value > 0 else 'high'}: they average {risks.mean():.2f} where the "
                 f"true share is {happened.mean():.2f}"
             )
-        if _is_clearly_not(1, slope) and not _FAIR_SLOPES[0] < slope.value < _FAIR_SLOPES[1]:
-            kind = "extreme" if slope.value < 1 else "timid"
-            faults.append(f"too {kind}: the calibration slope is {slope} and should be 1")
-        if faults:
-            warn(
-                f"The model is miscalibrated here. Its probabilities of '{name}' are "
-                f"{'; and '.join(faults)}. Do not take them as risks without recalibrating."
-            )
+        _warn_of(f"'{name}'", level, calibration[name]["slope"])
+    if ratio := metrics.get("observed_over_expected"):  # survival has its own, which allow for censoring
+        level = ""
+        if _is_clearly_unfair(ratio):
+            level = f"too {'low' if ratio.value > 1 else 'high'}: observed over expected is {ratio}"
+        _warn_of("the event", level, metrics.get("calibration_slope"))
+
+
+def _warn_of(what: str, level: str, slope: Estimate | None) -> None:
+    faults = [level] if level else []
+    if slope and _is_clearly_unfair(slope):
+        kind = "extreme" if slope.value < 1 else "timid"
+        faults.append(f"too {kind}: the calibration slope is {slope} and should be 1")
+    if faults:
+        warn(
+            f"The model is miscalibrated here. Its probabilities of {what} are {'; and '.join(faults)}. "
+            "Do not take them as risks without recalibrating."
+        )
 
 
 def decision_curve(cases: Predictions[Any]) -> list[Row]:
@@ -117,4 +126,9 @@ def _observed_over_expected(happened: Any, risks: Floats, patients: Indices) -> 
 
 
 def _is_clearly_not(ideal: float, estimate: Estimate) -> bool:
-    return abs(estimate.value - ideal) > _CLEARLY * (estimate.high - estimate.value)
+    nearer_end = estimate.high if estimate.value < ideal else estimate.low
+    return abs(estimate.value - ideal) > _CLEARLY * abs(estimate.value - nearer_end)
+
+
+def _is_clearly_unfair(ratio: Estimate) -> bool:
+    return _is_clearly_not(1, ratio) and not _FAIR_RATIOS[0] < ratio.value < _FAIR_RATIOS[1]

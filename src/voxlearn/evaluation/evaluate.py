@@ -214,7 +214,7 @@ def evaluate(
         ),
         subclass_search=check_subclasses(predictions, described[kept], seed=seed),
     )
-    remark_on_calibration(predictions, result.calibration)
+    remark_on_calibration(predictions, result.calibration, metrics)
     return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result
 
 

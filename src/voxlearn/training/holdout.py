@@ -64,7 +64,7 @@ def score_cases(
     metrics, classes = predictions.measure(seed=seed), predictions.measure_classes(seed=seed)
     evaluation = cases.evaluation(metrics, classes, by, seed)
     remark_on_metrics(predictions, metrics)
-    remark_on_calibration(predictions, evaluation.calibration)
+    remark_on_calibration(predictions, evaluation.calibration, metrics)
     if model.outcome.positive_label and model.outcome.threshold is not None:
         evaluation = replace(
             evaluation, threshold=Threshold(model.outcome.threshold, "the model's own", False)
