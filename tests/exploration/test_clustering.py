@@ -192,7 +192,7 @@ def write_discs():
         vl.write_image(vl.Image(rng.normal(100, radius, disc.shape), np.eye(4)), f"scan{number}.nii")
         vl.write_image(vl.Image(disc.astype(np.uint8), np.eye(4)), f"mask{number}.nii")
         cases.append({"image": f"scan{number}.nii", "mask": f"mask{number}.nii", "size": radius})
-    return cases
+    return [case | {"modality": "MR"} for case in cases]
 
 
 def test_a_case_list_is_measured_and_a_bad_case_is_named(command):

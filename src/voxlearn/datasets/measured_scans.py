@@ -46,7 +46,7 @@ class Measuring:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        return cls(**content | {"units": ChannelUnits(**content.get("units", {}))})
+        return replace(cls(**content), units=ChannelUnits(**content.get("units", {})))
 
 
 @dataclass(frozen=True)
