@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 import voxlearn as vl
-from voxlearn.images.image import Image, Provenance
+from voxlearn.images.image import Image, Provenance, Space
 from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.images.resampling import resample
 from voxlearn.io.reading import Reading
@@ -35,14 +35,24 @@ def test_an_unrelated_channel_is_placed_by_its_header():
     assert np.array_equal(channel.data, phantom(1).data)
 
 
-def test_masks_and_pet_are_not_registered():
+def test_masks_are_not_registered():
     first = phantom()
     moved = np.roll(first.data, 2, axis=1)
     assert np.array_equal(ALIGN.labels(first.with_data(moved > 0), first).data, moved > 0)
     assert np.array_equal(ALIGN.scan([first, first.with_data(moved > 0)])[1].data, moved > 0)
-    assert np.array_equal(
-        ALIGN.scan([first, first.with_data(moved, Provenance(modality="PT"))])[1].data, moved
+
+
+@pytest.mark.parametrize(("mm", "frame", "registered"), [(9, "1", True), (1, "1", False), (1, "2", True)])
+def test_pet_is_registered_if_it_plainly_moved_or_has_another_frame(mm, frame, registered):
+    first = phantom()
+    first = first.moved(first.affine, space=Space(frame_of_reference="1"))
+    affine = first.affine.copy()
+    affine[0, 3] = mm
+    pet = Image(
+        -first.data, affine, provenance=Provenance(modality="PT"), space=Space(frame_of_reference=frame)
     )
+    moved = ALIGN.scan([first, pet])[1].provenance.alignment.moved
+    assert moved == (pytest.approx(mm, abs=0.1) if registered else None)
 
 
 def test_a_clinical_channel_lands_where_the_authors_put_it(data):

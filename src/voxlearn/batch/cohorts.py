@@ -55,7 +55,7 @@ def run_list(
     cases = [_work_order(job, options, case, folders, file_format) for case in listed]
     if not given.get("columns"):  # whoever chooses two columns means to pass the others by
         refuse_unused_images(table, [*cases, *(Case("", (), mask=case.mask) for case in listed)])
-    inputs = [*also_read, table_path(table), *files_in(options)]
+    inputs = [*also_read, table_path(table), *job.files_read(options)]
     inputs += [path for case in listed for path in (*case.paths, *files_in(case.columns))]
     writer = FolderWriter(job.name, overwrite)
     run = partial(_run, job, options, by_chunk, writer, table_name(table))
@@ -203,7 +203,7 @@ def _run(
         thumbnail = summary.thumbnail if next(arrivals) < MOST_THUMBNAILS else ""
         return CaseSummary(measures, thumbnail, summary.scores)
 
-    work = partial(_summarise, job, options, by_chunk, writer)
+    work = partial(_summarise, job, options, job.files_read(options), by_chunk, writer)
     run = partial(run_cases, work, description=job.name.capitalize(), client=runner, restore=_restored)
     corrected, blocked = _sort_out(writer, cases, runner)
     results = run(
@@ -237,7 +237,10 @@ def _run(
     )
 
 
-def _summarise(job: Job, options: Options, by_chunk: bool, writer: FolderWriter, case: Case) -> CaseSummary:
+def _summarise(
+    job: Job, options: Options, read: list[Path], by_chunk: bool, writer: FolderWriter, case: Case
+) -> CaseSummary:
+    """The files that are `read` are here to be part of the key, so that a change in one repeats the case."""
     with writer.writing(case.outputs.values()) as drafts:
         outputs = {name: drafts[path] for name, path in case.outputs.items()}
         return job.summarise(run_scan(job, options, by_chunk, replace(case, outputs=outputs)))

@@ -22,6 +22,7 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.anomalies import Anomalies, anomalies
 from voxlearn.segmentation.compare import Comparison, compare
+from voxlearn.segmentation.multi_atlas import atlas_files
 from voxlearn.segmentation.segment import segment
 from voxlearn.segmentation.segmentation import Segmentation
 from voxlearn.segmentation.supervoxels import Supervoxels, supervoxels
@@ -143,7 +144,8 @@ JOBS = (
     WARP,
     Job(
         function=segment,
-        inputs=("mask", "truth", "model", "lesions"),
+        inputs=("mask", "truth", "model", "lesions", "atlases"),
+        listed_inputs=atlas_files,
         per_case=("truth", "lesions"),
         outputs=(
             Output("labels", "The labels: 1, 2, ... from the darkest class up, and 0 outside.", labels=True),

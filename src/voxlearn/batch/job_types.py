@@ -125,6 +125,8 @@ class Job:
         Takes an image, or a list of channels, and then keywords, of which one is `reading`.
     inputs
         The function's keywords that name further files. Each case of a list brings its own `mask`.
+    listed_inputs
+        Finds, given the options, the files that one of `inputs` names in turn.
     per_case
         Those of `inputs` that, with a case list, may name one of its columns instead of a file.
     arguments
@@ -153,6 +155,7 @@ class Job:
 
     function: Callable[..., Result]
     inputs: tuple[str, ...] = ("mask",)
+    listed_inputs: Callable[[Options], list[Path]] | None = None
     per_case: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     channels: bool = True
@@ -201,6 +204,10 @@ class Job:
             elif source is not None and (name == "mask" or hasattr(source, "dataobj")):  # nibabel reads late
                 located[name] = as_image(source)
         return located
+
+    def files_read(self, options: Options) -> list[Path]:
+        """The files that the options stand for."""
+        return files_in(options) + (self.listed_inputs(options) if self.listed_inputs else [])
 
     def named_outputs(self, output: OutputsLike) -> dict[Output, Path]:
         """The outputs that are asked for, the main one first."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from voxlearn.batch.image_jobs import find_job
-from voxlearn.batch.job_types import Job, Options, OutputsLike, files_in
+from voxlearn.batch.job_types import Job, Options, OutputsLike
 from voxlearn.batch.one_scan import run_scan
 from voxlearn.cases.case_lists import Case
 from voxlearn.cases.chunk_summary import Chunked
@@ -59,7 +59,7 @@ def run_job(
     options = job.with_full_paths(job.full_options(options))
     for target, path in targets.items():
         target.check(path)
-    check_outputs(targets.values(), [*source, *files_in(options), *also_read])
+    check_outputs(targets.values(), [*source, *job.files_read(options), *also_read])
     case = Case("", tuple(source), outputs={target.name: path for target, path in targets.items()})
     return run_scan(job, options, by_chunk, case, cluster)
 

@@ -30,7 +30,7 @@ COMMANDS = {
             "segment",
             "Divide a head into fluid, grey and white matter, or any scan into classes.",
             "head.nii.gz -o labels.nii.gz --report report.html",
-            first=["mask", "brain_mask", "atlas", "method", "model", "classes", "truth"],
+            first=["mask", "brain_mask", "atlas", "method", "model", "atlases", "classes", "truth"],
         ),
         region_commands.teach,
         job_command(

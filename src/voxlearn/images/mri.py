@@ -1,4 +1,4 @@
-"""What finding a head and registering its channels both ask of an image."""
+"""Whether an image may show a head, and the form in which one is looked for."""
 
 import numpy as np
 

@@ -5,20 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxlearn.algorithms.registration.linear_search import register_linear
+from voxlearn.algorithms.registration.linear_search import LinearFit
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Alignment, Image
 from voxlearn.images.labels import holds_labels
-from voxlearn.images.mri import may_show_head, working_volume
+from voxlearn.images.matching import Working, check_same_axes, fit_linear
+from voxlearn.images.mri import may_show_head
 from voxlearn.images.resampling import is_inside, overlaps, resample
 from voxlearn.io.image_files import ImageLike, as_image
 from voxlearn.io.request import Request
-from voxlearn.runtime.errors import GeometryError
+from voxlearn.runtime.errors import GeometryError, InputError
 from voxlearn.runtime.messages import note, warn
 
 _SAMPLED_MARKS = 20_000
-_LEAST_INFORMATION = 0.25  # nats. Clinical T1, T2 and FLAIR of one head share 0.8 or more.
-_LEAST_OVERLAP = 0.15
+_RIGID_INFORMATION = 0.6  # nats. Clinical T1, T2 and FLAIR of one head share 0.8 or more.
+_PLAIN_GAIN = 1.15  # times the information. PET gained 1.06 on the CT of its own scanner.
 _LEAST_MOTION = 0.2  # mm: less is within the error of registration
 
 
@@ -71,17 +72,22 @@ def align(
 
 
 def register_channel(channel: Image, first: Image) -> Image | None:
-    """A further MR channel of a head on the grid of the first, with the motion between them undone.
+    """A further channel on the grid of the first, with the motion between them undone.
 
-    None where the headers have to place it: for other kinds of image, and if the two do not match.
+    None where the headers should place it: if it has not plainly moved, or if the two do not match.
     """
-    if not all(image.space.placed and may_show_head(image) for image in (first, channel)):
+    if not (channel.space.placed and first.space.placed) or holds_labels(first) or holds_labels(channel):
         return None
-    if holds_labels(first) or holds_labels(channel):
+    try:
+        check_same_axes(channel, first)
+        fit = fit_linear(Working.of(channel), Working.of(first), "rigid")
+    except InputError:  # too small or too even to be registered
         return None
-    fit = register_linear(working_volume(first.channel(0)), working_volume(channel.channel(0)))
-    if fit.information < _LEAST_INFORMATION or fit.overlap < _LEAST_OVERLAP:
+    if fit.problem:
         warn(f"{channel.name} is too unlike {first.name} to be registered to it, so its header placed it.")
+        return None
+    if not _has_moved(channel, first, fit):
+        note(f"{channel.name} has not plainly moved from {first.name}, so its header placed it.")
         return None
     registered = None
     if fit.shift < _LEAST_MOTION:
@@ -89,13 +95,21 @@ def register_channel(channel: Image, first: Image) -> Image | None:
             registered = match_grid(channel, first)
     if registered is None:
         registered = resample(channel, first, fit.matrix)
-    angle = np.degrees(np.arccos(np.clip((np.trace(fit.matrix[:3, :3]) - 1) / 2, -1, 1)))
     note(
         f"{channel.name} was registered rigidly to {first.name}. "
-        f"It had moved by {fit.shift:.1f} mm and turned by {angle:.1f} degrees."
+        f"It had moved by {fit.shift:.1f} mm and turned by {np.linalg.norm(fit.turn):.1f} degrees."
     )
     alignment = Alignment(first, labels=False, moved=fit.shift)
     return registered.with_data(registered.data, replace(channel.provenance, alignment=alignment))
+
+
+def _has_moved(channel: Image, first: Image, fit: LinearFit) -> bool:
+    """Whether the fit is to be trusted over the headers."""
+    if len({image.space.frame_of_reference for image in (channel, first)} - {None}) > 1:
+        return True
+    if may_show_head(first) and may_show_head(channel) and fit.information > _RIGID_INFORMATION:
+        return True  # a skull is rigid, so even a small motion is real
+    return fit.gain > _PLAIN_GAIN and fit.shift > min(*first.spacing, *channel.spacing) / 2
 
 
 def _check_comparable(source: Image, grid: Image) -> None:

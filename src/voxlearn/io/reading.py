@@ -40,8 +40,8 @@ class Reading(Calibration):
     roi
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     align
-        Resample masks and further channels to the first image's grid. Further MR channels of a head are
-        registered rigidly to the first. Masks and other images are placed by their headers.
+        Resample masks and further channels to the first image's grid. A channel that has plainly moved, or
+        has another frame of reference, is registered rigidly to the first. All else is placed by its header.
     ignore_frame
         Lay DICOM files over each other even though their frames of reference differ.
     by_colour

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from voxlearn.segmentation.methods.choices import (
 )
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.methods.tissue import by_brain_tissue, choose_classes
+from voxlearn.segmentation.multi_atlas import by_atlases
 from voxlearn.segmentation.segmentation import Segmentation, label_voxels
 from voxlearn.segmentation.supervoxels import find_supervoxels
 from voxlearn.segmentation.voxel_model import VoxelModel, apply_model, as_voxel_model
@@ -42,6 +43,7 @@ def segment(
     *,
     method: Method | None = None,
     model: Model | PathLike | None = None,
+    atlases: PathLike | Any = None,
     atlas: Literal["auto", "none"] = "auto",
     lesions: ImageLike | None = None,
     classes: int | Literal["auto"] | None = None,
@@ -68,6 +70,8 @@ def segment(
         "tissue", the default, models mixed voxels, neighbours and bias. The others look at values alone.
     model
         A model from `teach`, or its file, to apply instead. The labels keep the values that it was taught.
+    atlases
+        A case list of labelled scans, with the columns `image` and `labels`. Their labels are carried over.
     atlas
         "auto" looks for a head, extracts its brain and names its tissues. "none" goes by intensity alone.
     lesions
@@ -119,6 +123,13 @@ def segment(
     images = reading.scan(scan)
     region = reading.mask(mask, images[0])
     true_labels = None if truth is None else reading.labels(truth, images[0])
+    if atlases is not None:
+        others = {"method": method, "model": model, "classes": classes, "supervoxels": supervoxels}
+        others["lesions"] = lesions is not None
+        for name, value in {**others, "names": names, "denoise": denoise, **options.given()}.items():
+            if value:
+                raise InputError(f"The atlases decide the labels, so leave out `{name}=`.")
+        return _scored(by_atlases(images, region, atlases, reading), true_labels, pairing)
     if isinstance(model, VoxelModel):
         check_model_alone(
             names,

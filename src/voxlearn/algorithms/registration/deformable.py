@@ -33,12 +33,15 @@ class Level(NamedTuple):
     step_sigma: float = 1.2
     """In voxels, as is `field_sigma`."""
     field_sigma: float = 0.45
+    wary: bool = False
+    """Whether both widths grow as the images correlate less, so that weak evidence bends less."""
 
 
 _MOST_VOXELS = 8e6  # of the finest level, which takes 130 bytes for each
-_COARSEST_SIDE = 12  # voxels
+_COARSEST_SIDE = 16  # voxels
 _STEPS = (15, 30, 40, 40)  # from the finest level up; the last serves all further ones
-_SIGMAS = (1.2, 0.45)
+_SIGMAS = (1.0, 0.5)  # brains overlap as well as with the defaults of `Level`, and a lung matches better
+_STIFFEST = 30  # times the field's width: a level with weaker evidence is passed over
 _SAME_CONTRAST = 0.5  # the correlation from which bright is taken to match bright
 
 
@@ -63,10 +66,10 @@ def match_anatomy(
     (spread, shared), (_, moving_spread) = np.cov(grid.at(points), moving.at(transformed(matrix, points)))
     same_contrast = bool(shared > _SAME_CONTRAST * np.sqrt(spread * moving_spread))
 
-    side = np.exp(np.log(fixed.spacing * fixed.values.shape)[is_long].mean())
-    count = 1 + max(0, int(np.log2(side / size / _COARSEST_SIDE)))
+    wary = not same_contrast or fixed.ndim == 2  # a picture's box has few pixels, which match by chance
+    count = 1 + max(0, int(np.log2(fixed.side / size / _COARSEST_SIDE)))
     levels = [
-        Level(size * 2**up, _STEPS[min(up, len(_STEPS) - 1)], *_SIGMAS) for up in reversed(range(count))
+        Level(size * 2**up, _STEPS[min(up, len(_STEPS) - 1)], *_SIGMAS, wary) for up in reversed(range(count))
     ]
     field = register_deformable(grid, moving, matrix, levels, weights, same_contrast=same_contrast)
     unfold(field)
@@ -138,22 +141,36 @@ def _ascend(
     own = np.concatenate([fixed.values[None], filtered(np.stack([fixed.values, fixed.values**2]), _BOX)])
     products, force = np.empty_like(field), np.zeros_like(field)
     scales = (fineness**2).astype(np.float32)
-    for _ in range(level.steps):
+    stiffness = 1.0
+    for done in range(level.steps):
         products[0] = warped = moving.onto(fixed.affine, shape, field)
         np.multiply(warped, warped, out=products[1])
         np.multiply(warped, fixed.values, out=products[2])
         means = filtered(products, _BOX)
+        if level.wary and not done:
+            agreement = _agreement(_flat(own), _flat(means), weights)
+            stiffness = agreement**-2
+            if stiffness > _STIFFEST:
+                break
         each_block(
             _pull, _flat(own), warped.ravel(), _flat(means), weights, scales, same_contrast, _flat(force)
         )
-        step = smoothed(force, level.step_sigma * fineness)
+        step = smoothed(force, level.step_sigma * stiffness**0.5 * fineness)
         longest = max(step.max(), -step.min())
         if longest < 1e-12:
             break
         np.copyto(products, field)
         each_block(_compose, _flat(field), _flat(step), f32(1 / longest), interior.ravel(), _flat(products))
-        field = smoothed(products, level.field_sigma * fineness)
+        field = smoothed(products, level.field_sigma * stiffness * fineness)
     return field
+
+
+def _agreement(fixed: Singles, means: Singles, weights: Singles) -> float:
+    """The mean squared correlation of the boxes that show something. The arguments are as for `_pull`."""
+    variance, warped_variance = fixed[2] - fixed[1] ** 2, means[1] - means[0] ** 2
+    squares = (means[2] - fixed[1] * means[0]) ** 2 / ((variance + _FLAT) * (warped_variance + _FLAT))
+    counted = weights * (variance > 10 * _FLAT)
+    return float((np.sum(counted * squares, dtype=float) + 1) / (counted.sum(dtype=float) + 1))
 
 
 def _flat(stack: Singles) -> Singles:

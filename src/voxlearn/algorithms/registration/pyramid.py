@@ -33,6 +33,17 @@ class Volume(NamedTuple):
     def spacing(self) -> Floats:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def ndim(self) -> int:
+        """The number of axes that are longer than 1."""
+        return sum(length > 1 for length in self.values.shape)
+
+    @property
+    def side(self) -> float:
+        """That of a cube, or square, of the same size, in mm."""
+        lengths = (self.spacing * self.values.shape)[np.array(self.values.shape) > 1]
+        return float(lengths.prod() ** (1 / max(1, len(lengths))))
+
     def positions(self, indices: ArrayLike) -> Floats:
         """Rows of indices as rows of mm."""
         return transformed(self.affine, indices)

@@ -55,6 +55,8 @@ def check_segment(options: Options) -> MethodPlan | VoxelModel:
 
 def needs_whole_image(options: Options) -> str | None:
     """The method or option of `segment` that cannot run by chunk, if there is one."""
+    if options["atlases"] is not None:
+        return "`atlases=`"
     method, given = options["method"] or "tissue", {**options, **options["options"].given()}
     if options["model"] is None and not isinstance(METHODS[method], OnValues):
         return f"The {method} method"

@@ -26,6 +26,9 @@ def build(result: Segmentation) -> Page:
     names |= {0: "background"} if 0 in names else {}
     source = f"a taught {method} model" if taught else f"the {method} method"
     lead = f"{result.voxels.count:,} voxels in {len(names)} classes, by {source}."
+    fused = method == "atlases"
+    if fused:
+        lead = f"{len(result.rows())} structures, from {len(result.fit.details['atlases'])} labelled scans."
     if result.brain_volume_ml:
         lead = f"A brain of {result.brain_volume_ml:,.0f} mL, counting grey and white matter. {lead}"
     legend = {label: name for label, name in names.items() if label}
@@ -37,8 +40,8 @@ def build(result: Segmentation) -> Page:
         sections=[
             Section("Labels", [view_labels(scan, result.labels, legend), Table(result.rows())]),
             Section("Brain", _brain(result) if result.brain else []),
-            Section("Fit", _fit(result, names)),
-            Section("Uncertainty", [view_uncertainty(result)] if taught else []),
+            Section("Fit", _atlases(result) if fused else _fit(result, names)),
+            Section("Uncertainty", [view_uncertainty(result)] if taught or fused else []),
             Section("The map", _map(result) if method == "som" else []),
             Section("Agreement with the truth", agreement(result.comparison) if result.comparison else []),
         ],
@@ -47,8 +50,15 @@ def build(result: Segmentation) -> Page:
 
 
 def view_uncertainty(result: Segmentation) -> Block:
-    caption = "Where two classes are nearly tied. More marks help most here."
+    caption = "Where two classes are nearly tied."
+    if result.settings["method"] != "atlases":
+        caption += " More marks help most here."
     return view_map(result.voxels.grid, result.uncertainty, 0.3, 1, caption)
+
+
+def _atlases(result: Segmentation) -> list[Block]:
+    caption = "The atlases that voted, the most similar first. Some were also labelled from the others."
+    return [Table(result.fit.details["atlases"], caption)]
 
 
 def _brain(result: Segmentation) -> list[Block]:
