@@ -4,8 +4,7 @@
 peer is scikit-image's `multiscale_basic_features` (sigma 1 to 4) and a scikit-learn forest of 100 trees on
 all cores, which labels the brain's voxels; it always runs in one process, with its imports and reading
 done. The answers agree if voxlearn's Dice (CSF, grey, white) is no lower for any tissue. BrainWeb has 2 mm
-voxels and another range of values. The lesions are those of two real FLAIR scans, against their consensus
-masks.
+voxels and another range of values.
 
 The other shapes show three winding classes in noise, of which 600 voxels are marked.
 There the answers agree if voxlearn's share of right labels is no more than 0.01 lower. The forests have 100
@@ -13,7 +12,6 @@ trees and are fitted to 2,000 rows of 20 features.
 """
 
 import tempfile
-import warnings
 from functools import cache, partial
 from pathlib import Path
 
@@ -24,7 +22,6 @@ from benchmarks.data import DATA, scan, scan_path
 from benchmarks.measure import Row, peak_megabytes, race, run_command, timed
 from benchmarks.suites.segmentation import dices, listed
 from voxlearn.algorithms.forests import Forest
-from voxlearn.metrics import dice
 
 PEER = "scikit-image and scikit-learn"
 
@@ -143,24 +140,3 @@ def case_carrying_over():
         )
         work = f"that model on BrainWeb, {classifier}"
         yield Row(work, f"Dice {listed(scores)}", "", "above 0.88", bool(scores.min() > 0.88))
-
-
-def case_lesions():
-    def patient(number):
-        folder = DATA / "brain" / f"ms_patient{number}"
-        return vl.read_image(folder / "FLAIR.nii.gz"), vl.read_image(folder / "lesion_mask.nii.gz")
-
-    for teacher, pupil in ((19, 26), (26, 19)):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* outside the mask")
-            model = vl.teach(*patient(teacher), background=True).model
-        flair, truth = patient(pupil)
-        ours, smoothed = (dice(truth, vl.segment(flair, model=model, smoothing=s).labels) for s in (0, 1))
-        untaught = dice(truth, vl.anomalies(flair).labels)
-        yield Row(
-            f"lesions taught on patient {teacher}, found in patient {pupil}",
-            f"Dice {ours:.3f}; {smoothed:.3f} with `--smoothing 1`",
-            f"`anomalies`: Dice {untaught:.3f}",
-            "higher",
-            ours > untaught,
-        )

@@ -4,8 +4,7 @@ The scan is the simulated one: 197 x 233 x 189 voxels of 1 mm, 1.9M of them in t
 calls on loaded arrays; slow peers run once. Purity is the share of brain voxels that belong to their
 supervoxel's main tissue. A mode's drift is the length of one exact mean shift step from it, in bandwidths: 0
 for a true mode. PSNR is taken inside the brain against the template's maximum, and DIPY is told the true
-sigma while voxlearn estimates it. Memory is the peak of a whole process, imports included. The lesions' truth
-is the consensus of Lesjak and others (2017), and the defaults were chosen with both patients in view.
+sigma while voxlearn estimates it. Memory is the peak of a whole process, imports included.
 """
 
 import tempfile
@@ -14,9 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import voxlearn as vl
-from benchmarks.data import DATA, scan, scan_path, standard_voxels
+from benchmarks.data import scan, scan_path, standard_voxels
 from benchmarks.measure import Row, peak_megabytes, race, timed
-from voxlearn.metrics.overlap import dice
 
 
 def purity(labels):
@@ -123,19 +121,7 @@ def case_denoise():
     yield row("denoise MNI152, 5% Rician, whole volume", np.hypot(clean + real, imaginary), None, True)
 
 
-def lesion_row(work, bias):
-    scores = []
-    for folder in sorted((DATA / "brain").glob("ms_patient*")):
-        flair = vl.read_image(folder / "FLAIR.nii.gz")
-        flair = flair.with_data(flair.data * np.linspace(1 - bias, 1 + bias, flair.shape[1])[:, None])
-        scores.append(dice(folder / "lesion_mask.nii.gz", vl.anomalies(flair, direction="bright").mask))
-    each = " and ".join(f"{score:.3f}" for score in scores)
-    return Row(work, f"Dice {np.mean(scores):.3f}", "", "0.55", np.mean(scores) >= 0.55, each)
-
-
 def case_anomalies():
-    yield lesion_row("bright anomalies in FLAIR", 0)
-    yield lesion_row("the same with a bias of 25% from back to front", 0.25)
     scans = [scan("t1"), scan("t2"), scan("pd"), [scan("t1"), scan("t2"), scan("pd")]]
     runs = [(one, way) for one in scans for way in ("bright", "dark", "both")]
     worst = max(vl.anomalies(one, scan("mask"), direction=way).summary()["fraction"] for one, way in runs)

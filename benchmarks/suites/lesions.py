@@ -1,0 +1,120 @@
+"""Lesions of the brain's white matter, found by `anomalies` and by `teach`.
+
+The patients are two of Lesjak and others (2017) and two of MSLesSeg, with 50, 8, 0.8 and 73 mL of lesions.
+**The constants were chosen on these four**, so other patients may score lower. A lesion is a 26-connected
+piece of 3 voxels or more, and is found if a tenth of it is marked.
+
+The simulated FLAIR scans are painted from the labels of healthy OASIS brains, with grey matter 20% and
+lesions 45% above white matter, a level that varies by 3% between structures, blur, a bias field and 6% noise.
+Their lesions are those of further patients of Lesjak's, with 0.5 to 2 mL. Real lesions are less even, and
+real scans have artefacts. The first three helped to choose the constants, and the last three did not.
+"""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+import voxlearn as vl
+from benchmarks.data import DATA
+from benchmarks.measure import Row, duration, timed
+from voxlearn.anatomy.head import find_head
+from voxlearn.metrics.overlap import dice
+
+BRAINS = DATA / "brain"
+PATIENTS = [BRAINS / name for name in ("ms_patient19", "ms_patient26", "mslesseg_p18", "mslesseg_p39")]
+HEALTHY = ("1000", "1001", "1002", "1006", "1122", "1110")
+
+
+def mean_and_each(scores):
+    return f"{np.mean(scores):.2f} ({', '.join(f'{score:.2f}' for score in scores)})"
+
+
+def agreement(found, folder):
+    """Dice, and F1 of the lesions."""
+    truth = vl.read_image(folder / "lesion_mask.nii.gz")
+    return dice(truth, found), vl.compare(found, truth, objects=True, overlap="lesion").objects.totals()["f1"]
+
+
+def case_patients():
+    for names in (["FLAIR"], ["FLAIR", "T1"]):
+        scores = []
+        for folder in PATIENTS:
+            found = vl.anomalies([folder / f"{name}.nii.gz" for name in names], direction="bright")
+            scores.append(agreement(found.mask, folder))
+        for measure, own, target in zip(
+            ("Dice", "lesion F1"), np.transpose(scores), (0.68, 0.6), strict=True
+        ):
+            work = f"`anomalies` on {' and '.join(names)}: {measure}"
+            yield Row(work, mean_and_each(own), "", f"{target:.2f}", bool(own.mean() >= target))
+
+
+def small_loads():
+    masks = map(vl.read_image, sorted((BRAINS / "ms_lesion_masks").glob("*.nii.gz")))
+    return [mask for mask in masks if 500 <= np.count_nonzero(mask.data) * mask.voxel_size <= 2000]
+
+
+def simulated_flair(name, lesions):
+    """A healthy scan, the same with the `lesions` of MNI space that fall in its white matter, and those."""
+    t1, labels = (vl.read_image(BRAINS / "oasis" / f"{name}_{part}.nii.gz") for part in ("t1", "labels"))
+    structures = pd.read_csv(BRAINS / "oasis" / "label_names.csv", index_col="Label Number")["Class"]
+    levels = structures.reindex(range(256)).map({"GM": 1.2, "WM": 1.0}).fillna(0.2).to_numpy()
+    numbers, rng = labels.data.astype(int), np.random.default_rng(int(name))
+    to_indices = np.linalg.inv(lesions.affine)
+    white = levels[numbers] == 1
+    places = to_indices[:3, :3] @ find_head(t1).atlas_positions()[:, white] + to_indices[:3, 3:]
+    planted = np.zeros(t1.shape, bool)
+    planted[white] = ndimage.map_coordinates(lesions.data, places, order=0) > 0
+
+    healthy = (levels * rng.normal(1, 0.03, len(levels)))[numbers]
+    bias, noise = np.linspace(0.8, 1.2, t1.shape[1])[:, None], rng.normal(0, 0.06, t1.shape)
+    scans = [
+        t1.with_data((t1.data > 0) * np.abs(ndimage.gaussian_filter(pure, 0.6) * bias + noise))
+        for pure in (healthy, np.where(planted, 1.45, healthy))
+    ]
+    return *scans, planted
+
+
+def case_planted():
+    marked, dices = [], []
+    for name, lesions in zip(HEALTHY, small_loads(), strict=False):
+        healthy, ill, planted = simulated_flair(name, lesions)
+        marked.append(vl.anomalies(healthy, direction="bright").summary()["volume_ml"])
+        dices.append(dice(planted, vl.anomalies(ill, direction="bright").mask.data > 0))
+    yield Row("healthy simulated FLAIR: mL marked", mean_and_each(marked), "", "under 0.3", max(marked) < 0.3)
+    yield Row("planted lesions: Dice", mean_and_each(dices), "", "0.45", bool(np.mean(dices) >= 0.45))
+
+
+def case_healthy():
+    scans = [BRAINS / "oasis" / f"{name}_t1.nii.gz" for name in HEALTHY]
+    marked = [vl.anomalies(scan, direction="bright").summary()["volume_ml"] for scan in scans]
+    yield Row("healthy real T1: mL marked", mean_and_each(marked), "", "under 0.3", max(marked) < 0.3)
+
+
+def case_time():
+    flair = vl.read_image(DATA / "heads" / "clinical" / "patient12" / "study1_FLAIR.nii.gz")
+    ours, tissues = timed(lambda: vl.anomalies(flair, direction="bright")), timed(lambda: vl.segment(flair))
+    peer, met = f"`segment`: {duration(tissues.seconds)}", ours.seconds < 2 * tissues.seconds
+    yield Row("`anomalies` on a raw FLAIR", duration(ours.seconds), peer, "under twice as long", met)
+
+
+def case_teaching():
+    stated, found, untaught = [], [], []
+    cases = pd.DataFrame(
+        {"image": folder / "FLAIR.nii.gz", "labels": folder / "lesion_mask.nii.gz"} for folder in PATIENTS
+    )
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* outside the mask")
+        for row, (flair, truth) in enumerate(cases.to_numpy()):
+            cases.drop(row).to_csv(Path(folder, "cases.csv"), index=False)
+            taught = vl.teach(Path(folder, "cases.csv"), background=True)
+            stated.append(taught.mean_dice)
+            found.append(dice(truth, vl.segment(flair, model=taught.model).labels))
+            untaught.append(dice(truth, vl.anomalies(flair, direction="bright").mask))
+    peer, met = f"`anomalies`: {mean_and_each(untaught)}", bool(np.mean(found) >= np.mean(untaught))
+    yield Row("`teach`, each patient from the other three: Dice", mean_and_each(found), peer, "no lower", met)
+    met = bool(abs(np.mean(stated) - np.mean(found)) < 0.1)
+    yield Row("the Dice that `teach` stated", mean_and_each(stated), "", "within 0.1 of that", met)
