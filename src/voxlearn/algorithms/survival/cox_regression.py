@@ -207,6 +207,7 @@ def _minimise(
     """Improve `fit` and its `scores` in place, by weighted least squares on one parabola after another."""
     count = len(scores)
     hazards, weights, residuals = np.empty(count), np.empty(count), np.empty(count)
+    last_fit, last_scores, last_gain, streak = fit.copy(), scores.copy(), 0.0, 0
     for _ in range(_MOST_ROUNDS):
         highest = scores[0]
         for score in scores:
@@ -228,6 +229,19 @@ def _minimise(
             scores[row] -= residuals[row]
         if gain < tol:
             break
+        streak = streak + 1 if gain < last_gain else 0
+        last_gain = gain
+        _carry_on(fit, last_fit, streak / (streak + 3))
+        _carry_on(scores, last_scores, streak / (streak + 3))
+
+
+@kernel
+def _carry_on(values: Floats, last: Floats, share: float) -> None:
+    """Nesterov's momentum: go on by a share of the way from `last`, which becomes the present values."""
+    for index in range(len(values)):
+        value = values[index]
+        values[index] += share * (value - last[index])
+        last[index] = value
 
 
 @kernel

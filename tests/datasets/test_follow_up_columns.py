@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+import voxlearn as vl
+from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
+from voxlearn.datasets.outcome_types import find_outcome
+
+
+def followed(time="months", event="died", labels=(0, 1), seed=0):
+    """Three noise features. About two thirds of the rows are censored."""
+    random = np.random.default_rng(seed)
+    times, ends = random.exponential(160, 200), random.uniform(30, 100, 200)
+    columns = {time: np.minimum(times, ends).round(1), event: np.array(labels)[(times <= ends) * 1]}
+    return pd.DataFrame(random.normal(size=(200, 3)), columns=["a", "b", "c"]).assign(**columns)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("time", "event", "labels"),
+    [
+        ("months", "died", (0, 1)),
+        ("v4", "v5", (0, 1)),
+        ("Nachbeobachtung", "verstorben", ("no", "yes")),
+        ("fu", "censored", (1, 0)),
+        ("v4", "v5", (False, True)),
+    ],
+)
+def test_half_a_follow_up_is_no_target_under_any_names(time, event, labels, seed):
+    for target in (time, event):
+        with pytest.raises(vl.InputError, match=f"`target='{time}'` and `event='{event}'`"):
+            vl.train(followed(time, event, labels, seed), target=target)
+
+
+def test_evaluate_stops_at_a_censored_time_too():
+    with pytest.raises(vl.InputError, match="event='died'"):
+        vl.evaluate(followed(), target="months", prediction="a")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target": "died", "drop": "months"},
+        {"target": "died", "allow": "months"},
+        {"target": "months", "task": "regression"},
+    ],
+)
+def test_the_ways_out_work(options):
+    assert vl.train(followed(), model="lasso", folds=2, repeats=1, **options).metrics
+
+
+def test_measurements_are_not_taken_for_a_follow_up():
+    random = np.random.default_rng(0)
+    ill = random.integers(2, size=300)
+    made = {"volume": random.lognormal(2 + ill), "adc": random.normal(1200 - 400 * ill, 200), "target": ill}
+    made |= {"age_years": random.normal(65 - 10 * ill, 10), "time_to_peak": random.normal(200 - 60 * ill, 30)}
+    tables = [load(as_frame=True).frame for load in (load_breast_cancer, load_diabetes)]
+    for table in [*tables, pd.DataFrame(made)]:
+        for target in table:
+            others = list(table.columns.drop(target))
+            outcome = find_outcome(table, target, None, "regression" if table[target].nunique() != 2 or target == "sex" else None)
+            refuse_unnamed_follow_up(table, outcome, others, others)
+
+
+@pytest.mark.parametrize(
+    "labels", [(0, 1), (False, True), ("No", "Yes"), ("alive", "Dead"), ("0:LIVING", "1:DECEASED"), (0.0, 1.0)]
+)
+def test_plain_codings_are_understood(labels):
+    table = followed(labels=labels)
+    y = find_survival(table, "months", "died", None, None).read(table)[1]
+    assert (y["event"] == followed()["died"]).all()
+
+
+@pytest.mark.parametrize(("name", "labels"), [("status", (1, 2)), ("status", (2, 1)), ("censored", (1, 0))])
+def test_other_codings_are_asked_about(name, labels):
+    table = followed(event=name, labels=labels)
+    with pytest.raises(vl.InputError, match="`positive=`"):
+        find_survival(table, "months", name, None, None)
+    y = find_survival(table, "months", name, labels[1], None).read(table)[1]
+    assert (y["event"] == followed()["died"]).all()
