@@ -5,7 +5,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 
 import voxlearn as vl
 from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
-from voxlearn.datasets.outcome_types import find_outcome
+from voxlearn.datasets.quantity_outcome import Quantity
 
 
 def followed(time="months", event="died", labels=(0, 1), seed=0):
@@ -55,16 +55,17 @@ def test_measurements_are_not_taken_for_a_follow_up():
     ill = random.integers(2, size=300)
     made = {"volume": random.lognormal(2 + ill), "adc": random.normal(1200 - 400 * ill, 200), "target": ill}
     made |= {"age_years": random.normal(65 - 10 * ill, 10), "time_to_peak": random.normal(200 - 60 * ill, 30)}
+    made |= {"marker": random.lognormal(2 - ill)}
     tables = [load(as_frame=True).frame for load in (load_breast_cancer, load_diabetes)]
     for table in [*tables, pd.DataFrame(made)]:
         for target in table:
             others = list(table.columns.drop(target))
-            outcome = find_outcome(table, target, None, "regression" if table[target].nunique() != 2 or target == "sex" else None)
-            refuse_unnamed_follow_up(table, outcome, others, others)
+            refuse_unnamed_follow_up(table, Quantity(target), others, others)
 
 
 @pytest.mark.parametrize(
-    "labels", [(0, 1), (False, True), ("No", "Yes"), ("alive", "Dead"), ("0:LIVING", "1:DECEASED"), (0.0, 1.0)]
+    "labels",
+    [(0, 1), (False, True), ("No", "Yes"), ("alive", "Dead"), ("0:LIVING", "1:DECEASED"), (0.0, 1.0)],
 )
 def test_plain_codings_are_understood(labels):
     table = followed(labels=labels)

@@ -50,6 +50,9 @@ def write_tables(data, folder):
     cases.head(3).drop(columns="label").to_csv(folder / "new.csv", index=False)
     (folder / "Params.yaml").write_text("setting: {label: 255}\nfeatureClass: {shape2D: [], glcm: []}\n")
 
+    cancers = pd.read_csv(data / "survival" / "classic" / "gbsg2.csv").rename(columns={"event": "died"})[::4]
+    cancers.assign(months=cancers.pop("time") / 30.4).to_csv(folder / "cohort.csv", index=False)
+
     hearts = pd.read_csv(data / "tables" / "acdc_features" / "acdc_features.csv")
     hearts = hearts.rename(columns={"Name": "patient", "GROUP": "diagnosis"})
     hearts.drop(columns="diagnosis").to_csv(folder / "features.csv", index=False)

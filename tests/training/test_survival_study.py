@@ -23,7 +23,7 @@ def cohort(rows=300, seed=0, effect=0.8):
 
 @pytest.fixture(scope="module")
 def study():
-    return vl.train(cohort(), horizon=24, test=cohort(seed=1), **QUICK)
+    return vl.train(cohort(1200), horizon=24, test=cohort(seed=1), **QUICK)
 
 
 def test_the_estimate_and_the_predicted_survival_are_near_the_truth(study, tmp_path):
@@ -34,7 +34,9 @@ def test_the_estimate_and_the_predicted_survival_are_near_the_truth(study, tmp_p
         assert metrics["observed_over_expected"].low < 1 < metrics["observed_over_expected"].high
     study.save(tmp_path / "m.vxl")
     for horizon in (24, 48):
-        predicted = vl.predict(tmp_path / "m.vxl", new.drop(columns=["months", "died"]), horizon=horizon).table
+        predicted = vl.predict(
+            tmp_path / "m.vxl", new.drop(columns=["months", "died"]), horizon=horizon
+        ).table
         truth = np.exp(-horizon / 40 * np.exp(0.8 * new["marker"]))
         assert np.abs(predicted[f"survival_at_{horizon}"] - truth).mean() < 0.06
     assert ((predicted["risk"] > study.model.outcome.cut) == (predicted["risk_group"] == "high")).all()
@@ -49,15 +51,18 @@ def test_groups_are_cut_on_the_training_rows(study):
 
 def test_evaluating_the_written_predictions_gives_the_same_figures(study):
     again = vl.evaluate(study.predictions, target="months", event="died")
-    assert_allclose([each.value for each in again.metrics.values()], [e.value for e in study.metrics.values()])
+    assert_allclose(
+        [each.value for each in again.metrics.values()], [e.value for e in study.metrics.values()]
+    )
     assert again.summary()["log_rank"] == study.summary()["log_rank"]
 
 
 def test_a_saved_model_is_validated_in_one_step(study):
-    result = vl.evaluate(cohort(seed=1), model=study.model)
+    result = vl.evaluate_model(study.model, cohort(seed=1))
     assert result.metrics["c_index"].value == study.holdout.metrics["c_index"].value
     later = cohort(seed=1).assign(months=lambda table: 3 * table["months"])
-    assert any("miscalibrated" in warning for warning in vl.evaluate(later, model=study.model).warnings)
+    assert any("miscalibrated" in warning for warning in vl.evaluate_model(study.model, later).warnings)
+    assert not any("miscalibrated" in warning for warning in result.warnings)
 
 
 def test_a_patients_rows_stay_together_and_count_once():
@@ -135,7 +140,10 @@ def test_the_commands_write_json_and_reports(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     cohort(120).to_csv("t.csv", index=False)
     truth = "--target months --event died --json --report r.html"
-    for line in (f"train t.csv -o m.vxl --model cox --repeats 1 {truth}", f"evaluate t.csv --score marker {truth}"):
+    for line in (
+        f"train t.csv -o m.vxl --model cox --repeats 1 {truth}",
+        f"evaluate t.csv --score marker {truth}",
+    ):
         assert not main(line.split())
         assert json.loads(capsys.readouterr().out)["metrics"]["c_index"]["value"] > 0.6
         assert "Kaplan-Meier curves" in (tmp_path / "r.html").read_text("utf-8")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from voxlearn.algorithms.arrays import Flags, Floats
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.column_statistics import distinct_counts
 from voxlearn.datasets.outcome import Outcome, centred_ranks
 from voxlearn.datasets.survival_outcome import Survival
@@ -20,7 +20,7 @@ from voxlearn.metrics.class_labels import class_key, class_places, encode_classe
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.columns import name_words, numbers, require_column
+from voxlearn.tables.columns import name_words, require_column
 from voxlearn.tables.origin import table_name
 
 _ENDPOINT = "os|pfs|dfs|rfs|dss|efs|dmfs|surv|survival"
@@ -39,8 +39,10 @@ _FILLER = rf"{_HAPPENED}|overall|free|disease|to|of|in|or|until|last|contact|obs
 _TIME_NAME = re.compile(rf"(({_FILLER}) )*({_TIME_WORD})( ({_TIME_WORD}|{_FILLER}))*")
 _OTHER_ENDPOINT = re.compile(rf"(.* )?({_ENDPOINT}|follow ?up|futime|death|died|dead|vital status)( .*)?")
 
-_FEWEST_TIMES = 8
+_FEWEST_TIMES, _MOST_SPELLINGS = 8, 6
 _NEAR_ZERO = 0.2  # the first event, as a share of the median time
+_LONGEST_TAIL = 2.5  # a study ends: with even recruitment, the 95th percentile is 1.9 times the median
+_NEIGHBOURS = 100  # columns on each side, among which related measurements are looked for
 _LEAST_SPAN = 3  # shares and scores lie below; a follow-up in years lasts longer
 # The AUC with which short times tell the events, and its p-value: with one telling name, and with none.
 _SOME_EVIDENCE, _CLEAR_EVIDENCE = (0.58, 0.01), (0.65, 1e-4)
@@ -119,7 +121,9 @@ def refuse_unnamed_follow_up(
     counts = dict(zip(numeric.columns, distinct_counts(values), strict=True))
     times = {name for name in numeric.columns[~(values < 0).any(0)] if counts[name] >= _FEWEST_TIMES}
     if target in times:
-        pairs = [(target, name) for name in others if counts.get(name, 2) == 2]
+        words = [name for name in others if name not in counts and table[name].nunique() <= _MOST_SPELLINGS]
+        pairs = [(target, name) for name in others if counts.get(name) == 2 or name in words]
+        pairs.sort(key=lambda pair: not _EVENT_NAME.fullmatch(name_words(pair[1])))
         way_out = "If the target is a plain quantity, add `task='regression'`."
     else:
         pairs = [(name, target) for name in features if name in times]
@@ -136,13 +140,13 @@ def refuse_unnamed_follow_up(
 
 
 def _is_follow_up(
-    numeric: pd.DataFrame, time: str, event: str, labels: Sequence[str], codes: np.ndarray, tried: int
+    numeric: pd.DataFrame, time: str, event: str, labels: Sequence[str], codes: Indices, tried: int
 ) -> bool:
     is_time_named = bool(_TIME_NAME.fullmatch(name_words(time)))
     is_event_named = bool(_EVENT_NAME.fullmatch(name_words(event))) or _says_event(labels)
     if is_time_named and is_event_named:
         return True
-    times = numbers(numeric, time)
+    times = numeric[time].to_numpy(np.float64, na_value=np.nan)
     rows = (codes >= 0) & ~np.isnan(times)
     times, is_second = times[rows], codes[rows] == 1
     if not is_second.any() or is_second.all() or times.max() < _LEAST_SPAN:
@@ -151,13 +155,17 @@ def _is_follow_up(
     if not is_time_named:
         if times[is_short].min() > _NEAR_ZERO * np.median(times) or np.mean(times == 0) > 0.1:
             return False
+        if np.quantile(times[~is_short], 0.95) > _LONGEST_TAIL * np.median(times[~is_short]):
+            return False
         if not is_event_named and _is_absence(labels[int(is_short is is_second)]):
             return False
     least, false_alarm = _SOME_EVIDENCE if is_time_named or is_event_named else _CLEAR_EVIDENCE
     auc, p_value = _shortness(times, is_short)
     if auc < least or p_value > false_alarm / tried:
         return False
-    others = numeric[rows].drop(columns=[time, event], errors="ignore")
+    place = numeric.columns.get_loc(time)
+    near = numeric.iloc[:, max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+    others = near[rows].drop(columns=[time, event], errors="ignore")
     return is_time_named or not _has_relatives(others, times, is_short)
 
 

@@ -279,9 +279,9 @@ def _with_comparisons(
     result: Evaluation, predictions: Predictions[Any], scores: dict[str, Floats]
 ) -> Evaluation:
     truth, patients = predictions.truth, predictions.patients
-    note(f"Apart from the comparison of AUCs, the metrics are those of '{next(iter(scores))}'.")
+    note(f"Apart from the comparison of the scores, the metrics are those of '{next(iter(scores))}'.")
     pairs = list(combinations(scores, 2))
-    if predictions.sites is None:
+    if predictions.sites is None and isinstance(predictions.outcome, Classes):
         aucs = {name: auc_interval(truth, values, patient=patients) for name, values in scores.items()}
         tests = [compare_aucs(truth, scores[one], scores[other], patient=patients) for one, other in pairs]
     else:

@@ -201,12 +201,13 @@ class Evaluation(Result):
         return [{"size alone": size.column, **figures, "p": size.p_value}]
 
     def comparison_rows(self) -> list[Row]:
+        label = self.predictions and metric_label(self.predictions.outcome.concordance_metric)
         return [
             {
                 "first": first,
-                "its AUC": str(self.aucs[first]),
+                f"its {label}": str(self.aucs[first]),
                 "second": second,
-                "second's AUC": str(self.aucs[second]),
+                f"second's {label}": str(self.aucs[second]),
                 "difference": str(test.difference),
                 "z": test.z,
                 "p": test.p_value,

@@ -68,7 +68,7 @@ def draw_horizon_calibration(cases: Predictions[Any], axes: Any) -> None:
 
 def draw_auc_over_time(cases: Predictions[Any], axes: Any) -> None:
     y, risk = cases.truth, np.asarray(cases.scores)
-    times = np.unique(np.quantile(y["time"][y["event"]], np.linspace(0.1, 0.9, 17)))
+    times = np.union1d(np.quantile(y["time"][y["event"]], np.linspace(0.1, 0.9, 17)), cases.outcome.horizon)
     aucs = [horizon_metrics(y, risk, None, time, cases.units())["auc"] for time in times]
     axes.plot(times, [auc.value for auc in aucs])
     axes.fill_between(times, [auc.low for auc in aucs], [auc.high for auc in aucs], alpha=0.18, linewidth=0)

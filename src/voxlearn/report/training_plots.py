@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from voxlearn.cases.output_folders import WAY_OUT, FolderWriter
+from voxlearn.evaluation.evaluation_result import metric_label
 from voxlearn.io.spreadsheets.delimited import write_delimited
 from voxlearn.report import evaluation_plots as plots
 from voxlearn.report.group_plots import shortened
@@ -44,7 +45,7 @@ def draw_sources(axes: Any, study: Study) -> None:
         plots.draw_roc(predictions, curves, axes)
     else:
         estimates = {name: source.metrics[study.main_metric] for name, source in study.sources.items()}
-        plots.draw_intervals(axes, estimates, [False] * len(estimates), study.main_metric.upper())
+        plots.draw_intervals(axes, estimates, [False] * len(estimates), metric_label(study.main_metric))
 
 
 def curve_name(study: Study) -> str:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.evaluation.evaluation_result import Evaluation, metric_label
 from voxlearn.evaluation.shift import Shift
 from voxlearn.report import evaluation_plots as plots
@@ -78,7 +79,9 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     shift = Section("Distribution shift", _shift(result.shift) if result.shift else [])
     if not result.predictions:
         return [shift]
-    test = "DeLong's paired test" if result.predictions.sites is None else "A paired test within sites"
+    test = "DeLong's paired test" if result.classes else "A paired test"
+    if result.predictions.sites is not None:
+        test = "A paired test within sites"
     paired = f"{test}, two-sided, not adjusted for the number of pairs."
     ideal = "A slope below 1 means probabilities that are too extreme, and an intercept above 0 too low."
     heading, drawings = plots.main_plots(result, curve_name)
@@ -122,6 +125,11 @@ def _metrics_caption(result: Evaluation) -> str:
         rule = f"A case is predicted '{result.positive}' from a score of {cut.value:.6g} up."
         caveat = "That was chosen on these data, so the metrics at it are optimistic."
         return f"{rule} {caveat}" if cut.optimistic else rule
+    if result.predictions and isinstance(outcome := result.predictions.outcome, Survival):
+        return (
+            f"All but the C-index are for the horizon, {outcome.name} = {outcome.horizon:g}: cases with the "
+            "event by then are set against those without, with weights for censoring."
+        )
     if len(result.classes) > 2:
         return "Metrics of one class are means over the classes. The AUC is Hand and Till's mean over pairs."
     return ""
