@@ -17,8 +17,10 @@ _DEMOGRAPHIC = re.compile(r"(patient )?(age( years| at \w+)?|sex|gender)")
 _MOST_CLASSES, _MOST_CODES, _MOST_CATEGORIES = 5, 5, 30
 
 
-def cohort_rows(cases: Predictions[Any], table: pd.DataFrame, names: Iterable[str | None]) -> list[Row]:
-    """Age, sex and the named columns: for all cases, and for those of each class. `table` has their rows."""
+def cohort_rows(
+    cases: Predictions[Any], table: pd.DataFrame, site: str | None, names: Iterable[str | None]
+) -> list[Row]:
+    """Age, sex, site and the named columns, for all cases and by class. `table` has the cases' rows."""
     groups = {"all": np.ones(len(table), bool)}
     outcome = cases.outcome
     if isinstance(outcome, Classes) and len(outcome.names) <= _MOST_CLASSES:
@@ -30,22 +32,22 @@ def cohort_rows(cases: Predictions[Any], table: pd.DataFrame, names: Iterable[st
     }
     usual = [name for name in table if _DEMOGRAPHIC.fullmatch(name_words(name))]
     described = table[
-        [name for name in dict.fromkeys([*usual, *outcome.column_names, *names]) if name in table]
+        [name for name in dict.fromkeys([*usual, *outcome.column_names, site, *names]) if name in table]
     ]
     if len(groups) > 1:
         described = described.drop(columns=outcome.name, errors="ignore")
     for name in described.columns.drop(id_columns(described)):
-        lines |= _described(described[name], list(groups.values()))
+        lines |= _described(described[name], list(groups.values()), is_coded=name == site)
     return [
         {"characteristic": title, **dict(zip(groups, cells, strict=True))} for title, cells in lines.items()
     ]
 
 
-def _described(column: pd.Series, groups: list[Any]) -> dict[str, list[str]]:
+def _described(column: pd.Series, groups: list[Any], *, is_coded: bool) -> dict[str, list[str]]:
     """The median and quartiles of a quantity, or the count of each category; and any empty cells."""
     marks = {}
     lines = {}
-    if column.dtype.kind in "iuf" and column.nunique() > _MOST_CODES:
+    if not is_coded and column.dtype.kind in "iuf" and column.nunique() > _MOST_CODES:
         quartiles = [column[rows].astype(np.float64).quantile([0.5, 0.25, 0.75]) for rows in groups]
         lines[str(column.name)] = [
             "{:,.9g} ({:,.9g} to {:,.9g})".format(*map(_rounded, each)) for each in quartiles

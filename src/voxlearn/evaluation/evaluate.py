@@ -207,7 +207,7 @@ def evaluate(
         classes=predictions.measure_classes(beta=beta, seed=seed),
         threshold=cut,
         baseline=rank_by_size(predictions, size, numbers(table, size)[kept]) if size else None,
-        cohort=cohort_rows(predictions, table[kept], [site, size, *groups]),
+        cohort=cohort_rows(predictions, table[kept], site, [size, *groups]),
         flow=flow_rows(len(table), {"no truth or no output": int(np.sum(~kept))}),
         subgroups=check_subgroups(
             predictions, table.loc[kept, groups], ids=result.id_groups, beta=beta, seed=seed

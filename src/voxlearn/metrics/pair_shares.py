@@ -33,7 +33,7 @@ class Shares(NamedTuple):
     def influences(self, patients: Indices) -> Floats:
         """Their squares add up to the variance of `value`."""
         of_rows = (self.won - self.value * self.possible) / self.possible.sum()
-        return np.bincount(patients, 2 * of_rows if self.paired else of_rows)
+        return np.bincount(patients, of_rows) * (2.0 if self.paired else 1.0)
 
     def patient_count(self, patients: Indices) -> float:
         """The number of equal patients that would weigh as much (Kish)."""

@@ -77,7 +77,7 @@ class ComBat(TransformerMixin, BaseEstimator):
         names, codes = self._sites(X, [])
         if (counts := np.bincount(codes)).min() < 2:
             raise InputError(
-                f"The site '{names[counts.argmin()]}' has one row. Leave it out, or join it to one."
+                f"The site '{names[int(counts.argmin())]}' has one row. Leave it out, or join it to one."
             )
         protected = X[as_names(self.covariates)]
         for name in protected:

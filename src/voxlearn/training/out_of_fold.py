@@ -89,7 +89,8 @@ class ScoredCases:
             cohort=cohort_rows(
                 replace(predictions, patients=self.dataset.samples.patients[self.rows]),
                 cases,
-                [schema.site, *self.dataset.clinical, *by],
+                schema.site,
+                [*self.dataset.clinical, *by],
             ),
             flow=flow_rows(len(self.dataset.labelled) + sum(left_out.values()), left_out),
             source=table_name(self.dataset.table),

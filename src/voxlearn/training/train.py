@@ -255,7 +255,7 @@ def _cross_validate(
     baseline = _size_baseline(validation, design, space, size, seed) if size else None
     evaluation = replace(validation.evaluation(subgroups), baseline=baseline)
     if design.sites and not doubt:  # on random folds, the model's own calibration has seen every site
-        remark_on_calibration(validation.predictions[0], evaluation.calibration, evaluation.metrics)
+        remark_on_calibration(validation.predictions[0], evaluation.calibration, validation.metrics)
     by_feature = [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
     reliance = np.array(by_feature, np.float64)
     return Study(
