@@ -11,8 +11,9 @@ is 45 to 68% of voxlearn's grey and white matter.
 
 The experts' labels are those of Neuromorphometrics for OASIS. They leave out the fluid in the sulci, so only
 grey and white matter are scored. A head's reference mask is its labels, closed by two voxels and filled. The
-tissue model's constants were chosen on the six brains at 1 mm, BrainWeb, the simulated scan and the clinical
-scans. The tissue labels of heads 1008, 1010, 1012 and 1014 played no part, nor did the further brain below.
+tissue model's constants were chosen on the six brains at 1 mm, eight of the heads, BrainWeb, the simulated scan
+and the clinical scans. Heads 1008, 1010, 1012 and 1014, which are of other people, are held out, as is the
+further brain below.
 
 That brain is the T1 of subject S1 that comes with pycortex (Gallant lab), with its white and pial surfaces.
 The mask is what the pial surface encloses, with the sulci closed. Grey matter is sampled halfway between the
@@ -161,9 +162,11 @@ def case_experts():
         closed = ndimage.binary_closing(np.pad(structures > 0, 2), iterations=2)
         reference = ndimage.binary_fill_holes(closed)[2:-2, 2:-2, 2:-2]
         scores.append([dices(vl.segment(path, mask).labels, truth)[1:] for mask in (None, reference)])
-    unmasked, masked = np.mean(scores, 0)
-    work, peer = "the same on 12 heads at 2 mm, with no mask", f"with the reference mask: {listed(masked)}"
-    yield Row(work, listed(unmasked), peer, "within 0.01", all(masked - unmasked <= 0.01))
+    for heads, chosen in (("12 heads", slice(None)), ("the 4 held-out heads", slice(5, None, 2))):
+        unmasked, masked = np.mean(scores[chosen], 0)
+        work = f"the same on {heads} at 2 mm, with no mask"
+        peer = f"with the reference mask: {listed(masked)}"
+        yield Row(work, listed(unmasked), peer, "within 0.01", all(masked - unmasked <= 0.01))
 
 
 @cache
