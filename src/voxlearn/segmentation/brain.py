@@ -51,9 +51,7 @@ class Brain:
             return self.head.from_atlas(values, box[::-1]).T
 
         fluid, grey, white = np.log(atlas.tissues + np.float32(_LEAST_PRIOR))
-        brain = self.head.brain.T[box]
-        if not self.extracted:
-            brain = on_scan(atlas.distance) < _MARGIN
+        brain = self.head.brain.T[box] if self.extracted else on_scan(atlas.distance) < _MARGIN
         walls = on_scan(ventricle_walls()) > 0.5
         fluid_odds, white_odds = on_scan(fluid - grey + meninges()), on_scan(white - grey)
         return Anatomy(fluid_odds, white_odds, on_scan(whiteness()), walls, brain)
@@ -69,7 +67,7 @@ def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
     head = find_head(scan.moved(axes.affine, axes.turn(scan.data)), inside)
     if head is None:
         return None
-    if inside is not None:
+    if mask is not None and inside is not None:
         shared = np.count_nonzero(inside & head.brain)
         if shared < _LEAST_OF_BRAIN * np.count_nonzero(head.brain):
             return None

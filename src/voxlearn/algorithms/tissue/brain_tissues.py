@@ -30,7 +30,7 @@ _MIXES = mixes_between([(FLUID, GREY), (GREY, WHITE)], 3)
 # The states that share a covariance. Fluid mixes over a far wider range of values than grey and white matter
 # do, which must not blur the border between those.
 _TISSUE, _FLUID_STATES = [GREY, WHITE, 5, 6], ([FLUID], [3, 4])
-_NEIGHBOUR_STRENGTH = 12.0  # for voxels of 1 mm or less. In larger ones it falls with the volume.
+_NEIGHBOUR_STRENGTH = 12.0  # for voxels of 1 mm or less. In larger ones it falls with the area.
 # The atlas counts half, since it does not know where this brain's own folds lie.
 _ATLAS_WEIGHTS = 0.5 * _MIXES.astype(np.float32)
 _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
@@ -43,7 +43,7 @@ _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixe
 _LEAST_VARIANCE = 0.01  # of the noise's
 _FLUID_HANDICAP = 1.4  # in log-odds: experts give a voxel that is half fluid to the cortex
 # Log-odds of each tissue for an outlier. A vessel, dura or fat counts as fluid, and a lesion as white matter.
-_VESSEL_ODDS, _LESION_ODDS = np.float32([[1.5], [0], [0]]), np.float32([[-2], [0], [1.5]])
+_VESSEL_ODDS, _LESION_ODDS = np.array([[1.5], [0.0], [0.0]]), np.array([[-2.0], [0.0], [1.5]])
 _MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
 _RULED_OUT = -30.0
 
@@ -126,7 +126,7 @@ def label_brain(
     with serial_blas:
         lattice.map_slabs(fill)
     states = States(np.eye(len(_MIXES)), np.zeros(len(_MIXES)), _MIXES)
-    strength = smoothing * _NEIGHBOUR_STRENGTH / max(voxel_size, 1) ** 3
+    strength = smoothing * _NEIGHBOUR_STRENGTH / max(voxel_size, 1) ** 2
     return label_sites(lattice, scores, states, strength=strength, sweeps=4)
 
 
@@ -244,7 +244,7 @@ def _outlier_scores(first_channel: Singles, model: BrainModel) -> Floats:
     # In any sequence a lesion departs from white matter as grey matter does, and a vessel the other way.
     odds = np.where((first_channel - white) * (grey - white) > 0, _LESION_ODDS, _VESSEL_ODDS)
     nearest_fluid = (first_channel - (fluid + grey) / 2) * (fluid - grey) > 0
-    return np.where(nearest_fluid, [[0], [_RULED_OUT], [_RULED_OUT]], evidence + odds)
+    return np.where(nearest_fluid, [[0.0], [_RULED_OUT], [_RULED_OUT]], evidence + odds)
 
 
 def _log_densities(values: Singles, levels: Floats, covariances: Floats) -> tuple[Singles, float]:
