@@ -99,7 +99,8 @@ def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
         tissues, field = _PureTissues(patches, here.log_priors(), in_core), None
         if bias and scan.can_show_bias(patches):
             estimate = BiasEstimate(positions, lattice.crop, len(patches.values))
-            patches, field = _without_bias(patches, tissues, estimate, typical=np.abs(here.whiteness) < 0.05)
+            typical = (np.abs(here.whiteness) < 0.05) & (here.fluid_odds < 0)  # no deep nuclei, and no dura
+            patches, field = _without_bias(patches, tissues, estimate, typical)
             tissues = _PureTissues(patches, here.log_priors(), in_core)  # a strong field hides the fluid
         for _ in range(4):
             tissues.update(patches)
