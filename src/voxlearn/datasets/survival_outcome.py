@@ -213,6 +213,8 @@ class Survival(Outcome):
         return np.exp(-np.interp(self.horizon, *self.baseline) * np.exp(np.minimum(risk, 300)))
 
     def decide(self, outputs: Floats) -> Floats:
+        if self.cut is None:
+            raise ValueError("risk groups need a cut")
         return np.column_stack([self.survival(outputs[:, 0]), outputs[:, 0] > self.cut])
 
     def pool_truth(self, samples: LabelledRows, how: Pooling) -> FollowUp:

@@ -96,9 +96,12 @@ def c_index(
     >>> c_index(follow_up([True, True, False], [2, 5, 9]), [0.9, 0.1, 0.4]).value
     0.6666666666666666
     """
-    y, risk, patients = as_follow_up(y), np.asarray(risk, np.float64), as_patients(patient)
+    y, risk = as_follow_up(y), np.asarray(risk, np.float64)
+    patients = as_patients(None if patient is None else np.asarray(patient))
     if risk.shape != y.shape or not np.isfinite(risk).all():
         raise InputError(f"The risk must be one finite number for each of the {len(y):,} rows.")
+    if patients is not None and patients.shape != y.shape:
+        raise InputError(f"patient must hold a value for each of the {len(y):,} rows.")
     weights = (y["time"] <= horizon).astype(np.float64)
     if uno:
         weights /= chance_uncensored(y, y["time"]) ** 2

@@ -43,8 +43,9 @@ class KaplanMeier(NamedTuple):
     def of(cls, y: FollowUp) -> "KaplanMeier":
         times, events = np.unique(y["time"][y["event"]], return_counts=True)
         alive = at_risk(y, times)
+        survival = np.cumprod(1 - events / alive, dtype=np.float64)
         with np.errstate(divide="ignore"):
-            return cls(times, np.cumprod(1 - events / alive), np.cumsum(events / (alive * (alive - events))))
+            return cls(times, survival, np.cumsum(events / (alive * (alive - events))))
 
     def at(self, times: ArrayLike) -> Floats:
         return step_values(self.times, self.survival, times, 1)
