@@ -33,7 +33,7 @@ class Shares(NamedTuple):
     def influences(self, patients: Indices) -> Floats:
         """Their squares add up to the variance of `value`."""
         of_rows = (self.won - self.value * self.possible) / self.possible.sum()
-        return np.bincount(patients, of_rows) * (2.0 if self.paired else 1.0)
+        return np.bincount(patients, of_rows).astype(np.float64) * (2 if self.paired else 1)
 
     def patient_count(self, patients: Indices) -> float:
         """The number of equal patients that would weigh as much (Kish)."""
