@@ -63,6 +63,7 @@ class FilterGrid:
             return [whole_box(self.shape)]
         reach = np.max([self.reach(chosen) for chosen in filters], axis=0)
         counts = np.maximum(self.shape // np.maximum(_REACHES_A_TILE * reach, (*_TILE, self.shape[2])), 1)
+        counts[counts.argmax()] += counts.prod() % 2 * (counts.max() > 1)  # threads come in even numbers
         return cut(self.shape, np.ceil(self.shape / counts).astype(int).tolist())
 
     def responses(

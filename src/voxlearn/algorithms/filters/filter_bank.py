@@ -346,7 +346,7 @@ class Gabor(Filter):
             exponent = (
                 -(u**2 + (self.gamma * v) ** 2) / (2 * self.sigma**2) + 2j * np.pi * u / self.wavelength
             )
-            gains.append(fft.fft2(np.exp(exponent), shape).astype(np.complex64))
+            gains.append(fft.fft2(np.exp(exponent).astype(np.complex64), shape))
         rows, columns = (slice(2 * n, length) for n, length in zip(reach, planes.shape[1:], strict=True))
         pool = _POOLS[self.rotations]
 

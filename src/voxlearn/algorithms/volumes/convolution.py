@@ -5,6 +5,7 @@ Each voxel's sum is taken in one order, so it is the same bytes in any box and o
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,10 @@ from voxlearn.runtime.threads import map_blocks
 
 Edges = Literal["mirror", "nearest", "periodic", "zero"]
 """How a volume goes on beyond its edge. A mirror repeats the last voxel."""
+
+_Reals = NDArray[np.floating[Any]]
+_Runs = NDArray[np.intp]
+"""Where each run begins in a row, and below that its length."""
 
 _PAD_MODES: dict[str, Any] = {
     "mirror": "symmetric",
@@ -64,9 +69,12 @@ def convolve(volume: NDArray[Any], taps: NDArray[Any], axis: int, trim: int | No
         sum_runs, weights, first = _sum_symmetric, np.append(taps[radius:], taps[:1] * 0), trim * step
     else:
         sum_runs, weights, first = _sum_any, np.append(taps[::-1], taps[:1] * 0), (trim - radius) * step
-    runs_a_row = math.ceil(target.shape[1] / _RUN)
+    # Where a step is long, successive runs lie a step apart: they then share their values, in the cache.
+    period = step if step > _RUN else target.shape[1]
+    starts = np.add.outer(np.arange(0, period, _RUN), np.arange(0, target.shape[1], period)).ravel()
+    runs = np.array([starts, np.minimum(_RUN, period - starts % period)])
     block = _BLOCK_RUNS * max(1, _RUN // target.shape[1])
-    map_blocks(lambda *runs: sum_runs(source, weights, step, first, target, *runs), rows * runs_a_row, block)
+    map_blocks(partial(sum_runs, source, weights, step, first, target, runs), rows * len(starts), block)
     return result
 
 
@@ -80,13 +88,14 @@ def convolve_axes(volume: NDArray[Any], kernels: Sequence[NDArray[Any]], margin:
 
 @kernel
 def _sum_symmetric(
-    source: NDArray[Any], taps: NDArray[Any], step: int, first: int, target: NDArray[Any], run: int, stop: int
+    source: _Reals, taps: _Reals, step: int, first: int, target: _Reals, runs: _Runs, run: int, stop: int
 ) -> None:
     """`taps` lie `step` apart, from the centre outwards, and end in a zero. Centres begin at `first`."""
-    runs_a_row, radius = (target.shape[1] + _RUN - 1) // _RUN, len(taps) - 2
+    radius = len(taps) - 2
     for index in range(run, stop):
-        row, start = index // runs_a_row, index % runs_a_row * _RUN
-        length, centre, values = min(_RUN, target.shape[1] - start), first + start, source[row]
+        row, place = divmod(index, runs.shape[1])
+        start, length = runs[0, place], runs[1, place]
+        centre, values = first + start, source[row]
         sums, own, weight = target[row][start:], values[centre:], taps[0]
         for i in range(length):
             sums[i] = weight * own[i]
@@ -101,14 +110,13 @@ def _sum_symmetric(
 
 @kernel
 def _sum_any(
-    source: NDArray[Any], taps: NDArray[Any], step: int, first: int, target: NDArray[Any], run: int, stop: int
+    source: _Reals, taps: _Reals, step: int, first: int, target: _Reals, runs: _Runs, run: int, stop: int
 ) -> None:
     """As `_sum_symmetric`, but with all the taps in the order of the values, which begin at `first`."""
-    runs_a_row = (target.shape[1] + _RUN - 1) // _RUN
     for index in range(run, stop):
-        row, start = index // runs_a_row, index % runs_a_row * _RUN
-        length, values = min(_RUN, target.shape[1] - start), source[row][first + start :]
-        sums, weight = target[row][start:], taps[0]
+        row, place = divmod(index, runs.shape[1])
+        start, length = runs[0, place], runs[1, place]
+        values, sums, weight = source[row][first + start :], target[row][start:], taps[0]
         for i in range(length):
             sums[i] = weight * values[i]
         for tap in range(1, len(taps) - 1, 2):
