@@ -116,9 +116,7 @@ class Channel:
     @cached_property
     def _whole(self) -> bool:
         """Whether all values are whole numbers, as they then stay when resampled."""
-        return self._data.dtype.kind != "f" or all(
-            np.array_equal(part, np.rint(part), equal_nan=True) for part in self._data
-        )
+        return self._data.dtype.kind != "f" or not any((np.floor(part) < part).any() for part in self._data)
 
     def _sources(self, box: Box, cubic: bool) -> tuple[Box, list[Floats]]:
         """The box of the image that a box of this grid depends on, and the voxels' positions in that."""

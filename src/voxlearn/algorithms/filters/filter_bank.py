@@ -407,7 +407,8 @@ class Simoncelli(_Fourier):
         # IBSI's reference maps space the frequencies from -1 to 1 inclusive, which the transform does not.
         grids = (np.fft.ifftshift(np.linspace(-1, 1, length, dtype=np.float32)) for length in shape)
         squares = sum((grid[at] * 2**self.level) ** 2 for grid, at in zip(grids, indices, strict=True))
-        return np.cos(np.pi / 4 * np.log2(np.clip(squares, 1 / 4, 4))).clip(0)
+        logs = np.log(np.clip(squares, 1 / 4, 4))  # NumPy vectorises `log` on more processors than `log2`
+        return np.cos(np.pi / 4 / math.log(2) * logs).clip(0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -444,7 +445,7 @@ class Riesz(_Fourier):
     def _gain(self, indices: Sequence[NDArray[np.intp]], shape: Sequence[int]) -> NDArray[Any]:
         orders = [int(digit) for digit in reversed(self.order)]
         along = [np.fft.fftfreq(n).astype(np.float32)[at] for n, at in zip(shape, indices, strict=True)]
-        radius = np.sqrt(sum(map(np.square, along))).clip(1e-20)
+        radius = np.sqrt(sum(map(np.square, along), np.float32(1e-30)))  # never 0
         gain: Any = math.sqrt(math.factorial(sum(orders)) / math.prod(map(math.factorial, orders)))
         for frequency, order in zip(along, orders, strict=True):
             if order:

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import Indices
 from voxlearn.runtime.jit import kernel
+from voxlearn.runtime.threads import map_blocks
 
 SPLINE_REACH = 20  # a spline's coefficient forgets a voxel this far away, to 4 parts in a trillion
+_BLOCK_VOXELS = 2**17
 
 
 class Axis(NamedTuple):
@@ -78,16 +80,23 @@ def _interpolate_axis(volume: Floats, axis: int, positions: Floats, cubic: bool)
     below, length = positions.astype(np.intp), volume.shape[axis]
     t = positions - below
     if cubic:
-        from scipy.ndimage import spline_filter1d
-
-        volume = spline_filter1d(volume, 3, axis, mode="mirror")
         taps = np.pad(np.arange(length), (1, 2), mode="reflect")[below + np.arange(4)[:, None]]
         weights = np.array([2 / 3 - t**2 + t**3 / 2, 2 / 3 - (1 - t) ** 2 + (1 - t) ** 3 / 2, t**3 / 6])
     else:
         taps, weights = np.array([below, np.minimum(below + 1, length - 1)]), t[None]
     before, after = volume.shape[:axis], volume.shape[axis + 1 :]
     blended = np.empty((math.prod(before), len(positions), math.prod(after)))
-    _blend(volume.reshape(len(blended), length, -1), taps.astype(np.uint64), weights, blended)
+    source = volume.reshape(len(blended), length, -1)
+
+    def fill(start: int, stop: int) -> None:
+        lines = source[start:stop]
+        if cubic:
+            from scipy.ndimage import spline_filter1d
+
+            lines = spline_filter1d(lines, 3, 1, mode="mirror")
+        _blend(lines, taps.astype(np.uint64), weights, blended[start:stop])
+
+    map_blocks(fill, len(source), 1 + _BLOCK_VOXELS // source[0].size)
     return blended.reshape(*before, -1, *after)
 
 
