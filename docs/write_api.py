@@ -11,12 +11,19 @@ import docstring_parser
 
 from voxlearn.runtime.results import Result
 
-PACKAGES = ["voxlearn", "voxlearn.cluster", "voxlearn.embed", "voxlearn.preprocess", "voxlearn.metrics"]
+PACKAGES = [
+    "voxlearn",
+    "voxlearn.cluster",
+    "voxlearn.embed",
+    "voxlearn.preprocess",
+    "voxlearn.survival",
+    "voxlearn.metrics",
+]
 HEAD = """# API reference
 
-Every public name of `voxlearn`, `voxlearn.cluster`, `voxlearn.embed`, `voxlearn.preprocess` and
-`voxlearn.metrics`. Names that are not listed here are private. `help(name)` adds examples, and
-`python docs/write_api.py` writes this page.
+Every public name of `voxlearn`, `voxlearn.cluster`, `voxlearn.embed`, `voxlearn.preprocess`,
+`voxlearn.survival` and `voxlearn.metrics`. Names that are not listed here are private. `help(name)` adds
+examples, and `python docs/write_api.py` writes this page.
 
 A job takes paths or loaded objects and returns a result. Besides what is listed, every result has `.table`,
 `.notes`, `.warnings` and `.settings`, goes to `write_report`, and shows its report in a notebook."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats, Indices, Singles
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
+from voxlearn.algorithms.tissue.brain_tissues import WHITE
 from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import read_image
@@ -20,7 +21,6 @@ from voxlearn.runtime.threads import map_threads
 
 VOXEL = 2.0
 """The spacing of the atlas's maps, in mm."""
-FLUID, GREY, WHITE = range(3)
 
 _SHELLS = (0, 3, 6, 10, 15)  # mm outside the brain: roughly fluid, bone, marrow and scalp
 _RIM = 3  # mm

@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.tissue.brain_tissues import GREY
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box, with_margin
 from voxlearn.algorithms.volumes.lattice import Lattice
 from voxlearn.algorithms.volumes.scale_space import MEASURES, ScaleSpace, Tile
-from voxlearn.anatomy.atlas import GREY, brain_atlas
+from voxlearn.anatomy.atlas import brain_atlas
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
