@@ -7,7 +7,7 @@ piece of 3 voxels or more, and is found if a tenth of it is marked.
 The simulated FLAIR scans are painted from the labels of healthy OASIS brains, with grey matter 20% and
 lesions 45% above white matter, a level that varies by 3% between structures, blur, a bias field and 6% noise.
 Their lesions are those of further patients of Lesjak's, with 0.5 to 2 mL. Real lesions are less even, and
-real scans have artefacts. The first three helped to choose the constants, and the last three did not.
+real scans have artefacts. All six decided between two forms of the score, so they are no independent test.
 """
 
 import tempfile

@@ -5,7 +5,7 @@ the local mean of the healthy voxels' residuals. The yardstick is the cortex, wh
 spares however wide it spreads: a voxel deep in white matter is a finding if it outshines nearly all cortex.
 The less sure the atlas is of white matter, the more it takes (Schmidt et al., NeuroImage 59(4), 2012).
 
-The constants were chosen on four patients with multiple sclerosis and three simulated scans. Taught models
+The constants were chosen on four patients with multiple sclerosis and on simulated scans. Taught models
 depend on these scores.
 """
 
@@ -32,10 +32,10 @@ _REGION = 5.0  # mm: the sigma over which shading is measured
 _LEAST_HEALTHY = 0.1  # with a smaller share of healthy voxels round it, a voxel's shading tends to 0
 _CORTEX = 0.6  # the atlas's probability of grey matter
 _BRIGHTEST = 0.985  # the quantile of the cortex that scores `THRESHOLD`, as white matter scores 0
-_OUTSIDE_WHITE = 4.5  # standard deviations that are taken off where the atlas rules out white matter
+_OUTSIDE_WHITE = 5.0  # taken off the score where the atlas rules out white matter
 _MIDLINE, _MIDLINE_WIDTH = 2.0, 10.0  # and on the midline, fading over so many mm: septum and cingulum
 _RIM = 5.0  # mm below the surface over which scores fade in: fat, vessels and flowing fluid are bright
-_FURTHER_CHANNELS = (5.5, 2.5)  # stand in for `_OUTSIDE_WHITE` where they show grey, and white matter
+_FURTHER_CHANNELS = (6.0, 3.0)  # stand in for `_OUTSIDE_WHITE` where they show grey, and white matter
 _OUTLINE = 0.5  # of the threshold: halfway from white matter to the brightest cortex
 
 
@@ -109,9 +109,9 @@ class PreparedBrain:
             doubt = on_grey + (on_white - on_grey) * _whiteness(
                 self.values[others], self.levels[GREY, others]
             )
-        values -= doubt * (1 - white)
-        values -= _MIDLINE * self.from_atlas(np.maximum(1 - np.abs(atlas.coordinates[0]) / _MIDLINE_WIDTH, 0))
-        scores = THRESHOLD / limit * values * self.from_atlas(np.clip(-atlas.distance / _RIM, 0, 1))
+        scores = THRESHOLD / limit * values - doubt * (1 - white)
+        scores -= _MIDLINE * self.from_atlas(np.maximum(1 - np.abs(atlas.coordinates[0]) / _MIDLINE_WIDTH, 0))
+        scores *= self.from_atlas(np.clip(-atlas.distance / _RIM, 0, 1))
         return np.where(inside, np.maximum(scores, 0), np.float32(-np.inf))
 
 
