@@ -46,7 +46,7 @@ class Working(NamedTuple):
             frame[:3, :3] = (directions * np.sign(triangle.diagonal()))[:, [2, 0, 1]]
             frame[:3, 0] = np.cross(frame[:3, 1], frame[:3, 2])
             frame[:3, 3] = frame[:3, 0] * (frame[:3, 0] @ affine[:3, 3])
-            affine = np.linalg.solve(frame, affine)
+            affine = np.linalg.solve(frame, affine).astype(float)
             affine[0], affine[1:, 0] = [min(axes.spacing), 0, 0, 0], 0
         inside = None if mask is None else axes.turn(mask).transpose(order)
         return cls(Volume(axes.turn(grey).transpose(order), affine), frame, inside)
@@ -71,6 +71,6 @@ def fit_linear(moving: Working, fixed: Working, kind: Kind, *, rough: bool = Fal
 
 def fit_deformation(moving: Working, fixed: Working, matrix: Floats) -> Deformation:
     """What a fixed point has to pass through before `matrix`."""
-    between = np.linalg.solve(moving.frame, matrix @ fixed.frame)
+    between = np.linalg.solve(moving.frame, matrix @ fixed.frame).astype(float)
     field, affine = match_anatomy(fixed.volume, moving.volume, between, fixed.inside)
     return Deformation(field, fixed.frame @ affine)

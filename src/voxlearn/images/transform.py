@@ -82,7 +82,7 @@ class Transform:
         steps = [
             replace(step, inverted=not step.inverted)
             if isinstance(step, Deformation)
-            else np.linalg.inv(step)
+            else np.linalg.inv(step).astype(float)
             for step in reversed(self.steps)
         ]
         return Transform(tuple(steps), None, self.ndim)

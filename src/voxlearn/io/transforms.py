@@ -147,7 +147,7 @@ def _matrix(path: Path, name: str, parameters: Floats, fixed: Floats) -> Floats:
         linear, shift = Rotation.from_euler(order, angles).as_matrix(), parameters[3:]
     elif kind in ("VersorRigid3DTransform", "Similarity3DTransform"):
         versor, shift = parameters[:3], parameters[3:6]
-        linear = Rotation.from_quat([*versor, np.sqrt(max(0, 1 - versor @ versor))]).as_matrix()
+        linear = Rotation.from_quat([*versor, np.sqrt(np.maximum(0, 1 - versor @ versor))]).as_matrix()
         linear *= parameters[6:].prod()
     elif kind != "IdentityTransform":
         raise FileFormatError(f"{path.name} holds a {kind}. Save it as an affine or a displacement field.")

@@ -93,7 +93,7 @@ def register_deformable(
     """
     if weights is None:
         weights = np.ones(fixed.values.shape, np.float32)
-    moving = Volume(moving.values, np.linalg.solve(matrix, moving.affine))
+    moving = Volume(moving.values, np.linalg.solve(matrix, moving.affine).astype(float))
     grid = fixed.shrunk(levels[0].size)
     field = np.zeros((3, *grid.values.shape), np.float32)
     for level in levels:

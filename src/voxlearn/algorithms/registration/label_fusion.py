@@ -6,7 +6,7 @@ voxels times atlases. A voxel keeps only its leading labels, so memory does not 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,7 @@ def fuse_labels(scan: Singles, atlases: Sequence[Atlas]) -> Votes:
     margins = [(int(long), int(long)) for long in is_long]
     inner = tuple(slice(1, -1) if long else slice(None) for long in is_long)
     target = np.pad(np.ascontiguousarray(scan), margins, mode="edge")
-    padded = [Atlas(*(np.pad(part, margins, mode="edge").ravel() for part in atlas)) for atlas in atlases]
+    padded = [Atlas(_padded(each.texture, margins), _padded(each.classes, margins)) for each in atlases]
     strides = np.array(target.strides)[is_long] // target.itemsize
     offsets = [0, *strides.tolist(), *(-strides).tolist()]
 
@@ -73,9 +73,16 @@ def fuse_labels(scan: Singles, atlases: Sequence[Atlas]) -> Votes:
             squares = np.roll(atlas.texture, -offset).reshape(target.shape)
             squares -= target
             distances = smoothed(np.square(squares, out=squares), _PATCH).ravel()[disputed]
-            _vote(disputed, offset, atlas.classes, 1 / (distances + _FLOOR) ** 2, classes, shares)
+            _vote(
+                disputed, offset, atlas.classes, np.reciprocal(np.square(distances + _FLOOR)), classes, shares
+            )
     shares[disputed] /= shares[disputed].sum(axis=1, keepdims=True)
-    return Votes(*(part.reshape(*target.shape, _KEPT)[inner] for part in (classes, shares)))
+    shape = (*target.shape, _KEPT)
+    return Votes(classes.reshape(shape)[inner], shares.reshape(shape)[inner])
+
+
+def _padded(values: NDArray[Any], margins: list[tuple[int, int]]) -> NDArray[Any]:
+    return np.pad(values, margins, mode="edge").ravel()
 
 
 @kernel

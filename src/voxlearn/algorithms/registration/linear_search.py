@@ -26,6 +26,7 @@ _MUCH_SMALLER = 0.7
 _STIFFNESS = 0.2  # nats for a squared strain, while searching
 _LEAST_OVERLAP = 0.1
 _LEAST_INFORMATION = 0.1  # nats
+_CHANCE = 800  # nats times voxels: a search finds nearly this much in a small picture of noise
 _LEAST_PEAK = 1.08  # heads upside down, and other organs, gave at most 1.06; PET on CT gave 1.11, and MRI 1.3
 _LEAST_RISE = 0.04  # nats: of the peak, since chance can raise a low one by a larger share
 _PLAIN_MATCH = 1.0  # nats. What shares so much needs no peak, which a round object lacks.
@@ -62,6 +63,8 @@ class LinearFit(NamedTuple):
     """The information, over the most that is left when the match is spoilt by a shift or a turn."""
     gain: float
     """The information, over that of the images as they lay."""
+    voxels: int
+    """Of the image that the points came from."""
 
     @property
     def turn(self) -> Floats:
@@ -79,7 +82,8 @@ class LinearFit(NamedTuple):
             return f"the best match has an overlap of only {self.overlap:.0%}"
         needed = _LEAST_PEAK * np.sqrt(max(1, stretches.max() / stretches.min() / _USUAL_DISTORTION))
         is_flat = self.peak < needed or self.information * (self.peak - 1) < _LEAST_RISE
-        if self.information < _LEAST_INFORMATION or (is_flat and self.information < _PLAIN_MATCH):
+        least = _LEAST_INFORMATION + _CHANCE / self.voxels
+        if self.information < least or (is_flat and self.information < _PLAIN_MATCH):
             return "they match nowhere clearly better than elsewhere"
         if stretches.max() > _MOST_STRETCH or stretches.min() < 1 / _MOST_STRETCH:
             return "the best match distorts it beyond belief"
@@ -106,7 +110,7 @@ def register_linear(
         return _search(fixed, moving, counted or regions[0], centres, kind, rough)
     # Points that the other image cannot cover would be squeezed into it, so they come from the smaller.
     fit = _search(moving, fixed, regions[1], centres[::-1], kind, rough)
-    return fit._replace(matrix=np.linalg.inv(fit.matrix))
+    return fit._replace(matrix=np.linalg.inv(fit.matrix).astype(float))
 
 
 def _search(
@@ -147,7 +151,15 @@ def _search(
     shift = np.linalg.norm(transformed(matrix, points) - points, axis=1).mean()
     found = merit(matrix[None])
     peak, gain = found / merit(matrix @ _spoilers(points)), found / merit(unmoved)
-    return LinearFit(matrix, float(fits.information[0]), float(fits.overlap[0]), float(shift), peak, gain)
+    return LinearFit(
+        matrix,
+        float(fits.information[0]),
+        float(fits.overlap[0]),
+        float(shift),
+        peak,
+        gain,
+        fixed.values.size,
+    )
 
 
 def _spoilers(points: Floats) -> Floats:

@@ -145,7 +145,7 @@ def small_motions(points: Floats | Singles, kind: Kind) -> Floats:
 
 def cayley(motions: Floats) -> Floats:
     """Finite transforms from small motions. A small turn gives an exact rotation."""
-    return np.linalg.solve(np.eye(4) - motions / 2, np.eye(4) + motions / 2)
+    return np.linalg.solve(np.eye(4) - motions / 2, np.eye(4) + motions / 2).astype(float)
 
 
 def _lengths(rows: Floats) -> Floats:
@@ -216,8 +216,8 @@ def _information(points: Singles, classes: Labels, table: Floats, cells: Singles
             information += count * table[row, column]
 
     for i in range(len(points)):
-        row, below = unsigned(classes[i]), np.int64(cells[i, 3])
-        gain = table[row, unsigned(below + 1)] - table[row, unsigned(below)]
+        own, below = unsigned(classes[i]), np.int64(cells[i, 3])
+        gain = table[own, unsigned(below + 1)] - table[own, unsigned(below)]
         for axis in range(3):
             pull = gain * cells[i, axis]
             slopes[axis, 3] += pull

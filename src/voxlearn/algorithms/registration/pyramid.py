@@ -94,7 +94,7 @@ class Volume(NamedTuple):
 
         Interpolation is linear, and the edge's values go on outwards.
         """
-        matrix = np.linalg.solve(self.affine, affine)
+        matrix = np.linalg.solve(self.affine, affine).astype(float)
         target = np.empty(shape, np.float32)
 
         def fill(start: int, stop: int) -> None:
@@ -119,9 +119,9 @@ class Volume(NamedTuple):
         return covered
 
 
-def transformed(matrix: Floats, points: ArrayLike) -> Floats:
+def transformed(matrix: NDArray[Any], points: ArrayLike) -> Floats:
     """Rows of points, taken through a 4x4 matrix."""
-    return np.einsum("...j,ij->...i", points, matrix[:3, :3]) + matrix[:3, 3]
+    return np.einsum("...j,ij->...i", np.asarray(points), matrix[:3, :3]) + matrix[:3, 3]
 
 
 def values_at(values: NDArray[Any], places: Floats) -> NDArray[Any]:
@@ -273,5 +273,5 @@ def interpolate(values: Singles, z: Any, y: Any, x: Any) -> tuple[Any, Any, Any,
 def _between(place: Any, length: int) -> tuple[Any, Any, Any]:
     """The voxels before and after a place, and the latter's share."""
     place = min(max(place, f32(0)), f32(length - 1))
-    before = np.int64(place)
+    before: Any = np.int64(place)
     return unsigned(before), unsigned(min(before + 1, length - 1)), place - f32(before)

@@ -53,7 +53,7 @@ def _in_words(result: Registration) -> str:
     ]
     if parts and (fixed.space.placed or (fixed.ndim == 2 and fixed.has_grid)):
         shift += f" ({', '.join(parts)})"
-    words = f"{result.moving.name} was {turn} and {shift}."
+    words = f"The moving image was {turn} and {shift}."
     if result.settings["kind"] != "rigid":
         words += f" Its size was multiplied by {1 / row['volume_ratio']:.2f}."
     if not result.transform.is_linear:
@@ -75,7 +75,7 @@ def _volume_change(result: Registration) -> Block:
     ratios = result.jacobian.data
     classes = np.array([1, 2, 0, 3, 4], np.uint8)[np.digitize(ratios, _RATIOS)]
     caption = (
-        f"How many times larger each part is in {result.moving.name} than in {result.fixed.name} "
+        f"How many times larger each part is in the moving image than in the fixed one "
         f"(the Jacobian determinant). It runs from {ratios.min():.2f} to {ratios.max():.2f}."
     )
     labels = result.fixed.with_data(classes)
