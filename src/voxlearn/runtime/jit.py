@@ -37,7 +37,7 @@ def kernel(function: Any = None, /, *, fastmath: bool | set[str] = False, inline
     """
     if function is None:
         return partial(kernel, fastmath=fastmath, inline=inline)
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if numba.config.DISABLE_JIT:
         return function
     dispatcher = numba.njit(
         function,
