@@ -61,7 +61,7 @@ class Volume(NamedTuple):
                 continue
             lines = np.moveaxis(values, axis, 0)
             end = len(lines) - len(lines) % factor
-            sums = lines[:end:factor].astype(dtype)
+            sums: np.ndarray = lines[:end:factor].astype(dtype)
             for first in range(1, factor):
                 sums += lines[first:end:factor]
             values = np.moveaxis(sums, 0, axis)
