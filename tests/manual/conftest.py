@@ -30,6 +30,16 @@ def write_brains(data, folder):
             shutil.copy(folder / f"{name}.nii.gz", folder / "study" / patient)
 
 
+def write_hippocampi(data, folder):
+    source = data / "registration" / "hippocampus"
+    images, labels = (sorted((source / name).iterdir()) for name in ("images", "labels"))
+    atlases = pd.DataFrame({"image": images[:4], "labels": labels[:4]})
+    atlases.to_csv(folder / "atlases.csv", index=False)
+    atlases[["image"]].head(2).to_csv(folder / "scans.csv", index=False)
+    for name in ("scan", "template"):
+        vl.write_image(vl.read_image(images[4]), folder / f"{name}.nii.gz")
+
+
 def write_lung(data, folder):
     source = data / "ibsi" / "ct_phantom"
     shutil.copytree(source / "dicom", folder / "dicom", copy_function=shutil.copyfile)
@@ -62,7 +72,7 @@ def write_tables(data, folder):
 @pytest.fixture(scope="session")
 def example_files(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
-    for write in (write_brains, write_lung, write_tables):
+    for write in (write_brains, write_hippocampi, write_lung, write_tables):
         write(data, folder)
     return folder
 

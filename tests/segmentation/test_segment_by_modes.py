@@ -22,7 +22,7 @@ def test_mean_shift_honours_a_number_of_classes():
 
 def test_a_bandwidth_that_is_too_narrow_is_not_answered_with_a_narrower_one():
     (warning,) = vl.segment(bands(4)[0], method="meanshift", bandwidth=0.01).warnings
-    assert "another --bandwidth" in warning
+    assert "another `bandwidth=`" in warning
 
 
 def test_som_labels_and_shows_its_map(tmp_path):
