@@ -27,7 +27,6 @@ _KINDS: dict[bytes, Any] = {
     b"BM": BmpImagePlugin.BmpImageFile,
 }
 _FACTS_KEY = "voxlearn_facts"
-_PNG_DEPTH_AT = 24
 _MOST_PIXELS = 500_000_000
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng messages on colour profiles
@@ -50,14 +49,15 @@ def read(path: Path, request: Request) -> Image:
         frame_count = getattr(source, "n_frames", 1)
         source.seek(request.pick_time(path, frame_count, "frames"))
         colour_png = source.format == "PNG" and source.mode in ("RGB", "RGBA", "LA") and frame_count == 1
-        orientation = source.getexif().get(ExifTags.Base.Orientation)
+        orientation = None
+        if "exif" in source.info or not colour_png:  # else Pillow would decode the pixels to look for it
+            orientation = source.getexif().get(ExifTags.Base.Orientation)
         turned = orientation if orientation in range(2, 9) else 0
-        is_deep_colour = colour_png and start[_PNG_DEPTH_AT] == 16
         palette: dict[int, tuple[int, ...]] = {}
         if source.mode == "P":
             pixels, palette = _indexed(source)
         else:
-            pixels = _decoded_by_libpng(path) if is_deep_colour else _pixels(source)
+            pixels = _decoded_by_libpng(path) if colour_png else _pixels(source)
     transposed, flipped = ORIENTATIONS.get(turned, (False, ()))
     pixels = np.ascontiguousarray(np.flip(pixels.swapaxes(0, int(transposed)), flipped))
     colour, space = pixels.ndim == 3, Space(placed=False, scaled=False, turned=turned)
@@ -99,7 +99,7 @@ def write(image: Image, path: Path) -> None:
 
 
 def _decoded_by_libpng(path: Path) -> NDArray[Any]:
-    """Pillow would drop the low byte of 16-bit colour."""
+    """Pillow is slower on colour, and would drop the low byte of 16 bits."""
     from imagecodecs import png_decode
 
     samples = png_decode(path.read_bytes())
