@@ -49,9 +49,9 @@ def read(path: Path, request: Request) -> Image:
         frame_count = getattr(source, "n_frames", 1)
         source.seek(request.pick_time(path, frame_count, "frames"))
         colour_png = source.format == "PNG" and source.mode in ("RGB", "RGBA", "LA") and frame_count == 1
-        orientation = None
+        orientation = 1
         if "exif" in source.info or not colour_png:  # else Pillow would decode the pixels to look for it
-            orientation = source.getexif().get(ExifTags.Base.Orientation)
+            orientation = source.getexif().get(ExifTags.Base.Orientation, 1)
         turned = orientation if orientation in range(2, 9) else 0
         palette: dict[int, tuple[int, ...]] = {}
         if source.mode == "P":
