@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -41,10 +42,13 @@ def study(tmp_path):
 
 @pytest.fixture(scope="session")
 def contents():
-    """Every file under a folder, hidden ones too, by its relative name."""
-    return lambda folder: {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    """A digest of every file under a folder, hidden ones too, by its relative name."""
+
+    def digests(folder):
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        return {file.relative_to(folder).as_posix(): sha256(file.read_bytes()).hexdigest() for file in files}
+
+    return digests
 
 
 @dataclass

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import nibabel
 import numpy as np
@@ -63,6 +64,22 @@ def test_a_second_run_does_only_what_is_missing_or_changed(command, study, tmp_p
     assert counts(command, *line) == (1, 5, 0)
     assert counts(command, *line, "--classes", "2") == (6, 0, 0)
     assert counts(command, "segment", study / "cases.csv", "-o", "other", *KMEANS) == (6, 0, 0)
+
+
+def test_what_a_worker_leaves_when_it_dies_during_the_run_is_cleared_away(study, tmp_path, contents):
+    vl.run_cohort(vl.segment, study / "cases.csv", tmp_path / "whole", method="kmeans")
+
+    class Untidy(ThreadPoolExecutor):
+        def submit(self, *task):
+            for part in ("new", "written", "segment"):
+                folder = tmp_path / "out/.voxlearn" / part
+                folder.mkdir(exist_ok=True)
+                (folder / ".0123abcd.s4.nii.gz").write_bytes(b"half")
+            return super().submit(*task)
+
+    with Untidy(1) as client:
+        vl.run_cohort(vl.segment, study / "cases.csv", tmp_path / "out", method="kmeans", client=client)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
 def test_corrected_labels_are_kept_and_still_listed(command, study, tmp_path):

@@ -85,7 +85,7 @@ def _record_of(path: Path) -> Path:
 
 @contextmanager
 def holding(folders: Iterable[Path]) -> Iterator[None]:
-    """Keep other runs out of these folders, and clear away what killed ones left."""
+    """Keep other runs out of these folders, and then clear away what killed runs and workers left."""
     records = [folder / RECORDS for folder in folders]
     for folder in records:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,6 +98,7 @@ def holding(folders: Iterable[Path]) -> Iterator[None]:
                 raise OutputError(
                     f"Another run is writing to {folder.parent}. Wait for it, or choose another folder."
                 ) from None
-            for part in ("new", "written"):
-                remove_unfinished(folder / part)
         yield
+        for folder in records:
+            remove_unfinished(folder / "new")
+            remove_unfinished(folder / "written")
