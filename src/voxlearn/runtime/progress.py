@@ -1,9 +1,12 @@
-"""Progress bars, shown on a terminal's stderr once work has proved to be long."""
+"""Progress: a bar on a terminal's stderr once work has proved to be long, or a `Watch` for a window."""
 
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,10 +15,45 @@ _PATIENCE_SECONDS = 1.0
 _terminal = threading.Lock()
 
 
+class Cancelled(BaseException):
+    """A watched job was told to stop. Like Ctrl-C, it passes every handler of errors."""
+
+
+@dataclass
+class Watch:
+    """What another thread sees of a job, and its way to stop it."""
+
+    step: tuple[str, int, int | None] | None = None
+    """The outermost loop's description, how many of its items are done, and their total if it is known."""
+    cancelled: bool = False
+    """Set this, and the job raises `Cancelled` before its next block."""
+
+
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def watched(watch: Watch) -> Iterator[None]:
+    """The enclosed calls report to `watch`, and not to the terminal."""
+    token = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+def stop_if_cancelled() -> None:
+    if (watch := _watch.get()) and watch.cancelled:
+        raise Cancelled
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items`, with a bar from the first second on. Of nested loops only the outermost has one."""
     if total is None and isinstance(items, Sized):
         total = len(items)
+    if watch := _watch.get():
+        yield from _reported(items, description, total, watch)
+        return
     if not (sys.stderr and sys.stderr.isatty() and _terminal.acquire(blocking=False)):
         yield from items
         return
@@ -28,6 +66,19 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
                 yield from _with_bar(remaining, description, done, total)
     finally:
         _terminal.release()
+
+
+def _reported(items: Iterable[Item], description: str, total: int | None, watch: Watch) -> Iterator[Item]:
+    is_outermost = watch.step is None
+    try:
+        for done, item in enumerate(items):
+            stop_if_cancelled()
+            if is_outermost:
+                watch.step = description, done, total
+            yield item
+    finally:
+        if is_outermost:
+            watch.step = None
 
 
 def _with_bar(items: Iterator[Item], description: str, done: int, total: int | None) -> Iterator[Item]:

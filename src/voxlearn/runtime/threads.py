@@ -1,8 +1,8 @@
 """The one thread pool.
 
 Work is cut into blocks whose bounds never depend on the number of threads, and results come back in
-order, so sums are the same bytes on any machine size. Keep a block well under a second: Ctrl-C is
-heard between blocks.
+order, so sums are the same bytes on any machine size. Keep a block well under a second: Ctrl-C and
+a cancelled `Watch` are heard between blocks.
 """
 
 import os
@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.progress import stop_if_cancelled
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -53,10 +54,15 @@ def map_blocks(work: Callable[[int, int], Outcome], length: int, size: int) -> l
 
 def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """`[work(item) for item in items]`, in threads. Calls made from inside `work` run serially."""
+
+    def run(task: Item) -> Outcome:
+        stop_if_cancelled()
+        return work(task)
+
     tasks = list(items)
     helper_count = min(thread_count(), len(tasks)) - 1
     if helper_count < 1:
-        return [work(task) for task in tasks]
+        return [run(task) for task in tasks]
 
     outcomes: list[Any] = [None] * len(tasks)
     unclaimed = iter(range(len(tasks)))
@@ -65,7 +71,7 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         _limit.set(1)
         try:
             for index in unclaimed:
-                outcomes[index] = work(tasks[index])
+                outcomes[index] = run(tasks[index])
         finally:
             for _ in unclaimed:  # after an error or Ctrl-C, leave the other threads nothing to start
                 pass
