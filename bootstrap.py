@@ -1,7 +1,8 @@
-"""Set up an environment beside this file, and run the demo or the tests in it. Needs Python 3.11 or later.
+"""Set up an environment beside this file, and run a task in it. Needs Python 3.11 or later.
 
 python3 bootstrap.py demo [OPTIONS]
 python3 bootstrap.py test [PYTEST OPTIONS]
+python3 bootstrap.py docs [SPHINX OPTIONS]      the manual as a site, in build/site
 python3 bootstrap.py oldest [PYTEST OPTIONS]    the tests on the oldest supported versions, with Python 3.11
 """
 
@@ -26,6 +27,12 @@ TASKS = {
     "demo": Task(".venv", "constraints.txt", "-e .", "voxlearn demo"),
     "test": Task(
         ".venv", "constraints.txt", "-e .[itk,dask,parquet] --group test --group lint", "pytest -n auto"
+    ),
+    "docs": Task(
+        ".venv",
+        "constraints.txt",
+        "-e . --group docs",
+        "sphinx --fail-on-warning --fresh-env --conf-dir docs --doctree-dir build/doctrees . build/site",
     ),
     "oldest": Task(".venv-oldest", "constraints-oldest.txt", "-e .[itk] --group test", "pytest -n auto"),
 }

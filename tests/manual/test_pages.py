@@ -1,7 +1,6 @@
 """The manual says what is so: its `sh` and `python` blocks run, and its links lead somewhere."""
 
 import re
-import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -41,13 +40,3 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-
-
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
-
-
-def test_the_api_reference_is_current():
-    reference = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["reference"]()
-    assert (ROOT / "docs" / "api.md").read_text("utf-8") == reference, "run python docs/write_api.py"

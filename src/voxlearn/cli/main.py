@@ -99,7 +99,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 1 if some cases failed, 2 for a mistake by the user."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return _app(arguments)(arguments, exit_on_error=False, result_action="return_value") or 0
+        app = build_app(arguments[:2], explain_all="--help-all" in arguments)
+        return app(arguments, exit_on_error=False, result_action="return_value") or 0
     except CycloptsError:
         return 2
     except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
@@ -117,8 +118,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
 
 
-def _app(arguments: Sequence[str]) -> App:
-    """Only the command that is called gets its options, so that the others' jobs are not imported."""
+def build_app(called: Sequence[str], *, explain_all: bool) -> App:
+    """Only a command that is `called` gets its options, so that the others' jobs are not imported."""
     app = App(
         name="voxlearn",
         help="Classical machine learning for medical images.",
@@ -137,8 +138,8 @@ def _app(arguments: Sequence[str]) -> App:
                 group=group,
                 sort_key=place,
             )
-            if command.name in arguments[:2]:
-                call, subcommand.help_epilogue = command.for_cyclopts(explain_all="--help-all" in arguments)
+            if command.name in called:
+                call, subcommand.help_epilogue = command.for_cyclopts(explain_all=explain_all)
                 subcommand.default(call)
             app.command(subcommand)
     return app
