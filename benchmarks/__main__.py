@@ -8,7 +8,7 @@ import platform
 import sys
 from pathlib import Path
 
-from benchmarks import suites
+from benchmarks import headlines, suites
 from voxlearn.runtime.threads import thread_count
 
 PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
@@ -59,6 +59,8 @@ def main():
         if options.write:
             PAGES.mkdir(exist_ok=True)
             (PAGES / f"{name}.md").write_text(page, "utf-8")
+    if options.write:
+        headlines.write_overview()
 
 
 if __name__ == "__main__":

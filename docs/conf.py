@@ -6,6 +6,8 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
 
+from docutils import nodes
+
 sys.path.append(str(Path(__file__).parent))  # for all_commands.py
 
 project = "voxlearn"
@@ -23,7 +25,7 @@ default_role = "literal"  # docstrings put code between single backticks, as Mar
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_param = False
 napoleon_use_rtype = False
 add_module_names = False
@@ -49,6 +51,14 @@ def skip_scikit_learn(app: Any, what: str, name: str, member: Any, *_: Any) -> b
     return True if (getattr(member, "__module__", None) or "").startswith("sklearn") else None
 
 
+def use_real_dashes(app: Any, page: nodes.document, name: str) -> None:
+    """Without smart quotes, two hyphens follow a parameter's name, and look like the start of a flag."""
+    for fields in page.findall(nodes.field_list):
+        for text in list(fields.findall(nodes.Text)):
+            text.parent.replace(text, nodes.Text(text.replace(" -- ", " – ")))
+
+
 def setup(app: Any) -> None:
     app.connect("autodoc-process-signature", shorten_option_groups)
     app.connect("autodoc-skip-member", skip_scikit_learn)
+    app.connect("doctree-resolved", use_real_dashes)

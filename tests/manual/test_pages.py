@@ -1,6 +1,7 @@
 """The manual says what is so: its `sh` and `python` blocks run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -40,3 +41,10 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_leading_benchmarks_are_those_of_the_suites():
+    current = runpy.run_path(str(ROOT / "benchmarks" / "headlines.py"))["current_overview"]()
+    assert (ROOT / "docs" / "benchmarks.md").read_text("utf-8") == current, (
+        "run python -m benchmarks.headlines"
+    )
