@@ -20,11 +20,14 @@ def load_model(path: PathLike) -> Any:
     Returns
     -------
     TrainedModel, ClusteringModel or VoxelModel
-        The first two have `predict(table)`. The last is the `model` of `segment`.
+        The first two have `predict(table)`. Give the last to `segment` as its `model`.
 
     Examples
     --------
-    >>> vl.load_model("model.vxl").predict(vl.read_table("new.csv"))  # doctest: +SKIP
+    >>> rows = pd.DataFrame({"size": [1.5, 2.5, 3.5, 20.5, 21.5, 22.5]})
+    >>> vl.find_clusters(rows, clusters=2).model.save("clusters.vxl")
+    >>> load_model("clusters.vxl").predict(rows)["prediction"].nunique()
+    2
     """
     kinds: list[type[Model]] = [TrainedModel, ClusteringModel, VoxelModel]
     return open_model(path, kinds, otherwise="This voxlearn does not know that kind. Upgrade it.")

@@ -90,7 +90,8 @@ def run_cohort(
         The folder that gets an image for each case, and results.csv. Further parts of the result get folders
         by name, as in `{"labels": "out", "probabilities": "out"}`. For `compare`, a table or None.
     file_format
-        The ending of the images, such as "nrrd". By default "nii.gz", but pictures and stacks stay such.
+        The ending of the images, such as "nrrd". By default "nii.gz", except for pictures and TIFF or Zarr
+        stacks.
     by_chunk
         Never hold a whole image in memory, even one that fits.
     overwrite
@@ -110,7 +111,10 @@ def run_cohort(
 
     Examples
     --------
-    >>> cohort = run_cohort("segment", "cases.csv", "tissue")  # doctest: +SKIP
+    >>> vl.write_image(np.repeat([10.0, 50.0, 90.0], 400).reshape(12, 10, 10), "ann.nii.gz")
+    >>> cases = pd.DataFrame({"image": ["ann.nii.gz"]})
+    >>> len(run_cohort("segment", cases, "labels", method="threshold").table)
+    1
     """
     if isinstance(cases, list):
         raise InputError("run_cohort takes a case list: a table, or its path, with a column `image`.")
@@ -157,11 +161,13 @@ def run_by_chunk(
     Returns
     -------
     Chunked
-        The job's table, and thinned copies of the scan and the output.
+        The job's table, and subsampled copies of the scan and the output.
 
     Examples
     --------
-    >>> result = run_by_chunk("denoise", "stack.ome.zarr", "clean.ome.zarr")  # doctest: +SKIP
+    >>> vl.write_image(np.repeat([10.0, 50.0, 90.0], 400).reshape(12, 10, 10), "stack.nii")
+    >>> run_by_chunk("segment", "stack.nii", "labels.nii", method="threshold").table["voxels"].tolist()
+    [400, 400, 400]
     """
     files: Sequence[Any] = image if isinstance(image, list | tuple) else [image]
     if not (files and all(isinstance(file, str | os.PathLike) for file in files)):

@@ -50,10 +50,10 @@ class CaseDraft(Result):
 
 @job
 def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
-    """Pair the scans under `folder` with their masks: by name, and DICOM by what each mask refers to.
+    """Make a case list by pairing the scans in a folder with their masks.
 
-    If any scan has a mask, those without one are left out. A BIDS folder is read by its own rules, and keeps
-    every visit.
+    Files are paired by name, and DICOM masks by the series that they refer to. If any scan has a mask, those
+    without one are left out. A BIDS folder is read by the rules of BIDS, and keeps every visit.
 
     Parameters
     ----------
@@ -69,7 +69,10 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
 
     Examples
     --------
-    >>> write_table(draft_cases("study").table, "cases.csv")  # doctest: +SKIP
+    >>> vl.write_image(np.arange(8.0).reshape(2, 2, 2), "ann.nii.gz")
+    >>> vl.write_image(np.ones((2, 2, 2), int), "ann_mask.nii.gz")
+    >>> draft_cases(".").table["mask"].tolist()
+    ['ann_mask.nii.gz']
     """
     root = Path(folder).resolve()
     if not root.is_dir():

@@ -11,7 +11,7 @@ def option_of(method: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CentreOptions:
-    """The options of k-means, mean shift and maps. A command adds its own in a subclass.
+    """Options of k-means, mean shift and self-organising maps, shared by `segment` and `find_clusters`.
 
     Parameters
     ----------

@@ -50,9 +50,10 @@ class Elbow(Result):
 
 @job
 def elbow(X: ArrayLike, max_clusters: int = 30, *, random_state: Any = 0) -> Elbow:
-    """Find the number of clusters after which more explain little, by k-means with up to `max_clusters`.
+    """Choose the number of k-means clusters by the elbow method.
 
-    Search to about twice the count that you expect: an elbow shows only with some curve beyond it.
+    The elbow is the count after which further clusters explain little. Search to about twice the count that
+    you expect, because an elbow shows only if the curve goes on beyond it.
 
     Parameters
     ----------
@@ -61,7 +62,7 @@ def elbow(X: ArrayLike, max_clusters: int = 30, *, random_state: Any = 0) -> Elb
     max_clusters
         The highest count to try.
     random_state
-        The seed of the subsample on which many rows are searched.
+        The random seed. A large table is searched on a random subsample.
 
     Returns
     -------

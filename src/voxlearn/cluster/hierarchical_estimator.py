@@ -21,7 +21,7 @@ _ROUNDING = 0.005  # Euclidean distances typed with three digits stay below this
 
 @dataclass(eq=False, repr=False)
 class Hierarchical(MetricClusterer):
-    """Merge the two closest clusters until one is left, and cut that tree.
+    """Agglomerative hierarchical clustering: merge the closest clusters in turn, and cut the tree.
 
     `predict` gives the cluster of the nearest fitted sample.
 

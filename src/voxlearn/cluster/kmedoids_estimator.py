@@ -17,7 +17,9 @@ from voxlearn.runtime.errors import InputError
 
 @dataclass(eq=False, repr=False)
 class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClusterer):
-    """Choose the samples with the least sum of distances from every sample to its nearest.
+    """k-medoids clustering, in which each cluster's centre is one of the samples.
+
+    The medoids are chosen to minimise the sum of the distances from every sample to its nearest medoid.
 
     Parameters
     ----------

@@ -17,7 +17,9 @@ from voxlearn.runtime.errors import InputError
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MeanShift(ClusterMixin, BaseEstimator):
-    """Mean shift, with scikit-learn's parameters and attributes. A row takes the mode that it climbs to.
+    """Mean shift clustering, with scikit-learn's parameters and attributes.
+
+    Each row is moved uphill in the estimated density, and joins the cluster of the mode that it reaches.
 
     Parameters
     ----------

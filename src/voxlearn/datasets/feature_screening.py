@@ -36,7 +36,7 @@ class Screening:
     perturb
         For `min_icc=`: how many randomly shifted outlines to measure. By default 3, without second masks.
     max_correlation
-        Of features whose rank correlation is above this, such as 0.9, keep the one that says most about
+        Of features whose rank correlation is above this, such as 0.9, keep only the one most associated with
         the target.
     """
 

@@ -19,7 +19,7 @@ from voxlearn.runtime.messages import warn
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Isomap(DistanceEmbedding):
-    """Unroll curved data: classical scaling of the shortest paths between near neighbours.
+    """Isomap: classical scaling of the shortest paths between near neighbours, which unrolls curved data.
 
     Parameters
     ----------

@@ -37,7 +37,7 @@ _LARGEST_SPECTRUM = 600
 
 @dataclass(eq=False, repr=False)
 class MDS(DistanceEmbedding):
-    """Draw a map whose distances follow the given ones.
+    """Multidimensional scaling: place samples in a few dimensions, keeping the distances between them.
 
     Parameters
     ----------

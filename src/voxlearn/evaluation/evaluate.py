@@ -87,34 +87,37 @@ def evaluate(
     target
         The column of true classes or quantities. In Python also the values themselves.
     score
-        Columns that rise with the positive class, be they numbers or grades such as BI-RADS 4a; several are
-        compared. For more classes, one for each. By default `probability_<class>`, or `score`.
+        The columns of scores, which are higher for the positive class. They may be numbers, or grades such as
+        BI-RADS 4a. Several are compared with each other. For more than two classes, give one for each class.
+        By default `probability_<class>`, or `score`.
     prediction
         The column of predicted classes or quantities: by default `prediction`. For survival, the chance of
         being free of the event at the horizon.
     event
-        For survival: the column that says whether the target, a time, ended with the event. A score then
-        rises with the risk.
+        For survival: the column that says whether the event happened or the case was censored. The target is
+        then the time, and a higher score means a higher risk.
     horizon
-        For survival: the time at which it is scored. By default the events' median time.
+        For survival: the time at which predictions are scored. By default the median time of the events.
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
-        The column that says whose row it is: by default one named like `patient`. `none` makes each row a
+        The column of patient ids: by default one named like `patient`. `none` treats each row as a different
         patient.
     site
-        Compare only cases that share a value of this column: by default one named like `site` or
-        `hospital`. `none` pools all cases.
+        The column of sites. Cases are then compared only within their site. By default a column named like
+        `site` or `hospital`; `none` pools all cases.
     size
-        Compare the model with this column alone: by default a volume or an area. `none` leaves that out.
+        The column of lesion sizes, as a baseline to compare the model with. By default a volume or an area;
+        `none` leaves the comparison out.
     by
-        Give results for each value of these columns.
+        Also give results for the subgroups in these columns.
     features
-        Search these columns, instead of all others, for hidden subclasses and shift; or `none`.
+        The columns to search for hidden subclasses and dataset shift. By default all other columns; `none`
+        skips the search.
     reference
-        Test for a shift from this table, such as the training data.
+        Test for dataset shift against this table, such as the training data.
     task
-        Whether the target holds classes or a quantity. By default this is told from the values.
+        "classes" or "regression". By default it is inferred from the target's values.
     beta
         How many times more recall counts than precision in the F score.
     seed

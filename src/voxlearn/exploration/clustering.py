@@ -270,21 +270,28 @@ def find_clusters(
     table
         Measurements with a row for each case, a case list, or with `distances=True` a matrix.
     method
-        By default kmeans, or kmedoids where the distances are not Euclidean ones between rows.
+        By default kmeans, or kmedoids for a matrix or a non-Euclidean metric. The others are hierarchical,
+        dbscan, meanshift, gmm (a Gaussian mixture) and som (a self-organising map).
     clusters
-        How many clusters, or auto.
+        The number of clusters, or "auto" to choose it.
     max_clusters
-        The most that auto tries.
+        The highest number of clusters that "auto" tries.
     criterion
-        How auto chooses. By default elbow for kmeans and som, bic for gmm, and else silhouette.
+        How "auto" chooses. By default elbow for kmeans and som, bic for gmm, and otherwise silhouette.
     embed
-        Cluster in a space that this method has reduced.
+        Reduce the dimensions with "pca", "mds" or "isomap" before clustering.
     components
-        That space's dimensions. By default pca keeps 90% of the variance, and the others keep 2.
+        How many dimensions to keep. By default pca keeps 90% of the variance, and the others keep 2.
     seed
         Fixes every random choice.
+    selection
+        Which columns are used, and how they are scaled; see `ColumnChoice`.
+    options
+        The options of single methods; see `ClusteringOptions`.
     tables
         How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
+    reading
+        How the images of a case list are read.
     client
         A Dask `Client` that measures the scans of a case list.
 

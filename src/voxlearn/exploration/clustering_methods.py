@@ -41,13 +41,15 @@ from voxlearn.runtime.threads import map_threads
 
 @dataclass(frozen=True, kw_only=True)
 class ClusteringOptions(CentreOptions):
-    """What only one method takes. Lengths are in the units that remain after scaling.
+    """Options of single methods. Distances are in the units that remain after scaling.
+
+    It also has the options that are listed under `CentreOptions`.
 
     Parameters
     ----------
     covariance
-        gmm: full, tied, diag or spherical. Several are compared, and the lowest BIC is kept. By default
-        full, or diag if there are under ten rows a column.
+        gmm: full, tied, diag or spherical. If several are given, the one with the lowest BIC is kept. By
+        default full, or diag if there are fewer than ten rows for each column.
     linkage
         hierarchical: single, complete, average, centroid or ward. By default ward for Euclidean distances
         between rows, else average.
@@ -56,7 +58,7 @@ class ClusteringOptions(CentreOptions):
     eps
         dbscan: the neighbourhood's radius. By default, suggested by the k-distance curve.
     min_samples
-        dbscan: the rows within eps, itself included, that make a row core; 5 by default.
+        dbscan: a row is a core point if this many rows, itself included, lie within eps; 5 by default.
     shape
         som: the map's rows and columns. By default a square of about 5 √n units, at most 20 by 20.
     epochs

@@ -27,7 +27,7 @@ _RULES = {NearestAnchor: "nearest", CoreReach: "reach", Mixture: "mixture"}
 
 @dataclass(frozen=True, eq=False)
 class ClusteringModel(Model):
-    """Prepares new rows as the clustered ones were prepared, and places them by `rule`."""
+    """A fitted clustering, which scales new rows as the original ones were and assigns them to clusters."""
 
     kind = "clustering"
 

@@ -25,7 +25,7 @@ from voxlearn.tables.origin import table_name
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnChoice:
-    """Which columns count, and how rows are compared.
+    """Which columns are used, and how rows are compared.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ class ColumnChoice:
     metric
         euclidean, manhattan or cosine.
     as_scanned
-        Measure a case list's scans as they are, without evening out their spacing and intensity.
+        Measure a case list's scans as they are, without resampling or normalising them.
     """
 
     distances: bool = False

@@ -234,26 +234,31 @@ def embed_table(
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Embedding:
-    """Map a table's rows, or a matrix of dissimilarities, in a few dimensions.
+    """Reduce a table's rows, or a matrix of dissimilarities, to a few dimensions by PCA, MDS or Isomap.
 
     Parameters
     ----------
     table
         Measurements with a row for each case, a case list, or with `distances=True` a matrix.
     method
-        By default pca, or mds where the distances are not Euclidean ones between rows.
+        By default pca, or mds for a matrix or a non-Euclidean metric. isomap follows curved data.
     components
         How many coordinates each row gets.
     smacof
         mds: lower the stress iteratively, starting from the classical solution.
     neighbours
-        isomap: how many near rows each is joined to. By default 10, or at most a third of the rows.
+        isomap: the number of nearest neighbours. By default 10, or at most a third of the rows.
     landmarks
-        mds and isomap: map this many rows and place the rest. By default only above 10,000 rows.
+        mds and isomap: embed this many rows, and place the rest relative to them. By default this is done
+        only above 10,000 rows.
     seed
         Fixes every random choice.
+    selection
+        Which columns are used, and how they are scaled; see `ColumnChoice`.
     tables
         How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
+    reading
+        How the images of a case list are read.
     client
         A Dask `Client` that measures the scans of a case list.
 

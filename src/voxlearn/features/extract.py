@@ -75,14 +75,15 @@ def measure_features(
         An image, several that are channels of one scan, or a case list. A case list keeps its columns; a case
         that fails is named in a warning and has no row.
     mask
-        The regions, as labels. Without it, all but the padding is one region.
+        The regions, as labels. Without it, the whole image but its padding is one region.
     settings
         How regions are prepared and what is measured. Its fields, such as `bin_width`, are keywords too.
     reference_mask
         The tissue whose mean `normalise="reference"` divides by. A case list names it in a column of this
         name.
     second_mask
-        A second reader's mask, or the case list's column of those. Gives each feature's ICC.
+        A second reader's mask, or the case list's column of those. Each feature then gets an intraclass
+        correlation (ICC).
     perturb
         Give each feature's ICC over this many randomly shifted outlines.
     seed

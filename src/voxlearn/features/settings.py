@@ -38,25 +38,26 @@ class FeatureSettings:
     Parameters
     ----------
     bin_width
-        Make grey levels of this width, as suits calibrated units such as HU. The ivh family has its own bins.
+        Discretise with this fixed bin width, which suits calibrated units such as HU. The ivh family has its
+        own bins.
     bin_min
         Where the first bin of `bin_width=` starts. By default at the start of `range=`, or else at the
         region's minimum.
     bin_count
-        Make this many grey levels between the region's minimum and maximum. The default is 32. Filtered
-        images are always binned so.
+        Discretise into this many bins between the region's minimum and maximum. The default is 32. Filtered
+        images always use a fixed bin count.
     resample
         Resample to this spacing in mm: one number for all axes, two within the slices only, or three with
         the distance between slices last.
     interpolation
         How intensities are resampled. Masks are always resampled linearly.
     range
-        Leave out intensities beyond these two.
+        Re-segment: leave out voxels whose intensity is outside these two limits.
     outliers
         Leave out intensities further than this many standard deviations from the region's mean.
     normalise
-        Make MR scans comparable. `zscore` uses the whole scan less its padding. `reference` divides by the
-        mean of a reference tissue.
+        Make MR scans comparable. `zscore` uses the mean and standard deviation of the scan without its
+        padding. `reference` divides by the mean of a reference tissue.
     reference_label
         The label in the mask that marks the reference tissue. It is not measured itself.
     region
@@ -67,15 +68,16 @@ class FeatureSettings:
         Measure only these: morph, loc, stat, ih, ivh, cm, rlm, szm, dzm, ngt, ngl, margin, pet; or the
         groups shape, intensity and texture. By default pet is measured where the unit is known to be SUV.
     aggregation
-        How texture matrices are gathered: 2D_avg, 2D_comb, 2_5D_avg, 2_5D_comb, 3D_avg or 3D_comb. The
-        default is 3D_avg, or 2D_avg for a 2-D image.
+        How texture matrices are aggregated, in IBSI's terms: 2D_avg, 2D_comb, 2_5D_avg, 2_5D_comb, 3D_avg or
+        3D_comb. The default is 3D_avg, or 2D_avg for a 2-D image.
     all
         Measure every aggregation that applies, and the slow features too.
     ivh_bin_width
-        Bin the intensity-volume histogram (ivh) by this width; IBSI's configuration C uses 2.5. By default
-        whole values are taken as they are, and others in 1,000 steps.
+        The bin width of the intensity-volume histogram (ivh); IBSI's configuration C uses 2.5. By default
+        whole numbers are not binned, and other values get 1,000 bins.
     ivh_bin_count
-        Bin it by this count, and give its intensities as bin numbers; IBSI's configuration E uses 1000.
+        The number of bins of that histogram, whose intensities are then bin numbers. IBSI's configuration E
+        uses 1000.
     filters
         Also measure intensity and texture after each of these filters, such as `log:sigma=3` or
         `wavelet:name=coif1`.

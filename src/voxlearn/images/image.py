@@ -100,25 +100,25 @@ class Space:
 
 
 class Image(NDArrayOperatorsMixin):
-    """A 2-D or 3-D array, with channels last if it has several, and its voxel-to-RAS affine in mm.
+    """A 2-D or 3-D image: an array of values, and the affine that places them in the patient.
 
     A three-dimensional array is a volume unless `multichannel` says that its last axis holds channels.
-    Without an affine, voxels are 1 mm cubes and the image takes the grid of any it is used with.
     Comparisons, arithmetic, indexing and NumPy's functions act on `data`, and give plain arrays.
-    The hidden voxels of a masked array become NaN, which every job leaves out.
 
-    Attributes
+    Parameters
     ----------
-    data, affine
-        The array, and the 4x4 matrix that takes a voxel's indices to its place.
-    shape, spacing, orientation
-        For each spatial axis: its length, its step in mm, and where it runs, as in RAS.
-    channel_count, channel(index), channels()
-        The number of channels, and one or all of them as images.
-    with_data(array)
-        Other values on the same grid.
-    to_nibabel(), to_simpleitk(), from_nibabel(source), from_simpleitk(source)
-        Conversions to and from those libraries' objects.
+    data
+        The values, with any channels on the last axis. The hidden voxels of a masked array become NaN, which
+        every job leaves out.
+    affine
+        The 4x4 matrix from a voxel's indices to RAS coordinates in mm. Without it, voxels are 1 mm cubes and
+        the image takes the grid of any other that it is used with.
+    multichannel
+        Whether the last axis of a three-dimensional array holds channels.
+    provenance
+        What is known of the image's origin, such as its file and unit. The readers fill it in.
+    space
+        Whether the position and spacing are known, and any DICOM frame of reference. The readers fill it in.
 
     Examples
     --------
@@ -173,6 +173,7 @@ class Image(NDArrayOperatorsMixin):
 
     @property
     def channel_count(self) -> int:
+        """The number of channels."""
         return self.data.shape[-1] if self.multichannel else 1
 
     @property
@@ -219,10 +220,11 @@ class Image(NDArrayOperatorsMixin):
         return channel
 
     def channels(self) -> list["Image"]:
+        """Each channel as an image of its own."""
         return [self.channel(index) for index in range(self.channel_count)]
 
     def with_data(self, data: ArrayLike, provenance: Provenance | None = None) -> "Image":
-        """Other values on this grid. An axis beyond the spatial ones holds channels."""
+        """A new image with these values on the same grid. An axis beyond the spatial ones holds channels."""
         data = _unmasked(data)
         if data.shape[: self.ndim] != self.shape:
             raise GeometryError(f"An array of shape {data.shape} does not fit {self.name}, {self.shape}.")

@@ -25,7 +25,7 @@ Statistics = tuple[float, float, float, int]
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Description(Result):
-    """The facts of an image.
+    """An image's geometry and the statistics of its values.
 
     Attributes
     ----------
@@ -34,7 +34,7 @@ class Description(Result):
     not_finite
         How many values are NaN or infinite.
     unit
-        That of its values, such as HU or SUV, if it is known.
+        The unit of its values, such as HU or SUV, if it is known.
     image
         The image; or, if it was read by chunk, an evenly thinned copy.
     summary()
@@ -97,7 +97,27 @@ class Description(Result):
 
 @job
 def describe(image: ImageLike, *, reading: Reading = Reading()) -> Description:
-    """An image's shape, spacing, orientation and range. A large file is read by chunk if it can be."""
+    """Report an image's shape, spacing, orientation and range of values.
+
+    A large file is read by chunk if its format allows.
+
+    Parameters
+    ----------
+    image
+        An image, its file, or a folder of DICOM files.
+    reading
+        How images are read; see `Reading`.
+
+    Returns
+    -------
+    Description
+        The geometry and the statistics of the values.
+
+    Examples
+    --------
+    >>> float(describe(np.arange(6.0).reshape(2, 3)).mean)
+    2.5
+    """
     if stored := open_if_large(image, reading):
         return describe_by_chunk(stored)
     (image,) = reading.scan([image])

@@ -94,9 +94,10 @@ def read_image(
     roi
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     like
-        The scan that the file belongs to. The result lies on its grid; an RTSTRUCT has no other.
+        The scan that the file belongs to. The result lies on its grid. An RTSTRUCT needs this.
     calibration
-        For PET. Give its fields as keywords: `stored_unit=True`, or a fact such as `weight_kg=70`.
+        How PET is converted to SUV; see `Calibration`. Give its fields as keywords, such as
+        `stored_unit=True` or `weight_kg=70`.
 
     Returns
     -------
@@ -105,8 +106,10 @@ def read_image(
 
     Examples
     --------
-    >>> ct = read_image("dicom/")  # doctest: +SKIP
-    >>> tumour = read_image("rtstruct.dcm", roi="GTV-1", like=ct)  # doctest: +SKIP
+    >>> vl.write_image(np.zeros((4, 5, 6)), "scan.nii.gz")
+    >>> read_image("scan.nii.gz").shape
+    (4, 5, 6)
+    >>> tumour = read_image("rtstruct.dcm", roi="GTV-1", like="dicom/")  # doctest: +SKIP
     """
     request = Request(series, time, roi, calibration=calibration)
     if like is not None:
@@ -117,7 +120,9 @@ def read_image(
 
 
 def write_image(image: ImageLike, path: PathLike) -> None:
-    """Write .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy; or labels of DICOM as SEG, .dcm.
+    """Write an image as .nii.gz, .nii, .nrrd, .mha, .tif, .ome.zarr, .png or .npy.
+
+    Labels on the grid of a DICOM scan can also be written as a DICOM SEG, with the ending .dcm.
 
     Parameters
     ----------
@@ -128,8 +133,8 @@ def write_image(image: ImageLike, path: PathLike) -> None:
 
     Examples
     --------
-    >>> scan = read_image("t1.nii.gz")  # doctest: +SKIP
-    >>> write_image(scan.with_data(scan.data > 100), "bright.nii.gz")  # doctest: +SKIP
+    >>> scan = vl.Image(np.arange(8.0).reshape(2, 2, 2), np.diag([1, 1, 3, 1]))
+    >>> write_image(scan.with_data(scan.data > 4), "bright.nii.gz")
     """
     source = as_image(image)
     check_writable_format(path, like=source)

@@ -29,7 +29,7 @@ class NoSuvError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """How stored values become real ones.
+    """How PET values are converted to SUV.
 
     Parameters
     ----------

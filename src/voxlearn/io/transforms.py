@@ -39,11 +39,14 @@ def read_transform(path: PathLike) -> Transform:
     Returns
     -------
     Transform
-        It takes points of the fixed image to the moving one.
+        It maps points of the fixed image to the moving image.
 
     Examples
     --------
-    >>> read_transform("t1_to_flair.tfm").matrix  # doctest: +SKIP
+    >>> from skimage.data import camera
+    >>> vl.write_transform(vl.register(camera()[10:410, :400], camera()[:400, :400]).transform, "shift.tfm")
+    >>> read_transform("shift.tfm").matrix.shape
+    (4, 4)
     """
     path = Path(path)
     if not path.is_file():
@@ -71,11 +74,13 @@ def write_transform(transform: Transform, path: PathLike) -> None:
     transform
         As `register` or `read_transform` gave it.
     path
-        .tfm, .txt or .mat for a linear transform. .nii or .nii.gz holds any, as a field on the fixed grid.
+        The file to write. .tfm, .txt and .mat hold a rigid or affine transform. .nii and .nii.gz hold any
+        transform, as a displacement field on the fixed image's grid.
 
     Examples
     --------
-    >>> write_transform(register("t1.nii.gz", "flair.nii.gz").transform, "t1_to_flair.tfm")  # doctest: +SKIP
+    >>> from skimage.data import camera
+    >>> write_transform(vl.register(camera()[10:410, :400], camera()[:400, :400]).transform, "shift.tfm")
     """
     check_transform_output(Path(path), linear=transform.is_linear)
     with replacing(path) as temporary:

@@ -27,7 +27,15 @@ _NEAR_AN_END, _SKEWING_SHARE = 0.1, 0.25
 
 @dataclass(frozen=True)
 class AucComparison:
-    """The first AUC less the second, and the two-sided test of no difference."""
+    """The result of a paired test of two AUCs.
+
+    Attributes
+    ----------
+    difference
+        The first AUC minus the second, as an `Estimate`.
+    z, p_value
+        The statistic and two-sided p-value of the test of no difference.
+    """
 
     difference: Estimate
     z: float
@@ -44,12 +52,11 @@ def auc_interval(
     method: Literal["delong", "bootstrap"] = "delong",
     seed: int = 0,
 ) -> Estimate:
-    """`roc_auc` with its 95% interval. Rows with the same `patient` count as one unit.
+    """Compute the area under the ROC curve (AUC) with its 95% confidence interval.
 
-    DeLong's interval is symmetric, as in pROC, unless an AUC above 0.9 or below 0.1 has too little room for
-    that to cover 95%: then it is taken on the logit scale. Where the variance is 0, as on separable data, it
-    is a score interval for the largest variance that an AUC can have: that of a proportion in the smaller
-    class. "bootstrap" is for two classes.
+    DeLong's interval is symmetric, as in pROC. For an AUC above 0.9 or below 0.1 it is taken on the logit
+    scale if a symmetric one would not cover 95%. If the variance is 0, as when the classes are perfectly
+    separated, a score interval is used, with the variance of a proportion in the smaller class.
 
     Parameters
     ----------
@@ -60,13 +67,14 @@ def auc_interval(
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     patient
-        Whose row it is. Rows of one patient count as one unit.
+        The patient of each row. The interval allows for the correlation between a patient's rows.
     multi_class
-        For a column of scores per class: the mean over pairs ("ovo"), or over each against the rest ("ovr").
+        With a column of scores for each class: average over pairs of classes ("ovo"), or over each class
+        against the rest ("ovr").
     method
-        How the interval is found.
+        "delong", or for two classes "bootstrap".
     seed
-        Fixes the resamples.
+        The random seed of the bootstrap.
 
     Returns
     -------
@@ -108,7 +116,7 @@ def compare_aucs(
     positive: object = None,
     patient: ArrayLike | None = None,
 ) -> AucComparison:
-    """DeLong's paired test of two scores for the same cases.
+    """Compare the AUCs of two models on the same cases, by DeLong's paired test.
 
     Parameters
     ----------
@@ -122,11 +130,16 @@ def compare_aucs(
     Returns
     -------
     AucComparison
-        The `difference` of the first AUC less the second, with `z` and the two-sided `p_value`.
+        The `difference`, which is the first AUC minus the second, with `z` and the two-sided `p_value`.
 
     References
     ----------
     DeLong, DeLong and Clarke-Pearson, Biometrics 44, 1988.
+
+    Examples
+    --------
+    >>> compare_aucs([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4]).difference.value
+    0.25
     """
     one, other = (_influences(truth, score, positive, patient, "ovo") for score in (first, second))
     difference, influences = one.area - other.area, one.influences - other.influences
@@ -152,7 +165,7 @@ def average_precision_interval(
     patient: ArrayLike | None = None,
     seed: int = 0,
 ) -> Estimate:
-    """`average_precision` with a 95% bootstrap interval.
+    """Compute the average precision with its 95% bootstrap confidence interval.
 
     Parameters
     ----------
@@ -163,6 +176,11 @@ def average_precision_interval(
     -------
     Estimate
         Its `value`, `low` and `high`.
+
+    Examples
+    --------
+    >>> average_precision_interval([0, 0, 0, 1, 1, 1], [1, 2, 3, 4, 5, 6]).value
+    1.0
     """
     hits, scores, ids = binary_inputs(truth, score, positive, patient)
     return bootstrap_areas(hits, scores, Bootstrap(len(hits), as_patients(ids), seed))[1]

@@ -28,7 +28,7 @@ def confusion_matrix(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> NDArray[Any]:
-    """Counts with the true class along the rows and the predicted one along the columns.
+    """Count the cases by true class (rows) and predicted class (columns).
 
     Classes are in sorted order, or are those of `labels`. For 0 and 1 that is [[TN, FP], [FN, TP]].
 
@@ -83,9 +83,9 @@ def classification_metrics(
     sample_weight: ArrayLike | None = None,
     seed: int = 0,
 ) -> dict[str, Estimate]:
-    """Accuracy, sensitivity, specificity, precision, F-beta, MCC and more, each with its 95% interval.
+    """Compute accuracy, sensitivity, specificity, precision, F-beta, MCC and more, with 95% intervals.
 
-    For more than two classes the figures of a class are averaged, unless one is named `positive`.
+    With more than two classes, the metrics are averaged over the classes, unless one is named `positive`.
 
     Parameters
     ----------
@@ -98,11 +98,11 @@ def classification_metrics(
     beta
         How many times more recall counts than precision in the F score.
     patient
-        Whose row it is. Rows of one patient count as one unit.
+        The patient of each row. The intervals allow for the correlation between a patient's rows.
     sample_weight
         How much each case counts.
     seed
-        Fixes the resamples.
+        The random seed of the bootstrap.
 
     Returns
     -------

@@ -18,7 +18,17 @@ NOISE = -1
 
 @dataclass(frozen=True, eq=False)
 class Variation:
-    """Sums of squares for each cluster. Together they make up the total about the overall mean."""
+    """Sums of squares for each cluster. Together they make up the total about the overall mean.
+
+    Attributes
+    ----------
+    clusters, sizes
+        Each cluster's label and number of samples.
+    within, between
+        Each cluster's part of the sums of squares within and between clusters.
+    compactness, separation
+        The totals of those two. Good clusters have a low compactness and a high separation.
+    """
 
     clusters: NDArray[Any]
     sizes: NDArray[np.intp]
@@ -38,9 +48,20 @@ class Variation:
 
 @dataclass(frozen=True, eq=False)
 class MatchedConfusion:
-    """Classes (rows) against clusters (columns), with the best one-to-one matching on the diagonal.
+    """A confusion matrix of classes against clusters, with the best one-to-one matching on the diagonal.
 
-    The first `matched` rows and columns are paired. Spare classes or clusters follow, and noise comes last.
+    Unmatched classes or clusters follow the matched ones, and noise comes last.
+
+    Attributes
+    ----------
+    classes, clusters
+        The labels of the rows and of the columns.
+    counts
+        The number of samples in each cell.
+    matched
+        How many of the first rows and columns are matched.
+    accuracy
+        The share of all samples that lie in the cluster matched to their class.
     """
 
     classes: NDArray[Any]
@@ -55,9 +76,10 @@ class MatchedConfusion:
 
 
 def silhouette(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = None) -> float:
-    """The mean silhouette, from -1 to 1; NaN with a warning if there are not two clusters to compare.
+    """Compute the mean silhouette width of a clustering.
 
-    Every label is a cluster, as in scikit-learn. Give `noise=-1` to leave DBSCAN's noise out.
+    Every label is a cluster, as in scikit-learn. Give `noise=-1` to leave DBSCAN's noise out. With fewer than
+    two clusters the result is NaN, with a warning.
 
     Parameters
     ----------
@@ -73,7 +95,12 @@ def silhouette(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, no
     Returns
     -------
     float
-        Higher means tighter and better separated clusters.
+        From -1 to 1. Higher means tighter and better separated clusters.
+
+    References
+    ----------
+    Rousseeuw, Silhouettes: a graphical aid to the interpretation and validation of cluster analysis, Journal
+    of Computational and Applied Mathematics 20, 1987.
 
     Examples
     --------
@@ -87,9 +114,10 @@ def silhouette(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, no
 def silhouette_samples(
     X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = None
 ) -> NDArray[np.float64]:
-    """(b - a) / max(a, b) for each sample, from its mean distances to its own and the next nearest cluster.
+    """Compute the silhouette width of each sample.
 
-    A sample alone in its cluster has 0, and noise has NaN.
+    The width is (b - a) / max(a, b), where a is the sample's mean distance to its own cluster and b that to
+    the nearest other cluster. A sample alone in its cluster has 0, and noise has NaN.
 
     Parameters
     ----------
@@ -100,6 +128,11 @@ def silhouette_samples(
     -------
     ndarray
         One width for each sample, from -1 to 1.
+
+    Examples
+    --------
+    >>> silhouette_samples([[0], [0], [5]], ["a", "a", "b"]).tolist()
+    [1.0, 1.0, 0.0]
     """
     space, names, groups, kept = _clustered(X, labels, metric, noise)
     if not 1 < len(names) < len(groups):
@@ -113,9 +146,10 @@ def silhouette_samples(
 
 
 def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noise: Any = NOISE) -> Variation:
-    """Compactness and separation, overall and per cluster, without the noise.
+    """Compute the sums of squares within and between clusters. Noise is left out.
 
-    For other metrics, a cluster's compactness is the sum of its squared pairwise distances over its size.
+    With a metric other than the Euclidean one, a cluster's sum is that of its squared pairwise distances,
+    divided by its size.
 
     Parameters
     ----------
@@ -126,6 +160,11 @@ def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noi
     -------
     Variation
         Its `compactness` and `separation`, and each cluster's sums of squares.
+
+    Examples
+    --------
+    >>> variation([[0], [2], [10], [12]], ["a", "a", "b", "b"]).within.round(6).tolist()
+    [2.0, 2.0]
     """
     space, names, groups, _ = _clustered(X, labels, metric, noise)
     within, between = sums_of_squares(space, groups) if len(groups) else np.zeros((2, 0))
@@ -133,7 +172,7 @@ def variation(X: ArrayLike, labels: ArrayLike, metric: str = "euclidean", *, noi
 
 
 def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> MatchedConfusion:
-    """Pair classes with clusters so that the most samples agree. Noise is paired with no class.
+    """Match clusters to classes one to one, so that the most samples agree. Noise is matched to no class.
 
     Parameters
     ----------
@@ -148,6 +187,11 @@ def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE
     -------
     MatchedConfusion
         Its `counts` have the best matching on the diagonal.
+
+    Examples
+    --------
+    >>> matched_confusion(["a", "a", "b", "b"], [1, 1, 0, 1]).counts.tolist()
+    [[2, 0], [1, 1]]
     """
     from scipy.optimize import linear_sum_assignment
 
@@ -170,7 +214,7 @@ def matched_confusion(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE
 
 
 def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOISE) -> float:
-    """Accuracy under the best one-to-one matching of clusters to classes. Noise counts as wrong.
+    """Compute the accuracy after matching clusters to classes one to one. Noise counts as wrong.
 
     Parameters
     ----------
@@ -191,9 +235,9 @@ def clustering_accuracy(truth: ArrayLike, labels: ArrayLike, *, noise: Any = NOI
 
 
 def adjusted_rand(truth: ArrayLike, labels: ArrayLike) -> float:
-    """Agreement on pairs of samples, corrected for chance: 1 for equal groupings, about 0 for unrelated ones.
+    """Compute the adjusted Rand index, which measures how well two groupings of the same samples agree.
 
-    Every label is a group, noise too (Hubert and Arabie, 1985).
+    Every label counts as a group, including that of noise.
 
     Parameters
     ----------
@@ -205,7 +249,16 @@ def adjusted_rand(truth: ArrayLike, labels: ArrayLike) -> float:
     Returns
     -------
     float
-        At most 1.
+        1 for equal groupings, and about 0 for unrelated ones.
+
+    References
+    ----------
+    Hubert and Arabie, Comparing partitions, Journal of Classification 2, 1985.
+
+    Examples
+    --------
+    >>> adjusted_rand(["a", "a", "b", "b"], [1, 1, 0, 0])
+    1.0
     """
     _, rows = _encoded(truth, "truth")
     clusters, columns = _encoded(labels, "labels", len(rows))

@@ -13,7 +13,17 @@ Z = NormalDist().inv_cdf(1 - TAIL)
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its 95% interval. What is undefined is NaN, and `reason` says why."""
+    """A value with its 95% confidence interval.
+
+    Attributes
+    ----------
+    value, low, high
+        The value and the limits of its interval. Any that is undefined is NaN.
+    method
+        How the interval was computed.
+    reason
+        Why the value or its interval is undefined, if it is.
+    """
 
     value: float
     low: float = math.nan
@@ -42,19 +52,23 @@ class Estimate:
 
 
 def wilson_interval(successes: float, trials: float) -> Estimate:
-    """A proportion with Wilson's score interval (JASA 22, 1927).
+    """Compute a proportion with Wilson's 95% score interval.
 
     Parameters
     ----------
     successes
-        How many of the cases count.
+        The numerator, such as the number of true positives.
     trials
-        How many cases there are.
+        The denominator, such as the number of positive cases.
 
     Returns
     -------
     Estimate
         Its `value`, `low` and `high`.
+
+    References
+    ----------
+    Wilson, Journal of the American Statistical Association 22, 1927.
 
     Examples
     --------

@@ -13,9 +13,9 @@ from voxlearn.runtime.threads import map_blocks
 
 
 def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
-    """Twice the overlap over the sum of the sizes: of one `label`, or else of all that is not 0.
+    """Compute the Dice coefficient: twice the overlap of two regions, divided by the sum of their sizes.
 
-    NaN if both are empty. Images are matched in world space; arrays may have any shape.
+    Images are matched by their position in the patient. Arrays may have any shape.
 
     Parameters
     ----------
@@ -24,12 +24,16 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
     prediction
         The labels to score.
     label
-        The label to compare. By default all that is not 0.
+        The label to compare. By default all non-zero voxels form one region.
 
     Returns
     -------
     float
         From 0 to 1, or NaN if both are empty.
+
+    References
+    ----------
+    Dice, Measures of the amount of ecologic association between species, Ecology 26, 1945.
 
     Examples
     --------
@@ -53,7 +57,7 @@ def dice(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | N
 
 
 def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int | None = None) -> float:
-    """The overlap over the union.
+    """Compute the Jaccard index: the overlap of two regions, divided by their union.
 
     Parameters
     ----------
@@ -64,6 +68,11 @@ def jaccard(truth: ArrayLike | Image, prediction: ArrayLike | Image, label: int 
     -------
     float
         From 0 to 1, or NaN if both are empty.
+
+    Examples
+    --------
+    >>> round(jaccard([1, 1, 0, 0], [1, 0, 0, 0]), 3)
+    0.5
     """
     score = dice(truth, prediction, label)
     return score / (2 - score)

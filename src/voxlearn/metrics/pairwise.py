@@ -10,7 +10,7 @@ from voxlearn.runtime.errors import InputError
 def pairwise_distances(
     X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean"
 ) -> NDArray[np.float64]:
-    """From each row of X to each row of Y, or of X itself: "euclidean", "manhattan" or "cosine".
+    """Compute the distance from each row of X to each row of Y.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def pairwise_distances(
 def pairwise_similarities(
     X: ArrayLike, Y: ArrayLike | None = None, metric: str = "euclidean"
 ) -> NDArray[np.float64]:
-    """1 / distance, which is infinite between equal rows.
+    """Compute 1 / distance from each row of X to each row of Y. It is infinite between equal rows.
 
     Parameters
     ----------
@@ -57,6 +57,11 @@ def pairwise_similarities(
     -------
     ndarray
         Shaped (rows of X, rows of Y).
+
+    Examples
+    --------
+    >>> pairwise_similarities([[0, 0]], [[3, 4]])
+    array([[0.2]])
     """
     distances = pairwise_distances(X, Y, metric)
     with np.errstate(divide="ignore"):

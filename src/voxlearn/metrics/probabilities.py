@@ -28,7 +28,7 @@ def cross_entropy(
     positive: object = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The mean of -ln p, where p is the probability given to the true class.
+    """Compute the cross-entropy, or log loss: the mean of -ln p, where p is the true class's probability.
 
     As in scikit-learn, p is at least the precision of its float type, so the result is finite.
 
@@ -37,7 +37,7 @@ def cross_entropy(
     truth
         The true class of each case.
     probability
-        That of the positive class, or one column for each class in sorted order.
+        The predicted probability of the positive class, or one column for each class in sorted order.
     positive
         The positive class. It is inferred for 1 against 0, true, yes, positive and malignant.
     sample_weight
@@ -64,7 +64,7 @@ def brier_score(
     positive: object = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The mean squared error of the probabilities: from 0 to 1 for two classes, and to 2 for more.
+    """Compute the Brier score, which is the mean squared error of predicted probabilities.
 
     Parameters
     ----------
@@ -74,7 +74,16 @@ def brier_score(
     Returns
     -------
     float
-        Lower is better.
+        From 0 to 1 for two classes, and to 2 for more. Lower is better.
+
+    References
+    ----------
+    Brier, Verification of forecasts expressed in terms of probability, Monthly Weather Review 78, 1950.
+
+    Examples
+    --------
+    >>> brier_score([1, 0], [0.5, 0.5])
+    0.25
     """
     labels, probabilities, weights = _checked(truth, probability, positive, sample_weight)
     return _mean(squared_errors(labels, probabilities), weights)
@@ -83,7 +92,7 @@ def brier_score(
 def calibration_curve(
     truth: ArrayLike, probability: ArrayLike, *, positive: object = None, bins: int = 10
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
-    """The share of positives, the mean probability and the number of cases, in bins of equal size.
+    """Compare predicted probabilities with observed frequencies, in bins that hold equally many cases.
 
     Parameters
     ----------
@@ -95,7 +104,14 @@ def calibration_curve(
     Returns
     -------
     tuple of three ndarrays
-        One entry for each bin. Equal probabilities share a bin, so there may be fewer than `bins`.
+        Each bin's share of positives, mean probability and number of cases. Equal probabilities share a bin,
+        so there may be fewer than `bins`.
+
+    Examples
+    --------
+    >>> observed, predicted, cases = calibration_curve([0, 0, 0, 1], [0.1, 0.2, 0.6, 0.7], bins=2)
+    >>> observed.tolist()
+    [0.0, 0.5]
     """
     hits, probabilities, _ = binary_inputs(truth, probability, positive)
     _require_probabilities(probabilities)

@@ -20,9 +20,9 @@ def regression_metrics(
     sample_weight: ArrayLike | None = None,
     seed: int = 0,
 ) -> dict[str, Estimate]:
-    """MAE, MSE, RMSE, MAPE (a fraction), R², bias and limits of agreement, each with its 95% interval.
+    """Compute MAE, MSE, RMSE, MAPE, R², bias and limits of agreement, with 95% intervals.
 
-    Errors are the prediction less the truth.
+    An error is the prediction minus the truth. MAPE is a fraction, not a percentage.
 
     Parameters
     ----------
@@ -31,11 +31,11 @@ def regression_metrics(
     prediction
         The predicted quantities.
     patient
-        Whose row it is. Rows of one patient count as one unit.
+        The patient of each row. The intervals allow for the correlation between a patient's rows.
     sample_weight
         How much each case counts.
     seed
-        Fixes the resamples.
+        The random seed of the bootstrap.
 
     Returns
     -------
@@ -48,8 +48,8 @@ def regression_metrics(
 
     Examples
     --------
-    >>> regression_metrics([0, 2, 4], [1, 2, 3])["mape"].reason
-    'a true value is 0'
+    >>> regression_metrics([1, 2, 3, 4], [2, 2, 3, 3])["mae"].value
+    0.5
     """
     true, predicted, patients, weights = flatten(truth, prediction, patient, sample_weight)
     true = as_numbers(true, "true values").astype(np.float64)

@@ -52,11 +52,14 @@ def roc_auc(
     sample_weight: ArrayLike | None = None,
     multi_class: MultiClass = "ovo",
 ) -> float:
-    """The area under the ROC curve: the chance that a positive outscores a negative. NaN for one class.
+    """Compute the area under the ROC curve (AUC).
 
-    With one column of scores per class, in sorted order, it is the mean over pairs of classes ("ovo": Hand
-    and Till, Machine Learning 45, 2001) or over each class against the rest ("ovr"). Truths that are all
-    column numbers, from 0, are taken as such. With `positive`, it is that class's against the rest.
+    The AUC is the probability that a positive case has a higher score than a negative one. It is NaN if only
+    one class is present.
+
+    For more than two classes, give a column of scores for each class, in sorted order. If the true classes
+    are all column numbers, counted from 0, they are taken as such. With `positive`, the result is that
+    class's AUC against the rest.
 
     Parameters
     ----------
@@ -69,12 +72,17 @@ def roc_auc(
     sample_weight
         How much each case counts.
     multi_class
-        For a column of scores per class: the mean over pairs ("ovo"), or over each against the rest ("ovr").
+        With a column of scores for each class: average over pairs of classes ("ovo"), or over each class
+        against the rest ("ovr").
 
     Returns
     -------
     float
         From 0 to 1, where 0.5 is chance.
+
+    References
+    ----------
+    Hand and Till, Machine Learning 45, 2001.
 
     Examples
     --------
@@ -92,7 +100,7 @@ def roc_auc(
 def roc_curve(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The false-positive rates, the sensitivities and their falling thresholds, as scikit-learn's.
+    """Compute the ROC curve, in the layout of scikit-learn's function.
 
     Parameters
     ----------
@@ -102,7 +110,14 @@ def roc_curve(
     Returns
     -------
     tuple of three ndarrays
-        One entry for each distinct score, after one at which nobody is called positive.
+        The false-positive rates, the sensitivities and the falling thresholds. The first point calls no case
+        positive, and there is one more for each distinct score.
+
+    Examples
+    --------
+    >>> false_positive_rate, sensitivity, thresholds = roc_curve([0, 1, 1], [1, 2, 3])
+    >>> sensitivity.tolist()
+    [0.0, 0.5, 1.0, 1.0]
     """
     counts = tally(truth, score, positive, sample_weight)
     return counts.false_positive_rate, counts.sensitivity, counts.thresholds
@@ -111,7 +126,7 @@ def roc_curve(
 def precision_recall_curve(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The precisions, the recalls and their rising thresholds, as scikit-learn's: the last has none.
+    """Compute the precision-recall curve, in the layout of scikit-learn's function.
 
     Parameters
     ----------
@@ -121,7 +136,13 @@ def precision_recall_curve(
     Returns
     -------
     tuple of three ndarrays
-        The precisions, recalls and thresholds.
+        The precisions, the recalls and the rising thresholds. The last point has no threshold.
+
+    Examples
+    --------
+    >>> precision, recall, thresholds = precision_recall_curve([0, 1, 1], [1, 2, 3])
+    >>> recall.tolist()
+    [1.0, 1.0, 0.5, 0.0]
     """
     counts = tally(truth, score, positive, sample_weight)
     return counts.precision[::-1], counts.sensitivity[::-1], counts.thresholds[:0:-1]
@@ -130,7 +151,7 @@ def precision_recall_curve(
 def average_precision(
     truth: ArrayLike, score: ArrayLike, *, positive: object = None, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The mean precision at the positives' scores: the area under the precision-recall steps.
+    """Compute the average precision, which is the area under the precision-recall curve.
 
     Parameters
     ----------
@@ -140,7 +161,12 @@ def average_precision(
     Returns
     -------
     float
-        From 0 to 1, where the share of positives is chance.
+        From 0 to 1. A model that guesses scores about the share of positive cases.
+
+    Examples
+    --------
+    >>> round(average_precision([0, 1, 0, 1], [1, 2, 3, 4]), 3)
+    0.833
     """
     return tally(truth, score, positive, sample_weight).average_precision()
 

@@ -23,13 +23,14 @@ class ThresholdRule:
     Parameters
     ----------
     threshold
-        Call scores from this number up positive; `youden` chooses it by Youden's index.
+        Call a case positive from this score up. `youden` chooses the score by Youden's index.
     sensitivity
         Choose the most specific threshold with at least this sensitivity, such as 0.9.
     specificity
         Choose the most sensitive threshold with at least this specificity.
     costs
-        Choose the cheapest threshold, given the costs of a false positive and of a false negative.
+        Choose the threshold with the lowest total cost, given the costs of a false positive and of a false
+        negative.
     """
 
     threshold: float | Literal["youden"] | None = None
@@ -87,10 +88,11 @@ def choose_threshold(
     costs: tuple[float, float] | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The threshold with the highest Youden's index (sensitivity + specificity - 1), or by another rule.
+    """Choose the score at which to call a case positive.
 
-    Scores at or above it are positive. It lies midway between two scores. Figures measured on the data
-    that chose it are optimistic.
+    By default it maximises Youden's index, which is sensitivity + specificity - 1. Scores at or above the
+    threshold are positive, and it lies midway between two scores. Metrics are optimistic when they are
+    measured on the data that chose the threshold.
 
     Parameters
     ----------
@@ -101,12 +103,16 @@ def choose_threshold(
     specificity
         Reach at least this specificity, with the highest sensitivity that allows.
     costs
-        The costs of one false positive and of one false negative, whose total is made least.
+        Minimise the total cost, given the costs of one false positive and of one false negative.
 
     Returns
     -------
     float
         The lowest score that is to be called positive.
+
+    References
+    ----------
+    Youden, Index for rating diagnostic tests, Cancer 3, 1950.
 
     Examples
     --------

@@ -67,7 +67,9 @@ def c_index(
     uno: bool = False,
     horizon: float = np.inf,
 ) -> Estimate:
-    """The chance that of two cases, the one with the earlier event has the higher risk.
+    """Compute the concordance index (C-index) of risk scores, with its 95% confidence interval.
+
+    It is the probability that, of two cases, the one with the earlier event has the higher risk.
 
     Parameters
     ----------
@@ -76,9 +78,9 @@ def c_index(
     risk
         A score that is higher for an earlier event.
     patient
-        Rows with the same value count as one unit of the interval.
+        The patient of each row. The interval allows for the correlation between a patient's rows.
     uno
-        Weigh the pairs as Uno does, so that the result does not depend on the censoring.
+        Use Uno's weights instead of Harrell's C, so that the result does not depend on the censoring.
     horizon
         Count only the events up to this time.
 
@@ -171,7 +173,7 @@ def cox_slope(y: FollowUp, score: Floats, patients: Indices) -> Estimate:
 
 
 def log_rank_test(y: ArrayLike, groups: ArrayLike) -> ChiSquared:
-    """Test whether groups have the same survival.
+    """Test whether groups have the same survival, by the log-rank test.
 
     Parameters
     ----------
@@ -183,7 +185,7 @@ def log_rank_test(y: ArrayLike, groups: ArrayLike) -> ChiSquared:
     Returns
     -------
     ChiSquared
-        Its `chi_squared`, `freedom` and `p_value`.
+        The statistic `chi_squared`, its degrees of `freedom`, and the `p_value`.
 
     References
     ----------

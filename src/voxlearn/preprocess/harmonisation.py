@@ -18,10 +18,11 @@ from voxlearn.tables.columns import as_names
 
 
 class ComBat(TransformerMixin, BaseEstimator):
-    """Remove each site's shift and scale from every feature. In a pipeline it is fitted inside the folds.
+    """Harmonise features between sites or scanners, by removing each site's shift and scale.
 
     It takes a DataFrame, and returns one without the site's column. Empty cells stay empty. A site that `fit`
-    did not see is adjusted from its own rows, of which there must be 10.
+    did not see is adjusted from its own rows, of which there must be at least 10. Put it in a pipeline, so
+    that it is fitted inside each fold.
 
     Parameters
     ----------

@@ -18,7 +18,9 @@ __all__ = ["MinMaxScaler", "RobustScaler", "SoftmaxScaler", "StandardScaler", "m
 
 
 class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """The logistic function of the z-score: nearly linear near the mean, with outliers held within 0 to 1.
+    """Scale each column by the logistic function of its z-score.
+
+    This is nearly linear near the mean, and keeps outliers between 0 and 1.
 
     Attributes
     ----------
@@ -38,10 +40,12 @@ class SoftmaxScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Scale the columns to between 0 and 1."""
         values = rows_to_place(self, X, ensure_all_finite="allow-nan")
         return expit((values - self.mean_) / self.scale_)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Bring scaled values back to their original units."""
         return logit(X) * self.scale_ + self.mean_
 
     def __sklearn_tags__(self) -> Tags:
@@ -57,7 +61,25 @@ def scaling_name(spelling: str) -> str:
 
 
 def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> Any:
-    """The scaler for "zscore", "minmax" (onto `feature_range`), "unit" (0 to 1), "softmax" or "robust"."""
+    """Make a scikit-learn transformer that scales each column.
+
+    Parameters
+    ----------
+    method
+        "zscore", "minmax", "unit" (0 to 1), "softmax" or "robust" (by median and interquartile range).
+    feature_range
+        The lowest and highest value for "minmax".
+
+    Returns
+    -------
+    transformer
+        The scaler, not yet fitted.
+
+    Examples
+    --------
+    >>> make_scaler("zscore").fit_transform([[1], [3]]).ravel().tolist()
+    [-1.0, 1.0]
+    """
     method = scaling_name(method)
     check_choice("The scaling", method, ("zscore", "minmax", "unit", "softmax", "robust"))
     low, high = feature_range
@@ -69,7 +91,7 @@ def make_scaler(method: str = "zscore", feature_range: tuple[float, float] = (0,
 
 
 def scale(X: ArrayLike, method: str = "zscore", feature_range: tuple[float, float] = (0, 1)) -> NDArray[Any]:
-    """The columns of X, scaled as by `make_scaler`.
+    """Scale each column of X.
 
     Parameters
     ----------

@@ -78,13 +78,13 @@ def denoise(
     image
         A 2-D or 3-D image, or several that are channels of one scan.
     mask
-        Denoise only the voxels inside this image; the others keep their values. Without it padding is left
-        out; "none" keeps it.
+        Denoise only the voxels inside this mask; the others keep their values. By default the image's padding
+        is left out; "none" includes it.
     sigma
         The noise's standard deviation, in the image's units. By default it is estimated.
     noise
-        "rician" also removes the bias that magnitude MR images have where they are dark. "auto" chooses it
-        when the darkest parts lie on the floor that such noise makes.
+        "gaussian", or "rician", which also removes the bias in the dark parts of a magnitude MR image. "auto"
+        chooses "rician" if the darkest parts lie at the Rician noise floor.
     reading
         How images are read.
 

@@ -85,26 +85,28 @@ def warp(
     coordinates: Coordinates | None = None,
     reading: Reading = Reading(),
 ) -> Warped | WarpedPoints:
-    """Move an image, labels or points as `register` moved its image: from the moving image to the fixed one.
+    """Apply a transform to an image, labels or points, to bring them from the moving to the fixed image.
 
     Parameters
     ----------
     image
         An image or labels, or a table of points with the columns x, y and, in 3-D, z.
     transform
-        From `register`, or one of ITK's files. For a case list, a file or a column.
+        A transform from `register`, or an ITK transform file. For a case list, a file or a column.
     like
         The image whose grid the result gets: the fixed one, or with `inverse=True` the moving one.
     inverse
         Go the other way, from the fixed image to the moving one.
     then
-        A second transform, which a fixed point passes after the first, as ANTs' affine follows its warp.
+        A second transform, applied to a fixed point after the first. For ANTs, give the warp first and the
+        affine here.
     interpolation
-        By default the nearest voxel for labels, and linear for other images.
+        "nearest", "linear" or "cubic". By default nearest for labels, and linear for other images.
     outside
-        The value where the image does not reach. By default 0, or for CT its lowest value.
+        The value to fill in beyond the image. By default 0, or for CT its lowest value.
     coordinates
-        Which way the columns x, y and z run. By default RAS, but in a picture along columns and rows.
+        Whether the points are in "ras" or "lps" coordinates. By default RAS; in a picture, x and y run along
+        its columns and rows.
     reading
         How the images are read.
 

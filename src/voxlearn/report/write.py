@@ -45,11 +45,11 @@ def write_report(
     path
         The file to write.
     anonymous
-        Number the files and ids instead of naming them, and leave out why cases failed. Pictures stay.
+        Replace file names and ids by numbers, and leave out why cases failed. Pictures are kept.
 
     Examples
     --------
-    >>> write_report(segment("t1.nii.gz"), "report.html", anonymous=True)  # doctest: +SKIP
+    >>> write_report(vl.refine(np.eye(8, dtype=int)), "report.html")
     """
     if hasattr(result, "attrs"):
         from voxlearn.features.feature_table import Features

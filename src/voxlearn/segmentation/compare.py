@@ -96,14 +96,14 @@ def compare(
     truth
         The reference labels.
     pairing
-        The true class that each label stands for. Labels that it leaves out stand for themselves.
+        The true class that each label stands for. A label that is not listed keeps its own number.
     mask
         Score only the voxels inside this image.
     objects
-        Also count the objects that are found, missed and false. All labels then count as one class.
+        Also count the objects that were found, missed or falsely marked. All labels then count as one class.
     overlap
-        Two objects match if they share more than this part of their union; 0.5 by default. "lesion" is the
-        rule of lesion studies: a lesion is found if a tenth of it is marked.
+        Two objects match if their intersection over union is above this; 0.5 by default. With "lesion", a
+        lesion counts as found if a tenth of it is marked.
     reading
         How images are read.
 

@@ -22,18 +22,20 @@ from voxlearn.segmentation.methods.fit import Fit
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Segmentation(Result):
-    """A scan's classes.
+    """A scan's labels, and the volume of each class.
 
     Attributes
     ----------
     labels
-        An image of 1..K by rising mean of the first channel, or as a model was taught, and 0 outside.
+        The label image, which is 0 outside the mask. Classes count from 1 by rising mean of the first
+        channel, or have the values that a model was taught.
     table
         Each class's size, and its mean and standard deviation in each channel.
     probabilities
         An image with one channel per class. A method that has no probabilities gives 0 or 1.
     uncertainty
-        An image of 1 minus the lead of the likeliest class over the next: 0 is sure, and 1 is a tie.
+        An image of 1 minus the difference between the two highest probabilities: 0 is certain, and 1 is a
+        tie.
     corrected
         The scan without its bias field, for the tissue method.
     brain_mask

@@ -91,7 +91,7 @@ def supervoxels(
     compactness: float = COMPACTNESS,
     reading: Reading = Reading(),
 ) -> Supervoxels:
-    """Cut a scan into small connected regions of like size that follow its edges, by SLIC.
+    """Divide a scan into supervoxels by SLIC: small connected regions of similar size that follow edges.
 
     Parameters
     ----------
@@ -100,10 +100,10 @@ def supervoxels(
     count
         How many to make. By default 2,000, or one for every 64 voxels of a small image.
     mask
-        Use only the voxels inside this image. Without it padding is left out; "none" keeps it.
+        Use only the voxels inside this mask. By default the image's padding is left out; "none" includes it.
     compactness
-        Higher values give rounder regions, and lower ones follow fainter edges. It is the share of the range
-        of intensities that weighs as much as one supervoxel's width.
+        Higher values give rounder regions, and lower ones follow fainter edges. A difference of this share of
+        the intensity range counts as much as a distance of one supervoxel's width.
     reading
         How images are read.
 

@@ -14,7 +14,7 @@ __all__ = ["c_index", "follow_up", "kaplan_meier", "log_rank_test"]
 
 
 def follow_up(event: ArrayLike, time: ArrayLike) -> FollowUp:
-    """The `y` of a survival model, in scikit-survival's layout.
+    """Combine events and times into the `y` of a survival model, in scikit-survival's layout.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ def follow_up(event: ArrayLike, time: ArrayLike) -> FollowUp:
 
 
 def kaplan_meier(y: ArrayLike) -> pd.DataFrame:
-    """Estimate the share of cases that are still free of the event.
+    """Estimate the Kaplan-Meier survival curve: the share of cases that are still free of the event.
 
     Parameters
     ----------

@@ -41,7 +41,7 @@ def evaluate_model(
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Evaluation:
-    """Predict new cases with a saved model, score them at its own threshold, and test for a shift.
+    """Validate a saved model on new cases, at its own threshold, and test for dataset shift.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ def evaluate_model(
     Returns
     -------
     Evaluation
-        The metrics, the calibration, and the `shift` from the summaries that the model holds.
+        The metrics, the calibration, and any `shift` from the training data.
 
     References
     ----------
@@ -67,7 +67,10 @@ def evaluate_model(
 
     Examples
     --------
-    >>> evaluate_model("model.vxl", "other_hospital.csv").metrics["auc"]  # doctest: +SKIP
+    >>> rows = pd.DataFrame({"uptake": np.random.default_rng(0).normal([0, 2] * 40), "ill": [0, 1] * 40})
+    >>> study = vl.train(rows[:40], target="ill", model="lda", repeats=1)
+    >>> evaluate_model(study.model, rows[40:]).metrics["auc"].value > 0.8
+    True
     """
     check_count("`seed=`", seed, 0)
     name = None

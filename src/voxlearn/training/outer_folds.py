@@ -36,25 +36,25 @@ _FOLDS_PER_THREAD = 4  # between two steps of the progress bar
 
 @dataclass(frozen=True)
 class ValidationOptions:
-    """How the model is estimated.
+    """How the model is cross-validated.
 
     Parameters
     ----------
     folds
         The number of folds, by default 5; `loo` leaves one patient out.
     repeats
-        How often the folds are drawn: by default 3 times, and once past 1,000 rows.
+        How often the cross-validation is repeated: by default 3 times, or once above 1,000 rows.
     site
-        Hold out each value of this column in turn, instead of random folds.
+        Leave out one site of this column at a time, instead of random folds.
     per_patient
         Give one result per patient: that of the largest lesion, the mean or the highest.
     size
-        The column of the lesions' size, which the model is compared with and which says which lesion is
-        largest. By default a volume or an area; `none` leaves the comparison out.
+        The column of lesion sizes. It is the baseline that the model is compared with, and picks a patient's
+        largest lesion. By default a volume or an area; `none` leaves the comparison out.
     split_duplicates
-        Do not keep near-duplicate rows together.
+        Allow near-duplicate rows to fall into different folds.
     by
-        Give results for each value of these columns.
+        Also give results for the subgroups in these columns.
     """
 
     folds: int | Literal["loo"] | None = None

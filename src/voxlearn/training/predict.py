@@ -117,7 +117,10 @@ def predict(
 
     Examples
     --------
-    >>> predict("model.vxl", "new.csv").table  # doctest: +SKIP
+    >>> rows = pd.DataFrame({"uptake": np.random.default_rng(0).normal([0, 2] * 20), "ill": [0, 1] * 20})
+    >>> study = vl.train(rows, target="ill", model="lda", repeats=1)
+    >>> predict(study.model, pd.DataFrame({"uptake": [-0.5, 2.5]})).table["prediction"].tolist()
+    [0, 1]
     """
     name = None
     if not isinstance(model, Model):

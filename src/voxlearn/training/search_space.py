@@ -61,7 +61,7 @@ class LearningOptions:
     harmonise
         Remove each site's shift and scale from the features with ComBat. The estimate without it is shown.
     protect
-        The features whose effect on the others ComBat keeps, such as age. By default those of `columns=`.
+        The covariates whose effect ComBat preserves, such as age. By default those of `columns=`.
     """
 
     model: tuple[str, ...] = ()

@@ -70,7 +70,7 @@ def train(
     reading: Reading = Reading(),
     client: Executor | None = None,
 ) -> Study:
-    """Train a model on images or on a table, with a nested cross-validated estimate.
+    """Train a model on images or on a table, and estimate its performance by nested cross-validation.
 
     Each field of an option group can be given as a keyword, as in `model="lasso"` or `folds=10`.
 
@@ -84,22 +84,22 @@ def train(
     test
         A hold-out table or case list, scored once with the final model.
     as_scanned
-        Do not resample to the median spacing or normalise, unless told to.
+        Measure a case list's scans as they are, without the default resampling and normalisation.
     seed
         Fixes every random choice.
     column_options
-        Which columns are used, and for what.
+        Which columns are used, and for what; see `ColumnOptions`.
     learning
-        What is fitted inside each fold.
+        What is fitted inside each fold; see `LearningOptions`.
     screening
-        Which unreliable or redundant features each fold drops.
+        Which unreliable or redundant features each fold drops; see `Screening`.
     validation
-        How the model is estimated.
+        How the model is cross-validated; see `ValidationOptions`.
     rule
-        The threshold, for two classes. By default the share of positives, or Youden's for results per
-        patient.
+        How the threshold is set, for two classes; see `ThresholdRule`. By default it is the share of positive
+        cases, or follows Youden's index for results per patient.
     feature_settings
-        How the images of a case list are measured.
+        How the images of a case list are measured; see `FeatureSettings`.
     tables
         How the table is read, and what is joined to it: `decimal=`, `sheet=`, `join=` and so on.
     reading
@@ -111,7 +111,7 @@ def train(
     Returns
     -------
     Study
-        The model fitted to all rows, and the cross-validated estimate of the way that it was made.
+        The model fitted to all rows, and the cross-validated performance of the whole training procedure.
 
     References
     ----------
@@ -120,8 +120,9 @@ def train(
 
     Examples
     --------
-    >>> study = train("features.csv", target="label")  # doctest: +SKIP
-    >>> study.metrics["auc"].value, study.model.predict("new.csv")  # doctest: +SKIP
+    >>> rows = pd.DataFrame({"uptake": np.random.default_rng(0).normal([0, 2] * 20), "ill": [0, 1] * 20})
+    >>> train(rows, target="ill", model="lda", repeats=1).metrics["auc"].value > 0.8
+    True
     """
     check_count("`seed=`", seed, 0)
     index, test_index = input_index(table, tables), input_index(test, tables)

@@ -120,7 +120,7 @@ def _with_summary(content: Content) -> Content:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel(Model):
-    """Feature settings, fitted steps, models, calibration and threshold, as fitted to all training rows."""
+    """A model from `train`, with its feature settings, preprocessing, calibration and threshold."""
 
     kind = "trained"
     migrations = (_with_outcome_and_steps, _with_summary)

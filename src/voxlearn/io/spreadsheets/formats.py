@@ -25,14 +25,14 @@ _WRITTEN = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What a file's content cannot tell.
+    """How a table's file is laid out, where that cannot be detected.
 
     Parameters
     ----------
     sheet
         The sheet to read from a workbook that has several.
     transpose
-        The file's columns are the observations.
+        The file has a column for each case, instead of a row.
     header
         Whether the first row holds names. By default its content decides.
     delimiter

@@ -38,15 +38,15 @@ _PARQUET_RECORD = b"voxlearn"
 def read_table(path: PathLike, *, hints: Hints = Hints()) -> pd.DataFrame:
     """Read CSV, TSV, whitespace-separated text, a workbook, Parquet or .npy, gzipped or not.
 
-    The content decides the dialect, and ids keep their leading zeros. An ambiguous file is an error that
-    names the option to give, and so is a word in a column of numbers.
+    The delimiter, decimal mark and encoding are detected, and ids keep their leading zeros. If the file is
+    ambiguous, or a column of numbers holds a word, the error names the option to give.
 
     Parameters
     ----------
     path
         The file.
     hints
-        What the content cannot tell. Give its fields as keywords: `sheet`, `transpose`, `header`,
+        The layout, where it cannot be detected. Give its fields as keywords: `sheet`, `transpose`, `header`,
         `delimiter`, `decimal`, `encoding`, `missing` and `text`.
 
     Returns
@@ -56,7 +56,11 @@ def read_table(path: PathLike, *, hints: Hints = Hints()) -> pd.DataFrame:
 
     Examples
     --------
-    >>> table = read_table("clinical.xlsx", sheet="2024", missing=["pending"])  # doctest: +SKIP
+    >>> vl.write_table(pd.DataFrame({"patient": ["007", "012"], "age": [61, "pending"]}), "clinical.csv")
+    >>> read_table("clinical.csv", missing=["pending"])
+      patient   age
+    0     007  61.0
+    1     012   NaN
     """
     table, non_numeric = _read(Path(path), hints)
     if non_numeric:
@@ -105,14 +109,21 @@ def with_target(table: pd.DataFrame, target: Any, index: pd.Index | None) -> tup
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Write .csv, .tsv (gzipped or not), .xlsx or .parquet. No text in it can become a formula.
+    """Write a table as .csv or .tsv (gzipped or not), .xlsx or .parquet.
+
+    Text is written so that a spreadsheet program cannot run it as a formula.
 
     Parameters
     ----------
     table
-        An index that names its rows becomes the first column.
+        The table. An index that names its rows becomes the first column.
     path
-        The file, whose ending chooses the format. A text file's record goes in a file beside it.
+        The file, whose ending chooses the format. For a text format, any record of how the features were
+        measured goes in a file beside it.
+
+    Examples
+    --------
+    >>> write_table(pd.DataFrame({"patient": ["ann"], "volume_ml": [4.2]}), "volumes.csv")
     """
     ending, path = check_table_output(path), Path(path)
     try:

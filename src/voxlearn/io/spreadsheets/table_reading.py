@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class TableReading(Hints):
     """How tables are read. Every command on tables takes these as options.
 
+    It also has the options that are listed under `Hints`.
+
     Parameters
     ----------
     join

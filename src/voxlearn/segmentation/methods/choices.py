@@ -37,23 +37,25 @@ METHODS: dict[str, Callable[..., Fit]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentOptions(CentreOptions):
-    """What only one method takes.
+    """Options of single methods.
+
+    It also has the options that are listed under `CentreOptions`.
 
     Parameters
     ----------
     bias
         tissue: remove a bias field where the scan shows one (the default), or never.
     smoothing
-        tissue and a model: how strongly neighbours pull together; 0 for not at all. By default 1 for
-        tissue, and 0 for a model.
+        tissue and a model: how strongly neighbouring voxels are drawn to the same class; 0 for not at all. By
+        default 1 for tissue, and 0 for a model.
     thresholds
-        threshold: the highest value of each class but the last.
+        threshold: the upper limit of each class but the last.
     rule
         threshold: by default minimum-error for two classes, otsu for more.
     covariance
-        gmm: the shape of the classes; full by default.
+        gmm: the form of the covariance matrices; full by default.
     bandwidth
-        meanshift: the reach of the kernel, in the scan's units; by default taken from the values.
+        meanshift: the width of the kernel, in the scan's units. By default it is estimated.
     shape
         som: the map's rows and columns; 10 10 by default.
     """
