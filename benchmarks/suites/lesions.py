@@ -21,6 +21,8 @@ from scipy import ndimage
 import voxlearn as vl
 from benchmarks.data import DATA
 from benchmarks.measure import Row, duration, timed
+from voxlearn.algorithms.volumes.boxes import whole_box
+from voxlearn.anatomy.atlas import brain_atlas
 from voxlearn.anatomy.head import find_head
 from voxlearn.metrics.overlap import dice
 
@@ -65,7 +67,9 @@ def simulated_flair(name, lesions):
     numbers, rng = labels.data.astype(int), np.random.default_rng(int(name))
     to_indices = np.linalg.inv(lesions.affine)
     white = levels[numbers] == 1
-    places = to_indices[:3, :3] @ find_head(t1).atlas_positions()[:, white] + to_indices[:3, 3:]
+    head, atlas, box = find_head(t1), brain_atlas(), whole_box(t1.shape)
+    mni = [head.from_atlas(np.broadcast_to(axis, atlas.shape), box)[white] for axis in atlas.coordinates]
+    places = to_indices[:3, :3] @ mni + to_indices[:3, 3:]
     planted = np.zeros(t1.shape, bool)
     planted[white] = ndimage.map_coordinates(lesions.data, places, order=0) > 0
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import voxlearn as vl
-from voxlearn.anatomy.atlas import read_template
+from voxlearn.anatomy.atlas import brain_atlas, read_template
 from voxlearn.anatomy.head import find_head
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.resampling import resample
@@ -38,13 +38,13 @@ def test_the_template_is_found_where_it_was_put():
     head = find_head(Image(template.data, turn @ template.affine))
     assert head.stripped
     assert np.array_equal(head.brain, template.data > 0)
-    assert head.tissue_means[0] < head.tissue_means[1] < head.tissue_means[2]
 
-    box = (slice(20, 180, 4), slice(10, 220, 5), slice(5, 150, 3))
-    inside = head.brain[box]
+    box = (slice(20, 180), slice(10, 220), slice(5, 150))
+    inside, atlas = head.brain[box], brain_atlas()
+    positions = [head.from_atlas(np.broadcast_to(axis, atlas.shape), box) for axis in atlas.coordinates]
     expected = np.mgrid[box] + template.affine[:3, 3, None, None, None]
-    assert np.linalg.norm(head.atlas_positions(box) - expected, axis=0)[inside].mean() < 1.5
-    priors = head.priors(box)
+    assert np.linalg.norm(positions - expected, axis=0)[inside].mean() < 1.5
+    priors = np.stack([head.from_atlas(tissue, box) for tissue in atlas.tissues])
     np.testing.assert_allclose(priors.sum(axis=0), 1, atol=0.02)
     assert np.corrcoef(priors[2][inside], read_template("wm").data[box][inside])[0, 1] > 0.9
 
@@ -131,7 +131,6 @@ def test_units_change_nothing(labelled, factor):
     scan = labelled[0]
     head, scaled = find_head(scan), find_head(scan.with_data(scan.data.astype(float) * factor))
     assert np.array_equal(scaled.brain, head.brain)
-    np.testing.assert_allclose(scaled.tissue_means, np.multiply(head.tissue_means, factor), rtol=1e-3)
 
 
 @pytest.mark.parametrize("outside", [0, np.nan])
@@ -143,12 +142,11 @@ def test_a_stripped_brain_in_standard_scores_keeps_its_outline(labelled, outside
     assert dice(head.brain, brain) > 0.999
 
 
-@pytest.mark.parametrize(("series", "order"), [("T1W", [0, 1, 2]), ("T2W", [2, 1, 0]), ("FLAIR", [0, 2, 1])])
-def test_every_contrast_gives_the_same_brain(data, series, order):
+@pytest.mark.parametrize("series", ["T1W", "T2W", "FLAIR"])
+def test_every_contrast_gives_the_same_brain(data, series):
     folder = data / "heads/clinical/patient01"
     scan = vl.read_image(folder / f"study1_{series}.nii.gz")
     head = find_head(scan)
-    assert np.argsort(head.tissue_means).tolist() == order
     rough = resample(vl.read_image(folder / "study1_T1W_mask.nii.gz"), scan, interpolation="nearest").data > 0
     slices = np.flatnonzero(rough.any((0, 1)))[3:-3]  # the mask covers only what both visits saw
     assert dice(head.brain[..., slices], rough[..., slices]) > 0.92

@@ -14,7 +14,7 @@ import numpy as np
 from voxlearn.algorithms.arrays import Flags, Floats, Indices, Singles
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.tissue.brain_tissues import WHITE
-from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import read_image
 from voxlearn.runtime.threads import map_threads
@@ -68,12 +68,11 @@ class Atlas:
         the missing skull and scalp. Those of the vault are apart from those of the base, by face and neck.
         """
         reach = _SHELLS[-1] if shells else _RIM
-        chosen = even_sample(self.distance < reach, count)
-        indices = np.column_stack(np.unravel_index(chosen, self.shape))
+        indices = sample_indices(self.distance < reach, count)
         positions = transformed(self.affine, indices)
-        labels = self.tissues.reshape(3, -1)[:, chosen].argmax(axis=0)
+        labels = self.tissues[:, *indices.T].argmax(axis=0)
         if shells:
-            shell = np.searchsorted(_SHELLS, self.distance.ravel()[chosen])
+            shell = np.searchsorted(_SHELLS, self.distance[*indices.T])
             is_base = positions[:, 2] < 0.3 * positions[:, 1] - 10  # below a plane from brow to occiput
             labels = np.where(shell > 0, WHITE + shell + is_base * (len(_SHELLS) - 1), labels)
         return positions, labels

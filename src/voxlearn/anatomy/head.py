@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Flags, Floats, Singles
 from voxlearn.algorithms.registration.pyramid import Volume
-from voxlearn.algorithms.volumes.boxes import Box
+from voxlearn.algorithms.volumes.boxes import Box, box_affine, box_lengths, cut
 from voxlearn.anatomy.atlas import VOXEL, brain_atlas
 from voxlearn.anatomy.atlas_fit import fit_atlas
 from voxlearn.anatomy.head_pose import SMALLEST_BRAIN, Pose, find_pose
@@ -15,7 +15,6 @@ from voxlearn.images.image import Image
 from voxlearn.images.mri import may_show_head, working_volume
 from voxlearn.images.padding import find_padding, without_padding
 from voxlearn.runtime.errors import MethodFailedError
-from voxlearn.runtime.threads import blocks
 
 # Other organs and phantoms reached a likeness of 0.07, and enhanced T1 in slices of 6.5 mm at least 0.22.
 _LEAST_LIKENESS, _SURE_LIKENESS = 0.14, 0.22
@@ -27,39 +26,21 @@ _STRIPPED_REACH = 10  # mm from the brain: what another program left beyond that
 
 @dataclass(frozen=True)
 class Head:
-    """A scan's brain, and the atlas as fitted to it.
-
-    The methods take a `box` of the scan's grid, whose slices may have steps, or else cover the whole grid.
-    """
+    """A scan's brain, and the atlas as fitted to it."""
 
     brain: Flags
     """On the scan's grid: the brain with its ventricles and the fluid in its sulci."""
-    tissue_means: tuple[float, float, float]
-    """Typical values of fluid, grey and white matter in this scan."""
     stripped: bool
     """The skull had been removed already."""
-    quality: float
-    """The correlation of the brain's inner detail with the atlas's, from 0 to 1."""
     to_atlas: Floats
     """Takes the scan's indices to MNI coordinates, before the deformation."""
     field: Singles
     """The deformation, on the atlas's grid and in its voxels."""
 
-    def priors(self, box: Box | None = None) -> Singles:
-        """The probabilities of fluid, grey and white matter, along the first axis."""
-        return np.stack([self.from_atlas(tissue, box) for tissue in brain_atlas().tissues])
-
-    def atlas_positions(self, box: Box | None = None) -> Singles:
-        """Each voxel's MNI coordinates x, y and z in mm, along the first axis."""
-        atlas = brain_atlas()
-        return np.stack(
-            [self.from_atlas(np.broadcast_to(axis, atlas.shape), box) for axis in atlas.coordinates]
-        )
-
-    def from_atlas(self, values: Singles, box: Box | None = None) -> Singles:
-        """Any map on the grid of `brain_atlas()`, carried over to the scan."""
+    def from_atlas(self, values: Singles, box: Box) -> Singles:
+        """Any map on the grid of `brain_atlas()`, carried over to a box of the scan."""
         warped = brain_atlas().deformed(values, self.field)
-        return _on_scan(warped, self.to_atlas, self.brain.shape, box or (slice(None),) * 3)
+        return _on_scan(warped, self.to_atlas, box)
 
 
 def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
@@ -88,8 +69,8 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
     if inside is not None and np.count_nonzero(inside) * scan.voxel_size < SMALLEST_BRAIN:
         return None
     padding = find_padding([scan])
-    small, low, high = _working_copy(scan, padding)
-    if high <= low:
+    small = _working_copy(scan, padding)
+    if small is None:
         return None
     atlas = brain_atlas()
     pose = _brain_pose(small, scan.name)
@@ -110,12 +91,11 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
         brain &= without_padding([scan], padding)
     else:
         brain = _positive(fit.outline(), to_atlas, scan.shape)
-    fluid, grey, white = (low + mean * (high - low) for mean in fit.means.tolist())
-    return Head(brain, (fluid, grey, white), bool(stripped), pose.likeness, to_atlas, fit.field)
+    return Head(brain, bool(stripped), to_atlas, fit.field)
 
 
-def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volume, float, float]:
-    """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue; and the values of those two."""
+def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> Volume | None:
+    """The scan at about 2 mm, scaled from 0 in air to 1 in bright tissue. None if it has no contrast."""
     longest = np.multiply(scan.shape, scan.spacing).max()
     size = min(VOXEL, longest / 80)  # a skull stays visible where the stated voxel size is too small
     small = working_volume(scan).shrunk(size, float)
@@ -129,7 +109,9 @@ def _working_copy(scan: Image, padding: tuple[float, ...] | None) -> tuple[Volum
         return _working_copy(scan.with_data(values), None)
     # In blocks, since noise lifts the air's mean.
     low = float(np.percentile(small.shrunk(8, float).values, 2))
-    return small.scaled(low, high, most=4), low, high
+    if high <= low:
+        return None
+    return small.scaled(low, high, most=4)
 
 
 def _brain_pose(small: Volume, name: str) -> Pose | None:
@@ -173,20 +155,16 @@ def _misfit(name: str, fact: str) -> MethodFailedError:
     )
 
 
-def _on_scan(values: Singles, to_atlas: Floats, shape: tuple[int, ...], box: Box) -> Singles:
+def _on_scan(values: Singles, to_atlas: Floats, box: Box) -> Singles:
     """A map on the atlas's grid, at the voxels of a box of the scan. It is in Fortran order, as scans are."""
-    spans = [range(length)[part] for length, part in zip(shape, box, strict=True)]
-    to_scan = np.diag([*(span.step for span in spans), 1.0])
-    to_scan[:3, 3] = [span.start for span in spans]
-    grid = (to_atlas @ to_scan)[:, [2, 1, 0, 3]]
-    return Volume(values, brain_atlas().affine).onto(grid, tuple(map(len, spans[::-1]))).T
+    grid = box_affine(to_atlas, box)[:, [2, 1, 0, 3]]
+    return Volume(values, brain_atlas().affine).onto(grid, tuple(box_lengths(box)[::-1])).T
 
 
 def _positive(values: Singles, to_atlas: Floats, shape: tuple[int, ...]) -> Flags:
     """Where on the scan a map is positive. The atlas's faces are not, since their values go on outwards."""
     bounded = np.pad(values[1:-1, 1:-1, 1:-1], 1, constant_values=-1)
     inside = np.empty(shape, bool, order="F")
-    for start, stop in blocks(shape[2], 64):  # to bound the memory
-        box = (slice(None), slice(None), slice(start, stop))
-        inside[box] = _on_scan(bounded, to_atlas, shape, box) > 0
+    for box in cut(shape, (*shape[:2], 64)):  # to bound the memory
+        inside[box] = _on_scan(bounded, to_atlas, box) > 0
     return inside

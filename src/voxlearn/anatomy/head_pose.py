@@ -13,7 +13,7 @@ import numpy as np
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.registration.mutual_information import MutualInformation, rotation
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
-from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.anatomy.atlas import Atlas, detail, enclosed
 from voxlearn.anatomy.skull import FOREGROUND
 from voxlearn.runtime.threads import map_threads
@@ -46,7 +46,7 @@ def find_pose(scan: Volume, atlas: Atlas, *, every_shift: bool = False) -> Pose:
     volume = np.count_nonzero(body) * coarse.spacing.prod()
     if volume < SMALLEST_BRAIN:
         return Pose(np.eye(4), 0.0)
-    even = _evened(coarse)
+    even = _without_bias(coarse)
     sharp, without_shells = _equalised(even, body), atlas.sample(4000, shells=False)
 
     def stretched(poses: Floats, known: Flags | None) -> Floats:
@@ -141,7 +141,7 @@ def _equalised(scan: Volume, body: Flags) -> Volume:
     return Volume(levels.astype(np.float32)[steps], scan.affine)
 
 
-def _evened(scan: Volume) -> Volume:
+def _without_bias(scan: Volume) -> Volume:
     """Divided by twice the mean of the tissue nearby, which removes most of a bias field."""
     tissue = (scan.values > FOREGROUND).astype(np.float32)
     sums, shares = (
@@ -153,8 +153,7 @@ def _evened(scan: Volume) -> Volume:
 
 def _starts(scan: Volume) -> Floats:
     """For each turn of the head: the brain under the crown, higher for a cut scan, and amid all tissue."""
-    chosen = even_sample(scan.values, 2000)
-    tissue = scan.positions(np.column_stack(np.unravel_index(chosen, scan.values.shape)))
+    tissue = scan.positions(sample_indices(scan.values, 2000))
     starts = []
     for turn in _turns():
         up = turn[:, 2]

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Singles
 from voxlearn.algorithms.registration.pyramid import Volume
-from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.regions import sample_indices
 
 FOREGROUND = 0.12
 """Of a scan's bright values: air and bone are darker."""
@@ -42,10 +42,9 @@ class Skull(NamedTuple):
 
 def find_skull(scan: Volume) -> Skull | None:
     """`scan` runs from 0 in air to about 1, and its first axis points up."""
-    chosen = even_sample(scan.values > FOREGROUND, 2000)
-    if not len(chosen):
+    tissue = sample_indices(scan.values > FOREGROUND, 2000)
+    if not len(tissue):
         return None
-    tissue = np.column_stack(np.unravel_index(chosen, scan.values.shape))
     directions = np.random.default_rng(0).normal(size=(_RAYS, 3))
     directions *= np.ptp(tissue, axis=0) / np.linalg.norm(directions, axis=1, keepdims=True)
     # A neck and shoulders draw the middle of all tissue down, so that of the upper half is tried too.

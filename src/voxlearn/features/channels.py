@@ -16,14 +16,12 @@ from voxlearn.algorithms.radiomics.region import Mask, Pixels, Region
 from voxlearn.algorithms.radiomics.separable_resampling import Axis, interpolate
 from voxlearn.algorithms.volumes.boxes import (
     Box,
-    bounding_box,
     box_lengths,
     common,
-    enclosing,
     is_empty,
     relative,
+    trimmed,
     whole_box,
-    within,
 )
 from voxlearn.features.mask_regions import Patch
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
@@ -73,14 +71,7 @@ class Channel:
             return patch.box, patch.mask
         box = tuple(map(Axis.covering, self._new_axes, patch.box))
         sources, positions = self._sources(box, cubic=False)
-        around = enclosing(sources, patch.box)
-        old = np.zeros(box_lengths(around), bool)
-        old[relative(patch.box, around)] = patch.mask
-        mask = interpolate(old[relative(sources, around)], positions, cubic=False) >= 0.5 - 1e-9
-        tight = bounding_box(mask)
-        if is_empty(tight):
-            return None
-        return within(tight, box), mask[tight]
+        return trimmed(interpolate(patch.mask_in(sources), positions, cubic=False) >= 0.5 - 1e-9, box)
 
     def crop(self, box: Box) -> NDArray[Any]:
         """The intensities in a box that lies within the grid."""

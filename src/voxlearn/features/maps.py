@@ -18,14 +18,12 @@ from voxlearn.algorithms.radiomics.region import Integers, Mask, Region, padded
 from voxlearn.algorithms.radiomics.sliding_windows import cooccurrence_map, statistic_map
 from voxlearn.algorithms.volumes.boxes import (
     Box,
-    bounding_box,
     box_lengths,
     cut,
     enclosing,
-    is_empty,
     relative,
+    trimmed,
     with_margin,
-    within,
 )
 from voxlearn.features.catalogue import AGGREGATION_NAMES, FAMILIES, Feature, select_features
 from voxlearn.features.channels import as_mask, check_bin_width, grey_bins, resegment
@@ -217,10 +215,9 @@ def _by_tiles(volume: Floats, ball: Integers, of_tile: Callable[..., Floats]) ->
     tiles = cut(volume.shape, (side, side, volume.shape[2]))
 
     def fill(tile: Box) -> None:
-        box = within(bounding_box(~np.isnan(volume[tile])), tile)
-        if is_empty(box):
+        if (known := trimmed(~np.isnan(volume[tile]), tile)) is None:
             return
-        centres = ~np.isnan(volume[box])
+        box, centres = known
         bordered = with_margin(volume, box, reach, beyond=np.nan)
         with np.errstate(all="ignore"):
             values = of_tile(bordered, sliding_windows.row_spans(padded(centres, reach)))

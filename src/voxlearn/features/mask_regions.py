@@ -12,6 +12,9 @@ from voxlearn.algorithms.arrays import Flags
 from voxlearn.algorithms.volumes.boxes import (
     Box,
     bounding_box,
+    box_affine,
+    box_lengths,
+    common,
     enclosing,
     is_empty,
     relative,
@@ -47,6 +50,13 @@ class Patch:
         if len(self.members) == 1:
             return self.labels == self.members[0]
         return np.isin(self.labels, self.members)
+
+    def mask_in(self, box: Box) -> Flags:
+        """The mask in any box of the grid."""
+        mask, shared = np.zeros(box_lengths(box), bool), common(box, self.box)
+        if not is_empty(shared):
+            mask[relative(shared, box)] = self.mask[relative(shared, self.box)]
+        return mask
 
     @property
     def title(self) -> str:
@@ -161,9 +171,7 @@ def _lesions(patch: Patch, name: str, affine: NDArray[Any]) -> Iterator[Patch]:
 
     pieces, count = label(patch.mask, np.ones((3, 3, 3)))
     _check_count(count, f"{name}, split into lesions,")
-    placed = affine.copy()
-    placed[:, 3] = affine @ [*(side.start for side in patch.box), 1]
-    boxes, columns = find_objects(pieces), object_columns(Image(pieces, placed), count)
+    boxes, columns = find_objects(pieces), object_columns(Image(pieces, box_affine(affine, patch.box)), count)
     for number, piece in enumerate(np.argsort(-columns["voxels"], kind="stable").tolist(), 1):
         box = boxes[piece]
         names = patch.names | {"lesion": number} | {axis: columns[axis][piece].item() for axis in CENTROID}

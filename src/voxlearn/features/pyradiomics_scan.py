@@ -13,7 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.filters.pyradiomics_images import DERIVED, Outlined, Settings, planar_axis, resampled
+from voxlearn.algorithms.filters.pyradiomics_images import (
+    DERIVED,
+    MaskedImage,
+    Settings,
+    planar_axis,
+    resampled,
+)
 from voxlearn.algorithms.radiomics import first_order
 from voxlearn.algorithms.radiomics.convex_hulls import planar_diameters
 from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
@@ -22,7 +28,7 @@ from voxlearn.algorithms.radiomics.mesh import oriented_mesh_size
 from voxlearn.algorithms.radiomics.morphology import compactness, shape_features
 from voxlearn.algorithms.radiomics.region import Mask, Region, Values, directions, once_per_mask
 from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
-from voxlearn.algorithms.volumes.boxes import bounding_box, is_empty, whole_box, within
+from voxlearn.algorithms.volumes.boxes import bounding_box, trimmed, whole_box
 from voxlearn.features.catalogue import class_tags, pyradiomics_names
 from voxlearn.features.channels import Channel
 from voxlearn.features.mask_regions import Labels, Patch
@@ -106,7 +112,7 @@ class PyRadiomicsScan(Scan):
         spacing[: -self.grid.ndim] = 1
 
         def fill(row: int) -> None:
-            volume = Outlined(values, spacing, axes, patches[row].box, patches[row].mask)
+            volume = MaskedImage(values, spacing, axes, patches[row].box, patches[row].mask)
             try:
                 rows[row] = _columns(_prepared(volume, self._shared), self._parameters)
             except _UnmeasurableError as error:
@@ -141,7 +147,7 @@ def _normalised(values: NDArray[Any], settings: Settings) -> NDArray[Any]:
     return values
 
 
-def _prepared(volume: Outlined, settings: Settings) -> Outlined:
+def _prepared(volume: MaskedImage, settings: Settings) -> MaskedImage:
     """Resampled or cropped. The filters see nothing beyond what is left."""
     sizes, margin = settings["resampledPixelSpacing"], settings["padDistance"]
     if not (sizes and settings["interpolator"]):
@@ -155,17 +161,17 @@ def _prepared(volume: Outlined, settings: Settings) -> Outlined:
     if np.allclose(volume.spacing, spacing):
         return volume.cropped(margin)
     values, mask = resampled(volume, spacing, SPLINE_DEGREES[settings["interpolator"]], margin)
-    return _tightened(Outlined(values, spacing, volume.axes, whole_box(mask.shape), mask), mask)
+    return _tightened(MaskedImage(values, spacing, volume.axes, whole_box(mask.shape), mask), mask)
 
 
-def _tightened(volume: Outlined, kept: Flags) -> Outlined:
+def _tightened(volume: MaskedImage, kept: Flags) -> MaskedImage:
     """In the box of the voxels that are `kept`, and with those as its mask."""
-    if is_empty(tight := bounding_box(kept)):
+    if (tight := trimmed(kept, volume.box)) is None:
         raise _UnmeasurableError("resampling or resegmentRange leaves none of its voxels.")
-    return volume._replace(box=within(tight, volume.box), mask=kept[tight])
+    return MaskedImage(volume.values, volume.spacing, volume.axes, *tight)
 
 
-def _resegmented(volume: Outlined, settings: Settings) -> Flags:
+def _resegmented(volume: MaskedImage, settings: Settings) -> Flags:
     if not settings["resegmentRange"]:
         return volume.mask
     values, ends = volume.values[volume.box], np.sort(settings["resegmentRange"]).astype(np.float64)
@@ -177,7 +183,7 @@ def _resegmented(volume: Outlined, settings: Settings) -> Flags:
     return volume.mask & (values >= low) & (values <= high)
 
 
-def _columns(outlined: Outlined, parameters: Mapping[str, Any]) -> Columns:
+def _columns(outlined: MaskedImage, parameters: Mapping[str, Any]) -> Columns:
     shared = settings_of(parameters)
     kept = _resegmented(outlined, shared)
     volume = _tightened(outlined, kept)
@@ -220,7 +226,7 @@ def _named(image: str, classes: Classes, found: Values) -> Columns:
     }
 
 
-def _mask(volume: Outlined, first: int, *, flat: bool) -> Mask:
+def _mask(volume: MaskedImage, first: int, *, flat: bool) -> Mask:
     """With the axis `first` as that of the slices."""
     spacing = [1 if flat else volume.spacing[first], *np.delete(volume.spacing, first)]
     return Mask(np.moveaxis(volume.mask, first, 0), np.diag(spacing), flat)

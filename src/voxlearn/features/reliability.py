@@ -11,13 +11,11 @@ import numpy as np
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlation, perturbed, usual_shift
 from voxlearn.algorithms.volumes.boxes import (
-    bounding_box,
-    box_lengths,
     common,
     is_empty,
     relative,
+    trimmed,
     widened,
-    within,
 )
 from voxlearn.features.channels import measured_steps
 from voxlearn.features.mask_regions import Patch
@@ -151,13 +149,10 @@ def _overlap(one: Patch, other: Patch) -> int:
 def _perturbed(patch: Patch, scan: Scan, seed: list[int]) -> Patch:
     own, spacing = patch.mask, np.linalg.norm(measured_steps(scan.axes), axis=0)
     shift = usual_shift(own, spacing, scan.axes.flat)
-    box, core = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.axes.shape)
-    mask = np.zeros(box_lengths(box), bool)
-    mask[core] = own
+    box, _ = widened(patch.box, np.ceil(4 * shift / spacing).astype(int).tolist(), scan.axes.shape)
     # The region is part of the seed: else all cases would grow in one reading and shrink in the next.
     random = np.random.default_rng([*seed, zlib.crc32(own.tobytes()), *(side.start for side in box)])
-    mask = perturbed(mask, spacing, shift, random)
-    tight = bounding_box(mask)
-    if is_empty(tight):
+    moved = trimmed(perturbed(patch.mask_in(box), spacing, shift, random), box)
+    if moved is None:
         return patch
-    return Patch(patch.names, within(tight, box), mask[tight], (True,))
+    return Patch(patch.names, *moved, (True,))

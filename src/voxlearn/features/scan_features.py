@@ -19,14 +19,12 @@ from voxlearn.algorithms.radiomics.region import Indices, Integers, Mask, Pixels
 from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
 from voxlearn.algorithms.volumes.boxes import (
     Box,
-    bounding_box,
-    box_lengths,
     enclosing,
-    is_empty,
     relative,
+    trimmed,
     widened,
-    within,
 )
+from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.features.channels import (
     Channel,
     as_mask,
@@ -43,7 +41,7 @@ from voxlearn.images.axes import Axes, slice_axes
 from voxlearn.images.image import Image
 from voxlearn.images.modality import check_calibrated, unit_of
 from voxlearn.images.padding import ct_paddings
-from voxlearn.images.pictures import has_plain_affine
+from voxlearn.images.pictures import has_plain_affine, note_assumed_spacing
 from voxlearn.images.responses import FilterGrid
 from voxlearn.images.units import SUV
 from voxlearn.images.voxels import select_voxels
@@ -132,8 +130,7 @@ class Scan:
             Channel(image, self.axes, settings.of_channel(name, number), reference, own)
             for image, name, number, own in zip(self._images, names, numbers, paddings, strict=True)
         ]
-        if not self.grid.space.scaled:
-            note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
+        note_assumed_spacing(self.grid)
         if self.grid.ndim == 2 and self.grid.has_grid and has_plain_affine(self.grid):
             note(
                 "By this affine, depth runs along the array's second axis. If it runs along the first, "
@@ -325,19 +322,16 @@ class Scan:
 
 def _ring(patch: Patch, width: float, axes: Axes) -> Patch:
     """The voxels whose centres lie outside a region and within `width` mm of one of its own."""
-    from scipy.ndimage import distance_transform_edt
-
     reach = width * (1 + 1e-5)  # a spacing from a header has 32 bits
-    box, core = widened(patch.box, [int(reach / step) for step in axes.spacing], axes.shape)
-    outside = np.ones(box_lengths(box), bool)
-    outside[core] = ~patch.mask
-    ring = outside & (distance_transform_edt(outside, axes.spacing) <= reach)
-    if is_empty(tight := bounding_box(ring)):
+    box, _ = widened(patch.box, [int(reach / step) for step in axes.spacing], axes.shape)
+    outside = ~patch.mask_in(box)
+    ring = trimmed(outside & (depth_below_surface(outside, np.array(axes.spacing)) <= reach), box)
+    if ring is None:
         raise InputError(
             f"A ring of {width:g} mm round {patch.title} holds no voxel. `ring=` needs a mask that leaves "
             f"some of the image out, and at least the voxels' size, {min(axes.spacing):.3g} mm."
         )
-    return Patch(patch.names | {"ring": f"{width:g} mm"}, within(tight, box), ring[tight], (True,))
+    return Patch(patch.names | {"ring": f"{width:g} mm"}, *ring, (True,))
 
 
 def for_each_region(work: Callable[[int], None], patches: Sequence[Patch]) -> None:

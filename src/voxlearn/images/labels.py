@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.boxes import bounding_box
+from voxlearn.algorithms.volumes.boxes import bounding_box, widened
 from voxlearn.images.image import Image, Provenance
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note
@@ -216,8 +216,8 @@ def _texture(
     data: NDArray[Any], top: float
 ) -> tuple[NDArray[np.uint8], NDArray[np.bool_], NDArray[np.bool_]]:
     """The marked part from 0 to 255; where it equals all its neighbours; and where it meets another mark."""
-    box = bounding_box(data > 0)
-    part = data[tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in box)]
+    box, _ = widened(bounding_box(data > 0), [1] * data.ndim, data.shape)
+    part = data[box]
     greys = np.rint(np.nan_to_num(part * np.float32(255 / top)).clip(0, 255)).astype(np.uint8)
     flat, mixed = np.ones(greys.shape, bool), np.zeros(greys.shape, bool)
     for axis in range(greys.ndim):

@@ -12,13 +12,14 @@ from voxlearn.algorithms.registration.pyramid import Volume
 from voxlearn.images.axes import Axes
 from voxlearn.images.grid import long_axes
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import in_grey
 from voxlearn.images.transform import Deformation
 from voxlearn.runtime.errors import GeometryError, InputError
 
 _FEWEST_VOXELS = 4  # along an axis
 
 
-class Working(NamedTuple):
+class RegistrationImage(NamedTuple):
     """An image as the kernels take it: grey, with three axes, and if it is flat, flat along the first."""
 
     volume: Volume
@@ -28,14 +29,12 @@ class Working(NamedTuple):
     """The voxels that count."""
 
     @classmethod
-    def of(cls, image: Image, mask: Flags | None = None) -> "Working":
+    def of(cls, image: Image, mask: Flags | None = None) -> "RegistrationImage":
         """Colours are averaged. Of other channels the first is taken."""
         lengths = long_axes(image.shape)
         if len(lengths) < 2 or min(lengths) < _FEWEST_VOXELS:
             raise InputError(f"{image.name} is too small to be registered: {image!r}.")
-        grey = (
-            image.data.mean(axis=-1, dtype=np.float32) if image.provenance.colour else image.channel(0).data
-        )
+        grey = in_grey(image).data
         if not np.fmin.reduce(grey, axis=None) < np.fmax.reduce(grey, axis=None):
             raise InputError(f"{image.name} has one value throughout, so it cannot be registered.")
         axes, frame = Axes(image), np.eye(4)
@@ -51,10 +50,6 @@ class Working(NamedTuple):
         inside = None if mask is None else axes.turn(mask).transpose(order)
         return cls(Volume(axes.turn(grey).transpose(order), affine), frame, inside)
 
-    @property
-    def is_flat(self) -> bool:
-        return len(self.volume.values) == 1
-
 
 def check_same_axes(moving: Image, fixed: Image) -> None:
     if len(long_axes(moving.shape)) != len(long_axes(fixed.shape)):
@@ -63,13 +58,15 @@ def check_same_axes(moving: Image, fixed: Image) -> None:
         )
 
 
-def fit_linear(moving: Working, fixed: Working, kind: Kind, *, rough: bool = False) -> LinearFit:
+def fit_linear(
+    moving: RegistrationImage, fixed: RegistrationImage, kind: Kind, *, rough: bool = False
+) -> LinearFit:
     """The rigid or affine fit, with its matrix in RAS."""
     fit = register_linear(fixed.volume, moving.volume, kind, fixed.inside, rough=rough)
     return fit._replace(matrix=moving.frame @ fit.matrix @ np.linalg.inv(fixed.frame))
 
 
-def fit_deformation(moving: Working, fixed: Working, matrix: Floats) -> Deformation:
+def fit_deformation(moving: RegistrationImage, fixed: RegistrationImage, matrix: Floats) -> Deformation:
     """What a fixed point has to pass through before `matrix`."""
     between = np.linalg.solve(moving.frame, matrix @ fixed.frame).astype(float)
     field, affine = match_anatomy(fixed.volume, moving.volume, between, fixed.inside)

@@ -13,7 +13,7 @@ from voxlearn.algorithms.volumes.boxes import Box, whole_box
 from voxlearn.images.image import Image
 from voxlearn.runtime.messages import note
 
-Tally = Counter[tuple[int, int, float | None]]
+FaceCounts = Counter[tuple[int, int, float | None]]
 """By axis, index along it and value (None for NaN): the voxels of a face. Those of boxes add up."""
 
 _FILLED = 0.9  # the share of a face that one value must cover: anatomy may touch the border
@@ -49,9 +49,9 @@ def ct_paddings(image: Image, *, is_ct: bool) -> tuple[float, ...]:
     return _SCANNERS_PADDINGS if is_ct else ()
 
 
-def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[Tally]:
+def tally_channels(data: NDArray[Any], box: Box, shape: Sequence[int]) -> list[FaceCounts]:
     """Each channel's common values on a grid's faces, as far as they lie in the `box` that `data` fills."""
-    tallies: list[Tally] = [Counter() for _ in range(math.prod(data.shape[len(shape) :]))]
+    tallies: list[FaceCounts] = [Counter() for _ in range(math.prod(data.shape[len(shape) :]))]
     for axis, index in faces_of(box, shape):
         face = data.swapaxes(0, axis)[index - box[axis].start].reshape(-1, len(tallies))
         for tally, channel in zip(tallies, face.T, strict=True):
@@ -72,7 +72,7 @@ def faces_of(box: Box, shape: Sequence[int]) -> list[tuple[int, int]]:
     ]
 
 
-def padding_values(tallies: Iterable[Tally], shape: Sequence[int]) -> tuple[float, ...] | None:
+def padding_values(tallies: Iterable[FaceCounts], shape: Sequence[int]) -> tuple[float, ...] | None:
     """For each channel, the one value that fills at least half of the faces; None unless all have one."""
     found = []
     for tally in tallies:
@@ -109,13 +109,13 @@ def note_padding(voxels: int, values: Sequence[float]) -> None:
     )
 
 
-def _outside_the_field(tally: Tally) -> float | None:
+def _outside_the_field(tally: FaceCounts) -> float | None:
     """The one common value that no tissue could have, if it lies on at least four faces."""
     low = [value for _, _, value in tally if value is not None and value < _BELOW_AIR]
     return low[0] if len(low) >= 4 and len(set(low)) == 1 else None
 
 
-def _filler(tally: Tally, shape: Sequence[int]) -> float | None:
+def _filler(tally: FaceCounts, shape: Sequence[int]) -> float | None:
     if (outside := _outside_the_field(tally)) is not None:
         return outside
     size = math.prod(shape)

@@ -59,6 +59,12 @@ def with_spacing(image: Image, spacing: float | Sequence[float]) -> Image:
     return image.moved(affine, space=space)
 
 
+def note_assumed_spacing(image: Image) -> None:
+    """For jobs whose options or results are in mm."""
+    if not image.space.scaled:
+        note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
+
+
 def note_unknown_spacing(image: Image) -> None:
     """For writers whose format must state a spacing. They mark it as unknown, for `space_read_back`."""
     if not image.space.scaled:
@@ -85,6 +91,13 @@ def space_read_back(affine: NDArray[np.float64], marked_unknown: bool) -> Space:
     assumed = (np.eye(4), picture_affine((1, 1)), picture_affine((1, 1, 1))) if marked_unknown else ()
     known = not any(np.array_equal(affine, each) for each in assumed)
     return Space(placed=known, scaled=known)
+
+
+def in_grey(image: Image) -> Image:
+    """The mean of a picture's colours. Of other channels, the first."""
+    if image.provenance.colour:
+        return image.with_data(image.data.mean(axis=-1, dtype=np.float32))
+    return image.channel(0)
 
 
 def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.radiomics.separable_resampling import with_nearest_known
 from voxlearn.algorithms.registration.pyramid import values_at
 from voxlearn.algorithms.volumes.boxes import Box, box_lengths, cut, slab_shape
 from voxlearn.images.grid import as_volume
@@ -81,7 +82,7 @@ def resample(
             values[missed] = default if outside is None else outside
             output[..., channel][box] = values.reshape(box_lengths(box), order="F")
 
-    map_threads(fill, cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1]))
+    map_threads(fill, _slabs(shape))
     data = output.reshape(like.shape + image.data.shape[image.ndim :], order="F")
     return like.with_data(data, image.provenance)
 
@@ -90,7 +91,7 @@ def overlaps(image: Image, like: Image, transform: WorldTransform | None = None)
     """Whether `image` reaches any voxel of `like`. A sparse look mostly tells."""
     shape = as_volume(like).shape[:3]
     sparse = tuple(slice(0, length, 1 + length // 16) for length in shape)
-    boxes = (sparse, *cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1]))
+    boxes = (sparse, *_slabs(shape))
     return any(is_inside(_places(box, image, like, transform), image).any() for box in boxes)
 
 
@@ -98,6 +99,10 @@ def is_inside(places: Points, image: Image) -> NDArray[np.bool_]:
     """Which places, given as indices of `image`, it covers."""
     ends = np.reshape(as_volume(image).shape[:3], (3, 1)) - (0.5 + _TIE)
     return np.logical_and.reduce((places >= -0.5 - _TIE) & (places < ends))
+
+
+def _slabs(shape: tuple[int, ...]) -> list[Box]:
+    return cut(shape, slab_shape(shape[::-1], _SLAB_VOXELS)[::-1])
 
 
 def _places(box: Box, image: Image, like: Image, transform: WorldTransform | None) -> Points:
@@ -137,11 +142,11 @@ def _sampler(volume: NDArray[Any], interpolation: Interpolation) -> Callable[[Po
             return partial(values_at, volume.astype(dtype, copy=False))
         turned = np.ascontiguousarray(volume.T, dtype)
         return lambda places: values_at(turned, places[::-1])
+    if unknown.any():  # NaN would spread even where its weight is 0
+        filled = _sampler(with_nearest_known(volume, unknown), interpolation)
+        share = _sampler(unknown, "linear")
+        return lambda places: np.where(share(places) > _TIE, np.nan, filled(places))
     from scipy import ndimage
 
-    if unknown.any():  # NaN would spread even where its weight is 0
-        nearest = ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True)
-        filled, share = _sampler(volume[tuple(nearest)], interpolation), _sampler(unknown, "linear")
-        return lambda places: np.where(share(places) > _TIE, np.nan, filled(places))
     coefficients = ndimage.spline_filter(volume.astype(dtype, copy=False), output=dtype, mode="mirror")
     return partial(ndimage.map_coordinates, coefficients, mode="mirror", prefilter=False)

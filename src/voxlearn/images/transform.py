@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlearn.algorithms.arrays import Floats, Singles
-from voxlearn.algorithms.registration.displacements import displaced, undisplaced
+from voxlearn.algorithms.registration.displacements import displaced, inverse_displaced
 from voxlearn.images.image import Image
 from voxlearn.images.resampling import Points, moved_points
 from voxlearn.runtime.errors import InputError
@@ -22,7 +22,7 @@ class Deformation:
     inverted: bool = False
 
     def __call__(self, points: Points) -> Points:
-        move = undisplaced if self.inverted else displaced
+        move = inverse_displaced if self.inverted else displaced
         return moved_points(self.affine, move(self.field, moved_points(np.linalg.inv(self.affine), points)))
 
 

@@ -98,11 +98,9 @@ class Voxels:
         self._map_slabs(lambda slab, span: np.copyto(values[span], volume.T[slab][self.inside.T[slab]]))
         return values
 
-    def to_image(self, values: NDArray[Any], outside: float = 0) -> Image:
-        """Put one value per voxel, or channels by voxels, back on the grid."""
+    def to_image(self, values: NDArray[Any]) -> Image:
+        """Put one value per voxel, or channels by voxels, back on the grid, with 0 around them."""
         volume = np.zeros((*values.shape[:-1], *self.inside.T.shape), values.dtype)
-        if outside:
-            volume.fill(outside)
 
         def scatter(slab: slice, span: slice) -> None:
             for channel in np.ndindex(values.shape[:-1]):

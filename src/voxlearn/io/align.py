@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from voxlearn.algorithms.registration.linear_search import LinearFit
+from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Alignment, Image
 from voxlearn.images.labels import holds_labels
-from voxlearn.images.matching import Working, check_same_axes, fit_linear
+from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_linear
 from voxlearn.images.mri import may_show_head
-from voxlearn.images.resampling import is_inside, overlaps, resample
+from voxlearn.images.resampling import is_inside, moved_points, overlaps, resample
 from voxlearn.io.image_files import ImageLike, as_image
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import GeometryError, InputError
@@ -80,7 +81,7 @@ def register_channel(channel: Image, first: Image) -> Image | None:
         return None
     try:
         check_same_axes(channel, first)
-        fit = fit_linear(Working.of(channel), Working.of(first), "rigid")
+        fit = fit_linear(RegistrationImage.of(channel), RegistrationImage.of(first), "rigid")
     except InputError:  # too small or too even to be registered
         return None
     if fit.problem:
@@ -124,10 +125,6 @@ def _check_comparable(source: Image, grid: Image) -> None:
 
 
 def _share_outside(labels: Image, grid: Image) -> float:
-    volume = as_volume(labels.channel(0)).T
-    marked = np.flatnonzero(volume)
-    if len(marked) > _SAMPLED_MARKS:
-        marked = np.random.default_rng(0).choice(marked, _SAMPLED_MARKS)
-    matrix = np.linalg.solve(grid.affine, labels.affine)
-    places = matrix[:3, :3] @ np.unravel_index(marked, volume.shape)[::-1] + matrix[:3, 3:]
+    marked = sample_indices(as_volume(labels.channel(0)).T, _SAMPLED_MARKS)[:, ::-1]
+    places = moved_points(np.linalg.solve(grid.affine, labels.affine), marked.T)
     return np.count_nonzero(~is_inside(places, grid)) / max(1, len(marked))

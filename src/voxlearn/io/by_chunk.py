@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from voxlearn.algorithms.volumes.boxes import Box, box_shape, cut
+from voxlearn.algorithms.volumes.boxes import Box, box_affine, box_shape, cut
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.limits import check_size
@@ -53,9 +53,7 @@ def blank_preview(grid: Image) -> tuple[Box, Image]:
     """An even lattice of an image's voxels that is small enough to show, and a copy of `grid` on it."""
     step = math.ceil((grid.data.size / _PREVIEW_VALUES) ** (1 / grid.ndim))
     lattice = tuple(slice(min(step, length) // 2, length, step) for length in grid.shape)
-    affine = grid.affine * [step, step, step, 1]
-    affine[:, 3] += grid.affine[:, : grid.ndim] @ [line.start for line in lattice]
-    return lattice, grid.moved(affine, grid.data[lattice].copy())
+    return lattice, grid.moved(box_affine(grid.affine, lattice), grid.data[lattice].copy())
 
 
 def map_boxes(work: Callable[[Box, Image], Outcome], stored: StoredImage, doing: str) -> list[Outcome]:

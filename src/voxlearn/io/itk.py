@@ -20,7 +20,7 @@ from voxlearn.images.labels import label_array, label_dtype
 from voxlearn.images.pictures import note_unknown_spacing, space_read_back
 from voxlearn.images.units import millimetres, value_unit
 from voxlearn.io.limits import GZIP_MAGIC, check_size
-from voxlearn.io.named_regions import Region, merge_regions
+from voxlearn.io.named_regions import NamedRegion, merge_regions
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.errors import FileFormatError
@@ -163,15 +163,15 @@ def _with_stated_grid(image: Image, fields: dict[str, str], path: Path) -> Image
     return image.moved(np.diag([*lengths[:3], 1]) @ image.affine)
 
 
-def _segments(reader: Any, image: Image) -> list[Region]:
+def _segments(reader: Any, image: Image) -> list[NamedRegion]:
     """Slicer's segments. Before version 4.11 each had a layer to itself, and no label value."""
     layers = image.channels()
     matches = (re.match(r"Segment(\d+)_", key) for key in reader.GetMetaDataKeys())
 
-    def segment(index: int) -> Region:
+    def segment(index: int) -> NamedRegion:
         value = itk_field(reader, f"Segment{index}_LabelValue")
         layer = layers[int(itk_field(reader, f"Segment{index}_Layer") or (0 if len(layers) == 1 else index))]
-        return Region(
+        return NamedRegion(
             int(value) if value and len(layers) == 1 else index + 1,
             itk_field(reader, f"Segment{index}_Name") or f"Segment {index + 1}",
             lambda: layer.data == int(value) if value else layer.data != 0,

@@ -14,7 +14,7 @@ from voxlearn.runtime.errors import FileFormatError
 
 
 @dataclass(frozen=True)
-class Region:
+class NamedRegion:
     """A region whose voxels are worked out only if it is wanted."""
 
     label: int
@@ -22,7 +22,7 @@ class Region:
     voxels: Callable[[], NDArray[np.bool_]]
 
 
-def merge_regions(regions: Sequence[Region], grid: Image, request: Request) -> Image:
+def merge_regions(regions: Sequence[NamedRegion], grid: Image, request: Request) -> Image:
     """The requested region as label 1; or, if none is named, all of them under their own numbers."""
     path = grid.provenance.path or Path(grid.name)
     names = {region.label: region.name for region in regions}

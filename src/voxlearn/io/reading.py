@@ -83,12 +83,10 @@ class Reading(Calibration):
             return source
         return self.labels(source, like)
 
-    def voxels(
-        self, scan: ScanLike, mask: ImageLike | None = None, *, keep_padding: bool = False, distinct: int = 2
-    ) -> Voxels:
+    def voxels(self, scan: ScanLike, mask: ImageLike | None = None) -> Voxels:
         """Read a scan and its mask, and choose the voxels as `select_voxels` does."""
         images = self.scan(scan)
-        return select_voxels(images, self.mask(mask, images[0]), keep_padding=keep_padding, distinct=distinct)
+        return select_voxels(images, self.mask(mask, images[0]))
 
     def onto(self, source: ImageLike, like: Image) -> Image:
         """Read an image that may or may not hold labels onto the grid of `like`."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from voxlearn.algorithms.volumes.boxes import Box, box_lengths, pieces_in, slab_shape, whole_box
+from voxlearn.algorithms.volumes.boxes import Box, box_affine, box_lengths, pieces_in, slab_shape, whole_box
 from voxlearn.images.axes import Axes
 from voxlearn.images.dtypes import computable, rescaled
 from voxlearn.images.grid import match_as_arrays, match_grid
@@ -110,9 +110,7 @@ class StoredImage:
             data = data.copy(order="K")  # so that the other time points can be freed
         data = data.transpose(*self.axes, *self._channel_axes, *self.fixed)
         data = np.flip(data.reshape(*box_lengths(box), -1), self.flipped)
-        affine = self.affine.copy()
-        affine[:, 3] += affine[:, : len(box)] @ [span.start for span in box]
-        return self._image(data, affine)
+        return self._image(data, box_affine(self.affine, box))
 
     def write(self, box: Box, data: NDArray[Any]) -> None:
         """Fill a box of an uncompressed file: the reverse of `read`."""

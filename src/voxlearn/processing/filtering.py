@@ -13,12 +13,12 @@ from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.algorithms.volumes.boxes import Box
 from voxlearn.images.axes import slice_axes
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import note_assumed_spacing
 from voxlearn.images.responses import FilterGrid
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import map_threads
 
@@ -95,8 +95,7 @@ def filter_image(image: ImageLike, filter: str, *, reading: Reading = Reading())
     filters = parse_filters(filter, flat=axes.flat)
     grid = FilterGrid(axes, axes.shape, axes.spacing)
     grid.note_unequal_steps(filters.values(), "To filter each slice alone, add dims=2 to the filter.")
-    if not source.space.scaled:
-        note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
+    note_assumed_spacing(source)
 
     count = source.channel_count * len(filters)
     require_memory(4 * source.data.size * len(filters), purpose="The response", instead="Choose one band.")

@@ -14,7 +14,7 @@ from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import in_colour, label_array, label_dtype
-from voxlearn.images.pictures import check_depth
+from voxlearn.images.pictures import check_depth, note_assumed_spacing
 from voxlearn.images.region_table import Columns, as_rows, object_columns, size_columns
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
@@ -180,8 +180,7 @@ def refine(
             provenance, label_names=dict(zip(keep or range(1, len(names) + 1), names, strict=True))
         )
     image = image.with_data(data, provenance)
-    if not image.space.scaled:
-        note("The voxel size is unknown, so it was taken as 1 mm. For true sizes, give `spacing=`.")
+    note_assumed_spacing(image)
 
     kept = _kept(image, keep)
     spacing = np.array(image.spacing)

@@ -9,9 +9,10 @@ import numpy as np
 from voxlearn.algorithms.registration.displacements import volume_ratios
 from voxlearn.algorithms.registration.linear_search import LinearFit
 from voxlearn.algorithms.registration.pyramid import transformed
+from voxlearn.algorithms.volumes.boxes import box_affine, grown, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.matching import Working, check_same_axes, fit_deformation, fit_linear
+from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_deformation, fit_linear
 from voxlearn.images.resampling import resample
 from voxlearn.images.transform import Deformation, Transform
 from voxlearn.io.image_files import ImageLike
@@ -59,8 +60,7 @@ class Registration(Result):
         if isinstance(step := self.transform.steps[0], Deformation):
             # The field's grid may stop a little short of the image's.
             padded = np.pad(volume_ratios(step.field)[0], 1, mode="edge")
-            affine = step.affine.copy()
-            affine[:, 3] -= affine[:, :3].sum(axis=1)
+            affine = box_affine(step.affine, grown(whole_box(step.field.shape[1:]), (1, 1, 1)))
             ratios = resample(Image(padded, affine), self.fixed, outside=1).data
         return self.fixed.with_data(ratios * np.float32(np.linalg.det(self.transform.matrix)))
 
@@ -139,7 +139,7 @@ def register(
         inside = mask_array(region)
         if np.count_nonzero(inside) < _FEWEST_INSIDE:
             raise InputError(f"The mask {region.name} has under {_FEWEST_INSIDE} voxels: too few to match.")
-    source, target = Working.of(moving), Working.of(fixed, inside)
+    source, target = RegistrationImage.of(moving), RegistrationImage.of(fixed, inside)
     fit = fit_linear(source, target, "rigid" if kind == "rigid" else "affine")
     if fit.problem:
         raise MethodFailedError(

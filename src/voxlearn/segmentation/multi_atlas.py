@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats, Singles
-from voxlearn.algorithms.registration.label_fusion import Atlas, Votes, fuse_labels, texture
+from voxlearn.algorithms.registration.label_fusion import Votes, WarpedAtlas, fuse_labels, texture
 from voxlearn.algorithms.registration.linear_search import LinearFit
 from voxlearn.algorithms.registration.pyramid import Volume, transformed
-from voxlearn.algorithms.volumes.boxes import bounding_box
-from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.boxes import bounding_box, box_affine
+from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.cases.case_lists import Case, read_cases, refuse_unused_images
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
-from voxlearn.images.matching import Working, check_same_axes, fit_deformation, fit_linear
+from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_deformation, fit_linear
+from voxlearn.images.pictures import in_grey
 from voxlearn.images.resampling import resample
 from voxlearn.images.transform import Transform
 from voxlearn.images.voxels import select_voxels
@@ -87,11 +88,9 @@ def by_atlases(
     starts = np.clip(ends.min(axis=0) - _MARGIN, 0, np.maximum(np.subtract(scan.shape, 2 * _MARGIN), 0))
     stops = np.maximum(ends.max(axis=0) + 1, starts + _MARGIN) + _MARGIN
     box = tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
-    affine = scan.affine.copy()
-    affine[:, 3] += affine[:, : scan.ndim] @ starts.astype(int)
-    part = scan.moved(affine, scan.data[box])
+    part = scan.moved(box_affine(scan.affine, box), scan.data[box])
 
-    atlases = map_threads(partial(_carried, part, numbers, reading), chosen)
+    atlases = map_threads(partial(_warped_atlas, part, numbers, reading), chosen)
     votes = fuse_labels(_texture(part), atlases)
     details = _accuracy(chosen, atlases)
 
@@ -131,7 +130,7 @@ def _load(case: Case, reading: Reading) -> tuple[Image, Image]:
 
 def _most_similar(scan: Image, cases: Sequence[Case], reading: Reading) -> list[_Candidate]:
     """The atlases with the most mutual information after an affine fit. The scan itself never is one."""
-    target = Working.of(scan)
+    target = RegistrationImage.of(scan)
 
     def try_case(case: Case) -> _Candidate | None:
         image, labels = _load(case, reading)
@@ -142,11 +141,11 @@ def _most_similar(scan: Image, cases: Sequence[Case], reading: Reading) -> list[
         marked = as_volume(labels) > 0
         if not marked.any():
             raise InputError(f"{labels.name} holds no labels. Take it out of the atlases.")
-        source = Working.of(image)
+        source = RegistrationImage.of(image)
         fit = fit_linear(source, target, "affine", rough=True)
         if fit.problem:
             fit = fit_linear(source, target, "affine")
-        indices = np.column_stack(np.unravel_index(even_sample(marked, _SAMPLED), marked.shape))
+        indices = sample_indices(marked, _SAMPLED)
         landed = transformed(np.linalg.solve(fit.matrix @ scan.affine, labels.affine), indices)
         ends = np.array([landed.min(axis=0), landed.max(axis=0)])
         values = np.unique(as_volume(labels)[bounding_box(marked)]).tolist()
@@ -167,21 +166,22 @@ def _most_similar(scan: Image, cases: Sequence[Case], reading: Reading) -> list[
 
 
 def _texture(image: Image) -> Singles:
-    grey = image.with_data(image.data.mean(axis=-1)) if image.provenance.colour else image.channel(0)
-    return texture(Volume(as_volume(grey).T, np.eye(4)).shrunk(1, float).normalised().values)
+    return texture(Volume(as_volume(in_grey(image)).T, np.eye(4)).shrunk(1, float).normalised().values)
 
 
-def _carried(part: Image, numbers: Any, reading: Reading, candidate: _Candidate) -> Atlas:
+def _warped_atlas(part: Image, numbers: Any, reading: Reading, candidate: _Candidate) -> WarpedAtlas:
     """An atlas on a part of the scan, with its axes reversed. It is read again, so that few are in memory."""
     image, labels = _load(candidate.case, reading)
     matrix = candidate.fit.matrix
-    transform = Transform((fit_deformation(Working.of(image), Working.of(part), matrix), matrix))
+    transform = Transform(
+        (fit_deformation(RegistrationImage.of(image), RegistrationImage.of(part), matrix), matrix)
+    )
     moved = resample(labels, part, transform.map_columns, interpolation="nearest")
     classes = np.searchsorted(numbers, as_volume(moved).T).astype(np.uint8)
-    return Atlas(_texture(resample(image, part, transform.map_columns)), classes)
+    return WarpedAtlas(_texture(resample(image, part, transform.map_columns)), classes)
 
 
-def _accuracy(chosen: Sequence[_Candidate], atlases: list[Atlas]) -> dict[str, Any]:
+def _accuracy(chosen: Sequence[_Candidate], atlases: list[WarpedAtlas]) -> dict[str, Any]:
     """Label some atlases from the others, as they all lie on the scan, and score them."""
     rows: list[Row] = [
         {"case": each.case.name, "mutual_information": each.fit.information, "left_out_dice": None}

@@ -8,7 +8,6 @@ stay in cache. The cost is voxels x offsets, whatever the patch.
 A voxel's result depends only on those within `REACH` of it, and not on where tiles or chunks are cut.
 """
 
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.denoising.noise_level import Noise, rician_signal, slice_axis
 from voxlearn.algorithms.simd import exp32
-from voxlearn.algorithms.volumes.boxes import Box, shrunk, with_margin
+from voxlearn.algorithms.volumes.boxes import Box, cut, shrunk, with_margin
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads
@@ -67,13 +66,12 @@ def nonlocal_means(
     source, region, target = volume.transpose(order), inside.transpose(order), result.transpose(order)
     search = _plan(tuple(spacing[axis] for axis in order), len(source) > 1, flat_axis is not None, pairs)
 
-    def denoise_tile(bounds: tuple[tuple[int, int], ...]) -> None:
-        box = tuple(slice(*pair) for pair in bounds)
+    def denoise_tile(box: Box) -> None:
         if region[box].any():
             box = shrunk(box, region)
             np.copyto(target[box], _denoised(source, region, box, search, noise), where=region[box])
 
-    tiles = list(product(*map(blocks, source.shape, search.tile)))
+    tiles = cut(source.shape, search.tile)
     for start, stop in track(blocks(len(tiles), _TILES_AT_ONCE), "Denoising"):
         map_threads(denoise_tile, tiles[start:stop])
     return result

@@ -32,7 +32,7 @@ _SINGLE_REACH, _DOUBLE_REACH = 10, 30  # standard deviations, at which they are 
 _BYTES_A_VOXEL = 40
 
 
-class Outlined(NamedTuple):
+class MaskedImage(NamedTuple):
     """An image as PyRadiomics hands it to its filters, and a region's box and mask in it."""
 
     values: NDArray[Any]
@@ -42,12 +42,12 @@ class Outlined(NamedTuple):
     box: Box
     mask: Flags
 
-    def cropped(self, margin: int) -> "Outlined":
+    def cropped(self, margin: int) -> "MaskedImage":
         wide, core = widened(self.box, [margin] * 3, self.values.shape)
         return self._replace(values=self.values[wide], box=core)
 
 
-def resampled(volume: Outlined, spacing: Floats, degree: int, margin: int) -> tuple[NDArray[Any], Flags]:
+def resampled(volume: MaskedImage, spacing: Floats, degree: int, margin: int) -> tuple[NDArray[Any], Flags]:
     """The values and the mask round the region, on a grid that shares the image's corner.
 
     `degree` is the spline's: 0, 1 or 3. The values keep their type, and are 0 beyond the image.
@@ -85,16 +85,16 @@ def resampled(volume: Outlined, spacing: Floats, degree: int, margin: int) -> tu
     return values.astype(kind), mask
 
 
-def _original(volume: Outlined, settings: Settings) -> Derived:
+def _original(volume: MaskedImage, settings: Settings) -> Derived:
     yield "original", lambda: volume.values[volume.box]
 
 
-def _logs(volume: Outlined, settings: Settings) -> Derived:
+def _logs(volume: MaskedImage, settings: Settings) -> Derived:
     for sigma in settings["sigma"]:
         yield f"log-sigma-{str(sigma).replace('.', '-')}-mm-3D", partial(_log, volume, sigma)
 
 
-def _log(volume: Outlined, sigma: float) -> NDArray[Any] | None:
+def _log(volume: MaskedImage, sigma: float) -> NDArray[Any] | None:
     """ITK's filter, times sigma², by convolving with its response to an impulse."""
     widths, shape = sigma / volume.spacing, volume.values.shape
     if any(shape[axis] < max(4, math.ceil(widths[axis]) + 1) for axis in volume.axes):
@@ -125,7 +125,7 @@ def _recursive_gaussian(width: float, length: int) -> tuple[Floats, Floats]:
     return gaussian, curvature
 
 
-def _wavelets(volume: Outlined, settings: Settings) -> Derived:
+def _wavelets(volume: MaskedImage, settings: Settings) -> Derived:
     """Edges are periodic, once an odd axis has its first voxel again. Each level has the first one's taps."""
     axes = [axis for axis in reversed(volume.axes) if axis != planar_axis(volume, settings)]
     levels, first = settings["level"], settings["start_level"]
@@ -145,14 +145,14 @@ def _wavelets(volume: Outlined, settings: Settings) -> Derived:
         yield f"wavelet{level if level > 1 else ''}-{letters}", partial(band, letters, level)
 
 
-def planar_axis(volume: Outlined, settings: Settings) -> int | None:
+def planar_axis(volume: MaskedImage, settings: Settings) -> int | None:
     """The axis across which `force2D` looks at no neighbours. It leaves a 2-D image only one."""
     if settings["force2D"] and settings["force2Ddimension"] < len(volume.axes):
         return volume.axes[settings["force2Ddimension"]]
     return None
 
 
-def _gradient(volume: Outlined, settings: Settings) -> Derived:
+def _gradient(volume: MaskedImage, settings: Settings) -> Derived:
     def magnitude() -> NDArray[Any]:
         window = extended(volume.values, volume.box, (1, 1, 1), "nearest").astype(np.float64)
         steps = volume.spacing if settings["gradientUseSpacing"] else np.ones(3)
@@ -162,14 +162,14 @@ def _gradient(volume: Outlined, settings: Settings) -> Derived:
 
 
 def _pointwise(
-    name: str, formula: Callable[[Floats, float], Floats], volume: Outlined, _: Settings
+    name: str, formula: Callable[[Floats, float], Floats], volume: MaskedImage, _: Settings
 ) -> Derived:
     """`formula` also gets the image's largest absolute value, by which it keeps the range."""
     largest = max(np.float64(volume.values.max()), -np.float64(volume.values.min()))
     yield name, lambda: formula(volume.values[volume.box].astype(np.float64), largest)
 
 
-DERIVED: dict[str, Callable[[Outlined, Settings], Derived]] = {
+DERIVED: dict[str, Callable[[MaskedImage, Settings], Derived]] = {
     "Original": _original,
     "LoG": _logs,
     "Wavelet": _wavelets,

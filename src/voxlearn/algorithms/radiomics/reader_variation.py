@@ -7,6 +7,7 @@ from scipy.special import fdtri
 
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.radiomics.region import padded
+from voxlearn.algorithms.volumes.depth import depth_below_surface
 
 _SHARE_OF_RADIUS = 0.07
 _SHIFTS_A_WAVE = 8
@@ -31,11 +32,11 @@ def perturbed(mask: Flags, spacing: Floats, shift: float, random: np.random.Gene
     The boundary moves along its normal by a smooth random amount, of which one part is the same all round, as
     when a reader draws generously, and one varies from place to place.
     """
-    from scipy.ndimage import distance_transform_edt, zoom
+    from scipy.ndimage import zoom
 
     if mask.all():
         return mask
-    outside, inside = (distance_transform_edt(side, spacing) for side in (~mask, mask))
+    outside, inside = (depth_below_surface(side, spacing) for side in (~mask, mask))
     half_voxel = spacing[np.array(mask.shape) > 1].min() / 2
     distance = np.where(mask, half_voxel - inside, outside - half_voxel)
     knots = np.minimum(np.ceil(mask.shape * spacing / (_SHIFTS_A_WAVE * shift)).astype(int) + 1, mask.shape)

@@ -15,7 +15,7 @@ from voxlearn.algorithms.arrays import Flags, Floats, Singles, unsigned
 from voxlearn.algorithms.registration.displacements import unfold
 from voxlearn.algorithms.registration.pyramid import BLOCK_VOXELS, Volume, filtered, smoothed, transformed
 from voxlearn.algorithms.simd import f32
-from voxlearn.algorithms.volumes.regions import even_sample
+from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
@@ -33,7 +33,7 @@ class Level(NamedTuple):
     step_sigma: float = 1.2
     """In voxels, as is `field_sigma`."""
     field_sigma: float = 0.45
-    wary: bool = False
+    adaptive: bool = False
     """Whether both widths grow as the images correlate less, so that weak evidence bends less."""
 
 
@@ -61,15 +61,15 @@ def match_anatomy(
     if inside is not None:
         weights *= Volume(inside, fixed.affine).shrunk(size).values
 
-    sample = even_sample(weights > 0, 20_000)
-    points = grid.positions(np.column_stack(np.unravel_index(sample, weights.shape)))
+    points = grid.positions(sample_indices(weights > 0, 20_000))
     (spread, shared), (_, moving_spread) = np.cov(grid.at(points), moving.at(transformed(matrix, points)))
     same_contrast = bool(shared > _SAME_CONTRAST * np.sqrt(spread * moving_spread))
 
-    wary = not same_contrast or fixed.ndim == 2  # a picture's box has few pixels, which match by chance
+    adaptive = not same_contrast or fixed.ndim == 2  # a picture's box has few pixels, which match by chance
     count = 1 + max(0, int(np.log2(fixed.side / size / _COARSEST_SIDE)))
     levels = [
-        Level(size * 2**up, _STEPS[min(up, len(_STEPS) - 1)], *_SIGMAS, wary) for up in reversed(range(count))
+        Level(size * 2**up, _STEPS[min(up, len(_STEPS) - 1)], *_SIGMAS, adaptive)
+        for up in reversed(range(count))
     ]
     field = register_deformable(grid, moving, matrix, levels, weights, same_contrast=same_contrast)
     unfold(field)
@@ -99,9 +99,9 @@ def register_deformable(
     for level in levels:
         previous, grid = grid, _standardised(fixed.shrunk(level.size))
         counted = Volume(weights, fixed.affine).shrunk(level.size).values
-        field = _carried(field, previous, grid)
+        field = _resampled_field(field, previous, grid)
         field = _ascend(grid, _standardised(moving.shrunk(level.size)), counted, field, level, same_contrast)
-    return _carried(field, grid, fixed)
+    return _resampled_field(field, grid, fixed)
 
 
 def _standardised(volume: Volume) -> Volume:
@@ -110,7 +110,7 @@ def _standardised(volume: Volume) -> Volume:
     return Volume(centred / f32(centred.std(dtype=float) or 1), volume.affine)
 
 
-def _carried(field: Singles, old: Volume, new: Volume) -> Singles:
+def _resampled_field(field: Singles, old: Volume, new: Volume) -> Singles:
     """A field on another level's grid, in that one's voxels."""
     if old.values.shape == new.values.shape:
         return field
@@ -147,13 +147,20 @@ def _ascend(
         np.multiply(warped, warped, out=products[1])
         np.multiply(warped, fixed.values, out=products[2])
         means = filtered(products, _BOX)
-        if level.wary and not done:
+        if level.adaptive and not done:
             agreement = _agreement(_flat(own), _flat(means), weights)
             stiffness = agreement**-2
             if stiffness > _STIFFEST:
                 break
         each_block(
-            _pull, _flat(own), warped.ravel(), _flat(means), weights, scales, same_contrast, _flat(force)
+            _correlation_gradient,
+            _flat(own),
+            warped.ravel(),
+            _flat(means),
+            weights,
+            scales,
+            same_contrast,
+            _flat(force),
         )
         step = smoothed(force, level.step_sigma * stiffness**0.5 * fineness)
         longest = max(step.max(), -step.min())
@@ -166,7 +173,10 @@ def _ascend(
 
 
 def _agreement(fixed: Singles, means: Singles, weights: Singles) -> float:
-    """The mean squared correlation of the boxes that show something. The arguments are as for `_pull`."""
+    """The mean squared correlation of the boxes that show something.
+
+    The arguments are as for `_correlation_gradient`.
+    """
     variance, warped_variance = fixed[2] - fixed[1] ** 2, means[1] - means[0] ** 2
     squares = (means[2] - fixed[1] * means[0]) ** 2 / ((variance + _FLAT) * (warped_variance + _FLAT))
     counted = weights * (variance > 10 * _FLAT)
@@ -178,7 +188,7 @@ def _flat(stack: Singles) -> Singles:
 
 
 @kernel(fastmath=True)
-def _pull(
+def _correlation_gradient(
     fixed: Singles,
     warped: Singles,
     means: Singles,

@@ -11,7 +11,7 @@ import numpy as np
 from voxlearn.algorithms.arrays import Floats, Singles
 from voxlearn.algorithms.registration.pyramid import BLOCK_VOXELS, interpolate, smoothed, values_at
 from voxlearn.algorithms.simd import f32
-from voxlearn.algorithms.volumes.boxes import bounding_box
+from voxlearn.algorithms.volumes.boxes import bounding_box, widened
 from voxlearn.runtime.jit import kernel
 from voxlearn.runtime.threads import map_blocks
 
@@ -27,7 +27,7 @@ def displaced(field: Singles, places: Floats) -> Floats:
     return places + [values_at(part, places) for part in field]
 
 
-def undisplaced(field: Singles, places: Floats) -> Floats:
+def inverse_displaced(field: Singles, places: Floats) -> Floats:
     """The places that the field takes to these, by Newton's method. NaN where a fold hides the answer."""
     sources = np.empty(places.shape)
     _solve(field, np.ascontiguousarray(places), sources)
@@ -53,7 +53,7 @@ def unfold(field: Singles) -> None:
         folded = volume_ratios(np.ascontiguousarray(part))[1] < _LEAST_VOLUME
         if not folded.any():
             break
-        box = tuple(slice(max(side.start - _REACH, 0), side.stop + _REACH) for side in bounding_box(folded))
+        box, _ = widened(bounding_box(folded), [_REACH] * 3, folded.shape)
         part = part[:, *box]
         part += np.minimum(20 * smoothed(folded[box], 1.0), 1) * (smoothed(part, 0.8) - part)
     while part is not field and volume_ratios(field)[1].min() < _LEAST_VOLUME / 2:

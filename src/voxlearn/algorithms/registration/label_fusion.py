@@ -26,7 +26,7 @@ _PATCH = 0.7
 _FLOOR = f32(0.1)
 
 
-class Atlas(NamedTuple):
+class WarpedAtlas(NamedTuple):
     """On the grid of the scan."""
 
     texture: Singles
@@ -49,13 +49,13 @@ def texture(values: Singles) -> Singles:
     return centred / np.sqrt(smoothed(centred**2, _SURROUNDINGS) + _FLAT)
 
 
-def fuse_labels(scan: Singles, atlases: Sequence[Atlas]) -> Votes:
+def fuse_labels(scan: Singles, atlases: Sequence[WarpedAtlas]) -> Votes:
     """The votes at each voxel of the `texture` of a scan."""
     is_long = np.array(scan.shape) > 1
     margins = [(int(long), int(long)) for long in is_long]
     inner = tuple(slice(1, -1) if long else slice(None) for long in is_long)
     target = np.pad(np.ascontiguousarray(scan), margins, mode="edge")
-    padded = [Atlas(_padded(each.texture, margins), _padded(each.classes, margins)) for each in atlases]
+    padded = [WarpedAtlas(_padded(each.texture, margins), _padded(each.classes, margins)) for each in atlases]
     strides = np.array(target.strides)[is_long] // target.itemsize
     offsets = [0, *strides.tolist(), *(-strides).tolist()]
 

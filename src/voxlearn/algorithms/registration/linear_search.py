@@ -60,7 +60,7 @@ class LinearFit(NamedTuple):
     shift: float
     """How far the matrix moves that content on average, in mm."""
     peak: float
-    """The information, over the most that is left when the match is spoilt by a shift or a turn."""
+    """The information, over the highest after a small shift or rotation away from the match."""
     gain: float
     """The information, over that of the images as they lay."""
     voxels: int
@@ -150,7 +150,7 @@ def _search(
     matrix = fits.matrices[0]
     shift = np.linalg.norm(transformed(matrix, points) - points, axis=1).mean()
     found = merit(matrix[None])
-    peak, gain = found / merit(matrix @ _spoilers(points)), found / merit(unmoved)
+    peak, gain = found / merit(matrix @ _perturbations(points)), found / merit(unmoved)
     return LinearFit(
         matrix,
         float(fits.information[0]),
@@ -162,7 +162,7 @@ def _search(
     )
 
 
-def _spoilers(points: Floats) -> Floats:
+def _perturbations(points: Floats) -> Floats:
     """Shifts and turns, each way about each axis, that move the points by a fifth of their spread."""
     motions = 0.2 * np.linalg.norm(points.std(axis=0)) * small_motions(points, "rigid")
     return cayley(np.concatenate([motions, -motions]))

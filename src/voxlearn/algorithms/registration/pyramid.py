@@ -3,6 +3,9 @@
 All are float32, in C order and without NaN, so that each kernel is compiled once. A picture is a volume whose
 first axis has length 1 and runs along the first coordinate. Results for the user are made by the
 resampler in `images/`, which shares `values_at`.
+
+The smoothing here is over twice as fast as `volumes/convolution.py`, since its radius is fixed and it filters
+all three axes in one pass. Each step of a deformable registration calls it three times.
 """
 
 import math

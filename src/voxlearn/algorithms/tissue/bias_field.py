@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.partial_volume import (
     PartialVolumeMixture,
-    even_start,
     fit_partial_volume,
+    kmeans_means,
     nearest_class,
     place_classes,
-    settle,
+    refine_means,
 )
 from voxlearn.algorithms.tissue.patches import Patches
 from voxlearn.algorithms.volumes.lattice import Lattice
@@ -173,7 +173,7 @@ class _Descent:
         """Update the means and the field in turn until they settle, at each polynomial degree."""
         for degree in degrees:
             for _ in range(_MOST_STEPS):
-                self.means = settle(self.corrected.local_cloud, self.means, 1, peaks=peaks)
+                self.means = refine_means(self.corrected.local_cloud, self.means, 1, peaks=peaks)
                 labels = nearest_class(self.corrected.local_means, self.means)
                 step = self.estimate.improve(self.corrected, self.means, labels, degree)
                 self.corrected = self.original.without_bias(self.estimate.log_field)
@@ -195,11 +195,11 @@ def _scatter(patches: Patches, means: NDArray[np.float64]) -> float:
 def with_bias(lattice: Lattice, plain: TissueModel) -> TissueModel:
     """`plain`, refitted with as much of a bias field as the data support."""
     patches, (classes, channels) = plain.patches, plain.mixture.means.shape
-    start = even_start(patches.local_cloud, classes)
+    start = kmeans_means(patches.local_cloud, classes)
     # A strong bias hides the classes' peaks, so those are sought only once most of it is gone.
     descents = [_Descent(lattice, patches, start).run(route, peaks=False) for route in _ROUTES]
     descent = min(descents, key=_Descent.scatter)
-    unbiased = _scatter(patches, settle(patches.local_cloud, start, peaks=False))
+    unbiased = _scatter(patches, refine_means(patches.local_cloud, start, peaks=False))
     if descent.estimate.log_field.std() < _NEGLIGIBLE or descent.scatter() > _LITTLE_GAIN * unbiased:
         return plain
     descent.means = place_classes(descent.corrected, classes).means

@@ -41,7 +41,7 @@ _STEPS = 12
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
 _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
 _LEAST_VARIANCE = 0.01  # of the noise's
-_FLUID_HANDICAP = 1.4  # in log-odds: experts give a voxel that is half fluid to the cortex
+_FLUID_PENALTY = 1.4  # in log-odds: experts give a voxel that is half fluid to the cortex
 # Log-odds of each tissue for an outlier. A vessel, dura or fat counts as fluid, and a lesion as white matter.
 _VESSEL_ODDS, _LESION_ODDS = np.array([[1.5], [0.0], [0.0]]), np.array([[-2.0], [0.0], [1.5]])
 _MOST_EVIDENCE = 3.0  # in log-likelihood: what an outlier's first channel may hold against a tissue
@@ -227,7 +227,7 @@ def _log_posteriors(values: Singles, anatomy: Anatomy, model: BrainModel) -> Sin
     scores, outlier_level = _log_densities(values, _MIXES @ means, model.covariances)
     outliers = np.flatnonzero(scores.max(0) < outlier_level)
     scores += _ATLAS_WEIGHTS @ anatomy.log_priors()
-    scores -= _FLUID_HANDICAP * _MIXES[:, [FLUID]].astype(np.float32)
+    scores -= _FLUID_PENALTY * _MIXES[:, [FLUID]].astype(np.float32)
 
     scores[:, outliers] = _RULED_OUT
     log_priors = anatomy.at(outliers).log_priors()

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.tissue.bias_field import TissueModel
 from voxlearn.algorithms.tissue.class_count import Pair, has_valley
 from voxlearn.algorithms.tissue.partial_volume import (
-    even_start,
     fit_partial_volume,
+    kmeans_means,
     nearest_class,
     outermost_classes,
 )
@@ -46,7 +46,7 @@ def fit_without_captures(scan: TissueScan, classes: int, *, bias: bool) -> Tissu
 
     if any(not has_valley(model, pair) for pair in _small_outer_classes(model)):
         with serial_blas:
-            means = even_start(model.patches.local_cloud, classes)
+            means = kmeans_means(model.patches.local_cloud, classes)
             mixture = fit_partial_volume(model.patches.voxel_cloud, means[np.argsort(means[:, 0])])
         if least_gap(mixture) >= 1:
             model = replace(model, mixture=mixture)

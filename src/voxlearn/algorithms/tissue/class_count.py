@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.tissue.bias_field import TissueModel
-from voxlearn.algorithms.tissue.partial_volume import hollow_classes, nearest_class, neighbouring_classes
+from voxlearn.algorithms.tissue.partial_volume import boundary_classes, nearest_class, neighbouring_classes
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
 
 _MOST_CLASSES = 10
@@ -31,7 +31,7 @@ def count_classes(scan: TissueScan, *, bias: bool) -> int | None:
 
 def _stand_apart(model: TissueModel) -> bool:
     mixture = model.mixture
-    if hollow_classes(mixture):
+    if boundary_classes(mixture):
         return False
     pairs = neighbouring_classes(mixture.means)
     joined = [pair for pair in pairs if not has_valley(model, pair)]

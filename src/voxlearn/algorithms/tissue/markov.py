@@ -70,7 +70,7 @@ class _Weights(NamedTuple):
 
 
 def label_sites(
-    lattice: Lattice, features: NDArray[np.float32], states: States, *, strength: float, sweeps: int = 5
+    lattice: Lattice, features: NDArray[np.float32], states: States, *, strength: float, sweeps: int
 ) -> Labelling:
     """Label each site from `features` (one flat row each). `strength` is what six unlike neighbours cost."""
     mixes, classes = states.mixes, states.mixes.shape[1]

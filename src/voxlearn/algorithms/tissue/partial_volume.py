@@ -30,10 +30,11 @@ _PRIOR_SHARE = 0.75  # neighbours favour the common classes already
 _LEAST_VARIANCE = 0.01  # of the noise's
 _TAIL = 0.002  # of all voxels
 _BINS = 24
-# Handicaps in log-likelihood per voxel. A start other than plain k-means must fit this much better to win.
+_ITERATIONS = 15
+# Penalties in log-likelihood per voxel. A start other than plain k-means must fit this much better to win.
 _OTHER_START = 0.01
 _START_WITHOUT_NEIGHBOURS = 0.15
-_HOLLOW_CLASS = 0.03
+_BOUNDARY_CLASS = 0.03
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,7 @@ class PartialVolumeMixture:
         return States(slopes / noise, intercepts, self.mixes)
 
 
-def fit_partial_volume(
-    cloud: Cloud, means: NDArray[np.float64], iterations: int = 15
-) -> PartialVolumeMixture:
+def fit_partial_volume(cloud: Cloud, means: NDArray[np.float64]) -> PartialVolumeMixture:
     """Fit the weights and covariance around given class means, by expectation-maximisation."""
     classes, channels = means.shape
     mixes = mixes_between(neighbouring_classes(means), classes)
@@ -74,15 +73,15 @@ def fit_partial_volume(
     covariance = np.eye(channels) * max((deviations**2).mean(2).min(0) @ shares, 1)
     floor = _LEAST_VARIANCE * np.eye(channels)
     log_likelihoods = []
-    for _ in range(iterations):
+    for _ in range(_ITERATIONS):
         precision = np.linalg.inv(covariance)
         constant = np.linalg.slogdet(2 * np.pi * covariance)[1] + np.vdot(precision, cloud.scatter)
         distances = np.einsum("ij,ij->i", listed.dot(precision), listed).reshape(len(mixes), -1)
         joint = (np.log(weights + 1e-300) - constant / 2)[:, None] - distances / 2
-        stray = math.log(max(1 - weights.sum(), _LEAST_WEIGHT)) + log_uniform
-        peak = np.maximum(joint.max(0), stray)
+        log_outlier = math.log(max(1 - weights.sum(), _LEAST_WEIGHT)) + log_uniform
+        peak = np.maximum(joint.max(0), log_outlier)
         odds = np.exp(joint - peak)
-        total = odds.sum(0) + np.exp(stray - peak)
+        total = odds.sum(0) + np.exp(log_outlier - peak)
         log_likelihoods.append(float(shares.dot(np.log(total) + peak)))
 
         posteriors = odds * (shares / total)
@@ -116,39 +115,39 @@ def neighbouring_classes(means: NDArray[np.float64]) -> list[tuple[int, int]]:
 def place_classes(patches: Patches, classes: int) -> PartialVolumeMixture:
     """Fit a mixture round each distinct candidate for the class means, and keep the likeliest."""
     fits: list[tuple[PartialVolumeMixture, float]] = []
-    for means, handicap in _candidates(patches, classes):
+    for means, penalty in _candidates(patches, classes):
         means = means[np.argsort(means[:, 0])]
         if not any(np.abs(means - fit.means).max() <= 0.05 for fit, _ in fits):
             fit = fit_partial_volume(patches.voxel_cloud, means)
-            fits.append((fit, handicap + _HOLLOW_CLASS * hollow_classes(fit)))
+            fits.append((fit, penalty + _BOUNDARY_CLASS * boundary_classes(fit)))
     return max(fits, key=lambda option: option[0].log_likelihood - option[1])[0]
 
 
 def _candidates(patches: Patches, classes: int) -> Iterator[tuple[NDArray[np.float64], float]]:
-    """Class means and their handicaps: from k-means, and from k-means with a class more or fewer."""
+    """Class means and their penalties: from k-means, and from k-means with a class more or fewer."""
     local = patches.local_cloud
-    yield settle(local, even_start(local, classes)), 0.0
+    yield refine_means(local, kmeans_means(local, classes)), 0.0
     if classes < 6:
-        one_more = even_start(local, classes + 1)
+        one_more = kmeans_means(local, classes + 1)
         for dropped in range(classes + 1):
-            yield settle(local, np.delete(one_more, dropped, axis=0)), _OTHER_START
+            yield refine_means(local, np.delete(one_more, dropped, axis=0)), _OTHER_START
     if classes > 2:
-        one_fewer = even_start(local, classes - 1)
+        one_fewer = kmeans_means(local, classes - 1)
         for outer, inner in outermost_classes(one_fewer)[:2]:
             furthest = local.points[(local.points @ (one_fewer[outer] - one_fewer[inner])).argmax()]
-            yield settle(local, np.vstack([one_fewer, furthest])), _OTHER_START
+            yield refine_means(local, np.vstack([one_fewer, furthest])), _OTHER_START
     # Structures one voxel thin have no flat voxels, and only the voxels' own values show them.
-    yield even_start(patches.voxel_cloud, classes), _START_WITHOUT_NEIGHBOURS
+    yield kmeans_means(patches.voxel_cloud, classes), _START_WITHOUT_NEIGHBOURS
 
 
-def even_start(cloud: Cloud, classes: int) -> NDArray[np.float64]:
+def kmeans_means(cloud: Cloud, classes: int) -> NDArray[np.float64]:
     """The k-means centres of the cloud."""
     if len(cloud.points) <= classes:
         return np.resize(cloud.points, (classes, cloud.points.shape[1]))
     return fit_kmeans(Samples(cloud.points.T, cloud.counts), classes).centres
 
 
-def settle(
+def refine_means(
     cloud: Cloud, means: NDArray[np.float64], iterations: int = 6, *, peaks: bool = True
 ) -> NDArray[np.float64]:
     """Move each mean to its class's flat voxels, and with `peaks` the outermost on to their peak or tail."""
@@ -180,7 +179,7 @@ def nearest_class(values: NDArray[Any], means: NDArray[np.float64]) -> NDArray[n
     return (means @ values - (means**2).sum(1, keepdims=True) / 2).argmax(0)
 
 
-def hollow_classes(mixture: PartialVolumeMixture) -> int:
+def boundary_classes(mixture: PartialVolumeMixture) -> int:
     """The inner classes that have next to no pure voxels, and so only mark the edge between two others."""
     pure = mixture.weights[: len(mixture.means)]
     inner = np.delete(pure, [outer for outer, _ in outermost_classes(mixture.means)])

@@ -44,6 +44,22 @@ def shrunk(box: Box, values: NDArray[Any]) -> Box:
     return within(bounding_box(values[box]), box)
 
 
+def trimmed(mask: NDArray[np.bool_], box: Box) -> tuple[Box, NDArray[np.bool_]] | None:
+    """For a mask that fills `box`: the smallest box round it, and the mask in that. None if it is empty."""
+    tight = bounding_box(mask)
+    if is_empty(tight):
+        return None
+    return within(tight, box), mask[tight]
+
+
+def box_affine(affine: NDArray[np.float64], box: Box) -> NDArray[np.float64]:
+    """The affine of a box of a grid. Its slices may have steps, and may start before the grid does."""
+    own = affine.copy()
+    own[:, 3] += affine[:, : len(box)] @ [span.start for span in box]
+    own[:, : len(box)] *= [span.step or 1 for span in box]
+    return own
+
+
 def within(box: Box, outer: Box) -> Box:
     """Take a box whose corners are counted within `outer`, and count them within the image."""
     return tuple(slice(b.start + a.start, b.start + a.stop) for a, b in zip(box, outer, strict=True))
@@ -121,12 +137,9 @@ def pieces_in(box: Box, grain: Sequence[int]) -> Iterator[tuple[tuple[int, ...],
         range(span.start // side, math.ceil(span.stop / side)) for span, side in zip(box, grain, strict=True)
     )
     for index in product(*spans):
-        source, target = [], []
-        for span, place, side in zip(box, index, grain, strict=True):
-            start, stop = max(span.start, place * side), min(span.stop, (place + 1) * side)
-            source.append(slice(start - place * side, stop - place * side))
-            target.append(slice(start - span.start, stop - span.start))
-        yield index, tuple(source), tuple(target)
+        piece = tuple(slice(at * side, (at + 1) * side) for at, side in zip(index, grain, strict=True))
+        shared = common(box, piece)
+        yield index, relative(shared, piece), relative(shared, box)
 
 
 def thinned(box: Box, lattice: Box) -> tuple[Box, Box]:

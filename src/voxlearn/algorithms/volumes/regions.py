@@ -19,6 +19,11 @@ def even_sample(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
     return voxels[((stretches + stretches * _GOLDEN % 1) * (len(voxels) / count)).astype(np.intp)]
 
 
+def sample_indices(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
+    """The voxels of `even_sample`, as rows of indices."""
+    return np.column_stack(np.unravel_index(even_sample(inside, count), inside.shape))
+
+
 def connected_pieces(labels: NDArray[Any], *, corners: bool = False) -> tuple[NDArray[np.int32], int]:
     """Number from 1, in scan order, the pieces in which equal labels share faces, or `corners`. 0 stays 0."""
     from skimage.measure import label

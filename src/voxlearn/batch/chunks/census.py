@@ -14,7 +14,7 @@ from voxlearn.algorithms.sampling.samples import Block, Samples
 from voxlearn.algorithms.volumes.boxes import Box, bounding_box, within
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
 from voxlearn.images.labels import MaskLevels, mask_levels
-from voxlearn.images.padding import Tally, faces_of, note_padding, padding_values, tally_channels
+from voxlearn.images.padding import FaceCounts, faces_of, note_padding, padding_values, tally_channels
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.checks import check_range
@@ -124,7 +124,7 @@ def _mask_levels(mask: StoredImage, box: Box) -> MaskLevels:
 
 
 def _find_padding(scan: StoredScan, passes: Passes) -> tuple[float, ...] | None:
-    totals: list[Tally] = [Counter() for _ in scan.outlines]
+    totals: list[FaceCounts] = [Counter() for _ in scan.outlines]
     border = [box for box in passes.boxes if faces_of(box, passes.shape)]
     for tallies in passes.each(_tally_faces, scan, doing="Looking for padding", items=border):
         for total, tally in zip(totals, tallies, strict=True):
@@ -132,7 +132,7 @@ def _find_padding(scan: StoredScan, passes: Passes) -> tuple[float, ...] | None:
     return padding_values(totals, passes.shape)
 
 
-def _tally_faces(scan: StoredScan, box: Box) -> list[Tally]:
+def _tally_faces(scan: StoredScan, box: Box) -> list[FaceCounts]:
     shape = scan.grid.shape
     if len(faces := faces_of(box, shape)) == 1:  # the rest of the box need not be read
         ((axis, index),) = faces

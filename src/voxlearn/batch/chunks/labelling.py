@@ -22,7 +22,7 @@ from voxlearn.images.labels import label_dtype
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.methods.choices import METHODS, MethodPlan, check_model_alone, plan_method
-from voxlearn.segmentation.methods.fit import Classifier, Fit, OnValues
+from voxlearn.segmentation.methods.fit import Fit, IntensityClassifier, OnValues
 from voxlearn.segmentation.segmentation import class_rows, label_voxels, numbered_by_mean
 from voxlearn.segmentation.voxel_features import Survey, overview_lattice
 from voxlearn.segmentation.voxel_model import Labeller, VoxelModel, as_voxel_model
@@ -152,7 +152,7 @@ def _total_moments(boxes: Sequence[Statistics]) -> ClassMoments:
 
 
 def _paint(
-    scan: StoredScan, classifier: Classifier, parts: Sequence[str], numbers: Numbers, box: Box
+    scan: StoredScan, classifier: IntensityClassifier, parts: Sequence[str], numbers: Numbers, box: Box
 ) -> Painted:
     voxels = scan.voxels(box, turned=True)
     fit = classifier.apply(Samples(voxels.values)) if voxels.count else None

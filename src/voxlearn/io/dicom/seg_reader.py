@@ -13,7 +13,7 @@ from voxlearn.io.dicom.frames import Frame, Header, frames_of
 from voxlearn.io.dicom.pixels import stored_values
 from voxlearn.io.dicom.stacks import SAME_POSITION, position_tolerance, stack_image, stack_space
 from voxlearn.io.limits import check_size
-from voxlearn.io.named_regions import Region, merge_regions
+from voxlearn.io.named_regions import NamedRegion, merge_regions
 from voxlearn.io.request import Request
 from voxlearn.runtime.errors import FileFormatError
 from voxlearn.runtime.messages import note
@@ -45,7 +45,9 @@ def read_segmentation(header: Header, request: Request) -> Image:
         labels = np.zeros(shape, stored.dtype)
         labels[slices] = stored
         image = place(labels, provenance=Provenance(header.path, label_names=names, cropped=True))
-        regions = [Region(label, name, partial(np.equal, image.data, label)) for label, name in names.items()]
+        regions = [
+            NamedRegion(label, name, partial(np.equal, image.data, label)) for label, name in names.items()
+        ]
         return image if request.roi is None else merge_regions(regions, image, request)
 
     names.pop(0, None)
@@ -63,7 +65,7 @@ def read_segmentation(header: Header, request: Request) -> Image:
             inside[slices[own]] = stored_values([frames[index] for index in own]) > half
         return place(inside).data
 
-    regions = [Region(label, name, partial(voxels, label)) for label, name in names.items()]
+    regions = [NamedRegion(label, name, partial(voxels, label)) for label, name in names.items()]
     return merge_regions(regions, place(np.broadcast_to(False, shape)), request)
 
 

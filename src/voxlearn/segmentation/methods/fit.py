@@ -51,7 +51,7 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Classifier:
+class IntensityClassifier:
     """Classes that depend on a voxel's values alone, and so can be given to any part of an image."""
 
     label: Callable[[Samples], NDArray[np.integer[Any]]]
@@ -71,7 +71,7 @@ class OnValues:
     The result takes `Voxels` like any other method. Runs by chunk call its `learn` directly.
     """
 
-    def __init__(self, learn: Callable[..., Classifier]) -> None:
+    def __init__(self, learn: Callable[..., IntensityClassifier]) -> None:
         self.learn = learn
         update_wrapper(self, learn)
 

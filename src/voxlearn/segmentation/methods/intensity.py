@@ -23,7 +23,7 @@ from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.checks import LARGEST_VALUE, check_amount, check_choice, check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
-from voxlearn.segmentation.methods.fit import Classifier, Fit, Gaussian, OnValues
+from voxlearn.segmentation.methods.fit import Fit, Gaussian, IntensityClassifier, OnValues
 
 Rule = Literal["minimum-error", "otsu"]
 
@@ -38,9 +38,9 @@ def by_threshold(
     *,
     thresholds: Sequence[float] | None = None,
     rule: Rule | None = None,
-) -> Classifier:
+) -> IntensityClassifier:
     cuts = choose_thresholds(samples, classes, thresholds, rule)
-    return Classifier(partial(_label, cuts), classes, findings={"details": {"thresholds": cuts}})
+    return IntensityClassifier(partial(_label, cuts), classes, findings={"details": {"thresholds": cuts}})
 
 
 def choose_thresholds(
@@ -97,7 +97,7 @@ def by_kmeans(
     min_size: int | None = None,
     max_size: int | None = None,
     max_spread: float | None = None,
-) -> Classifier:
+) -> IntensityClassifier:
     """Other channels are scaled to the spread of the first, in whose units `max_spread` is."""
     check_count("max_iter", max_iter)
     check_amount("tol", tol)
@@ -120,11 +120,15 @@ def by_kmeans(
         "history": found.history,
         "details": {"centres": found.centres[np.argsort(found.centres[:, 0])] / factors},
     }
-    return Classifier(partial(_nearest_scaled, found.centres, factors), len(found.centres), None, findings)
+    return IntensityClassifier(
+        partial(_nearest_scaled, found.centres, factors), len(found.centres), None, findings
+    )
 
 
 @OnValues
-def by_gmm(samples: Samples, classes: int, seed: int, *, covariance: Covariance = "full") -> Classifier:
+def by_gmm(
+    samples: Samples, classes: int, seed: int, *, covariance: Covariance = "full"
+) -> IntensityClassifier:
     check_choice("covariance", covariance, COVARIANCES)
     found = fit_mixture(samples, classes, covariance, seed=seed)
     mixture = found.mixture
@@ -135,7 +139,7 @@ def by_gmm(samples: Samples, classes: int, seed: int, *, covariance: Covariance 
         "gaussians": [Gaussian(index, *shape) for index, shape in enumerate(first_channel)],
         "details": {"bic": found.bic},
     }
-    return Classifier(mixture.labels, classes, mixture.posteriors, findings)
+    return IntensityClassifier(mixture.labels, classes, mixture.posteriors, findings)
 
 
 def by_meanshift(

@@ -14,6 +14,7 @@ from voxlearn.algorithms.tissue.captures import fit_without_captures
 from voxlearn.algorithms.tissue.class_count import count_classes
 from voxlearn.algorithms.tissue.markov import Labelling
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
+from voxlearn.algorithms.volumes.boxes import whole_box
 from voxlearn.images.frame import Frame
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
@@ -171,5 +172,5 @@ def _corrected(frame: Frame, field: BiasField | None) -> Image:
         if field:
             view = frame.turn(volume[..., index])
             with serial_blas:
-                view *= field.correction(index, tuple(slice(0, length) for length in view.shape))
+                view *= field.correction(index, whole_box(view.shape))
     return channels[0].with_data(volume if len(channels) > 1 else volume[..., 0], channels[0].provenance)
