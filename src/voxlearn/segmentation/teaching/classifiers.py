@@ -24,6 +24,7 @@ NEVER = -1
 GAP = 3
 """In one scan, a held-out voxel is scored only if no training voxel lies within so many voxels."""
 _MOST_DRAWS = 60_000
+_FEW_DRAWS = 2000  # beyond, random cuts scored as well on brains and nuclei, in a third of the time
 _MANY_DRAWS = 10_000
 _LEVEL_JITTER = 0.025  # of the normalised range
 _TEXTURE_JITTER = 0.15  # in the logarithm
@@ -173,13 +174,13 @@ def _tree_settings(draws: int, features: int) -> dict[str, Any]:
 
     Those grow quicker and carry over better to other scans. Full labels are noisier, so leaves grow too.
     """
-    if draws <= _MANY_DRAWS:
+    if draws <= _FEW_DRAWS:
         return {"max_features": int(min(features / 2, 3 * features**0.5))}
     return {
         "splitter": "random",
         "criterion": "entropy",
         "max_features": int(min(features, 6 * features**0.5)),
-        "min_samples_leaf": draws // _MANY_DRAWS,
+        "min_samples_leaf": max(draws // _MANY_DRAWS, 1),
     }
 
 
