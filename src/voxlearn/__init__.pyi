@@ -42,6 +42,7 @@ from .runtime.errors import VoxlearnWarning as VoxlearnWarning
 from .runtime.threads import use_threads as use_threads
 from .segmentation.anomalies import anomalies as anomalies
 from .segmentation.compare import compare as compare
+from .segmentation.live_teaching import LiveTeaching as LiveTeaching
 from .segmentation.segment import segment as segment
 from .segmentation.supervoxels import supervoxels as supervoxels
 from .segmentation.teach import teach as teach

@@ -140,7 +140,9 @@ def segment(
             denoise=denoise or None,
             lesions=lesions,
         )
-        return _scored(_by_model(images, region, model, options.smoothing or 0), true_labels, pairing)
+        smoothing = options.smoothing or 0
+        voxels, fit = apply_model(model, images, region, smoothing)
+        return _scored(model_segmentation(model, voxels, fit, smoothing), true_labels, pairing)
     plan = plan_method(method, classes, names, seed, options)
     brain = _brain_for(plan, images, region) if atlas == "auto" else None
     guided = plan.suits_brain_tissues and supervoxels is None
@@ -179,10 +181,8 @@ def segment(
     return _scored(replace(result, brain=brain), true_labels, pairing)
 
 
-def _by_model(
-    images: list[Image], mask: Image | str | None, model: VoxelModel, smoothing: float
-) -> Segmentation:
-    voxels, fit = apply_model(model, images, mask, smoothing)
+def model_segmentation(model: VoxelModel, voxels: Voxels, fit: Fit, smoothing: float = 0) -> Segmentation:
+    """The classes that a model found, with the labels and names that it was taught."""
     settings = {"method": model.method, "classes": fit.classes, "smoothing": smoothing}
     return label_voxels(voxels, fit, model.labels.astype(np.intp), model.names, settings)
 

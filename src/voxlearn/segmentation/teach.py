@@ -156,7 +156,7 @@ def teach(
         if labels is not None:
             raise InputError("A case list names its marks in the column `labels`. Leave `labels=` out.")
         read = partial(MarkedScan.of_case, reading=reading, mask=mask)
-        return _learn(from_cases(scan, read, options, seed, client), options, seed)
+        return learn(from_cases(scan, read, options, seed, client), options, seed)
     if labels is None:
         raise InputError(
             "There is nothing to learn from. Give the marks with `labels=`, or give a case list."
@@ -167,10 +167,11 @@ def teach(
     marked = MarkedScan(images, reading.labels(labels, images[0]), reading.mask(mask, images[0]))
     recipe = choose_recipe(marked, options)
     examples = Sampling(recipe, options.background).examples(marked, seed)
-    return _learn(TrainingSet(recipe, marked, [examples]), options, seed)
+    return learn(TrainingSet(recipe, marked, [examples]), options, seed)
 
 
-def _learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teaching:
+def learn(training: TrainingSet, options: TeachingOptions, seed: int) -> Teaching:
+    """Fit the classifier to the examples, and score it on those that are held out."""
     recipe, examples, forest = training.recipe, training.examples, options.classifier == "forest"
     pool = Pool.of(examples, training.subjects, seed)
     _check_labels(pool.labels)

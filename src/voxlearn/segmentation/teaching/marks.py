@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -24,7 +25,7 @@ from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.segmentation.brain import find_brain
 from voxlearn.segmentation.methods.fit import MOST_CLASSES
 from voxlearn.segmentation.methods.tissue import may_be_biased
-from voxlearn.segmentation.voxel_features import VoxelFeatures, surveyed
+from voxlearn.segmentation.voxel_features import Survey, VoxelFeatures, surveyed
 from voxlearn.segmentation.voxel_recipe import Recipe, Region, dimensions_of, finest_spacing, stated_units
 
 ClassifierName = Literal["forest", "bayes"]
@@ -109,11 +110,49 @@ class MarkedScan(NamedTuple):
         return cls(scan, marks, own_mask or reading.mask(mask, scan[0]))
 
 
+@dataclass(frozen=True, eq=False)
+class ScanParts:
+    """The parts of a scan to which teaching may be limited. Each is found once, whatever the marks.
+
+    Their messages are dropped, since they are made again when the examples are taken.
+    """
+
+    scan: list[Image]
+    mask: Image | str | None
+
+    @cached_property
+    def chosen(self) -> Voxels:
+        """Those in the mask, or all but the padding."""
+        with gather_messages(private=True):
+            return select_voxels(self.scan, self.mask)
+
+    @cached_property
+    def whole(self) -> Voxels:
+        return select_voxels(self.scan, "none")
+
+    @cached_property
+    def has_padding(self) -> bool:
+        return self.chosen.count < self.chosen.inside.size and bool(find_padding(self.scan))
+
+    @cached_property
+    def brain(self) -> NDArray[np.bool_] | None:
+        if isinstance(self.mask, str):
+            return None
+        with gather_messages(private=True):
+            brain = find_brain(self.scan, self.mask)
+        return None if brain is None else mask_array(brain.region)
+
+
 def choose_recipe(
-    first: MarkedScan, options: TeachingOptions, subjects: int = 1, columns: Sequence[str] = ()
+    first: MarkedScan,
+    options: TeachingOptions,
+    subjects: int = 1,
+    columns: Sequence[str] = (),
+    parts: ScanParts | None = None,
 ) -> Recipe:
     """Settle from the first scan whatever the options leave open. `columns` may name its channels."""
-    region, voxels = _region(first)
+    parts = parts or ScanParts(first.scan, first.mask)
+    region, voxels = _region(parts, first.marks)
     dimensions, count = dimensions_of(voxels.grid), len(voxels.channels)
     size = float(f"{finest_spacing(voxels.grid):.3g}")
     forest = options.classifier == "forest"
@@ -125,7 +164,8 @@ def choose_recipe(
     normalise = _chosen(options.normalise, not (ct or suv))
     bias = _chosen(options.bias, dimensions == 3 and region != "all" and not suv and may_be_biased(voxels))
     channels = list(columns) if len(columns) == count else [f"channel {n + 1}" for n in range(count)]
-    atlas = options.atlas == "auto" and normalise and options.bias is not False and _marks_a_brain(first)
+    allows_atlas = options.atlas == "auto" and normalise and options.bias is not False
+    atlas = allows_atlas and _marks_a_brain(parts, first.marks)
     if atlas:
         region, bias = "mask", False  # the brain is its mask, and is corrected when it is prepared
     across_subjects = forest and subjects > 1
@@ -149,20 +189,18 @@ def choose_recipe(
     )
 
 
-def _marks_a_brain(marked: MarkedScan) -> bool:
+def _marks_a_brain(parts: ScanParts, marks: Image) -> bool:
     """Whether the scan shows a head, with no class marked on its skull or scalp."""
-    if isinstance(marked.mask, str):
+    if parts.brain is None:
         return False
-    with gather_messages(private=True):  # they are made again when the examples are taken
-        brain = find_brain(marked.scan, marked.mask)
-    if brain is None:
-        return False
-    return marked.mask is not None or not _lies_outside(marked.marks, mask_array(brain.region), _MOST_OUTSIDE)
+    return parts.mask is not None or not _lies_outside(marks, parts.brain, _MOST_OUTSIDE)
 
 
 def _lies_outside(marks: Image, inside: NDArray[np.bool_], share: float) -> bool:
     """Whether more than this share of any class does."""
     labels = label_array(marks)
+    box = bounding_box(labels)
+    labels, inside = labels[box], inside[box]
     values, counts = np.unique(labels[labels != 0], return_counts=True)
     outside = np.searchsorted(values, labels[(labels != 0) & ~inside])
     return bool((np.bincount(outside, minlength=len(values)) > share * counts).any())
@@ -178,16 +216,15 @@ def _fixed_unit(values: NDArray[Any]) -> float:
     return float(f"{(np.quantile(sizes, 0.99) or sizes.max() or 1) / 16:.1g}")
 
 
-def _region(marked: MarkedScan) -> tuple[Region, Voxels]:
-    with gather_messages(private=True):  # they are made again when the examples are taken
-        voxels = select_voxels(marked.scan, marked.mask)
-    if isinstance(marked.mask, Image):
+def _region(parts: ScanParts, marks: Image) -> tuple[Region, Voxels]:
+    voxels = parts.chosen
+    if isinstance(parts.mask, Image):
         return "mask", voxels
-    if marked.mask == "none" or voxels.count == voxels.inside.size or not find_padding(marked.scan):
+    if parts.mask == "none" or not parts.has_padding:
         return "all", voxels
-    if _lies_outside(marked.marks, voxels.inside, 0.5):
+    if _lies_outside(marks, voxels.inside, 0.5):
         note("A class is marked on the padding, so the padding was kept.")
-        return "all", select_voxels(marked.scan, "none")
+        return "all", parts.whole
     return "padding", voxels
 
 
@@ -221,11 +258,17 @@ class Sampling:
 
     def examples(self, marked: MarkedScan, seed: int) -> Examples:
         """Describe a scan's marked voxels, or a sample of them if they are many."""
-        recipe, marks = self.recipe, marked.marks
+        recipe = self.recipe
         if recipe.region == "all" and isinstance(marked.mask, Image):
             raise InputError("It has a mask, and the first case has none. Give every case a mask, or none.")
         _, voxels, survey = surveyed(marked.scan, marked.mask, recipe)
-        painted = label_array(marks)
+        return self.examples_in(voxels, survey, VoxelFeatures(voxels, survey, recipe), marked.marks, seed)
+
+    def examples_in(
+        self, voxels: Voxels, survey: Survey, features: VoxelFeatures, marks: Image, seed: int
+    ) -> Examples:
+        """The same, for a scan that has been surveyed already."""
+        recipe, painted = self.recipe, label_array(marks)
         values, inside = survey.axes.turn(painted), survey.axes.turn(voxels.inside)
         usable = np.ascontiguousarray(inside if self.background else inside & (values != 0))
         sites, labels = np.flatnonzero(usable), values[usable]
@@ -239,7 +282,7 @@ class Sampling:
         places = np.column_stack(np.unravel_index(sites[chosen], usable.shape))
         dense = len(sites) >= _DENSE * voxels.count
         return Examples(
-            features=VoxelFeatures(voxels, survey, recipe).at(places),
+            features=features.at(places),
             labels=labels[chosen].astype(np.int32),
             weights=weights,
             places=places,
