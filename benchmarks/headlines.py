@@ -9,7 +9,7 @@ HEADER = "| work | voxlearn | peer | result |\n|---|---|---|---|\n"
 # What the overview calls a row, its suite, and its name on that suite's page.
 HEADLINES = [
     (
-        "Tissue volumes of a clinical head, the whole command",
+        "Volumes of CSF, grey and white matter in a clinical head, by the whole command",
         "segmentation",
         "`voxlearn segment`, a clinical head",
     ),
@@ -20,7 +20,7 @@ HEADLINES = [
     ),
     ("Brain extraction, on six held-out heads", "brain_extraction", "brain mask, OASIS, held out (6 heads)"),
     (
-        "Dice of white matter lesions: the mean, and each of four patients who also guided the constants",
+        "Dice of white matter lesions: the mean, and each of the four patients that the method was tuned on",
         "lesions",
         "`anomalies` on FLAIR: Dice",
     ),

@@ -38,6 +38,7 @@ html_css_files = ["manual.css"]
 html_extra_path = ["theme/index.html"]
 html_copy_source = False
 html_show_copyright = False
+html_show_search_summary = False  # browsers do not let a page on disk read its neighbours
 
 
 def shorten_option_groups(*event: Any) -> tuple[str | None, str | None]:
@@ -51,14 +52,15 @@ def skip_scikit_learn(app: Any, what: str, name: str, member: Any, *_: Any) -> b
     return True if (getattr(member, "__module__", None) or "").startswith("sklearn") else None
 
 
-def use_real_dashes(app: Any, page: nodes.document, name: str) -> None:
-    """Without smart quotes, two hyphens follow a parameter's name, and look like the start of a flag."""
+def tidy_parameter_lists(app: Any, page: nodes.document, name: str) -> None:
+    """Name types without their private modules, and put a dash where two hyphens would look like a flag."""
     for fields in page.findall(nodes.field_list):
         for text in list(fields.findall(nodes.Text)):
-            text.parent.replace(text, nodes.Text(text.replace(" -- ", " – ")))
+            short = re.sub(r"voxlearn(\.[a-z_]+)+\.(?=[A-Z])", "", text)
+            text.parent.replace(text, nodes.Text(short.replace(" -- ", " – ")))
 
 
 def setup(app: Any) -> None:
     app.connect("autodoc-process-signature", shorten_option_groups)
     app.connect("autodoc-skip-member", skip_scikit_learn)
-    app.connect("doctree-resolved", use_real_dashes)
+    app.connect("doctree-resolved", tidy_parameter_lists)
