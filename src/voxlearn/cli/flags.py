@@ -2,7 +2,7 @@
 
 import re
 
-RENAMED = {"pairing": "map", "file_format": "format", "explain": "list", "mapped": "map"}
+RENAMED = {"pairing": "map", "file_format": "format", "catalogue": "list", "mapped": "map"}
 """The flags whose names are not their keywords'."""
 
 _KEYWORD = re.compile(r"`([a-z][a-z_0-9]*)=([^`]*)`")

@@ -56,7 +56,7 @@ def teach(
 
 
 @command(
-    "measure_features", first=["bin_width", "bin_count", "resample", "region", "families", "roi", "explain"]
+    "measure_features", first=["bin_width", "bin_count", "resample", "region", "families", "roi", "catalogue"]
 )
 def features(
     image: Path | None = None,
@@ -65,7 +65,7 @@ def features(
     *,
     output: Path | None = None,
     channels: tuple[Path, ...] = (),
-    explain: bool = False,
+    catalogue: bool = False,
     mapped: str | None = None,
     radius: float | None = None,
     icc: Path | None = None,
@@ -88,7 +88,7 @@ def features(
         The table to write, with a row for each region. With --map, the image.
     channels
         Further channels of the same scan. Their columns end in `_ch2`, `_ch3` and so on.
-    explain
+    catalogue
         Explain each feature, or those of --families, and stop.
     mapped
         Write this feature, such as `cm_contrast` or `ih_entropy`, for the ball round every voxel.
@@ -98,7 +98,7 @@ def features(
         Write the ICCs of --second-mask or --perturb to this table, not beside the output as `NAME_icc`.
     """
     options = grouped(vl.measure_features, options)
-    if explain:
+    if catalogue:
         _explain(options["settings"].families, as_json=run.json)
         return 0
     if image is None or output is None:

@@ -137,7 +137,7 @@ def train(
         return running.finish(study)
 
 
-@command("predict")
+@command("predict", first=["explain"])
 def predict(
     model: Path,
     table: Path,
@@ -171,7 +171,7 @@ def predict(
         return running.finish(result)
 
 
-@command("evaluate", first=["score", "prediction", "event", "positive", "patient", "by"])
+@command("evaluate", first=["target", "score", "prediction", "event", "positive", "patient", "by"])
 def evaluate(
     table: Path,
     cases: Path | None = None,

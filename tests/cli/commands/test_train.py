@@ -45,6 +45,8 @@ def test_train_then_predict(command):
     assert list(predicted) == ["patient", "prediction", "probability_no", "probability_yes"]
     assert ((predicted["probability_yes"] >= found["threshold"]) == (predicted["prediction"] == "yes")).all()
     assert "Smith" not in Path("p.html").read_text()
+    why = command("predict", "model.vxl", "new.csv", "-o", "why.csv", "--explain", "Smith103", "--json").json
+    assert why["explanation"]["own"]["probability_yes"] == pytest.approx(predicted["probability_yes"][3])
 
 
 def test_the_report_and_the_files_for_print(command):
