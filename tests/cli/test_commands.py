@@ -32,6 +32,11 @@ def test_released_flags_remain(command, name):
     assert set(RELEASED[name].split()) - shown == set()
 
 
+def test_a_command_runs_where_pydantic_is_loaded(command):
+    pytest.importorskip("pydantic")
+    assert command("features", "--list").status == 0
+
+
 def test_only_the_command_line_speaks_of_flags():
     flags = {flag(option.name) for each in EACH.values() for option in each.find_options()}
     only_commands_have = {"--workers", "--scheduler", "--report", "--export", "--save", "--json", "--list"}

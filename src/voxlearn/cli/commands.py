@@ -136,6 +136,16 @@ def _help_entries(source: Any) -> dict[str, str]:
     return entries
 
 
+class _SkipPydantic:
+    """If anything has imported pydantic, Cyclopts has it check each default, and None is no valid path.
+
+    Adding None to the types instead would change how the word "none" is parsed.
+    """
+
+    def __get_pydantic_core_schema__(self, *_: object) -> dict[str, str]:
+        return {"type": "any"}
+
+
 def _annotated(option: Option, group: Group, *, show: bool) -> inspect.Parameter:
     parameter, kind = option.parameter, _typed_as(option.parameter.annotation)
     settings: dict[str, Any] = {"help": with_flags(option.help), "group": group, "show": show}
@@ -149,7 +159,7 @@ def _annotated(option: Option, group: Group, *, show: bool) -> inspect.Parameter
         settings["show_default"] = False
     if get_origin(kind) is tuple and ... not in get_args(kind):
         settings["consume_multiple"] = False
-    return parameter.replace(annotation=Annotated[kind, Parameter(**settings)])
+    return parameter.replace(annotation=Annotated[kind, Parameter(**settings), _SkipPydantic()])
 
 
 def _members(annotation: Any) -> tuple[Any, ...]:
