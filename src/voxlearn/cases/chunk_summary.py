@@ -10,7 +10,7 @@ from voxlearn.runtime.results import Result, Row
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Chunked(Result):
-    """The job's table, and small copies to look at. The images themselves are in the files.
+    """The job's table, and subsampled copies for the report. The full images are in the output files.
 
     Attributes
     ----------

@@ -15,21 +15,21 @@ from voxlearn.runtime.messages import note
 
 @dataclass(eq=False, repr=False)
 class DBSCAN(MetricClusterer):
-    """Find clusters of any shape as connected dense regions, and call the rest noise (-1).
+    """DBSCAN: find clusters of any shape as connected dense regions, and label the rest as noise (-1).
 
-    `predict` gives the cluster that a sample would border on, or -1.
+    `predict` gives a new sample the cluster that it would be a border point of, or -1.
 
     Parameters
     ----------
     eps
         The radius of a neighbourhood. By default it is read from the k-distance curve.
     min_samples
-        A sample is core if this many, itself included, lie within `eps`.
+        A sample is a core point if this many samples, itself included, lie within `eps`.
     metric, metric_params, p
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
-        scikit-learn's other metrics, such as "minkowski" with its power `p`, work at its speed.
+        Other metrics, such as "minkowski" with its power `p`, are computed by scikit-learn.
     algorithm, leaf_size, n_jobs
-        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
+        Only for compatibility with scikit-learn. See `voxlearn.use_threads`.
 
     Attributes
     ----------

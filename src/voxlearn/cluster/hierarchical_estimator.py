@@ -33,13 +33,13 @@ class Hierarchical(MetricClusterer):
         The distance between clusters: "single", "complete", "average", "centroid" or "ward".
     metric
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
-        scikit-learn's other metrics work at its speed.
+        Other metrics are computed by scikit-learn.
     distance_threshold
         Merging stops at the first linkage of this height or more.
     connectivity
         Which samples may merge, as in scikit-learn, which then builds the tree.
     compute_distances, compute_full_tree, memory
-        Accepted for scikit-learn's sake. The whole tree and its distances are always kept.
+        Only for compatibility with scikit-learn. The whole tree and its distances are always kept.
 
     Attributes
     ----------

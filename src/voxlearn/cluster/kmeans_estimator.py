@@ -47,18 +47,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         "k-means++" seeds, improved by split-and-drop moves; one column is solved exactly. "random" rows, an
         array of centres or a function `(X, n_clusters, random_state)` start plain iterations instead.
     n_init
-        Starts, of which the best is kept. "auto" is 10 for "random" or a function, else 1.
+        The number of initialisations, of which the best is kept. "auto" is 10 for "random" or a function, and
+        otherwise 1.
     max_iter, tol
         A run ends when the centres' squared moves sum to at most `tol` times the columns' mean variance.
     random_state
-        The seed of the starts.
+        The random seed of the initialisations.
     algorithm
         "lloyd" and "elkan" are the same here. "online" moves the centres after every sample.
     min_cluster_size, max_cluster_size, max_spread
         ISODATA's rules: drop clusters with fewer samples (or less weight), and split those with more, or
         with a larger standard deviation in any column.
     verbose, copy_x
-        Accepted for scikit-learn's sake. Long fits show their progress, and X is never changed.
+        Only for compatibility with scikit-learn. Long fits show progress, and X is never changed.
 
     Attributes
     ----------

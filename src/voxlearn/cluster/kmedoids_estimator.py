@@ -32,7 +32,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricClustere
     max_iter
         The most swaps of one descent, per medoid.
     random_state
-        The seed of the starts.
+        The random seed of the initialisations.
 
     Attributes
     ----------

@@ -29,16 +29,16 @@ class MeanShift(ClusterMixin, BaseEstimator):
     kernel
         "flat" or "gaussian".
     seeds
-        Climb only from these rows. Other rows take the mode of the nearest seed.
+        Start only from these rows. Other rows take the mode of the nearest seed.
     bin_seeding, min_bin_freq
         Many rows are always binned. With `bin_seeding`, only cells one bandwidth wide that hold
         `min_bin_freq` rows are seeds.
     cluster_all
         If false, `labels_` is -1 for rows further than a bandwidth from their mode.
     max_iter
-        The most steps of one climb.
+        The maximum number of steps from one seed.
     n_jobs
-        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
+        Only for compatibility with scikit-learn. See `voxlearn.use_threads`.
 
     Attributes
     ----------

@@ -52,16 +52,17 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     reg_covar
         Added to every variance. By default nothing is added, and variances have a floor that suits the data.
     n_init
-        Starts, of which the most likely is kept. "auto" is 1 for plain EM, else up to 6 until two agree.
+        The number of initialisations, of which the most likely is kept. "auto" is 1 for plain EM, and
+        otherwise up to 6, until two agree.
     init_params
-        The first groups: by "kmeans", around "k-means++" or "random_from_data" seeds, or "random".
+        How to initialise: "kmeans", "k-means++", "random_from_data" or "random".
     weights_init, means_init, precisions_init, warm_start
-        Parts of the start, or the last fit as the start. Components then keep their order; otherwise they
-        rise in the first column.
+        Initial values, or with `warm_start` the last fit. Components then keep their order; otherwise they
+        are sorted by their mean in the first column.
     random_state
-        The seed of the starts, and of `sample`.
+        The random seed of the initialisations, and of `sample`.
     verbose, verbose_interval
-        Accepted for scikit-learn's sake. Long fits show their progress.
+        Only for compatibility with scikit-learn. Long fits show their progress.
 
     Attributes
     ----------

@@ -44,10 +44,10 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseE
     labels_
         The cluster of each row's nearest unit.
     weights_
-        Rows by columns by features.
+        Each unit's weight vector, in an array shaped (rows, columns, features).
     unit_labels_, hits_, u_matrix_
-        Rows by columns: each unit's cluster, the weight that it wins, and its mean distance to its
-        neighbours.
+        Arrays shaped (rows, columns): each unit's cluster, the total weight of the samples nearest to it, and
+        its mean distance to its neighbours.
     quantization_error_, topographic_error_
         Those of the training data.
 

@@ -29,11 +29,11 @@ class Isomap(DistanceEmbedding):
         The map's dimensions.
     metric, metric_params, p
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
-        scikit-learn's other metrics, such as "minkowski" with its power `p`, work at its speed.
+        Other metrics, such as "minkowski" with its power `p`, are computed by scikit-learn.
     n_landmarks, random_state
         Map this many random samples and place the rest; None maps all. "auto" is 500 above 10,000 samples.
     eigen_solver, tol, max_iter, path_method, neighbors_algorithm, n_jobs
-        Accepted for scikit-learn's sake. No choice of them changes the map.
+        Only for compatibility with scikit-learn. No choice of them changes the map.
 
     Attributes
     ----------

@@ -47,7 +47,7 @@ class MDS(DistanceEmbedding):
         "classical" solves an eigenproblem. "smacof" lowers the stress step by step.
     metric, metric_params
         "euclidean", "manhattan", "cosine", or "precomputed" if X is a square matrix of dissimilarities.
-        scikit-learn's other metrics work at its speed.
+        Other metrics are computed by scikit-learn.
     dissimilarity
         scikit-learn's earlier name for `metric`.
     init, n_init
@@ -62,7 +62,7 @@ class MDS(DistanceEmbedding):
     random_state
         The seed of the landmarks and of random starts.
     n_jobs, verbose
-        Accepted for scikit-learn's sake. See `voxlearn.use_threads`.
+        Only for compatibility with scikit-learn. See `voxlearn.use_threads`.
 
     Attributes
     ----------

@@ -54,7 +54,7 @@ class FeatureMap(Result):
     values
         The map, an `Image` on the scan's grid. It is NaN outside the mask and where the feature is undefined.
     radius
-        Of the ball, in mm.
+        The radius of the sphere, in mm.
     """
 
     kind = "feature_map"
@@ -82,7 +82,7 @@ def feature_map(
     reference_mask: ImageLike | None = None,
     reading: Reading = Reading(),
 ) -> FeatureMap:
-    """Compute one feature for the ball round each voxel of a mask, from the mask's voxels in that ball.
+    """Compute a voxel-wise map of one feature, from the mask's voxels within a sphere round each voxel.
 
     Parameters
     ----------
@@ -91,9 +91,10 @@ def feature_map(
     name
         A feature of the families stat, ih or cm, such as `ih_entropy` or `cm_contrast`.
     mask
-        The voxels to map. Without it, all but the padding. Grey levels are binned once, over all of them.
+        The voxels to map. By default the whole image but its padding. Grey levels are binned once, over all
+        of them.
     radius
-        The radius of a map's ball, in mm. By default three voxels of the finest spacing.
+        The radius of the sphere, in mm. By default three voxels of the finest spacing.
     settings, reference_mask, reading
         As for `measure_features`.
 

@@ -28,7 +28,7 @@ class Deformation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transform:
-    """Takes points of the fixed image to the moving one, as in ITK, but in RAS millimetres.
+    """A mapping from points of the fixed image to the moving image, as in ITK, but in RAS millimetres.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Transform:
         return reduce(np.matmul, reversed(linear), np.eye(4))
 
     def apply(self, points: ArrayLike) -> Floats:
-        """Where points, given as rows of two or three coordinates, are taken."""
+        """Transform points, given as rows of two or three coordinates."""
         rows = np.atleast_2d(np.asarray(points, float))
         if rows.ndim != 2 or rows.shape[1] not in (self.ndim, 3):
             raise InputError(f"Points must be rows of {self.ndim} coordinates; got the shape {rows.shape}.")

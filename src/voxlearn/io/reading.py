@@ -29,6 +29,8 @@ _MOST_NUMBERED_CHANNELS = 8  # a microscope's files are often ch1 to ch5 or so
 class Reading(Calibration):
     """How images are read. Every command on images takes these as options.
 
+    It also has the options for PET that are listed under `Calibration`.
+
     Parameters
     ----------
     series
@@ -40,10 +42,10 @@ class Reading(Calibration):
     roi
         Which region of an RTSTRUCT, DICOM SEG or Slicer segmentation: its name or number.
     align
-        Resample masks and further channels to the first image's grid. A channel that has plainly moved, or
-        has another frame of reference, is registered rigidly to the first. All else is placed by its header.
+        Resample masks and further channels to the first image's grid. A channel is first registered rigidly
+        if it has clearly moved, or has another frame of reference. Other images are placed by their headers.
     ignore_frame
-        Lay DICOM files over each other even though their frames of reference differ.
+        Overlay DICOM files even though their frames of reference differ.
     by_colour
         Number the regions of a PNG or BMP mask with a palette by their colours, not by their indices.
     """

@@ -29,16 +29,16 @@ _FEWEST_INSIDE = 100  # voxels
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Registration(Result):
-    """One image, laid over another.
+    """The result of registering a moving image to a fixed one.
 
     Attributes
     ----------
     image
         The moving image on the fixed one's grid.
     transform
-        Takes points of the fixed image to the moving one.
+        The mapping from points of the fixed image to the moving image.
     jacobian
-        An image of the moving volume that each unit of fixed volume matches. Above 1, the moving is larger.
+        An image of the Jacobian determinant. Where it is above 1, the anatomy is larger in the moving image.
     table
         The rotation and shift, and how well the images match after the rigid or affine step.
     """
@@ -95,7 +95,7 @@ def register(
     mask: ImageLike | None = None,
     reading: Reading = Reading(),
 ) -> Registration:
-    """Lay one image over another, of the same or another contrast, in 2-D or 3-D.
+    """Register a moving image to a fixed one, of the same or another contrast, in 2-D or 3-D.
 
     Parameters
     ----------
@@ -104,7 +104,8 @@ def register(
     fixed
         The image to match, on whose grid the result lies. For a case list, a file or a column.
     kind
-        "rigid" turns and shifts, for one patient. "affine" also stretches. "deformable" also bends.
+        "rigid" rotates and translates, which suits two scans of one patient. "affine" also scales and shears.
+        "deformable" adds a non-linear deformation.
     mask
         Match only what lies inside this mask of the fixed image.
     reading

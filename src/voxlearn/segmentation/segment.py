@@ -65,19 +65,24 @@ def segment(
     scan
         An image, path or array. A list gives the channels of one scan.
     mask
-        The voxels to use. Without it, a head's brain, or else all but the padding; "none" keeps every voxel.
+        Segment only the voxels inside this mask. By default the brain of a head, or else everything but the
+        image's padding. "none" uses every voxel.
     method
-        "tissue", the default, models mixed voxels, neighbours and bias. The others look at values alone.
+        "tissue", the default, models partial volumes, neighbouring voxels and the bias field. "threshold",
+        "kmeans", "gmm", "meanshift" and "som" use intensities alone.
     model
-        A model from `teach`, or its file, to apply instead. The labels keep the values that it was taught.
+        Apply this model from `teach`, or its file, instead of a method. The labels have the values that it
+        was taught.
     atlases
-        A case list of labelled scans, with the columns `image` and `labels`. Their labels are carried over.
+        Segment by multi-atlas label fusion, from this case list with the columns `image` and `labels`.
     atlas
-        "auto" looks for a head, extracts its brain and names its tissues. "none" goes by intensity alone.
+        "auto" looks for a head, extracts its brain and names its tissues. "none" uses no brain atlas.
     lesions
-        A mask of a head's lesions, to count as white matter and report apart; for a case list, its column.
+        A mask of lesions, which count as white matter and are reported separately. For a case list, the
+        column that names those masks.
     classes
-        How many, or "auto". By default what the names or thresholds imply, else 3; meanshift counts them.
+        The number of classes, or "auto". By default it follows from the names or thresholds, or is 3. Mean
+        shift finds the number itself.
     names
         The classes' names, from the darkest up.
     denoise
@@ -85,13 +90,13 @@ def segment(
     supervoxels
         Classify about this many supervoxels, by their means, instead of single voxels.
     truth
-        Score the labels against these; for a case list, against those in this column.
+        Score the result against these reference labels. For a case list, the column that names them.
     pairing
         Which label stands for which true class, as in `compare`.
     seed
         Fixes every random choice.
     options
-        What only one method takes. Each can be given as a keyword, as in `smoothing=0`.
+        The options of single methods; see `SegmentOptions`. Give them as keywords, as in `smoothing=0`.
     reading
         How the images are read. Each can be given as a keyword, as in `align=True`.
 

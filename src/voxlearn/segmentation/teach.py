@@ -121,9 +121,9 @@ def teach(
         An image, or several that are channels of one scan. Or a case list with the columns `image` and
         `labels`, and optionally `mask`, `image_<name>` and `patient`.
     labels
-        The marks: 0 is unmarked, and each other value is a class that keeps its value.
+        The scribbles or outlines. 0 is unmarked, and every other value is a class.
     mask
-        Use only the voxels inside this image. Without it padding is left out; "none" keeps it.
+        Use only the voxels inside this mask. By default the image's padding is left out; "none" includes it.
     options
         What is learnt, and from which features. Its fields, such as `classifier`, are keywords too.
     seed

@@ -171,14 +171,15 @@ class CoxNet(SurvivalEstimator):
     l1_ratio
         The lasso's share of the penalty, above 0 and up to 1. The rest is ridge.
     alphas
-        The penalties. By default they fall evenly on a log scale from the least that keeps no feature.
+        The penalties. By default they fall evenly on a log scale, from the weakest one that removes every
+        feature.
     n_alphas, alpha_min_ratio
         The length of that path, and its last penalty over its first: by default 0.0001, or 0.01 if the
         columns outnumber the rows.
     ties
         How events at the same time are handled: "breslow", as in glmnet, or "efron".
     tol
-        A fit is done once no coefficient's step gains this much.
+        The fit has converged once no coefficient's update improves it by this much.
 
     Attributes
     ----------

@@ -50,7 +50,7 @@ def evaluate_model(
     table
         The new cases with their truth: features, or a case list whose images are measured first.
     target, patient, site
-        These columns, if they are not named as in training. Otherwise as for `evaluate`.
+        These columns, if their names differ from those in the training data. See `evaluate`.
     size, by, seed, tables
         As for `evaluate`.
     horizon, reading, client

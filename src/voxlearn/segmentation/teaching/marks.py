@@ -57,16 +57,17 @@ class TeachingOptions:
     atlas
         "auto" prepares an MRI of the head as `anomalies` does, if its brain is marked. "none" does not.
     scales
-        The widths in mm at which to look round a voxel. By default 1, 2, 4 and 8 voxels; in 2-D also 16.
+        The scales of the image filters, in mm. By default 1, 2, 4 and 8 voxels; in 2-D also 16.
     trees
         The size of the forest. By default 50.
     normalise
-        Bring each scan to one range. By default all but CT and PET in SUV.
+        Normalise each scan's intensities. By default this is done except for CT, and for PET in SUV.
     bias
         Remove a bias field where a scan shows one. By default for volumes with a mask or padding, but not CT
         or SUV.
     position
-        Use the position inside the mask. By default where several subjects are given.
+        Use a voxel's position inside the mask as a feature. By default this is done if several subjects are
+        given.
     channel
         Use only these channels of a case list, in this order, such as `flair t1w`.
     """
