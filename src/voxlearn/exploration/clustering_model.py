@@ -47,10 +47,20 @@ class ClusteringModel(Model):
         return measure_like(table, self.measuring, self.preparation.columns, reading, client)
 
     def predict(self, table: TableLike) -> pd.DataFrame:
-        """The table's ids and `prediction`: the cluster from 1, or 0 for noise and for rows without values.
+        """Assign new rows to the clusters.
 
-        A mixture adds `probability_<cluster>`. A model of dissimilarities needs a column for each object
-        that was clustered.
+        Columns are scaled as those of the original table were.
+
+        Parameters
+        ----------
+        table
+            The new rows. A model of dissimilarities needs a column for each object that was clustered.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The id columns and `prediction`: the cluster from 1, or 0 for noise and for rows without values. A
+            mixture adds `probability_<cluster>`.
         """
         return with_index(*self.predict_measured(self.measure(as_table(table)).tied_to(input_index(table))))
 

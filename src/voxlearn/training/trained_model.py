@@ -150,11 +150,25 @@ class TrainedModel(Model):
     def predict(
         self, table: TableLike, *, reading: Reading = Reading(), client: Executor | None = None
     ) -> pd.DataFrame:
-        """The id columns, `prediction`, and `probability_<class>` for each class.
+        """Predict the outcome of new cases.
 
         Columns are matched by name, and a DataFrame's index is kept. A case list's images are measured as the
-        training images were. A case that cannot be, or a row without features, is left out with a warning.
-        A model trained per patient gives one row for each.
+        training images were. A case that cannot be measured, or a row without features, is left out with a
+        warning. A model trained per patient gives one row for each patient.
+
+        Parameters
+        ----------
+        table
+            A table of features, or a case list.
+        reading
+            How the images of a case list are read.
+        client
+            Where the cases run, such as a Dask `Client`. By default, on this machine's threads.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The id columns, `prediction`, and `probability_<class>` for each class.
         """
         measured = self.measure(table, reading=reading, client=client).tied_to(input_index(table))
         return with_index(*self.predict_measured(measured))
@@ -200,9 +214,10 @@ class TrainedModel(Model):
         return Ensemble(self.members, self.outcome).outputs(rows)
 
     def coefficients(self) -> list[Row]:
-        """Those of each linear model, calibrated, per standard deviation of the scaled feature.
+        """List each linear model's calibrated coefficients, per standard deviation of the scaled feature.
 
-        They are log-odds of the positive class, those of each class against the mean of all, or quantities.
+        For two classes they are log-odds of the positive class, and for more, of each class against the mean
+        of all. For regression they are in the target's units.
         """
         labels, rows = self.schema.features.labels(), []
         for member in self.members:
