@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -30,12 +30,17 @@ def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
     return padding_values(tallies, shape)
 
 
-def unmeasured_value(image: Image, *, stated: bool) -> float | None:
-    """What a CT holds outside its field of view; or else, if `stated`, the padding that its file names."""
+def unmeasured_value(
+    image: Image, *, stated: bool, faces: Callable[[], FaceCounts] | None = None
+) -> float | None:
+    """What a CT holds outside its field of view; or else, if `stated`, the padding that its file names.
+
+    For an image that is not in memory, give its first voxel, and a function that counts its `faces`.
+    """
     if image.multichannel:
         return None
     if float(image.data.flat[0]) < _BELOW_AIR:
-        (tally,) = tally_channels(image.data, whole_box(image.shape), image.shape)
+        tally = faces() if faces else tally_channels(image.data, whole_box(image.shape), image.shape)[0]
         if (value := _outside_the_field(tally)) is not None:
             return value
     return image.provenance.padding if stated else None
@@ -107,6 +112,10 @@ def note_padding(voxels: int, values: Sequence[float]) -> None:
         f"No mask was given, so the padding ({voxels:,} voxels of value {values[0]:g}) was left out. "
         'To keep it, use `mask="none"`.'
     )
+
+
+def note_unmeasured(image: Image, voxels: int, value: float) -> None:
+    note(f"The padding of {image.name} ({voxels:,} voxels of value {value:g}) was left out.")
 
 
 def _outside_the_field(tally: FaceCounts) -> float | None:

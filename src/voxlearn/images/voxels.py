@@ -16,12 +16,13 @@ from voxlearn.images.padding import (
     find_padding,
     in_any_channel,
     note_padding,
+    note_unmeasured,
     unmeasured_value,
     without_padding,
 )
 from voxlearn.runtime.checks import check_distinct, check_range
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note, warn
+from voxlearn.runtime.messages import warn
 from voxlearn.runtime.threads import blocks, map_threads
 
 _SLAB_VALUES = 2**19
@@ -165,7 +166,7 @@ def _measured(images: list[Image], inside: NDArray[np.bool_], *, stated: bool) -
             continue
         measured = inside & (image.data != value)
         if (lost := np.count_nonzero(inside) - np.count_nonzero(measured)) and measured.any():
-            note(f"The padding of {image.name} ({lost:,} voxels of value {value:g}) was left out.")
+            note_unmeasured(image, int(lost), value)
             inside = measured
     return inside
 

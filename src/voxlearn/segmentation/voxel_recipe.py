@@ -172,12 +172,17 @@ class Recipe:
         return grid.spacing
 
     def matched(self, scan: list[Image]) -> list[Image]:
-        """The scan with the model's channels. A folder of pictures often mixes grey with tinted ones."""
-        first, count = scan[0], sum(image.channel_count for image in scan)
+        """The scan with the model's channels, if it has the model's number of axes."""
+        first = scan[0]
         if dimensions_of(first) != self.dimensions:
             raise InputError(
                 f"{first.name} is {dimensions_of(first)}-D, but the model is for {self.dimensions}-D images."
             )
+        return self.with_taught_channels(scan)
+
+    def with_taught_channels(self, scan: list[Image]) -> list[Image]:
+        """For a scan or any box of it. A folder of pictures often mixes grey with tinted ones."""
+        first, count = scan[0], sum(image.channel_count for image in scan)
         if self.colour and count == 1:
             return scan * 3
         if len(self.channels) == len(scan) == 1 and first.provenance.colour:

@@ -4,11 +4,13 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+import zarr
 from scipy import ndimage
 
 import voxlearn as vl
 from voxlearn.batch import one_scan
 from voxlearn.batch.chunks import chunk_writer
+from voxlearn.images.image import Provenance
 
 AFFINE = np.array([[-1, 0, 0, 9], [0, 1, 0, -4], [0, 0, 1.5, 2], [0, 0, 0, 1]])
 SHAPE = (50, 45, 38)
@@ -279,3 +281,34 @@ def test_a_smoothed_mask_is_cut_at_half_its_height(phantom):
     vl.write_image(vl.Image(shades, AFFINE), "mask.nii")
     labels = both(vl.segment, "a.nii", mask="mask.nii", method="kmeans")[0]
     assert np.array_equal(np.asarray(labels) > 0, shades > 127)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@pytest.mark.parametrize("given", ["a mask", "a second channel", "a stated padding"])
+def test_what_a_scanner_did_not_measure_is_left_out_as_in_memory(phantom, given, dtype):
+    rng = np.random.default_rng(0)
+    data = phantom(SHAPE, dtype=dtype)[0] + rng.integers(1, 20, SHAPE).astype(dtype)
+    x, y, _ = np.indices(SHAPE)
+    unmeasured = np.hypot(x - 24.5, y - 22) > 25
+    files, options, provenance = ["ct.nii"], {"method": "kmeans"}, Provenance()
+    if given == "a mask":
+        options["mask"] = x < 40
+    elif given == "a second channel":
+        vl.write_image(vl.Image(data + rng.normal(0, 1, SHAPE), AFFINE), "pet.nii")
+        files.append("pet.nii")
+    else:
+        unmeasured, provenance = np.hypot(x - 10, y - 10) < 4, Provenance(padding=-3024)
+    vl.write_image(vl.Image(np.where(unmeasured, -3024, data), AFFINE, provenance=provenance), "ct.nii")
+
+    labels, chunked, whole = both(vl.segment, files, **options)
+    assert not labels.data[unmeasured].any()
+    assert (labels.data == whole.labels.data).mean() >= 0.999
+    assert chunked.notes == whole.notes
+
+
+def test_a_model_of_volumes_is_applied_where_a_box_meets_only_one_face(phantom):
+    data, truth = phantom((100, 100, 100))
+    model = vl.teach(data[::2, ::2, ::2], truth[::2, ::2, ::2], classifier="bayes", bias=False).model
+    zarr.create_array("a.zarr", data=data, chunks=(16, 16, 16))
+    labels, _, whole = both(vl.segment, "a.zarr", model=model)
+    assert (labels.data == whole.labels.data).all()

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,19 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.ranks.counting import all_values, count_values
 from voxlearn.algorithms.sampling.samples import Block, Samples
-from voxlearn.algorithms.volumes.boxes import Box, bounding_box, within
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, whole_box, within
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
+from voxlearn.images.image import Image
 from voxlearn.images.labels import MaskLevels, mask_levels
-from voxlearn.images.padding import FaceCounts, faces_of, note_padding, padding_values, tally_channels
+from voxlearn.images.padding import (
+    FaceCounts,
+    faces_of,
+    note_padding,
+    note_unmeasured,
+    padding_values,
+    tally_channels,
+    unmeasured_value,
+)
 from voxlearn.images.voxels import Voxels, check_counts, only_finite
 from voxlearn.io.stored import StoredImage
 from voxlearn.runtime.checks import check_range
@@ -46,6 +56,8 @@ def count_levels(scan: StoredScan, passes: Passes, enough: int) -> Census:
     values, counts = all_values(scan.grid.data.dtype), passes.total(_count_levels, scan, doing="Counting")
     if scan.padding:
         counts[values == scan.padding[0]] = 0
+    for _, value in scan.unmeasured:
+        counts[values == value] = 0
     used = np.flatnonzero(counts)
     used = used[np.argsort(values[used])]
     total = int(counts.sum())
@@ -70,12 +82,19 @@ def select(
     keep_padding |= scan.keep_padding
     if scan.mask is not None:
         scan = replace(scan, mask_levels=max(passes.each(_mask_levels, scan.mask, doing="Reading the mask")))
-    if scan.mask is None and not keep_padding and (padding := _find_padding(scan, passes)):
+    faces = cache(partial(_count_faces, scan, passes))
+    if scan.mask is None and not keep_padding and (padding := padding_values(faces(), passes.shape)):
         unpadded = replace(scan, padding=padding)
         if len((inner := count(unpadded, passes, distinct)).distinct) >= distinct:
             scan, census = unpadded, inner
             note_padding(math.prod(passes.shape) - inner.chosen, padding)
     census = census or count(scan, passes, distinct)
+    if not keep_padding:
+        for index, image, value in _unmeasured_values(scan, faces):
+            measured = replace(scan, unmeasured=(*scan.unmeasured, (index, value)))
+            if 0 < (fewer := count(measured, passes, distinct)).chosen < census.chosen:
+                note_unmeasured(image, census.chosen - fewer.chosen, value)
+                scan, census = measured, fewer
     check_counts(scan.grid.name, scan.mask.outline.name if scan.mask else None, census.chosen, census.usable)
     return scan, census
 
@@ -123,13 +142,25 @@ def _mask_levels(mask: StoredImage, box: Box) -> MaskLevels:
     return mask_levels(mask.read(box))
 
 
-def _find_padding(scan: StoredScan, passes: Passes) -> tuple[float, ...] | None:
+def _unmeasured_values(
+    scan: StoredScan, faces: Callable[[], list[FaceCounts]]
+) -> Iterator[tuple[int, Image, float]]:
+    """Each image that has an `unmeasured_value`, with its index and that value."""
+    channel = 0
+    for index, corner in enumerate(scan.read(whole_box([1] * scan.grid.ndim))):
+        value = unmeasured_value(corner, stated=scan.mask is None, faces=lambda: faces()[channel])  # noqa: B023
+        if value is not None and scan.padding != (value,):
+            yield index, corner, value
+        channel += corner.channel_count
+
+
+def _count_faces(scan: StoredScan, passes: Passes) -> list[FaceCounts]:
     totals: list[FaceCounts] = [Counter() for _ in scan.outlines]
     border = [box for box in passes.boxes if faces_of(box, passes.shape)]
     for tallies in passes.each(_tally_faces, scan, doing="Looking for padding", items=border):
         for total, tally in zip(totals, tallies, strict=True):
             total.update(tally)
-    return padding_values(totals, passes.shape)
+    return totals
 
 
 def _tally_faces(scan: StoredScan, box: Box) -> list[FaceCounts]:

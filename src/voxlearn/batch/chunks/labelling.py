@@ -109,12 +109,13 @@ def _by_model(scan: StoredScan, writer: ChunkWriter, model: VoxelModel) -> Chunk
     recipe, sees_all = model.recipe, model.recipe.region == "all"
     numbers = model.labels.astype(np.intp)
     _open_labels(writer, numbers, model.names)
-    scan = replace(scan, convert=recipe.matched)
+    recipe.matched([image.outline for image in scan.images])  # a box may be flat, so it cannot be checked
+    scan = replace(scan, convert=recipe.with_taught_channels)
     seen = replace(scan, mask=None) if sees_all else scan
     seen, census = select(seen, passes, keep_padding=sees_all)
-    if not (sees_all or scan.keep_padding or seen.mask or seen.padding):
+    if not (sees_all or scan.keep_padding or seen.mask or seen.padding or seen.unmeasured):
         recipe.check_unmasked(scan.grid.name)
-    wanted = select(scan, passes, keep_padding=True)[0] if sees_all and scan.mask else None
+    wanted = select(scan, passes)[0] if sees_all and scan.mask else None
     labeller = Labeller(model, _survey(seen, passes, census, recipe))
     moments = _total_moments(
         writer.fill(partial(_paint_by_model, seen, wanted, labeller, writer.parts), "Labelling")
@@ -209,7 +210,7 @@ def _paint_by_model(
     wide, core = widened(box, labeller.margin, seen.grid.shape)
     voxels = seen.voxels(wide)
     inside = np.zeros_like(voxels.inside)
-    limit = None if wanted is None else wanted.masked(box)
+    limit = None if wanted is None else wanted.chosen(box).inside
     inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
     chosen = Voxels(voxels.images, inside)
     fit = labeller.classify(voxels, chosen, wide) if chosen.count else None

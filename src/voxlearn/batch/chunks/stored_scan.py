@@ -34,6 +34,8 @@ class StoredScan:
     keep_padding: bool = False
     mask_levels: MaskLevels = MaskLevels(height=1, smoothed_cut=0)
     padding: tuple[float, ...] | None = None
+    unmeasured: tuple[tuple[int, float], ...] = ()
+    """For each image that has one: its index, and the value that stands for "not measured"."""
     convert: Callable[[list[Image]], list[Image]] = list
     """Applied to the images of each box, as when a model wants grey for colour."""
 
@@ -63,6 +65,8 @@ class StoredScan:
             inside = without_padding(images, self.padding)
         if inside is None:
             inside = np.ones(images[0].shape, bool, "F")
+        for index, value in self.unmeasured:
+            inside = inside & (images[index].data != value)
         return Voxels(images, np.asfortranarray(inside))
 
     def voxels(self, box: Box, *, turned: bool = False) -> Voxels:
