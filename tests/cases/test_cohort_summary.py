@@ -27,3 +27,11 @@ def test_sizes_that_vary_by_factors_are_judged_by_factors():
     lesions = np.random.default_rng(0).lognormal(5, 0.9, 200).tolist()
     assert flagged("area_mm2", [*lesions, 0.5, 50_000]) == [200, 201]
     assert flagged("volume_ml", [0, 0, 0, 0, 1, 2, 3, 4, 5, 9, 14]) == []
+
+
+def test_heads_are_compared_by_tissue_and_not_by_label():
+    t1 = {"csf_ml": 200, "white_matter_ml": 500, "volume_ml_1": 200, "volume_ml_3": 500}
+    t2 = t1 | {"volume_ml_1": 500, "volume_ml_3": 200}
+    atrophied = t1 | {"csf_ml": 600, "volume_ml_1": 600}
+    found = find_outliers(dict.fromkeys("abcdefg", t1) | {"t2": t2, "atrophied": atrophied})
+    assert found == {"atrophied": {"csf_ml": "csf_ml 600 (median 200)"}}

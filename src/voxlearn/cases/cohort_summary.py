@@ -1,7 +1,7 @@
 """The result of a job on a case list, and the cases that lie far from the rest of their cohort."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,8 @@ _FEWEST_CASES = 5
 _FAR = 4.0  # robust standard deviations
 _MAD_TO_SD = 1.4826
 _LEAST_SPREAD = 0.03  # of the median, so that among near copies a trifle is not flagged
-_SIZES = ("volume_ml", "area_mm2")
+_TISSUES = ("csf_ml", "grey_matter_ml", "white_matter_ml")
+_SIZES = ("volume_ml", "area_mm2", *_TISSUES)
 # The measures that are judged, and whether high values (1), low ones (-1) or both (0) need a look.
 _BAD_SIDE = {
     **dict.fromkeys(_SIZES, 0),
@@ -73,7 +74,7 @@ class Cohort(Result):
     @property
     def judged(self) -> list[str]:
         """The measures in which outliers were sought."""
-        return list(filter(_is_judged, self.columns))
+        return _judged(self.measures.values())
 
     def rows(self) -> list[Row]:
         blank = dict.fromkeys(self.columns)
@@ -139,16 +140,19 @@ def _over_cases(label: int, rows: list[Row]) -> Row:
     }
 
 
-def _is_judged(column: str) -> bool:
-    """Whether this is a measure of volume or of fit, overall or of one class."""
-    return _measure(column) in _BAD_SIDE
+def _judged(rows: Iterable[Row]) -> list[str]:
+    """The measures of volume or of fit, overall or of one class."""
+    columns = dict.fromkeys(name for row in rows for name in row)
+    if _TISSUES[0] in columns:  # heads are compared by tissue, since a tissue's label depends on the sequence
+        columns = dict.fromkeys(name for name in columns if not name.startswith("volume_ml_"))
+    return [name for name in columns if _measure(name) in _BAD_SIDE]
 
 
 def find_outliers(measures: Mapping[str, Row]) -> dict[str, dict[str, str]]:
     """For each case that is an outlier: the measures in which it is, each with a few words on how."""
     cases, rows = list(measures), measures.values()
     found: dict[int, dict[str, str]] = defaultdict(dict)
-    for name in filter(_is_judged, dict.fromkeys(name for row in rows for name in row)):
+    for name in _judged(rows):
         values = np.array([row.get(name) for row in rows], np.float64)
         known = np.isfinite(values)
         if known.sum() < _FEWEST_CASES:
