@@ -78,7 +78,7 @@ def find_brain(images: list[Image], mask: Image | None) -> Brain | None:
 
     _warn_if_cut(head.brain, axes, scan.name)
     if head.stripped and (padding := find_padding([scan])):
-        note("The scan was stripped already, so the padding round its brain was left out.")
+        note("The scan is already skull-stripped, so the padding around its brain was left out.")
         return Brain(head, scan.with_data(without_padding([scan], padding)), extracted=False)
     brain = np.zeros(scan.shape, bool, order="F")
     axes.turn(brain)[...] = head.brain
@@ -115,8 +115,8 @@ def check_tissues(name: str, volumes: NDArray[np.float64], contrast: float) -> N
     else:
         if contrast < _LOW_CONTRAST:
             warn(
-                f"Grey and white matter differ little in {name}, so their border leans on the atlas. "
-                "Their sum is surer than either. A T1-weighted scan parts them best."
+                f"Grey and white matter differ little in {name}, so their border depends largely on the "
+                "atlas. Their sum is more reliable than either volume. A T1 scan separates them best."
             )
         return
     raise MethodFailedError(

@@ -65,7 +65,7 @@ def choose_thresholds(
         levels = histogram(samples)
         if (cut := minimum_error_threshold(levels)) is not None:
             if by_default and (raised := without_glow(levels, cut)) > cut:
-                note("The minimum-error threshold lay in the glow round bright objects, so it was raised.")
+                note("The minimum-error threshold lay in the halo around bright objects, so it was raised.")
                 return [raised]
             note("""The minimum-error threshold was used. For Otsu's, add `rule="otsu"`.""")
             return [cut]

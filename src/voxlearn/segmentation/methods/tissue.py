@@ -97,7 +97,7 @@ def choose_classes(voxels: Voxels) -> int:
     if classes is None:
         warn("The scan shows no separate classes, so it was cut into 2.")
     else:
-        note(f"The scan shows {classes} classes: with more, some would have no valley between them.")
+        note(f"The scan shows {classes} classes. Its histogram has no separate peaks for more.")
     return classes or 2
 
 
