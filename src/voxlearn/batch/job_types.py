@@ -11,7 +11,14 @@ import numpy as np
 
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.images.image import Image
-from voxlearn.io.image_files import as_image, check_writable_format, ending, is_zarr, write_image
+from voxlearn.io.image_files import (
+    PICTURE_ENDINGS,
+    as_image,
+    check_writable_format,
+    ending,
+    is_zarr,
+    write_image,
+)
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
@@ -29,7 +36,6 @@ Options = Mapping[str, Any]
 OutputsLike = PathLike | Mapping[str, PathLike | None] | None
 """Paths by the outputs' names, or one for the main output."""
 
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 _KEPT_FORMATS = {".zarr": ".ome.zarr", ".tif": ".tif", ".tiff": ".tif", ".npy": ".npy"}
 
 
@@ -58,7 +64,7 @@ class Output:
             return f".{file_format.lstrip('.')}"
         if not case.images:
             return ".nii.gz"
-        if ending(case.images[0]) in _PICTURES:
+        if ending(case.images[0]) in PICTURE_ENDINGS:
             return ".png" if self.labels else ".tif"
         if is_zarr(case.images[0]):
             return ".ome.zarr"

@@ -60,8 +60,8 @@ _OTHER_TIFF = (
     ".qptiff",
 )
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
-IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_OTHER_TIFF, *_PICTURES, ".npy", ".zarr", ".dcm")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
+IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_OTHER_TIFF, *PICTURE_ENDINGS, ".npy", ".zarr", ".dcm")
 """Any other file, and any folder that is not Zarr, is tried as DICOM."""
 _WRITTEN = (*_NIFTI, ".nrrd", ".mha", *_TIFF, ".png", ".npy", ".zarr", ".dcm")
 _BY_CHUNK = (*_NIFTI, *_TIFF, ".zarr")
@@ -301,7 +301,7 @@ def _reader(kind: str) -> ModuleType:
         from voxlearn.io import tiff
 
         return tiff
-    if kind in _PICTURES:
+    if kind in PICTURE_ENDINGS:
         from voxlearn.io import png
 
         return png

@@ -1,6 +1,6 @@
 """Taking noise out of an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -46,20 +46,29 @@ class Denoised(Result):
         return self.noises[0].sigma
 
     def rows(self) -> list[Row]:
-        pairs = zip(self.noises, self.voxels.values, self.image.channels(), strict=True)
-        return [
-            {
-                "channel": number,
-                "noise": "rician" if noise.rician else "gaussian",
-                "sigma": noise.sigma,
-                "removed_sd": float(np.std(before - self.voxels.pick(after.data), dtype=np.float64)),
-            }
-            for number, (noise, before, after) in enumerate(pairs, 1)
-        ]
+        pairs = zip(self.voxels.values, self.image.channels(), strict=True)
+        removed = [np.std(before - self.voxels.pick(after.data), dtype=np.float64) for before, after in pairs]
+        return noise_rows(self.noises, removed)
 
     def summary(self) -> dict[str, Any]:
-        rows = self.rows()
-        return {"sigma": self.sigma, "noise": rows[0]["noise"], "channels": rows}
+        return noise_summary(self.rows())
+
+
+def noise_rows(noises: Sequence[Noise], removed: Iterable[float]) -> list[Row]:
+    """A row for each channel, given the standard deviation of what was `removed` from it."""
+    return [
+        {
+            "channel": number,
+            "noise": "rician" if noise.rician else "gaussian",
+            "sigma": noise.sigma,
+            "removed_sd": float(deviation),
+        }
+        for number, (noise, deviation) in enumerate(zip(noises, removed, strict=True), 1)
+    ]
+
+
+def noise_summary(rows: list[Row]) -> dict[str, Any]:
+    return {"sigma": rows[0]["sigma"], "noise": rows[0]["noise"], "channels": rows}
 
 
 @job

@@ -125,9 +125,7 @@ def supervoxels(
     return find_supervoxels(reading.voxels(scan, mask), count, compactness)
 
 
-def find_supervoxels(
-    voxels: Voxels, count: int | None = None, compactness: float = COMPACTNESS
-) -> Supervoxels:
+def find_supervoxels(voxels: Voxels, count: int | None, compactness: float = COMPACTNESS) -> Supervoxels:
     """`supervoxels` of voxels that are already chosen."""
     if count is None:
         count = min(_USUAL_COUNT, max(1, voxels.count // _SMALLEST_USUAL_SIZE))

@@ -18,7 +18,7 @@ from voxlearn.batch.job_types import Options
 from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.image import Image
 from voxlearn.images.voxels import Voxels
-from voxlearn.processing.denoise import denoise_voxels, measure_noise
+from voxlearn.processing.denoise import denoise_voxels, measure_noise, noise_rows, noise_summary
 
 _PIECES = 4096
 _SIDE = 8  # a multiple of the patches in which noise is measured
@@ -33,14 +33,8 @@ def denoise_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) ->
     scan, census = select(scan, passes)
     noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
     means, squares = np.sum(writer.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
-    removed = np.sqrt(np.maximum(squares - means**2, 0)).tolist()
-    kinds = ["rician" if each.rician else "gaussian" for each in noises]
-    rows = [
-        {"channel": index + 1, "noise": kinds[index], "sigma": each.sigma, "removed_sd": removed[index]}
-        for index, each in enumerate(noises)
-    ]
-    details = {"sigma": noises[0].sigma, "noise": kinds[0], "channels": rows}
-    return writer.finish(rows, details, {"sigma": sigma, "noise": noise})
+    rows = noise_rows(noises, np.sqrt(np.maximum(squares - means**2, 0)))
+    return writer.finish(rows, noise_summary(rows), {"sigma": sigma, "noise": noise})
 
 
 def _mosaic(scan: StoredScan, passes: Passes, census: Census) -> Voxels:
