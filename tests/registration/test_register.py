@@ -9,6 +9,7 @@ from voxlearn.algorithms.registration.displacements import unfold, volume_ratios
 from voxlearn.cli.main import main
 from voxlearn.images.image import Provenance
 from voxlearn.images.transform import Transform
+from voxlearn.io.convert import convert
 
 MOTION = np.eye(4)
 MOTION[:3] = np.c_[Rotation.from_rotvec((0.3, -0.2, 0.4)).as_matrix(), (12, -20, 7)]
@@ -120,3 +121,16 @@ def test_case_lists(files):
     (files / "next.csv").write_text("case,image,moves\na,moving.nii,out/a_transform.tfm\n")
     assert run("warp next.csv --transform moves --like fixed.nii -o again") == 0
     assert np.array_equal(vl.read_image("out/a.nii.gz").data, vl.read_image("again/a.nii.gz").data)
+
+
+def test_a_time_point_is_moved_to_a_scan_that_has_only_one(tmp_path):
+    fixed, series, still = phantom(), tmp_path / "series.nii", tmp_path / "still.nii"
+    vl.write_image(fixed.with_data(np.stack([0 * fixed.data, fixed.data], axis=-1)), series)
+    vl.write_image(fixed, still)
+    result = vl.register(series, still, time=1)
+    warped = vl.warp(series, result.transform, like=still, time=1)
+    converted = convert(series, tmp_path / "one.nii", like=still, time=1)
+    for moved in (result, warped, converted):
+        np.testing.assert_allclose(moved.image.data, fixed.data, atol=0.1)
+    with pytest.raises(vl.InputError, match="from 0 to 0"):
+        vl.register(still, series, time=1)

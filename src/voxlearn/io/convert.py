@@ -38,7 +38,7 @@ def convert(
             return _convert_by_chunk(stored, target)
         instead = "Write .ome.zarr, .nii, .nii.gz or .tif, which go by chunk."
         require_memory(stored.outline.data.nbytes, purpose=f"Writing {Path(target).name}", instead=instead)
-    image = reading.scan([source])[0] if like is None else reading.onto(source, reading.scan([like])[0])
+    image = reading.scan([source])[0] if like is None else reading.onto(source, reading.reference(like))
     write_image(image, target)
     return describe(image)
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +63,14 @@ class Reading(Calibration):
         listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
         if not listed:
             raise InputError("No image was given.")
-        first = as_image(listed[0], self._request(None))
-        if self.spacing is not None:
-            first = with_spacing(first, self.spacing)
+        first = self._on_own_grid(listed[0], self._request(None))
         _refuse_slices(listed, first)
         others = (as_image(source, self._request(first)) for source in listed[1:])
         return [first, *(self._channel(other, first) for other in others)]
+
+    def reference(self, source: ImageLike) -> Image:
+        """Read the image that a scan is registered or resampled to. It may have just one time point."""
+        return self._on_own_grid(source, replace(self._request(None), is_further=True))
 
     def labels(self, source: ImageLike, like: Image) -> Image:
         """Read a mask or label image onto the grid of `like`."""
@@ -106,6 +108,10 @@ class Reading(Calibration):
 
     def _request(self, like: Image | None, *, labels: bool = False) -> Request:
         return Request(self.series, self.time, self.roi, like, labels, self.align, self.ignore_frame, self)
+
+    def _on_own_grid(self, source: ImageLike, request: Request) -> Image:
+        image = as_image(source, request)
+        return image if self.spacing is None else with_spacing(image, self.spacing)
 
     def _channel(self, image: Image, first: Image) -> Image:
         if self.align and (registered := register_channel(image, first)):

@@ -32,6 +32,8 @@ class Request:
     align: bool = False
     ignore_frame: bool = False
     calibration: Calibration = Calibration()
+    is_further: bool = False
+    """This is not the job's first image, so `series` and `time` apply only if it has several."""
 
     def check_frame(self, name: str, frame_of_reference: str | None) -> None:
         """Refuse a file whose coordinates belong to another DICOM frame of reference than its scan's."""
@@ -46,7 +48,7 @@ class Request:
 
     def pick_series(self, path: Path, options: Sequence[Option], what: str = "series") -> int:
         """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""
-        if len(options) == 1 and (self.series is None or self.like is not None):
+        if len(options) == 1 and (self.series is None or self._may_lack_choice):
             return 0
         return _pick(path, options, self.series, what, "`series=`")
 
@@ -59,7 +61,7 @@ class Request:
 
     def pick_time(self, path: Path, count: int, what: str = "time points") -> int:
         """The index of the wanted time point among `count`."""
-        if count == 1 and (not self.time or self.like is not None):
+        if count == 1 and (not self.time or self._may_lack_choice):
             return 0
         if self.time is None:
             raise FileFormatError(
@@ -68,6 +70,10 @@ class Request:
         if not 0 <= self.time < count:
             raise InputError(f"`time=` must be from 0 to {count - 1} for {path.name}; got {self.time}.")
         return self.time
+
+    @property
+    def _may_lack_choice(self) -> bool:
+        return self.is_further or self.like is not None
 
 
 def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what: str, keyword: str) -> int:

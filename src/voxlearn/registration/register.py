@@ -133,7 +133,7 @@ def register(
     10.0
     """
     check_choice("kind", kind, get_args(TransformKind))
-    (moving,), (fixed,) = reading.scan([moving]), reading.scan([fixed])
+    (moving,), fixed = reading.scan([moving]), reading.reference(fixed)
     check_same_axes(moving, fixed)
     inside = None
     if mask is not None and isinstance(region := reading.mask(mask, fixed), Image):

@@ -131,7 +131,7 @@ def warp(
     if is_table(image):
         return _warp_points(image, whole.inverse(), coordinates)
     (source,) = reading.scan([image])
-    grid = whole.grid if like is None else reading.scan([like])[0]
+    grid = whole.grid if like is None else reading.reference(like)
     if grid is None:
         wanted = "moving" if inverse else "fixed"
         raise InputError(f"Name the {wanted} image with `like=`, so that the result gets its grid.")
