@@ -1,8 +1,11 @@
-"""The commands that look at files, convert them and list them, and the demo."""
+"""The commands that look at files, convert them and list them; the demo and the examples."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 import voxlearn as vl
 from voxlearn.cases.output_folders import FolderWriter
@@ -10,6 +13,7 @@ from voxlearn.cli.commands import command
 from voxlearn.cli.running import Run
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
+from voxlearn.runtime.errors import OutputError
 from voxlearn.segmentation.demo_head import demo_head
 
 
@@ -37,6 +41,25 @@ def demo(*, output: Path = Path("voxlearn-demo"), run: Run = Run()) -> None:
         running.finish(result)
         if report in own:
             writer.record(report)
+
+
+@command()
+def example(name: Literal["heads", "survival", "nuclei"], /, *, output: Path) -> None:
+    """Write a small simulated study, with its true answers, for the tutorial of the same name.
+
+    Example: `voxlearn example heads -o heads`
+
+    Parameters
+    ----------
+    name
+        MRI of heads in BIDS; PET/CT in DICOM with contours and follow-up; or pictures of nuclei.
+    output
+        A new or empty folder.
+    """
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise OutputError(f"{output} exists already. Name a new or empty folder.")
+    import_module(f"voxlearn.examples.{name}").write(output, np.random.default_rng(0))
+    print(f"Wrote simulated data to {output}: {', '.join(sorted(path.name for path in output.iterdir()))}")
 
 
 @command("describe", first=["series", "time"])
@@ -79,8 +102,8 @@ def convert(
         running.finish(convert_image(source, target, like=like, reading=reading))
 
 
-@command()
-def cases(folder: Path, /, *, output: Path, run: Run = Run()) -> None:
+@command(first=["roi"])
+def cases(folder: Path, /, *, output: Path, roi: tuple[str, ...] = (), run: Run = Run()) -> None:
     """Draft a case list from a folder of scans and masks.
 
     Example: `voxlearn cases study/ -o cases.csv`
@@ -91,9 +114,11 @@ def cases(folder: Path, /, *, output: Path, run: Run = Run()) -> None:
         The folder to search, with its subfolders.
     output
         The case list to write. Its paths are relative to it.
+    roi
+        Keep only these structures of each RTSTRUCT, such as GTV or 'GTV*'. Capitals do not matter.
     """
     check_table_output(output)
     with run.start(inputs=[folder], outputs=[output]) as running:
-        draft = vl.draft_cases(folder, relative_to=output.parent)
+        draft = vl.draft_cases(folder, relative_to=output.parent, roi=roi)
         vl.write_table(draft.table, output)
         running.finish(draft, [draft.cases, draft.unpaired])

@@ -16,7 +16,7 @@ from voxlearn.cli.job_commands import anomalies, job_command, warp
 from voxlearn.runtime.errors import MethodFailedError, VoxlearnError
 
 COMMANDS = {
-    "Try it": [file_commands.demo],
+    "Try it": [file_commands.demo, file_commands.example],
     "Files": [file_commands.info, file_commands.convert, file_commands.cases],
     "Images": [
         job_command(
