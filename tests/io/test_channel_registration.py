@@ -67,3 +67,11 @@ def test_a_clinical_channel_lands_where_the_authors_put_it(data):
     ours = ALIGN.scan([flair, t1])[1]
     assert 2 < ours.provenance.alignment.moved < 3.5
     assert np.nanmean(abs(ours.data - theirs)) < np.nanmean(abs(resample(t1, flair).data - theirs)) / 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pet_unlike_the_ct_of_its_own_scanner_needs_no_warning():
+    space = Space(frame_of_reference="1")
+    ct = Image(phantom().data, phantom().affine, space=space)
+    pet = Image(phantom(1).data, ct.affine, provenance=Provenance(modality="PT"), space=space)
+    assert np.array_equal(ALIGN.scan([ct, pet])[1].data, pet.data)

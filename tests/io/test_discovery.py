@@ -1,11 +1,14 @@
 import csv
 import shutil
 
+import numpy as np
+import pydicom
 import pytest
 
 import voxlearn as vl
 from voxlearn.cases.case_lists import read_cases
 from voxlearn.cases.discovery import draft_cases
+from voxlearn.examples.survival import Patient, write_examination
 
 
 @pytest.mark.parametrize(
@@ -91,3 +94,58 @@ def test_breast_ultrasound_is_paired_as_its_makers_did(data):
 
 def test_a_folder_without_scans_is_an_error(command):
     assert "holds no scans" in command("cases", ".", "-o", "cases.csv").err
+
+
+@pytest.fixture
+def pet_ct(tmp_path):
+    """Examinations of four patients: a CT, a PET, and the contours GTV and PTV on the CT."""
+    random = np.random.default_rng(0)
+    for name in "ABCD":
+        patient = Patient(name, 70, np.full(3, 10.0), 5)
+        write_examination(tmp_path / "study" / name, patient, random)
+    return tmp_path / "study"
+
+
+def copy_series(source, target, **fields):
+    target.mkdir()
+    for path in source.iterdir():
+        dataset = pydicom.dcmread(path)
+        dataset.update({"SeriesInstanceUID": "1.2.3", **fields})
+        dataset.save_as(target / path.name)
+
+
+def test_a_pet_is_the_further_channel_of_its_own_ct(pet_ct):
+    (pet_ct / "A/pet").rename(pet_ct / "elsewhere")
+    copy_series(pet_ct / "B/pet", pet_ct / "B/uncorrected", CorrectedImage=["DECY"])
+    copy_series(pet_ct / "D/pet", pet_ct / "D/second", SeriesInstanceUID="1.2.4")
+    draft = draft_cases(pet_ct, relative_to=pet_ct, roi="gtv")
+    assert [(row["image"], row["image_pet"]) for row in draft.cases] == [
+        ("A/ct", "elsewhere"),
+        ("B/ct", "B/pet"),
+        ("C/ct", "C/pet"),
+        ("D/ct", None),
+    ]
+    assert [row["file"] for row in draft.unpaired] == ["B/uncorrected", "D/pet", "D/second"]
+
+
+def test_a_pet_that_few_cases_have_is_no_channel(pet_ct):
+    for name in "AB":
+        shutil.rmtree(pet_ct / name / "pet")
+    draft = draft_cases(pet_ct)
+    assert "image_pet" not in draft.table
+    assert "pet (2 times)" in draft.warnings[0]
+
+
+def test_structures_are_chosen_by_name(pet_ct, command):
+    contours = pydicom.dcmread(pet_ct / "D/rtstruct.dcm")
+    contours.StructureSetROISequence[0].ROIName = "GTV [1]"
+    contours.save_as(pet_ct / "D/rtstruct.dcm")
+    listing = ("cases", "study", "-o", "cases.csv")
+    assert "'PTV', 'GTV', 'GTV [1]'. To keep only some, add --roi" in command(*listing).err
+    assert "No structure is called 'CTV'" in command(*listing, "--roi", "CTV").err
+    assert "its structures are 'GTV [1]', 'PTV'" in command(*listing, "--roi", "GTV").out
+    for patterns in (["gtv*"], ["GTV", "GTV [1]"]):
+        command(*listing, "--roi", *patterns)
+        assert [case.roi for case in read_cases("cases.csv")] == ["GTV", "GTV", "GTV", "GTV [1]"]
+    outcome = command("features", "cases.csv", "--channel", "image", "--roi", "PTV", "-o", "f.csv")
+    assert "names GTV, which was used instead of --roi PTV" in outcome.err

@@ -23,7 +23,7 @@ from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.io.suv import SUV_FACTS
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.folders import files_under
-from voxlearn.runtime.messages import gather_messages, note
+from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.tables.origin import row_place, table_folder, table_name
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _OTHER_NAMES = {
     "mask": re.compile(f"(mask|roi){_PATH_WORDS}"),
     "labels": re.compile(f"(label(map)?|seg|segmentation|gt|(ground_?)?truth){_PATH_WORDS}"),
 }
-_CARRIED = ("mask", "labels", "truth", "within", "reference_mask")
+_CARRIED = ("mask", "labels", "truth", "within", "reference_mask", "input_labels")
 """Columns of images whose meaning is documented, so that a job which has no use for one may pass it by."""
 _NAMING_COLUMNS = ("case", "case_id", "id", "name")
 _LONGEST_NAME = 100
@@ -98,6 +98,10 @@ class Case:
         """`defaults`, overridden by what the row says."""
         if self.problem:
             raise InputError(self.problem)
+        if defaults.roi and self.roi and str(defaults.roi).casefold() != self.roi.casefold():
+            warn(
+                f"The list's column `roi` names {self.roi}, which was used instead of `roi={defaults.roi!r}`."
+            )
         own: dict[str, Any] = {"spacing": self.spacing, "series": self.series, "roi": self.roi}
         if self.by_colour:
             own["by_colour"] = True

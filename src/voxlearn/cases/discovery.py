@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ from voxlearn.io.image_files import IMAGE_ENDINGS, ending
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.formatting import listed
-from voxlearn.runtime.messages import private_name, warn
+from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.results import Result, Row, job
@@ -49,7 +52,7 @@ class CaseDraft(Result):
 
 
 @job
-def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
+def draft_cases(folder: PathLike, *, relative_to: PathLike = ".", roi: Sequence[str] = ()) -> CaseDraft:
     """Make a case list by pairing the scans in a folder with their masks.
 
     Files are paired by name, and DICOM masks by the series that they refer to. If any scan has a mask, those
@@ -61,6 +64,9 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
         The folder to search, with its subfolders.
     relative_to
         The folder in which the list will be saved. Paths are given from there.
+    roi
+        Keep only these structures of each RTSTRUCT, such as `GTV`. Capitals do not matter, and `*` stands
+        for any text.
 
     Returns
     -------
@@ -82,11 +88,43 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".") -> CaseDraft:
         unpaired = _with_reasons(left_out)
     else:
         rows, unpaired = _paired(root)
+    if roi:
+        rows, lacking = _with_structures(rows, [roi] if isinstance(roi, str) else roi)
+        unpaired += lacking
+    elif len({row.get("roi") for row in rows}) > 1 and len({row.get("mask") for row in rows}) < len(rows):
+        note(f"Each structure has its own row: {_structures(rows)}. To keep only some, add `roi=`.")
     if unpaired:
-        names = [row["file"].name for row in unpaired]
+        counts = Counter(row["file"].name for row in unpaired)
+        names = [f"{name} ({count} times)" if count > 1 else name for name, count in counts.items()]
         warn(f"Not paired, and left out of the list: {listed(names, 10, private_name)}.")
     base = Path(relative_to).resolve()
     return CaseDraft(cases=_relative(rows, base), unpaired=_relative(unpaired, base))
+
+
+def _with_structures(rows: list[Row], patterns: Sequence[str]) -> tuple[list[Row], list[Row]]:
+    """The rows of the wanted structures, and the files of contours that have none of them."""
+    by_file: dict[Path, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_file[row.get("mask") or row["image"]].append(row)
+    kept, lacking = [], []
+    for file, own in by_file.items():
+        wanted = [row for row in own if _is_called(row.get("roi") or "", patterns)]
+        kept += wanted
+        if not wanted:
+            lacking.append({"file": file, "reason": f"its structures are {_structures(own)}"})
+    if not kept:
+        raise InputError(f"No structure is called {listed(patterns)}. Those found are: {_structures(rows)}.")
+    return kept, lacking
+
+
+def _is_called(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]")) for pattern in patterns)
+
+
+def _structures(rows: list[Row]) -> str:
+    """Their names, from the commonest down."""
+    counts = Counter(row["roi"] for row in rows if row.get("roi"))
+    return listed([name for name, _ in counts.most_common()], 20) or "none"
 
 
 def _with_reasons(left_out: dict[Path, str]) -> list[Row]:

@@ -84,11 +84,18 @@ def register_channel(channel: Image, first: Image) -> Image | None:
         fit = fit_linear(RegistrationImage.of(channel), RegistrationImage.of(first), "rigid")
     except InputError:  # too small or too even to be registered
         return None
-    if fit.problem:
+    # A PET often looks unlike the CT of its own scanner, and the headers say that they are in register.
+    frames = {image.space.frame_of_reference for image in (channel, first)}
+    is_hybrid = (
+        "PT" in (channel.provenance.modality, first.provenance.modality)
+        and len(frames) == 1
+        and None not in frames
+    )
+    if fit.problem and not is_hybrid:
         warn(f"{channel.name} is too unlike {first.name} to be registered to it, so its header placed it.")
         return None
-    if not _has_moved(channel, first, fit):
-        note(f"{channel.name} has not plainly moved from {first.name}, so its header placed it.")
+    if fit.problem or not _has_moved(channel, first, fit):
+        note(f"{channel.name} shows no clear motion from {first.name}, so it was placed by its header.")
         return None
     registered = None
     if fit.shift < _LEAST_MOTION:

@@ -17,7 +17,7 @@ from voxlearn.images.image import Image, Provenance
 from voxlearn.images.pictures import visible_colours
 from voxlearn.images.units import SUV
 from voxlearn.io.dicom.frames import Header, lenient
-from voxlearn.io.dicom.pet import earliest_acquisition, suv_factors
+from voxlearn.io.dicom.pet import earliest_acquisition, lacks_attenuation_correction, suv_factors
 from voxlearn.io.dicom.pixels import real_values
 from voxlearn.io.dicom.rtstruct import read_structures, structure_names
 from voxlearn.io.dicom.seg_reader import read_segmentation
@@ -41,6 +41,7 @@ from voxlearn.runtime.results import Row
 
 _MOST_FILES_SEARCHED = 5000
 _MOST_ZIPPED_FILES = 200_000
+_PET_CT_COLUMNS = {"PT": "image_pet", "CT": "image_ct"}
 
 
 def read(path: Path, request: Request) -> Image:
@@ -213,12 +214,40 @@ def _case_rows(scans: dict[Series, Path], regions: dict[Series, list[Row]]) -> d
     for scan, path in scans.items():
         for place in (path, *path.parents):
             within[place].append(scan)
+    partners = _partners([scan for scan, path in scans.items() if len(within[path]) == 1], regions)
+    channels = set(partners.values())
     rows: dict[Path, list[Row]] = {}
     for scan, path in scans.items():
+        if scan in channels:
+            continue
         key = series_keys(within[path])[within[path].index(scan)] if len(within[path]) > 1 else None
         row = {"image": path, "series": key, "patient": str(scan.headers[0].dataset.get("PatientID") or "")}
+        if partner := partners.get(scan):
+            row[_PET_CT_COLUMNS[partner.modality]] = scans[partner]
         rows.setdefault(path, []).extend(row | region for region in regions.get(scan, [{}]))
     return rows
+
+
+def _partners(scans: list[Series], regions: dict[Series, list[Row]]) -> dict[Series, Series]:
+    """The other half of each PET/CT that has contours on one half, if most contoured scans have one."""
+    examinations: dict[tuple[str, ...], list[Series]] = defaultdict(list)
+    for scan in scans:
+        header = scan.headers[0]
+        if (
+            scan.modality in _PET_CT_COLUMNS
+            and header["FrameOfReferenceUID"]
+            and not lacks_attenuation_correction(header)
+        ):
+            keys = (header.dataset.get(keyword) for keyword in ("PatientID", "FrameOfReferenceUID"))
+            examinations[tuple(map(str, keys))].append(scan)
+    partners = {}
+    for series in examinations.values():
+        for scan in filter(regions.get, series):
+            others = [other for other in series if other.modality != scan.modality]
+            if len(others) == 1 and others[0] not in regions:
+                partners[scan] = others[0]
+    is_usual = len(partners) > 2 / 3 * len(regions) and len({scan.modality for scan in partners}) == 1
+    return partners if is_usual else {}
 
 
 def _copies(series: Series) -> list[Series]:

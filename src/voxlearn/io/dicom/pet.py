@@ -31,7 +31,7 @@ def suv_factors(frames: Sequence[Frame], unit: str | None, earliest: Header, giv
     header = frames[0].header
     if unit and unit.startswith(SUV):
         return _from_other_suv(header, unit, given)
-    if "ATTN" not in (header["CorrectedImage"] or "ATTN") or header["AttenuationCorrected"] == "NO":
+    if lacks_attenuation_correction(header):
         raise NoSuvError(
             "its CorrectedImage says that attenuation was not corrected. Give a series where it was"
         )
@@ -44,6 +44,11 @@ def suv_factors(frames: Sequence[Frame], unit: str | None, earliest: Header, giv
         if to_activity.all():
             return to_activity * _from_activity(frames, earliest, given)
     raise NoSuvError(f"its Units ({unit or 'missing'}) are not calibrated. Export it in Bq/ml")
+
+
+def lacks_attenuation_correction(header: Header) -> bool:
+    """Scanners export such a series beside the corrected one."""
+    return "ATTN" not in (header["CorrectedImage"] or "ATTN") or header["AttenuationCorrected"] == "NO"
 
 
 def earliest_acquisition(headers: Sequence[Header]) -> Header:
