@@ -429,3 +429,27 @@ def test_a_change_in_another_file_of_an_ome_tiff_is_noticed(command, tmp_path, p
         write(1, seed)
         assert counts(command, "segment", "cases.csv", "-o", "out", *KMEANS) == expected
     assert vl.read_image("out/z0.tif").shape == (2, 30, 40)
+
+
+def test_a_chain_of_jobs_loses_no_measure_and_no_doubt(command, study):
+    cases = pd.read_csv(study / "cases.csv").drop(columns="labels").head(3)
+    cases.to_csv(study / "three.csv", index=False)
+    command("segment", study / "three.csv", "-o", "first", *KMEANS)
+    first = pd.read_csv("first/results.csv")
+    doubts = {"outlier": ["far", "", ""], "warnings": ["", "Cut short.", ""], "failure": ["", "", "Lost."]}
+    first.assign(**doubts).to_csv("first/doubted.csv", index=False)
+
+    assert "volume_ml as input_volume_ml" in command("anomalies", "first/doubted.csv", "-o", "second").err
+    assert command("supervoxels", "second/results.csv", "-o", "third", "--count", "20").status == 0
+    second, third = (
+        pd.read_csv(f"{name}/results.csv", keep_default_na=False) for name in ("second", "third")
+    )
+    for results in (second, third):
+        assert list(results)[-3:] == list(doubts)
+        assert results["outlier"].tolist() == doubts["outlier"]
+        assert results["warnings"].tolist() == ["", "Cut short.", "An earlier job failed: Lost."]
+        assert results["failure"].tolist() == ["", "", ""]
+        assert results["input_volume_ml"].tolist() == pytest.approx(first["volume_ml"].tolist())
+        assert "truth" not in results
+    assert third["input_input_volume_ml"].tolist() == pytest.approx(second["volume_ml"].tolist())
+    assert second["input_labels"][0].endswith("first/s0.nii.gz")

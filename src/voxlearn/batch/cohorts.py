@@ -34,6 +34,7 @@ _MOST_OUTLIERS_SHOWN = 200
 _MOST_NAMED = 20
 _MEMORY_TO_CHECK = 1e7
 _RESULTS = "results.csv"
+_STATUS = ("outlier", "warnings", "failure")
 _EARLIER_RESULTS = "results.earlier.csv"  # so that the last run's neither passes for this run's nor is lost
 
 
@@ -81,7 +82,7 @@ def run_list(
         write_table(pd.DataFrame(cohort.scores), main)
     else:
         cohort = run(cases, Runner(client))
-    if by_class := next((name for name in cohort.columns if name.rpartition("_")[2].isdigit()), None):
+    if by_class := next((name for name in cohort.shown if name.rpartition("_")[2].isdigit()), None):
         note(f"Columns such as {by_class} measure one class, whose label ends the name.")
     if "misfit" in cohort.columns:
         note("The misfit is the share of the scan's variance that the labels leave unexplained.")
@@ -262,30 +263,59 @@ def _plain_settings(job: Job, options: Options) -> Row:
 
 def _results_table(job: Job, cohort: Cohort, listed: Sequence[Case], done: Sequence[Case]) -> pd.DataFrame:
     """A row for every case: what the next command should read, the list's other cells, and the measures."""
-    blank, main = dict.fromkeys(cohort.columns), job.outputs[0]
+    blank = dict.fromkeys(cohort.columns)
     # Ids that are repeated, or unfit for a file's name, did not become the cases' names.
     renamed = any(str(case.columns.get("case", case.name)) != case.name for case in listed)
+    carried = _carried_columns(list(listed[0].columns), cohort.columns)
     rows = []
     for case, order in zip(listed, done, strict=True):
-        output = None if case.name in cohort.failures else order.outputs[main.name].name
-        row: Row = {"case": case.name, **dict(zip(case.channels, case.images, strict=False))}
-        if main.labels:  # the mask gets another name, since `features` would measure it, not the labels
-            drawn = None if job.on_labels else case.labels
-            truth = case.inputs.get("truth", case.columns.get("truth", drawn))
-            row |= {"labels": output, "within": case.mask, "truth": truth, "series": case.series}
-        else:
-            row |= {case.channels[0]: output, "mask": case.mask, "labels": case.labels}
-        row |= {"spacing": case.spacing and " ".join(map(str, case.spacing)), "roi": case.roi}
-        row = {name: cell for name, cell in row.items() if cell is not None}
-        others = dict(case.columns)
+        output = None if case.name in cohort.failures else order.outputs[job.outputs[0].name].name
+        row = _files_for_next_job(job, case, output)
+        for name, new_name in carried.items():
+            row.setdefault(new_name, case.columns[name])
         if renamed:
-            others.setdefault("case_id", others["case"])
-        for name, cell in others.items():
-            if name not in row and name != "labels":
-                row[f"input_{name}" if name in blank else name] = cell
-        row |= blank | cohort.measures.get(case.name, {})
-        row["outlier"] = cohort.flag(case.name)
-        row["warnings"] = cohort.kept.get(case.name) or " ".join(cohort.case_warnings.get(case.name, ()))
-        row["failure"] = cohort.failures.get(case.name, "")
+            row.setdefault("case_id", case.columns["case"])
+        row |= blank | cohort.measures.get(case.name, {}) | _status(cohort, case)
         rows.append({name: str(cell) if isinstance(cell, Path) else cell for name, cell in row.items()})
     return pd.DataFrame(rows)
+
+
+def _files_for_next_job(job: Job, case: Case, output: str | None) -> Row:
+    row: Row = {"case": case.name, **dict(zip(case.channels, case.images, strict=False))}
+    if job.outputs[0].labels:
+        # The mask gets another name, since `features` would measure it, not the labels.
+        row |= {"labels": output, "within": case.mask, "series": case.series}
+        is_chained = set(_STATUS) <= case.columns.keys()
+        if not job.on_labels:  # what an earlier job found is no truth
+            row["input_labels" if is_chained else "truth"] = case.labels
+        row["truth"] = case.inputs.get("truth", case.columns.get("truth", row.get("truth")))
+    else:
+        row |= {case.channels[0]: output, "mask": case.mask, "labels": case.labels}
+    row |= {"spacing": case.spacing and " ".join(map(str, case.spacing)), "roi": case.roi}
+    return {name: cell for name, cell in row.items() if cell is not None}
+
+
+def _carried_columns(given: list[str], measures: list[str]) -> dict[str, str]:
+    """What each of the list's other columns is called in the results. The measures keep their names."""
+    names = {name: name for name in given if name not in (*_STATUS, "labels")}
+    taken = [name for name in names if name in measures]
+    for name in taken:
+        while names[name] in (*measures, *given):
+            names[name] = f"input_{names[name]}"
+    if taken:
+        changes = in_words([f"{name} as {names[name]}" for name in taken], 3, str)
+        note(f"New measures took the names of some columns. {_RESULTS} keeps the list's {changes}.")
+    return names
+
+
+def _status(cohort: Cohort, case: Case) -> Row:
+    """An earlier job's measures are carried along, and so is what cast doubt on them."""
+    outlier, warned, failed = (str(case.columns.get(name) or "") for name in _STATUS)
+    own = [cohort.kept[case.name]] if case.name in cohort.kept else cohort.case_warnings.get(case.name, [])
+    warnings = [warned, failed and f"An earlier job failed: {failed}"]
+    warnings += [warning for warning in own if warning not in warned]
+    return {
+        "outlier": "; ".join(dict.fromkeys(filter(None, [outlier, cohort.flag(case.name)]))),
+        "warnings": " ".join(filter(None, warnings)),
+        "failure": cohort.failures.get(case.name, ""),
+    }

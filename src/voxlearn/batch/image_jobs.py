@@ -106,7 +106,8 @@ def _summarise_supervoxels(result: Supervoxels) -> CaseSummary:
 
 
 def _summarise_anomalies(result: Anomalies) -> CaseSummary:
-    return CaseSummary(result.tables()[-1][0], thumbnail(result.voxels.grid, result.mask))
+    findings = result.mask.with_data(_RED * result.mask.data)
+    return CaseSummary(result.tables()[-1][0], thumbnail(result.voxels.grid, findings))
 
 
 def _summarise_denoise(result: Denoised | Chunked) -> CaseSummary:
@@ -199,7 +200,7 @@ JOBS = (
         ),
         summarise=_summarise_anomalies,
         title="Anomalies",
-        caption="The findings. A volume is cut through their middle.",
+        caption="The findings, in red. A volume is cut through their middle.",
         memory=(48, 16),
     ),
     Job(

@@ -12,7 +12,7 @@ from voxlearn.images.region_table import detection_scores
 from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.results import Result, Row
 
-_FEWEST_CASES = 5
+FEWEST_CASES = 5
 _FAR = 4.0  # robust standard deviations
 _MAD_TO_SD = 1.4826
 _LEAST_SPREAD = 0.03  # of the median, so that among near copies a trifle is not flagged
@@ -72,6 +72,14 @@ class Cohort(Result):
         return list(dict.fromkeys(name for row in self.measures.values() for name in row))
 
     @property
+    def shown(self) -> list[str]:
+        """The measures that are printed. A head's numbered classes only repeat its three named tissues."""
+        columns = self.columns
+        if _TISSUES[0] in columns and "volume_ml_4" not in columns:
+            return [name for name in columns if name not in ("volume_ml_1", "volume_ml_2", "volume_ml_3")]
+        return columns
+
+    @property
     def judged(self) -> list[str]:
         """The measures in which outliers were sought."""
         return _judged(self.measures.values())
@@ -81,6 +89,10 @@ class Cohort(Result):
         return [
             {"case": case, **blank, **row, "outlier": self.flag(case)} for case, row in self.measures.items()
         ]
+
+    def shown_rows(self) -> list[Row]:
+        names = ("case", *self.shown, "outlier")
+        return [{name: row[name] for name in names} for row in self.rows()]
 
     def flag(self, case: str) -> str:
         """How the case is an outlier, or nothing."""
@@ -113,7 +125,7 @@ class Cohort(Result):
         return [detection_scores(*counts) | {"mean_f1": float(np.mean([row["f1"] for row in rows]))}]
 
     def tables(self) -> list[list[Row]]:
-        rows = [row | {"outlier": ", ".join(self.outliers.get(row["case"], ()))} for row in self.rows()]
+        rows = [row | {"outlier": ", ".join(self.outliers.get(row["case"], ()))} for row in self.shown_rows()]
         return [rows, self.classes(), self.objects(), [self.counts()]]
 
     def summary(self) -> dict[str, Any]:
@@ -155,7 +167,7 @@ def find_outliers(measures: Mapping[str, Row]) -> dict[str, dict[str, str]]:
     for name in _judged(rows):
         values = np.array([row.get(name) for row in rows], np.float64)
         known = np.isfinite(values)
-        if known.sum() < _FEWEST_CASES:
+        if known.sum() < FEWEST_CASES:
             continue
         median, side = float(np.median(values[known])), _BAD_SIDE[_measure(name)]
         scores = np.zeros(len(values))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlearn.cases.cohort_summary import Cohort
+from voxlearn.cases.cohort_summary import FEWEST_CASES, Cohort
 from voxlearn.report.page import Block, Gallery, Page, Section, Table, Tile
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
@@ -16,10 +16,14 @@ _MOST_ROWS = 1000
 
 def build(result: Cohort) -> Page:
     counts = result.counts()
-    rows = sorted(result.rows(), key=lambda row: not row["outlier"])
+    rows = sorted(result.shown_rows(), key=lambda row: not row["outlier"])
     flagged = [row["case"] for row in rows if row["outlier"]]
     others = [row["case"] for row in rows if not row["outlier"]]
-    lead = f"{len(rows):,} finished and {counts['failed']:,} failed. Outliers: {len(flagged):,}."
+    lead = f"{len(rows):,} finished and {counts['failed']:,} failed."
+    if len(rows) < FEWEST_CASES:
+        lead += f" It takes {FEWEST_CASES} cases to look for outliers."
+    else:
+        lead += f" Outliers: {len(flagged):,}."
     how = "Far from the others in volume or fit. They may be unusual and still right."
     table = [row | {"outlier": bool(row["outlier"])} for row in rows]
     return Page(
@@ -31,7 +35,7 @@ def build(result: Cohort) -> Page:
             Section("Objects", [Table([row], "Of all cases together.") for row in result.objects()]),
             Section("Spread", _spread(result)),
             Section("Other cases" if flagged else "Cases", _gallery(result, others, result.caption)),
-            Section("Measures", [Table(table, "Outliers come first.", _MOST_ROWS)]),
+            Section("Measures", [Table(table, "Outliers come first." if flagged else "", _MOST_ROWS)]),
         ],
     )
 
@@ -66,7 +70,7 @@ def _spread(result: Cohort) -> list[Block]:
             axes.scatter(jitter[~far], values[~far], dot, colour(0), alpha=0.6, lw=0)
             axes.scatter(jitter[far], values[far], 36, colour(1), marker="D", lw=0)
             axes.set(xlim=(-2, 2), xticks=[], xlabel=name)
-            if name.startswith(("volume", "area")) and 0 < 30 * np.nanmin(values) < np.nanmax(values):
+            if ("_ml" in name or "_mm2" in name) and 0 < 30 * np.nanmin(values) < np.nanmax(values):
                 axes.set_yscale("log")
             else:
                 axes.ticklabel_format(axis="y", useOffset=False)
