@@ -95,7 +95,10 @@ def _changes(difference: Difference, tested: list[tuple[str, str]], columns: dic
 
 def remark_on_shift(shift: Shift) -> None:
     if not shift.differs:
-        note(f"The data cannot be told apart from the reference (p = {shift.p_value:.2g}).")
+        note(
+            f"The data cannot be told apart from the reference (p = {shift.p_value:.2g}; a shift is "
+            f"reported at {FALSE_ALARMS} or below)."
+        )
         return
     which = (
         f"These features moved: {listed(shift.moved, 15)}."

@@ -70,8 +70,15 @@ class Prediction(Result):
         return summary | {"explanation": self.explanation}
 
     def overview(self) -> list[Row]:
-        """How many cases each class got, or the spread of the quantities."""
+        """How many cases each class or risk group got, or the spread of the quantities."""
         predicted = self.predictions[self.main_column]
+        if self.main_column == "risk":
+            groups = self.predictions.groupby("risk_group")
+            shown = self.predictions.filter(regex="^(risk$|survival_at_)").columns
+            medians = groups[shown].median().add_prefix("median_")
+            return (
+                pd.concat([groups.size().rename("cases"), medians], axis=1).reset_index().to_dict("records")
+            )
         if self.is_quantity:
             return [{"cases": len(predicted), **predicted.agg(["min", "median", "max"])}]
         return [

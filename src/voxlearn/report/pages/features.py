@@ -107,7 +107,8 @@ def _families(result: Features, values: pd.DataFrame) -> list[Section]:
     else:
         cells = values.quantile([0, 0.25, 0.5, 0.75, 1]).T
         cells.columns = ["min", "25%", "median", "75%", "max"]
-        cells["undefined"] = values.isna().sum()
+        if values.isna().any(axis=None):
+            cells["undefined"] = values.isna().sum()
     rows: dict[str, list[Row]] = {}
     for column, row in cells.to_dict("index").items():
         feature = feature_named(column)
