@@ -79,5 +79,5 @@ def test_how_a_lesion_was_confirmed_draws_a_warning_unless_allowed(data):
         data / "breast_ultrasound" / "cases.csv", usecols=["label", "verification", "spacing"]
     )
     settings = {"target": "label", "model": "logistic", "folds": 2, "repeats": 1}
-    assert "'verification' may give part" in vl.train(table, **settings).warnings[0]
-    assert "may give" not in str(vl.train(table, allow="verification", **settings).warnings)
+    assert "'verification' may leak the target" in vl.train(table, **settings).warnings[0]
+    assert "may leak" not in str(vl.train(table, allow="verification", **settings).warnings)

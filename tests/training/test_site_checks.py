@@ -29,7 +29,8 @@ def test_sites_without_a_signal_inside_give_chance(options):
     assert study.sites.from_features > 0.25
     assert study.sites.outcome_from_site.value == pytest.approx(0.8, abs=0.06)
     assert "within sites" in study.headline()
-    assert "the site tells the outcome" in render(study)
+    assert f"{within}. That figure compares only cases of the same site" in study.methods
+    assert "outcome from the site alone" in render(study)
     again = vl.evaluate(study.predictions, target="label", score="score")
     assert again.metrics["auc"].value == pytest.approx(within.value)
 

@@ -117,7 +117,7 @@ def test_hazards_that_cross_are_noticed():
         ({}, {"target": "died", "event": "months"}, "holds no times"),
         ({"months": lambda table: table["months"] - 10}, {}, "the time, 'months', is -"),
         ({"died": lambda table: table.index < 3}, {}, "at least 5"),
-        ({"stay": lambda table: table["months"] * 30}, {}, "'stay' gives the target away"),
+        ({"stay": lambda table: table["months"] * 30}, {}, "'stay' predicts the target almost"),
         ({"pfs_months": lambda table: table["b"].abs()}, {}, "only after follow-up"),
     ],
 )

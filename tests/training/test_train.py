@@ -293,7 +293,7 @@ def test_five_heart_diseases_with_defaults(data):
 def test_heart_disease_by_site_with_missing_cells(data):
     table = vl.read_table(data / "tables" / "uci_heart" / "uci_heart.csv")
     table["disease"] = table["num"] > 0
-    with pytest.raises(vl.InputError, match="'num' gives the target away"):
+    with pytest.raises(vl.InputError, match="'num' predicts the target almost"):
         vl.train(table, target="disease", site="site")
     study = train(table, target="disease", site="site", drop="num")
     assert study.metrics["auc"].value > 0.82

@@ -162,8 +162,8 @@ def _reason_to_normalise(scans: Sequence[_ChannelSummary], subject: str, *, may_
         return f"{subject} are {kind}, whose intensities have no unit"
     if not _differ_widely(scans):
         note(
-            f"{subject} have like ranges of intensity, so they were not normalised. For MR, add the column "
-            "`modality` with the value MR."
+            f"{subject} have similar ranges of intensity, so they were not normalised. For MR, add the "
+            "column `modality` with the value MR."
         )
         return None
     if kind is None and may_ask:

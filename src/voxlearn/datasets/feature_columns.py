@@ -67,7 +67,7 @@ class ColumnOptions:
     drop
         Leave these columns out.
     allow
-        Use these features although they give the target away, or look like a site.
+        Use these features although they look like target leakage, or like a site.
     """
 
     patient: str | None = None

@@ -112,8 +112,8 @@ def refuse_unnamed_follow_up(
     if isinstance(outcome, Survival):
         if later := [name for name in features if _OTHER_ENDPOINT.fullmatch(name_words(name))]:
             raise InputError(
-                f"{source}: {listed(later)} seems to be known only after follow-up, so it would give the "
-                f"outcome away. Leave it out with `drop={later[:8]}`, or add `allow={later[:8]}`."
+                f"{source}: {listed(later)} seems to be known only after follow-up, so it would leak the "
+                f"outcome. Leave it out with `drop={later[:8]}`, or add `allow={later[:8]}`."
             )
         return
     numeric = table.select_dtypes("number")

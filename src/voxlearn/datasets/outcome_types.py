@@ -45,7 +45,7 @@ def find_outcome(table: pd.DataFrame, name: str, positive: object, task: Task | 
         return Classes(name, labels, positive_class(classes, positive))
     if positive is not None:
         chosen = classes[positive_class(classes, positive)]
-        note(f"'{chosen}' is told from the other {len(classes) - 1} classes together.")
+        note(f"'{chosen}' is the positive class, and the other {len(classes) - 1} count as negative.")
         return Classes(name, [f"not {chosen}", chosen], 1, takes_rest=True)
     if task is None and pd.api.types.is_numeric_dtype(column):
         note(

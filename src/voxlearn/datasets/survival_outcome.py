@@ -294,8 +294,8 @@ class Survival(Outcome):
         if not drift or drift["p_value"] >= _NOT_PROPORTIONAL:
             return []
         return [
-            f"The hazards are not proportional (p = {drift['p_value']:.2g}): the risk tells more at some "
-            "times than at others. Judge the model by its figures at the horizon."
+            f"The hazards are not proportional (p = {drift['p_value']:.2g}): the hazard ratio changes "
+            "over time. Judge the model by its figures at the horizon."
         ]
 
     def errors(self, cases: Predictions[Any]) -> list[Error]:

@@ -37,18 +37,18 @@ def check_target_leakage(dataset: Dataset, allowed: Collection[str]) -> None:
     whole, partial = ([name for name in found if name not in allowed] for found in find_leaks(dataset))
     if copies := [name for name in whole if name not in measured]:
         raise InputError(
-            f"{listed(copies)} {'gives' if len(copies) == 1 else 'each give'} the target away, predicting it "
-            "all but perfectly alone. Leave out what cannot be known before the target is, with "
-            f"`drop={copies[:8]}`. If it can be, add `allow={copies[:8]}`."
+            f"{listed(copies)} {'predicts' if len(copies) == 1 else 'each predict'} the target almost "
+            "perfectly, which suggests target leakage. If that is known only once the outcome is, leave it "
+            f"out with `drop={copies[:8]}`. If it is known beforehand, add `allow={copies[:8]}`."
         )
     if whole:
         warn(
-            f"Alone, {listed(whole, 3)} would predict the target all but perfectly. "
+            f"Alone, {listed(whole, 3)} would predict the target almost perfectly. "
             "Check that the classes were scanned and outlined in the same way."
         )
     if suspects := [name for name in partial if name not in measured]:
         warn(
-            f"{listed(suspects, 5)} may give part of the target away, settling it for many patients alone. "
+            f"{listed(suspects, 5)} may leak the target: many patients share one value and one class. "
             "Leave out with `drop=` what is known only once the target is, such as how it was confirmed or "
             "treated. `allow=` silences this."
         )

@@ -42,7 +42,7 @@ def measure_calibration(cases: Predictions[Any]) -> dict[str, Metrics]:
 
 
 def remark_on_calibration(cases: Predictions[Any], calibration: dict[str, Metrics], metrics: Metrics) -> None:
-    """Warn where the probabilities are clearly too high, too low, too extreme or too timid."""
+    """Warn where the probabilities are clearly too high, too low, too extreme or too moderate."""
     for name, (happened, risks) in _risks(cases).items():
         intercept, level = calibration[name]["intercept"], ""
         if _is_clearly_not(0, intercept) and abs(intercept.value) > _FAIR_INTERCEPT:
@@ -61,7 +61,7 @@ def remark_on_calibration(cases: Predictions[Any], calibration: dict[str, Metric
 def _warn_of(what: str, level: str, slope: Estimate | None) -> None:
     faults = [level] if level else []
     if slope and _is_clearly_unfair(slope):
-        kind = "extreme" if slope.value < 1 else "timid"
+        kind = "extreme" if slope.value < 1 else "moderate"
         faults.append(f"too {kind}: the calibration slope is {slope} and should be 1")
     if faults:
         warn(

@@ -72,8 +72,8 @@ def choose_count(curve: list[Row], criterion: str, data: Observations, most: int
     has_elbow = elbow and 2 * elbow <= len(curve) + 1  # later bends are often a method's rough search
     if not (has_elbow or elbow == count) and not _beats_chance(widths[count - 1], count, data, seed):
         warn(
-            f"The rows show no distinct groups, so all make one cluster. {choice}, which shapeless data "
-            "reach too. To divide them anyway, give `clusters=`."
+            f"The rows show no distinct groups, so all make one cluster. {choice}, but random data "
+            "score as well. To divide them anyway, give `clusters=`."
         )
         return 1
     if criterion == "elbow":

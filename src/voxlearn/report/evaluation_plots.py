@@ -53,9 +53,9 @@ def _class_plots(cases: Predictions[Any], result: Evaluation, curve_name: str) -
         yield Drawing("precision-recall", partial(_precision_recall, cases, curves), caption)
         if result.positive:
             cut = result.threshold.value if result.threshold else None
-            yield Drawing("thresholds", partial(_trade_off, cases, cut), "What each threshold would give.")
+            yield Drawing("thresholds", partial(_trade_off, cases, cut), "The metrics at each threshold.")
     if cases.probabilities is not None:
-        caption = "Calibration in equal bins, with 95% intervals. The dotted line is perfect."
+        caption = "Calibration in groups of equal size, with 95% intervals. The dotted line is ideal."
         yield Drawing("calibration", partial(_calibration, cases), caption)
     if curve := decision_curve(cases):
         caption = (
@@ -71,15 +71,15 @@ def _survival_plots(cases: Predictions[Any], result: Evaluation, _curve_name: st
     caption = f"Kaplan-Meier curves with 95% bands. The dotted line is the horizon, {found['horizon']:g}."
     if "log_rank" in found:
         caption += (
-            f" The cut between the groups was set without these patients. Hazard ratio "
+            f" The cut-off between the groups comes from the training data. Hazard ratio "
             f"{found['hazard_ratio']}; log-rank p = {found['log_rank']['p_value']:.2g}."
         )
     yield Drawing("kaplan-meier", partial(survival_plots.draw_kaplan_meier, cases), caption)
     if cases.probabilities is not None and not np.isnan(result.metrics["brier"].value):
-        caption = "Calibration against Kaplan-Meier, with 95% intervals. The dotted line is perfect."
+        caption = "Calibration against Kaplan-Meier, with 95% intervals. The dotted line is ideal."
         yield Drawing("calibration", partial(survival_plots.draw_horizon_calibration, cases), caption)
     if found["events"]:
-        caption = "How well the risk tells who has had the event by each time, with a 95% band."
+        caption = "The time-dependent AUC, with a 95% band."
         yield Drawing("auc-over-time", partial(survival_plots.draw_auc_over_time, cases), caption)
     if drift := found["proportional_hazards"]:
         caption = (
@@ -102,7 +102,7 @@ def draw_roc(predictions: Predictions[Any], curves: Mapping[str, NDArray[Any]], 
     lines = draw_roc_curves(axes, tallies, [colour(index) for index in range(len(tallies))])
     if predictions.outcome.positive_label:
         rates = [predictions.prediction[predictions.truth == code].mean() for code in (0, 1)]
-        lines["as predicted"] = axes.scatter(*rates, color=INK, zorder=3)
+        lines["operating point"] = axes.scatter(*rates, color=INK, zorder=3)
     _legend(axes, lines, "lower right")
 
 
@@ -137,10 +137,10 @@ def _calibration(predictions: Predictions[Any], axes: Any) -> None:
 
 def _net_benefit(curve: Sequence[Mapping[str, float]], axes: Any) -> None:
     thresholds, own, blanket = np.array([list(row.values()) for row in curve]).T
-    axes.plot(thresholds, own, label="follow the model")
+    axes.plot(thresholds, own, label="model")
     axes.plot(thresholds, blanket, label="treat all")
     axes.axhline(0, color=GREY, linestyle=":", label="treat none")
-    axes.set(xlabel="Risk from which one would treat", ylabel="Net benefit", xlim=UNIT)
+    axes.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=UNIT)
     axes.set_ylim(-0.15 * own.max() - 0.01, 1.1 * max(own.max(), blanket.max(), 0.01))
     axes.legend(loc="upper right", fontsize=9)
 

@@ -92,13 +92,13 @@ def count_plots(curve: Sequence[Row], chosen: int | None) -> list[Plot]:
     plots = []
     if "within" in curve[0]:
         both = {"within": "within clusters", "between": "between clusters"}
-        caption = "The variation that each number of clusters leaves and explains."
+        caption = "The variation within and between clusters, for each number of clusters."
         plots.append(lines(both, "Sum of squares", caption))
         if curve[0]["within"] > 30 * curve[-1]["within"] > 0:
             caption = "The same on a logarithmic scale, where a late elbow shows."
             plots.append(lines({"within": "within clusters"}, "Sum of squares", caption, logarithmic=True))
     if "silhouette" in curve[0]:
-        caption = "Higher is better; below 0.25 is weak."
+        caption = "A higher silhouette is better. Below 0.25 the clusters are hardly distinct."
         plots.append(lines({"silhouette": "mean silhouette"}, "Silhouette", caption))
     if "bic" in curve[0]:
         caption = "Lower is better. A gap is a mixture that collapsed onto a few rows."

@@ -40,11 +40,11 @@ def som_plots(chart: Chart, names: Sequence[str], classes: Sequence[int] | None 
     return [
         plot(
             lambda axes: _draw_units(axes, chart.sheet, chart.u_matrix, "YlGnBu"),
-            "U-matrix: each unit's mean distance to its neighbours. Dark ridges part clusters.",
+            "U-matrix: each unit's mean distance to its neighbours. Dark ridges separate clusters.",
         ),
         plot(
             lambda axes: _draw_hits(axes, chart, classes),
-            "The area of each unit shows how much of the data it wins"
+            "The area of each unit shows how many samples lie nearest to it"
             + (", by class." if chart.groups is not None else "."),
         ),
         plot(draw_planes, planes, wide=across > 1, height=down * (2.3 if across == 4 else 3), **grid),

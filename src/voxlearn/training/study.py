@@ -38,7 +38,7 @@ _NORMALISING = {
     "reference": "normalisation of each scan to a reference tissue",
 }
 _BALANCING = {
-    "weights": "Classes were weighted equally in the models that take weights.",
+    "weights": "Cases were weighted inversely to their class's frequency, in the models that take weights.",
     "over": "Classes were balanced by random over-sampling.",
     "under": "Classes were balanced by random under-sampling.",
     "smote": "Classes were balanced by SMOTE.",
@@ -162,8 +162,8 @@ class Study(Result):
             count = count_scoring(Path(path).parent, self.holdout.fingerprint)
             if count > 1:
                 warn(
-                    f"This hold-out set has now been scored {count} times beside this output, so it has been "
-                    "tuned to. Its figures are no longer an independent test."
+                    f"This hold-out set has now been scored {count} times in this folder, so the model may "
+                    "be tuned to it. Its figures are no longer an independent test."
                 )
         return replace(self, holdout=replace(self.holdout, times_scored=count)).with_messages(messages)
 
@@ -292,8 +292,8 @@ def _measuring(measuring: Measuring) -> str:
         settings.ring and f" A ring of {settings.ring:g} mm round each region was measured too.",
     ]
     return (
-        f"Image features (IBSI's, and any of the margin; definitions version {measuring.version}) were "
-        f"measured after {_series([step for step in steps if step])}."
+        f"Image features (as defined by IBSI, apart from any margin features; definitions version "
+        f"{measuring.version}) were measured after {_series([step for step in steps if step])}."
     ) + "".join(text for text in further if text)
 
 
@@ -305,7 +305,7 @@ def _validation(study: Study) -> list[str]:
     )
     return [
         f"Performance was estimated by {study.design.description}, "
-        f"with all rows of a patient{copies} on one side of every split.",
+        f"with all rows of a patient{copies} kept in the same fold.",
         "Every step that follows was fitted to the training part of each fold, and all tuning used an inner "
         f"{' or '.join(map(str, inner))}-fold cross-validation of that part.",
     ]
@@ -352,7 +352,7 @@ def _models(study: Study) -> list[str]:
     names = _series(list(titles.values()))
     final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in members])
     return [
-        f"The candidates, {names}, were tuned for {aim}, and averaged "
+        f"The candidate models were {names}. They were tuned for {aim}. Their predictions were averaged, "
         "unless a subset was better by more than two standard errors."
         if len(titles) > 1
         else f"The model, {names}, was tuned for {aim}.",
@@ -366,7 +366,7 @@ def _threshold(study: Study) -> str:
     if threshold is None:
         return ""
     if rule is None:
-        how = "at the share of positives"
+        how = "at the prevalence of the positive class"
     elif rule.is_fixed:
         how = "in advance"
     else:
@@ -383,15 +383,15 @@ def _results(study: Study) -> list[str]:
         "between folds.",
         f"The cross-validated {metric_label(name)} was {study.metrics[name]}.",
     ]
-    if (plain := study.validation.auc_of_probabilities()) is not None:
-        sentences.append(
-            "It ranks cases by their log-odds against their fold's prior, scaled to one spread in every "
-            f"fold; the probabilities themselves, pooled across folds, give {plain:.3f}."
-        )
     if study.sites:
         sentences.append(
             f"That figure compares only cases of the same site; pooled over the sites it was "
             f"{study.metrics[f'{name}_pooled']}."
+        )
+    if (plain := study.validation.auc_of_probabilities()) is not None:
+        sentences.append(
+            "For the AUC, each fold's log-odds were centred on its training prevalence and scaled to a "
+            f"common standard deviation; the probabilities of all cases gave an AUC of {plain:.3f}."
         )
     if study.unharmonised:
         sentences.append(f"Without ComBat the {metric_label(name)} was {study.unharmonised.metrics[name]}.")

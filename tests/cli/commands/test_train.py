@@ -106,7 +106,7 @@ def test_a_hold_out_set_that_shares_patients_is_refused_by_id_or_by_content(comm
 def test_a_giveaway_stops_the_run_until_dropped_or_allowed(command):
     table = write_table("old.csv")
     table.assign(surgery=table["label"] == "yes").to_csv("old.csv", index=False)
-    assert "'surgery' gives the target away" in train(command, "old.csv").err
+    assert "'surgery' predicts the target almost" in train(command, "old.csv").err
     assert "surgery" not in train(command, "old.csv", "--drop", "surgery").json["features"]
     assert train(command, "old.csv", "--allow", "surgery").json["metrics"]["auc"]["value"] > 0.99
 
@@ -202,7 +202,7 @@ def test_a_feature_table_trains_without_its_images_and_predicts_from_new_ones(co
 def test_breast_ultrasound_from_images_alone_and_with_a_giveaway(data):
     study = vl.train(data / "breast_ultrasound" / "cases.csv", target="label")
     assert not {"birads", "age", "spacing", "margin"} & set(study.model.schema.features.names)
-    with pytest.raises(vl.InputError, match="'diagnosis' gives the target away"):
+    with pytest.raises(vl.InputError, match="'diagnosis' predicts the target almost"):
         vl.train(study.dataset.table, target="label", columns=["age", "birads", "diagnosis"])
     auc = study.metrics["auc"].value
     assert auc > 0.836  # PyRadiomics with logistic regression

@@ -55,7 +55,9 @@ def build(result: Clustering) -> Page:
     overview = [*_maps(result), Table([result.scores()]), Table(result.rows(), quality), *_members(result)]
     sections = [
         Section("Clusters", overview),
-        Section("How many", count_plots(result.grouping.curve, count) if result.grouping.curve else []),
+        Section(
+            "Number of clusters", count_plots(result.grouping.curve, count) if result.grouping.curve else []
+        ),
         Section(_METHOD_TITLES.get(method, ""), _method(result)),
         Section("Against the labels", [_confusion(result.agreement)] if result.agreement and count else []),
         Section("What sets them apart", _profiles(result)),
@@ -151,7 +153,7 @@ def _profiles(result: Clustering) -> list[Block]:
     telling = (standard**2).mul(sizes[shown], axis=0).sum().sort_values(ascending=False, kind="stable").index
     rows = [{"column": name} | {f"cluster {k}": centres.at[k, name] for k in shown} for name in telling[:200]]
     noun = "Centres" if result.grouping.medoids is None else "Medoids"
-    caption = f"{noun} in the input's units, the most telling columns first."
+    caption = f"{noun} in the input's units, the columns that differ most first."
     if len(shown) < len(centres):
         caption += f" These are the {len(shown)} largest clusters."
     blocks: list[Block] = [Table(rows, caption, most_rows=2 * _MOST_COLUMNS), *_covariances(result)]

@@ -48,7 +48,9 @@ def labelled_map(data: Observations, view: Map, *, large: bool = False) -> Plot:
     """The rows, coloured by their label if they have one."""
     size: dict[str, Any] = {"wide": large, "height": 6.6 if large else 4.2}
     if data.labels is None or not (data.has_classes or view.points.shape[1] > 1):
-        return plot(lambda axes: draw_map(axes, view, np.zeros(len(data), int), {}), "One dot a row.", **size)
+        return plot(
+            lambda axes: draw_map(axes, view, np.zeros(len(data), int), {}), "Each dot is a row.", **size
+        )
     title = str(data.labels.name)
     if not data.has_classes:
         values = data.labels.to_numpy(float, na_value=np.nan)

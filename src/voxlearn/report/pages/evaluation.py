@@ -12,28 +12,28 @@ from voxlearn.runtime.messages import private_name
 from voxlearn.runtime.results import Result, Row
 
 _MEANINGS = {
-    "auc": "the chance that a case of a class outscores a case of another",
+    "auc": "the probability that a positive case scores higher than a negative one",
     "auc_one_against_all": "the mean AUC of each class against the rest",
     "average_precision": "the area under the precision-recall curve",
-    "accuracy": "the share of cases predicted rightly",
+    "accuracy": "the share of cases predicted correctly",
     "error_rate": "the share of cases predicted wrongly",
     "balanced_accuracy": "accuracy if the classes were equally common",
-    "sensitivity": "recall: the share of positives that are found",
-    "specificity": "the share of negatives that are cleared",
-    "precision": "the share of positive predictions that are right",
-    "npv": "the share of negative predictions that are right",
+    "sensitivity": "recall: the share of positive cases that are predicted positive",
+    "specificity": "the share of negative cases that are predicted negative",
+    "precision": "PPV: the share of positive predictions that are correct",
+    "npv": "the share of negative predictions that are correct",
     "false_positive_rate": "1 − specificity",
     "false_negative_rate": "1 − sensitivity",
     "mcc": "the correlation of predicted and true classes",
     "cross_entropy": "the mean of −ln p for the true class; lower is better",
     "brier": "the mean squared error of the probabilities",
     "c_index": "Harrell's: the chance that of two cases, the one with the earlier event has the higher risk",
-    "uno_c_index": "the same for events up to the horizon, weighted so that censoring does not sway it",
-    "calibration_slope": "1 if the risks are spread rightly; less if they are too extreme",
-    "observed_over_expected": "the events by the horizon, over those that were predicted",
+    "uno_c_index": "the same for events up to the horizon, weighted to correct for censoring",
+    "calibration_slope": "ideally 1; below 1 the predicted risks are too extreme",
+    "observed_over_expected": "observed events by the horizon, divided by predicted events",
     "mae": "the mean absolute error",
     "mse": "the mean squared error",
-    "rmse": "its square root",
+    "rmse": "the square root of the mean squared error",
     "mape": "the mean error as a fraction of the true value",
     "r2": "the share of the truth's variance that is explained",
     "bias": "the mean of the prediction less the truth",
@@ -83,7 +83,9 @@ def sections(result: Evaluation, curve_name: str = "model") -> list[Section]:
     if result.predictions.sites is not None:
         test = "A paired test within sites"
     paired = f"{test}, two-sided, not adjusted for the number of pairs."
-    ideal = "A slope below 1 means probabilities that are too extreme, and an intercept above 0 too low."
+    ideal = (
+        "With a slope below 1 the probabilities are too extreme. With an intercept above 0 they are too low."
+    )
     heading, drawings = plots.main_plots(result, curve_name)
     blocks: list[Block] = [
         Table(result.comparison_rows(), paired),
@@ -127,8 +129,8 @@ def _metrics_caption(result: Evaluation) -> str:
         return f"{rule} {caveat}" if cut.optimistic else rule
     if result.predictions and isinstance(outcome := result.predictions.outcome, Survival):
         return (
-            f"All but the C-index are for the horizon, {outcome.name} = {outcome.horizon:g}: cases with the "
-            "event by then are set against those without, with weights for censoring."
+            f"All but Harrell's C-index refer to the horizon, {outcome.name} = {outcome.horizon:g}, and are "
+            "corrected for censoring."
         )
     if len(result.classes) > 2:
         return "Metrics of one class are means over the classes. The AUC is Hand and Till's mean over pairs."

@@ -45,8 +45,8 @@ def _estimate(study: Study) -> list[Block]:
     if len(study.design.repeats) > 1:
         caption += " Metrics are means over the repeats; curves, counts and subgroups show the first."
     events = (
-        f"Events per candidate feature: {study.events_per_feature:.2g}, from {study.events:,} and "
-        f"{study.dataset.samples.x.shape[1]:,}."
+        f"Events per candidate feature: {study.events_per_feature:.2g} ({study.events:,} events, "
+        f"{study.dataset.samples.x.shape[1]:,} features)."
     )
     return [Table(study.main_rows(), f"{caption} {events}")]
 
@@ -56,21 +56,21 @@ def _sites(study: Study) -> list[Block]:
         return []
     rows = [
         {
-            "how well": "the features tell the site",
+            "prediction": "site from the features",
             "measure": "balanced accuracy",
             "cross-validated": f"{sites.from_features:.3f}",
             "chance": f"{1 / sites.count:.3f}",
         },
         {
-            "how well": "the site tells the outcome",
+            "prediction": "outcome from the site alone",
             "measure": metric_label(study.main_metric),
             "cross-validated": str(sites.outcome_from_site or "undefined"),
             "chance": f"{study.chance[f'{study.main_metric}_pooled']:z.3f}",
         },
     ]
     caption = (
-        f"'{sites.column}' has {sites.count} values. Where both are above chance, a model can score by "
-        f"recognising the site. Only the {metric_label(study.main_metric)} within sites is safe from that."
+        f"'{sites.column}' names {sites.count} sites. If both figures are above chance, the site is a "
+        f"confounder. Rely on the {metric_label(study.main_metric)} within sites, not on the pooled one."
     )
     return [Table(rows, caption)]
 
@@ -97,7 +97,10 @@ def _features(study: Study) -> list[Block]:
         f"{study.stability:.2f}, where 1 is always the same and 0 is chance. Folds share most of their rows, "
         "so another cohort would agree less. Correlated features share their importance."
     )
-    caption = "How far the score moves when a feature is taken from another row. Lines span 80% of the folds."
+    caption = (
+        "Permutation importance: how much a case's score changes when the feature's value is replaced by "
+        "another case's. Lines span 80% of the folds."
+    )
     drawn = plot(partial(draw_importance, importance=study.importance), caption, wide=True)
     return [summary, drawn] if len(study.importance) > 1 else [drawn]
 
@@ -129,7 +132,7 @@ def _formula(study: Study) -> list[Block]:
     table = Table(evaluation.spaced_names([blank | row for row in rows]), formula.instructions(), _MOST_TERMS)
     if not (rulers := nomogram(formula)):
         return [table, f"A nomogram is drawn for a model of one sum and at most {MOST_FEATURES} features."]
-    caption = "Nomogram. Read each feature's points on the top ruler, add them up, and look below the total."
+    caption = "Nomogram. Add up each feature's points, then read the prediction below their total."
     return [
         table,
         plot(partial(draw_nomogram, rulers=rulers), caption, wide=True, height=0.45 * len(rulers) + 0.3),
@@ -139,7 +142,7 @@ def _formula(study: Study) -> list[Block]:
 def _holdout(holdout: Holdout) -> list[Section]:
     use = "It was scored once, with the saved model."
     if holdout.times_scored > 1:
-        use = f"It has been scored {holdout.times_scored} times: it has been tuned to, and is optimistic."
+        use = f"It has been scored {holdout.times_scored} times, so its figures may be optimistic."
     about = f"It holds {holdout.row_count:,} rows from {holdout.patient_count:,} other patients."
     parts = evaluation.sections(holdout.evaluation)
     return [
