@@ -120,7 +120,7 @@ def case_forest():
     rows = rng.standard_normal((1_000_000, 20), np.float32)
     classes = np.digitize(rows[:2000, :2].sum(1) + rng.normal(size=2000), [-0.7, 0.7])
     fitted = RandomForestClassifier(100, random_state=0).fit(rows[:2000], classes)
-    forest = Forest.from_sklearn(fitted)
+    forest = Forest.from_trees(fitted.estimators_)
     for count in (1, 1000, len(rows)):
         fitted.n_jobs = -1 if count > 1000 else 1  # whichever is quicker
         ours = timed(partial(forest.predict, rows[:count].T), budget=1)

@@ -348,7 +348,7 @@ def case_forest_prediction():
     voxels, labels = brain_voxels().astype(np.float32), scan("labels").data[scan("mask").data > 0]
     marked = np.random.default_rng(0).choice(len(voxels), 5000, replace=False)
     fitted = RandomForestClassifier(100, random_state=0, n_jobs=-1).fit(voxels[marked], labels[marked])
-    forest, channels = Forest.from_sklearn(fitted), np.ascontiguousarray(voxels.T)
+    forest, channels = Forest.from_trees(fitted.estimators_), np.ascontiguousarray(voxels.T)
     ours, peer = (
         timed(lambda: forest.predict(channels)),
         timed(lambda: fitted.predict_proba(voxels), warm=False),

@@ -23,7 +23,7 @@ def test_probabilities_equal_scikit_learns(rows, classes, leaf_size, count):
     peer, _ = fitted(rows, 3, classes, min_samples_leaf=leaf_size)
     new = np.random.default_rng(count).normal(size=(count, 5))
     np.testing.assert_allclose(
-        Forest.from_sklearn(peer).predict(new.T).T, peer.predict_proba(new), atol=1e-14
+        Forest.from_trees(peer.estimators_).predict(new.T).T, peer.predict_proba(new), atol=1e-14
     )
 
 
@@ -31,11 +31,13 @@ def test_neighbouring_float32_values_fall_on_scikit_learns_sides():
     x = (np.arange(64, dtype=np.int32) + np.float32(1000).view(np.int32)).view(np.float32)[:, None]
     y = 1e9 + np.arange(64) % 7 * 1e3
     peer = RandomForestRegressor(5, random_state=0).fit(x, y)
-    np.testing.assert_allclose(Forest.from_sklearn(peer).predict(x.T)[0], peer.predict(x), rtol=1e-14)
+    np.testing.assert_allclose(
+        Forest.from_trees(peer.estimators_).predict(x.T)[0], peer.predict(x), rtol=1e-14
+    )
 
 
 def test_a_sample_gets_the_same_bytes_in_any_company_and_on_any_threads():
-    forest = Forest.from_sklearn(fitted(min_samples_leaf=3)[0])
+    forest = Forest.from_trees(fitted(min_samples_leaf=3)[0].estimators_)
     samples = np.random.default_rng(1).normal(size=(5, 40_000))
     with use_threads(1):
         serial = forest.predict(samples)
@@ -46,7 +48,7 @@ def test_a_sample_gets_the_same_bytes_in_any_company_and_on_any_threads():
 
 
 def test_arrays_that_are_no_trees_are_refused():
-    forest = Forest.from_sklearn(fitted(trees=2)[0])
+    forest = Forest.from_trees(fitted(trees=2)[0].estimators_)
     looped = forest.children.copy()
     looped[1, 0] = 0
     for fault in ({"children": looped}, {"feature_count": 2}, {"leaves": forest.leaves[:-1]}):

@@ -64,11 +64,6 @@ class Forest:
             raise InputError("The forest's arrays do not describe trees.")
 
     @classmethod
-    def from_sklearn(cls, fitted: Any) -> Self:
-        """The trees of a fitted scikit-learn random forest or extra-trees ensemble with one target."""
-        return cls.from_trees(fitted.estimators_)
-
-    @classmethod
     def from_trees(cls, fitted: Sequence[Any]) -> Self:
         """A forest of fitted scikit-learn trees. A regression tree may have several outputs."""
         trees = [estimator.tree_ for estimator in fitted]
