@@ -12,6 +12,9 @@ from voxlearn.report.palette import colour
 
 _SIDE = 128
 _OPACITY = 0.5
+MOST_PIXELS = 900
+"""Along the side of any picture in a report."""
+_MOST_VOXELS = 2**24
 _SQUARES = 8  # along a chequerboard's longest side
 _COLOURS = np.array([list(bytes.fromhex(colour(index)[1:])) for index in range(50)], np.float32)
 
@@ -29,10 +32,10 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
             index = _middle(marks)
             marks = marks[index]
         grey = grey[index]
-    thinned = (slice(None, None, 1 + max(grey.shape) // (4 * _SIDE)),) * 2
-    pixels = np.repeat(_windowed(grey[thinned])[..., None], 3, axis=-1)
+    sample = (slice(None, None, 1 + max(grey.shape) // (4 * _SIDE)),) * 2
+    pixels = np.repeat(_windowed(grey[sample])[..., None], 3, axis=-1)
     if marks is not None:
-        marks = marks[thinned].astype(np.intp)
+        marks = marks[sample].astype(np.intp)
         pixels += (marks > 0)[..., None] * _OPACITY * (_COLOURS[(marks - 1) % len(_COLOURS)] - pixels)
     extent = np.multiply(grey.shape, spacing)[::-1]
     size = np.ceil(extent / extent.max() * min(_SIDE, max(grey.shape))).astype(int).tolist()
@@ -41,8 +44,21 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
 
 
+def thinned(image: Image) -> Image:
+    """Every so many voxels of a large image: enough for a report's pictures."""
+    steps = np.ceil(np.divide(image.shape, MOST_PIXELS)).astype(int)
+    while np.ceil(image.shape / steps).prod() > _MOST_VOXELS:
+        steps[np.argmin(np.where(image.shape > steps, steps * image.spacing, np.inf))] += 1
+    if steps.max() == 1:
+        return image
+    affine = image.affine.copy()
+    affine[:, : image.ndim] *= steps
+    return image.moved(affine, image.data[tuple(slice(None, None, step) for step in steps)])
+
+
 def chequerboard(one: Image, other: Image) -> Image:
     """Two images on one grid in alternate squares, each in its own grey scale."""
+    one, other = thinned(one), thinned(other)
     side = max(np.multiply(one.shape, one.spacing)) / _SQUARES
     is_odd = np.zeros(one.shape, bool)
     for index, step in zip(np.indices(one.shape, sparse=True), one.spacing, strict=True):
@@ -66,7 +82,8 @@ def _middle(marks: np.ndarray) -> int:
 
 
 def _windowed(section: np.ndarray) -> np.ndarray:
-    values = np.sort(section[np.isfinite(section)]).astype(np.float64)
+    sample = section.ravel("K")[:: 1 + section.size // 2**20 * 6]
+    values = np.sort(sample[np.isfinite(sample)]).astype(np.float64)
     if not values.size:
         return np.zeros(section.shape)
     low, high = values[[len(values) // 200, -1 - len(values) // 200]]

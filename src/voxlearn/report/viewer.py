@@ -15,12 +15,12 @@ from voxlearn.images.image import Image
 from voxlearn.report.page import Plane, Viewer
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import data_uri
+from voxlearn.report.thumbnail import MOST_PIXELS
 from voxlearn.runtime.formatting import to_text
 
 Painter = Callable[[NDArray[Any]], NDArray[np.uint8]]
 
 _MOST_SLICES = 25
-_MOST_PIXELS = 900
 _COLOURS = 250
 _PLANES = (("Axial", "ALPR"), ("Coronal", "SLIR"), ("Sagittal", "SPIA"))
 
@@ -84,6 +84,12 @@ def _planes(
         data, spacing = data[None], (1, *spacing)
         if marks is not None:
             marks = marks[None]
+    # A slide has far more pixels than are shown, and painting them all would take longer than the job.
+    strides = [max(1, length // MOST_PIXELS) for length in data.shape[:3]]
+    sample = tuple(slice(None, None, stride) for stride in strides)
+    data, spacing = data[sample], tuple(np.multiply(spacing, strides))
+    if marks is not None:
+        marks = marks[sample]
     low, high = _window(data if window_of is None else window_of.channel(0).data)
     marked = None if marks is None else np.nan_to_num(marks) != 0
     anatomical = image.ndim == 3 and image.space.placed
@@ -149,7 +155,7 @@ def _edges(labels: NDArray[Any]) -> NDArray[np.bool_]:
 
 def _encode(pixels: NDArray[np.uint8], picture_format: str) -> str:
     picture = PIL.Image.fromarray(np.ascontiguousarray(pixels))
-    picture.thumbnail((_MOST_PIXELS, _MOST_PIXELS))
+    picture.thumbnail((MOST_PIXELS, MOST_PIXELS))
     stream = io.BytesIO()
     picture.save(stream, picture_format, quality=85)
     return data_uri(stream.getvalue(), picture_format)

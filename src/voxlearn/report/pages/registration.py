@@ -10,7 +10,7 @@ from voxlearn.images.image import Image
 from voxlearn.images.resampling import resample
 from voxlearn.registration.register import Registration
 from voxlearn.report.page import Block, Page, Section, Table
-from voxlearn.report.thumbnail import chequerboard, shades
+from voxlearn.report.thumbnail import chequerboard, shades, thinned
 from voxlearn.report.viewer import view_image, view_labels
 
 _SIDES = (("left", "right"), ("back", "front"), ("feet", "head"))
@@ -22,8 +22,9 @@ _RATIO_COLOURS = ("#2166ac", "#92c5de", "#f4a582", "#b2182b")
 
 
 def build(result: Registration) -> Page:
-    fixed, moving = result.fixed, result.moving
-    stages = {"Before": resample(moving, fixed), "After": result.image}
+    shown = replace(result, fixed=thinned(result.fixed))
+    fixed, moving = shown.fixed, shown.moving
+    stages = {"Before": resample(moving, fixed), "After": shown.image}
     squares = "the two images in alternate squares. Edges should run on from square to square."
     edges = f"the edges of {moving.name} over {fixed.name}."
     sections = [
@@ -33,7 +34,7 @@ def build(result: Registration) -> Page:
             [view_image(chequerboard(fixed, image), f"{when}: {squares}") for when, image in stages.items()],
         ),
         Section("Edges", [_edges(fixed, image, f"{when}: {edges}") for when, image in stages.items()]),
-        Section("Volume change", [] if result.transform.is_linear else [_volume_change(result)]),
+        Section("Volume change", [] if result.transform.is_linear else [_volume_change(shown)]),
     ]
     return Page(f"Registration of {moving.name} to {fixed.name}", _in_words(result), sections)
 
