@@ -1,5 +1,7 @@
 """Unreliable and redundant features are dropped by the training rows alone."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from scipy.stats import spearmanr
 
 import voxlearn as vl
 from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlations
-from voxlearn.datasets.feature_screening import ReliableFeatures, Screening
+from voxlearn.datasets.feature_screening import ReliableFeatures, Screening, keep_uncorrelated
 
 QUICK = {"target": "label", "model": "logistic", "folds": 3, "repeats": 1, "select": 1000}
 # Shrout and Fleiss (1979), table 2.
@@ -112,3 +114,15 @@ def test_a_table_of_features_has_no_outlines(cases):
     table = vl.extract_features(cases.drop(columns="second_mask"), families="stat")
     with pytest.raises(vl.InputError, match="Give that list"):
         vl.train(table, min_icc=0.8, **QUICK)
+
+
+def test_a_wide_table_keeps_what_one_feature_after_another_would():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(40, 12)) @ random.normal(size=(12, 700))
+    outcome = SimpleNamespace(strengths=lambda x, y: -np.arange(700.0) + 700)
+    correlations, expected = np.abs(spearmanr(x).statistic), []
+    for column in range(700):
+        if (correlations[column, expected] <= 0.7).all():
+            expected.append(column)
+    assert keep_uncorrelated(SimpleNamespace(x=x, y=None), outcome, 0.7).columns.tolist() == expected
+    assert expected[-1] > 600

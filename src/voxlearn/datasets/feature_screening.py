@@ -16,9 +16,11 @@ from voxlearn.datasets.measured_scans import Outlines
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import LabelledRows
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.threads import blocks
 from voxlearn.tables.columns import find_column
 from voxlearn.tables.origin import table_name
 
+_FEATURES_AT_ONCE = 256
 _USUAL_PERTURBATIONS = 3  # each costs one more measuring of the cohort
 
 
@@ -129,9 +131,13 @@ def keep_uncorrelated(training: LabelledRows, outcome: Outcome, limit: float) ->
     ranks -= ranks.mean(1, keepdims=True)
     ranks /= np.linalg.norm(ranks, axis=1, keepdims=True)
     kept = np.ones(len(order), bool)
-    for place in range(len(order)):
-        if kept[place]:
-            kept[place + 1 :] &= np.abs(ranks[place + 1 :] @ ranks[place]) <= limit + 1e-12
+    for start, stop in blocks(len(order), _FEATURES_AT_ONCE):
+        own, stronger = ranks[start:stop], ranks[:start][kept[:start]]
+        kept[start:stop] = (np.abs(own @ stronger.T) <= limit + 1e-12).all(axis=1)
+        are_distinct = np.abs(own @ own.T) <= limit + 1e-12
+        for place in range(len(own)):
+            if kept[start + place]:
+                kept[start + place + 1 : stop] &= are_distinct[place, place + 1 :]
     return KeepColumns(np.sort(order[kept]))
 
 
