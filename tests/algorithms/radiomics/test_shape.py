@@ -9,6 +9,7 @@ from skimage.measure import find_contours, marching_cubes, mesh_surface_area
 
 import voxlearn as vl
 from voxlearn.algorithms.radiomics.convex_hulls import smallest_ellipsoid
+from voxlearn.algorithms.radiomics.outline import enclosed_area, hull_corners
 
 SPACING = (0.7, 1.1, 2.0)
 
@@ -86,3 +87,14 @@ def test_spatial_autocorrelation_equals_the_sum_over_all_pairs():
     assert row.morph_geary_c == pytest.approx(
         (len(gaps) - 1) * (weights * (gaps - gaps[:, None]) ** 2).sum() / 2 / scale
     )
+
+
+@pytest.mark.parametrize("on_a_grid", [False, True])
+def test_the_corners_of_a_flat_hull_are_those_of_qhull(on_a_grid):
+    """On a turned grid, many points lie on a side to within rounding."""
+    points = np.random.default_rng(0).uniform(0, 9, (300, 2))
+    curve = np.unique((points.round() if on_a_grid else points) @ [1, 1j]) * (0.6 + 0.8j)
+    expected = ConvexHull(np.column_stack([curve.real, curve.imag]))
+    corners = hull_corners(curve)
+    assert sorted(corners) == sorted(expected.vertices)
+    assert enclosed_area(curve[corners]) == pytest.approx(expected.volume)

@@ -12,7 +12,7 @@ from voxlearn.algorithms.radiomics.convex_hulls import (
     smallest_ellipsoid,
 )
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
-from voxlearn.algorithms.radiomics.outline import curve_hull, curve_length, enclosed_area, trace_outlines
+from voxlearn.algorithms.radiomics.outline import curve_length, enclosed_area, hull_corners, trace_outlines
 from voxlearn.algorithms.radiomics.region import Mask, Region, Values, moments, once_per_mask, position_sums
 from voxlearn.runtime.memory import require_memory
 
@@ -86,8 +86,7 @@ def _flat_features(mask: Mask) -> Values:
     area = sum(map(enclosed_area, outlines))
     perimeter = sum(map(curve_length, outlines))
     points = np.concatenate(outlines)
-    hull = curve_hull(points)
-    corners = points[hull.vertices]
+    corners = points[hull_corners(points)]
     _, minor, major = _axis_lengths(mask)
     return {
         "area": area,
@@ -101,8 +100,8 @@ def _flat_features(mask: Mask) -> Values:
         "pca_elongation": minor / major,
         "extent": area / mask.voxel_size / mask.extent[1] / mask.extent[2],
         "ellipse_fill": area / (np.pi * major * minor / 4),
-        "solidity": area / hull.volume,  # in a plane, Qhull's volume is an area and its area a length
-        "convexity": hull.area / perimeter,
+        "solidity": area / enclosed_area(corners),
+        "convexity": curve_length(corners) / perimeter,
     }
 
 

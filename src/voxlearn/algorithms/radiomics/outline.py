@@ -8,12 +8,12 @@ circle, so that the tips of a long oval do not count as corners.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import ConvexHull
 from scipy.special import elliprg
 from skimage.measure import find_contours
 
-from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.radiomics.region import Mask, Values, once_per_mask
+from voxlearn.runtime.jit import kernel
 
 Curve = NDArray[np.complex128]
 """The corners of a closed polygon. Real parts run along the rows, and imaginary ones down the columns."""
@@ -43,8 +43,33 @@ def curve_length(curve: Curve) -> float:
     return np.abs(_sides(curve)).sum()
 
 
-def curve_hull(curve: Curve) -> ConvexHull:
-    return ConvexHull(np.column_stack([curve.real, curve.imag]))
+def hull_corners(points: Curve) -> Indices:
+    """Which points are the corners of the convex hull, in order round it.
+
+    This is Andrew's monotone chain. Qhull is several times slower where nearly every point is a corner.
+    """
+    corners = np.empty(2 * len(points), np.intp)
+    rounding = 1e-14 * np.abs(points).max() ** 2
+    return corners[: _chain_corners(points, points.argsort(), rounding, corners)]
+
+
+@kernel
+def _chain_corners(points: Curve, order: Indices, rounding: float, corners: Indices) -> int:
+    """Walk the sorted points there and back, and drop each at which the way does not clearly turn left."""
+    count, settled, last = 0, 1, len(order) - 1
+    for step in range(2 * last + 1):
+        point = order[last - abs(last - step)]
+        while count > settled:
+            before = points[corners[count - 2]]
+            side, reach = points[corners[count - 1]] - before, points[point] - before
+            if side.real * reach.imag - side.imag * reach.real > rounding:
+                break
+            count -= 1
+        corners[count] = point
+        count += 1
+        if step == last:
+            settled = count
+    return count - 1
 
 
 @once_per_mask
@@ -61,7 +86,7 @@ def outline_features(mask: Mask) -> Values:
     rounded, semi_axes = _stretched_to_circle(fine)
     sides = _sides(rounded)
     lengths = np.abs(sides)
-    reach = np.roll(rounded, -_CORNER) - rounded
+    reach = _rolled(rounded, -_CORNER) - rounded
     notches = _notch_depths(fine) / radius
     fine_length = curve_length(fine)
     return {
@@ -70,7 +95,7 @@ def outline_features(mask: Mask) -> Values:
         **_hollows(medium / radius),
         "lobulations": np.count_nonzero(notches > _NOTCH),
         "notch_depth": notches.max(),
-        "angularity": np.degrees(np.abs(np.angle(reach / np.roll(reach, _CORNER))).max()),
+        "angularity": np.degrees(np.abs(np.angle(reach / _rolled(reach, _CORNER))).max()),
         "spiculation": np.degrees(
             np.abs(np.angle(sides / (1j * (rounded + sides / 2)))) @ lengths / lengths.sum()
         ),
@@ -80,20 +105,25 @@ def outline_features(mask: Mask) -> Values:
 def _hollows(curve: Curve) -> Values:
     """How much a curve in radii bends inwards. Gentle bends, which any drawn oval has, are left out."""
     sides = _sides(curve)
-    before = np.roll(sides, 1)
+    before = _rolled(sides, 1)
     arcs = (np.abs(sides) + np.abs(before)) / 2
     inwards = np.maximum(-np.angle(sides / before) - arcs / _HOLLOW, 0)
     return {"undulation": inwards.sum() / np.pi, "concave_share": arcs[inwards > 0].sum() / arcs.sum()}
 
 
 def _sides(curve: Curve) -> Curve:
-    return np.roll(curve, -1) - curve
+    return _rolled(curve, -1) - curve
+
+
+def _rolled(curve: Curve, shift: int | np.integer) -> Curve:
+    """`np.roll` by less than the length, at a tenth of its overhead."""
+    return np.concatenate([curve[-shift:], curve[:-shift]])
 
 
 def _evenly_spaced(curve: Curve) -> tuple[Curve, float]:
     """Sampling starts at the outermost point, so a turned or mirrored outline gets the same samples."""
     curve = curve - curve.mean()
-    curve = np.roll(curve, -np.abs(curve).argmax())
+    curve = _rolled(curve, -np.abs(curve).argmax())
     along = np.append(0, np.abs(_sides(curve)).cumsum())
     return np.interp(np.arange(_POINTS) * along[-1] / _POINTS, along, np.append(curve, curve[0])), along[-1]
 
@@ -115,8 +145,8 @@ def _stretched_to_circle(curve: Curve) -> tuple[Curve, Floats]:
 
 def _notch_depths(curve: Curve) -> Floats:
     """How far the curve retreats from each side of its convex hull."""
-    corners = np.sort(curve_hull(curve).vertices)
-    curve, corners = np.roll(curve, -corners[0]), corners - corners[0]
+    corners = np.sort(hull_corners(curve))
+    curve, corners = _rolled(curve, -corners[0]), corners - corners[0]
     side = np.searchsorted(corners, np.arange(len(curve)), side="right") - 1
     chords = _sides(curve[corners])
     depths = np.abs(((curve - curve[corners][side]) * (np.abs(chords) / chords)[side]).imag)
