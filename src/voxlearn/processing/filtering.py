@@ -20,7 +20,9 @@ from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
-from voxlearn.runtime.threads import map_threads
+from voxlearn.runtime.threads import map_blocks, map_threads
+
+_BLOCK_VOXELS = 2**17
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,19 +46,8 @@ class Filtered(Result):
     original: Image
 
     def rows(self) -> list[Row]:
-        rows = []
-        for name, channel in zip(self.names, self.image.channels(), strict=True):
-            values = channel.data[np.isfinite(channel.data)]
-            rows.append(
-                {
-                    "response": name,
-                    "min": float(values.min()),
-                    "max": float(values.max()),
-                    "mean": float(values.mean(dtype=np.float64)),
-                    "sd": float(values.std(dtype=np.float64)),
-                }
-            )
-        return rows
+        channels = zip(self.names, self.image.channels(), strict=True)
+        return [{"response": name, **_described(channel.data)} for name, channel in channels]
 
 
 @job
@@ -114,6 +105,22 @@ def filter_image(image: ImageLike, filter: str, *, reading: Reading = Reading())
         original=source,
         settings={"filter": filter},
     )
+
+
+def _described(response: Singles) -> Row:
+    """The range, mean and deviation of the finite values. It goes by blocks, so that no copy is made."""
+    values = response.ravel("K")
+
+    def describe(start: int, stop: int) -> list[float]:
+        known = values[start:stop][np.isfinite(values[start:stop])].astype(np.float64)
+        if not len(known):
+            return [0, np.inf, -np.inf, 0, 0]
+        return [len(known), known.min(), known.max(), known.mean(), known.var()]
+
+    counts, lows, highs, means, variances = np.transpose(map_blocks(describe, len(values), _BLOCK_VOXELS))
+    mean = np.average(means, weights=counts)
+    deviation = np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
+    return {"min": float(lows.min()), "max": float(highs.max()), "mean": float(mean), "sd": float(deviation)}
 
 
 def _fill(grid: FilterGrid, filters: list[Filter], values: NDArray[Any], maps: Singles, tile: Box) -> None:
