@@ -14,6 +14,7 @@ import numpy as np
 from voxlearn.algorithms.arrays import Flags, Floats, Indices, Singles
 from voxlearn.algorithms.registration.pyramid import Volume, smoothed, transformed
 from voxlearn.algorithms.tissue.brain_tissues import WHITE
+from voxlearn.algorithms.volumes.depth import depth_below_surface
 from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import read_image
@@ -107,11 +108,9 @@ def read_template(name: str) -> Image:
 @cache
 def brain_atlas() -> Atlas:
     """The atlas, made once in a process."""
-    from scipy.ndimage import distance_transform_edt
-
     (brain, affine), (grey, _), (white, _) = map_threads(_coarse_map, ("t1", "gm", "wm"))
     inside = enclosed(brain > 0.5, axes=3)  # the T1 has holes in the ventricles and cisterns
-    inwards, outwards = map_threads(lambda side: distance_transform_edt(side, VOXEL), (inside, ~inside))
+    inwards, outwards = (depth_below_surface(side, np.full(3, VOXEL)) for side in (inside, ~inside))
     distance = smoothed(np.where(inside, VOXEL / 2 - inwards, outwards - VOXEL / 2), 0.7)
     grey, white = grey * inside, white * inside
     return Atlas(affine, np.stack([np.maximum(1 - grey - white, 0), grey, white]), distance)

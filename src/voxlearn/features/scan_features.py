@@ -1,5 +1,6 @@
 """Measuring every region of one scan, and which algorithm gives which family."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
@@ -51,11 +52,13 @@ from voxlearn.io.reading import Reading
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.threads import blocks, map_threads
 
 _REGIONS_A_BATCH = 64
+_RING_BYTES = 8  # for each voxel of its box
 _WORTH_THREADS = 15_000  # voxels in the mean region's box
 _LARGE_REGION = 20_000  # voxels from which a region's families are worth sharing among threads
 # Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
@@ -324,6 +327,11 @@ def _ring(patch: Patch, width: float, axes: Axes) -> Patch:
     """The voxels whose centres lie outside a region and within `width` mm of one of its own."""
     reach = width * (1 + 1e-5)  # a spacing from a header has 32 bits
     box, _ = widened(patch.box, [int(reach / step) for step in axes.spacing], axes.shape)
+    require_memory(
+        _RING_BYTES * math.prod(box_lengths(box)),
+        purpose=f"The ring round {patch.title}",
+        instead="Give `ring=` a smaller width.",
+    )
     outside = ~patch.mask_in(box)
     ring = trimmed(outside & (depth_below_surface(outside, np.array(axes.spacing)) <= reach), box)
     if ring is None:

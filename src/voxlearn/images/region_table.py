@@ -48,11 +48,16 @@ def object_columns(labels: Image, count: int) -> Columns:
     """For each label from 1 to `count`: its size, and its centroid in world mm."""
     order = slice(None, None, 1 if labels.data.flags.c_contiguous else -1)  # of the axes in memory
     data = labels.data.transpose(list(range(labels.ndim))[order])
-    inside = data != 0
-    owners = data[inside].astype(np.intp)
-    counts = np.bincount(owners, minlength=count + 1)[1:]
-    indices = np.broadcast_arrays(*np.indices(data.shape, float, sparse=True))[order]
-    sums = np.array([np.bincount(owners, index[inside], count + 1)[1:] for index in indices])
+    # Sums are taken over the runs of equal labels along the last axis, which are far fewer than the voxels.
+    begins = np.ones(data.shape, bool)
+    np.not_equal(data[..., 1:], data[..., :-1], out=begins[..., 1:])
+    starts = np.flatnonzero(begins)
+    lengths = np.diff(starts, append=data.size)
+    *rows, columns = np.unravel_index(starts, data.shape)
+    owners = data[*rows, columns].astype(np.intp)
+    counts = np.bincount(owners, lengths, count + 1)[1:].astype(np.intp)
+    middles = [*rows, columns + (lengths - 1) / 2][order]
+    sums = np.array([np.bincount(owners, lengths * middle, count + 1)[1:] for middle in middles])
     places = labels.affine[:3, : labels.ndim] @ (sums / np.where(counts, counts, np.nan))
     return size_columns(labels, counts) | dict(zip(CENTROID, places + labels.affine[:3, 3:], strict=True))
 

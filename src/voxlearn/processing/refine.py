@@ -1,6 +1,7 @@
 """Tidying a label image, and numbering its objects."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.volumes.boxes import Box, bounding_box, widened
-from voxlearn.algorithms.volumes.depth import depth_below_surface
-from voxlearn.algorithms.volumes.regions import connected_pieces
+from voxlearn.algorithms.volumes.boxes import Box, bounding_box, box_lengths, widened
+from voxlearn.algorithms.volumes.depth import depth_below_surface, grown_labels
+from voxlearn.algorithms.volumes.regions import connected_pieces, piece_sizes, renumber
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import in_colour, label_array, label_dtype
 from voxlearn.images.pictures import check_depth, note_assumed_spacing
@@ -19,7 +20,7 @@ from voxlearn.images.region_table import Columns, as_rows, object_columns, size_
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.checks import check_amount, check_count
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed, to_text
 from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import note, warn
@@ -28,11 +29,13 @@ from voxlearn.runtime.results import Result, Row, job
 if TYPE_CHECKING:
     import pandas as pd
 
-Classes = NDArray[np.int32]
-"""The labels that are kept, counted from 1 without gaps."""
+Classes = NDArray[np.integer[Any]]
+"""The labels that are kept or, if those are very large numbers, their ranks."""
 
 _ROUNDING = 1e-5  # files hold voxel sizes in single precision
-_BYTES_PER_VOXEL = 64  # growing and splitting need most
+_BYTES_A_VOXEL = 16  # of the labels' box
+_SPLITTING_BYTES = (16, 48)  # more, for each voxel of that box and for each labelled one
+_MOST_PASSES, _FEW_VOXELS = 100, 10**9  # work on each label's box in turn is refused beyond both
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -185,10 +188,11 @@ def refine(
     kept = _kept(image, keep)
     spacing = np.array(image.spacing)
     box = widened(bounding_box(kept), [2 + int(max(grow, 0) / step) for step in spacing], image.shape)[0]
-    require_memory(_BYTES_PER_VOXEL * kept[box].size, purpose=f"Refining {image.name}", instead="Crop it.")
-    values = np.union1d(data[kept], np.zeros(1, data.dtype))
-    classes = np.zeros(kept[box].shape, np.int32)
-    classes[kept[box]] = np.searchsorted(values, data[kept])
+    needed = _BYTES_A_VOXEL * kept[box].size
+    if split:
+        needed += _SPLITTING_BYTES[0] * kept[box].size + _SPLITTING_BYTES[1] * int(np.count_nonzero(kept))
+    require_memory(needed, purpose=f"Refining {image.name}", instead="Crop it.")
+    values, classes = _as_classes(data[box] * kept[box])
     if min_size is not None:
         check_depth(image)
     least_voxels = None if min_size is None else min_size / image.voxel_size * (1 - _ROUNDING)
@@ -237,14 +241,31 @@ def _kept(image: Image, keep: Any) -> Flags:
     return kept
 
 
-def _each_class(classes: Classes) -> Iterator[tuple[Box, Flags]]:
-    """The voxels of each class, with a rim of others."""
+def _as_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], Classes]:
+    """The label that each class stands for, and each voxel's class."""
+    highest = int(labels.max(initial=0))
+    if highest < 2**20:
+        return np.arange(highest + 1, dtype=labels.dtype), labels.astype(label_dtype(highest), order="C")
+    values = np.union1d(labels, np.zeros(1, labels.dtype))
+    return values, np.searchsorted(values, labels).astype(np.int32, order="C")
+
+
+def _class_boxes(classes: Classes) -> dict[int, Box]:
+    """The box round each class, with a rim of others."""
     from scipy.ndimage import find_objects
 
-    for number, tight in enumerate(find_objects(classes), 1):
-        if tight:
-            box = widened(tight, [1] * classes.ndim, classes.shape)[0]
-            yield box, classes[box] == number
+    boxes = {
+        number: widened(tight, [1] * classes.ndim, classes.shape)[0]
+        for number, tight in enumerate(find_objects(classes) if classes.size else (), 1)
+        if tight
+    }
+    voxels = sum(math.prod(box_lengths(box)) for box in boxes.values())
+    if voxels > max(_MOST_PASSES * classes.size, _FEW_VOXELS):
+        raise LimitError(
+            f"The {len(boxes):,} labels are each scattered all over the image; at most {_MOST_PASSES} such "
+            "labels are filled, shrunk or split. Segment a scan first, or pick some labels with `keep=`."
+        )
+    return boxes
 
 
 def _on_border(pieces: NDArray[np.int32], count: int) -> Flags:
@@ -257,18 +278,16 @@ def _on_border(pieces: NDArray[np.int32], count: int) -> Flags:
 
 
 def _fill_holes(classes: Classes) -> None:
-    from scipy.ndimage import label
-
     # Of nested labels the inner fills its holes first, since its box is smaller.
-    for box, inside in sorted(_each_class(classes), key=lambda each: each[1].size):
-        others, count = label(~inside)
-        holes = ~_on_border(others, count)[others] & (classes[box] == 0)
-        classes[box][holes] = classes[box][inside][0]
+    for number, box in sorted(_class_boxes(classes).items(), key=lambda each: classes[each[1]].size):
+        others, count = connected_pieces(classes[box] != number)
+        holes = (~_on_border(others, count))[others] & (classes[box] == 0)
+        classes[box][holes] = number
 
 
 def _drop_small(classes: Classes, least_voxels: float, largest: int | None) -> None:
     objects, owners = _by_falling_size(connected_pieces(classes, corners=True)[0], classes)
-    dropped = np.bincount(objects.ravel())[1:] < least_voxels
+    dropped = piece_sizes(objects)[1:] < least_voxels
     if largest:
         by_class = np.argsort(owners, kind="stable")
         ranks = np.arange(len(owners)) - np.searchsorted(owners[by_class], owners[by_class])
@@ -277,12 +296,11 @@ def _drop_small(classes: Classes, least_voxels: float, largest: int | None) -> N
 
 
 def _grown(classes: Classes, distance: float, spacing: Floats) -> Classes:
-    from skimage.segmentation import expand_labels
-
     if distance > 0:
-        return expand_labels(classes, distance, spacing)
+        return grown_labels(classes, spacing, distance)
     shrunk = classes.copy()
-    for box, inside in _each_class(classes):
+    for number, box in _class_boxes(classes).items():
+        inside = classes[box] == number
         shrunk[box][inside & (depth_below_surface(inside, spacing) <= -distance)] = 0
     return shrunk
 
@@ -293,34 +311,32 @@ def _split(classes: Classes, image: Image, least_voxels: float | None) -> NDArra
 
     if classes.all():
         raise InputError(f"{image.name} has no background. Name the objects' label with `keep=`.")
-    pieces, count = np.zeros_like(classes), 0
-    for box, inside in _each_class(classes):
+    pieces, count = np.zeros(classes.shape, np.int32), 0
+    for number, box in _class_boxes(classes).items():
+        inside = classes[box] == number
         own = split_objects(inside, np.array(image.spacing))
         pieces[box][inside] = count + own
         count += int(own.max())
-    inside = pieces > 0
-    members = pieces[inside]
-    sizes = np.bincount(members)
+    sizes = piece_sizes(pieces)
+    sizes[0] = 0
     if least_voxels is None:
         least_voxels = speck_size(sizes, sum(length > 1 for length in image.shape))
         if specks := np.count_nonzero((sizes > 0) & (sizes < least_voxels)):
             size = f"{to_text(least_voxels * image.voxel_size)} mm{'²' if image.ndim == 2 else '³'}"
             note(f"Specks under {size} were dropped: {specks:,}. To keep smaller objects, give `min_size=`.")
-    pieces[inside] *= (sizes >= least_voxels)[members]
+    pieces[(sizes < least_voxels)[pieces]] = 0
     return pieces
 
 
 def _by_falling_size(pieces: NDArray[np.int32], classes: Classes) -> tuple[NDArray[np.int32], Classes]:
-    """The pieces numbered from 1 for the largest, and the class of each."""
-    inside = pieces > 0
-    members = pieces[inside]
-    sizes = np.bincount(members, minlength=1)
+    """The pieces, numbered in place from 1 for the largest, and the class of each."""
+    sizes = piece_sizes(pieces)
+    sizes[0] = 0
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    numbers, owners = np.zeros((2, len(sizes)), np.int32)
-    numbers[order], owners[members] = np.arange(1, len(order) + 1), classes[inside]
-    objects = np.zeros_like(pieces)
-    objects[inside] = numbers[members]
-    return objects, owners[order]
+    numbers, owners = np.zeros(len(sizes), np.int32), np.zeros(len(sizes), classes.dtype)
+    numbers[order], owners[pieces] = np.arange(1, len(order) + 1), classes
+    renumber(pieces.ravel(), numbers)
+    return pieces, owners[order]
 
 
 def _on_grid(image: Image, box: Box, labels: NDArray[Any], names: Any) -> Image:

@@ -16,7 +16,7 @@ from voxlearn.images.region_table import as_rows, size_unit
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import is_table
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Result, Row, job
@@ -207,7 +207,10 @@ class _Overlap:
             np.ascontiguousarray(np.atleast_3d(labels).transpose([0, 1, 2][order]))
             for labels in (found, true)
         )
-        classes, counts = count_pairs(self.found.ravel(), self.true.ravel())
+        try:
+            classes, counts = count_pairs(self.found.ravel(), self.true.ravel())
+        except LimitError as error:
+            raise LimitError(f"{error} If they number objects, such as nuclei, add `objects=True`.") from None
         used = slice(int(classes[0] == 0), None)
         self.classes, self.shared = classes[used], counts[used, used]
         self.found_sizes, self.true_sizes = counts[used].sum(1), counts[:, used].sum(0)

@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Indices
 from voxlearn.algorithms.volumes.boxes import bounding_box
-from voxlearn.algorithms.volumes.regions import connected_pieces
+from voxlearn.algorithms.volumes.regions import connected_pieces, piece_sizes
 from voxlearn.images.image import Image
 from voxlearn.images.region_table import detection_scores, size_unit
 from voxlearn.runtime.checks import check_amount
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import warn
 from voxlearn.runtime.results import Row
 
 Overlap = float | Literal["lesion"]
 
+_BYTES_A_VOXEL = 16
 _LEAST_LESION = 3  # voxels
 _MARKED_PART = 10  # a lesion is found if one part in so many is marked
 _FEWEST_NUMBERED = 8  # fewer labels could be classes
@@ -71,6 +73,9 @@ def match_objects(marked: NDArray[Any], true: NDArray[Any], grid: Image, overlap
     With a number, objects are paired one to one where their overlap exceeds that share of their union. With
     "lesion", a lesion is found if a tenth of it is marked, and a marked piece is false if it overlaps none.
     """
+    require_memory(
+        _BYTES_A_VOXEL * true.size, purpose=f"Matching the objects of {grid.name}", instead="Crop it."
+    )
     if overlap == "lesion":
         marks, lesions = _lesions(marked != 0), _lesions(true != 0)
         found = _share_marked(lesions, marked != 0)
@@ -105,7 +110,7 @@ def _detection(found: Flags, right: Flags) -> Row:
 
 
 def _sizes(numbers: NDArray[np.int32]) -> Indices:
-    return np.bincount(numbers[numbers > 0])[1:]
+    return piece_sizes(numbers)[1:]
 
 
 def _lesions(mask: Flags) -> NDArray[np.int32]:
@@ -127,7 +132,8 @@ def _numbered(labels: NDArray[Any]) -> NDArray[np.int32]:
     pieces, count = connected_pieces(labels, corners=True)
     values = np.unique(labels[labels != 0])
     if len(values) >= _FEWEST_NUMBERED and len(values) < count < 1.5 * len(values):
-        return np.searchsorted(values, labels, side="right").astype(np.int32)
+        inside = labels != 0
+        pieces[inside] = np.searchsorted(values, labels[inside], side="right")
     return pieces
 
 

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxlearn.algorithms.arrays import Indices, unsigned
+from voxlearn.algorithms.disjoint import unite
 from voxlearn.runtime.jit import kernel
 
 _GOLDEN = 0.6180339887498949
+_EARLIER_ROWS = ((0, -1), (-1, 0), (-1, -1), (-1, 1))  # in slices and rows; the first two share a face
 
 
 def even_sample(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
@@ -26,10 +29,71 @@ def sample_indices(inside: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
 
 def connected_pieces(labels: NDArray[Any], *, corners: bool = False) -> tuple[NDArray[np.int32], int]:
     """Number from 1, in scan order, the pieces in which equal labels share faces, or `corners`. 0 stays 0."""
-    from skimage.measure import label
+    if labels.itemsize > 4 and labels.max(initial=0) >= 2**32:
+        labels = np.searchsorted(np.union1d(labels, np.zeros(1, labels.dtype)), labels)
+    pieces = labels.astype(np.int32, order="C")
+    if not pieces.size:
+        return pieces, 0
+    voxels, (depth, height, width) = pieces.ravel(), (1, 1, *pieces.shape)[-3:]
+    most_runs = np.count_nonzero(voxels[1:] != voxels[:-1]) + depth * height
+    run_labels, parents = np.zeros((2, most_runs + 1), np.int32)
+    parents = parents[: _join_runs(voxels, height, width, int(corners), run_labels, parents) + 1]
+    count = number_sets(parents)
+    renumber(voxels, parents)
+    return pieces, count
 
-    pieces, count = label(labels, connectivity=labels.ndim if corners else 1, return_num=True)
-    return pieces.astype(np.int32, order="C", copy=False), count
+
+def piece_sizes(pieces: NDArray[np.int32]) -> Indices:
+    """The voxels with each number from 0 up: `np.bincount`, without its copy in 64 bits."""
+    sizes = np.zeros(pieces.max(initial=0) + 1, np.intp)
+    _count_voxels(pieces.ravel(), sizes)
+    return sizes
+
+
+@kernel
+def _count_voxels(pieces: NDArray[np.int32], sizes: Indices) -> None:
+    for piece in pieces:
+        sizes[unsigned(piece)] += 1
+
+
+@kernel
+def _join_runs(
+    voxels: NDArray[np.int32],
+    height: int,
+    width: int,
+    corners: int,
+    run_labels: NDArray[np.int32],
+    parents: NDArray[np.int32],
+) -> int:
+    """Replace each run of a label by its number, and join it to the earlier runs that it touches.
+
+    Returns the number of runs.
+    """
+    run = 0
+    for row in range(len(voxels) // width):
+        first, end = row * width, (row + 1) * width
+        stop = first
+        while stop < end:
+            start, label = stop, voxels[unsigned(stop)]
+            while stop < end and voxels[unsigned(stop)] == label:
+                stop += 1
+            if not label:
+                continue
+            run += 1
+            run_labels[run], parents[run] = label, run
+            for voxel in range(start, stop):
+                voxels[unsigned(voxel)] = run
+            for neighbour in range(2 + 2 * corners):
+                slices, rows = _EARLIER_ROWS[neighbour]
+                shift, other = (slices * height + rows) * width, 0
+                if first + shift < 0 or not 0 <= row % height + rows < height:
+                    continue
+                for voxel in range(max(start - corners, first) + shift, min(stop + corners, end) + shift):
+                    if voxels[unsigned(voxel)] != other:
+                        other = voxels[unsigned(voxel)]
+                        if run_labels[other] == label:
+                            unite(parents, other, run)
+    return run
 
 
 @kernel

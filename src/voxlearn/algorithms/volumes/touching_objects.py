@@ -12,6 +12,7 @@ from scipy import ndimage
 from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.disjoint import flatten, root_of, unite
 from voxlearn.algorithms.volumes.depth import depth_below_surface
+from voxlearn.algorithms.volumes.regions import connected_pieces, piece_sizes
 from voxlearn.runtime.jit import kernel
 
 # Chosen on ten fluorescent pictures of the 2018 Data Science Bowl, and tried on ten others.
@@ -54,8 +55,8 @@ def speck_size(sizes: Indices, ndim: int) -> float:
 
 def _without_pinholes(mask: Flags) -> Flags:
     """Noise leaves holes of a voxel or two, round which an object would fall apart."""
-    gaps = ndimage.label(~mask)[0]
-    sizes = np.bincount(gaps.ravel())
+    gaps = connected_pieces(~mask)[0]
+    sizes = piece_sizes(gaps)
     if sizes[1:].max() <= _PINHOLE or sizes[1:].min() > _PINHOLE:
         return mask
     return mask | (sizes <= _PINHOLE)[gaps]
