@@ -177,7 +177,7 @@ JOBS = (
         title="Refinement",
         caption="The objects, over the labels that they came from. A volume is cut through their middle.",
         list_cases=labelled_cases,
-        memory=(80, 4),
+        memory=(12, 4),
     ),
     Job(
         function=supervoxels,
@@ -222,7 +222,7 @@ JOBS = (
         title="Filtering",
         caption="The middle slice of the response.",
         check=_check_filter,
-        memory=(32, 36),
+        memory=(8, 8),
     ),
     Job(
         function=compare,

@@ -66,7 +66,7 @@ def _goes_by_chunk(job: Job, options: Options, case: Case, *, asked: bool, has_c
     size = f"{needed / 1e9:,.1f} GB" if needed > 1e8 else f"{math.ceil(needed / 1e6)} MB"
     fact = f"{obstacle} cannot run by chunk, and for {grid.name} needs about {size} of memory"
     if needed > free:
-        raise LimitError(f"{fact}; {free / 1e9:,.1f} GB is free. {_SUITED_TO_CHUNKS}")
+        raise LimitError(f"{fact}; {free / 1e9:,.1f} GB is free. Crop it. {_SUITED_TO_CHUNKS}")
     if asked or (has_client and large):
         raise LimitError(
             f"{fact}. To run it here, use no workers and no `by_chunk=True`. {_SUITED_TO_CHUNKS}"

@@ -20,6 +20,7 @@ from voxlearn.algorithms.radiomics.region import Indices, Integers, Mask, Pixels
 from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
 from voxlearn.algorithms.volumes.boxes import (
     Box,
+    box_lengths,
     enclosing,
     relative,
     trimmed,

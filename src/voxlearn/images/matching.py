@@ -51,6 +51,11 @@ class RegistrationImage(NamedTuple):
         return cls(Volume(axes.turn(grey).transpose(order), affine), frame, inside)
 
 
+def bytes_to_register(voxels: int, *, deformable: bool) -> int:
+    """The measured peak beside the images. Large ones are matched on a coarser grid."""
+    return 8 * voxels + (130 if deformable else 50) * min(voxels, 8_000_000)
+
+
 def check_same_axes(moving: Image, fixed: Image) -> None:
     if len(long_axes(moving.shape)) != len(long_axes(fixed.shape)):
         raise GeometryError(

@@ -4,6 +4,7 @@ As in ITK, an image reaches half a voxel beyond its outermost centres. The new g
 the thread pool, so the memory beside the result does not grow with the image.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, get_args
@@ -17,6 +18,7 @@ from voxlearn.algorithms.volumes.boxes import Box, box_lengths, cut, slab_shape
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
 from voxlearn.runtime.checks import check_choice
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.threads import map_threads
 
 Points = NDArray[np.float64]
@@ -69,6 +71,12 @@ def resample(
     dtype, default = image.data.dtype, 0.0
     if interpolation != "nearest":
         dtype, default = np.result_type(dtype, np.float32), np.nan
+    copied = 0 if interpolation == "nearest" else image.data.size
+    require_memory(
+        dtype.itemsize * (copied + math.prod(like.shape) * image.channel_count),
+        purpose=f"Resampling {image.name} onto the grid of {like.name}",
+        instead="Crop them, or use a coarser grid.",
+    )
     samplers = [_sampler(as_volume(channel), interpolation) for channel in image.channels()]
     shape = as_volume(like).shape[:3]
     output = np.empty((*shape, len(samplers)), dtype, order="F")

@@ -1,5 +1,6 @@
 """ITK's transform files, which Slicer, ANTs and SimpleITK share. They count in LPS millimetres."""
 
+import math
 import re
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from voxlearn.images.interop import LPS_TO_RAS
 from voxlearn.images.resampling import box_points, moved_points
 from voxlearn.images.transform import Deformation, Transform
 from voxlearn.io.image_files import ending
-from voxlearn.io.limits import naming_damage
+from voxlearn.io.limits import check_length, naming_damage
 from voxlearn.runtime.errors import FileFormatError, InputError, OutputError
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.outputs import PathLike, replacing
 from voxlearn.runtime.threads import map_threads
 
@@ -188,6 +190,9 @@ def _read_field(path: Path) -> Transform:
         raise FileFormatError(
             f"{path.name} is not ITK's displacement field, which has a vector in each voxel."
         )
+    size = math.prod(shape) * source.get_data_dtype().itemsize
+    check_length(path, size, deflated=ending(path) != ".nii")
+    require_memory(size + 24 * math.prod(shape[:3]), purpose=f"Reading {path.name}", instead="Free memory.")
     shape, ndim, affine = shape[:3], shape[4], interop.nibabel_affine(source)
     if ndim == 2:
         affine[2] = [0, 0, 1, 0]
@@ -220,6 +225,11 @@ def _write_field(transform: Transform, path: Path) -> None:
     if transform.grid is None:
         raise InputError("A displacement field needs the fixed image's grid, which this transform lacks.")
     shape, affine = as_volume(transform.grid).shape[:3], transform.grid.affine
+    require_memory(
+        4 * transform.ndim * math.prod(shape),
+        purpose="The displacement field",
+        instead="Crop the fixed image, or leave out `transform=`.",
+    )
     shifts = np.empty((*shape, 1, transform.ndim), np.float32, order="F")
 
     def fill(z: int) -> None:

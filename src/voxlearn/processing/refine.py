@@ -232,9 +232,10 @@ def _kept(image: Image, keep: Any) -> Flags:
     data = image.data
     if keep is None:
         return data != 0
+    kept = np.zeros_like(data, bool)
     for label in keep:
         check_count("`keep=`", label)
-    kept = np.isin(data, keep, kind="sort")
+        kept |= data == label
     if not kept.any() and data.any() and not image.provenance.label_names.keys() & set(keep):
         held = listed(np.unique(data[data != 0]).tolist(), spell=str)
         raise InputError(f"{image.name} has no label {listed(keep, spell=str)} for `keep=`. It has {held}.")
@@ -340,6 +341,7 @@ def _by_falling_size(pieces: NDArray[np.int32], classes: Classes) -> tuple[NDArr
 
 
 def _on_grid(image: Image, box: Box, labels: NDArray[Any], names: Any) -> Image:
-    data = np.zeros(image.shape, label_dtype(int(labels.max(initial=0))))
+    """In the memory order of `image`, since arithmetic between two orders is many times slower."""
+    data = np.zeros_like(image.data, label_dtype(int(labels.max(initial=0))))
     data[box] = labels
     return image.with_data(data, Provenance(label_names=names, labels=True))

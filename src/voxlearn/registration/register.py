@@ -12,7 +12,13 @@ from voxlearn.algorithms.registration.pyramid import transformed
 from voxlearn.algorithms.volumes.boxes import box_affine, grown, whole_box
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
-from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_deformation, fit_linear
+from voxlearn.images.matching import (
+    RegistrationImage,
+    bytes_to_register,
+    check_same_axes,
+    fit_deformation,
+    fit_linear,
+)
 from voxlearn.images.resampling import resample
 from voxlearn.images.transform import Deformation, Transform
 from voxlearn.io.image_files import ImageLike
@@ -20,6 +26,7 @@ from voxlearn.io.reading import Reading
 from voxlearn.registration.warp import warp_image
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError, MethodFailedError
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row, job
 
 TransformKind = Literal["rigid", "affine", "deformable"]
@@ -140,6 +147,11 @@ def register(
         inside = mask_array(region)
         if np.count_nonzero(inside) < _FEWEST_INSIDE:
             raise InputError(f"The mask {region.name} has under {_FEWEST_INSIDE} voxels: too few to match.")
+    require_memory(
+        bytes_to_register(max(moving.data.size, fixed.data.size), deformable=kind == "deformable"),
+        purpose=f"Registering {moving.name} to {fixed.name}",
+        instead="Register smaller copies, and move the image with `warp`.",
+    )
     source, target = RegistrationImage.of(moving), RegistrationImage.of(fixed, inside)
     fit = fit_linear(source, target, "rigid" if kind == "rigid" else "affine")
     if fit.problem:

@@ -6,6 +6,7 @@ import io
 import numpy as np
 import PIL.Image
 
+from voxlearn.algorithms.volumes.boxes import box_affine
 from voxlearn.images.axes import upright
 from voxlearn.images.image import Image
 from voxlearn.report.palette import colour
@@ -51,9 +52,8 @@ def thinned(image: Image) -> Image:
         steps[np.argmin(np.where(image.shape > steps, steps * image.spacing, np.inf))] += 1
     if steps.max() == 1:
         return image
-    affine = image.affine.copy()
-    affine[:, : image.ndim] *= steps
-    return image.moved(affine, image.data[tuple(slice(None, None, step) for step in steps)])
+    sample = tuple(slice(0, None, step) for step in steps)
+    return image.moved(box_affine(image.affine, sample), image.data[sample])
 
 
 def chequerboard(one: Image, other: Image) -> Image:

@@ -1,12 +1,15 @@
 """Labelling a scan from the user's own labelled scans: register each, and fuse their labels."""
 
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from voxlearn.algorithms.arrays import Floats, Singles
 from voxlearn.algorithms.registration.label_fusion import Votes, WarpedAtlas, fuse_labels, texture
@@ -18,7 +21,13 @@ from voxlearn.cases.case_lists import Case, read_cases, refuse_unused_images
 from voxlearn.images.grid import as_volume
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_array
-from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_deformation, fit_linear
+from voxlearn.images.matching import (
+    RegistrationImage,
+    bytes_to_register,
+    check_same_axes,
+    fit_deformation,
+    fit_linear,
+)
 from voxlearn.images.pictures import in_grey
 from voxlearn.images.resampling import resample
 from voxlearn.images.transform import Transform
@@ -27,9 +36,10 @@ from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike
 from voxlearn.runtime.errors import InputError, LimitError, MethodFailedError
 from voxlearn.runtime.formatting import listed
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.runtime.results import Row
-from voxlearn.runtime.threads import map_threads
+from voxlearn.runtime.threads import map_threads, thread_count, use_threads
 from voxlearn.segmentation.methods.fit import MOST_CLASSES, Fit
 from voxlearn.segmentation.segmentation import Segmentation, label_voxels
 
@@ -37,6 +47,8 @@ _MOST_ATLASES = 15  # that vote
 _LEFT_OUT = 2  # atlases, from the middle of the ranking. Each costs as much as the fusion itself.
 _MARGIN = 5  # voxels round the labels, in which they may yet move
 _SAMPLED = 20_000  # labelled voxels, which outline where an atlas lands
+_FUSING_BYTES, _BYTES_AN_ATLAS, _WARPING_BYTES = 130, 10, 40  # for each voxel of the box round the labels
+_SMALLER = "Crop the scan, or resample it to larger voxels."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -90,7 +102,12 @@ def by_atlases(
     box = tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
     part = scan.moved(box_affine(scan.affine, box), scan.data[box])
 
-    atlases = map_threads(partial(_warped_atlas, part, numbers, reading), chosen)
+    size = math.prod(part.shape)
+    fusing = (_FUSING_BYTES + _BYTES_AN_ATLAS * len(chosen)) * size
+    require_memory(fusing, purpose=f"Fusing {len(chosen)} atlases on {scan.name}", instead=_SMALLER)
+    each = bytes_to_register(scan.data.size, deformable=True) + _WARPING_BYTES * size
+    with _threads_that_fit(each, scan):
+        atlases = map_threads(partial(_warped_atlas, part, numbers, reading), chosen)
     votes = fuse_labels(_texture(part), atlases)
     details = _accuracy(chosen, atlases)
 
@@ -110,6 +127,12 @@ def by_atlases(
     names = {label: name for each in reversed(chosen) for label, name in each.names.items()}
     settings = {"method": "atlases", "classes": len(numbers) - 1, "atlases": len(chosen)}
     return AtlasSegmentation(**vars(label_voxels(voxels, fit, numbers, names, settings)))
+
+
+def _threads_that_fit(bytes_each: int, scan: Image) -> AbstractContextManager[None]:
+    """Each thread holds one atlas, so many cores could take more memory than there is. Half is left free."""
+    require_memory(bytes_each, purpose=f"Registering an atlas to {scan.name}", instead=_SMALLER)
+    return use_threads(min(thread_count(), max(1, psutil.virtual_memory().available // (2 * bytes_each))))
 
 
 def _listed(source: TableLike) -> list[Case]:
@@ -151,7 +174,8 @@ def _most_similar(scan: Image, cases: Sequence[Case], reading: Reading) -> list[
         values = np.unique(as_volume(labels)[bounding_box(marked)]).tolist()
         return _Candidate(case, fit, values, labels.provenance.label_names, ends)
 
-    tried = [each for each in map_threads(try_case, cases) if each]
+    with _threads_that_fit(bytes_to_register(scan.data.size, deformable=False), scan):
+        tried = [each for each in map_threads(try_case, cases) if each]
     if not tried:
         raise InputError(f"The atlases hold no other scan than {scan.name}.")
     failed = [each.case.name for each in tried if each.fit.problem]

@@ -14,6 +14,7 @@ from voxlearn.images.labels import label_dtype
 from voxlearn.images.region_table import as_rows, size_columns, value_columns
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.results import Result, Row
 from voxlearn.segmentation.brain import Brain
 from voxlearn.segmentation.compare import Comparison
@@ -62,6 +63,11 @@ class Segmentation(Result):
 
     @cached_property
     def probabilities(self) -> Image:
+        require_memory(
+            4 * self.fit.classes * (self.labels.data.size + 2 * self.voxels.count),
+            purpose=f"A probability map of {self.fit.classes} classes",
+            instead="Leave out `probabilities=`. `uncertainty=` takes one channel.",
+        )
         order = np.argsort(self.numbers)
         if self.fit.posteriors is None:
             return self.voxels.to_image((self.fit.labels == order[:, None]).astype(np.float32))

@@ -9,20 +9,23 @@ from voxlearn.processing.refine import Refined
 from voxlearn.report.page import Block, Page, Section, Table
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
+from voxlearn.report.thumbnail import thinned
 from voxlearn.report.viewer import view_labels
 from voxlearn.runtime.formatting import to_text
 
 
 def build(result: Refined) -> Page:
-    source, rows, unit = result.source, result.rows(), size_unit(result.labels)[0]
+    source, rows, unit = thinned(result.source), result.rows(), size_unit(result.labels)[0]
     symbol = "mL" if source.ndim == 3 else "mm²"
-    after = result.labels.data > 0
+    after = thinned(result.labels).data > 0
     before = source.data > 0
     if result.settings["keep"] is not None:
         before = np.isin(source.data, result.settings["keep"])
     backdrop = source.with_data(before.view(np.uint8), source.provenance)
     changes = source.with_data((before & ~after) + 2 * (after & ~before).view(np.uint8))
-    pictures: list[Block] = [view_labels(backdrop, result.objects, {}, "The objects. Colours repeat.")]
+    pictures: list[Block] = [
+        view_labels(backdrop, thinned(result.objects), {}, "The objects. Colours repeat.")
+    ]
     if changes.data.any():
         names, colours = {1: "removed", 2: "added"}, (colour(6), colour(2))
         pictures.append(view_labels(backdrop, changes, names, "What was changed.", colours=colours))

@@ -26,6 +26,8 @@ from voxlearn.runtime.threads import serial_blas
 from voxlearn.segmentation.brain import TISSUES, Brain, check_tissues
 from voxlearn.segmentation.methods.fit import Fit, Gaussian
 
+_BRAIN_BYTES = 66  # measured, for each voxel of the box round a brain
+
 
 def by_tissue(voxels: Voxels, classes: int, seed: int, *, bias: bool = True, smoothing: float = 1.0) -> Fit:
     """Classes of intensity, in any organ."""
@@ -46,6 +48,8 @@ def by_brain_tissue(
     check_amount("smoothing", smoothing, 0, 100)
     bias = bias and _allows_bias(voxels)
     frame = Frame(with_even_slices(voxels) if bias else voxels)
+    sites = frame.lattice.inside.size
+    frame.require_memory("Finding the tissues of", sites * (_BRAIN_BYTES + 4 * voxels.channel_count))
     scan, anatomy = TissueScan(frame.channels, frame.lattice), brain.anatomy(frame.lattice.crop)
     healthy = anatomy.brain
     if lesions is not None:
