@@ -21,6 +21,7 @@ from voxlearn.algorithms.volumes.boxes import (
     whole_box,
     within,
 )
+from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
@@ -167,9 +168,9 @@ def _boxes(numbered: NDArray[Any], labels: Iterable[int], outer: Box) -> dict[in
 
 def _lesions(patch: Patch, name: str, affine: NDArray[Any]) -> Iterator[Patch]:
     """The pieces that touch not even at a corner, largest first, each with its centroid."""
-    from scipy.ndimage import find_objects, label
+    from scipy.ndimage import find_objects
 
-    pieces, count = label(patch.mask, np.ones((3, 3, 3)))
+    pieces, count = connected_pieces(patch.mask, corners=True)
     _check_count(count, f"{name}, split into lesions,")
     boxes, columns = find_objects(pieces), object_columns(Image(pieces, box_affine(affine, patch.box)), count)
     for number, piece in enumerate(np.argsort(-columns["voxels"], kind="stable").tolist(), 1):

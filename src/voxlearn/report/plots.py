@@ -1,6 +1,5 @@
 """Figures in the house style, drawn without pyplot or its global state."""
 
-import base64
 import io
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from voxlearn.report.page import Plot
 from voxlearn.report.palette import INK, colour
+from voxlearn.report.thumbnail import data_uri
 from voxlearn.runtime.formatting import to_text
 
 _STYLE: dict[Any, Any] = {
@@ -51,7 +51,3 @@ def figure_bytes(figure: Figure, file_format: str = "png", dpi: int = 150) -> by
 def plot(draw: Callable[[Any], object], caption: str, *, wide: bool = False, **layout: Any) -> Plot:
     """A block of a report, drawn by `draw(axes)`: half the page wide unless `wide`."""
     return Plot(data_uri(figure_bytes(draw_figure(draw, wide=wide, **layout)), "png"), caption, wide)
-
-
-def data_uri(content: bytes, picture_format: str) -> str:
-    return f"data:image/{picture_format};base64,{base64.b64encode(content).decode()}"

@@ -1,14 +1,20 @@
-"""One small slice of a scan. Every case of a cohort makes one, so it loads no plotting library."""
+"""One small slice of a scan, and the grey scale of all pictures.
+
+Every case of a cohort makes a thumbnail, so this loads no plotting library.
+"""
 
 import base64
 import io
+from typing import Any
 
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import box_affine
 from voxlearn.images.axes import upright
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import in_grey
 from voxlearn.report.palette import colour
 
 _SIDE = 128
@@ -30,11 +36,11 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
         index = len(grey) // 2
         if marks is not None:
             marks = np.moveaxis(marks, axis, 0)
-            index = _middle(marks)
+            index = middle_slice(np.count_nonzero(marks, axis=(1, 2)))
             marks = marks[index]
         grey = grey[index]
     sample = (slice(None, None, 1 + max(grey.shape) // (4 * _SIDE)),) * 2
-    pixels = np.repeat(_windowed(grey[sample])[..., None], 3, axis=-1)
+    pixels = np.dstack([windowed(grey[sample], *grey_window(grey[sample]))] * 3).astype(np.float32)
     if marks is not None:
         marks = marks[sample].astype(np.intp)
         pixels += (marks > 0)[..., None] * _OPACITY * (_COLOURS[(marks - 1) % len(_COLOURS)] - pixels)
@@ -42,7 +48,7 @@ def thumbnail(scan: Image, labels: Image | None = None) -> str:
     size = np.ceil(extent / extent.max() * min(_SIDE, max(grey.shape))).astype(int).tolist()
     stream = io.BytesIO()
     PIL.Image.fromarray(pixels.astype(np.uint8)).resize(size).save(stream, "jpeg", quality=70)
-    return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return data_uri(stream.getvalue(), "jpeg")
 
 
 def thinned(image: Image) -> Image:
@@ -68,23 +74,38 @@ def chequerboard(one: Image, other: Image) -> Image:
 
 def shades(image: Image) -> np.ndarray:
     """The first channel, or the mean colour, from 0 to 255."""
-    if image.provenance.colour:
-        return _windowed(image.data.mean(axis=-1, dtype=np.float32)).astype(np.uint8)
-    return _windowed(image.channel(0).data).astype(np.uint8)
+    grey = in_grey(image).data
+    return windowed(grey, *grey_window(grey))
 
 
-def _middle(marks: np.ndarray) -> int:
-    """A slice just past the middle of the labelled voxels."""
-    running = np.count_nonzero(marks, axis=(1, 2)).cumsum()
-    if running[-1]:
-        return int(np.searchsorted(running, 0.56 * running[-1]))
-    return len(marks) // 2
+def middle_slice(counts: NDArray[Any]) -> int:
+    """The slice to show, given each one's count of labelled voxels.
+
+    It lies just past their middle, which in a brain is the gap between the hemispheres.
+    """
+    running = np.cumsum(counts)
+    if not running[-1]:
+        return len(counts) // 2
+    return int(np.searchsorted(running, 0.56 * running[-1]))
 
 
-def _windowed(section: np.ndarray) -> np.ndarray:
-    sample = section.ravel("K")[:: 1 + section.size // 2**20 * 6]
-    values = np.sort(sample[np.isfinite(sample)]).astype(np.float64)
-    if not values.size:
-        return np.zeros(section.shape)
-    low, high = values[[len(values) // 200, -1 - len(values) // 200]]
-    return 255 * np.nan_to_num((section - low) / (high - low or values[-1] - low or 1)).clip(0, 1)
+def grey_window(data: NDArray[Any]) -> tuple[float, float]:
+    """The values that are shown as black and as white."""
+    sample = data[(slice(None, None, max(1, round((data.size / 1e6) ** (1 / 3)))),) * 2].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0, 1
+    low = np.percentile(sample, 0.5)
+    brighter = sample[sample > low]
+    if not brighter.size:  # an empty slice is black, and a full mask white
+        return min(low, 0), max(low, 1)
+    return low, np.percentile(brighter, 99.5)
+
+
+def windowed(data: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+    level = np.nan_to_num((data.astype(np.float64) - low) / (high - low))
+    return (255 * level.clip(0, 1)).astype(np.uint8)
+
+
+def data_uri(content: bytes, picture_format: str) -> str:
+    return f"data:image/{picture_format};base64,{base64.b64encode(content).decode()}"

@@ -14,8 +14,7 @@ from voxlearn.images.axes import upright
 from voxlearn.images.image import Image
 from voxlearn.report.page import Plane, Viewer
 from voxlearn.report.palette import colour
-from voxlearn.report.plots import data_uri
-from voxlearn.report.thumbnail import MOST_PIXELS
+from voxlearn.report.thumbnail import MOST_PIXELS, data_uri, grey_window, middle_slice, windowed
 from voxlearn.runtime.formatting import to_text
 
 Painter = Callable[[NDArray[Any]], NDArray[np.uint8]]
@@ -90,7 +89,7 @@ def _planes(
     data, spacing = data[sample], tuple(np.multiply(spacing, strides))
     if marks is not None:
         marks = marks[sample]
-    low, high = _window(data if window_of is None else window_of.channel(0).data)
+    low, high = grey_window(data if window_of is None else window_of.channel(0).data)
     marked = None if marks is None else np.nan_to_num(marks) != 0
     anatomical = image.ndim == 3 and image.space.placed
 
@@ -102,7 +101,7 @@ def _planes(
         height, width = (data.shape[other] * spacing[other] for other in others)
         indices, first = _slices(data.shape[axis], None if marked is None else marked.sum(tuple(others)))
         sections = np.moveaxis(data, axis, 0)
-        pictures = [_encode(_grey(sections[index], low, high), "jpeg") for index in indices]
+        pictures = [_encode(windowed(sections[index], low, high), "jpeg") for index in indices]
         overlays = []
         if marks is not None and paint is not None:
             steps = [spacing[other] for other in others]
@@ -118,26 +117,10 @@ def _slices(length: int, marked: NDArray[Any] | None) -> tuple[list[int], int]:
     """Evenly spread slices through what is marked, and which of them to show first."""
     weights = marked if marked is not None and marked.any() else np.ones(length)
     occupied = np.flatnonzero(weights)
-    # Not the very middle, which in a brain is the gap between the hemispheres.
-    middle = int(np.searchsorted(np.cumsum(weights), 0.56 * weights.sum()))
+    middle = middle_slice(weights)
     spread = occupied[np.linspace(0, len(occupied) - 1, _MOST_SLICES).round().astype(int)]
     indices = sorted({middle, *spread.tolist()})
     return indices, indices.index(middle)
-
-
-def _window(data: NDArray[Any]) -> tuple[float, float]:
-    sample = data[(slice(None, None, max(1, round((data.size / 1e6) ** (1 / 3)))),) * 2].astype(np.float64)
-    sample = sample[np.isfinite(sample)]
-    if not sample.size:
-        return 0, 1
-    low = np.percentile(sample, 0.5)
-    brighter = sample[sample > low]
-    return (low, np.percentile(brighter, 99.5)) if brighter.size else (low - 1, low)
-
-
-def _grey(section: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
-    level = np.nan_to_num((section.astype(np.float64) - low) / (high - low))
-    return (255 * level.clip(0, 1)).astype(np.uint8)
 
 
 def _square_pixels(section: NDArray[Any], spacing: Sequence[float]) -> NDArray[Any]:
