@@ -133,5 +133,5 @@ def _check_comparable(source: Image, grid: Image) -> None:
 
 def _share_outside(labels: Image, grid: Image) -> float:
     marked = sample_indices(as_volume(labels.channel(0)).T, _SAMPLED_MARKS)[:, ::-1]
-    places = moved_points(np.linalg.solve(grid.affine, labels.affine), marked.T)
+    places = moved_points(np.linalg.solve(grid.affine, labels.affine), marked.T.astype(float))
     return np.count_nonzero(~is_inside(places, grid)) / max(1, len(marked))
