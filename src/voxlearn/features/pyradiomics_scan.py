@@ -17,6 +17,7 @@ from voxlearn.algorithms.filters.pyradiomics_images import (
     DERIVED,
     MaskedImage,
     Settings,
+    largest_size,
     planar_axis,
     resampled,
 )
@@ -38,9 +39,11 @@ from voxlearn.images.axes import Axes
 from voxlearn.images.image import pair_axes
 from voxlearn.io.image_files import ImageLike
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.memory import require_memory
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import map_threads, serial_blas
 
+_BYTES_A_VOXEL = 100  # of a region's box: the most is the gradient's
 _SHAPES = ("shape", "shape2D")
 _IF_UNDEFINED = {"stat_skew": 0, "stat_kurt": 0, "ngt_coarseness": 1e6, "ngt_busyness": 0, "ngt_strength": 0}
 
@@ -110,9 +113,10 @@ class PyRadiomicsScan(Scan):
         rows: list[Columns] = [{} for _ in patches]
         spacing, axes = np.array(self.axes.spacing), (0, 1, 2)[-self.grid.ndim :]
         spacing[: -self.grid.ndim] = 1
+        largest = cache(partial(largest_size, values))
 
         def fill(row: int) -> None:
-            volume = MaskedImage(values, spacing, axes, patches[row].box, patches[row].mask)
+            volume = MaskedImage(values, spacing, axes, patches[row].box, patches[row].mask, largest)
             try:
                 rows[row] = _columns(_prepared(volume, self._shared), self._parameters)
             except _UnmeasurableError as error:
@@ -136,6 +140,7 @@ def _normalised(values: NDArray[Any], settings: Settings) -> NDArray[Any]:
         values = values.view(np.uint8)
     if not settings["normalize"]:
         return values
+    require_memory(16 * values.size, purpose="Normalising the whole image", instead="Crop it.")
     values = values.astype(np.float64)
     values -= values.mean()
     if not (deviation := values.std(ddof=1)) > 0:
@@ -168,7 +173,7 @@ def _tightened(volume: MaskedImage, kept: Flags) -> MaskedImage:
     """In the box of the voxels that are `kept`, and with those as its mask."""
     if (tight := trimmed(kept, volume.box)) is None:
         raise _UnmeasurableError("resampling or resegmentRange leaves none of its voxels.")
-    return MaskedImage(volume.values, volume.spacing, volume.axes, *tight)
+    return volume._replace(box=tight[0], mask=tight[1])
 
 
 def _resegmented(volume: MaskedImage, settings: Settings) -> Flags:
@@ -191,6 +196,11 @@ def _columns(outlined: MaskedImage, parameters: Mapping[str, Any]) -> Columns:
         raise _UnmeasurableError("it spans fewer axes than minimumROIDimensions.")
     if np.count_nonzero(volume.mask) <= shared["minimumROISize"]:
         raise _UnmeasurableError("it has no more voxels than minimumROISize.")
+    require_memory(
+        _BYTES_A_VOXEL * volume.mask.size,
+        purpose=f"Measuring a region whose box has {volume.mask.size:,} voxels",
+        instead="Use `split=True` for scattered lesions, or a larger resampledPixelSpacing.",
+    )
     classes = {
         kind: {name: class_tags(kind)[name] for name in names or pyradiomics_names()["classes"][kind]}
         for kind, names in (

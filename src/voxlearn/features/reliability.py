@@ -8,11 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.radiomics.reader_variation import intraclass_correlation, perturbed, usual_shift
 from voxlearn.algorithms.volumes.boxes import (
     common,
-    is_empty,
     relative,
     trimmed,
     widened,
@@ -129,20 +128,29 @@ def _paired(seconds: list[Patch], firsts: list[Patch]) -> list[Patch]:
     by_region = defaultdict(list)
     for second in seconds:
         by_region[second.names["region"]].append(second)
+    corners = {region: _corners(own) for region, own in by_region.items()}
     pairs = []
     for first in firsts:
         candidates = by_region[first.names["region"]]
-        if "lesion" in first.names:
+        if candidates and "lesion" in first.names:
+            (starts, stops), (start, stop) = corners[first.names["region"]], _corners([first])
+            candidates = [
+                candidates[near] for near in np.flatnonzero(((starts < stop) & (stops > start)).all(0))
+            ]
             overlaps = [_overlap(first, second) for second in candidates]
             candidates = [candidates[np.argmax(overlaps)]] if any(overlaps) else []
         pairs += [replace(second, names=first.names) for second in candidates[:1]]
     return pairs
 
 
+def _corners(patches: Sequence[Patch]) -> Indices:
+    """The starts and the stops of their boxes, each as axes by patches."""
+    return np.array([[(side.start, side.stop) for side in patch.box] for patch in patches]).T.copy()
+
+
 def _overlap(one: Patch, other: Patch) -> int:
+    """The voxels shared by patches whose boxes meet."""
     shared = common(one.box, other.box)
-    if is_empty(shared):
-        return 0
     return int((one.mask[relative(shared, one.box)] & other.mask[relative(shared, other.box)]).sum())
 
 

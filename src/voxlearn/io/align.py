@@ -60,7 +60,7 @@ def align(
     if labels is None:
         labels = holds_labels(source)
     aligned = resample(source, grid, interpolation="nearest" if labels else "linear")
-    if not np.nan_to_num(aligned.data).any() and not overlaps(source, grid):
+    if not overlaps(source, grid) and not np.nan_to_num(aligned.data).any():
         raise GeometryError(
             f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them "
             "first."

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.algorithms.filters.filter_bank import cascade, laplacian
 from voxlearn.algorithms.radiomics.separable_resampling import SPLINE_REACH, interpolate
-from voxlearn.algorithms.volumes.boxes import Box, whole_box, widened
+from voxlearn.algorithms.volumes.boxes import Box, grown, whole_box, widened
 from voxlearn.algorithms.volumes.convolution import convolve, convolve_axes, extended
 from voxlearn.runtime.memory import require_memory
 
@@ -41,10 +41,17 @@ class MaskedImage(NamedTuple):
     """Those that the image has."""
     box: Box
     mask: Flags
+    largest: Callable[[], float] | None = None
+    """Gives the `largest_size` of `values`, where many regions share that work."""
 
     def cropped(self, margin: int) -> "MaskedImage":
         wide, core = widened(self.box, [margin] * 3, self.values.shape)
-        return self._replace(values=self.values[wide], box=core)
+        return self._replace(values=self.values[wide], box=core, largest=None)
+
+
+def largest_size(values: NDArray[Any]) -> float:
+    """The largest absolute value."""
+    return max(np.float64(values.max()), -np.float64(values.min()))
 
 
 def resampled(volume: MaskedImage, spacing: Floats, degree: int, margin: int) -> tuple[NDArray[Any], Flags]:
@@ -131,8 +138,11 @@ def _wavelets(volume: MaskedImage, settings: Settings) -> Derived:
     levels, first = settings["level"], settings["start_level"]
     reach = len(cascade(settings["wavelet"], "L", [1] * (first + levels))) // 2
     margin = [reach * (axis in axes) for axis in range(3)]
-    even = np.pad(volume.values, [(0, length % 2) for length in volume.values.shape], "wrap")
-    window = np.ascontiguousarray(extended(even, volume.box, margin, "periodic"), np.float64)
+    places = [
+        np.arange(side.start, side.stop) % (length + length % 2) % length
+        for side, length in zip(grown(volume.box, margin), volume.values.shape, strict=True)
+    ]
+    window = np.ascontiguousarray(volume.values[np.ix_(*places)], np.float64)
 
     def band(letters: str, level: int) -> NDArray[Any]:
         kernels = [np.ones(1)] * 3
@@ -165,7 +175,7 @@ def _pointwise(
     name: str, formula: Callable[[Floats, float], Floats], volume: MaskedImage, _: Settings
 ) -> Derived:
     """`formula` also gets the image's largest absolute value, by which it keeps the range."""
-    largest = max(np.float64(volume.values.max()), -np.float64(volume.values.min()))
+    largest = volume.largest() if volume.largest else largest_size(volume.values)
     yield name, lambda: formula(volume.values[volume.box].astype(np.float64), largest)
 
 

@@ -57,9 +57,10 @@ def _regions(result: Features) -> list[Block]:
     if result.mask is None:
         return [table]
     labels = label_array(result.mask)
-    found = [label for label in np.unique(labels, sorted=False).tolist() if label]
+    in_memory_order = labels.ravel("K")
+    found = np.unique(in_memory_order[in_memory_order != 0]).tolist()
     named = result.mask.provenance.label_names
-    legend = {label: named.get(label, f"region {label}") for label in sorted(found)}
+    legend = {label: named.get(label, f"region {label}") for label in found}
     shown = result.mask.with_data(labels)
     legend = legend if len(legend) <= _MOST_IN_LEGEND else {}
     return [view_labels(result.images[0], shown, legend, "The mask as it was given.", outlines=True), table]
