@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from voxlearn.runtime.messages import file_name
@@ -12,13 +13,12 @@ from voxlearn.runtime.messages import file_name
 
 def files_under(folder: Path) -> Iterator[Path]:
     """The files in a folder and its subfolders, in order of name. Links are followed, but not upwards."""
+    resolved = cache(Path.resolve)  # each folder is asked for again by all those below it
     for parent, folders, names in os.walk(folder, followlinks=True):
-        above = {
-            Path(parent).resolve(),
-            *Path(parent).resolve().parents,
-            *map(Path.resolve, Path(parent).parents),
-        }
-        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in above)
+        if folders:
+            here = Path(parent)
+            above = {resolved(here), *resolved(here).parents, *map(resolved, here.parents)}
+            folders[:] = sorted(name for name in folders if resolved(here / name) not in above)
         for name in sorted(names):
             if (path := Path(parent, name)).is_file():
                 file_name(path)
