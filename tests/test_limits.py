@@ -10,8 +10,10 @@ import pytest
 
 import voxlearn as vl
 from voxlearn.images.transform import Deformation, Transform
+from voxlearn.preprocess import ComBat
 from voxlearn.report.thumbnail import thinned
 from voxlearn.report.viewer import view_labels
+from voxlearn.survival import CoxPH, follow_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::voxlearn.VoxlearnWarning")
 
@@ -45,6 +47,11 @@ def corners(side):
         (lambda image: vl.compare(image, image, objects=True), "Matching the objects"),
         (lambda image: vl.register(image, image), "Registering"),
         (lambda image: vl.extract_features(image, image, ring=5), "The ring round region 1"),
+        (lambda image: vl.extract_features(image, image, params={"setting": {}}), "Measuring a region"),
+        (
+            lambda image: vl.extract_features(image, image, params={"setting": {"normalize": True}}),
+            "Normalising",
+        ),
         (lambda image: vl.filter_image(image, "wavelet"), "The response"),
     ],
 )
@@ -126,6 +133,17 @@ def test_thousands_of_numbered_objects_are_compared_as_objects():
     with pytest.raises(vl.LimitError, match="objects=True"):
         vl.compare(numbered, numbered)
     assert vl.compare(numbered, numbered, objects=True).summary()["objects"]["found"] == 4900
+
+
+def test_what_compares_all_pairs_of_columns_has_a_widest_table():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 50_001))).add_prefix("f")
+    halves = np.arange(12) % 2
+    with pytest.raises(vl.LimitError, match="Use CoxNet"):
+        CoxPH(alpha=1).fit(table.to_numpy(), follow_up(halves, np.arange(12)))
+    with pytest.raises(vl.LimitError, match="Use the parametric priors"):
+        ComBat(site="hospital", parametric=False).fit(table.assign(hospital=halves))
+    with pytest.raises(vl.LimitError, match="there are 50,001"):
+        vl.train(table.assign(ill=halves), target="ill", max_correlation=0.9)
 
 
 @pytest.mark.parametrize("shape", [(9000, 4000), (512, 512, 800), (2000, 2000, 3)])

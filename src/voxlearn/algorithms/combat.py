@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from voxlearn.algorithms.arrays import Floats, Indices
+from voxlearn.runtime.errors import LimitError
 from voxlearn.runtime.threads import blocks, serial_blas
 
 FEWEST_CASES = 10
@@ -19,6 +20,7 @@ FEWEST_CASES = 10
 _TOLERANCE, _MOST_ROUNDS = 1e-4, 1000  # the tolerance is that of the authors' code
 _ROUNDING = 1e-12
 _PAIRS_AT_ONCE = 2**20
+_MOST_PAIRED = 50_000  # features
 
 
 class Method(NamedTuple):
@@ -165,6 +167,11 @@ def _weighted_by_likelihood(
     counts: Floats, shifts: Floats, squares: Floats, variances: Floats
 ) -> tuple[Floats, Floats]:
     """With the other features' effects as the prior. The time grows with the square of the features."""
+    if len(shifts) > _MOST_PAIRED:
+        raise LimitError(
+            f"Non-parametric ComBat weighs every pair of features, and takes at most {_MOST_PAIRED:,}; there "
+            f"are {len(shifts):,}. Use the parametric priors."
+        )
     found = np.empty((2, len(shifts)))
     for start, stop in blocks(len(shifts), _PAIRS_AT_ONCE // len(shifts) + 1):
         own = np.arange(start, stop)

@@ -15,12 +15,14 @@ from voxlearn.datasets.fold_steps import KeepColumns
 from voxlearn.datasets.measured_scans import Outlines
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import LabelledRows
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.threads import blocks
 from voxlearn.tables.columns import find_column
 from voxlearn.tables.origin import table_name
 
+_MOST_CORRELATED = 50_000
 _FEATURES_AT_ONCE = 256
+_ROUNDING = 1e-5  # of correlations in single precision, which halves the time of all their pairs
 _USUAL_PERTURBATIONS = 3  # each costs one more measuring of the cohort
 
 
@@ -62,6 +64,13 @@ class Screening:
         if column := find_column(table, "second_mask"):
             return replace(self, second_mask=column)
         return replace(self, perturb=_USUAL_PERTURBATIONS)
+
+    def check_width(self, feature_count: int) -> None:
+        if self.max_correlation and feature_count > _MOST_CORRELATED:
+            raise LimitError(
+                f"`max_correlation=` compares all pairs of features, and takes at most {_MOST_CORRELATED:,}; "
+                f"there are {feature_count:,}. Leave it out, or choose fewer features."
+            )
 
     def outlines(self, seed: int) -> Outlines:
         return Outlines(self.second_mask, self.perturb, seed)
@@ -130,11 +139,13 @@ def keep_uncorrelated(training: LabelledRows, outcome: Outcome, limit: float) ->
     ranks = rankdata(training.x.T[order], axis=1)
     ranks -= ranks.mean(1, keepdims=True)
     ranks /= np.linalg.norm(ranks, axis=1, keepdims=True)
+    ranks, limit = ranks.astype(np.float32), limit + _ROUNDING
     kept = np.ones(len(order), bool)
     for start, stop in blocks(len(order), _FEATURES_AT_ONCE):
         own, stronger = ranks[start:stop], ranks[:start][kept[:start]]
-        kept[start:stop] = (np.abs(own @ stronger.T) <= limit + 1e-12).all(axis=1)
-        are_distinct = np.abs(own @ own.T) <= limit + 1e-12
+        correlations = own @ stronger.T
+        kept[start:stop] = np.abs(correlations, out=correlations).max(axis=1, initial=0) <= limit
+        are_distinct = np.abs(own @ own.T) <= limit
         for place in range(len(own)):
             if kept[start + place]:
                 kept[start + place + 1 : stop] &= are_distinct[place, place + 1 :]

@@ -25,12 +25,13 @@ from voxlearn.estimators.estimator_base import (
 from voxlearn.metrics.intervals import Z
 from voxlearn.metrics.time_to_event import ChiSquared, as_follow_up, c_index
 from voxlearn.runtime.checks import check_amount, check_choice, check_count
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.threads import serial_blas
 
 Ties = Literal["efron", "breslow"]
 
 _FOREST_TIMES = 32
+_MOST_COX_COLUMNS = 5000
 
 
 class SurvivalEstimator(BaseEstimator):
@@ -92,6 +93,11 @@ class CoxPH(SurvivalEstimator):
         check_amount("alpha", self.alpha)
         check_choice("ties", self.ties, get_args(Ties))
         x, y = self._data_to_fit(X, y)
+        if x.shape[1] > _MOST_COX_COLUMNS:
+            raise LimitError(
+                f"CoxPH inverts a matrix of all pairs of columns, and takes at most {_MOST_COX_COLUMNS:,}; "
+                f"X has {x.shape[1]:,}. Use CoxNet."
+            )
         codes, labels = pd.factorize(_strata(strata, len(x)))
         efron = self.ties == "efron"
         sets = cox.RiskSets.of(y, codes, efron=efron)

@@ -177,6 +177,7 @@ class SearchSpace:
 
     def for_features(self, dataset: Dataset, names: Sequence[str]) -> Self:
         """For the samples with only these features."""
+        self.screening.check_width(len(dataset.columns_of(names)))
         space = self._with_twins(dataset, names)
         if self.screening.min_icc is None:
             return space
