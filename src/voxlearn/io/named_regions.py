@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
-from voxlearn.io.request import Request
-from voxlearn.runtime.errors import FileFormatError
+from voxlearn.io.request import ChoiceError, Request, region_options
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,11 @@ def merge_regions(regions: Sequence[NamedRegion], grid: Image, request: Request)
     for region in regions:
         inside = region.voxels()
         if taken := labels[inside].max(initial=0):
-            raise FileFormatError(
+            raise ChoiceError.of(
                 f"In {path.name}, {names[taken]} and {region.name} overlap, so they cannot share one label "
-                f"image. Choose one region with `roi=`: {', '.join(names.values())}."
+                f"image. Choose one region with `roi=`: {', '.join(names.values())}.",
+                "roi",
+                region_options(names),
             )
         labels[inside] = region.label
     return grid.with_data(labels, Provenance(path, label_names=names, cropped=True))

@@ -3,12 +3,34 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from voxlearn.images.image import Image
 from voxlearn.io.suv import Calibration
 from voxlearn.runtime.errors import FileFormatError, GeometryError, InputError
 
 _MOST_LISTED = 40
+
+
+class ChoiceError(FileFormatError):
+    """A file holds several images, and none was chosen."""
+
+    keyword: str
+    options: Sequence["Option"]
+
+    @classmethod
+    def of(cls, message: str, keyword: str, options: Sequence["Option"]) -> Self:
+        error = cls(message)
+        error.keyword, error.options = keyword, options
+        return error
+
+    def choices(self) -> dict[str, str]:
+        """For each option, a value of `keyword` that chooses it and no other, with its line."""
+        found = {}
+        for index, option in enumerate(self.options):
+            own = (key for key in option.keys if _matches(self.options, key) == [index])
+            found[next(own, option.keys[0])] = option.line
+        return found
 
 
 @dataclass(frozen=True)
@@ -50,14 +72,13 @@ class Request:
         """The index of the wanted series. A scan's `series` is not forced on a companion that has one."""
         if len(options) == 1 and (self.series is None or self._may_lack_choice):
             return 0
-        return _pick(path, options, self.series, what, "`series=`")
+        return _pick(path, options, self.series, what, "series")
 
     def pick_region(self, path: Path, names: Mapping[int, str]) -> int:
         """The number of the wanted region, which is asked for by name or by number."""
         if len(names) == 1 and self.roi is None:
             return min(names)
-        options = [Option(f"{number}: {name}", (name, str(number))) for number, name in names.items()]
-        return list(names)[_pick(path, options, self.roi, "regions", "`roi=`")]
+        return list(names)[_pick(path, region_options(names), self.roi, "regions", "roi")]
 
     def pick_time(self, path: Path, count: int, what: str = "time points") -> int:
         """The index of the wanted time point among `count`."""
@@ -76,6 +97,10 @@ class Request:
         return self.is_further or self.like is not None
 
 
+def region_options(names: Mapping[int, str]) -> list[Option]:
+    return [Option(f"{number}: {name}", (name, str(number))) for number, name in names.items()]
+
+
 def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what: str, keyword: str) -> int:
     fact = f"holds {len(options)} {what}"
     if wanted is not None:
@@ -86,7 +111,10 @@ def _pick(path: Path, options: Sequence[Option], wanted: str | int | None, what:
     lines = [f"  {option.line}" for option in options[:_MOST_LISTED]]
     if len(options) > _MOST_LISTED:
         lines.append(f"  and {len(options) - _MOST_LISTED:,} more")
-    raise FileFormatError("\n".join([f"{path.name} {fact}. Choose one of these with {keyword}:", *lines]))
+    message = "\n".join([f"{path.name} {fact}. Choose one of these with `{keyword}=`:", *lines])
+    if wanted is not None:
+        raise FileFormatError(message)
+    raise ChoiceError.of(message, keyword, options)
 
 
 def _matches(options: Sequence[Option], wanted: str) -> list[int]:

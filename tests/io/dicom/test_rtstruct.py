@@ -4,6 +4,7 @@ import pytest
 
 import voxlearn as vl
 from voxlearn.images.axes import turned_to
+from voxlearn.io.contents import check_holds_only_labels, read_contents
 from voxlearn.io.reading import Reading
 
 
@@ -180,3 +181,27 @@ def test_the_ct_phantom_contoured_on_alternate_slices(data, tmp_path, first, adj
     assert np.diff(np.flatnonzero(mask.data.any(axis=(0, 1)))).max() == 1
     if first == 0:
         assert mask.data.sum() * mask.voxel_size == pytest.approx(358_405, rel=0.03)
+
+
+def test_a_viewer_gets_each_structure_of_a_folder_on_the_scan_s_grid(scan, tmp_path):
+    outer, inner = [box(range(1, 9), range(1, 9), 2)], [box(range(2, 4), range(2, 4), 2)]
+    write_structures(tmp_path / "ct" / "rs.dcm", {"2": outer, "Inner": inner, "Marker": []})
+    with pytest.warns(vl.VoxlearnWarning, match="3: Marker was left out"):
+        found = dict(read_contents(tmp_path / "ct"))
+    assert list(found) == ["ct", "2", "Inner"]
+    assert [image.provenance.labels for image in found.values()] == [False, True, True]
+    assert (found["2"].data.sum(), found["Inner"].data[2:4, 2:4, 2].sum()) == (64, 4)
+
+
+def test_contours_go_to_the_finest_open_scan_and_are_never_replaced(scan, tmp_path):
+    (tmp_path / "apart").mkdir()
+    path = write_structures(tmp_path / "apart" / "rs.dcm", {"A": [box(range(1, 9), range(1, 9), 2)]})
+    coarse = scan.moved(scan.affine * [2, 2, 1, 1], scan.data[::2, ::2])
+    ((_, labels),) = read_contents(path, [coarse, scan])
+    assert labels.shape == scan.shape
+    with pytest.raises(vl.FileFormatError, match="no grid of their own"):
+        read_contents(path)
+    with pytest.raises(vl.OutputError, match="would be lost"):
+        check_holds_only_labels(
+            write_structures(tmp_path / "ct" / "rs.dcm", {"A": [box(range(4), range(4), 2)]})
+        )
