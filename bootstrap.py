@@ -26,7 +26,10 @@ class Task(NamedTuple):
 TASKS = {
     "demo": Task(".venv", "constraints.txt", "-e .", "voxlearn demo"),
     "test": Task(
-        ".venv", "constraints.txt", "-e .[itk,dask,parquet] --group test --group lint", "pytest -n auto"
+        ".venv",
+        "constraints.txt",
+        "-e .[itk,dask,parquet,napari] --group test --group lint",
+        "pytest -n auto",
     ),
     "docs": Task(
         ".venv",

@@ -69,9 +69,11 @@ class LiveTeaching:
         images = reading.scan(scan)
         self._parts = ScanParts(images, reading.mask(mask, images[0]))
         self._options, self._seed, self._reading, self._grid = options, seed, reading, images[0]
-        self._latest: _SurveyedScan | None = None
+        self._surveys: list[_SurveyedScan] = []
+        self._taught: Teaching | None = None
         unmarked = self._marked(np.zeros(self._grid.shape, np.uint8))
         self._surveyed(choose_recipe(unmarked, options, parts=self._parts))
+        import sklearn.tree  # noqa: F401  # it takes a second, which the first stroke should not wait for
 
     def teach(self, labels: ImageLike) -> Teaching:
         """Learn from all the marks so far.
@@ -84,15 +86,19 @@ class LiveTeaching:
         Returns
         -------
         Teaching
-            The model, and its accuracy on strokes that were held out.
+            The model, and its accuracy on strokes that were held out. If no mark has changed, it is the same
+            object as the last time.
         """
         with gather_messages() as messages:
             marked = self._marked(labels)
+            if self._taught and _are_same(marked.marks, self._taught.first.marks):
+                return self._taught
             recipe = choose_recipe(marked, self._options, parts=self._parts)
             scan, sampling = self._surveyed(recipe), Sampling(recipe, self._options.background)
             examples = sampling.examples_in(scan.seen, scan.survey, scan.features, marked.marks, self._seed)
             taught = learn(TrainingSet(recipe, marked, [examples]), self._options, self._seed)
-        return taught.with_messages(messages).with_messages(scan.messages)
+        self._taught = taught.with_messages(messages).with_messages(scan.messages)
+        return self._taught
 
     def preview(self, model: VoxelModel, part: Sequence[slice]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Label only a part of the scan, such as the slice in view.
@@ -144,13 +150,21 @@ class LiveTeaching:
         return model_segmentation(model, scan.voxels, fit).with_messages(scan.messages)
 
     def _marked(self, labels: ImageLike) -> MarkedScan:
-        return MarkedScan(self._parts.scan, self._reading.labels(labels, self._grid), self._parts.mask)
+        marks = self._reading.labels(labels, self._grid)
+        kept = marks.with_data(marks.data.copy("K"), marks.provenance)  # the brush may move on meanwhile
+        return MarkedScan(self._parts.scan, kept, self._parts.mask)
 
     def _surveyed(self, recipe: Recipe) -> "_SurveyedScan":
-        """The recipe changes only when a class is first marked outside the brain, or on the padding."""
-        if self._latest is None or self._latest.recipe != recipe:
-            self._latest = _SurveyedScan(self._parts, recipe)
-        return self._latest
+        """The recipe changes only if a class lies outside the brain, or on the padding."""
+        for scan in self._surveys:
+            if scan.recipe == recipe:
+                return scan
+        self._surveys.append(_SurveyedScan(self._parts, recipe))
+        return self._surveys[-1]
+
+
+def _are_same(one: Image, other: Image) -> bool:
+    return one.provenance.label_names == other.provenance.label_names and np.array_equal(one.data, other.data)
 
 
 class _SurveyedScan:

@@ -1,0 +1,1 @@
+"""The napari plugin. napari finds its parts through `napari.yaml`."""
