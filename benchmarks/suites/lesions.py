@@ -7,7 +7,13 @@ piece of 3 voxels or more, and is found if a tenth of it is marked.
 The simulated FLAIR scans are painted from the labels of healthy OASIS brains, with grey matter 20% and
 lesions 45% above white matter, a level that varies by 3% between structures, blur, a bias field and 6% noise.
 Their lesions are those of further patients of Lesjak's, with 0.5 to 2 mL. Real lesions are less even, and
-real scans have artefacts. All six decided between two forms of the score, so they are no independent test.
+real scans have artefacts. These six also served to choose the constants.
+
+The held-out scans played no part in any choice. They are the raw FLAIR scans of two patients' second visits,
+in slices of 3 to 4 mm; their first visits did play a part. Each planted lesion is 30 to 60% brighter than the
+white matter that it replaces, and is then blurred. The small loads are those above, mirrored, and the larger
+ones come from four masks that are used nowhere else. The patients have lesions of their own and no masks, so
+whatever is marked before planting is left out: these rows do not count a healthy brain's false marks.
 """
 
 import tempfile
@@ -35,9 +41,8 @@ def mean_and_each(scores):
     return f"{np.mean(scores):.2f} ({', '.join(f'{score:.2f}' for score in scores)})"
 
 
-def agreement(found, folder):
+def agreement(found, truth):
     """Dice, and F1 of the lesions."""
-    truth = vl.read_image(folder / "lesion_mask.nii.gz")
     return dice(truth, found), vl.compare(found, truth, objects=True, overlap="lesion").objects.totals()["f1"]
 
 
@@ -46,7 +51,7 @@ def case_patients():
         scores = []
         for folder in PATIENTS:
             found = vl.anomalies([folder / f"{name}.nii.gz" for name in names], direction="bright")
-            scores.append(agreement(found.mask, folder))
+            scores.append(agreement(found.mask, folder / "lesion_mask.nii.gz"))
         for measure, own, target in zip(
             ("Dice", "lesion F1"), np.transpose(scores), (0.68, 0.6), strict=True
         ):
@@ -57,6 +62,15 @@ def case_patients():
 def small_loads():
     masks = map(vl.read_image, sorted((BRAINS / "ms_lesion_masks").glob("*.nii.gz")))
     return [mask for mask in masks if 500 <= np.count_nonzero(mask.data) * mask.voxel_size <= 2000]
+
+
+def placed(lesions, positions, white):
+    """Which of a scan's `white` voxels fall in the `lesions` of MNI space."""
+    to_indices = np.linalg.inv(lesions.affine)
+    places = to_indices[:3, :3] @ positions[:, white] + to_indices[:3, 3:]
+    planted = np.zeros(white.shape, bool)
+    planted[white] = ndimage.map_coordinates(lesions.data, places, order=0) > 0
+    return planted
 
 
 def simulated_flair(name, lesions):
@@ -92,6 +106,37 @@ def case_planted():
     yield Row("planted lesions: Dice", mean_and_each(dices), "", "0.45", bool(np.mean(dices) >= 0.45))
 
 
+def planted_in_second_visit(patient, masks):
+    """Dice and lesion F1 for each of the `masks`, planted in the white matter that the visit's T1 shows."""
+    flair, t1 = (DATA / "heads" / "clinical" / patient / f"study2_{name}.nii.gz" for name in ("FLAIR", "T1W"))
+    flair, t1 = vl.Reading(align=True).scan([flair, t1])
+    white = vl.segment(t1.with_data(np.nan_to_num(t1.data))).labels.data == 3
+    rng = np.random.default_rng(0)
+    own = ndimage.binary_dilation(vl.anomalies(flair, direction="bright").mask.data, np.ones((5, 5, 3)))
+    positions = find_head(flair).atlas_positions()
+    for mask in masks:
+        planted = placed(mask, positions, white & ~own)
+        pieces, count = ndimage.label(planted, np.ones((3, 3, 3)))
+        gains = planted * rng.uniform(0.3, 0.6, count + 1)[pieces]
+        ill = flair.with_data(
+            flair.data * (1 + ndimage.gaussian_filter(gains, 0.6 / np.array(flair.spacing)))
+        )
+        found = vl.anomalies(ill, direction="bright").mask.data * ~own
+        yield agreement(flair.with_data(found), flair.with_data(planted.view(np.uint8)))
+
+
+def case_held_out():
+    small = [vl.Image(mask.data, np.diag([-1, 1, 1, 1]) @ mask.affine) for mask in small_loads()]
+    larger = [vl.read_image(BRAINS / "ms_lesion_masks" / f"patient{n}.nii.gz") for n in (11, 14, 20, 28)]
+    for load, masks in (("small", small), ("larger", larger)):
+        scores = [
+            *planted_in_second_visit("patient01", masks[::2]),
+            *planted_in_second_visit("patient12", masks[1::2]),
+        ]
+        for measure, own in zip(("Dice", "lesion F1"), np.transpose(scores), strict=True):
+            yield Row(f"held out, {load} loads planted in real FLAIR: {measure}", mean_and_each(own))
+
+
 def case_healthy():
     scans = [BRAINS / "oasis" / f"{name}_t1.nii.gz" for name in HEALTHY]
     marked = [vl.anomalies(scan, direction="bright").summary()["volume_ml"] for scan in scans]
@@ -118,7 +163,9 @@ def case_teaching():
             stated.append(taught.mean_dice)
             found.append(dice(truth, vl.segment(flair, model=taught.model).labels))
             untaught.append(dice(truth, vl.anomalies(flair, direction="bright").mask))
-    peer, met = f"`anomalies`: {mean_and_each(untaught)}", bool(np.mean(found) >= np.mean(untaught))
-    yield Row("`teach`, each patient from the other three: Dice", mean_and_each(found), peer, "no lower", met)
+    peer, met = f"`anomalies`: {mean_and_each(untaught)}", bool(np.greater_equal(found, untaught).all())
+    yield Row(
+        "`teach`, each patient from the other three: Dice", mean_and_each(found), peer, "none lower", met
+    )
     met = bool(abs(np.mean(stated) - np.mean(found)) < 0.1)
     yield Row("the Dice that `teach` stated", mean_and_each(stated), "", "within 0.1 of that", met)

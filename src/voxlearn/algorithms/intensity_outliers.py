@@ -212,13 +212,13 @@ def _disagreements(values: Singles, sample: NDArray[np.intp]) -> Iterator[list[S
 
 
 def find_findings(
-    scores: NDArray[np.float32], threshold: float, blur: NDArray[np.float64], outline: float = _OUTLINE
+    scores: NDArray[np.float32], threshold: float, blur: NDArray[np.float64]
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The findings, numbered by falling peak, and those peaks.
 
     `scores` were averaged with a sigma of `blur` voxels along each axis, and are minus infinity outside.
     """
-    marked = (scores > outline * threshold).astype(np.int32)
+    marked = (scores > _OUTLINE * threshold).astype(np.int32)
     places = np.nonzero(marked)
     heights, highest = scores[places], _highest_around(scores, places, 3 * blur)
     marked[places] = heights >= _HALF_HEIGHT * highest

@@ -182,9 +182,7 @@ def _in_voxels(
         check_amount("radius", radius, 0, float(f"{(spacing * inside.shape).max() / 4:.3g}"))
 
     if brain:
-        prepared = PreparedBrain.of(voxels, brain, radius)
-        scores = prepared.scores(_SIGNS[direction])
-        findings, peaks = prepared.findings(scores, threshold)
+        scores, findings, peaks = PreparedBrain.of(voxels, brain, radius).search(_SIGNS[direction], threshold)
     else:
         scores = score_voxels(channels, inside, spacing, radius, _SIGNS[direction])
         findings, peaks = find_findings(scores, threshold, radius / spacing)

@@ -142,12 +142,12 @@ def surveyed(scan: list[Image], mask: Image | str | None, recipe: Recipe) -> tup
         return voxels, voxels, Survey.of(voxels, recipe)
     voxels, brain = recipe.brain_of(scan, mask)
     prepared, atlas = PreparedBrain.of(voxels, brain), brain_atlas()
-    frame, scores = prepared.frame, prepared.scores(0)
+    frame = prepared.frame
     maps: list[NDArray[Any]] = []
     if recipe.position:
         x, y, z = atlas.coordinates
         maps += map(prepared.from_atlas, (x, y, z, np.abs(x), *atlas.tissues[GREY:]))
-    findings, _ = prepared.findings(scores)
+    scores, findings, _ = prepared.search(0)
     maps += [scores, findings > 0]
     # The tissues' levels set the scale. Unlike percentiles, they do not move with the load of lesions.
     ranges = np.maximum(np.ptp(prepared.levels, axis=0), 1).tolist()
