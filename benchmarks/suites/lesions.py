@@ -64,6 +64,11 @@ def small_loads():
     return [mask for mask in masks if 500 <= np.count_nonzero(mask.data) * mask.voxel_size <= 2000]
 
 
+def mni_positions(scan):
+    head, atlas, box = find_head(scan), brain_atlas(), whole_box(scan.shape)
+    return np.stack([head.from_atlas(np.broadcast_to(axis, atlas.shape), box) for axis in atlas.coordinates])
+
+
 def placed(lesions, positions, white):
     """Which of a scan's `white` voxels fall in the `lesions` of MNI space."""
     to_indices = np.linalg.inv(lesions.affine)
@@ -79,13 +84,7 @@ def simulated_flair(name, lesions):
     structures = pd.read_csv(BRAINS / "oasis" / "label_names.csv", index_col="Label Number")["Class"]
     levels = structures.reindex(range(256)).map({"GM": 1.2, "WM": 1.0}).fillna(0.2).to_numpy()
     numbers, rng = labels.data.astype(int), np.random.default_rng(int(name))
-    to_indices = np.linalg.inv(lesions.affine)
-    white = levels[numbers] == 1
-    head, atlas, box = find_head(t1), brain_atlas(), whole_box(t1.shape)
-    mni = [head.from_atlas(np.broadcast_to(axis, atlas.shape), box)[white] for axis in atlas.coordinates]
-    places = to_indices[:3, :3] @ mni + to_indices[:3, 3:]
-    planted = np.zeros(t1.shape, bool)
-    planted[white] = ndimage.map_coordinates(lesions.data, places, order=0) > 0
+    planted = placed(lesions, mni_positions(t1), levels[numbers] == 1)
 
     healthy = (levels * rng.normal(1, 0.03, len(levels)))[numbers]
     bias, noise = np.linspace(0.8, 1.2, t1.shape[1])[:, None], rng.normal(0, 0.06, t1.shape)
@@ -113,7 +112,7 @@ def planted_in_second_visit(patient, masks):
     white = vl.segment(t1.with_data(np.nan_to_num(t1.data))).labels.data == 3
     rng = np.random.default_rng(0)
     own = ndimage.binary_dilation(vl.anomalies(flair, direction="bright").mask.data, np.ones((5, 5, 3)))
-    positions = find_head(flair).atlas_positions()
+    positions = mni_positions(flair)
     for mask in masks:
         planted = placed(mask, positions, white & ~own)
         pieces, count = ndimage.label(planted, np.ones((3, 3, 3)))
@@ -129,12 +128,15 @@ def case_held_out():
     small = [vl.Image(mask.data, np.diag([-1, 1, 1, 1]) @ mask.affine) for mask in small_loads()]
     larger = [vl.read_image(BRAINS / "ms_lesion_masks" / f"patient{n}.nii.gz") for n in (11, 14, 20, 28)]
     for load, masks in (("small", small), ("larger", larger)):
-        scores = [
-            *planted_in_second_visit("patient01", masks[::2]),
-            *planted_in_second_visit("patient12", masks[1::2]),
-        ]
-        for measure, own in zip(("Dice", "lesion F1"), np.transpose(scores), strict=True):
-            yield Row(f"held out, {load} loads planted in real FLAIR: {measure}", mean_and_each(own))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* cuts through the brain")
+            scores = [
+                *planted_in_second_visit("patient01", masks[::2]),
+                *planted_in_second_visit("patient12", masks[1::2]),
+            ]
+        dices, f1s = np.transpose(scores)
+        work, met = f"held out, {load} loads planted in real FLAIR: Dice", bool(dices.mean() >= 0.45)
+        yield Row(work, mean_and_each(dices), "", "0.45", met, f"lesion F1 {f1s.mean():.2f}")
 
 
 def case_healthy():
