@@ -54,6 +54,17 @@ def test_thick_slices_are_shown_as_acquired_and_never_mirrored(steps, directions
     assert_each_voxel_is_in_its_place(second)
 
 
+def test_a_thin_slab_is_viewed_face_on():
+    assert Viewed.among(volume(np.eye(3), values=np.zeros((4, 60, 60))), []).shape == (4, 60, 60)
+
+
+def test_grids_are_compared_in_voxels_however_small():
+    view = Viewed.among(volume(np.eye(3) * 1e-4), [])
+    assert view.covers(view.shape, view.scale, view.shift)
+    assert not view.covers(view.shape, view.scale, view.shift + 5e-5)
+    assert not view.covers(view.shape, view.scale * 1.1, view.shift)
+
+
 def test_a_tilted_gantry_keeps_its_slices():
     view = Viewed.among(volume(np.array([[0.5, 0, 0], [0, 0.5, 1.2], [0, 0, 5]])), [])
     assert view.stand_in is None

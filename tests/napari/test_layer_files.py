@@ -63,7 +63,9 @@ def test_nothing_is_saved_over_a_scan(user, viewer, scan, tmp_path):
     (closed := tmp_path / "closed.nii.gz").write_bytes(before)
     (image,) = user.open(scan)
     labels = new_labels(viewer, image)
-    for layer, path in [(labels, scan), (image, scan), (labels, closed)]:
+    vl.write_image(vl.Image(image.data), store := tmp_path / "other.zarr")
+    user.open(store)
+    for layer, path in [(labels, scan), (image, scan), (labels, closed), (image, store)]:
         with pytest.raises(vl.OutputError, match="would be lost"):
             layer.save(str(path))
     assert scan.read_bytes() == closed.read_bytes() == before

@@ -155,6 +155,14 @@ def test_a_channel_and_a_mask_on_other_grids_are_used_where_they_are_seen(user, 
     assert "mask.nii was resampled" in text(panel)
 
 
+def test_channels_keep_the_order_of_the_layers_whatever_was_clicked(user, viewer):
+    first, second, third = (viewer.add_image(np.zeros((4, 4)), name=name) for name in "abc")
+    panel = user.panel("Segment", scan=first, channels=[third])
+    user.panel("Segment", scan=third, channels=[second, first])
+    viewer.add_labels(np.zeros((4, 4), int))
+    assert [each.name for each in panel.values()["channels"]] == ["a", "b"]
+
+
 def test_register(user, viewer, tmp_path):
     texture = ndimage.gaussian_filter(np.random.default_rng(0).random((140, 128)), 3)
     for name, values in (("fixed", texture[:128]), ("moving", texture[6:134])):

@@ -14,14 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.volumes.boxes import Box
-from voxlearn.images.axes import AS_VIEWED, Axes, slice_axes, turned_to
-from voxlearn.images.grid import corners
+from voxlearn.images.axes import AS_VIEWED, Axes, slice_axes, steps_along, turned_to
+from voxlearn.images.grid import ROUNDING_NOISE, corners
 from voxlearn.images.image import Image, pair_axes, unit_steps
 from voxlearn.images.resampling import resample
 from voxlearn.runtime.messages import note
 
 DIRECTIONS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 _MOST_DRIFT = 0.25  # voxels, at the corners: a smaller tilt cannot be seen
+_SLAB = 0.2  # of its width: a volume thinner than this is viewed face on, whatever its voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,10 @@ class Viewed:
 
     def covers(self, shape: tuple[int, ...], scale: Any, shift: Any) -> bool:
         """Whether an array so placed lies on this one, voxel for voxel."""
-        return self.shape == shape and np.allclose([self.scale, self.shift], [scale, shift], atol=1e-4)
+        if self.shape != shape:
+            return False
+        first, last = shift - self.shift, shift - self.shift + (scale - self.scale) * shape
+        return bool((np.abs([first, last]) < ROUNDING_NOISE * self.scale).all())
 
     def shown(self) -> NDArray[Any]:
         """The values along the viewer's axes."""
@@ -139,7 +143,14 @@ def _own_frame(image: Image) -> NDArray[np.float64]:
         return unit_steps(image.affine)
     if image.ndim == 2:
         return unit_steps(turned_to(image, AS_VIEWED).affine)
-    frame = unit_steps(slice_axes(image).affine)
+    upright = Axes(image, steps_along(image, AS_VIEWED))
+    across, extents = (
+        upright.order.index(slice_axes(image).order[0]),
+        np.multiply(upright.shape, upright.spacing),
+    )
+    if extents.min() < _SLAB * np.median(extents):
+        across = int(extents.argmin())
+    frame = unit_steps(upright.affine)[:, [across, *np.delete(range(3), across)]]
     return frame * [np.sign(np.linalg.det(frame)), 1, 1]  # else a 3-D view would show the mirror image
 
 

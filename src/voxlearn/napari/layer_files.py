@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info, show_warning
 
 import voxlearn as vl
 from voxlearn.io.contents import MOST_SCANS, check_holds_only_labels, read_contents
-from voxlearn.io.image_files import ending
+from voxlearn.io.image_files import ending, is_zarr
 from voxlearn.napari.layers import LayerData, Placed, label_colours, make_removing_safe, placed
 from voxlearn.runtime.messages import gather_messages
 from voxlearn.runtime.outputs import check_outputs
@@ -73,6 +73,8 @@ def _channel_layers(place: Placed, name: str) -> list[LayerData]:
 def write_layer(path: str, data: Any, state: Mapping[str, Any]) -> list[str]:
     """Write a layer with the axes, position and header of its scan."""
     layers = _open_layers()
+    if not ending(path) and not Path(f"{path}.nii.gz").exists():  # napari offers a name without an ending
+        path += ".nii.gz"
     try:
         with _notifying():
             image = Placed.of_layer(data, state, layers).image
@@ -90,7 +92,7 @@ def check_keeps_scans(path: str, layers: Iterable[Any]) -> None:
     scans = [layer for layer in layers if isinstance(layer, napari.layers.Image)]
     files = [each.image.provenance.path for each in placed(scans)]
     files += [layer.source.path for layer in scans]
-    check_outputs([path], [file for file in files if file and not Path(file).is_dir()])
+    check_outputs([path], [file for file in files if file and (Path(file).is_file() or is_zarr(Path(file)))])
 
 
 def demo_layers() -> list[LayerData]:

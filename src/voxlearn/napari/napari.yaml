@@ -13,13 +13,13 @@ contributions:
     - {id: voxlearn.register, title: Register, python_name: "voxlearn.napari.job_panels:RegisterPanel"}
     - {id: voxlearn.measure, title: Measure, python_name: "voxlearn.napari.job_panels:MeasurePanel"}
   widgets:
-    - {command: voxlearn.open, display_name: Open}
-    - {command: voxlearn.teach, display_name: Teach}
-    - {command: voxlearn.apply, display_name: Apply a model}
-    - {command: voxlearn.segment, display_name: Segment}
-    - {command: voxlearn.refine, display_name: Refine}
-    - {command: voxlearn.register, display_name: Register}
-    - {command: voxlearn.measure, display_name: Measure}
+    - {command: voxlearn.open, display_name: Open, tabify: true}
+    - {command: voxlearn.teach, display_name: Teach, tabify: true}
+    - {command: voxlearn.apply, display_name: Apply a model, tabify: true}
+    - {command: voxlearn.segment, display_name: Segment, tabify: true}
+    - {command: voxlearn.refine, display_name: Refine, tabify: true}
+    - {command: voxlearn.register, display_name: Register, tabify: true}
+    - {command: voxlearn.measure, display_name: Measure, tabify: true}
   sample_data:
     - {command: voxlearn.demo, key: head, display_name: Simulated head}
   readers:

@@ -135,9 +135,13 @@ class Panel(QtWidgets.QWidget):
 
     def layers_changed(self) -> None:
         for widget in self.form.values():
-            if isinstance(widget, ComboBox | Select):
+            if isinstance(widget, ComboBox):
                 widget.reset_choices()
-            if isinstance(widget, Select):
+            elif isinstance(widget, Select):  # it would keep its old order, which is that of the channels
+                chosen = widget.value
+                widget.native.clear()
+                widget.reset_choices()
+                widget.value = [layer for layer in chosen if layer in widget.choices]
                 self.form_box.layout().setRowVisible(widget.native, bool(widget.choices))
 
     def values(self) -> dict[str, Any]:
