@@ -117,7 +117,7 @@ def test_hazards_that_cross_are_noticed():
         ({}, {"target": "died", "event": "months"}, "holds no times"),
         ({"months": lambda table: table["months"] - 10}, {}, "the time, 'months', is -"),
         ({"died": lambda table: table.index < 3}, {}, "at least 5"),
-        ({"stay": lambda table: table["months"] * 30}, {}, "'stay' predicts the target almost"),
+        ({"stay": lambda table: table["months"] * 30}, {}, "'stay' seems to be known only after"),
         ({"pfs_months": lambda table: table["b"].abs()}, {}, "only after follow-up"),
     ],
 )
@@ -149,3 +149,39 @@ def test_the_commands_write_json_and_reports(tmp_path, monkeypatch, capsys):
         assert "Kaplan-Meier curves" in (tmp_path / "r.html").read_text("utf-8")
     assert not main(["predict", "m.vxl", "t.csv", "-o", "p.csv", "--horizon", "12", "--report", "p.html"])
     assert list(pd.read_csv("p.csv")) == ["row", "risk", "survival_at_12", "risk_group"]
+
+
+def test_another_endpoint_is_found_by_the_times_that_it_shares():
+    table, random = cohort(100), np.random.default_rng(1)
+    relapse = random.exponential(40, 100)
+    table["days_to_relapse"] = np.rint(30.4 * np.minimum(relapse, table["months"]))
+    table["relapse"], table["earlier_relapse"] = relapse < table["months"], random.integers(2, size=100)
+    with pytest.raises(vl.InputError, match=r"drop=\['days_to_relapse', 'relapse'\]"):
+        vl.train(table, **QUICK)
+    with pytest.raises(vl.InputError, match=r"drop=\['relapse'\]"):
+        vl.train(table, drop="days_to_relapse", **QUICK)
+
+
+def test_a_usual_dose_is_no_endpoint_although_most_follow_up_ends_together():
+    random = np.random.default_rng(0)
+    months = np.minimum(random.exponential(200, 300), random.uniform(59, 61, 300))
+    table = pd.DataFrame({"dose": random.choice([70, 70, 70, 66], 300), "age": random.normal(65, 8, 300)})
+    vl.train(table.assign(months=months, died=months < 59), model="cox", **QUICK)
+
+
+def test_all_endpoints_of_a_public_cohort_are_named_at_once(data):
+    clinical = pd.read_csv(data / "survival/hn1/HN_ClinicalData.csv")
+    with pytest.raises(vl.InputError) as refusal:
+        vl.train(data / "survival/hn1/table.csv", target="time", event="event", join=clinical, on="id")
+    assert f"drop={list(clinical)[-10:]}" in str(refusal.value)
+
+
+def test_predictions_are_summarised_by_risk_group(study):
+    result = vl.predict(study.model, cohort(seed=2))
+    high = result.table.query("risk_group == 'high'")
+    assert result.overview()[0] == {
+        "risk_group": "high",
+        "cases": len(high),
+        "median_risk": high["risk"].median(),
+        "median_survival_at_24": high["survival_at_24"].median(),
+    }

@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.column_statistics import distinct_counts
+from voxlearn.datasets.other_endpoints import ENDPOINTS, TIME_UNITS, refuse_other_endpoints
 from voxlearn.datasets.outcome import Outcome, centred_ranks
 from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.metrics.class_labels import class_key, class_places, encode_classes
@@ -23,21 +24,18 @@ from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import name_words, require_column
 from voxlearn.tables.origin import table_name
 
-_ENDPOINT = "os|pfs|dfs|rfs|dss|efs|dmfs|surv|survival"
 _HAPPENED = "event|dead|death|died|deceased|expired|relapsed?|recurre(nce|d)|progress(ion|ed)|fail(ure|ed)"
 _EVENT_VALUE = re.compile(rf"(1 )?({_HAPPENED})|1|yes|y|true")
 _CENSORED_VALUE = re.compile(
     rf"(0 )?(alive|living|survived|censored|lost( to follow ?up)?|(no|not) ({_HAPPENED}))|0|no|n|false"
 )
 _EVENT_NAME = re.compile(
-    rf"(.* )?({_HAPPENED}|{_ENDPOINT}|mortality|cens|censor(ed)?|alive|deadstatus)( .*)?|(vital |f)?stat(us)?"
+    rf"(.* )?({_HAPPENED}|{ENDPOINTS}|mortality|cens|censor(ed)?|alive|deadstatus)( .*)?|(vital |f)?stat(us)?"
 )
 _REVERSED_NAME = re.compile(r"(.* )?(cens|cnsr|censor(ed|ing|ship)?|alive|living|survived)( .*)?")
-_UNIT = "time|days?|weeks?|months?|years?|duration"
-_TIME_WORD = rf"{_UNIT}|{_ENDPOINT}|fu|futime|survtime|follow ?up"
+_TIME_WORD = rf"{TIME_UNITS}|{ENDPOINTS}|fu|futime|survtime|follow ?up"
 _FILLER = rf"{_HAPPENED}|overall|free|disease|to|of|in|or|until|last|contact|observed|length"
 _TIME_NAME = re.compile(rf"(({_FILLER}) )*({_TIME_WORD})( ({_TIME_WORD}|{_FILLER}))*")
-_OTHER_ENDPOINT = re.compile(rf"(.* )?({_ENDPOINT}|follow ?up|futime|death|died|dead|vital status)( .*)?")
 
 _FEWEST_TIMES, _MOST_SPELLINGS = 8, 6
 _NEAR_ZERO = 0.2  # the first event, as a share of the median time
@@ -110,11 +108,7 @@ def refuse_unnamed_follow_up(
     """
     target, source = outcome.name, table_name(table)
     if isinstance(outcome, Survival):
-        if later := [name for name in features if _OTHER_ENDPOINT.fullmatch(name_words(name))]:
-            raise InputError(
-                f"{source}: {listed(later)} seems to be known only after follow-up, so it would leak the "
-                f"outcome. Leave it out with `drop={later[:8]}`, or add `allow={later[:8]}`."
-            )
+        refuse_other_endpoints(table, outcome, features)
         return
     numeric = table.select_dtypes("number")
     values = numeric.to_numpy(np.float64, na_value=np.nan)
