@@ -274,18 +274,14 @@ def _measuring(measuring: Measuring) -> str:
     settings = FeatureSettings.from_dict(measuring.settings)
     if settings.params:
         return f"Image features were measured as PyRadiomics 3.1 does, with {to_text(settings.params)}."
-    steps = [
-        settings.normalise and _NORMALISING[settings.normalise],
-        settings.resample and f"{settings.interpolation} resampling to {spacing_text(settings.resample)}",
-        settings.range and f"re-segmentation to the range {to_text(settings.range)}",
-        settings.outliers and f"removal of outliers beyond {settings.outliers:g} standard deviations",
-        f"discretisation into bins of width {settings.bin_width:g}"
-        if settings.bin_width
-        else f"discretisation into {settings.bin_count or DEFAULT_BIN_COUNT} bins",
-    ]
+    own = settings.per_channel or {}
+    steps = [f"{_preprocessing(settings.of_channel(name))} for the channel '{name}'" for name in own]
+    if not own:
+        steps = [_preprocessing(settings)]
+    elif len(own) < len(measuring.units.names):
+        steps.append(f"{_preprocessing(settings)} for the others")
     further = [
         measuring.units.describe() and f" The scans' values were in {measuring.units.describe()}.",
-        settings.per_channel and f" Channels had settings of their own ({to_text(settings.per_channel)}).",
         settings.filters
         and f" Intensity and texture were also measured, in {settings.bin_count or DEFAULT_BIN_COUNT} "
         f"bins, after IBSI's filters {'; '.join(settings.filters)}.",
@@ -293,8 +289,24 @@ def _measuring(measuring: Measuring) -> str:
     ]
     return (
         f"Image features (as defined by IBSI, apart from any margin features; definitions version "
-        f"{measuring.version}) were measured after {_series([step for step in steps if step])}."
+        f"{measuring.version}) were measured after {'; and after '.join(steps)}."
     ) + "".join(text for text in further if text)
+
+
+def _preprocessing(settings: FeatureSettings) -> str:
+    binning = f"{settings.bin_count or DEFAULT_BIN_COUNT} bins"
+    if settings.bin_width:
+        binning = f"bins of width {settings.bin_width:g}"
+        if settings.bin_min is not None:
+            binning += f" from {settings.bin_min:g}"
+    steps = [
+        settings.normalise and _NORMALISING[settings.normalise],
+        settings.resample and f"{settings.interpolation} resampling to {spacing_text(settings.resample)}",
+        settings.range and "re-segmentation to the range from {:g} to {:g}".format(*settings.range),
+        settings.outliers and f"removal of outliers beyond {settings.outliers:g} standard deviations",
+        f"discretisation into {binning}",
+    ]
+    return _series([step for step in steps if step])
 
 
 def _validation(study: Study) -> list[str]:
