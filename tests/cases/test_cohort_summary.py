@@ -20,6 +20,7 @@ def test_far_cases_do_not_hide_each_other():
 def test_a_trifle_among_copies_and_a_better_fit_are_not_flagged():
     assert flagged("volume_ml", [100] * 9 + [101]) == []
     assert flagged("mean_dice", [0.6, 0.61, 0.59, 0.6, 0.62, 0.99, 0.1]) == [6]
+    assert flagged("worst_hd95_mm", [1] * 9 + [1.41, 2, 6]) == [11]
     assert flagged("volume_ml", [0] * 9 + [5]) == [9]
 
 

@@ -166,3 +166,15 @@ def test_an_outcome_or_steps_that_do_not_fit_are_refused_at_load(tmp_path, damag
     write_container(document, tmp_path / "m.vxl")
     with pytest.raises(vl.FileFormatError, match="damaged"):
         vl.load_model(tmp_path / "m.vxl")
+
+
+@pytest.mark.parametrize(("level", "warned"), [(44, False), (90, True)])
+def test_the_next_grey_level_is_not_unfamiliar(level, warned):
+    table = patients(60, 0).assign(ih_p90=[42, 43] * 30)
+    model = vl.train(table, target="outcome", model="forest", folds=2, repeats=1).model
+    assert bool(remarks_on(model, table.head(1).assign(ih_p90=level)).warnings) == warned
+
+
+def test_a_missing_feature_is_not_taken_for_another_feature(model):
+    with pytest.raises(vl.InputError, match=r"no column 'stage' for the model. It has .*`join=`"):
+        model.predict(patients(5, 1).drop(columns="stage"))

@@ -200,7 +200,7 @@ JOBS = (
         ),
         summarise=_summarise_anomalies,
         title="Anomalies",
-        caption="The findings, in red. A volume is cut through their middle.",
+        caption="The findings, in orange. A volume is cut through their middle.",
         memory=(48, 16),
     ),
     Job(

@@ -16,6 +16,7 @@ FEWEST_CASES = 5
 _FAR = 4.0  # robust standard deviations
 _MAD_TO_SD = 1.4826
 _LEAST_SPREAD = 0.03  # of the median, so that among near copies a trifle is not flagged
+_LEAST_DISTANCE_SPREAD = 0.25  # short distances come in steps: 1 voxel, 1.4 and 2
 _TISSUES = ("csf_ml", "grey_matter_ml", "white_matter_ml")
 _SIZES = ("volume_ml", "area_mm2", *_TISSUES)
 # The measures that are judged, and whether high values (1), low ones (-1) or both (0) need a look.
@@ -171,18 +172,21 @@ def find_outliers(measures: Mapping[str, Row]) -> dict[str, dict[str, str]]:
             continue
         median, side = float(np.median(values[known])), _BAD_SIDE[_measure(name)]
         scores = np.zeros(len(values))
-        scores[known] = _scores(values[known], median, is_size=_measure(name) in _SIZES)
+        scores[known] = _scores(values[known], median, _measure(name))
         for index in np.flatnonzero((scores * side if side else np.abs(scores)) > _FAR).tolist():
             found[index][name] = f"{name} {to_text(values[index])} (median {to_text(median)})"
     return {cases[index]: found[index] for index in sorted(found)}
 
 
-def _scores(values: NDArray[np.float64], median: float, *, is_size: bool) -> NDArray[np.float64]:
+def _scores(values: NDArray[np.float64], median: float, measure: str) -> NDArray[np.float64]:
     """The distances from the median, in robust standard deviations."""
     gaps = values - median
-    spread = max(_MAD_TO_SD * np.median(np.abs(gaps)), _LEAST_SPREAD * abs(median))
+    least = _LEAST_DISTANCE_SPREAD if measure == "worst_hd95_mm" else _LEAST_SPREAD
+    spread = max(_MAD_TO_SD * np.median(np.abs(gaps)), least * abs(median))
     spread = spread or np.abs(gaps).mean() or 1
-    if is_size and 0 < median < _FAR * spread:  # sizes that vary this much, as lesions do, vary by factors
+    if (
+        measure in _SIZES and 0 < median < _FAR * spread
+    ):  # sizes that vary this much, as lesions do, vary by factors
         gaps = np.log(np.where(values > 0, values / median, 1))
         spread = max(_MAD_TO_SD * np.median(np.abs(gaps[values > 0])), 1 / _FAR)
     return gaps / (spread * (1 + 4 / len(values)))  # few cases give an unsure spread

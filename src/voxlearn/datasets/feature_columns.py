@@ -202,6 +202,9 @@ class FeatureColumns:
         values, slack = x[:, columns], 1e-6 * (greatest - least)
         outside = (values < least - slack) | (values > greatest + slack)
         is_far = (values < far_below) | (values > far_above)
+        # A feature that is a grey level may take only two in training. The next level is not far from them.
+        is_level = np.array([self.numeric[column].startswith("ih_") for column in columns], bool)
+        is_far &= ~(is_level & ((values == least - 1) | (values == greatest + 1)))
         is_odd_row = outside.sum(1, keepdims=True) > max(len(columns) / 2, 4)
         suspect = is_far | (outside & (is_odd_row | self._shifted_columns(outside)))
         if suspect.any():
@@ -230,7 +233,9 @@ class FeatureColumns:
         found = find_columns(table, self.names)
         if absent := [name for name, spelling in zip(self.names, found, strict=True) if spelling is None]:
             if len(absent) == 1:
-                raise missing_column(table, absent[0], "the model")
+                others = table.drop(columns=[name for name in found if name is not None])
+                error = missing_column(others, absent[0], "the model")
+                raise InputError(f"{error} If it is in another table, add that with `join=` and `on=`.")
             raise InputError(f"{table_name(table)} lacks columns that the model needs: {listed(absent)}.")
         return table[found].set_axis(self.names, axis=1)
 

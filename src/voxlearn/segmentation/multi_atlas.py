@@ -226,7 +226,7 @@ def _accuracy(chosen: Sequence[_Candidate], atlases: list[WarpedAtlas]) -> dict[
             rows[index]["left_out_dice"] = scores[-1]
     dice = float(np.mean(scores)) if scores else None
     if dice is not None:
-        note(f"Labelled from the others, {len(scores)} atlases had a mean Dice of {dice:.2f}.")
+        note(f"As a check, {len(scores)} atlases were each segmented by the others: mean Dice {dice:.2f}.")
     return {"atlases": rows, "left_out_dice": dice}
 
 

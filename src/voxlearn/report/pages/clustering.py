@@ -130,14 +130,20 @@ def _confusion(agreement: Agreement) -> Plot:
     confusion = agreement.confusion
     clusters = [str(cluster + 1) if cluster >= 0 else "noise" for cluster in confusion.clusters]
 
+    counts = pd.DataFrame(confusion.counts, agreement.classes, clusters)
+    layout = "The best one-to-one matching is on the diagonal: accuracy"
+    if len(clusters) < len(agreement.classes):  # such as wells or patients, which nobody hopes to match
+        counts = counts.iloc[:, np.argsort(confusion.clusters)].sort_index()
+        layout = "The rows of each class in each cluster. The best one-to-one matching has an accuracy of"
+
     def draw(axes: Any) -> None:
-        draw_counts(axes, confusion.counts, agreement.classes, clusters)
+        draw_counts(axes, counts.to_numpy(), list(counts.index), list(counts.columns))
         axes.set(xlabel="Cluster", ylabel="Class")
 
     return plot(
         draw,
-        f"The best one-to-one matching is on the diagonal: accuracy {confusion.accuracy:.3f}, with noise "
-        f"counted as wrong. Adjusted Rand index {agreement.adjusted_rand:.3f}.",
+        f"{layout} {confusion.accuracy:.3f}, with noise counted as wrong. "
+        f"Adjusted Rand index {agreement.adjusted_rand:.3f}.",
     )
 
 
