@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from voxlearn.images.image import Image
+from voxlearn.images.pictures import note_assumed_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.image_files import ImageLike
 from voxlearn.io.reading import Reading, ScanLike
@@ -126,6 +127,8 @@ def segment(
         model = as_voxel_model(model)
         reading = model.recipe.value_units.reading(reading)
     images = reading.scan(scan)
+    if images[0].provenance.path:  # whoever passes an array knows that it has no pixel size
+        note_assumed_spacing(images[0])
     region = reading.mask(mask, images[0])
     true_labels = None if truth is None else reading.labels(truth, images[0])
     if atlases is not None:

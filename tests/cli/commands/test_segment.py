@@ -130,3 +130,10 @@ def test_the_demo(command):
     assert "grey matter" in report
     assert "The outline of what was segmented" in report
     assert vl.read_image("demo/labels.nii.gz").shape == (197, 233, 189)
+
+
+def test_areas_in_pixels_are_not_passed_off_as_mm(command):
+    vl.write_image(vl.Image(np.arange(1, 101, dtype=np.uint8).reshape(10, 10)), "a.png")
+    arguments = ("segment", "a.png", "--method", "threshold", "-o", "b.png")
+    assert "taken as 1 mm" in command(*arguments).err
+    assert "taken as 1 mm" not in command(*arguments, "--spacing", "0.5").err

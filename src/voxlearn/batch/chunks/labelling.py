@@ -19,6 +19,7 @@ from voxlearn.batch.job_types import Options
 from voxlearn.cases.chunk_summary import Chunked
 from voxlearn.images.image import Image, Provenance
 from voxlearn.images.labels import label_dtype
+from voxlearn.images.pictures import note_assumed_spacing
 from voxlearn.images.voxels import Voxels
 from voxlearn.runtime.errors import InputError
 from voxlearn.segmentation.methods.choices import METHODS, MethodPlan, check_model_alone, plan_method
@@ -73,6 +74,7 @@ def needs_whole_image(options: Options) -> str | None:
 
 def segment_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) -> Chunked:
     plan, passes = check_segment(options), writer.passes
+    note_assumed_spacing(scan.grid)
     if isinstance(plan, VoxelModel):
         return _by_model(scan, writer, plan)
     if "uncertainty" in writer.parts and plan.method != "gmm":
