@@ -120,3 +120,8 @@ def test_declared_text_stays_text_in_a_copy_of_the_table(saved):
 
 def test_a_missing_zero_is_not_false(saved):
     assert column(saved, ["True", "False"], missing=["0"]).tolist() == [True, False]
+
+
+def test_a_short_code_is_one_category_with_a_full_stop_or_in_wide_letters(saved):
+    table = vl.read_table(saved("age,stage\n61,II\n52,II\n70,II.\n45,ＩＩ\n58,III\n"))
+    assert table["stage"].tolist() == ["II", "II", "II", "II", "III"]

@@ -199,7 +199,8 @@ def _blanked(spellings: Row, missing: Iterable[str | None]) -> Row:
 def _unified(file: str, name: str, cells: NDArray[Any]) -> NDArray[Any]:
     """Give `BENIGN` and `benign.` the spelling that the column uses most, lest each count as a class.
 
-    Paths, columns that never repeat, and short codes such as the genotype `Aa` are left alone.
+    Paths and columns that never repeat are left alone. Short codes, such as the genotype `Aa`, keep their
+    case.
     """
     counts = Counter(cells)
     del counts[np.nan]
@@ -207,9 +208,10 @@ def _unified(file: str, name: str, cells: NDArray[Any]) -> NDArray[Any]:
     changes = {}
     for spelling, _ in counts.most_common():
         plain = unicodedata.normalize("NFKC", spelling).translate(_TYPOGRAPHY)
-        folded = " ".join(plain.casefold().removesuffix(".").split())
-        is_worded = _WORDS.fullmatch(spelling) and (len(folded) > 2 or folded == "no")
-        if is_worded and not is_genotype(spelling) and usual.setdefault(folded, spelling) != spelling:
+        folded = " ".join(plain.removesuffix(".").split())
+        if (len(folded) > 2 or folded.casefold() == "no") and not is_genotype(spelling):
+            folded = folded.casefold()
+        if _WORDS.fullmatch(spelling) and usual.setdefault(folded, spelling) != spelling:
             changes[spelling] = usual[folded]
     if not changes or len(counts) == counts.total():
         return cells
