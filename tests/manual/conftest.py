@@ -1,12 +1,18 @@
-"""The files that the manual's examples name, made small from public data."""
+"""The files that the manual's examples name, made small from public data; and running a page's examples."""
 
+import os
+import re
+import shlex
 import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import voxlearn as vl
+
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def write_brains(data, folder):
@@ -82,3 +88,27 @@ def workplace(example_files, tmp_path):
     """The working folder, with its own copy of those files."""
     shutil.copytree(example_files, tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     return tmp_path
+
+
+@pytest.fixture
+def follow(command):
+    """Run a page's `sh` and `python` blocks, and return the outcome of each subcommand's last call."""
+
+    def run(page):
+        names, outcomes = {"__name__": "__main__"}, {}
+        for language, code in EXAMPLE.findall(page.read_text("utf-8")):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+                continue
+            for line in code.replace("\\\n", " ").splitlines():
+                if line.startswith("voxlearn "):
+                    words = shlex.split(line, comments=True)[1:]
+                    outcome = outcomes[words[0]] = command(*words)
+                    assert outcome.status == 0, f"{line}\n{outcome.err}"
+                elif line.startswith("cd "):
+                    os.chdir(line.removeprefix("cd "))
+                else:
+                    subprocess.run(line, shell=True, check=True)
+        return outcomes
+
+    return run

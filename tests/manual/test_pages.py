@@ -2,34 +2,25 @@
 
 import re
 import runpy
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
-EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def each(pages):
     return pytest.mark.parametrize("page", sorted(pages), ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@each(page for page in PAGES if EXAMPLE.search(page.read_text("utf-8")))
-def test_examples_run(page, workplace, command):
-    names = {"__name__": "__main__"}
-    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("voxlearn "):
-                outcome = command(*shlex.split(line, comments=True)[1:])
-                assert outcome.status == 0, f"{line}\n{outcome.err}"
-            else:
-                subprocess.run(line, shell=True, check=True)
+def has_examples(page):
+    return re.search(r"^```(sh|python)$", page.read_text("utf-8"), re.MULTILINE)
+
+
+@each(page for page in PAGES if has_examples(page) and page.parent.name != "tutorials")
+def test_examples_run(page, workplace, follow):
+    follow(page)
 
 
 @each(PAGES)

@@ -64,7 +64,7 @@ def write(folder: Path, random: np.random.Generator) -> None:
 
 
 def _healthy(name: str, shares: Singles, distance: Singles) -> Singles:
-    brain = np.tensordot(np.float32(_TISSUES[name]), shares, 1)
+    brain = np.tensordot(np.array(_TISSUES[name], np.float32), shares, 1)
     return np.where(distance < 0, brain, np.interp(distance, _DISTANCES, _LAYERS[name])).astype(np.float32)
 
 

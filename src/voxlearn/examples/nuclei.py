@@ -41,7 +41,7 @@ def write(folder: Path, random: np.random.Generator) -> None:
         files = {"image": f"pictures/{well}.tif", "labels": f"outlines/{well}.tif"}
         _write_tiff(_picture(outlines, kinds, random), folder / files["image"])
         _write_tiff(outlines, folder / files["labels"])
-        if not wells:
+        if well == "A1":
             _write_tiff(_strokes(outlines), folder / "strokes.tif")
         wells.append({**files, "treatment": treatment})
         truths.append({"case": well, "nuclei": count, "condensed": kinds.count("condensed")})

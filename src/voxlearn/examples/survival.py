@@ -18,7 +18,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.io.spreadsheets.table_files import write_table
 from voxlearn.runtime.progress import track
 
-_COHORTS = {"training": 60, "validation": 30, "new": 3}
+_COHORTS = {"training": 50, "validation": 25, "new": 3}
 _WIDTH, _SLICES, _THICKNESS = 96, 12, 5  # mm, count, mm
 _CT_PIXEL, _PET_PIXEL = 2, 4  # mm
 _HALF_LIFE = 6586.2  # of fluorine-18, in seconds
@@ -99,7 +99,7 @@ def _write_pet(folder: Path, patient: Patient, random: np.random.Generator) -> f
         RadiopharmaceuticalStartTime="090000", RadionuclideTotalDose=dose, RadionuclideHalfLife=_HALF_LIFE
     )
     header = _header(patient, "PT")
-    header.update({"Units": "BQML", "DecayCorrection": "START", "CorrectedImage": ["DECY", "ATTN"]})
+    header.Units, header.DecayCorrection, header.CorrectedImage = "BQML", "START", ["DECY", "ATTN"]
     header.RadiopharmaceuticalInformationSequence = [tracer]
     activity = suv * dose * 0.5 ** (_UPTAKE_TIME / _HALF_LIFE) / (1000 * patient.weight_kg)
     _write_slices(folder, header, activity, _PET_PIXEL, slope=4)
@@ -167,5 +167,6 @@ def _write_slices(folder: Path, header: Dataset, values: Floats, pixel: float, s
 
 def _item(**elements: Any) -> Dataset:
     item = Dataset()
-    item.update(elements)
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
     return item
