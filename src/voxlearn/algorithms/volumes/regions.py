@@ -92,7 +92,7 @@ def _join_runs(
                     if voxels[unsigned(voxel)] != other:
                         other = voxels[unsigned(voxel)]
                         if run_labels[other] == label:
-                            unite(parents, other, run)
+                            unite(parents, other, run)  # type: ignore[arg-type]
     return run
 
 
