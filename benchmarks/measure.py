@@ -73,13 +73,20 @@ def run_command(*arguments, env=None):
 
 
 # A child starts with its parent's peak, so a small process stands between this one and the measured one.
-_REPORT_PEAK = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+_REPORT_COSTS = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(f"\\n{time.perf_counter() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}", end="")
 """
 
 
+def measure_python(*arguments):
+    """The seconds, the peak resident megabytes and the stdout of `python ARGUMENTS`."""
+    output, _, costs = run_python("-c", _REPORT_COSTS, *arguments).rpartition("\n")
+    seconds, peak = map(float, costs.split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, output
+
+
 def peak_megabytes(*arguments):
-    """The peak resident memory of `python ARGUMENTS`."""
-    return int(run_python("-c", _REPORT_PEAK, *arguments)) * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return measure_python(*arguments)[1]
