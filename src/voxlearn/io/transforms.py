@@ -192,7 +192,7 @@ def _read_field(path: Path) -> Transform:
         )
     size = math.prod(shape) * source.get_data_dtype().itemsize
     check_length(path, size, deflated=ending(path) != ".nii")
-    require_memory(size + 24 * math.prod(shape[:3]), purpose=f"Reading {path.name}", instead="Free memory.")
+    require_memory(size + 12 * math.prod(shape[:3]), purpose=f"Reading {path.name}", instead="Free memory.")
     shape, ndim, affine = shape[:3], shape[4], interop.nibabel_affine(source)
     if ndim == 2:
         affine[2] = [0, 0, 1, 0]
