@@ -8,10 +8,10 @@ from scipy import ndimage
 
 import voxlearn as vl
 from voxlearn.algorithms.tissue.bias_field import interleave_gains
+from voxlearn.examples.demo_head import demo_head
 from voxlearn.metrics import dice
 from voxlearn.runtime.errors import MethodFailedError
 from voxlearn.segmentation.brain import check_tissues
-from voxlearn.segmentation.demo_head import demo_head
 
 
 @pytest.fixture(scope="module")

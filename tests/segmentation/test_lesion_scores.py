@@ -9,8 +9,8 @@ import pytest
 from scipy import ndimage
 
 import voxlearn as vl
+from voxlearn.examples.demo_head import demo_head
 from voxlearn.metrics import dice
-from voxlearn.segmentation.demo_head import demo_head
 
 STORED_MODEL = Path(__file__).parents[1] / "models" / "fixtures" / "voxel_head.vxl"
 CENTRES = np.array([[26, -12, 34], [-26, -36, 34], [-22, 24, 16]])  # in MNI space, deep in white matter

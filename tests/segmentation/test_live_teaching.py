@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import voxlearn as vl
-from voxlearn.segmentation.demo_head import demo_head
+from voxlearn.examples.demo_head import demo_head
 
 
 def assert_as_teach_and_segment(live, scan, marks, mask=None, **options):

@@ -11,10 +11,10 @@ import voxlearn as vl
 from voxlearn.cases.output_folders import FolderWriter
 from voxlearn.cli.commands import command
 from voxlearn.cli.running import Run
+from voxlearn.examples.demo_head import demo_head
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.runtime.errors import OutputError
-from voxlearn.segmentation.demo_head import demo_head
 
 
 @command()

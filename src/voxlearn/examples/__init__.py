@@ -1,1 +1,1 @@
-"""The simulated studies that the tutorials work on. Each module's `write` fills a folder with one."""
+"""Simulated data: the demo's head, and the studies that the tutorials work on."""

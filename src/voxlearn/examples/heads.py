@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from voxlearn.algorithms.arrays import Flags, Floats, Singles
 from voxlearn.algorithms.registration.pyramid import Volume
-from voxlearn.anatomy.atlas import brain_atlas, read_template
+from voxlearn.anatomy.atlas import read_template
+from voxlearn.examples.demo_head import LAYER_DISTANCES, template_anatomy, with_bias_and_noise
 from voxlearn.images.image import Image
 from voxlearn.io.image_files import write_image
 from voxlearn.io.spreadsheets.table_files import write_table
@@ -27,29 +28,25 @@ _PARTICIPANTS = (  # age, sex, the head's width as a share of the template's, an
 _VOXELS = {"T1w": (1.5, 1.5, 1.5), "FLAIR": (1.2, 1.2, 3.0)}
 _TISSUES = {"T1w": (60, 160, 225), "FLAIR": (25, 170, 135)}  # fluid, grey and white matter
 _LESION = {"T1w": 175, "FLAIR": 250}
-# Fluid, bone, scalp and air: the distances from the brain in mm, and the values there.
-_DISTANCES = (0, 2, 3, 8, 9, 14, 15)
+# At the `LAYER_DISTANCES`.
 _LAYERS = {"T1w": (60, 60, 20, 20, 240, 200, 0), "FLAIR": (25, 25, 15, 15, 200, 170, 0)}
 _FIELD_OF_VIEW = np.array([180, 216, 180])  # mm
 _CENTRE = np.array([0, -16, 10])  # of the template's head, in mm
-_NOISE = 4
 
 
 def write(folder: Path, random: np.random.Generator) -> None:
     """Write the BIDS folder `study`, and the true volumes as `truth.csv`."""
-    grey, white = read_template("gm"), read_template("wm")
-    atlas = brain_atlas()
-    distance = Volume(atlas.distance, atlas.affine).onto(grey.affine, grey.shape)
-    shares = np.stack([255 - grey.data.astype(np.float32) - white.data, grey.data, white.data]) / 255
+    grid = read_template("gm")
+    shares, distance = template_anatomy()
     deep_white = np.argwhere((shares[2] > 0.95) & (distance < -25))
     healthy = {name: _healthy(name, shares, distance) for name in _VOXELS}
 
     participants, truths = [], []
     for number, (age, sex, size, lesion_count) in enumerate(_PARTICIPANTS, 1):
         subject = f"sub-{number:02}"
-        lesions = _lesions(random.choice(deep_white, lesion_count), grey.shape, random) & (shares[2] > 0.5)
+        lesions = _lesions(random.choice(deep_white, lesion_count), grid.shape, random) & (shares[2] > 0.5)
         for name in _VOXELS:
-            head = Volume(np.where(lesions, np.float32(_LESION[name]), healthy[name]), grey.affine)
+            head = Volume(np.where(lesions, np.float32(_LESION[name]), healthy[name]), grid.affine)
             path = folder / "study" / subject / "anat" / f"{subject}_{name}.nii.gz"
             write_image(_scanned(head, size, np.array(_VOXELS[name]), random), path)
         participants.append({"participant_id": subject, "age": age, "sex": sex})
@@ -65,7 +62,8 @@ def write(folder: Path, random: np.random.Generator) -> None:
 
 def _healthy(name: str, shares: Singles, distance: Singles) -> Singles:
     brain = np.tensordot(np.array(_TISSUES[name], np.float32), shares, 1)
-    return np.where(distance < 0, brain, np.interp(distance, _DISTANCES, _LAYERS[name])).astype(np.float32)
+    layers = np.interp(distance, LAYER_DISTANCES, _LAYERS[name])
+    return np.where(distance < 0, brain, layers).astype(np.float32)
 
 
 def _lesions(centres: Floats, shape: tuple[int, ...], random: np.random.Generator) -> Flags:
@@ -87,6 +85,4 @@ def _scanned(head: Volume, size: float, voxel: Floats, random: np.random.Generat
     to_template[:3, :3] = Rotation.from_rotvec(random.normal(0, 3, 3), degrees=True).as_matrix() / size
     to_template[:3, 3] = _CENTRE
     values = head.onto(to_template @ affine, shape)
-    values *= np.linspace(0.85, 1.15, shape[1], dtype=np.float32)[:, None]
-    real, imaginary = _NOISE * random.standard_normal((2, *shape), np.float32)
-    return Image(np.rint(np.hypot(values + real, imaginary)).astype(np.int16), affine)
+    return Image(with_bias_and_noise(values, 0.15, random), affine)

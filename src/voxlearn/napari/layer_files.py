@@ -97,7 +97,7 @@ def check_keeps_scans(path: str, layers: Iterable[Any]) -> None:
 
 def demo_layers() -> list[LayerData]:
     """The head of `voxlearn demo`."""
-    from voxlearn.segmentation.demo_head import demo_head
+    from voxlearn.examples.demo_head import demo_head
 
     head, _ = demo_head()
     return [Placed.among(head, placed(_open_layers())).layer(head, "head")]
