@@ -17,7 +17,7 @@ import numpy as np
 
 from voxlearn.images.image import Image
 from voxlearn.images.labels import indices_disagree
-from voxlearn.io.image_files import as_image, ending
+from voxlearn.io.image_files import as_image, ending, starts_as_dicom
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.io.suv import SUV_FACTS
@@ -301,10 +301,7 @@ def _image_files(table: "pd.DataFrame", column: str) -> list[Path]:
 def _is_dicom(path: Path) -> bool:
     """Whether this file, or one of the first in this folder, starts as DICOM does."""
     with suppress(OSError, ValueError):
-        for file in islice(files_under(path), _MOST_TRIED) if path.is_dir() else [path]:
-            with file.open("rb") as opened:
-                if opened.read(132).endswith(b"DICM"):
-                    return True
+        return any(map(starts_as_dicom, islice(files_under(path), _MOST_TRIED) if path.is_dir() else [path]))
     return False
 
 

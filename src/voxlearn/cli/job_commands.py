@@ -1,7 +1,7 @@
 """The commands of the jobs in `batch.image_jobs`, each made from its job's declaration."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter
@@ -15,6 +15,7 @@ from voxlearn.io.spreadsheets.formats import check_table_output, is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.options import grouped
+from voxlearn.runtime.results import Result
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,24 @@ def _parse_pairing(pairs: list[str]) -> dict[int, int]:
     return {int(match[1]): int(match[2]) for match in matches if match}
 
 
+def _is_plain_table(source: Path, output: Path, tables: TableReading) -> bool:
+    """Whether a job is to work on a table's own rows. A case list would have a folder as its output."""
+    from voxlearn.cases.case_lists import is_case_list
+
+    return is_table(source) and (is_table(output) or not is_case_list(tables.table(source)))
+
+
+def _run_on_table(
+    job: Callable[[Any], Result], inputs: list[Any], output: Path, tables: TableReading, run: Run
+) -> int:
+    """Run a job on the table that is the first of `inputs`, and write the table of its result."""
+    check_table_output(output)
+    with run.start(inputs=[*inputs, tables.join], outputs=[output]) as running:
+        result = job(tables.table(inputs[0]))
+        vl.write_table(result.table, output)
+        return running.finish(result)
+
+
 def _run_anomalies(
     images: list[Path],
     /,
@@ -137,22 +156,16 @@ def _run_anomalies(
     **options: Any,
 ) -> int:
     """As `_run`, but a table that is no case list has its rows scored."""
-    from voxlearn.cases.case_lists import is_case_list
-
     if bright != dark:
         options["direction"] = "bright" if bright else "dark"
-    if not is_table(images[0]) or (not is_table(output) and is_case_list(tables.table(images[0]))):
+    if not _is_plain_table(images[0], output, tables):
         return _run("anomalies", images, output=output, tables=tables, batch=batch, run=run, **options)
     if len(images) > 1 or options.keys() & {"scores", "table"} or batch != Batch():
         raise InputError(
             "Give one table, without --scores, --table or the options for case lists: the output holds its "
             "scores."
         )
-    check_table_output(output)
-    with run.start(inputs=[*images, tables.join], outputs=[output]) as running:
-        result = vl.anomalies(tables.table(images[0]), **options)
-        vl.write_table(result.table, output)
-        return running.finish(result)
+    return _run_on_table(partial(vl.anomalies, **options), images, output, tables, run)
 
 
 def _anomalies_options() -> list[Option]:
@@ -178,17 +191,11 @@ def _run_warp(
     image: Path, /, *, output: Path, tables: TableReading = TableReading(), run: Run = Run(), **options: Any
 ) -> int:
     """As `_run`, but a table that is no case list holds points."""
-    from voxlearn.cases.case_lists import is_case_list
-
-    if not is_table(image) or (not is_table(output) and is_case_list(tables.table(image))):
+    if not _is_plain_table(image, output, tables):
         shared = {"output": output, "tables": tables, "run": run}
         return _run("warp", image, **grouped(_run, shared | options))
-    check_table_output(output)
-    inputs = [image, tables.join, *map(options.get, ("transform", "like", "then"))]
-    with run.start(inputs=inputs, outputs=[output]) as running:
-        result = vl.warp(tables.table(image), **options)
-        vl.write_table(result.table, output)
-        return running.finish(result)
+    inputs = [image, *map(options.get, ("transform", "like", "then"))]
+    return _run_on_table(partial(vl.warp, **options), inputs, output, tables, run)
 
 
 warp = replace(

@@ -47,3 +47,7 @@ class CentreOptions:
     kernel: Literal["flat", "gaussian"] | None = option_of("meanshift")
     shape: tuple[int, int] | None = option_of("som")
     topology: Literal["rectangular", "hexagonal"] | None = option_of("som")
+
+    def given(self) -> dict[str, Any]:
+        """The options that were set."""
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -79,10 +79,6 @@ class ClusteringOptions(CentreOptions):
             if getattr(self, option.name) is not None and method != owner:
                 raise InputError(f'`{option.name}=` belongs to `method="{owner}"`, not {method}.')
 
-    def given(self) -> dict[str, Any]:
-        """The options that were set."""
-        return {name: value for name, value in vars(self).items() if value is not None}
-
 
 @dataclass(frozen=True)
 class ClusteringRequest:

@@ -280,11 +280,16 @@ def _format_of(path: Path) -> str:
     return kind or ".dcm"
 
 
+def starts_as_dicom(path: Path) -> bool:
+    """Whether a file has DICOM's mark, which follows a preamble of 128 bytes."""
+    with path.open("rb") as file:
+        return file.read(132).endswith(b"DICM")
+
+
 def _starts_as_tiff(path: Path) -> bool:
     """A DICOM file may pass for TIFF too."""
     with path.open("rb") as file:
-        start = file.read(132)
-    return start.startswith(_TIFF_STARTS) and not start.endswith(b"DICM")
+        return file.read(4) in _TIFF_STARTS and not starts_as_dicom(path)
 
 
 def _reader(kind: str) -> ModuleType:

@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info, show_warning
 
 import voxlearn as vl
 from voxlearn.io.contents import MOST_SCANS, check_holds_only_labels, read_contents
-from voxlearn.io.image_files import ending, is_zarr
+from voxlearn.io.image_files import ending, is_zarr, starts_as_dicom
 from voxlearn.napari.layers import LayerData, Placed, label_colours, make_removing_safe, placed
 from voxlearn.runtime.messages import gather_messages
 from voxlearn.runtime.outputs import check_outputs
@@ -24,9 +24,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
     if not isinstance(path, str) or not Path(path).exists():
         return None
     if Path(path).is_file() and not ending(path) and not path.lower().endswith((".zip", ".rec", ".brik")):
-        with Path(path).open("rb") as file:
-            if not file.read(132).endswith(b"DICM"):
-                return None
+        return _read if starts_as_dicom(Path(path)) else None
     return _read
 
 

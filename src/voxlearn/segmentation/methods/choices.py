@@ -66,10 +66,6 @@ class SegmentOptions(CentreOptions):
     rule: Rule | None = None
     covariance: Covariance | None = None
 
-    def given(self) -> dict[str, Any]:
-        """The options that were set."""
-        return {name: value for name, value in vars(self).items() if value is not None}
-
     def for_method(self, method: str) -> dict[str, Any]:
         """Every option of `METHODS[method]`, with its default if it was not set. Others are refused."""
         check_choice("method", method, tuple(METHODS))
