@@ -41,7 +41,7 @@ def measure_calibration(cases: Predictions[Any]) -> dict[str, Metrics]:
     return found
 
 
-def remark_on_calibration(cases: Predictions[Any], calibration: dict[str, Metrics], metrics: Metrics) -> None:
+def announce_calibration(cases: Predictions[Any], calibration: dict[str, Metrics], metrics: Metrics) -> None:
     """Warn where the probabilities are clearly too high, too low, too extreme or too moderate."""
     for name, (happened, risks) in _risks(cases).items():
         intercept, level = calibration[name]["intercept"], ""

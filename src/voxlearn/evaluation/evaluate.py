@@ -16,7 +16,7 @@ from voxlearn.datasets.groupings import find_site, refuse_unnamed_patients, site
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
 from voxlearn.datasets.quantity_outcome import Quantity
-from voxlearn.evaluation.calibration import remark_on_calibration
+from voxlearn.evaluation.calibration import announce_calibration
 from voxlearn.evaluation.cohort_table import cohort_rows
 from voxlearn.evaluation.evaluation_result import Evaluation, Threshold, flow_rows, metric_label
 from voxlearn.evaluation.output_columns import OutputColumns, complete_rows, read_predictions
@@ -201,7 +201,7 @@ def evaluate(
     if not event:
         predictions, cut = _with_threshold(predictions, rule, columns)
     metrics = predictions.measure(beta=beta, seed=seed)
-    remark_on_metrics(predictions, metrics)
+    announce_caveats(predictions, metrics)
     size = size_column(table, size, explained)
     result = replace(
         result,
@@ -217,7 +217,7 @@ def evaluate(
         ),
         subclass_search=check_subclasses(predictions, described[kept], seed=seed),
     )
-    remark_on_calibration(predictions, result.calibration, metrics)
+    announce_calibration(predictions, result.calibration, metrics)
     return _with_comparisons(result, predictions, scores) if len(scores) > 1 else result
 
 
@@ -296,7 +296,7 @@ def _with_comparisons(
     )
 
 
-def remark_on_metrics(predictions: Predictions[Any], metrics: Metrics) -> None:
+def announce_caveats(predictions: Predictions[Any], metrics: Metrics) -> None:
     rows, patients = len(predictions.truth), predictions.patient_count
     if patients < rows:
         note(f"The {rows:,} rows come from {patients:,} patients. Intervals and tests count patients.")

@@ -14,7 +14,7 @@ from scipy.special import stdtr
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.column_statistics import climb_ramps, column_quantiles
 from voxlearn.datasets.patient_rows import FeatureRows
-from voxlearn.evaluation.shift import FALSE_ALARMS, Shift, remark_on_shift
+from voxlearn.evaluation.shift import FALSE_ALARMS, Shift, announce_shift
 from voxlearn.io.stored_model import Content, stored_array
 
 _OCTILES = np.arange(1, 8) / 8
@@ -73,7 +73,7 @@ class FeatureSummary:
             for column in np.argsort(-sizes.max(0), kind="stable")
         ]
         shift = Shift(bool(p_values.min() <= FALSE_ALARMS), float(p_values.min()), None, changes)
-        remark_on_shift(shift)
+        announce_shift(shift)
         return shift
 
 

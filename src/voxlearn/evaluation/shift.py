@@ -71,7 +71,7 @@ def check_shift(
     changes = _changes(difference, list(totals), columns)
     p_value = min(changes[0]["p_value"], difference.joint_p_value / (1 - _SINGLE_SHARE))
     shift = Shift(p_value <= FALSE_ALARMS, p_value, difference.auc, changes)
-    remark_on_shift(shift)
+    announce_shift(shift)
     return shift
 
 
@@ -93,7 +93,7 @@ def _changes(difference: Difference, tested: list[tuple[str, str]], columns: dic
     return list(changes.values())
 
 
-def remark_on_shift(shift: Shift) -> None:
+def announce_shift(shift: Shift) -> None:
     if not shift.differs:
         note(
             f"The data cannot be told apart from the reference (p = {shift.p_value:.2g}; a shift is "

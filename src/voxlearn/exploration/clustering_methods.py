@@ -129,7 +129,7 @@ def gmm(data: Observations, request: ClusteringRequest) -> Grouping:
             row |= {"collapsed": fit.collapsed, "kept": fit is best}
             row["agreement"] = clustering_accuracy(labels, own)
             row["adjusted_rand"] = adjusted_rand(labels, own)
-    _remark(best, criteria, len(fits), request)
+    _announce(best, criteria, len(fits), request)
     curve = [{"clusters": count, "bic": bic - 2 * shift} for count, bic in criteria.items()]
     scores = {name: _described(best, len(data), shift)[name] for name in ("log_likelihood", "bic")}
     settings = {"covariance": best.mixture.kind}
@@ -186,7 +186,9 @@ def _fit(
     return fit_mixture(samples, request.clusters, kind, seed=request.seed), {}
 
 
-def _remark(best: MixtureFit, criteria: dict[int, float], compared: int, request: ClusteringRequest) -> None:
+def _announce(
+    best: MixtureFit, criteria: dict[int, float], compared: int, request: ClusteringRequest
+) -> None:
     count = len(best.mixture.weights)
     if criteria:
         note(f"Of the counts from 1 to {max(criteria)}, {count} has the lowest BIC.")

@@ -11,7 +11,7 @@ from napari.layers import Image, Labels
 import voxlearn as vl
 from voxlearn.napari.layer_files import read_layers
 from voxlearn.napari.layers import KEY, Placed, placed
-from voxlearn.napari.panel import TABLE_AND_REPORT, Outcome, Panel, Typed
+from voxlearn.napari.panel import TABLE_AND_REPORT, JobOutput, Panel, Typed
 from voxlearn.registration.register import TransformKind
 from voxlearn.segmentation.methods.choices import Method
 from voxlearn.segmentation.segmentation import Segmentation
@@ -33,12 +33,12 @@ def _correctable(labels: vl.Image) -> vl.Image:
     return labels.with_data(labels.data.copy("K"), replace(labels.provenance, labels=True))
 
 
-def segmented(scan: Placed, result: Segmentation, **style: Any) -> Outcome:
+def segmented(scan: Placed, result: Segmentation, **style: Any) -> JobOutput:
     layers = [scan.layer(_correctable(result.labels), f"{scan.name} labels", **style)]
     if result.fit.posteriors is not None:
         name = f"{scan.name} uncertainty"
         layers.insert(0, scan.layer(result.uncertainty, name, visible=False, **UNCERTAINTY))
-    return Outcome(result, result.tables(), layers)
+    return JobOutput(result, result.tables(), layers)
 
 
 class OpenPanel(Panel):
@@ -55,12 +55,12 @@ class OpenPanel(Panel):
     def values(self) -> dict[str, Any]:
         return {**super().values(), "shown": placed(self.viewer.layers)}
 
-    def work(self, file: Path, folder: Path, shown: list[Placed], **options: Any) -> Outcome:
+    def work(self, file: Path, folder: Path, shown: list[Placed], **options: Any) -> JobOutput:
         if not (file.name or folder.name):
             raise vl.InputError("Choose a file or a folder.")
         layers = read_layers(file if file.name else folder, shown, vl.Reading(**options))
         facts = vl.describe(layers[0][1]["metadata"][KEY].image).rows()
-        return Outcome(None, [[{row["property"]: row["value"] for row in facts}]], layers)
+        return JobOutput(None, [[{row["property"]: row["value"] for row in facts}]], layers)
 
 
 class SegmentPanel(Panel):
@@ -76,7 +76,7 @@ class SegmentPanel(Panel):
             CheckBox(name="denoise"),
         ]
 
-    def work(self, scan: Placed, channels: list[Placed], mask: Any = None, **options: Any) -> Outcome:
+    def work(self, scan: Placed, channels: list[Placed], mask: Any = None, **options: Any) -> JobOutput:
         return segmented(scan, vl.segment(*on_scan(scan, channels, mask), **options))
 
 
@@ -110,10 +110,10 @@ class RefinePanel(Panel):
             CheckBox(name="split"),
         ]
 
-    def work(self, labels: Placed, **options: Any) -> Outcome:
+    def work(self, labels: Placed, **options: Any) -> JobOutput:
         result = vl.refine(labels.image, **options)
         layer = labels.layer(_correctable(result.labels), f"{labels.name} refined")
-        return Outcome(result, [[result.totals()], result.rows()], [layer], hides=labels.name)
+        return JobOutput(result, [[result.totals()], result.rows()], [layer], hides=labels.name)
 
 
 class RegisterPanel(Panel):
@@ -129,14 +129,14 @@ class RegisterPanel(Panel):
         kind = ComboBox(name="kind", choices=get_args(TransformKind))
         return [moving, fixed, kind, self.layer_field("mask", Labels, ("none", None))]
 
-    def work(self, moving: Placed, fixed: Placed, kind: TransformKind, mask: Any = None) -> Outcome:
+    def work(self, moving: Placed, fixed: Placed, kind: TransformKind, mask: Any = None) -> JobOutput:
         if moving.name == fixed.name:
             raise vl.InputError("Choose two different scans as `moving=` and `fixed=`.")
         result = vl.register(moving.image, fixed.image, kind, mask=on_scan(fixed, [], mask)[1])
         layer = fixed.layer(
             result.image, f"{moving.name} registered", colormap="bop orange", blending="additive"
         )
-        return Outcome(result, result.tables(), [layer], hides=moving.name)
+        return JobOutput(result, result.tables(), [layer], hides=moving.name)
 
 
 class MeasurePanel(Panel):
@@ -153,6 +153,6 @@ class MeasurePanel(Panel):
             CheckBox(name="split"),
         ]
 
-    def work(self, scan: Placed, channels: list[Placed], mask: Placed, **options: Any) -> Outcome:
+    def work(self, scan: Placed, channels: list[Placed], mask: Placed, **options: Any) -> JobOutput:
         result = vl.measure_features(*on_scan(scan, channels, mask), **options)
-        return Outcome(result, [result.table.to_dict("records")])
+        return JobOutput(result, [result.table.to_dict("records")])

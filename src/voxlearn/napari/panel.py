@@ -28,7 +28,7 @@ TABLE_AND_REPORT: Savers = {
 }
 
 
-class Outcome(NamedTuple):
+class JobOutput(NamedTuple):
     """What a job hands to the main thread."""
 
     result: Result | None
@@ -169,7 +169,7 @@ class Panel(QtWidgets.QWidget):
     def cancel(self) -> None:
         _cancel(self.jobs)
 
-    def finish(self, outcome: Outcome, said: str = "") -> None:
+    def finish(self, outcome: JobOutput, said: str = "") -> None:
         """Show a job's layers, warnings, tables and notes, and offer to save its result."""
         if outcome.hides in self.viewer.layers:
             self.viewer.layers[outcome.hides].visible = False

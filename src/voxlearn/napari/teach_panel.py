@@ -17,7 +17,7 @@ from voxlearn.algorithms.volumes.boxes import Box, whole_box
 from voxlearn.images.image import Provenance
 from voxlearn.napari.job_panels import NO_MASK, UNCERTAINTY, on_scan, segmented
 from voxlearn.napari.layers import Placed
-from voxlearn.napari.panel import TABLE_AND_REPORT, Outcome, Panel, Typed
+from voxlearn.napari.panel import TABLE_AND_REPORT, JobOutput, Panel, Typed
 from voxlearn.segmentation.teach import Teaching
 from voxlearn.segmentation.teaching.marks import ClassifierName
 
@@ -45,10 +45,10 @@ class _Lesson(NamedTuple):
         parts = self.live.preview(taught.model, self.scan.stored_box(box)) if box else ()
         return taught, [self.scan.turned(part) for part in parts]
 
-    def label_all(self, strokes: Labels) -> Outcome:
+    def label_all(self, strokes: Labels) -> JobOutput:
         taught = self.learn(strokes)
         whole = segmented(self.scan, self.live.segment(taught.model), colormap=strokes.colormap)
-        return Outcome(taught, [*whole.tables, taught.rows()], whole.layers)
+        return JobOutput(taught, [*whole.tables, taught.rows()], whole.layers)
 
 
 class TeachPanel(Panel):
@@ -170,9 +170,9 @@ class TeachPanel(Panel):
                 layer.data[old] = 0
             self._drawn = []
             if isinstance(taught, str):
-                self.finish(Outcome(None, []), taught)
+                self.finish(JobOutput(None, []), taught)
             else:
-                self.finish(Outcome(taught, [taught.rows()]))
+                self.finish(JobOutput(taught, [taught.rows()]))
         for layer, part in zip(self._previews, parts, strict=False):
             layer.data[box] = part
         self._drawn += [box] if box else []
@@ -183,7 +183,7 @@ class TeachPanel(Panel):
         if self._lesson:
             self.start(partial(self._lesson.label_all, self.strokes), self._finish_all)
 
-    def _finish_all(self, outcome: Outcome) -> None:
+    def _finish_all(self, outcome: JobOutput) -> None:
         """The labels get a layer of their own, so that no later stroke undoes their corrections."""
         self.finish(outcome)
         self._show_volumes(self.viewer.layers[-len(outcome.layers) :])

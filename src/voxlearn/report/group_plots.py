@@ -21,7 +21,7 @@ _MOST_KEYS = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Map:
+class Scatter:
     """Rows on a plane, or on a line."""
 
     points: NDArray[Any]
@@ -37,7 +37,7 @@ def shortened(text: str, most: int = 18) -> str:
 
 
 def draw_map(
-    axes: Any, view: Map, groups: NDArray[np.integer], legend: dict[int, str], title: str = ""
+    axes: Any, view: Scatter, groups: NDArray[np.integer], legend: dict[int, str], title: str = ""
 ) -> None:
     """A dot for each row, in the colour of its group; group -1 is grey. One axis gives a histogram."""
     if view.points.shape[1] == 1:
@@ -58,7 +58,7 @@ def draw_map(
         axes.figure.legend(keys, texts, title=shortened(title, 16), loc="outside right upper", **style)
 
 
-def draw_shaded_map(axes: Any, view: Map, values: NDArray[Any], title: str) -> None:
+def draw_shaded_map(axes: Any, view: Scatter, values: NDArray[Any], title: str) -> None:
     """A dot for each row, shaded by a quantity."""
     axes.figure.colorbar(_draw_dots(axes, view, c=values), label=shortened(title, 40))
 
@@ -132,7 +132,7 @@ def draw_counts(axes: Any, counts: NDArray[Any], rows: Sequence[str], columns: S
         axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, size=0.9 * size)
 
 
-def _draw_dots(axes: Any, view: Map, c: NDArray[Any]) -> Any:
+def _draw_dots(axes: Any, view: Scatter, c: NDArray[Any]) -> Any:
     # Shuffled, so that no group hides another by being drawn last.
     shown = np.random.default_rng(0).permutation(len(view.points))[:_MOST_DOTS]
     x, y = view.points[shown, 0], view.points[shown, 1]

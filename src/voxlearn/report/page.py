@@ -49,7 +49,7 @@ class Viewer:
 
 
 @dataclass(frozen=True)
-class Tile:
+class Thumbnail:
     uri: str
     title: str
     flag: str = ""
@@ -58,7 +58,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Gallery:
-    tiles: Sequence[Tile]
+    tiles: Sequence[Thumbnail]
     caption: str = ""
 
 

@@ -16,8 +16,8 @@ from voxlearn.datasets.dataset import Dataset
 from voxlearn.datasets.duplicates import duplicate_pairs
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patients import PatientColumn
-from voxlearn.evaluation.calibration import remark_on_calibration
-from voxlearn.evaluation.evaluate import remark_on_metrics
+from voxlearn.evaluation.calibration import announce_calibration
+from voxlearn.evaluation.evaluate import announce_caveats
 from voxlearn.evaluation.evaluation_result import Evaluation, Threshold
 from voxlearn.evaluation.shift import check_shift
 from voxlearn.evaluation.size_baseline import rank_by_size
@@ -63,8 +63,8 @@ def score_cases(
     predictions = cases.predictions()
     metrics, classes = predictions.measure(seed=seed), predictions.measure_classes(seed=seed)
     evaluation = cases.evaluation(metrics, classes, by, seed)
-    remark_on_metrics(predictions, metrics)
-    remark_on_calibration(predictions, evaluation.calibration, metrics)
+    announce_caveats(predictions, metrics)
+    announce_calibration(predictions, evaluation.calibration, metrics)
     if model.outcome.positive_label and model.outcome.threshold is not None:
         evaluation = replace(
             evaluation, threshold=Threshold(model.outcome.threshold, "the model's own", False)

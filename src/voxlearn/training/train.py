@@ -25,7 +25,7 @@ from voxlearn.datasets.outcome_types import find_outcome
 from voxlearn.datasets.patient_rows import Split
 from voxlearn.datasets.patients import PatientColumn, by_image, find_patients
 from voxlearn.datasets.target_leakage import check_target_leakage
-from voxlearn.evaluation.calibration import remark_on_calibration
+from voxlearn.evaluation.calibration import announce_calibration
 from voxlearn.evaluation.evaluation_result import metric_label
 from voxlearn.evaluation.feature_summary import FeatureSummary
 from voxlearn.evaluation.size_baseline import Baseline
@@ -256,7 +256,7 @@ def _cross_validate(
     baseline = _size_baseline(validation, design, space, size, seed) if size else None
     evaluation = replace(validation.evaluation(subgroups), baseline=baseline)
     if design.sites and not doubt:  # on random folds, the model's own calibration has seen every site
-        remark_on_calibration(validation.predictions[0], evaluation.calibration, validation.metrics)
+        announce_calibration(validation.predictions[0], evaluation.calibration, validation.metrics)
     by_feature = [np.bincount(features.sources(), fold.reliance, len(features.names)) for fold in outer]
     reliance = np.array(by_feature, np.float64)
     return Study(

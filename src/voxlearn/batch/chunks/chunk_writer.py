@@ -34,17 +34,17 @@ if TYPE_CHECKING:
 Statistics = Sequence[NDArray[Any]]
 
 
-class Painted(NamedTuple):
+class BoxOutput(NamedTuple):
     """A box of the scan's first channel and of each output, the main one first, and any sums over it."""
 
     scan: NDArray[Any]
     parts: Mapping[str, NDArray[Any]]
     statistics: Statistics = ()
 
-    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> "Painted":
+    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> "BoxOutput":
         """With each image cropped or turned by `view`."""
         parts = {part: view(data) for part, data in self.parts.items()}
-        return Painted(view(self.scan), parts, self.statistics)
+        return BoxOutput(view(self.scan), parts, self.statistics)
 
 
 def run_chunked(
@@ -133,11 +133,11 @@ class ChunkWriter:
                 require_memory(size, purpose=purpose, instead="Write .ome.zarr, which goes by chunk.")
             self._pyramids[output.name] = Pyramid.create(self._drafts[output.name], blank, self.passes.sides)
 
-    def fill(self, paint: Callable[[Box], Painted], doing: str) -> list[Statistics]:
-        """Paint the boxes that have no record of this `doing`, and return the boxes' statistics."""
+    def fill(self, compute: Callable[[Box], BoxOutput], doing: str) -> list[Statistics]:
+        """Compute and write each box that has no record of this `doing`. Returns the boxes' statistics."""
         self._resumed = 0
         found: list[Statistics] = []
-        work = partial(_fill_box, paint, self._pyramids, self._lattice, self._checkpoint, doing)
+        work = partial(_fill_box, compute, self._pyramids, self._lattice, self._checkpoint, doing)
         outcomes = self.passes.each(work, doing=doing)
         for box, (resumed, (preview, *statistics)) in zip(self.passes.boxes, outcomes, strict=True):
             self._previews[:, *thinned(box, self._lattice)[1]] = preview
@@ -184,7 +184,7 @@ class ChunkWriter:
 
 
 def _fill_box(
-    paint: Callable[[Box], Painted],
+    compute: Callable[[Box], BoxOutput],
     pyramids: Mapping[str, "Pyramid"],
     lattice: Box,
     checkpoint: Checkpoint,
@@ -198,7 +198,7 @@ def _fill_box(
         name, key, lambda: [np.count_nonzero(each.read(box)) for each in pyramids.values()]
     ):
         return True, kept
-    scan, parts, statistics = paint(box)
+    scan, parts, statistics = compute(box)
     for part, pyramid in pyramids.items():
         pyramid.write(box, parts[part])
     within, main = thinned(box, lattice)[0], next(iter(parts.values()))

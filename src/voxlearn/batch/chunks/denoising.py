@@ -12,7 +12,7 @@ from voxlearn.algorithms.denoising.noise_level import Noise
 from voxlearn.algorithms.denoising.nonlocal_means import REACH
 from voxlearn.algorithms.volumes.boxes import Box, widened
 from voxlearn.batch.chunks.census import Census, select
-from voxlearn.batch.chunks.chunk_writer import ChunkWriter, Painted
+from voxlearn.batch.chunks.chunk_writer import BoxOutput, ChunkWriter
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
 from voxlearn.batch.job_types import Options
 from voxlearn.cases.chunk_summary import Chunked
@@ -32,7 +32,8 @@ def denoise_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) ->
     writer.open({"image": writer.blank(dtype, len(outlines) if len(outlines) > 1 else None, provenance)})
     scan, census = select(scan, passes)
     noises = measure_noise(_mosaic(scan, passes, census), sigma, noise)
-    means, squares = np.sum(writer.fill(partial(_paint, scan, noises), "Denoising"), axis=0) / census.usable
+    sums = writer.fill(partial(_denoise_box, scan, noises), "Denoising")
+    means, squares = np.sum(sums, axis=0) / census.usable
     rows = noise_rows(noises, np.sqrt(np.maximum(squares - means**2, 0)))
     return writer.finish(rows, noise_summary(rows), {"sigma": sigma, "noise": noise})
 
@@ -65,7 +66,7 @@ def _pieces(scan: StoredScan, draw: tuple[Box, int]) -> list[NDArray[Any]]:
     return [np.concatenate(each[tuple(chosen.T)], axis=-1) for each in cubes]
 
 
-def _paint(scan: StoredScan, noises: list[Noise], box: Box) -> Painted:
+def _denoise_box(scan: StoredScan, noises: list[Noise], box: Box) -> BoxOutput:
     """The statistics are each channel's sum, and sum of squares, of what was removed."""
     wide, core = widened(box, [REACH] * len(box), scan.grid.shape)
     voxels = scan.voxels(wide)
@@ -75,4 +76,4 @@ def _paint(scan: StoredScan, noises: list[Noise], box: Box) -> Painted:
     pairs = zip(before, after, strict=True)
     removed = np.array([old[inside] - new[inside] for old, new in pairs], np.float64)
     image = np.stack(after, axis=-1) if len(after) > 1 else after[0]
-    return Painted(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])
+    return BoxOutput(before[0], {"image": image}, [removed.sum(1), np.square(removed).sum(1)])

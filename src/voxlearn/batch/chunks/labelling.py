@@ -13,7 +13,7 @@ from voxlearn.algorithms.sampling.samples import Samples
 from voxlearn.algorithms.volumes.boxes import Box, enclosing, thinned, widened
 from voxlearn.algorithms.volumes.class_moments import ClassMoments, merged_moments
 from voxlearn.batch.chunks.census import Census, ChunkedSamples, has_levels, select
-from voxlearn.batch.chunks.chunk_writer import ChunkWriter, Painted, Statistics
+from voxlearn.batch.chunks.chunk_writer import BoxOutput, ChunkWriter, Statistics
 from voxlearn.batch.chunks.stored_scan import Passes, StoredScan
 from voxlearn.batch.job_types import Options
 from voxlearn.cases.chunk_summary import Chunked
@@ -92,13 +92,14 @@ def segment_by_chunk(scan: StoredScan, writer: ChunkWriter, options: Options) ->
         found = classifier.label(samples)
         moments = _level_moments(census, found, classes)
         numbers = numbered_by_mean(moments)
-        writer.fill(partial(_paint_levels, scan, _level_table(scan, census, numbers[found])), "Labelling")
+        table = _level_table(scan, census, numbers[found])
+        writer.fill(partial(_label_box_by_table, scan, table), "Labelling")
     else:
-        paint = partial(_paint, scan, classifier, writer.parts)
-        moments = _total_moments(writer.fill(partial(paint, in_order), "Labelling"))
+        label_box = partial(_label_box, scan, classifier, writer.parts)
+        moments = _total_moments(writer.fill(partial(label_box, in_order), "Labelling"))
         numbers = numbered_by_mean(moments)
         if (numbers != in_order).any():  # seldom, since a fit's classes are sorted already
-            writer.fill(partial(paint, numbers), "Renumbering")
+            writer.fill(partial(label_box, numbers), "Renumbering")
     plan.warn_of_empty(numbers[moments.counts == 0])
     rows = class_rows(scan.grid, moments, numbers, names)
     details = {"method": plan.method, "classes": rows, **classifier.findings["details"]}
@@ -120,7 +121,7 @@ def _by_model(scan: StoredScan, writer: ChunkWriter, model: VoxelModel) -> Chunk
     wanted = select(scan, passes)[0] if sees_all and scan.mask else None
     labeller = Labeller(model, _survey(seen, passes, census, recipe))
     moments = _total_moments(
-        writer.fill(partial(_paint_by_model, seen, wanted, labeller, writer.parts), "Labelling")
+        writer.fill(partial(_label_box_by_model, seen, wanted, labeller, writer.parts), "Labelling")
     )
     rows = class_rows(scan.grid, moments, numbers, model.names)
     method = {"method": model.method}
@@ -138,28 +139,28 @@ def _open_labels(writer: ChunkWriter, numbers: Numbers, names: Mapping[int, str]
     writer.open({"labels": labels, "probabilities": probabilities, "uncertainty": uncertainty})
 
 
-def _paint_fit(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequence[str]) -> Painted:
+def _box_output(voxels: Voxels, fit: Fit | None, numbers: Numbers, parts: Sequence[str]) -> BoxOutput:
     """A box of each of `parts`, with the classes' moments in it. A box without voxels has no fit."""
     if fit is None:
         shapes = {"probabilities": (*voxels.inside.shape, len(numbers))}
         empty = {part: np.zeros(shapes.get(part, voxels.inside.shape), np.uint8) for part in parts}
-        return Painted(voxels.grid.data, empty)
+        return BoxOutput(voxels.grid.data, empty)
     result = label_voxels(voxels, fit, numbers, {}, {})
     images = {part: getattr(result, part).data for part in parts}
-    return Painted(voxels.grid.data, images, astuple(result.moments))
+    return BoxOutput(voxels.grid.data, images, astuple(result.moments))
 
 
 def _total_moments(boxes: Sequence[Statistics]) -> ClassMoments:
-    """Merge the statistics that `_paint_fit` gave."""
+    """Merge the statistics that `_box_output` gave."""
     return merged_moments(ClassMoments(*statistics) for statistics in boxes)
 
 
-def _paint(
+def _label_box(
     scan: StoredScan, classifier: IntensityClassifier, parts: Sequence[str], numbers: Numbers, box: Box
-) -> Painted:
+) -> BoxOutput:
     voxels = scan.voxels(box, turned=True)
     fit = classifier.apply(Samples(voxels.values)) if voxels.count else None
-    return _paint_fit(voxels, fit, numbers, parts).viewed(scan.turn)
+    return _box_output(voxels, fit, numbers, parts).viewed(scan.turn)
 
 
 def _level_moments(census: Census, found: NDArray[np.integer], classes: int) -> ClassMoments:
@@ -180,10 +181,10 @@ def _level_table(scan: StoredScan, census: Census, labels: NDArray[np.integer]) 
     return table
 
 
-def _paint_levels(scan: StoredScan, table: NDArray[np.uint8], box: Box) -> Painted:
+def _label_box_by_table(scan: StoredScan, table: NDArray[np.uint8], box: Box) -> BoxOutput:
     data, inside = scan.read(box)[0].data, scan.masked(box)
     labels = scan.turn(translate(scan.turn(data).T, table).T)
-    return Painted(data, {"labels": labels if inside is None else labels * inside})
+    return BoxOutput(data, {"labels": labels if inside is None else labels * inside})
 
 
 def _survey(scan: StoredScan, passes: Passes, census: Census, recipe: Recipe) -> Survey:
@@ -205,9 +206,9 @@ def _overview(scan: StoredScan, lattice: Box, box: Box) -> tuple[Box, list[NDArr
     return place, [data[within].copy() for data in (voxels.inside, *(each.data for each in voxels.channels))]
 
 
-def _paint_by_model(
+def _label_box_by_model(
     seen: StoredScan, wanted: StoredScan | None, labeller: Labeller, parts: Sequence[str], box: Box
-) -> Painted:
+) -> BoxOutput:
     """Features are made of the `seen` voxels. The mask of `wanted` limits which of them are labelled."""
     wide, core = widened(box, labeller.margin, seen.grid.shape)
     voxels = seen.voxels(wide)
@@ -216,5 +217,5 @@ def _paint_by_model(
     inside[core] = voxels.inside[core] if limit is None else voxels.inside[core] & limit
     chosen = Voxels(voxels.images, inside)
     fit = labeller.classify(voxels, chosen, wide) if chosen.count else None
-    painted = _paint_fit(chosen, fit, labeller.model.labels.astype(np.intp), parts)
-    return painted.viewed(lambda data: data[core])
+    output = _box_output(chosen, fit, labeller.model.labels.astype(np.intp), parts)
+    return output.viewed(lambda data: data[core])

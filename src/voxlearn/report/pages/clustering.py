@@ -12,7 +12,7 @@ from voxlearn.exploration.embedding import natural_method, reduce_rows
 from voxlearn.exploration.observations import Observations
 from voxlearn.report.dendrogram import dendrogram
 from voxlearn.report.group_plots import (
-    Map,
+    Scatter,
     count_plots,
     draw_counts,
     draw_ellipses,
@@ -66,19 +66,21 @@ def build(result: Clustering) -> Page:
     return Page(f"Clusters in {private_name(data.source)}", lead, filled)
 
 
-def _view(data: Observations) -> tuple[Map, str]:
+def _view(data: Observations) -> tuple[Scatter, str]:
     """The columns themselves if there are at most two, else a map in two dimensions."""
     if data.embedded:
         names = ["Component 1", "Component 2"]
-        return Map(data.points[:, :2], names, data.names), f"The first {data.embedded} components."
+        return Scatter(data.points[:, :2], names, data.names), f"The first {data.embedded} components."
     if data.values is not None and (data.values.shape[1] <= 2 or not np.ptp(data.points, axis=0).any()):
-        view = Map(data.values[:, :2], data.preparation.columns, data.names, to_scale=data.scale == "none")
+        view = Scatter(
+            data.values[:, :2], data.preparation.columns, data.names, to_scale=data.scale == "none"
+        )
         return view, "The rows."
     with gather_messages(private=True):
         reduction = reduce_rows(data, natural_method(data), 2)
     method = reduction.method.upper()
     caption = f"A map by {method}. Clusters that overlap here may be apart in other directions."
-    return Map(reduction.coordinates, reduction.axis_names, data.names), caption
+    return Scatter(reduction.coordinates, reduction.axis_names, data.names), caption
 
 
 def _maps(result: Clustering) -> list[Block]:

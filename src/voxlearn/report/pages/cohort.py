@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlearn.cases.cohort_summary import FEWEST_CASES, Cohort
-from voxlearn.report.page import Block, Gallery, Page, Section, Table, Tile
+from voxlearn.report.page import Block, Gallery, Page, Section, Table, Thumbnail
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 from voxlearn.runtime.messages import private_name
@@ -42,7 +42,7 @@ def build(result: Cohort) -> Page:
 
 def _gallery(result: Cohort, cases: list[str], caption: str) -> list[Block]:
     tiles = [
-        Tile(result.thumbnails[case], private_name(case), _first_reason(result, case))
+        Thumbnail(result.thumbnails[case], private_name(case), _first_reason(result, case))
         for case in cases
         if case in result.thumbnails
     ]

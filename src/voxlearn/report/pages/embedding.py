@@ -10,7 +10,7 @@ from voxlearn.algorithms.pairwise.distances import all_distances
 from voxlearn.exploration.embedding import Embedding
 from voxlearn.exploration.observations import Observations
 from voxlearn.metrics.pairwise import pairwise_distances
-from voxlearn.report.group_plots import Map, draw_map, draw_shaded_map, shortened
+from voxlearn.report.group_plots import Scatter, draw_map, draw_shaded_map, shortened
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
@@ -28,7 +28,9 @@ def build(result: Embedding) -> Page:
     if reduction.shares is not None:
         lead += f", with {reduction.shares.sum():.0%} of the variance"
     pairs = [slice(0, 2), slice(1, 3)][: 1 + (count > 2)]
-    views = [Map(reduction.coordinates[:, pair], reduction.axis_names[pair], data.names) for pair in pairs]
+    views = [
+        Scatter(reduction.coordinates[:, pair], reduction.axis_names[pair], data.names) for pair in pairs
+    ]
     maps = [labelled_map(data, view, large=count < 3) for view in views]
     faithfulness: list[Block] = [Table(rows) for rows in result.tables()]
     if reduction.shares is not None:
@@ -44,7 +46,7 @@ def build(result: Embedding) -> Page:
     return Page(f"{_TITLES[reduction.method]} of {private_name(data.source)}", f"{lead}.", sections)
 
 
-def labelled_map(data: Observations, view: Map, *, large: bool = False) -> Plot:
+def labelled_map(data: Observations, view: Scatter, *, large: bool = False) -> Plot:
     """The rows, coloured by their label if they have one."""
     size: dict[str, Any] = {"wide": large, "height": 6.6 if large else 4.2}
     if data.labels is None or not (data.has_classes or view.points.shape[1] > 1):
