@@ -45,7 +45,7 @@ class Viewed:
         if frame is None:
             frame = _own_frame(image)
         axes = _axes_along(image, frame)
-        to_viewer, indices = np.linalg.solve(frame, axes.affine[:3]), corners(axes.shape)
+        to_viewer, indices = np.linalg.solve(frame, axes.affine[:3]).astype(float), corners(axes.shape)
         scale, shift, points = np.array(axes.spacing), to_viewer[:, 3], (to_viewer @ indices).T
         if (np.abs(points - (indices[:3].T * scale + shift)) <= _MOST_DRIFT * scale).all():
             return cls(image, frame, scale[: image.ndim], shift[: image.ndim])
@@ -111,7 +111,7 @@ class Viewed:
     def stored(self, array: NDArray[Any]) -> NDArray[Any]:
         """The reverse of `turned`."""
         count = self.image.ndim
-        array = np.flip(array, np.flatnonzero(self.axes.flipped[:count]).tolist())
+        array = np.flip(array, tuple(np.flatnonzero(self.axes.flipped[:count])))
         return array.transpose(*self.axes.stored(range(count)), *range(count, array.ndim))
 
     def stored_box(self, box: Box) -> Box:
