@@ -50,6 +50,12 @@ def test_uptake_is_measured_where_the_unit_is_suv_or_it_is_asked_for(lesion):
         vl.extract_features(suv, mask, mtv_percent=0.41)
 
 
+def test_the_printed_table_has_what_a_pet_report_gives(lesion):
+    found = vl.measure_features(volume(lesion[0], unit="SUV"), volume(lesion[1]), families="pet")
+    tags = ["suv_max", "suv_peak", "metabolic_volume", "total_lesion_glycolysis", "metabolic_volume_41"]
+    assert {f"pet_{tag}" for tag in tags} <= found.rows()[0].keys()
+
+
 def test_the_real_sarcoma_has_its_known_uptake(data):
     mask = next((data / "ibsi2/sarcoma/STS_002").glob("PET_mask*"))
     row = vl.extract_features(data / "pet/sarcoma_STS_002_PET.zip", mask, align=True).iloc[0]

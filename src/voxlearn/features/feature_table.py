@@ -34,7 +34,12 @@ _AT_A_GLANCE = (
     "original_shape_MeshVolume",
     "original_shape2D_MeshSurface",
 )
-_AT_A_GLANCE_BY_CHANNEL = ("stat_mean", "stat_std", "ih_entropy", "original_firstorder_Entropy")
+# The beginnings of columns that each channel has. Earlier groups get the room first.
+_AT_A_GLANCE_BY_CHANNEL = (
+    ("pet_suv_max", "pet_suv_peak"),
+    ("stat_mean", "stat_std", "ih_entropy", "original_firstorder_Entropy"),
+    ("pet_metabolic_volume", "pet_total_lesion_glycolysis"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -93,8 +98,8 @@ class Features(Result):
     def rows(self) -> list[Row]:
         """Each row's name and a few of its features. `table` has them all."""
         shown = [name for name in _AT_A_GLANCE if name in self.record.columns]
-        shown += [name for name in self.record.columns if name.startswith(("pet_suv_max", "pet_suv_peak"))]
-        shown += [name for name in self.record.columns if name.startswith(_AT_A_GLANCE_BY_CHANNEL)]
+        for beginnings in _AT_A_GLANCE_BY_CHANNEL:
+            shown += [name for name in self.record.columns if name.startswith(beginnings)]
         values = self.frame[shown[:8] or list(self.record.columns[:5])].to_dict("records")
         return [names | cells for names, cells in zip(self.row_names, values, strict=True)]
 
