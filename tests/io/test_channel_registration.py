@@ -30,7 +30,7 @@ def test_a_channel_that_did_not_move_is_not_interpolated():
 
 
 def test_an_unrelated_channel_is_placed_by_its_header():
-    with pytest.warns(VoxlearnWarning, match="too unlike"):
+    with pytest.warns(VoxlearnWarning, match="could not be registered"):
         channel = ALIGN.scan([phantom(), phantom(1)])[1]
     assert np.array_equal(channel.data, phantom(1).data)
 

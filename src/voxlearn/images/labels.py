@@ -33,7 +33,9 @@ def holds_labels(image: Image) -> bool:
     """Whether the values are whole numbers that are few, or that stay level and then jump."""
     if image.provenance.label_names or image.provenance.labels or image.data.dtype == bool:
         return True
-    if image.multichannel or image.provenance.modality:
+    if image.provenance.colour:
+        return not image.provenance.lossy and _has_few_colours(image)
+    if image.multichannel or (image.provenance.modality and image.space.dicom_files):
         return False
     lines = image.data[:, :: 1 + image.data.size // 2**19].astype(np.float64)
     values, counts = np.unique(lines, return_counts=True)
@@ -41,8 +43,17 @@ def holds_labels(image: Image) -> bool:
         return False
     if len(values) <= _FEW_LABELS:
         return len(np.unique(image.data)) <= _FEW_LABELS
+    if image.provenance.modality:  # which proves no more, since masks are saved with their scan's header
+        return False
     jumps = np.abs(np.diff(lines, axis=0))[lines[1:] != values[counts.argmax()]]
     return bool(jumps.any() and np.mean(jumps == 0) > 0.5 and np.median(jumps[jumps > 0]) > 2)
+
+
+def background_of(labels: Image) -> float:
+    """The value of no label: 0, or in a colour picture without black, white."""
+    if not labels.provenance.colour:
+        return 0
+    return float(labels.data[_strength(labels) == 0].max(initial=0))
 
 
 def label_array(image: Image) -> NDArray[np.integer[Any]]:
@@ -104,6 +115,17 @@ def mask_array(image: Image, levels: MaskLevels | None = None) -> NDArray[np.boo
     return np.abs(data) > (height / 2 if height <= 1 + _NEARLY_WHOLE else _NEARLY_WHOLE)
 
 
+def check_background(mask: Image) -> None:
+    """Refuse a mask that tells regions apart but has no 0, such as ilastik's 1 and 2, or -1 and 1."""
+    if not (_strength(mask).all() and mask_array(mask).all()):
+        return
+    if np.ptp(mask.data.astype(np.float32), axis=tuple(range(mask.ndim))).max() > 1 / 2:
+        raise InputError(
+            f"{mask.name} has no background, so as a mask it would leave nothing out. Set what lies outside "
+            'to 0, as `refine` does with `keep=`; or, to use every voxel, give `mask="none"`.'
+        )
+
+
 def are_one_region(labels: Sequence[NDArray[Any]], painted: Sequence[bool]) -> bool:
     """Whether these label arrays only spell "inside" differently: as 1, as 255, or in one colour.
 
@@ -156,6 +178,14 @@ def _strength(image: Image) -> NDArray[Any]:
     if brightest.min() > (_OTHER_COLOUR if image.provenance.lossy else 0) and darkest.max() == white:
         return white - darkest
     return brightest
+
+
+def _has_few_colours(image: Image) -> bool:
+    codes = image.data.reshape(-1, 3)
+    for step in (1 + len(codes) // 2**12, 1):  # a few pixels rule out a photograph
+        if len(np.unique(codes[::step].astype(np.int64) @ [2**32, 2**16, 1])) > _FEW_LABELS:
+            return False
+    return True
 
 
 def _is_whole(data: NDArray[Any]) -> bool:

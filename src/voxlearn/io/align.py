@@ -9,7 +9,7 @@ from voxlearn.algorithms.registration.linear_search import LinearFit
 from voxlearn.algorithms.volumes.regions import sample_indices
 from voxlearn.images.grid import as_volume, match_grid
 from voxlearn.images.image import Alignment, Image
-from voxlearn.images.labels import holds_labels
+from voxlearn.images.labels import background_of, holds_labels
 from voxlearn.images.matching import RegistrationImage, check_same_axes, fit_linear
 from voxlearn.images.mri import may_show_head
 from voxlearn.images.resampling import is_inside, moved_points, overlaps, resample
@@ -59,7 +59,8 @@ def align(
     _check_comparable(source, grid)
     if labels is None:
         labels = holds_labels(source)
-    aligned = resample(source, grid, interpolation="nearest" if labels else "linear")
+    outside = background_of(source) if labels else None
+    aligned = resample(source, grid, interpolation="nearest" if labels else "linear", outside=outside)
     if not overlaps(source, grid) and not np.nan_to_num(aligned.data).any():
         raise GeometryError(
             f"{source.name} and {grid.name} do not overlap, so there is nothing to align. Register them "
@@ -91,11 +92,16 @@ def register_channel(channel: Image, first: Image) -> Image | None:
         and len(frames) == 1
         and None not in frames
     )
+    if fit.problem and len(frames - {None}) > 1:
+        return None  # its header cannot place it either, which `align` will say
     if fit.problem and not is_hybrid:
-        warn(f"{channel.name} is too unlike {first.name} to be registered to it, so its header placed it.")
+        warn(
+            f"{channel.name} could not be registered to {first.name}, so the patient is assumed not to have "
+            "moved between them. Check the overlay in the report."
+        )
         return None
     if fit.problem or not _has_moved(channel, first, fit):
-        note(f"{channel.name} shows no clear motion from {first.name}, so it was placed by its header.")
+        note(f"No motion was found between {first.name} and {channel.name}, so neither was moved.")
         return None
     registered = None
     if fit.shift < _LEAST_MOTION:

@@ -9,7 +9,7 @@ from typing import Any
 
 from voxlearn.images.grid import long_axes, match_grid
 from voxlearn.images.image import FEW_CHANNELS, Image
-from voxlearn.images.labels import in_colour
+from voxlearn.images.labels import check_background, in_colour
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
 from voxlearn.io.align import align, register_channel
@@ -47,7 +47,7 @@ class Reading(Calibration):
     ignore_frame
         Overlay DICOM files even though their frames of reference differ.
     by_colour
-        Number the regions of a PNG or BMP mask with a palette by their colours, not by their indices.
+        Number the regions of a mask with a palette by their colours, not by their indices.
     """
 
     series: str | None = None
@@ -85,7 +85,8 @@ class Reading(Calibration):
         """As `labels`, but None (find the padding) and "none" (use every voxel) pass through."""
         if source is None or (isinstance(source, str) and source == "none"):
             return source
-        return self.labels(source, like)
+        check_background(mask := self.labels(source, like))
+        return mask
 
     def voxels(self, scan: ScanLike, mask: ImageLike | None = None) -> Voxels:
         """Read a scan and its mask, and choose the voxels as `select_voxels` does."""

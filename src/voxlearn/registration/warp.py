@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from voxlearn.images.image import Image
-from voxlearn.images.labels import holds_labels
+from voxlearn.images.labels import background_of, holds_labels
 from voxlearn.images.modality import is_ct
 from voxlearn.images.region_table import CENTROID
 from voxlearn.images.resampling import Interpolation, overlaps, resample
@@ -154,9 +154,11 @@ def warp_image(
     outside: float | None = None,
 ) -> Image:
     """`image` on the grid of `like`, with the defaults of `warp`."""
-    if outside is None:
-        outside = float(np.nanmin(image.data)) if is_ct(image) else 0
     interpolation = interpolation or _suited(image)
+    if outside is None and is_ct(image):
+        outside = float(np.nanmin(image.data))
+    elif outside is None:
+        outside = background_of(image) if interpolation == "nearest" else 0
     if interpolation == "nearest" and not np.can_cast(_narrowest(outside), image.data.dtype):
         image = image.with_data(image.data.astype(np.result_type(image.data, np.float32)), image.provenance)
     mapping = transform.matrix if transform.is_linear else transform.map_columns
