@@ -4,7 +4,9 @@ import pytest
 from scipy import ndimage
 
 import voxlearn as vl
+from voxlearn.images.image import Provenance
 from voxlearn.images.labels import label_array, mask_array
+from voxlearn.images.transform import Transform
 from voxlearn.metrics import dice
 
 ROWS, COLUMNS = np.indices((96, 120))
@@ -143,3 +145,64 @@ def test_a_coarse_atlas_is_not_taken_for_a_smoothed_mask(data, step):
     for labels in (atlas, *np.moveaxis(atlas, 2, 0)[atlas.shape[2] // 3 : -atlas.shape[2] // 3]):
         np.testing.assert_array_equal(label_array(vl.Image(labels)), labels)
         np.testing.assert_array_equal(mask_array(vl.Image(labels)), labels > 0)
+
+
+def indexed(path, indices, palette):
+    picture = PIL.Image.fromarray(np.uint8(indices))
+    picture.putpalette(np.ravel(palette).tolist())
+    picture.save(path)
+    return path
+
+
+@pytest.mark.parametrize("ending", ["png", "bmp", "tif"])
+def test_imagej_s_inverting_table_does_not_invert_a_mask(tmp_path, ending):
+    path = indexed(tmp_path / f"m.{ending}", 255 * DISC, [[255 - index] * 3 for index in range(256)])
+    np.testing.assert_array_equal(label_array(vl.read_image(path)), 255 * DISC)
+
+
+@pytest.mark.parametrize("ending", ["png", "tif"])
+@pytest.mark.parametrize("background", [(0, 0, 0), (255, 255, 255)], ids=["VOC", "QuPath"])
+@pytest.mark.parametrize("labels", [DISC, ~DISC, 0 * DISC, 1 + BAR, 2 * DISC, DISC + 2 * BAR])
+def test_a_palette_of_classes_numbers_every_tile_alike(tmp_path, ending, background, labels):
+    path = indexed(tmp_path / f"m.{ending}", labels, [background, (200, 0, 0), (50, 50, 50)])
+    np.testing.assert_array_equal(label_array(vl.read_image(path)), labels)
+
+
+def test_many_objects_keep_their_numbers_under_a_palette(tmp_path):
+    objects = (1 + ROWS // 8 * 15 + COLUMNS // 8) * ((ROWS % 8 > 1) & (COLUMNS % 8 > 1))
+    palette = [(0, 0, 0), *np.random.default_rng(0).integers(20, 255, (255, 3))]
+    np.testing.assert_array_equal(vl.read_image(indexed(tmp_path / "m.png", objects, palette)).data, objects)
+
+
+@pytest.mark.parametrize("ending", ["tif", "gif"])
+def test_palettes_differ_in_other_formats_too(tmp_path, ending):
+    first = indexed(tmp_path / f"a.{ending}", DISC + 2 * BAR, [0 * RED, RED, GREEN])
+    second = indexed(tmp_path / f"b.{ending}", 2 * DISC + BAR, [0 * RED, GREEN, RED])
+    assert vl.compare(first, second).table["dice"].tolist() == [1, 1]
+    saved(tmp_path / "scan.png", ROWS)
+    (tmp_path / "cases.csv").write_text(f"image,mask\nscan.png,{first.name}\nscan.png,{second.name}\n")
+    table = vl.extract_features(tmp_path / "cases.csv", families=["stat"], region=["1"])
+    assert table["stat_mean"].tolist() == [40, 40]
+
+
+@pytest.mark.parametrize("outside", [2, -1, -1024])
+def test_a_mask_without_a_background_is_refused(outside):
+    with pytest.raises(vl.InputError, match="no background"):
+        vl.segment(ROWS, np.where(DISC, 1, outside), method="threshold")
+    assert vl.segment(ROWS, np.ones_like(ROWS), method="threshold").table["voxels"].sum() == ROWS.size
+
+
+@pytest.mark.parametrize("background", [0, 255])
+def test_a_colour_mask_stays_whole_when_it_is_warped(tmp_path, background):
+    pixels = np.where((DISC | BAR)[..., None], DISC[..., None] * RED + BAR[..., None] * GREEN, background)
+    mask, shift = saved(tmp_path / "m.png", pixels), np.eye(4)
+    shift[0, 3] = -3.3
+    moved = vl.warp(mask, Transform((shift,), ndim=2), mask).image
+    np.testing.assert_array_equal(label_array(moved), np.roll(DISC + 2 * BAR, -3, axis=1))
+
+
+def test_a_mask_with_a_copy_of_its_scan_s_header_holds_labels():
+    ct = vl.Image(ROWS * 10 - 1000, np.eye(4), provenance=Provenance(modality="CT", unit="HU")).to_nibabel()
+    mask, shift = type(ct)(np.int16(3 * DISC), ct.affine, ct.header), np.eye(4)
+    shift[0, 3] = 0.3
+    np.testing.assert_array_equal(vl.warp(mask, Transform((shift,)), ct).image.data, 3 * DISC)

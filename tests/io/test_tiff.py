@@ -171,3 +171,18 @@ def test_the_labels_of_a_stack_without_a_slice_distance_have_no_volume_either(tm
     vl.write_image(scan.with_data(stack > 99), tmp_path / name)
     assert np.isnan(vl.read_image(tmp_path / name).voxel_size)
     assert vl.read_image(tmp_path / name, spacing=(2, 1, 1)).voxel_size == pytest.approx(2)
+
+
+@pytest.mark.parametrize("axes", ["CYX", "TYX"])
+def test_the_mask_of_a_stack_is_a_stack(tmp_path, axes):
+    mask = np.uint8(STACKS[0, :, 0] % 2)
+    tifffile.imwrite(tmp_path / "m.tif", mask, imagej=True, metadata={"axes": axes})
+    tifffile.imwrite(tmp_path / "x.tif", STACKS[0, :, 0], imagej=True, metadata={"axes": "ZYX"})
+    np.testing.assert_array_equal(vl.Reading().voxels(tmp_path / "x.tif", tmp_path / "m.tif").inside, mask)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("x.tif", "png"), ("x.png", "tiff"), ("x.gif", "gif")])
+def test_a_picture_is_known_by_its_content(tmp_path, name, kind):
+    pixels = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
+    PIL.Image.fromarray(pixels).save(tmp_path / name, kind)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / name).data, pixels)

@@ -17,7 +17,7 @@ import numpy as np
 
 from voxlearn.images.image import Image
 from voxlearn.images.labels import indices_disagree
-from voxlearn.io.image_files import as_image, ending, starts_as_dicom
+from voxlearn.io.image_files import as_image, ending, starts_as_dicom, stored_palettes
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import TableLike, is_table
 from voxlearn.io.suv import SUV_FACTS
@@ -267,16 +267,12 @@ def looks_like_labels(image: Image) -> bool:
 
 
 def _palettes_differ(paths: Iterable[Path | None]) -> bool:
-    """Programs that shrink a PNG give each file a palette of its own."""
-    pictures = {path for path in paths if path and ending(path) in (".png", ".bmp")}
-    if not pictures:
-        return False
-    from voxlearn.io.png import stored_palette
-
-    if len(set(map(stored_palette, pictures))) == 1:
+    """Programs that shrink a picture give each file a palette of its own."""
+    palettes = stored_palettes(set(filter(None, paths)))
+    if len(set(palettes.values())) < 2:
         return False
     found = []
-    for path in pictures:
+    for path in palettes:
         with suppress(VoxlearnError, OSError), gather_messages(private=True):  # its own case will fail
             found.append(as_image(path).provenance)
     return indices_disagree(found)

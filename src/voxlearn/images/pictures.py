@@ -17,6 +17,8 @@ from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 
 _MOST_PALETTE_LABELS = 64
+_FLAT_LABELS = 0.75  # more are labels if this share of their pixels equal the next, as in objects 5 wide
+_INVERTING_TABLE = np.arange(256)[::-1, None].repeat(3, 1)  # with which ImageJ shows a mask black on white
 
 ORIENTATIONS: dict[int, tuple[bool, tuple[int, ...]]] = {
     2: (False, (1,)),
@@ -122,15 +124,33 @@ def visible_colours(pixels: NDArray[Any], *, alpha: bool) -> NDArray[Any]:
     return np.ascontiguousarray(pixels)
 
 
-def from_palette(indices: NDArray[Any], palette: NDArray[np.uint8]) -> NDArray[Any]:
-    """What a palette of RGBA rows shows; but a few colours on a background of index 0 are labels."""
+def from_palette(
+    indices: NDArray[Any], palette: NDArray[np.uint8]
+) -> tuple[NDArray[Any], dict[int, tuple[int, ...]]]:
+    """What a palette of RGBA rows shows. If the indices are labels: those, and the colour of each but 0."""
     counts = np.bincount(indices.ravel())
     used = np.flatnonzero(counts)
-    colours = visible_colours(palette[None, used], alpha=True)[0]
-    if colours.ndim == 2 and len(used) <= _MOST_PALETTE_LABELS and colours[used > 0].any(axis=1).all():
-        is_zero_background = counts[0] in (0, counts.max()) or not colours[0].any()
-        if is_zero_background:
-            return indices
-    table = np.zeros((used[-1] + 1, *colours.shape[1:]), np.uint8)
-    table[used] = colours
-    return table[indices]
+    if len(used) <= _MOST_PALETTE_LABELS and np.array_equal(palette[:, :3], _INVERTING_TABLE):
+        return indices, {}
+    shown = visible_colours(palette[None, used], alpha=True)[0]
+    if _are_labels(indices, counts, palette, shown.reshape(len(used), -1)):
+        return indices, {index: tuple(palette[index, :3].tolist()) for index in used.tolist() if index}
+    table = np.zeros((used[-1] + 1, *shown.shape[1:]), np.uint8)
+    table[used] = shown
+    return table[indices], {}
+
+
+def _are_labels(
+    indices: NDArray[Any], counts: NDArray[Any], palette: NDArray[np.uint8], shown: NDArray[Any]
+) -> bool:
+    """Whether index 0 is a background and the others are classes, whichever of them this picture has."""
+    marks = shown[1:] if counts[0] else shown
+    is_grey_palette = (palette[:, 1:3] == palette[:, :1]).all()
+    is_black_and_white = len(marks) > 0 and (marks == 255).all()
+    if is_grey_palette or is_black_and_white or not marks.any(axis=1).all():
+        return False
+    if len(shown) > _MOST_PALETTE_LABELS:
+        is_flat = (indices[..., 1:] == indices[..., :-1])[indices[..., 1:] != 0]
+        if is_flat.mean() < _FLAT_LABELS:
+            return False
+    return bool(counts[0] in (0, counts.max()) or not shown[0].any() or (shown[0] == 255).all())

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -60,7 +60,8 @@ _OTHER_TIFF = (
     ".qptiff",
 )
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
+_PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
 IMAGE_ENDINGS = (*_NIBABEL, *_ITK, *_TIFF, *_OTHER_TIFF, *PICTURE_ENDINGS, ".npy", ".zarr", ".dcm")
 """Any other file, and any folder that is not Zarr, is tried as DICOM."""
 _WRITTEN = (*_NIFTI, ".nrrd", ".mha", *_TIFF, ".png", ".npy", ".zarr", ".dcm")
@@ -204,6 +205,16 @@ def open_stored(path: Path, request: Request) -> StoredImage | None:
     return None if stored and request.calibration.awaits_suv(stored.provenance) else stored
 
 
+def stored_palettes(paths: Iterable[Path]) -> dict[Path, bytes]:
+    """The palette in the header of each file that is a picture. It is empty if the picture has none."""
+    pictures = (path for path in paths if ending(path) in (*_TIFF, *PICTURE_ENDINGS))
+    palettes = {}
+    for path in pictures:
+        with suppress(Exception):  # reading the picture will name any damage
+            palettes[path] = _reader(_format_of(path)).stored_palette(path)
+    return palettes
+
+
 def as_image(source: ImageLike, request: Request | None = None) -> Image:
     """The `Image` for whatever a public function accepts in its place."""
     if isinstance(source, Image):
@@ -265,6 +276,8 @@ def _check_turning(image: Image, like: Image) -> None:
 def _format_of(path: Path) -> str:
     """The usual ending of the format that a file or folder is read as."""
     kind = ending(path)
+    if not path.exists() and path.is_symlink():
+        raise FileFormatError(f"{path} links to a file that is not there. With DataLad, run `datalad get`.")
     if not path.exists():
         raise FileFormatError(f"{path} does not exist.")
     if path.is_dir():
@@ -275,9 +288,9 @@ def _format_of(path: Path) -> str:
         return ".dcm"  # some scanners name DICOM so
     if path.name.lower().endswith(_BESIDE_A_HEADER):
         return ".img"
-    if kind in _OTHER_TIFF or (not kind and _starts_as_tiff(path)):
-        return ".tif"
-    return kind or ".dcm"
+    if kind in ("", *_TIFF, *PICTURE_ENDINGS) and (actual := _picture_format(path)):
+        return actual
+    return ".tif" if kind in _OTHER_TIFF else kind or ".dcm"
 
 
 def starts_as_dicom(path: Path) -> bool:
@@ -286,10 +299,13 @@ def starts_as_dicom(path: Path) -> bool:
         return file.read(132).endswith(b"DICM")
 
 
-def _starts_as_tiff(path: Path) -> bool:
-    """A DICOM file may pass for TIFF too."""
+def _picture_format(path: Path) -> str | None:
+    """By its first bytes, since people rename pictures to convert them. DICOM may pass for TIFF too."""
     with path.open("rb") as file:
-        return file.read(4) in _TIFF_STARTS and not starts_as_dicom(path)
+        start = file.read(4)
+    if start in _TIFF_STARTS and not starts_as_dicom(path):
+        return ".tif"
+    return ".png" if start.startswith(_PICTURE_STARTS) else None
 
 
 def _reader(kind: str) -> ModuleType:

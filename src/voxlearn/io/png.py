@@ -1,14 +1,13 @@
-"""PNG, and the other everyday pictures: JPEG and BMP."""
+"""PNG, and the other everyday pictures: JPEG, BMP and GIF."""
 
 import logging
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, JpegImagePlugin, PngImagePlugin
 from PIL import Image as Pillow
 
 from voxlearn.images.dtypes import exactly_as
@@ -25,6 +24,7 @@ _KINDS: dict[bytes, Any] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
+    b"GI": GifImagePlugin.GifImageFile,
 }
 _FACTS_KEY = "voxlearn_facts"
 _MOST_PIXELS = 500_000_000
@@ -37,13 +37,13 @@ def read(path: Path, request: Request) -> Image:
     with path.open("rb") as file:
         start = file.peek(32)
         if start[:2] not in _KINDS:
-            raise FileFormatError(f"{path.name} is not a PNG, JPEG or BMP picture, or it is damaged.")
+            raise FileFormatError(f"{path.name} is not a PNG, JPEG, BMP or GIF picture, or it is damaged.")
         source = _KINDS[start[:2]](file)
         check_size(path, source.size[::-1], 2 * len(source.getbands()))
         if source.width * source.height > _MOST_PIXELS:
             raise LimitError(
-                f"{path.name} claims {source.height}x{source.width} pixels; the limit for PNG, JPEG and BMP "
-                f"is {_MOST_PIXELS // 10**6} million. Use TIFF."
+                f"{path.name} claims {source.height}x{source.width} pixels; the limit for its format is "
+                f"{_MOST_PIXELS // 10**6} million. Use TIFF."
             )
         check_length(path, source.width * source.height // 8, deflated=True)
         frame_count = getattr(source, "n_frames", 1)
@@ -69,8 +69,8 @@ def read(path: Path, request: Request) -> Image:
 
 
 def stored_palette(path: Path) -> bytes:
-    """The palette in a picture's header. Empty if there is none, or if the file cannot be read."""
-    with suppress(OSError, SyntaxError, KeyError, ValueError), path.open("rb") as file:
+    """The palette in a picture's header, or nothing."""
+    with path.open("rb") as file:
         if palette := _KINDS[file.peek(2)[:2]](file).palette:
             return bytes(palette.palette)
     return b""
@@ -110,11 +110,7 @@ def _indexed(source: Pillow.Image) -> tuple[NDArray[Any], dict[int, tuple[int, .
     """A palette picture's pixels; and, if those are its indices, the colour of each."""
     source.apply_transparency()
     palette = np.array(source.getpalette("RGBA") or [], np.uint8).reshape(-1, 4)
-    indices = np.array(source)
-    if (pixels := from_palette(indices, palette)) is not indices:
-        return pixels, {}
-    used = np.flatnonzero(np.bincount(indices.ravel())).tolist()
-    return indices, {index: tuple(palette[index, :3].tolist()) for index in used if index}
+    return from_palette(np.array(source), palette)
 
 
 def _pixels(source: Pillow.Image) -> NDArray[Any]:

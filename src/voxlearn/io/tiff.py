@@ -44,7 +44,7 @@ _STRAIGHT_LINE, _POLYNOMIALS = 0, (0, 1, 2, 3)  # as ImageJ's CurveFitter number
 _BESIDE_A_SLIDE = ("Thumbnail", "Label", "Macro", "Map", "Overview")
 _FACTS_TAG = 65433  # for private use
 _RESOLUTION_UNITS = {2: 25.4, 3: 10, 4: 1, 5: 1e-3}
-_PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
+_PRINTING_DPI = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 192, 200, 220, 240, 300, 330, 350, 400, 600)
 _IMAGEJ_TYPES = (np.uint8, np.uint16, np.float32)
 _FIXED_UUID = "urn:uuid:00000000-0000-0000-0000-000000000000"  # so that the bytes repeat
 
@@ -62,9 +62,12 @@ def read(path: Path, request: Request) -> Image:
             array = series.asarray(maxworkers=thread_count())
         image = _stored(array, fixed, series, path, request).read()
         data, provenance = image.data, image.provenance
-        if meaning := _meaning(series, path, request):
+        if (palette := _palette(series)) is not None:
+            data, colours = from_palette(storable(data), palette)
+            provenance = replace(provenance, colour=data.ndim > image.data.ndim, palette=colours)
+        elif meaning := _meaning(series, path, request):
             data = meaning(data)
-            provenance = replace(provenance, colour=data.shape[image.ndim :] == (3,) and _has_inks(series))
+            provenance = replace(provenance, colour=series.keyframe.photometric == PHOTOMETRIC.SEPARATED)
         elif provenance.colour or _has_alpha(series):
             data = visible_colours(data, alpha=data.shape[-1] in (2, 4))
         note = series.keyframe.tags.valueof(geometry_note.TIFF_TAG)
@@ -78,10 +81,18 @@ def open_stored(path: Path, request: Request) -> StoredImage | None:
         page = series.keyframe
         if _has_alpha(series) or (_is_colour(series, request) and page.extrasamples):
             return None
-        if _meaning(series, path, request):
+        if _palette(series) is not None or _meaning(series, path, request):
             return None
         stored = _stored(_array_in_file(series, path), fixed, series, path, request)
         return geometry_note.restored_in_file(stored, page.tags.valueof(geometry_note.TIFF_TAG))
+
+
+def stored_palette(path: Path) -> bytes:
+    """The palette in a file's header. Empty if there is none."""
+    with _opened(path) as file:
+        if (palette := _palette(file.series[0])) is not None:
+            return palette.tobytes()
+    return b""
 
 
 def write(image: Image, path: Path) -> None:
@@ -192,7 +203,7 @@ def _meaning(series: Any, path: Path, request: Request) -> Callable[[NDArray[Any
             f"{path.name} is calibrated by a curve of ImageJ's that is not supported. Save it from ImageJ in "
             "32 bits; or, for the values before calibration, add `stored_unit=True`."
         )
-    if file.is_imagej or file.is_ome or file.is_lsm or file.is_stk:  # a colour table is only for display
+    if _is_from_microscope(file):
         return None
     kind = page.photometric
     if (
@@ -203,10 +214,6 @@ def _meaning(series: Any, path: Path, request: Request) -> Callable[[NDArray[Any
         if series.dtype == bool:  # tifffile marks any array of booleans so, and means True for 1
             return None if page.software.startswith("tifffile") else np.invert
         return np.invert if series.dtype.kind == "i" else lambda stored: 2**page.bitspersample - 1 - stored
-    if kind == PHOTOMETRIC.PALETTE and page.colormap is not None and page.samplesperpixel == 1:
-        colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-        palette = np.column_stack([colours, np.full(len(colours), 255)]).astype(np.uint8)
-        return lambda stored: from_palette(storable(stored), palette)
     if kind == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4 and series.dtype == np.uint8:
         return lambda inks: np.rint((255 - inks[..., :3]) * (1 - inks[..., 3:] / 255)).astype(np.uint8)
     if kind in _OTHER_COLOURS and page.compression not in _JPEG:  # JPEG's decoder gives RGB
@@ -216,8 +223,19 @@ def _meaning(series: Any, path: Path, request: Request) -> Callable[[NDArray[Any
     return None
 
 
-def _has_inks(series: Any) -> bool:
-    return series.keyframe.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+def _palette(series: Any) -> NDArray[np.uint8] | None:
+    """The RGBA rows that the stored numbers stand for, if they do."""
+    page = series.keyframe
+    is_indexed = page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel == 1
+    if not is_indexed or page.colormap is None or _is_from_microscope(series.parent):
+        return None
+    colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+    return np.column_stack([colours, np.full(len(colours), 255)]).astype(np.uint8)
+
+
+def _is_from_microscope(file: tifffile.TiffFile) -> bool:
+    """Then a colour table is only for display."""
+    return file.is_imagej or file.is_ome or file.is_lsm or file.is_stk
 
 
 def _is_plain_array(series: Any) -> bool:
@@ -227,7 +245,12 @@ def _is_plain_array(series: Any) -> bool:
 
 
 def _planes_are_slices(series: Any, request: Request) -> bool:
-    """Three planes of 8 bits are a colour picture, unless they belong to a stack."""
+    """Three planes of 8 bits are a colour picture, unless they belong to a stack.
+
+    The mask of a stack is one too, though its writer called the planes channels or times, as tifffile does.
+    """
+    if request.labels and series.axes in ("CYX", "TYX"):
+        return request.like is not None and series.shape == request.like.shape
     if not (series.axes == "SYX" and series.keyframe.photometric in _COLOUR and _is_plain_array(series)):
         return False
     is_of_a_stack = request.like is not None and request.like.ndim == 3
@@ -264,6 +287,8 @@ def _choose(file: tifffile.TiffFile, path: Path, request: Request) -> tuple[Any,
         name = f"{series.name}, " if series.name else ""
         options.append(Option(f"{index}: {name}{size}{times}", (str(index), series.name)))
     series, position = places[request.pick_series(path, options)]
+    if _planes_are_slices(series, request):
+        return series, {}
     chosen = {"R": position, "T": request.pick_time(path, _length(series, "T"))}
     return series, {place: chosen[axis] for place, axis in enumerate(series.axes) if axis in chosen}
 
