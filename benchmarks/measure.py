@@ -58,6 +58,10 @@ def duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
+def mean_and_each(scores):
+    return f"{statistics.fmean(scores):.2f} ({', '.join(f'{score:.2f}' for score in scores)})"
+
+
 def run_python(*arguments, env=None):
     """Run Python in a new process and return its stdout."""
     line = [sys.executable, *map(str, arguments)]

@@ -26,7 +26,7 @@ from scipy import ndimage
 
 import voxlearn as vl
 from benchmarks.data import DATA
-from benchmarks.measure import Row, duration, timed
+from benchmarks.measure import Row, duration, mean_and_each, timed
 from voxlearn.algorithms.volumes.boxes import whole_box
 from voxlearn.anatomy.atlas import brain_atlas
 from voxlearn.anatomy.head import find_head
@@ -35,10 +35,6 @@ from voxlearn.metrics.overlap import dice
 BRAINS = DATA / "brain"
 PATIENTS = [BRAINS / name for name in ("ms_patient19", "ms_patient26", "mslesseg_p18", "mslesseg_p39")]
 HEALTHY = ("1000", "1001", "1002", "1006", "1122", "1110")
-
-
-def mean_and_each(scores):
-    return f"{np.mean(scores):.2f} ({', '.join(f'{score:.2f}' for score in scores)})"
 
 
 def agreement(found, truth):
