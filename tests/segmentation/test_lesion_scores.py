@@ -14,7 +14,8 @@ from voxlearn.metrics import dice
 
 STORED_MODEL = Path(__file__).parents[1] / "models" / "fixtures" / "voxel_head.vxl"
 CENTRES = np.array([[26, -12, 34], [-26, -36, 34], [-22, 24, 16]])  # in MNI space, deep in white matter
-FLAIR, T1 = (30, 120, 100, 160), (40, 110, 160, 110)  # fluid, grey and white matter, and lesions
+# Fluid, grey and white matter, and lesions.
+FLAIR, T1, T2 = (30, 120, 100, 160), (40, 110, 160, 110), (220, 130, 100, 170)
 
 
 @cache
@@ -44,9 +45,24 @@ def test_lesions_are_found_where_they_lie_and_the_scalp_is_not():
     assert vl.anomalies(flair, atlas="none").voxels.count > 1.3 * result.voxels.count
 
 
-@pytest.mark.parametrize("levels", [FLAIR, T1])
+@pytest.mark.parametrize("levels", [FLAIR, T1, T2])
 def test_a_healthy_head_is_left_alone(levels):
     assert vl.anomalies(patient(0, levels)[0]).summary()["volume_ml"] < 0.3
+
+
+def test_an_island_is_found_and_an_equally_bright_fold_of_the_cortex_is_not():
+    """Both lie where the atlas is sure of white matter, and neither is brighter than the cortex."""
+    flair, tissues = patient(0, (30, 135, 100, 100))[0], template()[1].data
+    island, fold = np.zeros((2, *flair.shape), bool)
+    to_indices = np.linalg.inv(flair.affine)[:3]
+    x, y, z = np.rint(to_indices @ [26, -12, 34, 1]).astype(int)
+    left = round(to_indices[0] @ [-26, -12, 34, 1])
+    island[x - 1 : x + 2, y - 1 : y + 2, z - 1 : z + 2] = True
+    fold[left - 1 : left + 2, y - 1 : y + 2, z - 1 :] = True
+    fold &= tissues > 0
+    found = vl.anomalies(flair.with_data(np.where(island | fold, 131, flair.data))).mask.data
+    assert found[island].all()
+    assert not found[fold].any()
 
 
 def test_the_order_of_channels_units_and_storage_do_not_matter():
@@ -58,11 +74,13 @@ def test_the_order_of_channels_units_and_storage_do_not_matter():
     assert dice(vl.anomalies(turned, direction="bright").mask.data.T, found) > 0.98
 
 
-def test_small_lesions_of_a_real_patient_are_found(data):
-    folder = data / "brain" / "mslesseg_p39"
+@pytest.mark.parametrize("name", ["mslesseg_p39", "ms_patient26"])
+def test_small_lesions_of_a_real_patient_are_found(data, name):
+    folder = data / "brain" / name
     found = vl.anomalies([folder / "FLAIR.nii.gz", folder / "T1.nii.gz"], direction="bright").mask
     scores = vl.compare(found, folder / "lesion_mask.nii.gz", objects=True, overlap="lesion")
-    assert scores.objects.totals()["f1"] > 0.65
+    assert scores.objects.totals()["f1"] > 0.7
+    assert dice(found, folder / "lesion_mask.nii.gz") > 0.7
 
 
 def test_given_lesions_count_as_white_matter_and_are_reported_apart(command):

@@ -51,7 +51,7 @@ class Anomalies(Result):
     labels
         An image of the connected findings, numbered from the one that scores highest.
     scores
-        An image of each voxel's score, in standard deviations from 0 up.
+        An image of each voxel's score, from 0 up. Without the atlas, it is in standard deviations.
     table
         Each finding's peak score, size, centroid, and mean and standard deviation in each channel.
     """
@@ -107,8 +107,8 @@ def anomalies(
 ) -> "Anomalies | RowAnomalies":
     """Find the voxels of a scan, or the rows of a table, that are outliers among the rest.
 
-    In an MRI of an adult's head the brain is found first, and each voxel is scored against the healthy tissue
-    that an atlas expects there. This finds lesions of white matter, best in FLAIR.
+    In an MRI of an adult's head the brain is found first, and bright islands in its white matter are
+    marked. This finds lesions such as those of multiple sclerosis in FLAIR.
 
     Parameters
     ----------
@@ -121,7 +121,7 @@ def anomalies(
     atlas
         "auto" looks for a head, and searches its white matter above all. "none" goes by intensity alone.
     threshold
-        The score, in standard deviations, that a finding or a row must reach.
+        The score that a finding or a row must pass. Lower finds fainter ones, and more that are false.
     radius
         The neighbourhood that is averaged, as a Gaussian's sigma in mm. By default 0.5 with the atlas;
         otherwise it follows the size of the mask.
@@ -137,7 +137,7 @@ def anomalies(
 
     References
     ----------
-    Van Leemput et al., IEEE TMI 20(8), 2001. Schmidt et al., NeuroImage 59(4), 2012.
+    Schmidt et al., NeuroImage 59(4), 2012. Vincent, IEEE Transactions on Image Processing 2(2), 1993.
 
     Examples
     --------
@@ -173,7 +173,8 @@ def _in_voxels(
         )
     frame = Frame(voxels)
     (channels, inside), spacing = frame.cropped(), np.array(frame.spacing)
-    frame.require_memory("Finding anomalies in", 24 * inside.size + voxels.count * (24 + 8 * len(channels)))
+    working = 24 * len(channels) * inside.size if brain else (24 + 8 * len(channels)) * voxels.count
+    frame.require_memory("Finding anomalies in", 24 * inside.size + working)
     if radius is None and brain:
         radius = RADIUS
     elif radius is None:

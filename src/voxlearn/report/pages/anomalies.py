@@ -13,6 +13,11 @@ from voxlearn.report.viewer import view_labels, view_map
 from voxlearn.runtime.formatting import to_text
 from voxlearn.segmentation.anomalies import Anomalies
 
+_SCORES = {
+    "auto": "Scores: how far a voxel stands out, weighted by the probability of white matter.",
+    "none": "Scores, in standard deviations of healthy tissue.",
+}
+
 
 def build(result: Anomalies) -> Page:
     image, summary, threshold = result.voxels.grid, result.summary(), result.settings["threshold"]
@@ -40,9 +45,7 @@ def build(result: Anomalies) -> Page:
     low = 0.75 * threshold
     high_scores = image.with_data(result.scores.data * (result.scores.data > low))
     scores: list[Block] = [
-        view_map(
-            image, high_scores, low, 1.5 * threshold, "Scores, in standard deviations of healthy tissue."
-        ),
+        view_map(image, high_scores, low, 1.5 * threshold, _SCORES[result.settings["atlas"]]),
         plot_scores(result.voxels.pick(result.scores.data), threshold, "voxels"),
         plot(draw_intensities, "Where the findings lie among the first channel's intensities."),
     ]
