@@ -14,7 +14,8 @@ import voxlearn as vl
 from voxlearn.batch.chunks import chunk_writer
 from voxlearn.cases import dask_cluster as cluster
 from voxlearn.cases.case_lists import Case
-from voxlearn.cases.runner import ClusterError, run_cases, run_tasks
+from voxlearn.cases.runner import run_cases, run_tasks
+from voxlearn.cases.submission import ClusterError
 from voxlearn.runtime.threads import thread_count
 
 
@@ -138,7 +139,7 @@ def test_new_workers_listen_on_loopback_only_and_share_the_threads():
 
 
 def test_a_scheduler_without_voxlearn_is_a_short_error(scheduler, monkeypatch):
-    monkeypatch.setattr("voxlearn.cases.runner.find_spec", {}.get)
+    monkeypatch.setattr("voxlearn.cases.submission.find_spec", {}.get)
     with pytest.raises(ClusterError, match="scheduler runs without voxlearn"):
         list(run_tasks(abs, [1], "", scheduler.client))
 

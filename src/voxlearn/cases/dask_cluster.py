@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from voxlearn.cases.runner import ClusterError
+from voxlearn.cases.submission import ClusterError
 from voxlearn.runtime.errors import InputError, import_extra
 from voxlearn.runtime.threads import thread_count
 

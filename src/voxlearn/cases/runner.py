@@ -1,26 +1,23 @@
 """The one runner: many independent tasks or cases, here or on a cluster, with the same outcome."""
 
-import gc
-import os
 import re
 import sys
-import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, Generic, Protocol, TypeVar
 
 from voxlearn.cases.checkpoints import Checkpoint, code_version, fingerprint
+from voxlearn.cases.submission import WORKER_DIED, run_on_worker, submitted
 from voxlearn.runtime.errors import InputError, VoxlearnError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import Messages, gather_messages, note, private_detail, private_name, warn
 from voxlearn.runtime.outputs import remove_unfinished
 from voxlearn.runtime.progress import track
-from voxlearn.runtime.threads import serial_blas, thread_count, use_threads
+from voxlearn.runtime.threads import thread_count, use_threads
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -29,11 +26,6 @@ _MOST_AT_ONCE = 8
 _MEMORY_FOR_A_CASE = 4e9
 _MOST_NAMED = 3
 _FIGURES = re.compile(r"\S*\d\S*")
-_DIED = "Its worker died each time that it was tried, most likely for lack of memory."
-
-
-class ClusterError(VoxlearnError):
-    """The cluster cannot be reached, was lost, or cannot do the work."""
 
 
 class Client(Protocol):
@@ -111,7 +103,7 @@ def run_tasks(
     that keeps killing its worker gives `fatal`, or else an error.
     """
     if (cluster := as_runner(client).client) is not None:
-        values = _submitted(partial(_run_on_worker, code_version(), work), items, cluster, fatal)
+        values = submitted(partial(run_on_worker, code_version(), work), items, cluster, fatal)
     elif memory:
         values = _in_threads(work, items, memory)
     else:
@@ -143,7 +135,7 @@ def run_cases(
     task = partial(attempt, work)
     if checkpoint and restore:
         task = partial(_resume, work, checkpoint, fingerprint([code_version(), work]), restore)
-    died: Attempt[Value] = Attempt(None, _DIED, Messages())
+    died: Attempt[Value] = Attempt(None, WORKER_DIED, Messages())
     attempts = run_tasks(task, cases, description, client, memory=_MEMORY_FOR_A_CASE, fatal=died)
     results: CaseResults[Value] = CaseResults()
     for case, tried in zip(cases, attempts, strict=True):
@@ -225,7 +217,7 @@ def _in_threads(work: Callable[[Item], Value], items: Sequence[Item], memory: fl
         return
     pool = ThreadPoolExecutor(count, "voxlearn-task")
     try:
-        yield from _submitted(partial(_with_threads, thread_count() // count, work), items, pool)
+        yield from submitted(partial(_with_threads, thread_count() // count, work), items, pool)
     finally:
         pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
@@ -233,83 +225,3 @@ def _in_threads(work: Callable[[Item], Value], items: Sequence[Item], memory: fl
 def _with_threads(threads: int, work: Callable[[Item], Value], item: Item) -> Value:
     with use_threads(threads):
         return work(item)
-
-
-def _run_on_worker(version: str, work: Callable[[Item], Value], item: Item) -> Value:
-    """A worker's slot stands for one core, unless its VOXLEARN_THREADS says more."""
-    if version != code_version():
-        raise ClusterError(
-            f"A worker runs voxlearn {code_version()}, but this is {version}. Install the same on both, "
-            "and restart the workers."
-        )
-    with use_threads(None if os.environ.get("VOXLEARN_THREADS") else 1), serial_blas:
-        return work(item)
-
-
-def _submitted(
-    work: Callable[[Item], Value], items: Iterable[Item], client: Any, fatal: Value | None = None
-) -> Iterator[Value]:
-    """Results in order, with a few tasks out for each slot."""
-    is_dask = hasattr(client, "scheduler_info")
-    # Dask would else answer with what it remembers of an equal task, whose files may have changed since.
-    submit = partial(client.submit, work, pure=False) if is_dask else partial(client.submit, work)
-    pending: deque[tuple[Item, Any]] = deque()
-
-    def oldest() -> Value:
-        item, future = pending.popleft()
-        # The second try clears a task that only shared a worker with the one that kills it.
-        if is_dask and _killed_worker(future) and _killed_worker(future := submit(item)):
-            if fatal is None:
-                raise ClusterError(f"A task could not be run. {_DIED}")
-            return fatal
-        return future.result()
-
-    slots, counted = os.cpu_count() or 1, 0.0
-    try:
-        if is_dask:
-            _check_installed(client)
-        for item in items:
-            if is_dask and time.monotonic() > counted + 1:  # workers from a job queue come and go
-                slots, counted = sum(client.nthreads().values()), time.monotonic()
-                gc.collect(0)  # each task leaves cycles, and commands collect seldom
-            pending.append((item, submit(item)))
-            while len(pending) > 16 + 4 * slots:
-                yield oldest()
-        while pending:
-            yield oldest()
-    except VoxlearnError:
-        raise
-    except Exception as error:
-        if isinstance(error, CancelledError | BrokenExecutor) or (is_dask and _is_lost(client, error)):
-            raise ClusterError("The cluster was lost. Run this again to do what is left.") from error
-        raise
-    finally:
-        if not is_dask:  # Dask drops a task with its future
-            for _, future in pending:
-                future.cancel()
-
-
-def _check_installed(client: Any) -> None:
-    """The scheduler unpacks each task too, so it needs voxlearn as much as the workers do."""
-    found = {"The scheduler": client.run_on_scheduler(find_spec, "voxlearn")}
-    workers = client.run(find_spec, "voxlearn", on_error="ignore")
-    found |= {f"The worker at {address}": module for address, module in workers.items()}
-    for place, module in found.items():
-        if module is None:
-            raise ClusterError(
-                f"{place} runs without voxlearn. Install voxlearn {code_version()} for the scheduler and "
-                "every worker, and start them again."
-            )
-
-
-def _is_lost(client: Any, error: Exception) -> bool:
-    from distributed.comm import CommClosedError
-
-    is_unreachable = isinstance(error, CommClosedError) or isinstance(error.__cause__, CommClosedError)
-    return is_unreachable or client.status != "running"
-
-
-def _killed_worker(future: Any) -> bool:
-    from distributed import KilledWorker
-
-    return isinstance(future.exception(), KilledWorker)

@@ -18,7 +18,8 @@ from voxlearn.batch.chunks.stored_scan import Passes, open_scan
 from voxlearn.batch.job_types import Job, Options, Output, files_in
 from voxlearn.cases.checkpoints import Checkpoint, code_version, file_stamps, fingerprint
 from voxlearn.cases.chunk_summary import Chunked
-from voxlearn.cases.runner import Client, ClusterError
+from voxlearn.cases.runner import Client
+from voxlearn.cases.submission import ClusterError
 from voxlearn.images.image import Image, Provenance
 from voxlearn.io import image_files as files
 from voxlearn.io.by_chunk import BOX_VALUES, blank_preview, box_sides, map_boxes, open_if_large
