@@ -1,7 +1,7 @@
-"""What `train` returns: as tables, as JSON, and in words that could go into a paper."""
+"""What `train` returns: as tables, as JSON and in words."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,44 +10,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from voxlearn.datasets.comparable_scans import spacing_text
 from voxlearn.datasets.dataset import Dataset
-from voxlearn.datasets.measured_scans import Measuring
 from voxlearn.datasets.outcome import Metrics, Outcome, Predictions
 from voxlearn.evaluation.evaluation_result import Evaluation, as_text, metric_label
 from voxlearn.evaluation.size_baseline import Baseline
-from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.metrics.intervals import Estimate
-from voxlearn.runtime.formatting import to_text
 from voxlearn.runtime.messages import gather_messages, warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.results import Result, Row
 from voxlearn.training.formula import Formula
 from voxlearn.training.holdout import Holdout, count_scoring
+from voxlearn.training.methods_paragraph import describe_methods
 from voxlearn.training.out_of_fold import Validation
 from voxlearn.training.outer_folds import Design
 from voxlearn.training.search_space import SearchSpace
 from voxlearn.training.site_checks import SiteEffects
 from voxlearn.training.trained_model import TrainedModel
-from voxlearn.training.tuning import inner_fold_count
 
 _SHOWN_FEATURES = 20
-_SCALINGS = {"rank": "normal scores of their ranks", "zscore": "z-scores"}
-_NORMALISING = {
-    "zscore": "z-score normalisation of each scan",
-    "reference": "normalisation of each scan to a reference tissue",
-}
-_BALANCING = {
-    "weights": "Cases were weighted inversely to their class's frequency, in the models that take weights.",
-    "over": "Classes were balanced by random over-sampling.",
-    "under": "Classes were balanced by random under-sampling.",
-    "smote": "Classes were balanced by SMOTE.",
-}
-_POOLING = {
-    "largest": "that of their largest lesion",
-    "mean": "the mean over their lesions",
-    "max": "the highest among their lesions",
-}
 
 
 @dataclass(frozen=True)
@@ -148,10 +128,10 @@ class Study(Result):
 
     @property
     def methods(self) -> str:
-        parts = [_data(self), _validation(self), _preparation(self), _models(self), _results(self)]
+        sentences = describe_methods(self.model, self.dataset, self.design, self.space) + _results(self)
         software = f"voxlearn {version('voxlearn')} and scikit-learn {version('scikit-learn')}"
-        parts.append([f"The analysis used {software}, with seed {self.settings['seed']}."])
-        return " ".join(sentence for part in parts for sentence in part if sentence)
+        sentences.append(f"The analysis used {software}, with seed {self.settings['seed']}.")
+        return " ".join(sentences)
 
     def save(self, path: PathLike) -> Self:
         """Save the model, and count the hold-out set's use in its folder. Returns the study so counted."""
@@ -259,133 +239,6 @@ class Study(Result):
         ]
 
 
-def _data(study: Study) -> list[str]:
-    dataset, schema, measuring = study.dataset, study.model.schema, study.model.measuring
-    return [
-        f"The data were {len(dataset.samples):,} rows from {dataset.patient_count:,} patients, "
-        f"with the outcome {schema.outcome.describe(dataset.samples.y)} "
-        f"and {len(schema.features.names):,} candidate features.",
-        _measuring(measuring) if measuring else "",
-        f"Each patient's prediction was {_POOLING[schema.pooling]}." if schema.pooling else "",
-    ]
-
-
-def _measuring(measuring: Measuring) -> str:
-    settings = FeatureSettings.from_dict(measuring.settings)
-    if settings.params:
-        return f"Image features were measured as PyRadiomics 3.1 does, with {to_text(settings.params)}."
-    own = settings.per_channel or {}
-    steps = [f"{_preprocessing(settings.of_channel(name))} for the channel '{name}'" for name in own]
-    if not own:
-        steps = [_preprocessing(settings)]
-    elif len(own) < len(measuring.units.names):
-        steps.append(f"{_preprocessing(settings)} for the others")
-    further = [
-        measuring.units.describe() and f" The scans' values were in {measuring.units.describe()}.",
-        settings.filters
-        and f" Intensity and texture were also measured, in {settings.bin_count or DEFAULT_BIN_COUNT} "
-        f"bins, after IBSI's filters {'; '.join(settings.filters)}.",
-        settings.ring and f" A ring of {settings.ring:g} mm round each region was measured too.",
-    ]
-    return (
-        f"Image features (as defined by IBSI, apart from any margin features; definitions version "
-        f"{measuring.version}) were measured after {'; and after '.join(steps)}."
-    ) + "".join(text for text in further if text)
-
-
-def _preprocessing(settings: FeatureSettings) -> str:
-    binning = f"{settings.bin_count or DEFAULT_BIN_COUNT} bins"
-    if settings.bin_width:
-        binning = f"bins of width {settings.bin_width:g}"
-        if settings.bin_min is not None:
-            binning += f" from {settings.bin_min:g}"
-    steps = [
-        settings.normalise and _NORMALISING[settings.normalise],
-        settings.resample and f"{settings.interpolation} resampling to {spacing_text(settings.resample)}",
-        settings.range and "re-segmentation to the range from {:g} to {:g}".format(*settings.range),
-        settings.outliers and f"removal of outliers beyond {settings.outliers:g} standard deviations",
-        f"discretisation into {binning}",
-    ]
-    return _series([step for step in steps if step])
-
-
-def _validation(study: Study) -> list[str]:
-    samples = study.dataset.samples
-    copies = ", and near-duplicate rows," if samples.groups.max() < samples.patients.max() else ""
-    inner = sorted(
-        {inner_fold_count(study.model.outcome, samples.take(split.train)) for split in study.design.splits}
-    )
-    return [
-        f"Performance was estimated by {study.design.description}, "
-        f"with all rows of a patient{copies} kept in the same fold.",
-        "Every step that follows was fitted to the training part of each fold, and all tuning used an inner "
-        f"{' or '.join(map(str, inner))}-fold cross-validation of that part.",
-    ]
-
-
-def _preparation(study: Study) -> list[str]:
-    space, samples = study.space, study.dataset.samples
-    variants = [
-        variant for learner in space.learners for variant in space.variants(learner, samples.x.shape[1])
-    ]
-    scalings = " or ".join(dict.fromkeys(_SCALINGS[scaling] for scaling, _ in variants))
-    counts = sorted({count for _, count in variants if count})
-    ranking = study.model.outcome.strength_name
-    or_all = ", or all," if any(count is None for _, count in variants) else ""
-    return [
-        _harmonising(study),
-        "Missing values were replaced by medians." if np.isnan(samples.x).any() else "",
-        "Categories were one-hot encoded." if study.model.schema.features.text else "",
-        f"Features were converted to {scalings}.",
-        space.screening.describe(),
-        f"The {_series(counts, 'or')} features of highest {ranking}{or_all} were kept." if counts else "",
-        _BALANCING.get(space.balance, ""),
-    ]
-
-
-def _harmonising(study: Study) -> str:
-    if not (step := study.model.harmonising):
-        return ""
-    labels = study.model.schema.features.labels()
-    protected = (
-        f", protecting {_series([labels[column] for column in step.protected])}"
-        if len(step.protected)
-        else ""
-    )
-    return (
-        f"Sites were harmonised by parametric ComBat{protected}; a site outside the training part was "
-        "adjusted from its own rows, without their outcomes."
-    )
-
-
-def _models(study: Study) -> list[str]:
-    members, aim = study.model.members, study.model.outcome.loss_name
-    titles = {learner.name: learner.title for learner in study.space.learners}
-    names = _series(list(titles.values()))
-    final = _series([f"{titles[member.name]} ({to_text(member.settings)})" for member in members])
-    return [
-        f"The candidate models were {names}. They were tuned for {aim}. Their predictions were averaged, "
-        "unless a subset was better by more than two standard errors."
-        if len(titles) > 1
-        else f"The model, {names}, was tuned for {aim}.",
-        f"Refitted to all rows, this gave {'the average of ' if len(members) > 1 else ''}{final}.",
-        _threshold(study),
-    ]
-
-
-def _threshold(study: Study) -> str:
-    rule, threshold = study.space.rule, study.model.outcome.threshold
-    if threshold is None:
-        return ""
-    if rule is None:
-        how = "at the prevalence of the positive class"
-    elif rule.is_fixed:
-        how = "in advance"
-    else:
-        how = f"by {rule}"
-    return f"The threshold was set {how}, and is {threshold:.3g} in the final model."
-
-
 def _results(study: Study) -> list[str]:
     name = study.main_metric
     repeats = " and averaged over the repeats" if len(study.design.repeats) > 1 else ""
@@ -419,8 +272,3 @@ def _results(study: Study) -> list[str]:
             f"which was scored {times}, the {metric_label(name)} was {holdout.metrics[name]}."
         )
     return sentences
-
-
-def _series(items: Sequence[object], last: str = "and") -> str:
-    *others, final = map(str, items)
-    return f"{', '.join(others)} {last} {final}" if others else final
