@@ -1,6 +1,7 @@
 """ComBat as a transformer that drops into scikit-learn code."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from voxlearn.runtime.formatting import listed
 from voxlearn.tables.columns import as_names
 
 
+@dataclass(eq=False, repr=False)
 class ComBat(TransformerMixin, BaseEstimator):
     """Harmonise features between sites or scanners, by removing each site's shift and scale.
 
@@ -56,22 +58,13 @@ class ComBat(TransformerMixin, BaseEstimator):
     [6.0, 8.0, 6.0, 8.0]
     """
 
-    def __init__(
-        self,
-        site: str = "site",
-        *,
-        covariates: str | Sequence[str] | None = None,
-        reference: object = None,
-        empirical_bayes: bool = True,
-        parametric: bool = True,
-        mean_only: bool = False,
-    ) -> None:
-        self.site = site
-        self.covariates = covariates
-        self.reference = reference
-        self.empirical_bayes = empirical_bayes
-        self.parametric = parametric
-        self.mean_only = mean_only
+    site: str = "site"
+    _: KW_ONLY
+    covariates: str | Sequence[str] | None = None
+    reference: object = None
+    empirical_bayes: bool = True
+    parametric: bool = True
+    mean_only: bool = False
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn each site's effects. `y` is only looked at to refuse it as a covariate."""

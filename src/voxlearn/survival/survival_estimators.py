@@ -1,6 +1,7 @@
 """Cox regression, its elastic-net path, and the survival forest."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -54,6 +55,7 @@ class SurvivalEstimator(BaseEstimator):
         return x, y
 
 
+@dataclass(eq=False, repr=False)
 class CoxPH(SurvivalEstimator):
     """Cox's proportional hazards model. `fit` takes `strata=`, each with a baseline hazard of its own.
 
@@ -84,9 +86,9 @@ class CoxPH(SurvivalEstimator):
     array([1.44])
     """
 
-    def __init__(self, alpha: float = 0, *, ties: Ties = "efron") -> None:
-        self.alpha = alpha
-        self.ties = ties
+    alpha: float = 0
+    _: KW_ONLY
+    ties: Ties = "efron"
 
     def fit(self, X: ArrayLike, y: ArrayLike, strata: ArrayLike | None = None) -> Self:
         """Find the coefficients, and each stratum's baseline hazard."""
@@ -166,6 +168,7 @@ class CoxPH(SurvivalEstimator):
         return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(self.coef_))]))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CoxNet(SurvivalEstimator):
     """Cox regression along a path of elastic-net penalties, on glmnet's scale.
 
@@ -204,22 +207,12 @@ class CoxNet(SurvivalEstimator):
     array([[False,  True]])
     """
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: float = 0.5,
-        alphas: ArrayLike | None = None,
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        ties: Ties = "breslow",
-        tol: float = 1e-8,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.alphas = alphas
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.ties = ties
-        self.tol = tol
+    l1_ratio: float = 0.5
+    alphas: ArrayLike | None = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    ties: Ties = "breslow"
+    tol: float = 1e-8
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the coefficients for every penalty."""
@@ -264,6 +257,7 @@ class CoxNet(SurvivalEstimator):
         return np.array([np.interp(-(alpha or 0), -self.alphas_, one) for one in np.eye(len(self.alphas_))])
 
 
+@dataclass(eq=False, repr=False)
 class SurvivalForest(SurvivalEstimator):
     """A random survival forest with log-rank splits. It does not assume proportional hazards.
 
@@ -297,18 +291,11 @@ class SurvivalForest(SurvivalEstimator):
     True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        min_samples_leaf: int = 15,
-        max_features: int | float | Literal["sqrt"] | None = "sqrt",
-        random_state: Any = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.random_state = random_state
+    n_estimators: int = 100
+    _: KW_ONLY
+    min_samples_leaf: int = 15
+    max_features: int | float | Literal["sqrt"] | None = "sqrt"
+    random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Grow the trees."""
