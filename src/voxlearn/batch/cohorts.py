@@ -21,6 +21,7 @@ from voxlearn.io.image_files import ending
 from voxlearn.io.spreadsheets.formats import is_table
 from voxlearn.io.spreadsheets.table_files import write_table
 from voxlearn.runtime.errors import OutputError
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.formatting import listed as in_words
 from voxlearn.runtime.messages import note, private_name, warn
 from voxlearn.runtime.options import option_groups
@@ -180,7 +181,7 @@ def _sort_out(
         names = [path.name for case in present if case.name in corrected for path in case.outputs.values()]
         shown = in_words(names, _MOST_NAMED, private_name)
         warn(
-            f"The outputs of {len(corrected):,} case(s) were changed since they were written. They "
+            f"The outputs of {counted(len(corrected), 'case')} were changed since they were written. They "
             f"were kept and not measured: {shown}. "
             "To write them anew, delete them or add `overwrite=True`."
         )

@@ -10,12 +10,12 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.case_lists import calibration_columns
 from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import (
     as_names,
     column_roles,
     find_column,
-    listed,
     matching,
     missing_column,
     row_ids,

@@ -18,6 +18,7 @@ from voxlearn.io.spreadsheets.matrices import Dissimilarities
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.checks import check_choice, check_count
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.messages import note
 from voxlearn.runtime.results import Result, Row, job
 from voxlearn.runtime.threads import serial_blas
@@ -99,7 +100,7 @@ def reduced(data: Observations, reduction: Reduction) -> Observations:
     """The same rows with the reduction's coordinates as their points."""
     count = reduction.coordinates.shape[1]
     kept = "" if reduction.shares is None else f", which explain {reduction.shares.sum():.0%} of the variance"
-    note(f"The rows were clustered in {count} {reduction.method} component{'s' * (count > 1)}{kept}.")
+    note(f"The rows were clustered in {counted(count, f'{reduction.method} component')}{kept}.")
     preparation = replace(data.preparation, origin=reduction.origin, axes=reduction.axes)
     points, method = reduction.coordinates, reduction.method
     return replace(data, points=points, metric="euclidean", preparation=preparation, embedded=method)
@@ -113,7 +114,7 @@ def _pca(data: Observations, components: int | None) -> Reduction:
     width = data.points.shape[1]
     if components is not None and components > width:
         raise InputError(
-            f"{width} column{'s' * (width > 1)} cannot give {components} components. Lower `components=`."
+            f"{counted(width, 'column')} cannot give {components} components. Lower `components=`."
         )
     if not np.ptp(data.points, axis=0).any():
         raise InputError(f"All rows of {data.source} are the same, so they have no components.")

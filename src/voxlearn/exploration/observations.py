@@ -34,8 +34,9 @@ from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.io.suv import SUV_FACTS
 from voxlearn.runtime.checks import check_choice
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import counted, listed
 from voxlearn.runtime.messages import note
-from voxlearn.tables.columns import column_roles, has_header, listed
+from voxlearn.tables.columns import column_roles, has_header
 from voxlearn.tables.origin import table_name
 
 METRICS = ("euclidean", "manhattan", "cosine")
@@ -157,7 +158,7 @@ def _from_table(measured: MeasuredTable, selection: ColumnChoice, wanted_columns
         raise InputError(
             f"{table_name(table)} has one row of numbers. If its columns are the cases, add `transpose=True`."
         )
-    note(f"The {len(columns):,} column{'s' * (len(columns) > 1)} used: {listed(columns, most=5)}.")
+    note(f"The {counted(len(columns), 'column')} used: {listed(columns, most=5)}.")
     check_shape(values, table, selection)
     scale = choose_scaling(selection.scale, values, columns, named=has_header(table))
     preparation = PointScaling(

@@ -10,9 +10,10 @@ from scipy.special import expit
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.io.stored_model import Content, stored_array
 from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.formatting import counted, listed
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.threads import serial_blas
-from voxlearn.tables.columns import column_roles, find_column, has_header, listed, numeric_matrix
+from voxlearn.tables.columns import column_roles, find_column, has_header, numeric_matrix
 from voxlearn.tables.origin import table_name
 
 
@@ -102,9 +103,9 @@ def fill_gaps(values: Floats, medians: Floats, columns: list[str]) -> tuple[Floa
         values, gaps = values[usable], gaps[usable]
     if gaps.any():
         counts = [f"{name} ({count:,})" for name, count in zip(columns, gaps.sum(0), strict=True) if count]
-        total, rows = np.count_nonzero(gaps), np.count_nonzero(gaps.any(axis=1))
+        total, rows = int(gaps.sum()), np.count_nonzero(gaps.any(axis=1))
         warn(
-            f"{total:,} missing {'value' if total == 1 else 'values'} in {rows:,} of {len(values):,} rows "
+            f"{counted(total, 'missing value')} in {rows:,} of {len(values):,} rows "
             f"{'was' if total == 1 else 'were'} filled with the column's median: {listed(counts)}."
         )
         values = np.where(gaps, medians, values)

@@ -77,3 +77,14 @@ def listed(items: Sequence[object], most: int = 8, spell: Callable[[object], str
     """The first few of `items`, for a message: in quotes, unless `spell` writes them otherwise."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(spell, items[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, for a message.
+
+    >>> counted(1, "row"), counted(1200, "row"), counted(0, "class")
+    ('1 row', '1,200 rows', '0 classes')
+    """
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}es" if noun.endswith("s") else f"{count:,} {noun}s"

@@ -24,6 +24,7 @@ from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.pages.embedding import labelled_map
 from voxlearn.report.plots import plot
 from voxlearn.report.som import som_plots
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.messages import gather_messages, private_name
 
 _NAMES = {
@@ -45,7 +46,7 @@ _MOST_MATRIX_COLUMNS = 8
 def build(result: Clustering) -> Page:
     data, count = result.data, result.n_clusters
     method = result.settings["method"]
-    lead = f"{count:,} cluster{'s' * (count != 1)} among {len(data):,} rows, found by {_NAMES[method]}."
+    lead = f"{counted(count, 'cluster')} among {len(data):,} rows, found by {_NAMES[method]}."
     if result.agreement and data.labels is not None:
         lead += f" They match {data.labels.name} for {result.agreement.confusion.accuracy:.0%} of the rows."
     quality = (

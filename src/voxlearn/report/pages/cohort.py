@@ -8,6 +8,7 @@ from voxlearn.cases.cohort_summary import FEWEST_CASES, Cohort
 from voxlearn.report.page import Block, Gallery, Page, Section, Table, Thumbnail
 from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.messages import private_name
 
 _MOST_PANELS = 6
@@ -27,7 +28,7 @@ def build(result: Cohort) -> Page:
     how = "Far from the others in volume or fit. They may be unusual and still right."
     table = [row | {"outlier": bool(row["outlier"])} for row in rows]
     return Page(
-        title=f"{result.title} of {counts['cases']:,} {'case' if counts['cases'] == 1 else 'cases'}",
+        title=f"{result.title} of {counted(counts['cases'], 'case')}",
         lead=lead,
         sections=[
             Section("To look at", _gallery(result, flagged, how)),

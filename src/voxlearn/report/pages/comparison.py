@@ -11,6 +11,7 @@ from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 from voxlearn.report.roc_plot import draw_roc_curves
 from voxlearn.report.viewer import view_labels
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.results import Row
 from voxlearn.segmentation.compare import Comparison
 
@@ -21,7 +22,7 @@ _ERROR_COLOURS = (colour(5), colour(6), colour(7))  # which few segmentations us
 def build(result: Comparison) -> Page:
     labels, truth = result.labels, result.truth
     count = len(result.scores)
-    lead = f"Mean Dice {result.summary()['mean_dice']:.3f} over {count:,} class{'es' * (count > 1)}."
+    lead = f"Mean Dice {result.summary()['mean_dice']:.3f} over {counted(count, 'class')}."
     if result.objects:
         counts = "Objects: {found:,} of {true:,} found, {false:,} false, F1 {f1:.3f}. "
         lead = counts.format(**result.objects.totals()) + lead

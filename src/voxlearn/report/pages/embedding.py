@@ -14,6 +14,7 @@ from voxlearn.report.group_plots import Scatter, draw_map, draw_shaded_map, shor
 from voxlearn.report.page import Block, Page, Plot, Section, Table
 from voxlearn.report.palette import GREY, INK, colour
 from voxlearn.report.plots import plot
+from voxlearn.runtime.formatting import counted
 from voxlearn.runtime.messages import private_name
 
 _TITLES = {"pca": "PCA", "mds": "MDS", "isomap": "Isomap"}
@@ -24,7 +25,7 @@ _SHEPARD_ROWS = 150
 def build(result: Embedding) -> Page:
     data, reduction = result.data, result.reduction
     count = reduction.coordinates.shape[1]
-    lead = f"{len(data):,} rows in {count} component{'s' * (count > 1)}"
+    lead = f"{len(data):,} rows in {counted(count, 'component')}"
     if reduction.shares is not None:
         lead += f", with {reduction.shares.sum():.0%} of the variance"
     pairs = [slice(0, 2), slice(1, 3)][: 1 + (count > 2)]

@@ -11,7 +11,7 @@ from voxlearn.report.palette import colour
 from voxlearn.report.plots import plot
 from voxlearn.report.thumbnail import thinned
 from voxlearn.report.viewer import view_labels
-from voxlearn.runtime.formatting import to_text
+from voxlearn.runtime.formatting import counted, to_text
 
 
 def build(result: Refined) -> Page:
@@ -40,6 +40,6 @@ def build(result: Refined) -> Page:
     total = to_text(result.totals()[unit])
     return Page(
         title=f"Refining {source.name}",
-        lead=f"{result.count:,} object{'s' * (result.count != 1)} of {total} {symbol} in all.",
+        lead=f"{counted(result.count, 'object')} of {total} {symbol} in all.",
         sections=[Section("Objects", pictures), Section("Sizes", sizes if rows else [])],
     )
