@@ -54,7 +54,7 @@ def paired_cases(
 
 def labelled_cases(table: "pd.DataFrame", options: Options) -> list[Case]:
     """Cases whose `labels` are those of the list, or else its predictions or masks, or else its images."""
-    files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
+    files = _file_columns(table)
     column = next((files[role] for role in ("labels", *_FOUND, "mask") if role in files), None)
     if column is None and "image" in files and _holds_labels(table, options["reading"]):
         column = files["image"]
@@ -68,9 +68,14 @@ def labelled_cases(table: "pd.DataFrame", options: Options) -> list[Case]:
     ]
 
 
+def _file_columns(table: "pd.DataFrame") -> dict[str, str]:
+    """The columns that name files, by their names in lower case."""
+    return {name.strip().lower(): name for name in table if holds_paths(table, name)}
+
+
 def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
     """Columns whose names tell come first; then `image` if it holds labels; then `labels` and `mask`."""
-    files = {name.strip().lower(): name for name in table if holds_paths(table, name)}
+    files = _file_columns(table)
     plain = [files[role] for role in ("labels", "mask") if role in files]
     found = next((files[role] for role in _FOUND if role in files), None)
     true = next((files[role] for role in _TRUE if role in files), None)

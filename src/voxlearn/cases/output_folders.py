@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from voxlearn.cases.checkpoints import RECORDS, content_digest
 from voxlearn.runtime.errors import OutputError
-from voxlearn.runtime.outputs import file_identity, remove_unfinished, replacing, replacing_folder
+from voxlearn.runtime.outputs import file_identity, move_folder, remove_unfinished, replacing
 
 CHANGED = "was changed after it was written"
 FOREIGN = "is not on record as this job's output"
@@ -60,9 +60,7 @@ class FolderWriter:
         is_replaced = os.path.lexists(path)
         self.record(path, digest, *[content_digest(path)] * is_replaced)
         if source.is_dir():
-            with replacing_folder(path) as empty:
-                empty.rmdir()
-                source.rename(empty)
+            move_folder(source, path)
         else:
             source.replace(path)
         if is_replaced:

@@ -10,7 +10,7 @@ from typing import Any
 
 import voxlearn as vl
 from voxlearn.cli.commands import Command, Option, options_of, with_library_options
-from voxlearn.cli.running import Run, Workers
+from voxlearn.cli.running import Run, Workers, names_case_list
 from voxlearn.io.spreadsheets.formats import check_table_output, is_table
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
@@ -56,11 +56,7 @@ def _run(
 
     job, scan = find_job(name), images if isinstance(images, list) else [images]
     options |= dict(zip(job.arguments, further, strict=False))
-    listed = any(map(is_table, scan))
-    if listed and len(scan) > 1:
-        raise InputError("Give one case list, or the images of one scan.")
-    if not listed and tables != TableReading():
-        raise InputError("The options for reading tables are for a case list.")
+    listed = names_case_list(scan, tables)
     if not listed and len(further) < len(job.arguments):
         raise InputError(f"Give {job.arguments[len(further)].upper()} after the first image, or a case list.")
     if "pairing" in options:

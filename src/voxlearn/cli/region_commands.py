@@ -7,9 +7,9 @@ from typing import Any
 
 import voxlearn as vl
 from voxlearn.cli.commands import command
-from voxlearn.cli.running import Run, Workers, check_model_output
+from voxlearn.cli.running import Run, Workers, check_model_output, names_case_list
 from voxlearn.io.image_files import check_writable_format
-from voxlearn.io.spreadsheets.formats import check_table_output, is_table
+from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.options import grouped
@@ -41,9 +41,7 @@ def teach(
     from voxlearn.cases.case_lists import read_cases
 
     check_model_output(output)
-    listed = any(map(is_table, images))
-    if len(images) > 1 if listed else tables != TableReading():
-        raise InputError("Give one case list or the images of one scan. Options for tables need a case list.")
+    listed = names_case_list(images, tables)
     inputs = [*images, options.get("labels"), options.get("mask"), tables.join]
     with run.start(inputs=inputs, outputs=[output]) as running:
         source: Any = tables.table(images[0]) if listed else images
@@ -103,7 +101,8 @@ def features(
         return 0
     if image is None or output is None:
         raise InputError("Name an image and an output: voxlearn features IMAGE MASK -o features.csv")
-    listed, is_read_twice = is_table(image), options.get("second_mask") or options.get("perturb")
+    listed = names_case_list([image], tables)
+    is_read_twice = options.get("second_mask") or options.get("perturb")
     mistakes = {
         "The mask is named twice. Further channels go after --channels.": regions and "mask" in options,
         "--radius is the size of a map's ball. Add --map NAME.": radius is not None and not mapped,
@@ -112,7 +111,6 @@ def features(
         "--icc needs a second reading of the regions. Add --second-mask or --perturb.": icc
         and not is_read_twice,
         "A case list names its further channels in columns such as image_t2.": listed and channels,
-        "The options for reading tables are for a case list.": not listed and tables != TableReading(),
     }
     for message, is_made in mistakes.items():
         if is_made:

@@ -12,6 +12,8 @@ from voxlearn.cases.checkpoints import Checkpoint
 from voxlearn.cases.runner import Runner
 from voxlearn.cli.flags import with_flags
 from voxlearn.cli.terminal import print_table
+from voxlearn.io.spreadsheets.formats import is_table
+from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.runtime.errors import InputError, OutputError
 from voxlearn.runtime.formatting import to_plain
 from voxlearn.runtime.messages import Messages, file_name, gather_messages
@@ -51,6 +53,16 @@ class Workers:
             if not client.nthreads():
                 print("The scheduler has no workers yet. Waiting for them; Ctrl-C stops.", file=sys.stderr)
             yield Runner(client, checkpoint)
+
+
+def names_case_list(paths: Sequence[Path], tables: TableReading) -> bool:
+    """Whether a command was given a case list, and not the images of one scan."""
+    listed = any(map(is_table, paths))
+    if listed and len(paths) > 1:
+        raise InputError("Give one case list, or the images of one scan.")
+    if not listed and tables != TableReading():
+        raise InputError("The options for reading tables are for a case list.")
+    return listed
 
 
 def check_model_output(output: Path) -> None:

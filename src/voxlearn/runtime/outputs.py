@@ -53,6 +53,13 @@ def replacing_folder(path: PathLike) -> Iterator[Path]:
         remove_unfinished(target.parent, [target.name])
 
 
+def move_folder(source: Path, target: Path) -> None:
+    """Give a finished folder the name `target`, in place of any that has it."""
+    with replacing_folder(target) as empty:
+        empty.rmdir()
+        source.rename(empty)
+
+
 def remove_unfinished(folder: Path, names: Iterable[str] | None = None) -> None:
     """Delete the temporary files that a killed process left in `folder`: all, or those of these outputs."""
     wanted = None if names is None else set(names)

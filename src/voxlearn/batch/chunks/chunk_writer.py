@@ -26,7 +26,7 @@ from voxlearn.io.by_chunk import BOX_VALUES, blank_preview, box_sides, map_boxes
 from voxlearn.io.reading import Reading
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.memory import require_memory
-from voxlearn.runtime.outputs import remove_unfinished, replacing_folder
+from voxlearn.runtime.outputs import move_folder, remove_unfinished
 from voxlearn.runtime.results import Result, Row
 
 if TYPE_CHECKING:
@@ -157,9 +157,7 @@ class ChunkWriter:
                     list(
                         self.passes.each(pyramid.shrink, level, doing="Adding a coarser level", items=chunks)
                     )
-                with replacing_folder(path) as empty:
-                    empty.rmdir()
-                    self._drafts[output.name].rename(empty)
+                move_folder(self._drafts[output.name], path)
             else:
                 self._convert(output, path)
         scan, main = (self._preview.with_data(data, self._preview.provenance) for data in self._previews)
