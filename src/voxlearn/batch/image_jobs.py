@@ -9,7 +9,7 @@ from voxlearn.algorithms.filters.filter_specs import parse_filters
 from voxlearn.batch.chunks.denoising import denoise_by_chunk
 from voxlearn.batch.chunks.labelling import check_segment, needs_whole_image, segment_by_chunk
 from voxlearn.batch.job_types import CaseSummary, Job, Options, Output, TableOutput, listed_cases
-from voxlearn.batch.pairs import labelled_cases, paired_cases
+from voxlearn.batch.label_columns import labelled_cases, paired_cases
 from voxlearn.batch.registration_jobs import REGISTER, WARP
 from voxlearn.cases.case_lists import Case, read_cases
 from voxlearn.cases.chunk_summary import Chunked
@@ -61,7 +61,7 @@ def _summarise_segment(result: Segmentation | Chunked) -> CaseSummary:
     else:
         scan, labels = result.voxels.grid, result.labels
     rows, summary, unit = result.rows(), result.summary(), size_unit(labels)[0]
-    measures = {unit: sum(row[unit] for row in rows), "misfit": _misfit(rows)}
+    measures = {unit: sum(row[unit] for row in rows), "misfit": _unexplained_variance(rows)}
     if summary.get("brain_volume_ml"):
         measures |= {name: value for name, value in summary.items() if name.endswith("_ml")}
     if "comparison" in summary:
@@ -71,7 +71,7 @@ def _summarise_segment(result: Segmentation | Chunked) -> CaseSummary:
     return CaseSummary(measures | _by_class(rows, unit, named=named), thumbnail(scan, labels))
 
 
-def _misfit(classes: list[Row]) -> float:
+def _unexplained_variance(classes: list[Row]) -> float:
     """The share of the first channel's variance that lies within classes. It has no unit."""
     suffix = "" if "mean" in classes[0] else "_1"
     filled = [(row["voxels"], row[f"mean{suffix}"], row[f"sd{suffix}"]) for row in classes if row["voxels"]]

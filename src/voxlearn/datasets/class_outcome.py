@@ -29,7 +29,7 @@ from voxlearn.metrics.class_labels import class_places, encode_classes
 from voxlearn.metrics.classification import Confusion
 from voxlearn.metrics.inputs import as_patients
 from voxlearn.metrics.pair_shares import Shares
-from voxlearn.metrics.probabilities import squared_errors, surprises
+from voxlearn.metrics.probabilities import log_losses, squared_errors
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
@@ -289,7 +289,7 @@ class Classes(Outcome):
                 _, metrics["average_precision"] = bootstrap_areas(truth == 1, scores, bootstrap)
         metrics |= Confusion(truth, cases.prediction, self.names, bootstrap, beta).overall()
         if cases.probabilities is not None:
-            metrics["cross_entropy"] = bootstrap.mean_loss(surprises(truth, cases.probabilities))
+            metrics["cross_entropy"] = bootstrap.mean_loss(log_losses(truth, cases.probabilities))
             brier = bootstrap.mean_loss(squared_errors(truth, cases.probabilities))
             worst = 2 if self.positive is None else 1
             metrics["brier"] = replace(brier, high=float(np.minimum(brier.high, worst)))

@@ -30,7 +30,7 @@ from voxlearn.io.spreadsheets.table_reading import TableReading
 from voxlearn.metrics.auc_intervals import auc_interval, compare_aucs
 from voxlearn.metrics.class_labels import Task, encode_classes
 from voxlearn.metrics.pair_shares import share_interval
-from voxlearn.metrics.probabilities import surprises
+from voxlearn.metrics.probabilities import log_losses
 from voxlearn.metrics.thresholds import ThresholdRule
 from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
@@ -316,7 +316,7 @@ def announce_caveats(predictions: Predictions[Any], metrics: Metrics) -> None:
         if auc.high < 0.5:
             warn("The AUC is below 0.5: the score falls where it should rise. Check which class it is for.")
     if predictions.probabilities is not None:
-        if ruled_out := np.count_nonzero(surprises(predictions.truth, predictions.probabilities) > 36):
+        if ruled_out := np.count_nonzero(log_losses(predictions.truth, predictions.probabilities) > 36):
             note(
                 f"{ruled_out:,} true classes were given probability 0. The cross-entropy counts 36 for each."
             )

@@ -23,7 +23,7 @@ _NOISE_TABLES, _NOISE_ROWS = 12, 500
 _CLEAR_MARGIN = 3  # standard deviations, since the best of many counts is tested
 
 
-class Judged(NamedTuple):
+class RowSample(NamedTuple):
     """The rows on which numbers of clusters are compared: all, or a sample of many."""
 
     rows: NDArray[np.intp]
@@ -31,26 +31,26 @@ class Judged(NamedTuple):
     share: float
 
 
-def judged_rows(data: Observations, seed: int, *, as_matrix: bool = False) -> Judged:
+def sample_rows(data: Observations, seed: int, *, as_matrix: bool = False) -> RowSample:
     rows, space = data.sample(_JUDGED_ROWS, seed)
     if as_matrix or data.metric == "precomputed" or data.points.shape[1] > _FEW_COLUMNS:
         space = Matrix(distances_to_read(space), range(len(rows)))
-    return Judged(rows, space, len(rows) / len(data))
+    return RowSample(rows, space, len(rows) / len(data))
 
 
-def trace_curve(
-    judged: Judged, labellings: Iterable[NDArray[np.integer]], most: int, sums: Sequence[float] = ()
+def score_counts(
+    sample: RowSample, labellings: Iterable[NDArray[np.integer]], most: int, sums: Sequence[float] = ()
 ) -> list[Row]:
-    """The variation and silhouette of the judged rows' labels for 1 to `most` clusters.
+    """The variation and silhouette of the sampled rows' labels for 1 to `most` clusters.
 
     `sums` are the exact sums of squares within the clusters, where the method knows them.
     """
     curve: list[Row] = []
     for index, labels in enumerate(track(labellings, "Comparing numbers of clusters", most)):
         groups = np.unique(labels, return_inverse=True)[1]
-        within = sums[index] if sums else float(sums_of_squares(judged.space, groups)[0].sum()) / judged.share
+        within = sums[index] if sums else float(sums_of_squares(sample.space, groups)[0].sum()) / sample.share
         between = curve[0]["within"] - within if curve else 0.0
-        silhouette = float(silhouettes(judged.space, groups).mean())
+        silhouette = float(silhouettes(sample.space, groups).mean())
         curve.append({"clusters": index + 1, "within": within, "between": between, "silhouette": silhouette})
     return curve
 

@@ -56,15 +56,15 @@ class Agreement:
 def measure_quality(data: Observations, labels: NDArray[np.integer], seed: int) -> tuple[Row, list[Row]]:
     """Compactness, separation and silhouette: overall, and for each cluster that has rows."""
     sums = variation(data.points, labels, data.metric)
-    judged, space = data.sample(_MOST_COMPARED, seed)
-    groups = labels[judged]
+    sampled, space = data.sample(_MOST_COMPARED, seed)
+    groups = labels[sampled]
     if groups.min() == NOISE:
         space, groups = space[np.flatnonzero(groups != NOISE)], groups[groups != NOISE]
     widths = pd.Series(silhouettes(space, np.unique(groups, return_inverse=True)[1]))
     if widths.isna().all():
         note("The silhouette is undefined: it needs two clusters, and a cluster of more than one row.")
-    elif len(judged) < len(data):
-        note(f"Silhouettes were measured on {len(judged):,} random rows.")
+    elif len(sampled) < len(data):
+        note(f"Silhouettes were measured on {len(sampled):,} random rows.")
     table = {
         "cluster": sums.clusters.astype(np.int64) + 1,
         "rows": sums.sizes,

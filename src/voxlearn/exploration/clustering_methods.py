@@ -25,8 +25,8 @@ from voxlearn.cluster.centre_options import CentreOptions, option_of
 from voxlearn.exploration.cluster_count import (
     check_criterion,
     choose_count,
-    judged_rows,
-    trace_curve,
+    sample_rows,
+    score_counts,
     warn_if_highest,
 )
 from voxlearn.exploration.clustering_model import Rule
@@ -245,8 +245,8 @@ def hierarchical(data: Observations, request: ClusteringRequest) -> Grouping:
     merges, labels, curve = model.linkage_matrix_, model.labels_, []
     if request.clusters is None and height is None:
         criterion = check_criterion(request.criterion, "hierarchical", ("silhouette", "elbow"))
-        judged, most = judged_rows(data, request.seed), len(Samples(data.points.T).distinct(request.most))
-        curve = trace_curve(judged, (cut(merges, count + 1)[judged.rows] for count in range(most)), most)
+        sample, most = sample_rows(data, request.seed), len(Samples(data.points.T).distinct(request.most))
+        curve = score_counts(sample, (cut(merges, count + 1)[sample.rows] for count in range(most)), most)
         labels = cut(merges, choose_count(curve, criterion, data, request.most, request.seed))
     rule = replace(model.placement_, labels=labels)
     return Grouping(labels, rule, {"linkage": linkage, "height": height}, curve, merges=merges)
@@ -306,10 +306,10 @@ def _kmeans_count(
         return request.clusters, [], None
     criterion = check_criterion(request.criterion, method, ("elbow", "silhouette"))
     fits = sweep_kmeans(Samples(data.points.T), request.most, seed=request.seed)
-    judged = judged_rows(data, request.seed)
-    samples = Samples(data.points[judged.rows].T)
-    labellings = (nearest_centres(samples, fit.centres) for fit in fits)
-    curve = trace_curve(judged, labellings, len(fits), [fit.history[-1] for fit in fits])
+    sample = sample_rows(data, request.seed)
+    points = Samples(data.points[sample.rows].T)
+    labellings = (nearest_centres(points, fit.centres) for fit in fits)
+    curve = score_counts(sample, labellings, len(fits), [fit.history[-1] for fit in fits])
     count = choose_count(curve, criterion, data, request.most, request.seed)
     return count, curve, fits[count - 1].centres
 
@@ -317,17 +317,17 @@ def _kmeans_count(
 def _medoid_count(data: Observations, request: ClusteringRequest) -> tuple[int, list[Row]]:
     """The count that a quick search for each number of medoids favours, and the curve."""
     criterion = check_criterion(request.criterion, "kmedoids", ("silhouette", "elbow"))
-    judged = judged_rows(data, request.seed, as_matrix=True)
-    if judged.share < 1:
-        note(f"The numbers of clusters were compared on {len(judged.rows):,} of the rows.")
-    matrix = distances_to_read(judged.space)
+    sample = sample_rows(data, request.seed, as_matrix=True)
+    if sample.share < 1:
+        note(f"The numbers of clusters were compared on {len(sample.rows):,} of the rows.")
+    matrix = distances_to_read(sample.space)
     most = min(request.most, len(np.unique(matrix.argmin(axis=1))))  # equal rows name the first of them
 
     def labels_for(count: int) -> Indices:
-        medoids = find_medoids(judged.space, count, np.random.default_rng(request.seed), thorough=False)
+        medoids = find_medoids(sample.space, count, np.random.default_rng(request.seed), thorough=False)
         return matrix[medoids.indices].argmin(axis=0)
 
-    curve = trace_curve(judged, map_threads(labels_for, range(1, most + 1)), most)
+    curve = score_counts(sample, map_threads(labels_for, range(1, most + 1)), most)
     return choose_count(curve, criterion, data, request.most, request.seed), curve
 
 

@@ -54,7 +54,7 @@ def cross_entropy(
     0.6931
     """
     labels, probabilities, weights = _checked(truth, probability, positive, sample_weight)
-    return _mean(surprises(labels, probabilities), weights)
+    return _mean(log_losses(labels, probabilities), weights)
 
 
 def brier_score(
@@ -134,7 +134,7 @@ def are_probabilities(scores: NDArray[Any]) -> bool:
     return scores.ndim == 1 or np.abs(scores.sum(1) - 1).max() <= _ROUNDING_PER_CLASS * scores.shape[1]
 
 
-def surprises(labels: NDArray[Any], probabilities: NDArray[Any]) -> NDArray[Any]:
+def log_losses(labels: NDArray[Any], probabilities: NDArray[Any]) -> NDArray[Any]:
     """Each case's cross-entropy."""
     if probabilities.ndim == 1:
         given = np.where(labels, probabilities, 1 - probabilities)

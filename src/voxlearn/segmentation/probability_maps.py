@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.ranks.ranking import SortedScores, Tally
 from voxlearn.images.image import Image
 from voxlearn.images.labels import label_dtype
-from voxlearn.metrics.probabilities import cross_entropy, surprises
+from voxlearn.metrics.probabilities import cross_entropy, log_losses
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
 from voxlearn.runtime.results import Row
@@ -111,5 +111,5 @@ def _scores(columns: NDArray[Any], labels: NDArray[Any], true: NDArray[Any]) -> 
         else:
             curves[label] = ranked.outline()
     auc = np.mean([row["auc"] for row in rows if row["label"] in curves] or np.nan)
-    overall = surprises(channels, columns.T).mean(dtype=np.float64)
+    overall = log_losses(channels, columns.T).mean(dtype=np.float64)
     return MapScores(rows, curves, float(auc), float(overall), len(true))

@@ -95,8 +95,10 @@ def _draw_histogram(axes: Any, result: Segmentation, values: NDArray[Any], names
         label = int(result.numbers[index])
         counts = np.histogram(values[result.fit.labels == index], edges)[0]
         axes.stairs(counts, edges, fill=True, alpha=0.45, color=colour(label - 1), label=names[label])
-        if gaussians := [bell for bell in result.fit.gaussians if bell.index == index]:
-            curve = sum(bell.density(fine) for bell in gaussians) * len(values) * (edges[1] - edges[0])
+        if gaussians := [gaussian for gaussian in result.fit.gaussians if gaussian.index == index]:
+            curve = (
+                sum(gaussian.density(fine) for gaussian in gaussians) * len(values) * (edges[1] - edges[0])
+            )
             axes.plot(fine, np.minimum(curve, 1.5 * axes.get_ylim()[1]), color=colour(label - 1))
     for cut in result.fit.details.get("thresholds", ()):
         axes.axvline(cut, color=INK, linestyle=":", linewidth=1)

@@ -35,7 +35,7 @@ def paired_cases(
         raise InputError("A case list holds its own truth. To choose its column, use `columns=`.")
     if columns is not None and len(columns) != 2:
         raise InputError(f"`columns=` takes two names, of the segmentations and of the truth; got {columns}.")
-    chosen = columns or _guess(table, options["reading"])
+    chosen = columns or _guess_columns(table, options["reading"])
     found, true = (require_column(table, name, "`columns=`") for name in chosen)
     note(f"Column {found!r} was scored against column {true!r}.")
     roles = {name.strip().lower(): name for name in table}
@@ -56,7 +56,7 @@ def labelled_cases(table: "pd.DataFrame", options: Options) -> list[Case]:
     """Cases whose `labels` are those of the list, or else its predictions or masks, or else its images."""
     files = _file_columns(table)
     column = next((files[role] for role in ("labels", *_FOUND, "mask") if role in files), None)
-    if column is None and "image" in files and _holds_labels(table, options["reading"]):
+    if column is None and "image" in files and _images_are_labels(table, options["reading"]):
         column = files["image"]
     if column is None:
         raise InputError(f"{table_name(table)} needs a column `labels` that names the label images.")
@@ -73,13 +73,13 @@ def _file_columns(table: "pd.DataFrame") -> dict[str, str]:
     return {name.strip().lower(): name for name in table if holds_paths(table, name)}
 
 
-def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
+def _guess_columns(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
     """Columns whose names tell come first; then `image` if it holds labels; then `labels` and `mask`."""
     files = _file_columns(table)
     plain = [files[role] for role in ("labels", "mask") if role in files]
     found = next((files[role] for role in _FOUND if role in files), None)
     true = next((files[role] for role in _TRUE if role in files), None)
-    if not found and not (true and plain) and "image" in files and _holds_labels(table, reading):
+    if not found and not (true and plain) and "image" in files and _images_are_labels(table, reading):
         found = files["image"]
     true = true or (plain.pop(0) if plain else None)
     found = found or (plain.pop(0) if plain else None)
@@ -92,7 +92,7 @@ def _guess(table: "pd.DataFrame", reading: Reading) -> tuple[str, str]:
     )
 
 
-def _holds_labels(table: "pd.DataFrame", reading: Reading) -> bool:
+def _images_are_labels(table: "pd.DataFrame", reading: Reading) -> bool:
     """Whether the `image` column names segmentations rather than scans, going by the first that opens."""
     for case in read_cases(table)[:_MOST_TRIED]:
         try:
