@@ -12,14 +12,7 @@ from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.columns import (
-    as_names,
-    column_roles,
-    find_column,
-    matching,
-    missing_column,
-    row_ids,
-)
+from voxlearn.tables.columns import as_names, column_roles, find_column, matching, missing_column, row_ids
 from voxlearn.tables.origin import table_name
 
 

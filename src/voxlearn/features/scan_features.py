@@ -1,4 +1,4 @@
-"""Measuring every region of one scan, and which algorithm gives which family."""
+"""Measuring every region of one scan, in each channel and after each filter."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,35 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlearn.algorithms.arrays import Flags, Floats
+from voxlearn.algorithms.arrays import Floats
 from voxlearn.algorithms.filters.filter_bank import Filter
 from voxlearn.algorithms.filters.filter_specs import parse_filters
-from voxlearn.algorithms.radiomics import first_order, margin, sliding_windows
-from voxlearn.algorithms.radiomics.cooccurrence import cooccurrence_features
-from voxlearn.algorithms.radiomics.grey_levels import AGGREGATIONS, discretise
-from voxlearn.algorithms.radiomics.morphology import shape_features
-from voxlearn.algorithms.radiomics.outline import outline_features
-from voxlearn.algorithms.radiomics.region import Indices, Integers, Mask, Pixels, Region, Values, padded
-from voxlearn.algorithms.radiomics.size_matrices import neighbour_features, run_features, zone_features
-from voxlearn.algorithms.volumes.boxes import (
-    Box,
-    box_lengths,
-    enclosing,
-    relative,
-    trimmed,
-    widened,
-)
+from voxlearn.algorithms.radiomics.region import Indices, Mask, Region, padded
+from voxlearn.algorithms.volumes.boxes import Box, box_lengths, enclosing, relative, trimmed, widened
 from voxlearn.algorithms.volumes.depth import depth_below_surface
-from voxlearn.features.channels import (
-    Channel,
-    as_mask,
-    axes_spacing,
-    check_bin_width,
-    grey_bins,
-    resegment,
-    volume_bins,
-)
+from voxlearn.features.channels import Channel, as_mask, axes_spacing, check_bin_width, resegment
 from voxlearn.features.mask_regions import Labels, Patch
+from voxlearn.features.region_features import measure_region
 from voxlearn.features.settings import DEFAULT_BIN_COUNT, FeatureSettings
 from voxlearn.features.uptake import USUAL_PERCENTS, uptake_columns, uptake_values
 from voxlearn.images.axes import Axes, slice_axes
@@ -61,10 +41,6 @@ from voxlearn.runtime.threads import blocks, map_threads
 _REGIONS_A_BATCH = 64
 _RING_BYTES = 8  # for each voxel of its box
 _WORTH_THREADS = 15_000  # voxels in the mean region's box
-_LARGE_REGION = 20_000  # voxels from which a region's families are worth sharing among threads
-# Beyond these the image is a microscope's, where 1 cm³ is not local and costs the whole image.
-_LARGEST_BALL = 2**22  # voxels
-_FINEST_SPACING = 0.015  # mm
 _HIGHEST_SUV = 2000  # a bladder or an injection site stays far below this, and Bq/ml in a body lies above
 _PEAKS = FeatureSettings(families=("loc",), all=True)
 
@@ -90,7 +66,7 @@ class Part(NamedTuple):
     values: Floats
 
 
-class _Site(NamedTuple):
+class _Placement(NamedTuple):
     """Where a region lies in a channel, and which of its voxels count."""
 
     box: Box
@@ -196,7 +172,7 @@ class Scan:
         features = self.settings.features(self.axes.flat)
         values = np.full((len(self.channels), len(patches), len(features)), np.nan)
         ranges = np.full((len(self.channels), len(patches), 2), np.nan)
-        sites: list[dict[int, _Site]] = [{} for _ in self.channels]
+        placements: list[dict[int, _Placement]] = [{} for _ in self.channels]
 
         def fill_row(row: int) -> None:
             if (placed := self.channels[0].place(patches[row])) is None:
@@ -207,13 +183,15 @@ class Scan:
                     values[index, row] = measure_region(region, box, channel, channel.settings)
                     ranges[index, row] = region.low, region.high
                     if self.settings.filters:
-                        sites[index][row] = _Site(box, mask, region.kept)
+                        placements[index][row] = _Placement(box, mask, region.kept)
 
         for_each_region(fill_row, patches)
         for channel, own in zip(self.channels, ranges, strict=True):
             self._check_ranges(channel, patches, *own.T)
         parts = []
-        for channel, suffix, rows, found in zip(self.channels, self._suffixes, values, sites, strict=True):
+        for channel, suffix, rows, found in zip(
+            self.channels, self._suffixes, values, placements, strict=True
+        ):
             parts.append(Part([(f.column + suffix * (not f.of_mask), f.family) for f in features], rows))
             if self.settings.filters:
                 parts.append(self._measure_responses(channel, suffix, patches, found))
@@ -251,7 +229,7 @@ class Scan:
         return Part(columns, values)
 
     def _measure_responses(
-        self, channel: Channel, suffix: str, patches: Sequence[Patch], sites: dict[int, _Site]
+        self, channel: Channel, suffix: str, patches: Sequence[Patch], placements: dict[int, _Placement]
     ) -> Part:
         """The features after each filter, of the voxels that count before it."""
         by_label: dict[str, Filter] = {}
@@ -269,13 +247,13 @@ class Scan:
         values = np.full((len(patches), len(filters), len(features)), np.nan)
 
         def fill(rows: list[int], places: list[int]) -> None:
-            around = enclosing(*(sites[row].box for row in rows))
+            around = enclosing(*(placements[row].box for row in rows))
             response = grid.responses(channel.crop, [filters[place] for place in places], around)
 
             def fill_place(place: int) -> None:
                 found = response(filters[place])
                 for row in rows:
-                    box, mask, kept = sites[row]
+                    box, mask, kept = placements[row]
                     own = padded(found[relative(box, around)]).ravel().take(kept.view(np.int64))
                     region = Region(mask, kept, own.astype(np.float64))
                     values[row, place] = measure_region(region, box, channel, settings)
@@ -285,10 +263,10 @@ class Scan:
         local = [place for place, chosen in enumerate(filters) if chosen.local]
         local.sort(key=lambda place: -sum(grid.reach(filters[place])))  # so that threads end together
         if local:
-            for_each_region(lambda row: fill([row], local) if row in sites else None, patches)
+            for_each_region(lambda row: fill([row], local) if row in placements else None, patches)
         for place, chosen in enumerate(filters):
             if not chosen.local:  # it needs the whole image, so all regions share one response
-                fill(list(sites), [place])
+                fill(list(placements), [place])
         columns = [(f"{f.column}{suffix}_{label}", f.family) for label in by_label for f in features]
         return Part(columns, values.reshape(len(patches), -1))
 
@@ -386,87 +364,3 @@ def stacked(scans: Sequence[Measured]) -> tuple[dict[str, str], Floats]:
     for part, scan in zip(parts, scans, strict=True):
         part[:, [places[name] for name in scan.columns]] = scan.values
     return columns, np.concatenate(parts)
-
-
-def measure_region(region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> Floats:
-    """The values of `settings.features`, for a region that lies in `box` of the channel."""
-    subject, features = _Subject(region, box, channel, settings), settings.features(channel.flat)
-    wanted = dict.fromkeys((feature.family, feature.aggregation) for feature in features)
-    steps = dict.fromkeys((group, way) for group in _MEASURES for family, way in wanted if family in group)
-    found: dict[tuple[str, str], Values] = {}
-
-    def run(step: tuple[tuple[str, ...], str]) -> None:
-        group, way = step
-        for family, by_tag in zip(group, _MEASURES[group](subject, AGGREGATIONS.get(way)), strict=True):
-            found[family, way] = by_tag
-
-    with np.errstate(all="ignore"):  # 0/0 is how a formula says that it is undefined
-        spread = map_threads if len(region.kept) > _LARGE_REGION else map
-        list(spread(run, list(steps)))
-    values = np.array([found[each.family, each.aggregation][each.tag] for each in features], np.float64)
-    values[np.isinf(values)] = np.nan
-    return values + 0.0  # no negative zeros
-
-
-class _Subject:
-    """A region in its channel, with a method for each family that needs more than the grey levels."""
-
-    def __init__(self, region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> None:
-        self.region, self.channel, self.settings = region, channel, settings
-        self.corner = np.array([side.start - 1 for side in box])
-        if settings.binned:
-            self.levels = discretise(region, grey_bins(region.low, region.high, settings))
-
-    def intensities(self) -> tuple[Values, Values]:
-        tally = first_order.tally(self.region.values)
-        curve = first_order.intensity_volume_features(tally, *volume_bins(tally, self.settings))
-        return first_order.statistics(tally), curve
-
-    def margin(self) -> Values:
-        region, mask = self.region, self.region.mask
-        reach = margin.surround_reach(mask)
-        values = margin.margin_features(region, self._window(-reach, reach + mask.inside.shape))
-        if mask.flat:
-            values |= margin.posterior_features(region, self._window(*margin.posterior_box(mask)))
-            values |= outline_features(mask)
-        return values
-
-    def peaks(self) -> Values:
-        region, mask = self.region, self.region.mask
-        ball = sliding_windows.ball(
-            mask.steps, sliding_windows.PEAK_RADIUS, self.channel.shape, _LARGEST_BALL
-        )
-        if ball is None or mask.spacing.min() < _FINEST_SPACING:
-            return {"peak_loc": np.nan, "peak_glob": np.nan}
-        values = {"peak_loc": self._peak(region.kept[region.values == region.high], ball)}
-        if self.settings.all:
-            values["peak_glob"] = self._peak(region.kept, ball)
-        return values
-
-    def _peak(self, voxels: Indices, ball: Flags) -> float:
-        places = np.array(np.unravel_index(voxels.view(np.int64), self.region.mask.inside.shape))
-        start, stop, reach = places.min(1), places.max(1) + 1, np.array(ball.shape) // 2
-        centres = np.zeros(stop - start, bool)
-        centres[tuple(places - start[:, None])] = True
-        return sliding_windows.peak_mean(self._window(start - reach, stop + reach), centres, ball)
-
-    def _window(self, start: Integers, stop: Integers) -> Pixels:
-        """The channel between two corners, which are counted from that of `Mask.inside`."""
-        corners = (self.corner + start).tolist(), (self.corner + stop).tolist()
-        return self.channel.window(tuple(map(slice, *corners)))
-
-
-_Measure = Callable[[_Subject, Any], tuple[Values, ...]]
-
-# Long steps come first, and those that are mostly Python overlap with one that leaves the interpreter free.
-_MEASURES: dict[tuple[str, ...], _Measure] = {
-    ("szm", "dzm"): lambda it, aggregation: zone_features(it.levels, aggregation),
-    ("margin",): lambda it, _: (it.margin(),),
-    ("morph",): lambda it, _: (shape_features(it.region, slow=it.settings.all),),
-    ("rlm",): lambda it, aggregation: (run_features(it.levels, aggregation),),
-    ("cm",): lambda it, aggregation: (cooccurrence_features(it.levels, aggregation),),
-    ("ngt", "ngl"): lambda it, aggregation: neighbour_features(it.levels, aggregation),
-    ("stat", "ivh"): lambda it, _: it.intensities(),
-    ("loc",): lambda it, _: (it.peaks(),),
-    ("ih",): lambda it, _: (first_order.histogram_features(it.levels),),
-}
