@@ -12,8 +12,8 @@ is 45 to 68% of voxlearn's grey and white matter.
 The experts' labels are those of Neuromorphometrics for OASIS. They leave out the fluid in the sulci, so only
 grey and white matter are scored. A head's reference mask is its labels, closed by two voxels and filled. The
 tissue model's constants were chosen on the six brains at 1 mm, eight of the heads, BrainWeb, the simulated
-scan and the clinical scans. Heads 1008, 1010, 1012 and 1014, which are of other people, are held out, as is
-the further brain below.
+scan and the clinical scans. Heads 1008, 1010, 1012 and 1014, which are of other people, are held out from
+all but the choice of how many voxels to sample. The further brain below played no part.
 
 That brain is the T1 of subject S1 that comes with pycortex (Gallant lab), with its white and pial surfaces.
 The mask is what the pial surface encloses, with the sulci closed. Grey matter is sampled halfway between the

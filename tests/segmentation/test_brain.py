@@ -196,6 +196,15 @@ def test_against_experts_labels(data):
     assert np.mean(labels[brainstem] == 3) > 0.75
 
 
+@pytest.mark.parametrize("stripped", [False, True])
+def test_an_outline_that_holds_the_skull_adds_no_tissue(data, stripped):
+    scan = vl.read_image(data / "heads/oasis/1008_t1.nii.gz")
+    brain = vl.read_image(data / "heads/oasis/1008_labels.nii.gz").data > 0
+    loose = ndimage.distance_transform_edt(~brain, scan.spacing) <= 12
+    found = vl.segment(scan.with_data(scan.data * loose)) if stripped else vl.segment(scan, loose)
+    assert volumes(found) == pytest.approx(volumes(vl.segment(scan)), rel=0.02)
+
+
 def test_a_strong_bias_field_does_not_hide_the_fluid(data):
     scan = vl.read_image(data / "heads/oasis/1007_t1.nii.gz")
     positions = np.einsum("ij,j...->i...", scan.affine[:3, :3], np.indices(scan.shape))

@@ -45,8 +45,11 @@ class AtlasFit(NamedTuple):
         return _RIM - smoothed(self.distance, 1.2) + smoothed(tissue / 2 - bone - 2 * fat, 0.6)
 
 
-def fit_atlas(seen: Singles, covered: Flags, atlas: Atlas) -> AtlasFit:
-    """`seen` is the scan on the atlas's grid, with air at 0. It reaches the `covered` voxels."""
+def fit_atlas(seen: Singles, covered: Flags, padded: Singles, atlas: Atlas) -> AtlasFit:
+    """`seen` is the scan on the atlas's grid, with air at 0. It reaches the `covered` voxels.
+
+    `padded` is the share of each voxel that another program has blanked.
+    """
     values, means = _without_bias(seen, covered, atlas.tissues, atlas.distance)
     bone = means[:2].min() / 2
     outside = np.clip(atlas.distance / VOXEL, 0, 1)
@@ -56,6 +59,7 @@ def fit_atlas(seen: Singles, covered: Flags, atlas: Atlas) -> AtlasFit:
     excess = np.maximum(values - _FAT * means.max(), 0)
     excess[atlas.distance > -8] *= 4
     fixed = np.maximum(values - excess, np.minimum(values, 2 * bone))
+    fixed += _filling(fixed, padded, atlas.distance, 0.6 * means[1:].min())
     weights = (np.clip((7 - atlas.distance) / 4, 0, 1) * covered).astype(np.float32)
     field = register_deformable(
         Volume(fixed, atlas.affine),
@@ -69,6 +73,13 @@ def fit_atlas(seen: Singles, covered: Flags, atlas: Atlas) -> AtlasFit:
     distance = atlas.deformed(atlas.distance, field)
     tissues = np.stack([atlas.deformed(tissue, field) for tissue in atlas.tissues])
     return AtlasFit(field, distance, *_without_bias(seen, covered, tissues, distance))
+
+
+def _filling(values: Singles, padded: Singles, distance: Singles, most: float) -> Singles:
+    """The level of a stripped scan's rim, in its padding. Else a loose outline would pass for the brain's."""
+    rim = (np.abs(padded - 0.5) < 0.4) & (distance < 15)
+    level = min(np.median(values[rim] / (1 - padded[rim])), most) if rim.any() else 0
+    return level * padded * np.clip((distance - 2) / 3, 0, 1)
 
 
 def _without_bias(

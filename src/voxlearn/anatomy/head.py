@@ -16,8 +16,8 @@ from voxlearn.images.mri import may_show_head, working_volume
 from voxlearn.images.padding import find_padding, without_padding
 from voxlearn.runtime.errors import MethodFailedError
 
-# Other organs and phantoms reached a likeness of 0.07, and enhanced T1 in slices of 6.5 mm at least 0.22.
-_LEAST_LIKENESS, _SURE_LIKENESS = 0.14, 0.22
+# Other organs and phantoms reached a correlation of 0.07, and enhanced T1 in slices of 6.5 mm at least 0.22.
+_LEAST_CORRELATION, _SURE_CORRELATION = 0.14, 0.22
 _LEAST_OF_EVERY_SHIFT = 0.17  # among so many poses, other organs reached 0.11
 _LEAST_CONTRAST = 0.1  # of fluid with white matter. In CT it is 0.03 of the step from air.
 _USUAL_SCALES = (0.65, 1.25)  # of a brain along any axis, against the template
@@ -79,7 +79,11 @@ def find_head(scan: Image, inside: Flags | None = None) -> Head | None:
 
     grid = pose.matrix @ atlas.affine
     seen, covered = small.onto(grid, atlas.shape), small.covers(grid, atlas.shape)
-    fit = fit_atlas(seen, covered, atlas)
+    padded = np.zeros_like(seen)
+    if padding is not None:
+        blank = working_volume(scan.with_data(~without_padding([scan], padding)))
+        padded = blank.shrunk(VOXEL).onto(grid, atlas.shape)
+    fit = fit_atlas(seen, covered, padded, atlas)
     if abs(fit.means[0] / fit.means[2] - 1) < _LEAST_CONTRAST:
         return None
 
@@ -118,15 +122,15 @@ def _brain_pose(small: Volume, name: str) -> Pose | None:
     """Where the brain lies, if there is one. A skull without a brain that fits is a failure."""
     atlas = brain_atlas()
     pose = find_pose(small, atlas)
-    if pose.likeness < _SURE_LIKENESS and (skull := find_skull(small)):
+    if pose.correlation < _SURE_CORRELATION and (skull := find_skull(small)):
         shifted = find_pose(small, atlas, every_shift=True)
-        if shifted.likeness > max(pose.likeness, _LEAST_OF_EVERY_SHIFT):
+        if shifted.correlation > max(pose.correlation, _LEAST_OF_EVERY_SHIFT):
             pose = shifted
         if skull.share > MANY_RAYS and _fits_resized(small, skull, pose):
             raise _misfit(name, "it would fit with another voxel size")
-        if pose.likeness < _LEAST_LIKENESS and skull.is_certain:
-            raise _misfit(name, f"its likeness is {pose.likeness:.2f}, and {_LEAST_LIKENESS} is needed")
-    if pose.likeness < _LEAST_LIKENESS:
+        if pose.correlation < _LEAST_CORRELATION and skull.is_certain:
+            raise _misfit(name, f"they correlate by only {pose.correlation:.2f}")
+    if pose.correlation < _LEAST_CORRELATION:
         return None
     scales = np.linalg.svd(pose.matrix[:3, :3], compute_uv=False)
     if scales.min() < _USUAL_SCALES[0] or scales.max() > _USUAL_SCALES[1]:
@@ -137,13 +141,13 @@ def _brain_pose(small: Volume, name: str) -> Pose | None:
 def _fits_resized(small: Volume, skull: Skull, pose: Pose) -> bool:
     """Whether a skull of the wrong size holds a brain that fits far better once it has the right one."""
     height, length, width = skull.sizes
-    needed = max(_SURE_LIKENESS, 1.5 * pose.likeness)
+    needed = max(_SURE_CORRELATION, 1.5 * pose.correlation)
     # A face and a neck make the skull seem up to twice as tall as it is.
     for guess in (width, height / 1.1, height / 1.5, height / 2):
         sizes = np.array([guess, length, width])
         if 0.2 < np.abs(np.log(sizes)).max() < 1.6:
             resized = Volume(small.values, small.affine / [*sizes, 1])
-            if find_pose(resized, brain_atlas()).likeness > needed:
+            if find_pose(resized, brain_atlas()).correlation > needed:
                 return True
     return False
 

@@ -32,8 +32,8 @@ _SEARCH_GRID = (64, 72, 64)  # voxels of 4 mm, which hold any head
 class Pose(NamedTuple):
     matrix: Floats
     """Takes MNI coordinates to those of the scan."""
-    likeness: float
-    """The correlation of the detail inside the brain with the atlas's, less for a brain that is cut short."""
+    correlation: float
+    """Of the detail inside the brain with the atlas's, and less for a brain that is cut short."""
 
 
 def find_pose(scan: Volume, atlas: Atlas, *, every_shift: bool = False) -> Pose:
@@ -67,8 +67,8 @@ def find_pose(scan: Volume, atlas: Atlas, *, every_shift: bool = False) -> Pose:
             fits = rough.maximise(starts, "rigid", reach=8, steps=8)
             fits = rough.maximise(fits.matrices[:30], "rigid", reach=6, steps=12)
             matrices.extend(stretched(_distinct(fits.matrices), known)[:4])
-    poses = map_threads(lambda matrix: Pose(matrix, _likeness(even, atlas, matrix)), matrices)
-    return max(poses, key=lambda pose: pose.likeness)
+    poses = map_threads(lambda matrix: Pose(matrix, _correlation(even, atlas, matrix)), matrices)
+    return max(poses, key=lambda pose: pose.correlation)
 
 
 def _best_shifts(scan: Volume, body: Flags, atlas: Atlas) -> Floats:
@@ -114,7 +114,7 @@ def _distinct(poses: Floats) -> Floats:
     return poses[~np.tril(gaps < 6, -1).any(axis=1)]
 
 
-def _likeness(scan: Volume, atlas: Atlas, matrix: Floats) -> float:
+def _correlation(scan: Volume, atlas: Atlas, matrix: Floats) -> float:
     """How well the atlas's tissues explain the detail of 5 to 20 mm inside the brain.
 
     The outline does not count, so any other organ or phantom of the same shape scores near 0.

@@ -22,7 +22,7 @@ TISSUES = ("CSF", "grey matter", "white matter")
 
 _LEAST_PRIOR = 0.02  # no tissue is impossible anywhere
 _MARGIN = 3  # mm: what a given mask holds this far beyond the atlas's brain may still be brain
-_LEAST_BRAIN_IN_MASK = 0.6  # a rough brain mask has over 0.8, and a mask of the head under 0.5
+_LEAST_BRAIN_IN_MASK = 0.5  # a rough brain mask has over 0.8, and a mask of the head less than this
 _LEAST_OF_BRAIN = 0.4  # a hemisphere holds all three tissues; a smaller mask may be of one, or of a tumour
 _LARGEST_CUT = 1500  # mm² of brain on the image's edge. The brainstem's section is under 800.
 # Limits that no brain passes. Grey matter is 50 to 65% of the two tissues, and fluid 10 to 35% of all three.

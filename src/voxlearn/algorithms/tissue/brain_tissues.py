@@ -22,6 +22,7 @@ from voxlearn.algorithms.tissue.markov import Labelling, States, label_sites
 from voxlearn.algorithms.tissue.partial_volume import PartialVolumeMixture, mixes_between
 from voxlearn.algorithms.tissue.patches import Patches, sample_patches
 from voxlearn.algorithms.tissue.tissue_scan import TissueScan
+from voxlearn.algorithms.volumes.regions import even_sample
 from voxlearn.runtime.threads import serial_blas
 
 FLUID, GREY, WHITE = range(3)
@@ -37,6 +38,7 @@ _BIAS_DEGREES = (1, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3)
 # Tissue itself varies across a brain, by about a tenth of the contrast between grey and white matter. A field
 # that is no larger follows that and flattens true contrast. One twice as large is removed in full.
 _FIELD_OVER_CONTRAST = (0.11, 0.2)
+_SAMPLE_SIZE = 72_000  # voxels. Few of them are pure fluid, whose mean sets the cortex's outer border.
 _STEPS = 12
 _RIM = 0.04  # of the brain's length: within it, what looks like fluid may be bone
 _OUTLIER_DISTANCE = 3.0  # in standard deviations, from the nearest pure or mixed class
@@ -89,13 +91,13 @@ class BrainModel(TissueModel):
 
 def fit_brain(scan: TissueScan, anatomy: Anatomy, *, bias: bool) -> BrainModel:
     """Learn the tissues' means, the bias field if `bias` allows it, and then the mixture."""
-    lattice = scan.lattice
-    sampled = tuple(lattice.positions(scan.sites))
+    lattice, brain = scan.lattice, scan.lattice.zeros(bool)
+    lattice.box(brain)[...] = lattice.mask & anatomy.brain
     with serial_blas:
-        patches = sample_patches(lattice, scan.features, scan.sites[anatomy.brain[sampled]], scan.fences)
+        patches = sample_patches(lattice, scan.features, even_sample(brain, _SAMPLE_SIZE), scan.fences)
         positions = lattice.positions(patches.sites)
         here = anatomy.at(tuple(positions))
-        in_core = np.isin(patches.sites, core_sites(lattice, patches.sites, _RIM))
+        in_core = np.isin(patches.sites, core_sites(lattice, lattice.box(brain), patches.sites, _RIM))
         tissues, field = _PureTissues(patches, here.log_priors(), in_core), None
         if bias and scan.can_show_bias(patches):
             estimate = BiasEstimate(positions, lattice.crop, len(patches.values))

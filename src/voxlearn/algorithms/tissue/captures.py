@@ -37,7 +37,7 @@ def fit_without_captures(scan: TissueScan, classes: int, *, bias: bool) -> Tissu
     if not _small_outer_classes(model):
         return model
 
-    core = core_sites(scan.lattice, scan.sites, _RIM)
+    core = core_sites(scan.lattice, scan.lattice.mask, scan.sites, _RIM)
     if thin := [pair for pair in _small_outer_classes(model) if _is_thin(model, pair[0], core)]:
         refit = scan.refit(classes, core, _fenced_off(model, thin, scan.fences), bias=bias)
         # Vessels keep their class if the other voxels show no further tissue to give it to.
@@ -82,16 +82,18 @@ def _fenced_off(model: TissueModel, pairs: list[Pair], fences: NDArray[np.float6
     return fences
 
 
-def core_sites(lattice: Lattice, sites: NDArray[np.intp], rim: float) -> NDArray[np.intp]:
+def core_sites(
+    lattice: Lattice, mask: NDArray[np.bool_], sites: NDArray[np.intp], rim: float
+) -> NDArray[np.intp]:
     """The sites further from the mask's edge than `rim` times its length, or all if the mask is thin."""
-    positions, last = lattice.positions(sites), np.array(lattice.mask.shape) - 1
+    positions, last = lattice.positions(sites), np.array(mask.shape) - 1
     depth = rim * (last * lattice.spacing).max()
     depths = np.ceil(depth / lattice.spacing).astype(np.intp) * lattice.rim
     core = np.ones(len(sites), bool)
     for step in (*np.diag(depths), *np.diag(-depths)):
         moved = positions + step[:, None]
         held = moved.clip(0, last[:, None])
-        core &= lattice.mask[tuple(held)] & (moved == held).all(0)
+        core &= mask[tuple(held)] & (moved == held).all(0)
     if core.mean() < 1 / 3:
         return sites
     return sites[core]
