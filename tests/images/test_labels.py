@@ -206,3 +206,25 @@ def test_a_mask_with_a_copy_of_its_scan_s_header_holds_labels():
     mask, shift = type(ct)(np.int16(3 * DISC), ct.affine, ct.header), np.eye(4)
     shift[0, 3] = 0.3
     np.testing.assert_array_equal(vl.warp(mask, Transform((shift,)), ct).image.data, 3 * DISC)
+
+
+@pytest.mark.parametrize("full", [1000, 4095, 32767])
+def test_fractions_stored_as_whole_numbers_are_one_region(full):
+    fractions = ndimage.gaussian_filter(DISC * 1.0, 1)
+    np.testing.assert_array_equal(
+        label_array(vl.Image(np.int16(np.rint(full * fractions)))) > 0, fractions > 0.5
+    )
+
+
+def test_logits_are_not_cut_at_half_their_height():
+    logits = 20 * ndimage.gaussian_filter(DISC * 1.0, 1) - 10
+    with pytest.raises(vl.InputError, match="no background"):
+        vl.segment(ROWS, logits, method="threshold")
+    with pytest.raises(vl.InputError, match="not whole numbers"):
+        label_array(vl.Image(logits))
+
+
+def test_a_mask_drawn_on_some_slices_is_not_measured_in_silence():
+    mask = np.dstack([DISC * (index % 3 == 1) for index in range(9)])
+    with pytest.warns(vl.VoxlearnWarning, match="only 3 of the 7 slices"):
+        vl.extract_features(np.dstack([ROWS] * 9), mask, families=["stat"])

@@ -25,7 +25,7 @@ from voxlearn.algorithms.volumes.regions import connected_pieces
 from voxlearn.features.settings import FeatureSettings
 from voxlearn.images.axes import Axes
 from voxlearn.images.image import Image
-from voxlearn.images.labels import label_array
+from voxlearn.images.labels import label_array, warn_of_skipped_slices
 from voxlearn.images.region_table import CENTROID, object_columns
 from voxlearn.runtime.errors import InputError, LimitError
 from voxlearn.runtime.formatting import listed
@@ -88,6 +88,7 @@ class Labels:
         if is_empty(tight):
             raise InputError(f"There is nothing to measure: {self.name} is empty. All its voxels are 0.")
         labels, whole = self._data[tight].copy("K"), within(tight, self._frame)
+        warn_of_skipped_slices(labels, self.name)
         highest = int(labels.max())
         if np.count_nonzero(labels == highest) == np.count_nonzero(labels):
             return {highest: whole}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxlearn.algorithms.volumes.boxes import bounding_box, widened
 from voxlearn.images.image import Image, Provenance
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.messages import note
+from voxlearn.runtime.messages import note, warn
 
 _NEARLY_WHOLE = 0.05  # a scale factor in the file leaves labels such as 2.9999
 _MOST_COLOURS = 255
@@ -20,6 +20,7 @@ _WHITE = (1, 255, 65535)  # in 1, 8 and 16 bits
 # Red, green, blue, yellow, cyan and magenta, in the order of ITK-SNAP's first labels.
 _PURE_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255), (255, 0, 255))
 _MANY_SHADES = 12  # more than anyone paints as thin classes
+_FULL_SCALES = (1000, 1023, 4095, 10000, 32767, 65535)  # of fractions that are stored as whole numbers
 _LOWEST_GREY = 64  # lower values are numbers of labels, not paint
 _DOUBLED = (64, 191)  # the only shades that are left by doubling the slices
 _PLATEAU = 0.1  # the least share of a smoothed region that keeps its full value
@@ -116,14 +117,28 @@ def mask_array(image: Image, levels: MaskLevels | None = None) -> NDArray[np.boo
 
 
 def check_background(mask: Image) -> None:
-    """Refuse a mask that tells regions apart but has no 0, such as ilastik's 1 and 2, or -1 and 1."""
-    if not (_strength(mask).all() and mask_array(mask).all()):
+    """Refuse a mask that tells regions apart but has no 0: ilastik's 1 and 2, -1 and 1, or logits."""
+    data = _strength(mask)
+    if not (data.all() and (data.min() < -1 / 2 or mask_array(mask).all())):
         return
     if np.ptp(mask.data.astype(np.float32), axis=tuple(range(mask.ndim))).max() > 1 / 2:
         raise InputError(
             f"{mask.name} has no background, so as a mask it would leave nothing out. Set what lies outside "
             'to 0, as `refine` does with `keep=`; or, to use every voxel, give `mask="none"`.'
         )
+
+
+def warn_of_skipped_slices(labels: NDArray[Any], name: str) -> None:
+    """Warn if labels, cropped to their box, were drawn only on every second slice or fewer."""
+    for slices in (np.moveaxis(labels, axis, 0) for axis in range(labels.ndim)):
+        if len(slices) < 5 or slices[1].any():
+            continue
+        drawn = np.flatnonzero(slices.reshape(len(slices), -1).any(axis=1))
+        if len(drawn) > 2 and np.diff(drawn).min() > 1 and np.logical_and(*slices[drawn[:2]]).any():
+            warn(
+                f"{name} marks only {len(drawn)} of the {len(slices)} slices that it spans, and only those "
+                "were measured. For the whole region's volume and shape, fill the slices between them first."
+            )
 
 
 def are_one_region(labels: Sequence[NDArray[Any]], painted: Sequence[bool]) -> bool:
@@ -198,11 +213,13 @@ def _smoothed_height(data: NDArray[Any], image: Image) -> float:
     top = float(np.fmax.reduce(data, axis=None, initial=0))
     if image.provenance.lossy:
         return top
-    could_be_paint = _LOWEST_GREY <= top <= 255 or top == _WHITE[-1]
+    could_be_paint = _LOWEST_GREY <= top <= 255 or top in _FULL_SCALES
     if not 0 < top < np.inf or image.provenance.label_names or not (could_be_paint or data.dtype.kind == "f"):
         return 0
     at_top = np.count_nonzero(data == top)
     if at_top == np.count_nonzero(data > 0) or (not could_be_paint and _is_whole(data[data > 0])):
+        return 0
+    if data.dtype.kind == "f" and np.nanmin(data) < -top / 2:  # logits or signed distances, which part at 0
         return 0
     upper = data[data > top / 2]
     if at_top < _PLATEAU * len(upper):  # cubic interpolation overshoots, unless the type clips it
