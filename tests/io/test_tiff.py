@@ -181,7 +181,9 @@ def test_the_mask_of_a_stack_is_a_stack(tmp_path, axes):
     np.testing.assert_array_equal(vl.Reading().voxels(tmp_path / "x.tif", tmp_path / "m.tif").inside, mask)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("x.tif", "png"), ("x.png", "tiff"), ("x.gif", "gif")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("x.tif", "png"), ("x.png", "tiff"), ("x.gif", "gif"), ("x.dcm", "png")]
+)
 def test_a_picture_is_known_by_its_content(tmp_path, name, kind):
     pixels = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
     PIL.Image.fromarray(pixels).save(tmp_path / name, kind)

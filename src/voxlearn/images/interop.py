@@ -87,7 +87,7 @@ def nifti_affine(header: Any, name: str) -> NDArray[np.float64]:
     affine = header.get_best_affine()
     ndim = 2 if header["dim"][0] < 3 or header["dim"][3] == 1 else 3
     steps, sizes = np.linalg.norm(affine[:3, :ndim], axis=0), header["pixdim"][1 : ndim + 1]
-    are_sizes_stated = (sizes != 1).any()
+    are_sizes_stated = (sizes != 1).any() or not (steps > 0).all()
     if not (header["sform_code"] or header["qform_code"]):
         warn(f"No orientation is given in {name}, so its left and right are a guess.")
     elif are_sizes_stated and not np.allclose(steps, sizes, rtol=_SAME_STEP, atol=0):

@@ -288,7 +288,7 @@ def _format_of(path: Path) -> str:
         return ".dcm"  # some scanners name DICOM so
     if path.name.lower().endswith(_BESIDE_A_HEADER):
         return ".img"
-    if kind in ("", *_TIFF, *PICTURE_ENDINGS) and (actual := _picture_format(path)):
+    if kind in ("", ".dcm", *_NIFTI, *_TIFF, *PICTURE_ENDINGS) and (actual := _format_by_content(path)):
         return actual
     return ".tif" if kind in _OTHER_TIFF else kind or ".dcm"
 
@@ -299,11 +299,13 @@ def starts_as_dicom(path: Path) -> bool:
         return file.read(132).endswith(b"DICM")
 
 
-def _picture_format(path: Path) -> str | None:
-    """By its first bytes, since people rename pictures to convert them. DICOM may pass for TIFF too."""
+def _format_by_content(path: Path) -> str | None:
+    """People rename files to convert them. DICOM comes first, since it may pass for TIFF too."""
+    if starts_as_dicom(path):
+        return ".dcm"
     with path.open("rb") as file:
         start = file.read(4)
-    if start in _TIFF_STARTS and not starts_as_dicom(path):
+    if start in _TIFF_STARTS:
         return ".tif"
     return ".png" if start.startswith(_PICTURE_STARTS) else None
 

@@ -194,3 +194,23 @@ def test_a_coronal_slice_saved_as_nifti_lies_where_itk_reads_the_slice(tmp_path,
         volume[:1],
     )
     np.testing.assert_array_equal(vl.read_image(tmp_path / "a.nii.gz", like=file).data, volume[0])
+
+
+@pytest.mark.parametrize(
+    ("depths", "fields"),
+    [([10, 12, 14], {"AcquisitionNumber": 2}), ([22, 27, 32], {"SliceThickness": 5})],
+    ids=["a shorter contrast phase", "thicker slices higher up"],
+)
+def test_the_runs_of_one_series_can_be_chosen(write_series, volume, tmp_path, depths, fields):
+    write_series(tmp_path, volume)
+    write_series(tmp_path, volume[:3] + 1, [(-3, 4, depth) for depth in depths], prefix="b", **fields)
+    with pytest.raises(vl.FileFormatError, match="2:2: 3 axial images"):
+        vl.read_image(tmp_path)
+    np.testing.assert_array_equal(vl.read_image(tmp_path, series="2:1").data.T, volume)
+    np.testing.assert_array_equal(vl.read_image(tmp_path, series="2:2").data.T, volume[:3] + 1)
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.tif", "x.nii"])
+def test_a_renamed_file_is_still_dicom(dicom_slice, volume, tmp_path, name):
+    dicom_slice(volume[0], None).save_as(tmp_path / name, enforce_file_format=True)
+    np.testing.assert_array_equal(vl.read_image(tmp_path / name).data, volume[0])

@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from voxlearn.io.dicom.frames import Frame, Header, frames_of, read_header
+from voxlearn.io.dicom.stacks import SAME_POSITION
 from voxlearn.io.limits import naming_damage
 from voxlearn.io.request import Option, Request
 from voxlearn.runtime.errors import FileFormatError, VoxlearnError
 from voxlearn.runtime.messages import note
 
 _SAME_PLANE = 2e-3  # in direction cosines and mm of pixel size, which scanners round slice by slice
+_MOST_RUNS = 5  # more acquisitions are time points or turns of the gantry, which lack a slice if uneven
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,7 @@ def pick_series(series: Sequence[Series], path: Path, request: Request) -> tuple
 def pick_stack(series: Series, key: str, wanted: str | None, path: Path) -> list[Frame]:
     """The series' frames of one size and orientation, without any localiser stored among them."""
     _check_one_scan(series, path)
-    stacks = sorted(_stacks(series), key=len, reverse=True)
+    stacks = sorted((run for stack in _stacks(series) for run in _runs(stack)), key=len, reverse=True)
     others = [frame for stack in stacks[1:] for frame in stack]
     has_main_stack = len(stacks[0]) > 2 and not _is_localiser(stacks[0][0])
     if wanted is None and has_main_stack and others and (len(others) == 1 or all(map(_is_localiser, others))):
@@ -169,7 +171,36 @@ def _stacks(series: Series) -> list[list[Frame]]:
     return list(stacks.values())
 
 
+def _runs(stack: list[Frame]) -> list[list[Frame]]:
+    """A stack, cut into its slice thicknesses or acquisitions if only those are even.
+
+    Such are a head CT with thinner slices at the base, and contrast phases that cover different lengths.
+    """
+    if not stack[0].position or _is_even(stack):
+        return [stack]
+    for where in (("PixelMeasuresSequence", "SliceThickness"), (None, "AcquisitionNumber")):
+        runs = defaultdict(list)
+        for frame in stack:
+            runs[frame.value(*where)].append(frame)
+        if len(runs) <= _MOST_RUNS and all(len(run) > 2 and _is_even(run) for run in runs.values()):
+            return list(runs.values())
+    return [stack]
+
+
+def _is_even(stack: list[Frame]) -> bool:
+    """Whether the positions are about evenly spaced, and each has as many frames."""
+    depths = np.sort(np.array([frame.position for frame in stack]) @ stack[0].normal)
+    starts = np.flatnonzero(np.diff(depths, prepend=-np.inf) > SAME_POSITION)
+    gaps = np.diff(depths[starts])
+    if np.ptp(np.diff(starts, append=len(depths))):
+        return False
+    return not len(gaps) or gaps.max() < 1.5 * gaps.min()
+
+
 def _describe(stack: list[Frame]) -> str:
     first = stack[0]
     plane = ("sagittal ", "coronal ", "axial ")[np.abs(first.normal).argmax()] if first.position else ""
-    return f"{len(stack)} {plane}image{'s' * (len(stack) != 1)} of {first.shape[1]}x{first.shape[0]}"
+    size = f"{first.shape[1]}x{first.shape[0]}" + (
+        f", {first.thickness:g} mm thick" if first.thickness else ""
+    )
+    return f"{len(stack)} {plane}image{'s' * (len(stack) != 1)} of {size}"
