@@ -8,6 +8,7 @@ import pytest
 import voxlearn as vl
 from voxlearn.cases.case_lists import read_cases
 from voxlearn.cases.discovery import draft_cases
+from voxlearn.cli.main import main
 from voxlearn.examples.survival import Patient, write_examination
 
 
@@ -149,3 +150,28 @@ def test_structures_are_chosen_by_name(pet_ct, command):
         assert [case.roi for case in read_cases("cases.csv")] == ["GTV", "GTV", "GTV", "GTV [1]"]
     outcome = command("features", "cases.csv", "--channel", "image", "--roi", "PTV", "-o", "f.csv")
     assert "names GTV, which was used instead of --roi PTV" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("scan", "mask"),
+    [("P#.nii", "P#_Kontur.nii"), ("imagenes/p#.nii", "mascaras/p#.nii"), ("#/scan.nii", "#/Untitled.nii")],
+)
+def test_masks_of_any_name_are_known_by_their_content(tmp_path, scan, mask):
+    values = np.random.default_rng(0).normal(size=(8, 8, 8))
+    pairs = [[name.replace("#", number) for name in (scan, mask)] for number in "123"]
+    for pair in pairs:
+        for name, data in zip(pair, (values, values > 0), strict=True):
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            vl.write_image(data, tmp_path / name)
+    assert vl.draft_cases(tmp_path, relative_to=tmp_path).table[["image", "labels"]].values.tolist() == pairs
+
+
+def test_a_list_with_added_columns_is_not_drafted_over(tmp_path):
+    vl.write_image(np.zeros((2, 2, 2)), tmp_path / "a.nii")
+    listing = tmp_path / "cases.csv"
+    command = ["cases", str(tmp_path), "-o", str(listing)]
+    assert main(command) == main(command) == 0
+    listing.write_text("image,died\na.nii,1\n")
+    assert main(command) == 2
+    assert "died" in listing.read_text()
+    assert main([*command, "--overwrite"]) == 0

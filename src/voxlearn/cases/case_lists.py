@@ -248,7 +248,7 @@ def refuse_unused_images(table: "pd.DataFrame", cases: Sequence[Case]) -> None:
         paths = [path for path in _image_files(table, column) if path not in read and path not in folders]
         if not any(path.name not in names or os.path.lexists(path) for path in paths):
             continue
-        if any(case.mask for case in cases) and _holds_outlines(paths[0]):  # such as a second reader's
+        if any(case.mask for case in cases) and holds_outlines(paths[0]):  # such as a second reader's
             note(f"The masks were used, and not the further outlines in column {column!r}.")
             continue
         raise InputError(
@@ -278,7 +278,8 @@ def _palettes_differ(paths: Iterable[Path | None]) -> bool:
     return indices_disagree(found)
 
 
-def _holds_outlines(path: Path) -> bool:
+def holds_outlines(path: Path) -> bool:
+    """Whether a file can be read, and looks like labels."""
     with suppress(VoxlearnError), gather_messages(private=True):
         return looks_like_labels(as_image(path))
     return False

@@ -4,19 +4,22 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from voxlearn.cases.pairing import Group, pair_names, parse_name, usual_channels
+from voxlearn.cases.case_lists import holds_outlines
+from voxlearn.cases.pairing import Group, pair_names, parse_names, usual_channels
 from voxlearn.io.bids import is_bids, list_bids
 from voxlearn.io.dicom.dicom_files import list_dicom
 from voxlearn.io.image_files import IMAGE_ENDINGS, ending
-from voxlearn.runtime.errors import InputError
+from voxlearn.runtime.errors import InputError, OutputError, VoxlearnError
 from voxlearn.runtime.folders import files_under
 from voxlearn.runtime.formatting import listed
-from voxlearn.runtime.messages import note, private_name, warn
+from voxlearn.runtime.messages import gather_messages, note, private_name, warn
 from voxlearn.runtime.outputs import PathLike
 from voxlearn.runtime.progress import track
 from voxlearn.runtime.results import Result, Row, job
@@ -101,6 +104,21 @@ def draft_cases(folder: PathLike, *, relative_to: PathLike = ".", roi: Sequence[
     return CaseDraft(cases=_relative(rows, base), unpaired=_relative(unpaired, base))
 
 
+def check_unedited(path: Path, draft: CaseDraft) -> None:
+    """Refuse to replace a list to which columns were added, such as the patients' outcomes."""
+    from voxlearn.io.spreadsheets.table_files import as_table
+
+    columns: list[str] = []
+    with suppress(VoxlearnError), gather_messages(private=True):  # it may be empty
+        columns = list(as_table(path))
+    drafted = (*draft.cases[0], "mask", "labels", "series", "roi")
+    if added := [name for name in columns if name not in drafted and not name.startswith("image")]:
+        raise OutputError(
+            f"{path} has columns that would be lost: {listed(added)}. Choose another name, or add "
+            "`overwrite=True`."
+        )
+
+
 def _with_structures(rows: list[Row], patterns: Sequence[str]) -> tuple[list[Row], list[Row]]:
     """The rows of the wanted structures, and the files of contours that have none of them."""
     by_file: dict[Path, list[Row]] = defaultdict(list)
@@ -136,7 +154,9 @@ def _paired(root: Path) -> tuple[list[Row], list[Row]]:
     files = _files_and_stores(root)
     images = [path for path in files if ending(path) not in ("", ".dcm", ".img")]
     dicom, left_out = list_dicom(track(sorted(set(files) - set(images)), "Listing"))
-    groups, unmatched = pair_names([parse_name(path.relative_to(root)) for path in (*images, *dicom)])
+    paths = [path.relative_to(root) for path in (*images, *dicom)]
+    names = parse_names(paths, cache(lambda path: root / path not in dicom and holds_outlines(root / path)))
+    groups, unmatched = pair_names(names)
     left_out |= {root / mask.path: _NO_SCAN for mask in unmatched}
     channels = usual_channels(groups)
     rows = [row for group in groups for row in _rows(group, root, channels, dicom, left_out)]

@@ -6,7 +6,7 @@ is left names the case: `imagesTr/liver_7_0000.nii.gz` and `labelsTr/liver_7.nii
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
@@ -32,6 +32,7 @@ _DESCRIPTION = re.compile(
 )
 _OWN_NUMBER = re.compile(r"(?!000\d$)\d+")  # as in P1_2, which is not P1; but not nnU-Net's channel
 _MOST_FORMATS = 8
+_MOST_ROLES = 10  # files of one case
 _T1 = ("t1", "t1w", "t1n", "t1ce", "t1c", "t1gd")
 _CHANNELS = (*_T1, "t2", "t2w", "flair", "t2f", "pd", "pdw", "adc", "dwi", "ct", "pet")
 _NUMBERED_CHANNEL = re.compile(r"imagest[rs]/.*_(000\d)$")  # nnU-Net's layout
@@ -63,8 +64,28 @@ class Group:
         return next(iter(self.channels.values()))
 
 
-def parse_name(path: PurePath) -> Name:
-    """Read a path that is relative to the folder being listed."""
+def parse_names(paths: Sequence[PurePath], holds_labels: Callable[[PurePath], bool]) -> list[Name]:
+    """Read the paths. If no known word marks a mask, a few files are opened to learn the words that do."""
+    names = [parse_name(path) for path in paths]
+    if any(name.role != "image" for name in names):
+        return names
+    files: dict[str, list[PurePath]] = defaultdict(list)
+    for name in names:
+        for stem in {word.rstrip("0123456789") for word in name.key} - {""}:
+            files[stem].append(name.path)
+    common = {stem: own for stem, own in files.items() if len(paths) / _MOST_ROLES <= len(own) < len(paths)}
+    of_masks = {
+        stem for stem, own in common.items() if len(own) > 1 and all(map(holds_labels, [*own[:2], *own[-2:]]))
+    }
+    scans = set(paths).difference(*(files[stem] for stem in of_masks))
+    if not (of_masks and scans) or holds_labels(min(scans)):
+        return names
+    of_scans = {stem for stem, own in common.items() if set(own) == scans}
+    return [parse_name(path, of_masks, of_scans) for path in paths]
+
+
+def parse_name(path: PurePath, of_masks: Collection[str] = (), of_scans: Collection[str] = ()) -> Name:
+    """Read a path that is relative to the folder being listed, with any further words for the roles."""
     text = path.as_posix().lower()
     text = text.removesuffix(ending(path)).removesuffix(".ome").removesuffix(".zip")
     channel = ""
@@ -77,12 +98,13 @@ def parse_name(path: PurePath) -> Name:
         for word in re.findall(r"[^\W_]+", part):
             stem = word.rstrip("0123456789")
             role_of_word = next((role for role, words in _ROLES.items() if words.fullmatch(stem)), None)
+            role_of_word = "labels" if stem in of_masks else role_of_word
             role = role_of_word or role
             if role_of_word and kept:
                 role_at = len(kept)
             if word in _CHANNELS:
                 channel = word
-            elif not (role_of_word or _FILLER.fullmatch(stem)):
+            elif not (role_of_word or stem in of_scans or _FILLER.fullmatch(stem)):
                 kept.append(word)
             elif stem != word:  # the 7 of mask7
                 kept.append(word.removeprefix(stem))

@@ -117,8 +117,12 @@ def cases(folder: Path, /, *, output: Path, roi: tuple[str, ...] = (), run: Run 
     roi
         Keep only these structures of each RTSTRUCT, such as GTV or 'GTV*'. Capitals do not matter.
     """
+    from voxlearn.cases.discovery import check_unedited
+
     check_table_output(output)
     with run.start(inputs=[folder], outputs=[output]) as running:
         draft = vl.draft_cases(folder, relative_to=output.parent, roi=roi)
+        if output.exists() and not run.overwrite:
+            check_unedited(output, draft)
         vl.write_table(draft.table, output)
         running.finish(draft, [draft.cases, draft.unpaired])
