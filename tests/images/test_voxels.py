@@ -69,3 +69,11 @@ def test_a_small_mask_in_a_large_volume(order):
     values[45, 6, 105] = values[0, 0, 0] = np.nan
     usable = mask & np.isfinite(values)
     np.testing.assert_array_equal(select_voxels(values, mask).values[0], values.T[usable.T])
+
+
+def test_the_corners_round_a_fan_that_is_cut_off_are_padding():
+    rows, columns = np.indices((80, 100))
+    speckle = np.random.default_rng(0).integers(1, 255, rows.shape)
+    fan = np.abs(columns - 50) < rows + 10
+    np.testing.assert_array_equal(vl.segment(speckle * fan, method="kmeans").labels.data > 0, fan)
+    assert vl.segment(speckle * (columns > 30), method="kmeans").labels.data.all()

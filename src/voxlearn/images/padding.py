@@ -30,6 +30,21 @@ def find_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
     return padding_values(tallies, shape)
 
 
+def corner_padding(images: Sequence[Image]) -> tuple[float, ...] | None:
+    """The value round an ultrasound fan or a round field that a picture's edges cut off.
+
+    It fills too little of the edges for `find_padding`, but tapers down from both upper corners.
+    """
+    if images[0].ndim != 2 or len(images) > 1:
+        return None
+    data = images[0].data
+    rows = data[np.arange(1, 4) * len(data) // 16]
+    differs = in_any_channel(rows != data[0, 0], 2)
+    widths = np.array([differs.argmax(axis=1), differs[:, ::-1].argmax(axis=1)])
+    tapers = (np.diff(widths) < 0).all() and widths.min() > data.shape[1] / 16
+    return tuple(np.ravel(data[0, 0]).tolist()) if tapers else None
+
+
 def unmeasured_value(
     image: Image, *, stated: bool, faces: Callable[[], FaceCounts] | None = None
 ) -> float | None:

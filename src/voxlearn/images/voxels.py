@@ -13,6 +13,7 @@ from voxlearn.images.grid import match_grid
 from voxlearn.images.image import Image
 from voxlearn.images.labels import mask_array
 from voxlearn.images.padding import (
+    corner_padding,
     find_padding,
     in_any_channel,
     note_padding,
@@ -136,11 +137,13 @@ def select_voxels(
     *,
     keep_padding: bool = False,
     distinct: int = 2,
+    corners: bool = False,
 ) -> Voxels:
     """Choose the voxels of an image or array, or of a list of them that are channels of one scan.
 
     Without a mask, padding is left out, unless `keep_padding` is set, `mask` is "none", or fewer than
-    `distinct` different values would remain. For files, use `Reading.voxels`.
+    `distinct` different values would remain. With `corners`, so is the `corner_padding`, which saved
+    models do not know. For files, use `Reading.voxels`.
     """
     first, *others = map(_as_image, scan if isinstance(scan, list | tuple) else [scan])
     images = [first, *(match_grid(other, first) for other in others)]
@@ -148,7 +151,10 @@ def select_voxels(
         region = match_grid(_as_image(mask), first)
         inside = mask_array(region)
         return _usable(images, inside if keep_padding else _measured(images, inside, stated=False), region)
-    if mask is None and not keep_padding and (padding := find_padding(images)):
+    padding = None
+    if mask is None and not keep_padding:
+        padding = find_padding(images) or (corner_padding(images) if corners else None)
+    if padding:
         inside = without_padding(images, padding)
         if Voxels(images, only_finite(images, inside)).count_distinct(distinct) == distinct:
             note_padding(inside.size - int(np.count_nonzero(inside)), padding)

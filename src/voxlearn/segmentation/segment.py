@@ -163,7 +163,9 @@ def segment(
         region = brain.region
         if guided:
             images = with_gaps_filled(images, brain)
-    voxels = select_voxels(images, region, keep_padding=plan.keeps_padding, distinct=plan.classes or 2)
+    voxels = select_voxels(
+        images, region, keep_padding=plan.keeps_padding, distinct=plan.classes or 2, corners=True
+    )
     if not plan.fixed_cuts:
         voxels.require_distinct(plan.classes or 2)
     prepared = denoise_voxels(voxels) if denoise else voxels
