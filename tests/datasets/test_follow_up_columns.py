@@ -80,3 +80,36 @@ def test_other_codings_are_asked_about(name, labels):
         find_survival(table, "months", name, None, None)
     y = find_survival(table, "months", name, labels[1], None).read(table)[1]
     assert (y["event"] == followed()["died"]).all()
+
+
+@pytest.mark.parametrize(("event", "labels"), [("outcome", ("NED", "DOD", "AWD")), ("status", (0, 1, 2))])
+def test_a_status_may_have_more_than_two_values(event, labels):
+    table = followed(event=event, labels=labels)
+    table.loc[::7, event] = labels[2]
+    for target in ("months", event):
+        with pytest.raises(vl.InputError, match=f"`event='{event}'`"):
+            vl.train(table, target=target)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda table: np.where(table["died"], "tot", "lebt"),
+        lambda table: table["a"].where(table["died"] == 1),
+        lambda table: table["months"] > 24,
+        lambda table: (table["age"] + table["months"] / 12).round(1),
+    ],
+    ids=["status", "known for the dead", "alive at two years", "age at last contact"],
+)
+def test_what_is_recorded_at_the_end_of_follow_up_is_no_feature(later):
+    table = followed().assign(age=np.random.default_rng(1).uniform(40, 80, 200))
+    with pytest.raises(vl.InputError, match=r"`drop=\['x'\]`"):
+        vl.train(table.assign(x=later), target="months", event="died")
+
+
+def test_the_median_follow_up_is_by_reverse_kaplan_meier():
+    # Censoring at 5, 6, 7, 8 and 9 leaves 4/5, 3/5 and then 2/5. The plain median is 5.
+    table = pd.DataFrame({"days": range(1, 10), "died": [1] * 4 + [0] * 5, "score": range(9, 0, -1)})
+    table["days"] = pd.to_timedelta(table["days"], "D")
+    cohort = vl.evaluate(table, target="days", event="died", score="score").cohort
+    assert cohort[-1] == {"characteristic": "median follow-up (reverse Kaplan-Meier)", "all": "7"}

@@ -102,3 +102,46 @@ def test_a_kind_of_place_is_no_site():
         {"referral": ["GP", "hospital", "clinic"] * 4, "degree": ["school", "university"] * 6}
     )
     assert not site_columns(table, [])
+
+
+@pytest.mark.parametrize("pattern", ["P{:02}L{}", "sub-{:02}_ses-{}_T1w.nii", "{:03}_{:04}"])
+@pytest.mark.parametrize("name", ["file", "patient"])
+def test_patients_are_found_inside_ids(name, pattern):
+    table = repeated([4] * 60, 0.6)
+    table[name] = [pattern.format(who, row) for row, who in enumerate(table.pop("pseudonym") // 7)]
+    with pytest.raises(vl.InputError, match=f"begins an id in '{name}'.* 60 values"):
+        vl.train(table, **QUICK)
+
+
+def test_patients_are_found_in_an_index_but_not_in_that_of_joined_tables():
+    table = repeated([4] * 60, 0.6)
+    with pytest.raises(vl.InputError, match="the index repeats like an id"):
+        vl.train(table.set_index("pseudonym").rename_axis(None), **QUICK)
+    unrelated = repeated([1] * 120, 0).drop(columns="pseudonym").set_axis(np.arange(120) % 60)
+    assert vl.train(unrelated, **QUICK).dataset.patient_count == 120
+
+
+@pytest.mark.parametrize("values", [["Basel"] * 3 + ["Bern"] * 3, [1.5] * 3 + [3.0] * 3])
+def test_two_sites_are_asked_about_too(values):
+    with pytest.raises(vl.InputError, match="`site='origin'`"):
+        vl.train(six_sites("origin", values), **QUICK)
+
+
+def test_a_site_is_found_inside_ids():
+    table = six_sites("patient", list("ABCDEF"))
+    table["patient"] += [f"-{row:03}" for row in range(360)]
+    with pytest.raises(vl.InputError, match="begins an id in 'patient' may be the site"):
+        vl.train(table, **QUICK)
+    assert vl.train(table, site="none", **QUICK).sites is None
+
+
+def test_a_known_site_is_no_hidden_subclass():
+    table = six_sites("hospital", range(6))
+    table[["f0", "f1", "f2"]] += 4 * (table[["hospital"]].to_numpy() < 3)
+    assert not vl.evaluate(table, target="label", score="f4").subclasses
+    assert vl.evaluate(table, target="label", score="f4", site="none").subclasses
+
+
+def test_diagnosis_codes_are_categories():
+    table = repeated([1] * 120, 0).assign(pseudonym=[f"C{10 + row % 20}" for row in range(120)])
+    assert vl.train(table, **QUICK).model.schema.features.text == ["pseudonym"]

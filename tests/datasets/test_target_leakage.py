@@ -81,3 +81,31 @@ def test_how_a_lesion_was_confirmed_draws_a_warning_unless_allowed(data):
     settings = {"target": "label", "model": "logistic", "folds": 2, "repeats": 1}
     assert "'verification' may leak the target" in vl.train(table, **settings).warnings[0]
     assert "may leak" not in str(vl.train(table, allow="verification", **settings).warnings)
+
+
+QUICK = {"target": "target", "model": "bayes", "scale": "zscore", "repeats": 1, "folds": 2}
+CONTROLS_FIRST = (np.arange(120) + 30 * NOISE > 60).astype(int)
+
+
+@pytest.mark.parametrize("numbers", [101 + np.arange(120), 20_000 + np.arange(120) ** 2])
+def test_a_running_number_is_no_feature_if_it_tells_the_target(numbers):
+    table = pd.DataFrame({"noise": RANDOM.normal(size=120), "Eingang": numbers})
+    with pytest.raises(vl.InputError, match="'Eingang' seems to number the cases"):
+        vl.train(table.assign(target=CONTROLS_FIRST), **QUICK)
+    assert vl.train(table.assign(target=ILL), **QUICK).metrics
+
+
+def test_dates_are_no_features_however_they_are_stored():
+    days = pd.Series(pd.Timestamp("2015-01-01") + pd.to_timedelta(np.arange(120) // 20 * 99, "D"))
+    table = pd.DataFrame({"noise": NOISE, "target": ILL, "Tag": days.dt.strftime("%d.%m.%Y")})
+    table["scanned"] = days.dt.strftime("%Y%m%d").astype(int)
+    table["scan_date"] = table["voxels"] = (days - pd.Timestamp("1899-12-30")).dt.days
+    assert vl.train(table, **QUICK).model.schema.features.names == ["noise", "voxels"]
+    assert "scanned" in vl.train(table, allow="scanned", **QUICK).model.schema.features.names
+
+
+def test_a_code_for_missing_is_asked_about():
+    table = pd.DataFrame({"age": np.where(np.arange(120) % 9, 60 + 9 * NOISE, 999), "target": ILL})
+    with pytest.raises(vl.InputError, match="`missing='999'`"):
+        vl.train(table, **QUICK)
+    assert np.nanmax(vl.train(table, missing="999", **QUICK).dataset.samples.x) < 100

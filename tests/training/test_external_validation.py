@@ -116,3 +116,42 @@ def test_a_stored_harmonised_model_gives_its_stored_predictions():
     model, new = vl.load_model(FIXTURES / "harmonised.vxl"), pd.read_csv(FIXTURES / "harmonised.csv")
     np.testing.assert_allclose(model.predict(new)["probability_1"], new["expected"], rtol=1e-7)
     assert vl.evaluate_model(model, new).shift.differs
+
+
+def clinic(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"ml": random.lognormal(2, 0.5, 80), "sex": random.choice(["F", "M"], 80)})
+    table["smoker"], table["months"] = random.integers(2, size=80), random.uniform(1, 60, 80)
+    return table.assign(died=random.integers(2, size=80))
+
+
+@pytest.fixture(scope="module")
+def cox():
+    return vl.train(clinic(0), target="months", event="died", model="cox", select=9, repeats=1, folds=2).model
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"ml": lambda table: table["ml"] * 1000}, "'ml' seems to be in another unit"),
+        ({"ml": lambda table: table["ml"] / 1000}, "'ml' seems to be in another unit"),
+        ({"months": lambda table: table["months"] * 30}, "'months' seems to be in another unit"),
+        ({"sex": lambda table: table["sex"].replace("F", "W")}, "'W', where the model learnt 'F', 'M'"),
+        ({"smoker": lambda table: table["smoker"] + 1}, "'1', '2', where the model learnt '0', '1'"),
+    ],
+)
+def test_other_units_and_codes_are_refused(cox, change, message):
+    with pytest.raises(vl.InputError, match=message):
+        vl.evaluate_model(cox, clinic(1).assign(**change))
+
+
+def test_the_truth_may_have_another_name_and_coding(cox):
+    table = clinic(1)
+    expected = vl.evaluate_model(cox, table).metrics["c_index"]
+    table["status"] = table.pop("died") + 1
+    assert vl.evaluate_model(cox, table, event="status", positive="2").metrics["c_index"] == expected
+
+
+def test_the_training_cases_are_recognised(cox):
+    assert "was trained on" in " ".join(vl.evaluate_model(cox, clinic(0)[::-1]).warnings)
+    assert "cases that the model" not in " ".join(vl.evaluate_model(cox, clinic(1)).warnings)

@@ -99,7 +99,8 @@ def test_new_data_like_the_old_raise_no_warning(model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda new: new.assign(age=new["age"] * 12), "outside the range.*'age'"),
+        (lambda new: new.assign(age=new["age"] * 2), "outside the range.*'age'"),
+        (lambda new: new.assign(age=np.nan), "'age' is empty in every row"),
         (lambda new: new.assign(age=new["age"] + 30), "outside the range.*'age'"),
         (lambda new: new.assign(age=[999, *new["age"][1:]]), "row 1.*'age'"),
         (lambda new: new.assign(stage=["IV", *new["stage"][1:]]), "'stage' has a value outside"),

@@ -97,7 +97,8 @@ class Classes(Outcome):
             row = rows[np.argmax(y < 0)]
             raise InputError(
                 f"{table_name(table)}, {row_place(table, row)}: '{found[codes[row]]}' is not among "
-                f"the classes that the model learnt, {listed(self.names)}."
+                f"the classes that the model learnt, {listed(self.names)}. Code them as in training or, for "
+                "two classes, tell `evaluate` with `positive=` which is the positive one."
             )
         return rows, y
 

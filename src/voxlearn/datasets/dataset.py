@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Indices
 from voxlearn.cases.case_lists import case_columns, is_case_list
 from voxlearn.datasets.duplicates import duplicate_pairs, joined
 from voxlearn.datasets.feature_columns import FeatureColumns
-from voxlearn.datasets.groupings import refuse_unnamed_patients, refuse_unnamed_sites
+from voxlearn.datasets.groupings import id_beginnings, refuse_unnamed_patients, refuse_unnamed_sites
 from voxlearn.datasets.measured_scans import MeasuredTable
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.patient_rows import FeatureRows, LabelledRows, Pooling
@@ -21,7 +21,7 @@ from voxlearn.features.feature_record import ROW_NAMES, feature_record
 from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.columns import find_column, numbers, row_ids
+from voxlearn.tables.columns import find_column, id_columns, numbers, row_ids
 from voxlearn.tables.origin import row_place, table_name
 
 
@@ -140,19 +140,25 @@ class Dataset:
         )
         return replace(self, samples=replace(self.samples, groups=joined(patients, pairs)))
 
-    def refuse_unnamed_groups(self, *, patients: bool, allowed: Collection[str]) -> None:
-        """Stop at a column that behaves like the patient, if `patients` are in doubt, or like the site."""
+    def refuse_unnamed_groups(self, *, patients: bool, sites: bool, allowed: Collection[str]) -> None:
+        """Stop at what behaves like the patient or the site, if `patients` or `sites` were not stated."""
         schema, features = self.schema, self.schema.features
         firsts = np.unique(self.samples.patients, return_index=True)[1]
         table, samples = self.rows.iloc[firsts], self.samples.take(firsts)
         x = pd.DataFrame(samples.x[:, : len(features.numeric)], columns=features.numeric)
         settled = {*schema.outcome.column_names, schema.site, *self.measured.features}
-        if patients:
+        hidden = id_beginnings(table, [name for name in id_columns(table) if name not in settled])
+        if (index := self.measured.labels_of(self.labelled[firsts])) is not None and not index.names[0]:
+            hidden["the index"] = pd.Series(index.get_level_values(0))
+        if patients and not schema.patient:
             unsettled = [name for name in table if name not in settled]
-            refuse_unnamed_patients(table, unsettled, x, samples.y, samples.groups)
-        if not schema.site:
+            refuse_unnamed_patients(table, unsettled, x, samples.y, samples.groups, hidden)
+        elif patients and schema.patient and len(table) == len(self.labelled):
+            own = id_beginnings(table, [schema.patient.name])
+            refuse_unnamed_patients(table, [], x, samples.y, samples.groups, own)
+        if sites and not schema.site:
             unsettled = [name for name in self.non_clinical if name not in settled and name not in allowed]
-            refuse_unnamed_sites(table, unsettled, x, samples.y)
+            refuse_unnamed_sites(table, unsettled, x, samples.y, hidden)
 
     def columns_of(self, names: Sequence[str]) -> Indices:
         """The columns of the samples that come from these of the table's."""

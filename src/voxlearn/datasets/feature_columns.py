@@ -1,7 +1,7 @@
 """Which columns are features, their matrix, and whether new values lie where the training values did."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self, get_args
 
@@ -24,6 +24,7 @@ from voxlearn.runtime.messages import note, warn
 from voxlearn.tables.columns import (
     as_names,
     column_roles,
+    date_columns,
     diagnostic_columns,
     find_columns,
     id_columns,
@@ -41,6 +42,8 @@ _FEW_CATEGORIES = 10
 _MOST_CATEGORIES = 50
 _FALSE_ALARM = 1e-3
 _FEWEST_TO_COMPARE = 5
+_OTHER_UNIT = 5  # the least factor between units: months and years, or centimetres and millimetres, have more
+_MISSING_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,47 @@ class FeatureColumns:
                 "model learnt from. Measure both with the same settings, and keep the tables as written."
             )
 
+    def refuse_other_units(self, table: pd.DataFrame, x: Floats, used: Indices) -> None:
+        """Stop at a feature that is many times larger or smaller than in training, in nearly every row.
+
+        Among hundreds of features, a few may well differ so between scanners.
+        """
+        columns = used[used < len(self.numeric)]
+        _, least, greatest, _ = self.bounds[:, columns]
+        values = x[:, columns]
+        known = np.count_nonzero(~np.isnan(values), axis=0)
+        medians = column_quantiles(values, np.array([0.5]))[0]
+        is_outside = ((values < least) | (values > greatest)).sum(0) >= 0.9 * known
+        is_scaled = (medians > _OTHER_UNIT * (least + greatest) / 2) | (medians < least / 2)
+        others = np.flatnonzero(is_outside & is_scaled & (known >= _FEWEST_TO_COMPARE) & (least >= 0))
+        if len(others) > len(columns) / 20:
+            first = others[0]
+            raise InputError(
+                f"{table_name(table)}: {listed([self.numeric[columns[place]] for place in others], 5)} seems "
+                f"to be in another unit. The median of {self.numeric[columns[first]]!r} is "
+                f"{medians[first]:.4g}, and the model learnt from {least[first]:.4g} to "
+                f"{greatest[first]:.4g}. Convert the values, or empty them to predict without them."
+            )
+
+    def refuse_other_spellings(self, table: pd.DataFrame, x: Floats, used: Indices) -> None:
+        """Stop where unknown categories have taken the place of known ones, as `female` that of `F`."""
+        numeric = used[used < len(self.numeric)]
+        for column in numeric[self.bounds[2, numeric] - self.bounds[1, numeric] == 1]:  # as 1, 2 for 0, 1
+            known, codes = self.bounds[1:3, column], np.unique(x[~np.isnan(x[:, column]), column])
+            if len(x) >= _FEWEST_TO_COMPARE and codes.tolist() in ([*known - 1], [*known + 1]):
+                raise _recoded(
+                    table, self.numeric[column], map("{:g}".format, codes), map("{:g}".format, known)
+                )
+        sources = self.sources()
+        for source in np.unique(sources[used[used >= len(self.numeric)]]):
+            name, marks = self.names[source], x[:, sources == source]
+            is_unknown = (marks == 0).all(1)
+            if is_unknown.sum() < max(len(x) / 5, _FEWEST_TO_COMPARE) or marks.shape[1] > _FEW_CATEGORIES:
+                continue
+            if not (marks == 1).any(0).all():
+                found = self.columns(table)[name][is_unknown].astype(str).unique()
+                raise _recoded(table, name, found, self.categories[source - len(self.numeric)])
+
     def check(self, table: pd.DataFrame, x: Floats, used: Indices) -> None:
         """Warn where the `used` columns of new rows are missing, or unlike anything that was trained on."""
         missing = np.isnan(x[:, used])
@@ -186,6 +230,9 @@ class FeatureColumns:
                 f"{missing.sum():,} missing values of {table_name(table)} were filled with the training "
                 "medians."
             )
+        if len(x) >= _FEWEST_TO_COMPARE and len(empty := np.unique(self.sources()[used[missing.all(0)]])):
+            names = listed([self.names[source] for source in empty], 5)
+            warn(f"{names} is empty in every row of {table_name(table)}, so the model predicts without it.")
         if len(sparse := np.flatnonzero(missing.mean(1) > 0.5)):
             warn(f"Most features are missing in {_rows(table, sparse)}, so the prediction there says little.")
         self._check_ranges(table, x, used[used < len(self.numeric)])
@@ -245,7 +292,8 @@ def choose_features(
 ) -> tuple[FeatureColumns, list[str]]:
     """The features, and those of them that `columns=` added. `taken` are the target, patient and site."""
     unusable = {*taken, *matching(table, options.drop, "`drop=`")}
-    ids = set(id_columns(table)) - {*matching(table, options.allow, "`allow=`"), *measured}
+    allowed = {*matching(table, options.allow, "`allow=`"), *measured}
+    ids = set(id_columns(table)) - allowed
     if named := [name for name in (*options.features, *options.columns) if name in {*ids, *taken}]:
         raise InputError(f"{listed(named)} cannot be a feature: it is an id, the site or the target.")
     clinical = matching(table, options.columns, "`columns=`")
@@ -254,12 +302,15 @@ def choose_features(
     if diagnostics := diagnostic_columns(table):
         note(f"PyRadiomics' {len(diagnostics)} columns of diagnostics are no features, and were left out.")
         unusable.update(diagnostics)
-    names = [name for name in dict.fromkeys([*base, *clinical]) if name not in unusable and name not in ids]
+    names = [name for name in dict.fromkeys([*base, *clinical]) if name not in unusable]
+    if repeating := [name for name in names if name in ids and not table[name].dropna().is_unique]:
+        note(f"These columns look like ids, and were left out: {listed(repeating, 5)}. `allow=` uses one.")
+    names = [name for name in names if name not in ids]
     varying = _varying(table[names])
     if constant := [name for name in names if name not in varying]:
         note(f"These columns do not vary, and were left out: {listed(constant, 5)}.")
     names = [name for name in names if name in varying]
-    numeric, text = _by_type(table[names])
+    numeric, text = _by_type(table[names], allowed)
     if not (numeric or text):
         raise InputError(f"{table_name(table)} has no column to learn from, besides ids and the target.")
     usable = {*numeric, *text}
@@ -282,6 +333,23 @@ def size_column(table: pd.DataFrame, name: str | None, taken: Collection[str | N
     return None
 
 
+def refuse_missing_codes(table: pd.DataFrame, names: Sequence[str]) -> None:
+    """Stop at a 999 or -99 that repeats, and lies further from a column's other values than they span."""
+    numeric = table[list(names)].select_dtypes("number", exclude="timedelta")
+    values = numeric.to_numpy(np.float64, na_value=np.nan)
+    is_code = np.isin(values, _MISSING_CODES)
+    for column in np.flatnonzero(is_code.sum(0) > 1):
+        others = np.unique(values[~is_code[:, column] & ~np.isnan(values[:, column]), column])
+        code = max(values[is_code[:, column], column], key=abs)
+        if len(others) > 1 and max(code - others[-1], others[0] - code) > np.ptp(others):
+            name = numeric.columns[column]
+            raise InputError(
+                f"{table_name(table)}, column {name!r} holds {code:g} beside values from {others[0]:g} to "
+                f"{others[-1]:g}. Add `missing='{code:g}'` if it stands for a missing value, or "
+                f"`allow={name!r}` if it was measured."
+            )
+
+
 def _varying(table: pd.DataFrame) -> set[str]:
     floats = table.select_dtypes("floating")  # thousands of them would take seconds in pandas
     counts = table.drop(columns=floats.columns).nunique()
@@ -289,18 +357,19 @@ def _varying(table: pd.DataFrame) -> set[str]:
     return {*floats.columns[varies], *counts.index[counts > 1]}
 
 
-def _by_type(table: pd.DataFrame) -> tuple[list[str], list[str]]:
+def _by_type(table: pd.DataFrame, allowed: set[str]) -> tuple[list[str], list[str]]:
     """The numbers and the categories. Dates and free text are neither."""
-    roles = column_roles(table)
-    numeric = [*roles.numeric, *(name for name in roles.ids if table[name].dtype.kind in "biuf")]
+    roles, dates = column_roles(table), date_columns(table) - allowed
+    others = [name for name in (*roles.ids, *roles.text) if name not in dates]
+    numeric = [*roles.numeric, *(name for name in others if table[name].dtype.kind in "biuf")]
     words = list(table.columns.drop(numeric))
-    free = [name for name in words if _is_date_or_free_text(table[name])]
+    free = [name for name in words if name in dates or _is_free_text(table[name])]
     if free:
         note(f"These columns hold dates or free text, and were left out: {listed(free, 5)}.")
     return numeric, [name for name in words if name not in free]
 
 
-def _is_date_or_free_text(column: pd.Series) -> bool:
+def _is_free_text(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or column.nunique() > max(column.count() / 2, _FEW_CATEGORIES)
 
 
@@ -323,6 +392,13 @@ def _bounds(values: Floats) -> Floats:
     span = greatest - least
     tail = span / np.maximum(high - low, span / 100 + np.finfo(float).tiny)
     return np.stack([least - span * tail / 2, least, greatest, greatest + span * tail / 2])
+
+
+def _recoded(table: pd.DataFrame, name: str, found: Iterable[str], known: Iterable[str]) -> InputError:
+    return InputError(
+        f"{table_name(table)}, column {name!r} holds {listed(list(found), 5)}, where the model learnt "
+        f"{listed(list(known))}. Code them as in training, or empty the cells to predict without them."
+    )
 
 
 def _rows(table: pd.DataFrame, positions: Indices) -> str:

@@ -21,16 +21,20 @@ from voxlearn.metrics.class_labels import class_key, class_places, encode_classe
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, warn
-from voxlearn.tables.columns import name_words, require_column
+from voxlearn.tables.columns import date_columns, name_words, require_column
 from voxlearn.tables.origin import table_name
 
-_HAPPENED = "event|dead|death|died|deceased|expired|relapsed?|recurre(nce|d)|progress(ion|ed)|fail(ure|ed)"
+_HAPPENED = (
+    "event|dead|death|died|dod|deceased|expired|relapsed?|recurre(nce|d)|progress(ion|ed)|fail(ure|ed)"
+)
 _EVENT_VALUE = re.compile(rf"(1 )?({_HAPPENED})|1|yes|y|true")
 _CENSORED_VALUE = re.compile(
-    rf"(0 )?(alive|living|survived|censored|lost( to follow ?up)?|(no|not) ({_HAPPENED}))|0|no|n|false"
+    rf"(0 )?(alive|living|survived|ned|awd|censored|lost( to follow ?up)?|(no|not) ({_HAPPENED}))"
+    r"|0|no|n|false"
 )
 _EVENT_NAME = re.compile(
-    rf"(.* )?({_HAPPENED}|{ENDPOINTS}|mortality|cens|censor(ed)?|alive|deadstatus)( .*)?|(vital |f)?stat(us)?"
+    rf"(.* )?({_HAPPENED}|{ENDPOINTS}|mortality|cens|cnsr|censor(ed)?|alive|deadstatus)( .*)?"
+    r"|(vital |f)?stat(us)?"
 )
 _REVERSED_NAME = re.compile(r"(.* )?(cens|cnsr|censor(ed|ing|ship)?|alive|living|survived)( .*)?")
 _TIME_WORD = rf"{TIME_UNITS}|{ENDPOINTS}|fu|futime|survtime|follow ?up"
@@ -62,10 +66,10 @@ def find_survival(
     if time == event:
         raise InputError("`target=` names the time and `event=` how it ended, so they must be two columns.")
     names, _ = encode_classes(table[event])
-    if table[time].nunique() <= 2:
+    if table[time].nunique() <= 2 or date_columns(table[[time]]):
         raise InputError(
             f"{table_name(table)}, column {time!r} holds no times. With `event=`, `target=` names the time "
-            "to the event or to the last contact."
+            "to the event or to the last contact, as a number of days, months or years."
         )
     label = _event_label(names, event, positive, table_name(table))
     censored = [name for name in names if name != label] or ["0"]
@@ -104,7 +108,7 @@ def refuse_unnamed_follow_up(
 ) -> None:
     """Stop where the target is one half of a follow-up, or where a feature is part of another follow-up.
 
-    `features` may hold the time of a target with two values; `others` may hold the event of a time.
+    `features` may hold the time of a target with a few values; `others` may hold the event of a time.
     """
     target, source = outcome.name, table_name(table)
     if isinstance(outcome, Survival):
@@ -116,7 +120,7 @@ def refuse_unnamed_follow_up(
     times = {name for name in numeric.columns[~(values < 0).any(0)] if counts[name] >= _FEWEST_TIMES}
     if target in times:
         words = [name for name in others if name not in counts and table[name].nunique() <= _MOST_SPELLINGS]
-        pairs = [(target, name) for name in others if counts.get(name) == 2 or name in words]
+        pairs = [(target, name) for name in others if _may_be_status(name, counts.get(name)) or name in words]
         pairs.sort(key=lambda pair: not _EVENT_NAME.fullmatch(name_words(pair[1])))
         way_out = "If the target is a plain quantity, add `task='regression'`."
     else:
@@ -125,12 +129,27 @@ def refuse_unnamed_follow_up(
     statuses = {event: encode_classes(table[event]) for event in {event for _, event in pairs}}
     for time, event in pairs:
         labels, (codes,) = statuses[event]
-        if len(labels) == 2 and _is_follow_up(numeric, time, event, labels, codes, len(pairs)):
+        endings = _endings(event, labels, codes)
+        if any(_is_follow_up(numeric, time, event, *ending, len(pairs) * len(endings)) for ending in endings):
             raise InputError(
                 f"{source}: {time!r} looks like a time of follow-up, and {event!r} like how it ended. "
                 "Neither can be predicted alone, because some patients left before their event. For "
                 f"survival analysis give `target={time!r}` and `event={event!r}`. {way_out.format(time=time)}"
             )
+
+
+def _may_be_status(name: str, distinct: int | None) -> bool:
+    """Numbers beyond two are grades or counts, unless their name tells of an event."""
+    return distinct == 2 or (distinct in (3, 4) and bool(_EVENT_NAME.fullmatch(name_words(name))))
+
+
+def _endings(event: str, labels: Sequence[str], codes: Indices) -> list[tuple[Sequence[str], Indices]]:
+    """The ways to read a status as two values. With more, a name or a value must tell of an event."""
+    if len(labels) == 2:
+        return [(labels, codes)]
+    if len(labels) > _MOST_SPELLINGS or not (_EVENT_NAME.fullmatch(name_words(event)) or _says_event(labels)):
+        return []
+    return [(("other", label), np.where(codes < 0, -1, codes == code)) for code, label in enumerate(labels)]
 
 
 def _is_follow_up(

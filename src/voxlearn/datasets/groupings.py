@@ -6,7 +6,7 @@ outcome. The limits were set on simulated cohorts; no column of the public test 
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,16 @@ _ALIKE_FEATURES, _ALIKE_TARGET = 0.2, 0.6  # intraclass correlations
 _SHUFFLES, _BEYOND_CHANCE = 100, 4.5  # in standard deviations of the shuffled likeness
 _MOST_SITES, _FEWEST_PER_SITE = 50, 8
 _SITE_SHIFT, _BLOCK_SHIFT = 0.15, 0.03  # of the median feature's variance
+_TWO_SITES_SHIFT = 0.25  # many a yes or no shifts the features a little
+_MOST_PARTS = 8
 _FALSE_ALARM = 1e-3
 
-_PLACE = "site|cent(re|er|ro)|hospital|h[oô]pital|ospedale|inst(itut(e|ion)?)?|clinic|klinik(um)?|zentrum"
+_PLACE = (
+    "site|cent(re|er|ro|rum)|hospital|h[oô]pital|ospedale|inst(itut(e|ion)?)?|clinic|klinik(um)?|zentrum"
+    "|krankenhaus|standort|ziekenhuis|医院"
+)
+_SEX = re.compile(r"(?i)[fmw]|(fe)?male|(wo)?man")
+_SEX_NAME = re.compile(r"(.* )?(sex[eo]?|gender|geschlecht|(fe)?male)")
 _SITE_NAME = re.compile(
     r"((study|trial|clinical|medical|imaging|scan|acquisition|recruiting|treating|source) )?"
     rf"({_PLACE}) ?(id|no|nr|number|code|name)?"
@@ -62,18 +69,40 @@ def find_site(table: pd.DataFrame, site: str | None, used: Collection[str]) -> s
     return next(iter(site_columns(table, used)), None)
 
 
+def id_beginnings(table: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Series]:
+    """The ways in which these ids may begin with a group's code, as `P01L2` does, by description."""
+    beginnings = {}
+    for name in names:
+        if table[name].dtype.kind != "O" or not table[name].is_unique:
+            continue
+        ends = [[part.end() for part in re.finditer(r"\d+|[^\W\d_]+", str(cell))] for cell in table[name]]
+        for part in range(min(map(len, ends)) - 1)[-_MOST_PARTS:]:
+            starts = [str(cell)[: own[part]] for cell, own in zip(table[name], ends, strict=True)]
+            if len(set(starts)) > 1:
+                beginnings[f"the {starts[0]!r} that begins an id in {name!r}"] = pd.Series(
+                    starts, table.index
+                )
+    return beginnings
+
+
 def refuse_unnamed_patients(
-    table: pd.DataFrame, candidates: Sequence[str], x: pd.DataFrame, y: Floats, copies: Indices
+    table: pd.DataFrame,
+    candidates: Sequence[str],
+    x: pd.DataFrame,
+    y: Floats,
+    copies: Indices,
+    hidden: Mapping[str, pd.Series] = {},
 ) -> None:
     """Stop at a column whose values repeat in rows that are as alike as one patient's.
 
     `x` holds each row's features and `y` its truth. Rows with the same number in `copies` are kept together
-    anyway, so an age that they share shows nothing.
+    anyway, so an age that they share shows nothing. `hidden` are further candidates that are no columns.
     """
+    values = {**{name: table[name] for name in candidates}, **hidden}
     features, truth = _standardised(x), _standardised(pd.DataFrame(y)).to_numpy()
     firsts = np.unique(copies, return_index=True)[1]
     likeness = {}
-    for name, codes in _coded(table, candidates):
+    for name, codes in _coded(values):
         rows = np.flatnonzero(codes >= 0)
         if codes.max() + 1 < 0.9 * len(firsts):
             rows = firsts[codes[firsts] >= 0]
@@ -87,38 +116,60 @@ def refuse_unnamed_patients(
             likeness[name] += _clear_likeness(others[rows], codes, _ALIKE_FEATURES)
     if any(likeness.values()):
         name = max(likeness, key=likeness.__getitem__)
+        what, way_out = f"column {name!r}", f"Add `patient={name!r}`"
+        if name in hidden:
+            what, way_out = name, "Put it in a column `patient`"
         raise InputError(
-            f"{table_name(table)}, column {name!r} repeats like an id: it has {table[name].nunique():,} "
+            f"{table_name(table)}, {what} repeats like an id: it has {values[name].nunique():,} "
             f"values in {len(table):,} rows, and rows that share one are as alike as a patient's. Taken as "
-            f"unrelated, they would flatter the result. Add `patient={name!r}` if it names the patients, "
-            "or `patient='none'` if the rows are unrelated."
+            f"unrelated, they would flatter the result. {way_out} if it names the patients, "
+            "or add `patient='none'` if the rows are unrelated."
         )
 
 
-def refuse_unnamed_sites(table: pd.DataFrame, candidates: Sequence[str], x: pd.DataFrame, y: Floats) -> None:
+def refuse_unnamed_sites(
+    table: pd.DataFrame,
+    candidates: Sequence[str],
+    x: pd.DataFrame,
+    y: Floats,
+    hidden: Mapping[str, pd.Series] = {},
+) -> None:
     """Stop at a category that shifts most features and differs in its outcome, as a hospital does."""
     features, truth = _standardised(x), _standardised(pd.DataFrame(y)).to_numpy()
     constant = np.ones((len(table), 1))
-    for name, codes in _coded(table, candidates):
+    values = {**{name: table[name] for name in candidates}, **hidden}
+    for name, codes in _coded(values):
         count, others = codes.max() + 1, features.to_numpy()[:, features.columns != name]
         if not 2 <= count <= min(_MOST_SITES, len(table) / _FEWEST_PER_SITE) or not others.size:
             continue
         in_blocks = np.count_nonzero(np.diff(codes)) < count  # as when the sites' tables were put end to end
-        if count == 2 and not in_blocks:  # such as sex
+        if count == 2 and not in_blocks and _is_sex(name, values[name]):
             continue
         if _explained(truth, constant, codes)[1] > _FALSE_ALARM:
             continue
         known = [constant, truth]
-        if table[name].dtype.kind != "O" and count > 2:  # a grade shifts features too, but steadily
+        if values[name].dtype.kind != "O" and count > 2:  # a grade shifts features too, but steadily
             known.append(codes[:, None])
         share, chance = _explained(others, np.hstack(known), codes)
         least = _BLOCK_SHIFT if in_blocks and count > 2 else _SITE_SHIFT
-        if share >= least and chance < _FALSE_ALARM:
-            raise InputError(
-                f"{table_name(table)}, column {name!r} may be the site: both the outcome and most features "
-                f"differ between its {count} values. A model would learn where a patient came from. Add "
-                f"`site={name!r}` if it is the site, or `allow={name!r}` if it describes the patient."
-            )
+        if count == 2 and not in_blocks:
+            least = _TWO_SITES_SHIFT
+        if share < least or chance >= _FALSE_ALARM:
+            continue
+        what = f"column {name!r}"
+        way_out = f"Add `site={name!r}` if it is the site, or `allow={name!r}` if it describes the patient."
+        if name in hidden:
+            what, way_out = name, "Put it in a column `site` if it is the site, or else add `site='none'`."
+        raise InputError(
+            f"{table_name(table)}, {what} may be the site: both the outcome and most features differ "
+            f"between its {count} values. A model would learn where a patient came from. {way_out}"
+        )
+
+
+def _is_sex(name: str, column: pd.Series) -> bool:
+    return bool(_SEX_NAME.fullmatch(name_words(name))) or all(
+        _SEX.fullmatch(str(value)) for value in column.dropna().unique()
+    )
 
 
 def _holds_codes(column: pd.Series) -> bool:
@@ -127,10 +178,10 @@ def _holds_codes(column: pd.Series) -> bool:
     return column.dtype.kind in "iuOM"
 
 
-def _coded(table: pd.DataFrame, names: Sequence[str]) -> Iterator[tuple[str, Indices]]:
-    """The columns of text or whole numbers, as codes that keep the order of numbers. Missing is -1."""
-    for name in names:
-        if _holds_codes(column := table[name]):
+def _coded(columns: Mapping[str, pd.Series]) -> Iterator[tuple[str, Indices]]:
+    """Text, whole numbers and two values, such as 1.5 and 3 T, as ordered codes. Missing is -1."""
+    for name, column in columns.items():
+        if _holds_codes(column) or len(pd.unique(column.array)) == 2:
             yield name, pd.factorize(column, sort=column.dtype.kind != "O")[0]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from voxlearn.algorithms.arrays import Floats
+from voxlearn.algorithms.arrays import Flags, Floats
 from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
@@ -29,6 +29,8 @@ _MISTAKES = 0.02  # the share of the times that may lie past the limit
 _ROUNDING = 0.01  # in the logarithm of a ratio, since one time may be in months and the other in days
 _LEAST_RANGE = 1.3  # between the shared times' quartiles, or a constant would match times that are alike
 _MOST_NAMED = 30
+_FEWEST_SPANS, _MOST_PAIRED = 30, 2000  # times and columns
+_SAME_SPAN = 0.95  # a correlation; ages in whole years blur a follow-up of a few
 
 
 def refuse_other_endpoints(table: pd.DataFrame, outcome: Survival, features: Sequence[str]) -> None:
@@ -39,6 +41,7 @@ def refuse_other_endpoints(table: pd.DataFrame, outcome: Survival, features: Seq
     values = numeric.to_numpy(np.float64, na_value=np.nan)[rows]
     other_times = [name for name, own in zip(numeric, values.T, strict=True) if _shares_times(own, times)]
     endpoints = set(filter(None, map(_endpoint, other_times)))
+    other_times += list(numeric.columns[_ends_of_spans(values, times)])
     later = [
         name
         for name in features
@@ -65,6 +68,19 @@ def _shares_times(values: Floats, times: Floats) -> bool:
         if len(shared) >= count and np.quantile(shared, 0.75) > _LEAST_RANGE * np.quantile(shared, 0.25):
             return True
     return False
+
+
+def _ends_of_spans(values: Floats, times: Floats) -> Flags:
+    """The columns that exceed another by the time, as the age at last contact does the age at diagnosis."""
+    if len(times) < _FEWEST_SPANS or values.shape[1] > _MOST_PAIRED:
+        return np.zeros(values.shape[1], bool)
+    centred = np.nan_to_num(values - pd.DataFrame(values).mean().to_numpy())
+    products, with_time = centred.T @ centred, (times - times.mean()) @ centred / np.std(times)
+    squares = np.diag(products)
+    spreads = np.sqrt(len(times) * np.maximum(squares[:, None] + squares - 2 * products, 0))
+    is_span = with_time[:, None] - with_time > _SAME_SPAN * spreads + 1e-6 * np.sqrt(squares[:, None])
+    is_copy = np.abs(with_time) > _SAME_SPAN * np.sqrt(len(times) * squares)  # it needs no second column
+    return is_span[:, ~is_copy].any(axis=1) & ~is_copy
 
 
 def _endpoint(column: str) -> tuple[str, ...]:

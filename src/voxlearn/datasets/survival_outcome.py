@@ -38,6 +38,7 @@ _LEAST_EVENTS = 5  # one for each fold
 _CURVE_POINTS = 256
 _STEEPEST = 5.0  # the log hazard ratio for one standard deviation of the scores
 _CLEARLY_LOWER_C = 0.1
+_OTHER_UNIT = 2  # times the longest follow-up in training, as a new table's median
 _NOT_PROPORTIONAL = 0.01  # a p-value
 
 
@@ -92,14 +93,24 @@ class Survival(Outcome):
         if (unknown := rows[places < 0]).size:
             raise InputError(
                 f"{table_name(table)}, {row_place(table, unknown[0])}: '{found[codes[unknown[0]]]}' is not "
-                f"among the values of '{self.event}' that the model learnt, {listed(known)}."
+                f"among the values of '{self.event}' that the model learnt, {listed(known)}. Code them as in "
+                "training, or tell `evaluate` with `positive=` which is the event."
             )
         if (negative := rows[times[rows] < 0]).size:
             raise InputError(
                 f"{table_name(table)}, {row_place(table, negative[0])}: the time, '{self.name}', is "
                 f"{times[negative[0]]:g}. Correct it, or empty the cell to mark it as missing."
             )
+        if self.baseline is not None and len(rows):
+            self._refuse_other_unit(float(np.median(times[rows])), self.baseline[0, -1], table_name(table))
         return rows, follow_up(places == 0, times[rows])
+
+    def _refuse_other_unit(self, median: float, longest: float, source: str) -> None:
+        if median > _OTHER_UNIT * longest:
+            raise InputError(
+                f"{source}: '{self.name}' seems to be in another unit. Its median is {median:g}, and the "
+                f"model's patients were followed up to {longest:g} at most. Convert the times."
+            )
 
     def truth_columns(self, truth: FollowUp) -> Row:
         censored = self.censored_labels[0] if len(self.censored_labels) == 1 else "censored"

@@ -1,18 +1,22 @@
 """Finding a feature that is the target under another name."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
+from scipy.special import bdtr, gammaln
 
 from voxlearn.algorithms.arrays import Floats, Indices
 from voxlearn.algorithms.column_statistics import distinct_counts
+from voxlearn.algorithms.survival.risk_sets import FollowUp
 from voxlearn.datasets.class_outcome import Classes, balanced_weights
 from voxlearn.datasets.dataset import Dataset
+from voxlearn.datasets.outcome import centred_ranks
 from voxlearn.datasets.patient_rows import LabelledRows
+from voxlearn.datasets.survival_outcome import Survival
 from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.formatting import listed
@@ -22,6 +26,7 @@ _PERFECT_ORDER = 0.99  # as 2 AUC - 1, or as Spearman's correlation
 _PERFECT_LOOKUP = 0.97  # as balanced accuracy
 _MOST_CODES = 20
 _FALSE_ALARM = 1e-3
+_FEWEST_NUMBERED, _SHUFFLES = 30, 200
 
 
 class Leaks(NamedTuple):
@@ -40,6 +45,12 @@ def check_target_leakage(dataset: Dataset, allowed: Collection[str]) -> None:
             f"{listed(copies)} {'predicts' if len(copies) == 1 else 'each predict'} the target almost "
             "perfectly, which suggests target leakage. If that is known only once the outcome is, leave it "
             f"out with `drop={copies[:8]}`. If it is known beforehand, add `allow={copies[:8]}`."
+        )
+    if numbered := [name for name in _running_numbers(dataset) if name not in {*allowed, *measured}]:
+        raise InputError(
+            f"{listed(numbered)} seems to number the cases, and goes with the target, so a model would learn "
+            f"the order in which they were collected. Leave it out with `drop={numbered[:8]}`. If it is a "
+            f"measurement by which the table is sorted, add `allow={numbered[:8]}`."
         )
     if whole:
         warn(
@@ -63,7 +74,12 @@ def find_leaks(dataset: Dataset) -> Leaks:
     is_mostly_known = np.isnan(x).mean(0) <= 0.5
     orders = is_mostly_known & outcome.is_ordered_by(x, samples.y, _PERFECT_ORDER)
     whole, partial = set(compress(features.numeric, orders)), set()
-    if isinstance(outcome, Classes):
+    if isinstance(outcome, Survival):
+        events = replace(samples, y=samples.y["event"].astype(np.intp))
+        for name, codes in _categories(dataset):
+            if _looks_up(codes, events) or _cuts_the_time(codes, samples.y):
+                whole.add(name)
+    elif isinstance(outcome, Classes):
         for name, codes in _categories(dataset):
             if _looks_up(codes, samples):
                 whole.add(name)
@@ -87,6 +103,31 @@ def _categories(dataset: Dataset) -> Iterator[tuple[str, Indices]]:
             yield name, np.isnan(column).astype(np.intp)
     for name in features.text:
         yield name, encode_classes(table[name])[1][0] + 1
+
+
+def _cuts_the_time(codes: Indices, y: FollowUp) -> bool:
+    """Whether the codes are stretches of the events' times, as "alive at two years" is."""
+    events = pd.Series(y["time"][y["event"]]).groupby(codes[y["event"]]).agg(["min", "max", "size"])
+    events = events.sort_values("min")
+    log_arrangements = gammaln(events["size"].sum() + 1) - gammaln(events["size"] + 1).sum()
+    are_apart = (events["max"].to_numpy()[:-1] < events["min"].to_numpy()[1:]).all()
+    return bool(are_apart and log_arrangements - gammaln(len(events) + 1) > -2 * np.log(_FALSE_ALARM))
+
+
+def _running_numbers(dataset: Dataset) -> list[str]:
+    """Whole numbers that never repeat, rise down the table or leave no gap, and go with the target."""
+    samples, names = dataset.samples, dataset.schema.features.numeric
+    x = samples.x[:, : len(names)]
+    wholes = np.flatnonzero((x % 1 == 0).all(0))
+    is_rising = (np.diff(x[:, wholes], axis=0) > 0).all(0)
+    is_gapless = (np.diff(np.sort(x[:, wholes], axis=0), axis=0) == 1).all(0)
+    columns = wholes[is_rising | is_gapless]
+    if len(x) < _FEWEST_NUMBERED or not columns.size:
+        return []
+    ranks, random = centred_ranks(x[:, columns]), np.random.default_rng(0)
+    shuffled = [dataset.outcome.strengths(random.permutation(ranks), samples.y) for _ in range(_SHUFFLES)]
+    is_related = dataset.outcome.strengths(ranks, samples.y) > np.max(shuffled, axis=0)
+    return [names[column] for column in columns[is_related]]
 
 
 def _settles_some(codes: Indices, samples: LabelledRows, false_alarm: float) -> bool:

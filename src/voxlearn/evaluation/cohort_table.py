@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voxlearn.algorithms.survival.risk_sets import FollowUp, KaplanMeier, follow_up
 from voxlearn.datasets.class_outcome import Classes
 from voxlearn.datasets.outcome import Predictions
+from voxlearn.datasets.survival_outcome import Survival, one_row_each
 from voxlearn.metrics.class_labels import encode_classes
 from voxlearn.runtime.results import Row
 from voxlearn.tables.columns import id_columns, name_words
@@ -36,8 +38,10 @@ def cohort_rows(
     ]
     if len(groups) > 1:
         described = described.drop(columns=outcome.name, errors="ignore")
-    for name in described.columns.drop(id_columns(described)):
+    for name in described.columns.drop([name for name in id_columns(described) if name != site]):
         lines |= _described(described[name], list(groups.values()), is_coded=name == site)
+    if isinstance(outcome, Survival):
+        lines["median follow-up (reverse Kaplan-Meier)"] = [_median_follow_up(one_row_each(cases).truth)]
     return [
         {"characteristic": title, **dict(zip(groups, cells, strict=True))} for title, cells in lines.items()
     ]
@@ -60,6 +64,12 @@ def _described(column: pd.Series, groups: list[Any], *, is_coded: bool) -> dict[
     for title, marked in marks.items():
         lines[title] = [f"{marked[rows].sum():,} ({marked[rows].mean():.0%})" for rows in groups]
     return lines
+
+
+def _median_follow_up(y: FollowUp) -> str:
+    """The median time to censoring, with the events as censored (Schemper and Smith, 1996)."""
+    median = KaplanMeier.of(follow_up(~y["event"], y["time"])).median()
+    return "not reached" if np.isnan(median) else f"{_rounded(median):,.9g}"
 
 
 def _rounded(value: float) -> float:

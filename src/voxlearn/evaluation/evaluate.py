@@ -12,7 +12,7 @@ from voxlearn.algorithms.arrays import Floats
 from voxlearn.datasets.class_outcome import Classes
 from voxlearn.datasets.feature_columns import size_column
 from voxlearn.datasets.follow_up_columns import check_survival_options, refuse_unnamed_follow_up
-from voxlearn.datasets.groupings import find_site, refuse_unnamed_patients, site_columns
+from voxlearn.datasets.groupings import find_site, id_beginnings, refuse_unnamed_patients, site_columns
 from voxlearn.datasets.outcome import Metrics, Predictions
 from voxlearn.datasets.patients import PatientColumn, guess_patients
 from voxlearn.datasets.quantity_outcome import Quantity
@@ -229,7 +229,8 @@ def _refuse_unnamed_patients(table: pd.DataFrame, explained: list[str], cases: P
     """An interval is too narrow if rows that share a value also share their truth or the model's output."""
     outputs = pd.DataFrame(cases.prediction if cases.scores is None else cases.scores)
     others = [name for name in table if name not in explained and not _NOT_A_FEATURE.fullmatch(name)]
-    refuse_unnamed_patients(table, others, outputs, cases.truth, np.arange(len(table)))
+    hidden = id_beginnings(table, id_columns(table))
+    refuse_unnamed_patients(table, others, outputs, cases.truth, np.arange(len(table)), hidden)
 
 
 def _features(table: pd.DataFrame, names: Names, used: list[str | None]) -> pd.DataFrame:

@@ -48,6 +48,15 @@ class FeatureSummary:
         ]
         return cls(arrays[0], arrays[1], arrays[2], int(content["patient_count"]))
 
+    def is_of(self, rows: FeatureRows) -> bool:
+        """Whether these are the rows that were summarised, in any order."""
+        own = FeatureSummary.of(rows)
+        is_graded = (np.diff(self.octiles, axis=0) > 0).all(0).any()  # coarse features may agree by chance
+        is_alike = np.allclose(own.octiles, self.octiles, 1e-5, 0) and np.allclose(
+            own.means, self.means, 1e-4
+        )
+        return bool(is_graded and is_alike and own.patient_count == self.patient_count)
+
     def shift(self, rows: FeatureRows, labels: Sequence[str]) -> Shift:
         """How the rows differ from those summarised, with Bonferroni's correction. Warns of a shift."""
         new = FeatureSummary.of(rows, self.octiles)

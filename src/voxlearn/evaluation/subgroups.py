@@ -32,6 +32,7 @@ _FEWEST_VALUES = 11  # a coded category is all gaps, and is not hidden: `by` is 
 _MOST_PATIENTS = 2000  # per class, to find the gaps
 _LARGEST_SHARE = 0.65  # more is the class itself, beside a few easy cases
 _MOST_MARKS = 3
+_STRAY_SHARE = 0.25  # of a cluster, by which it may differ from the rows of some sites
 # At a narrow gap the loss must jump by this share of the sides' difference, and by 2 standard errors.
 _JUMP_SHARE, _JUMP_ERRORS = 0.6, 2
 
@@ -205,6 +206,8 @@ def check_subclasses(
     found, reported = [], np.zeros(len(features), bool)
     for p_value, code, members in sorted(tests, key=lambda test: test[0]):
         is_new = p_value <= _FALSE_ALARMS and reported[members].mean() < 0.5
+        if is_new and _are_whole_sites(members, losses.strata == code, predictions.sites):
+            continue
         if is_new and (shortfall := losses.shortfall(members, [code])):
             reported |= members
             within = losses.names[code]
@@ -216,6 +219,14 @@ def check_subclasses(
                 f"model does clearly worse there: {shortfall} for the other{kind} cases."
             )
     return found
+
+
+def _are_whole_sites(members: Mask, peers: Mask, sites: NDArray[Any] | None) -> bool:
+    """Whether a cluster is just the peers of some sites, which are known and so not hidden."""
+    if sites is None:
+        return False
+    of_its_sites = pd.Series(members[peers]).groupby(sites[peers]).transform("mean").to_numpy() > 0.5
+    return bool(np.count_nonzero(of_its_sites != members[peers]) <= _STRAY_SHARE * members.sum())
 
 
 def _graded_features(features: pd.DataFrame) -> pd.DataFrame:

@@ -26,9 +26,11 @@ NON_NUMERIC_ADVICE = (
     "or give the column to `text=` if it holds categories."
 )
 
-_PERSON = "patient|subject|subj|participant|person|individual|volunteer|donor|proband|animal|mouse"
+_PERSON = (
+    "patient|pa[cz]iente|subject|subj|participant|person|individual|volunteer|donor|proband|animal|mouse"
+)
 _THING = "case|sample|specimen|study|scan|exam|series|session|record|recording|image|file|folder|slide|row"
-_TAG = "id|uid|no|nr|num|number|code|name|key|idx|index"
+_TAG = "id|uid|no|nr|num|number|nummer|code|name|key|idx|index"
 _PERSON_NAME = re.compile(
     rf"(.* )?({_PERSON}|pat|pt|sub) ?({_TAG})|({_TAG}) ?({_PERSON})|{_PERSON}|pid|ptid|eid|rid|(.* )?mrn"
     r"|(hospital|nhs|chi|chart|medical record|insurance|social security) ?(no|nr|num|number)|nhs|ssn"
@@ -37,7 +39,12 @@ _ID_NAME = re.compile(
     rf"{_PERSON_NAME.pattern}|(.* )?(id|uid|uuid|guid|identifier)|id .*|({_THING}|lesion|roi) ?id"
     rf"|({_THING}) ?({_TAG}|path)|accession.*|barcode|(first |last |full |sur)?name|case|path|file"
     r"|row|index|idx|(s |sl |serial )?(no|nr)|unnamed 0( \d)?|level 0"
+    r"|.*nummer|(fall|lfd) ?nr|num[eé]ro"
 )
+_DATE_NAME = re.compile(r"(.* )?(date|\w*datum|fecha|dob)( .*)?")
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[^\W\d]{3})\3(\d\d){1,2})([ T]\d.*)?")
+_PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?")
+_SPREADSHEET_DAYS = 10_000, 80_000  # from 1927 to 2119
 _CODE = r"([A-Za-z][\w.-]*?)\d+"
 _GRADE = re.compile(r"[0-9][a-cA-C+]")
 _NEARLY_A_NUMBER = re.compile(r"\D{0,10}\d+([.,]\d+)?\D{0,10}")
@@ -47,7 +54,7 @@ _MOST_JUDGED = 500
 
 @dataclass(frozen=True)
 class Roles:
-    """Column names by role, each in the table's order. Ids are never features."""
+    """Column names by role, each in the table's order. Ids are never features, and dates count as text."""
 
     ids: list[str]
     numeric: list[str]
@@ -57,12 +64,14 @@ class Roles:
 def column_roles(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> Roles:
     """Sort the columns by role, less `exclude` and diagnostics. A word in a column of numbers is an error."""
     skipped, ids = {*exclude, *diagnostic_columns(table)}, set(id_columns(table))
-    roles = Roles([], [], [])
+    roles, dates = Roles([], [], []), date_columns(table)
     for name, dtype in table.dtypes.items():
         if name in skipped:
             continue
         if name in ids:
             roles.ids.append(name)
+        elif name in dates:
+            roles.text.append(name)
         elif dtype.kind in "biuf":
             roles.numeric.append(name)
         else:
@@ -74,6 +83,26 @@ def column_roles(table: pd.DataFrame, *, exclude: Iterable[str | None] = ()) -> 
 def diagnostic_columns(table: pd.DataFrame) -> list[str]:
     """PyRadiomics' account of its run: versions, hashes, and the size and brightness of the whole scan."""
     return [name for name in table.columns if name.startswith(("diagnostics_", "general_info_"))]
+
+
+def date_columns(table: pd.DataFrame) -> set[str]:
+    """Dates as such, as text, as DICOM's 20190314, or as a spreadsheet's days under a date's name."""
+    top = table.head(_MOST_JUDGED)
+    highest = top.select_dtypes("number", exclude="timedelta").max().astype(np.float64)
+    dates = set(top.select_dtypes(["datetime", "datetimetz"]))
+    dates.update(
+        name for name in highest.index[highest.between(*_SPREADSHEET_DAYS)] if _is_date_name(str(name))
+    )
+    words = [name for name, dtype in top.dtypes.items() if dtype.kind == "O"]
+    for name in (*words, *highest.index[highest.between(19e6, 21e6)]):
+        cells = list(map(str, top[name].dropna().unique()))
+        if cells and all(_DATE.fullmatch(cell) or _PACKED_DATE.fullmatch(cell) for cell in cells):
+            dates.add(name)
+    return dates
+
+
+def _is_date_name(name: str) -> bool:
+    return _DATE_NAME.fullmatch(name_words(name)) is not None
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:
@@ -233,7 +262,10 @@ def _is_yes_or_no(column: pd.Series) -> bool:
 
 
 def _tells_rows_apart(cells: pd.Series) -> bool:
-    """Text that never repeats, or many codes of one make, as `P001` to `P120` with several rows each."""
+    """Text that never repeats, or many codes of one make, as `P001` to `P120` with several rows each.
+
+    A letter and two digits that do not count from 1, as `C10` to `C29`, are diagnoses or other categories.
+    """
     distinct = cells.drop_duplicates()
     if len(distinct) == len(cells) > 2:
         return True
@@ -241,6 +273,8 @@ def _tells_rows_apart(cells: pd.Series) -> bool:
         return False
     if distinct.str.fullmatch(r"\d{3,}").all():
         return True
+    if distinct.str.fullmatch(r"[A-Z](?!01)\d\d").all():
+        return False
     return bool(distinct.str.fullmatch(_CODE).all() and distinct.str.rstrip("0123456789").nunique() == 1)
 
 
@@ -286,6 +320,8 @@ def numeric_matrix(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.floa
 
 
 def _parsed(table: pd.DataFrame, name: str) -> pd.Series:
+    if table[name].dtype.kind == "m":  # one date less another
+        return table[name] / pd.Timedelta(days=1)
     refuse_non_numeric(table, name)
     values = pd.to_numeric(table[name].astype(object), errors="coerce")
     words = np.flatnonzero(values.isna() & table[name].notna())

@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from voxlearn.runtime.errors import InputError
-from voxlearn.runtime.formatting import listed
 from voxlearn.runtime.messages import note, private_name, warn
-from voxlearn.tables.columns import as_text, find_column, id_columns, is_id_name, missing_column
+from voxlearn.tables.columns import as_text, find_column, id_columns, is_id_name, listed, missing_column
 from voxlearn.tables.origin import row_place, table_name, with_origin
 
 

@@ -58,6 +58,7 @@ def score_cases(
     model: TrainedModel, new: Dataset, by: Sequence[str], size: str | None, seed: int
 ) -> tuple[ScoredCases, Evaluation]:
     """Predict cases that the model has not learnt from, and evaluate them at its own threshold."""
+    model.outcome.read(new.table)  # only the fitted outcome knows the unit of its times
     outputs = model.outputs(new.table.iloc[new.labelled])
     cases = ScoredCases.from_outputs(new, outputs, np.zeros(len(outputs), np.intp), [model.outcome])
     predictions = cases.predictions()

@@ -45,7 +45,8 @@ class ValidationOptions:
     repeats
         How often the cross-validation is repeated: by default 3 times, or once above 1,000 rows.
     site
-        Leave out one site of this column at a time, instead of random folds.
+        Leave out one site of this column at a time, instead of random folds. `none` says that no column holds
+        sites.
     per_patient
         Give one result per patient: that of the largest lesion, the mean or the highest.
     size
@@ -72,9 +73,10 @@ class ValidationOptions:
             check_count("`folds=`, unless loo,", self.folds, 2)
         if self.repeats is not None:
             check_count("`repeats=`", self.repeats)
-        if self.site and self.folds is not None:
+        by_site = self.site not in (None, "", "none")
+        if by_site and self.folds is not None:
             raise InputError("`site=` holds out one site at a time, so it does not go with `folds=`.")
-        if (self.site or self.folds == "loo") and self.repeats not in (None, 1):
+        if (by_site or self.folds == "loo") and self.repeats not in (None, 1):
             raise InputError(
                 "Leaving one site or patient out gives the same folds each time. Leave `repeats=` out."
             )

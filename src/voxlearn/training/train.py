@@ -14,11 +14,16 @@ import pandas as pd
 from voxlearn.algorithms.arrays import Floats
 from voxlearn.cases.runner import Executor
 from voxlearn.datasets.dataset import Dataset, Schema
-from voxlearn.datasets.feature_columns import ColumnOptions, choose_features, size_column
+from voxlearn.datasets.feature_columns import (
+    ColumnOptions,
+    choose_features,
+    refuse_missing_codes,
+    size_column,
+)
 from voxlearn.datasets.feature_screening import Screening
 from voxlearn.datasets.fold_steps import check_adjustable
 from voxlearn.datasets.follow_up_columns import find_survival, refuse_unnamed_follow_up
-from voxlearn.datasets.groupings import site_columns
+from voxlearn.datasets.groupings import find_site, site_columns
 from voxlearn.datasets.measured_scans import MeasuredTable, measure_for_training, measure_like
 from voxlearn.datasets.outcome import Outcome
 from voxlearn.datasets.outcome_types import find_outcome
@@ -40,7 +45,7 @@ from voxlearn.runtime.checks import check_count
 from voxlearn.runtime.errors import InputError
 from voxlearn.runtime.messages import gather_messages, note, warn
 from voxlearn.runtime.results import job
-from voxlearn.tables.columns import as_names, find_columns, matching, numbers, require_column
+from voxlearn.tables.columns import as_names, find_columns, matching, numbers
 from voxlearn.tables.origin import table_name
 from voxlearn.training.holdout import check_holdout_table, check_unshared, score_holdout
 from voxlearn.training.importance import importance_rows, stability
@@ -132,11 +137,11 @@ def train(
     outcome = _outcome(table, target, column_options)
     space = SearchSpace.of(outcome, learning, rule, validation.per_patient)
     space = replace(space, screening=screening.for_table(table))
-    if validation.site:
-        validation = replace(validation, site=require_column(table, validation.site, "`site=`"))
+    has_sites = validation.site != "none"
+    validation = replace(validation, site=validation.site and find_site(table, validation.site, ()))
     site = as_names(validation.site)
     subgroups = matching(table, [*site, *validation.by], "`by=`")
-    sites = _sites(table, outcome, column_options, site)
+    sites = _sites(table, outcome, column_options, site) if has_sites else []
     explained = [*outcome.column_names, *sites, *column_options.drop]
     patients = find_patients(table, column_options.patient, outcome.name, explained)
     if learning.harmonise and not sites:
@@ -150,13 +155,16 @@ def train(
         measured = measure_for_training(table, feature_settings, as_scanned, reading, client, outlines)
     dataset = _dataset(measured.tied_to(index), outcome, patients, sites, column_options, validation)
     allowed = matching(dataset.table, column_options.allow, "`allow=`")
-    _refuse_follow_up(dataset, column_options, allowed)
+    typed_in = [*outcome.column_names[:1], *dataset.schema.features.numeric]
+    settled = {*allowed, *measured.features}
+    refuse_missing_codes(dataset.rows, [name for name in typed_in if name not in settled])
+    _refuse_follow_up(dataset, column_options, settled)
     design = plan_folds(dataset, validation, seed)
     seen_sites = np.unique(dataset.samples.sites).tolist()
     if learning.harmonise:  # a site that is held out is new to its fold
         check_adjustable(dataset.samples.sites, [] if site else seen_sites, sites[0], table_name(table))
     dataset.note_repeats_and_gaps()
-    dataset.refuse_unnamed_groups(patients=not (patients or column_options.patient), allowed=allowed)
+    dataset.refuse_unnamed_groups(patients=not column_options.patient, sites=has_sites, allowed=allowed)
     check_target_leakage(dataset, allowed)
     unusable = [*outcome.column_names, *matching(dataset.table, column_options.drop, "`drop=`")]
     size = size_column(dataset.table, validation.size, unusable)
@@ -168,8 +176,12 @@ def train(
     check_unshared(dataset, holdout, duplicates=not validation.split_duplicates)
     if learning.harmonise:
         check_adjustable(holdout.samples.sites, seen_sites, sites[0], table_name(test))
+    features, x = dataset.schema.features, holdout.samples.x
     if not (measured.measuring and feature_record(new.table)):
-        dataset.schema.features.refuse_other_settings(new.table, holdout.samples.x)
+        features.refuse_other_settings(new.table, x)
+        if not learning.harmonise:
+            features.refuse_other_units(new.table, x, np.arange(x.shape[1]))
+    features.refuse_other_spellings(holdout.rows, x, np.arange(x.shape[1]))
     study = _cross_validate(dataset, design, space, subgroups, size, seed, client)
     scored = score_holdout(study.model, dataset, holdout, subgroups, size, seed)
     return replace(study, holdout=scored, failures={**study.failures, **new.failures})
@@ -181,9 +193,8 @@ def _outcome(table: pd.DataFrame, target: str, options: ColumnOptions) -> Outcom
     return find_outcome(table, target, options.positive, options.task)
 
 
-def _refuse_follow_up(dataset: Dataset, options: ColumnOptions, allowed: list[str]) -> None:
+def _refuse_follow_up(dataset: Dataset, options: ColumnOptions, settled: set[str]) -> None:
     """What was measured from the images is no part of a follow-up. Dropping the event mends no time."""
-    settled = {*allowed, *dataset.measured.features}
     features = [name for name in dataset.schema.features.names if name not in settled]
     others = [name for name in dataset.table if name not in settled and not options.task]
     refuse_unnamed_follow_up(dataset.rows, dataset.outcome, features, others)

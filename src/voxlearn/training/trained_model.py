@@ -208,6 +208,9 @@ class TrainedModel(Model):
         )
         if not (self.measuring and feature_record(table)):
             self.schema.features.refuse_other_settings(table, rows.x)
+            if not self.harmonising:
+                self.schema.features.refuse_other_units(table, rows.x, used)
+        self.schema.features.refuse_other_spellings(table, rows.x, used)
         if self.harmonising:
             check_adjustable(rows.sites, self.harmonising.sites, self.schema.site, table_name(table))
         self.schema.features.check(table, rows.x, used)
