@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations, product
 from typing import Any, Literal
 
@@ -145,15 +146,16 @@ class _Separable(Filter):
 
     rotations: Rotations = "none"
 
+    @cached_property
     def _kernels(self) -> list[Floats]:
         """Along x, y and perhaps z."""
         raise NotImplementedError
 
     def reach(self, spacing: Spacing) -> Reach:
-        return self._along_axes([max(map(len, self._kernels())) // 2] * 3, 0)
+        return self._along_axes([max(map(len, self._kernels)) // 2] * 3, 0)
 
     def respond(self, padded: Singles, spacing: Spacing) -> Singles:
-        kernels, margin = self._kernels()[::-1], _Separable.reach(self, spacing)
+        kernels, margin = self._kernels[::-1], _Separable.reach(self, spacing)
 
         def response(taps: Sequence[Any]) -> Singles:
             return convolve_axes(padded, self._along_axes(list(map(np.array, taps)), _NO_KERNEL), margin)
@@ -226,6 +228,7 @@ class Laws(_Separable):
         check_count("energy", self.energy, 0)
         self._set_dims(len(self.kernels) // 2)
 
+    @cached_property
     def _kernels(self) -> list[Floats]:
         return [np.array(_LAWS[name]) / math.hypot(*_LAWS[name]) for name in re.findall("..", self.kernels)]
 
@@ -263,6 +266,7 @@ class Wavelet(_Separable):
             names = list(dict.fromkeys("".join(sorted(name, reverse=True)) for name in names))
         return [replace(self, band=name) for name in names]
 
+    @cached_property
     def _kernels(self) -> list[Floats]:
         return [cascade(self.name, letter, [2**level for level in range(self.level)]) for letter in self.band]
 
@@ -405,10 +409,11 @@ class Simoncelli(_Fourier):
 
     def _gain(self, indices: Sequence[NDArray[np.intp]], shape: Sequence[int]) -> NDArray[Any]:
         # IBSI's reference maps space the frequencies from -1 to 1 inclusive, which the transform does not.
-        grids = (np.fft.ifftshift(np.linspace(-1, 1, length, dtype=np.float32)) for length in shape)
-        squares = sum((grid[at] * 2**self.level) ** 2 for grid, at in zip(grids, indices, strict=True))
-        logs = np.log(np.clip(squares, 1 / 4, 4))  # NumPy vectorises `log` on more processors than `log2`
-        return np.cos(np.pi / 4 / math.log(2) * logs).clip(0)
+        along = (((at + n // 2) % n * 2 / max(n - 1, 1) - 1) for at, n in zip(indices, shape, strict=True))
+        gain: Any = sum(np.square(frequency * 2**self.level, dtype=np.float32) for frequency in along)
+        np.log(gain.clip(1 / 4, 4, out=gain), out=gain)  # NumPy vectorises `log` more widely than `log2`
+        gain *= np.pi / 4 / math.log(2)
+        return np.cos(gain, out=gain).clip(0, 1, out=gain)
 
 
 @dataclass(frozen=True, kw_only=True)
