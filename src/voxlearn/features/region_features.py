@@ -1,6 +1,7 @@
 """Measuring one region of one channel: which algorithm gives which family of features."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,25 +24,35 @@ _LARGE_REGION = 20_000  # voxels from which a region's families are worth sharin
 _LARGEST_BALL = 2**22  # voxels
 _FINEST_SPACING = 0.015  # mm
 
+_Step = tuple[tuple[str, ...], str]
+"""Families that are measured together, and their aggregation."""
+
 
 def measure_region(region: Region, box: Box, channel: Channel, settings: FeatureSettings) -> Floats:
     """The values of `settings.features`, for a region that lies in `box` of the channel."""
-    placed, features = _RegionInChannel(region, box, channel, settings), settings.features(channel.flat)
-    wanted = dict.fromkeys((feature.family, feature.aggregation) for feature in features)
-    steps = dict.fromkeys((group, way) for group in _MEASURES for family, way in wanted if family in group)
+    placed = _RegionInChannel(region, box, channel, settings)
+    steps, sources = _plan(settings, channel.flat)
     found: dict[tuple[str, str], Values] = {}
 
-    def run(step: tuple[tuple[str, ...], str]) -> None:
+    def run(step: _Step) -> None:
         group, way = step
         for family, by_tag in zip(group, _MEASURES[group](placed, AGGREGATIONS.get(way)), strict=True):
             found[family, way] = by_tag
 
     with np.errstate(all="ignore"):  # 0/0 is how a formula says that it is undefined
         spread = map_threads if len(region.kept) > _LARGE_REGION else map
-        list(spread(run, list(steps)))
-    values = np.array([found[each.family, each.aggregation][each.tag] for each in features], np.float64)
+        list(spread(run, steps))
+    values = np.array([found[source][tag] for source, tag in sources], np.float64)
     values[np.isinf(values)] = np.nan
     return values + 0.0  # no negative zeros
+
+
+@lru_cache(maxsize=16)
+def _plan(settings: FeatureSettings, flat: bool) -> tuple[list[_Step], list[tuple[tuple[str, str], str]]]:
+    """The steps to take; and for each feature, its family and aggregation, and its tag."""
+    sources = [((each.family, each.aggregation), each.tag) for each in settings.features(flat)]
+    steps = ((group, way) for group in _MEASURES for (family, way), _ in sources if family in group)
+    return list(dict.fromkeys(steps)), sources
 
 
 class _RegionInChannel:

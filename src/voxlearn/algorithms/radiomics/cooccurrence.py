@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.grey_levels import Aggregation, Levels
+from voxlearn.algorithms.radiomics.grey_levels import Aggregation, Levels, count_cells
 from voxlearn.algorithms.radiomics.region import Indices, Integers, Numbers, Ranks, Values, mean_of_defined
 from voxlearn.runtime.jit import kernel
 
@@ -102,10 +102,10 @@ def cooccurrence_features(levels: Levels, aggregation: Aggregation, if_even: Val
     formulas = FORMULAS | ({"mcc": _maximal_correlation} if "mcc" in if_even else {})
     for part in levels.parts(aggregation):
         pairs = _pairs(levels, levels.region.kept[part], levels.offsets(aggregation), "mcc" in formulas)
-        rows.append(np.array([formula(pairs) for formula in formulas.values()]).T)
+        rows.append(np.array([formula(pairs) for formula in formulas.values()], order="F").T)
         for tag, value in if_even.items():
             rows[-1][pairs.level.variance == 0, list(formulas).index(tag)] = value
-    return dict(zip(formulas, mean_of_defined(np.concatenate(rows)).tolist(), strict=True))
+    return dict(zip(formulas, mean_of_defined(rows), strict=True))
 
 
 def _maximal_correlation(pairs: Pairs) -> Floats:
@@ -199,8 +199,7 @@ def _count_pairs(ranks: Ranks, voxels: Indices, offsets: Integers, matrix: Numbe
     listed, sparse = 0, len(cells) <= matrix.size
     for offset in offsets:
         ahead = ranks[offset:]
-        for voxel in voxels:
-            matrix[ranks[voxel], ahead[voxel]] += 1
+        count_cells(ranks, ahead, voxels, matrix)
         for voxel in voxels[: len(voxels) * sparse]:
             cells[listed, 0], cells[listed, 1] = ranks[voxel], ahead[voxel]
             listed += ahead[voxel] > 0

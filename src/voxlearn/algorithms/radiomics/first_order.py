@@ -27,8 +27,22 @@ class Tally(NamedTuple):
 def tally(values: Floats) -> Tally:
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)  # these sort twice as fast
-    distinct, counts = np.unique(narrow if np.array_equal(narrow, values) else values, return_counts=True)
-    return Tally(distinct.astype(np.float64, copy=False), counts)
+    distinct = np.sort(narrow if (narrow == values).all() else values).astype(np.float64, copy=False)
+    counts = np.empty(len(values), np.int64)
+    size = _merge_equal(distinct, counts)
+    return Tally(distinct[:size], counts[:size])
+
+
+@kernel
+def _merge_equal(values: Floats, counts: Integers) -> int:
+    """Move the distinct ones of some sorted values to the front, and count each."""
+    last, count, previous = 0, 0, values[0]
+    for value in values:
+        is_new = value != previous
+        last += is_new
+        count = count * (not is_new) + 1
+        values[np.uint64(last)], counts[np.uint64(last)], previous = value, count, value
+    return last + 1
 
 
 def statistics(tallied: Tally) -> Values:

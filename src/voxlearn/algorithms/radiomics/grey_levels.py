@@ -18,6 +18,8 @@ from voxlearn.runtime.jit import kernel
 
 MOST_BINS = 2**20
 MOST_LEVELS = 4096
+BLOCK = 32
+"""Cells of the flat volume that a kernel takes at once. A loop of a fixed length vectorises whole."""
 _ON_THE_EDGE = 1e-9  # a value on a bin's edge belongs above it, however its scaling was rounded
 
 
@@ -73,11 +75,13 @@ class Levels:
 
     region: Region
     ranks: Ranks
-    """The flat volume: 0 outside, else the place of the voxel's grey level in `greys`."""
+    """The flat volume: 0 outside, else the place of the voxel's grey level in `greys`. A BLOCK follows it."""
     greys: Integers
     """0, then the grey levels that occur."""
     histogram: Integers
     """The voxels in every bin."""
+    blocks: Indices
+    """Where the blocks begin that cover the region."""
 
     def offsets(self, aggregation: Aggregation) -> Integers:
         """For each matrix, the offsets of its directions."""
@@ -87,6 +91,14 @@ class Levels:
     def row_offsets(self, aggregation: Aggregation) -> Integers:
         """The offsets of the neighbouring rows that come later in the volume."""
         return self.region.mask.offsets[2 : 4 if aggregation.flat else None : 3]  # no step along the row
+
+    def blocks_over(self, voxels: Indices) -> Indices:
+        """Those that cover one of the `parts`. The first and the last may reach beyond it."""
+        first, end = (
+            self.blocks.searchsorted(voxels[0], "right"),
+            self.blocks.searchsorted(voxels[-1], "right"),
+        )
+        return self.blocks[first - 1 : end]
 
     def parts(self, aggregation: Aggregation, voxels: NDArray[Any] | None = None) -> list[slice]:
         """The stretches of the sorted `voxels` (by default the kept ones) that share matrices."""
@@ -110,9 +122,41 @@ def discretise(region: Region, bins: Bins) -> Levels:
         )
     rank_of = np.zeros(len(histogram), np.uint16)
     rank_of[greys] = np.arange(len(greys))
-    ranks = np.zeros(region.mask.inside.size, np.uint16)
+    ranks = np.zeros(region.mask.inside.size + BLOCK, np.uint16)
     _paint(region.kept, assigned, rank_of, ranks)
-    return Levels(region, ranks, greys, histogram[1:])
+    blocks = np.empty(len(ranks) // BLOCK, np.uint64)
+    return Levels(region, ranks, greys, histogram[1:], blocks[: _cover(region.kept, blocks)])
+
+
+@kernel
+def count_cells(rows: NDArray[Any], columns: Ranks, voxels: Indices, matrix: NDArray[Any]) -> None:
+    """Add 1 to `matrix[rows[voxel], columns[voxel]]` for each voxel.
+
+    Four cells are found before any is counted. Many virtual machines let no load overtake a store whose
+    address is unknown, and there this is three times as fast.
+    """
+    counts, width = matrix.reshape(-1), np.uint64(matrix.shape[1])
+
+    def cell(index: int) -> np.uint64:
+        voxel = voxels[np.uint64(index)]
+        return rows[voxel] * width + columns[voxel]
+
+    whole = len(voxels) // 4 * 4
+    for index in range(0, whole, 4):
+        for place in (cell(index), cell(index + 1), cell(index + 2), cell(index + 3)):
+            counts[place] += 1
+    for index in range(whole, len(voxels)):
+        counts[cell(index)] += 1
+
+
+@kernel
+def _cover(voxels: Indices, blocks: Indices) -> int:
+    count, end = 0, np.uint64(0)
+    for voxel in voxels:
+        if voxel >= end:
+            blocks[count], end = voxel, voxel + np.uint64(BLOCK)
+            count += 1
+    return count
 
 
 @kernel

@@ -61,6 +61,12 @@ def oriented_mesh_size(mask: Mask) -> tuple[float, float]:
 
 def area_scaling(steps: Floats) -> Floats:
     """The matrix that takes a triangle's area vector from voxels to mm²."""
+    return _adjugate(steps.tobytes())
+
+
+@lru_cache(maxsize=16)
+def _adjugate(packed_steps: bytes) -> Floats:
+    steps = np.frombuffer(packed_steps).reshape(3, 3)
     return np.linalg.det(steps) * np.linalg.inv(steps)
 
 

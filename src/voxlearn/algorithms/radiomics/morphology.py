@@ -4,13 +4,7 @@ import numpy as np
 from scipy.special import elliprg
 
 from voxlearn.algorithms.arrays import Floats
-from voxlearn.algorithms.radiomics.convex_hulls import (
-    corners_of,
-    diameter,
-    mesh_hull,
-    smallest_box,
-    smallest_ellipsoid,
-)
+from voxlearn.algorithms.radiomics.convex_hulls import diameter, mesh_hull, smallest_box, smallest_ellipsoid
 from voxlearn.algorithms.radiomics.mesh import area_scaling, mesh_size
 from voxlearn.algorithms.radiomics.outline import curve_length, enclosed_area, hull_corners, trace_outlines
 from voxlearn.algorithms.radiomics.region import Mask, Region, Values, moments, once_per_mask, position_sums
@@ -39,7 +33,7 @@ def _solid_features(mask: Mask) -> Values:
     return {
         **compactness(volume, area),
         "vol_approx": mask.size,
-        "diam": diameter(*corners_of(hull).T.copy()),
+        "diam": diameter(*hull.vertices.T.copy()),
         "pca_maj_axis": major,
         "pca_min_axis": minor,
         "pca_least_axis": least,
@@ -69,9 +63,9 @@ def compactness(volume: float, area: float) -> Values:
 @once_per_mask
 def _slow_densities(mask: Mask) -> Values:
     (volume, area), hull = mesh_size(mask), mesh_hull(mask)
-    sides = smallest_box(hull)
+    sides = smallest_box(hull.vertices)
     box = sides.prod(), 2 * (sides.prod() / sides).sum()
-    ellipsoid = _ellipsoid_size(smallest_ellipsoid(corners_of(hull)))
+    ellipsoid = _ellipsoid_size(smallest_ellipsoid(hull.vertices))
     return _densities(volume, area, "ombb", box) | _densities(volume, area, "mvee", ellipsoid)
 
 

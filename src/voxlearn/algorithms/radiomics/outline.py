@@ -9,9 +9,8 @@ circle, so that the tips of a long oval do not count as corners.
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import elliprg
-from skimage.measure import find_contours
 
-from voxlearn.algorithms.arrays import Floats, Indices
+from voxlearn.algorithms.arrays import Flags, Floats, Indices
 from voxlearn.algorithms.radiomics.region import Mask, Values, once_per_mask
 from voxlearn.runtime.jit import kernel
 
@@ -30,8 +29,38 @@ _CORNER = _POINTS // 32  # a corner turns within a sixteenth of the outline
 @once_per_mask
 def trace_outlines(mask: Mask) -> list[Curve]:
     """The marching-squares outline of every piece and hole, in mm. Diagonal neighbours stay apart."""
-    contours = find_contours(mask.inside[1], 0.5, fully_connected="low", positive_orientation="low")
-    return [contour[:-1] @ mask.steps[1:, 1:].T @ [1j, 1] for contour in contours]
+    picture = mask.inside[1]
+    rises = np.count_nonzero(picture[1:] > picture[:-1]) + np.count_nonzero(picture[:, 1:] > picture[:, :-1])
+    points, ends = np.empty((2 * rises, 2)), np.empty(rises // 2, np.intp)
+    count = _trace(picture, np.zeros(picture.shape, bool), points, ends)
+    return np.split(points @ mask.steps[1:, 1:].T @ [1j, 1], ends[: count - 1])
+
+
+@kernel
+def _trace(picture: Flags, done: Flags, points: Floats, ends: Indices) -> int:
+    """Walk along the pixels' edges with the region on the right hand, noting the middle of each edge.
+
+    scikit-image's `find_contours` joins its segments in Python, which took a fifth of a picture's time.
+    """
+    count = loops = 0
+    for first_row in range(1, len(picture) - 1):
+        for first_column in range(1, picture.shape[1] - 1):
+            row, column, down, right = first_row, first_column, 0, 1
+            if not picture[row, column] or picture[row - 1, column] or done[row, column]:
+                continue
+            while not (right == 1 and done[row, column]):
+                done[row, column] |= right == 1
+                points[count, 0], points[count, 1] = row - right / 2, column + down / 2
+                count += 1
+                if not picture[row + down, column + right]:
+                    down, right = right, -down
+                elif picture[row + down - right, column + right + down]:
+                    row, column, down, right = row + down - right, column + right + down, -right, down
+                else:
+                    row, column = row + down, column + right
+            ends[loops] = count
+            loops += 1
+    return loops
 
 
 def enclosed_area(curve: Curve) -> float:

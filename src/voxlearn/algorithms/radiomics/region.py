@@ -1,6 +1,6 @@
 """A region's voxels, laid out so that a neighbour is a fixed offset away in a flat array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import product
 from typing import Any, TypeVar
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.volumes.boxes import whole_box, with_margin
 from voxlearn.runtime.jit import kernel
 
 # The types that the kernels are compiled for.
@@ -41,13 +40,28 @@ def strides(shape: tuple[int, ...]) -> NDArray[Any]:
 
 def padded(volume: NDArray[Any], reach: Any = (1, 1, 1)) -> NDArray[Any]:
     """`volume`, in C order, inside a border of zeros."""
-    return with_margin(volume, whole_box(volume.shape), reach)
+    sides = list(zip(volume.shape, reach, strict=True))
+    bordered = np.zeros([length + 2 * border for length, border in sides], volume.dtype)
+    bordered[tuple(slice(border, border + length) for length, border in sides)] = volume
+    return bordered
 
 
-def mean_of_defined(rows: Floats) -> Floats:
+def mean_of_defined(rows: Sequence[Floats]) -> list[float]:
     """The mean of each column over the matrices, one a row, for which that feature is defined."""
-    defined = np.isfinite(rows)
-    return np.add.reduce(rows, where=defined) / np.add.reduce(defined)
+    means = np.empty(rows[0].shape[1])
+    _average_finite(np.concatenate(rows), means)
+    return means.tolist()
+
+
+@kernel
+def _average_finite(rows: Floats, means: Floats) -> None:
+    for column in range(len(means)):
+        total = count = 0.0
+        for row in range(len(rows)):
+            if np.isfinite(rows[row, column]):
+                total += rows[row, column]
+                count += 1
+        means[column] = total / count
 
 
 class Mask:

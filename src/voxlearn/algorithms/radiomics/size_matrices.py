@@ -4,12 +4,15 @@ The things are runs, zones or voxels. Their size is a length, a number of voxels
 number of like neighbours. The tone difference features come from the same pass as the last of those.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
 from voxlearn.algorithms.arrays import Flags, Floats
-from voxlearn.algorithms.radiomics.grey_levels import Aggregation, Levels
+from voxlearn.algorithms.radiomics.grey_levels import BLOCK, Aggregation, Levels, count_cells
 from voxlearn.algorithms.radiomics.region import (
     Counts,
     Indices,
@@ -24,10 +27,10 @@ from voxlearn.algorithms.radiomics.region import (
 )
 from voxlearn.runtime.jit import kernel
 
-_LINK_BLOCK = 1024
+_Bytes = NDArray[np.uint8]
+
 _ONE = np.uint64(1)
 _TONE_TAGS = ("coarseness", "contrast", "busyness", "complexity", "strength")
-_ROW_BLOCK = 512
 _COUNT_BITS = 5
 _NEIGHBOURHOOD = np.arange(1, 28)
 # The small, large, low and high emphases and their four pairs; then the non-uniformities and the rest.
@@ -53,12 +56,13 @@ def run_features(levels: Levels, aggregation: Aggregation, directions: Flags | N
     offsets = levels.offsets(aggregation)
     if directions is not None:
         offsets = offsets.compress(directions[: offsets.size], axis=int(aggregation.merged))
-    cells = np.zeros(len(levels.ranks), np.uint32)
+    side = max(levels.region.mask.inside.shape)
+    lengths = np.zeros(len(levels.ranks), np.promote_types(np.min_scalar_type(side), np.uint16))
     rows = []
     for part in levels.parts(aggregation):
         voxels = levels.region.kept[part]
-        at_least = np.zeros((len(offsets), max(levels.region.mask.inside.shape), len(levels.greys)), np.int32)
-        _count_runs(levels.ranks, voxels, offsets, cells, at_least)
+        at_least = np.zeros((len(offsets), side, len(levels.greys)), np.int32)
+        _count_runs(levels.ranks, voxels, levels.blocks_over(voxels), offsets, lengths, at_least)
         longest = np.count_nonzero(at_least.any((0, 2)))
         runs = (at_least[:, 1 : longest + 1] - at_least[:, 2 : longest + 2]).transpose(0, 2, 1).copy()
         rows.append(emphases(runs, levels.greys, np.arange(1, longest + 1), len(voxels) * offsets.shape[1]))
@@ -66,18 +70,18 @@ def run_features(levels: Levels, aggregation: Aggregation, directions: Flags | N
 
 
 @kernel
-def _count_runs(ranks: Ranks, voxels: Indices, offsets: Integers, cells: Numbers, at_least: Counts) -> None:
-    """`cells` holds each voxel's place in its matrix, which moves down a row with each step of a run."""
-    width = np.uint32(at_least.shape[2])
+def _count_runs(
+    ranks: Ranks, voxels: Indices, blocks: Indices, offsets: Integers, lengths: NDArray[Any], at_least: Counts
+) -> None:
     for row in range(len(offsets)):
-        counts = at_least[row, 1:].reshape(-1)
         for offset in offsets[row]:
-            for voxel in voxels:
-                rank, behind = ranks[voxel], voxel - np.uint64(offset)
-                longer = np.uint32(cells[behind] + width)
-                cells[voxel] = longer if rank == ranks[behind] else np.uint32(rank)
-            for voxel in voxels:  # counting in the loop above would stall its loads
-                counts[cells[voxel]] += 1
+            for start in blocks:
+                for i in range(BLOCK):
+                    voxel = start + np.uint64(i)
+                    behind = voxel - np.uint64(offset)
+                    longer = lengths[behind] + 1
+                    lengths[voxel] = longer if ranks[voxel] == ranks[behind] else 1
+            count_cells(lengths, ranks, voxels, at_least[row])
 
 
 def zone_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Values]:
@@ -90,7 +94,7 @@ def zone_features(levels: Levels, aggregation: Aggregation) -> tuple[Values, Val
     ranks = levels.ranks[firsts]
     parts = [(part, int(sizes[part].sum())) for part in levels.parts(aggregation, firsts)]
     by_size, by_depth = (
-        averaged(family, (_describe(levels, ranks[part], measure[part], count) for part, count in parts))
+        averaged(family, [_describe(levels, ranks[part], measure[part], count) for part, count in parts])
         for family, measure in (("szm", sizes), ("dzm", depths))
     )
     return by_size, by_depth
@@ -103,8 +107,8 @@ def _zones(levels: Levels, aggregation: Aggregation) -> Numbers:
     run_of, parents = np.empty(mask.size, np.uint32), np.empty(len(voxels) + 1, np.uint32)
     runs = np.empty((3, len(voxels) + 1), np.uint32)
     run_count = _find_runs(levels.ranks, voxels, depths, run_of, parents, runs)
-    links = np.empty((2, 2 * _LINK_BLOCK + 1), np.uint32)
-    _join_runs(levels.ranks, voxels, levels.row_offsets(aggregation), run_of, parents, links)
+    links = np.empty(BLOCK, np.uint8)
+    _join_runs(levels.ranks, levels.blocks, levels.row_offsets(aggregation), run_of, parents, links)
     return runs[:, : _gather_zones(parents, run_count, runs)]
 
 
@@ -166,21 +170,31 @@ def _find_runs(
 
 @kernel
 def _join_runs(
-    ranks: Ranks, voxels: Indices, row_offsets: Integers, run_of: Numbers, parents: Numbers, links: Numbers
+    ranks: Ranks, blocks: Indices, row_offsets: Integers, run_of: Numbers, parents: Numbers, links: _Bytes
 ) -> None:
-    """List a block's links to an earlier row without branching, then follow them."""
-    for start in range(0, len(voxels), _LINK_BLOCK):
-        for offset in row_offsets:
-            count = np.uint64(0)
-            for voxel in voxels[start : start + _LINK_BLOCK]:
-                rank, above = ranks[voxel], voxel - np.uint64(offset)
+    """Mark a block's links without branching, in two bits a voxel for each earlier row. Then follow them."""
+    words = links.view(np.uint64)
+    for start in blocks:
+        for i in range(BLOCK):
+            links[i] = 0
+        for row in range(len(row_offsets)):
+            offset, bit = np.uint64(row_offsets[row]), np.uint8(1 << 2 * row)
+            for i in range(BLOCK):
+                voxel = start + np.uint64(i)
+                rank, above = ranks[voxel], voxel - offset
                 starts, differs = ranks[voxel - _ONE] != rank, ranks[above] != rank
-                links[0, count], links[1, count] = voxel, above - np.uint64(differs)
-                count += np.uint64(starts & (~differs | (ranks[above - _ONE] == rank)))
-                links[0, count], links[1, count] = voxel, above + _ONE
-                count += np.uint64(differs & (ranks[above + _ONE] == rank))
-            for link in range(count):
-                _unite(parents, run_of[links[0, link]], run_of[links[1, link]])
+                behind = starts & (~differs | (ranks[above - _ONE] == rank))
+                ahead = differs & (ranks[above + _ONE] == rank)
+                links[i] |= (behind * bit | ahead * 2 * bit) * (rank != 0)
+        for word in range(len(words)):
+            bits = words[word]
+            while bits:
+                place = np.int64(trailing_zeros(bits))
+                bits &= bits - _ONE
+                voxel = start + np.uint64(8 * word + (place >> 3))
+                above = voxel - np.uint64(row_offsets[place >> 1 & 3])
+                above += np.uint64(2 * (place & 1) - 1) * np.uint64(ranks[above] != ranks[voxel])
+                _unite(parents, run_of[voxel], run_of[above])
 
 
 @kernel(inline=True)
@@ -228,56 +242,68 @@ def neighbour_features(
     later_rows = levels.row_offsets(aggregation)
     row_offsets = np.concatenate([-later_rows, [0], later_rows])
     code_of = ((levels.greys << _COUNT_BITS) + (levels.greys > 0)).astype(np.int32)
-    codes = code_of.take(levels.ranks)
+    codes = np.zeros(len(levels.ranks), np.int32)
+    _look_up(levels.ranks, levels.blocks, code_of, codes)
     tones, dependences = [], []
     for part in levels.parts(aggregation):
         voxels = levels.region.kept[part]
         dependence = np.zeros((1, len(code_of), 27), np.int32)
         differences = np.zeros((len(code_of), 27, 2), np.int64)
-        scratch = np.empty((2, _ROW_BLOCK), np.int32)
-        _compare_neighbours(levels.ranks, codes, voxels, row_offsets, scratch, dependence[0], differences)
+        blocks, ends = levels.blocks_over(voxels), (voxels[0], voxels[-1])
+        _compare_neighbours(levels.ranks, codes, blocks, ends, row_offsets, dependence[0], differences)
         dependences.append(emphases(dependence, levels.greys, _NEIGHBOURHOOD, len(voxels)))
         if count_isolated:
             differences[:, 1, 0] += differences[:, 0, 0]
         tones.append(_describe_tones(levels.greys, differences, *np.zeros((2, len(code_of)))))
-    tone = dict(zip(_TONE_TAGS, mean_of_defined(np.array(tones)).tolist(), strict=True))
+    tone = dict(zip(_TONE_TAGS, mean_of_defined([np.array(tones)]), strict=True))
     return tone, averaged("ngl", dependences)
+
+
+@kernel
+def _look_up(ranks: Ranks, blocks: Indices, code_of: Counts, codes: Counts) -> None:
+    for start in blocks:
+        for i in range(BLOCK):
+            codes[start + np.uint64(i)] = code_of[ranks[start + np.uint64(i)]]
 
 
 @kernel
 def _compare_neighbours(
     ranks: Ranks,
     codes: Counts,
-    voxels: Indices,
+    blocks: Indices,
+    ends: tuple[np.uint64, np.uint64],
     row_offsets: Integers,
-    scratch: Counts,
     dependence: Counts,
     differences: Integers,
 ) -> None:
-    """`differences[rank, n]` counts the voxels with n neighbours, and sums n times their gap to the mean."""
-    sums, alike = scratch[0], scratch[1]
-    index = 0
-    while index < len(voxels):
-        start = np.int64(voxels[index])
-        length = min(_ROW_BLOCK, int(np.int64(voxels[-1]) + 1 - start))
-        centre = codes[start:]
-        for i in range(length):
-            sums[i], alike[i] = -centre[i], -1
+    """`differences[rank, n]` counts the voxels with n neighbours, and sums n times their gap to the mean.
+
+    Cells outside the region, or beyond the `ends`, are counted under rank 0.
+    """
+    scratch = np.empty((3, BLOCK), np.int32)
+    sums, alike, gaps = scratch[0], scratch[1], scratch[2]
+    by_likeness, by_count = dependence.reshape(-1), differences.reshape(-1, 2)
+    for start in blocks:
+        for i in range(BLOCK):
+            sums[i], alike[i] = -codes[start + np.uint64(i)], -1
         for offset in row_offsets:
-            row = start + offset
-            left, middle, right = codes[row - 1 :], codes[row:], codes[row + 1 :]
-            for i in range(length):
-                code, a, b, c = centre[i], left[i], middle[i], right[i]
+            for i in range(BLOCK):
+                voxel = start + np.uint64(i)
+                other, code = voxel + np.uint64(offset), codes[voxel]
+                a, b, c = codes[other - _ONE], codes[other], codes[other + _ONE]
                 sums[i] += a + b + c
                 alike[i] += (a == code) + (b == code) + (c == code)
-        while index < len(voxels) and voxels[index] < np.uint64(start + length):
-            place = voxels[index] - np.uint64(start)
-            rank, count = ranks[voxels[index]], sums[place] & (2**_COUNT_BITS - 1)
-            dependence[rank, np.uint32(alike[place])] += 1
-            differences[rank, count, 0] += 1
-            gap = count * (centre[place] >> _COUNT_BITS) - (sums[place] >> _COUNT_BITS)
-            differences[rank, count, 1] += abs(gap)
-            index += 1
+        for i in range(BLOCK):  # `sums` and `alike` become places in the matrices
+            voxel = start + np.uint64(i)
+            row = 27 * ranks[voxel] * ((ends[0] <= voxel) & (voxel <= ends[1]))
+            count = sums[i] & (2**_COUNT_BITS - 1)
+            gaps[i] = abs(count * (codes[voxel] >> _COUNT_BITS) - (sums[i] >> _COUNT_BITS))
+            sums[i], alike[i] = row + count, row + alike[i]
+        for i in range(BLOCK):
+            likeness, place = np.uint32(alike[i]), np.uint32(sums[i])
+            by_likeness[likeness] += 1
+            by_count[place, 0] += 1
+            by_count[place, 1] += gaps[i]
 
 
 @kernel
@@ -286,7 +312,7 @@ def _describe_tones(
 ) -> tuple[float, ...]:
     """By grey level, `counts` gets the voxels and `gaps` their distances from their neighbours' mean."""
     total = occupied = gap_sum = weighted_gaps = spread = imbalance = complexity = strength = 0.0
-    for i in range(len(greys)):
+    for i in range(1, len(greys)):
         for neighbours in range(1, 27):
             counts[i] += differences[i, neighbours, 0]
             gaps[i] += differences[i, neighbours, 1] / neighbours
@@ -319,10 +345,9 @@ def emphases(matrices: Counts, greys: Integers, sizes: Integers, voxel_count: in
     return rows
 
 
-def averaged(family: str, rows: Iterable[Floats]) -> Values:
+def averaged(family: str, rows: Sequence[Floats]) -> Values:
     """The mean of `emphases` over all matrices, under the tags that `family` gives them."""
-    means = mean_of_defined(np.concatenate(list(rows))).tolist()
-    return dict(zip(_TAGS[family].split(), means, strict=False))
+    return dict(zip(_TAGS[family].split(), mean_of_defined(rows), strict=False))
 
 
 @kernel
