@@ -45,6 +45,14 @@ def case_masks():
             )
 
 
+def case_sequences():
+    for folder in sorted((DATA / "heads" / "clinical").iterdir()):
+        scans = (vl.read_image(folder / f"study1_{series}.nii.gz") for series in ("T1W", "T2W", "FLAIR"))
+        volumes = (np.count_nonzero(find_head(scan).brain) * scan.voxel_size / 1000 for scan in scans)
+        found = ", ".join(f"{volume:,.0f} mL" for volume in volumes)
+        yield Row(f"the mask of {folder.name} on T1, T2 and FLAIR", found, "", "", True)
+
+
 def case_times():
     head = vl.read_image(DATA / "heads/clinical/patient01/study1_T1W.nii.gz")
     found = timed(lambda: find_head(head))
