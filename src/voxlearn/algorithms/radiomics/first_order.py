@@ -38,7 +38,7 @@ def _merge_equal(values: Floats, counts: Integers) -> int:
     """Move the distinct ones of some sorted values to the front, and count each."""
     last, count, previous = 0, 0, values[0]
     for value in values:
-        is_new = value != previous
+        is_new = value > previous  # so NaN, which is sorted last, adds none
         last += is_new
         count = count * (not is_new) + 1
         values[np.uint64(last)], counts[np.uint64(last)], previous = value, count, value
