@@ -6,9 +6,9 @@ equal, floats to 1e-12. The refusal is timed in a new process, imports included,
 at 1 GB.
 
 voxlearn parses with pandas too, and aims at no more than twice its time. The rest goes into checking the
-encoding, the length of each row, the layout, ids and categories. It also parses on one thread, so that a late
-word decides the type of its whole column, where pandas 3.1 shares a large file among threads. Columns of
-ids cost the most, because each spelling is trimmed and checked.
+encoding, the length of each row, the layout, ids and categories. Some of that takes a few milliseconds in any
+file. Both share the parsing of a large file among threads. Columns of ids cost the most, because each
+spelling is trimmed and checked.
 """
 
 import gzip

@@ -8,6 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import voxlearn as vl
+from voxlearn.io.spreadsheets.table_files import as_table
+from voxlearn.runtime.messages import gather_messages
 
 CLEAN = "id,volume,grade,site\n007,1234.5,2,Zürich\n008,56.25,3,Köln\n010,,1,Zürich\n011,0.125,2,Köln\n"
 EXPECTED = pd.DataFrame(
@@ -140,3 +142,16 @@ def test_a_late_cell_decides_the_type_of_whole_numbers(tmp_path, column, late):
     expected = {"9007199254740993": 9007199254740993, "2.5": 2.5, "": None}.get(late, "007")
     assert table[column].astype(object).where(table[column].notna(), None)[150] == expected
     assert table.drop(columns=column).dtypes.tolist() == ["int64"]
+
+
+@pytest.mark.parametrize("late", ["007", "pending", "True", str(2**63 + 1), ""])
+def test_blocks_of_rows_give_what_the_whole_file_gives(tmp_path, monkeypatch, late):
+    rows = [f"P{row},{row},{row}.5,{'word' if row < 9 else '1.50'}," for row in range(70)]
+    path = tmp_path / "late.csv"
+    path.write_text("\n".join(["id,count,size,remark,gap", *rows, *[""] * 9, f"P70,{late},{late},,{late}"]))
+    with gather_messages(private=True):
+        whole = as_table(path)
+        monkeypatch.setattr("voxlearn.io.spreadsheets.delimited._BLOCK_CELLS", 1)
+        monkeypatch.setattr("voxlearn.io.spreadsheets.delimited._LEAST_BLOCK_ROWS", 4)
+        pd.testing.assert_frame_equal(as_table(path), whole)
+    assert whole["remark"][69] == "1.50"

@@ -138,11 +138,11 @@ def _typed(cells: pd.Series, reader: NumberReader, missing: list[str], is_declar
         return values[codes]
     if not _PLAIN.fullmatch("".join(filter(None, values))):
         values = [cell and plain_text(cell, reader.sheet) for cell in values]
-    text = np.array([cell or np.nan for cell in values], object)[codes]
+    words = np.array([cell or np.nan for cell in values], object)
     is_exact = is_declared or is_id_name(name) or name.lower() in _CASE_LIST_COLUMNS
     if is_exact or len(values) > _MOST_CATEGORIES:
-        return text
-    return _unified(reader.sheet.name, name, text)
+        return words[codes]
+    return _unified(reader.sheet.name, name, words, np.bincount(codes % len(words)))[codes]
 
 
 def _values(spellings: Row, cells: pd.Series, reader: NumberReader) -> Row | NDArray[Any]:
@@ -196,13 +196,15 @@ def _blanked(spellings: Row, missing: Iterable[str | None]) -> Row:
     return [None if cell in words else cell for cell in spellings]
 
 
-def _unified(file: str, name: str, cells: NDArray[Any]) -> NDArray[Any]:
+def _unified(file: str, name: str, cells: NDArray[Any], frequencies: NDArray[np.intp]) -> NDArray[Any]:
     """Give `BENIGN` and `benign.` the spelling that the column uses most, lest each count as a class.
 
     Paths and columns that never repeat are left alone. Short codes, such as the genotype `Aa`, keep their
     case.
     """
-    counts = Counter(cells)
+    counts: Counter[Any] = Counter()
+    for cell, frequency in zip(cells, frequencies.tolist(), strict=True):
+        counts[cell] += frequency
     del counts[np.nan]
     usual: dict[str, str] = {}
     changes = {}

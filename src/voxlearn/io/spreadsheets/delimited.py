@@ -15,11 +15,21 @@ import chardet
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from voxlearn.io.spreadsheets.formats import Hints
-from voxlearn.io.spreadsheets.sheets import MOST_FOOTER_ROWS, Sheet, check_size, note_left_out, take_head
+from voxlearn.io.spreadsheets.sheets import (
+    MOST_FOOTER_ROWS,
+    Sheet,
+    check_size,
+    holds_text,
+    note_left_out,
+    take_head,
+    trimmed_cell,
+)
 from voxlearn.runtime.errors import FileFormatError, InputError
 from voxlearn.runtime.messages import note
+from voxlearn.runtime.threads import blocks, map_blocks
 from voxlearn.tables.columns import as_text
 from voxlearn.tables.spelling import FRACTION, is_number
 
@@ -36,6 +46,7 @@ ESCAPED = re.compile(f'^\'({_FORMULA})|^="([0-9]+)"$')
 """Our escapes, and the `="007"` by which other programs keep Excel from dropping zeros."""
 
 _BLOCK_BYTES = 2**18
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**19, 1000
 _EXACT_FLOATS: dict[str, Any] = {}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # its default is off in the last digit
     _EXACT_FLOATS["float_precision"] = "round_trip"
@@ -59,8 +70,8 @@ class DelimitedSheet(Sheet):
         self._text = text if text.endswith(b"\n") else text + b"\n"
         self._signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
         self._ends = np.append(-1, _places(self._signs, "\n"))  # row n ends at `_ends[n]`
-        self._delimiters = _places(self._signs, delimiter)
-        self.lengths = np.diff(self._delimiters.searchsorted(self._ends), prepend=0) + 1
+        self._delimiters = _Tally(self._signs, delimiter)
+        self.lengths = np.diff(self._delimiters.before(self._ends + 1), prepend=0) + 1
         check_size(name, len(self.lengths), self.lengths.max())
         lines = (self._text[start + 1 : stop].decode() for start, stop in pairwise(self._ends))
         try:
@@ -71,55 +82,91 @@ class DelimitedSheet(Sheet):
             raise FileFormatError(f"{name} is not a table: {error}.") from error
 
     def _read(self, first: int, fractions: set[int], wholes: set[int]) -> pd.DataFrame:
+        """pandas gives each column a type. Those that it may have changed by that are read again as text."""
         if wholes:
             wholes = wholes - self._columns_with_codes(first)
-        cells = self._parse(first, fractions | wholes)
-        if unsure := {index for index in wholes if not _is_as_written(cells, index)}:
-            return self._parse(first, fractions | (wholes - unsure))
-        return cells
+        cells = self._parse(first)
+        numbers = set(cells.columns[~holds_text(cells)])
+        numbers &= fractions | {index for index in wholes & numbers if _is_as_written(cells, index)}
+        text = {index: cells[index] for index in cells if index not in numbers}
+        if changed := [
+            index for index in text if infer_dtype(text[index]) != "string" and text[index].count()
+        ]:
+            text.update(self._parse(first, usecols=changed, dtype=object).items())
+        trimmed = pd.DataFrame({index: _trimmed(text[index]) for index in text}, cells.index, dtype=object)
+        return pd.concat([cells.drop(columns=list(text)), trimmed], axis=1)[cells.columns]
 
     def _columns_with_codes(self, first: int) -> set[int]:
         """The columns in which some value may start as `007` does, and would lose its zeros as a number."""
-        ends = self._ends[first - 1 :]
-        found = []
-        for before in (ends[:-1], self._delimiters[self._delimiters.searchsorted(ends[0]) :]):
-            initials = self._signs.take(before + 1)
-            zeros = before[initials == ord("0")] + 1
-            is_digit = self._signs[zeros + 1] - np.uint8(ord("0")) < 10
-            is_hidden = (initials == 0) | (initials == ord(" "))  # behind a quote or padding
-            found += [zeros[is_digit], before[is_hidden] + 1]
-        starts = np.concatenate(found)
-        row_starts = ends[ends.searchsorted(starts) - 1]
-        columns = self._delimiters.searchsorted(starts) - self._delimiters.searchsorted(row_starts)
-        return set(np.unique(columns).tolist())
 
-    def _parse(self, first: int, numbers: set[int]) -> pd.DataFrame:
-        text, lengths = self._text, self.lengths[first:]
-        width = lengths.max()
+        def find(start: int, stop: int) -> NDArray[np.intp]:
+            signs = self._signs[start : stop + 2]
+            before, initials, seconds = signs[:-2], signs[1:-1], signs[2:]
+            is_code = (initials == ord("0")) & (seconds - np.uint8(ord("0")) < 10)
+            is_code |= (initials == 0) | (initials == ord(" "))  # behind a quote or padding
+            is_code &= (before == ord(self.delimiter or ",")) | (before == ord("\n"))
+            return start + 1 + np.flatnonzero(is_code)
+
+        starts = np.concatenate(map_blocks(find, len(self._signs), _BLOCK_BYTES))
+        starts = starts[starts > self._ends[first - 1]]
+        row_starts = self._ends[self._ends.searchsorted(starts) - 1] + 1
+        return set(np.unique(self._delimiters.before(starts) - self._delimiters.before(row_starts)).tolist())
+
+    def _parse(self, first: int, **options: Any) -> pd.DataFrame:
+        """In blocks of rows, on threads. A word in any block makes its column one of objects."""
+        width = self.lengths[first:].max()
+        parts = map_blocks(
+            lambda start, stop: self._parse_rows(first + start, first + stop, width, options),
+            len(self.lengths) - first,
+            max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS),
+        )
+        return pd.concat(parts, ignore_index=True)
+
+    def _parse_rows(self, start: int, stop: int, width: int, options: dict[str, Any]) -> pd.DataFrame:
+        offset, lengths = self._ends[start - 1] + 1, self.lengths[start:stop]
+        text = self._text[offset : self._ends[stop - 1] + 1]
         if lengths.min() < width:  # many short rows overflow the parser's buffer
-            gaps = np.repeat(self._ends[first:], width - lengths)
+            gaps = np.repeat(self._ends[start:stop] - offset, width - lengths)
             text = np.insert(np.frombuffer(text, np.uint8), gaps, ord(self.delimiter or ",")).tobytes()
-        rows = io.BytesIO(text)
-        start = rows.seek(self._ends[first - 1] + 1)
         return pd.read_csv(
-            rows,
+            io.BytesIO(text),
             sep=self.delimiter,
             names=range(width),
             decimal=self.decimals.mark or ".",
-            dtype=dict.fromkeys(set(range(width)) - numbers, object),
             na_values=[""],  # `NA` may be an id
             keep_default_na=False,
-            skipinitialspace=self.delimiter != " " and text.find(b" ", start) >= 0,  # it costs half again
+            skipinitialspace=self.delimiter != " " and b" " in text,  # it costs half again
             skip_blank_lines=False,
-            low_memory=False,  # one word, however late, leaves its whole column as text
+            low_memory=False,
             **_EXACT_FLOATS,
-        )
+            **options,
+        ).copy()  # it joins the columns of one type, which makes every later step faster
+
+
+class _Tally:
+    """How often a sign occurs before any place in a text. A bit for each byte takes less time than a list."""
+
+    def __init__(self, signs: NDArray[np.uint8], sign: str) -> None:
+        bounds = blocks(len(signs), _BLOCK_BYTES)
+        bits = [np.packbits(signs[start:stop] == ord(sign), bitorder="little") for start, stop in bounds]
+        padding = np.zeros(8 - sum(map(len, bits)) % 8, np.uint8)
+        self._words = np.concatenate([*bits, padding]).view("<u8")
+        self._totals = np.cumsum(np.bitwise_count(self._words), dtype=np.intp)
+
+    def before(self, places: NDArray[np.intp]) -> NDArray[np.intp]:
+        words, bits = np.divmod(places, 64)
+        return self._totals[words] - np.bitwise_count(self._words[words] >> bits.astype(np.uint64))
 
 
 def _places(signs: NDArray[np.uint8], sign: str) -> NDArray[np.intp]:
     """Block by block, which stays in the cache."""
     starts = range(0, len(signs), _BLOCK_BYTES)
     return np.concatenate([at + np.flatnonzero(signs[at : at + _BLOCK_BYTES] == ord(sign)) for at in starts])
+
+
+def _trimmed(column: pd.Series) -> NDArray[Any]:
+    codes, spellings = pd.factorize(column)
+    return np.array([*map(trimmed_cell, spellings.tolist()), None], object)[codes]
 
 
 def _is_as_written(cells: pd.DataFrame, index: int) -> bool:

@@ -6,7 +6,7 @@ then read all at once, as a DataFrame whose index holds the rows' numbers as a s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat, zip_longest
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,7 +48,7 @@ class Sheet(ABC):
     def __init__(
         self, name: str, rows: Iterable[Iterable[str]], delimiter: str | None, decimal: str | None
     ) -> None:
-        trimmed = enumerate((list(map(_trimmed, row)) for row in rows), 1)
+        trimmed = enumerate((list(map(trimmed_cell, row)) for row in rows), 1)
         head = take_head((pair for pair in trimmed if any(pair[1])), lambda pair: filled(pair[1]) > 20)
         if not head:
             raise FileFormatError(f"{name} is empty.")
@@ -77,9 +77,7 @@ class Sheet(ABC):
                 wholes.add(index)
         first = self.numbers[start]
         cells = self._read(first, fractions & wanted, wholes & wanted)
-        is_text = holds_text(cells)
-        body = pd.concat([cells.loc[:, ~is_text].copy(), _trimmed_text(cells.loc[:, is_text])], axis=1)
-        body = body[cells.columns].set_axis(cells.index + first)
+        body = cells.set_axis(cells.index + first)
         if body.iloc[:, 0].hasnans:
             return body.dropna(how="all")
         return body
@@ -93,7 +91,7 @@ class Sheet(ABC):
 
     @abstractmethod
     def _read(self, first: int, fractions: set[int], wholes: set[int]) -> pd.DataFrame:
-        """All rows from the one numbered `first`. Only `fractions` and `wholes` may be numbers, not text."""
+        """The trimmed rows from number `first` on. Only `fractions` and `wholes` may be numbers."""
 
 
 class CellSheet(Sheet):
@@ -109,7 +107,7 @@ class CellSheet(Sheet):
             if index in fractions and set(map(type, cells)) <= {float, int, type(None)}:
                 columns[index] = cells.astype(np.float64)
             else:
-                columns[index] = list(map(_cell_text, cells))
+                columns[index] = pd.Series([trimmed_cell(_cell_text(cell)) for cell in cells], dtype=object)
         return pd.DataFrame(columns)
 
 
@@ -131,7 +129,7 @@ def filled(row: Row) -> int:
 
 def holds_text(body: pd.DataFrame) -> NDArray[np.bool_]:
     """Which columns are still to be parsed."""
-    return np.array([dtype not in (np.float64, np.int64) for dtype in body.dtypes], bool)
+    return np.array([dtype.kind not in "fi" for dtype in body.dtypes.tolist()], bool)
 
 
 def used_columns(body: pd.DataFrame) -> range:
@@ -166,15 +164,9 @@ def check_size(name: str, height: int, width: int) -> None:
     )
 
 
-def _trimmed(cell: str) -> str | None:
+def trimmed_cell(cell: str) -> str | None:
+    """The cell without padding, or None if that is all it holds."""
     return cell.strip(_PADDING) or None
-
-
-def _trimmed_text(text: pd.DataFrame) -> pd.DataFrame:
-    codes, spellings = pd.factorize(text.to_numpy(object).ravel("F"))
-    trimmed = np.array([*map(str.strip, spellings.tolist(), repeat(_PADDING)), ""], object)
-    trimmed[trimmed == ""] = None
-    return pd.DataFrame(trimmed[codes].reshape(text.shape, order="F"), columns=text.columns, dtype=object)
 
 
 def _cell_text(cell: object) -> str:
