@@ -4,8 +4,8 @@ In FLAIR the cortex can be as bright as a lesion, and no atlas knows where one b
 cortex is a connected sheet, so the bright ribbon at the bottom of a sulcus is joined to the rest of it, and a
 lesion is not. A voxel's height is therefore measured from the highest level at which a path joins it to the
 cortex. Its unit is the cortex's own brightness, which disease of white matter spares at any load. The score
-weighs that height by the probability of white matter (after Schmidt et al., NeuroImage 59(4), 2012), or
-rather by its square root, which keeps more of the lesions next to the cortex.
+weighs that height by the probability of white matter (after Schmidt et al., NeuroImage 59(4), 2012). Scores
+also fade beside the scan's own fluid, since cortex, septum and choroid plexus all border on it.
 
 The constants were chosen on four patients with multiple sclerosis, and on lesions planted in real and
 simulated scans. Taught models depend on these scores.
@@ -38,14 +38,15 @@ _LEAST_HEALTHY = 0.1  # with a smaller share of healthy voxels round it, a voxel
 _NEAR = 1.5  # mm: the sigma of a voxel's surroundings
 _CORTEX, _CORTEX_DEPTH = 0.6, 20.0  # its least probability of grey matter, and mm that leave out deep nuclei
 _BRIGHT_CORTEX = 0.95  # the quantile of the cortex that is the unit of brightness
-_FULL_SCORE = 7.0  # of an island that is one unit high, where white matter is certain
-_MIDLINE = 8.0  # mm from the midline over which scores fade in, since the septum is a bright island too
-_RIM = 5.0  # and below the brain's surface, where fat, vessels and flowing fluid are
+_FULL_SCORE = 6.8  # of an island that is one unit high, where white matter is certain
+_TRUST = 0.25  # the power of the probability of white matter: a low one keeps the lesions next to the cortex
+_MARGIN = 5.0  # mm over which scores fade towards the septum, and towards the fat and vessels round the brain
+_LINING = 0.25  # the share of fluid in its surroundings at which a voxel is only the lining of that fluid
 _CORE = 0.5  # of the threshold: the score to which a finding's core extends
 _BORDER = 0.45  # of the core's brightness: a voxel beside it that is this bright is mostly lesion
 _BESIDE = 0.01  # the least share of its surroundings that the core fills
 _GREY_BORDER = 0.5  # the further brightness that it needs where the atlas rules out white matter
-_LEAST_EXCESS = 1.5  # over the threshold, summed over a finding's voxels: noise only grazes it
+_LEAST_EXCESS = 1.5  # over the threshold, summed over a finding's mm³, or larger voxels: noise only grazes it
 
 
 class _Maps(NamedTuple):
@@ -124,13 +125,15 @@ class PreparedBrain:
         brightness = inside * np.maximum(values / unit, 0)
         heights = brightness - reconstruct(self._cortex_level(brightness, cortex), brightness)
 
-        off_midline = np.minimum(np.abs(atlas.coordinates[0]) / _MIDLINE, 1)
-        below_surface = np.clip(-atlas.distance / _RIM, 0, 1)
+        off_midline = np.minimum(np.abs(atlas.coordinates[0]) / _MARGIN, 1)
+        below_surface = np.clip(-atlas.distance / _MARGIN, 0, 1)
         full_scores = _FULL_SCORE * heights * self.from_atlas(off_midline * below_surface)
-        scores = own_scores = full_scores * np.sqrt(self._white)
+        scores = own_scores = full_scores * self._white**_TRUST
         if others := [other for other in range(len(self.values)) if other != channel]:
             white = self._white_around(others, inside & (_FULL_SCORE * heights < _CORE * THRESHOLD))
-            scores = full_scores * np.sqrt((self._white + white) / 2)
+            scores = full_scores * np.minimum(self._white, white) ** _TRUST
+        if fluid < 0:
+            scores = scores * np.maximum(1 - self._near(inside & (values < fluid / 2)) / _LINING, 0)
         return _Maps(brightness, own_scores, scores)
 
     def _cortex_level(self, brightness: Singles, cortex: Flags) -> Singles:
@@ -157,17 +160,18 @@ class PreparedBrain:
     def _outline(self, maps: _Maps, threshold: float) -> tuple[NDArray[np.int32], Singles]:
         """Cores by hysteresis, each with the border of voxels that are about half as bright."""
         brightness, own_scores, scores = maps
-        cores = _findings(own_scores > _CORE * threshold, scores, threshold)[0] > 0
+        weight = min(float(np.prod(self.frame.spacing)), 1)
+        cores = _findings(own_scores > _CORE * threshold, scores, threshold, weight)[0] > 0
         needed = _BORDER * self._regional_mean(brightness, cores) + _GREY_BORDER * (1 - self._white)
         borders = (self._near(cores) > _BESIDE) & (brightness > needed)
-        return _findings(cores | borders, scores, threshold)
+        return _findings(cores | borders, scores, threshold, weight)
 
     def _unshaded(self, channel: int) -> Singles:
         """A channel less the regional mean of how far healthy voxels lie from what the atlas expects."""
         values, grey = self.values[channel], float(self.levels[GREY, channel])
-        healthy = (values > min(grey, 0) - _HEALTHY) & (values < max(grey, 0) + _HEALTHY)
-        healthy &= self.frame.lattice.mask
-        return values - self._regional_mean(values - grey * self._grey, healthy, _LEAST_HEALTHY)
+        residuals = values - grey * self._grey
+        healthy = self.frame.lattice.mask & (np.abs(residuals) < _HEALTHY)
+        return values - self._regional_mean(residuals, healthy, _LEAST_HEALTHY)
 
     @cached_property
     def _grey(self) -> Singles:
@@ -190,12 +194,14 @@ class PreparedBrain:
         return Volume(sums.values / (shares.values + least), sums.affine).onto(affine, values.shape)
 
 
-def _findings(marked: Flags, scores: Singles, threshold: float) -> tuple[NDArray[np.int32], Singles]:
+def _findings(
+    marked: Flags, scores: Singles, threshold: float, voxel_weight: float
+) -> tuple[NDArray[np.int32], Singles]:
     """The pieces that clearly pass the threshold, numbered by falling peak, and those peaks."""
     pieces, count = connected_pieces(marked, corners=True)
     owners, own_scores, peaks = pieces[marked], scores[marked], np.zeros(count + 1, np.float32)
     np.maximum.at(peaks, owners, own_scores)
-    excess = np.bincount(owners, np.maximum(own_scores - threshold, 0), count + 1)
+    excess = voxel_weight * np.bincount(owners, np.maximum(own_scores - threshold, 0), count + 1)
     order = np.argsort(-peaks, kind="stable")
     kept = order[excess[order] > _LEAST_EXCESS]
     numbers = np.zeros(count + 1, np.int32)
