@@ -57,6 +57,18 @@ def test_a_known_motion_is_found_in_another_contrast(shape, kind, truth):
         np.testing.assert_allclose(fit.matrix[:3, :3] @ fit.matrix[:3, :3].T, np.eye(3), atol=1e-9)
 
 
+def test_a_patient_who_lay_the_other_way_round_is_found():
+    fixed, truth = blobs(SOLID), motion((0, 175, 0), (10, -5, 20))
+    fit = register_linear(fixed, Volume(1 - fixed.values, truth @ fixed.affine))
+    np.testing.assert_allclose(fit.matrix, truth, atol=0.3)
+
+
+def test_a_small_part_is_found_far_from_the_centre():
+    whole, truth = blobs((80, 80, 80)), motion((0, 0, 0), (60, -70, 50))
+    part = Volume(whole.values[12:44, 36:68, 14:46], truth @ whole.affine @ motion((0, 0, 0), (12, 36, 14)))
+    np.testing.assert_allclose(register_linear(whole, part).matrix, truth, atol=0.5)
+
+
 def test_only_the_mask_counts():
     fixed = blobs(SOLID)
     values = fixed.values.copy()

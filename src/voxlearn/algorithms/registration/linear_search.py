@@ -1,6 +1,7 @@
 """Rigid and affine registration of two images by mutual information, from coarse to fine.
 
-The coarsest level tries many turns, so that no start need be given. Each level looks at a fixed number of
+The coarsest level tries many turns, so that no start need be given. If the match is weak, or one image shows
+a small part of the other, a second search tries every place and turn. Each level looks at a fixed number of
 points, so beyond shrinking the images the cost does not grow with their size.
 """
 
@@ -23,6 +24,9 @@ from voxlearn.algorithms.volumes.regions import even_sample
 _TURNS = (0, -20, 20, -40, 40)  # degrees: in fine texture, a start finds its way from about 15
 _CLEARLY_BETTER = 1.1  # times the information: a symmetric object is not turned for less
 _MUCH_SMALLER = 0.7
+_SMALL_PART = 0.5  # of the other image's content: then their centres say little of where it lies
+_SURE_PEAK = 1.2  # whole heads that were matched the wrong way round gave at most 1.1
+_PLACES = 300  # about 25 mm apart in a head
 _STIFFNESS = 0.2  # nats for a squared strain, while searching
 _LEAST_OVERLAP = 0.1
 _LEAST_INFORMATION = 0.1  # nats
@@ -106,16 +110,39 @@ def register_linear(
     regions = [_content(volume.shrunk(volume.side / _SEARCH.voxels)) for volume in (fixed, moving)]
     centres = [_points(region, _SEARCH.points).mean(axis=0) for region in regions]
     fixed_size, moving_size = (region.values.mean() * region.side**region.ndim for region in regions)
-    if counted is not None or moving_size > _MUCH_SMALLER * fixed_size:
-        return _search(fixed, moving, counted or regions[0], centres, kind, rough)
+
+    def search(*, swapped: bool, rival: Floats | None = None) -> LinearFit:
+        own, other = int(swapped), int(not swapped)
+        volumes, undo = (fixed, moving), np.linalg.inv if swapped else np.asarray
+        if rival is None:
+            starts = _starts(centres[own], centres[other], np.eye(3)[None] if rough else _turns(fixed.ndim))
+        else:
+            starts, rival = _wide_starts(centres[own], centres[other], regions[other]), undo(rival)
+        fit = _search(volumes[own], volumes[other], counted or regions[own], kind, starts, rough, rival)
+        return fit._replace(matrix=undo(fit.matrix))
+
     # Points that the other image cannot cover would be squeezed into it, so they come from the smaller.
-    fit = _search(moving, fixed, regions[1], centres[::-1], kind, rough)
-    return fit._replace(matrix=np.linalg.inv(fit.matrix).astype(float))
+    swapped = counted is None and moving_size <= _MUCH_SMALLER * fixed_size
+    fit = search(swapped=swapped)
+    ratio = min(fixed_size, moving_size) / max(fixed_size, moving_size)
+    if rough or (ratio > _SMALL_PART and fit.peak > _SURE_PEAK):
+        return fit
+    if counted is None and ratio > _MUCH_SMALLER:  # the points of a CT find its PET, though not the reverse
+        swapped = True
+    return max(fit, search(swapped=swapped, rival=fit.matrix), key=lambda each: (not each.problem, each.peak))
 
 
 def _search(
-    fixed: Volume, moving: Volume, region: Volume, centres: list[Floats], kind: Kind, rough: bool
+    fixed: Volume,
+    moving: Volume,
+    region: Volume,
+    kind: Kind,
+    starts: Floats,
+    rough: bool,
+    rival: Floats | None,
 ) -> LinearFit:
+    """The best fit from the `starts`, from where the images lie, or from an earlier search's `rival`."""
+
     def measure_at(level: _Level) -> tuple[MutualInformation, Floats]:
         size = fixed.side / level.voxels
         points = _points(region, min(level.points, max(_SEARCH.points, fixed.values.size // 4)))
@@ -125,18 +152,20 @@ def _search(
 
     measure, _ = measure_at(_SEARCH)
     reach = 1.5 * fixed.side / _SEARCH.voxels
-    starts, unmoved = _starts(*centres, is_picture=fixed.ndim == 2, turning=not rough), np.eye(4)[None]
+    unmoved = np.eye(4)[None]
     middle, points = measure_at(_ROUGH if rough else _MIDDLE)
     if rough:
         fits = measure.maximise(np.concatenate([unmoved, starts]), kind, reach, _SEARCH.steps, _STIFFNESS)
         fits = middle.maximise(fits.matrices[:1], kind, reach / 3, _ROUGH.steps)
     else:
-        near = measure.maximise(unmoved, "rigid", reach, 2 * _SEARCH.steps)
-        far = measure.maximise(starts, kind, reach, _SEARCH.steps, _STIFFNESS)
-        far = measure.maximise(far.matrices[:12], kind, reach, 2 * _SEARCH.steps, _STIFFNESS)
-        near, far = (
-            middle.maximise(each.matrices[:2], kind, reach / 3, _MIDDLE.steps) for each in (near, far)
-        )
+        nearby = measure.maximise(unmoved, "rigid", reach, 2 * _SEARCH.steps).matrices
+        if rival is None:
+            others = measure.maximise(starts, kind, reach, _SEARCH.steps, _STIFFNESS).matrices[:12]
+            others = measure.maximise(others, kind, reach, 2 * _SEARCH.steps, _STIFFNESS).matrices[:2]
+        else:  # the coarsest level has misled once, so more is left to the next
+            others = measure.maximise(starts, "rigid", reach, _SEARCH.steps).matrices[:24]
+            nearby, others = np.concatenate([nearby, unmoved]), np.concatenate([others, [rival]])
+        near, far = (middle.maximise(each, kind, reach / 3, _MIDDLE.steps) for each in (nearby, others))
         best = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
         measure, _ = measure_at(_FINEST)
         steps = _FINEST.steps
@@ -182,15 +211,29 @@ def _points(region: Volume, count: int) -> Floats:
     return region.positions(indices + offsets * (np.array(region.values.shape) > 1))
 
 
-def _starts(centre: Floats, moving_centre: Floats, *, is_picture: bool, turning: bool) -> Floats:
-    """Turns about the centres, laid on each other. A picture turns in its plane."""
-    if not turning:
-        turns = [np.eye(3)]
-    elif is_picture:
-        turns = [rotation(0, degrees) for degrees in range(0, 360, 20)]
-    else:
-        turns = [rotation(0, a) @ rotation(1, b) @ rotation(2, c) for a, b, c in product(_TURNS, repeat=3)]
+def _turns(ndim: int) -> Floats:
+    """The rotations that are tried first. A picture turns in its plane."""
+    if ndim == 2:
+        return np.array([rotation(0, degrees) for degrees in range(0, 360, 20)])
+    return np.array(
+        [rotation(0, a) @ rotation(1, b) @ rotation(2, c) for a, b, c in product(_TURNS, repeat=3)]
+    )
+
+
+def _starts(centre: Floats, places: Floats, turns: Floats) -> Floats:
+    """Turns about the fixed centre, which is laid on a place in the moving image."""
     starts = np.tile(np.eye(4), (len(turns), 1, 1))
     starts[:, :3, :3] = turns
-    starts[:, :3, 3] = moving_centre - starts[:, :3, :3] @ centre
+    starts[:, :3, 3] = places - turns @ centre
     return starts
+
+
+def _wide_starts(centre: Floats, moving_centre: Floats, moving_region: Volume) -> Floats:
+    """Every place, for a part of the anatomy; and every turn, for a patient who lay another way."""
+    from scipy.spatial.transform import Rotation
+
+    starts = _starts(centre, _points(moving_region, _PLACES), np.tile(np.eye(3), (_PLACES, 1, 1)))
+    if moving_region.ndim == 2:
+        return starts
+    turns = np.concatenate([Rotation.create_group(group).as_matrix() for group in "OI"])
+    return np.concatenate([starts, _starts(centre, moving_centre, turns)])
