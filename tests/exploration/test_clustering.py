@@ -163,7 +163,7 @@ def test_missing_values_are_counted_and_every_row_is_kept():
     table.loc[9, "kind"] = None
     found = vl.find_clusters(table, clusters=3, label="kind", method="gmm")
     said = " ".join(found.warnings)
-    assert re.search(r"left out: rare\..*left out: 1\. 2 missing values in 2 of 89 rows .* age \(2\)", said)
+    assert re.search(r"left out: 'rare'\..*left out: 1\. 2 missing values in 2 of 89 rows .* age \(2\)", said)
     assert np.flatnonzero(found.labels == 0).tolist() == [7]
     assert found.agreement.confusion.counts.sum() == 88
     np.testing.assert_array_equal(found.model.predict(table)["prediction"], found.labels)

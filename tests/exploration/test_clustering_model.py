@@ -38,7 +38,7 @@ def test_a_missing_column_is_named_and_nameless_ones_go_by_position():
         vl.load_model(FIXTURES / "clustering_kmeans.vxl"),
         pd.read_csv(FIXTURES / "clustering_rows.csv"),
     )
-    with pytest.raises(vl.InputError, match="needs: age"):
+    with pytest.raises(vl.InputError, match="needs: 'age'"):
         model.predict(rows.drop(columns="age"))
     bare = rows[["volume", "age", "ratio"]].to_numpy()
     assert model.predict(bare)["prediction"].tolist() == model.predict(rows)["prediction"].tolist()

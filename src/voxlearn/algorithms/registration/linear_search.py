@@ -113,7 +113,11 @@ def register_linear(
 
     def search(*, swapped: bool, rival: Floats | None = None) -> LinearFit:
         own, other = int(swapped), int(not swapped)
-        volumes, undo = (fixed, moving), np.linalg.inv if swapped else np.asarray
+        volumes = fixed, moving
+
+        def undo(matrix: Floats) -> Floats:
+            return np.linalg.inv(matrix).astype(float) if swapped else matrix
+
         if rival is None:
             starts = _starts(centres[own], centres[other], np.eye(3)[None] if rough else _turns(fixed.ndim))
         else:
