@@ -106,7 +106,7 @@ def fill_gaps(values: Floats, medians: Floats, columns: list[str]) -> tuple[Floa
         total, rows = int(gaps.sum()), np.count_nonzero(gaps.any(axis=1))
         warn(
             f"{counted(total, 'missing value')} in {rows:,} of {len(values):,} rows "
-            f"{'was' if total == 1 else 'were'} filled with the column's median: {listed(counts)}."
+            f"{'was' if total == 1 else 'were'} filled with the column's median: {listed(counts, spell=str)}."
         )
         values = np.where(gaps, medians, values)
     return values, np.asarray(usable)

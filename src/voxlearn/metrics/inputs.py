@@ -22,7 +22,9 @@ def flatten(truth: ArrayLike, *others: ArrayLike | None) -> list[Any]:
     arrays = [None if values is None else _as_array(values) for values in (truth, *others)]
     shapes = list(dict.fromkeys(array.squeeze().shape for array in arrays if array is not None))
     if len(shapes) > 1:
-        raise InputError(f"Each truth needs one value of every other argument; got shapes {listed(shapes)}.")
+        raise InputError(
+            f"Each truth needs one value of every other argument; got shapes {listed(shapes, spell=str)}."
+        )
     if 0 in shapes[0]:
         raise InputError("There is nothing to score: the truth is empty.")
     in_columns = all(array is None or array.flags.f_contiguous for array in arrays)
