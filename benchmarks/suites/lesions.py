@@ -9,11 +9,12 @@ lesions 45% above white matter, a level that varies by 3% between structures, bl
 Their lesions are those of further patients of Lesjak's, with 0.5 to 2 mL. Real lesions are less even, and
 real scans have artefacts. These six also served to choose the constants.
 
-The held-out scans played no part in any choice. They are the raw FLAIR scans of two patients' second visits,
-in slices of 3 to 4 mm; their first visits did play a part. Each planted lesion is 30 to 60% brighter than the
-white matter that it replaces, and is then blurred. The small loads are those above, mirrored, and the larger
-ones come from four masks that are used nowhere else. The patients have lesions of their own and no masks, so
-whatever is marked before planting is left out: these rows do not count a healthy brain's false marks.
+No constant was chosen on the held-out scans, but their scores were known when this method was preferred to a
+simpler one. They are the raw FLAIR scans of two patients' second visits, in slices of 3 to 4 mm; their first
+visits did serve to choose constants. Each planted lesion is 30 to 60% brighter than the white matter that it
+replaces, and is then blurred. The small loads are those above, mirrored, and the larger ones come from four
+masks that are used nowhere else. The patients have lesions of their own and no masks, so whatever is marked
+before planting is left out: these rows do not count a healthy brain's false marks.
 """
 
 import tempfile

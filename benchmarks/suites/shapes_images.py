@@ -7,6 +7,7 @@ voxlearn's answer is as good as the peer's to within 2%.
 Purity is the share of voxels that belong to their supervoxel's main tissue. For denoising, scikit-image is
 told the true noise level and compares each pixel with 24 neighbours, where voxlearn compares it with 120.
 `segment` also looks for padding and NaN and tabulates its classes, which the peers' thresholds do not.
+With three classes it first checks whether a volume shows a head, which takes most of the time.
 SciPy's surface distances use one distance transform of each label's box.
 """
 

@@ -4,7 +4,8 @@
 peer is scikit-image's `multiscale_basic_features` (sigma 1 to 4) and a scikit-learn forest of 100 trees on
 all cores, which labels the brain's voxels; it always runs in one process, with its imports and reading
 done. The answers agree if voxlearn's Dice (CSF, grey, white) is no lower for any tissue. BrainWeb has 2 mm
-voxels and another range of values.
+voxels and another range of values. By default voxlearn also fits its atlas to a head and corrects the bias
+field, both when it learns and when it labels. The peer does neither.
 
 The other shapes show three winding classes in noise, of which 600 voxels are marked.
 There the answers agree if voxlearn's share of right labels is no more than 0.01 lower. The forests have 100
@@ -63,8 +64,12 @@ def taught(**options):
 
 
 def case_in_memory():
-    ours = timed(lambda: vl.segment(scan("t1"), scan("mask"), model=taught()).labels, budget=3)
-    yield against_recipe("`vl.teach` and `vl.segment`", ours, ours.answer, 5)
+    def labels(atlas):
+        return vl.segment(scan("t1"), scan("mask"), model=taught(atlas=atlas)).labels
+
+    for work, atlas in (("`vl.teach` and `vl.segment`", "auto"), ('the same with `atlas="none"`', "none")):
+        ours = timed(partial(labels, atlas), budget=3)
+        yield against_recipe(work, ours, ours.answer, 5)
 
 
 def case_commands():
@@ -92,10 +97,8 @@ def on_shape(work, shape, channels=1, sparse=False):
     painted, chosen = np.zeros_like(truth), rng.choice(np.flatnonzero(inside), 600, replace=False)
     painted.flat[chosen] = truth.flat[chosen]
 
-    mask = inside if sparse else None
-    ours = timed(
-        lambda: vl.segment(images, mask, model=vl.teach(images, painted, mask)).labels.data, budget=1
-    )
+    image, mask = vl.Image(np.stack(images, axis=-1), multichannel=True), inside if sparse else None
+    ours = timed(lambda: vl.segment(image, mask, model=vl.teach(image, painted, mask)).labels.data, budget=1)
     peer = timed(partial(peer_labels, images, painted, inside), warm=False, budget=0.5)
     our_share, peer_share = ((run.answer == truth)[inside].mean() for run in (ours, peer))
     answers = f"{our_share:.3f} right against {peer_share:.3f}"

@@ -1,9 +1,9 @@
 """Training and prediction.
 
 Speed is that of a whole nested search on the radmlbench table LNDb (173 rows, 105 features), in 5 outer and
-5 inner folds and with the final fit. Our time also covers the checks, the intervals and the importances.
-`GridSearchCV` gets the same outer folds and candidates, and every core. Its inner folds and its trees are
-other random draws, so the predictions agree closely and not exactly.
+5 inner folds and with the final fit. Our time also covers the checks, the intervals, the importances and the
+baseline of size alone. `GridSearchCV` gets the same outer folds and candidates, and every core. Its inner
+folds and its trees are other random draws, so the predictions agree closely and not exactly.
 
 The tuned logistic pipeline is median imputation, z-scores and ridge logistic regression, with C chosen
 from 1e-4 to 1e4 by inner cross-validation, scored on our folds. Of tuning it for AUC and for cross-entropy,

@@ -64,3 +64,10 @@ def test_a_file_name_that_is_not_utf8_is_shown_or_refused_plainly():
     run = subprocess.run([*VOXLEARN, "cases", ".", "-o", "cases.csv"], capture_output=True, text=True)
     assert run.returncode == 2
     assert "caf" in run.stderr
+
+
+@pytest.mark.parametrize("words", [["--help"], ["info", "scan.npy"]])
+def test_looking_at_a_file_does_not_wait_for_the_compiler(words):
+    run = subprocess.run([sys.executable, "-X", "importtime", *VOXLEARN[1:], *words], capture_output=True)
+    assert run.returncode == 0
+    assert b" numba" not in run.stderr

@@ -11,7 +11,6 @@ import voxlearn as vl
 from voxlearn.cases.output_folders import FolderWriter
 from voxlearn.cli.commands import command
 from voxlearn.cli.running import Run
-from voxlearn.examples.demo_head import demo_head
 from voxlearn.io.reading import Reading
 from voxlearn.io.spreadsheets.formats import check_table_output
 from voxlearn.runtime.errors import OutputError
@@ -28,6 +27,8 @@ def demo(*, output: Path = Path("voxlearn-demo"), run: Run = Run()) -> None:
     output
         The folder for the scan, its true and found labels, its brain mask, and the report.
     """
+    from voxlearn.examples.demo_head import demo_head  # it loads Numba, which `--help` and `info` do without
+
     paths = [output / f"{name}.nii.gz" for name in ("t1", "truth", "labels", "brain_mask")]
     report = run.report or output / "report.html"
     writer, own = FolderWriter("demo", run.overwrite), paths if run.report else [*paths, report]

@@ -190,10 +190,11 @@ class FeatureColumns:
         _, least, greatest, _ = self.bounds[:, columns]
         values = x[:, columns]
         known = np.count_nonzero(~np.isnan(values), axis=0)
-        medians = column_quantiles(values, np.array([0.5]))[0]
         is_outside = ((values < least) | (values > greatest)).sum(0) >= 0.9 * known
+        medians = np.full(len(columns), np.nan)
+        medians[is_outside] = column_quantiles(values[:, is_outside], np.array([0.5]))[0]
         is_scaled = (medians > _OTHER_UNIT * (least + greatest) / 2) | (medians < least / 2)
-        others = np.flatnonzero(is_outside & is_scaled & (known >= _FEWEST_TO_COMPARE) & (least >= 0))
+        others = np.flatnonzero(is_scaled & (known >= _FEWEST_TO_COMPARE) & (least >= 0))
         if len(others) > len(columns) / 20:
             first = others[0]
             raise InputError(

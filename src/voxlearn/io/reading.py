@@ -12,7 +12,6 @@ from voxlearn.images.image import FEW_CHANNELS, Image
 from voxlearn.images.labels import check_background, in_colour
 from voxlearn.images.pictures import with_spacing
 from voxlearn.images.voxels import Voxels, select_voxels
-from voxlearn.io.align import align, register_channel
 from voxlearn.io.image_files import ImageLike, as_image, open_stored
 from voxlearn.io.request import Request
 from voxlearn.io.stored import StoredImage
@@ -115,8 +114,11 @@ class Reading(Calibration):
         return image if self.spacing is None else with_spacing(image, self.spacing)
 
     def _channel(self, image: Image, first: Image) -> Image:
-        if self.align and (registered := register_channel(image, first)):
-            return registered
+        if self.align:
+            from voxlearn.io.align import register_channel  # it loads Numba, which plain reading does without
+
+            if registered := register_channel(image, first):
+                return registered
         return self._fitted(image, first, labels=False)
 
     def _fitted(self, image: Image, like: Image, *, labels: bool | None) -> Image:
@@ -124,6 +126,8 @@ class Reading(Calibration):
             image = with_spacing(image, self.spacing)
         if not self.align:
             return match_grid(image, like)
+        from voxlearn.io.align import align
+
         return align(image, like, labels=labels, ignore_frame=self.ignore_frame)
 
 
