@@ -70,6 +70,10 @@ class LinearFit(NamedTuple):
     voxels: int
     """Of the image that the points came from."""
 
+    def inverted(self) -> "LinearFit":
+        """The same match, with the fixed and the moving image exchanged."""
+        return self._replace(matrix=np.linalg.inv(self.matrix).astype(float))
+
     @property
     def turn(self) -> Floats:
         """The axis of the matrix's rotation, with the angle in degrees as its length."""
@@ -111,19 +115,11 @@ def register_linear(
     centres = [_points(region, _SEARCH.points).mean(axis=0) for region in regions]
     fixed_size, moving_size = (region.values.mean() * region.side**region.ndim for region in regions)
 
-    def search(*, swapped: bool, rival: Floats | None = None) -> LinearFit:
-        own, other = int(swapped), int(not swapped)
-        volumes = fixed, moving
-
-        def undo(matrix: Floats) -> Floats:
-            return np.linalg.inv(matrix).astype(float) if swapped else matrix
-
-        if rival is None:
-            starts = _starts(centres[own], centres[other], np.eye(3)[None] if rough else _turns(fixed.ndim))
-        else:
-            starts, rival = _wide_starts(centres[own], centres[other], regions[other]), undo(rival)
-        fit = _search(volumes[own], volumes[other], counted or regions[own], kind, starts, rough, rival)
-        return fit._replace(matrix=undo(fit.matrix))
+    def search(*, swapped: bool, rival: LinearFit | None = None) -> LinearFit:
+        if not swapped:
+            return _search(fixed, moving, [counted or regions[0], regions[1]], centres, kind, rough, rival)
+        rival = rival.inverted() if rival else None
+        return _search(moving, fixed, regions[::-1], centres[::-1], kind, rough, rival).inverted()
 
     # Points that the other image cannot cover would be squeezed into it, so they come from the smaller.
     swapped = counted is None and moving_size <= _MUCH_SMALLER * fixed_size
@@ -133,23 +129,23 @@ def register_linear(
         return fit
     if counted is None and ratio > _MUCH_SMALLER:  # the points of a CT find its PET, though not the reverse
         swapped = True
-    return max(fit, search(swapped=swapped, rival=fit.matrix), key=lambda each: (not each.problem, each.peak))
+    return max(fit, search(swapped=swapped, rival=fit), key=lambda each: (not each.problem, each.peak))
 
 
 def _search(
     fixed: Volume,
     moving: Volume,
-    region: Volume,
+    regions: list[Volume],
+    centres: list[Floats],
     kind: Kind,
-    starts: Floats,
     rough: bool,
-    rival: Floats | None,
+    rival: LinearFit | None,
 ) -> LinearFit:
-    """The best fit from the `starts`, from where the images lie, or from an earlier search's `rival`."""
+    """Search near where the images lie and round their centres or, to beat a `rival`, everywhere."""
 
     def measure_at(level: _Level) -> tuple[MutualInformation, Floats]:
         size = fixed.side / level.voxels
-        points = _points(region, min(level.points, max(_SEARCH.points, fixed.values.size // 4)))
+        points = _points(regions[0], min(level.points, max(_SEARCH.points, fixed.values.size // 4)))
         values = fixed.shrunk(size).blurred(size / 2).at(points)
         classes: Indices = np.minimum(values * level.bins, level.bins - 1).astype(np.intp)
         return MutualInformation(points, classes, moving.shrunk(size).blurred(size / 2), level.bins), points
@@ -157,18 +153,22 @@ def _search(
     measure, _ = measure_at(_SEARCH)
     reach = 1.5 * fixed.side / _SEARCH.voxels
     unmoved = np.eye(4)[None]
+    centre, moving_centre = centres
     middle, points = measure_at(_ROUGH if rough else _MIDDLE)
     if rough:
+        starts = _starts(centre, moving_centre, np.eye(3)[None])
         fits = measure.maximise(np.concatenate([unmoved, starts]), kind, reach, _SEARCH.steps, _STIFFNESS)
         fits = middle.maximise(fits.matrices[:1], kind, reach / 3, _ROUGH.steps)
     else:
         nearby = measure.maximise(unmoved, "rigid", reach, 2 * _SEARCH.steps).matrices
         if rival is None:
+            starts = _starts(centre, moving_centre, _turns(fixed.ndim))
             others = measure.maximise(starts, kind, reach, _SEARCH.steps, _STIFFNESS).matrices[:12]
             others = measure.maximise(others, kind, reach, 2 * _SEARCH.steps, _STIFFNESS).matrices[:2]
         else:  # the coarsest level has misled once, so more is left to the next
+            starts = _wide_starts(centre, moving_centre, regions[1])
             others = measure.maximise(starts, "rigid", reach, _SEARCH.steps).matrices[:24]
-            nearby, others = np.concatenate([nearby, unmoved]), np.concatenate([others, [rival]])
+            nearby, others = np.concatenate([nearby, unmoved]), np.concatenate([others, [rival.matrix]])
         near, far = (middle.maximise(each, kind, reach / 3, _MIDDLE.steps) for each in (nearby, others))
         best = far if far.merit[0] > _CLEARLY_BETTER * near.merit[0] else near
         measure, _ = measure_at(_FINEST)
