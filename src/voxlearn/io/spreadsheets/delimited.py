@@ -69,7 +69,7 @@ class DelimitedSheet(Sheet):
         text = _without_comments(name, text, delimiter)
         self._text = text if text.endswith(b"\n") else text + b"\n"
         self._signs = np.frombuffer(_quotes_masked(name, self._text, delimiter), np.uint8)
-        self._ends = np.append(-1, _places(self._signs, "\n"))  # row n ends at `_ends[n]`
+        self._ends = np.append(-1, _line_ends(self._signs))  # row n ends at `_ends[n]`
         self._delimiters = _Tally(self._signs, delimiter)
         self.lengths = np.diff(self._delimiters.before(self._ends + 1), prepend=0) + 1
         check_size(name, len(self.lengths), self.lengths.max())
@@ -158,10 +158,10 @@ class _Tally:
         return self._totals[words] - np.bitwise_count(self._words[words] >> bits.astype(np.uint64))
 
 
-def _places(signs: NDArray[np.uint8], sign: str) -> NDArray[np.intp]:
+def _line_ends(signs: NDArray[np.uint8]) -> NDArray[np.intp]:
     """Block by block, which stays in the cache."""
-    starts = range(0, len(signs), _BLOCK_BYTES)
-    return np.concatenate([at + np.flatnonzero(signs[at : at + _BLOCK_BYTES] == ord(sign)) for at in starts])
+    bounds = blocks(len(signs), _BLOCK_BYTES)
+    return np.concatenate([start + np.flatnonzero(signs[start:stop] == ord("\n")) for start, stop in bounds])
 
 
 def _trimmed(column: pd.Series) -> NDArray[Any]:
